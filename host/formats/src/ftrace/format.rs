@@ -1,0 +1,218 @@
+//! Event formats, as tracefs describes them, and binary records read through them.
+
+use super::{expression, printf};
+use crate::bytes::Bytes;
+use foldhash::HashMap;
+use std::sync::OnceLock;
+use tracehost_model::Symbol;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Shape {
+    Integer { signed: bool },
+    /// In place. A size of 0 means the rest of the record.
+    Array,
+    /// Elsewhere in the record: the field holds a 16-bit offset and a 16-bit length.
+    Dynamic { relative: bool },
+}
+
+#[derive(Debug)]
+pub(super) struct Field {
+    pub name: String,
+    pub offset: usize,
+    pub size: usize,
+    /// The size of one element of an array.
+    pub element_size: usize,
+    shape: Shape,
+    is_text: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Format {
+    pub id: u64,
+    pub system: String,
+    pub name: String,
+    pub fields: Vec<Field>,
+    print: String,
+    /// The format string and its arguments; None if they use C that is not understood.
+    compiled: OnceLock<Option<Vec<expression::Expression>>>,
+}
+
+/// What printing needs to know about the traced kernel.
+#[derive(Debug, Default)]
+pub(super) struct Kernel {
+    pub big_endian: bool,
+    pub long_size: usize,
+    pub kallsyms: Vec<u8>,
+    symbols: OnceLock<Vec<Symbol>>,
+    /// Constant strings, by address.
+    pub strings: HashMap<u64, Vec<u8>>,
+}
+
+impl Kernel {
+    /// The function that holds `address`, and how far into it that lies.
+    pub fn symbol(&self, address: u64) -> Option<(&str, u64)> {
+        let symbols = self.symbols.get_or_init(|| {
+            let mut symbols = crate::perf::parse_kallsyms(&self.kallsyms);
+            symbols.sort_by_key(|symbol| symbol.start);
+            symbols
+        });
+        let symbol = &symbols[symbols.partition_point(|symbol| symbol.start <= address).checked_sub(1)?];
+        Some((&*symbol.name, address - symbol.start)).filter(|found| found.1 < 1 << 20)
+    }
+}
+
+/// Reads `field:char comm[16]; offset:8; size:16; signed:0;`.
+fn field(line: &str) -> Option<Field> {
+    let mut parts = line.split(';').filter_map(|part| Some(part.split_once(':')?.1.trim()));
+    let (declaration, offset, size) = (parts.next()?, parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
+    let plain = if declaration.ends_with(']') { declaration.rsplit_once('[')?.0 } else { declaration };
+    let shape = match declaration.split(' ').next() {
+        Some("__data_loc") => Shape::Dynamic { relative: false },
+        Some("__rel_loc") => Shape::Dynamic { relative: true },
+        _ if declaration.ends_with(']') || !matches!(size, 1 | 2 | 4 | 8) => Shape::Array,
+        _ => Shape::Integer { signed: parts.next() == Some("1") },
+    };
+    let is_text = declaration.contains("char") && !declaration.contains("unsigned char");
+    let count = declaration.rsplit_once('[').and_then(|(_, count)| count.trim_end_matches(']').parse().ok());
+    let element_size = count.and_then(|count| usize::checked_div(size, count)).unwrap_or(1);
+    Some(Field { name: plain.rsplit([' ', '*']).next()?.into(), offset, size, element_size, shape, is_text })
+}
+
+impl Format {
+    pub fn parse(text: &[u8]) -> Self {
+        let text = String::from_utf8_lossy(text);
+        let (fields, print) = text.split_once("print fmt:").unwrap_or((&text, ""));
+        let mut format = Self { print: print.trim().into(), ..Self::default() };
+        for line in fields.lines().map(str::trim) {
+            match line.split_once(':') {
+                Some(("name", name)) => format.name = name.trim().into(),
+                Some(("ID", id)) => format.id = id.trim().parse().unwrap_or(u64::MAX),
+                Some(("field" | "field special", _)) => format.fields.extend(field(line)),
+                _ => {}
+            }
+        }
+        format
+    }
+
+    #[inline]
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.fields.iter().position(|field| field.name == name)
+    }
+}
+
+/// A binary event.
+#[derive(Clone, Copy)]
+pub(super) struct Record<'a> {
+    pub format: &'a Format,
+    pub kernel: &'a Kernel,
+    pub data: &'a [u8],
+}
+
+#[inline]
+pub(super) fn until_nul(bytes: &[u8]) -> &[u8] {
+    &bytes[..bytes.iter().position(|byte| *byte == 0).unwrap_or(bytes.len())]
+}
+
+impl<'a> Record<'a> {
+    /// The value of the field at `index`, if it is an integer.
+    #[inline]
+    pub fn integer(&self, index: usize) -> Option<i64> {
+        let field = self.format.fields.get(index)?;
+        let Shape::Integer { signed } = field.shape else { return None };
+        let value = Bytes::new(self.data.get(field.offset..)?, self.kernel.big_endian).uint(field.size)? as i64;
+        let unused = 64 - 8 * field.size;
+        Some(if signed { value << unused >> unused } else { value })
+    }
+
+    /// The bytes of the field at `index`.
+    #[inline]
+    pub fn bytes(&self, index: usize) -> Option<&'a [u8]> {
+        let field = self.format.fields.get(index)?;
+        let rest = self.data.get(field.offset..)?;
+        match field.shape {
+            Shape::Dynamic { relative } => {
+                let place = Bytes::new(rest, self.kernel.big_endian).u32()? as usize;
+                let start = (place & 0xffff) + if relative { field.offset + 4 } else { 0 };
+                self.data.get(start..start + (place >> 16))
+            }
+            _ if field.size == 0 => Some(rest),
+            _ => Some(&rest[..field.size.min(rest.len())]),
+        }
+    }
+
+    /// Appends the fields as the kernel would print them, or as `name=value` pairs where its way is not understood.
+    pub fn print(&self, out: &mut Vec<u8>) {
+        let start = out.len();
+        if self.print_as_kernel(out).is_none() {
+            out.truncate(start);
+            self.print_pairs(out);
+        }
+        while out.len() > start && out.ends_with(b"\n") {
+            out.pop();
+        }
+    }
+
+    fn print_as_kernel(&self, out: &mut Vec<u8>) -> Option<()> {
+        let field = |name| self.format.position(name);
+        let constant = |name| self.kernel.strings.get(&(self.integer(field(name)?)? as u64));
+        match self.format.name.as_str() {
+            "print" => out.extend_from_slice(until_nul(self.bytes(field("buf")?)?)),
+            name @ ("bprint" | "bputs") => {
+                printf::function(self.kernel, self.integer(field("ip")?)? as u64, false, out);
+                out.extend_from_slice(b": ");
+                match name {
+                    "bputs" => out.extend_from_slice(constant("str")?),
+                    _ => printf::print_packed(constant("fmt")?, self.bytes(field("buf")?)?, self.kernel, out)?,
+                }
+            }
+            _ => {
+                let compiled = self.format.compiled.get_or_init(|| expression::parse_list(&self.format.print, self.format));
+                let (expression::Expression::Text(template), arguments) = compiled.as_ref()?.split_first()? else { return None };
+                let mut values = arguments.iter().map(|argument| argument.evaluate(self));
+                printf::print(template, |_| values.next()?, self.kernel, out)?;
+            }
+        }
+        Some(())
+    }
+
+    fn print_pairs(&self, out: &mut Vec<u8>) {
+        let own = self.format.fields.iter().enumerate().filter(|(_, field)| !field.name.starts_with("common_"));
+        for (count, (index, field)) in own.enumerate() {
+            out.extend_from_slice(if count == 0 { b"" } else { b" " });
+            out.extend(field.name.bytes().chain([b'=']));
+            match (self.integer(index), self.bytes(index).unwrap_or_default()) {
+                (Some(value), _) => out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
+                (None, text) if field.is_text => out.extend_from_slice(until_nul(text)),
+                (None, bytes) => out.extend_from_slice(hex::encode(bytes).as_bytes()),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn printed(print: &str) -> String {
+        let text = format!(
+            "name: e\nID: 1\nformat:\n\tfield:char comm[4];\toffset:0;\tsize:4;\tsigned:0;\n\
+             \tfield:int n;\toffset:4;\tsize:4;\tsigned:1;\n\tfield:__data_loc char[] s;\toffset:8;\tsize:4;\tsigned:0;\n\nprint fmt: {print}\n"
+        );
+        let (format, kernel) = (Format::parse(text.as_bytes()), Kernel { long_size: 8, ..Kernel::default() });
+        let mut out = Vec::new();
+        Record { format: &format, kernel: &kernel, data: b"ab\0\0\xfb\xff\xff\xff\x0c\0\x03\0hi\0" }.print(&mut out);
+        String::from_utf8(out).unwrap()
+    }
+
+    #[test]
+    fn events_print_as_their_format_says() {
+        assert_eq!(printed(r#""%-3s|%04d|%s|%#x", REC->comm, REC->n, __get_str(s), (u8)REC->n"#), "ab |-005|hi|0xfb");
+        assert_eq!(printed(r#""%s", REC->n & (1 << 1) ? __print_flags(REC->n & 11, "|", { 1, "S" }, { 2, "D" }) : "R""#), "S|D|0x8");
+        assert_eq!(printed(r#""%s %u", __print_symbolic(-REC->n, { UNKNOWN, "x" }, { 2 + 3, "five" }), REC->n"#), "five 4294967291");
+    }
+
+    #[test]
+    fn a_format_that_is_not_understood_falls_back_to_pairs() {
+        assert_eq!(printed(r#""%s", ({ for (;;); })"#), "comm=ab n=-5 s=hi");
+    }
+}

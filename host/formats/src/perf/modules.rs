@@ -1,0 +1,114 @@
+//! What a mapping's name says about its code, and how addresses in it become addresses in its module.
+
+use super::{
+    features::Features,
+    scan::Mapping,
+    simpleperf::{self, File},
+    spaces::Region,
+};
+use foldhash::HashMap;
+use tracehost_model::{Addressing, BuildId, Module, ModuleId, ModuleKind, Profile, SourceId};
+
+const KERNEL: &str = "[kernel.kallsyms]";
+
+pub(super) struct Modules<'a> {
+    source: SourceId,
+    features: &'a Features,
+    known: HashMap<(String, Option<BuildId>, Addressing, u64), ModuleId>,
+}
+
+/// Memory that no file backs, where a JIT compiler puts its code.
+fn is_anonymous(path: &str) -> bool {
+    ["//anon", "/dev/zero", "/anon_hugepage", "[heap]", "[stack", "/SYSV", "[anon:"].iter().any(|prefix| path.starts_with(prefix))
+}
+
+/// perf calls /lib/modules/x/snd-hda.ko.xz `[snd_hda]`.
+fn kernel_module_name(path: &str) -> String {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    match name.find(".ko") {
+        Some(end) => format!("[{}]", name[..end].replace('-', "_")),
+        None => name.into(),
+    }
+}
+
+impl<'a> Modules<'a> {
+    pub fn new(source: SourceId, features: &'a Features) -> Self {
+        Self { source, features, known: HashMap::default() }
+    }
+
+    pub fn unknown(&self) -> Module {
+        let name = if self.features.is_simpleperf { "unknown" } else { "[unknown]" };
+        Module::new(self.source, name, ModuleKind::Unknown, Addressing::Opaque)
+    }
+
+    pub fn region(&mut self, mapping: &Mapping, profile: &mut Profile) -> Region {
+        let (mut module, bias) = if mapping.in_kernel { (self.kernel(mapping), 0) } else { self.user(mapping) };
+        let recorded = || self.features.build_ids.get(&module.path).or(self.features.build_ids.get(&module.name)).copied();
+        module.build_id = mapping.build_id.or_else(recorded);
+        let file = self.features.files.get(&module.path);
+        let symbol_bias = file.map_or(0, |file| symbol_bias(file, mapping, &module.addressing));
+        let key = (module.name.clone(), module.build_id, module.addressing.clone(), symbol_bias);
+        let id = *self.known.entry(key).or_insert_with(|| {
+            module.embedded = file.and_then(|file| file.embedded(symbol_bias));
+            profile.add_module(module)
+        });
+        // perf run without privilege sees the kernel at address 0 with no length, and takes that to mean everywhere.
+        let everywhere = mapping.in_kernel && mapping.start == 0 && mapping.length == 0 && !self.features.is_simpleperf;
+        let end = if everywhere { u64::MAX } else { mapping.start.saturating_add(mapping.length) };
+        Region { start: mapping.start, end, module: id, bias, is_data: mapping.is_data }
+    }
+
+    fn kernel(&self, mapping: &Mapping) -> Module {
+        let path = mapping.path.as_str();
+        if let Some(anchor) = path.strip_prefix(KERNEL).or(path.strip_prefix("[kernel]")) {
+            // For the kernel, the offset field holds the address of the symbol that ends the name.
+            let (anchor, address) = if anchor.is_empty() { ("_stext", 0) } else { (anchor, mapping.offset) };
+            return Module::new(self.source, KERNEL, ModuleKind::Kernel, Addressing::Kernel { anchor: anchor.into(), address });
+        }
+        let addressing = Addressing::Kernel { anchor: ".text".into(), address: mapping.start };
+        let mut module = Module::new(self.source, path, ModuleKind::KernelModule, addressing);
+        if path == "__entry_SYSCALL_64_trampoline" {
+            module.name = KERNEL.into();
+        } else if !self.features.is_simpleperf {
+            module.name = kernel_module_name(path);
+        }
+        module
+    }
+
+    fn user(&self, mapping: &Mapping) -> (Module, u64) {
+        let path = mapping.path.as_str();
+        let new = |kind, addressing| Module::new(self.source, path, kind, addressing);
+        let file_bias = mapping.offset.wrapping_sub(mapping.start);
+        let kind = self.features.files.get(path).map(|file| file.kind);
+        if mapping.is_jit || kind == Some(simpleperf::SYMBOL_MAP) {
+            return (new(ModuleKind::Jit, Addressing::Process(-1)), 0);
+        }
+        if kind == Some(simpleperf::DEX) {
+            return (new(ModuleKind::Dex, Addressing::FileOffset), file_bias);
+        }
+        if !is_anonymous(path) {
+            let from_jitdump = path.rsplit('/').next().is_some_and(|name| name.starts_with("jitted-"));
+            let is_jit = from_jitdump || path.contains("jit-cache") || path.contains("jit-code-cache");
+            // The vdso's offset field is meaningless on some kernels.
+            let bias = if path == "[vdso]" { mapping.start.wrapping_neg() } else { file_bias };
+            return (new(if is_jit { ModuleKind::Jit } else { ModuleKind::Native }, Addressing::FileOffset), bias);
+        }
+        let mut module = new(ModuleKind::Jit, Addressing::Process(mapping.pid));
+        if !self.features.is_simpleperf && !mapping.is_data {
+            module.name = format!("[JIT] tid {}", mapping.pid);
+        }
+        (module, 0)
+    }
+}
+
+/// What turns a location's address into that of the recording's symbols.
+fn symbol_bias(file: &File, mapping: &Mapping, addressing: &Addressing) -> u64 {
+    match (file.kind, addressing) {
+        (simpleperf::KERNEL_MODULE, _) => {
+            file.first_address.wrapping_sub(file.first_offset.unwrap_or(0)).wrapping_sub(mapping.start)
+        }
+        (simpleperf::KERNEL | simpleperf::DEX | simpleperf::SYMBOL_MAP, _) | (_, Addressing::Process(_)) => 0,
+        // Old versions took the mapping to start at the lowest executable address.
+        _ => file.first_address.wrapping_sub(file.first_offset.unwrap_or(mapping.offset)),
+    }
+}

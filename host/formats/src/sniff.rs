@@ -1,0 +1,151 @@
+//! Telling recordings apart by their content, and taking off the wrappers that they travel in.
+
+use crate::{Error, Result, expansion_limit, too_expanded};
+use memchr::memmem;
+use std::io::{self, BufWriter, Read, Write};
+use tracehost_model::{FileRange, text};
+
+/// What a file holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// perf.data, from perf or simpleperf.
+    Perf,
+    /// trace-cmd's trace.dat.
+    TraceDat,
+    /// ftrace events as text, perhaps within HTML.
+    TraceText,
+    /// The trace.json of an LLDB bundle.
+    Bundle,
+    /// Something else, and what it looks like.
+    Other(&'static str),
+}
+
+const HEAD: u64 = 64 << 10;
+
+/// Decompresses and transcodes `file` until it is plain, into a temporary file if need be, and says what it holds.
+pub fn open(mut file: FileRange, warnings: &mut Vec<String>) -> Result<(Kind, FileRange)> {
+    let limit = expansion_limit(file.length);
+    for _ in 0..4 {
+        let head = file.slice(0, HEAD).to_vec()?;
+        let reader: Box<dyn Read> = if head.starts_with(&[0x1f, 0x8b]) {
+            Box::new(flate2::read::MultiGzDecoder::new(file))
+        } else if head.starts_with(&[0x28, 0xb5, 0x2f, 0xfd]) {
+            Box::new(zstd::Decoder::new(file)?)
+        } else if let Some((start, crlf)) = atrace_stream(&head) {
+            let rest = file.slice(start as u64, u64::MAX);
+            // An old adb shell turns every LF into CRLF, even in compressed data.
+            let rest = if crlf { rewrite(rest, undo_crlf)? } else { rest };
+            Box::new(flate2::read::ZlibDecoder::new(rest))
+        } else if let Some(big_endian) = text::utf16_order(&head) {
+            file = rewrite(file, |bytes, out| from_utf16(bytes, big_endian, out))?;
+            continue;
+        } else if head.contains(&b'\r') && !head.contains(&b'\n') && !head.contains(&0) {
+            file = rewrite(file, |bytes, out| {
+                out.extend(bytes.iter().map(|byte| if *byte == b'\r' { b'\n' } else { *byte }));
+                bytes.len()
+            })?;
+            continue;
+        } else {
+            return Ok((kind(&head), file));
+        };
+        file = expand(reader, limit, warnings)?;
+    }
+    Err(Error::Unusable("it is compressed too many times over".into()))
+}
+
+fn expand(mut reader: impl Read, limit: u64, warnings: &mut Vec<String>) -> Result<FileRange> {
+    let mut out = tempfile::tempfile()?;
+    let (mut buffer, mut total) = (vec![0; 256 << 10], 0);
+    loop {
+        match reader.read(&mut buffer) {
+            Ok(0) => break,
+            Ok(count) => {
+                total += count as u64;
+                if total > limit {
+                    return Err(too_expanded());
+                }
+                out.write_all(&buffer[..count])?;
+            }
+            Err(error) if total == 0 => return Err(Error::at(0, format!("damaged compressed data ({error})"))),
+            Err(error) => {
+                warnings.push(format!("its compressed data is cut short or damaged after {total} bytes ({error})"));
+                break;
+            }
+        }
+    }
+    Ok(FileRange::whole(out)?)
+}
+
+/// Passes the file through `convert`, which says how many bytes it used; the rest come again with the next block.
+fn rewrite(mut file: FileRange, convert: impl Fn(&[u8], &mut Vec<u8>) -> usize) -> io::Result<FileRange> {
+    let mut out = BufWriter::new(tempfile::tempfile()?);
+    let (mut pending, mut converted) = (Vec::new(), Vec::new());
+    while (&mut file).take(1 << 20).read_to_end(&mut pending)? > 0 {
+        let used = convert(&pending, &mut converted);
+        pending.drain(..used);
+        out.write_all(&converted)?;
+        converted.clear();
+    }
+    FileRange::whole(out.into_inner()?)
+}
+
+fn undo_crlf(bytes: &[u8], out: &mut Vec<u8>) -> usize {
+    let used = bytes.len() - usize::from(bytes.ends_with(b"\r"));
+    out.extend((0..used).filter(|&at| !bytes[at..].starts_with(b"\r\n")).map(|at| bytes[at]));
+    used
+}
+
+fn from_utf16(bytes: &[u8], big_endian: bool, out: &mut Vec<u8>) -> usize {
+    let unit = |pair: &[u8; 2]| if big_endian { u16::from_be_bytes(*pair) } else { u16::from_le_bytes(*pair) };
+    let mut units: Vec<u16> = bytes.as_chunks().0.iter().map(unit).collect();
+    units.pop_if(|last| (0xd800..0xdc00).contains(last));
+    out.extend_from_slice(String::from_utf16_lossy(&units).as_bytes());
+    units.len() * 2
+}
+
+/// Where the zlib stream of `atrace -z` starts, and whether line ends were rewritten.
+fn atrace_stream(head: &[u8]) -> Option<(usize, bool)> {
+    let zlib = |at: usize| matches!(head.get(at..at + 2), Some([0x78, 0x01 | 0x5e | 0x9c | 0xda]));
+    if zlib(0) {
+        return Some((0, false));
+    }
+    let after = memmem::find(&head[..head.len().min(4096)], b"TRACE:")? + 6;
+    [(&b"\n"[..], false), (b"\r\n", true)]
+        .into_iter()
+        .find_map(|(end, crlf)| (head[after..].starts_with(end) && zlib(after + end.len())).then_some((after + end.len(), crlf)))
+}
+
+fn kind(head: &[u8]) -> Kind {
+    const KNOWN: &[(&[u8], Kind)] = &[
+        (b"PERFILE2", Kind::Perf),
+        (b"2ELIFREP", Kind::Perf),
+        (b"PERFFILE", Kind::Perf),
+        (b"\x17\x08\x44tracing", Kind::TraceDat),
+        (b"\x7fELF", Kind::Other("an ELF binary; give its folder with --symfs")),
+        (b"\0asm", Kind::Other("WebAssembly; to use it as a plugin, name it after `run`")),
+        (b"PK\x03\x04", Kind::Other("a zip archive; unpack it first")),
+        (b"\xfd7zXZ", Kind::Other("an xz file; unpack it first")),
+        (b"BZh", Kind::Other("a bzip2 file; unpack it first")),
+        (b"DAE\n", Kind::Other("one OProfile sample file; give the session's folder")),
+        (b"SIMPLEPERF", Kind::Other("the output of `simpleperf report-sample`; give the perf.data that it came from")),
+        (b"\x89PNG", Kind::Other("a PNG image")),
+        (b"%PDF", Kind::Other("a PDF document")),
+        (b"PAR1", Kind::Other("a Parquet file")),
+    ];
+    if let Some((_, kind)) = KNOWN.iter().find(|(magic, _)| head.starts_with(magic)) {
+        return *kind;
+    }
+    let has = |text: &str| memmem::find(head, text.as_bytes()).is_some();
+    let start = head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head).trim_ascii_start();
+    match start.first() {
+        None => Kind::Other("an empty file"),
+        Some(b'{') if has("\"cpuInfo\"") || has("intel-pt") || has("iptTrace") => Kind::Bundle,
+        Some(b'{') => Kind::Other("JSON, but not the trace.json of an Intel PT bundle"),
+        _ if has("<svg") && !has("<html") => Kind::Other("an SVG image"),
+        _ if crate::ftrace::looks_like_text(head) => Kind::TraceText,
+        _ if head.get(257..262) == Some(b"ustar") => Kind::Other("a tar archive; unpack it first"),
+        _ if head[0] == 0x0a && head.contains(&0) => Kind::Other("protobuf, perhaps a Perfetto trace"),
+        _ if head.contains(&0) => Kind::Other("binary data of an unknown kind"),
+        _ => Kind::Other("text with no trace events in it"),
+    }
+}

@@ -1,0 +1,104 @@
+//! What a plugin may do to a target.
+
+use serde::{Deserialize, Serialize};
+
+/// The `[permissions]` table. In a path, `*` stands for any part of one name, and a final `**` for a folder and
+/// everything in it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub struct Permissions {
+    /// Programs that it may run: names on the target's PATH, absolute paths, or `--OPTION` for whichever program
+    /// the user gives to that option.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub run: Vec<String>,
+    /// Paths that it may read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub read: Vec<String>,
+    /// Paths that it may write, and read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub write: Vec<String>,
+    /// Whether it may ask for root.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub root: bool,
+}
+
+fn name_matches(pattern: &str, name: &str) -> bool {
+    match pattern.split_once('*') {
+        Some((before, after)) => name.strip_prefix(before).is_some_and(|rest| rest.ends_with(after)),
+        None => pattern == name,
+    }
+}
+
+fn is_plain(path: &str) -> bool {
+    path.starts_with('/') && !path.contains(char::is_control) && path.split('/').all(|name| name != ".." && name != ".")
+}
+
+fn path_matches(pattern: &str, path: &str) -> bool {
+    let mut names = path.split('/').filter(|name| !name.is_empty());
+    for part in pattern.split('/').filter(|part| !part.is_empty()) {
+        if part == "**" {
+            return true;
+        }
+        if !names.next().is_some_and(|name| name_matches(part, name)) {
+            return false;
+        }
+    }
+    names.next().is_none()
+}
+
+impl Permissions {
+    /// Whether `path` may be read, or with `write`, written. It must be absolute, with no `..`.
+    pub fn allows(&self, path: &str, write: bool) -> bool {
+        is_plain(path) && self.write.iter().chain(self.read.iter().filter(|_| !write)).any(|pattern| path_matches(pattern, path))
+    }
+
+    /// Whether `path` and everything in it may be read.
+    pub fn allows_tree(&self, path: &str) -> bool {
+        is_plain(path) && self.write.iter().chain(&self.read).any(|pattern| pattern.ends_with("/**") && path_matches(pattern, path))
+    }
+
+    /// One line for each thing that it may do.
+    pub fn lines(&self) -> Vec<String> {
+        let lists = [("run", &self.run), ("read", &self.read), ("write", &self.write)];
+        let lines = lists.into_iter().flat_map(|(verb, items)| items.iter().map(move |item| format!("{verb} {item}")));
+        lines.chain(self.root.then(|| "ask for root".into())).collect()
+    }
+
+    /// The lines of what it may do that `granted` does not have.
+    pub fn beyond(&self, granted: &Self) -> Vec<String> {
+        let granted = granted.lines();
+        self.lines().into_iter().filter(|line| !granted.contains(line)).collect()
+    }
+
+    pub(crate) fn check(&self) -> Result<(), String> {
+        let is_pattern = |path: &str| is_plain(path) && path.strip_suffix("/**").unwrap_or(path).split('/').all(|name| name.matches('*').count() <= 1);
+        let bad_path = self.read.iter().chain(&self.write).find(|path| !is_pattern(path));
+        let bad_program = self.run.iter().find(|program| program.is_empty() || program.contains(char::is_control) || (program.contains('/') && !is_plain(program)));
+        match bad_path.or(bad_program) {
+            Some(item) => Err(format!("the permission {item:?} must be absolute, with no `..` and at most one `*` in each name")),
+            None => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_declared_paths_are_allowed() {
+        let permissions = Permissions { read: vec!["/sys/cpu*/online".into()], write: vec!["/d/tracing/**".into()], ..Default::default() };
+        for (path, read, write) in [
+            ("/sys/cpu1/online", true, false),
+            ("/sys/cpu1/online/x", false, false),
+            ("/sys/cpu1/a/online", false, false),
+            ("/d/tracing", true, true),
+            ("/d/tracing/a/b", true, true),
+            ("/d/tracing2", false, false),
+            ("/d/tracing/../../etc/passwd", false, false),
+            ("d/tracing/a", false, false),
+        ] {
+            assert_eq!((permissions.allows(path, false), permissions.allows(path, true)), (read, write), "{path}");
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! What a recording is once it has been read: tables that readers fill and exporters drain.
+//!
+//! This crate knows no file format, no target and no plugin. Whatever grows with the length of a recording goes
+//! into a [`Spool`], which moves to disk; only what grows with its variety (stacks, threads, names) stays in memory.
+
+mod filter;
+mod ids;
+mod io;
+mod module;
+mod processor_trace;
+mod profile;
+mod spool;
+mod stack_tree;
+mod table;
+pub mod text;
+mod timeline;
+mod unwind;
+
+pub use filter::{Filter, Selection, Total};
+pub use ids::*;
+pub use io::{FileRange, read_at, read_range};
+pub use module::{Addressing, BuildId, EmbeddedSymbols, Location, Module, ModuleKind, Symbol};
+pub use processor_trace::{Image, ProcessorTrace, Switch, TraceBuffer, TracedProcess};
+pub use profile::{ClockMap, Event, Profile, Sample, Source, Thread};
+pub use spool::{Row, Spool, SpoolReader};
+pub use stack_tree::StackTree;
+pub use table::Table;
+pub use timeline::{Counter, EventSource, EventStream, Run, Slice, Timeline, TraceEvent, Track, TrackKind};
+pub use unwind::{Arch, Mapped, Registers, ThreadUnwinder, Unwinder};
+
+/// The deepest stack that is kept. Frames beyond it are dropped from the outer end.
+pub const MAX_STACK_DEPTH: usize = 8192;

@@ -1,0 +1,167 @@
+//! Binaries, and addresses in them.
+
+use crate::{ModuleId, SourceId};
+use std::{fmt, sync::Arc};
+
+/// A GNU build id. Ids compare zero-padded to 20 bytes, as perf and simpleperf store them.
+#[derive(Debug, Clone, Copy)]
+pub struct BuildId {
+    bytes: [u8; 20],
+    length: u8,
+}
+
+impl BuildId {
+    /// None if `bytes` is empty or all zeros, which is how recorders say "unknown".
+    pub fn new(bytes: &[u8]) -> Option<Self> {
+        let length = bytes.len().min(20);
+        let mut padded = [0; 20];
+        padded[..length].copy_from_slice(&bytes[..length]);
+        (padded != [0; 20]).then_some(Self { bytes: padded, length: length as u8 })
+    }
+
+    /// All 40 hexadecimal digits.
+    pub fn padded(&self) -> String {
+        Self { length: 20, ..*self }.to_string()
+    }
+
+    /// The spellings to look up: as it is, then without padding for each usual shorter length.
+    pub fn spellings(&self) -> Vec<String> {
+        let shorter = [16, 8].into_iter().filter(|&n| n < self.length && self.bytes[n as usize..].iter().all(|b| *b == 0));
+        [self.length].into_iter().chain(shorter).map(|length| Self { length, ..*self }.to_string()).collect()
+    }
+}
+
+impl PartialEq for BuildId {
+    fn eq(&self, other: &Self) -> bool {
+        self.bytes == other.bytes
+    }
+}
+
+impl Eq for BuildId {}
+
+impl std::hash::Hash for BuildId {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.bytes.hash(state);
+    }
+}
+
+impl fmt::Display for BuildId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.bytes[..self.length as usize].iter().try_for_each(|byte| write!(f, "{byte:02x}"))
+    }
+}
+
+/// What sort of code a module holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum ModuleKind {
+    /// A user-space ELF file, or the vdso.
+    Native,
+    /// The kernel itself.
+    Kernel,
+    /// A loadable kernel module.
+    KernelModule,
+    /// Code generated at run time.
+    Jit,
+    /// Interpreted Java.
+    Dex,
+    /// Memory that no mapping explains.
+    Unknown,
+}
+
+impl ModuleKind {
+    /// The name that plugins see.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Native => "native",
+            Self::Kernel | Self::KernelModule => "kernel",
+            Self::Jit => "jit",
+            Self::Dex => "dex",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+/// What the addresses of a module's [`Location`]s mean.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Addressing {
+    /// Offsets into its file.
+    FileOffset,
+    /// The addresses that its symbols have.
+    Virtual,
+    /// Offsets from the start of its `.text`.
+    Text,
+    /// Addresses in the running kernel, where `anchor` lay at `address`. For a module the anchor is `.text`.
+    Kernel {
+        /// The name of a symbol.
+        anchor: String,
+        /// 0 if the recorder could not see it.
+        address: u64,
+    },
+    /// Addresses in a process that may have written `perf-PID.map`.
+    Process(i32),
+    /// Nothing that a symbol could be found for.
+    Opaque,
+}
+
+/// A named range of addresses.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Symbol {
+    /// Its first address.
+    pub start: u64,
+    /// 0 if it reaches the next symbol.
+    pub size: u64,
+    /// As stored, so perhaps mangled.
+    pub name: Box<str>,
+}
+
+/// Symbols that came inside the recording.
+#[derive(Debug, Clone, Default)]
+pub struct EmbeddedSymbols {
+    /// What to add to a location's address to get a symbol's.
+    pub bias: u64,
+    /// In any order.
+    pub symbols: Vec<Symbol>,
+}
+
+/// A binary, or another region that holds code.
+#[derive(Debug, Clone)]
+pub struct Module {
+    /// The input that names it.
+    pub source: SourceId,
+    /// The name to show.
+    pub name: String,
+    /// Its path on the target. A library inside an APK is `ARCHIVE!/MEMBER`.
+    pub path: String,
+    /// The id that was recorded for it.
+    pub build_id: Option<BuildId>,
+    /// What it holds.
+    pub kind: ModuleKind,
+    /// What addresses in it mean.
+    pub addressing: Addressing,
+    /// Symbols from the recording.
+    pub embedded: Option<Arc<EmbeddedSymbols>>,
+}
+
+impl Module {
+    /// A module that is shown by its path, with no build id or symbols yet.
+    pub fn new(source: SourceId, path: &str, kind: ModuleKind, addressing: Addressing) -> Self {
+        Self { source, name: path.into(), path: path.into(), build_id: None, kind, addressing, embedded: None }
+    }
+
+    /// Whether the path names a file that could be fetched from the target.
+    pub fn is_file(&self) -> bool {
+        let pseudo = ["//", "/dev/", "/memfd:", "/anon_hugepage", "/SYSV"].iter().any(|p| self.path.starts_with(p));
+        self.path.starts_with('/') && !pseudo && !matches!(self.addressing, Addressing::Process(_) | Addressing::Opaque)
+    }
+}
+
+/// An address that was sampled or returned to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Location {
+    /// Where it lies.
+    pub module: ModuleId,
+    /// As the module's [`Addressing`] says.
+    pub address: u64,
+    /// A return address lies just after its call, which may be the last instruction of a function or a line.
+    pub is_return: bool,
+}

@@ -1,0 +1,134 @@
+//! The host's side of the plugin API, one file for each WIT interface.
+//!
+//! A function fails in one of two ways. `Ok(Err(_))` is an answer that the plugin may handle. `Err(_)` stops the
+//! plugin, and is for what no well-behaved one does: passing a limit, or reaching for what it was not granted.
+
+mod capture;
+mod context;
+mod output;
+mod processor_trace;
+mod profile;
+mod rows;
+mod target;
+mod timeline;
+mod wasi;
+
+use crate::{Grants, Interrupts, Recording, Ui, limits::{Limits, MAX_RESOURCES}};
+use std::sync::Arc;
+use tracehost_manifest::Manifest;
+use tracehost_model::Selection;
+use wasmtime::{
+    Result, bail,
+    component::{Component, HasSelf, Linker, Resource, ResourceTable},
+    format_err,
+};
+
+mod bindings {
+    include!(concat!(env!("OUT_DIR"), "/wit.rs"));
+    with_wit!(
+        wasmtime::component::bindgen,
+        world: "imports",
+        imports: { default: trappable },
+        with: {
+            "tracehost:plugin/target.invocation": super::target::Invocation,
+            "tracehost:plugin/target.process": super::target::Running,
+            "tracehost:plugin/profile.stacks": super::profile::OpenStacks,
+            "tracehost:plugin/profile.cursor": super::profile::Cursor,
+            "tracehost:plugin/timeline.run-reader": super::timeline::RunReader,
+            "tracehost:plugin/timeline.slice-reader": super::timeline::SliceReader,
+            "tracehost:plugin/timeline.counter-reader": super::timeline::CounterReader,
+            "tracehost:plugin/timeline.event-reader": super::timeline::EventReader,
+            "tracehost:plugin/output.file": super::output::OpenFile,
+        },
+    );
+}
+
+use bindings::tracehost::plugin as wit;
+pub(crate) use wit::context::Failure as WitFailure;
+
+/// What a function that may fail gives the plugin.
+type Answer<T> = Result<std::result::Result<T, String>>;
+
+/// How many rows a batch holds at most.
+const BATCH: usize = 16 << 10;
+
+/// All that an instance can reach.
+pub(crate) struct State {
+    pub grants: Grants,
+    pub limits: Limits,
+    pub hints: Vec<String>,
+    manifest: Arc<Manifest>,
+    ui: Arc<dyn Ui>,
+    interrupts: Interrupts,
+    /// How many interrupts there had been when this step began.
+    interrupts_seen: u32,
+    table: ResourceTable,
+    open_readers: usize,
+    panic: Option<String>,
+    selection: Option<Arc<Selection>>,
+    target: target::Used,
+    /// What the host has already copied for it, by name.
+    copied: std::collections::HashSet<String>,
+    wasi: Option<wasi::Wasi>,
+}
+
+pub(crate) fn link(linker: &mut Linker<State>, component: &Component) -> Result<()> {
+    bindings::Imports::add_to_linker::<_, HasSelf<_>>(linker, |state| state)?;
+    if component.component_type().imports(component.engine()).any(|(name, _)| name.starts_with("wasi:")) {
+        wasi::link(linker, component)?;
+    }
+    Ok(())
+}
+
+/// A plugin's message, cut to a length that a person would read.
+pub(crate) fn shortened(message: &str) -> &str {
+    &message[..message.floor_char_boundary(16 << 10)]
+}
+
+fn answer<T, E: std::fmt::Display>(result: std::result::Result<T, E>) -> Answer<T> {
+    Ok(result.map_err(|error| error.to_string()))
+}
+
+fn not_granted(interface: &str) -> wasmtime::Error {
+    format_err!("it called `{interface}`, which it may not use in this role")
+}
+
+impl State {
+    pub fn new(manifest: Arc<Manifest>, grants: Grants, ui: Arc<dyn Ui>, interrupts: Interrupts) -> Self {
+        let to_decode = grants.decoding.iter().flat_map(|decoding| &decoding.0).map(|artifact| artifact.size / 16).sum::<u64>();
+        let limits = Limits::new(grants.recording.as_ref().map_or(to_decode, |recording| recording.rows()));
+        let mut table = ResourceTable::new();
+        table.set_max_capacity(MAX_RESOURCES);
+        let (hints, panic, selection, target, copied, wasi) = Default::default();
+        Self { grants, limits, hints, manifest, ui, interrupts, interrupts_seen: 0, table, open_readers: 0, panic, selection, target, copied, wasi }
+    }
+
+    pub fn start_step(&mut self) {
+        self.limits.start_step();
+        self.interrupts_seen = self.interrupts.count();
+    }
+
+    pub fn check_interrupt(&self) -> Result<()> {
+        if self.interrupts.count() > self.interrupts_seen {
+            bail!("interrupted");
+        }
+        Ok(())
+    }
+
+    /// What the plugin said just before it trapped.
+    pub fn last_words(&mut self) -> Option<String> {
+        self.panic.take().or_else(|| self.wasi.as_ref()?.stderr_text())
+    }
+
+    /// What an exporter reads, and the part of it that passes the user's filters.
+    fn recording(&mut self) -> Result<(Arc<Recording>, Arc<Selection>)> {
+        let recording = self.grants.recording.clone().ok_or_else(|| not_granted("profile"))?;
+        let selection = self.selection.get_or_insert_with(|| Arc::new(self.grants.filter.select(&recording.profile))).clone();
+        Ok((recording, selection))
+    }
+
+    fn release<T: 'static>(&mut self, resource: Resource<T>) -> Result<()> {
+        self.table.delete(resource)?;
+        Ok(())
+    }
+}

@@ -1,0 +1,89 @@
+//! `output`.
+
+use super::{Answer, State, not_granted, wit::output as wit};
+use crate::Output;
+use std::io;
+use tracehost_model::FileRange;
+use wasmtime::{Result, component::Resource};
+
+pub struct OpenFile(usize);
+
+impl State {
+    fn output(&mut self) -> Result<&mut Output> {
+        self.grants.output.as_mut().ok_or_else(|| not_granted("output"))
+    }
+
+    /// Does something to a file that adds `bytes` to it.
+    fn with_file<T>(&mut self, file: &Resource<OpenFile>, bytes: u64, operation: impl FnOnce(&mut Output, usize) -> io::Result<T>) -> Answer<T> {
+        self.limits.output.spend(bytes)?;
+        let index = self.table.get(file)?.0;
+        Ok(self.output()?.attempt(|output| operation(output, index)))
+    }
+
+    /// Copying each part of the input once is free of the limit on output.
+    fn copy(&mut self, file: &Resource<OpenFile>, name: String, pieces: &[FileRange]) -> Answer<()> {
+        let size = if self.copied.insert(name) { 0 } else { pieces.iter().map(|piece| piece.length).sum() };
+        self.with_file(file, size, |output, index| pieces.iter().try_for_each(|piece| output.copy(index, piece)))
+    }
+}
+
+impl wit::HostFile for State {
+    fn create(&mut self, path: Option<String>) -> Answer<Resource<OpenFile>> {
+        self.limits.output.spend(16 << 10)?;
+        match self.output()?.attempt(|output| output.create(path.as_deref())) {
+            Ok(index) => Ok(Ok(self.table.push(OpenFile(index))?)),
+            Err(problem) => Ok(Err(problem)),
+        }
+    }
+
+    fn gzip(&mut self, this: Resource<OpenFile>, level: u8) -> Answer<()> {
+        self.with_file(&this, 1 << 20, |output, index| output.gzip(index, level))
+    }
+
+    fn write(&mut self, this: Resource<OpenFile>, bytes: Vec<u8>) -> Answer<()> {
+        self.with_file(&this, bytes.len() as u64, |output, index| output.write(index, bytes))
+    }
+
+    fn seekable(&mut self, this: Resource<OpenFile>) -> Result<bool> {
+        Ok(self.with_file(&this, 0, |output, index| Ok(output.is_seekable(index)))? == Ok(true))
+    }
+
+    fn overwrite(&mut self, this: Resource<OpenFile>, offset: u64, bytes: Vec<u8>) -> Answer<()> {
+        self.with_file(&this, bytes.len() as u64, |output, index| output.overwrite(index, offset, &bytes))
+    }
+
+    fn copy_artifact(&mut self, this: Resource<OpenFile>, index: u32, offset: u64, length: u64) -> Answer<()> {
+        match self.artifact(index)?.open() {
+            Ok(file) => self.copy(&this, format!("artifact {index}"), &[file.slice(offset, length)]),
+            Err(problem) => Ok(Err(problem)),
+        }
+    }
+
+    fn copy_buffer(&mut self, this: Resource<OpenFile>, index: u32) -> Answer<()> {
+        match self.with_trace(|_, trace| trace.buffers.get(index as usize).cloned())? {
+            Some(buffer) => self.copy(&this, format!("buffer {index}"), &buffer.pieces),
+            None => Ok(Err(format!("there is no buffer {index}"))),
+        }
+    }
+
+    fn copy_binary(&mut self, this: Resource<OpenFile>, module: u32) -> Answer<()> {
+        match super::processor_trace::binary(&self.recording()?.0, module) {
+            Some(elf) => self.copy(&this, format!("binary {module}"), std::slice::from_ref(&elf.file)),
+            None => Ok(Err(format!("the binary of module {module} was not found"))),
+        }
+    }
+
+    fn close(&mut self, this: Resource<OpenFile>) -> Answer<()> {
+        self.with_file(&this, 0, Output::close)
+    }
+
+    fn drop(&mut self, this: Resource<OpenFile>) -> Result<()> {
+        self.release(this)
+    }
+}
+
+impl wit::Host for State {
+    fn commit(&mut self) -> Answer<()> {
+        Ok(self.output()?.commit())
+    }
+}

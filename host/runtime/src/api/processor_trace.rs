@@ -1,0 +1,70 @@
+//! `processor-trace`.
+
+use super::{State, wit::processor_trace as wit};
+use crate::Recording;
+use std::sync::Arc;
+use tracehost_model::{Id, Image, ModuleId, ModuleKind, ProcessorTrace};
+use tracehost_symbols::Elf;
+use wasmtime::{Result, bail};
+
+/// The file that holds a module's code.
+pub(super) fn binary(recording: &Recording, module: u32) -> Option<Arc<Elf>> {
+    recording.binaries.get(ModuleId(module), recording.profile.modules.get(module as usize)?, 0).code.clone()
+}
+
+fn load_address(recording: &Recording, image: &Image) -> u64 {
+    // A bundle's address is final, and so is the kernel's.
+    if image.offset.0 == u64::MAX || recording.profile.modules[image.module.index()].kind == ModuleKind::Kernel {
+        return image.address;
+    }
+    let from_base = binary(recording, image.module.0).map_or(image.offset.0, |elf| elf.address_of(image.offset).0.wrapping_sub(elf.base().0));
+    image.address.wrapping_sub(from_base)
+}
+
+impl State {
+    pub(super) fn with_trace<T: Default>(&mut self, read: impl FnOnce(&Recording, &ProcessorTrace) -> T) -> Result<T> {
+        let (recording, _) = self.recording()?;
+        match &recording.profile.processor_traces[..] {
+            [] => Ok(T::default()),
+            [trace] => Ok(read(&recording, trace)),
+            _ => bail!("hardware traces cannot be merged: give one input at a time"),
+        }
+    }
+}
+
+impl wit::Host for State {
+    fn property(&mut self, name: String) -> Result<Option<String>> {
+        let filtered = !self.grants.filter.pids.is_empty() || !self.grants.filter.tids.is_empty();
+        self.with_trace(|_, trace| if name == "filtered" { filtered.then(|| "true".into()) } else { trace.properties.get(&name).cloned() })
+    }
+
+    fn buffers(&mut self) -> Result<Vec<wit::Buffer>> {
+        let describe = |buffer: &tracehost_model::TraceBuffer| {
+            wit::Buffer { cpu: buffer.cpu, tid: buffer.tid, size: buffer.pieces.iter().map(|piece| piece.length).sum(), gaps: buffer.gaps }
+        };
+        self.with_trace(|_, trace| trace.buffers.iter().map(describe).collect())
+    }
+
+    fn processes(&mut self) -> Result<Vec<wit::TracedProcess>> {
+        let filter = self.grants.filter.clone();
+        self.with_trace(|recording, trace| {
+            let describe = |process: &tracehost_model::TracedProcess| {
+                let tids: Vec<i32> = process.tids.iter().copied().filter(|tid| filter.keeps_task(process.pid, *tid)).collect();
+                let images = process.images.iter().map(|image| wit::Image { module: image.module.0, load_address: load_address(recording, image) });
+                (process.pid == -1 || !tids.is_empty()).then(|| wit::TracedProcess { pid: process.pid, tids, images: images.collect() })
+            };
+            trace.processes.iter().filter_map(describe).collect()
+        })
+    }
+
+    fn switches(&mut self, cpu: u32, first: u64) -> Result<Vec<wit::Switch>> {
+        let describe = |s: &tracehost_model::Switch| {
+            wit::Switch { time: s.time, leaving: s.leaving, pid: s.task.0, tid: s.task.1, other_pid: s.other.0, other_tid: s.other.1 }
+        };
+        self.with_trace(|_, trace| trace.switches.get(&cpu).map_or(&[][..], Vec::as_slice).iter().skip(first as usize).take(1 << 16).map(describe).collect())
+    }
+
+    fn find_binary(&mut self, module: u32) -> Result<Option<String>> {
+        Ok(binary(&self.recording()?.0, module).map(|elf| elf.build_id.map(|id| id.to_string()).unwrap_or_default()))
+    }
+}

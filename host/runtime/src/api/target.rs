@@ -1,0 +1,283 @@
+//! `target`, and the checks of the manifest's permissions.
+
+use super::{Answer, State, answer, not_granted, wit::target as wit};
+use crate::Progress;
+use std::{io::Write, path::Path, sync::Arc, time::Duration};
+use tracehost_manifest::OptionType;
+use tracehost_target::{Device, STEP_LIMIT, Sink, Spawned, Spec};
+use wasmtime::{Result, bail, component::Resource};
+
+const MAX_PROCESSES: usize = 2048;
+
+pub struct Invocation {
+    argv: Vec<String>,
+    limit: Duration,
+    artifact: Option<String>,
+}
+
+pub struct Running(Arc<Spawned>);
+
+/// What the plugin has done on the target.
+#[derive(Default)]
+pub(super) struct Used {
+    pushed: Vec<String>,
+    temporary: Vec<String>,
+    /// Kept even if the plugin drops its handle: a process runs until the run ends.
+    processes: Vec<Arc<Spawned>>,
+    ending: Vec<Arc<Spawned>>,
+}
+
+impl State {
+    pub fn has_ended(&self) -> bool {
+        self.target.ending.iter().any(|spawned| !matches!(spawned.process.wait(Duration::ZERO), Ok(None)))
+    }
+
+    fn device(&self) -> Result<Arc<Device>> {
+        self.grants.device.clone().ok_or_else(|| not_granted("target"))
+    }
+
+    fn check_program(&self, argv: &[String]) -> Result<()> {
+        let Some(program) = argv.first().filter(|_| argv.iter().all(|word| !word.contains('\0'))) else { bail!("it asked to run an empty or malformed command") };
+        let names = |declared: &String| match declared.strip_prefix("--") {
+            // A default is the plugin's own word, and no more the user's than the manifest is.
+            Some(option) => self.grants.arguments[option] == **program && self.option(option).is_some_and(|spec| spec.default.is_none()),
+            None => declared == program,
+        };
+        if !self.manifest.permissions.run.iter().any(names) && !self.target.pushed.contains(program) {
+            bail!("it tried to run {program:?}, which is not among its `run` permissions");
+        }
+        Ok(())
+    }
+
+    fn option(&self, name: &str) -> Option<&tracehost_manifest::OptionSpec> {
+        let subcommand = self.grants.settings.iter().find(|setting| setting.0 == "subcommand").map(|setting| &setting.1);
+        let own = self.manifest.subcommands.iter().filter(|candidate| Some(&candidate.name) == subcommand).flat_map(|found| &found.options);
+        own.chain(&self.manifest.options).find(|option| option.name == name)
+    }
+
+    /// Checks paths as written, and again where their links lead.
+    fn check_paths(&self, paths: &[String], write: bool) -> Answer<()> {
+        let allowed = |path: &String| self.target.temporary.contains(path) || self.manifest.permissions.allows(path, write);
+        let verb = if write { "write" } else { "read" };
+        if let Some(path) = paths.iter().find(|path| !allowed(path)) {
+            bail!("it tried to {verb} {path:?}, which is not among its `{verb}` permissions");
+        }
+        // sysfs is full of links, but only the kernel can make them, and they stay within it.
+        let doubtful: Vec<&String> = paths.iter().filter(|path| !path.starts_with("/sys/") && !path.starts_with("/proc/sys/")).collect();
+        let resolved = match self.device()?.resolve(&doubtful) {
+            Ok(resolved) => resolved,
+            Err(error) => return answer(Err(error)),
+        };
+        if let Some((path, real)) = doubtful.iter().zip(&resolved).find(|(_, real)| !allowed(real)) {
+            bail!("it tried to {verb} {path:?}, a link to {real:?}, which is not among its `{verb}` permissions");
+        }
+        Ok(Ok(()))
+    }
+
+    fn temporary(&mut self, name: &str, path: String) -> Answer<String> {
+        self.limits.messages.spend(path.len() as u64)?;
+        if name.is_empty() || name.starts_with('.') || name.contains(['/', '\\']) || name.contains(char::is_control) {
+            return Ok(Err(format!("{name:?} is not a plain file name")));
+        }
+        self.target.temporary.push(path.clone());
+        Ok(Ok(path))
+    }
+
+    /// The checked command of an invocation, and where its output goes.
+    fn launch(&mut self, invocation: &Resource<Invocation>) -> Answer<(Vec<String>, Duration, Option<Sink>)> {
+        let Invocation { argv, limit, artifact } = self.table.get(invocation)?;
+        self.check_program(argv)?;
+        self.ui.message("debug", &format!("{}: running {}", self.manifest.name, tracehost_target::join(argv)));
+        let sink = match artifact {
+            Some(name) => self.capture()?.append(&self.manifest.name, name).map(|file| Some(Box::new(file) as Sink)),
+            None => Ok(None),
+        };
+        Ok(sink.map(|sink| (argv.clone(), *limit, sink)))
+    }
+
+    fn pull_checked(&mut self, path: &str, to: &Path) -> Answer<()> {
+        let (device, progress) = (self.device()?, Progress::show(&self.ui, "Pulling"));
+        let files = match device.walk(path) {
+            Ok(Some(files)) => files,
+            Ok(None) => return answer(device.pull(path, to, &progress.bytes)),
+            Err(error) => return answer(Err(error)),
+        };
+        if !self.manifest.permissions.allows_tree(path) && !self.target.temporary.iter().any(|own| own == path) {
+            bail!("it tried to read all of {path:?}, which is not among its `read` permissions");
+        }
+        let made = std::fs::create_dir_all(to).map_err(Into::into);
+        answer(made.and_then(|()| files.iter().try_for_each(|file| device.pull(&format!("{path}/{file}"), &to.join(file), &progress.bytes))))
+    }
+}
+
+/// Returns the plugin's error, if that is what an [`Answer`] holds.
+macro_rules! or_answer {
+    ($answer:expr) => {
+        match $answer {
+            Ok(value) => value,
+            Err(problem) => return Ok(Err(problem)),
+        }
+    };
+}
+
+impl wit::HostInvocation for State {
+    fn new(&mut self, argv: Vec<String>) -> Result<Resource<Invocation>> {
+        if argv.iter().map(String::len).sum::<usize>() > 64 << 10 {
+            bail!("it made a command longer than 64 KiB");
+        }
+        Ok(self.table.push(Invocation { argv, limit: STEP_LIMIT, artifact: None })?)
+    }
+
+    fn time_limit(&mut self, this: Resource<Invocation>, milliseconds: u32) -> Result<()> {
+        self.table.get_mut(&this)?.limit = Duration::from_millis(milliseconds.min(3_600_000).into());
+        Ok(())
+    }
+
+    fn pipe_to(&mut self, this: Resource<Invocation>, artifact: String) -> Result<()> {
+        self.table.get_mut(&this)?.artifact = Some(super::shortened(&artifact).into());
+        Ok(())
+    }
+
+    fn run(&mut self, this: Resource<Invocation>) -> Answer<wit::Outcome> {
+        let (device, (argv, limit, sink)) = (self.device()?, or_answer!(self.launch(&this)?));
+        answer(device.run(&argv, limit, sink).map(|output| wit::Outcome { status: output.status, stdout: output.stdout, stderr: output.stderr }))
+    }
+
+    fn spawn(&mut self, this: Resource<Invocation>) -> Answer<Resource<Running>> {
+        if self.target.processes.len() >= MAX_PROCESSES {
+            bail!("it started more than {MAX_PROCESSES} processes");
+        }
+        let (device, (argv, _, sink)) = (self.device()?, or_answer!(self.launch(&this)?));
+        let spawned = Arc::new(or_answer!(answer(device.spawn(&argv, sink))?));
+        self.target.processes.push(spawned.clone());
+        Ok(Ok(self.table.push(Running(spawned))?))
+    }
+
+    fn drop(&mut self, this: Resource<Invocation>) -> Result<()> {
+        self.release(this)
+    }
+}
+
+impl wit::HostProcess for State {
+    fn signal(&mut self, this: Resource<Running>, name: String) -> Answer<()> {
+        if !["INT", "TERM", "KILL", "USR1", "USR2"].contains(&name.as_str()) {
+            return Ok(Err(format!("{name:?} is not a signal that can be sent")));
+        }
+        answer(self.device()?.signal(&self.table.get(&this)?.0, &name))
+    }
+
+    fn wait(&mut self, this: Resource<Running>, milliseconds: u32) -> Answer<Option<i32>> {
+        let spawned = self.table.get(&this)?.0.clone();
+        answer(self.wait_for(milliseconds.min(3_600_000), |turn| spawned.process.wait(turn).transpose())?.transpose())
+    }
+
+    fn log(&mut self, this: Resource<Running>) -> Result<String> {
+        Ok(self.table.get(&this)?.0.process.log())
+    }
+
+    fn ends_recording(&mut self, this: Resource<Running>) -> Result<()> {
+        let spawned = self.table.get(&this)?.0.clone();
+        self.target.ending.retain(|other| !Arc::ptr_eq(other, &spawned));
+        self.target.ending.push(spawned);
+        Ok(())
+    }
+
+    fn drop(&mut self, this: Resource<Running>) -> Result<()> {
+        self.release(this)
+    }
+}
+
+impl wit::Host for State {
+    fn property(&mut self, name: String) -> Result<Option<String>> {
+        let device = self.device()?;
+        Ok(match name.as_str() {
+            "kind" => Some(device.spec().kind().into()),
+            "name" => Some(device.spec().to_string()),
+            "arch" => Some(device.facts.arch.clone()),
+            "kernel" => Some(device.facts.kernel.clone()),
+            "android" => device.facts.android.clone(),
+            "root" => device.is_root().then(|| "true".into()),
+            _ => None,
+        })
+    }
+
+    fn request_root(&mut self) -> Answer<bool> {
+        let device = self.device()?;
+        if !self.manifest.permissions.root {
+            bail!("it asked for root, which is not among its permissions");
+        }
+        answer(device.request_root())
+    }
+
+    fn which(&mut self, program: String) -> Answer<Option<String>> {
+        let device = self.device()?;
+        self.check_program(std::slice::from_ref(&program))?;
+        answer(device.which(&program))
+    }
+
+    fn read(&mut self, paths: Vec<String>) -> Answer<Vec<Option<Vec<u8>>>> {
+        let device = self.device()?;
+        or_answer!(self.check_paths(&paths, false)?);
+        answer(device.read(&paths))
+    }
+
+    fn list_folder(&mut self, path: String) -> Answer<Option<Vec<String>>> {
+        let device = self.device()?;
+        or_answer!(self.check_paths(std::slice::from_ref(&path), false)?);
+        answer(device.list(&path))
+    }
+
+    fn set(&mut self, path: String, value: String, original: Option<String>) -> Answer<()> {
+        let device = self.device()?;
+        or_answer!(self.check_paths(std::slice::from_ref(&path), true)?);
+        self.ui.message("debug", &format!("{}: writing {value:?} to {path}", self.manifest.name));
+        answer(device.set(&path, &value, original.as_deref()))
+    }
+
+    fn create_folder(&mut self, path: String) -> Answer<()> {
+        let device = self.device()?;
+        or_answer!(self.check_paths(std::slice::from_ref(&path), true)?);
+        answer(device.create_folder(&path))
+    }
+
+    fn on_restore(&mut self, argv: Vec<String>) -> Answer<()> {
+        let device = self.device()?;
+        self.check_program(&argv)?;
+        answer(device.on_restore(argv))
+    }
+
+    fn scratch(&mut self, name: String) -> Answer<String> {
+        let path = self.device()?.scratch(&format!("{}.{name}", self.manifest.name));
+        self.temporary(&name, path)
+    }
+
+    fn staging(&mut self, artifact: String) -> Answer<String> {
+        let path = self.device()?.staging(&artifact);
+        or_answer!(self.capture()?.claim(&self.manifest.name, &artifact));
+        self.temporary(&artifact, path)
+    }
+
+    fn push(&mut self, option: String) -> Answer<String> {
+        let device = self.device()?;
+        let from_user = self.option(&option).is_some_and(|spec| spec.kind == OptionType::File && spec.default.is_none());
+        let Some(file) = self.grants.arguments[&option].as_str().filter(|_| from_user) else {
+            bail!("it tried to upload {option:?}, which is not a file that the user gave");
+        };
+        let path = or_answer!(answer(device.push(Path::new(file)))?);
+        self.target.pushed.push(path.clone());
+        Ok(Ok(path))
+    }
+
+    fn pull(&mut self, path: String, artifact: String) -> Answer<()> {
+        or_answer!(self.check_paths(std::slice::from_ref(&path), false)?);
+        let to = or_answer!(self.capture()?.claim(&self.manifest.name, &artifact));
+        self.pull_checked(&path, &to)
+    }
+
+    fn pull_vdso(&mut self, artifact: String) -> Answer<()> {
+        let device = self.device()?;
+        let own = (device.spec() == Spec::Local).then(tracehost_symbols::own_vdso).flatten();
+        let image = or_answer!(answer(own.map_or_else(|| device.vdso(), |own| Ok(own.to_vec()?)))?);
+        answer(or_answer!(self.capture()?.append(&self.manifest.name, &artifact)).write_all(&image))
+    }
+}

@@ -1,0 +1,99 @@
+//! The folder that collectors write into.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+use tracehost_model::text;
+
+/// What a collector said about one of its files.
+#[derive(Debug, Clone, Default)]
+pub struct Declared {
+    /// The collector.
+    pub plugin: String,
+    /// Its format. None for a working file.
+    pub format: Option<String>,
+    /// The clock of its timestamps.
+    pub clock: Option<String>,
+}
+
+/// What collectors have said so far.
+#[derive(Debug, Clone, Default)]
+pub struct Contents {
+    /// By name.
+    pub artifacts: BTreeMap<String, Declared>,
+    /// By `PLUGIN.KEY`.
+    pub notes: BTreeMap<String, String>,
+    /// By `PLUGIN.ORIGIN`.
+    pub lost: BTreeMap<String, u64>,
+}
+
+/// A capture that is being written. A file that grows bears the suffix `.part` until [`CaptureFolder::settle`].
+#[derive(Debug)]
+pub struct CaptureFolder {
+    /// The folder.
+    pub path: PathBuf,
+    contents: Mutex<Contents>,
+}
+
+/// The name that a file has while it grows.
+pub fn part_path(path: &Path) -> PathBuf {
+    path.with_added_extension("part")
+}
+
+impl CaptureFolder {
+    /// For a folder that exists.
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, contents: Mutex::default() }
+    }
+
+    /// What collectors have said so far.
+    pub fn contents(&self) -> MutexGuard<'_, Contents> {
+        self.contents.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The final path of an artifact, which becomes the plugin's if it is nobody's yet.
+    pub(crate) fn claim(&self, plugin: &str, name: &str) -> Result<PathBuf, String> {
+        let top = name.split('/').next().unwrap_or_default().to_ascii_lowercase();
+        let is_free = !["capture.json", "binary_cache"].contains(&top.as_str()) && !name.ends_with(".part") && !name.contains(char::is_control);
+        let is_plain = name.split('/').all(|part| !matches!(part, "" | "."));
+        let relative = text::contained(name).filter(|_| is_free && is_plain).ok_or_else(|| format!("{name:?} cannot name an artifact: it must be a relative path inside the capture"))?;
+        let artifacts = &mut self.contents().artifacts;
+        let overlaps = |other: &str| Path::new(other).starts_with(&relative) || relative.starts_with(other);
+        if let Some((other, owner)) = artifacts.iter().find(|(other, owner)| owner.plugin != plugin && overlaps(other)) {
+            return Err(format!("the artifact `{other}` belongs to the plugin `{}`", owner.plugin));
+        }
+        if artifacts.len() >= 16 << 10 {
+            return Err("the capture has too many artifacts".into());
+        }
+        artifacts.entry(name.into()).or_insert_with(|| Declared { plugin: plugin.into(), ..Declared::default() });
+        Ok(self.path.join(relative))
+    }
+
+    /// Opens an artifact to add to its end.
+    pub(crate) fn append(&self, plugin: &str, name: &str) -> Result<File, String> {
+        let path = self.claim(plugin, name)?;
+        let open = || {
+            fs::create_dir_all(path.parent().unwrap_or(&self.path))?;
+            if path.is_file() {
+                fs::rename(&path, part_path(&path))?;
+            }
+            File::options().create(true).append(true).open(part_path(&path))
+        };
+        open().map_err(|error| format!("cannot write {}: {error}", path.display()))
+    }
+
+    /// Where an artifact's bytes are now.
+    pub(crate) fn current(&self, plugin: &str, name: &str) -> Result<PathBuf, String> {
+        self.claim(plugin, name).map(|path| if part_path(&path).exists() { part_path(&path) } else { path })
+    }
+
+    /// Gives every file its final name.
+    pub fn settle(&self) -> io::Result<()> {
+        let paths: Vec<PathBuf> = self.contents().artifacts.keys().map(|name| self.path.join(name)).collect();
+        paths.iter().filter(|path| part_path(path).exists()).try_for_each(|path| fs::rename(part_path(path), path))
+    }
+}

@@ -1,0 +1,77 @@
+//! Compiling components, and keeping the result.
+
+use anyhow::{Context, Result, bail};
+use std::{
+    fs,
+    hash::{Hash, Hasher},
+    io::Write,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+use tracehost_manifest::{Manifest, section};
+use wasmtime::{Config, Engine, component::Component};
+use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+
+/// The engine, and its folder of compiled components.
+#[derive(Clone)]
+pub struct Runtime {
+    engine: Engine,
+    cache: PathBuf,
+}
+
+/// A plugin that is ready to run.
+#[derive(Clone)]
+pub struct Plugin {
+    /// Its manifest.
+    pub manifest: Arc<Manifest>,
+    pub(crate) component: Component,
+}
+
+impl Runtime {
+    /// `cache` is made when first needed. If it cannot be written, plugins are compiled on each run.
+    pub fn new(cache: PathBuf) -> Result<Self> {
+        let mut config = Config::new();
+        config.epoch_interruption(true).wasm_backtrace_max_frames(None).generate_address_map(false).native_unwind_info(cfg!(windows));
+        Ok(Self { engine: Engine::new(&config)?, cache })
+    }
+
+    /// Compiles a component, or takes it from the cache by `sha256`, its digest.
+    pub fn load(&self, manifest: Arc<Manifest>, bytes: &[u8], sha256: &str) -> Result<Plugin> {
+        let name = &manifest.name;
+        let _span = tracing::debug_span!("load", plugin = name).entered();
+        let ours: semver::Version = tracehost_wit::API_VERSION.parse()?;
+        if let Some(theirs) = section::api_version(bytes).filter(|theirs| (theirs.major, theirs.minor) > (ours.major, ours.minor)) {
+            bail!("the plugin `{name}` was built for plugin API {theirs}, and this tracehost has {ours}: install a newer tracehost");
+        }
+        let mut engine_hash = Xxh3::new();
+        self.engine.precompile_compatibility_hash().hash(&mut engine_hash);
+        let path = self.cache.join(format!("{sha256}-{:016x}.cwasm", engine_hash.finish()));
+        if let Some(component) = self.cached(&path) {
+            return Ok(Plugin { manifest, component });
+        }
+        let component = Component::new(&self.engine, bytes).map_err(anyhow::Error::from).with_context(|| format!("cannot compile the plugin `{name}`"))?;
+        if let Err(error) = self.keep(&component, &path) {
+            tracing::debug!("cannot cache {}: {error:#}", path.display());
+        }
+        Ok(Plugin { manifest, component })
+    }
+
+    #[expect(unsafe_code)]
+    fn cached(&self, path: &Path) -> Option<Component> {
+        let entry = fs::read(path).ok()?;
+        let (code, _) = entry.split_last_chunk().filter(|(code, sum)| xxh3_128(code).to_le_bytes() == **sum)?;
+        // SAFETY: wasmtime requires bytes that it serialized itself. These come from the user's own cache folder,
+        // which only `keep` writes to, and their checksum shows that they are undamaged.
+        unsafe { Component::deserialize(&self.engine, code) }.ok()
+    }
+
+    /// Runs that race each write a whole file and rename it, so any of them may win.
+    fn keep(&self, component: &Component, path: &Path) -> Result<()> {
+        fs::create_dir_all(&self.cache)?;
+        let (code, mut file) = (component.serialize()?, tempfile::NamedTempFile::new_in(&self.cache)?);
+        file.write_all(&code)?;
+        file.write_all(&xxh3_128(&code).to_le_bytes())?;
+        file.persist(path)?;
+        Ok(())
+    }
+}

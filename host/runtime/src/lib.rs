@@ -1,0 +1,20 @@
+//! Running a plugin: compiling it ([`Runtime`]), holding it to its limits, and answering its calls (`api`).
+//!
+//! An [`Instance`] can reach only what its [`Grants`] hold. This crate does not know where a plugin came from, in
+//! what order plugins run, or any plugin's name.
+
+mod api;
+mod capture_folder;
+mod compile;
+mod instance;
+mod limits;
+mod output;
+mod recording;
+mod ui;
+
+pub use capture_folder::{CaptureFolder, Declared, part_path};
+pub use compile::{Plugin, Runtime};
+pub use instance::{Failure, Grants, Instance, Step};
+pub use output::{Destination, Output, replace_folder};
+pub use recording::{Artifact, Recording};
+pub use ui::{Interrupts, Progress, Ui};

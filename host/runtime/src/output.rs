@@ -1,0 +1,256 @@
+//! An exporter's output, which appears whole or not at all.
+
+use flate2::{Compression, write::GzEncoder};
+use std::{
+    fs::{self, File},
+    io::{self, IsTerminal, Read, Seek, SeekFrom, Write},
+    path::{Path, PathBuf},
+    sync::mpsc::{SyncSender, sync_channel},
+    thread::JoinHandle,
+};
+use tempfile::{Builder, TempDir, TempPath};
+use tracehost_model::{FileRange, text};
+
+/// Where the user wants an output.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Destination {
+    /// Standard output.
+    Stdout,
+    /// One file.
+    File(PathBuf),
+    /// A folder of files.
+    Folder(PathBuf),
+}
+
+enum Stream {
+    File(File),
+    /// A pipe or a device, which cannot seek.
+    Pipe(Box<dyn Write + Send>),
+    /// Text only, with whatever a terminal would obey escaped. Holds the start of a character that was cut.
+    Terminal(Vec<u8>),
+    /// Compressed by another thread, so that the plugin need not wait.
+    Gzip(Option<SyncSender<Vec<u8>>>, Option<JoinHandle<io::Result<()>>>),
+}
+
+/// An output being written. Dropping it before [`Output::commit`] leaves nothing behind.
+pub struct Output {
+    /// Where it goes.
+    pub destination: Destination,
+    /// Whether the reader of standard output went away, as `head` does.
+    pub pipe_closed: bool,
+    /// Whether it has appeared.
+    pub committed: bool,
+    force: bool,
+    /// The first write that failed. The output is then cut short, whatever the plugin goes on to say.
+    failure: Option<String>,
+    streams: Vec<Option<Stream>>,
+    file: Option<TempPath>,
+    folder: Option<TempDir>,
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Whether the path is something like /dev/null or a named pipe, which is written to and never replaced.
+fn is_special(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir()) || path == Path::new("/dev/stdout")
+}
+
+/// Moves the folder `new` to `path`. What was there is removed only once the new one is in place.
+pub fn replace_folder(new: &Path, path: &Path) -> io::Result<()> {
+    if fs::symlink_metadata(path).is_err() {
+        return fs::rename(new, path);
+    }
+    let aside = Builder::new().prefix(".old").tempdir_in(parent(path))?;
+    fs::rename(path, aside.path().join("old"))?;
+    fs::rename(new, path).or_else(|error| fs::rename(aside.path().join("old"), path).and(Err(error)))
+}
+
+impl Destination {
+    /// Its path, unless it is standard output.
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Stdout => None,
+            Self::File(path) | Self::Folder(path) => Some(path),
+        }
+    }
+
+    /// Fails if it could not be written, so that this is known before anything is recorded.
+    pub fn check(&self, force: bool) -> io::Result<()> {
+        let Some(path) = self.path().filter(|path| !is_special(path)) else { return Ok(()) };
+        let problem = match fs::symlink_metadata(path) {
+            Ok(found) if found.is_dir() && matches!(self, Self::File(_)) => "it is a folder".into(),
+            Ok(_) if !force => "it exists already; pass --force to replace it, or choose another name with -o".into(),
+            _ => match tempfile::tempfile_in(parent(path)) {
+                Ok(_) => return Ok(()),
+                Err(error) => error.to_string(),
+            },
+        };
+        Err(io::Error::other(format!("cannot write {}: {problem}", path.display())))
+    }
+}
+
+impl Stream {
+    fn write(&mut self, bytes: Vec<u8>) -> io::Result<()> {
+        match self {
+            Self::File(file) => file.write_all(&bytes),
+            Self::Pipe(pipe) => pipe.write_all(&bytes),
+            Self::Terminal(pending) => {
+                pending.extend(bytes);
+                let cut = str::from_utf8(pending).err().filter(|error| error.error_len().is_none());
+                let whole: Vec<u8> = pending.drain(..cut.map_or(pending.len(), |cut| cut.valid_up_to())).collect();
+                io::stdout().write_all(text::printable(&String::from_utf8_lossy(&whole)).as_bytes())
+            }
+            Self::Gzip(sender, _) => match sender.as_ref().is_some_and(|sender| sender.send(bytes).is_ok()) {
+                true => Ok(()),
+                false => self.close().and(Err(io::Error::other("the file is closed"))),
+            },
+        }
+    }
+
+    fn close(&mut self) -> io::Result<()> {
+        match self {
+            Self::File(_) => Ok(()),
+            Self::Pipe(pipe) => pipe.flush(),
+            Self::Terminal(_) => io::stdout().flush(),
+            Self::Gzip(sender, thread) => {
+                *sender = None;
+                thread.take().map_or(Ok(()), |thread| thread.join().unwrap_or_else(|_| Err(io::Error::other("gzip failed"))))
+            }
+        }
+    }
+}
+
+/// Standard output without the line buffering, which would search every block for newlines.
+fn raw_stdout() -> io::Result<Box<dyn Write + Send>> {
+    #[cfg(unix)]
+    return Ok(Box::new(File::from(std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned()?)));
+    #[cfg(not(unix))]
+    Ok(Box::new(io::stdout()))
+}
+
+impl Output {
+    /// With `force`, it may replace what is there.
+    pub fn new(destination: Destination, force: bool) -> Self {
+        Self { destination, pipe_closed: false, committed: false, force, failure: None, streams: Vec::new(), file: None, folder: None }
+    }
+
+    /// Runs an operation, and names the output in its error.
+    pub(crate) fn attempt<T>(&mut self, operation: impl FnOnce(&mut Self) -> io::Result<T>) -> Result<T, String> {
+        operation(self).map_err(|error| {
+            self.pipe_closed |= error.kind() == io::ErrorKind::BrokenPipe;
+            let place = self.destination.path().map_or("to standard output".into(), |path| path.display().to_string());
+            self.failure.get_or_insert(format!("cannot write {place}: {error}")).clone()
+        })
+    }
+
+    pub(crate) fn create(&mut self, name: Option<&str>) -> io::Result<usize> {
+        let stream = match (&self.destination, name) {
+            _ if self.committed => return Err(io::Error::other("it is finished already")),
+            (Destination::Folder(path), Some(name)) => {
+                let relative = text::contained(name).filter(|_| !name.starts_with('/'));
+                let relative = relative.ok_or_else(|| io::Error::other(format!("the path {name:?} leads outside it")))?;
+                let folder = match &self.folder {
+                    Some(folder) => folder,
+                    None => self.folder.insert(Builder::new().prefix(".tracehost").tempdir_in(parent(path))?),
+                };
+                let file = folder.path().join("new").join(relative);
+                fs::create_dir_all(parent(&file))?;
+                Stream::File(File::create_new(file)?)
+            }
+            (Destination::Folder(_), None) => return Err(io::Error::other("it is a folder, so each file needs a path")),
+            _ if name.is_some() || !self.streams.is_empty() => return Err(io::Error::other("it is one file, and the plugin asked for another")),
+            (Destination::Stdout, _) if io::stdout().is_terminal() => Stream::Terminal(Vec::new()),
+            (Destination::Stdout, _) => Stream::Pipe(raw_stdout()?),
+            (Destination::File(path), _) if is_special(path) => Stream::Pipe(Box::new(File::options().append(true).open(path)?)),
+            (Destination::File(path), _) => {
+                let (file, temporary) = Builder::new().prefix(".tracehost").make_in(parent(path), |path| File::create_new(path))?.into_parts();
+                self.file = Some(temporary);
+                Stream::File(file)
+            }
+        };
+        self.streams.push(Some(stream));
+        Ok(self.streams.len() - 1)
+    }
+
+    fn stream(&mut self, index: usize) -> io::Result<&mut Stream> {
+        self.streams.get_mut(index).and_then(Option::as_mut).ok_or_else(|| io::Error::other("the file is closed"))
+    }
+
+    pub(crate) fn gzip(&mut self, index: usize, level: u8) -> io::Result<()> {
+        let sink: Box<dyn Write + Send> = match self.streams.get_mut(index).and_then(Option::take) {
+            Some(Stream::File(file)) => Box::new(file),
+            Some(Stream::Pipe(pipe)) => pipe,
+            _ => return Err(io::Error::other("compressed data is not written to a terminal, nor compressed twice")),
+        };
+        let (sender, blocks) = sync_channel::<Vec<u8>>(8);
+        let thread = std::thread::spawn(move || {
+            let mut encoder = GzEncoder::new(sink, Compression::new(level.clamp(1, 9).into()));
+            blocks.iter().try_for_each(|block| encoder.write_all(&block))?;
+            encoder.finish()?.flush()
+        });
+        self.streams[index] = Some(Stream::Gzip(Some(sender), Some(thread)));
+        Ok(())
+    }
+
+    pub(crate) fn write(&mut self, index: usize, bytes: Vec<u8>) -> io::Result<()> {
+        self.stream(index)?.write(bytes)
+    }
+
+    pub(crate) fn is_seekable(&mut self, index: usize) -> bool {
+        matches!(self.stream(index), Ok(Stream::File(_)))
+    }
+
+    pub(crate) fn overwrite(&mut self, index: usize, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        let Stream::File(file) = self.stream(index)? else { return Err(io::Error::other("it cannot seek")) };
+        let end = file.stream_position()?;
+        if offset.saturating_add(bytes.len() as u64) > end {
+            return Err(io::Error::other("only what was written can be overwritten"));
+        }
+        file.seek(SeekFrom::Start(offset))?;
+        file.write_all(bytes)?;
+        file.seek(SeekFrom::Start(end)).map(drop)
+    }
+
+    pub(crate) fn copy(&mut self, index: usize, range: &FileRange) -> io::Result<()> {
+        let copied = match self.stream(index)? {
+            // From file to file, this has the kernel do the copying.
+            Stream::File(file) => (&*range.file).seek(SeekFrom::Start(range.offset)).and_then(|_| io::copy(&mut (&*range.file).take(range.length), file))?,
+            stream => (0..range.length).step_by(1 << 20).try_fold(0, |copied, offset| {
+                let block = range.slice(offset, 1 << 20).to_vec()?;
+                let copied = copied + block.len() as u64;
+                stream.write(block).map(|()| copied)
+            })?,
+        };
+        if copied == range.length { Ok(()) } else { Err(io::Error::other("an input shrank while it was being copied")) }
+    }
+
+    pub(crate) fn close(&mut self, index: usize) -> io::Result<()> {
+        self.streams.get_mut(index).and_then(Option::take).map_or(Ok(()), |mut stream| stream.close())
+    }
+
+    /// Makes the output appear.
+    pub fn commit(&mut self) -> Result<(), String> {
+        self.failure.clone().map_or(Ok(()), Err)?;
+        self.attempt(|output| {
+            (0..output.streams.len()).try_for_each(|index| output.close(index))?;
+            match (output.destination.path(), output.file.take(), output.folder.take()) {
+                (Some(path), Some(file), _) => if output.force { file.persist(path) } else { file.persist_noclobber(path) }?,
+                (Some(path), _, Some(folder)) => {
+                    let new = folder.path().join("new");
+                    // `--force` is for an earlier output of this kind, not for whatever folder was named by mistake.
+                    let old: Vec<_> = fs::read_dir(path).into_iter().flatten().flatten().collect();
+                    let is_alike = old.is_empty() || old.iter().any(|entry| new.join(entry.file_name()).is_file());
+                    if fs::symlink_metadata(path).is_ok() && !(output.force && is_alike) {
+                        return Err(io::Error::other("it exists, and is not an earlier output of this kind"));
+                    }
+                    replace_folder(&new, path)?;
+                }
+                _ => {}
+            }
+            output.committed = !output.streams.is_empty();
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,241 @@
+//! Choosing each module's files, once.
+
+use crate::{
+    apk,
+    cfi::Tables,
+    elf::{Elf, Quality},
+    search::{self, Places},
+    this_machine,
+};
+use foldhash::HashMap;
+use std::{
+    io::Read,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+};
+use tracehost_model::{BuildId, FileRange, Module, ModuleId, ModuleKind, SourceId};
+
+/// Gets files that are in no folder yet.
+pub trait Fetch: Send + Sync {
+    /// From a symbol server, by build id.
+    fn download(&self, id: BuildId, debug_info: bool) -> Option<PathBuf>;
+    /// From the target, by path. None also if there is no target.
+    fn pull(&self, path: &str) -> Option<PathBuf>;
+}
+
+/// What was found for one module.
+#[derive(Debug, Default)]
+pub struct Binary {
+    /// The best file that has the code itself, for unwinding and for turning offsets into addresses.
+    pub code: Option<Arc<Elf>>,
+    /// The file that says the most about it, which may be the same one.
+    pub debug: Option<Arc<Elf>>,
+    /// A file of its name that was passed over because its build id differs.
+    pub mismatch: Option<PathBuf>,
+    /// Where `code` starts in the mapped file, if that is an APK.
+    pub member_offset: u64,
+    /// The APK, if the recording named only that and not the library in it.
+    pub archive: Option<FileRange>,
+    pub(crate) tables: OnceLock<Tables>,
+}
+
+#[derive(Debug, Default, Clone)]
+struct Origin {
+    cache: Option<PathBuf>,
+    is_this_machine: bool,
+}
+
+/// Filled by whichever thread asks first, while the others wait.
+type Slot = Arc<OnceLock<Arc<Binary>>>;
+
+/// Finds and keeps the binaries of a profile's modules.
+#[derive(Default)]
+pub struct Binaries {
+    /// Where to look.
+    pub places: Places,
+    fetch: Option<Arc<dyn Fetch>>,
+    origins: Mutex<HashMap<SourceId, Origin>>,
+    named: Mutex<HashMap<ModuleId, PathBuf>>,
+    found: Mutex<HashMap<(ModuleId, u64), Slot>>,
+    /// The libraries that were found inside each APK.
+    members: Mutex<HashMap<ModuleId, Vec<std::ops::Range<u64>>>>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// One module's search.
+struct Search<'a> {
+    module: &'a Module,
+    /// Some mapped byte, which picks the library if the file is an APK.
+    offset: u64,
+    /// The id to insist on: the recorded one, or else that of the first file found.
+    id: Option<BuildId>,
+    tried: Vec<PathBuf>,
+    best: Binary,
+    code_path: Option<PathBuf>,
+}
+
+impl Search<'_> {
+    fn is_done(&self) -> bool {
+        self.best.code.is_some() && self.best.debug.as_ref().is_some_and(|debug| debug.quality() == Quality::DebugInfo)
+    }
+
+    fn try_paths(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
+        for path in paths {
+            if self.is_done() || self.tried.contains(&path) {
+                continue;
+            }
+            // `/a/base.apk!/lib/x.so` may be a file of its own, or still inside the archive.
+            let inside = || {
+                let (archive, member) = path.to_str()?.split_once("!/")?;
+                apk::member_named(&FileRange::open(Path::new(archive)).ok()?, member)
+            };
+            if let Some(file) = FileRange::open(&path).ok().or_else(inside) {
+                self.try_file(file, &path);
+            }
+            self.tried.push(path);
+        }
+    }
+
+    fn try_file(&mut self, file: FileRange, path: &Path) {
+        let member = || match self.module.path.split_once("!/") {
+            Some((_, name)) => Some((apk::member_named(&file, name)?, None)),
+            None => Some((apk::member_at(&file, self.offset)?.1, Some(file.clone()))),
+        };
+        let whole = Elf::open(file.clone()).map(|elf| (elf, None));
+        let Some((elf, archive)) = whole.or_else(|| member().and_then(|(member, archive)| Some((Elf::open(member)?, archive)))) else { return };
+        if self.id.is_some() && elf.build_id != self.id {
+            self.best.mismatch.get_or_insert(path.into());
+            return;
+        }
+        // With no id to go by, a second file of the same name may be another program.
+        if self.id.is_none() && self.best.debug.is_some() {
+            return;
+        }
+        self.id = elf.build_id;
+        let elf = Arc::new(elf);
+        let improves = |kept: &Option<Arc<Elf>>| kept.as_ref().is_none_or(|kept| elf.quality() > kept.quality());
+        if archive.is_some() {
+            (self.best.member_offset, self.best.archive) = (elf.file.offset, archive);
+        }
+        if elf.has_code() && improves(&self.best.code) {
+            (self.best.code, self.code_path) = (Some(elf.clone()), Some(path.into()));
+        }
+        if improves(&self.best.debug) {
+            self.best.debug = Some(elf);
+        }
+    }
+
+    fn try_debug_link(&mut self, trees: &[PathBuf]) -> Option<()> {
+        let (name, crc) = self.best.code.as_ref().filter(|_| !self.is_done())?.debug_link()?;
+        let name = Path::new(&name).file_name()?;
+        let (beside, home) = (self.code_path.clone()?.parent()?.to_owned(), search::mirrored(self.module)?.parent()?.to_owned());
+        let roots = trees.iter().map(|tree| tree.join("usr/lib/debug")).chain(["/usr/lib/debug".into()]);
+        for path in [beside.join(".debug"), beside].into_iter().chain(roots.map(|root| root.join(&home))).map(|folder| folder.join(name)) {
+            if self.id.is_some() {
+                self.try_paths([path]);
+            } else if let Ok(file) = FileRange::open(&path) {
+                let mut reader = flate2::CrcReader::new(file.clone());
+                if std::io::copy(&mut reader.by_ref(), &mut std::io::sink()).is_ok() && reader.crc().sum() == crc {
+                    self.best.debug = Elf::open(file).map(Arc::new).or(self.best.debug.take());
+                }
+            }
+        }
+        Some(())
+    }
+}
+
+impl Binaries {
+    /// Looks in `places`, and then asks `fetch`.
+    pub fn new(places: Places, fetch: Option<Arc<dyn Fetch>>) -> Self {
+        Self { places, fetch, ..Self::default() }
+    }
+
+    /// Says which binary cache belongs to an input, and whether it was recorded here. Only then is a file of this
+    /// machine taken without a build id to check it by.
+    pub fn set_origin(&self, source: SourceId, cache: Option<PathBuf>, is_this_machine: bool) {
+        lock(&self.origins).insert(source, Origin { cache, is_this_machine });
+    }
+
+    /// Names a module's file outright.
+    pub fn set_file(&self, module: ModuleId, path: PathBuf) {
+        lock(&self.named).insert(module, path);
+    }
+
+    /// The files of a module. `offset` is any mapped byte of it; it matters when the module is an APK.
+    pub fn get(&self, id: ModuleId, module: &Module, offset: u64) -> Arc<Binary> {
+        let is_archive = module.path.ends_with(".apk");
+        let known = || lock(&self.members).get(&id)?.iter().find(|range| range.contains(&offset)).map(|range| range.start);
+        let key = if is_archive { known().unwrap_or(offset & !0xfff) } else { 0 };
+        let slot = lock(&self.found).entry((id, key)).or_default().clone();
+        let binary = slot.get_or_init(|| Arc::new(self.search(Some(id), module, offset))).clone();
+        if let Some(code) = binary.code.as_ref().filter(|_| binary.archive.is_some() && known().is_none()) {
+            lock(&self.found).insert((id, binary.member_offset), slot);
+            lock(&self.members).entry(id).or_default().push(binary.member_offset..binary.member_offset + code.file.length);
+        }
+        binary
+    }
+
+    pub(crate) fn search(&self, id: Option<ModuleId>, module: &Module, offset: u64) -> Binary {
+        let mut search = Search { module, offset, id: module.build_id, tried: Vec::new(), best: Binary::default(), code_path: None };
+        search.try_paths(id.and_then(|id| lock(&self.named).get(&id).cloned()));
+        if search::mirrored(module).is_none() || module.kind == ModuleKind::Dex {
+            return search.best;
+        }
+        let origin = lock(&self.origins).get(&module.source).cloned().unwrap_or_default();
+        let trusted = module.build_id.is_some() || origin.is_this_machine;
+        search.try_paths(origin.cache.iter().flat_map(|cache| search::in_cache(cache, module)));
+        search.try_paths(self.places.in_trees(module));
+        if trusted && module.is_file() {
+            search.try_paths([PathBuf::from(&module.path)]);
+        } else if trusted && module.path == "[vdso]" && search.best.code.is_none() {
+            this_machine::own_vdso().into_iter().for_each(|vdso| search.try_file(vdso, Path::new("[vdso]")));
+        }
+        self.search_by_id(&mut search, origin.cache.as_deref());
+        if let Some(fetch) = self.fetch.as_ref().filter(|_| search.best.code.is_none()) {
+            // The archive is what lies on the target.
+            let path = module.path.split_once("!/").map_or(&*module.path, |(archive, _)| archive);
+            search.try_paths(fetch.pull(path).filter(|_| module.kind != ModuleKind::Kernel));
+            if module.build_id.is_none() {
+                self.search_by_id(&mut search, None);
+            }
+        }
+        search.best
+    }
+
+    fn search_by_id(&self, search: &mut Search, cache: Option<&Path>) {
+        let module = Module { build_id: search.id, ..search.module.clone() };
+        search.try_paths(cache.iter().flat_map(|cache| search::in_cache(cache, &module)));
+        search.try_paths(search::on_this_machine(&module));
+        search.try_debug_link(&self.places.symfs);
+        let Some(id) = search.id.filter(|_| !search.is_done()) else { return };
+        search.try_paths(self.places.with_build_id(id).iter().cloned());
+        let stored = self.places.store.as_deref().map(|store| search::store_path(store, id));
+        search.try_paths(stored.into_iter().flat_map(|path| [path.with_extension("debug"), path]));
+        if let Some(fetch) = &self.fetch {
+            if search.best.debug.as_ref().is_none_or(|debug| debug.quality() < Quality::DebugInfo) {
+                search.try_paths(fetch.download(id, true));
+            }
+            if search.best.code.is_none() {
+                search.try_paths(fetch.download(id, false));
+            }
+        }
+    }
+
+    /// The copies of kallsyms to try for an input's kernel, best first.
+    pub(crate) fn kallsyms_files(&self, kernel: &Module) -> Vec<PathBuf> {
+        let origin = lock(&self.origins).get(&kernel.source).cloned().unwrap_or_default();
+        let is_running = kernel.build_id.map_or(origin.is_this_machine, |id| Some(id) == this_machine::kernel_build_id());
+        let copies = origin.cache.iter().chain(&self.places.symfs).map(|folder| folder.join("kallsyms"));
+        copies.chain(is_running.then(|| "/proc/kallsyms".into())).chain(search::cached_kallsyms(kernel.build_id)).collect()
+    }
+
+    /// The copies of a process's `perf-PID.map` to try, best first.
+    pub(crate) fn jit_maps(&self, source: SourceId, pid: i32) -> Vec<PathBuf> {
+        let origin = lock(&self.origins).get(&source).cloned().unwrap_or_default();
+        let roots = origin.cache.iter().chain(&self.places.symfs).cloned().chain(origin.is_this_machine.then(|| "/".into()));
+        roots.flat_map(|root| [root.join("tmp"), root]).map(|folder| folder.join(format!("perf-{pid}.map"))).collect()
+    }
+}

@@ -1,0 +1,48 @@
+//! Readable names for C++ and Rust symbols.
+
+/// A crafted name can expand without bound.
+const MAX_LENGTH: usize = 16 << 10;
+
+struct Bounded(String);
+
+impl std::fmt::Write for Bounded {
+    fn write_str(&mut self, text: &str) -> std::fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() > MAX_LENGTH { Err(std::fmt::Error) } else { Ok(()) }
+    }
+}
+
+/// The readable form of `name`, or `name` itself.
+pub(crate) fn demangle(name: &str) -> String {
+    // Android's dynamic linker gives its copies of library functions this prefix.
+    if let Some(name) = name.strip_prefix("__dl_").filter(|rest| !rest.starts_with("__dl_")) {
+        return format!("[linker]{}", demangle(name));
+    }
+    let (symbol, suffix) = name.split_at(name.find('@').unwrap_or(name.len()));
+    if !symbol.starts_with("_Z") && !symbol.starts_with("_R") {
+        return name.into();
+    }
+    // Rust's old mangling is also valid C++, but ends in a hash.
+    let is_rust = symbol.starts_with("_R") || symbol.rfind("17h").is_some_and(|at| symbol.as_bytes().get(at + 19) == Some(&b'E'));
+    let rust = || rustc_demangle::try_demangle(symbol).ok().filter(|_| is_rust).map(|name| format!("{name:#}"));
+    let cpp = || {
+        let mut out = Bounded(String::new());
+        cpp_demangle::Symbol::new(symbol).ok()?.structured_demangle(&mut out, &Default::default()).ok()?;
+        Some(out.0)
+    };
+    rust().or_else(cpp).map_or_else(|| name.into(), |readable| readable + suffix)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::demangle;
+
+    #[test]
+    fn cpp_and_both_rust_manglings_become_readable() {
+        assert_eq!(demangle("_ZN3art7Monitor4WaitEPvl"), "art::Monitor::Wait(void*, long)");
+        assert_eq!(demangle("_ZN4core3fmt5write17h0123456789abcdefE"), "core::fmt::write");
+        assert_eq!(demangle("_RNvCs1234_5hello4main"), "hello::main");
+        assert_eq!(demangle("_Znwm@plt"), "operator new(unsigned long)@plt");
+        assert_eq!(demangle("_Zoom"), "_Zoom");
+    }
+}

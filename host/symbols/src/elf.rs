@@ -1,0 +1,256 @@
+//! One ELF file. Opening it reads only the headers and the build id; sections are read when asked for.
+
+use crate::symbol_table::SymbolTable;
+use object::{
+    Endianness, elf,
+    read::elf::{CompressionHeader, FileHeader, NoteIterator, ProgramHeader, SectionHeader, Sym},
+};
+use std::io::{Read, Write};
+use tracehost_model::{BuildId, FileOffset, FileRange, VirtualAddress, text};
+
+/// The most that one compressed section may expand to.
+const MAX_SECTION: u64 = 4 << 30;
+
+/// How much a file says about its code, from least to most.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Quality {
+    /// Only dynamic symbols.
+    Stripped,
+    /// A symbol table, perhaps as MiniDebugInfo.
+    Symbols,
+    /// DWARF.
+    DebugInfo,
+}
+
+#[derive(Debug)]
+struct Section {
+    name: String,
+    address: u64,
+    size: u64,
+    is_code: bool,
+    is_compressed: bool,
+    /// Empty if the section takes no room in the file.
+    data: FileRange,
+    link: u32,
+}
+
+#[derive(Debug)]
+struct Segment {
+    offset: u64,
+    size: u64,
+    address: u64,
+    is_code: bool,
+}
+
+/// An ELF file.
+#[derive(Debug)]
+pub struct Elf {
+    /// Its bytes.
+    pub file: FileRange,
+    /// Its GNU build id.
+    pub build_id: Option<BuildId>,
+    pub(crate) endian: Endianness,
+    pub(crate) is_64: bool,
+    machine: u16,
+    is_relocatable: bool,
+    segments: Vec<Segment>,
+    sections: Vec<Section>,
+}
+
+fn table<T: object::Pod>(file: &FileRange, offset: u64, count: usize) -> Option<Vec<T>> {
+    let bytes = file.slice(offset, (count * size_of::<T>()) as u64).to_vec().ok()?;
+    Some(object::pod::slice_from_bytes::<T>(&bytes, count).ok()?.0.to_vec())
+}
+
+/// The GNU build id among ELF notes.
+pub(crate) fn build_id_in<H: FileHeader>(endian: H::Endian, align: H::Word, notes: &[u8]) -> Option<BuildId> {
+    let mut notes = NoteIterator::<H>::new(endian, align, notes).ok()?;
+    let note = std::iter::from_fn(|| notes.next().ok()?).find(|note| note.name() == b"GNU" && note.n_type(endian) == elf::NT_GNU_BUILD_ID)?;
+    BuildId::new(note.desc())
+}
+
+impl Elf {
+    /// None if it is not an ELF file, or its headers are damaged.
+    pub fn open(file: FileRange) -> Option<Self> {
+        match file.slice(0, 5).to_vec().ok()?.strip_prefix(b"\x7fELF")? {
+            [elf::ELFCLASS64] => Self::parse::<elf::FileHeader64<Endianness>>(file),
+            _ => Self::parse::<elf::FileHeader32<Endianness>>(file),
+        }
+    }
+
+    fn parse<H: FileHeader<Endian = Endianness>>(file: FileRange) -> Option<Self> {
+        let header = table::<H>(&file, 0, 1)?[0];
+        let endian = header.endian().ok()?;
+        let programs: Vec<H::ProgramHeader> = table(&file, header.e_phoff(endian).into(), header.e_phnum(endian).into())?;
+        let headers: Vec<H::SectionHeader> = table(&file, header.e_shoff(endian).into(), header.e_shnum(endian).into()).unwrap_or_default();
+        let content = |section: &H::SectionHeader| {
+            let (offset, size) = section.file_range(endian).unwrap_or((0, 0));
+            file.slice(offset, size)
+        };
+        let names = headers.get(usize::from(header.e_shstrndx(endian))).and_then(|names| content(names).to_vec().ok()).unwrap_or_default();
+        let sections = headers.iter().map(|section| {
+            let name = names.get(section.sh_name(endian) as usize..).unwrap_or_default();
+            Section {
+                name: text::c_string(&name[..name.len().min(64)]).into(),
+                address: section.sh_addr(endian).into(),
+                size: section.sh_size(endian).into(),
+                is_code: section.sh_flags(endian).into() & u64::from(elf::SHF_EXECINSTR) != 0,
+                is_compressed: section.sh_flags(endian).into() & u64::from(elf::SHF_COMPRESSED) != 0,
+                data: content(section),
+                link: section.sh_link(endian),
+            }
+        });
+        let segments = programs.iter().filter(|program| program.p_type(endian) == elf::PT_LOAD).map(|program| Segment {
+            offset: program.p_offset(endian).into(),
+            size: program.p_filesz(endian).into(),
+            address: program.p_vaddr(endian).into(),
+            is_code: program.p_flags(endian) & elf::PF_X != 0,
+        });
+        let in_sections = headers.iter().filter(|section| section.sh_type(endian) == elf::SHT_NOTE).map(|notes| (content(notes), notes.sh_addralign(endian)));
+        let in_segments = programs.iter().filter(|program| program.p_type(endian) == elf::PT_NOTE);
+        let in_segments = in_segments.map(|notes| (file.slice(notes.p_offset(endian).into(), notes.p_filesz(endian).into()), notes.p_align(endian)));
+        let build_id = in_sections.chain(in_segments).take(64).find_map(|(notes, align)| build_id_in::<H>(endian, align, &notes.slice(0, 65536).to_vec().ok()?));
+        Some(Self {
+            build_id,
+            endian,
+            is_64: header.is_class_64(),
+            machine: header.e_machine(endian),
+            is_relocatable: header.e_type(endian) == elf::ET_REL,
+            segments: segments.collect(),
+            sections: sections.collect(),
+            file,
+        })
+    }
+
+    fn find(&self, name: &str) -> Option<&Section> {
+        let legacy = name.strip_prefix(".debug").map(|rest| format!(".zdebug{rest}"));
+        self.sections.iter().find(|section| section.data.length > 0 && (section.name == name || Some(&section.name) == legacy.as_ref()))
+    }
+
+    /// How much it says about its code.
+    pub fn quality(&self) -> Quality {
+        match () {
+            () if self.find(".debug_info").is_some() => Quality::DebugInfo,
+            () if self.find(".symtab").or(self.find(".gnu_debugdata")).is_some() => Quality::Symbols,
+            () => Quality::Stripped,
+        }
+    }
+
+    /// False for a separate debug file, whose code has been taken out.
+    pub fn has_code(&self) -> bool {
+        self.sections.is_empty() || self.sections.iter().any(|section| section.is_code && section.data.length > 0)
+    }
+
+    pub(crate) fn is_relocatable(&self) -> bool {
+        self.is_relocatable
+    }
+
+    pub(crate) fn section_address(&self, name: &str) -> Option<u64> {
+        self.sections.iter().find(|section| section.name == name).map(|section| section.address)
+    }
+
+    /// The address of the lowest loaded byte of the file.
+    pub fn base(&self) -> VirtualAddress {
+        VirtualAddress(self.segments.first().map_or(0, |first| first.address.wrapping_sub(first.offset)))
+    }
+
+    /// The address that the byte at `offset` is linked for.
+    pub fn address_of(&self, offset: FileOffset) -> VirtualAddress {
+        // A mapping starts on a page boundary, which may lie before the code and within the segment before it.
+        let holds = |segment: &&Segment| (segment.offset & !0xfff..segment.offset.saturating_add(segment.size)).contains(&offset.0);
+        let candidates = || self.segments.iter().filter(|_| self.has_code()).filter(holds);
+        let segment = candidates().find(|segment| segment.is_code).or(candidates().next());
+        let bias = segment.map_or(self.base().0, |segment| segment.address.wrapping_sub(segment.offset));
+        VirtualAddress(offset.0.wrapping_add(bias))
+    }
+
+    /// A section's bytes, decompressed.
+    pub(crate) fn section(&self, name: &str) -> Option<Vec<u8>> {
+        fn header<C: CompressionHeader<Endian = Endianness>>(bytes: &[u8], endian: Endianness) -> Option<(u32, u64, &[u8])> {
+            let (header, rest) = object::pod::from_bytes::<C>(bytes).ok()?;
+            Some((header.ch_type(endian), header.ch_size(endian).into(), rest))
+        }
+        let section = self.find(name)?;
+        let bytes = section.data.to_vec().ok()?;
+        let (kind, size, input) = match section.is_compressed {
+            true if self.is_64 => header::<elf::CompressionHeader64<_>>(&bytes, self.endian)?,
+            true => header::<elf::CompressionHeader32<_>>(&bytes, self.endian)?,
+            false if section.name == name => return Some(bytes),
+            false => (elf::ELFCOMPRESS_ZLIB, u64::from_be_bytes(*bytes.get(4..)?.first_chunk()?), bytes.get(12..)?),
+        };
+        let mut out = Vec::with_capacity(size.min(32 * input.len() as u64) as usize);
+        match kind {
+            elf::ELFCOMPRESS_ZLIB => flate2::bufread::ZlibDecoder::new(input).take(size.min(MAX_SECTION)).read_to_end(&mut out),
+            _ => zstd::Decoder::with_buffer(input).ok()?.take(size.min(MAX_SECTION)).read_to_end(&mut out),
+        }
+        .ok()?;
+        Some(out)
+    }
+
+    /// The name and CRC of its separate debug file.
+    pub(crate) fn debug_link(&self) -> Option<(String, u32)> {
+        let link = self.section(".gnu_debuglink")?;
+        Some((text::c_string(&link).into(), object::Endian::read_u32(self.endian, *link.last_chunk()?)))
+    }
+
+    /// The ELF file that MiniDebugInfo holds, compressed with xz.
+    pub(crate) fn mini_debug_info(&self) -> Option<Self> {
+        let mut file = std::io::BufWriter::new(tempfile::tempfile().ok()?);
+        lzma_rs::xz_decompress(&mut &self.section(".gnu_debugdata")?[..], &mut file).ok()?;
+        file.flush().ok()?;
+        Self::open(FileRange::whole(file.into_inner().ok()?).ok()?)
+    }
+
+    /// The address of a symbol, even one that an alias hides from look-ups by address.
+    pub(crate) fn address_of_symbol(&self, name: &str) -> Option<u64> {
+        let mut symbols = SymbolTable::default();
+        self.add_symbols(&mut symbols);
+        symbols.address_of(name)
+    }
+
+    /// Adds its code symbols, and names for its PLT entries.
+    pub(crate) fn add_symbols(&self, symbols: &mut SymbolTable) {
+        for name in [".symtab", ".dynsym"] {
+            match self.is_64 {
+                true => self.add_table::<elf::Sym64<_>>(name, symbols),
+                false => self.add_table::<elf::Sym32<_>>(name, symbols),
+            };
+        }
+    }
+
+    fn add_table<S: Sym<Endian = Endianness>>(&self, table_name: &str, symbols: &mut SymbolTable) -> Option<()> {
+        let (section, endian) = (self.find(table_name)?, self.endian);
+        let entries: Vec<S> = table(&section.data, 0, section.data.length as usize / size_of::<S>())?;
+        let strings = self.sections.get(section.link as usize)?.data.to_vec().ok()?;
+        let name_of = |entry: &S| strings.get(entry.st_name(endian) as usize..)?.split(|byte| *byte == 0).next();
+        for entry in &entries {
+            let Some((home, name)) = self.sections.get(usize::from(entry.st_shndx(endian))).zip(name_of(entry)) else { continue };
+            let is_function = matches!(entry.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC);
+            // `$a`, `$t`, `$x` and `$d` mark instruction sets on Arm, and `.L` labels are the assembler's own.
+            let is_label = entry.st_type() == elf::STT_NOTYPE && !name.starts_with(b"$") && !name.starts_with(b".L");
+            if !home.is_code || name.is_empty() || !(is_function || is_label) || (self.is_relocatable && home.name != ".text") {
+                continue;
+            }
+            // The lowest bit of an Arm function's address says that it is Thumb code.
+            let start = entry.st_value(endian).into() & !u64::from(is_function && self.machine == elf::EM_ARM);
+            let (size, rank) = (entry.st_size(endian).into(), 4 * u8::from(is_function) + [1, 2, 0, 0][usize::from(entry.st_bind() & 3)]);
+            symbols.add(start, size, home.address.saturating_add(home.size), rank, name);
+        }
+        if table_name == ".dynsym" && self.is_64 {
+            let (stubs, skipped) = match (self.machine, self.find(".plt.sec")) {
+                (elf::EM_X86_64, Some(stubs)) => (stubs, 0),
+                (elf::EM_X86_64, None) => (self.find(".plt")?, 16),
+                (elf::EM_AARCH64, _) => (self.find(".plt")?, 32),
+                _ => return None,
+            };
+            let relocations = self.find(".rela.plt")?;
+            let mut relocations: Vec<elf::Rela64<_>> = table(&relocations.data, 0, relocations.data.length as usize / 24)?;
+            relocations.sort_by_key(|relocation| relocation.r_offset.get(endian));
+            for (index, relocation) in relocations.iter().enumerate() {
+                let name = entries.get(relocation.r_sym(endian, false) as usize).and_then(name_of).filter(|name| !name.is_empty());
+                symbols.add(stubs.address.wrapping_add(skipped + 16 * index as u64), 16, 0, 0, &[name.unwrap_or(b"*ABS*"), b"@plt"].concat());
+            }
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,27 @@
+//! From addresses to names: finding binaries ([`Binaries`]), unwinding copied stacks with them, and naming each
+//! distinct address once ([`Names`]). [`Stacks`] is the result in the shape that exporters take.
+//!
+//! This crate reads ELF and DWARF, and knows no recording format, target or plugin. A binary that is damaged, or
+//! whose build id is not the recorded one, is treated as missing.
+
+mod apk;
+mod binaries;
+mod cfi;
+mod demangle;
+mod dwarf;
+mod elf;
+mod java;
+mod names;
+mod search;
+mod stacks;
+mod symbol_table;
+mod this_machine;
+mod unwind;
+
+pub use apk::{member_at, member_named};
+pub use binaries::{Binaries, Binary, Fetch};
+pub use elf::{Elf, Quality};
+pub use names::{Names, ParseKallsyms, name_addresses};
+pub use search::{Places, store_path};
+pub use stacks::{Detail, Frame, Stacks};
+pub use this_machine::{host_name, own_vdso};

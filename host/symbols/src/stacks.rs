@@ -1,0 +1,106 @@
+//! The symbolized stack tree, at the detail that an exporter asks for.
+
+use crate::{java, names::Names};
+use std::io;
+use tracehost_model::{FrameId, Id, LocationId, ModuleId, Profile, StackId, StackTree, StringId, Table};
+
+/// What tells frames apart.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Detail {
+    /// The function's name. Frames without one go by module.
+    Name,
+    /// Also its module, and whether it was inlined.
+    Function,
+    /// Also the source line.
+    Line,
+    /// Also the address.
+    Address,
+}
+
+/// A symbolized frame. Its strings are those of [`Names`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Frame {
+    /// None if the address has no symbol.
+    pub name: StringId,
+    /// Where it lies.
+    pub module: ModuleId,
+    /// Its source file, if known.
+    pub file: StringId,
+    /// Its source line, or 0.
+    pub line: u32,
+    /// Its address in the module's file, or 0.
+    pub address: u64,
+    /// Whether it was inlined into its caller.
+    pub inlined: bool,
+}
+
+/// A tree of frames.
+#[derive(Debug, Default)]
+pub struct Stacks {
+    /// The frames.
+    pub frames: Vec<Frame>,
+    /// The tree.
+    pub tree: StackTree,
+    /// For each node of the profile's tree that has samples, its node here.
+    pub of_raw: Vec<StackId>,
+}
+
+/// Interns frames by what the detail keeps of them.
+pub(crate) struct Frames {
+    detail: Detail,
+    keys: Table<FrameId, Frame>,
+    pub rows: Vec<Frame>,
+}
+
+impl Frames {
+    pub fn intern(&mut self, mut frame: Frame) -> FrameId {
+        if self.detail < Detail::Address {
+            frame.address = 0;
+        }
+        if self.detail < Detail::Line {
+            frame.line = 0;
+        }
+        let key = match self.detail {
+            Detail::Name if frame.name != StringId::NONE => Frame { module: ModuleId::NONE, file: StringId::NONE, inlined: false, ..frame },
+            Detail::Name | Detail::Function => Frame { file: StringId::NONE, ..frame },
+            _ => frame,
+        };
+        let id = self.keys.intern(&key);
+        if id.index() == self.rows.len() {
+            self.rows.push(frame);
+        }
+        id
+    }
+}
+
+/// A location's frames, outermost first.
+pub(crate) fn frames_at<'a>(profile: &Profile, names: &'a Names, location: LocationId) -> impl Iterator<Item = Frame> + 'a {
+    let ((address, functions), module) = (names.at(location), profile.locations[location].module);
+    let frame = move |(depth, named): (usize, &crate::names::Named)| Frame { name: named.name, module, file: named.file, line: named.line, address, inlined: depth > 0 };
+    functions.iter().enumerate().map(frame)
+}
+
+impl Stacks {
+    /// Unless `verbatim`, tidies stacks that hold Java methods.
+    pub fn build(profile: &Profile, names: &Names, detail: Detail, verbatim: bool) -> io::Result<Self> {
+        let _span = tracing::debug_span!("stacks").entered();
+        let mut frames = Frames { detail, keys: Table::default(), rows: Vec::new() };
+        let mut tree = StackTree::default();
+        if !verbatim && java::is_present(profile) {
+            let of_raw = java::tidy(profile, names, &mut frames, &mut tree)?;
+            return Ok(Self { frames: frames.rows, tree, of_raw });
+        }
+        let (mut starts, mut ids) = (vec![0], Vec::new());
+        for location in 0..profile.locations.rows().len() {
+            ids.extend(frames_at(profile, names, LocationId::at(location)).map(|frame| frames.intern(frame)));
+            starts.push(ids.len() as u32);
+        }
+        let mut of_raw: Vec<StackId> = Vec::with_capacity(profile.stacks.parents().len());
+        for (&parent, &location) in profile.stacks.parents().iter().zip(profile.stacks.frames()) {
+            let parent = of_raw.get(parent as usize).copied().unwrap_or(StackId::NONE);
+            let own = &ids[starts[location as usize] as usize..starts[location as usize + 1] as usize];
+            of_raw.push(own.iter().fold(parent, |parent, frame| tree.child(parent, *frame)));
+        }
+        Ok(Self { frames: frames.rows, tree, of_raw })
+    }
+}

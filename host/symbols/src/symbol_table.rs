@@ -1,0 +1,80 @@
+//! Symbols, searchable by address.
+
+use std::{borrow::Cow, cmp::Reverse, ops::Range};
+use tracehost_model::Symbol;
+
+#[derive(Debug)]
+struct Entry {
+    start: u64,
+    end: u64,
+    has_size: bool,
+    rank: u8,
+    name: Range<u32>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct SymbolTable {
+    entries: Vec<Entry>,
+    names: Vec<u8>,
+}
+
+impl SymbolTable {
+    /// Of symbols at one address the last wins, as it does in a JIT's log.
+    pub fn from_symbols(symbols: &[Symbol]) -> Self {
+        let mut table = Self::default();
+        for symbol in symbols.iter().rev() {
+            table.add(symbol.start, symbol.size, symbol.start.saturating_add(1 << 20), 0, symbol.name.as_bytes());
+        }
+        table.entries.sort_by_key(|entry| entry.start);
+        table.entries.dedup_by_key(|entry| entry.start);
+        table
+    }
+
+    /// A symbol with no size reaches the next one, but not past `limit`.
+    pub fn add(&mut self, start: u64, size: u64, limit: u64, rank: u8, name: &[u8]) {
+        if let Ok(end) = u32::try_from(self.names.len() + name.len()) {
+            let name_range = self.names.len() as u32..end;
+            self.names.extend_from_slice(name);
+            let end = if size == 0 { limit } else { start.saturating_add(size) };
+            self.entries.push(Entry { start, end, has_size: size != 0, rank, name: name_range });
+        }
+    }
+
+    /// Of aliases, keeps the one that perf would: sized, then of higher rank, then with fewer leading underscores,
+    /// then longer.
+    pub fn sorted(mut self) -> Self {
+        let names = &self.names;
+        self.entries.sort_unstable_by_key(|entry| entry.start);
+        self.entries.dedup_by(|next, kept| {
+            let merit = |entry: &Entry| {
+                let name = &names[entry.name.start as usize..entry.name.end as usize];
+                (entry.has_size, entry.rank, Reverse(name.iter().take_while(|byte| **byte == b'_').count()), name.len(), Reverse(name))
+            };
+            if next.start == kept.start && merit(next) > merit(kept) {
+                std::mem::swap(next, kept);
+            }
+            next.start == kept.start
+        });
+        self
+    }
+
+    fn name(&self, entry: &Entry) -> &[u8] {
+        &self.names[entry.name.start as usize..entry.name.end as usize]
+    }
+
+    pub fn find(&self, address: u64) -> Option<Cow<'_, str>> {
+        let after = self.entries.partition_point(|entry| entry.start <= address);
+        // A label may lie inside a function, so a sized symbol a little further back comes first.
+        let nearby = || self.entries[after.saturating_sub(8)..after].iter().rev();
+        let sized = nearby().find(|entry| entry.has_size && address < entry.end);
+        sized.or(nearby().next().filter(|entry| address < entry.end)).map(|entry| String::from_utf8_lossy(self.name(entry)))
+    }
+
+    pub fn address_of(&self, name: &str) -> Option<u64> {
+        self.entries.iter().find(|entry| self.name(entry) == name.as_bytes()).map(|entry| entry.start)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+}

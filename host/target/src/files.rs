@@ -1,0 +1,169 @@
+//! Reading, listing and moving a target's files.
+
+use crate::{
+    Device, Error, Result, Spec, join,
+    process::lock,
+    quote,
+    shell::{script, unique_word},
+};
+use memchr::memmem;
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    path::Path,
+    sync::atomic::{AtomicU64, Ordering},
+};
+
+/// How many bytes of paths go into one script, for an old adbd's sake.
+const BATCH_BYTES: usize = 2500;
+
+/// A script that writes exactly `bytes` to `path`.
+pub(crate) fn write_script(path: &str, bytes: &[u8]) -> String {
+    let is_plain = |text: &&str| !text.starts_with('-') && !text.contains(['\\', '\0']);
+    let print = match str::from_utf8(bytes).ok().filter(is_plain).and_then(|text| text.strip_suffix('\n')) {
+        // Old devices have no printf, and settings are nearly always plain lines.
+        Some(line) => format!("echo {}", quote(line)),
+        None if bytes.is_empty() => "true".into(),
+        None => format!("printf '{}'", bytes.iter().map(|byte| if byte.is_ascii_alphanumeric() { char::from(*byte).into() } else { format!("\\{byte:03o}") }).collect::<String>()),
+    };
+    format!("{print} >{}", quote(path))
+}
+
+/// Counts what passes through, for progress.
+struct Counted<'a>(&'a mut File, &'a AtomicU64);
+
+impl Write for Counted<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).inspect(|count| _ = self.1.fetch_add(*count as u64, Ordering::Relaxed))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Device {
+    /// Runs `command` with each path in `$f`, in few round trips, and gives what it printed where it succeeded.
+    fn for_each_path<S: AsRef<str>>(&self, paths: &[S], command: &str, what: &str) -> Result<Vec<Option<Vec<u8>>>> {
+        let (marker, mut results, mut rest) = (unique_word(), Vec::new(), paths);
+        let body = format!("for f; do if {{ {command}; }} 2>/dev/null; then echo {marker}+; else echo {marker}-; fi; done");
+        while !rest.is_empty() {
+            let mut size = 0;
+            let fits = |path: &&S| {
+                size += path.as_ref().len() + 3;
+                size < BATCH_BYTES
+            };
+            let batch;
+            (batch, rest) = rest.split_at(rest.iter().take_while(fits).count().max(1));
+            let output = self.script(&script(&[&body], batch), what)?.stdout;
+            let mut start = 0;
+            for end in memmem::find_iter(&output, &marker) {
+                results.push(output.get(start..end).filter(|_| output.get(end + marker.len()) == Some(&b'+')).map(<[u8]>::to_vec));
+                start = end + marker.len() + 2;
+            }
+        }
+        if results.len() == paths.len() { Ok(results) } else { Err(Error::Refused(format!("{what} failed"))) }
+    }
+
+    /// Reads small files. None: missing or unreadable.
+    pub fn read<S: AsRef<str>>(&self, paths: &[S]) -> Result<Vec<Option<Vec<u8>>>> {
+        self.for_each_path(paths, "cat \"$f\"", "reading files")
+    }
+
+    /// Reads one small file as text, trimmed.
+    pub fn read_text(&self, path: &str) -> Result<Option<String>> {
+        Ok(self.read(&[path])?.remove(0).map(|bytes| String::from_utf8_lossy(&bytes).trim().into()))
+    }
+
+    /// The names in a folder, sorted.
+    pub fn list(&self, path: &str) -> Result<Option<Vec<String>>> {
+        let command = "[ -r \"$f\" ] && cd \"$f\" && for n in * .[!.]*; do [ ! -e \"$n\" ] || echo \"$n/\"; done";
+        let names = self.for_each_path(&[path], command, "listing a folder")?.remove(0);
+        Ok(names.map(|names| {
+            let mut names: Vec<String> = String::from_utf8_lossy(&names).split_terminator("/\n").map(String::from).collect();
+            names.sort();
+            names
+        }))
+    }
+
+    /// Where each path leads once links are followed. One that does not exist leads to itself.
+    pub fn resolve<S: AsRef<str>>(&self, paths: &[S]) -> Result<Vec<String>> {
+        // Without readlink, only folders can be followed, and a link to a file is taken to lead to the root.
+        let command = "readlink -f \"$f\" || if [ -L \"$f\" ]; then echo /; else (cd \"${f%/*}/\" && echo \"$(pwd -P)/${f##*/}\"); fi";
+        let found = self.for_each_path(paths, command, "following links")?.into_iter().zip(paths);
+        Ok(found.map(|(found, path)| found.map_or(path.as_ref().into(), |found| String::from_utf8_lossy(found.strip_suffix(b"\n").unwrap_or(&found)).into())).collect())
+    }
+
+    /// A temporary path. It goes away with the run.
+    pub fn scratch(&self, name: &str) -> String {
+        format!("{}/tmp/{name}", self.workspace)
+    }
+
+    /// A temporary path for a recording. If the run dies, restoring brings the file home first.
+    pub fn staging(&self, name: &str) -> String {
+        format!("{}/out/{name}", self.workspace)
+    }
+
+    /// Uploads a program, and gives its temporary path.
+    pub fn push(&self, file: &Path) -> Result<String> {
+        self.check_link()?;
+        let path = format!("{}/bin/{}", self.workspace, file.file_name().unwrap_or_default().to_string_lossy());
+        let mut from = File::open(file).map_err(|error| io::Error::other(format!("cannot read {}: {error}", file.display())))?;
+        self.transport.push(&mut from, &path)?;
+        Ok(path)
+    }
+
+    /// Copies a file to `to`, where it appears only when whole. `progress` counts the bytes.
+    ///
+    /// A file that the transport's own user may not read is first copied within the target, as root if we are.
+    pub fn pull(&self, path: &str, to: &Path, progress: &AtomicU64) -> Result<()> {
+        self.check_link()?;
+        let folder = to.parent().unwrap_or(Path::new("."));
+        let named = |error: io::Error| Error::Io(io::Error::other(format!("cannot write {}: {error}", to.display())));
+        fs::create_dir_all(folder).map_err(named)?;
+        // Renaming spares a recording made here a second copy, and needs no room on a disk that is full.
+        if self.spec() == Spec::Local && path.starts_with(&self.staging("")) && fs::symlink_metadata(path).is_ok_and(|file| file.is_file()) && fs::rename(path, to).is_ok() {
+            return Ok(());
+        }
+        let pull = |path: &str| {
+            let mut file = tempfile::Builder::new().prefix(".pull").make_in(folder, |path| File::create_new(path))?;
+            self.transport.pull(path, &mut Counted(file.as_file_mut(), progress))?;
+            file.persist(to).map_err(io::Error::from)?;
+            Ok(())
+        };
+        let result = match pull(path) {
+            Err(Error::Refused(reason)) if self.spec() != Spec::Local && !reason.contains("No such file") => {
+                let copy = self.fresh_path("tmp");
+                let copy_script = format!("[ -f {0} ] && cat {0} >{1} && chmod 644 {1}", quote(path), quote(&copy));
+                let copied = self.run(&["sh".into(), "-c".into(), copy_script], 10 * crate::STEP_LIMIT, None)?.status == 0;
+                let result = if copied { pull(&copy) } else { Err(Error::Refused(reason)) };
+                self.script(&join(["rm", "-f", &copy]), "removing a copy")?;
+                result
+            }
+            result => result,
+        };
+        result.map_err(|error| if let Error::Io(error) = error { named(error) } else { error })
+    }
+
+    /// The files below a folder, relative to it. None if it is not a folder.
+    pub fn walk(&self, path: &str) -> Result<Option<Vec<String>>> {
+        let (path, marker) = (path.trim_end_matches('/'), unique_word());
+        let output = self.script(&script(&[include_str!("scripts/walk.sh")], [path, &marker]), "listing a folder")?;
+        let relative = |file: &str| Some(file.strip_prefix(path)?.strip_prefix('/')?.to_string()).filter(|file| file.split('/').all(|name| !matches!(name, "" | "..") && !name.contains('\\')));
+        Ok((output.status == 0).then(|| String::from_utf8_lossy(&output.stdout).split(&format!("{marker}\n")).filter_map(relative).collect()))
+    }
+
+    /// The vdso, from the memory of the run's own supervisor.
+    pub fn vdso(&self) -> Result<Vec<u8>> {
+        let pid = lock(&self.supervisors).last().map(|supervisor| supervisor.pid.clone()).unwrap_or_default();
+        let maps = self.read_text(&format!("/proc/{pid}/maps"))?.unwrap_or_default();
+        let pages = maps.lines().find(|line| line.ends_with("[vdso]")).and_then(|line| {
+            let (start, end) = line.split(' ').next()?.split_once('-')?;
+            let [start, end] = [start, end].map(|address| u64::from_str_radix(address, 16).ok().map(|address| address / 4096));
+            Some((start?, end?.checked_sub(start?)?))
+        });
+        let (first, count) = pages.ok_or_else(|| Error::Refused("it has no vdso".into()))?;
+        let copy = self.script(&format!("dd if=/proc/{pid}/mem bs=4096 skip={first} count={count}"), "copying the vdso")?;
+        Ok(copy.checked(|| "copy the vdso".into())?.stdout)
+    }
+}

@@ -1,0 +1,128 @@
+//! The machine being recorded: this one, or one behind adb or ssh.
+//!
+//! A [`Transport`] runs shell scripts and moves files. A [`Device`] builds everything else on that, the same way
+//! for all three, and writes each change to a journal before making it. This crate knows no recorder, recording
+//! format or plugin.
+
+pub mod adb;
+mod device;
+mod files;
+mod journal;
+mod local;
+mod process;
+mod restore;
+mod root;
+mod shell;
+mod ssh;
+mod supervisor;
+
+pub use device::{Device, Facts, Held, Spawned};
+pub use journal::{Pending, pending};
+pub use process::{Channel, Output, Process, Sink};
+pub use restore::Restored;
+pub use shell::{join, quote};
+use std::{
+    fmt,
+    io::{self, Read, Write},
+    time::Duration,
+};
+
+/// What went wrong with a target. The caller adds which target that was.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// It cannot be reached, or no longer.
+    #[error("{0}")]
+    Link(String),
+    /// A step took too long.
+    #[error("{what} did not finish within {} s", .limit.as_secs())]
+    Timeout {
+        /// The step.
+        what: String,
+        /// Its limit.
+        limit: Duration,
+    },
+    /// It answered, and said no.
+    #[error("{0}")]
+    Refused(String),
+    /// Something on the host failed.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// The result of acting on a target.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// The time limit of ordinary steps, and of silence during a transfer.
+pub const STEP_LIMIT: Duration = Duration::from_secs(60);
+
+/// Which target is meant.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Spec {
+    /// This machine.
+    Local,
+    /// The device with this serial, or the only one.
+    Adb(Option<String>),
+    /// Whatever `ssh` takes this name to mean.
+    Ssh(String),
+}
+
+impl std::str::FromStr for Spec {
+    type Err = String;
+    fn from_str(text: &str) -> std::result::Result<Self, String> {
+        match text.split_once(':') {
+            None if text == "local" => Ok(Self::Local),
+            None if text == "adb" => Ok(Self::Adb(None)),
+            Some(("adb", serial)) if !serial.is_empty() => Ok(Self::Adb(Some(serial.into()))),
+            Some(("ssh", host)) if !host.is_empty() && !host.starts_with('-') => Ok(Self::Ssh(host.into())),
+            _ => Err(format!("`{text}` is not a target: use local, adb, adb:SERIAL or ssh:HOST")),
+        }
+    }
+}
+
+impl fmt::Display for Spec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Local | Self::Adb(None) => f.write_str(self.kind()),
+            Self::Adb(Some(name)) | Self::Ssh(name) => write!(f, "{}:{name}", self.kind()),
+        }
+    }
+}
+
+impl Spec {
+    /// `local`, `adb` or `ssh`.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Local => "local",
+            Self::Adb(_) => "adb",
+            Self::Ssh(_) => "ssh",
+        }
+    }
+
+    /// Connects.
+    pub fn connect(&self) -> Result<Box<dyn Transport>> {
+        Ok(match self {
+            Self::Local if cfg!(target_os = "linux") => Box::new(local::Local),
+            Self::Local => return Err(Error::Link("only Linux can be recorded; name a device with -s or --target".into())),
+            Self::Adb(serial) => Box::new(adb::Adb::connect(adb::Server::from_environment()?, serial.as_deref())?),
+            Self::Ssh(host) => Box::new(ssh::Ssh::connect(host)?),
+        })
+    }
+}
+
+/// A way to reach a target.
+pub trait Transport: Send + Sync {
+    /// The target, with nothing left implicit.
+    fn spec(&self) -> Spec;
+    /// Starts a POSIX shell script there.
+    fn shell(&self, script: &str) -> Result<Channel>;
+    /// Copies a file from there.
+    fn pull(&self, path: &str, to: &mut (dyn Write + Send)) -> Result<()>;
+    /// Creates an executable file there.
+    fn push(&self, from: &mut (dyn Read + Send), path: &str) -> Result<()>;
+    /// Restarts the daemon that serves us, as root or not, and waits for it. False: it cannot.
+    fn restart_daemon(&self, _as_root: bool) -> Result<bool> {
+        Ok(false)
+    }
+    /// Gets ready to be used again after the connection broke.
+    fn reset(&self) {}
+}

@@ -1,0 +1,46 @@
+# shellcheck shell=sh
+# Finding and ending the processes of a run. Each has a file in WORK/pids that holds its pid, its start time (as a
+# pid may be reused) and its process group.
+
+# Sets state, group and start from /proc/$1/stat.
+stat_of() {
+  state=
+  { read -r line <"/proc/$1/stat"; } 2>/dev/null || return 1
+  # shellcheck disable=SC2086
+  set -- ${line##*") "}
+  state=$1 group=$3 start=${20}
+}
+
+# Writes this shell's file. With a second argument, its group is left alone, being the user's own.
+enrol() {
+  stat_of $$
+  [ -z "$2" ] || group=0
+  echo "$$ $start $group" >"$1" || exit 125
+}
+
+# Sets pid and leader from a file, and fails unless that process lives.
+alive() {
+  pid='' leader=0
+  { read -r pid born leader <"$1"; } 2>/dev/null && stat_of "$pid" || return 1
+  [ "$start" = "$born" ] || leader=0
+  [ "$start" = "$born" ] && [ "$state" != Z ]
+}
+
+# Waits a little, and fails once it has been called $1 times.
+pause() {
+  turns=$((${turns:-0} + 1))
+  [ "$turns" -le "$1" ] && { sleep 0.05 2>/dev/null || { turns=$((turns + 19)) && sleep 1; }; }
+}
+
+# Interrupts every process of the workspace $1, gives them five seconds, and kills what is left.
+stop_all() {
+  for file in "$1"/pids/*; do
+    alive "$file" && kill -s INT "$pid" && kill -s CONT "$pid"
+  done 2>/dev/null
+  for file in "$1"/pids/*; do
+    while alive "$file" && pause 100; do :; done
+    alive "$file" && kill -s KILL "$pid"
+    [ "${leader:-0}" -le 1 ] || kill -s KILL -- "-$leader"
+    [ ! -f "$file" ] || : >"$file"
+  done 2>/dev/null
+}

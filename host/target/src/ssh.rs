@@ -1,0 +1,100 @@
+//! A machine behind the user's own `ssh`, so that their config, keys and jump hosts all apply.
+
+use crate::{Channel, Error, Output, Process, Result, STEP_LIMIT, Spec, Transport, local, quote};
+use std::{
+    io::{self, Read, Seek, Write},
+    path::PathBuf,
+    process::{Command, Stdio},
+    time::Duration,
+};
+
+/// Time to type a password or touch a key.
+const LOGIN_LIMIT: Duration = Duration::from_secs(120);
+/// ssh's own status for a failed connection.
+const SSH_FAILED: i32 = 255;
+
+pub(crate) struct Ssh {
+    host: String,
+    socket: PathBuf,
+    _folder: tempfile::TempDir,
+}
+
+impl Ssh {
+    pub fn connect(host: &str) -> Result<Self> {
+        // A socket's path is limited to about a hundred bytes, which macOS's temporary folder nearly uses up.
+        let folder = if cfg!(unix) { tempfile::tempdir_in("/tmp").or_else(|_| tempfile::tempdir()) } else { tempfile::tempdir() }?;
+        let ssh = Self { host: host.into(), socket: folder.path().join("ssh"), _folder: folder };
+        // This one stays in the terminal's process group, where it can prompt. The shared connection that it leaves
+        // behind ends by itself soon after the last command, even if we are killed.
+        let mut log = tempfile::tempfile()?;
+        let mut first = ssh.command(true);
+        let first = first.args(["--", host, "true"]).stdin(Stdio::null()).stdout(Stdio::null()).stderr(log.try_clone()?).spawn();
+        let first = first.map_err(|error| Error::Link(format!("cannot run ssh: {error}; install OpenSSH's client")))?;
+        if Process::start(local::channel(first), None, None, true).0.finish(LOGIN_LIMIT, "logging in")?.status != 0 {
+            log.rewind()?;
+            return Err(Error::Link(format!("cannot log in: {}", io::read_to_string(log).unwrap_or_default().trim())));
+        }
+        Ok(ssh)
+    }
+
+    fn command(&self, is_first: bool) -> Command {
+        let mut command = Command::new("ssh");
+        let mut options = vec!["ConnectTimeout=20", "ServerAliveInterval=10", "RemoteCommand=none", "ClearAllForwardings=yes"];
+        // Windows' OpenSSH cannot share a connection.
+        if cfg!(unix) {
+            command.arg("-S").arg(&self.socket);
+            options.extend(if is_first { &["ControlMaster=yes", "ControlPersist=20"][..] } else { &["ControlMaster=no"] });
+        }
+        options.extend(if is_first { &[][..] } else { &["BatchMode=yes", "LogLevel=ERROR"] });
+        command.arg("-T").args(options.into_iter().flat_map(|option| ["-o", option]));
+        command
+    }
+
+    /// Runs a transfer, which may take any time as long as bytes keep moving: ssh's keep-alives see to that.
+    fn transfer(&self, script: &str, from: &mut (dyn Read + Send), to: &mut (dyn Write + Send), doing: &str) -> Result<()> {
+        let Channel { mut input, pump, .. } = self.shell(script)?;
+        let mut stderr = Vec::new();
+        let (status, sent) = std::thread::scope(|scope| {
+            let sender = scope.spawn(move || io::copy(from, &mut input));
+            (pump(to, &mut stderr), sender.join())
+        });
+        Output { status: status?, stdout: Vec::new(), stderr }.checked(|| doing.into())?;
+        sent.unwrap_or(Ok(0))?;
+        Ok(())
+    }
+}
+
+impl Transport for Ssh {
+    fn spec(&self) -> Spec {
+        Spec::Ssh(self.host.clone())
+    }
+
+    fn shell(&self, script: &str) -> Result<Channel> {
+        // The login shell may be any shell. The outer sh turns a death by signal into a status, and keeps 255 for ssh.
+        let outer = r#"exec 3>&2 2>/dev/null; (exec sh -c "$0" 2>&3 3>&-); s=$?; exit $((s == 255 ? 254 : s))"#;
+        let mut channel = local::spawn(self.command(false).args(["--", &self.host, &crate::join(["exec", "sh", "-c", outer, script])]))?;
+        let pump = channel.pump;
+        channel.pump = Box::new(|out, err| match pump(out, err)? {
+            SSH_FAILED => Err(Error::Link("the ssh connection was lost".into())),
+            status => Ok(status),
+        });
+        Ok(channel)
+    }
+
+    fn pull(&self, path: &str, to: &mut (dyn Write + Send)) -> Result<()> {
+        let script = format!("f={}; [ ! -e \"$f\" ] || [ -f \"$f\" ] || exit 1; exec cat \"$f\"", quote(path));
+        self.transfer(&script, &mut io::empty(), to, &format!("read {path}"))
+    }
+
+    fn push(&self, from: &mut (dyn Read + Send), path: &str) -> Result<()> {
+        self.transfer(&format!("cat >{0} && chmod 755 {0}", quote(path)), from, &mut io::sink(), &format!("write {path}"))
+    }
+}
+
+impl Drop for Ssh {
+    fn drop(&mut self) {
+        if let Ok(channel) = local::spawn(self.command(false).args(["-O", "exit", "--", &self.host])) {
+            drop(Process::start(channel, None, None, true).0.wait(STEP_LIMIT));
+        }
+    }
+}

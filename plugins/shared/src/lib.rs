@@ -1,0 +1,9 @@
+//! What several built-in plugins have in common. It uses only the SDK's public API, as any vendor's code would.
+
+pub mod flame;
+pub mod kernel;
+pub mod lanes;
+pub mod proto;
+pub mod recorder;
+pub mod roots;
+pub mod text;

@@ -1,0 +1,186 @@
+//! Runs a plugin natively, against a scripted target and a made-up recording.
+//!
+//! ```
+//! # use tracehost_sdk::{Collector, NoOptions, Result, harness::Harness, target};
+//! # struct Fan;
+//! # impl Collector for Fan {
+//! #     type Options = NoOptions;
+//! #     fn prepare(_: NoOptions) -> Result<Self> { target::set("/sys/fan", "9").map(|()| Self) }
+//! #     fn start(&mut self) -> Result { Ok(()) }
+//! #     fn stop(&mut self) -> Result { Ok(()) }
+//! # }
+//! let seen = Harness::default().file("/sys/fan", "1\n").collect::<Fan>(NoOptions {});
+//! assert_eq!(seen.result, Ok(()));
+//! assert_eq!(seen.writes, [("/sys/fan".to_string(), "9\n".to_string())]);
+//! ```
+//!
+//! It checks no permissions and applies no defaults from `plugin.toml`: the real host does those. Its recording
+//! has samples only, so the timeline and the processor trace are empty.
+
+pub(crate) mod host;
+
+use crate::{Collector, Command, Decoder, Exporter, NONE, Result, profile, rows, target::Outcome};
+use std::{cell::RefCell, collections::BTreeMap};
+
+/// What a scripted program does when it is run or started: it gets its arguments and the target's files.
+type Program = Box<dyn Fn(&[String], &mut BTreeMap<String, Vec<u8>>) -> Outcome>;
+
+/// A scripted target and recording.
+#[derive(Default)]
+pub struct Harness {
+    files: BTreeMap<String, Vec<u8>>,
+    programs: BTreeMap<String, Program>,
+    facts: BTreeMap<String, String>,
+    inputs: Vec<(String, Vec<u8>)>,
+    strings: Vec<String>,
+    frames: Vec<profile::Frame>,
+    /// Parent and frame.
+    nodes: Vec<(u32, u32)>,
+    threads: Vec<String>,
+    /// Thread, stack and count.
+    samples: Vec<(u32, u32, u64)>,
+    seen: Seen,
+}
+
+/// What the plugin did.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Seen {
+    /// The first failure of any step.
+    pub result: Result,
+    /// The programs that it ran or started, in order.
+    pub commands: Vec<Vec<String>>,
+    /// The programs that it journalled.
+    pub on_restore: Vec<Vec<String>>,
+    /// The signals that it sent.
+    pub signals: Vec<String>,
+    /// The settings that it wrote, as path and value.
+    pub writes: Vec<(String, String)>,
+    /// The files of its capture.
+    pub artifacts: BTreeMap<String, Vec<u8>>,
+    /// Its messages, as `level: text`.
+    pub messages: Vec<String>,
+    /// Its output files by path. What it printed, and an output that is one file, are under the empty path.
+    pub outputs: BTreeMap<String, Vec<u8>>,
+    /// The names of the images, events, threads and tracks that it added, in order of id.
+    pub added: Vec<String>,
+    /// The samples that it decoded.
+    pub samples: Vec<rows::Sample>,
+    /// The slices that it decoded.
+    pub slices: Vec<rows::Slice>,
+    /// The counter values that it decoded.
+    pub counters: Vec<rows::Counter>,
+}
+
+impl Default for Seen {
+    fn default() -> Self {
+        let (commands, on_restore, signals, writes, artifacts, messages, outputs, added, samples, slices, counters) = Default::default();
+        Self { result: Ok(()), commands, on_restore, signals, writes, artifacts, messages, outputs, added, samples, slices, counters }
+    }
+}
+
+impl Seen {
+    /// What it printed or wrote as its one file.
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(self.outputs.get("").map_or(&[], Vec::as_slice)).into()
+    }
+}
+
+thread_local! {
+    static CURRENT: RefCell<Harness> = RefCell::default();
+}
+
+fn with<T>(body: impl FnOnce(&mut Harness) -> T) -> T {
+    CURRENT.with_borrow_mut(body)
+}
+
+fn position_of<T: PartialEq>(list: &mut Vec<T>, item: T) -> u32 {
+    let at = list.iter().position(|known| *known == item).unwrap_or(list.len());
+    list.extend((at == list.len()).then_some(item));
+    at as u32
+}
+
+impl Harness {
+    /// Puts a file on the target.
+    pub fn file(mut self, path: &str, content: impl Into<Vec<u8>>) -> Self {
+        self.files.insert(path.into(), content.into());
+        self
+    }
+
+    /// Puts a program on the target that prints `stdout` and succeeds.
+    pub fn program(self, name: &str, stdout: impl Into<Vec<u8>>) -> Self {
+        let stdout = stdout.into();
+        self.scripted(name, move |_, _| Outcome { status: 0, stdout: stdout.clone(), stderr: Vec::new() })
+    }
+
+    /// Puts a program on the target that `script` plays. One that is started and has status 0 runs until signalled.
+    pub fn scripted(mut self, name: &str, script: impl Fn(&[String], &mut BTreeMap<String, Vec<u8>>) -> Outcome + 'static) -> Self {
+        self.programs.insert(name.into(), Box::new(script));
+        self
+    }
+
+    /// Sets one of the target's properties or the run's settings, such as `root` or `command-pid`.
+    pub fn fact(mut self, name: &str, value: &str) -> Self {
+        self.facts.insert(name.into(), value.into());
+        self
+    }
+
+    /// Adds a raw input file.
+    pub fn artifact(mut self, name: &str, content: impl Into<Vec<u8>>) -> Self {
+        self.inputs.push((name.into(), content.into()));
+        self
+    }
+
+    /// Adds `count` samples of `cpu-clock`, each with a period of 1,000. The stack is outermost first.
+    pub fn samples(mut self, thread: &str, stack: &[&str], count: u64) -> Self {
+        let mut node = NONE;
+        for function in stack {
+            let name = position_of(&mut self.strings, function.to_string());
+            if name as usize == self.frames.len() {
+                self.frames.push(profile::Frame { name, module: 0, file: NONE, line: 0, address: 0, inlined: false });
+            }
+            node = position_of(&mut self.nodes, (node, name));
+        }
+        self.samples.push((position_of(&mut self.threads, thread.into()), node, count));
+        self
+    }
+
+    /// Adds a whole stack tree at once, for large inputs: function names, nodes as parent and index of a name, and
+    /// sample counts by node.
+    pub fn tree(mut self, names: Vec<String>, nodes: Vec<(u32, u32)>, counts: &[(u32, u64)]) -> Self {
+        self.frames = (0..names.len() as u32).map(|name| profile::Frame { name, module: 0, file: NONE, line: 0, address: 0, inlined: false }).collect();
+        (self.strings, self.nodes, self.threads) = (names, nodes, vec!["main".into()]);
+        self.samples = counts.iter().map(|(node, count)| (0, *node, *count)).collect();
+        self
+    }
+
+    fn play(self, steps: impl FnOnce() -> Result) -> Seen {
+        CURRENT.set(self);
+        let result = steps();
+        Seen { result, ..CURRENT.take().seen }
+    }
+
+    /// Runs a collector's four steps.
+    pub fn collect<C: Collector>(self, options: C::Options) -> Seen {
+        self.play(|| {
+            let mut collector = C::prepare(options)?;
+            collector.start()?;
+            collector.stop().and(collector.fetch())
+        })
+    }
+
+    /// Runs a decoder.
+    pub fn decode<D: Decoder>(self) -> Seen {
+        self.play(D::decode)
+    }
+
+    /// Runs an exporter.
+    pub fn export<E: Exporter>(self, options: E::Options) -> Seen {
+        self.play(|| E::export(options))
+    }
+
+    /// Runs a subcommand.
+    pub fn command<C: Command>(self, subcommand: &str, options: C::Options) -> Seen {
+        self.play(|| C::run(subcommand, options))
+    }
+}

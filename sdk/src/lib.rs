@@ -1,0 +1,217 @@
+//! Write a tracehost plugin: one struct, one trait, and one line of [`plugin!`].
+//!
+//! ```
+//! use tracehost_sdk::{Exporter, NoOptions, Result, output, profile};
+//!
+//! struct Count;
+//! tracehost_sdk::plugin!(Count: exporter);
+//!
+//! impl Exporter for Count {
+//!     type Options = NoOptions;
+//!     fn export(_: NoOptions) -> Result {
+//!         let samples: u64 = profile::events().iter().map(|event| event.samples).sum();
+//!         output::write(format!("{samples} samples\n").as_bytes())
+//!     }
+//! }
+//! ```
+//!
+//! | To | Implement | And use |
+//! |---|---|---|
+//! | record | [`Collector`] | [`target`], [`capture`] |
+//! | read a format of your own | [`Decoder`] | [`artifacts`], [`rows`] |
+//! | write a recording out | [`Exporter`] | [`profile`], [`timeline`], [`processor_trace`], [`output`] |
+//! | act on a target | [`Command`] | [`target`] |
+//!
+//! Outside WebAssembly the same calls go to the `harness` module, so `cargo test` needs no host and no device.
+
+#[doc(hidden)]
+pub mod bindings;
+#[doc(hidden)]
+pub mod glue;
+#[cfg(not(target_family = "wasm"))]
+pub mod harness;
+pub mod output;
+pub mod profile;
+pub mod target;
+pub mod timeline;
+
+#[cfg(target_family = "wasm")]
+use bindings::wit as host;
+#[cfg(not(target_family = "wasm"))]
+use harness::host;
+use serde::de::DeserializeOwned;
+
+/// No id.
+pub const NONE: u32 = u32::MAX;
+
+/// Why a step did not succeed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Error {
+    /// The user asked for something impossible. tracehost exits with 2.
+    Usage(String),
+    /// Anything else. tracehost exits with 1.
+    Failed(String),
+}
+
+/// The result of a step.
+pub type Result<T = ()> = std::result::Result<T, Error>;
+
+impl std::fmt::Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (Self::Usage(message) | Self::Failed(message)) = self;
+        f.write_str(message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+macro_rules! failures {
+    ($($from:ty),*) => {$(
+        impl From<$from> for Error {
+            fn from(error: $from) -> Self {
+                Self::Failed(error.to_string())
+            }
+        }
+    )*};
+}
+failures!(String, &str, std::io::Error, std::fmt::Error, serde_json::Error);
+
+/// The options of a plugin that has none.
+#[derive(Debug, Default, Clone, Copy, serde::Deserialize)]
+pub struct NoOptions {}
+
+/// A plugin that records. Every change that it makes through [`target`] is undone by the host.
+pub trait Collector: Sized + 'static {
+    /// The options of its `plugin.toml`, by name.
+    type Options: DeserializeOwned;
+    /// Checks the target and sets it up.
+    fn prepare(options: Self::Options) -> Result<Self>;
+    /// Returns once recording is really under way.
+    fn start(&mut self) -> Result;
+    /// Ends the recording.
+    fn stop(&mut self) -> Result;
+    /// Brings the data into the capture. Called even when `stop` failed or the target is gone.
+    fn fetch(&mut self) -> Result {
+        Ok(())
+    }
+}
+
+/// A plugin that reads a format of its own.
+pub trait Decoder {
+    /// Turns [`artifacts`] into [`rows`].
+    fn decode() -> Result;
+}
+
+/// A plugin that writes a recording out.
+pub trait Exporter {
+    /// The options of its `plugin.toml`, by name.
+    type Options: DeserializeOwned;
+    /// Writes the [`output`].
+    fn export(options: Self::Options) -> Result;
+}
+
+/// A plugin with subcommands that act on a target.
+pub trait Command {
+    /// The options of its `plugin.toml`, by name: the subcommand's own, and the global ones.
+    type Options: DeserializeOwned;
+    /// Runs a subcommand, or the query flag of that name.
+    fn run(subcommand: &str, options: Self::Options) -> Result;
+}
+
+/// Registers a type as the plugin, in any of the roles `collector`, `decoder`, `exporter` and `command`.
+#[macro_export]
+macro_rules! plugin {
+    ($plugin:ty: $($role:ident),+) => {$(
+        // A native linker would reject the exports' names, so there the role is only checked.
+        #[cfg(not(target_family = "wasm"))]
+        const _: fn() = $crate::glue::$role::<$plugin>;
+        #[cfg(target_family = "wasm")]
+        const _: () = {
+            type Entry = $crate::glue::Entry<$plugin>;
+            $crate::bindings::$role::register!(Entry);
+        };
+    )+};
+}
+
+/// The run that the plugin is part of.
+pub mod context {
+    use crate::host::context as host;
+
+    /// A fact about the run: `subcommand`, `verbose`, `capture`, `command-pid`, `host-arch` or `host-version`.
+    pub fn setting(name: &str) -> Option<String> {
+        host::setting(name)
+    }
+
+    /// Tells the user something.
+    pub fn note(message: &str) {
+        host::log("note", message);
+    }
+
+    /// Warns the user.
+    pub fn warn(message: &str) {
+        host::log("warning", message);
+    }
+
+    /// Tells the user something if they passed `-v`.
+    pub fn debug(message: &str) {
+        host::log("debug", message);
+    }
+
+    /// Tells the user something once the capture is whole.
+    pub fn hint(message: &str) {
+        host::log("hint", message);
+    }
+
+    /// Writes a subcommand's result to standard output.
+    pub fn print(text: &str) {
+        host::print(text);
+    }
+
+    /// Waits, for at most a minute.
+    pub fn sleep(milliseconds: u32) {
+        host::sleep(milliseconds);
+    }
+}
+
+/// The capture being written. Names are relative paths.
+pub mod capture {
+    pub use crate::host::capture::{annotate, append, append_from, declare, remove, report_lost, size};
+}
+
+/// The raw files of the inputs.
+pub mod artifacts {
+    pub use crate::{
+        bindings::wit::artifacts::Artifact,
+        host::artifacts::{all, read},
+    };
+
+    /// All of an artifact, by its position in [`all`].
+    pub fn read_all(index: usize) -> crate::Result<Vec<u8>> {
+        const PIECE: u32 = 16 << 20;
+        let mut bytes = read(index as u32, 0, PIECE)?;
+        let mut last = bytes.len();
+        while last == PIECE as usize {
+            let piece = read(index as u32, bytes.len() as u64, PIECE)?;
+            last = piece.len();
+            bytes.extend(piece);
+        }
+        Ok(bytes)
+    }
+}
+
+/// What a decoder makes.
+pub mod rows {
+    pub use crate::{
+        bindings::wit::rows::{Counter, Location, Sample, Slice},
+        host::rows::{add_counters, add_event, add_image, add_samples, add_slices, add_thread, add_track},
+    };
+}
+
+/// Hardware instruction traces.
+pub mod processor_trace {
+    pub use crate::{
+        bindings::wit::processor_trace::{Buffer, Image, Switch, TracedProcess},
+        host::processor_trace::{buffers, find_binary, processes, property, switches},
+    };
+}

@@ -1,0 +1,173 @@
+//! Samples and their stacks, after the user's filters. Ids are indexes; [`NONE`] is no id.
+
+use crate::{NONE, Result, host::profile as host};
+pub use crate::{
+    bindings::wit::profile::{Event, Frame, Module, Source, Thread},
+    host::profile::{events, modules, sources, symbolize, threads, time_range},
+};
+
+/// What tells frames apart.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Detail {
+    /// The function's name alone.
+    Name,
+    /// Also its module, and whether it was inlined.
+    Function,
+    /// Also the source line.
+    Line,
+    /// Also the address.
+    Address,
+}
+
+/// One sample, or a sum of them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Row {
+    /// Nanoseconds; 0 in a sum.
+    pub time: u64,
+    /// An index into [`events`].
+    pub event: usize,
+    /// An index into [`threads`].
+    pub thread: usize,
+    /// The CPU, or [`NONE`].
+    pub cpu: u32,
+    /// The innermost node.
+    pub stack: u32,
+    /// How many samples.
+    pub samples: u64,
+    /// Their weight.
+    pub period: u64,
+}
+
+/// Every stack, as a tree whose parents come before their children.
+#[non_exhaustive]
+pub struct Stacks {
+    /// Function and file names.
+    pub strings: Vec<String>,
+    /// The frames.
+    pub frames: Vec<Frame>,
+    /// The modules.
+    pub modules: Vec<Module>,
+    /// Each node's parent, or [`NONE`].
+    pub parent: Vec<u32>,
+    /// Each node's frame.
+    pub frame: Vec<u32>,
+    handle: host::Stacks,
+}
+
+/// Rows from batches: `next` gives a batch, `length` its size, and `row` one row of it.
+pub(crate) fn rows_of<B, T>(
+    mut next: impl FnMut() -> std::result::Result<B, String>,
+    length: fn(&B) -> usize,
+    row: impl Fn(&mut B, usize) -> T,
+) -> impl Iterator<Item = Result<T>> {
+    let (mut batch, mut at) = (None, 0);
+    std::iter::from_fn(move || {
+        if batch.as_ref().is_none_or(|batch| at == length(batch)) {
+            match next() {
+                Ok(fresh) if length(&fresh) == 0 => return None,
+                Ok(fresh) => (batch, at) = (Some(fresh), 0),
+                Err(error) => return Some(Err(error.into())),
+            }
+        }
+        at += 1;
+        Some(Ok(row(batch.as_mut()?, at - 1)))
+    })
+}
+
+fn rows(cursor: host::Cursor) -> impl Iterator<Item = Result<Row>> {
+    rows_of(move || cursor.next(), |batch| batch.time.len(), |b, at| Row {
+        time: b.time[at],
+        event: b.event[at] as usize,
+        thread: b.thread[at] as usize,
+        cpu: b.cpu[at],
+        stack: b.stack[at],
+        samples: b.samples[at],
+        period: b.period[at],
+    })
+}
+
+impl Stacks {
+    /// Loads the stacks. The frames of Android's runtime around Java methods are left out, unless the user asks.
+    pub fn load(detail: Detail) -> Result<Self> {
+        Self::open(detail, false)
+    }
+
+    /// Loads the stacks exactly as they were recorded.
+    pub fn load_verbatim(detail: Detail) -> Result<Self> {
+        Self::open(detail, true)
+    }
+
+    fn open(detail: Detail, verbatim: bool) -> Result<Self> {
+        let handle = host::Stacks::open(["name", "function", "line", "address"][detail as usize], verbatim)?;
+        let count = handle.node_count() as usize;
+        let (mut parent, mut frame) = (Vec::with_capacity(count), Vec::with_capacity(count));
+        while parent.len() < count {
+            let nodes = handle.nodes(parent.len() as u32);
+            parent.extend_from_slice(&nodes.parent);
+            frame.extend_from_slice(&nodes.frame);
+        }
+        Ok(Self { strings: handle.strings(), frames: handle.frames(), modules: modules(), parent, frame, handle })
+    }
+
+    /// Sums by event, stack and the given keys: `source`, `comm`, `pid`, `thread`, `cpu`.
+    pub fn totals(&self, keys: &[&str]) -> Result<impl Iterator<Item = Result<Row>> + use<>> {
+        Ok(rows(self.handle.totals(&keys.iter().map(|key| key.to_string()).collect::<Vec<_>>())?))
+    }
+
+    /// Every sample, in time order.
+    pub fn samples(&self) -> Result<impl Iterator<Item = Result<Row>> + use<>> {
+        Ok(rows(self.handle.samples()?))
+    }
+
+    /// The nodes of a stack, innermost first.
+    #[inline]
+    pub fn nodes_of(&self, stack: u32) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(stack), |node| self.parent.get(*node as usize).copied()).take_while(|node| *node != NONE).map(|node| node as usize)
+    }
+
+    /// The frames of a stack, innermost first.
+    #[inline]
+    pub fn frames_of(&self, stack: u32) -> impl Iterator<Item = usize> {
+        self.nodes_of(stack).map(|node| self.frame[node] as usize)
+    }
+
+    /// A string by its id.
+    pub fn string(&self, id: u32) -> Option<&str> {
+        self.strings.get(id as usize).map(String::as_str)
+    }
+
+    /// A frame's module.
+    pub fn module(&self, frame: &Frame) -> &Module {
+        &self.modules[frame.module as usize]
+    }
+
+    /// A frame's function, or else its module's name in brackets.
+    pub fn label(&self, frame: &Frame) -> String {
+        let module = || match self.module(frame).name() {
+            name if name.starts_with('[') => name.into(),
+            name => format!("[{name}]"),
+        };
+        self.string(frame.name).map_or_else(module, String::from)
+    }
+}
+
+impl Module {
+    /// Its path without the folders.
+    pub fn name(&self) -> &str {
+        if self.path.starts_with('[') { &self.path } else { self.path.rsplit('/').next().unwrap_or(&self.path) }
+    }
+}
+
+impl Source {
+    /// Each of its facts with this key.
+    pub fn values(&self, key: &str) -> impl Iterator<Item = &str> {
+        self.properties.iter().filter(move |(name, _)| name == key).map(|(_, value)| value.as_str())
+    }
+
+    /// Its first fact with this key.
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.properties.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
+    }
+}
