@@ -84,7 +84,8 @@ fn sampled(names: &Names) -> Result {
 
 fn traced(names: &Names) -> Result {
     let tracks = timeline::tracks();
-    let [labels, kinds, units] = [|t| &t.name, |t| &t.kind, |t| &t.unit].map(|field: fn(&timeline::Track) -> &String| texts(tracks.iter().map(field)));
+    let fields: [fn(&timeline::Track) -> &String; 3] = [|t| &t.name, |t| &t.kind, |t| &t.unit];
+    let [labels, kinds, units] = fields.map(|field| texts(tracks.iter().map(field)));
     let owner = |track: usize| names.task(tracks[track].source, tracks[track].thread as usize, tracks[track].cpu);
     let mut slices = Table::create("slices", &format!("{ORIGIN} {TASK} kind:text track:text name:text start_ns:int64 duration_ns:int64"))?;
     let sched = ByteArray::from("sched");
