@@ -138,7 +138,8 @@ macro_rules! plugin {
 pub mod context {
     use crate::host::context as host;
 
-    /// A fact about the run: `subcommand`, `verbose`, `capture`, `command-pid`, `host-arch` or `host-version`.
+    /// A fact about the run: `subcommand`, `verbose`, `capture`, `has-command`, `command-pid` (from `start` on),
+    /// `host-arch` or `host-version`.
     pub fn setting(name: &str) -> Option<String> {
         host::setting(name)
     }

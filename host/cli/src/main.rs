@@ -1,1 +1,129 @@
-fn main() {}
+//! The `tracehost` command. This crate turns words into calls and results into text, and does nothing else.
+
+mod commands;
+mod completions;
+mod options;
+mod plugin_command;
+mod run_line;
+mod terminal;
+
+use anyhow::{Context, Result};
+use clap::{CommandFactory, FromArgMatches};
+use commands::Cli;
+use options::Common;
+use std::{ffi::OsString, process::ExitCode, sync::Arc};
+use terminal::Terminal;
+use tracehost_manifest::toml_file::suggest;
+use tracehost_packages::{Catalog, Policy};
+use tracehost_pipeline::{Host, Reported, Settings, Usage, is_usage};
+use tracehost_runtime::{Interrupts, Ui};
+
+/// What every command starts from.
+struct App {
+    terminal: Terminal,
+    common: Common,
+}
+
+impl App {
+    fn catalog(&self, yes: bool) -> Result<Catalog> {
+        Catalog::new(Policy { locked: self.common.locked, offline: self.common.offline, yes }, Box::new(self.terminal.clone()))
+    }
+
+    fn host(&self, catalog: Catalog, settings: Settings) -> Result<Host> {
+        let (interrupts, offline, verbose) = (Interrupts::default(), self.common.offline, self.common.verbose > 0);
+        watch_signals(interrupts.clone()).context("cannot watch for Ctrl-C")?;
+        self.terminal.show_timings();
+        Ok(Host::new(catalog, Arc::new(self.terminal.clone()), interrupts, Settings { offline, verbose, ..settings }))
+    }
+
+    /// Runs a command, an alias, or a `tracehost-NAME` on PATH.
+    fn dispatch(&mut self, mut words: Vec<OsString>) -> Result<ExitCode> {
+        let cli = Cli::command();
+        let Some(at) = options::first_plain_word(&words) else { return Err(cli.try_get_matches_from(words_for_clap(words)).map_or_else(Into::into, |_| Usage("a command is missing".into()).into())) };
+        let name = words.remove(at).to_string_lossy().into_owned();
+        if name == "run" && options::first_plain_word(&words).is_some() {
+            return run_line::run(self, &words).map(|()| ExitCode::SUCCESS);
+        }
+        if name == "help" || cli.find_subcommand(&name).is_some() {
+            words.insert(0, name.into());
+            return self.command(Cli::from_arg_matches(&cli.try_get_matches_from(words_for_clap(words))?)?.command).map(|()| ExitCode::SUCCESS);
+        }
+        let catalog = self.catalog(false)?;
+        let aliases = catalog.project.as_ref().map(|project| project.aliases.clone()).unwrap_or_default();
+        if let Some(alias) = aliases.get(&name) {
+            let own = shlex::split(alias).with_context(|| format!("the alias `{name}` in tracehost.toml has an unclosed quote"))?;
+            let words = run_line::joined(own.into_iter().map(OsString::from).collect(), words);
+            self.adopt(Common::peek(&words));
+            return run_line::run(self, &words).map(|()| ExitCode::SUCCESS);
+        }
+        match tracehost_manifest::is_valid_name(&name).then(|| run_external(std::process::Command::new(format!("tracehost-{name}")).args(words))) {
+            Some(Err(error)) if error.kind() == std::io::ErrorKind::NotFound => {}
+            Some(result) => return result.with_context(|| format!("cannot run tracehost-{name}")),
+            None => {}
+        }
+        let near = suggest(&name, cli.get_subcommands().map(|command| command.get_name()).chain(aliases.keys().map(String::as_str)));
+        let meant = if catalog.names().contains(&name) { Some(format!("tracehost run {name}")) } else { near.map(String::from) };
+        Err(Usage(format!("there is no command or alias `{name}`; {}", meant.map_or("see `tracehost --help`".into(), |meant| format!("did you mean `{meant}`?")))).into())
+    }
+
+    fn adopt(&mut self, common: Common) {
+        self.terminal.configure(&common);
+        self.common = common;
+    }
+}
+
+fn words_for_clap(words: Vec<OsString>) -> impl Iterator<Item = OsString> {
+    ["tracehost".into()].into_iter().chain(words)
+}
+
+fn run_external(command: &mut std::process::Command) -> std::io::Result<ExitCode> {
+    #[cfg(unix)]
+    return Err(std::os::unix::process::CommandExt::exec(command));
+    #[cfg(not(unix))]
+    command.status().map(|status| ExitCode::from(status.code().unwrap_or(1) as u8))
+}
+
+#[cfg(unix)]
+fn watch_signals(interrupts: Interrupts) -> std::io::Result<()> {
+    use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP])?;
+    std::thread::spawn(move || signals.forever().filter(|_| !interrupts.raise()).for_each(|signal| drop(signal_hook::low_level::emulate_default_handler(signal))));
+    Ok(())
+}
+
+#[cfg(not(unix))]
+fn watch_signals(interrupts: Interrupts) -> std::io::Result<()> {
+    let pressed = Arc::new(std::sync::atomic::AtomicBool::new(false));
+    signal_hook::flag::register(signal_hook::consts::SIGINT, pressed.clone())?;
+    std::thread::spawn(move || {
+        while !pressed.swap(false, std::sync::atomic::Ordering::Relaxed) || interrupts.raise() {
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
+        std::process::exit(130);
+    });
+    Ok(())
+}
+
+fn main() -> ExitCode {
+    let mut words: Vec<OsString> = std::env::args_os().collect();
+    let _own_name = words.drain(..words.len().min(1)).next().unwrap_or_default();
+    #[cfg(target_os = "linux")]
+    if std::path::Path::new(&_own_name).ends_with(tracehost_recorder::NAME) {
+        return tracehost_recorder::main();
+    }
+    let mut app = App { terminal: Terminal::default(), common: Common::default() };
+    app.adopt(Common::peek(&words));
+    let error = match app.dispatch(words) {
+        Ok(status) => return status,
+        Err(error) => error,
+    };
+    match error.downcast_ref::<clap::Error>() {
+        Some(error) => {
+            app.terminal.usage(error);
+            return ExitCode::from(error.exit_code() as u8);
+        }
+        None if error.is::<Reported>() => {}
+        None => app.terminal.message("error", &format!("{error:#}")),
+    }
+    ExitCode::from(if is_usage(&error) { 2 } else { 1 })
+}

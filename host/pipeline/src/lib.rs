@@ -1,1 +1,173 @@
-//! x
+//! A run from end to end: record a target into a capture, read inputs, and hand them to exporters.
+//!
+//! This crate decides the order of things. It parses no command line, and never branches on a plugin's name.
+
+mod capture;
+mod clocks;
+pub mod doctor;
+mod export;
+mod fetch;
+mod gather;
+mod input;
+mod record;
+mod run;
+mod session;
+mod viewer;
+
+use anyhow::{Result, anyhow};
+pub use run::Run;
+use std::{
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
+use tracehost_model::Filter;
+use tracehost_packages::{Catalog, Package};
+use tracehost_runtime::{Grants, Instance, Interrupts, Plugin, Runtime, Ui};
+
+/// The user asked for something impossible.
+#[derive(Debug)]
+pub struct Usage(pub String);
+
+/// It failed, and the user has been told why.
+#[derive(Debug)]
+pub struct Reported;
+
+impl std::fmt::Display for Usage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::fmt::Display for Reported {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("it failed")
+    }
+}
+
+impl std::error::Error for Usage {}
+impl std::error::Error for Reported {}
+
+/// The options that hold for a whole run.
+#[derive(Debug, Clone, Default)]
+pub struct Settings {
+    /// Trees of binaries.
+    pub symfs: Vec<PathBuf>,
+    /// A copy of the target's /proc/kallsyms.
+    pub kallsyms: Option<PathBuf>,
+    /// Whether outputs may be replaced.
+    pub force: bool,
+    /// Whether symbol servers are left alone.
+    pub offline: bool,
+    /// Whether the user wants details.
+    pub verbose: bool,
+}
+
+/// What every step needs.
+pub struct Host {
+    /// The plugins, and the user's folders.
+    pub catalog: Catalog,
+    /// Where messages go.
+    pub ui: Arc<dyn Ui>,
+    /// The user's requests to stop.
+    pub interrupts: Interrupts,
+    /// The options.
+    pub settings: Settings,
+    runtime: OnceLock<Result<Runtime, String>>,
+}
+
+/// One plugin of a run, with what the user said to it.
+pub struct Segment {
+    /// The plugin.
+    pub package: Package,
+    /// The name or path that the user gave.
+    pub word: String,
+    /// Its own options.
+    pub arguments: serde_json::Value,
+    /// Its subcommand, or query flag.
+    pub subcommand: Option<String>,
+    /// `-o`.
+    pub output: Option<PathBuf>,
+    /// The rows that it is to see.
+    pub filter: Filter,
+    /// Whether stacks are wanted exactly as recorded.
+    pub verbatim: bool,
+    /// `--open`.
+    pub open: bool,
+    plugin: OnceLock<Result<Plugin, String>>,
+}
+
+impl Segment {
+    /// With no options.
+    pub fn new(package: Package, word: &str) -> Self {
+        let (arguments, subcommand, output, filter, verbatim, open, plugin) = Default::default();
+        Self { package, word: word.into(), arguments, subcommand, output, filter, verbatim, open, plugin }
+    }
+
+    fn name(&self) -> &str {
+        &self.package.manifest.name
+    }
+}
+
+impl Host {
+    /// Puts the parts together.
+    pub fn new(catalog: Catalog, ui: Arc<dyn Ui>, interrupts: Interrupts, settings: Settings) -> Self {
+        Self { catalog, ui, interrupts, settings, runtime: OnceLock::new() }
+    }
+
+    /// Compiles a segment's plugin, once.
+    fn plugin<'a>(&self, segment: &'a Segment) -> Result<&'a Plugin> {
+        let load = || {
+            let runtime = self.runtime.get_or_init(|| Runtime::new(self.catalog.home.cache.join("compiled")).map_err(|error| format!("{error:#}")));
+            let package = &segment.package;
+            runtime.clone()?.load(package.manifest.clone(), &package.bytes, &package.sha256).map_err(|error| format!("{error:#}"))
+        };
+        segment.plugin.get_or_init(load).as_ref().map_err(|problem| anyhow!("{problem}"))
+    }
+
+    fn instance(&self, segment: &Segment, mut grants: Grants) -> Result<Instance> {
+        grants.arguments = segment.arguments.clone();
+        grants.settings.extend(segment.subcommand.clone().map(|name| ("subcommand", name)));
+        grants.settings.extend(self.settings.verbose.then(|| ("verbose", "true".into())));
+        Ok(Instance::new(self.plugin(segment)?, grants, self.ui.clone(), self.interrupts.clone()))
+    }
+
+    fn warn(&self, message: &str) {
+        self.ui.message("warning", message);
+    }
+
+    /// Tells the user of every failure among `results`, and fails if there was one.
+    fn report(&self, results: impl IntoIterator<Item = Result<()>>) -> Result<()> {
+        let mut outcome = Ok(());
+        for error in results.into_iter().filter_map(Result::err) {
+            if is_usage(&error) {
+                return Err(error);
+            } else if !error.is::<Reported>() {
+                self.ui.message("error", &format!("{error:#}"));
+            }
+            outcome = Err(Reported.into());
+        }
+        outcome
+    }
+}
+
+/// Whether an error is the user's wrong usage, and not a failure.
+pub fn is_usage(error: &anyhow::Error) -> bool {
+    error.is::<Usage>() || error.downcast_ref::<tracehost_runtime::Failure>().is_some_and(|failure| failure.is_usage)
+}
+
+/// Maps `items` on up to `threads` threads, and keeps their order.
+fn in_parallel<T: Sync, R: Send>(items: &[T], threads: usize, work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let next = std::sync::atomic::AtomicUsize::new(0);
+    let worker = || {
+        let turns = std::iter::repeat_with(|| next.fetch_add(1, std::sync::atomic::Ordering::Relaxed));
+        turns.map_while(|index| Some((index, work(items.get(index)?)))).collect::<Vec<_>>()
+    };
+    let mut results = std::thread::scope(|scope| {
+        let others: Vec<_> = (1..threads.min(items.len())).map(|_| scope.spawn(worker)).collect();
+        let mut results = worker();
+        results.extend(others.into_iter().flat_map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))));
+        results
+    });
+    results.sort_by_key(|result| result.0);
+    results.into_iter().map(|result| result.1).collect()
+}

@@ -7,7 +7,7 @@ use crate::{
     recording::Artifact,
 };
 use std::sync::{Arc, mpsc};
-use tracehost_model::{Filter, Profile, SourceId};
+use tracehost_model::{ClockMap, Filter, Profile, SourceId};
 use tracehost_target::Device;
 use wasmtime::{Store, Trap, UpdateDeadline, component::Linker};
 
@@ -24,6 +24,8 @@ pub struct Grants {
     pub capture: Option<Arc<CaptureFolder>>,
     /// For a decoder: the files to read, and the profile and source to add rows to.
     pub decoding: Option<(Vec<Artifact>, Profile, SourceId)>,
+    /// For a decoder: how to move its times to the capture's clock.
+    pub clock: ClockMap,
     /// For an exporter: what it reads.
     pub recording: Option<Arc<Recording>>,
     /// The user's filters on that.
@@ -103,7 +105,7 @@ impl Instance {
     pub fn call(&mut self, step: Step) -> Result<(), Failure> {
         let name = self.plugin.manifest.name.clone();
         let _span = tracing::debug_span!("plugin", name, step = step.names().1).entered();
-        self.store.data_mut().start_step();
+        self.store.data_mut().start_step(step);
         self.store.set_epoch_deadline(1);
         let (engine, (running, ended)) = (self.store.engine().clone(), mpsc::channel::<()>());
         std::thread::spawn(move || {

@@ -24,17 +24,25 @@ pub trait Ui: Send + Sync {
 
 /// How many times the user has asked the run to stop.
 #[derive(Debug, Clone, Default)]
-pub struct Interrupts(Arc<AtomicU32>);
+pub struct Interrupts {
+    count: Arc<AtomicU32>,
+    tolerated: Arc<AtomicU32>,
+}
 
 impl Interrupts {
-    /// Counts one more, and gives the new count.
-    pub fn raise(&self) -> u32 {
-        self.0.fetch_add(1, Ordering::Relaxed) + 1
+    /// Counts one more. False: the run does not act on this one, so the process should end at once.
+    pub fn raise(&self) -> bool {
+        self.count.fetch_add(1, Ordering::Relaxed) < self.tolerated.load(Ordering::Relaxed)
+    }
+
+    /// Says how many more, from now on, the run acts on by itself.
+    pub fn tolerate(&self, more: u32) {
+        self.tolerated.store(self.count() + more, Ordering::Relaxed);
     }
 
     /// The count so far.
     pub fn count(&self) -> u32 {
-        self.0.load(Ordering::Relaxed)
+        self.count.load(Ordering::Relaxed)
     }
 }
 

@@ -24,4 +24,4 @@ pub use elf::{Elf, Quality};
 pub use names::{Names, ParseKallsyms, name_addresses};
 pub use search::{Places, store_path};
 pub use stacks::{Detail, Frame, Stacks};
-pub use this_machine::{host_name, own_vdso};
+pub use this_machine::{host_name, kernel_build_id, own_vdso};

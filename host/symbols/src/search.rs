@@ -13,6 +13,8 @@ use tracehost_model::{BuildId, FileRange, Module, ModuleKind, text};
 pub struct Places {
     /// Trees that mirror the target, or hold its binaries under any name.
     pub symfs: Vec<PathBuf>,
+    /// More trees, which are too large to search by build id.
+    pub mirrors: Vec<PathBuf>,
     /// A copy of the target's /proc/kallsyms, which the user named.
     pub kallsyms: Option<PathBuf>,
     /// Binaries by build id, shared by all captures.
@@ -84,7 +86,7 @@ impl Places {
         if let Some(name) = name.filter(|_| module.kind == ModuleKind::KernelModule) {
             names.extend(["", "system/lib/modules", "vendor/lib/modules"].map(|folder| Path::new(folder).join(name).with_extension("ko")));
         }
-        self.symfs.iter().flat_map(|tree| in_cache(tree, module).into_iter().chain(names.iter().map(|name| tree.join(name)))).collect()
+        self.symfs.iter().chain(&self.mirrors).flat_map(|tree| in_cache(tree, module).into_iter().chain(names.iter().map(|name| tree.join(name)))).collect()
     }
 
     /// Every file in the trees that has this id. The first call reads the headers of them all.

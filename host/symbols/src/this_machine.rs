@@ -9,7 +9,7 @@ pub fn host_name() -> Option<String> {
 }
 
 /// The running kernel's build id.
-pub(crate) fn kernel_build_id() -> Option<BuildId> {
+pub fn kernel_build_id() -> Option<BuildId> {
     let notes = std::fs::read("/sys/kernel/notes").ok()?;
     crate::elf::build_id_in::<object::elf::FileHeader64<_>>(object::Endianness::default(), 4, &notes)
 }

@@ -156,13 +156,21 @@ impl Device {
         is_back
     }
 
+    /// False once the connection has broken and the target has not come back.
+    pub fn is_reachable(&self) -> bool {
+        self.check_link().is_ok()
+    }
+
     pub(crate) fn check_link(&self) -> Result<()> {
         if self.is_lost.load(Ordering::Relaxed) { Err(Error::Link("the connection was lost".into())) } else { Ok(()) }
     }
 
     fn shell(&self, script: &str) -> Result<crate::Channel> {
         self.check_link()?;
-        let wrapped = lock(&self.root).wrap(script);
+        let wrapped = match self.spec() {
+            Spec::Local => format!("PATH=$PATH:{}/bin\n{script}", quote(&self.workspace)),
+            _ => lock(&self.root).wrap(script),
+        };
         self.transport.shell(&wrapped)
     }
 
@@ -230,6 +238,17 @@ impl Device {
             return Ok(());
         }
         self.script(&script(&[PROCESSES, body], [&spawned.pid_file, name]), "sending a signal")?.checked(|| format!("send SIG{name}")).map(drop)
+    }
+
+    /// Puts a program of this machine on the local target's PATH, under `name`.
+    #[cfg(unix)]
+    pub fn provide(&self, name: &str, program: &Path) -> Result<()> {
+        Ok(std::os::unix::fs::symlink(program, format!("{}/bin/{name}", self.workspace))?)
+    }
+
+    /// Ends every process of the run, gently at first.
+    pub fn stop_processes(&self) -> Result<()> {
+        self.script(&script(&[PROCESSES, "stop_all \"$1\""], [&self.workspace]), "ending processes").map(drop)
     }
 
     /// The path of a program, given by path or by name.

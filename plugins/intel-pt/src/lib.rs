@@ -8,7 +8,7 @@ const UNIT: &str = "/sys/bus/event_source/devices/intel_pt";
 const ARTIFACT: &str = "intel-pt.data";
 
 struct IntelPt {
-    argv: Vec<String>,
+    options: Options,
     scope: Scope,
     output: String,
     recorder: Option<Recorder>,
@@ -58,7 +58,7 @@ impl Collector for IntelPt {
 
     fn prepare(options: Options) -> Result<Self> {
         let scope = Scope::choose(&options.pid, options.all_cpus, None);
-        let flags = flags(&options, &scope)?;
+        flags(&options, &scope)?;
         if target::read_text(&format!("{UNIT}/type"))?.is_none() {
             return Err(format!("the target has no Intel PT ({UNIT} is missing): it needs an Intel CPU from Broadwell on, and most virtual machines hide it").into());
         }
@@ -71,7 +71,6 @@ impl Collector for IntelPt {
         target::which("perf")?.ok_or("the target has no perf: install it")?;
         target::request_root()?;
         let output = target::staging(ARTIFACT)?;
-        let argv = ["perf", "record", "-o", &output].map(String::from).into_iter().chain(flags).chain(ANNOUNCER.map(String::from)).collect();
         capture::declare(ARTIFACT, "perf", None)?;
         capture::append("intel-pt/cpuinfo", &target::read(&["/proc/cpuinfo".into()])?.remove(0).unwrap_or_default())?;
         capture::declare("intel-pt/cpuinfo", "cpuinfo", None)?;
@@ -79,11 +78,14 @@ impl Collector for IntelPt {
             Ok(()) => capture::declare("intel-pt/vdso", "vdso", None)?,
             Err(problem) => context::warn(&format!("decoding will stop at calls into the vdso: {problem}")),
         }
-        Ok(Self { argv, scope, output, recorder: None })
+        Ok(Self { options, scope, output, recorder: None })
     }
 
     fn start(&mut self) -> Result {
-        self.recorder = Some(Recorder::start(&self.argv, true, &self.scope)?.map_err(|log| refusal(&log, 0))?);
+        self.scope.settle();
+        let mut argv = Vec::from(["perf", "record", "-o", &self.output].map(String::from));
+        argv.extend(flags(&self.options, &self.scope)?.into_iter().chain(ANNOUNCER.map(String::from)));
+        self.recorder = Some(Recorder::start(&argv, true, &self.scope)?.map_err(|log| refusal(&log, 0))?);
         Ok(())
     }
 

@@ -31,7 +31,7 @@ fn kernel_range(kallsyms: &str) -> Option<String> {
 
 impl Opcontrol {
     pub fn find(options: Options) -> Result<Self> {
-        for program in ["/system/xbin/opcontrol", "opcontrol"].into_iter().chain(options.opcontrol.as_deref()) {
+        for program in ["/system/xbin/opcontrol", "opcontrol"].into_iter().chain(options.opcontrol.clone().as_deref()) {
             if target::which(program)?.is_some() {
                 if !target::request_root()? {
                     context::warn("there is no root here, which opcontrol usually needs");

@@ -97,7 +97,8 @@ fn traced(names: &Names) -> Result {
     for slice in timeline::slices(true) {
         let slice = slice?;
         let name = ByteArray::from(slice.name.into_bytes());
-        slices.push(owner(slice.track).chain([text(&kinds[slice.track]), text(&labels[slice.track]), text(&name), int(slice.start), int(slice.end - slice.start)]))?;
+        let track = &tracks[slice.track];
+        slices.push(names.task(track.source, track.thread as usize, track.cpu).chain([text(&kinds[slice.track]), text(&labels[slice.track]), text(&name), int(slice.start), int(slice.end - slice.start)]))?;
     }
     slices.close()?;
     let mut counters = Table::create("counters", &format!("{ORIGIN} {TASK} name:text unit:text time_ns:int64 value:double"))?;

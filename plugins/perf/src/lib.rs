@@ -89,6 +89,7 @@ impl Collector for Perf {
 
     fn start(&mut self) -> Result {
         let plan = &mut self.plan;
+        plan.scope.settle();
         while self.recorder.is_none() {
             match Recorder::start(&plan.argv(), plan.announces(), &plan.scope)? {
                 Ok(recorder) => self.recorder = Some(recorder),
@@ -159,7 +160,7 @@ mod tests {
             let (status, text) = if argv[1] == "--version" { (0, "perf version 6.1") } else { (status, log) };
             Outcome { status, stdout: text.into(), stderr: Vec::new() }
         };
-        let harness = Harness::default().fact("kind", "local").fact("command-pid", "7").scripted("perf", perf);
+        let harness = Harness::default().fact("kind", "local").fact("has-command", "true").fact("command-pid", "7").scripted("perf", perf);
         let seen = harness.file("/proc/sys/kernel/perf_event_paranoid", "3\n").collect::<Perf>(Options { freq: 99, ..Options::default() });
         seen.result.unwrap_err().to_string()
     }

@@ -19,6 +19,8 @@ const EMPTY: u64 = 104;
 pub enum Scope {
     /// These processes, as perf's list.
     Processes(String),
+    /// The user's command, until it is launched and [`Scope::settle`] finds its process.
+    Command,
     /// An Android package.
     App(String),
     /// Everything.
@@ -26,13 +28,21 @@ pub enum Scope {
 }
 
 impl Scope {
-    /// From the options, or else the held command, or else everything.
+    /// From the options, or else the command, or else everything.
     pub fn choose(pids: &[u64], all_cpus: bool, app: Option<&str>) -> Self {
         let listed = Some(pids.iter().map(u64::to_string).collect::<Vec<_>>().join(",")).filter(|list| !list.is_empty());
-        match (app, listed.or_else(|| context::setting("command-pid")).filter(|_| !all_cpus)) {
+        match (app, listed.filter(|_| !all_cpus)) {
             (Some(app), _) => Self::App(app.into()),
             (_, Some(list)) => Self::Processes(list),
+            _ if !all_cpus && context::setting("has-command").is_some() => Self::Command,
             _ => Self::AllCpus,
+        }
+    }
+
+    /// Call it in `start`, when the command is being held.
+    pub fn settle(&mut self) {
+        if let Some(pid) = context::setting("command-pid").filter(|_| *self == Self::Command) {
+            *self = Self::Processes(pid);
         }
     }
 
@@ -40,6 +50,7 @@ impl Scope {
     pub fn flags(&self) -> Vec<&str> {
         match self {
             Self::Processes(list) => vec!["-p", list],
+            Self::Command => Vec::new(),
             Self::App(package) => vec!["--app", package],
             Self::AllCpus => vec!["-a"],
         }

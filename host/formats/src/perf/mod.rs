@@ -19,14 +19,18 @@ mod spaces;
 mod tasks;
 
 use crate::Result;
-use tracehost_model::{ClockMap, FileRange, Profile, SourceId, Unwinder};
+use tracehost_model::{ClockMap, FileRange, Profile, Source, SourceId, Unwinder};
 
 pub use simpleperf::parse_kallsyms;
 
-/// Reads a perf.data into `profile`.
-pub fn read(file: FileRange, source: SourceId, clock: &ClockMap, unwinder: &dyn Unwinder, profile: &mut Profile) -> Result<()> {
+/// Reads a perf.data into `profile`. `unwinder` is asked for once it is known where the recording was made.
+pub fn read<'a>(file: FileRange, source: SourceId, clock: &ClockMap, unwinder: impl FnOnce(&Source) -> &'a dyn Unwinder, profile: &mut Profile) -> Result<()> {
     let mut scan = tracing::debug_span!("scan").in_scope(|| scan::scan(file))?;
     let history = tracing::debug_span!("history").in_scope(|| tasks::History::replay(&mut scan, source, profile));
+    for (key, value) in &scan.features.properties {
+        profile.source(source).set(key, value);
+    }
+    let unwinder = unwinder(profile.source(source));
     let damage = tracing::debug_span!("samples").in_scope(|| samples::read(&scan, &history, clock, unwinder, profile))?;
     aux_trace::collect(&scan, &history, profile);
 
@@ -34,9 +38,6 @@ pub fn read(file: FileRange, source: SourceId, clock: &ClockMap, unwinder: &dyn 
     source.lost = source.lost.saturating_add(scan.lost());
     source.warnings.extend(scan.warnings.into_iter().chain(damage));
     source.kernel_symbols = scan.features.kernel_symbols;
-    for (key, value) in scan.features.properties {
-        source.set(key, value);
-    }
     Ok(())
 }
 

@@ -13,7 +13,7 @@ mod target;
 mod timeline;
 mod wasi;
 
-use crate::{Grants, Interrupts, Recording, Ui, limits::{Limits, MAX_RESOURCES}};
+use crate::{Grants, Interrupts, Recording, Step, Ui, limits::{Limits, MAX_RESOURCES}};
 use std::sync::Arc;
 use tracehost_manifest::Manifest;
 use tracehost_model::Selection;
@@ -103,9 +103,10 @@ impl State {
         Self { grants, limits, hints, manifest, ui, interrupts, interrupts_seen: 0, table, open_readers: 0, panic, selection, target, copied, wasi }
     }
 
-    pub fn start_step(&mut self) {
+    pub fn start_step(&mut self, step: Step) {
         self.limits.start_step();
-        self.interrupts_seen = self.interrupts.count();
+        // The first interrupt only asks for the recording to end, which these steps are doing already.
+        self.interrupts_seen = self.interrupts.count().max(matches!(step, Step::Stop | Step::Fetch).into());
     }
 
     pub fn check_interrupt(&self) -> Result<()> {

@@ -55,6 +55,7 @@ impl wit::Host for State {
     }
 
     fn add_samples(&mut self, samples: Vec<wit::Sample>) -> Answer<()> {
+        let clock = self.grants.clock.clone();
         let (profile, _) = self.decoding(samples.iter().map(|sample| 1 + sample.stack.len()).sum())?;
         for sample in samples.iter().filter(|sample| sample.count > 0) {
             if !(1..=MAX_STACK_DEPTH).contains(&sample.stack.len()) {
@@ -67,13 +68,15 @@ impl wit::Host for State {
             }
             let event = EventId(check(sample.event, profile.events.rows().len(), "event")?);
             let thread = ThreadId(check(sample.thread, profile.threads.rows().len(), "thread")?);
-            let (time, cpu) = (sample.time.unwrap_or(0), sample.cpu.unwrap_or(NO_CPU));
+            let (time, cpu) = (sample.time.map_or(0, |time| clock.convert(time)), sample.cpu.unwrap_or(NO_CPU));
             profile.add_sample(Sample { time, period: sample.period, stack, thread, event, cpu, count: sample.count.into() });
         }
         Ok(Ok(()))
     }
 
-    fn add_slices(&mut self, slices: Vec<wit::Slice>) -> Answer<()> {
+    fn add_slices(&mut self, mut slices: Vec<wit::Slice>) -> Answer<()> {
+        let clock = &self.grants.clock;
+        slices.iter_mut().for_each(|slice| (slice.start, slice.end) = (clock.convert(slice.start), clock.convert(slice.end)));
         let (profile, _) = self.decoding(slices.iter().map(|slice| 1 + slice.name.len() / 64).sum())?;
         for slice in slices {
             let track = track(profile, slice.track, TrackKind::Async)?;
@@ -86,7 +89,8 @@ impl wit::Host for State {
         Ok(Ok(()))
     }
 
-    fn add_counters(&mut self, counters: Vec<wit::Counter>) -> Answer<()> {
+    fn add_counters(&mut self, mut counters: Vec<wit::Counter>) -> Answer<()> {
+        counters.iter_mut().for_each(|counter| counter.time = self.grants.clock.convert(counter.time));
         let (profile, _) = self.decoding(counters.len())?;
         for counter in counters {
             if !counter.value.is_finite() {

@@ -200,6 +200,11 @@ impl Server {
         read_text(&mut self.request(request)?)
     }
 
+    /// The attached devices, if a server is running already.
+    pub fn devices_if_running(&self) -> Result<Vec<Listed>> {
+        self.try_connect().map_err(broken).and_then(|_| self.devices())
+    }
+
     /// The attached devices.
     pub fn devices(&self) -> Result<Vec<Listed>> {
         Ok(parse_devices(&self.ask("host:devices-l")?))

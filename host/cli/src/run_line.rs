@@ -1,0 +1,97 @@
+//! The line of `tracehost run`: segments joined by `+`, then `--` and a command.
+
+use crate::{
+    App,
+    options::{Common, RunOptions, first_plain_word},
+    plugin_command::{add_arguments, command, filter, is_given},
+};
+use anyhow::Result;
+use clap::{ArgMatches, FromArgMatches};
+use serde_json::Map;
+use std::ffi::OsString;
+use tracehost_model::text::printable;
+use tracehost_packages::Catalog;
+use tracehost_pipeline::{Run, Segment, Settings, Usage};
+
+fn at_dashes(words: &[OsString]) -> (&[OsString], &[OsString]) {
+    words.split_at(words.iter().position(|word| word == "--").unwrap_or(words.len()))
+}
+
+/// An alias's words with the user's: options join the last segment, and what follows `--` joins the command.
+pub fn joined(alias: Vec<OsString>, user: Vec<OsString>) -> Vec<OsString> {
+    let ((options, command), (more_options, more)) = (at_dashes(&alias), at_dashes(&user));
+    [options, more_options, command, more.get(usize::from(!command.is_empty())..).unwrap_or_default()].concat()
+}
+
+/// What the host's options of all segments add up to.
+#[derive(Default)]
+struct Gathered {
+    options: RunOptions,
+    common: Common,
+}
+
+impl Gathered {
+    /// Gives `-o`, which belongs to the segment.
+    fn add(&mut self, matches: &ArgMatches) -> Result<Option<std::path::PathBuf>> {
+        let (all, new, common) = (&mut self.options, RunOptions::from_arg_matches(matches)?, Common::from_arg_matches(matches)?);
+        all.input.extend(new.input);
+        all.symfs.extend(new.symfs);
+        all.targets.serial.extend(new.targets.serial);
+        all.targets.target.extend(new.targets.target);
+        (all.duration, all.kallsyms) = (new.duration.or(all.duration), new.kallsyms.or(all.kallsyms.take()));
+        all.force |= new.force;
+        all.targets.all_devices |= new.targets.all_devices;
+        self.common.verbose = self.common.verbose.max(common.verbose);
+        self.common.quiet |= common.quiet;
+        Ok(new.output)
+    }
+}
+
+fn segment(catalog: &Catalog, words: &[OsString], gathered: &mut Gathered) -> Result<Segment> {
+    let at = first_plain_word(words).ok_or_else(|| Usage("a plugin's name is missing beside `+`".into()))?;
+    let word = words[at].to_string_lossy();
+    let mut segment = Segment::new(catalog.find(&word)?, &word);
+    let manifest = segment.package.manifest.clone();
+    let parser = command(&manifest, |text| printable(text).into()).bin_name(format!("tracehost run {}", manifest.name)).no_binary_name(true);
+    let matches = parser.try_get_matches_from(words[..at].iter().chain(&words[at + 1..]))?;
+    segment.output = gathered.add(&matches)?;
+    let mut arguments = Map::new();
+    match matches.subcommand() {
+        Some((name, inner)) => {
+            if let Some(stray) = manifest.options.iter().find(|spec| !spec.global && is_given(&matches, spec)) {
+                return Err(Usage(format!("--{} cannot stand before the subcommand `{name}`", stray.name)).into());
+            }
+            let global = || manifest.options.iter().filter(|spec| spec.global);
+            let own = manifest.subcommands.iter().filter(|found| found.name == name).flat_map(|found| &found.options);
+            add_arguments(&mut arguments, global(), &matches);
+            add_arguments(&mut arguments, global().chain(own), inner);
+            segment.output = gathered.add(inner)?.or(segment.output);
+            segment.subcommand = Some(name.into());
+        }
+        None => {
+            add_arguments(&mut arguments, manifest.options.iter(), &matches);
+            segment.subcommand = manifest.collector.iter().flat_map(|collector| &collector.queries).find(|flag| matches.get_flag(flag)).cloned();
+        }
+    }
+    if manifest.only_exports() {
+        (segment.filter, segment.verbatim) = (filter(&matches), matches.get_flag("show-art-frames"));
+        segment.open = matches.try_get_one("open").is_ok_and(|open| open == Some(&true));
+    }
+    segment.arguments = arguments.into();
+    Ok(segment)
+}
+
+pub fn run(app: &mut App, words: &[OsString]) -> Result<()> {
+    let (catalog, (line, command), mut gathered) = (app.catalog(false)?, at_dashes(words), Gathered::default());
+    let segments: Vec<Segment> = line.split(|word| word == "+").map(|words| segment(&catalog, words, &mut gathered)).collect::<Result<_>>()?;
+    if command.len() == 1 {
+        return Err(Usage("a command is missing after `--`".into()).into());
+    }
+    let as_text = |word: &OsString| word.to_str().map(String::from).ok_or_else(|| Usage(format!("the command's argument {word:?} is not UTF-8")));
+    let command = command.iter().skip(1).map(as_text).collect::<Result<_, _>>()?;
+    app.adopt(Common { verbose: gathered.common.verbose, quiet: gathered.common.quiet, ..app.common.clone() });
+    let options = gathered.options;
+    let targets = if segments.iter().any(|segment| segment.package.manifest.uses_target()) { options.targets.named()? } else { Vec::new() };
+    let host = app.host(catalog, Settings { symfs: options.symfs, kallsyms: options.kallsyms, force: options.force, ..Settings::default() })?;
+    host.run(&Run { segments, inputs: options.input, targets, command, duration: options.duration })
+}

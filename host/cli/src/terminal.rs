@@ -1,0 +1,142 @@
+//! Everything that the user sees: messages on standard error, and results on standard output.
+
+use crate::options::{Common, MessageFormat};
+use clap::ColorChoice;
+use serde_json::{Value, json};
+use std::{
+    io::{IsTerminal, Write},
+    path::Path,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+use tracehost_model::text::printable;
+use tracehost_packages::Prompt;
+use tracehost_runtime::Ui;
+
+const GREEN: &str = "\x1b[1;32m";
+const PLAIN: &str = "\x1b[0m";
+
+#[derive(Default)]
+struct State {
+    common: Common,
+    /// How wide the line of progress is that the cursor stands after.
+    progress: usize,
+}
+
+#[derive(Clone, Default)]
+pub struct Terminal(Arc<Mutex<State>>);
+
+impl Terminal {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn configure(&self, common: &Common) {
+        let choice = match common.color.unwrap_or_default() {
+            ColorChoice::Always => anstream::ColorChoice::Always,
+            ColorChoice::Never => anstream::ColorChoice::Never,
+            ColorChoice::Auto => anstream::ColorChoice::Auto,
+        };
+        choice.write_global();
+        self.state().common = common.clone();
+    }
+
+    fn is_json(&self) -> bool {
+        self.state().common.message_format == Some(MessageFormat::Json)
+    }
+
+    /// With -v, each span says how long it took.
+    pub fn show_timings(&self) {
+        use tracing_subscriber::{filter::Targets, fmt::format::FmtSpan, prelude::*};
+        let level = match self.state().common.verbose {
+            0 => return,
+            1 => tracing::Level::DEBUG,
+            _ => tracing::Level::TRACE,
+        };
+        let format = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_span_events(FmtSpan::CLOSE).with_target(false).with_level(false);
+        let layer = format.with_timer(tracing_subscriber::fmt::time::uptime()).with_filter(Targets::new().with_target("tracehost", level));
+        drop(tracing_subscriber::registry().with((!self.is_json()).then_some(layer)).try_init());
+    }
+
+    fn say(&self, human: &str, json: Value) {
+        let (line, mut state) = (if self.is_json() { json.to_string() } else { human.into() }, self.state());
+        let erase = if state.progress > 0 { format!("\r{}\r", " ".repeat(std::mem::take(&mut state.progress))) } else { String::new() };
+        drop(anstream::stderr().write_all(format!("{erase}{line}\n").as_bytes()));
+    }
+
+    /// A command's result. A reader that has gone away is no error.
+    pub fn result(&self, human: &str, json: Value) {
+        let text = if self.is_json() { format!("{json}\n") } else { printable(human).into() };
+        drop(std::io::stdout().write_all(text.as_bytes()));
+    }
+
+    /// clap's help, version or complaint.
+    pub fn usage(&self, error: &clap::Error) {
+        let rendered = error.render();
+        match error.use_stderr() {
+            true => self.say(rendered.ansi().to_string().trim_end(), json!({"reason": "message", "level": "error", "message": rendered.to_string()})),
+            false => drop(write!(anstream::stdout(), "{}", rendered.ansi())),
+        }
+    }
+}
+
+/// Rows with their columns lined up.
+pub fn table(rows: &[Vec<String>]) -> String {
+    let width = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+    let line = |row: &Vec<String>| row.iter().zip(&widths).map(|(cell, width)| format!("{:width$}  ", cell.replace('\n', " "))).collect::<String>().trim_end().to_string() + "\n";
+    rows.iter().map(line).collect()
+}
+
+impl Ui for Terminal {
+    fn status(&self, verb: &str, message: &str) {
+        if !self.state().common.quiet {
+            self.say(&format!("{GREEN}{verb:>12}{PLAIN} {}", printable(message)), json!({"reason": "status", "verb": verb, "message": message}));
+        }
+    }
+
+    fn message(&self, level: &str, message: &str) {
+        let common = self.state().common.clone();
+        let colour = match level {
+            "error" => 31,
+            "warning" => 33,
+            "note" if !common.quiet => 36,
+            "debug" if common.verbose > 0 => 34,
+            _ => return,
+        };
+        self.say(&format!("\x1b[1;{colour}m{level}:{PLAIN} {}", printable(message)), json!({"reason": "message", "level": level, "message": message}));
+    }
+
+    fn progress(&self, verb: &str, bytes: Option<u64>) {
+        if self.state().common.quiet {
+            return;
+        } else if self.is_json() {
+            return bytes.into_iter().for_each(|bytes| self.say("", json!({"reason": "progress", "verb": verb, "bytes": bytes})));
+        }
+        let (mut state, line) = (self.state(), bytes.map_or(String::new(), |bytes| format!("{verb:>12} {:.1} MB", bytes as f64 / 1e6)));
+        if std::io::stderr().is_terminal() && state.progress + line.len() > 0 {
+            drop(write!(std::io::stderr(), "\r{}\r{line}", " ".repeat(std::mem::replace(&mut state.progress, line.len()))));
+        }
+    }
+
+    fn wrote(&self, kind: &str, path: &Path) {
+        let (verb, path) = (if kind == "capture" { "Captured" } else { "Wrote" }, path.to_string_lossy());
+        if self.is_json() || !self.state().common.quiet {
+            self.say(&format!("{GREEN}{verb:>12}{PLAIN} {}", printable(&path)), json!({"reason": "wrote", "kind": kind, "path": path}));
+        }
+    }
+}
+
+impl Prompt for Terminal {
+    fn status(&self, verb: &str, message: &str) {
+        Ui::status(self, verb, message);
+    }
+
+    fn confirm(&self, question: &str) -> Option<bool> {
+        if !std::io::stdin().is_terminal() || !std::io::stderr().is_terminal() || self.is_json() {
+            return None;
+        }
+        write!(std::io::stderr(), "{} [y/N] ", printable(question)).ok()?;
+        let answer = std::io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
+        Some(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+    }
+}

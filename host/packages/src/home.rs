@@ -1,0 +1,103 @@
+//! The user's own folders: the store of components, what they have installed, and what they have granted.
+
+use crate::{Package, Reach, lock::Pin, package::sha256, read_if_there, write_whole};
+use anyhow::{Context, Result, ensure};
+use etcetera::BaseStrategy;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use std::path::{Path, PathBuf};
+
+const VERSION: u32 = 1;
+
+/// Where state lives.
+#[derive(Debug, Clone)]
+pub struct Home {
+    /// What must be kept.
+    pub data: PathBuf,
+    /// What can be made or fetched again.
+    pub cache: PathBuf,
+}
+
+/// One file for each name, so that a run reads only those that it uses.
+#[derive(Serialize, Deserialize, Default)]
+pub(crate) struct Installed {
+    /// Of the first version, for listing.
+    pub description: String,
+    pub roles: String,
+    /// The one installed last comes first, and is used when no version is asked for.
+    pub versions: Vec<Pin>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Grant {
+    plugin: String,
+    reach: Reach,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let Some(bytes) = read_if_there(path)? else { return Ok(None) };
+    let file: Versioned<T> = serde_json::from_slice(&bytes).with_context(|| format!("{} is damaged; delete it", path.display()))?;
+    ensure!(file.version <= VERSION, "a newer tracehost wrote {}: install that one", path.display());
+    Ok(Some(file.content))
+}
+
+fn save<T: Serialize>(path: &Path, content: Option<T>) -> Result<()> {
+    match content {
+        Some(content) => write_whole(path, &serde_json::to_vec_pretty(&Versioned { version: VERSION, content })?),
+        None if path.exists() => std::fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display())),
+        None => Ok(()),
+    }
+}
+
+impl Home {
+    /// Under `$TRACEHOST_HOME`, or else in the platform's folders.
+    pub fn locate() -> Result<Self> {
+        if let Some(home) = std::env::var_os("TRACEHOST_HOME").filter(|home| !home.is_empty()) {
+            let home = std::path::absolute(home)?;
+            return Ok(Self { cache: home.join("cache"), data: home });
+        }
+        let base = etcetera::base_strategy::choose_native_strategy().context("there is no home folder: set TRACEHOST_HOME")?;
+        Ok(Self { data: base.data_dir().join("tracehost"), cache: base.cache_dir().join("tracehost") })
+    }
+
+    fn store_path(&self, digest: &str) -> PathBuf {
+        self.data.join(format!("store/{digest}.wasm"))
+    }
+
+    /// The component with this digest. A damaged entry counts as missing.
+    pub(crate) fn stored(&self, digest: &str) -> Option<Vec<u8>> {
+        read_if_there(&self.store_path(digest)).ok()?.filter(|bytes| sha256(bytes) == digest)
+    }
+
+    pub(crate) fn store(&self, package: &Package) -> Result<()> {
+        if self.stored(&package.sha256).is_some() { Ok(()) } else { write_whole(&self.store_path(&package.sha256), &package.bytes) }
+    }
+
+    pub(crate) fn installed(&self, name: &str) -> Result<Installed> {
+        Ok(load(&self.data.join(format!("installed/{name}.json")))?.unwrap_or_default())
+    }
+
+    pub(crate) fn set_installed(&self, name: &str, installed: Installed) -> Result<()> {
+        save(&self.data.join(format!("installed/{name}.json")), Some(installed).filter(|installed| !installed.versions.is_empty()))
+    }
+
+    pub(crate) fn installed_names(&self) -> Vec<String> {
+        let entries = std::fs::read_dir(self.data.join("installed")).into_iter().flatten().flatten();
+        entries.filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(".json")?.into())).collect()
+    }
+
+    /// What this user has granted to exactly these bytes.
+    pub(crate) fn granted(&self, digest: &str) -> Result<Reach> {
+        Ok(load::<Grant>(&self.data.join(format!("grants/{digest}.json")))?.map_or(Reach::None, |grant| grant.reach))
+    }
+
+    pub(crate) fn grant(&self, package: &Package, reach: Reach) -> Result<()> {
+        save(&self.data.join(format!("grants/{}.json", package.sha256)), (reach != Reach::None).then(|| Grant { plugin: package.title(), reach }))
+    }
+}

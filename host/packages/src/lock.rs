@@ -1,0 +1,83 @@
+//! `tracehost.lock`: exactly which bytes each of a project's plugins is, and what they were granted.
+
+use crate::{Package, Source, read_if_there, write_whole};
+use anyhow::{Result, anyhow, ensure};
+use serde::{Deserialize, Serialize};
+use std::{collections::BTreeMap, path::Path};
+use tracehost_manifest::{Permissions, is_valid_name, toml_file};
+
+const VERSION: u32 = 1;
+
+/// One plugin, pinned.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Pin {
+    pub name: String,
+    pub version: semver::Version,
+    pub source: Source,
+    /// For a built-in plugin: a version of tracehost that has these bytes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+    /// Of its OCI manifest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+    pub sha256: String,
+    /// Absent if it acts on no target.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub permissions: Option<Permissions>,
+}
+
+impl Pin {
+    pub fn new(package: &Package, source: &Source) -> Self {
+        let manifest = &package.manifest;
+        Self {
+            name: manifest.name.clone(),
+            version: manifest.version.clone(),
+            source: source.clone(),
+            host: (*source == Source::Builtin).then(|| env!("CARGO_PKG_VERSION").into()),
+            commit: None,
+            digest: None,
+            sha256: package.sha256.clone(),
+            permissions: manifest.uses_target().then(|| manifest.permissions.clone()),
+        }
+    }
+
+    pub fn describe(&self) -> String {
+        format!("{} {} ({}, sha256 {})", self.name, self.version, self.source, self.sha256.get(..12).unwrap_or_default())
+    }
+
+    /// These become file names and arguments, and the file may be a stranger's.
+    fn is_well_formed(&self) -> bool {
+        let is_hex = |text: &str, lengths: &[usize]| lengths.contains(&text.len()) && text.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'));
+        let is_digest = |digest: &String| digest.strip_prefix("sha256:").is_some_and(|digest| is_hex(digest, &[64]));
+        is_valid_name(&self.name) && is_hex(&self.sha256, &[64]) && self.commit.iter().all(|commit| is_hex(commit, &[40, 64])) && self.digest.iter().all(is_digest)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    version: u32,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    plugin: Vec<Pin>,
+}
+
+pub(crate) type Lock = BTreeMap<String, Pin>;
+
+pub(crate) fn load(path: &Path) -> Result<Lock> {
+    let Some(bytes) = read_if_there(path)? else { return Ok(Lock::new()) };
+    let file: File = toml_file::parse_versioned(&bytes, "version", VERSION).map_err(|problem| anyhow!("{}: {problem}", path.display()))?;
+    let mut lock = Lock::new();
+    for pin in file.plugin {
+        ensure!(pin.is_well_formed() && !lock.contains_key(&pin.name), "{}: the entry of `{}` is damaged or stands twice", path.display(), pin.name);
+        lock.insert(pin.name.clone(), pin);
+    }
+    Ok(lock)
+}
+
+pub(crate) fn save(path: &Path, lock: &Lock) -> Result<()> {
+    let text = toml::to_string(&File { version: VERSION, plugin: lock.values().cloned().collect() })?;
+    write_whole(path, format!("# tracehost writes this file. Commit it.\n{text}").as_bytes())
+}

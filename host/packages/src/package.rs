@@ -1,0 +1,102 @@
+//! A plugin's bytes, and the names that ask for one.
+
+use anyhow::{Context, Result, anyhow, ensure};
+use semver::{Version, VersionReq};
+use sha2::{Digest, Sha256};
+use std::{borrow::Cow, path::Path, sync::Arc};
+use tracehost_manifest::{Manifest, is_valid_name, section};
+
+/// The largest component. One that holds a Python interpreter has about 20 MiB.
+pub(crate) const MAX_SIZE: u64 = 256 << 20;
+
+/// Each built-in plugin's name, digest and bytes.
+pub(crate) static BUILTIN: &[(&str, &str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/builtin.rs"));
+
+/// Which targets a plugin may act on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reach {
+    /// No target.
+    None,
+    /// Those behind adb and ssh.
+    Devices,
+    /// This machine too.
+    Local,
+}
+
+/// A component with its manifest.
+#[derive(Clone)]
+pub struct Package {
+    /// Its manifest.
+    pub manifest: Arc<Manifest>,
+    /// The component.
+    pub bytes: Arc<Cow<'static, [u8]>>,
+    /// The component's digest, in hexadecimal.
+    pub sha256: String,
+    /// Who chose it, and where it came from.
+    pub origin: String,
+    /// How far it is trusted.
+    pub reach: Reach,
+}
+
+pub(crate) fn sha256(bytes: &[u8]) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
+impl Package {
+    /// `origin` names the bytes in errors.
+    pub(crate) fn new(bytes: Vec<u8>, origin: &str) -> Result<Self> {
+        let manifest = section::read(&bytes).map_err(|problem| anyhow!("{origin} is not a plugin: {problem}"))?;
+        Ok(Self { manifest: manifest.into(), sha256: sha256(&bytes), bytes: Arc::new(bytes.into()), origin: origin.into(), reach: Reach::None })
+    }
+
+    /// Reads a `.wasm`. It is granted nothing.
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::new(crate::read(path)?, &path.display().to_string())
+    }
+
+    /// The built-in plugin of this name.
+    pub(crate) fn builtin(name: &str) -> Option<Self> {
+        let (_, sha256, bytes) = BUILTIN.iter().find(|entry| entry.0 == name)?;
+        let manifest = section::read(bytes).ok()?.into();
+        Some(Self { manifest, bytes: Arc::new(Cow::Borrowed(bytes)), sha256: sha256.to_string(), origin: "built in".into(), reach: Reach::Local })
+    }
+
+    /// Its name and version.
+    pub fn title(&self) -> String {
+        format!("{} {}", self.manifest.name, self.manifest.version)
+    }
+
+    /// Fails unless it calls itself what it was asked for as.
+    pub(crate) fn named(self, name: &str, version: Option<&Version>) -> Result<Self> {
+        let is_right = self.manifest.name == name && version.is_none_or(|version| *version == self.manifest.version);
+        let wanted = version.map_or(name.into(), |version| format!("{name} {version}"));
+        ensure!(is_right, "{} calls itself `{}`, and was asked for as `{wanted}`", self.origin, self.title());
+        Ok(self)
+    }
+}
+
+/// `NAME[@REQ]`.
+#[derive(Debug, Clone)]
+pub struct Request {
+    /// The plugin.
+    pub name: String,
+    /// Which versions will do.
+    pub version: Option<VersionReq>,
+}
+
+impl Request {
+    pub(crate) fn allows(&self, version: &Version) -> bool {
+        self.version.as_ref().is_none_or(|wanted| wanted.matches(version))
+    }
+}
+
+impl std::str::FromStr for Request {
+    type Err = anyhow::Error;
+    fn from_str(text: &str) -> Result<Self> {
+        let (name, version) = text.split_once('@').map_or((text, None), |(name, version)| (name, Some(version)));
+        ensure!(is_valid_name(name), "`{name}` is not a plugin's name, which has lower-case letters, digits and dashes");
+        let version = version.map(|version| version.parse().with_context(|| format!("`{version}` is not a version requirement"))).transpose()?;
+        Ok(Self { name: name.into(), version })
+    }
+}

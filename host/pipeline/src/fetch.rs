@@ -1,0 +1,133 @@
+//! Binaries that are in no folder yet: from debuginfod servers, and from the target.
+
+use crate::capture::write_whole;
+use std::{
+    collections::HashMap,
+    fs,
+    io::{self, Read},
+    path::PathBuf,
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, atomic::AtomicU64},
+    time::Duration,
+};
+use tracehost_model::{BuildId, FileRange};
+use tracehost_runtime::{Interrupts, Ui};
+use tracehost_symbols::{Elf, Fetch, store_path};
+use tracehost_target::{Device, Error};
+
+/// For how long a server's "not found" is believed.
+const MISS_LIFETIME: Duration = Duration::from_secs(600);
+const MAX_DOWNLOAD: u64 = 16 << 30;
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A target to pull from, and where its files wait until they have been checked.
+pub(crate) struct Pulling {
+    pub device: Arc<Device>,
+    pub folder: tempfile::TempDir,
+    pub progress: Arc<AtomicU64>,
+    pub interrupts: Interrupts,
+}
+
+type Pull = Arc<OnceLock<Option<PathBuf>>>;
+
+pub(crate) struct Fetcher {
+    store: PathBuf,
+    ui: Arc<dyn Ui>,
+    /// A server that fails is not asked again.
+    servers: Mutex<Vec<String>>,
+    client: OnceLock<Option<reqwest::blocking::Client>>,
+    pulling: Mutex<Option<Arc<Pulling>>>,
+    pulls: Mutex<HashMap<String, Pull>>,
+    failure: Mutex<Option<Error>>,
+}
+
+impl Fetcher {
+    pub fn new(store: PathBuf, offline: bool, ui: Arc<dyn Ui>, pulling: Option<Pulling>) -> Self {
+        let servers = std::env::var("DEBUGINFOD_URLS").ok().filter(|_| !offline).unwrap_or_default();
+        let servers = Mutex::new(servers.split_whitespace().map(|url| url.trim_end_matches('/').into()).collect());
+        let (client, pulls, failure) = Default::default();
+        Self { store, ui, servers, client, pulling: Mutex::new(pulling.map(Arc::new)), pulls, failure }
+    }
+
+    /// Where the target's file was put, if it was pulled.
+    pub fn pulled(&self, path: &str) -> Option<PathBuf> {
+        lock(&self.pulls).get(path)?.get()?.clone()
+    }
+
+    /// Lets go of the target. Gives how many files were pulled, or the failure that stopped the pulling.
+    pub fn finish(&self) -> Result<usize, Error> {
+        *lock(&self.pulling) = None;
+        lock(&self.failure).take().map_or(Ok(lock(&self.pulls).values().filter(|pull| pull.get().is_some_and(Option::is_some)).count()), Err)
+    }
+
+    /// False: the server does not have it.
+    fn download_from(&self, url: &str, id: BuildId, to: &std::path::Path) -> anyhow::Result<bool> {
+        let build = || reqwest::blocking::Client::builder().connect_timeout(Duration::from_secs(10)).timeout(Duration::from_secs(90)).build().ok();
+        let response = self.client.get_or_init(build).as_ref().ok_or_else(|| io::Error::other("TLS cannot be set up"))?.get(url).send()?;
+        if response.status() == 404 {
+            return Ok(false);
+        }
+        let mut body = response.error_for_status()?.take(MAX_DOWNLOAD);
+        self.ui.status("Downloading", url);
+        write_whole(to, |file| {
+            io::copy(&mut body, file)?;
+            let is_right = Elf::open(FileRange::whole(file.try_clone()?)?).is_some_and(|elf| elf.build_id == Some(id));
+            if is_right { Ok(()) } else { Err(io::Error::other("it sent a file with another build id")) }
+        })?;
+        Ok(true)
+    }
+}
+
+impl Fetch for Fetcher {
+    fn download(&self, id: BuildId, debug_info: bool) -> Option<PathBuf> {
+        let servers = Some(lock(&self.servers).clone()).filter(|servers| !servers.is_empty())?;
+        let (kind, path) = if debug_info { ("debuginfo", store_path(&self.store, id).with_extension("debug")) } else { ("executable", store_path(&self.store, id)) };
+        let (miss, asked) = (path.with_added_extension("missing"), servers.join(" "));
+        let is_fresh = || fs::metadata(&miss).and_then(|file| file.modified()).is_ok_and(|time| time.elapsed().is_ok_and(|age| age < MISS_LIFETIME));
+        if is_fresh() && fs::read_to_string(&miss).is_ok_and(|text| text == asked) {
+            return None;
+        }
+        let mut all_answered = true;
+        for server in &servers {
+            let mut answers = id.spellings().into_iter().map(|spelling| self.download_from(&format!("{server}/buildid/{spelling}/{kind}"), id, &path));
+            match answers.find(|answer| !matches!(answer, Ok(false))) {
+                None => {}
+                Some(Ok(_)) => return Some(path),
+                Some(Err(error)) => {
+                    all_answered = false;
+                    if lock(&self.servers).extract_if(.., |other| other == server).count() > 0 {
+                        self.ui.message("warning", &format!("the symbol server {server} is not asked again: {}", error.root_cause()));
+                    }
+                }
+            }
+        }
+        if all_answered {
+            drop(fs::create_dir_all(&self.store).and_then(|()| fs::write(miss, asked)));
+        }
+        None
+    }
+
+    fn pull(&self, path: &str) -> Option<PathBuf> {
+        let pulling = lock(&self.pulling).clone().filter(|pulling| pulling.interrupts.count() <= 1 && lock(&self.failure).is_none())?;
+        let (number, pull) = {
+            let mut pulls = lock(&self.pulls);
+            (pulls.len(), pulls.entry(path.into()).or_default().clone())
+        };
+        let copy = || {
+            let to = pulling.folder.path().join(format!("{number}-{:?}", std::thread::current().id()));
+            let result = match path {
+                "[vdso]" => pulling.device.vdso().and_then(|image| Ok(fs::write(&to, image)?)),
+                _ => pulling.device.pull(path, &to, &pulling.progress),
+            };
+            match result {
+                Ok(()) => return Some(to),
+                Err(Error::Refused(reason)) => self.ui.message("debug", &reason),
+                Err(error) => drop(lock(&self.failure).get_or_insert(error)),
+            }
+            None
+        };
+        pull.get_or_init(copy).clone()
+    }
+}

@@ -1,0 +1,195 @@
+//! The binary cache: a copy of each binary that a recording hit, under its path on the target.
+
+use crate::{
+    Host, Segment,
+    capture::{self, BINARIES, Description, write_whole},
+    fetch::{Fetcher, Pulling},
+    in_parallel,
+    input::Loader,
+};
+use anyhow::{Context, Result};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    io::{self, Read, Seek, SeekFrom, Write},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+use tracehost_model::{Addressing, FileRange, Id, Module, ModuleId, ModuleKind, Profile, text};
+use tracehost_runtime::{Progress, Recording};
+use tracehost_symbols::{Binary, Elf, store_path};
+use tracehost_target::{Device, STEP_LIMIT, Spec};
+
+/// Pulls wait on round trips more than on bytes, so several at once pay even with few cores.
+const PULLS_AT_ONCE: usize = 8;
+const KPTR_RESTRICT: &str = "/proc/sys/kernel/kptr_restrict";
+const LIST: &str = "build_id_list";
+
+/// Each module that was hit, with a byte of it. An APK has one for each page, as it may hold several libraries.
+fn wanted(profile: &Profile) -> Vec<(ModuleId, u64)> {
+    let hit = profile.locations.rows().iter().map(|at| (at.module, at.address));
+    let loaded = profile.processor_traces.iter().flat_map(|trace| &trace.processes).flat_map(|process| &process.images);
+    let is_archive = |id: ModuleId| profile.modules[id.index()].path.ends_with(".apk");
+    let places = hit.chain(loaded.map(|image| (image.module, image.offset.0))).map(|(id, at)| (id, if is_archive(id) { at & !0xfff } else { 0 }));
+    Vec::from_iter(places.collect::<BTreeSet<_>>())
+}
+
+fn copy(from: &FileRange, to: &Path) -> Result<()> {
+    write_whole(to, |file| {
+        (&*from.file).seek(SeekFrom::Start(from.offset))?;
+        io::copy(&mut (&*from.file).take(from.length), file).map(drop)
+    })
+}
+
+/// Gives a whole file that nothing will change a second name, without copying it if that can be done.
+fn link_or_copy(from: Option<&Path>, range: &FileRange, to: &Path) -> Result<()> {
+    let link = |from: &Path| fs::create_dir_all(to.parent().unwrap_or(to)).and_then(|()| fs::hard_link(from, to));
+    let is_same = |from: &&Path| range.offset == 0 && fs::metadata(from).is_ok_and(|file| file.len() == range.length);
+    if from.filter(is_same).is_some_and(|from| link(from).is_ok()) { Ok(()) } else { copy(range, to) }
+}
+
+struct Cache<'a> {
+    folder: &'a Path,
+    store: PathBuf,
+    fetcher: &'a Fetcher,
+    /// What this gathering has put at each path.
+    placed: BTreeMap<PathBuf, Option<String>>,
+}
+
+impl Cache<'_> {
+    fn place(&self, elf: &Elf, whole: Option<&Path>, relative: &Path) -> Result<()> {
+        let to = self.folder.join(relative);
+        let is_there = FileRange::open(&to).ok().and_then(Elf::open).is_some_and(|old| old.build_id == elf.build_id && old.quality() >= elf.quality());
+        if is_there { Ok(()) } else { link_or_copy(whole, &elf.file, &to) }
+    }
+
+    fn add(&mut self, module: &Module, binary: &Binary) -> Result<()> {
+        let path = if module.kind == ModuleKind::Kernel { "vmlinux" } else { &module.path };
+        let (Some(mut relative), Some(elf)) = (text::contained(path), binary.code.as_ref().or(binary.debug.as_ref())) else { return Ok(()) };
+        let pulled = self.fetcher.pulled(module.path.split_once("!/").map_or(&*module.path, |(archive, _)| archive));
+        let (id, stored) = (elf.build_id.map(|id| id.padded()), elf.build_id.map(|id| store_path(&self.store, id)));
+        if let Some(archive) = &binary.archive {
+            let is_new = self.placed.insert(relative.clone(), None).is_none() && (pulled.is_some() || !self.folder.join(&relative).exists());
+            return if is_new { link_or_copy(pulled.as_deref(), archive, &self.folder.join(relative)) } else { Ok(()) };
+        }
+        // Two builds of one path: the second goes where simpleperf would put it.
+        if let Some(id) = id.as_ref().filter(|_| self.placed.get(&relative).is_some_and(|other| *other != id)) {
+            relative = Path::new(id).join(relative.file_name().unwrap_or_default());
+        }
+        if let Some(stored) = stored.as_ref().filter(|stored| pulled.is_some() && !stored.exists()) {
+            // The store only saves time, so a failure to fill it is none of the capture's.
+            drop(link_or_copy(pulled.as_deref(), &elf.file, stored));
+        }
+        self.place(elf, pulled.or(stored).as_deref(), &relative)?;
+        if let Some((debug, id)) = binary.debug.as_ref().filter(|debug| !Arc::ptr_eq(debug, elf)).zip(elf.build_id.map(|id| id.to_string())) {
+            self.place(debug, None, Path::new(&format!(".build-id/{}/{}.debug", &id[..2], &id[2..])))?;
+        }
+        self.placed.insert(relative, id);
+        Ok(())
+    }
+
+    fn write_list(&self) -> Result<()> {
+        let old = fs::read(self.folder.join(LIST)).ok().and_then(|bytes| text::decode(&bytes).ok()).unwrap_or_default();
+        let old = old.lines().filter_map(|line| line.split_once('=')).filter(|(_, path)| !self.placed.contains_key(Path::new(path)));
+        let new = self.placed.iter().filter_map(|(path, id)| Some((format!("0x{}", id.as_ref()?), path.to_str().filter(|path| !path.contains('\n'))?.replace(std::path::MAIN_SEPARATOR, "/"))));
+        let lines: BTreeMap<String, String> = old.map(|(id, path)| (id.into(), path.into())).chain(new).collect();
+        write_whole(&self.folder.join(LIST), |file| file.write_all(lines.iter().map(|(id, path)| format!("{id}={path}\n")).collect::<String>().as_bytes()))
+    }
+}
+
+impl Host {
+    /// Reads with `load`, and fills `cache` with what the recording needs.
+    fn gather(&self, cache: &Path, device: Option<&Arc<Device>>, plugins: &[Segment], load: impl FnOnce(&mut Loader) -> Result<()>) -> Result<Recording> {
+        let _span = tracing::debug_span!("gather").entered();
+        fs::create_dir_all(cache).with_context(|| format!("cannot make {}", cache.display()))?;
+        let progress = Progress::show(&self.ui, "Gathering");
+        let pulling = |device: &Arc<Device>| {
+            let folder = tempfile::Builder::new().prefix(".pulled").tempdir_in(cache).with_context(|| format!("cannot write in {}", cache.display()));
+            folder.map(|folder| Pulling { device: device.clone(), folder, progress: progress.bytes.clone(), interrupts: self.interrupts.clone() })
+        };
+        let mut loader = Loader::new(self, plugins, device.filter(|device| device.spec() != Spec::Local).map(pulling).transpose()?)?;
+        loader.cache = Some(cache.into());
+        loader.is_this_machine = device.is_some_and(|device| device.spec() == Spec::Local);
+        load(&mut loader)?;
+        let (fetcher, recording) = (loader.fetcher.clone(), loader.finish());
+        let (profile, wanted) = (&recording.profile, wanted(&recording.profile));
+        let module = |id: &ModuleId| &profile.modules[id.index()];
+        let found = in_parallel(&wanted, PULLS_AT_ONCE, |(id, offset)| recording.binaries.get(*id, module(id), *offset));
+        let mut filled = Cache { folder: cache, store: self.binary_store(), fetcher: &fetcher, placed: BTreeMap::new() };
+        for ((id, _), binary) in wanted.iter().zip(&found) {
+            filled.add(module(id), binary)?;
+            if binary.code.is_none() && binary.mismatch.is_some() && fetcher.pulled(&module(id).path).is_some() {
+                self.warn(&format!("the target's {} is not the build that was recorded, so it is left out", module(id).path));
+            }
+        }
+        filled.write_list()?;
+        let pulled = fetcher.finish().context("cannot pull the binaries")?;
+        if let Some(device) = device {
+            let in_kernel = wanted.iter().any(|(id, _)| matches!(module(id).addressing, Addressing::Kernel { .. }));
+            let is_its_kernel = profile.sources.iter().any(|source| source.get("kernel").is_none_or(|kernel| kernel == device.facts.kernel));
+            let has_kernel = profile.modules.iter().any(|module| matches!(module.addressing, Addressing::Kernel { .. }));
+            if is_its_kernel && (in_kernel || (has_kernel && device.is_root())) {
+                self.pull_kallsyms(device, cache, in_kernel).with_context(|| format!("{}: cannot copy /proc/kallsyms", device.spec()))?;
+            }
+            let pids: BTreeSet<i32> = wanted.iter().filter_map(|(id, _)| if let Addressing::Process(pid @ 0..) = module(id).addressing { Some(pid) } else { None }).collect();
+            for name in device.list("/tmp").ok().filter(|_| !pids.is_empty()).flatten().unwrap_or_default() {
+                if name.strip_prefix("perf-").and_then(|name| name.strip_suffix(".map")?.parse().ok()).is_some_and(|pid| pids.contains(&pid)) {
+                    drop(device.pull(&format!("/tmp/{name}"), &cache.join("tmp").join(name), &progress.bytes));
+                }
+            }
+        }
+        drop(progress);
+        if !filled.placed.is_empty() {
+            self.ui.status("Gathered", &format!("{} binaries, {pulled} of them pulled", filled.placed.len()));
+        }
+        Ok(recording)
+    }
+
+    fn pull_kallsyms(&self, device: &Device, cache: &Path, is_needed: bool) -> Result<()> {
+        if device.is_root() && device.spec() != Spec::Local && device.read_text(KPTR_RESTRICT)?.as_deref() == Some("2") {
+            device.set(KPTR_RESTRICT, "1", None)?;
+        }
+        let text = device.run(&["cat".into(), "/proc/kallsyms".into()], 2 * STEP_LIMIT, None)?.stdout;
+        device.undo_changes()?;
+        let has_address = |line: &[u8]| line.iter().take_while(|digit| digit.is_ascii_hexdigit()).any(|digit| *digit != b'0');
+        if text.split(|byte| *byte == b'\n').any(has_address) {
+            write_whole(&cache.join("kallsyms"), |file| file.write_all(&text))?;
+        } else if is_needed {
+            self.warn(&format!("{} hides the addresses in /proc/kallsyms; that needs root, and kernel.kptr_restrict below 2", device.spec()));
+        }
+        Ok(())
+    }
+
+    /// Fills the binary cache of a capture that has just been recorded, and gives what was read.
+    pub(crate) fn gather_capture(&self, path: &Path, description: &Description, device: &Arc<Device>, plugins: &[Segment]) -> Result<Recording> {
+        let cache = path.join(BINARIES);
+        for vdso in description.artifacts.iter().filter(|artifact| artifact.format.as_deref() == Some("vdso")) {
+            FileRange::open(&path.join(&vdso.name)).ok().map(|image| copy(&image, &cache.join("[vdso]"))).transpose()?;
+        }
+        let load = |loader: &mut Loader| loader.add_capture(path, description).with_context(|| format!("cannot read {}", path.display()));
+        self.gather(&cache, Some(device).filter(|device| device.is_reachable()), plugins, load)
+    }
+
+    /// `tracehost binary-cache`. Without `output`, it fills a capture's own cache, or else ./binary_cache.
+    pub fn binary_cache(&self, inputs: &[PathBuf], output: Option<PathBuf>, spec: Option<&Spec>, use_root: bool) -> Result<()> {
+        let own = inputs.first().filter(|input| inputs.len() == 1 && input.join(capture::FILE).is_file()).map(|capture| capture.join(BINARIES));
+        let cache = output.or(own).unwrap_or(BINARIES.into());
+        inputs.iter().filter(|input| *input != Path::new("-")).try_for_each(|input| fs::metadata(input).map(drop).with_context(|| format!("cannot read {}", input.display())))?;
+        let gather = |device: Option<&Arc<Device>>| {
+            let recording = self.gather(&cache, device, &[], |loader| inputs.iter().try_for_each(|input| loader.add(input)))?;
+            self.tell_of_reading(&recording);
+            recording.names();
+            self.tell_of_symbols(&recording, true);
+            self.ui.wrote("output", &cache);
+            Ok(())
+        };
+        let Some(spec) = spec else { return gather(None) };
+        self.interrupts.tolerate(2);
+        self.with_device(spec, None, |device| {
+            if use_root && !device.request_root()? && *spec != Spec::Local {
+                self.warn("there is no root here, so expect no kernel symbols, and no binaries that only root may read");
+            }
+            gather(Some(device))
+        })
+    }
+}
