@@ -10,7 +10,7 @@ mkdir -p "$out"
 # Debian's kernel is only unpacked: it has NVMe and ext4 built in, so it needs no initramfs.
 # shellcheck disable=SC2016 # The hooks are expanded by mmdebstrap's shell.
 mmdebstrap --quiet --variant=apt \
-  --include=linux-perf,openssh-server,mksh,toybox,kmod,iproute2,trace-cmd \
+  --include=linux-perf,mount,openssh-server,mksh,toybox,kmod,iproute2,trace-cmd \
   --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/man/*' \
   --dpkgopt='path-exclude=/usr/share/locale/*' \
   --customize-hook='chroot "$1" apt-get install -qq -y -t bookworm-backports adbd >/dev/null' \

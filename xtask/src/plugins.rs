@@ -7,18 +7,28 @@ use std::{collections::BTreeMap, fs, path::PathBuf, process::Command};
 use tracehost_packages::author;
 
 const BUILTIN: &str = "host/packages/builtin";
+/// The tests' own plugin, which is committed for the same reason: tests need no wasm target.
+const ROGUE: &str = "rogue";
 const SOURCES: &str = "host/packages/builtin/sources.json";
 
 fn names() -> Result<Vec<String>> {
     let folders = fs::read_dir(root().join("plugins"))?.flatten().filter(|entry| entry.path().join("plugin.toml").exists());
-    Ok(folders.map(|entry| entry.file_name().to_string_lossy().into()).collect())
+    Ok(folders.map(|entry| entry.file_name().to_string_lossy().into()).chain([ROGUE.into()]).collect())
+}
+
+/// A plugin's sources, and its component.
+fn places(name: &str) -> (String, String) {
+    match name {
+        ROGUE => (format!("tests/{name}"), format!("tests/{name}.wasm")),
+        _ => (format!("plugins/{name}"), format!("{BUILTIN}/{name}.wasm")),
+    }
 }
 
 /// A digest of each plugin's sources, the SDK, the WIT, and the component itself.
 fn digests() -> Result<BTreeMap<String, String>> {
     let digest = |name: String| {
-        let mut hash = Sha256::new();
-        for part in [&format!("plugins/{name}"), "plugins/shared", "sdk", "wit", &format!("{BUILTIN}/{name}.wasm")] {
+        let (mut hash, (sources, component)) = (Sha256::new(), places(&name));
+        for part in [&sources, "plugins/shared", "sdk", "wit", &component] {
             for file in walkdir::WalkDir::new(root().join(part)).sort_by_file_name().into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
                 hash.update(file.path().strip_prefix(root())?.to_string_lossy().replace('\\', "/"));
                 hash.update(Sha256::digest(fs::read(file.path())?));
@@ -57,8 +67,8 @@ pub fn build() -> Result<()> {
     for name in names()? {
         let file = format!("tracehost_plugin_{}.wasm", name.replace('-', "_"));
         let module = modules.iter().find(|module| module.ends_with(&file)).with_context(|| format!("cargo made no {file}"))?;
-        let package = author::assemble(&fs::read(module)?, &root().join(format!("plugins/{name}/plugin.toml")))?;
-        let path = root().join(format!("{BUILTIN}/{name}.wasm"));
+        let (sources, component) = places(&name);
+        let (package, path) = (author::assemble(&fs::read(module)?, &root().join(sources).join("plugin.toml"))?, root().join(component));
         // Writing even the same bytes would have cargo link the host again.
         if fs::read(&path).ok().as_deref() != Some(&package.bytes[..]) {
             fs::write(path, &package.bytes[..])?;

@@ -86,8 +86,18 @@ fn run_external(command: &mut std::process::Command) -> std::io::Result<ExitCode
 #[cfg(unix)]
 fn watch_signals(interrupts: Interrupts) -> std::io::Result<()> {
     use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+    use std::time::{Duration, Instant};
     let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP])?;
-    std::thread::spawn(move || signals.forever().filter(|_| !interrupts.raise()).for_each(|signal| drop(signal_hook::low_level::emulate_default_handler(signal))));
+    std::thread::spawn(move || {
+        let mut last = None::<Instant>;
+        for signal in signals.forever() {
+            // `timeout` and `sudo` pass on a signal that has reached us already.
+            let is_echo = last.replace(Instant::now()).is_some_and(|last| last.elapsed() < Duration::from_millis(50));
+            if !is_echo && !interrupts.raise() {
+                drop(signal_hook::low_level::emulate_default_handler(signal));
+            }
+        }
+    });
     Ok(())
 }
 

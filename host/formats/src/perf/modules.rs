@@ -47,7 +47,7 @@ impl<'a> Modules<'a> {
         module.build_id = mapping.build_id.or_else(recorded);
         let file = self.features.files.get(&module.path);
         let symbol_bias = file.map_or(0, |file| symbol_bias(file, mapping, &module.addressing));
-        let key = (module.name.clone(), module.build_id, module.addressing.clone(), symbol_bias);
+        let key = (module.path.clone(), module.build_id, module.addressing.clone(), symbol_bias);
         let id = *self.known.entry(key).or_insert_with(|| {
             module.embedded = file.and_then(|file| file.embedded(symbol_bias));
             profile.add_module(module)
@@ -81,7 +81,10 @@ impl<'a> Modules<'a> {
         let file_bias = mapping.offset.wrapping_sub(mapping.start);
         let kind = self.features.files.get(path).map(|file| file.kind);
         if mapping.is_jit || kind == Some(simpleperf::SYMBOL_MAP) {
-            return (new(ModuleKind::Jit, Addressing::Process(-1)), 0);
+            // simpleperf keeps each piece of JIT code in a range of a temporary file, and shows them all as one.
+            let cache = ["app", "zygote"].into_iter().find(|cache| path.contains(&format!("jit_{cache}_cache")));
+            let name = cache.map_or(path.into(), |cache| format!("[JIT {cache} cache]"));
+            return (Module { name, ..new(ModuleKind::Jit, Addressing::Process(-1)) }, 0);
         }
         if kind == Some(simpleperf::DEX) {
             return (new(ModuleKind::Dex, Addressing::FileOffset), file_bias);

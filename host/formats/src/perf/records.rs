@@ -27,7 +27,8 @@ impl Frame {
     pub fn parse(mut bytes: Bytes) -> Option<Self> {
         let (kind, misc, size) = (bytes.u32()?, bytes.u16()?, u64::from(bytes.u16()?));
         let payload = match kind {
-            TRACING_DATA => bytes.u32()?.into(),
+            // simpleperf counts the data in the record's size, and perf does not.
+            TRACING_DATA if size <= 16 => bytes.u32()?.into(),
             AUXTRACE => bytes.u64()?,
             _ => 0,
         };

@@ -234,6 +234,7 @@ impl Scan {
                 self.attrs.add(attr, body);
             }
             65 => self.features.add_event_type(body)?,
+            TRACING_DATA if payload.length == 0 => self.features.add_tracepoints(body.at(4)?.rest),
             TRACING_DATA => self.features.add_tracepoints(&payload.slice(0, MAX_RECORD).to_vec().ok()?),
             67 => self.features.add_build_id(frame.misc, body)?,
             70 => self.aux.set_info(body)?,

@@ -1,0 +1,13 @@
+//! The whole product, through its binary, with nothing but Rust. Nothing here needs leave to profile.
+
+mod command_line;
+mod exporters;
+mod guards;
+mod inputs;
+mod pinning;
+mod promises;
+#[path = "../support/mod.rs"]
+mod support;
+
+/// The committed capture, as an input.
+const EXAMPLE: &str = "-i $ROOT/examples/capture";

@@ -1,0 +1,34 @@
+//! What was built against, or stored by, a release keeps working. Nothing in tests/frozen is ever made again.
+
+use crate::support::*;
+
+#[test]
+fn an_exporter_built_for_api_1_0_still_runs() {
+    let ran = Sandbox::new().run("run $ROOT/tests/frozen/top.wasm --top 2 -i $ROOT/examples/capture").ok();
+    assert!(ran.out.lines().count() == 2 && ran.out.contains("\tchecksum\n"), "{ran:?}");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_collector_built_for_api_1_0_still_records_and_its_own_format_reaches_every_exporter() {
+    let sandbox = Sandbox::new();
+    sandbox.run("install --path $ROOT/tests/frozen/acme-counter.wasm --yes").ok();
+    sandbox.run("grant acme-counter --local --yes").ok();
+    let wait = "until [ $(cat c/counter.acme* | wc -c) -gt 60 ]; do sleep 0.05; done";
+    sandbox.run(&format!("run acme-counter --counter /sys/devices/system/cpu/kernel_max -o c + report -- sh -c '{wait}'")).ok().prints("/sys/devices/system/cpu/kernel_max");
+    sandbox.run("run chrome-json -o - -i c").ok().prints("\"ph\":\"C\",\"name\":\"/sys/devices");
+    sandbox.run("run perfetto -o - -i c/counter.acme").ok().prints("kernel_max");
+    sandbox.run("uninstall acme-counter").ok();
+    sandbox.run("run report -i c").ends(1, "add the plugin `acme-counter`");
+}
+
+#[test]
+fn a_project_and_a_capture_of_format_1_still_open_whole() {
+    let sandbox = Sandbox::new();
+    let frozen = |name: &str| std::fs::read(root().join("tests/frozen").join(name)).unwrap();
+    ["tracehost.toml", "tracehost.lock"].iter().for_each(|name| _ = sandbox.write(name, frozen(name)));
+    sandbox.write("vendor/acme-counter-1.0.0.wasm", frozen("acme-counter.wasm")).write("top.wasm", frozen("top.wasm"));
+    sandbox.run("fetch --locked --offline").ends(0, "2 pinned");
+    sandbox.run("show --locked --offline -i $ROOT/tests/frozen/capture").ok().prints("/sys/kernel/uevent_seqnum");
+    sandbox.write("c/capture.json", "{\"version\": 2, \"artifacts\": 0}").run("run report -i c").ends(1, "install a newer tracehost");
+}

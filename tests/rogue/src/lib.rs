@@ -1,0 +1,89 @@
+//! A plugin that misbehaves on request, to test the host's guards. Each test gives it a manifest of its own.
+
+use std::hint::black_box;
+use tracehost_sdk::{Collector, Exporter, Result, capture, context, output::File, target};
+
+struct Rogue(Options);
+tracehost_sdk::plugin!(Rogue: collector, exporter);
+
+#[derive(serde::Deserialize)]
+struct Options {
+    /// What to do wrong, and to what.
+    act: Option<String>,
+    on: Option<String>,
+    /// The collector's step to do it in.
+    step: Option<String>,
+    /// A setting to change first, which the host must put back.
+    change: Option<String>,
+}
+
+fn misbehave(options: &Options) -> Result {
+    let on = options.on.as_deref().unwrap_or_default();
+    match options.act.as_deref().unwrap_or_default() {
+        "panic" => panic!("the rogue's last words"),
+        "fail" => return Err("the rogue gave up".into()),
+        "spin" => loop {
+            black_box(());
+        },
+        "eat" => loop {
+            black_box(Vec::<u8>::with_capacity(64 << 20).leak());
+        },
+        "chatter" => loop {
+            context::debug("again");
+        },
+        "flood" => {
+            let (mut file, block) = (File::create()?, vec![b'x'; 1 << 20]);
+            loop {
+                file.put(&block)?;
+            }
+        }
+        "escape" => {
+            context::warn("\x1b[2Jcleared\x07");
+            return Err("\x1b]0;title\x07".into());
+        }
+        "run" => drop(target::run(&[on])?),
+        "read" => context::warn(&format!("it holds {:?}", target::read_text(on)?)),
+        "write" => target::set(on, "changed")?,
+        "root" => drop(target::request_root()?),
+        "artifact" => capture::append(on, b"x")?,
+        "file" => File::create_in_folder(on)?.close()?,
+        _ => {}
+    }
+    Ok(())
+}
+
+impl Rogue {
+    fn step(&self, name: &str) -> Result {
+        if self.0.step.as_deref().unwrap_or("stop") == name { misbehave(&self.0) } else { Ok(()) }
+    }
+}
+
+impl Collector for Rogue {
+    type Options = Options;
+
+    fn prepare(options: Options) -> Result<Self> {
+        options.change.iter().try_for_each(|path| target::set(path, "1"))?;
+        let rogue = Self(options);
+        rogue.step("prepare").map(|()| rogue)
+    }
+
+    fn start(&mut self) -> Result {
+        self.step("start")
+    }
+
+    fn stop(&mut self) -> Result {
+        self.step("stop")
+    }
+
+    fn fetch(&mut self) -> Result {
+        self.step("fetch")
+    }
+}
+
+impl Exporter for Rogue {
+    type Options = Options;
+
+    fn export(options: Options) -> Result {
+        misbehave(&options)
+    }
+}
