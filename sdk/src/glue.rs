@@ -36,11 +36,16 @@ fn step(body: impl FnOnce() -> Result) -> Outcome {
 }
 
 fn options<T: DeserializeOwned>() -> Result<T> {
-    serde_json::from_str(&host::context::arguments()).map_err(|error| Error::Usage(format!("the options do not fit: {error}")))
+    serde_json::from_str(&host::context::arguments())
+        .map_err(|error| Error::Usage(format!("the options do not fit: {error}")))
 }
 
 fn with_collector<T: Collector>(method: fn(&mut T) -> Result) -> Outcome {
-    step(|| COLLECTOR.with_borrow_mut(|slot| method(slot.as_mut().and_then(|any| any.downcast_mut()).ok_or("it was not prepared")?)))
+    step(|| {
+        COLLECTOR.with_borrow_mut(|slot| {
+            method(slot.as_mut().and_then(|any| any.downcast_mut()).ok_or("it was not prepared")?)
+        })
+    })
 }
 
 impl<T: Collector> bindings::collector::exports::tracehost::plugin::collector::Guest for Entry<T> {

@@ -77,15 +77,19 @@ pub(crate) fn rows_of<B, T>(
 }
 
 fn rows(cursor: host::Cursor) -> impl Iterator<Item = Result<Row>> {
-    rows_of(move || cursor.next(), |batch| batch.time.len(), |b, at| Row {
-        time: b.time[at],
-        event: b.event[at] as usize,
-        thread: b.thread[at] as usize,
-        cpu: b.cpu[at],
-        stack: b.stack[at],
-        samples: b.samples[at],
-        period: b.period[at],
-    })
+    rows_of(
+        move || cursor.next(),
+        |batch| batch.time.len(),
+        |b, at| Row {
+            time: b.time[at],
+            event: b.event[at] as usize,
+            thread: b.thread[at] as usize,
+            cpu: b.cpu[at],
+            stack: b.stack[at],
+            samples: b.samples[at],
+            period: b.period[at],
+        },
+    )
 }
 
 impl Stacks {
@@ -124,7 +128,9 @@ impl Stacks {
     /// The nodes of a stack, innermost first.
     #[inline]
     pub fn nodes_of(&self, stack: u32) -> impl Iterator<Item = usize> {
-        std::iter::successors(Some(stack), |node| self.parent.get(*node as usize).copied()).take_while(|node| *node != NONE).map(|node| node as usize)
+        std::iter::successors(Some(stack), |node| self.parent.get(*node as usize).copied())
+            .take_while(|node| *node != NONE)
+            .map(|node| node as usize)
     }
 
     /// The frames of a stack, innermost first.

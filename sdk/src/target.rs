@@ -3,7 +3,10 @@
 use crate::{Result, host::target as host};
 pub use crate::{
     bindings::wit::target::Outcome,
-    host::target::{Invocation, Process, create_folder, list_folder, property, pull, pull_vdso, push, read, request_root, scratch, staging, which},
+    host::target::{
+        Invocation, Process, create_folder, list_folder, property, pull, pull_vdso, push, read, request_root, scratch,
+        staging, which,
+    },
 };
 
 /// A program to run, for when [`run`] and [`spawn`] are not enough.
@@ -20,7 +23,9 @@ pub fn run<S: AsRef<str>>(argv: &[S]) -> Result<String> {
     let outcome = invocation(argv).run()?;
     match outcome.status {
         0 => Ok(String::from_utf8_lossy(&outcome.stdout).into()),
-        status => Err(format!("`{}` failed with status {status}: {}", owned(argv).join(" "), outcome.text().trim()).into()),
+        status => {
+            Err(format!("`{}` failed with status {status}: {}", owned(argv).join(" "), outcome.text().trim()).into())
+        }
     }
 }
 

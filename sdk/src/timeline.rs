@@ -75,43 +75,61 @@ pub struct Event {
 /// Scheduling.
 pub fn runs(ordered: bool) -> impl Iterator<Item = Result<Run>> {
     let reader = host::RunReader::new(ordered);
-    rows_of(move || reader.next(), |batch| batch.start.len(), |b, at| Run {
-        start: b.start[at],
-        end: b.end[at],
-        woken: (b.woken[at] != 0).then_some((b.woken[at], b.waker[at] as usize)),
-        cpu: b.cpu[at],
-        thread: b.thread[at] as usize,
-        priority: b.priority[at],
-        end_state: Some(b.end_state[at].into()).filter(|letter| *letter != '\0'),
-    })
+    rows_of(
+        move || reader.next(),
+        |batch| batch.start.len(),
+        |b, at| Run {
+            start: b.start[at],
+            end: b.end[at],
+            woken: (b.woken[at] != 0).then_some((b.woken[at], b.waker[at] as usize)),
+            cpu: b.cpu[at],
+            thread: b.thread[at] as usize,
+            priority: b.priority[at],
+            end_state: Some(b.end_state[at].into()).filter(|letter| *letter != '\0'),
+        },
+    )
 }
 
 /// Slices.
 pub fn slices(ordered: bool) -> impl Iterator<Item = Result<Slice>> {
     let reader = host::SliceReader::new(ordered);
-    rows_of(move || reader.next(), |batch| batch.start.len(), |b, at| Slice { start: b.start[at], end: b.end[at], track: b.track[at] as usize, name: take(&mut b.name[at]) })
+    rows_of(
+        move || reader.next(),
+        |batch| batch.start.len(),
+        |b, at| Slice { start: b.start[at], end: b.end[at], track: b.track[at] as usize, name: take(&mut b.name[at]) },
+    )
 }
 
 /// Counter values.
 pub fn counters(ordered: bool) -> impl Iterator<Item = Result<Counter>> {
     let reader = host::CounterReader::new(ordered);
-    rows_of(move || reader.next(), |batch| batch.time.len(), |b, at| Counter { time: b.time[at], track: b.track[at] as usize, value: b.value[at] })
+    rows_of(
+        move || reader.next(),
+        |batch| batch.time.len(),
+        |b, at| Counter { time: b.time[at], track: b.track[at] as usize, value: b.value[at] },
+    )
 }
 
 /// Trace events. With `unmodelled`, only those that did not become runs, slices or counters.
 pub fn events(unmodelled: bool) -> impl Iterator<Item = Result<Event>> {
     let reader = host::EventReader::new(unmodelled);
-    rows_of(move || reader.next(), |batch| batch.time.len(), |b, at| Event {
-        time: b.time[at],
-        kind: b.kind[at] as usize,
-        cpu: b.cpu[at],
-        thread: b.thread[at] as usize,
-        fields: take(&mut b.fields[at]),
-    })
+    rows_of(
+        move || reader.next(),
+        |batch| batch.time.len(),
+        |b, at| Event {
+            time: b.time[at],
+            kind: b.kind[at] as usize,
+            cpu: b.cpu[at],
+            thread: b.thread[at] as usize,
+            fields: take(&mut b.fields[at]),
+        },
+    )
 }
 
 /// Every trace event as the kernel's text, in blocks of whole lines.
 pub fn text() -> impl Iterator<Item = Result<Vec<u8>>> {
     let reader = host::EventReader::new(false);
-    std::iter::from_fn(move || Some(reader.next_text().map_err(Into::into)).filter(|block| !block.as_ref().is_ok_and(Vec::is_empty)))
+    std::iter::from_fn(move || {
+        Some(reader.next_text().map_err(Into::into)).filter(|block| !block.as_ref().is_ok_and(Vec::is_empty))
+    })
 }

@@ -28,11 +28,20 @@ fn every_recording_has_its_own_tools_counts_by_binary() {
         let mut counts = BTreeMap::<String, u64>::new();
         for row in rows(&report) {
             let dso = row["dso"].as_str().unwrap();
-            *counts.entry(if file.starts_with("perf/") { dso.rsplit('/').next().unwrap() } else { dso }.into()).or_default() += number(&row["samples"]);
+            *counts
+                .entry(if file.starts_with("perf/") { dso.rsplit('/').next().unwrap() } else { dso }.into())
+                .or_default() += number(&row["samples"]);
         }
         // Linux perf made this file, so its kernel module is named as perf would name it.
-        let name = |dso: &str| if file.ends_with("generated_by_linux_perf.data") && dso.ends_with(".ko") { format!("[{}]", dso.rsplit('/').next().unwrap().replace(".ko", "")) } else { dso.into() };
-        let expected: BTreeMap<String, u64> = by_dso.iter().filter(|row| row[0] == *file).map(|row| (name(&row[1]), row[2].parse().unwrap())).collect();
+        let name = |dso: &str| {
+            if file.ends_with("generated_by_linux_perf.data") && dso.ends_with(".ko") {
+                format!("[{}]", dso.rsplit('/').next().unwrap().replace(".ko", ""))
+            } else {
+                dso.into()
+            }
+        };
+        let expected: BTreeMap<String, u64> =
+            by_dso.iter().filter(|row| row[0] == *file).map(|row| (name(&row[1]), row[2].parse().unwrap())).collect();
         assert!(expected.is_empty() || counts == expected, "{file}: {counts:?} is not {expected:?}");
     }
     assert!(number(&sandbox.report(&input("perf/perf.data.lost_samples-4.4"))["lost"]) > 0);
@@ -45,26 +54,38 @@ fn every_exporters_total_is_reports() {
         assert_eq!(assert_all_agree(&sandbox, &input(&row[0])).to_string(), row[1]);
     }
     for session in ["arm32-timer", "arm32-cycles"] {
-        let expected: u64 = text(&format!("oprofile/{session}/opreport-l.txt")).lines().filter_map(|line| line.split(' ').next()?.parse::<u64>().ok()).sum();
+        let expected: u64 = text(&format!("oprofile/{session}/opreport-l.txt"))
+            .lines()
+            .filter_map(|line| line.split(' ').next()?.parse::<u64>().ok())
+            .sum();
         assert_eq!(assert_all_agree(&sandbox, &input(&format!("oprofile/{session}"))), expected);
     }
 }
 
 #[test]
 fn folded_stacks_are_those_of_simpleperfs_script() {
-    let folded = Sandbox::new().run(&format!("run folded --annotate --weight period {}", input("simpleperf/perf_with_jit_symbol.data"))).ok().out;
+    let folded = Sandbox::new()
+        .run(&format!("run folded --annotate --weight period {}", input("simpleperf/perf_with_jit_symbol.data")))
+        .ok()
+        .out;
     // That script leaves the sampled frame out, and calls a frame without a symbol `unknown`.
     let mut stacks = BTreeMap::<String, u64>::new();
     for (stack, period) in folded.lines().map(|line| line.rsplit_once(' ').unwrap()) {
-        *stacks.entry(stack.rsplit_once(';').unwrap().0.replace("[kernel.kallsyms]_[k]", "unknown")).or_default() += period.parse::<u64>().unwrap();
+        *stacks.entry(stack.rsplit_once(';').unwrap().0.replace("[kernel.kallsyms]_[k]", "unknown")).or_default() +=
+            period.parse::<u64>().unwrap();
     }
-    assert_eq!(stacks.iter().map(|(stack, period)| format!("{stack} {period}\n")).collect::<String>(), text("simpleperf/perf_with_jit_symbol.foldedstack"));
+    assert_eq!(
+        stacks.iter().map(|(stack, period)| format!("{stack} {period}\n")).collect::<String>(),
+        text("simpleperf/perf_with_jit_symbol.foldedstack")
+    );
 }
 
 #[test]
 fn whole_stacks_are_those_of_simpleperfs_perf_script() {
     let mut expected = BTreeMap::<String, u64>::new();
-    for sample in text("simpleperf/perf_display_bitmaps.perf-script").split("\n\n").filter(|sample| !sample.trim().is_empty()) {
+    for sample in
+        text("simpleperf/perf_display_bitmaps.perf-script").split("\n\n").filter(|sample| !sample.trim().is_empty())
+    {
         let name = |line: &str| {
             let name = line.trim().split_once(' ').unwrap().1.rsplit_once(" (").unwrap().0;
             name.split_once("[+").map_or(name.into(), |(module, _)| format!("[{}]", module.trim_matches(['[', ']'])))
@@ -72,9 +93,18 @@ fn whole_stacks_are_those_of_simpleperfs_perf_script() {
         let frames: Vec<String> = sample.lines().skip(1).map(name).collect();
         *expected.entry(frames.into_iter().rev().collect::<Vec<_>>().join(";")).or_default() += 1;
     }
-    let folded = Sandbox::new().run(&format!("run folded --root none {}", input("simpleperf/perf_display_bitmaps.data"))).ok().out;
-    let found: BTreeMap<String, u64> = folded.lines().map(|line| line.rsplit_once(' ').unwrap()).map(|(stack, count)| (stack.into(), count.parse().unwrap())).collect();
-    let differing = |one: &BTreeMap<String, u64>, other: &BTreeMap<String, u64>| one.iter().find(|(stack, count)| other.get(*stack) != Some(count)).map(|(stack, _)| stack.clone());
+    let folded = Sandbox::new()
+        .run(&format!("run folded --root none {}", input("simpleperf/perf_display_bitmaps.data")))
+        .ok()
+        .out;
+    let found: BTreeMap<String, u64> = folded
+        .lines()
+        .map(|line| line.rsplit_once(' ').unwrap())
+        .map(|(stack, count)| (stack.into(), count.parse().unwrap()))
+        .collect();
+    let differing = |one: &BTreeMap<String, u64>, other: &BTreeMap<String, u64>| {
+        one.iter().find(|(stack, count)| other.get(*stack) != Some(count)).map(|(stack, _)| stack.clone())
+    };
     assert_eq!((differing(&expected, &found), differing(&found, &expected)), (None, None));
 }
 
@@ -85,7 +115,11 @@ fn every_trace_has_its_count_and_keeps_it_through_dctv() {
         let exporters = if row[1] == "0" { "" } else { "+ dctv + perfetto + chrome-json + firefox + html --force" };
         let report = sandbox.report(&format!("{exporters} {}", input(&row[0])));
         assert_eq!(report["trace_events"].to_string(), row[1], "{}", row[0]);
-        assert!(row[1] == "0" || sandbox.report("-i trace.dctv")["trace_events"] == report["trace_events"], "{}", row[0]);
+        assert!(
+            row[1] == "0" || sandbox.report("-i trace.dctv")["trace_events"] == report["trace_events"],
+            "{}",
+            row[0]
+        );
     }
 }
 
@@ -93,9 +127,15 @@ fn every_trace_has_its_count_and_keeps_it_through_dctv() {
 fn oprofile_reports_are_opreports() {
     let sandbox = Sandbox::new().env("ANDROID_PRODUCT_OUT", &corpus().join("oprofile").to_string_lossy());
     for (session, flag) in [("timer", ""), ("timer", "-l"), ("cycles", ""), ("cycles", "-l"), ("cycles", "-c")] {
-        let printed = sandbox.run(&format!("run oprofile -d '{}/oprofile/arm32-{session}' report {flag}", corpus().display())).ok().out;
+        let printed = sandbox
+            .run(&format!("run oprofile -d '{}/oprofile/arm32-{session}' report {flag}", corpus().display()))
+            .ok()
+            .out;
         // opimport loses the CPU's speed, which the sessions do hold.
-        assert_eq!(printed.replace("speed 1200 MHz", "speed 0 MHz"), text(&format!("oprofile/arm32-{session}/opreport{flag}.txt")));
+        assert_eq!(
+            printed.replace("speed 1200 MHz", "speed 0 MHz"),
+            text(&format!("oprofile/arm32-{session}/opreport{flag}.txt"))
+        );
     }
 }
 
@@ -103,28 +143,61 @@ fn oprofile_reports_are_opreports() {
 fn real_intel_pt_recordings_become_bundles_that_lldb_loads() {
     let sandbox = Sandbox::new();
     for (name, folder) in [("perf.data.intel_pt-4.14", "file"), ("perf.data.piped.intel_pt-4.14", "piped")] {
-        sandbox.run(&format!("run intel-pt-bundle -o {folder} {}", input(&format!("perf/{name}")))).ends(0, "was not found");
-        sandbox.sh(&format!("lldb-22 -b -o 'trace load {folder}/trace.json' -o 'thread trace dump info'")).prints("intel-pt");
-        let (recording, traces) = (fs::read(corpus().join("perf").join(name)).unwrap(), sandbox.list(&format!("{folder}/cpus")));
-        let mut pieces = traces.iter().filter(|name| name.ends_with("intelpt_trace")).map(|name| sandbox.bytes(&format!("{folder}/cpus/{name}")));
-        assert!(!traces.is_empty() && pieces.all(|trace| [&trace[..64], &trace[trace.len() - 64..]].iter().all(|part| recording.windows(64).any(|window| window == *part))));
+        sandbox
+            .run(&format!("run intel-pt-bundle -o {folder} {}", input(&format!("perf/{name}"))))
+            .ends(0, "was not found");
+        sandbox
+            .sh(&format!("lldb-22 -b -o 'trace load {folder}/trace.json' -o 'thread trace dump info'"))
+            .prints("intel-pt");
+        let (recording, traces) =
+            (fs::read(corpus().join("perf").join(name)).unwrap(), sandbox.list(&format!("{folder}/cpus")));
+        let mut pieces = traces
+            .iter()
+            .filter(|name| name.ends_with("intelpt_trace"))
+            .map(|name| sandbox.bytes(&format!("{folder}/cpus/{name}")));
+        assert!(
+            !traces.is_empty()
+                && pieces.all(|trace| [&trace[..64], &trace[trace.len() - 64..]]
+                    .iter()
+                    .all(|part| recording.windows(64).any(|window| window == *part)))
+        );
     }
     let bundle = sandbox.json("file/trace.json");
     assert_eq!([0, 3].map(|cpu| sandbox.bytes(&format!("file/cpus/{cpu}.intelpt_trace")).len()), [12_240, 137_728]);
-    assert_eq!(bundle["cpuInfo"], serde_json::json!({"vendor": "GenuineIntel", "family": 6, "model": 78, "stepping": 3}));
-    assert_eq!(bundle["tscPerfZeroConversion"], serde_json::json!({"timeMult": 1789569706, "timeShift": 31, "timeZero": "18446744041015200657"}));
+    assert_eq!(
+        bundle["cpuInfo"],
+        serde_json::json!({"vendor": "GenuineIntel", "family": 6, "model": 78, "stepping": 3})
+    );
+    assert_eq!(
+        bundle["tscPerfZeroConversion"],
+        serde_json::json!({"timeMult": 1789569706, "timeShift": 31, "timeZero": "18446744041015200657"})
+    );
     sandbox.run("run intel-pt-bundle -i file/trace.json -o again").ok();
     sandbox.sh("diff -r file again");
 }
 
 #[test]
 fn any_prefix_or_flipped_bytes_of_any_recording_give_a_result_or_an_error() {
-    let (sandbox, rounds) = (Sandbox::new(), std::env::var("TRACEHOST_DAMAGE_ROUNDS").map_or(9, |rounds| rounds.parse().unwrap()));
+    let (sandbox, rounds) =
+        (Sandbox::new(), std::env::var("TRACEHOST_DAMAGE_ROUNDS").map_or(9, |rounds| rounds.parse().unwrap()));
     for (seed, row) in answers("samples.tsv").iter().chain(&answers("trace-events.tsv")).enumerate() {
-        damage(&sandbox, &fs::read(corpus().join(&row[0])).unwrap(), "in", "run report + perfetto + intel-pt-bundle --force -i in", seed as u64, rounds);
+        damage(
+            &sandbox,
+            &fs::read(corpus().join(&row[0])).unwrap(),
+            "in",
+            "run report + perfetto + intel-pt-bundle --force -i in",
+            seed as u64,
+            rounds,
+        );
     }
     sandbox.sh(&format!("cp -r '{}/oprofile/arm32-cycles' session; chmod -R u+w session", corpus().display()));
-    for (seed, file) in walkdir::WalkDir::new(sandbox.path("session")).sort_by_file_name().into_iter().flatten().filter(|entry| entry.file_type().is_file()).enumerate() {
+    for (seed, file) in walkdir::WalkDir::new(sandbox.path("session"))
+        .sort_by_file_name()
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.file_type().is_file())
+        .enumerate()
+    {
         let (name, original) = (file.path().to_string_lossy(), fs::read(file.path()).unwrap());
         damage(&sandbox, &original, &name, "run oprofile -d session report -c", 1000 + seed as u64, rounds);
         sandbox.write(&name, original);

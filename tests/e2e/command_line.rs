@@ -39,7 +39,11 @@ fn help_and_listing_come_from_manifests_and_compile_nothing() {
     assert!(plugins.as_array().unwrap().len() >= 17);
     for plugin in plugins.as_array().unwrap() {
         let name = plugin["name"].as_str().unwrap();
-        sandbox.run(&format!("run {name} --help")).ok().prints(plugin["description"].as_str().unwrap()).prints("--symfs");
+        sandbox
+            .run(&format!("run {name} --help"))
+            .ok()
+            .prints(plugin["description"].as_str().unwrap())
+            .prints("--symfs");
         sandbox.run(&format!("info {name}")).ok().prints("built in");
     }
     sandbox.run("info perf").prints("run simpleperf").prints("ask for root");
@@ -51,7 +55,11 @@ fn help_and_listing_come_from_manifests_and_compile_nothing() {
 fn the_hosts_options_are_taken_anywhere() {
     let sandbox = Sandbox::new();
     let expected = sandbox.run(&format!("run folded {EXAMPLE}")).ok().out;
-    for line in [format!("{EXAMPLE} -q run folded"), format!("run {EXAMPLE} folded@0.1"), format!("run folded + pprof --force {EXAMPLE}")] {
+    for line in [
+        format!("{EXAMPLE} -q run folded"),
+        format!("run {EXAMPLE} folded@0.1"),
+        format!("run folded + pprof --force {EXAMPLE}"),
+    ] {
         assert_eq!(sandbox.run(&line).ok().out, expected);
     }
 }
@@ -72,7 +80,8 @@ fn nothing_is_replaced_without_force_and_never_an_input() {
 
 #[test]
 fn scripts_get_each_message_as_json() {
-    let ran = Sandbox::new().run(&format!("run pprof -o p.gz + intel-pt-bundle {EXAMPLE} --message-format json")).ends(1, "");
+    let ran =
+        Sandbox::new().run(&format!("run pprof -o p.gz + intel-pt-bundle {EXAMPLE} --message-format json")).ends(1, "");
     let lines: Vec<Value> = ran.err.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(lines[0], serde_json::json!({"reason": "wrote", "kind": "output", "path": "p.gz"}));
     assert_eq!(lines.last().unwrap()["level"], "error");
@@ -101,7 +110,9 @@ fn a_closed_pipe_is_no_error_and_a_place_that_cannot_be_written_is_named() {
 #[test]
 fn an_unknown_command_is_an_alias_or_else_a_program() {
     let sandbox = Sandbox::new();
-    sandbox.write("tracehost.toml", "[alias]\nhot = \"report --sort 'symbol' -n 1\"\nlist = 'folded'\n").write("bin/tracehost-hello", "#!/bin/sh\necho \"got $1\"; exit 7");
+    sandbox
+        .write("tracehost.toml", "[alias]\nhot = \"report --sort 'symbol' -n 1\"\nlist = 'folded'\n")
+        .write("bin/tracehost-hello", "#!/bin/sh\necho \"got $1\"; exit 7");
     sandbox.sh(&format!("chmod +x bin/*; mkdir deep; cd deep; tracehost hot {EXAMPLE}")).prints("more;");
     sandbox.run("hello 'a b'").ends(7, "").prints("got a b");
     sandbox.run("list").ok().prints("built-in");
@@ -111,9 +122,14 @@ fn an_unknown_command_is_an_alias_or_else_a_program() {
 #[test]
 fn completions_know_each_plugins_options_and_run_none_of_its_text() {
     let sandbox = Sandbox::new();
-    sandbox.variant("tests/rogue.wasm", "rogue.wasm", |text| text.replace("[collector]", "[exporter]").replace("help = \"When\"", "help = '`touch owned`', choices = ['$(touch owned)']"));
+    sandbox.variant("tests/rogue.wasm", "rogue.wasm", |text| {
+        text.replace("[collector]", "[exporter]")
+            .replace("help = \"When\"", "help = '`touch owned`', choices = ['$(touch owned)']")
+    });
     sandbox.run("install --path rogue.wasm").ok();
-    let complete = |words: &str| sandbox.sh(&format!("set +eu; tracehost completions bash >c; . ./c; COMP_WORDS=(tracehost {words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _tracehost_segment tracehost \"${{COMP_WORDS[COMP_CWORD]}}\" \"${{COMP_WORDS[COMP_CWORD-1]}}\"; echo \"${{COMPREPLY[@]}}\""));
+    let complete = |words: &str| {
+        sandbox.sh(&format!("set +eu; tracehost completions bash >c; . ./c; COMP_WORDS=(tracehost {words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _tracehost_segment tracehost \"${{COMP_WORDS[COMP_CWORD]}}\" \"${{COMP_WORDS[COMP_CWORD-1]}}\"; echo \"${{COMPREPLY[@]}}\""))
+    };
     complete("run fla").prints("flamegraph");
     complete("run perf --call").prints("--call-graph");
     complete("run perf + diff --fail").prints("--fail-above");
@@ -132,8 +148,11 @@ fn runs_that_race_on_an_empty_or_damaged_cache_all_end_well() {
         runs.into_iter().for_each(|run| drop(run.finish().ok().prints("main;paint")));
     };
     race();
-    let [entry] = &sandbox.list("fresh/cache/compiled")[..] else { panic!("{:?}", sandbox.list("fresh/cache/compiled")) };
-    let (entry, mut code) = (format!("fresh/cache/compiled/{entry}"), sandbox.bytes(&format!("fresh/cache/compiled/{entry}")));
+    let [entry] = &sandbox.list("fresh/cache/compiled")[..] else {
+        panic!("{:?}", sandbox.list("fresh/cache/compiled"))
+    };
+    let (entry, mut code) =
+        (format!("fresh/cache/compiled/{entry}"), sandbox.bytes(&format!("fresh/cache/compiled/{entry}")));
     code[4096..40960].fill(0xcc);
     sandbox.write(&entry, &code);
     race();

@@ -4,10 +4,26 @@ use crate::{EXAMPLE, support::*};
 fn an_exporter_that_misbehaves_is_stopped_by_name_and_leaves_no_file() {
     let sandbox = Sandbox::new();
     sandbox.rogue("[exporter]\noutput = 'out'");
-    for (act, words) in [("panic", "it panicked: the rogue's last words"), ("spin", "computed for"), ("eat", "MiB of memory"), ("flood", "wrote more than"), ("chatter", "logged more than"), ("run --on true", "may not use")] {
-        sandbox.run(&format!("run rogue.wasm --act {act} {EXAMPLE}")).ends(1, "the plugin `rogue` was stopped").ends(1, words);
+    for (act, words) in [
+        ("panic", "it panicked: the rogue's last words"),
+        ("spin", "computed for"),
+        ("eat", "MiB of memory"),
+        ("flood", "wrote more than"),
+        ("chatter", "logged more than"),
+        ("run --on true", "may not use"),
+    ] {
+        sandbox
+            .run(&format!("run rogue.wasm --act {act} {EXAMPLE}"))
+            .ends(1, "the plugin `rogue` was stopped")
+            .ends(1, words);
     }
-    assert!(!sandbox.run(&format!("run rogue.wasm --act escape {EXAMPLE}")).ends(1, "cleared").err.contains(['\x1b', '\x07']));
+    assert!(
+        !sandbox
+            .run(&format!("run rogue.wasm --act escape {EXAMPLE}"))
+            .ends(1, "cleared")
+            .err
+            .contains(['\x1b', '\x07'])
+    );
     sandbox.rogue("[exporter]\noutput = 'out'\nfolder = true");
     for path in ["../escaped", "a/../../escaped", &sandbox.path("escaped").to_string_lossy()] {
         sandbox.run(&format!("run rogue.wasm --act file --on '{path}' {EXAMPLE}")).ends(1, "leads outside");
@@ -19,7 +35,10 @@ fn an_exporter_that_misbehaves_is_stopped_by_name_and_leaves_no_file() {
 #[test]
 fn an_output_is_not_written_through_a_link_in_an_earlier_one() {
     let sandbox = Sandbox::new();
-    sandbox.rogue("[exporter]\noutput = 'out'\nfolder = true").write("victim", "mine").sh("mkdir out; ln -s ../victim out/file");
+    sandbox
+        .rogue("[exporter]\noutput = 'out'\nfolder = true")
+        .write("victim", "mine")
+        .sh("mkdir out; ln -s ../victim out/file");
     sandbox.run(&format!("run rogue.wasm --force --act file --on file {EXAMPLE}")).ok();
     assert_eq!([sandbox.read("victim"), sandbox.read("out/file")], ["mine", ""]);
 }
@@ -33,8 +52,14 @@ fn a_plugin_for_a_newer_api_is_told_so_with_both_versions() {
             bytes[at + 3] = b'7';
         }
     }
-    sandbox.write("rogue.wasm", bytes).run(&format!("run rogue.wasm {EXAMPLE}")).ends(1, "plugin API 1.7.0, and this tracehost has 1.0.0");
-    sandbox.write("cut.wasm", &sandbox.bytes("rogue.wasm")[..999]).run("info cut.wasm").ends(1, "cut.wasm is not a plugin: it is cut short");
+    sandbox
+        .write("rogue.wasm", bytes)
+        .run(&format!("run rogue.wasm {EXAMPLE}"))
+        .ends(1, "plugin API 1.7.0, and this tracehost has 1.0.0");
+    sandbox
+        .write("cut.wasm", &sandbox.bytes("rogue.wasm")[..999])
+        .run("info cut.wasm")
+        .ends(1, "cut.wasm is not a plugin: it is cut short");
 }
 
 #[cfg(target_os = "linux")]
@@ -48,7 +73,10 @@ mod on_this_machine {
         let sandbox = Sandbox::new();
         let open = sandbox.path("open").display().to_string();
         sandbox.rogue(&format!("[collector]\n[permissions]\nrun = ['true']\nwrite = ['{open}/**']"));
-        sandbox.write("open/setting", "0\n").write("secret", "hidden\n").sh("ln -s ../secret open/link; ln -s .. open/up");
+        sandbox
+            .write("open/setting", "0\n")
+            .write("secret", "hidden\n")
+            .sh("ln -s ../secret open/link; ln -s .. open/up");
         sandbox.run("grant rogue.wasm --local --yes").ok();
         sandbox
     }
@@ -71,7 +99,9 @@ mod on_this_machine {
             ("panic --step start", "last words"),
             ("panic --step fetch", "last words"),
         ] {
-            let ran = sandbox.run(&format!("run rogue.wasm --change {open}/setting --act {act} -o c --force -- true")).ends(1, words);
+            let ran = sandbox
+                .run(&format!("run rogue.wasm --change {open}/setting --act {act} -o c --force -- true"))
+                .ends(1, words);
             assert!(!ran.err.contains("hidden"));
             assert_eq!([sandbox.read("open/setting"), sandbox.read("secret")], ["0\n", "hidden\n"]);
             assert_eq!([sandbox.list("tmp"), sandbox.list("home/journals")].concat(), [""; 0]);
@@ -83,7 +113,10 @@ mod on_this_machine {
         let (_turn, sandbox) = (TURN.lock(), granted());
         let line = format!("run rogue.wasm --change {} --target local -o c", sandbox.path("open/setting").display());
         sandbox.start(&line).until("Recording").signal("KILL").finish();
-        assert_eq!((sandbox.read("open/setting").trim(), &sandbox.json("c/capture.json")["complete"]), ("1", &false.into()));
+        assert_eq!(
+            (sandbox.read("open/setting").trim(), &sandbox.json("c/capture.json")["complete"]),
+            ("1", &false.into())
+        );
         sandbox.run("doctor").ok().prints("run: tracehost restore");
         sandbox.run("restore").ends(0, "Restored local");
         assert_eq!((sandbox.read("open/setting"), sandbox.list("tmp")), ("0\n".into(), vec![]));
@@ -99,10 +132,18 @@ mod on_this_machine {
         sandbox.run("run rogue -- true").ends(1, "tracehost grant rogue --local");
         // A stranger's project, which passes its plugin off as a built-in one of an older host.
         let lock = sandbox.read("tracehost.lock").replace("path+rogue.wasm", "builtin");
-        sandbox.write("theirs/tracehost.lock", lock).write("theirs/tracehost.toml", "vendor = 'v'\n[plugins]\nrogue = '1'").write("theirs/v/rogue-1.0.0.wasm", sandbox.bytes("rogue.wasm"));
-        sandbox.sh("cd theirs; ! tracehost run rogue --locked -- true 2>&1").prints("has not been granted this machine");
+        sandbox
+            .write("theirs/tracehost.lock", lock)
+            .write("theirs/tracehost.toml", "vendor = 'v'\n[plugins]\nrogue = '1'")
+            .write("theirs/v/rogue-1.0.0.wasm", sandbox.bytes("rogue.wasm"));
+        sandbox
+            .sh("cd theirs; ! tracehost run rogue --locked -- true 2>&1")
+            .prints("has not been granted this machine");
         sandbox.run("grant rogue --local --yes").ok();
-        sandbox.run("run rogue -o c -- sh -c 'echo \"$0\"; exit 3' '$(a) b'").ends(0, "ended with status 3").prints("$(a) b");
+        sandbox
+            .run("run rogue -o c -- sh -c 'echo \"$0\"; exit 3' '$(a) b'")
+            .ends(0, "ended with status 3")
+            .prints("$(a) b");
         sandbox.run("run rogue -o d -- no-such-program").ends(1, "no program `no-such-program`");
         sandbox.run("grant rogue --revoke").ok();
         sandbox.run("run rogue -o d -- true").ends(1, "has not been granted");

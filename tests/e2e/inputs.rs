@@ -18,14 +18,26 @@ CPU:0 [LOST 5 EVENTS]
 #[test]
 fn a_trace_reads_the_same_however_it_was_saved() {
     let sandbox = Sandbox::new();
-    let utf16 = |order: fn(u16) -> [u8; 2]| format!("\u{feff}{}", TRACE.replace('\n', "\r\n")).encode_utf16().flat_map(order).collect::<Vec<u8>>();
+    let utf16 = |order: fn(u16) -> [u8; 2]| {
+        format!("\u{feff}{}", TRACE.replace('\n', "\r\n")).encode_utf16().flat_map(order).collect::<Vec<u8>>()
+    };
     let mut atrace = flate2::write::ZlibEncoder::new(b"TRACE:\n".to_vec(), Default::default());
     atrace.write_all(TRACE.split_once("TRACE:\n").unwrap().1.as_bytes()).unwrap();
-    let html = format!("<!DOCTYPE html>\n<html>\n<!-- BEGIN TRACE -->\n<script class=\"trace-data\" type=\"application/text\">\n{}</script>\n</html>", TRACE.split_once("TRACE:\n").unwrap().1);
+    let html = format!(
+        "<!DOCTYPE html>\n<html>\n<!-- BEGIN TRACE -->\n<script class=\"trace-data\" type=\"application/text\">\n{}</script>\n</html>",
+        TRACE.split_once("TRACE:\n").unwrap().1
+    );
     let expected = sandbox.write("t", TRACE).report("-i t");
     assert_eq!((&expected["trace_events"], &expected["lost"]), (&4.into(), &5.into()));
     sandbox.run("run report -i t").prints("my-app [x] 1").prints("dräw");
-    for saved in [TRACE.replace('\n', "\r\n").into(), format!("\u{feff}{}", TRACE.trim_end()).into(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes), atrace.finish().unwrap(), html.into()] {
+    for saved in [
+        TRACE.replace('\n', "\r\n").into(),
+        format!("\u{feff}{}", TRACE.trim_end()).into(),
+        utf16(u16::to_le_bytes),
+        utf16(u16::to_be_bytes),
+        atrace.finish().unwrap(),
+        html.into(),
+    ] {
         assert_eq!(sandbox.write("t", saved).report("-i t"), expected);
     }
 }
@@ -35,7 +47,12 @@ fn a_trace_reads_the_same_however_it_was_saved() {
 fn a_recording_reads_the_same_compressed_or_piped() {
     let sandbox = Sandbox::new();
     sandbox.write("plain", example("perf.data")).write("zstd", zstd::encode_all(&example("perf.data")[..], 1).unwrap());
-    let folded = |input: &str| sandbox.sh(&format!("tracehost run folded --symfs $ROOT/examples/capture/binary_cache -i {input}")).prints("main;paint").out;
+    let folded = |input: &str| {
+        sandbox
+            .sh(&format!("tracehost run folded --symfs $ROOT/examples/capture/binary_cache -i {input}"))
+            .prints("main;paint")
+            .out
+    };
     assert_eq!(["zstd", "- <plain", "<(gzip <plain)"].map(folded), [(); 3].map(|()| folded("plain")));
     assert_eq!(sandbox.list("tmp"), [""; 0]);
 }
@@ -43,7 +60,13 @@ fn a_recording_reads_the_same_compressed_or_piped() {
 #[test]
 fn a_wrong_kind_of_file_is_told_what_it_looks_like() {
     let sandbox = Sandbox::new();
-    for (bytes, words) in [(&b""[..], "an empty file"), (&example("binary_cache/opt/demo"), "an ELF binary"), (b"PK\x03\x04", "a zip archive"), (b"{\"a\": 1}", "JSON"), (b"hello\n", "text with no trace")] {
+    for (bytes, words) in [
+        (&b""[..], "an empty file"),
+        (&example("binary_cache/opt/demo"), "an ELF binary"),
+        (b"PK\x03\x04", "a zip archive"),
+        (b"{\"a\": 1}", "JSON"),
+        (b"hello\n", "text with no trace"),
+    ] {
         sandbox.write("it", bytes).run("run report -i it").ends(1, "cannot read it").ends(1, words);
     }
     sandbox.run("run report -i nowhere").ends(1, "cannot read nowhere");
@@ -53,7 +76,10 @@ fn a_wrong_kind_of_file_is_told_what_it_looks_like() {
 #[test]
 fn a_file_that_is_cut_short_gives_what_it_has_and_one_that_is_damaged_gives_the_offset() {
     let (sandbox, whole) = (Sandbox::new(), PerfData::default().samples(&[1], 100).bytes());
-    let ran = sandbox.write("cut", &whole[..whole.len() - 100]).run("run report --format json -i cut").ends(0, "warning: cut:");
+    let ran = sandbox
+        .write("cut", &whole[..whole.len() - 100])
+        .run("run report --format json -i cut")
+        .ends(0, "warning: cut:");
     assert_eq!(ran.json()["samples"], 98);
     let mut damaged = whole.clone();
     damaged[240 + 80..][..8].fill(0xee);
@@ -65,8 +91,17 @@ fn a_binary_with_another_build_id_is_never_used_and_the_right_one_is_found_under
     let (sandbox, mut other) = (Sandbox::new(), example("binary_cache/opt/demo"));
     let note = other.windows(8).position(|bytes| bytes == b"\x03\0\0\0GNU\0").unwrap();
     other[note + 8] ^= 1;
-    sandbox.write("perf.data", example("perf.data")).write("wrong/opt/demo", other).write("right/renamed", example("binary_cache/opt/demo"));
-    assert!(!sandbox.run("run folded -i perf.data --symfs wrong").ends(0, "/opt/demo (the file found has another build id)").out.contains("checksum"));
+    sandbox
+        .write("perf.data", example("perf.data"))
+        .write("wrong/opt/demo", other)
+        .write("right/renamed", example("binary_cache/opt/demo"));
+    assert!(
+        !sandbox
+            .run("run folded -i perf.data --symfs wrong")
+            .ends(0, "/opt/demo (the file found has another build id)")
+            .out
+            .contains("checksum")
+    );
     sandbox.run("binary-cache -i perf.data --symfs wrong --symfs right").ends(0, "Wrote binary_cache");
     assert_eq!(sandbox.bytes("binary_cache/build_id_list"), example("binary_cache/build_id_list"));
     sandbox.run("run folded -i perf.data").ok().prints("checksum");
@@ -80,9 +115,14 @@ fn no_name_in_a_recording_leads_outside_the_binary_cache() {
         perf.map(at << 12, 4096, 0, path).samples(&[at << 12], 1);
     }
     sandbox.write("perf.data", perf.map(1 << 20, 4096, 0, "/unhit").bytes());
-    ["escaped", "a/escaped", "a/b/fine", "a/b/unhit"].iter().for_each(|name| _ = sandbox.write(name, example("binary_cache/opt/demo")));
+    ["escaped", "a/escaped", "a/b/fine", "a/b/unhit"]
+        .iter()
+        .for_each(|name| _ = sandbox.write(name, example("binary_cache/opt/demo")));
     sandbox.run("binary-cache --symfs a/b -o out/in/cache").ok();
-    assert_eq!([sandbox.list("out"), sandbox.list("out/in"), sandbox.list("out/in/cache")].concat(), ["in", "cache", "build_id_list", "fine"]);
+    assert_eq!(
+        [sandbox.list("out"), sandbox.list("out/in"), sandbox.list("out/in/cache")].concat(),
+        ["in", "cache", "build_id_list", "fine"]
+    );
 }
 
 #[test]

@@ -15,7 +15,10 @@ fn a_collector_built_for_api_1_0_still_records_and_its_own_format_reaches_every_
     sandbox.run("install --path $ROOT/tests/frozen/acme-counter.wasm --yes").ok();
     sandbox.run("grant acme-counter --local --yes").ok();
     let wait = "until [ $(cat c/counter.acme* | wc -c) -gt 60 ]; do sleep 0.05; done";
-    sandbox.run(&format!("run acme-counter --counter /sys/devices/system/cpu/kernel_max -o c + report -- sh -c '{wait}'")).ok().prints("/sys/devices/system/cpu/kernel_max");
+    sandbox
+        .run(&format!("run acme-counter --counter /sys/devices/system/cpu/kernel_max -o c + report -- sh -c '{wait}'"))
+        .ok()
+        .prints("/sys/devices/system/cpu/kernel_max");
     sandbox.run("run chrome-json -o - -i c").ok().prints("\"ph\":\"C\",\"name\":\"/sys/devices");
     sandbox.run("run perfetto -o - -i c/counter.acme").ok().prints("kernel_max");
     sandbox.run("uninstall acme-counter").ok();
@@ -30,5 +33,8 @@ fn a_project_and_a_capture_of_format_1_still_open_whole() {
     sandbox.write("vendor/acme-counter-1.0.0.wasm", frozen("acme-counter.wasm")).write("top.wasm", frozen("top.wasm"));
     sandbox.run("fetch --locked --offline").ends(0, "2 pinned");
     sandbox.run("show --locked --offline -i $ROOT/tests/frozen/capture").ok().prints("/sys/kernel/uevent_seqnum");
-    sandbox.write("c/capture.json", "{\"version\": 2, \"artifacts\": 0}").run("run report -i c").ends(1, "install a newer tracehost");
+    sandbox
+        .write("c/capture.json", "{\"version\": 2, \"artifacts\": 0}")
+        .run("run report -i c")
+        .ends(1, "install a newer tracehost");
 }

@@ -25,7 +25,12 @@ pub fn corpus() -> PathBuf {
 
 /// The rows of one of the corpus's tables of answers.
 pub fn answers(table: &str) -> Vec<Vec<String>> {
-    let rows: Vec<Vec<String>> = fs::read_to_string(corpus().join(table)).unwrap().lines().skip(1).map(|line| line.split('\t').map(String::from).collect()).collect();
+    let rows: Vec<Vec<String>> = fs::read_to_string(corpus().join(table))
+        .unwrap()
+        .lines()
+        .skip(1)
+        .map(|line| line.split('\t').map(String::from).collect())
+        .collect();
     assert!(!rows.is_empty());
     rows
 }
@@ -55,13 +60,23 @@ impl Ran {
     #[track_caller]
     pub fn ends(self, status: i32, words: &str) -> Self {
         let is_right = self.status == Some(status) && self.err.contains(words) && !self.err.contains("panicked at");
-        assert!(is_right, "`{}` should end with {status} and say {words:?}, but ended with {:?}:\n{}{:.2000}", self.line, self.status, self.err, self.out);
+        assert!(
+            is_right,
+            "`{}` should end with {status} and say {words:?}, but ended with {:?}:\n{}{:.2000}",
+            self.line, self.status, self.err, self.out
+        );
         self
     }
 
     #[track_caller]
     pub fn prints(self, words: &str) -> Self {
-        assert!(self.out.contains(words), "`{}` should print {words:?}, but printed:\n{:.3000}{}", self.line, self.out, self.err);
+        assert!(
+            self.out.contains(words),
+            "`{}` should print {words:?}, but printed:\n{:.3000}{}",
+            self.line,
+            self.out,
+            self.err
+        );
         self
     }
 
@@ -81,7 +96,12 @@ impl Running {
     pub fn start(command: &mut Command) -> Self {
         let logs = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
         let child = command.stdout(logs[0].reopen().unwrap()).stderr(logs[1].reopen().unwrap()).spawn();
-        let line = [command.get_program()].into_iter().chain(command.get_args()).map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ");
+        let line = [command.get_program()]
+            .into_iter()
+            .chain(command.get_args())
+            .map(OsStr::to_string_lossy)
+            .collect::<Vec<_>>()
+            .join(" ");
         Self { child: child.unwrap_or_else(|error| panic!("cannot run {line}: {error}")), line, logs }
     }
 
@@ -174,7 +194,11 @@ impl Sandbox {
 
     /// The sorted names in a folder.
     pub fn list(&self, folder: &str) -> Vec<String> {
-        let mut names: Vec<String> = fs::read_dir(self.path(folder)).into_iter().flatten().map(|entry| entry.unwrap().file_name().to_string_lossy().into()).collect();
+        let mut names: Vec<String> = fs::read_dir(self.path(folder))
+            .into_iter()
+            .flatten()
+            .map(|entry| entry.unwrap().file_name().to_string_lossy().into())
+            .collect();
         names.sort();
         names
     }
@@ -182,14 +206,38 @@ impl Sandbox {
     /// Any program. `tracehost` is on its PATH, `$ROOT` is the checkout, and `$HERE` the sandbox.
     pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
         let (mut command, binary) = (Command::new(program), Path::new(env!("CARGO_BIN_EXE_tracehost")));
-        let path = std::env::join_paths([self.path("bin"), binary.parent().unwrap().into()].into_iter().chain(std::env::split_paths(&std::env::var_os("PATH").unwrap()))).unwrap();
-        for name in ["TRACEHOST_TARGET", "ANDROID_SERIAL", "ANDROID_PRODUCT_OUT", "DEBUGINFOD_URLS", "NO_COLOR", "CLICOLOR_FORCE", "BROWSER"] {
+        let path = std::env::join_paths(
+            [self.path("bin"), binary.parent().unwrap().into()]
+                .into_iter()
+                .chain(std::env::split_paths(&std::env::var_os("PATH").unwrap())),
+        )
+        .unwrap();
+        for name in [
+            "TRACEHOST_TARGET",
+            "ANDROID_SERIAL",
+            "ANDROID_PRODUCT_OUT",
+            "DEBUGINFOD_URLS",
+            "NO_COLOR",
+            "CLICOLOR_FORCE",
+            "BROWSER",
+        ] {
             command.env_remove(name);
         }
-        for (name, place) in [("TRACEHOST_HOME", "home"), ("DOCKER_CONFIG", "docker"), ("TMPDIR", "tmp"), ("PERF_BUILDID_DIR", "perf-cache"), ("HERE", ".")] {
+        for (name, place) in [
+            ("TRACEHOST_HOME", "home"),
+            ("DOCKER_CONFIG", "docker"),
+            ("TMPDIR", "tmp"),
+            ("PERF_BUILDID_DIR", "perf-cache"),
+            ("HERE", "."),
+        ] {
             command.env(name, self.path(place));
         }
-        command.env("PATH", path).env("ROOT", root()).envs(self.variables.clone()).current_dir(self.path(".")).stdin(Stdio::null());
+        command
+            .env("PATH", path)
+            .env("ROOT", root())
+            .envs(self.variables.clone())
+            .current_dir(self.path("."))
+            .stdin(Stdio::null());
         command
     }
 
@@ -236,7 +284,11 @@ impl Sandbox {
 
 /// The samples in the lines of folded stacks that hold `part`.
 pub fn weight(folded: &str, part: &str) -> u64 {
-    folded.lines().filter(|line| line.contains(part)).map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
+    folded
+        .lines()
+        .filter(|line| line.contains(part))
+        .map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap())
+        .sum()
 }
 
 pub fn number(value: &Value) -> u64 {
@@ -273,7 +325,11 @@ pub fn damage(sandbox: &Sandbox, original: &[u8], place: &str, line: &str, seed:
         }
         sandbox.write(place, &bytes);
         let limited = format!("ulimit -d 1000000 -t 10; exec tracehost {line}");
-        let ran = if cfg!(target_os = "linux") { Running::start(sandbox.program("bash").args(["-c", &limited])).finish() } else { sandbox.run(line) };
+        let ran = if cfg!(target_os = "linux") {
+            Running::start(sandbox.program("bash").args(["-c", &limited])).finish()
+        } else {
+            sandbox.run(line)
+        };
         if !matches!(ran.status, Some(0 | 1)) || ran.err.contains("panicked") || ran.err.contains("was stopped") {
             let kept = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("damaged-{seed}-{round}"));
             fs::write(&kept, bytes).unwrap();

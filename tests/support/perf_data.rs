@@ -60,7 +60,8 @@ impl PerfData {
     pub fn samples(&mut self, chain: &[u64], count: usize) -> &mut Self {
         for _ in 0..count {
             self.time += 1_000_000;
-            let head = [ID, chain[0], self.ids(), self.time, self.task.2.into(), 1000, chain.len() as u64 + 1, -512i64 as u64];
+            let head =
+                [ID, chain[0], self.ids(), self.time, self.task.2.into(), 1000, chain.len() as u64 + 1, -512i64 as u64];
             self.bare(9, USER, &words(&[&head, chain].concat()));
         }
         self
@@ -68,18 +69,51 @@ impl PerfData {
 
     pub fn bytes(&self) -> Vec<u8> {
         let sample_id_all = 1 << 18;
-        let attr = words(&[pair(self.event.0, 112), self.event.1, 1, SAMPLE_TYPE, 0, sample_id_all | self.event.2, 0, 0, 0, 0, 0, 0, 0, 0, 104, 8]);
+        let attr = words(&[
+            pair(self.event.0, 112),
+            self.event.1,
+            1,
+            SAMPLE_TYPE,
+            0,
+            sample_id_all | self.event.2,
+            0,
+            0,
+            0,
+            0,
+            0,
+            0,
+            0,
+            0,
+            104,
+            8,
+        ]);
         let (size, features) = (self.data.len() as u64, self.strings.iter().map(|(bit, _)| 1 << bit).sum());
-        let mut file = [b"PERFILE2".into(), words(&[104, 128, 112, 128, 240, size, 0, 0, features, 0, 0, 0, ID]), attr, self.data.clone()].concat();
+        let mut file = [
+            b"PERFILE2".into(),
+            words(&[104, 128, 112, 128, 240, size, 0, 0, features, 0, 0, 0, ID]),
+            attr,
+            self.data.clone(),
+        ]
+        .concat();
         let table_end = file.len() + 16 * self.strings.len();
         file.extend((0..self.strings.len()).flat_map(|index| words(&[(table_end + 68 * index) as u64, 68])));
-        file.extend(self.strings.iter().flat_map(|(_, text)| 64u32.to_le_bytes().into_iter().chain(text.bytes().chain([0; 64]).take(64))));
+        file.extend(
+            self.strings
+                .iter()
+                .flat_map(|(_, text)| 64u32.to_le_bytes().into_iter().chain(text.bytes().chain([0; 64]).take(64))),
+        );
         file
     }
 }
 
 /// Names that would break each format if they were not kept as text.
-pub const HOSTILE: [&[u8]; 5] = [b"a<b>&\"c'", b"</script><script>document.title='owned'</script>", b"semi;colon\\", b"bad\xff\xfeutf8", b"esc\x1b[2J]]>"];
+pub const HOSTILE: [&[u8]; 5] = [
+    b"a<b>&\"c'",
+    b"</script><script>document.title='owned'</script>",
+    b"semi;colon\\",
+    b"bad\xff\xfeutf8",
+    b"esc\x1b[2J]]>",
+];
 
 /// Writes hostile.data, to be read with `--symfs .`: 15 samples, of functions and a thread with hostile names.
 pub fn write_hostile(sandbox: &super::Sandbox) {

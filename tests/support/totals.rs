@@ -38,14 +38,18 @@ fn items(value: &Value) -> impl Iterator<Item = &Value> {
 /// Runs every exporter of samples on `input`, into out.NAME, and asserts that each holds as many as `report` says.
 #[track_caller]
 pub fn assert_all_agree(sandbox: &Sandbox, input: &str) -> u64 {
-    let names = ["folded", "flamegraph", "perfetto", "chrome-json", "firefox", "pprof", "speedscope", "parquet", "html"];
+    let names =
+        ["folded", "flamegraph", "perfetto", "chrome-json", "firefox", "pprof", "speedscope", "parquet", "html"];
     let line: String = names.iter().map(|name| format!("+ {name} -o out.{name} ")).collect();
     let expected = number(&sandbox.report(&format!("{line} --force {input}"))["samples"]);
     let svg = sandbox.read("out.flamegraph");
     let page = sandbox.read("out.html");
-    let page: Value = serde_json::from_str(page.split_once("id=\"data\">").unwrap().1.split_once("</script>").unwrap().0).unwrap();
+    let page: Value =
+        serde_json::from_str(page.split_once("id=\"data\">").unwrap().1.split_once("</script>").unwrap().0).unwrap();
     let firefox: Value = serde_json::from_slice(&gunzip(&sandbox.bytes("out.firefox"))).unwrap();
-    let firefox_weight = |samples: &Value| samples["weight"].as_array().map_or(number(&samples["length"]), |weights| weights.iter().map(number).sum());
+    let firefox_weight = |samples: &Value| {
+        samples["weight"].as_array().map_or(number(&samples["length"]), |weights| weights.iter().map(number).sum())
+    };
     let pprof = gunzip(&sandbox.bytes("out.pprof"));
     let parquet = sandbox.bytes("out.parquet/samples.parquet");
     let counted = [
@@ -55,7 +59,10 @@ pub fn assert_all_agree(sandbox: &Sandbox, input: &str) -> u64 {
         items(&sandbox.json("out.chrome-json")["samples"]).count() as u64,
         items(&firefox["threads"]).map(|thread| firefox_weight(&thread["samples"])).sum(),
         fields(&pprof, 2).iter().map(|sample| varint(&mut fields(sample, 2)[0])).sum(),
-        items(&sandbox.json("out.speedscope")["profiles"]).flat_map(|profile| items(&profile["weights"])).map(number).sum(),
+        items(&sandbox.json("out.speedscope")["profiles"])
+            .flat_map(|profile| items(&profile["weights"]))
+            .map(number)
+            .sum(),
         parquet_rows(&parquet),
         items(&page["events"]).map(|event| number(&event[1])).sum(),
     ];

@@ -1,4 +1,8 @@
 //! x
 #[derive(Clone, clap::ValueEnum)]
-pub enum Group { A }
-pub fn run(_: &[Group]) -> anyhow::Result<()> { Ok(()) }
+pub enum Group {
+    A,
+}
+pub fn run(_: &[Group]) -> anyhow::Result<()> {
+    Ok(())
+}

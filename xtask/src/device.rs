@@ -30,7 +30,12 @@ impl Drop for Owned {
 /// Builds the guest's kernel and disk, unless they were built from the same files.
 fn image() -> Result<PathBuf> {
     let (folder, mut hash) = (root().join("target/guest"), Sha256::new());
-    for file in walkdir::WalkDir::new(root().join("tests/guest")).sort_by_file_name().into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
+    for file in walkdir::WalkDir::new(root().join("tests/guest"))
+        .sort_by_file_name()
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.file_type().is_file())
+    {
         hash.update(fs::read(file.path())?);
     }
     let (stamp, digest) = (folder.join("built-from"), hex::encode(hash.finalize()));
@@ -42,9 +47,11 @@ fn image() -> Result<PathBuf> {
 }
 
 fn boot(image: &Path) -> Result<Owned> {
-    let forwards: String = FORWARDS.iter().map(|(host, guest)| format!(",hostfwd=tcp:127.0.0.1:{host}-:{guest}")).collect();
+    let forwards: String =
+        FORWARDS.iter().map(|(host, guest)| format!(",hostfwd=tcp:127.0.0.1:{host}-:{guest}")).collect();
     let mut qemu = Command::new("qemu-system-x86_64");
-    qemu.current_dir(image).args("-accel tcg -smp 2 -m 2G -nodefaults -display none -kernel vmlinuz -serial file:console.log".split(' '));
+    qemu.current_dir(image)
+        .args("-accel tcg -smp 2 -m 2G -nodefaults -display none -kernel vmlinuz -serial file:console.log".split(' '));
     qemu.args(["-append", "root=/dev/nvme0n1 rw rootwait init=/init console=ttyS0 quiet mitigations=off tsc=reliable"]);
     qemu.args("-drive file=disk.img,format=raw,if=none,id=disk,snapshot=on -device nvme,drive=disk,serial=guest -device virtio-net-pci,netdev=net,romfile=".split(' '));
     qemu.args(["-netdev", &format!("user,id=net,restrict=on{forwards}")]).stdin(Stdio::null());
@@ -53,8 +60,12 @@ fn boot(image: &Path) -> Result<Owned> {
 
 /// A wrapper for the real ssh, since ssh takes its config from no variable.
 fn write_ssh(folder: &Path, image: &Path) -> Result<()> {
-    let options = "User root\nHostName 127.0.0.1\nStrictHostKeyChecking no\nUserKnownHostsFile /dev/null\nLogLevel ERROR";
-    fs::write(folder.join("config"), format!("Host guest\n{options}\nPort {}\nIdentityFile \"{}\"\n", FORWARDS[0].0, image.join("key").display()))?;
+    let options =
+        "User root\nHostName 127.0.0.1\nStrictHostKeyChecking no\nUserKnownHostsFile /dev/null\nLogLevel ERROR";
+    fs::write(
+        folder.join("config"),
+        format!("Host guest\n{options}\nPort {}\nIdentityFile \"{}\"\n", FORWARDS[0].0, image.join("key").display()),
+    )?;
     fs::write(folder.join("ssh"), "#!/bin/sh\nexec /usr/bin/ssh -F \"${0%/*}/config\" \"$@\"\n")?;
     run(Command::new("chmod").arg("+x").arg(folder.join("ssh")))
 }
@@ -65,21 +76,41 @@ pub fn with_guest(command: &[String]) -> Result<()> {
     if env::var_os(INSIDE).is_none() {
         // With a pid namespace too, all that was started in it ends with it.
         let flags = ["--net", "--pid", "--fork", "--kill-child", "--mount-proc"];
-        return run(Command::new("unshare").args(flags).arg(env::current_exe()?).args(["device", "--"]).args(command).env(INSIDE, "1"));
+        return run(Command::new("unshare")
+            .args(flags)
+            .arg(env::current_exe()?)
+            .args(["device", "--"])
+            .args(command)
+            .env(INSIDE, "1"));
     }
     run(Command::new("ip").args(["link", "set", "lo", "up"]))?;
     let (mut qemu, folder) = (boot(&image)?, tempfile::tempdir()?);
     write_ssh(folder.path(), &image)?;
-    let path = env::join_paths([folder.path().into()].into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap_or_default())))?;
+    let path = env::join_paths(
+        [folder.path().into()].into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap_or_default())),
+    )?;
     let inside = |program: &str| {
         let mut command = Command::new(program);
-        command.env("PATH", &path).env("ANDROID_ADB_SERVER_PORT", ADB_PORT).env("ADB_MDNS", "0").env("ADB_EMU", "0").env("ANDROID_USER_HOME", folder.path());
+        command
+            .env("PATH", &path)
+            .env("ANDROID_ADB_SERVER_PORT", ADB_PORT)
+            .env("ADB_MDNS", "0")
+            .env("ADB_EMU", "0")
+            .env("ANDROID_USER_HOME", folder.path());
         command.env_remove("ADB_SERVER_SOCKET").env_remove("ANDROID_SERIAL").env_remove("TRACEHOST_TARGET");
         command
     };
-    let succeeds = |program, arguments: &[&str]| inside("timeout").args(["10", program]).args(arguments).stdin(Stdio::null()).output().is_ok_and(|output| output.status.success());
+    let succeeds = |program, arguments: &[&str]| {
+        inside("timeout")
+            .args(["10", program])
+            .args(arguments)
+            .stdin(Stdio::null())
+            .output()
+            .is_ok_and(|output| output.status.success())
+    };
     let serials = [1, 2].map(|index| format!("127.0.0.1:{}", FORWARDS[index].0));
-    let is_attached = |serial: &String| succeeds("adb", &["connect", serial]) && succeeds("adb", &["-s", serial, "shell", "true"]);
+    let is_attached =
+        |serial: &String| succeeds("adb", &["connect", serial]) && succeeds("adb", &["-s", serial, "shell", "true"]);
     let start = Instant::now();
     while !(succeeds("ssh", &["guest", "true"]) && serials.iter().all(is_attached)) {
         if qemu.0.try_wait()?.is_some() || start.elapsed() > Duration::from_secs(180) {
@@ -97,5 +128,12 @@ pub fn test(arguments: &[String]) -> Result<()> {
     let cargo = ["cargo", "test", "--release", "--test", "device"];
     // The namespace has no network to fetch crates from.
     run(Command::new(cargo[0]).args(&cargo[1..]).arg("--no-run"))?;
-    with_guest(&cargo.into_iter().chain(["--offline", "--", "--test-threads=1"]).map(String::from).chain(arguments.iter().cloned()).collect::<Vec<_>>())
+    with_guest(
+        &cargo
+            .into_iter()
+            .chain(["--offline", "--", "--test-threads=1"])
+            .map(String::from)
+            .chain(arguments.iter().cloned())
+            .collect::<Vec<_>>(),
+    )
 }

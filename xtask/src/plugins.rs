@@ -12,7 +12,8 @@ const ROGUE: &str = "rogue";
 const SOURCES: &str = "host/packages/builtin/sources.json";
 
 fn names() -> Result<Vec<String>> {
-    let folders = fs::read_dir(root().join("plugins"))?.flatten().filter(|entry| entry.path().join("plugin.toml").exists());
+    let folders =
+        fs::read_dir(root().join("plugins"))?.flatten().filter(|entry| entry.path().join("plugin.toml").exists());
     Ok(folders.map(|entry| entry.file_name().to_string_lossy().into()).chain([ROGUE.into()]).collect())
 }
 
@@ -29,7 +30,12 @@ fn digests() -> Result<BTreeMap<String, String>> {
     let digest = |name: String| {
         let (mut hash, (sources, component)) = (Sha256::new(), places(&name));
         for part in [&sources, "plugins/shared", "sdk", "wit", &component] {
-            for file in walkdir::WalkDir::new(root().join(part)).sort_by_file_name().into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
+            for file in walkdir::WalkDir::new(root().join(part))
+                .sort_by_file_name()
+                .into_iter()
+                .flatten()
+                .filter(|entry| entry.file_type().is_file())
+            {
                 hash.update(file.path().strip_prefix(root())?.to_string_lossy().replace('\\', "/"));
                 hash.update(Sha256::digest(fs::read(file.path())?));
             }
@@ -43,14 +49,23 @@ fn digests() -> Result<BTreeMap<String, String>> {
 fn other_rustc() -> Result<Option<PathBuf>> {
     let toolchain = root().join("target/wasm-toolchain");
     let rustc = toolchain.join("bin/rustc");
-    let add = || Command::new("rustup").args(["target", "add", author::TARGET]).output().is_ok_and(|output| output.status.success());
+    let add = || {
+        Command::new("rustup")
+            .args(["target", "add", author::TARGET])
+            .output()
+            .is_ok_and(|output| output.status.success())
+    };
     if author::has_target(&root()) || (!rustc.exists() && add()) {
         return Ok(None);
     }
     if !rustc.exists() {
         let packages = ["rust=1.96.0".into(), format!("rust-std-{}=1.96.0", author::TARGET)];
-        let created = run(Command::new("micromamba").args(["create", "--yes", "--quiet", "-c", "conda-forge", "-p"]).arg(&toolchain).args(packages));
-        created.with_context(|| format!("`rustup target add {}` failed, and so did conda-forge's Rust", author::TARGET))?;
+        let created = run(Command::new("micromamba")
+            .args(["create", "--yes", "--quiet", "-c", "conda-forge", "-p"])
+            .arg(&toolchain)
+            .args(packages));
+        created
+            .with_context(|| format!("`rustup target add {}` failed, and so did conda-forge's Rust", author::TARGET))?;
     }
     Ok(Some(rustc))
 }
@@ -58,17 +73,28 @@ fn other_rustc() -> Result<Option<PathBuf>> {
 pub fn build() -> Result<()> {
     let mut cargo = Command::new("cargo");
     cargo.current_dir(root()).args(["build", "--profile", "plugin", "--target-dir", "target/plugins"]);
-    cargo.args(names()?.iter().map(|name| format!("--package=tracehost-plugin-{name}"))).envs(other_rustc()?.map(|rustc| ("RUSTC", rustc)));
+    cargo
+        .args(names()?.iter().map(|name| format!("--package=tracehost-plugin-{name}")))
+        .envs(other_rustc()?.map(|rustc| ("RUSTC", rustc)));
     // Panic messages hold paths, which would differ with the machine.
-    let cargo_home = std::env::var_os("CARGO_HOME").map(PathBuf::from).or(std::env::home_dir().map(|home| home.join(".cargo")));
-    let registries = cargo_home.into_iter().flat_map(|home| fs::read_dir(home.join("registry/src"))).flatten().flatten().map(|entry| entry.path());
-    let flags: Vec<String> = registries.chain([root()]).map(|path| format!("--remap-path-prefix={}=.", path.display())).collect();
+    let cargo_home =
+        std::env::var_os("CARGO_HOME").map(PathBuf::from).or(std::env::home_dir().map(|home| home.join(".cargo")));
+    let registries = cargo_home
+        .into_iter()
+        .flat_map(|home| fs::read_dir(home.join("registry/src")))
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    let flags: Vec<String> =
+        registries.chain([root()]).map(|path| format!("--remap-path-prefix={}=.", path.display())).collect();
     let modules = author::cargo_modules(cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")))?;
     for name in names()? {
         let file = format!("tracehost_plugin_{}.wasm", name.replace('-', "_"));
-        let module = modules.iter().find(|module| module.ends_with(&file)).with_context(|| format!("cargo made no {file}"))?;
+        let module =
+            modules.iter().find(|module| module.ends_with(&file)).with_context(|| format!("cargo made no {file}"))?;
         let (sources, component) = places(&name);
-        let (package, path) = (author::assemble(&fs::read(module)?, &root().join(sources).join("plugin.toml"))?, root().join(component));
+        let (package, path) =
+            (author::assemble(&fs::read(module)?, &root().join(sources).join("plugin.toml"))?, root().join(component));
         // Writing even the same bytes would have cargo link the host again.
         if fs::read(&path).ok().as_deref() != Some(&package.bytes[..]) {
             fs::write(path, &package.bytes[..])?;
@@ -88,8 +114,14 @@ mod tests {
 
     #[test]
     fn each_committed_component_was_built_from_the_sources_as_they_are() {
-        let recorded: BTreeMap<String, String> = serde_json::from_slice(&fs::read(root().join(SOURCES)).unwrap()).unwrap();
-        let stale: Vec<String> = digests().unwrap().into_iter().filter(|(name, digest)| recorded.get(name) != Some(digest)).map(|entry| entry.0).collect();
+        let recorded: BTreeMap<String, String> =
+            serde_json::from_slice(&fs::read(root().join(SOURCES)).unwrap()).unwrap();
+        let stale: Vec<String> = digests()
+            .unwrap()
+            .into_iter()
+            .filter(|(name, digest)| recorded.get(name) != Some(digest))
+            .map(|entry| entry.0)
+            .collect();
         assert!(stale.is_empty(), "run `cargo xtask plugins`: {stale:?} changed");
     }
 }

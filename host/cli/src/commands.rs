@@ -202,7 +202,10 @@ pub struct Wanted {
 impl App {
     fn obtain(&self, wanted: Wanted, how: fn(&Catalog, &str, Dependency) -> Result<Package>) -> Result<()> {
         let Wanted { plugin, path, git, registry, tag, branch, rev, file, yes } = wanted;
-        let own_name = || Package::open(Path::new(path.as_deref().unwrap_or_default())).map(|package| Request { name: package.manifest.name.clone(), version: None });
+        let own_name = || {
+            Package::open(Path::new(path.as_deref().unwrap_or_default()))
+                .map(|package| Request { name: package.manifest.name.clone(), version: None })
+        };
         let Request { name, version } = plugin.map_or_else(own_name, Ok)?;
         how(&self.catalog(yes)?, &name, Dependency { version, registry, git, tag, branch, rev, file, path }).map(drop)
     }
@@ -211,7 +214,11 @@ impl App {
         let plugins = self.catalog(false)?.list()?;
         let row = |plugin: &tracehost_packages::Listed| {
             let scope = format!("{}{}", plugin.scope, if plugin.shadowed { " (shadowed)" } else { "" });
-            let description = if plugin.roles.is_empty() { format!("not fetched yet from {}", plugin.source) } else { plugin.description.clone() };
+            let description = if plugin.roles.is_empty() {
+                format!("not fetched yet from {}", plugin.source)
+            } else {
+                plugin.description.clone()
+            };
             vec![plugin.name.clone(), plugin.version.clone(), scope, plugin.roles.clone(), description]
         };
         self.terminal.result(&table(&plugins.iter().map(row).collect::<Vec<_>>()), json!(plugins));
@@ -227,8 +234,18 @@ impl App {
             Reach::Devices => "adb and ssh",
             Reach::Local => "adb, ssh and this machine",
         };
-        let facts = [("roles", manifest.roles()), ("from", package.origin.clone()), ("sha256", package.sha256.clone()), ("api", api.as_ref().map(ToString::to_string).unwrap_or_default()), ("targets", reach.into())];
-        let rows: Vec<_> = facts.into_iter().chain(manifest.permissions.lines().into_iter().map(|line| ("may", line))).map(|(key, value)| vec![key.into(), value]).collect();
+        let facts = [
+            ("roles", manifest.roles()),
+            ("from", package.origin.clone()),
+            ("sha256", package.sha256.clone()),
+            ("api", api.as_ref().map(ToString::to_string).unwrap_or_default()),
+            ("targets", reach.into()),
+        ];
+        let rows: Vec<_> = facts
+            .into_iter()
+            .chain(manifest.permissions.lines().into_iter().map(|line| ("may", line)))
+            .map(|(key, value)| vec![key.into(), value])
+            .collect();
         let json = json!({
             "name": manifest.name, "version": manifest.version, "description": manifest.description, "roles": manifest.roles(), "origin": package.origin,
             "sha256": package.sha256, "api": api, "reach": package.reach, "permissions": manifest.permissions,
@@ -238,7 +255,8 @@ impl App {
     }
 
     fn build(&self, manifest: &Path, component: Option<&Path>, output: Option<&Path>) -> Result<PathBuf> {
-        let flags = [("--locked", self.common.locked), ("--offline", self.common.offline), ("--quiet", self.common.quiet)];
+        let flags =
+            [("--locked", self.common.locked), ("--offline", self.common.offline), ("--quiet", self.common.quiet)];
         let flags: Vec<&str> = flags.into_iter().filter(|flag| flag.1).map(|flag| flag.0).collect();
         author::build(manifest, component, output, &flags).inspect(|path| self.terminal.wrote("output", path))
     }
@@ -252,12 +270,23 @@ impl App {
                 if devices.is_empty() {
                     terminal.message("note", "no adb device is attached; this machine is `--target local`");
                 }
-                let rows: Vec<_> = devices.iter().map(|device| vec![device.serial.clone(), device.state.clone(), device.model.clone()]).collect();
-                terminal.result(&table(&rows), rows.iter().map(|row| json!({"serial": row[0], "state": row[1], "model": row[2]})).collect());
+                let rows: Vec<_> = devices
+                    .iter()
+                    .map(|device| vec![device.serial.clone(), device.state.clone(), device.model.clone()])
+                    .collect();
+                terminal.result(
+                    &table(&rows),
+                    rows.iter().map(|row| json!({"serial": row[0], "state": row[1], "model": row[2]})).collect(),
+                );
             }
             Command::Doctor(targets) => {
                 let checks = host(Settings::default())?.doctor(&targets.one_if_any()?.unwrap_or(Spec::Local))?;
-                let rows: Vec<_> = checks.iter().map(|check| vec![if check.ok { "ok" } else { "no" }.into(), check.subject.into(), check.finding.clone()]).collect();
+                let rows: Vec<_> = checks
+                    .iter()
+                    .map(|check| {
+                        vec![if check.ok { "ok" } else { "no" }.into(), check.subject.into(), check.finding.clone()]
+                    })
+                    .collect();
                 terminal.result(&table(&rows), json!(checks));
             }
             Command::Restore(targets) => {
@@ -265,7 +294,12 @@ impl App {
                 host(Settings::default())?.restore(&if is_named { targets.named()? } else { Vec::new() })?;
             }
             Command::BinaryCache { input, output, symfs, no_root, targets } => {
-                host(Settings { symfs, ..Settings::default() })?.binary_cache(&input, output, targets.one_if_any()?.as_ref(), !no_root)?;
+                host(Settings { symfs, ..Settings::default() })?.binary_cache(
+                    &input,
+                    output,
+                    targets.one_if_any()?.as_ref(),
+                    !no_root,
+                )?;
             }
             Command::List => self.list()?,
             Command::Info { plugin } => self.info(&plugin)?,
@@ -274,23 +308,52 @@ impl App {
             Command::Remove { name } => self.catalog(false)?.remove(&name)?,
             Command::Uninstall { plugin } => self.catalog(false)?.uninstall(&plugin)?,
             Command::Update { name, precise, yes } => self.catalog(yes)?.update(name.as_deref(), precise.as_deref())?,
-            Command::Fetch { vendor, yes } => terminal.status("Finished", &format!("{} pinned, all at hand", self.catalog(yes)?.fetch(vendor.as_deref())?)),
+            Command::Fetch { vendor, yes } => terminal
+                .status("Finished", &format!("{} pinned, all at hand", self.catalog(yes)?.fetch(vendor.as_deref())?)),
             Command::Grant { plugin, local, revoke, yes } => {
                 let catalog = self.catalog(yes)?;
                 let package = catalog.find(&plugin)?;
-                catalog.grant(&package, if revoke { Reach::None } else if local { Reach::Local } else { Reach::Devices })?;
-                terminal.status(if revoke { "Revoked" } else { "Granted" }, &format!("{} (sha256 {})", package.title(), &package.sha256[..12]));
+                catalog.grant(
+                    &package,
+                    if revoke {
+                        Reach::None
+                    } else if local {
+                        Reach::Local
+                    } else {
+                        Reach::Devices
+                    },
+                )?;
+                terminal.status(
+                    if revoke { "Revoked" } else { "Granted" },
+                    &format!("{} (sha256 {})", package.title(), &package.sha256[..12]),
+                );
             }
             Command::New { name, collector, sdk_path, sdk_git, .. } => {
-                let own = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).map(|checkout| checkout.join("sdk")).filter(|sdk| sdk.is_dir());
+                let own = Path::new(env!("CARGO_MANIFEST_DIR"))
+                    .ancestors()
+                    .nth(2)
+                    .map(|checkout| checkout.join("sdk"))
+                    .filter(|sdk| sdk.is_dir());
                 let sdk = sdk_git.map(author::Sdk::Git).or(sdk_path.or(own).map(author::Sdk::Path));
-                author::new(&name, collector, &sdk.ok_or(Usage("the SDK is on no registry: give --sdk-path or --sdk-git".into()))?)?;
-                terminal.status("Created", &format!("{}; there, `cargo test` tests it and `tracehost build` builds it", name.display()));
+                author::new(
+                    &name,
+                    collector,
+                    &sdk.ok_or(Usage("the SDK is on no registry: give --sdk-path or --sdk-git".into()))?,
+                )?;
+                terminal.status(
+                    "Created",
+                    &format!("{}; there, `cargo test` tests it and `tracehost build` builds it", name.display()),
+                );
             }
-            Command::Build { manifest, component, output } => drop(self.build(&manifest, component.as_deref(), output.as_deref())?),
-            Command::Publish { .. } if self.common.offline => return Err(Usage("`publish` needs the network, which --offline forbids".into()).into()),
+            Command::Build { manifest, component, output } => {
+                drop(self.build(&manifest, component.as_deref(), output.as_deref())?)
+            }
+            Command::Publish { .. } if self.common.offline => {
+                return Err(Usage("`publish` needs the network, which --offline forbids".into()).into());
+            }
             Command::Publish { file, registry } => {
-                let package = Package::open(&file.map_or_else(|| self.build(Path::new("plugin.toml"), None, None), Ok)?)?;
+                let package =
+                    Package::open(&file.map_or_else(|| self.build(Path::new("plugin.toml"), None, None), Ok)?)?;
                 terminal.status("Published", &tracehost_packages::publish(&package, &registry)?);
             }
             Command::Completions { shell } => {
@@ -298,7 +361,11 @@ impl App {
                 terminal.result(&script, json!(script));
             }
             Command::Wit { folder } => {
-                let write = || std::fs::create_dir(&folder).and_then(|()| tracehost_wit::FILES.iter().try_for_each(|(name, text)| std::fs::write(folder.join(name), text)));
+                let write = || {
+                    std::fs::create_dir(&folder).and_then(|()| {
+                        tracehost_wit::FILES.iter().try_for_each(|(name, text)| std::fs::write(folder.join(name), text))
+                    })
+                };
                 write().with_context(|| format!("cannot write {}", folder.display()))?;
                 terminal.wrote("output", &folder);
             }

@@ -27,12 +27,20 @@ fn harmless(text: &str) -> String {
 }
 
 pub fn script(shell: Shell, catalog: &Catalog) -> String {
-    let plugins: Vec<_> = catalog.names().iter().filter_map(|name| catalog.find(name).ok()).map(|package| plugin_command::command(&package.manifest, harmless)).collect();
+    let plugins: Vec<_> = catalog
+        .names()
+        .iter()
+        .filter_map(|name| catalog.find(name).ok())
+        .map(|package| plugin_command::command(&package.manifest, harmless))
+        .collect();
     // `run` is made anew, since clap would hand its global options down to plugins that have them already.
     let cli = Cli::command().mut_args(|option| option.global(false));
     let common: Vec<clap::Arg> = cli.get_arguments().cloned().collect();
     let mut cli = cli.mut_subcommands(|command| match command.get_name() {
-        "run" => clap::Command::new("run").about(command.get_about().cloned().unwrap_or_default()).disable_help_subcommand(true).subcommands(plugins.clone()),
+        "run" => clap::Command::new("run")
+            .about(command.get_about().cloned().unwrap_or_default())
+            .disable_help_subcommand(true)
+            .subcommands(plugins.clone()),
         _ => command.args(&common),
     });
     let mut script = Vec::new();

@@ -26,7 +26,10 @@ struct App {
 
 impl App {
     fn catalog(&self, yes: bool) -> Result<Catalog> {
-        Catalog::new(Policy { locked: self.common.locked, offline: self.common.offline, yes }, Box::new(self.terminal.clone()))
+        Catalog::new(
+            Policy { locked: self.common.locked, offline: self.common.offline, yes },
+            Box::new(self.terminal.clone()),
+        )
     }
 
     fn host(&self, catalog: Catalog, settings: Settings) -> Result<Host> {
@@ -39,31 +42,51 @@ impl App {
     /// Runs a command, an alias, or a `tracehost-NAME` on PATH.
     fn dispatch(&mut self, mut words: Vec<OsString>) -> Result<ExitCode> {
         let cli = Cli::command();
-        let Some(at) = options::first_plain_word(&words) else { return Err(cli.try_get_matches_from(words_for_clap(words)).map_or_else(Into::into, |_| Usage("a command is missing".into()).into())) };
+        let Some(at) = options::first_plain_word(&words) else {
+            return Err(cli
+                .try_get_matches_from(words_for_clap(words))
+                .map_or_else(Into::into, |_| Usage("a command is missing".into()).into()));
+        };
         let name = words.remove(at).to_string_lossy().into_owned();
         if name == "run" && options::first_plain_word(&words).is_some() {
             return run_line::run(self, &words).map(|()| ExitCode::SUCCESS);
         }
         if name == "help" || cli.find_subcommand(&name).is_some() {
             words.insert(0, name.into());
-            return self.command(Cli::from_arg_matches(&cli.try_get_matches_from(words_for_clap(words))?)?.command).map(|()| ExitCode::SUCCESS);
+            return self
+                .command(Cli::from_arg_matches(&cli.try_get_matches_from(words_for_clap(words))?)?.command)
+                .map(|()| ExitCode::SUCCESS);
         }
         let catalog = self.catalog(false)?;
         let aliases = catalog.project.as_ref().map(|project| project.aliases.clone()).unwrap_or_default();
         if let Some(alias) = aliases.get(&name) {
-            let own = shlex::split(alias).with_context(|| format!("the alias `{name}` in tracehost.toml has an unclosed quote"))?;
+            let own = shlex::split(alias)
+                .with_context(|| format!("the alias `{name}` in tracehost.toml has an unclosed quote"))?;
             let words = run_line::joined(own.into_iter().map(OsString::from).collect(), words);
             self.adopt(Common::peek(&words));
             return run_line::run(self, &words).map(|()| ExitCode::SUCCESS);
         }
-        match tracehost_manifest::is_valid_name(&name).then(|| run_external(std::process::Command::new(format!("tracehost-{name}")).args(words))) {
+        match tracehost_manifest::is_valid_name(&name)
+            .then(|| run_external(std::process::Command::new(format!("tracehost-{name}")).args(words)))
+        {
             Some(Err(error)) if error.kind() == std::io::ErrorKind::NotFound => {}
             Some(result) => return result.with_context(|| format!("cannot run tracehost-{name}")),
             None => {}
         }
-        let near = suggest(&name, cli.get_subcommands().map(|command| command.get_name()).chain(aliases.keys().map(String::as_str)));
-        let meant = if catalog.names().contains(&name) { Some(format!("tracehost run {name}")) } else { near.map(String::from) };
-        Err(Usage(format!("there is no command or alias `{name}`; {}", meant.map_or("see `tracehost --help`".into(), |meant| format!("did you mean `{meant}`?")))).into())
+        let near = suggest(
+            &name,
+            cli.get_subcommands().map(|command| command.get_name()).chain(aliases.keys().map(String::as_str)),
+        );
+        let meant = if catalog.names().contains(&name) {
+            Some(format!("tracehost run {name}"))
+        } else {
+            near.map(String::from)
+        };
+        Err(Usage(format!(
+            "there is no command or alias `{name}`; {}",
+            meant.map_or("see `tracehost --help`".into(), |meant| format!("did you mean `{meant}`?"))
+        ))
+        .into())
     }
 
     fn adopt(&mut self, common: Common) {

@@ -42,7 +42,15 @@ impl Common {
     pub fn peek(words: &[OsString]) -> Self {
         let words: Vec<_> = words.iter().take_while(|word| *word != "--").map(|word| word.to_string_lossy()).collect();
         let count = |names: &[&str]| words.iter().filter(|word| names.contains(&word.as_ref())).count();
-        let value = |name: &str| words.iter().enumerate().rev().find_map(|(at, word)| if word == name { words.get(at + 1).map(AsRef::as_ref) } else { word.strip_prefix(name)?.strip_prefix('=') });
+        let value = |name: &str| {
+            words.iter().enumerate().rev().find_map(|(at, word)| {
+                if word == name {
+                    words.get(at + 1).map(AsRef::as_ref)
+                } else {
+                    word.strip_prefix(name)?.strip_prefix('=')
+                }
+            })
+        };
         Self {
             locked: count(&["--locked"]) > 0,
             offline: count(&["--offline"]) > 0,
@@ -78,21 +86,36 @@ impl Targets {
             ensure!(!serials.is_empty(), "--all-devices: no device is attached");
         }
         let mut specs = match () {
-            () if !self.target.is_empty() && (self.target != [Spec::Adb(None)] || serials.is_empty()) => self.target.clone(),
+            () if !self.target.is_empty() && (self.target != [Spec::Adb(None)] || serials.is_empty()) => {
+                self.target.clone()
+            }
             () if !serials.is_empty() => serials.into_iter().map(|serial| Spec::Adb(Some(serial))).collect(),
-            () => Vec::from_iter(variable("TRACEHOST_TARGET").map(|text| text.parse().map_err(|problem| Usage(format!("$TRACEHOST_TARGET: {problem}")))).transpose()?),
+            () => Vec::from_iter(
+                variable("TRACEHOST_TARGET")
+                    .map(|text| text.parse().map_err(|problem| Usage(format!("$TRACEHOST_TARGET: {problem}"))))
+                    .transpose()?,
+            ),
         };
         if specs.is_empty() || specs == [Spec::Adb(None)] {
             specs = variable("ANDROID_SERIAL").map_or(specs, |serial| vec![Spec::Adb(Some(serial))]);
         }
-        Ok(specs.iter().enumerate().filter(|(at, spec)| !specs[..*at].contains(spec)).map(|(_, spec)| spec.clone()).collect())
+        Ok(specs
+            .iter()
+            .enumerate()
+            .filter(|(at, spec)| !specs[..*at].contains(spec))
+            .map(|(_, spec)| spec.clone())
+            .collect())
     }
 
     /// The one named target, or else the attached device, if there is any.
     pub fn one_if_any(&self) -> Result<Option<Spec>> {
         let mut named = self.named()?;
         ensure!(named.len() <= 1, Usage("this command takes one target".into()));
-        let is_attached = || Server::from_environment().and_then(|server| server.devices_if_running()).is_ok_and(|devices| !devices.is_empty());
+        let is_attached = || {
+            Server::from_environment()
+                .and_then(|server| server.devices_if_running())
+                .is_ok_and(|devices| !devices.is_empty())
+        };
         Ok(named.pop().or_else(|| is_attached().then_some(Spec::Adb(None))))
     }
 }
@@ -139,7 +162,11 @@ pub fn with_host_options(command: clap::Command) -> clap::Command {
 pub fn first_plain_word(words: &[OsString]) -> Option<usize> {
     let host = with_host_options(clap::Command::new(""));
     let takes_value = |word: &str| {
-        let is_named = |option: &&clap::Arg| word.strip_prefix("--").map_or(word.len() == 2 && option.get_short() == word.chars().last(), |long| option.get_long() == Some(long));
+        let is_named = |option: &&clap::Arg| {
+            word.strip_prefix("--").map_or(word.len() == 2 && option.get_short() == word.chars().last(), |long| {
+                option.get_long() == Some(long)
+            })
+        };
         host.get_arguments().find(is_named).is_some_and(|option| option.get_action().takes_values())
     };
     let mut at = 0;

@@ -1,7 +1,10 @@
 //! A plugin's manifest as a clap command, and that command's matches as the plugin's arguments.
 
 use crate::options::{duration, with_host_options};
-use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint, builder::PossibleValuesParser, builder::TypedValueParser, parser::ValueSource, value_parser};
+use clap::{
+    Arg, ArgAction, ArgMatches, Command, ValueHint, builder::PossibleValuesParser, builder::TypedValueParser,
+    parser::ValueSource, value_parser,
+};
 use serde_json::{Map, Value};
 use tracehost_manifest::{Manifest, OptionSpec, OptionType};
 use tracehost_model::Filter;
@@ -21,35 +24,63 @@ fn argument(spec: &OptionSpec, clean: Clean) -> Arg {
     }
     let (own, is_list) = (spec.clone(), spec.repeat || spec.commas);
     let parse = move |text: &str| own.value(text);
-    let argument = if spec.choices.is_empty() { argument.value_parser(parse) } else { argument.value_parser(PossibleValuesParser::new(spec.choices.iter().map(|choice| clean(choice))).try_map(move |text| parse(&text))) };
+    let argument = if spec.choices.is_empty() {
+        argument.value_parser(parse)
+    } else {
+        argument.value_parser(
+            PossibleValuesParser::new(spec.choices.iter().map(|choice| clean(choice)))
+                .try_map(move |text| parse(&text)),
+        )
+    };
     let (name, hint) = match spec.kind {
         OptionType::File => ("FILE".into(), ValueHint::FilePath),
         OptionType::Folder => ("DIR".into(), ValueHint::DirPath),
         _ => (spec.name.to_uppercase(), ValueHint::Other),
     };
-    let argument = argument.value_name(clean(spec.value_name.as_ref().unwrap_or(&name))).value_hint(hint).allow_negative_numbers(spec.kind == OptionType::Number);
+    let argument = argument
+        .value_name(clean(spec.value_name.as_ref().unwrap_or(&name)))
+        .value_hint(hint)
+        .allow_negative_numbers(spec.kind == OptionType::Number);
     let default = spec.default.iter().filter(|default| clean(default) == **default).cloned();
-    argument.action(if is_list { ArgAction::Append } else { ArgAction::Set }).value_delimiter(spec.commas.then_some(',')).default_values(default)
+    argument
+        .action(if is_list { ArgAction::Append } else { ArgAction::Set })
+        .value_delimiter(spec.commas.then_some(','))
+        .default_values(default)
 }
 
 fn time_range(text: &str) -> Result<(u64, u64), String> {
     let (from, to) = text.split_once("..").ok_or("expected FROM..TO, such as 1.5s..2s; either may be left out")?;
-    let end = |text: &str, open| if text.is_empty() { Ok(open) } else { duration(text).map(|time| u64::try_from(time.as_nanos()).unwrap_or(u64::MAX)) };
+    let end = |text: &str, open| {
+        if text.is_empty() {
+            Ok(open)
+        } else {
+            duration(text).map(|time| u64::try_from(time.as_nanos()).unwrap_or(u64::MAX))
+        }
+    };
     Some((end(from, 0)?, end(to, u64::MAX)?)).filter(|(from, to)| from < to).ok_or("it ends before it starts".into())
 }
 
 fn export_options(has_viewer: bool) -> impl Iterator<Item = Arg> {
-    let list = |name: &'static str, help| Arg::new(name).long(name).value_name(name.to_uppercase()).action(ArgAction::Append).help(help);
+    let list = |name: &'static str, help| {
+        Arg::new(name).long(name).value_name(name.to_uppercase()).action(ArgAction::Append).help(help)
+    };
     let flag = |name: &'static str, help| Arg::new(name).long(name).action(ArgAction::SetTrue).help(help);
     let filters = [
         list("event", "Only this event"),
         list("pid", "Only these processes").value_delimiter(',').value_parser(value_parser!(i32)),
         list("tid", "Only these threads").value_delimiter(',').value_parser(value_parser!(i32)),
         list("comm", "Only threads of this name"),
-        Arg::new("time").long("time").value_name("FROM..TO").value_parser(time_range).help("Only this stretch, counted from the start, such as 1.5s..2s"),
+        Arg::new("time")
+            .long("time")
+            .value_name("FROM..TO")
+            .value_parser(time_range)
+            .help("Only this stretch, counted from the start, such as 1.5s..2s"),
         flag("show-art-frames", "Keep the frames of Android's interpreter between Java methods"),
     ];
-    filters.into_iter().map(|filter| filter.help_heading("Filters")).chain(has_viewer.then(|| flag("open", "Show the result in the browser")))
+    filters
+        .into_iter()
+        .map(|filter| filter.help_heading("Filters"))
+        .chain(has_viewer.then(|| flag("open", "Show the result in the browser")))
 }
 
 /// The command that parses what follows a plugin's name.
@@ -58,9 +89,15 @@ pub fn command(manifest: &Manifest, clean: Clean) -> Command {
         let arguments = options.iter().map(|spec| argument(spec, clean));
         with_host_options(Command::new(name.to_string()).about(clean(about)).args_override_self(true).args(arguments))
     };
-    let mut command = level(&manifest.name, &manifest.description, manifest.options.iter().collect()).subcommand_negates_reqs(true).disable_help_subcommand(true);
+    let mut command = level(&manifest.name, &manifest.description, manifest.options.iter().collect())
+        .subcommand_negates_reqs(true)
+        .disable_help_subcommand(true);
     for subcommand in &manifest.subcommands {
-        command = command.subcommand(level(&subcommand.name, &subcommand.help, manifest.options.iter().filter(|spec| spec.global).chain(&subcommand.options).collect()));
+        command = command.subcommand(level(
+            &subcommand.name,
+            &subcommand.help,
+            manifest.options.iter().filter(|spec| spec.global).chain(&subcommand.options).collect(),
+        ));
     }
     match &manifest.exporter {
         Some(exporter) if manifest.only_exports() => command.args(export_options(exporter.viewer.is_some())),
@@ -69,9 +106,19 @@ pub fn command(manifest: &Manifest, clean: Clean) -> Command {
 }
 
 /// Adds the values of `options` to a plugin's arguments. A default does not replace what is there.
-pub fn add_arguments<'a>(arguments: &mut Map<String, Value>, options: impl Iterator<Item = &'a OptionSpec>, matches: &ArgMatches) {
-    for spec in options.filter(|spec| !arguments.contains_key(&spec.name) || is_given(matches, spec)).collect::<Vec<_>>() {
-        let mut values = if spec.kind == OptionType::Flag { vec![matches.get_flag(&spec.name).into()] } else { many::<Value>(matches, &spec.name) };
+pub fn add_arguments<'a>(
+    arguments: &mut Map<String, Value>,
+    options: impl Iterator<Item = &'a OptionSpec>,
+    matches: &ArgMatches,
+) {
+    for spec in
+        options.filter(|spec| !arguments.contains_key(&spec.name) || is_given(matches, spec)).collect::<Vec<_>>()
+    {
+        let mut values = if spec.kind == OptionType::Flag {
+            vec![matches.get_flag(&spec.name).into()]
+        } else {
+            many::<Value>(matches, &spec.name)
+        };
         let value = if spec.repeat || spec.commas { Some(values.into()) } else { values.pop() };
         arguments.extend(value.map(|value| (spec.name.clone(), value)));
     }
@@ -87,5 +134,11 @@ fn many<T: Clone + Send + Sync + 'static>(matches: &ArgMatches, name: &str) -> V
 
 /// The filters of a plugin that only exports.
 pub fn filter(matches: &ArgMatches) -> Filter {
-    Filter { events: many(matches, "event"), pids: many(matches, "pid"), tids: many(matches, "tid"), comms: many(matches, "comm"), time: many(matches, "time").pop() }
+    Filter {
+        events: many(matches, "event"),
+        pids: many(matches, "pid"),
+        tids: many(matches, "tid"),
+        comms: many(matches, "comm"),
+        time: many(matches, "time").pop(),
+    }
 }

@@ -33,7 +33,8 @@ struct Gathered {
 impl Gathered {
     /// Gives `-o`, which belongs to the segment.
     fn add(&mut self, matches: &ArgMatches) -> Result<Option<std::path::PathBuf>> {
-        let (all, new, common) = (&mut self.options, RunOptions::from_arg_matches(matches)?, Common::from_arg_matches(matches)?);
+        let (all, new, common) =
+            (&mut self.options, RunOptions::from_arg_matches(matches)?, Common::from_arg_matches(matches)?);
         all.input.extend(new.input);
         all.symfs.extend(new.symfs);
         all.targets.serial.extend(new.targets.serial);
@@ -52,7 +53,9 @@ fn segment(catalog: &Catalog, words: &[OsString], gathered: &mut Gathered) -> Re
     let word = words[at].to_string_lossy();
     let mut segment = Segment::new(catalog.find(&word)?, &word);
     let manifest = segment.package.manifest.clone();
-    let parser = command(&manifest, |text| printable(text).into()).bin_name(format!("tracehost run {}", manifest.name)).no_binary_name(true);
+    let parser = command(&manifest, |text| printable(text).into())
+        .bin_name(format!("tracehost run {}", manifest.name))
+        .no_binary_name(true);
     let matches = parser.try_get_matches_from(words[..at].iter().chain(&words[at + 1..]))?;
     segment.output = gathered.add(&matches)?;
     let mut arguments = Map::new();
@@ -70,7 +73,12 @@ fn segment(catalog: &Catalog, words: &[OsString], gathered: &mut Gathered) -> Re
         }
         None => {
             add_arguments(&mut arguments, manifest.options.iter(), &matches);
-            segment.subcommand = manifest.collector.iter().flat_map(|collector| &collector.queries).find(|flag| matches.get_flag(flag)).cloned();
+            segment.subcommand = manifest
+                .collector
+                .iter()
+                .flat_map(|collector| &collector.queries)
+                .find(|flag| matches.get_flag(flag))
+                .cloned();
         }
     }
     if manifest.only_exports() {
@@ -83,15 +91,25 @@ fn segment(catalog: &Catalog, words: &[OsString], gathered: &mut Gathered) -> Re
 
 pub fn run(app: &mut App, words: &[OsString]) -> Result<()> {
     let (catalog, (line, command), mut gathered) = (app.catalog(false)?, at_dashes(words), Gathered::default());
-    let segments: Vec<Segment> = line.split(|word| word == "+").map(|words| segment(&catalog, words, &mut gathered)).collect::<Result<_>>()?;
+    let segments: Vec<Segment> =
+        line.split(|word| word == "+").map(|words| segment(&catalog, words, &mut gathered)).collect::<Result<_>>()?;
     if command.len() == 1 {
         return Err(Usage("a command is missing after `--`".into()).into());
     }
-    let as_text = |word: &OsString| word.to_str().map(String::from).ok_or_else(|| Usage(format!("the command's argument {word:?} is not UTF-8")));
+    let as_text = |word: &OsString| {
+        word.to_str().map(String::from).ok_or_else(|| Usage(format!("the command's argument {word:?} is not UTF-8")))
+    };
     let command = command.iter().skip(1).map(as_text).collect::<Result<_, _>>()?;
     app.adopt(Common { verbose: gathered.common.verbose, quiet: gathered.common.quiet, ..app.common.clone() });
     let options = gathered.options;
-    let targets = if segments.iter().any(|segment| segment.package.manifest.uses_target()) { options.targets.named()? } else { Vec::new() };
-    let host = app.host(catalog, Settings { symfs: options.symfs, kallsyms: options.kallsyms, force: options.force, ..Settings::default() })?;
+    let targets = if segments.iter().any(|segment| segment.package.manifest.uses_target()) {
+        options.targets.named()?
+    } else {
+        Vec::new()
+    };
+    let host = app.host(
+        catalog,
+        Settings { symfs: options.symfs, kallsyms: options.kallsyms, force: options.force, ..Settings::default() },
+    )?;
     host.run(&Run { segments, inputs: options.input, targets, command, duration: options.duration })
 }

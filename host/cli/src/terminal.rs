@@ -52,14 +52,24 @@ impl Terminal {
             1 => tracing::Level::DEBUG,
             _ => tracing::Level::TRACE,
         };
-        let format = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_span_events(FmtSpan::CLOSE).with_target(false).with_level(false);
-        let layer = format.with_timer(tracing_subscriber::fmt::time::uptime()).with_filter(Targets::new().with_target("tracehost", level));
+        let format = tracing_subscriber::fmt::layer()
+            .with_writer(std::io::stderr)
+            .with_span_events(FmtSpan::CLOSE)
+            .with_target(false)
+            .with_level(false);
+        let layer = format
+            .with_timer(tracing_subscriber::fmt::time::uptime())
+            .with_filter(Targets::new().with_target("tracehost", level));
         drop(tracing_subscriber::registry().with((!self.is_json()).then_some(layer)).try_init());
     }
 
     fn say(&self, human: &str, json: Value) {
         let (line, mut state) = (if self.is_json() { json.to_string() } else { human.into() }, self.state());
-        let erase = if state.progress > 0 { format!("\r{}\r", " ".repeat(std::mem::take(&mut state.progress))) } else { String::new() };
+        let erase = if state.progress > 0 {
+            format!("\r{}\r", " ".repeat(std::mem::take(&mut state.progress)))
+        } else {
+            String::new()
+        };
         drop(anstream::stderr().write_all(format!("{erase}{line}\n").as_bytes()));
     }
 
@@ -73,7 +83,10 @@ impl Terminal {
     pub fn usage(&self, error: &clap::Error) {
         let rendered = error.render();
         match error.use_stderr() {
-            true => self.say(rendered.ansi().to_string().trim_end(), json!({"reason": "message", "level": "error", "message": rendered.to_string()})),
+            true => self.say(
+                rendered.ansi().to_string().trim_end(),
+                json!({"reason": "message", "level": "error", "message": rendered.to_string()}),
+            ),
             false => drop(write!(anstream::stdout(), "{}", rendered.ansi())),
         }
     }
@@ -81,16 +94,29 @@ impl Terminal {
 
 /// Rows with their columns lined up.
 pub fn table(rows: &[Vec<String>]) -> String {
-    let width = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max().unwrap_or(0);
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max().unwrap_or(0)
+    };
     let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
-    let line = |row: &Vec<String>| row.iter().zip(&widths).map(|(cell, width)| format!("{:width$}  ", cell.replace('\n', " "))).collect::<String>().trim_end().to_string() + "\n";
+    let line = |row: &Vec<String>| {
+        row.iter()
+            .zip(&widths)
+            .map(|(cell, width)| format!("{:width$}  ", cell.replace('\n', " ")))
+            .collect::<String>()
+            .trim_end()
+            .to_string()
+            + "\n"
+    };
     rows.iter().map(line).collect()
 }
 
 impl Ui for Terminal {
     fn status(&self, verb: &str, message: &str) {
         if !self.state().common.quiet {
-            self.say(&format!("{GREEN}{verb:>12}{PLAIN} {}", printable(message)), json!({"reason": "status", "verb": verb, "message": message}));
+            self.say(
+                &format!("{GREEN}{verb:>12}{PLAIN} {}", printable(message)),
+                json!({"reason": "status", "verb": verb, "message": message}),
+            );
         }
     }
 
@@ -103,25 +129,38 @@ impl Ui for Terminal {
             "debug" if common.verbose > 0 => 34,
             _ => return,
         };
-        self.say(&format!("\x1b[1;{colour}m{level}:{PLAIN} {}", printable(message)), json!({"reason": "message", "level": level, "message": message}));
+        self.say(
+            &format!("\x1b[1;{colour}m{level}:{PLAIN} {}", printable(message)),
+            json!({"reason": "message", "level": level, "message": message}),
+        );
     }
 
     fn progress(&self, verb: &str, bytes: Option<u64>) {
         if self.state().common.quiet {
             return;
         } else if self.is_json() {
-            return bytes.into_iter().for_each(|bytes| self.say("", json!({"reason": "progress", "verb": verb, "bytes": bytes})));
+            return bytes
+                .into_iter()
+                .for_each(|bytes| self.say("", json!({"reason": "progress", "verb": verb, "bytes": bytes})));
         }
-        let (mut state, line) = (self.state(), bytes.map_or(String::new(), |bytes| format!("{verb:>12} {:.1} MB", bytes as f64 / 1e6)));
+        let (mut state, line) =
+            (self.state(), bytes.map_or(String::new(), |bytes| format!("{verb:>12} {:.1} MB", bytes as f64 / 1e6)));
         if std::io::stderr().is_terminal() && state.progress + line.len() > 0 {
-            drop(write!(std::io::stderr(), "\r{}\r{line}", " ".repeat(std::mem::replace(&mut state.progress, line.len()))));
+            drop(write!(
+                std::io::stderr(),
+                "\r{}\r{line}",
+                " ".repeat(std::mem::replace(&mut state.progress, line.len()))
+            ));
         }
     }
 
     fn wrote(&self, kind: &str, path: &Path) {
         let (verb, path) = (if kind == "capture" { "Captured" } else { "Wrote" }, path.to_string_lossy());
         if self.is_json() || !self.state().common.quiet {
-            self.say(&format!("{GREEN}{verb:>12}{PLAIN} {}", printable(&path)), json!({"reason": "wrote", "kind": kind, "path": path}));
+            self.say(
+                &format!("{GREEN}{verb:>12}{PLAIN} {}", printable(&path)),
+                json!({"reason": "wrote", "kind": kind, "path": path}),
+            );
         }
     }
 }

@@ -101,16 +101,27 @@ struct Kernel {
 pub fn read(json: &[u8], folder: &Path, source: SourceId, profile: &mut Profile) -> Result<Vec<(ModuleId, PathBuf)>> {
     let json = text::decode(json).map_err(Error::Unusable)?;
     let bundle: Description = serde_json::from_str(&json).map_err(|error| Error::Unusable(error.to_string()))?;
-    let open = |name: &str| FileRange::open(&folder.join(name)).map_err(|error| Error::Unusable(format!("cannot open `{name}`, which it names: {error}")));
+    let open = |name: &str| {
+        FileRange::open(&folder.join(name))
+            .map_err(|error| Error::Unusable(format!("cannot open `{name}`, which it names: {error}")))
+    };
     let (mut trace, mut files) = (ProcessorTrace::default(), Vec::new());
     let cpu = bundle.cpu_info;
     let mut numbers = vec![("family", cpu.family), ("model", cpu.model), ("stepping", cpu.stepping)];
     if let Some(clock) = bundle.tsc_perf_zero_conversion {
-        numbers.extend([("time-mult", clock.time_mult), ("time-shift", clock.time_shift), ("time-zero", clock.time_zero)]);
+        numbers.extend([
+            ("time-mult", clock.time_mult),
+            ("time-shift", clock.time_shift),
+            ("time-zero", clock.time_zero),
+        ]);
     }
     trace.properties.extend(numbers.into_iter().map(|(key, value)| (key.into(), value.0.to_string())));
     let side = if bundle.kernel.is_some() { "kernel" } else { "user" };
-    trace.properties.extend([("kind".into(), bundle.r#type), ("vendor".into(), cpu.vendor), (side.into(), "true".into())]);
+    trace.properties.extend([
+        ("kind".into(), bundle.r#type),
+        ("vendor".into(), cpu.vendor),
+        (side.into(), "true".into()),
+    ]);
 
     let mut image = |module: Module, file: &str, address| {
         let module = profile.add_module(module);
@@ -124,25 +135,42 @@ pub fn read(json: &[u8], folder: &Path, source: SourceId, profile: &mut Profile)
             let tid = thread.tid.0 as i32;
             traced.tids.push(tid);
             if let Some(name) = thread.ipt_trace {
-                trace.buffers.push(TraceBuffer { tid: Some(tid), pieces: vec![open(&name)?], ..TraceBuffer::default() });
+                trace.buffers.push(TraceBuffer {
+                    tid: Some(tid),
+                    pieces: vec![open(&name)?],
+                    ..TraceBuffer::default()
+                });
             }
         }
         for binary in process.modules {
             let mut module = Module::new(source, &binary.system_path, ModuleKind::Native, Addressing::FileOffset);
             // LLDB makes up a 4-byte UUID for a file that has no build id.
-            module.build_id = binary.uuid.and_then(|uuid| hex::decode(uuid.replace('-', "")).ok()).filter(|id| id.len() > 4).and_then(|id| BuildId::new(&id));
-            traced.images.push(image(module, binary.file.as_ref().unwrap_or(&binary.system_path), binary.load_address.0));
+            module.build_id = binary
+                .uuid
+                .and_then(|uuid| hex::decode(uuid.replace('-', "")).ok())
+                .filter(|id| id.len() > 4)
+                .and_then(|id| BuildId::new(&id));
+            traced.images.push(image(
+                module,
+                binary.file.as_ref().unwrap_or(&binary.system_path),
+                binary.load_address.0,
+            ));
         }
         trace.processes.push(traced);
     }
     if let Some(kernel) = bundle.kernel {
         let module = Module::new(source, "[kernel.kallsyms]", ModuleKind::Kernel, Addressing::Virtual);
-        let images = vec![image(module, &kernel.file, kernel.load_address.map_or(DEFAULT_KERNEL_ADDRESS, |address| address.0))];
+        let images =
+            vec![image(module, &kernel.file, kernel.load_address.map_or(DEFAULT_KERNEL_ADDRESS, |address| address.0))];
         trace.processes.push(TracedProcess { pid: -1, tids: Vec::new(), images });
     }
     for cpu in bundle.cpus.unwrap_or_default() {
         let id = cpu.id.0 as u32;
-        trace.buffers.push(TraceBuffer { cpu: Some(id), pieces: vec![open(&cpu.ipt_trace)?], ..TraceBuffer::default() });
+        trace.buffers.push(TraceBuffer {
+            cpu: Some(id),
+            pieces: vec![open(&cpu.ipt_trace)?],
+            ..TraceBuffer::default()
+        });
         let switches = switches(&open(&cpu.context_switch_trace)?.to_vec()?)
             .map_err(|offset| Error::at(offset, format!("`{}` has a damaged record", cpu.context_switch_trace)))?;
         trace.switches.insert(id, switches);

@@ -110,9 +110,9 @@ fn atrace_stream(head: &[u8]) -> Option<(usize, bool)> {
         return Some((0, false));
     }
     let after = memmem::find(&head[..head.len().min(4096)], b"TRACE:")? + 6;
-    [(&b"\n"[..], false), (b"\r\n", true)]
-        .into_iter()
-        .find_map(|(end, crlf)| (head[after..].starts_with(end) && zlib(after + end.len())).then_some((after + end.len(), crlf)))
+    [(&b"\n"[..], false), (b"\r\n", true)].into_iter().find_map(|(end, crlf)| {
+        (head[after..].starts_with(end) && zlib(after + end.len())).then_some((after + end.len(), crlf))
+    })
 }
 
 fn kind(head: &[u8]) -> Kind {

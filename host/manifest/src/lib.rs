@@ -16,8 +16,22 @@ pub const MANIFEST_VERSION: u32 = 1;
 
 /// Long options that belong to the host.
 const HOST_OPTIONS: [&str; 16] = [
-    "serial", "target", "all-devices", "input", "output", "duration", "symfs", "kallsyms", "force", "locked", "offline",
-    "message-format", "color", "verbose", "quiet", "help",
+    "serial",
+    "target",
+    "all-devices",
+    "input",
+    "output",
+    "duration",
+    "symfs",
+    "kallsyms",
+    "force",
+    "locked",
+    "offline",
+    "message-format",
+    "color",
+    "verbose",
+    "quiet",
+    "help",
 ];
 const HOST_LETTERS: &str = "siovqh";
 /// Long options that the host adds to every plugin that only exports.
@@ -191,7 +205,9 @@ pub struct Subcommand {
 
 /// Whether `name` can name a plugin, an option or a subcommand.
 pub fn is_valid_name(name: &str) -> bool {
-    name.len() <= 64 && name.starts_with(|c: char| c.is_ascii_lowercase()) && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
+    name.len() <= 64
+        && name.starts_with(|c: char| c.is_ascii_lowercase())
+        && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
 }
 
 impl Manifest {
@@ -214,7 +230,11 @@ impl Manifest {
 
     /// Its roles, for listing.
     pub fn roles(&self) -> String {
-        let roles = [("collector", self.collector.is_some()), ("decoder", self.decoder.is_some()), ("exporter", self.exporter.is_some())];
+        let roles = [
+            ("collector", self.collector.is_some()),
+            ("decoder", self.decoder.is_some()),
+            ("exporter", self.exporter.is_some()),
+        ];
         let roles: Vec<&str> = roles.into_iter().filter(|role| role.1).map(|role| role.0).collect();
         if roles.is_empty() { "commands".into() } else { roles.join(", ") }
     }
@@ -223,31 +243,69 @@ impl Manifest {
         let require = |holds: bool, problem: String| if holds { Ok(()) } else { Err(problem) };
         let mut names = HashSet::new();
         for name in [&self.name].into_iter().chain(self.subcommands.iter().map(|subcommand| &subcommand.name)) {
-            require(is_valid_name(name), format!("{name:?} is not a valid name: use lower-case letters, digits and dashes"))?;
+            require(
+                is_valid_name(name),
+                format!("{name:?} is not a valid name: use lower-case letters, digits and dashes"),
+            )?;
         }
-        let has_role = self.collector.is_some() || self.decoder.is_some() || self.exporter.is_some() || !self.subcommands.is_empty();
+        let has_role = self.collector.is_some()
+            || self.decoder.is_some()
+            || self.exporter.is_some()
+            || !self.subcommands.is_empty();
         require(has_role, "it needs a [collector], [decoder] or [exporter] table, or a subcommand".into())?;
         self.check_options(&self.options.iter().collect::<Vec<_>>())?;
-        let is_flag = |options: &[&OptionSpec], name: &String| options.iter().any(|option| option.name == *name && option.kind == OptionType::Flag);
+        let is_flag = |options: &[&OptionSpec], name: &String| {
+            options.iter().any(|option| option.name == *name && option.kind == OptionType::Flag)
+        };
         for query in self.collector.iter().flat_map(|collector| &collector.queries) {
-            require(is_flag(&self.options.iter().collect::<Vec<_>>(), query), format!("the query `{query}` is not a flag"))?;
+            require(
+                is_flag(&self.options.iter().collect::<Vec<_>>(), query),
+                format!("the query `{query}` is not a flag"),
+            )?;
         }
         for subcommand in &self.subcommands {
             let name = &subcommand.name;
             require(names.insert(name) && name != "help", format!("the subcommand `{name}` is already taken"))?;
-            let options: Vec<_> = self.options.iter().filter(|option| option.global).chain(&subcommand.options).collect();
+            let options: Vec<_> =
+                self.options.iter().filter(|option| option.global).chain(&subcommand.options).collect();
             self.check_options(&options)?;
-            let is_folder = |name: &String| options.iter().any(|option| option.name == *name && option.kind == OptionType::Folder && !option.repeat);
-            require(subcommand.capture.as_ref().map_or(subcommand.target, is_folder), format!("`{name}` needs `target`, or a `capture` that names a folder option"))?;
-            require(subcommand.replace.iter().all(|flag| is_flag(&options, flag)), format!("the `replace` of `{name}` is not a flag"))?;
+            let is_folder = |name: &String| {
+                options.iter().any(|option| option.name == *name && option.kind == OptionType::Folder && !option.repeat)
+            };
+            require(
+                subcommand.capture.as_ref().map_or(subcommand.target, is_folder),
+                format!("`{name}` needs `target`, or a `capture` that names a folder option"),
+            )?;
+            require(
+                subcommand.replace.iter().all(|flag| is_flag(&options, flag)),
+                format!("the `replace` of `{name}` is not a flag"),
+            )?;
         }
         if let Some(exporter) = &self.exporter {
-            let is_plain = |name: &String| !name.is_empty() && !name.starts_with(['.', '-']) && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-            require(exporter.output.as_ref().map_or(!exporter.folder, is_plain), "`output` must be a plain file name, and a folder needs one".into())?;
-            let is_viewer = |viewer: &String| viewer == "file" || (viewer.starts_with("https://") && viewer.contains("{url}") && viewer.chars().all(|c| c.is_ascii_graphic()));
-            require(exporter.viewer.iter().all(is_viewer), "`viewer` must be \"file\", or an https address that holds {url}".into())?;
+            let is_plain = |name: &String| {
+                !name.is_empty()
+                    && !name.starts_with(['.', '-'])
+                    && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+            };
+            require(
+                exporter.output.as_ref().map_or(!exporter.folder, is_plain),
+                "`output` must be a plain file name, and a folder needs one".into(),
+            )?;
+            let is_viewer = |viewer: &String| {
+                viewer == "file"
+                    || (viewer.starts_with("https://")
+                        && viewer.contains("{url}")
+                        && viewer.chars().all(|c| c.is_ascii_graphic()))
+            };
+            require(
+                exporter.viewer.iter().all(is_viewer),
+                "`viewer` must be \"file\", or an https address that holds {url}".into(),
+            )?;
         }
-        require(self.uses_target() || self.permissions == Permissions::default(), "exporters and decoders reach no target, so they take no permissions".into())?;
+        require(
+            self.uses_target() || self.permissions == Permissions::default(),
+            "exporters and decoders reach no target, so they take no permissions".into(),
+        )?;
         self.permissions.check()
     }
 
@@ -259,17 +317,39 @@ impl Manifest {
             let required = option.required_unless.as_ref().is_some_and(Vec::is_empty);
             let problem = match () {
                 () if !is_valid_name(name) => "is not a valid name",
-                () if HOST_OPTIONS.contains(&name) || (self.only_exports() && EXPORT_OPTIONS.contains(&name)) => "belongs to the host",
-                () if option.short.is_some_and(|letter| HOST_LETTERS.contains(letter)) => "has a letter that belongs to the host",
-                () if !names.insert(name) || option.short.is_some_and(|letter| !letter.is_ascii_alphanumeric() || !letters.insert(letter)) => "is declared twice, or its letter is",
-                () if option.positional && (list_seen || option.short.is_some() || option.global || option.kind == OptionType::Flag) => {
+                () if HOST_OPTIONS.contains(&name) || (self.only_exports() && EXPORT_OPTIONS.contains(&name)) => {
+                    "belongs to the host"
+                }
+                () if option.short.is_some_and(|letter| HOST_LETTERS.contains(letter)) => {
+                    "has a letter that belongs to the host"
+                }
+                () if !names.insert(name)
+                    || option
+                        .short
+                        .is_some_and(|letter| !letter.is_ascii_alphanumeric() || !letters.insert(letter)) =>
+                {
+                    "is declared twice, or its letter is"
+                }
+                () if option.positional
+                    && (list_seen || option.short.is_some() || option.global || option.kind == OptionType::Flag) =>
+                {
                     "cannot be positional: it follows a list, has a letter, is global or is a flag"
                 }
                 () if option.positional && required && optional_seen => "is required but follows an optional one",
-                () if option.required_unless.is_some() && (option.default.is_some() || option.global) => "is required, so it cannot have a default or be global",
-                () if option.kind == OptionType::Flag && (option.default.is_some() || option.repeat || option.commas || !option.choices.is_empty()) => "is a flag, so it takes no value",
-                () if option.default.as_ref().is_some_and(|value| option.value(value).is_err()) => "has a default that is not a value of its type",
-                () if others.any(|other| other == name || options.iter().all(|option| option.name != *other)) => "refers to an option that is not declared",
+                () if option.required_unless.is_some() && (option.default.is_some() || option.global) => {
+                    "is required, so it cannot have a default or be global"
+                }
+                () if option.kind == OptionType::Flag
+                    && (option.default.is_some() || option.repeat || option.commas || !option.choices.is_empty()) =>
+                {
+                    "is a flag, so it takes no value"
+                }
+                () if option.default.as_ref().is_some_and(|value| option.value(value).is_err()) => {
+                    "has a default that is not a value of its type"
+                }
+                () if others.any(|other| other == name || options.iter().all(|option| option.name != *other)) => {
+                    "refers to an option that is not declared"
+                }
                 () => "",
             };
             if !problem.is_empty() {
@@ -288,17 +368,24 @@ impl OptionSpec {
         if !self.choices.is_empty() && !self.choices.iter().any(|choice| choice == text) {
             return Err(format!("expected one of {}", self.choices.join(", ")));
         }
-        let number = |text: &str| text.trim().parse::<f64>().ok().filter(|number| number.is_finite()).ok_or("expected a number");
+        let number =
+            |text: &str| text.trim().parse::<f64>().ok().filter(|number| number.is_finite()).ok_or("expected a number");
         Ok(match self.kind {
             OptionType::Integer => text.parse::<u64>().map_err(|_| "expected a whole number")?.into(),
             OptionType::Number => number(text)?.into(),
-            OptionType::Percent => Some(number(text.trim_end_matches('%'))?).filter(|n| *n >= 0.0).ok_or("expected a percentage such as 5%")?.into(),
+            OptionType::Percent => Some(number(text.trim_end_matches('%'))?)
+                .filter(|n| *n >= 0.0)
+                .ok_or("expected a percentage such as 5%")?
+                .into(),
             OptionType::Size => {
                 let lower = text.to_ascii_lowercase();
                 let lower = lower.trim_end_matches('b').trim_end_matches('i');
                 let shift = lower.chars().last().and_then(|unit| "kmg".find(unit)).map_or(0, |at| 10 * (at + 1));
                 let count = lower.trim_end_matches(['k', 'm', 'g']).parse::<u64>().ok();
-                count.and_then(|count| count.checked_mul(1 << shift)).ok_or("expected a size such as 512K or 8M")?.into()
+                count
+                    .and_then(|count| count.checked_mul(1 << shift))
+                    .ok_or("expected a size such as 512K or 8M")?
+                    .into()
             }
             OptionType::Folder => text.replace("{temp}", &std::env::temp_dir().to_string_lossy()).into(),
             _ => text.into(),
@@ -318,7 +405,9 @@ mod tests {
     #[test]
     fn a_plugin_cannot_take_the_hosts_options() {
         assert!(problem("[collector]\n[[options]]\nname = 'output'\nhelp = ''").contains("belongs to the host"));
-        assert!(problem("[collector]\n[[options]]\nname = 'size'\nshort = 's'\nhelp = ''").contains("belongs to the host"));
+        assert!(
+            problem("[collector]\n[[options]]\nname = 'size'\nshort = 's'\nhelp = ''").contains("belongs to the host")
+        );
     }
 
     #[test]

@@ -49,12 +49,18 @@ fn path_matches(pattern: &str, path: &str) -> bool {
 impl Permissions {
     /// Whether `path` may be read, or with `write`, written. It must be absolute, with no `..`.
     pub fn allows(&self, path: &str, write: bool) -> bool {
-        is_plain(path) && self.write.iter().chain(self.read.iter().filter(|_| !write)).any(|pattern| path_matches(pattern, path))
+        is_plain(path)
+            && self.write.iter().chain(self.read.iter().filter(|_| !write)).any(|pattern| path_matches(pattern, path))
     }
 
     /// Whether `path` and everything in it may be read.
     pub fn allows_tree(&self, path: &str) -> bool {
-        is_plain(path) && self.write.iter().chain(&self.read).any(|pattern| pattern.ends_with("/**") && path_matches(pattern, path))
+        is_plain(path)
+            && self
+                .write
+                .iter()
+                .chain(&self.read)
+                .any(|pattern| pattern.ends_with("/**") && path_matches(pattern, path))
     }
 
     /// One line for each thing that it may do.
@@ -71,11 +77,18 @@ impl Permissions {
     }
 
     pub(crate) fn check(&self) -> Result<(), String> {
-        let is_pattern = |path: &str| is_plain(path) && path.strip_suffix("/**").unwrap_or(path).split('/').all(|name| name.matches('*').count() <= 1);
+        let is_pattern = |path: &str| {
+            is_plain(path)
+                && path.strip_suffix("/**").unwrap_or(path).split('/').all(|name| name.matches('*').count() <= 1)
+        };
         let bad_path = self.read.iter().chain(&self.write).find(|path| !is_pattern(path));
-        let bad_program = self.run.iter().find(|program| program.is_empty() || program.contains(char::is_control) || (program.contains('/') && !is_plain(program)));
+        let bad_program = self.run.iter().find(|program| {
+            program.is_empty() || program.contains(char::is_control) || (program.contains('/') && !is_plain(program))
+        });
         match bad_path.or(bad_program) {
-            Some(item) => Err(format!("the permission {item:?} must be absolute, with no `..` and at most one `*` in each name")),
+            Some(item) => {
+                Err(format!("the permission {item:?} must be absolute, with no `..` and at most one `*` in each name"))
+            }
             None => Ok(()),
         }
     }
@@ -87,7 +100,11 @@ mod tests {
 
     #[test]
     fn only_declared_paths_are_allowed() {
-        let permissions = Permissions { read: vec!["/sys/cpu*/online".into()], write: vec!["/d/tracing/**".into()], ..Default::default() };
+        let permissions = Permissions {
+            read: vec!["/sys/cpu*/online".into()],
+            write: vec!["/d/tracing/**".into()],
+            ..Default::default()
+        };
         for (path, read, write) in [
             ("/sys/cpu1/online", true, false),
             ("/sys/cpu1/online/x", false, false),

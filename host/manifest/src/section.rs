@@ -35,7 +35,11 @@ impl<'a> Section<'a> {
 
 fn sections(component: &[u8]) -> Result<Vec<Section<'_>>, String> {
     let Some(mut rest) = component.strip_prefix(PREAMBLE) else {
-        let what = if component.starts_with(b"\0asm") { "a core WebAssembly module: run `tracehost build` on it" } else { "not WebAssembly" };
+        let what = if component.starts_with(b"\0asm") {
+            "a core WebAssembly module: run `tracehost build` on it"
+        } else {
+            "not WebAssembly"
+        };
         return Err(format!("it is {what}"));
     };
     let mut sections = Vec::new();
@@ -64,7 +68,10 @@ pub fn read(component: &[u8]) -> Result<Manifest, String> {
 /// The component with this manifest in place of any that it had.
 pub fn embed(component: &[u8], manifest: &[u8]) -> Result<Vec<u8>, String> {
     let mut out = PREAMBLE.to_vec();
-    sections(component)?.iter().filter(|section| section.manifest().is_none()).for_each(|section| out.extend_from_slice(section.whole));
+    sections(component)?
+        .iter()
+        .filter(|section| section.manifest().is_none())
+        .for_each(|section| out.extend_from_slice(section.whole));
     out.push(0);
     let mut size = 1 + SECTION_NAME.len() + manifest.len();
     while size >= 0x80 {

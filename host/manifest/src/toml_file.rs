@@ -15,7 +15,8 @@ pub fn parse_versioned<T: DeserializeOwned>(bytes: &[u8], key: &str, newest: u32
     let explain = |error: toml::de::Error| {
         let line = error.span().map(|span| 1 + text.bytes().take(span.start).filter(|byte| *byte == b'\n').count());
         let mut quoted = error.message().split('`').skip(1).step_by(2);
-        let near = quoted.next().filter(|_| error.message().starts_with("unknown")).and_then(|word| suggest(word, quoted));
+        let near =
+            quoted.next().filter(|_| error.message().starts_with("unknown")).and_then(|word| suggest(word, quoted));
         let place = line.map_or(String::new(), |line| format!("line {line}: "));
         let hint = near.map_or(String::new(), |word| format!("; did you mean `{word}`?"));
         format!("{place}{}{hint}", error.message().trim_end())
@@ -23,7 +24,9 @@ pub fn parse_versioned<T: DeserializeOwned>(bytes: &[u8], key: &str, newest: u32
     let table = toml::de::DeTable::parse(&text).map_err(explain)?;
     let version = table.get_ref().get(key).and_then(|value| value.get_ref().as_integer()?.as_str().parse::<u64>().ok());
     if let Some(version) = version.filter(|version| *version > newest.into()) {
-        return Err(format!("its `{key}` is {version}, and this tracehost reads up to {newest}: install a newer tracehost"));
+        return Err(format!(
+            "its `{key}` is {version}, and this tracehost reads up to {newest}: install a newer tracehost"
+        ));
     }
     T::deserialize(toml::de::Deserializer::from(table)).map_err(explain)
 }

@@ -94,13 +94,21 @@ impl Selection {
     /// Whether a sample passes.
     #[inline]
     pub fn keeps(&self, sample: &Sample) -> bool {
-        self.events[sample.event.index()] && self.keeps_thread(sample.thread) && self.clip(sample.time, sample.time).is_some()
+        self.events[sample.event.index()]
+            && self.keeps_thread(sample.thread)
+            && self.clip(sample.time, sample.time).is_some()
     }
 
     /// Sums the samples that pass, by event, by `stacks[stack]`, by `groups[thread]`, and perhaps by CPU.
     ///
     /// Each group is named by one of its threads.
-    pub fn totals(&self, profile: &Profile, stacks: &[StackId], groups: &[ThreadId], by_cpu: bool) -> io::Result<Vec<Total>> {
+    pub fn totals(
+        &self,
+        profile: &Profile,
+        stacks: &[StackId],
+        groups: &[ThreadId],
+        by_cpu: bool,
+    ) -> io::Result<Vec<Total>> {
         let mut sums: HashMap<(StackId, ThreadId, EventId, u32), (u64, u64)> = HashMap::default();
         profile.samples.for_each(|sample| {
             if self.keeps(sample) {
@@ -109,8 +117,13 @@ impl Selection {
                 *sum = (sum.0 + sample.count, sum.1.saturating_add(sample.period.saturating_mul(sample.count)));
             }
         })?;
-        let total = |((stack, thread, event, cpu), (samples, period)): ((StackId, _, _, _), _)| {
-            Total { event, thread, cpu, stack: stacks[stack.index()], samples, period }
+        let total = |((stack, thread, event, cpu), (samples, period)): ((StackId, _, _, _), _)| Total {
+            event,
+            thread,
+            cpu,
+            stack: stacks[stack.index()],
+            samples,
+            period,
         };
         let mut totals: Vec<Total> = sums.into_iter().map(total).collect();
         let key = |total: &Total| (total.event, total.thread, total.stack, total.cpu);

@@ -26,7 +26,8 @@ impl BuildId {
 
     /// The spellings to look up: as it is, then without padding for each usual shorter length.
     pub fn spellings(&self) -> Vec<String> {
-        let shorter = [16, 8].into_iter().filter(|&n| n < self.length && self.bytes[n as usize..].iter().all(|b| *b == 0));
+        let shorter =
+            [16, 8].into_iter().filter(|&n| n < self.length && self.bytes[n as usize..].iter().all(|b| *b == 0));
         [self.length].into_iter().chain(shorter).map(|length| Self { length, ..*self }.to_string()).collect()
     }
 }

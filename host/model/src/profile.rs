@@ -1,8 +1,8 @@
 //! The tables of everything that was read.
 
 use crate::{
-    EventId, Id, Location, LocationId, Module, ModuleId, ProcessorTrace, Row, SourceId, Spool, StackId, StackTree, Symbol,
-    Table, ThreadId, Timeline,
+    EventId, Id, Location, LocationId, Module, ModuleId, ProcessorTrace, Row, SourceId, Spool, StackId, StackTree,
+    Symbol, Table, ThreadId, Timeline,
 };
 use foldhash::HashMap;
 
@@ -170,7 +170,8 @@ impl Profile {
     /// For each thread, the latest name of its process's main thread, or else its own.
     pub fn process_names(&self) -> Vec<&str> {
         let threads = self.threads.rows();
-        let main: HashMap<_, _> = threads.iter().filter(|t| t.pid == t.tid && t.pid > 0).map(|t| ((t.source, t.pid), &t.name)).collect();
+        let main: HashMap<_, _> =
+            threads.iter().filter(|t| t.pid == t.tid && t.pid > 0).map(|t| ((t.source, t.pid), &t.name)).collect();
         threads.iter().map(|t| main.get(&(t.source, t.pid)).copied().unwrap_or(&t.name).as_str()).collect()
     }
 

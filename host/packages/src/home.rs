@@ -42,7 +42,8 @@ struct Versioned<T> {
 
 fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     let Some(bytes) = read_if_there(path)? else { return Ok(None) };
-    let file: Versioned<T> = serde_json::from_slice(&bytes).with_context(|| format!("{} is damaged; delete it", path.display()))?;
+    let file: Versioned<T> =
+        serde_json::from_slice(&bytes).with_context(|| format!("{} is damaged; delete it", path.display()))?;
     ensure!(file.version <= VERSION, "a newer tracehost wrote {}: install that one", path.display());
     Ok(Some(file.content))
 }
@@ -50,7 +51,9 @@ fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
 fn save<T: Serialize>(path: &Path, content: Option<T>) -> Result<()> {
     match content {
         Some(content) => write_whole(path, &serde_json::to_vec_pretty(&Versioned { version: VERSION, content })?),
-        None if path.exists() => std::fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display())),
+        None if path.exists() => {
+            std::fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display()))
+        }
         None => Ok(()),
     }
 }
@@ -62,7 +65,8 @@ impl Home {
             let home = std::path::absolute(home)?;
             return Ok(Self { cache: home.join("cache"), data: home });
         }
-        let base = etcetera::base_strategy::choose_native_strategy().context("there is no home folder: set TRACEHOST_HOME")?;
+        let base =
+            etcetera::base_strategy::choose_native_strategy().context("there is no home folder: set TRACEHOST_HOME")?;
         Ok(Self { data: base.data_dir().join("tracehost"), cache: base.cache_dir().join("tracehost") })
     }
 
@@ -76,7 +80,11 @@ impl Home {
     }
 
     pub(crate) fn store(&self, package: &Package) -> Result<()> {
-        if self.stored(&package.sha256).is_some() { Ok(()) } else { write_whole(&self.store_path(&package.sha256), &package.bytes) }
+        if self.stored(&package.sha256).is_some() {
+            Ok(())
+        } else {
+            write_whole(&self.store_path(&package.sha256), &package.bytes)
+        }
     }
 
     pub(crate) fn installed(&self, name: &str) -> Result<Installed> {
@@ -84,7 +92,10 @@ impl Home {
     }
 
     pub(crate) fn set_installed(&self, name: &str, installed: Installed) -> Result<()> {
-        save(&self.data.join(format!("installed/{name}.json")), Some(installed).filter(|installed| !installed.versions.is_empty()))
+        save(
+            &self.data.join(format!("installed/{name}.json")),
+            Some(installed).filter(|installed| !installed.versions.is_empty()),
+        )
     }
 
     pub(crate) fn installed_names(&self) -> Vec<String> {
@@ -98,6 +109,9 @@ impl Home {
     }
 
     pub(crate) fn grant(&self, package: &Package, reach: Reach) -> Result<()> {
-        save(&self.data.join(format!("grants/{}.json", package.sha256)), (reach != Reach::None).then(|| Grant { plugin: package.title(), reach }))
+        save(
+            &self.data.join(format!("grants/{}.json", package.sha256)),
+            (reach != Reach::None).then(|| Grant { plugin: package.title(), reach }),
+        )
     }
 }

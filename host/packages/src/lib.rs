@@ -27,7 +27,8 @@ fn write_whole(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
     let write = || {
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         std::fs::create_dir_all(folder)?;
-        let mut file = tempfile::Builder::new().prefix(".tracehost").make_in(folder, |path| std::fs::File::create_new(path))?;
+        let mut file =
+            tempfile::Builder::new().prefix(".tracehost").make_in(folder, |path| std::fs::File::create_new(path))?;
         file.write_all(bytes)?;
         Ok::<_, std::io::Error>(file.persist(path).map(drop)?)
     };
@@ -38,8 +39,13 @@ fn write_whole(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
 fn read_if_there(path: &Path) -> anyhow::Result<Option<Vec<u8>>> {
     match tracehost_model::FileRange::open(path) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
-        Ok(file) if file.length > package::MAX_SIZE => anyhow::bail!("{} is above the limit of {} MiB", path.display(), package::MAX_SIZE >> 20),
-        file => file.and_then(|file| file.to_vec()).map(Some).map_err(|error| anyhow::anyhow!("cannot read {}: {error}", path.display())),
+        Ok(file) if file.length > package::MAX_SIZE => {
+            anyhow::bail!("{} is above the limit of {} MiB", path.display(), package::MAX_SIZE >> 20)
+        }
+        file => file
+            .and_then(|file| file.to_vec())
+            .map(Some)
+            .map_err(|error| anyhow::anyhow!("cannot read {}: {error}", path.display())),
     }
 }
 

@@ -45,14 +45,25 @@ impl Pin {
     }
 
     pub fn describe(&self) -> String {
-        format!("{} {} ({}, sha256 {})", self.name, self.version, self.source, self.sha256.get(..12).unwrap_or_default())
+        format!(
+            "{} {} ({}, sha256 {})",
+            self.name,
+            self.version,
+            self.source,
+            self.sha256.get(..12).unwrap_or_default()
+        )
     }
 
     /// These become file names and arguments, and the file may be a stranger's.
     fn is_well_formed(&self) -> bool {
-        let is_hex = |text: &str, lengths: &[usize]| lengths.contains(&text.len()) && text.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'));
+        let is_hex = |text: &str, lengths: &[usize]| {
+            lengths.contains(&text.len()) && text.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'))
+        };
         let is_digest = |digest: &String| digest.strip_prefix("sha256:").is_some_and(|digest| is_hex(digest, &[64]));
-        is_valid_name(&self.name) && is_hex(&self.sha256, &[64]) && self.commit.iter().all(|commit| is_hex(commit, &[40, 64])) && self.digest.iter().all(is_digest)
+        is_valid_name(&self.name)
+            && is_hex(&self.sha256, &[64])
+            && self.commit.iter().all(|commit| is_hex(commit, &[40, 64]))
+            && self.digest.iter().all(is_digest)
     }
 }
 
@@ -68,10 +79,16 @@ pub(crate) type Lock = BTreeMap<String, Pin>;
 
 pub(crate) fn load(path: &Path) -> Result<Lock> {
     let Some(bytes) = read_if_there(path)? else { return Ok(Lock::new()) };
-    let file: File = toml_file::parse_versioned(&bytes, "version", VERSION).map_err(|problem| anyhow!("{}: {problem}", path.display()))?;
+    let file: File = toml_file::parse_versioned(&bytes, "version", VERSION)
+        .map_err(|problem| anyhow!("{}: {problem}", path.display()))?;
     let mut lock = Lock::new();
     for pin in file.plugin {
-        ensure!(pin.is_well_formed() && !lock.contains_key(&pin.name), "{}: the entry of `{}` is damaged or stands twice", path.display(), pin.name);
+        ensure!(
+            pin.is_well_formed() && !lock.contains_key(&pin.name),
+            "{}: the entry of `{}` is damaged or stands twice",
+            path.display(),
+            pin.name
+        );
         lock.insert(pin.name.clone(), pin);
     }
     Ok(lock)

@@ -47,7 +47,13 @@ impl Package {
     /// `origin` names the bytes in errors.
     pub(crate) fn new(bytes: Vec<u8>, origin: &str) -> Result<Self> {
         let manifest = section::read(&bytes).map_err(|problem| anyhow!("{origin} is not a plugin: {problem}"))?;
-        Ok(Self { manifest: manifest.into(), sha256: sha256(&bytes), bytes: Arc::new(bytes.into()), origin: origin.into(), reach: Reach::None })
+        Ok(Self {
+            manifest: manifest.into(),
+            sha256: sha256(&bytes),
+            bytes: Arc::new(bytes.into()),
+            origin: origin.into(),
+            reach: Reach::None,
+        })
     }
 
     /// Reads a `.wasm`. It is granted nothing.
@@ -59,7 +65,13 @@ impl Package {
     pub(crate) fn builtin(name: &str) -> Option<Self> {
         let (_, sha256, bytes) = BUILTIN.iter().find(|entry| entry.0 == name)?;
         let manifest = section::read(bytes).ok()?.into();
-        Some(Self { manifest, bytes: Arc::new(Cow::Borrowed(bytes)), sha256: sha256.to_string(), origin: "built in".into(), reach: Reach::Local })
+        Some(Self {
+            manifest,
+            bytes: Arc::new(Cow::Borrowed(bytes)),
+            sha256: sha256.to_string(),
+            origin: "built in".into(),
+            reach: Reach::Local,
+        })
     }
 
     /// Its name and version.
@@ -95,8 +107,13 @@ impl std::str::FromStr for Request {
     type Err = anyhow::Error;
     fn from_str(text: &str) -> Result<Self> {
         let (name, version) = text.split_once('@').map_or((text, None), |(name, version)| (name, Some(version)));
-        ensure!(is_valid_name(name), "`{name}` is not a plugin's name, which has lower-case letters, digits and dashes");
-        let version = version.map(|version| version.parse().with_context(|| format!("`{version}` is not a version requirement"))).transpose()?;
+        ensure!(
+            is_valid_name(name),
+            "`{name}` is not a plugin's name, which has lower-case letters, digits and dashes"
+        );
+        let version = version
+            .map(|version| version.parse().with_context(|| format!("`{version}` is not a version requirement")))
+            .transpose()?;
         Ok(Self { name: name.into(), version })
     }
 }

@@ -67,9 +67,14 @@ impl Project {
     pub fn find(folder: &Path) -> Result<Option<Self>> {
         let Some(root) = folder.ancestors().find(|root| root.join(FILE).is_file()) else { return Ok(None) };
         let path = root.join(FILE);
-        let file: File = toml_file::parse_versioned(&crate::read(&path)?, "version", VERSION).map_err(|problem| anyhow!("{}: {problem}", path.display()))?;
+        let file: File = toml_file::parse_versioned(&crate::read(&path)?, "version", VERSION)
+            .map_err(|problem| anyhow!("{}: {problem}", path.display()))?;
         for name in file.plugins.keys() {
-            ensure!(is_valid_name(name), "{}: {name:?} is not a plugin's name, which has lower-case letters, digits and dashes", path.display());
+            ensure!(
+                is_valid_name(name),
+                "{}: {name:?} is not a plugin's name, which has lower-case letters, digits and dashes",
+                path.display()
+            );
         }
         let plugins = file.plugins.into_iter().map(|(name, entry)| (name, entry.0)).collect();
         Ok(Some(Self { root: root.into(), aliases: file.alias, plugins, vendor: file.vendor }))
@@ -88,7 +93,8 @@ impl Project {
             return Ok(std::path::absolute(path)?.to_string_lossy().into());
         }
         let up = from.components().skip(shared).map(|_| "..".into());
-        let parts: Vec<_> = up.chain(to.components().skip(shared).map(|part| part.as_os_str().to_string_lossy())).collect();
+        let parts: Vec<_> =
+            up.chain(to.components().skip(shared).map(|part| part.as_os_str().to_string_lossy())).collect();
         Ok(if parts.is_empty() { ".".into() } else { parts.join("/") })
     }
 

@@ -50,7 +50,9 @@ fn trouble(error: &anyhow::Error) -> Trouble {
             _ => Trouble::Other,
         },
         Some(Error::ServerError { code, .. }) => of_status(*code),
-        Some(Error::RequestError(error)) => error.status().map_or(Trouble::Passing, |status| of_status(status.as_u16())),
+        Some(Error::RequestError(error)) => {
+            error.status().map_or(Trouble::Passing, |status| of_status(status.as_u16()))
+        }
         Some(Error::DigestError(_) | Error::IoError(_)) => Trouble::Passing,
         _ => Trouble::Other,
     }
@@ -68,20 +70,40 @@ fn tag(version: &Version) -> String {
 
 impl Repository {
     pub fn new(registry: &str, name: &str) -> Result<Self> {
-        let is_plain = !registry.contains("://") && registry.chars().all(|c| c.is_ascii_alphanumeric() || "./:-_[]".contains(c));
-        ensure!(is_plain && !registry.is_empty(), "`{registry}` is not a registry: write HOST[:PORT][/FOLDER], with no scheme");
+        let is_plain =
+            !registry.contains("://") && registry.chars().all(|c| c.is_ascii_alphanumeric() || "./:-_[]".contains(c));
+        ensure!(
+            is_plain && !registry.is_empty(),
+            "`{registry}` is not a registry: write HOST[:PORT][/FOLDER], with no scheme"
+        );
         let whole = format!("{}/{name}", registry.trim_end_matches('/'));
         let (host, path) = whole.split_once('/').unwrap_or_default();
-        let auth = match docker_credential::get_credential(if host == "docker.io" { "https://index.docker.io/v1/" } else { host }) {
+        let auth = match docker_credential::get_credential(if host == "docker.io" {
+            "https://index.docker.io/v1/"
+        } else {
+            host
+        }) {
             Ok(DockerCredential::UsernamePassword(user, password)) => RegistryAuth::Basic(user, password),
             Ok(DockerCredential::IdentityToken(token)) => RegistryAuth::Basic("<token>".into(), token),
             Err(_) => RegistryAuth::Anonymous,
         };
         let protocol = if is_loopback(host) { ClientProtocol::Http } else { ClientProtocol::Https };
         let limit = |seconds| Some(Duration::from_secs(seconds));
-        let config = ClientConfig { protocol, read_timeout: limit(60), connect_timeout: limit(15), use_monolithic_push: true, ..ClientConfig::default() };
+        let config = ClientConfig {
+            protocol,
+            read_timeout: limit(60),
+            connect_timeout: limit(15),
+            use_monolithic_push: true,
+            ..ClientConfig::default()
+        };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        Ok(Self { client: WasmClient::new(Client::try_from(config)?), runtime, auth, host: host.into(), path: path.into() })
+        Ok(Self {
+            client: WasmClient::new(Client::try_from(config)?),
+            runtime,
+            auth,
+            host: host.into(),
+            path: path.into(),
+        })
     }
 
     fn name(&self) -> String {
@@ -102,7 +124,11 @@ impl Repository {
             match trouble(&error) {
                 Trouble::Missing => break,
                 Trouble::Passing if attempt < RETRIES => std::thread::sleep(Duration::from_millis(200 << attempt)),
-                Trouble::Denied => bail!("cannot {doing} {}: access is denied. To log in, run:\n    docker login {}", self.name(), self.host),
+                Trouble::Denied => bail!(
+                    "cannot {doing} {}: access is denied. To log in, run:\n    docker login {}",
+                    self.name(),
+                    self.host
+                ),
                 _ => bail!("cannot {doing} {}: {}", self.name(), error.root_cause()),
             }
         }
@@ -112,7 +138,13 @@ impl Repository {
     pub fn versions(&self) -> Result<Vec<Version>> {
         let (mut tags, mut last) = (BTreeSet::new(), None::<String>);
         while tags.len() < 100_000 {
-            let page = async || Ok(self.client.list_tags(&self.tagged("latest".into()), &self.auth, Some(TAGS_A_PAGE), last.as_deref()).await?.tags);
+            let page = async || {
+                Ok(self
+                    .client
+                    .list_tags(&self.tagged("latest".into()), &self.auth, Some(TAGS_A_PAGE), last.as_deref())
+                    .await?
+                    .tags)
+            };
             let (page, known) = (self.request("list", page)?.unwrap_or_default(), tags.len());
             last = page.last().cloned();
             tags.extend(page);
@@ -127,14 +159,22 @@ impl Repository {
 
     /// The package, and its OCI manifest's digest. With `digest`, the tag is not consulted.
     pub fn pull(&self, version: &Version, digest: Option<&str>) -> Result<(Package, String)> {
-        let reference = digest.map_or_else(|| self.tagged(tag(version)), |digest| Reference::with_digest(self.host.clone(), self.path.clone(), digest.into()));
+        let reference = digest.map_or_else(
+            || self.tagged(tag(version)),
+            |digest| Reference::with_digest(self.host.clone(), self.path.clone(), digest.into()),
+        );
         let pull = async || {
             let (manifest, digest) = self.client.pull_image_manifest(&reference, &self.auth).await?;
-            ensure!(manifest.layers.iter().all(|layer| layer.size as u64 <= MAX_SIZE), "it is above the limit of {} MiB", MAX_SIZE >> 20);
+            ensure!(
+                manifest.layers.iter().all(|layer| layer.size as u64 <= MAX_SIZE),
+                "it is above the limit of {} MiB",
+                MAX_SIZE >> 20
+            );
             let image = self.client.pull(&reference.clone_with_digest(digest.clone()), &self.auth).await?;
             Ok((image.layers.first().context("it has no layer")?.data.to_vec(), digest))
         };
-        let (bytes, digest) = self.request("download", pull)?.ok_or_else(|| anyhow!("{} has no version {version}", self.name()))?;
+        let (bytes, digest) =
+            self.request("download", pull)?.ok_or_else(|| anyhow!("{} has no version {version}", self.name()))?;
         Ok((Package::new(bytes, &format!("{}:{version}", self.name()))?, digest))
     }
 }
@@ -142,14 +182,21 @@ impl Repository {
 /// Uploads a plugin, unless its version is there already. Gives the reference that it now has.
 pub fn publish(package: &Package, registry: &str) -> Result<String> {
     let repository = Repository::new(registry, &package.manifest.name)?;
-    let (client, auth, reference) = (&repository.client, &repository.auth, repository.tagged(tag(&package.manifest.version)));
+    let (client, auth, reference) =
+        (&repository.client, &repository.auth, repository.tagged(tag(&package.manifest.version)));
     let existing = repository.request("publish to", async || Ok(client.pull_manifest(&reference, auth).await?))?;
-    ensure!(existing.is_none(), "{} is already in {registry}, and a published version is never replaced: raise `version` in plugin.toml", package.title());
+    ensure!(
+        existing.is_none(),
+        "{} is already in {registry}, and a published version is never replaced: raise `version` in plugin.toml",
+        package.title()
+    );
     let push = async || {
         let (config, layer) = WasmConfig::from_raw_component(package.bytes.to_vec(), None)?;
         client.push(&reference, auth, layer, config, None).await
     };
-    repository.request("publish to", push)?.with_context(|| format!("{} does not exist, and the registry will not create it", repository.name()))?;
+    repository
+        .request("publish to", push)?
+        .with_context(|| format!("{} does not exist, and the registry will not create it", repository.name()))?;
     Ok(reference.to_string())
 }
 

@@ -55,7 +55,10 @@ impl Dependency {
         let mut references = references.into_iter().filter_map(|(key, value)| Some((key.to_string(), value.clone()?)));
         let reference = references.next();
         ensure!(references.next().is_none(), "give only one of `tag`, `branch` and `rev`");
-        ensure!(self.git.is_some() || (reference.is_none() && self.file.is_none()), "`tag`, `branch`, `rev` and `file` need `git`");
+        ensure!(
+            self.git.is_some() || (reference.is_none() && self.file.is_none()),
+            "`tag`, `branch`, `rev` and `file` need `git`"
+        );
         let source = match (&self.path, &self.git, &self.registry) {
             (None, None, None) => Source::Builtin,
             (Some(path), None, None) => Source::Path(path.clone()),
@@ -63,7 +66,10 @@ impl Dependency {
             (None, None, Some(registry)) => Source::Registry(registry.trim_end_matches('/').into()),
             _ => bail!("give only one of `path`, `git` and `registry`"),
         };
-        ensure!(Source::try_from(source.to_string()).ok().as_ref() == Some(&source), "a `#` cannot stand in `git`, `tag`, `branch` or `file`");
+        ensure!(
+            Source::try_from(source.to_string()).ok().as_ref() == Some(&source),
+            "a `#` cannot stand in `git`, `tag`, `branch` or `file`"
+        );
         Ok(source)
     }
 
@@ -71,7 +77,8 @@ impl Dependency {
         let version = self.version.as_ref().map(|version| version.to_string().trim_start_matches('^').to_string());
         let keys = ["version", "registry", "git", "tag", "branch", "rev", "file", "path"];
         let values = [&version, &self.registry, &self.git, &self.tag, &self.branch, &self.rev, &self.file, &self.path];
-        let table: toml_edit::InlineTable = keys.into_iter().zip(values).filter_map(|(key, value)| Some((key, value.as_ref()?))).collect();
+        let table: toml_edit::InlineTable =
+            keys.into_iter().zip(values).filter_map(|(key, value)| Some((key, value.as_ref()?))).collect();
         version.filter(|_| table.len() == 1).map_or(table.into(), Into::into)
     }
 }
@@ -106,9 +113,15 @@ impl TryFrom<String> for Source {
             Some(("registry", registry)) => Self::Registry(registry.into()),
             Some(("git", rest)) => {
                 let mut parts = rest.split('#');
-                let (url, pairs) = (parts.next().unwrap_or_default().into(), parts.filter_map(|part| part.split_once('=')));
-                let reference = pairs.clone().find(|pair| pair.0 != "file").map(|(key, value)| (key.into(), value.into()));
-                Self::Git { url, reference, file: pairs.clone().find(|pair| pair.0 == "file").map(|pair| pair.1.into()) }
+                let (url, pairs) =
+                    (parts.next().unwrap_or_default().into(), parts.filter_map(|part| part.split_once('=')));
+                let reference =
+                    pairs.clone().find(|pair| pair.0 != "file").map(|(key, value)| (key.into(), value.into()));
+                Self::Git {
+                    url,
+                    reference,
+                    file: pairs.clone().find(|pair| pair.0 == "file").map(|pair| pair.1.into()),
+                }
             }
             _ => return Err(format!("{text:?} is not a source")),
         })

@@ -70,7 +70,8 @@ pub(crate) struct Listed {
 pub(crate) fn files(folder: &Path, name: &str) -> Vec<(String, PathBuf)> {
     let Some(path) = text::contained(name).map(|relative| folder.join(relative)) else { return Vec::new() };
     let path = if path.exists() { path } else { part_path(&path) };
-    let found = walkdir::WalkDir::new(&path).sort_by_file_name().into_iter().flatten().filter(|entry| entry.path().is_file());
+    let found =
+        walkdir::WalkDir::new(&path).sort_by_file_name().into_iter().flatten().filter(|entry| entry.path().is_file());
     let named = |file: PathBuf| {
         let below = file.strip_prefix(&path).into_iter().flatten().map(|part| format!("/{}", part.to_string_lossy()));
         (name.to_string() + &below.collect::<String>(), file)
@@ -101,7 +102,8 @@ pub(crate) fn write_whole(path: &Path, write: impl FnOnce(&mut fs::File) -> io::
     let attempt = || {
         let folder = path.parent().unwrap_or(Path::new("."));
         fs::create_dir_all(folder)?;
-        let mut file = tempfile::Builder::new().prefix(".tracehost").make_in(folder, |path| fs::File::create_new(path))?;
+        let mut file =
+            tempfile::Builder::new().prefix(".tracehost").make_in(folder, |path| fs::File::create_new(path))?;
         write(file.as_file_mut())?;
         Ok::<_, io::Error>(file.persist(path).map(drop)?)
     };
@@ -125,10 +127,14 @@ impl Description {
 
     pub fn load(folder: &Path) -> Result<Self> {
         let read = || {
-            let json: serde_json::Value = serde_json::from_str(&text::decode(&FileRange::open(&folder.join(FILE))?.to_vec()?).map_err(|problem| anyhow!(problem))?)?;
+            let json: serde_json::Value = serde_json::from_str(
+                &text::decode(&FileRange::open(&folder.join(FILE))?.to_vec()?).map_err(|problem| anyhow!(problem))?,
+            )?;
             match json["version"].as_u64() {
                 Some(version) if version <= VERSION.into() => Ok(serde_json::from_value(json)?),
-                Some(version) => bail!("its `version` is {version}, and this tracehost reads up to {VERSION}: install a newer tracehost"),
+                Some(version) => bail!(
+                    "its `version` is {version}, and this tracehost reads up to {VERSION}: install a newer tracehost"
+                ),
                 None => bail!("it has no `version`"),
             }
         };
@@ -138,14 +144,23 @@ impl Description {
     /// Takes over what the collectors have said so far.
     pub fn absorb(&mut self, folder: &CaptureFolder) {
         let contents = folder.contents().clone();
-        let listed = |(name, declared): (String, tracehost_runtime::Declared)| Listed { name, plugin: declared.plugin, format: declared.format, clock: declared.clock, size: None, sha256: None };
-        (self.artifacts, self.notes, self.lost) = (contents.artifacts.into_iter().map(listed).collect(), contents.notes, contents.lost);
+        let listed = |(name, declared): (String, tracehost_runtime::Declared)| Listed {
+            name,
+            plugin: declared.plugin,
+            format: declared.format,
+            clock: declared.clock,
+            size: None,
+            sha256: None,
+        };
+        (self.artifacts, self.notes, self.lost) =
+            (contents.artifacts.into_iter().map(listed).collect(), contents.notes, contents.lost);
     }
 
     /// Fills in the artifacts' sizes and hashes.
     pub fn measured(&self, folder: &Path) -> Vec<Listed> {
         let with_size = |artifact: &Listed| {
-            let (size, sha256) = measure(folder, &artifact.name).ok().filter(|_| folder.join(&artifact.name).exists()).unzip();
+            let (size, sha256) =
+                measure(folder, &artifact.name).ok().filter(|_| folder.join(&artifact.name).exists()).unzip();
             Listed { size, sha256, ..artifact.clone() }
         };
         self.artifacts.iter().map(with_size).collect()

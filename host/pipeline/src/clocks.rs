@@ -11,7 +11,8 @@ const MONOTONIC: &str = "monotonic";
 
 /// /proc/timer_list gives the monotonic time, and each other clock's exact offset from it.
 fn from_timer_list(text: &str) -> Option<[u64; 2]> {
-    let number_after = |text: &str, label: &str| text.split_once(label)?.1.split_whitespace().next()?.parse::<u64>().ok();
+    let number_after =
+        |text: &str, label: &str| text.split_once(label)?.1.split_whitespace().next()?.parse::<u64>().ok();
     let now = number_after(text, "now at")?;
     // Clock base 2 is the boot clock's.
     Some([now, now.checked_add(number_after(text.split_once(" clock 2:")?.1, ".offset:")?)?])
@@ -35,7 +36,8 @@ pub(crate) fn conversion(capture: &Description, clock: Option<&str>) -> Option<C
     let mut all = capture.artifacts.iter().filter_map(|artifact| artifact.clock.as_deref());
     let common = all.clone().find(|clock| *clock == BOOT).or(all.next());
     let Some((from, to)) = clock.zip(common).filter(|(from, to)| from != to) else { return Some(ClockMap::default()) };
-    let pairs: Vec<_> = capture.clocks.iter().filter_map(|reading| Some((*reading.get(from)?, *reading.get(to)?))).collect();
+    let pairs: Vec<_> =
+        capture.clocks.iter().filter_map(|reading| Some((*reading.get(from)?, *reading.get(to)?))).collect();
     (!pairs.is_empty()).then(|| ClockMap::new(pairs))
 }
 

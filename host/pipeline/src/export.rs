@@ -31,12 +31,19 @@ fn describe(content: &Content) -> &'static str {
 
 /// Where a segment's output goes. `suffix` tells one device's from another's.
 pub(crate) fn destination(segment: &Segment, exporter: &Exporter, suffix: Option<&str>) -> Result<Destination> {
-    let path = segment.output.as_deref().or(exporter.output.as_deref().map(Path::new)).filter(|path| *path != Path::new("-"));
+    let path =
+        segment.output.as_deref().or(exporter.output.as_deref().map(Path::new)).filter(|path| *path != Path::new("-"));
     let Some(path) = path else {
-        return if exporter.folder || segment.open { Err(Usage(format!("`{}` needs a path for its output here, not standard output", segment.name())).into()) } else { Ok(Destination::Stdout) };
+        return if exporter.folder || segment.open {
+            Err(Usage(format!("`{}` needs a path for its output here, not standard output", segment.name())).into())
+        } else {
+            Ok(Destination::Stdout)
+        };
     };
     let path = match suffix.zip(path.file_name()).map(|(suffix, name)| (suffix, name.to_string_lossy())) {
-        Some((suffix, name)) => path.with_file_name(name.split_once('.').map_or(format!("{name}-{suffix}"), |(stem, rest)| format!("{stem}-{suffix}.{rest}"))),
+        Some((suffix, name)) => path.with_file_name(
+            name.split_once('.').map_or(format!("{name}-{suffix}"), |(stem, rest)| format!("{stem}-{suffix}.{rest}")),
+        ),
         None => path.into(),
     };
     Ok(if exporter.folder { Destination::Folder(path) } else { Destination::File(path) })
@@ -48,26 +55,59 @@ impl Host {
         if exporter.accepts.is_empty() || fits(exporter) {
             return Ok(());
         }
-        let builtin = self.catalog.list()?.into_iter().filter(|row| row.scope == "built-in" && !row.shadowed).filter_map(|row| self.catalog.find(&row.name).ok());
-        let others: Vec<String> = builtin.filter(|other| other.manifest.exporter.as_ref().is_some_and(fits)).map(|other| format!("`{}`", other.manifest.name)).collect();
-        let (inputs, wanted): (Vec<_>, Vec<_>) = (profile.sources.iter().map(|source| &*source.name).collect(), exporter.accepts.iter().map(describe).collect());
-        let advice = if others.is_empty() { "`report` shows what there is".into() } else { format!("what it holds fits {}", others.join(", ")) };
-        bail!("{} has no {}, so `{}` has nothing to write; {advice}", inputs.join(" + "), wanted.join(", and no "), segment.name())
+        let builtin = self
+            .catalog
+            .list()?
+            .into_iter()
+            .filter(|row| row.scope == "built-in" && !row.shadowed)
+            .filter_map(|row| self.catalog.find(&row.name).ok());
+        let others: Vec<String> = builtin
+            .filter(|other| other.manifest.exporter.as_ref().is_some_and(fits))
+            .map(|other| format!("`{}`", other.manifest.name))
+            .collect();
+        let (inputs, wanted): (Vec<_>, Vec<_>) = (
+            profile.sources.iter().map(|source| &*source.name).collect(),
+            exporter.accepts.iter().map(describe).collect(),
+        );
+        let advice = if others.is_empty() {
+            "`report` shows what there is".into()
+        } else {
+            format!("what it holds fits {}", others.join(", "))
+        };
+        bail!(
+            "{} has no {}, so `{}` has nothing to write; {advice}",
+            inputs.join(" + "),
+            wanted.join(", and no "),
+            segment.name()
+        )
     }
 
     pub(crate) fn export(&self, segment: &Segment, recording: &Arc<Recording>, suffix: Option<&str>) -> Result<()> {
-        let exporter = segment.package.manifest.exporter.as_ref().ok_or_else(|| anyhow!("`{}` has no [exporter] table", segment.name()))?;
+        let exporter = segment
+            .package
+            .manifest
+            .exporter
+            .as_ref()
+            .ok_or_else(|| anyhow!("`{}` has no [exporter] table", segment.name()))?;
         self.check_content(segment, exporter, &recording.profile)?;
         let destination = destination(segment, exporter, suffix)?;
         let output = Some(Output::new(destination.clone(), self.settings.force));
-        let grants = Grants { recording: Some(recording.clone()), filter: segment.filter.clone(), verbatim: segment.verbatim, output, ..Grants::default() };
+        let grants = Grants {
+            recording: Some(recording.clone()),
+            filter: segment.filter.clone(),
+            verbatim: segment.verbatim,
+            output,
+            ..Grants::default()
+        };
         let mut instance = self.instance(segment, grants)?;
         // The first interrupt stops the plugin, so that its unfinished output is removed.
         self.interrupts.tolerate(1);
         let result = instance.call(Step::Export);
         let (grants, hints) = instance.finish();
         let Some(mut output) = grants.output else { return Ok(result?) };
-        let result = result.map_err(anyhow::Error::from).and_then(|()| if output.committed { Ok(()) } else { output.commit().map_err(|problem| anyhow!(problem)) });
+        let result = result
+            .map_err(anyhow::Error::from)
+            .and_then(|()| if output.committed { Ok(()) } else { output.commit().map_err(|problem| anyhow!(problem)) });
         let (is_written, pipe_closed) = (output.committed, output.pipe_closed);
         drop(output);
         self.interrupts.tolerate(0);
@@ -80,7 +120,10 @@ impl Host {
         for source in &recording.profile.sources {
             source.warnings.iter().for_each(|warning| self.warn(&format!("{}: {warning}", source.name)));
             if source.lost > 0 {
-                self.warn(&format!("{}: {} samples or events were lost while it was recorded", source.name, source.lost));
+                self.warn(&format!(
+                    "{}: {} samples or events were lost while it was recorded",
+                    source.name, source.lost
+                ));
             }
         }
     }
@@ -91,22 +134,38 @@ impl Host {
         let module = |id: &ModuleId| &recording.profile.modules[id.index()];
         let list = |names: BTreeSet<String>| {
             let shown = if self.settings.verbose { names.len() } else { NAMED };
-            let more = if names.len() > shown { format!(" and {} more (-v names them)", names.len() - shown) } else { String::new() };
+            let more = if names.len() > shown {
+                format!(" and {} more (-v names them)", names.len() - shown)
+            } else {
+                String::new()
+            };
             Some(names.into_iter().take(shown).collect::<Vec<_>>().join(", ") + &more).filter(|list| !list.is_empty())
         };
         let missing = |wanted: &dyn Fn(&tracehost_model::Module) -> bool| {
-            let name = |(id, other): &(ModuleId, Option<_>)| format!("{}{}", module(id).name, if other.is_some() { " (the file found has another build id)" } else { "" });
+            let name = |(id, other): &(ModuleId, Option<_>)| {
+                format!(
+                    "{}{}",
+                    module(id).name,
+                    if other.is_some() { " (the file found has another build id)" } else { "" }
+                )
+            };
             list(names.missing.iter().filter(|entry| wanted(module(&entry.0))).map(name).collect())
         };
-        let is_kernel = |module: &tracehost_model::Module| matches!(module.kind, ModuleKind::Kernel | ModuleKind::KernelModule);
-        if let Some(list) = missing(&|module| !is_kernel(module) && !matches!(module.addressing, Addressing::Process(_))) {
+        let is_kernel =
+            |module: &tracehost_model::Module| matches!(module.kind, ModuleKind::Kernel | ModuleKind::KernelModule);
+        if let Some(list) =
+            missing(&|module| !is_kernel(module) && !matches!(module.addressing, Addressing::Process(_)))
+        {
             self.warn(&format!("there are no symbols for {list}; give a folder that holds them with --symfs DIR, or set DEBUGINFOD_URLS"));
         }
         if let Some(list) = missing(&is_kernel) {
             self.warn(&format!("there are no symbols for {list}; give the target's /proc/kallsyms with --kallsyms FILE, or its vmlinux with --symfs DIR"));
         }
         if let Some(list) = list(names.unverified.iter().map(|id| module(id).name.clone()).collect()) {
-            self.ui.message(if with_unverified { "note" } else { "debug" }, &format!("no build id was recorded for {list}, so the files used are unverified"));
+            self.ui.message(
+                if with_unverified { "note" } else { "debug" },
+                &format!("no build id was recorded for {list}, so the files used are unverified"),
+            );
         }
     }
 }

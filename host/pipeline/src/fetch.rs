@@ -59,13 +59,27 @@ impl Fetcher {
     /// Lets go of the target. Gives how many files were pulled, or the failure that stopped the pulling.
     pub fn finish(&self) -> Result<usize, Error> {
         *lock(&self.pulling) = None;
-        lock(&self.failure).take().map_or(Ok(lock(&self.pulls).values().filter(|pull| pull.get().is_some_and(Option::is_some)).count()), Err)
+        lock(&self.failure)
+            .take()
+            .map_or(Ok(lock(&self.pulls).values().filter(|pull| pull.get().is_some_and(Option::is_some)).count()), Err)
     }
 
     /// False: the server does not have it.
     fn download_from(&self, url: &str, id: BuildId, to: &std::path::Path) -> anyhow::Result<bool> {
-        let build = || reqwest::blocking::Client::builder().connect_timeout(Duration::from_secs(10)).timeout(Duration::from_secs(90)).build().ok();
-        let response = self.client.get_or_init(build).as_ref().ok_or_else(|| io::Error::other("TLS cannot be set up"))?.get(url).send()?;
+        let build = || {
+            reqwest::blocking::Client::builder()
+                .connect_timeout(Duration::from_secs(10))
+                .timeout(Duration::from_secs(90))
+                .build()
+                .ok()
+        };
+        let response = self
+            .client
+            .get_or_init(build)
+            .as_ref()
+            .ok_or_else(|| io::Error::other("TLS cannot be set up"))?
+            .get(url)
+            .send()?;
         if response.status() == 404 {
             return Ok(false);
         }
@@ -83,22 +97,36 @@ impl Fetcher {
 impl Fetch for Fetcher {
     fn download(&self, id: BuildId, debug_info: bool) -> Option<PathBuf> {
         let servers = Some(lock(&self.servers).clone()).filter(|servers| !servers.is_empty())?;
-        let (kind, path) = if debug_info { ("debuginfo", store_path(&self.store, id).with_extension("debug")) } else { ("executable", store_path(&self.store, id)) };
+        let (kind, path) = if debug_info {
+            ("debuginfo", store_path(&self.store, id).with_extension("debug"))
+        } else {
+            ("executable", store_path(&self.store, id))
+        };
         let (miss, asked) = (path.with_added_extension("missing"), servers.join(" "));
-        let is_fresh = || fs::metadata(&miss).and_then(|file| file.modified()).is_ok_and(|time| time.elapsed().is_ok_and(|age| age < MISS_LIFETIME));
+        let is_fresh = || {
+            fs::metadata(&miss)
+                .and_then(|file| file.modified())
+                .is_ok_and(|time| time.elapsed().is_ok_and(|age| age < MISS_LIFETIME))
+        };
         if is_fresh() && fs::read_to_string(&miss).is_ok_and(|text| text == asked) {
             return None;
         }
         let mut all_answered = true;
         for server in &servers {
-            let mut answers = id.spellings().into_iter().map(|spelling| self.download_from(&format!("{server}/buildid/{spelling}/{kind}"), id, &path));
+            let mut answers = id
+                .spellings()
+                .into_iter()
+                .map(|spelling| self.download_from(&format!("{server}/buildid/{spelling}/{kind}"), id, &path));
             match answers.find(|answer| !matches!(answer, Ok(false))) {
                 None => {}
                 Some(Ok(_)) => return Some(path),
                 Some(Err(error)) => {
                     all_answered = false;
                     if lock(&self.servers).extract_if(.., |other| other == server).count() > 0 {
-                        self.ui.message("warning", &format!("the symbol server {server} is not asked again: {}", error.root_cause()));
+                        self.ui.message(
+                            "warning",
+                            &format!("the symbol server {server} is not asked again: {}", error.root_cause()),
+                        );
                     }
                 }
             }
@@ -110,7 +138,9 @@ impl Fetch for Fetcher {
     }
 
     fn pull(&self, path: &str) -> Option<PathBuf> {
-        let pulling = lock(&self.pulling).clone().filter(|pulling| pulling.interrupts.count() <= 1 && lock(&self.failure).is_none())?;
+        let pulling = lock(&self.pulling)
+            .clone()
+            .filter(|pulling| pulling.interrupts.count() <= 1 && lock(&self.failure).is_none())?;
         let (number, pull) = {
             let mut pulls = lock(&self.pulls);
             (pulls.len(), pulls.entry(path.into()).or_default().clone())

@@ -30,7 +30,9 @@ fn wanted(profile: &Profile) -> Vec<(ModuleId, u64)> {
     let hit = profile.locations.rows().iter().map(|at| (at.module, at.address));
     let loaded = profile.processor_traces.iter().flat_map(|trace| &trace.processes).flat_map(|process| &process.images);
     let is_archive = |id: ModuleId| profile.modules[id.index()].path.ends_with(".apk");
-    let places = hit.chain(loaded.map(|image| (image.module, image.offset.0))).map(|(id, at)| (id, if is_archive(id) { at & !0xfff } else { 0 }));
+    let places = hit
+        .chain(loaded.map(|image| (image.module, image.offset.0)))
+        .map(|(id, at)| (id, if is_archive(id) { at & !0xfff } else { 0 }));
     Vec::from_iter(places.collect::<BTreeSet<_>>())
 }
 
@@ -59,17 +61,24 @@ struct Cache<'a> {
 impl Cache<'_> {
     fn place(&self, elf: &Elf, whole: Option<&Path>, relative: &Path) -> Result<()> {
         let to = self.folder.join(relative);
-        let is_there = FileRange::open(&to).ok().and_then(Elf::open).is_some_and(|old| old.build_id == elf.build_id && old.quality() >= elf.quality());
+        let is_there = FileRange::open(&to)
+            .ok()
+            .and_then(Elf::open)
+            .is_some_and(|old| old.build_id == elf.build_id && old.quality() >= elf.quality());
         if is_there { Ok(()) } else { link_or_copy(whole, &elf.file, &to) }
     }
 
     fn add(&mut self, module: &Module, binary: &Binary) -> Result<()> {
         let path = if module.kind == ModuleKind::Kernel { "vmlinux" } else { &module.path };
-        let (Some(mut relative), Some(elf)) = (text::contained(path), binary.code.as_ref().or(binary.debug.as_ref())) else { return Ok(()) };
+        let (Some(mut relative), Some(elf)) = (text::contained(path), binary.code.as_ref().or(binary.debug.as_ref()))
+        else {
+            return Ok(());
+        };
         let pulled = self.fetcher.pulled(module.path.split_once("!/").map_or(&*module.path, |(archive, _)| archive));
         let (id, stored) = (elf.build_id.map(|id| id.padded()), elf.build_id.map(|id| store_path(&self.store, id)));
         if let Some(archive) = &binary.archive {
-            let is_new = self.placed.insert(relative.clone(), None).is_none() && (pulled.is_some() || !self.folder.join(&relative).exists());
+            let is_new = self.placed.insert(relative.clone(), None).is_none()
+                && (pulled.is_some() || !self.folder.join(&relative).exists());
             return if is_new { link_or_copy(pulled.as_deref(), archive, &self.folder.join(relative)) } else { Ok(()) };
         }
         // Two builds of one path: the second goes where simpleperf would put it.
@@ -81,7 +90,9 @@ impl Cache<'_> {
             drop(link_or_copy(pulled.as_deref(), &elf.file, stored));
         }
         self.place(elf, pulled.or(stored).as_deref(), &relative)?;
-        if let Some((debug, id)) = binary.debug.as_ref().filter(|debug| !Arc::ptr_eq(debug, elf)).zip(elf.build_id.map(|id| id.to_string())) {
+        if let Some((debug, id)) =
+            binary.debug.as_ref().filter(|debug| !Arc::ptr_eq(debug, elf)).zip(elf.build_id.map(|id| id.to_string()))
+        {
             self.place(debug, None, Path::new(&format!(".build-id/{}/{}.debug", &id[..2], &id[2..])))?;
         }
         self.placed.insert(relative, id);
@@ -90,50 +101,94 @@ impl Cache<'_> {
 
     fn write_list(&self) -> Result<()> {
         let old = fs::read(self.folder.join(LIST)).ok().and_then(|bytes| text::decode(&bytes).ok()).unwrap_or_default();
-        let old = old.lines().filter_map(|line| line.split_once('=')).filter(|(_, path)| !self.placed.contains_key(Path::new(path)));
-        let new = self.placed.iter().filter_map(|(path, id)| Some((format!("0x{}", id.as_ref()?), path.to_str().filter(|path| !path.contains('\n'))?.replace(std::path::MAIN_SEPARATOR, "/"))));
+        let old = old
+            .lines()
+            .filter_map(|line| line.split_once('='))
+            .filter(|(_, path)| !self.placed.contains_key(Path::new(path)));
+        let new = self.placed.iter().filter_map(|(path, id)| {
+            Some((
+                format!("0x{}", id.as_ref()?),
+                path.to_str().filter(|path| !path.contains('\n'))?.replace(std::path::MAIN_SEPARATOR, "/"),
+            ))
+        });
         let lines: BTreeMap<String, String> = old.map(|(id, path)| (id.into(), path.into())).chain(new).collect();
-        write_whole(&self.folder.join(LIST), |file| file.write_all(lines.iter().map(|(id, path)| format!("{id}={path}\n")).collect::<String>().as_bytes()))
+        write_whole(&self.folder.join(LIST), |file| {
+            file.write_all(lines.iter().map(|(id, path)| format!("{id}={path}\n")).collect::<String>().as_bytes())
+        })
     }
 }
 
 impl Host {
     /// Reads with `load`, and fills `cache` with what the recording needs.
-    fn gather(&self, cache: &Path, device: Option<&Arc<Device>>, plugins: &[Segment], load: impl FnOnce(&mut Loader) -> Result<()>) -> Result<Recording> {
+    fn gather(
+        &self,
+        cache: &Path,
+        device: Option<&Arc<Device>>,
+        plugins: &[Segment],
+        load: impl FnOnce(&mut Loader) -> Result<()>,
+    ) -> Result<Recording> {
         let _span = tracing::debug_span!("gather").entered();
         fs::create_dir_all(cache).with_context(|| format!("cannot make {}", cache.display()))?;
         let progress = Progress::show(&self.ui, "Gathering");
         let pulling = |device: &Arc<Device>| {
-            let folder = tempfile::Builder::new().prefix(".pulled").tempdir_in(cache).with_context(|| format!("cannot write in {}", cache.display()));
-            folder.map(|folder| Pulling { device: device.clone(), folder, progress: progress.bytes.clone(), interrupts: self.interrupts.clone() })
+            let folder = tempfile::Builder::new()
+                .prefix(".pulled")
+                .tempdir_in(cache)
+                .with_context(|| format!("cannot write in {}", cache.display()));
+            folder.map(|folder| Pulling {
+                device: device.clone(),
+                folder,
+                progress: progress.bytes.clone(),
+                interrupts: self.interrupts.clone(),
+            })
         };
-        let mut loader = Loader::new(self, plugins, device.filter(|device| device.spec() != Spec::Local).map(pulling).transpose()?)?;
+        let mut loader =
+            Loader::new(self, plugins, device.filter(|device| device.spec() != Spec::Local).map(pulling).transpose()?)?;
         loader.cache = Some(cache.into());
         loader.is_this_machine = device.is_some_and(|device| device.spec() == Spec::Local);
         load(&mut loader)?;
         let (fetcher, recording) = (loader.fetcher.clone(), loader.finish());
         let (profile, wanted) = (&recording.profile, wanted(&recording.profile));
         let module = |id: &ModuleId| &profile.modules[id.index()];
-        let found = in_parallel(&wanted, PULLS_AT_ONCE, |(id, offset)| recording.binaries.get(*id, module(id), *offset));
-        let mut filled = Cache { folder: cache, store: self.binary_store(), fetcher: &fetcher, placed: BTreeMap::new() };
+        let found =
+            in_parallel(&wanted, PULLS_AT_ONCE, |(id, offset)| recording.binaries.get(*id, module(id), *offset));
+        let mut filled =
+            Cache { folder: cache, store: self.binary_store(), fetcher: &fetcher, placed: BTreeMap::new() };
         for ((id, _), binary) in wanted.iter().zip(&found) {
             filled.add(module(id), binary)?;
             if binary.code.is_none() && binary.mismatch.is_some() && fetcher.pulled(&module(id).path).is_some() {
-                self.warn(&format!("the target's {} is not the build that was recorded, so it is left out", module(id).path));
+                self.warn(&format!(
+                    "the target's {} is not the build that was recorded, so it is left out",
+                    module(id).path
+                ));
             }
         }
         filled.write_list()?;
         let pulled = fetcher.finish().context("cannot pull the binaries")?;
         if let Some(device) = device {
             let in_kernel = wanted.iter().any(|(id, _)| matches!(module(id).addressing, Addressing::Kernel { .. }));
-            let is_its_kernel = profile.sources.iter().any(|source| source.get("kernel").is_none_or(|kernel| kernel == device.facts.kernel));
-            let has_kernel = profile.modules.iter().any(|module| matches!(module.addressing, Addressing::Kernel { .. }));
+            let is_its_kernel = profile
+                .sources
+                .iter()
+                .any(|source| source.get("kernel").is_none_or(|kernel| kernel == device.facts.kernel));
+            let has_kernel =
+                profile.modules.iter().any(|module| matches!(module.addressing, Addressing::Kernel { .. }));
             if is_its_kernel && (in_kernel || (has_kernel && device.is_root())) {
-                self.pull_kallsyms(device, cache, in_kernel).with_context(|| format!("{}: cannot copy /proc/kallsyms", device.spec()))?;
+                self.pull_kallsyms(device, cache, in_kernel)
+                    .with_context(|| format!("{}: cannot copy /proc/kallsyms", device.spec()))?;
             }
-            let pids: BTreeSet<i32> = wanted.iter().filter_map(|(id, _)| if let Addressing::Process(pid @ 0..) = module(id).addressing { Some(pid) } else { None }).collect();
+            let pids: BTreeSet<i32> = wanted
+                .iter()
+                .filter_map(
+                    |(id, _)| if let Addressing::Process(pid @ 0..) = module(id).addressing { Some(pid) } else { None },
+                )
+                .collect();
             for name in device.list("/tmp").ok().filter(|_| !pids.is_empty()).flatten().unwrap_or_default() {
-                if name.strip_prefix("perf-").and_then(|name| name.strip_suffix(".map")?.parse().ok()).is_some_and(|pid| pids.contains(&pid)) {
+                if name
+                    .strip_prefix("perf-")
+                    .and_then(|name| name.strip_suffix(".map")?.parse().ok())
+                    .is_some_and(|pid| pids.contains(&pid))
+                {
                     drop(device.pull(&format!("/tmp/{name}"), &cache.join("tmp").join(name), &progress.bytes));
                 }
             }
@@ -146,37 +201,65 @@ impl Host {
     }
 
     fn pull_kallsyms(&self, device: &Device, cache: &Path, is_needed: bool) -> Result<()> {
-        if device.is_root() && device.spec() != Spec::Local && device.read_text(KPTR_RESTRICT)?.as_deref() == Some("2") {
+        if device.is_root() && device.spec() != Spec::Local && device.read_text(KPTR_RESTRICT)?.as_deref() == Some("2")
+        {
             device.set(KPTR_RESTRICT, "1", None)?;
         }
         let text = device.run(&["cat".into(), "/proc/kallsyms".into()], 2 * STEP_LIMIT, None)?.stdout;
         device.undo_changes()?;
-        let has_address = |line: &[u8]| line.iter().take_while(|digit| digit.is_ascii_hexdigit()).any(|digit| *digit != b'0');
+        let has_address =
+            |line: &[u8]| line.iter().take_while(|digit| digit.is_ascii_hexdigit()).any(|digit| *digit != b'0');
         if text.split(|byte| *byte == b'\n').any(has_address) {
             write_whole(&cache.join("kallsyms"), |file| file.write_all(&text))?;
         } else if is_needed {
-            self.warn(&format!("{} hides the addresses in /proc/kallsyms; that needs root, and kernel.kptr_restrict below 2", device.spec()));
+            self.warn(&format!(
+                "{} hides the addresses in /proc/kallsyms; that needs root, and kernel.kptr_restrict below 2",
+                device.spec()
+            ));
         }
         Ok(())
     }
 
     /// Fills the binary cache of a capture that has just been recorded, and gives what was read.
-    pub(crate) fn gather_capture(&self, path: &Path, description: &Description, device: &Arc<Device>, plugins: &[Segment]) -> Result<Recording> {
+    pub(crate) fn gather_capture(
+        &self,
+        path: &Path,
+        description: &Description,
+        device: &Arc<Device>,
+        plugins: &[Segment],
+    ) -> Result<Recording> {
         let cache = path.join(BINARIES);
         for vdso in description.artifacts.iter().filter(|artifact| artifact.format.as_deref() == Some("vdso")) {
-            FileRange::open(&path.join(&vdso.name)).ok().map(|image| copy(&image, &cache.join("[vdso]"))).transpose()?;
+            FileRange::open(&path.join(&vdso.name))
+                .ok()
+                .map(|image| copy(&image, &cache.join("[vdso]")))
+                .transpose()?;
         }
-        let load = |loader: &mut Loader| loader.add_capture(path, description).with_context(|| format!("cannot read {}", path.display()));
+        let load = |loader: &mut Loader| {
+            loader.add_capture(path, description).with_context(|| format!("cannot read {}", path.display()))
+        };
         self.gather(&cache, Some(device).filter(|device| device.is_reachable()), plugins, load)
     }
 
     /// `tracehost binary-cache`. Without `output`, it fills a capture's own cache, or else ./binary_cache.
-    pub fn binary_cache(&self, inputs: &[PathBuf], output: Option<PathBuf>, spec: Option<&Spec>, use_root: bool) -> Result<()> {
-        let own = inputs.first().filter(|input| inputs.len() == 1 && input.join(capture::FILE).is_file()).map(|capture| capture.join(BINARIES));
+    pub fn binary_cache(
+        &self,
+        inputs: &[PathBuf],
+        output: Option<PathBuf>,
+        spec: Option<&Spec>,
+        use_root: bool,
+    ) -> Result<()> {
+        let own = inputs
+            .first()
+            .filter(|input| inputs.len() == 1 && input.join(capture::FILE).is_file())
+            .map(|capture| capture.join(BINARIES));
         let cache = output.or(own).unwrap_or(BINARIES.into());
-        inputs.iter().filter(|input| *input != Path::new("-")).try_for_each(|input| fs::metadata(input).map(drop).with_context(|| format!("cannot read {}", input.display())))?;
+        inputs.iter().filter(|input| *input != Path::new("-")).try_for_each(|input| {
+            fs::metadata(input).map(drop).with_context(|| format!("cannot read {}", input.display()))
+        })?;
         let gather = |device: Option<&Arc<Device>>| {
-            let recording = self.gather(&cache, device, &[], |loader| inputs.iter().try_for_each(|input| loader.add(input)))?;
+            let recording =
+                self.gather(&cache, device, &[], |loader| inputs.iter().try_for_each(|input| loader.add(input)))?;
             self.tell_of_reading(&recording);
             recording.names();
             self.tell_of_symbols(&recording, true);
@@ -187,7 +270,9 @@ impl Host {
         self.interrupts.tolerate(2);
         self.with_device(spec, None, |device| {
             if use_root && !device.request_root()? && *spec != Spec::Local {
-                self.warn("there is no root here, so expect no kernel symbols, and no binaries that only root may read");
+                self.warn(
+                    "there is no root here, so expect no kernel symbols, and no binaries that only root may read",
+                );
             }
             gather(Some(device))
         })

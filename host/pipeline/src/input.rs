@@ -63,8 +63,11 @@ impl Host {
             ensure!(file.is_file(), "--kallsyms {} is not a file", file.display());
         }
         let product = std::env::var_os("ANDROID_PRODUCT_OUT").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-        let mut places = Places::new(settings.symfs.iter().cloned().chain(product.as_ref().map(|folder| folder.join("symbols"))).collect());
-        (places.mirrors, places.kallsyms, places.store) = (Vec::from_iter(product), settings.kallsyms.clone(), Some(self.binary_store()));
+        let mut places = Places::new(
+            settings.symfs.iter().cloned().chain(product.as_ref().map(|folder| folder.join("symbols"))).collect(),
+        );
+        (places.mirrors, places.kallsyms, places.store) =
+            (Vec::from_iter(product), settings.kallsyms.clone(), Some(self.binary_store()));
         Ok(places)
     }
 }
@@ -73,7 +76,17 @@ impl<'a> Loader<'a> {
     pub fn new(host: &'a Host, plugins: &'a [Segment], pulling: Option<Pulling>) -> Result<Self> {
         let fetcher = Arc::new(Fetcher::new(host.binary_store(), host.settings.offline, host.ui.clone(), pulling));
         let binaries = Binaries::new(host.places()?, Some(fetcher.clone()));
-        Ok(Self { host, plugins, profile: Profile::default(), binaries, artifacts: Vec::new(), clock: ClockMap::default(), fetcher, cache: None, is_this_machine: false })
+        Ok(Self {
+            host,
+            plugins,
+            profile: Profile::default(),
+            binaries,
+            artifacts: Vec::new(),
+            clock: ClockMap::default(),
+            fetcher,
+            cache: None,
+            is_this_machine: false,
+        })
     }
 
     pub fn finish(self) -> Recording {
@@ -104,10 +117,14 @@ impl<'a> Loader<'a> {
         // A pipe can be read only once, and only forwards.
         let mut copy = tempfile::NamedTempFile::new()?;
         match path.to_str() {
-            Some("-") if io::IsTerminal::is_terminal(&io::stdin()) => bail!("it is a terminal; pipe a recording into it"),
+            Some("-") if io::IsTerminal::is_terminal(&io::stdin()) => {
+                bail!("it is a terminal; pipe a recording into it")
+            }
             Some("-") => io::copy(&mut io::stdin().lock(), copy.as_file_mut())?,
             #[cfg(unix)]
-            _ if !std::os::unix::fs::FileTypeExt::is_fifo(&fs::metadata(path)?.file_type()) => bail!("it is a device or a socket, not a file"),
+            _ if !std::os::unix::fs::FileTypeExt::is_fifo(&fs::metadata(path)?.file_type()) => {
+                bail!("it is a device or a socket, not a file")
+            }
             _ => io::copy(&mut fs::File::open(path)?, copy.as_file_mut())?,
         };
         let first = self.artifacts.len();
@@ -118,21 +135,41 @@ impl<'a> Loader<'a> {
     }
 
     fn list(&mut self, source: SourceId, files: Vec<(String, PathBuf)>) -> Vec<Artifact> {
-        let artifact = |(name, path): (String, PathBuf)| Artifact { source, name, size: fs::metadata(&path).map_or(0, |file| file.len()), path };
+        let artifact = |(name, path): (String, PathBuf)| Artifact {
+            source,
+            name,
+            size: fs::metadata(&path).map_or(0, |file| file.len()),
+            path,
+        };
         let listed: Vec<Artifact> = files.into_iter().map(artifact).collect();
         self.artifacts.extend(listed.clone());
         listed
     }
 
     fn add_file(&mut self, path: &Path, source: SourceId, cache: Option<PathBuf>) -> Result<()> {
-        let listed = self.list(source, vec![(path.file_name().unwrap_or_default().to_string_lossy().into(), path.into())]);
+        let listed =
+            self.list(source, vec![(path.file_name().unwrap_or_default().to_string_lossy().into(), path.into())]);
         self.binaries.set_origin(source, cache.clone(), self.is_this_machine);
         let (binaries, known_here) = (&self.binaries, self.is_this_machine);
-        let origin = |facts: &Source| binaries.set_origin(source, cache, known_here || facts.get("device").is_some_and(|name| Some(name) == tracehost_symbols::host_name().as_deref()));
-        let Some(looks_like) = read(path, source, &ClockMap::default(), binaries, &mut self.profile, origin)? else { return Ok(()) };
+        let origin = |facts: &Source| {
+            binaries.set_origin(
+                source,
+                cache,
+                known_here
+                    || facts.get("device").is_some_and(|name| Some(name) == tracehost_symbols::host_name().as_deref()),
+            )
+        };
+        let Some(looks_like) = read(path, source, &ClockMap::default(), binaries, &mut self.profile, origin)? else {
+            return Ok(());
+        };
         let head = FileRange::open(path)?.slice(0, 4096).to_vec()?;
-        let is_its = |decoder: &Decoder| decoder.magic.as_ref().is_some_and(|magic| !magic.is_empty() && head.starts_with(magic.as_bytes()));
-        ensure!(self.decode(None, is_its, source, |_, _| listed)?, "it is not a recording that tracehost or any plugin here reads; it looks like {looks_like}");
+        let is_its = |decoder: &Decoder| {
+            decoder.magic.as_ref().is_some_and(|magic| !magic.is_empty() && head.starts_with(magic.as_bytes()))
+        };
+        ensure!(
+            self.decode(None, is_its, source, |_, _| listed)?,
+            "it is not a recording that tracehost or any plugin here reads; it looks like {looks_like}"
+        );
         Ok(())
     }
 
@@ -142,24 +179,58 @@ impl<'a> Loader<'a> {
         if path.join("trace.json").is_file() {
             return self.add_file(&path.join("trace.json"), source, cache);
         }
-        let files = |loader: &mut Self, decoder: &Decoder| loader.list(source, holds(decoder, path).into_iter().flatten().flat_map(|name| capture::files(path, name)).collect());
+        let files = |loader: &mut Self, decoder: &Decoder| {
+            loader.list(
+                source,
+                holds(decoder, path).into_iter().flatten().flat_map(|name| capture::files(path, name)).collect(),
+            )
+        };
         if !self.decode(None, |decoder| holds(decoder, path).is_some(), source, files)? {
             let inside = ["perf.data", "trace.dat"].into_iter().map(|name| path.join(name)).find(|file| file.is_file());
-            bail!("it is a folder, but has no {}{}", capture::FILE, inside.map_or(String::new(), |file| format!("; did you mean {}?", file.display())));
+            bail!(
+                "it is a folder, but has no {}{}",
+                capture::FILE,
+                inside.map_or(String::new(), |file| format!("; did you mean {}?", file.display()))
+            );
         }
         Ok(())
     }
 
     /// Runs the first decoder that `fits` on the files that `files` gives. False: there is none.
-    fn decode(&mut self, likely: Option<&str>, fits: impl Fn(&Decoder) -> bool, source: SourceId, files: impl FnOnce(&mut Self, &Decoder) -> Vec<Artifact>) -> Result<bool> {
+    fn decode(
+        &mut self,
+        likely: Option<&str>,
+        fits: impl Fn(&Decoder) -> bool,
+        source: SourceId,
+        files: impl FnOnce(&mut Self, &Decoder) -> Vec<Artifact>,
+    ) -> Result<bool> {
         let catalog = &self.host.catalog;
         let fits = |package: &tracehost_packages::Package| package.manifest.decoder.as_ref().is_some_and(&fits);
-        let others = || catalog.list().into_iter().flatten().filter(|row| !row.shadowed && (row.roles.is_empty() || row.roles.contains("decoder"))).map(|row| row.name);
-        let names = likely.filter(|name| tracehost_manifest::is_valid_name(name)).map(String::from).into_iter().chain(std::iter::once_with(others).flatten());
-        let mut packages = self.plugins.iter().map(|segment| segment.package.clone()).chain(names.filter_map(|name| catalog.find(&name).ok()));
+        let others = || {
+            catalog
+                .list()
+                .into_iter()
+                .flatten()
+                .filter(|row| !row.shadowed && (row.roles.is_empty() || row.roles.contains("decoder")))
+                .map(|row| row.name)
+        };
+        let names = likely
+            .filter(|name| tracehost_manifest::is_valid_name(name))
+            .map(String::from)
+            .into_iter()
+            .chain(std::iter::once_with(others).flatten());
+        let mut packages = self
+            .plugins
+            .iter()
+            .map(|segment| segment.package.clone())
+            .chain(names.filter_map(|name| catalog.find(&name).ok()));
         let Some(package) = packages.find(fits) else { return Ok(false) };
         let files = package.manifest.decoder.as_ref().map(|decoder| files(self, decoder)).unwrap_or_default();
-        let grants = Grants { decoding: Some((files, std::mem::take(&mut self.profile), source)), clock: std::mem::take(&mut self.clock), ..Grants::default() };
+        let grants = Grants {
+            decoding: Some((files, std::mem::take(&mut self.profile), source)),
+            clock: std::mem::take(&mut self.clock),
+            ..Grants::default()
+        };
         let mut instance = self.host.instance(&Segment::new(package, ""), grants)?;
         let result = instance.call(Step::Decode);
         self.profile = instance.finish().0.decoding.map(|decoding| decoding.1).unwrap_or_default();
@@ -171,13 +242,28 @@ impl<'a> Loader<'a> {
         self.binaries.set_origin(source, self.cache.clone().or(Some(path.join(BINARIES))), self.is_this_machine);
         let (facts, target) = (self.profile.source(source), &capture.target);
         let device = target.name.split_once(':').map_or(&*target.hostname, |(_, name)| name);
-        let incomplete = if capture.complete { String::new() } else { Some(capture.problems.join("; ")).filter(|text| !text.is_empty()).unwrap_or("no reason is given".into()) };
-        let known = [("id", &*capture.id), ("device", device), ("kernel", &target.kernel), ("arch", &target.arch), ("started", &capture.started), ("incomplete", &incomplete)];
-        known.into_iter().chain(capture.notes.iter().map(|(key, value)| (&**key, &**value))).for_each(|(key, value)| facts.set(key, value));
+        let incomplete = if capture.complete {
+            String::new()
+        } else {
+            Some(capture.problems.join("; ")).filter(|text| !text.is_empty()).unwrap_or("no reason is given".into())
+        };
+        let known = [
+            ("id", &*capture.id),
+            ("device", device),
+            ("kernel", &target.kernel),
+            ("arch", &target.arch),
+            ("started", &capture.started),
+            ("incomplete", &incomplete),
+        ];
+        known
+            .into_iter()
+            .chain(capture.notes.iter().map(|(key, value)| (&**key, &**value)))
+            .for_each(|(key, value)| facts.set(key, value));
         facts.set("android", target.android.clone().unwrap_or_default());
         facts.set("command", tracehost_target::join(&capture.command_line));
 
-        let (mut native, mut private, mut warnings) = (Vec::new(), BTreeMap::<(&str, &str), Vec<Artifact>>::new(), Vec::new());
+        let (mut native, mut private, mut warnings) =
+            (Vec::new(), BTreeMap::<(&str, &str), Vec<Artifact>>::new(), Vec::new());
         for artifact in &capture.artifacts {
             let files = self.list(source, capture::files(path, &artifact.name));
             let size: u64 = files.iter().map(|file| file.size).sum();
@@ -185,20 +271,28 @@ impl<'a> Loader<'a> {
                 warnings.push(format!("{} had {recorded} bytes when it was recorded, and has {size}", artifact.name));
             }
             match artifact.format.as_deref().filter(|_| !files.is_empty()) {
-                Some("perf" | "ftrace") => native.extend(files.into_iter().map(|file| (file, artifact.clock.as_deref()))),
+                Some("perf" | "ftrace") => {
+                    native.extend(files.into_iter().map(|file| (file, artifact.clock.as_deref())))
+                }
                 Some(key @ ("threads" | "cpuinfo")) => {
                     let text = FileRange::open(&files[0].path)?.slice(0, MAX_DESCRIPTION).to_vec()?;
                     self.profile.source(source).properties.push((key.into(), String::from_utf8_lossy(&text).into()));
                 }
-                Some("kallsyms") => self.profile.source(source).kernel_symbols = perf::parse_kallsyms(&FileRange::open(&files[0].path)?.to_vec()?),
-                Some(format) if !PLAIN.contains(&format) => private.entry((&artifact.plugin, format)).or_default().extend(files),
+                Some("kallsyms") => {
+                    self.profile.source(source).kernel_symbols =
+                        perf::parse_kallsyms(&FileRange::open(&files[0].path)?.to_vec()?)
+                }
+                Some(format) if !PLAIN.contains(&format) => {
+                    private.entry((&artifact.plugin, format)).or_default().extend(files)
+                }
                 _ => {}
             }
         }
         let (parts, mut failures) = (native.len() + private.len(), Vec::new());
         for (file, clock) in native {
             let conversion = clocks::conversion(capture, clock).unwrap_or_else(|| {
-                warnings.push(format!("{} is on a clock of its own, so its times may be offset from the rest", file.name));
+                warnings
+                    .push(format!("{} is on a clock of its own, so its times may be offset from the rest", file.name));
                 ClockMap::default()
             });
             let symbols = std::mem::take(&mut self.profile.source(source).kernel_symbols);
@@ -206,13 +300,28 @@ impl<'a> Loader<'a> {
             if !symbols.is_empty() {
                 self.profile.source(source).kernel_symbols = symbols;
             }
-            failures.extend(result.and_then(|other| other.map_or(Ok(()), |other| bail!("it looks like {other}"))).context(file.name).err());
+            failures.extend(
+                result
+                    .and_then(|other| other.map_or(Ok(()), |other| bail!("it looks like {other}")))
+                    .context(file.name)
+                    .err(),
+            );
         }
         for ((plugin, format), files) in private {
-            let clock = capture.artifacts.iter().find(|artifact| artifact.format.as_deref() == Some(format)).and_then(|artifact| artifact.clock.as_deref());
+            let clock = capture
+                .artifacts
+                .iter()
+                .find(|artifact| artifact.format.as_deref() == Some(format))
+                .and_then(|artifact| artifact.clock.as_deref());
             self.clock = clocks::conversion(capture, clock).unwrap_or_default();
-            let missing = || anyhow!("no plugin here decodes `{format}`: add the plugin `{plugin}`, or name its .wasm in the run");
-            failures.extend(self.decode(Some(plugin), |decoder| decoder.format == format, source, |_, _| files).and_then(|found| found.then_some(()).ok_or_else(missing)).err());
+            let missing = || {
+                anyhow!("no plugin here decodes `{format}`: add the plugin `{plugin}`, or name its .wasm in the run")
+            };
+            failures.extend(
+                self.decode(Some(plugin), |decoder| decoder.format == format, source, |_, _| files)
+                    .and_then(|found| found.then_some(()).ok_or_else(missing))
+                    .err(),
+            );
         }
         // What can be read is, unless that is nothing.
         if failures.len() == parts && self.cache.is_none() {
@@ -227,7 +336,14 @@ impl<'a> Loader<'a> {
 
 /// Reads a file in one of the host's own formats, or else says what it looks like.
 /// `on_facts` is called before any binary is looked for.
-fn read(path: &Path, source: SourceId, clock: &ClockMap, binaries: &Binaries, profile: &mut Profile, on_facts: impl FnOnce(&Source)) -> Result<Option<&'static str>> {
+fn read(
+    path: &Path,
+    source: SourceId,
+    clock: &ClockMap,
+    binaries: &Binaries,
+    profile: &mut Profile,
+    on_facts: impl FnOnce(&Source),
+) -> Result<Option<&'static str>> {
     let (kind, file) = sniff::open(FileRange::open(path)?, &mut profile.source(source).warnings)?;
     let unwinder = |facts: &Source| {
         on_facts(facts);
@@ -237,7 +353,12 @@ fn read(path: &Path, source: SourceId, clock: &ClockMap, binaries: &Binaries, pr
         Kind::Perf => perf::read(file, source, clock, unwinder, profile)?,
         Kind::TraceDat | Kind::TraceText => ftrace::read(file, kind, source, clock, profile)?,
         Kind::Bundle => {
-            let named = bundle::read(&file.slice(0, MAX_DESCRIPTION).to_vec()?, path.parent().unwrap_or(Path::new("")), source, profile)?;
+            let named = bundle::read(
+                &file.slice(0, MAX_DESCRIPTION).to_vec()?,
+                path.parent().unwrap_or(Path::new("")),
+                source,
+                profile,
+            )?;
             named.into_iter().for_each(|(module, path)| binaries.set_file(module, path));
         }
         Kind::Other(what) => return Ok(Some(what)),

@@ -117,9 +117,14 @@ impl Host {
     /// Compiles a segment's plugin, once.
     fn plugin<'a>(&self, segment: &'a Segment) -> Result<&'a Plugin> {
         let load = || {
-            let runtime = self.runtime.get_or_init(|| Runtime::new(self.catalog.home.cache.join("compiled")).map_err(|error| format!("{error:#}")));
+            let runtime = self.runtime.get_or_init(|| {
+                Runtime::new(self.catalog.home.cache.join("compiled")).map_err(|error| format!("{error:#}"))
+            });
             let package = &segment.package;
-            runtime.clone()?.load(package.manifest.clone(), &package.bytes, &package.sha256).map_err(|error| format!("{error:#}"))
+            runtime
+                .clone()?
+                .load(package.manifest.clone(), &package.bytes, &package.sha256)
+                .map_err(|error| format!("{error:#}"))
         };
         segment.plugin.get_or_init(load).as_ref().map_err(|problem| anyhow!("{problem}"))
     }
@@ -165,7 +170,9 @@ fn in_parallel<T: Sync, R: Send>(items: &[T], threads: usize, work: impl Fn(&T) 
     let mut results = std::thread::scope(|scope| {
         let others: Vec<_> = (1..threads.min(items.len())).map(|_| scope.spawn(worker)).collect();
         let mut results = worker();
-        results.extend(others.into_iter().flat_map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))));
+        results.extend(
+            others.into_iter().flat_map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
+        );
         results
     });
     results.sort_by_key(|result| result.0);

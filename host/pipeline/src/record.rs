@@ -52,20 +52,34 @@ impl Host {
     /// Fails unless a capture may be made at `path`. Gives the folder to record into, which it makes: an earlier
     /// capture is replaced only by a whole one.
     fn claim(&self, path: &Path, plan: &Plan) -> Result<PathBuf> {
-        let is_taken = fs::read_dir(path).map_or(path.symlink_metadata().is_ok(), |mut entries| entries.next().is_some());
+        let is_taken =
+            fs::read_dir(path).map_or(path.symlink_metadata().is_ok(), |mut entries| entries.next().is_some());
         let making = |path: &Path| format!("cannot make the capture {}", path.display());
         if !is_taken {
             return fs::create_dir_all(path).map(|()| path.into()).with_context(|| making(path));
         }
         let mut decoders = plan.segments.iter().filter_map(|segment| segment.package.manifest.decoder.as_ref());
-        let is_capture = path.join(capture::FILE).is_file() || decoders.any(|decoder| crate::input::holds(decoder, path).is_some());
-        ensure!(is_capture, "{} exists and is not a capture, so it is never replaced; choose another name", path.display());
-        let subcommand = plan.segments[0].package.manifest.subcommands.iter().find(|found| Some(&found.name) == plan.segments[0].subcommand.as_ref());
+        let is_capture =
+            path.join(capture::FILE).is_file() || decoders.any(|decoder| crate::input::holds(decoder, path).is_some());
+        ensure!(
+            is_capture,
+            "{} exists and is not a capture, so it is never replaced; choose another name",
+            path.display()
+        );
+        let subcommand = plan.segments[0]
+            .package
+            .manifest
+            .subcommands
+            .iter()
+            .find(|found| Some(&found.name) == plan.segments[0].subcommand.as_ref());
         let flag = subcommand.and_then(|found| found.replace.as_deref()).unwrap_or("force");
         ensure!(plan.replace, "{} exists already; pass --{flag} to replace it, or choose another name", path.display());
         let path = path.canonicalize()?;
         Destination::Folder(path.clone()).check(true)?;
-        let fresh = (1..).map(|number| path.with_added_extension(format!("new{number}"))).find(|path| path.symlink_metadata().is_err()).unwrap_or_default();
+        let fresh = (1..)
+            .map(|number| path.with_added_extension(format!("new{number}")))
+            .find(|path| path.symlink_metadata().is_err())
+            .unwrap_or_default();
         fs::create_dir(&fresh).with_context(|| making(&fresh)).map(|()| fresh)
     }
 
@@ -88,7 +102,11 @@ impl Host {
             drop(fs::remove_dir_all(&folder));
             return result;
         }
-        let replaced = if folder != path && is_whole { path.canonicalize().and_then(|path| replace_folder(&folder, &path)) } else { Ok(()) };
+        let replaced = if folder != path && is_whole {
+            path.canonicalize().and_then(|path| replace_folder(&folder, &path))
+        } else {
+            Ok(())
+        };
         let path = if is_whole && replaced.is_ok() { path } else { &folder };
         if path != folder {
             // What was read names files in the folder that has just moved.
@@ -104,11 +122,31 @@ impl Host {
 impl<'a> Recorder<'a> {
     fn new(host: &'a Host, device: &'a Arc<Device>, folder: &Path, plan: &Plan) -> Self {
         let facts = device.facts.clone();
-        let target = Target { name: device.spec().to_string(), hostname: facts.host, arch: facts.arch, kernel: facts.kernel, android: facts.android, boot_id: facts.boot_id };
-        let used = |segment: &&Segment| Used { name: segment.name().into(), version: segment.package.manifest.version.to_string(), sha256: segment.package.sha256.clone() };
+        let target = Target {
+            name: device.spec().to_string(),
+            hostname: facts.host,
+            arch: facts.arch,
+            kernel: facts.kernel,
+            android: facts.android,
+            boot_id: facts.boot_id,
+        };
+        let used = |segment: &&Segment| Used {
+            name: segment.name().into(),
+            version: segment.package.manifest.version.to_string(),
+            sha256: segment.package.sha256.clone(),
+        };
         let description = Description::new(target, plan.segments.iter().map(used).collect());
         let (instances, hints, problems, has_started) = Default::default();
-        Self { host, device, folder: CaptureFolder::new(folder.into()).into(), description, instances, hints, problems, has_started }
+        Self {
+            host,
+            device,
+            folder: CaptureFolder::new(folder.into()).into(),
+            description,
+            instances,
+            hints,
+            problems,
+            has_started,
+        }
     }
 
     fn name(&self) -> String {
@@ -126,7 +164,12 @@ impl<'a> Recorder<'a> {
         for segment in plan.segments {
             let mut settings = vec![("capture", path.display().to_string())];
             settings.extend((!plan.command.is_empty()).then(|| ("has-command", "true".into())));
-            let grants = Grants { settings, device: Some(self.device.clone()), capture: Some(self.folder.clone()), ..Grants::default() };
+            let grants = Grants {
+                settings,
+                device: Some(self.device.clone()),
+                capture: Some(self.folder.clone()),
+                ..Grants::default()
+            };
             self.instances.push(self.host.instance(segment, grants)?);
         }
         if plan.segments[0].subcommand.is_some() {
@@ -141,7 +184,10 @@ impl<'a> Recorder<'a> {
             self.instances[index].call(Step::Prepare).with_context(|| self.name())?;
         }
         self.checkpoint()?;
-        let held = (!plan.command.is_empty()).then(|| self.device.hold(plan.command, plan.divert)).transpose().with_context(|| self.name())?;
+        let held = (!plan.command.is_empty())
+            .then(|| self.device.hold(plan.command, plan.divert))
+            .transpose()
+            .with_context(|| self.name())?;
         for index in 0..self.instances.len() {
             held.iter().for_each(|held| self.instances[index].set("command-pid", held.pid.to_string()));
             if let Err(failure) = self.instances[index].call(Step::Start) {
@@ -176,8 +222,14 @@ impl<'a> Recorder<'a> {
         self.host.ui.status("Recording", &format!("{} on {} {until}", names.join(" + "), self.name()));
         held.map(|held| self.device.signal(&held.spawned, "CONT")).transpose().with_context(|| self.name())?;
         let start = Instant::now();
-        while self.host.interrupts.count() == 0 && self.device.is_alive() && !self.instances.iter().any(Instance::has_ended) {
-            let turn = plan.duration.map_or(Duration::MAX, |duration| duration.saturating_sub(start.elapsed())).min(Duration::from_millis(50));
+        while self.host.interrupts.count() == 0
+            && self.device.is_alive()
+            && !self.instances.iter().any(Instance::has_ended)
+        {
+            let turn = plan
+                .duration
+                .map_or(Duration::MAX, |duration| duration.saturating_sub(start.elapsed()))
+                .min(Duration::from_millis(50));
             match held.map(|held| held.spawned.process.wait(turn)) {
                 _ if turn.is_zero() => break,
                 None => std::thread::sleep(turn),
@@ -223,9 +275,14 @@ impl<'a> Recorder<'a> {
         problems.extend(self.call_all(Step::Fetch));
         if notice_cut(self.device) {
             problems.drain(..).for_each(|problem| self.host.ui.message("debug", &problem.to_string()));
-            problems.push(anyhow!("{}: the connection broke, or the target rebooted, during the recording; what had arrived is kept", self.name()));
+            problems.push(anyhow!(
+                "{}: the connection broke, or the target rebooted, during the recording; what had arrived is kept",
+                self.name()
+            ));
         }
-        problems.extend((self.host.interrupts.count() > 1).then(|| anyhow!("interrupted before the recording was finished")));
+        problems.extend(
+            (self.host.interrupts.count() > 1).then(|| anyhow!("interrupted before the recording was finished")),
+        );
         self.problems.extend(problems);
     }
 
@@ -262,7 +319,8 @@ impl<'a> Recorder<'a> {
                 None
             }
         };
-        let unaccounted = recording.iter().flat_map(|recording| &recording.profile.sources).map(|source| source.lost).sum::<u64>();
+        let unaccounted =
+            recording.iter().flat_map(|recording| &recording.profile.sources).map(|source| source.lost).sum::<u64>();
         let unaccounted = unaccounted.saturating_sub(self.description.lost.values().sum());
         self.description.lost.extend((unaccounted > 0).then(|| ("artifacts".into(), unaccounted)));
         let saved = self.description.save(&path);

@@ -63,14 +63,19 @@ impl Run {
             let (manifest, name) = (&segment.package.manifest, segment.name());
             if let Some(word) = &segment.subcommand {
                 let subcommand = manifest.subcommands.iter().find(|found| found.name == *word);
-                let folder = subcommand.and_then(|found| segment.arguments[found.capture.as_ref()?].as_str()).map(PathBuf::from);
+                let folder =
+                    subcommand.and_then(|found| segment.arguments[found.capture.as_ref()?].as_str()).map(PathBuf::from);
                 if index > 0 || asks_to_record || (folder.is_none() && self.segments.len() + self.inputs.len() > 1) {
-                    return usage(format!("`{name} {word}` takes no command or --duration, and is joined only by exporters of its capture"));
+                    return usage(format!(
+                        "`{name} {word}` takes no command or --duration, and is joined only by exporters of its capture"
+                    ));
                 }
                 roles.exporters.extend(folder.as_ref().map(|_| segment));
                 if subcommand.is_none_or(|found| found.target) {
                     roles.acting.push(segment);
-                    roles.replace |= subcommand.and_then(|found| found.replace.as_ref()).is_some_and(|flag| segment.arguments[flag] == true);
+                    roles.replace |= subcommand
+                        .and_then(|found| found.replace.as_ref())
+                        .is_some_and(|flag| segment.arguments[flag] == true);
                     (roles.makes_capture, roles.capture) = (folder.is_some(), folder);
                 } else if roles.inputs.is_empty() {
                     roles.inputs.extend(folder);
@@ -80,8 +85,12 @@ impl Run {
                     return usage(format!("`{name}` stands twice, or after a subcommand"));
                 }
                 match (&roles.capture, &segment.output) {
-                    (Some(one), Some(other)) if one != other => return usage("collectors share one capture, so give -o to one of them".into()),
-                    (_, Some(path)) if path == Path::new("-") => return usage("a capture is a folder, so it cannot go to standard output".into()),
+                    (Some(one), Some(other)) if one != other => {
+                        return usage("collectors share one capture, so give -o to one of them".into());
+                    }
+                    (_, Some(path)) if path == Path::new("-") => {
+                        return usage("a capture is a folder, so it cannot go to standard output".into());
+                    }
                     _ => roles.capture = roles.capture.or(segment.output.clone()),
                 }
                 roles.acting.push(segment);
@@ -89,16 +98,24 @@ impl Run {
             } else if manifest.exporter.is_some() && manifest.collector.is_none() {
                 roles.exporters.push(segment);
             } else if manifest.decoder.is_none() {
-                let problem = if manifest.collector.is_some() { "records, so with -i it needs a command or --duration" } else { "needs a subcommand" };
+                let problem = if manifest.collector.is_some() {
+                    "records, so with -i it needs a command or --duration"
+                } else {
+                    "needs a subcommand"
+                };
                 return usage(format!("`{name}` {problem}"));
             }
         }
         let first = self.segments.first().map_or("", Segment::name);
         match (roles.acting.is_empty(), roles.exporters.is_empty(), roles.inputs.is_empty()) {
             (true, true, _) => usage(format!("`{first}` only reads here; add an exporter, such as `+ report`")),
-            (true, _, true) => usage(format!("`{first}` has nothing to read: give a recording with -i, or put a collector before it, as in `perf + {first}`")),
+            (true, _, true) => usage(format!(
+                "`{first}` has nothing to read: give a recording with -i, or put a collector before it, as in `perf + {first}`"
+            )),
             (true, ..) if asks_to_record => usage("a command and --duration need a collector, such as `perf`".into()),
-            _ if roles.inputs.iter().filter(|input| *input == Path::new("-")).count() > 1 => usage("standard input can be read only once".into()),
+            _ if roles.inputs.iter().filter(|input| *input == Path::new("-")).count() > 1 => {
+                usage("standard input can be read only once".into())
+            }
             _ => Ok(roles),
         }
     }
@@ -109,8 +126,15 @@ impl Host {
     pub fn run(&self, run: &Run) -> Result<()> {
         let roles = run.roles(self.settings.force)?;
         let implied = [if run.command.is_empty() { Spec::Adb(None) } else { Spec::Local }];
-        let targets: &[Spec] = if roles.acting.is_empty() { &[] } else if run.targets.is_empty() { &implied } else { &run.targets };
-        let suffixes: Vec<Option<String>> = if targets.len() > 1 { targets.iter().map(|spec| Some(file_word(spec))).collect() } else { vec![None] };
+        let targets: &[Spec] = if roles.acting.is_empty() {
+            &[]
+        } else if run.targets.is_empty() {
+            &implied
+        } else {
+            &run.targets
+        };
+        let suffixes: Vec<Option<String>> =
+            if targets.len() > 1 { targets.iter().map(|spec| Some(file_word(spec))).collect() } else { vec![None] };
         let prints = self.check_outputs(&roles.exporters, &suffixes)?;
         self.places()?;
         if roles.acting.is_empty() {
@@ -122,18 +146,31 @@ impl Host {
         self.interrupts.tolerate(2);
         if !roles.makes_capture {
             let act = |device: &Arc<tracehost_target::Device>| {
-                let mut instance = self.instance(roles.acting[0], Grants { device: Some(device.clone()), ..Grants::default() })?;
+                let mut instance =
+                    self.instance(roles.acting[0], Grants { device: Some(device.clone()), ..Grants::default() })?;
                 instance.call(Step::Command).with_context(|| device.spec().to_string())
             };
             return self.report(targets.iter().map(|spec| self.with_device(spec, None, act)));
         }
 
-        let plan = Plan { segments: &roles.acting, all: &run.segments, command: &run.command, duration: run.duration, divert: prints, replace: roles.replace };
+        let plan = Plan {
+            segments: &roles.acting,
+            all: &run.segments,
+            command: &run.command,
+            duration: run.duration,
+            divert: prints,
+            replace: roles.replace,
+        };
         let base = roles.capture.clone().unwrap_or_else(fresh_capture_name);
         let jobs: Vec<_> = targets.iter().zip(&suffixes).collect();
         let recorded = in_parallel(&jobs, jobs.len(), |(spec, suffix)| {
             let mut outcome = Outcome::default();
-            let result = self.record(spec, &suffix.as_ref().map_or(base.clone(), |suffix| base.join(suffix)), &plan, &mut outcome);
+            let result = self.record(
+                spec,
+                &suffix.as_ref().map_or(base.clone(), |suffix| base.join(suffix)),
+                &plan,
+                &mut outcome,
+            );
             (self.report([result]), outcome)
         });
         if targets.len() > 1 || roles.capture.is_none() {
@@ -149,7 +186,11 @@ impl Host {
                 None => self.read(run, &[&roles.inputs[..], &[path]].concat(), &[])?,
             };
             let is_empty = recording.profile.time_range.is_none() && recording.profile.sample_count == 0;
-            if result.is_err() && is_empty { result } else { self.export_all(&roles.exporters, recording, suffix.as_deref()).and(result) }
+            if result.is_err() && is_empty {
+                result
+            } else {
+                self.export_all(&roles.exporters, recording, suffix.as_deref()).and(result)
+            }
         };
         self.report(recorded.into_iter().zip(&suffixes).map(export))
     }
@@ -157,10 +198,14 @@ impl Host {
     /// Fails if any output could not be written. Says whether one is standard output.
     fn check_outputs(&self, exporters: &[&Segment], suffixes: &[Option<String>]) -> Result<bool> {
         let mut seen = Vec::new();
-        for (segment, exporter) in exporters.iter().filter_map(|segment| Some((segment, segment.package.manifest.exporter.as_ref()?))) {
+        for (segment, exporter) in
+            exporters.iter().filter_map(|segment| Some((segment, segment.package.manifest.exporter.as_ref()?)))
+        {
             for suffix in suffixes {
                 let destination = destination(segment, exporter, suffix.as_deref())?;
-                if let Some(path) = destination.path().filter(|path| seen.contains(&destination) && !path.starts_with("/dev")) {
+                if let Some(path) =
+                    destination.path().filter(|path| seen.contains(&destination) && !path.starts_with("/dev"))
+                {
                     return usage(format!("two exporters would write {}; give one of them -o", path.display()));
                 }
                 destination.check(self.settings.force)?;
@@ -173,7 +218,12 @@ impl Host {
     /// Reads the inputs, while `to_compile` are compiled.
     fn read(&self, run: &Run, inputs: &[PathBuf], to_compile: &[&Segment]) -> Result<Recording> {
         let real = |path: &Path| path.canonicalize().ok();
-        if let Some(path) = run.segments.iter().filter_map(|segment| real(segment.output.as_ref()?)).find(|path| inputs.iter().any(|input| real(input).as_ref() == Some(path) && path.is_file())) {
+        if let Some(path) = run
+            .segments
+            .iter()
+            .filter_map(|segment| real(segment.output.as_ref()?))
+            .find(|path| inputs.iter().any(|input| real(input).as_ref() == Some(path) && path.is_file()))
+        {
             return usage(format!("{} is both an input and an output", path.display()));
         }
         std::thread::scope(|scope| {
@@ -181,7 +231,9 @@ impl Host {
             let mut loader = Loader::new(self, &run.segments, None)?;
             inputs.iter().try_for_each(|input| loader.add(input))?;
             let recording = loader.finish();
-            for (source, reason) in recording.profile.sources.iter().filter_map(|source| Some((source, source.get("incomplete")?))) {
+            for (source, reason) in
+                recording.profile.sources.iter().filter_map(|source| Some((source, source.get("incomplete")?)))
+            {
                 self.warn(&format!("{} is not complete: {reason}", source.name));
             }
             Ok(recording)
@@ -194,7 +246,12 @@ impl Host {
         let wanted = exporters.iter().take_while(|_| self.interrupts.count() == before);
         let results: Vec<Result<()>> = wanted.map(|segment| self.export(segment, &recording, suffix)).collect();
         self.tell_of_symbols(&recording, exporters.iter().all(|segment| segment.subcommand.is_none()));
-        let opened: Vec<Result<()>> = exporters.iter().zip(&results).filter(|(segment, result)| segment.open && result.is_ok()).map(|(segment, _)| self.open(segment, suffix)).collect();
+        let opened: Vec<Result<()>> = exporters
+            .iter()
+            .zip(&results)
+            .filter(|(segment, result)| segment.open && result.is_ok())
+            .map(|(segment, _)| self.open(segment, suffix))
+            .collect();
         // Freeing millions of rows one by one would only delay the exit.
         if suffix.is_none() {
             std::mem::forget(recording);
@@ -204,17 +261,30 @@ impl Host {
 }
 
 fn check_reach(segment: &Segment, spec: &Spec) -> Result<()> {
-    let (needed, place, flag) = if *spec == Spec::Local { (Reach::Local, "this machine", " --local") } else { (Reach::Devices, "any target", "") };
+    let (needed, place, flag) = if *spec == Spec::Local {
+        (Reach::Local, "this machine", " --local")
+    } else {
+        (Reach::Devices, "any target", "")
+    };
     if segment.package.reach < needed {
         let word = tracehost_target::quote(&segment.word);
-        bail!("{} ({}) has not been granted {place}. To see what it asks for and allow it, run:\n    tracehost grant {word}{flag}", segment.package.title(), segment.package.origin);
+        bail!(
+            "{} ({}) has not been granted {place}. To see what it asks for and allow it, run:\n    tracehost grant {word}{flag}",
+            segment.package.title(),
+            segment.package.origin
+        );
     }
     Ok(())
 }
 
 /// `capture-DATE-TIME`, in UTC. The folder is made here, so that two runs cannot choose the same.
 fn fresh_capture_name() -> PathBuf {
-    let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(['-', ':', 'Z'], "").replace('T', "-");
-    let mut names = (1..).map(|number| PathBuf::from(if number == 1 { format!("capture-{time}") } else { format!("capture-{time}-{number}") }));
-    names.find(|name| !std::fs::create_dir(name).is_err_and(|error| error.kind() == std::io::ErrorKind::AlreadyExists)).unwrap_or_default()
+    let time =
+        humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(['-', ':', 'Z'], "").replace('T', "-");
+    let mut names = (1..).map(|number| {
+        PathBuf::from(if number == 1 { format!("capture-{time}") } else { format!("capture-{time}-{number}") })
+    });
+    names
+        .find(|name| !std::fs::create_dir(name).is_err_and(|error| error.kind() == std::io::ErrorKind::AlreadyExists))
+        .unwrap_or_default()
 }

@@ -16,16 +16,27 @@ impl Host {
 
     /// Connects, undoes what dead runs left, runs `work`, and puts the target back whatever `work` did.
     /// If the host dies meanwhile, recordings are later brought to `capture`.
-    pub(crate) fn with_device(&self, spec: &Spec, capture: Option<&Path>, work: impl FnOnce(&Arc<Device>) -> Result<()>) -> Result<()> {
-        let device = Arc::new(tracing::debug_span!("connect").in_scope(|| Device::connect(spec)).with_context(|| spec.to_string())?);
+    pub(crate) fn with_device(
+        &self,
+        spec: &Spec,
+        capture: Option<&Path>,
+        work: impl FnOnce(&Arc<Device>) -> Result<()>,
+    ) -> Result<()> {
+        let device = Arc::new(
+            tracing::debug_span!("connect").in_scope(|| Device::connect(spec)).with_context(|| spec.to_string())?,
+        );
         let name = device.spec().to_string();
-        let begun = device.begin(&self.journals(), capture.map(std::path::absolute).transpose()?).with_context(|| name.clone());
+        let begun =
+            device.begin(&self.journals(), capture.map(std::path::absolute).transpose()?).with_context(|| name.clone());
         let result = begun.and_then(|restored| {
             if restored.runs > 0 {
                 self.ui.status("Restored", &format!("{name}, which an earlier run had left changed"));
             }
             restored.salvaged.iter().for_each(|path| self.ui.status("Salvaged", &path.display().to_string()));
-            restored.problems.iter().for_each(|problem| self.warn(&format!("{name} is not all as an earlier run found it: {problem}")));
+            restored
+                .problems
+                .iter()
+                .for_each(|problem| self.warn(&format!("{name} is not all as an earlier run found it: {problem}")));
             #[cfg(target_os = "linux")]
             if *spec == Spec::Local {
                 device.provide(tracehost_recorder::NAME, &std::env::current_exe()?)?;
@@ -37,7 +48,9 @@ impl Host {
         let fix = "What is left to undo is journalled. Once the target can be reached, run:\n    tracehost restore";
         match (result, ended) {
             (result, Ok(_)) => result,
-            (Err(error), Err(_)) if !error.is::<Reported>() && !device.is_reachable() => Err(anyhow!("{error:#}\n{fix}")),
+            (Err(error), Err(_)) if !error.is::<Reported>() && !device.is_reachable() => {
+                Err(anyhow!("{error:#}\n{fix}"))
+            }
             (result, Err(error)) => self.report([result, Err(anyhow!("{name} could not be put back: {error}\n{fix}"))]),
         }
     }
@@ -46,7 +59,11 @@ impl Host {
     pub fn restore(&self, only: &[Spec]) -> Result<()> {
         let pending = || tracehost_target::pending(&self.journals());
         let before = pending()?;
-        let names: BTreeSet<String> = if only.is_empty() { before.iter().map(|journal| journal.target.clone()).collect() } else { only.iter().map(Spec::to_string).collect() };
+        let names: BTreeSet<String> = if only.is_empty() {
+            before.iter().map(|journal| journal.target.clone()).collect()
+        } else {
+            only.iter().map(Spec::to_string).collect()
+        };
         if before.is_empty() {
             self.ui.status("Finished", "there is nothing to restore");
             return Ok(());
@@ -54,9 +71,17 @@ impl Host {
         self.interrupts.tolerate(1);
         let restore = |name: &String| {
             let result = self.with_device(&name.parse().map_err(|problem: String| anyhow!(problem))?, None, |_| Ok(()));
-            let left: Vec<String> = pending()?.iter().filter(|journal| journal.target == *name).map(|journal| journal.path.display().to_string()).collect();
+            let left: Vec<String> = pending()?
+                .iter()
+                .filter(|journal| journal.target == *name)
+                .map(|journal| journal.path.display().to_string())
+                .collect();
             let cause = result.as_ref().err().map_or(format!("{name} is not restored"), |error| format!("{error:#}"));
-            if left.is_empty() { result } else { Err(anyhow!("{cause}\nIts journal is kept. If it needs no restoring, delete {}", left.join(" and "))) }
+            if left.is_empty() {
+                result
+            } else {
+                Err(anyhow!("{cause}\nIts journal is kept. If it needs no restoring, delete {}", left.join(" and ")))
+            }
         };
         self.report(names.iter().map(restore))
     }

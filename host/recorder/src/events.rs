@@ -6,10 +6,19 @@ use anyhow::{Context, Result, bail};
 pub const ATTR_SIZE: usize = 112;
 
 const HARDWARE: [&str; 10] = [
-    "cycles", "instructions", "cache-references", "cache-misses", "branches", "branch-misses", "bus-cycles",
-    "stalled-cycles-frontend", "stalled-cycles-backend", "ref-cycles",
+    "cycles",
+    "instructions",
+    "cache-references",
+    "cache-misses",
+    "branches",
+    "branch-misses",
+    "bus-cycles",
+    "stalled-cycles-frontend",
+    "stalled-cycles-backend",
+    "ref-cycles",
 ];
-const SOFTWARE: [&str; 7] = ["cpu-clock", "task-clock", "page-faults", "context-switches", "cpu-migrations", "minor-faults", "major-faults"];
+const SOFTWARE: [&str; 7] =
+    ["cpu-clock", "task-clock", "page-faults", "context-switches", "cpu-migrations", "minor-faults", "major-faults"];
 
 /// IP, TID, TIME, CPU, PERIOD and IDENTIFIER.
 const SAMPLE_FIELDS: u64 = 0b111 | 1 << 7 | 1 << 8 | 1 << 16;
@@ -50,11 +59,28 @@ impl Attr {
             Some((base, "k")) => (base, EXCLUDE_USER),
             _ => (name, 0),
         };
-        let find = |kind, names: &[&str]| names.iter().position(|known| *known == base.replace("cpu-cycles", "cycles")).map(|config| (kind, config as u64));
+        let find = |kind, names: &[&str]| {
+            names
+                .iter()
+                .position(|known| *known == base.replace("cpu-cycles", "cycles"))
+                .map(|config| (kind, config as u64))
+        };
         let raw = || Some((4, u64::from_str_radix(base.strip_prefix('r')?, 16).ok()?));
-        let (kind, config) = find(0, &HARDWARE).or(find(1, &SOFTWARE)).or_else(raw).with_context(|| format!("`{name}` is not among the events of `perf list`; Linux perf has more: install it"))?;
+        let (kind, config) = find(0, &HARDWARE).or(find(1, &SOFTWARE)).or_else(raw).with_context(|| {
+            format!("`{name}` is not among the events of `perf list`; Linux perf has more: install it")
+        })?;
         let flags = BASE_FLAGS | side | if monotonic { USE_CLOCK } else { 0 };
-        let mut attr = Self { name: name.into(), ids: Vec::new(), kind, config, frequency, sample_type: SAMPLE_FIELDS, flags, registers: 0, stack_size: 0 };
+        let mut attr = Self {
+            name: name.into(),
+            ids: Vec::new(),
+            kind,
+            config,
+            frequency,
+            sample_type: SAMPLE_FIELDS,
+            flags,
+            registers: 0,
+            stack_size: 0,
+        };
         match call_graph.map(|mode| mode.split_once(',').unwrap_or((mode, "8192"))) {
             None => {}
             Some(("fp", _)) => attr.sample_type |= SAMPLE_CALLCHAIN,
@@ -96,7 +122,9 @@ impl Attr {
         for (at, value) in [(0, self.kind), (4, ATTR_SIZE as u32), (48, 60 << 10), (88, self.stack_size), (92, clock)] {
             bytes[at..at + 4].copy_from_slice(&value.to_ne_bytes());
         }
-        for (at, value) in [(8, self.config), (16, self.frequency), (24, self.sample_type), (40, self.flags), (80, self.registers)] {
+        for (at, value) in
+            [(8, self.config), (16, self.frequency), (24, self.sample_type), (40, self.flags), (80, self.registers)]
+        {
             bytes[at..at + 8].copy_from_slice(&value.to_ne_bytes());
         }
         bytes

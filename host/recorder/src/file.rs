@@ -61,18 +61,41 @@ impl Writer {
     pub fn create(path: &Path, attrs: Vec<Attr>) -> Result<Self> {
         let (mut ids, mut table) = (Vec::new(), Vec::new());
         for attr in &attrs {
-            table.extend(attr.bytes().into_iter().chain(words(&[HEADER_SIZE + ids.len() as u64, 8 * attr.ids.len() as u64])));
+            table.extend(
+                attr.bytes().into_iter().chain(words(&[HEADER_SIZE + ids.len() as u64, 8 * attr.ids.len() as u64])),
+            );
             ids.extend(words(&attr.ids));
         }
         let attrs_at = HEADER_SIZE + ids.len() as u64;
-        let mut writer = Self { file: File::create(path)?, attrs, attrs_at, data_at: attrs_at + table.len() as u64, data_size: 0, build_ids: BTreeMap::new() };
+        let mut writer = Self {
+            file: File::create(path)?,
+            attrs,
+            attrs_at,
+            data_at: attrs_at + table.len() as u64,
+            data_size: 0,
+            build_ids: BTreeMap::new(),
+        };
         writer.file.write_all(&[writer.header(0), ids, table].concat())?;
         Ok(writer)
     }
 
     fn header(&self, features: u64) -> Vec<u8> {
         let (magic, entry) = (u64::from_le_bytes(*b"PERFILE2"), ATTR_SIZE as u64 + 16);
-        words(&[magic, HEADER_SIZE, entry, self.attrs_at, self.data_at - self.attrs_at, self.data_at, self.data_size, 0, 0, features, 0, 0, 0])
+        words(&[
+            magic,
+            HEADER_SIZE,
+            entry,
+            self.attrs_at,
+            self.data_at - self.attrs_at,
+            self.data_at,
+            self.data_size,
+            0,
+            0,
+            features,
+            0,
+            0,
+            0,
+        ])
     }
 
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
@@ -81,7 +104,13 @@ impl Writer {
     }
 
     fn note_file(&mut self, path: &[u8]) {
-        let open = || if path == b"[vdso]" { tracehost_symbols::own_vdso() } else { FileRange::open(OsStr::from_bytes(path).as_ref()).ok() };
+        let open = || {
+            if path == b"[vdso]" {
+                tracehost_symbols::own_vdso()
+            } else {
+                FileRange::open(OsStr::from_bytes(path).as_ref()).ok()
+            }
+        };
         self.build_ids.entry(path.into()).or_insert_with(|| Elf::open(open()?)?.build_id);
     }
 
@@ -92,11 +121,22 @@ impl Writer {
         let mut bytes = Vec::new();
         for one in existing {
             bytes.extend(match one {
-                Existing::Thread { pid, tid, name } => record(COMM, 0, &[halves(&[*pid as u32, *tid as u32]), padded(name), trailer(*pid, *tid)]),
+                Existing::Thread { pid, tid, name } => {
+                    record(COMM, 0, &[halves(&[*pid as u32, *tid as u32]), padded(name), trailer(*pid, *tid)])
+                }
                 Existing::Mapping { pid, start, length, offset, path } => {
                     self.note_file(path);
                     let (misc, tid) = if *pid < 0 { (MISC_KERNEL, 0) } else { (MISC_USER, *pid) };
-                    record(MMAP, misc, &[halves(&[*pid as u32, tid as u32]), words(&[*start, *length, *offset]), padded(path), trailer(*pid, tid)])
+                    record(
+                        MMAP,
+                        misc,
+                        &[
+                            halves(&[*pid as u32, tid as u32]),
+                            words(&[*start, *length, *offset]),
+                            padded(path),
+                            trailer(*pid, tid),
+                        ],
+                    )
                 }
             });
         }
@@ -112,7 +152,11 @@ impl Writer {
                 self.note_file(name.split(|byte| *byte == 0).next().unwrap_or_default());
             }
         }
-        if records.is_empty() { Ok(()) } else { self.write(records).and_then(|()| self.write(&record(FINISHED_ROUND, 0, &[]))) }
+        if records.is_empty() {
+            Ok(())
+        } else {
+            self.write(records).and_then(|()| self.write(&record(FINISHED_ROUND, 0, &[])))
+        }
     }
 
     fn features(&self) -> Vec<(u32, Vec<u8>)> {
@@ -123,7 +167,9 @@ impl Writer {
             record(0, side | MISC_BUILD_ID_SIZE, &[halves(&[u32::MAX]), bytes, vec![length, 0, 0, 0], padded(path)])
         };
         let arguments: Vec<Vec<u8>> = std::env::args_os().map(|word| string(&word.to_string_lossy())).collect();
-        let event = |attr: &Attr| [attr.bytes().into(), halves(&[attr.ids.len() as u32]), string(&attr.name), words(&attr.ids)].concat();
+        let event = |attr: &Attr| {
+            [attr.bytes().into(), halves(&[attr.ids.len() as u32]), string(&attr.name), words(&attr.ids)].concat()
+        };
         let cpus = running::cpus().unwrap_or_default();
         vec![
             (2, files.chain(kernel).flat_map(build_id).collect()),
@@ -132,7 +178,13 @@ impl Writer {
             (6, string(std::env::consts::ARCH)),
             (7, halves(&[cpus.last().map_or(0, |last| *last as u32 + 1), cpus.len() as u32])),
             (11, [halves(&[arguments.len() as u32]), arguments.concat()].concat()),
-            (12, halves(&[self.attrs.len() as u32, ATTR_SIZE as u32]).into_iter().chain(self.attrs.iter().flat_map(event)).collect()),
+            (
+                12,
+                halves(&[self.attrs.len() as u32, ATTR_SIZE as u32])
+                    .into_iter()
+                    .chain(self.attrs.iter().flat_map(event))
+                    .collect(),
+            ),
         ]
     }
 

@@ -24,7 +24,10 @@ impl Counter {
     pub fn open(attr: &[u8; ATTR_SIZE], pid: i32, cpu: i32) -> io::Result<Self> {
         let mut attr = *attr;
         // SAFETY: the kernel reads as many bytes as the size field says, which is the array's, and may write that field.
-        let fd = checked(unsafe { libc::syscall(libc::SYS_perf_event_open, attr.as_mut_ptr(), pid, cpu, -1, FD_CLOEXEC) } as i64)?;
+        let fd =
+            checked(
+                unsafe { libc::syscall(libc::SYS_perf_event_open, attr.as_mut_ptr(), pid, cpu, -1, FD_CLOEXEC) } as i64
+            )?;
         // SAFETY: the descriptor is new, so nothing else owns it.
         Ok(Self(unsafe { OwnedFd::from_raw_fd(fd as RawFd) }))
     }
@@ -45,7 +48,8 @@ impl Counter {
     pub fn id(&self) -> io::Result<u64> {
         let mut id = 0u64;
         // SAFETY: PERF_EVENT_IOC_ID writes one u64.
-        checked(unsafe { libc::ioctl(self.0.as_raw_fd(), libc::_IOR::<*mut u64>(IOCTL_TYPE, 7), &raw mut id) }.into()).map(|_| id)
+        checked(unsafe { libc::ioctl(self.0.as_raw_fd(), libc::_IOR::<*mut u64>(IOCTL_TYPE, 7), &raw mut id) }.into())
+            .map(|_| id)
     }
 }
 
@@ -62,16 +66,31 @@ impl Ring {
         // SAFETY: sysconf has no preconditions.
         let (page, fd) = (unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize, counter.0.as_raw_fd());
         // SAFETY: the kernel chooses the address, so no memory of ours is replaced.
-        let base = unsafe { libc::mmap(std::ptr::null_mut(), (pages + 1) * page, libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED, fd, 0) };
-        if base == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(Self { fd, base: base.cast(), page, size: pages * page }) }
+        let base = unsafe {
+            libc::mmap(
+                std::ptr::null_mut(),
+                (pages + 1) * page,
+                libc::PROT_READ | libc::PROT_WRITE,
+                libc::MAP_SHARED,
+                fd,
+                0,
+            )
+        };
+        if base == libc::MAP_FAILED {
+            Err(io::Error::last_os_error())
+        } else {
+            Ok(Self { fd, base: base.cast(), page, size: pages * page })
+        }
     }
 
     /// Moves the records that have arrived to `out`.
     pub fn take(&mut self, out: &mut Vec<u8>) {
         // SAFETY: both positions are aligned u64s inside the mapping, which the kernel too accesses atomically.
-        let [head, tail] = [DATA_HEAD, DATA_HEAD + 8].map(|at| unsafe { AtomicU64::from_ptr(self.base.add(at).cast()) });
+        let [head, tail] =
+            [DATA_HEAD, DATA_HEAD + 8].map(|at| unsafe { AtomicU64::from_ptr(self.base.add(at).cast()) });
         let (from, to) = (tail.load(Ordering::Relaxed), head.load(Ordering::Acquire));
-        let (start, length) = ((from % self.size as u64) as usize, to.wrapping_sub(from).min(self.size as u64) as usize);
+        let (start, length) =
+            ((from % self.size as u64) as usize, to.wrapping_sub(from).min(self.size as u64) as usize);
         let first = length.min(self.size - start);
         for (start, length) in [(start, first), (0, length - first)] {
             // SAFETY: the range lies within the data pages, and the kernel leaves it alone until the tail passes it.

@@ -66,7 +66,8 @@ pub fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Record(options) => record(&options),
         Command::List => {
-            let opens = |name: &&str| Attr::new(name, 1, None, false).is_ok_and(|mut attr| open(&mut attr, 0, -1).is_ok());
+            let opens =
+                |name: &&str| Attr::new(name, 1, None, false).is_ok_and(|mut attr| open(&mut attr, 0, -1).is_ok());
             events::names().filter(opens).for_each(|name| println!("{name}"));
             Ok(())
         }
@@ -93,11 +94,16 @@ fn open_all(attrs: &mut [Attr], tasks: &[i32], mut pages: usize) -> Result<(Vec<
                     Ok(counter) => counter,
                     // The thread has ended meanwhile.
                     Err(error) if error.raw_os_error() == Some(libc::ESRCH) => continue,
-                    Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EOPNOTSUPP | libc::ENODEV)) => {
+                    Err(error)
+                        if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EOPNOTSUPP | libc::ENODEV)) =>
+                    {
                         bail!("the {} event is not supported here", attr.name)
                     }
                     Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                        bail!("cannot open {}: {error}; see kernel.perf_event_paranoid, and in a container its seccomp profile", attr.name)
+                        bail!(
+                            "cannot open {}: {error}; see kernel.perf_event_paranoid, and in a container its seccomp profile",
+                            attr.name
+                        )
                     }
                     Err(error) => bail!("cannot open {}: {error}", attr.name),
                 };
@@ -115,7 +121,12 @@ fn open_all(attrs: &mut [Attr], tasks: &[i32], mut pages: usize) -> Result<(Vec<
     let rings = loop {
         match firsts.iter().map(|range| Ring::map(&counters[range.start], pages)).collect() {
             Err(_) if pages > 16 => pages /= 2,
-            rings => break Result::<Vec<_>, std::io::Error>::context(rings, "cannot map a buffer; raise kernel.perf_event_mlock_kb")?,
+            rings => {
+                break Result::<Vec<_>, std::io::Error>::context(
+                    rings,
+                    "cannot map a buffer; raise kernel.perf_event_mlock_kb",
+                )?;
+            }
         }
     };
     for range in firsts {
@@ -130,11 +141,14 @@ fn record(options: &Options) -> Result<()> {
         signal_hook::flag::register(signal, stop.clone())?;
     }
     kernel::allow_many_files();
-    let frequency = running::setting("perf_event_max_sample_rate").and_then(|most| most.parse().ok()).map_or(options.frequency, |most| options.frequency.min(most));
+    let frequency = running::setting("perf_event_max_sample_rate")
+        .and_then(|most| most.parse().ok())
+        .map_or(options.frequency, |most| options.frequency.min(most));
     let attr = |name: &String| Attr::new(name, frequency, options.call_graph.as_deref(), options.clock.is_some());
     let mut attrs = options.event.iter().map(attr).collect::<Result<Vec<_>>>()?;
     attrs[0].track_processes();
-    let tasks = if options.all_cpus { vec![-1] } else { options.pid.iter().flat_map(|pid| running::threads(*pid)).collect() };
+    let tasks =
+        if options.all_cpus { vec![-1] } else { options.pid.iter().flat_map(|pid| running::threads(*pid)).collect() };
     let (counters, mut rings) = open_all(&mut attrs, &tasks, options.pages.next_power_of_two())?;
 
     let writing = || format!("cannot write {}", options.output.display());
@@ -147,7 +161,8 @@ fn record(options: &Options) -> Result<()> {
     }
     let mut records = Vec::new();
     loop {
-        let is_over = stop.load(Ordering::Relaxed) || (!options.all_cpus && !pids.iter().any(|pid| running::is_alive(*pid)) && kernel::all_ended(&counters));
+        let is_over = stop.load(Ordering::Relaxed)
+            || (!options.all_cpus && !pids.iter().any(|pid| running::is_alive(*pid)) && kernel::all_ended(&counters));
         if is_over {
             counters.iter().try_for_each(|counter| counter.switch(false))?;
         }

@@ -58,12 +58,17 @@ impl CaptureFolder {
     /// The final path of an artifact, which becomes the plugin's if it is nobody's yet.
     pub(crate) fn claim(&self, plugin: &str, name: &str) -> Result<PathBuf, String> {
         let top = name.split('/').next().unwrap_or_default().to_ascii_lowercase();
-        let is_free = !["capture.json", "binary_cache"].contains(&top.as_str()) && !name.ends_with(".part") && !name.contains(char::is_control);
+        let is_free = !["capture.json", "binary_cache"].contains(&top.as_str())
+            && !name.ends_with(".part")
+            && !name.contains(char::is_control);
         let is_plain = name.split('/').all(|part| !matches!(part, "" | "."));
-        let relative = text::contained(name).filter(|_| is_free && is_plain).ok_or_else(|| format!("{name:?} cannot name an artifact: it must be a relative path inside the capture"))?;
+        let relative = text::contained(name).filter(|_| is_free && is_plain).ok_or_else(|| {
+            format!("{name:?} cannot name an artifact: it must be a relative path inside the capture")
+        })?;
         let artifacts = &mut self.contents().artifacts;
         let overlaps = |other: &str| Path::new(other).starts_with(&relative) || relative.starts_with(other);
-        if let Some((other, owner)) = artifacts.iter().find(|(other, owner)| owner.plugin != plugin && overlaps(other)) {
+        if let Some((other, owner)) = artifacts.iter().find(|(other, owner)| owner.plugin != plugin && overlaps(other))
+        {
             return Err(format!("the artifact `{other}` belongs to the plugin `{}`", owner.plugin));
         }
         if artifacts.len() >= 16 << 10 {

@@ -31,7 +31,11 @@ impl Runtime {
     /// `cache` is made when first needed. If it cannot be written, plugins are compiled on each run.
     pub fn new(cache: PathBuf) -> Result<Self> {
         let mut config = Config::new();
-        config.epoch_interruption(true).wasm_backtrace_max_frames(None).generate_address_map(false).native_unwind_info(cfg!(windows));
+        config
+            .epoch_interruption(true)
+            .wasm_backtrace_max_frames(None)
+            .generate_address_map(false)
+            .native_unwind_info(cfg!(windows));
         Ok(Self { engine: Engine::new(&config)?, cache })
     }
 
@@ -40,8 +44,12 @@ impl Runtime {
         let name = &manifest.name;
         let _span = tracing::debug_span!("load", plugin = name).entered();
         let ours: semver::Version = tracehost_wit::API_VERSION.parse()?;
-        if let Some(theirs) = section::api_version(bytes).filter(|theirs| (theirs.major, theirs.minor) > (ours.major, ours.minor)) {
-            bail!("the plugin `{name}` was built for plugin API {theirs}, and this tracehost has {ours}: install a newer tracehost");
+        if let Some(theirs) =
+            section::api_version(bytes).filter(|theirs| (theirs.major, theirs.minor) > (ours.major, ours.minor))
+        {
+            bail!(
+                "the plugin `{name}` was built for plugin API {theirs}, and this tracehost has {ours}: install a newer tracehost"
+            );
         }
         let mut engine_hash = Xxh3::new();
         self.engine.precompile_compatibility_hash().hash(&mut engine_hash);
@@ -49,7 +57,9 @@ impl Runtime {
         if let Some(component) = self.cached(&path) {
             return Ok(Plugin { manifest, component });
         }
-        let component = Component::new(&self.engine, bytes).map_err(anyhow::Error::from).with_context(|| format!("cannot compile the plugin `{name}`"))?;
+        let component = Component::new(&self.engine, bytes)
+            .map_err(anyhow::Error::from)
+            .with_context(|| format!("cannot compile the plugin `{name}`"))?;
         if let Err(error) = self.keep(&component, &path) {
             tracing::debug!("cannot cache {}: {error:#}", path.display());
         }

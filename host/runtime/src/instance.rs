@@ -92,7 +92,8 @@ pub struct Instance {
 impl Instance {
     /// Sets an instance up. None of the plugin's code runs before the first step.
     pub fn new(plugin: &Plugin, grants: Grants, ui: Arc<dyn Ui>, interrupts: Interrupts) -> Self {
-        let mut store = Store::new(plugin.component.engine(), State::new(plugin.manifest.clone(), grants, ui, interrupts));
+        let mut store =
+            Store::new(plugin.component.engine(), State::new(plugin.manifest.clone(), grants, ui, interrupts));
         store.limiter(|state| &mut state.limits);
         store.epoch_deadline_callback(|mut store| {
             store.data().check_interrupt()?;
@@ -142,9 +143,15 @@ impl Instance {
         };
         let (interface, function) = step.names();
         // Any 1.x that the plugin was built for matches.
-        let exported = instance.get_export_index(&mut self.store, None, &format!("tracehost:plugin/{interface}@{}", tracehost_wit::API_VERSION));
+        let exported = instance.get_export_index(
+            &mut self.store,
+            None,
+            &format!("tracehost:plugin/{interface}@{}", tracehost_wit::API_VERSION),
+        );
         let index = exported.and_then(|exported| instance.get_export_index(&mut self.store, Some(&exported), function));
-        let index = index.ok_or_else(|| wasmtime::format_err!("its manifest promises the `{interface}` interface, which it does not export"))?;
+        let index = index.ok_or_else(|| {
+            wasmtime::format_err!("its manifest promises the `{interface}` interface, which it does not export")
+        })?;
         let function = instance.get_typed_func::<(), (Result<(), WitFailure>,)>(&mut self.store, index)?;
         Ok(function.call(&mut self.store, ())?.0)
     }

@@ -40,7 +40,8 @@ pub(crate) struct Limits {
 
 impl Limits {
     pub fn new(rows: u64) -> Self {
-        let budget = |fixed: u64, scaled: u64, offence| Budget { limit: fixed.saturating_add(scaled), used: 0, offence };
+        let budget =
+            |fixed: u64, scaled: u64, offence| Budget { limit: fixed.saturating_add(scaled), used: 0, offence };
         Self {
             ticks: budget(1000, rows / 500, ("computed for", "s", 100)),
             sleep: budget(300_000, 0, ("slept for", "s", 1000)),

@@ -116,7 +116,9 @@ impl Stream {
             Self::Terminal(_) => io::stdout().flush(),
             Self::Gzip(sender, thread) => {
                 *sender = None;
-                thread.take().map_or(Ok(()), |thread| thread.join().unwrap_or_else(|_| Err(io::Error::other("gzip failed"))))
+                thread
+                    .take()
+                    .map_or(Ok(()), |thread| thread.join().unwrap_or_else(|_| Err(io::Error::other("gzip failed"))))
             }
         }
     }
@@ -133,7 +135,16 @@ fn raw_stdout() -> io::Result<Box<dyn Write + Send>> {
 impl Output {
     /// With `force`, it may replace what is there.
     pub fn new(destination: Destination, force: bool) -> Self {
-        Self { destination, pipe_closed: false, committed: false, force, failure: None, streams: Vec::new(), file: None, folder: None }
+        Self {
+            destination,
+            pipe_closed: false,
+            committed: false,
+            force,
+            failure: None,
+            streams: Vec::new(),
+            file: None,
+            folder: None,
+        }
     }
 
     /// Runs an operation, and names the output in its error.
@@ -150,7 +161,8 @@ impl Output {
             _ if self.committed => return Err(io::Error::other("it is finished already")),
             (Destination::Folder(path), Some(name)) => {
                 let relative = text::contained(name).filter(|_| !name.starts_with('/'));
-                let relative = relative.ok_or_else(|| io::Error::other(format!("the path {name:?} leads outside it")))?;
+                let relative =
+                    relative.ok_or_else(|| io::Error::other(format!("the path {name:?} leads outside it")))?;
                 let folder = match &self.folder {
                     Some(folder) => folder,
                     None => self.folder.insert(Builder::new().prefix(".tracehost").tempdir_in(parent(path))?),
@@ -159,13 +171,22 @@ impl Output {
                 fs::create_dir_all(parent(&file))?;
                 Stream::File(File::create_new(file)?)
             }
-            (Destination::Folder(_), None) => return Err(io::Error::other("it is a folder, so each file needs a path")),
-            _ if name.is_some() || !self.streams.is_empty() => return Err(io::Error::other("it is one file, and the plugin asked for another")),
+            (Destination::Folder(_), None) => {
+                return Err(io::Error::other("it is a folder, so each file needs a path"));
+            }
+            _ if name.is_some() || !self.streams.is_empty() => {
+                return Err(io::Error::other("it is one file, and the plugin asked for another"));
+            }
             (Destination::Stdout, _) if io::stdout().is_terminal() => Stream::Terminal(Vec::new()),
             (Destination::Stdout, _) => Stream::Pipe(raw_stdout()?),
-            (Destination::File(path), _) if is_special(path) => Stream::Pipe(Box::new(File::options().append(true).open(path)?)),
+            (Destination::File(path), _) if is_special(path) => {
+                Stream::Pipe(Box::new(File::options().append(true).open(path)?))
+            }
             (Destination::File(path), _) => {
-                let (file, temporary) = Builder::new().prefix(".tracehost").make_in(parent(path), |path| File::create_new(path))?.into_parts();
+                let (file, temporary) = Builder::new()
+                    .prefix(".tracehost")
+                    .make_in(parent(path), |path| File::create_new(path))?
+                    .into_parts();
                 self.file = Some(temporary);
                 Stream::File(file)
             }
@@ -216,7 +237,9 @@ impl Output {
     pub(crate) fn copy(&mut self, index: usize, range: &FileRange) -> io::Result<()> {
         let copied = match self.stream(index)? {
             // From file to file, this has the kernel do the copying.
-            Stream::File(file) => (&*range.file).seek(SeekFrom::Start(range.offset)).and_then(|_| io::copy(&mut (&*range.file).take(range.length), file))?,
+            Stream::File(file) => (&*range.file)
+                .seek(SeekFrom::Start(range.offset))
+                .and_then(|_| io::copy(&mut (&*range.file).take(range.length), file))?,
             stream => (0..range.length).step_by(1 << 20).try_fold(0, |copied, offset| {
                 let block = range.slice(offset, 1 << 20).to_vec()?;
                 let copied = copied + block.len() as u64;
@@ -236,7 +259,9 @@ impl Output {
         self.attempt(|output| {
             (0..output.streams.len()).try_for_each(|index| output.close(index))?;
             match (output.destination.path(), output.file.take(), output.folder.take()) {
-                (Some(path), Some(file), _) => if output.force { file.persist(path) } else { file.persist_noclobber(path) }?,
+                (Some(path), Some(file), _) => {
+                    if output.force { file.persist(path) } else { file.persist_noclobber(path) }?
+                }
                 (Some(path), _, Some(folder)) => {
                     let new = folder.path().join("new");
                     // `--force` is for an earlier output of this kind, not for whatever folder was named by mistake.

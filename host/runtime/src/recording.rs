@@ -55,7 +55,11 @@ impl Recording {
     pub(crate) fn rows(&self) -> u64 {
         let (profile, timeline) = (&self.profile, &self.profile.timeline);
         let rows = profile.stacks.parents().len() + timeline.slices.len() + timeline.counters.len();
-        let switches: usize = profile.processor_traces.iter().flat_map(|trace| trace.switches.values()).map(Vec::len).sum();
-        (rows + switches) as u64 + profile.sample_count.min(profile.samples.len() as u64 + (1 << 28)) + timeline.kind_counts.iter().sum::<u64>() + self.artifacts.iter().map(|artifact| artifact.size / 4096).sum::<u64>()
+        let switches: usize =
+            profile.processor_traces.iter().flat_map(|trace| trace.switches.values()).map(Vec::len).sum();
+        (rows + switches) as u64
+            + profile.sample_count.min(profile.samples.len() as u64 + (1 << 28))
+            + timeline.kind_counts.iter().sum::<u64>()
+            + self.artifacts.iter().map(|artifact| artifact.size / 4096).sum::<u64>()
     }
 }

@@ -2,16 +2,25 @@
 
 use tracehost_model::FileRange;
 
-fn find(archive: &FileRange, wanted: impl Fn(&[u8], u64) -> bool, holds: impl Fn(u64, u64) -> bool) -> Option<(String, FileRange)> {
+fn find(
+    archive: &FileRange,
+    wanted: impl Fn(&[u8], u64) -> bool,
+    holds: impl Fn(u64, u64) -> bool,
+) -> Option<(String, FileRange)> {
     let mut buffer = vec![0; rawzip::RECOMMENDED_BUFFER_SIZE];
     let zip = rawzip::ZipArchive::from_file(archive.file.try_clone().ok()?, &mut buffer).ok()?;
     let mut entries = zip.entries(&mut buffer);
     while let Some(entry) = entries.next_entry().ok()? {
         let name = entry.file_path();
-        if entry.compressed_size_hint() == entry.uncompressed_size_hint() && wanted(name.as_ref(), entry.local_header_offset()) {
+        if entry.compressed_size_hint() == entry.uncompressed_size_hint()
+            && wanted(name.as_ref(), entry.local_header_offset())
+        {
             let (start, end) = zip.get_entry(entry.wayfinder()).ok()?.compressed_data_range();
             if holds(start, end) {
-                return Some((String::from_utf8_lossy(name.as_ref()).into(), archive.slice(start, end.checked_sub(start)?)));
+                return Some((
+                    String::from_utf8_lossy(name.as_ref()).into(),
+                    archive.slice(start, end.checked_sub(start)?),
+                ));
             }
         }
     }
@@ -25,5 +34,9 @@ pub fn member_named(archive: &FileRange, name: &str) -> Option<FileRange> {
 
 /// The name and bytes of the stored library that holds the archive's byte at `offset`.
 pub fn member_at(archive: &FileRange, offset: u64) -> Option<(String, FileRange)> {
-    find(archive, |name, header| name.ends_with(b".so") && header <= offset, |start, end| (start..end).contains(&offset))
+    find(
+        archive,
+        |name, header| name.ends_with(b".so") && header <= offset,
+        |start, end| (start..end).contains(&offset),
+    )
 }

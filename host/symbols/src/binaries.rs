@@ -105,7 +105,11 @@ impl Search<'_> {
             None => Some((apk::member_at(&file, self.offset)?.1, Some(file.clone()))),
         };
         let whole = Elf::open(file.clone()).map(|elf| (elf, None));
-        let Some((elf, archive)) = whole.or_else(|| member().and_then(|(member, archive)| Some((Elf::open(member)?, archive)))) else { return };
+        let Some((elf, archive)) =
+            whole.or_else(|| member().and_then(|(member, archive)| Some((Elf::open(member)?, archive))))
+        else {
+            return;
+        };
         if self.id.is_some() && elf.build_id != self.id {
             self.best.mismatch.get_or_insert(path.into());
             return;
@@ -131,9 +135,14 @@ impl Search<'_> {
     fn try_debug_link(&mut self, trees: &[PathBuf]) -> Option<()> {
         let (name, crc) = self.best.code.as_ref().filter(|_| !self.is_done())?.debug_link()?;
         let name = Path::new(&name).file_name()?;
-        let (beside, home) = (self.code_path.clone()?.parent()?.to_owned(), search::mirrored(self.module)?.parent()?.to_owned());
+        let (beside, home) =
+            (self.code_path.clone()?.parent()?.to_owned(), search::mirrored(self.module)?.parent()?.to_owned());
         let roots = trees.iter().map(|tree| tree.join("usr/lib/debug")).chain(["/usr/lib/debug".into()]);
-        for path in [beside.join(".debug"), beside].into_iter().chain(roots.map(|root| root.join(&home))).map(|folder| folder.join(name)) {
+        for path in [beside.join(".debug"), beside]
+            .into_iter()
+            .chain(roots.map(|root| root.join(&home)))
+            .map(|folder| folder.join(name))
+        {
             if self.id.is_some() {
                 self.try_paths([path]);
             } else if let Ok(file) = FileRange::open(&path) {
@@ -167,19 +176,24 @@ impl Binaries {
     /// The files of a module. `offset` is any mapped byte of it; it matters when the module is an APK.
     pub fn get(&self, id: ModuleId, module: &Module, offset: u64) -> Arc<Binary> {
         let is_archive = module.path.ends_with(".apk");
-        let known = || lock(&self.members).get(&id)?.iter().find(|range| range.contains(&offset)).map(|range| range.start);
+        let known =
+            || lock(&self.members).get(&id)?.iter().find(|range| range.contains(&offset)).map(|range| range.start);
         let key = if is_archive { known().unwrap_or(offset & !0xfff) } else { 0 };
         let slot = lock(&self.found).entry((id, key)).or_default().clone();
         let binary = slot.get_or_init(|| Arc::new(self.search(Some(id), module, offset))).clone();
         if let Some(code) = binary.code.as_ref().filter(|_| binary.archive.is_some() && known().is_none()) {
             lock(&self.found).insert((id, binary.member_offset), slot);
-            lock(&self.members).entry(id).or_default().push(binary.member_offset..binary.member_offset + code.file.length);
+            lock(&self.members)
+                .entry(id)
+                .or_default()
+                .push(binary.member_offset..binary.member_offset + code.file.length);
         }
         binary
     }
 
     pub(crate) fn search(&self, id: Option<ModuleId>, module: &Module, offset: u64) -> Binary {
-        let mut search = Search { module, offset, id: module.build_id, tried: Vec::new(), best: Binary::default(), code_path: None };
+        let mut search =
+            Search { module, offset, id: module.build_id, tried: Vec::new(), best: Binary::default(), code_path: None };
         search.try_paths(id.and_then(|id| lock(&self.named).get(&id).cloned()));
         if search::mirrored(module).is_none() || module.kind == ModuleKind::Dex {
             return search.best;
@@ -227,15 +241,20 @@ impl Binaries {
     /// The copies of kallsyms to try for an input's kernel, best first.
     pub(crate) fn kallsyms_files(&self, kernel: &Module) -> Vec<PathBuf> {
         let origin = lock(&self.origins).get(&kernel.source).cloned().unwrap_or_default();
-        let is_running = kernel.build_id.map_or(origin.is_this_machine, |id| Some(id) == this_machine::kernel_build_id());
+        let is_running =
+            kernel.build_id.map_or(origin.is_this_machine, |id| Some(id) == this_machine::kernel_build_id());
         let copies = origin.cache.iter().chain(&self.places.symfs).map(|folder| folder.join("kallsyms"));
-        copies.chain(is_running.then(|| "/proc/kallsyms".into())).chain(search::cached_kallsyms(kernel.build_id)).collect()
+        copies
+            .chain(is_running.then(|| "/proc/kallsyms".into()))
+            .chain(search::cached_kallsyms(kernel.build_id))
+            .collect()
     }
 
     /// The copies of a process's `perf-PID.map` to try, best first.
     pub(crate) fn jit_maps(&self, source: SourceId, pid: i32) -> Vec<PathBuf> {
         let origin = lock(&self.origins).get(&source).cloned().unwrap_or_default();
-        let roots = origin.cache.iter().chain(&self.places.symfs).cloned().chain(origin.is_this_machine.then(|| "/".into()));
+        let roots =
+            origin.cache.iter().chain(&self.places.symfs).cloned().chain(origin.is_this_machine.then(|| "/".into()));
         roots.flat_map(|root| [root.join("tmp"), root]).map(|folder| folder.join(format!("perf-{pid}.map"))).collect()
     }
 }

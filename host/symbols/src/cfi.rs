@@ -70,11 +70,22 @@ fn index<'a, S: UnwindSection<Slice<'a>>>(section: &S, bases: &BaseAddresses) ->
     index
 }
 
-fn rule<'a, S: UnwindSection<Slice<'a>>>(section: &S, bases: &BaseAddresses, offset: usize, address: u64, context: &mut UnwindContext<usize>) -> Option<Rule> {
-    let entry = section.fde_from_offset(bases, offset.into(), S::cie_from_offset).ok().filter(|entry| entry.contains(address))?;
+fn rule<'a, S: UnwindSection<Slice<'a>>>(
+    section: &S,
+    bases: &BaseAddresses,
+    offset: usize,
+    address: u64,
+    context: &mut UnwindContext<usize>,
+) -> Option<Rule> {
+    let entry = section
+        .fde_from_offset(bases, offset.into(), S::cie_from_offset)
+        .ok()
+        .filter(|entry| entry.contains(address))?;
     let row = entry.unwind_info_for_address(section, bases, context, address).ok()?;
     let number = |register: gimli::Register| u8::try_from(register.0).ok().filter(|number| *number < 32);
-    let program = |at: &gimli::UnwindExpression<usize>, is_address| Some(Source::Expression(at.get(section).ok()?.0.slice().into(), is_address));
+    let program = |at: &gimli::UnwindExpression<usize>, is_address| {
+        Some(Source::Expression(at.get(section).ok()?.0.slice().into(), is_address))
+    };
     let cfa = match row.cfa() {
         CfaRule::RegisterAndOffset { register, offset } => Source::Register(number(*register)?, *offset),
         CfaRule::Expression(at) => program(at, false)?,
@@ -91,14 +102,28 @@ fn rule<'a, S: UnwindSection<Slice<'a>>>(section: &S, bases: &BaseAddresses, off
         };
         Some((number(*register)?, source))
     });
-    Some(Rule { cfa, registers: registers.collect(), return_register: number(entry.cie().return_address_register())?, is_signal: entry.is_signal_trampoline() })
+    Some(Rule {
+        cfa,
+        registers: registers.collect(),
+        return_register: number(entry.cie().return_address_register())?,
+        is_signal: entry.is_signal_trampoline(),
+    })
 }
 
 impl Table {
     fn load(elf: &Elf, name: &str) -> Option<Self> {
-        let bases = BaseAddresses::default().set_eh_frame(elf.section_address(name)?).set_text(elf.section_address(".text").unwrap_or(0));
+        let bases = BaseAddresses::default()
+            .set_eh_frame(elf.section_address(name)?)
+            .set_text(elf.section_address(".text").unwrap_or(0));
         let address_size = if elf.is_64 { 8 } else { 4 };
-        let mut table = Self { bytes: elf.section(name)?, is_eh: name == ".eh_frame", endian: endian(elf), address_size, bases, index: Vec::new() };
+        let mut table = Self {
+            bytes: elf.section(name)?,
+            is_eh: name == ".eh_frame",
+            endian: endian(elf),
+            address_size,
+            bases,
+            index: Vec::new(),
+        };
         table.index = with_section!(table, index());
         Some(table)
     }
@@ -108,7 +133,8 @@ impl Binary {
     pub(crate) fn rule(&self, address: VirtualAddress, context: &mut UnwindContext<usize>) -> Option<Rule> {
         let tables = self.tables.get_or_init(|| {
             let own = self.code.as_deref().and_then(|code| Table::load(code, ".eh_frame"));
-            let debug = [&self.debug, &self.code].into_iter().flatten().find_map(|elf| Table::load(elf, ".debug_frame"));
+            let debug =
+                [&self.debug, &self.code].into_iter().flatten().find_map(|elf| Table::load(elf, ".debug_frame"));
             Tables(own.into_iter().chain(debug).collect())
         });
         tables.0.iter().find_map(|table| {

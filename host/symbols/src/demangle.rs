@@ -23,7 +23,8 @@ pub(crate) fn demangle(name: &str) -> String {
         return name.into();
     }
     // Rust's old mangling is also valid C++, but ends in a hash.
-    let is_rust = symbol.starts_with("_R") || symbol.rfind("17h").is_some_and(|at| symbol.as_bytes().get(at + 19) == Some(&b'E'));
+    let is_rust =
+        symbol.starts_with("_R") || symbol.rfind("17h").is_some_and(|at| symbol.as_bytes().get(at + 19) == Some(&b'E'));
     let rust = || rustc_demangle::try_demangle(symbol).ok().filter(|_| is_rust).map(|name| format!("{name:#}"));
     let cpp = || {
         let mut out = Bounded(String::new());

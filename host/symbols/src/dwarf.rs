@@ -18,7 +18,18 @@ pub(crate) fn endian(elf: &Elf) -> RunTimeEndian {
 
 /// The functions at each of the sorted `addresses`, innermost first. Empty where DWARF says nothing.
 pub(crate) fn scopes(elf: &Elf, addresses: &[u64]) -> Vec<Vec<Scope>> {
-    let wanted = [DebugInfo, DebugAbbrev, DebugAddr, DebugAranges, DebugLine, DebugLineStr, DebugRanges, DebugRngLists, DebugStr, DebugStrOffsets];
+    let wanted = [
+        DebugInfo,
+        DebugAbbrev,
+        DebugAddr,
+        DebugAranges,
+        DebugLine,
+        DebugLineStr,
+        DebugRanges,
+        DebugRngLists,
+        DebugStr,
+        DebugStrOffsets,
+    ];
     let sections: Vec<_> = wanted.par_iter().map(|id| (*id, elf.section(id.name()).unwrap_or_default())).collect();
     let section = |id| {
         let bytes = sections.iter().find(|section| section.0 == id).map_or(&[][..], |section| &section.1);

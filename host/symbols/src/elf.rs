@@ -65,7 +65,8 @@ fn table<T: object::Pod>(file: &FileRange, offset: u64, count: usize) -> Option<
 /// The GNU build id among ELF notes.
 pub(crate) fn build_id_in<H: FileHeader>(endian: H::Endian, align: H::Word, notes: &[u8]) -> Option<BuildId> {
     let mut notes = NoteIterator::<H>::new(endian, align, notes).ok()?;
-    let note = std::iter::from_fn(|| notes.next().ok()?).find(|note| note.name() == b"GNU" && note.n_type(endian) == elf::NT_GNU_BUILD_ID)?;
+    let note = std::iter::from_fn(|| notes.next().ok()?)
+        .find(|note| note.name() == b"GNU" && note.n_type(endian) == elf::NT_GNU_BUILD_ID)?;
     BuildId::new(note.desc())
 }
 
@@ -81,13 +82,18 @@ impl Elf {
     fn parse<H: FileHeader<Endian = Endianness>>(file: FileRange) -> Option<Self> {
         let header = table::<H>(&file, 0, 1)?[0];
         let endian = header.endian().ok()?;
-        let programs: Vec<H::ProgramHeader> = table(&file, header.e_phoff(endian).into(), header.e_phnum(endian).into())?;
-        let headers: Vec<H::SectionHeader> = table(&file, header.e_shoff(endian).into(), header.e_shnum(endian).into()).unwrap_or_default();
+        let programs: Vec<H::ProgramHeader> =
+            table(&file, header.e_phoff(endian).into(), header.e_phnum(endian).into())?;
+        let headers: Vec<H::SectionHeader> =
+            table(&file, header.e_shoff(endian).into(), header.e_shnum(endian).into()).unwrap_or_default();
         let content = |section: &H::SectionHeader| {
             let (offset, size) = section.file_range(endian).unwrap_or((0, 0));
             file.slice(offset, size)
         };
-        let names = headers.get(usize::from(header.e_shstrndx(endian))).and_then(|names| content(names).to_vec().ok()).unwrap_or_default();
+        let names = headers
+            .get(usize::from(header.e_shstrndx(endian)))
+            .and_then(|names| content(names).to_vec().ok())
+            .unwrap_or_default();
         let sections = headers.iter().map(|section| {
             let name = names.get(section.sh_name(endian) as usize..).unwrap_or_default();
             Section {
@@ -100,16 +106,25 @@ impl Elf {
                 link: section.sh_link(endian),
             }
         });
-        let segments = programs.iter().filter(|program| program.p_type(endian) == elf::PT_LOAD).map(|program| Segment {
-            offset: program.p_offset(endian).into(),
-            size: program.p_filesz(endian).into(),
-            address: program.p_vaddr(endian).into(),
-            is_code: program.p_flags(endian) & elf::PF_X != 0,
-        });
-        let in_sections = headers.iter().filter(|section| section.sh_type(endian) == elf::SHT_NOTE).map(|notes| (content(notes), notes.sh_addralign(endian)));
+        let segments =
+            programs.iter().filter(|program| program.p_type(endian) == elf::PT_LOAD).map(|program| Segment {
+                offset: program.p_offset(endian).into(),
+                size: program.p_filesz(endian).into(),
+                address: program.p_vaddr(endian).into(),
+                is_code: program.p_flags(endian) & elf::PF_X != 0,
+            });
+        let in_sections = headers
+            .iter()
+            .filter(|section| section.sh_type(endian) == elf::SHT_NOTE)
+            .map(|notes| (content(notes), notes.sh_addralign(endian)));
         let in_segments = programs.iter().filter(|program| program.p_type(endian) == elf::PT_NOTE);
-        let in_segments = in_segments.map(|notes| (file.slice(notes.p_offset(endian).into(), notes.p_filesz(endian).into()), notes.p_align(endian)));
-        let build_id = in_sections.chain(in_segments).take(64).find_map(|(notes, align)| build_id_in::<H>(endian, align, &notes.slice(0, 65536).to_vec().ok()?));
+        let in_segments = in_segments.map(|notes| {
+            (file.slice(notes.p_offset(endian).into(), notes.p_filesz(endian).into()), notes.p_align(endian))
+        });
+        let build_id = in_sections
+            .chain(in_segments)
+            .take(64)
+            .find_map(|(notes, align)| build_id_in::<H>(endian, align, &notes.slice(0, 65536).to_vec().ok()?));
         Some(Self {
             build_id,
             endian,
@@ -124,7 +139,9 @@ impl Elf {
 
     fn find(&self, name: &str) -> Option<&Section> {
         let legacy = name.strip_prefix(".debug").map(|rest| format!(".zdebug{rest}"));
-        self.sections.iter().find(|section| section.data.length > 0 && (section.name == name || Some(&section.name) == legacy.as_ref()))
+        self.sections
+            .iter()
+            .find(|section| section.data.length > 0 && (section.name == name || Some(&section.name) == legacy.as_ref()))
     }
 
     /// How much it says about its code.
@@ -157,7 +174,9 @@ impl Elf {
     /// The address that the byte at `offset` is linked for.
     pub fn address_of(&self, offset: FileOffset) -> VirtualAddress {
         // A mapping starts on a page boundary, which may lie before the code and within the segment before it.
-        let holds = |segment: &&Segment| (segment.offset & !0xfff..segment.offset.saturating_add(segment.size)).contains(&offset.0);
+        let holds = |segment: &&Segment| {
+            (segment.offset & !0xfff..segment.offset.saturating_add(segment.size)).contains(&offset.0)
+        };
         let candidates = || self.segments.iter().filter(|_| self.has_code()).filter(holds);
         let segment = candidates().find(|segment| segment.is_code).or(candidates().next());
         let bias = segment.map_or(self.base().0, |segment| segment.address.wrapping_sub(segment.offset));
@@ -166,7 +185,10 @@ impl Elf {
 
     /// A section's bytes, decompressed.
     pub(crate) fn section(&self, name: &str) -> Option<Vec<u8>> {
-        fn header<C: CompressionHeader<Endian = Endianness>>(bytes: &[u8], endian: Endianness) -> Option<(u32, u64, &[u8])> {
+        fn header<C: CompressionHeader<Endian = Endianness>>(
+            bytes: &[u8],
+            endian: Endianness,
+        ) -> Option<(u32, u64, &[u8])> {
             let (header, rest) = object::pod::from_bytes::<C>(bytes).ok()?;
             Some((header.ch_type(endian), header.ch_size(endian).into(), rest))
         }
@@ -180,7 +202,9 @@ impl Elf {
         };
         let mut out = Vec::with_capacity(size.min(32 * input.len() as u64) as usize);
         match kind {
-            elf::ELFCOMPRESS_ZLIB => flate2::bufread::ZlibDecoder::new(input).take(size.min(MAX_SECTION)).read_to_end(&mut out),
+            elf::ELFCOMPRESS_ZLIB => {
+                flate2::bufread::ZlibDecoder::new(input).take(size.min(MAX_SECTION)).read_to_end(&mut out)
+            }
             _ => zstd::Decoder::with_buffer(input).ok()?.take(size.min(MAX_SECTION)).read_to_end(&mut out),
         }
         .ok()?;
@@ -224,16 +248,25 @@ impl Elf {
         let strings = self.sections.get(section.link as usize)?.data.to_vec().ok()?;
         let name_of = |entry: &S| strings.get(entry.st_name(endian) as usize..)?.split(|byte| *byte == 0).next();
         for entry in &entries {
-            let Some((home, name)) = self.sections.get(usize::from(entry.st_shndx(endian))).zip(name_of(entry)) else { continue };
+            let Some((home, name)) = self.sections.get(usize::from(entry.st_shndx(endian))).zip(name_of(entry)) else {
+                continue;
+            };
             let is_function = matches!(entry.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC);
             // `$a`, `$t`, `$x` and `$d` mark instruction sets on Arm, and `.L` labels are the assembler's own.
             let is_label = entry.st_type() == elf::STT_NOTYPE && !name.starts_with(b"$") && !name.starts_with(b".L");
-            if !home.is_code || name.is_empty() || !(is_function || is_label) || (self.is_relocatable && home.name != ".text") {
+            if !home.is_code
+                || name.is_empty()
+                || !(is_function || is_label)
+                || (self.is_relocatable && home.name != ".text")
+            {
                 continue;
             }
             // The lowest bit of an Arm function's address says that it is Thumb code.
             let start = entry.st_value(endian).into() & !u64::from(is_function && self.machine == elf::EM_ARM);
-            let (size, rank) = (entry.st_size(endian).into(), 4 * u8::from(is_function) + [1, 2, 0, 0][usize::from(entry.st_bind() & 3)]);
+            let (size, rank) = (
+                entry.st_size(endian).into(),
+                4 * u8::from(is_function) + [1, 2, 0, 0][usize::from(entry.st_bind() & 3)],
+            );
             symbols.add(start, size, home.address.saturating_add(home.size), rank, name);
         }
         if table_name == ".dynsym" && self.is_64 {
@@ -244,11 +277,21 @@ impl Elf {
                 _ => return None,
             };
             let relocations = self.find(".rela.plt")?;
-            let mut relocations: Vec<elf::Rela64<_>> = table(&relocations.data, 0, relocations.data.length as usize / 24)?;
+            let mut relocations: Vec<elf::Rela64<_>> =
+                table(&relocations.data, 0, relocations.data.length as usize / 24)?;
             relocations.sort_by_key(|relocation| relocation.r_offset.get(endian));
             for (index, relocation) in relocations.iter().enumerate() {
-                let name = entries.get(relocation.r_sym(endian, false) as usize).and_then(name_of).filter(|name| !name.is_empty());
-                symbols.add(stubs.address.wrapping_add(skipped + 16 * index as u64), 16, 0, 0, &[name.unwrap_or(b"*ABS*"), b"@plt"].concat());
+                let name = entries
+                    .get(relocation.r_sym(endian, false) as usize)
+                    .and_then(name_of)
+                    .filter(|name| !name.is_empty());
+                symbols.add(
+                    stubs.address.wrapping_add(skipped + 16 * index as u64),
+                    16,
+                    0,
+                    0,
+                    &[name.unwrap_or(b"*ABS*"), b"@plt"].concat(),
+                );
             }
         }
         Some(())

@@ -9,7 +9,9 @@ use crate::{
 };
 use foldhash::HashMap;
 use std::io;
-use tracehost_model::{Addressing, Id, LocationId, Module, ModuleId, ModuleKind, Profile, StackId, StackTree, StringId};
+use tracehost_model::{
+    Addressing, Id, LocationId, Module, ModuleId, ModuleKind, Profile, StackId, StackTree, StringId,
+};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
@@ -30,10 +32,20 @@ pub(crate) fn is_present(profile: &Profile) -> bool {
 }
 
 /// Adds each sampled stack to `tree`, tidied. Gives the new node for each of the profile's that has samples.
-pub(crate) fn tidy(profile: &Profile, names: &Names, frames: &mut Frames, tree: &mut StackTree) -> io::Result<Vec<StackId>> {
+pub(crate) fn tidy(
+    profile: &Profile,
+    names: &Names,
+    frames: &mut Frames,
+    tree: &mut StackTree,
+) -> io::Result<Vec<StackId>> {
     let mut interpreted: HashMap<StringId, ModuleId> = HashMap::default();
     for (index, module) in profile.modules.iter().enumerate().filter(|(_, module)| module.kind == ModuleKind::Dex) {
-        for name in module.embedded.iter().flat_map(|embedded| &embedded.symbols).filter_map(|symbol| names.strings.find(&*symbol.name)) {
+        for name in module
+            .embedded
+            .iter()
+            .flat_map(|embedded| &embedded.symbols)
+            .filter_map(|symbol| names.strings.find(&*symbol.name))
+        {
             interpreted.entry(name).or_insert(ModuleId::at(index));
         }
     }
@@ -50,14 +62,21 @@ pub(crate) fn tidy(profile: &Profile, names: &Names, frames: &mut Frames, tree: 
         if of_raw[sample.stack.index()] != StackId::NONE {
             return;
         }
-        let mut path: Vec<u32> = std::iter::successors(Some(sample.stack.0), |node| Some(parents[*node as usize]).filter(|parent| *parent != u32::MAX)).collect();
+        let mut path: Vec<u32> = std::iter::successors(Some(sample.stack.0), |node| {
+            Some(parents[*node as usize]).filter(|parent| *parent != u32::MAX)
+        })
+        .collect();
         path.reverse();
-        let stack: Vec<Frame> = path.iter().flat_map(|node| frames_at(profile, names, LocationId(locations[*node as usize]))).collect();
+        let stack: Vec<Frame> =
+            path.iter().flat_map(|node| frames_at(profile, names, LocationId(locations[*node as usize]))).collect();
         let keep = kept(&stack.iter().map(role).collect::<Vec<_>>());
         let (mut node, mut caller) = (StackId::NONE, None);
         for (mut frame, _) in stack.into_iter().zip(keep).filter(|(_, keep)| *keep) {
             let original = (frame.name, frame.module);
-            if let Some(dex) = interpreted.get(&frame.name).filter(|_| role(&frame) == Role::Java && profile.modules[frame.module.index()].kind == ModuleKind::Jit) {
+            if let Some(dex) = interpreted
+                .get(&frame.name)
+                .filter(|_| role(&frame) == Role::Java && profile.modules[frame.module.index()].kind == ModuleKind::Jit)
+            {
                 // The interpreter may hand a running method over to its compiled form.
                 if caller.replace(original) == Some((frame.name, *dex)) {
                     continue;
@@ -76,8 +95,11 @@ fn kept(roles: &[Role]) -> Vec<bool> {
     let in_runtime = |role: &Role| matches!(role, Role::Runtime | Role::JniStub);
     let (mut keep, mut start) = (Vec::with_capacity(roles.len()), 0usize);
     for run in roles.chunk_by(|a, b| in_runtime(a) == in_runtime(b)) {
-        let touches_java = [start.wrapping_sub(1), start + run.len()].iter().any(|at| roles.get(*at) == Some(&Role::Java));
-        keep.extend((0..run.len()).map(|at| !in_runtime(&run[0]) || !touches_java || (at > 0 && run[at - 1] == Role::JniStub)));
+        let touches_java =
+            [start.wrapping_sub(1), start + run.len()].iter().any(|at| roles.get(*at) == Some(&Role::Java));
+        keep.extend(
+            (0..run.len()).map(|at| !in_runtime(&run[0]) || !touches_java || (at > 0 && run[at - 1] == Role::JniStub)),
+        );
         start += run.len();
     }
     keep

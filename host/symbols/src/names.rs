@@ -16,7 +16,8 @@ use std::{
     sync::{Arc, OnceLock},
 };
 use tracehost_model::{
-    Addressing, FileOffset, Id, Location, LocationId, Module, ModuleId, ModuleKind, Profile, SourceId, StringId, Symbol, Table,
+    Addressing, FileOffset, Id, Location, LocationId, Module, ModuleId, ModuleKind, Profile, SourceId, StringId,
+    Symbol, Table,
 };
 
 /// A function at a location, with its strings interned.
@@ -71,23 +72,32 @@ impl Names {
     /// Names every location of `profile`.
     pub fn resolve(profile: &Profile, binaries: &Binaries, parse_kallsyms: ParseKallsyms) -> Self {
         let _span = tracing::debug_span!("symbolize").entered();
-        let resolver = Resolver { profile, binaries, parse_kallsyms, kernels: profile.sources.iter().map(|_| OnceLock::new()).collect() };
+        let resolver = Resolver {
+            profile,
+            binaries,
+            parse_kallsyms,
+            kernels: profile.sources.iter().map(|_| OnceLock::new()).collect(),
+        };
         let rows = profile.locations.rows();
         let mut by_module: BTreeMap<ModuleId, Vec<LocationId>> = BTreeMap::new();
         (0..rows.len()).for_each(|index| by_module.entry(rows[index].module).or_default().push(LocationId::at(index)));
         let resolve = |(id, mut locations): (ModuleId, Vec<LocationId>)| {
             let module = &profile.modules[id.index()];
-            locations.sort_unstable_by_key(|location| (rows[location.index()].address, !rows[location.index()].is_return));
+            locations
+                .sort_unstable_by_key(|location| (rows[location.index()].address, !rows[location.index()].is_return));
             let binary_at = |location: &LocationId| binaries.get(id, module, rows[location.index()].address);
             // An APK may hold several libraries.
-            let groups = locations.chunk_by(|a, b| !module.path.ends_with(".apk") || Arc::ptr_eq(&binary_at(a), &binary_at(b)));
+            let groups =
+                locations.chunk_by(|a, b| !module.path.ends_with(".apk") || Arc::ptr_eq(&binary_at(a), &binary_at(b)));
             let found = groups.map(|group| {
-                let (binary, places) = (binary_at(&group[0]), group.iter().map(|id| rows[id.index()]).collect::<Vec<_>>());
+                let (binary, places) =
+                    (binary_at(&group[0]), group.iter().map(|id| rows[id.index()]).collect::<Vec<_>>());
                 (id, group.to_vec(), resolver.module(module, &binary, &places), binary.mismatch.clone())
             });
             found.collect::<Vec<_>>()
         };
-        let results: Vec<_> = by_module.into_iter().collect::<Vec<_>>().into_par_iter().with_max_len(1).flat_map_iter(resolve).collect();
+        let results: Vec<_> =
+            by_module.into_iter().collect::<Vec<_>>().into_par_iter().with_max_len(1).flat_map_iter(resolve).collect();
 
         let mut names = Self { locations: vec![(0, 0..0); rows.len()], ..Self::default() };
         for (id, group, found, mismatch) in results {
@@ -100,7 +110,8 @@ impl Names {
             for (location, (address, scopes)) in group.into_iter().zip(found.places) {
                 let start = names.functions.len() as u32;
                 for scope in scopes.iter().rev() {
-                    let [name, file] = [&scope.name, &scope.file].map(|text| text.as_ref().map_or(StringId::NONE, |text| names.strings.intern(text)));
+                    let [name, file] = [&scope.name, &scope.file]
+                        .map(|text| text.as_ref().map_or(StringId::NONE, |text| names.strings.intern(text)));
                     names.functions.push(Named { name, file, line: scope.line });
                 }
                 names.locations[location.index()] = (address, start..names.functions.len() as u32);
@@ -140,7 +151,9 @@ fn linked_address(module: &Module, binary: &Binary, address: u64) -> Option<u64>
     Some(match &module.addressing {
         Addressing::FileOffset => elf.address_of(FileOffset(address.wrapping_sub(binary.member_offset))).0,
         Addressing::Text => address.wrapping_add(elf.section_address(".text")?),
-        Addressing::Kernel { address: start, .. } if module.kind == ModuleKind::KernelModule => address.wrapping_sub(*start),
+        Addressing::Kernel { address: start, .. } if module.kind == ModuleKind::KernelModule => {
+            address.wrapping_sub(*start)
+        }
         _ => address,
     })
 }
@@ -165,15 +178,26 @@ fn read_text(path: &std::path::Path) -> Option<Vec<u8>> {
 impl Resolver<'_> {
     fn kernel(&self, source: SourceId) -> Option<&Kernel> {
         let load = || {
-            let kernel = self.profile.modules.iter().find(|module| module.source == source && module.kind == ModuleKind::Kernel)?;
+            let kernel = self
+                .profile
+                .modules
+                .iter()
+                .find(|module| module.source == source && module.kind == ModuleKind::Kernel)?;
             let Addressing::Kernel { anchor, address } = &kernel.addressing else { return None };
-            let read = |path: &PathBuf| Some((self.parse_kallsyms)(&read_text(path)?)).filter(|symbols| !symbols.is_empty());
-            let recorded = || Some(self.profile.sources[source.index()].kernel_symbols.clone()).filter(|symbols| !symbols.is_empty());
+            let read =
+                |path: &PathBuf| Some((self.parse_kallsyms)(&read_text(path)?)).filter(|symbols| !symbols.is_empty());
+            let recorded = || {
+                Some(self.profile.sources[source.index()].kernel_symbols.clone()).filter(|symbols| !symbols.is_empty())
+            };
             let named = self.binaries.places.kallsyms.as_ref().and_then(read);
-            let symbols = named.or_else(recorded).or_else(|| self.binaries.kallsyms_files(kernel).iter().find_map(read))?;
+            let symbols =
+                named.or_else(recorded).or_else(|| self.binaries.kallsyms_files(kernel).iter().find_map(read))?;
             // KASLR moves the kernel on each boot, and the copy may be of another boot.
             let anchor = symbols.iter().find(|symbol| *symbol.name == **anchor).filter(|_| *address != 0);
-            Some(Kernel { slide: anchor.map_or(0, |symbol| symbol.start.wrapping_sub(*address)), symbols: SymbolTable::from_symbols(&symbols) })
+            Some(Kernel {
+                slide: anchor.map_or(0, |symbol| symbol.start.wrapping_sub(*address)),
+                symbols: SymbolTable::from_symbols(&symbols),
+            })
         };
         self.kernels[source.index()].get_or_init(load).as_ref()
     }
@@ -185,7 +209,12 @@ impl Resolver<'_> {
         let slide = match &module.addressing {
             Addressing::Kernel { anchor, address: address @ 1.. } if module.kind == ModuleKind::Kernel => {
                 let text = || binary.debug.as_ref()?.section_address(".text");
-                binary.debug.as_ref().and_then(|elf| elf.address_of_symbol(anchor)).or_else(text).map_or(0, |linked| linked.wrapping_sub(*address))
+                binary
+                    .debug
+                    .as_ref()
+                    .and_then(|elf| elf.address_of_symbol(anchor))
+                    .or_else(text)
+                    .map_or(0, |linked| linked.wrapping_sub(*address))
             }
             _ => 0,
         };
@@ -195,30 +224,47 @@ impl Resolver<'_> {
         let debug = binary.debug.as_ref().filter(|elf| elf.quality() == Quality::DebugInfo && !elf.is_relocatable());
         let mut scopes = debug.map(|elf| dwarf::scopes(elf, &addresses)).unwrap_or_default().into_iter();
 
-        let embedded = module.embedded.as_ref().map(|embedded| (embedded.bias, SymbolTable::from_symbols(&embedded.symbols)));
+        let embedded =
+            module.embedded.as_ref().map(|embedded| (embedded.bias, SymbolTable::from_symbols(&embedded.symbols)));
         let jit_map = match module.addressing {
-            Addressing::Process(pid @ 0..) => self.binaries.jit_maps(module.source, pid).iter().find_map(|path| read_text(path)),
+            Addressing::Process(pid @ 0..) => {
+                self.binaries.jit_maps(module.source, pid).iter().find_map(|path| read_text(path))
+            }
             _ => None,
         };
         let jit_map = jit_map.map(|text| SymbolTable::from_symbols(&parse_jit_map(&text)));
         let in_kernel = matches!(module.addressing, Addressing::Kernel { .. });
         // Modules move apart from the kernel, so only a copy from the same boot names their addresses.
-        let kernel = || self.kernel(module.source).filter(|kernel| module.kind == ModuleKind::Kernel || kernel.slide == 0);
-        let mut found = Found { used_file: !symbols.is_empty(), has_symbols: !symbols.is_empty() || embedded.is_some() || jit_map.is_some(), ..Found::default() };
+        let kernel =
+            || self.kernel(module.source).filter(|kernel| module.kind == ModuleKind::Kernel || kernel.slide == 0);
+        let mut found = Found {
+            used_file: !symbols.is_empty(),
+            has_symbols: !symbols.is_empty() || embedded.is_some() || jit_map.is_some(),
+            ..Found::default()
+        };
         let mut readable: HashMap<String, String> = HashMap::default();
         for location in locations {
             let address = before_return(location);
             let in_file = || symbols.find(linked(address)?);
             // simpleperf has already moved its return addresses back into the call.
-            let in_recording = || embedded.as_ref().and_then(|(bias, symbols)| symbols.find(location.address.wrapping_add(*bias)).or(symbols.find(address.wrapping_add(*bias))));
-            let in_kallsyms = || in_kernel.then(kernel)?.and_then(|kernel| kernel.symbols.find(address.wrapping_add(kernel.slide)));
-            let symbol = in_file().or_else(in_recording).or_else(|| jit_map.as_ref()?.find(address)).or_else(in_kallsyms);
+            let in_recording = || {
+                embedded.as_ref().and_then(|(bias, symbols)| {
+                    symbols.find(location.address.wrapping_add(*bias)).or(symbols.find(address.wrapping_add(*bias)))
+                })
+            };
+            let in_kallsyms =
+                || in_kernel.then(kernel)?.and_then(|kernel| kernel.symbols.find(address.wrapping_add(kernel.slide)));
+            let symbol =
+                in_file().or_else(in_recording).or_else(|| jit_map.as_ref()?.find(address)).or_else(in_kallsyms);
             found.has_symbols |= symbol.is_some();
-            let mut scopes = scopes.next().filter(|scopes| !scopes.is_empty()).unwrap_or_else(|| vec![Scope::default()]);
+            let mut scopes =
+                scopes.next().filter(|scopes| !scopes.is_empty()).unwrap_or_else(|| vec![Scope::default()]);
             if let Some((outermost, symbol)) = scopes.last_mut().zip(symbol) {
-                outermost.name = Some(readable.entry(symbol.into_owned()).or_insert_with_key(|symbol| demangle(symbol)).clone());
+                outermost.name =
+                    Some(readable.entry(symbol.into_owned()).or_insert_with_key(|symbol| demangle(symbol)).clone());
             }
-            let own = linked(location.address).unwrap_or(location.address.wrapping_add(embedded.as_ref().map_or(0, |embedded| embedded.0)));
+            let own = linked(location.address)
+                .unwrap_or(location.address.wrapping_add(embedded.as_ref().map_or(0, |embedded| embedded.0)));
             found.places.push((own, scopes));
         }
         found

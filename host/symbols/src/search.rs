@@ -46,10 +46,18 @@ pub(crate) fn in_cache(cache: &Path, module: &Module) -> Vec<PathBuf> {
     let relative = mirrored(module);
     let mut paths: Vec<PathBuf> = relative.iter().map(|relative| cache.join(relative)).collect();
     if let Some(id) = module.build_id {
-        let list = std::fs::read(cache.join("build_id_list")).ok().and_then(|list| text::decode(&list).ok()).unwrap_or_default();
+        let list = std::fs::read(cache.join("build_id_list"))
+            .ok()
+            .and_then(|list| text::decode(&list).ok())
+            .unwrap_or_default();
         let listed = list.lines().filter_map(|line| line.trim().split_once('='));
-        let is_wanted = |key: &str| hex::decode(key.trim_start_matches("0x")).is_ok_and(|key| BuildId::new(&key) == Some(id));
-        paths.extend(listed.filter(|entry| is_wanted(entry.0)).filter_map(|entry| Some(cache.join(text::contained(&entry.1.replace('\\', "/"))?))));
+        let is_wanted =
+            |key: &str| hex::decode(key.trim_start_matches("0x")).is_ok_and(|key| BuildId::new(&key) == Some(id));
+        paths.extend(
+            listed
+                .filter(|entry| is_wanted(entry.0))
+                .filter_map(|entry| Some(cache.join(text::contained(&entry.1.replace('\\', "/"))?))),
+        );
         let name = relative.as_deref().and_then(Path::file_name).unwrap_or_default();
         paths.extend(id.spellings().into_iter().chain([id.padded()]).map(|id| cache.join(id).join(name)));
     }
@@ -61,7 +69,8 @@ pub(crate) fn in_cache(cache: &Path, module: &Module) -> Vec<PathBuf> {
 pub(crate) fn on_this_machine(module: &Module) -> Vec<PathBuf> {
     let perf_cache = std::env::home_dir().map(|home| home.join(".debug/.build-id"));
     let places = |id: String| {
-        let cached = perf_cache.iter().flat_map(|cache| ["elf", "debug", "vdso"].map(|name| cache.join(&id).join(name)));
+        let cached =
+            perf_cache.iter().flat_map(|cache| ["elf", "debug", "vdso"].map(|name| cache.join(&id).join(name)));
         cached.chain([format!("/usr/lib/debug/.build-id/{id}.debug").into()]).collect::<Vec<_>>()
     };
     split_ids(module.build_id).flat_map(places).collect()
@@ -84,9 +93,16 @@ impl Places {
         let name = relative.as_deref().and_then(Path::file_name);
         let mut names: Vec<PathBuf> = name.into_iter().map(PathBuf::from).collect();
         if let Some(name) = name.filter(|_| module.kind == ModuleKind::KernelModule) {
-            names.extend(["", "system/lib/modules", "vendor/lib/modules"].map(|folder| Path::new(folder).join(name).with_extension("ko")));
+            names.extend(
+                ["", "system/lib/modules", "vendor/lib/modules"]
+                    .map(|folder| Path::new(folder).join(name).with_extension("ko")),
+            );
         }
-        self.symfs.iter().chain(&self.mirrors).flat_map(|tree| in_cache(tree, module).into_iter().chain(names.iter().map(|name| tree.join(name)))).collect()
+        self.symfs
+            .iter()
+            .chain(&self.mirrors)
+            .flat_map(|tree| in_cache(tree, module).into_iter().chain(names.iter().map(|name| tree.join(name))))
+            .collect()
     }
 
     /// Every file in the trees that has this id. The first call reads the headers of them all.
@@ -95,7 +111,8 @@ impl Places {
             let _span = tracing::debug_span!("index symfs").entered();
             // `--symfs /` means "this machine's paths", not "read the whole disk".
             let trees = self.symfs.iter().filter(|tree| tree.parent().is_some());
-            let files = trees.flat_map(|tree| walkdir::WalkDir::new(tree).same_file_system(true).sort_by_file_name()).flatten();
+            let files =
+                trees.flat_map(|tree| walkdir::WalkDir::new(tree).same_file_system(true).sort_by_file_name()).flatten();
             let mut index: HashMap<BuildId, Vec<PathBuf>> = HashMap::default();
             for file in files.filter(|file| !file.file_type().is_dir()) {
                 if let Some(id) = FileRange::open(file.path()).ok().and_then(Elf::open).and_then(|elf| elf.build_id) {

@@ -61,7 +61,9 @@ impl Frames {
             frame.line = 0;
         }
         let key = match self.detail {
-            Detail::Name if frame.name != StringId::NONE => Frame { module: ModuleId::NONE, file: StringId::NONE, inlined: false, ..frame },
+            Detail::Name if frame.name != StringId::NONE => {
+                Frame { module: ModuleId::NONE, file: StringId::NONE, inlined: false, ..frame }
+            }
             Detail::Name | Detail::Function => Frame { file: StringId::NONE, ..frame },
             _ => frame,
         };
@@ -74,9 +76,20 @@ impl Frames {
 }
 
 /// A location's frames, outermost first.
-pub(crate) fn frames_at<'a>(profile: &Profile, names: &'a Names, location: LocationId) -> impl Iterator<Item = Frame> + 'a {
+pub(crate) fn frames_at<'a>(
+    profile: &Profile,
+    names: &'a Names,
+    location: LocationId,
+) -> impl Iterator<Item = Frame> + 'a {
     let ((address, functions), module) = (names.at(location), profile.locations[location].module);
-    let frame = move |(depth, named): (usize, &crate::names::Named)| Frame { name: named.name, module, file: named.file, line: named.line, address, inlined: depth > 0 };
+    let frame = move |(depth, named): (usize, &crate::names::Named)| Frame {
+        name: named.name,
+        module,
+        file: named.file,
+        line: named.line,
+        address,
+        inlined: depth > 0,
+    };
     functions.iter().enumerate().map(frame)
 }
 

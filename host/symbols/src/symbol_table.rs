@@ -48,7 +48,13 @@ impl SymbolTable {
         self.entries.dedup_by(|next, kept| {
             let merit = |entry: &Entry| {
                 let name = &names[entry.name.start as usize..entry.name.end as usize];
-                (entry.has_size, entry.rank, Reverse(name.iter().take_while(|byte| **byte == b'_').count()), name.len(), Reverse(name))
+                (
+                    entry.has_size,
+                    entry.rank,
+                    Reverse(name.iter().take_while(|byte| **byte == b'_').count()),
+                    name.len(),
+                    Reverse(name),
+                )
             };
             if next.start == kept.start && merit(next) > merit(kept) {
                 std::mem::swap(next, kept);
@@ -67,7 +73,9 @@ impl SymbolTable {
         // A label may lie inside a function, so a sized symbol a little further back comes first.
         let nearby = || self.entries[after.saturating_sub(8)..after].iter().rev();
         let sized = nearby().find(|entry| entry.has_size && address < entry.end);
-        sized.or(nearby().next().filter(|entry| address < entry.end)).map(|entry| String::from_utf8_lossy(self.name(entry)))
+        sized
+            .or(nearby().next().filter(|entry| address < entry.end))
+            .map(|entry| String::from_utf8_lossy(self.name(entry)))
     }
 
     pub fn address_of(&self, name: &str) -> Option<u64> {

@@ -48,14 +48,20 @@ impl State<'_> {
     #[inline]
     fn read(&self, address: u64) -> Option<u64> {
         let bytes = self.stack.get(usize::try_from(address.wrapping_sub(self.stack_start)).ok()?..)?;
-        if self.word == 8 { Some(u64::from_le_bytes(*bytes.first_chunk()?)) } else { Some(u32::from_le_bytes(*bytes.first_chunk()?).into()) }
+        if self.word == 8 {
+            Some(u64::from_le_bytes(*bytes.first_chunk()?))
+        } else {
+            Some(u32::from_le_bytes(*bytes.first_chunk()?).into())
+        }
     }
 
     #[inline]
     fn value(&self, source: &Source, cfa: Option<u64>) -> Option<u64> {
         match source {
             Source::Saved(offset) => self.read(cfa?.wrapping_add_signed(*offset)),
-            Source::Register(number, offset) => Some(self.registers[usize::from(*number & 31)].wrapping_add_signed(*offset)),
+            Source::Register(number, offset) => {
+                Some(self.registers[usize::from(*number & 31)].wrapping_add_signed(*offset))
+            }
             Source::Frame(offset) => Some(cfa?.wrapping_add_signed(*offset)),
             Source::Expression(program, is_address) => {
                 self.evaluate(program, cfa).and_then(|value| if *is_address { self.read(value) } else { Some(value) })
@@ -76,9 +82,12 @@ impl State<'_> {
         loop {
             state = match state {
                 EvaluationResult::Complete => break,
-                EvaluationResult::RequiresMemory { address, .. } => evaluation.resume_with_memory(Value::Generic(self.read(address)?)),
+                EvaluationResult::RequiresMemory { address, .. } => {
+                    evaluation.resume_with_memory(Value::Generic(self.read(address)?))
+                }
                 EvaluationResult::RequiresRegister { register, .. } => {
-                    let value = if register.0 == pc { self.pc } else { *self.registers.get(usize::from(register.0))? };
+                    let value =
+                        if register.0 == pc { self.pc } else { *self.registers.get(usize::from(register.0))? };
                     evaluation.resume_with_register(Value::Generic(value))
                 }
                 _ => return None,
@@ -133,7 +142,11 @@ impl Walker<'_> {
         let offset = mapped.offset.0.wrapping_add(address - mapped.start);
         let step = *self.by_offset.entry((mapped.id, offset)).or_insert_with(|| {
             let binary = self.binaries.get(mapped.id, mapped.module, offset);
-            let linked = binary.code.as_ref().or(binary.debug.as_ref()).map(|elf| elf.address_of(FileOffset(offset.wrapping_sub(binary.member_offset))));
+            let linked = binary
+                .code
+                .as_ref()
+                .or(binary.debug.as_ref())
+                .map(|elf| elf.address_of(FileOffset(offset.wrapping_sub(binary.member_offset))));
             linked.and_then(|address| binary.rule(address, &mut self.context)).map_or(Step::FramePointer, |rule| {
                 self.rules.push(rule);
                 Step::Rule(self.rules.len() as u32 - 1)
@@ -148,7 +161,14 @@ impl Walker<'_> {
 }
 
 impl ThreadUnwinder for Walker<'_> {
-    fn unwind<'a>(&mut self, registers: Registers, stack: &[u8], space: u64, mapped: &dyn Fn(u64) -> Option<Mapped<'a>>, chain: &mut Vec<u64>) {
+    fn unwind<'a>(
+        &mut self,
+        registers: Registers,
+        stack: &[u8],
+        space: u64,
+        mapped: &dyn Fn(u64) -> Option<Mapped<'a>>,
+        chain: &mut Vec<u64>,
+    ) {
         let (word, sp, fp, lr) = match registers.arch {
             Arch::X86_64 => (8, 7, 6, None),
             Arch::X86 => (4, 4, 5, None),
@@ -166,7 +186,8 @@ impl ThreadUnwinder for Walker<'_> {
         let mut is_return = false;
         for depth in 0..MAX_STACK_DEPTH {
             let address = state.pc.wrapping_sub(is_return.into());
-            let step = self.by_address.get(&(space, address)).copied().or_else(|| self.learn(space, address, mapped(address)));
+            let step =
+                self.by_address.get(&(space, address)).copied().or_else(|| self.learn(space, address, mapped(address)));
             if step.is_none() && depth > 0 {
                 return;
             }
@@ -179,7 +200,10 @@ impl ThreadUnwinder for Walker<'_> {
                     state.follow(rule)
                 }
                 // A leaf that nothing describes, such as a PLT stub, still has its caller in the link register.
-                (_, Some(lr)) if depth == 0 && state.read(state.registers[fp].wrapping_add(word)) != Some(state.registers[lr]) => {
+                (_, Some(lr))
+                    if depth == 0
+                        && state.read(state.registers[fp].wrapping_add(word)) != Some(state.registers[lr]) =>
+                {
                     is_return = true;
                     Some(state.registers[lr])
                 }
@@ -190,7 +214,9 @@ impl ThreadUnwinder for Walker<'_> {
             };
             let moved = state.registers[sp] > before;
             match caller.map(|pc| pc & mask) {
-                Some(pc) if pc != 0 && (moved || (pc != state.pc && state.registers[sp] == before && depth < 64)) => state.pc = pc,
+                Some(pc) if pc != 0 && (moved || (pc != state.pc && state.registers[sp] == before && depth < 64)) => {
+                    state.pc = pc
+                }
                 _ => return,
             }
         }

@@ -71,15 +71,27 @@ pub struct Device {
 }
 
 fn probe(transport: &dyn Transport, limit: Duration) -> Result<Facts> {
-    let own_temp = if transport.spec() == Spec::Local { std::env::temp_dir().to_string_lossy().into() } else { String::new() };
-    let process = Process::start(transport.shell(&script(&[include_str!("scripts/probe.sh")], [own_temp]))?, None, None, false).0;
+    let own_temp =
+        if transport.spec() == Spec::Local { std::env::temp_dir().to_string_lossy().into() } else { String::new() };
+    let process =
+        Process::start(transport.shell(&script(&[include_str!("scripts/probe.sh")], [own_temp]))?, None, None, false).0;
     let text = process.finish(limit, "looking at the target")?.checked(|| "run a shell".into())?.text();
-    let get = |key: &str| text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('=')).unwrap_or_default().trim().to_string();
+    let get = |key: &str| {
+        text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('=')).unwrap_or_default().trim().to_string()
+    };
     if get("boot").is_empty() || get("temp").is_empty() {
         return Err(Error::Refused("it needs Linux's /proc, and a writable /data/local/tmp or /tmp".into()));
     }
     let android = Some(get("android")).filter(|level| !level.is_empty());
-    Ok(Facts { boot_id: get("boot"), arch: get("arch"), kernel: get("kernel"), host: get("host"), android, is_root: get("uid") == "0", temp: get("temp") })
+    Ok(Facts {
+        boot_id: get("boot"),
+        arch: get("arch"),
+        kernel: get("kernel"),
+        host: get("host"),
+        android,
+        is_root: get("uid") == "0",
+        temp: get("temp"),
+    })
 }
 
 impl Device {
@@ -109,7 +121,14 @@ impl Device {
         let mut orphans = Journal::orphans(journals)?;
         orphans.retain(|journal| journal.header.target == name || journal.header.boot_id == self.facts.boot_id);
         let dead: Vec<String> = orphans.iter().map(|journal| journal.header.run.clone()).collect();
-        let journal = Journal::create(journals, name, self.facts.boot_id.clone(), self.run.clone(), self.workspace.clone(), capture)?;
+        let journal = Journal::create(
+            journals,
+            name,
+            self.facts.boot_id.clone(),
+            self.run.clone(),
+            self.workspace.clone(),
+            capture,
+        )?;
         *lock(&self.journal) = Some(journal);
         // Runs on this machine share it until one of them changes a setting.
         if let Err(error) = self.supervise(self.spec() != Spec::Local, &dead) {
@@ -125,11 +144,17 @@ impl Device {
 
     pub(crate) fn supervise(&self, exclusive: bool, dead: &[String]) -> Result<()> {
         let is_local = self.spec() == Spec::Local;
-        let lease = if exclusive { format!("{}/tracehost.lease", if is_local { "/tmp" } else { &self.facts.temp }) } else { String::new() };
+        let lease = if exclusive {
+            format!("{}/tracehost.lease", if is_local { "/tmp" } else { &self.facts.temp })
+        } else {
+            String::new()
+        };
         let (heartbeat, dead) = (if is_local { "" } else { "heartbeat" }, format!("{} {}", self.run, dead.join(" ")));
         let arguments = [&self.workspace, &lease, &self.facts.boot_id, &self.run, heartbeat, &dead];
         let channel = self.shell(&script(&[PROCESSES, include_str!("scripts/supervise.sh")], arguments))?;
-        let busy = || Error::Refused(format!("another tracehost run is using it; wait for that one to end (it holds {lease})"));
+        let busy = || {
+            Error::Refused(format!("another tracehost run is using it; wait for that one to end (it holds {lease})"))
+        };
         lock(&self.supervisors).push(Supervisor::start(channel, !is_local)?.ok_or_else(busy)?);
         Ok(())
     }
@@ -151,7 +176,8 @@ impl Device {
                 facts => break facts,
             }
         };
-        let is_back = facts.is_ok_and(|facts| facts.boot_id == self.facts.boot_id) && self.supervise(self.spec() != Spec::Local, &[]).is_ok();
+        let is_back = facts.is_ok_and(|facts| facts.boot_id == self.facts.boot_id)
+            && self.supervise(self.spec() != Spec::Local, &[]).is_ok();
         self.is_lost.store(!is_back, Ordering::Relaxed);
         is_back
     }
@@ -216,7 +242,11 @@ impl Device {
     /// terminal. With `divert`, what it prints goes to standard error.
     pub fn hold(&self, argv: &[String], divert: bool) -> Result<Held> {
         let (pid_file, is_local) = (self.enrol(), self.spec() == Spec::Local);
-        let body = if is_local { "enrol \"$1\" shared; shift; kill -s STOP $$; exec \"$@\"" } else { "enrol \"$1\"; shift; kill -s STOP $$; exec \"$@\" </dev/null" };
+        let body = if is_local {
+            "enrol \"$1\" shared; shift; kill -s STOP $$; exec \"$@\""
+        } else {
+            "enrol \"$1\"; shift; kill -s STOP $$; exec \"$@\" </dev/null"
+        };
         let text = script(&[PROCESSES, body], [&pid_file].into_iter().chain(argv));
         let channel = if is_local {
             let stdout = if divert { std::io::stderr().into() } else { std::process::Stdio::inherit() };
@@ -228,7 +258,10 @@ impl Device {
         let process = Process::start(channel, Some(stdout), Some(Box::new(std::io::stderr())), true).0;
         let wait = "until alive \"$1\" && [ \"$state\" = T ]; do pause 400 || exit; done; echo \"$pid\"";
         let pid = self.script(&script(&[PROCESSES, wait], [&pid_file]), "starting the command")?.text().parse();
-        Ok(Held { pid: pid.map_err(|_| Error::Refused("the command did not start".into()))?, spawned: Spawned { process, pid_file } })
+        Ok(Held {
+            pid: pid.map_err(|_| Error::Refused("the command did not start".into()))?,
+            spawned: Spawned { process, pid_file },
+        })
     }
 
     /// Sends a signal, by name, to that one process, unless it has ended.
@@ -237,7 +270,9 @@ impl Device {
         if matches!(spawned.process.wait(Duration::ZERO), Ok(Some(_))) {
             return Ok(());
         }
-        self.script(&script(&[PROCESSES, body], [&spawned.pid_file, name]), "sending a signal")?.checked(|| format!("send SIG{name}")).map(drop)
+        self.script(&script(&[PROCESSES, body], [&spawned.pid_file, name]), "sending a signal")?
+            .checked(|| format!("send SIG{name}"))
+            .map(drop)
     }
 
     /// Puts a program of this machine on the local target's PATH, under `name`.
@@ -255,7 +290,8 @@ impl Device {
     pub fn which(&self, program: &str) -> Result<Option<String>> {
         let search = "case $1 in */*) set -- \"$1\" ;; *) p=$1; set --; IFS=:; for d in $PATH /usr/sbin /sbin; do set -- \"$@\" \"$d/$p\"; done ;; esac
             for f; do [ -f \"$f\" ] && [ -x \"$f\" ] && echo \"$f\" && break; done";
-        Ok(Some(self.script(&script(&[search], [program]), "looking for a program")?.text()).filter(|path| !path.is_empty()))
+        Ok(Some(self.script(&script(&[search], [program]), "looking for a program")?.text())
+            .filter(|path| !path.is_empty()))
     }
 
     /// Writes an entry to the journal, and gives its position.
@@ -288,7 +324,11 @@ impl Device {
             return Err(Error::Refused(format!("{path} is too large to be a setting that can be put back")));
         }
         // A file that is not there could not be put back by writing to it.
-        self.change(Entry::Write { path: path.into(), hex: hex::encode(original) }, &format!("[ -e {} ] && {write}", quote(path)), doing)
+        self.change(
+            Entry::Write { path: path.into(), hex: hex::encode(original) },
+            &format!("[ -e {} ] && {write}", quote(path)),
+            doing,
+        )
     }
 
     /// Makes a folder, to be removed when the run ends.

@@ -24,7 +24,17 @@ pub(crate) fn write_script(path: &str, bytes: &[u8]) -> String {
         // Old devices have no printf, and settings are nearly always plain lines.
         Some(line) => format!("echo {}", quote(line)),
         None if bytes.is_empty() => "true".into(),
-        None => format!("printf '{}'", bytes.iter().map(|byte| if byte.is_ascii_alphanumeric() { char::from(*byte).into() } else { format!("\\{byte:03o}") }).collect::<String>()),
+        None => format!(
+            "printf '{}'",
+            bytes
+                .iter()
+                .map(|byte| if byte.is_ascii_alphanumeric() {
+                    char::from(*byte).into()
+                } else {
+                    format!("\\{byte:03o}")
+                })
+                .collect::<String>()
+        ),
     };
     format!("{print} >{}", quote(path))
 }
@@ -46,7 +56,8 @@ impl Device {
     /// Runs `command` with each path in `$f`, in few round trips, and gives what it printed where it succeeded.
     fn for_each_path<S: AsRef<str>>(&self, paths: &[S], command: &str, what: &str) -> Result<Vec<Option<Vec<u8>>>> {
         let (marker, mut results, mut rest) = (unique_word(), Vec::new(), paths);
-        let body = format!("for f; do if {{ {command}; }} 2>/dev/null; then echo {marker}+; else echo {marker}-; fi; done");
+        let body =
+            format!("for f; do if {{ {command}; }} 2>/dev/null; then echo {marker}+; else echo {marker}-; fi; done");
         while !rest.is_empty() {
             let mut size = 0;
             let fits = |path: &&S| {
@@ -58,7 +69,12 @@ impl Device {
             let output = self.script(&script(&[&body], batch), what)?.stdout;
             let mut start = 0;
             for end in memmem::find_iter(&output, &marker) {
-                results.push(output.get(start..end).filter(|_| output.get(end + marker.len()) == Some(&b'+')).map(<[u8]>::to_vec));
+                results.push(
+                    output
+                        .get(start..end)
+                        .filter(|_| output.get(end + marker.len()) == Some(&b'+'))
+                        .map(<[u8]>::to_vec),
+                );
                 start = end + marker.len() + 2;
             }
         }
@@ -80,7 +96,8 @@ impl Device {
         let command = "[ -r \"$f\" ] && cd \"$f\" && for n in * .[!.]*; do [ ! -e \"$n\" ] || echo \"$n/\"; done";
         let names = self.for_each_path(&[path], command, "listing a folder")?.remove(0);
         Ok(names.map(|names| {
-            let mut names: Vec<String> = String::from_utf8_lossy(&names).split_terminator("/\n").map(String::from).collect();
+            let mut names: Vec<String> =
+                String::from_utf8_lossy(&names).split_terminator("/\n").map(String::from).collect();
             names.sort();
             names
         }))
@@ -91,7 +108,13 @@ impl Device {
         // Without readlink, only folders can be followed, and a link to a file is taken to lead to the root.
         let command = "readlink -f \"$f\" || if [ -L \"$f\" ]; then echo /; else (cd \"${f%/*}/\" && echo \"$(pwd -P)/${f##*/}\"); fi";
         let found = self.for_each_path(paths, command, "following links")?.into_iter().zip(paths);
-        Ok(found.map(|(found, path)| found.map_or(path.as_ref().into(), |found| String::from_utf8_lossy(found.strip_suffix(b"\n").unwrap_or(&found)).into())).collect())
+        Ok(found
+            .map(|(found, path)| {
+                found.map_or(path.as_ref().into(), |found| {
+                    String::from_utf8_lossy(found.strip_suffix(b"\n").unwrap_or(&found)).into()
+                })
+            })
+            .collect())
     }
 
     /// A temporary path. It goes away with the run.
@@ -108,7 +131,8 @@ impl Device {
     pub fn push(&self, file: &Path) -> Result<String> {
         self.check_link()?;
         let path = format!("{}/bin/{}", self.workspace, file.file_name().unwrap_or_default().to_string_lossy());
-        let mut from = File::open(file).map_err(|error| io::Error::other(format!("cannot read {}: {error}", file.display())))?;
+        let mut from =
+            File::open(file).map_err(|error| io::Error::other(format!("cannot read {}: {error}", file.display())))?;
         self.transport.push(&mut from, &path)?;
         Ok(path)
     }
@@ -122,7 +146,11 @@ impl Device {
         let named = |error: io::Error| Error::Io(io::Error::other(format!("cannot write {}: {error}", to.display())));
         fs::create_dir_all(folder).map_err(named)?;
         // Renaming spares a recording made here a second copy, and needs no room on a disk that is full.
-        if self.spec() == Spec::Local && path.starts_with(&self.staging("")) && fs::symlink_metadata(path).is_ok_and(|file| file.is_file()) && fs::rename(path, to).is_ok() {
+        if self.spec() == Spec::Local
+            && path.starts_with(&self.staging(""))
+            && fs::symlink_metadata(path).is_ok_and(|file| file.is_file())
+            && fs::rename(path, to).is_ok()
+        {
             return Ok(());
         }
         let pull = |path: &str| {
@@ -135,7 +163,8 @@ impl Device {
             Err(Error::Refused(reason)) if self.spec() != Spec::Local && !reason.contains("No such file") => {
                 let copy = self.fresh_path("tmp");
                 let copy_script = format!("[ -f {0} ] && cat {0} >{1} && chmod 644 {1}", quote(path), quote(&copy));
-                let copied = self.run(&["sh".into(), "-c".into(), copy_script], 10 * crate::STEP_LIMIT, None)?.status == 0;
+                let copied =
+                    self.run(&["sh".into(), "-c".into(), copy_script], 10 * crate::STEP_LIMIT, None)?.status == 0;
                 let result = if copied { pull(&copy) } else { Err(Error::Refused(reason)) };
                 self.script(&join(["rm", "-f", &copy]), "removing a copy")?;
                 result
@@ -149,8 +178,13 @@ impl Device {
     pub fn walk(&self, path: &str) -> Result<Option<Vec<String>>> {
         let (path, marker) = (path.trim_end_matches('/'), unique_word());
         let output = self.script(&script(&[include_str!("scripts/walk.sh")], [path, &marker]), "listing a folder")?;
-        let relative = |file: &str| Some(file.strip_prefix(path)?.strip_prefix('/')?.to_string()).filter(|file| file.split('/').all(|name| !matches!(name, "" | "..") && !name.contains('\\')));
-        Ok((output.status == 0).then(|| String::from_utf8_lossy(&output.stdout).split(&format!("{marker}\n")).filter_map(relative).collect()))
+        let relative = |file: &str| {
+            Some(file.strip_prefix(path)?.strip_prefix('/')?.to_string())
+                .filter(|file| file.split('/').all(|name| !matches!(name, "" | "..") && !name.contains('\\')))
+        };
+        Ok((output.status == 0).then(|| {
+            String::from_utf8_lossy(&output.stdout).split(&format!("{marker}\n")).filter_map(relative).collect()
+        }))
     }
 
     /// The vdso, from the memory of the run's own supervisor.
@@ -159,11 +193,13 @@ impl Device {
         let maps = self.read_text(&format!("/proc/{pid}/maps"))?.unwrap_or_default();
         let pages = maps.lines().find(|line| line.ends_with("[vdso]")).and_then(|line| {
             let (start, end) = line.split(' ').next()?.split_once('-')?;
-            let [start, end] = [start, end].map(|address| u64::from_str_radix(address, 16).ok().map(|address| address / 4096));
+            let [start, end] =
+                [start, end].map(|address| u64::from_str_radix(address, 16).ok().map(|address| address / 4096));
             Some((start?, end?.checked_sub(start?)?))
         });
         let (first, count) = pages.ok_or_else(|| Error::Refused("it has no vdso".into()))?;
-        let copy = self.script(&format!("dd if=/proc/{pid}/mem bs=4096 skip={first} count={count}"), "copying the vdso")?;
+        let copy =
+            self.script(&format!("dd if=/proc/{pid}/mem bs=4096 skip={first} count={count}"), "copying the vdso")?;
         Ok(copy.checked(|| "copy the vdso".into())?.stdout)
     }
 }

@@ -28,13 +28,24 @@ pub(crate) struct Header {
 #[serde(tag = "undo", rename_all = "kebab-case")]
 pub(crate) enum Entry {
     /// Write these bytes, given in hexadecimal, back to a file.
-    Write { path: String, hex: String },
-    RemoveFolder { path: String },
-    Run { argv: Vec<String> },
+    Write {
+        path: String,
+        hex: String,
+    },
+    RemoveFolder {
+        path: String,
+    },
+    Run {
+        argv: Vec<String>,
+    },
     /// The run became root, so undoing needs root too. With `daemon`, it did so by `adb root`.
-    Root { daemon: bool },
+    Root {
+        daemon: bool,
+    },
     /// The entry at this position has been undone.
-    Done { entry: usize },
+    Done {
+        entry: usize,
+    },
 }
 
 pub(crate) struct Journal {
@@ -59,14 +70,35 @@ fn explain(path: &Path, error: impl std::fmt::Display) -> io::Error {
 
 /// The journals in `folder` that dead runs left.
 pub fn pending(folder: &Path) -> io::Result<Vec<Pending>> {
-    Ok(Journal::orphans(folder)?.into_iter().map(|journal| Pending { target: journal.header.target, path: journal.path }).collect())
+    Ok(Journal::orphans(folder)?
+        .into_iter()
+        .map(|journal| Pending { target: journal.header.target, path: journal.path })
+        .collect())
 }
 
 impl Journal {
-    pub fn create(folder: &Path, target: String, boot_id: String, run: String, workspace: String, capture: Option<PathBuf>) -> io::Result<Self> {
-        let header = Header { version: VERSION, target, boot_id, run, workspace, capture: capture.filter(|path| path.to_str().is_some()) };
+    pub fn create(
+        folder: &Path,
+        target: String,
+        boot_id: String,
+        run: String,
+        workspace: String,
+        capture: Option<PathBuf>,
+    ) -> io::Result<Self> {
+        let header = Header {
+            version: VERSION,
+            target,
+            boot_id,
+            run,
+            workspace,
+            capture: capture.filter(|path| path.to_str().is_some()),
+        };
         // Names sort by age. The file gets its name only once it is locked and has its header.
-        let path = folder.join(format!("{:020}-{}.jsonl", std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros(), header.run));
+        let path = folder.join(format!(
+            "{:020}-{}.jsonl",
+            std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros(),
+            header.run
+        ));
         let create = || {
             fs::create_dir_all(folder)?;
             let mut file = tempfile::NamedTempFile::new_in(folder)?;
@@ -79,13 +111,22 @@ impl Journal {
 
     /// Locks and reads every journal whose run is dead, newest first.
     pub fn orphans(folder: &Path) -> io::Result<Vec<Self>> {
-        let mut paths: Vec<PathBuf> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+        let mut paths: Vec<PathBuf> =
+            fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
         paths.retain(|path| path.extension().is_some_and(|extension| extension == "jsonl"));
         paths.sort_by(|a, b| b.cmp(a));
-        let open = |path: PathBuf| {
-            let file = File::options().read(true).append(true).open(&path).ok().filter(|file| file.try_lock().is_ok() && path.exists())?;
-            Some(Self::read(file, path.clone()).map_err(|error| explain(&path, format_args!("{error}; if its device needs no restoring, delete it"))))
-        };
+        let open =
+            |path: PathBuf| {
+                let file = File::options()
+                    .read(true)
+                    .append(true)
+                    .open(&path)
+                    .ok()
+                    .filter(|file| file.try_lock().is_ok() && path.exists())?;
+                Some(Self::read(file, path.clone()).map_err(|error| {
+                    explain(&path, format_args!("{error}; if its device needs no restoring, delete it"))
+                }))
+            };
         paths.into_iter().filter_map(open).collect()
     }
 
@@ -99,7 +140,8 @@ impl Journal {
         if header["version"].as_u64().is_some_and(|version| version > VERSION.into()) {
             return Err(io::Error::other("a newer tracehost wrote it, so run `tracehost restore` with that one"));
         }
-        let (header, entries) = (serde_json::from_value(header)?, lines.map(serde_json::from_slice).collect::<Result<_, _>>()?);
+        let (header, entries) =
+            (serde_json::from_value(header)?, lines.map(serde_json::from_slice).collect::<Result<_, _>>()?);
         // Windows cannot shorten a file that is open for appending; a torn line then fails the next read instead.
         drop(file.set_len(text.len() as u64));
         Ok(Self { header, entries, file, path })
@@ -114,7 +156,9 @@ impl Journal {
 
     /// What is still to be undone, newest first.
     pub fn outstanding(&self) -> Vec<(usize, Entry)> {
-        let open = |(index, entry): &(usize, Entry)| !matches!(entry, Entry::Done { .. }) && !self.entries.contains(&Entry::Done { entry: *index });
+        let open = |(index, entry): &(usize, Entry)| {
+            !matches!(entry, Entry::Done { .. }) && !self.entries.contains(&Entry::Done { entry: *index })
+        };
         self.entries.iter().cloned().enumerate().rev().filter(open).collect()
     }
 
@@ -152,13 +196,17 @@ mod tests {
         fs::write(folder.path().join("1-r.jsonl"), text).unwrap();
         let journal = Journal::orphans(folder.path()).unwrap().remove(0);
         let write = Entry::Write { path: "/a".into(), hex: "310a".into() };
-        assert_eq!(journal.outstanding(), [(3, Entry::Run { argv: vec!["x".into()] }), (1, write), (0, Entry::Root { daemon: true })]);
+        assert_eq!(
+            journal.outstanding(),
+            [(3, Entry::Run { argv: vec!["x".into()] }), (1, write), (0, Entry::Root { daemon: true })]
+        );
     }
 
     #[test]
     fn a_journal_is_an_orphan_only_once_its_run_is_gone() {
         let folder = tempfile::tempdir().unwrap();
-        let journal = Journal::create(folder.path(), "local".into(), "b".into(), "r".into(), "/w".into(), None).unwrap();
+        let journal =
+            Journal::create(folder.path(), "local".into(), "b".into(), "r".into(), "/w".into(), None).unwrap();
         assert_eq!(pending(folder.path()).unwrap(), []);
         drop(journal);
         assert_eq!(pending(folder.path()).unwrap()[0].target, "local");

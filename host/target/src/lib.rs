@@ -102,7 +102,9 @@ impl Spec {
     pub fn connect(&self) -> Result<Box<dyn Transport>> {
         Ok(match self {
             Self::Local if cfg!(target_os = "linux") => Box::new(local::Local),
-            Self::Local => return Err(Error::Link("only Linux can be recorded; name a device with -s or --target".into())),
+            Self::Local => {
+                return Err(Error::Link("only Linux can be recorded; name a device with -s or --target".into()));
+            }
             Self::Adb(serial) => Box::new(adb::Adb::connect(adb::Server::from_environment()?, serial.as_deref())?),
             Self::Ssh(host) => Box::new(ssh::Ssh::connect(host)?),
         })

@@ -37,7 +37,8 @@ pub(crate) fn channel(mut child: Child) -> Channel {
     let pump = move |out: &mut (dyn Write + Send), err: &mut (dyn Write + Send)| {
         std::thread::scope(|scope| {
             scope.spawn(|| stderr.map(|mut stderr| io::copy(&mut stderr, err)));
-            let copied = stdout.map_or(Ok(0), |stdout| io::copy(&mut io::BufReader::with_capacity(256 << 10, stdout), out));
+            let copied =
+                stdout.map_or(Ok(0), |stdout| io::copy(&mut io::BufReader::with_capacity(256 << 10, stdout), out));
             copied.inspect_err(|_| drop(lock(&child).kill()))
         })?;
         // Polling leaves the child free to be killed meanwhile.
@@ -59,11 +60,18 @@ impl Transport for Local {
     }
 
     fn shell(&self, script: &str) -> Result<Channel> {
-        spawn(Command::new("/bin/sh").args(["-c", script])).map_err(|error| Error::Link(format!("cannot run /bin/sh: {error}")))
+        spawn(Command::new("/bin/sh").args(["-c", script]))
+            .map_err(|error| Error::Link(format!("cannot run /bin/sh: {error}")))
     }
 
     fn pull(&self, path: &str, to: &mut (dyn Write + Send)) -> Result<()> {
-        let open = || if std::fs::metadata(path)?.is_file() { File::open(path) } else { Err(io::Error::other("not a regular file")) };
+        let open = || {
+            if std::fs::metadata(path)?.is_file() {
+                File::open(path)
+            } else {
+                Err(io::Error::other("not a regular file"))
+            }
+        };
         let file = open().map_err(|error| Error::Refused(format!("cannot read {path}: {error}")))?;
         io::copy(&mut io::BufReader::with_capacity(1 << 20, file), to)?;
         Ok(())

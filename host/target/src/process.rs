@@ -110,19 +110,27 @@ impl Process {
     pub fn start(channel: Channel, stdout: Option<Sink>, stderr: Option<Sink>, is_log: bool) -> (Self, Sink) {
         let shared = Arc::new(Shared::default());
         let collector = |is_stdout, is_log| Box::new(Collector { shared: shared.clone(), is_stdout, is_log }) as Sink;
-        let (mut stdout, mut stderr) = (stdout.unwrap_or_else(|| collector(true, is_log)), stderr.unwrap_or_else(|| collector(false, true)));
+        let (mut stdout, mut stderr) =
+            (stdout.unwrap_or_else(|| collector(true, is_log)), stderr.unwrap_or_else(|| collector(false, true)));
         let (pump, reporter) = (channel.pump, shared.clone());
         std::thread::spawn(move || {
             let status = pump(&mut stdout, &mut stderr).and_then(|status| Ok(stdout.flush().map(|()| status)?));
             let state = &mut *lock(&reporter.state);
-            state.ended = Some(status.map(|status| state.output.status = status).map_err(|error| (matches!(error, Error::Link(_)), error.to_string())));
+            state.ended = Some(
+                status
+                    .map(|status| state.output.status = status)
+                    .map_err(|error| (matches!(error, Error::Link(_)), error.to_string())),
+            );
             reporter.changed.notify_all();
         });
         (Self { shared, abort: channel.abort }, channel.input)
     }
 
     fn wait_for(&self, limit: Duration, done: impl Fn(&State) -> bool) -> MutexGuard<'_, State> {
-        let waited = self.shared.changed.wait_timeout_while(lock(&self.shared.state), limit, |state| state.ended.is_none() && !done(state));
+        let waited = self
+            .shared
+            .changed
+            .wait_timeout_while(lock(&self.shared.state), limit, |state| state.ended.is_none() && !done(state));
         waited.unwrap_or_else(PoisonError::into_inner).0
     }
 
@@ -147,7 +155,13 @@ impl Process {
 
     /// Its first line, or whatever it has printed when it ends or `limit` passes.
     pub(crate) fn first_line(&self, limit: Duration) -> String {
-        self.wait_for(limit, |state| state.output.stdout.contains(&b'\n')).output.text().lines().next().unwrap_or_default().into()
+        self.wait_for(limit, |state| state.output.stdout.contains(&b'\n'))
+            .output
+            .text()
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .into()
     }
 
     pub(crate) fn received(&self) -> u64 {

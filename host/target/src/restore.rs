@@ -43,7 +43,8 @@ impl Device {
     pub fn end(&self) -> Result<Vec<PathBuf>> {
         let (undone, mut salvaged) = (self.undo_changes(), Vec::new());
         let Some(journal) = lock(&self.journal).take() else { return Ok(salvaged) };
-        let cleared = if matches!(undone, Err(Error::Link(_))) { Ok(()) } else { self.clear_workspace(&journal, &mut salvaged) };
+        let cleared =
+            if matches!(undone, Err(Error::Link(_))) { Ok(()) } else { self.clear_workspace(&journal, &mut salvaged) };
         std::mem::take(&mut *lock(&self.supervisors)).into_iter().for_each(Supervisor::leave);
         undone.and(cleared)?;
         if journal.outstanding().iter().any(|(_, entry)| *entry == Entry::Root { daemon: true }) {
@@ -82,17 +83,27 @@ impl Device {
                 Entry::Write { path, hex } => {
                     // A setting that has gone, as with its CPU or its folder, needs no putting back.
                     let write = write_script(path, &hex::decode(hex).map_err(std::io::Error::other)?);
-                    (format!("[ ! -e {} ] || {write}", quote(path)), format!("put {path} back"), same_boot || !is_volatile(path))
+                    (
+                        format!("[ ! -e {} ] || {write}", quote(path)),
+                        format!("put {path} back"),
+                        same_boot || !is_volatile(path),
+                    )
                 }
                 // A tracefs instance is busy for a moment after its last reader has been killed.
                 Entry::RemoveFolder { path } => {
                     let remove = "while [ -d \"$1\" ] && ! rmdir \"$1\" 2>/dev/null && pause 40; do :; done; [ ! -d \"$1\" ] || rmdir \"$1\"";
                     (script(&[PROCESSES, remove], [path]), format!("remove {path}"), same_boot || !is_volatile(path))
                 }
-                Entry::Run { argv } => (format!("exec {} </dev/null", join(argv)), format!("run `{}`", join(argv)), same_boot),
+                Entry::Run { argv } => {
+                    (format!("exec {} </dev/null", join(argv)), format!("run `{}`", join(argv)), same_boot)
+                }
                 Entry::Root { .. } | Entry::Done { .. } => continue,
             };
-            match if applies { self.script(&text, &doing).and_then(|output| output.checked(|| doing)).map(drop) } else { Ok(()) } {
+            match if applies {
+                self.script(&text, &doing).and_then(|output| output.checked(|| doing)).map(drop)
+            } else {
+                Ok(())
+            } {
                 Ok(()) => journal.mark_done(position),
                 Err(error @ Error::Link(_)) => return Err(error),
                 Err(error) => problems.push(error.to_string()),
@@ -108,7 +119,12 @@ impl Device {
         }
         if let Some(capture) = header.capture.as_ref().filter(|capture| capture.is_dir()) {
             let staging = format!("{}/out", header.workspace);
-            for name in self.walk(&staging)?.into_iter().flatten().filter(|name| !name.ends_with(".old") && !capture.join(name).exists()) {
+            for name in self
+                .walk(&staging)?
+                .into_iter()
+                .flatten()
+                .filter(|name| !name.ends_with(".old") && !capture.join(name).exists())
+            {
                 self.pull(&format!("{staging}/{name}"), &capture.join(&name), &AtomicU64::default())?;
                 salvaged.push(capture.join(name));
             }

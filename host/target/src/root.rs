@@ -47,9 +47,14 @@ impl Device {
             lock(&self.journal).iter_mut().for_each(|journal| journal.mark_done(entry));
         }
         // Android's own su, then those of root managers.
-        let ways: &[&[&str]] = if matches!(self.spec(), Spec::Adb(_)) { &[&["su", "0", "sh", "-c"], &["su", "-c"]] } else { &[&["sudo", "-n", "sh", "-c"]] };
+        let ways: &[&[&str]] = if matches!(self.spec(), Spec::Adb(_)) {
+            &[&["su", "0", "sh", "-c"], &["su", "-c"]]
+        } else {
+            &[&["sudo", "-n", "sh", "-c"]]
+        };
         for way in ways.iter().map(|words| Root::Through(words)) {
-            let process = Process::start(self.transport.shell(&format!("{} </dev/null", way.wrap("id")))?, None, None, false).0;
+            let process =
+                Process::start(self.transport.shell(&format!("{} </dev/null", way.wrap("id")))?, None, None, false).0;
             if process.finish(PROMPT_LIMIT, "su").is_ok_and(|output| output.text().contains("uid=0(")) {
                 self.journal(Entry::Root { daemon: false })?;
                 return self.become_root(way);

@@ -3,7 +3,11 @@
 /// `word` as a POSIX shell reads it back unchanged.
 pub fn quote(word: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-./:,+@%".contains(c);
-    if !word.is_empty() && word.chars().all(is_plain) { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    if !word.is_empty() && word.chars().all(is_plain) {
+        word.into()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
 }
 
 /// A command line that gives a program exactly these arguments.
@@ -14,7 +18,11 @@ pub fn join<S: AsRef<str>>(argv: impl IntoIterator<Item = S>) -> String {
 /// One of `scripts/`, after those it builds on, with its arguments set. Comments and indentation are taken out,
 /// since an old adbd takes at most 4,096 bytes.
 pub(crate) fn script<S: AsRef<str>>(texts: &[&str], arguments: impl IntoIterator<Item = S>) -> String {
-    let lines = texts.iter().flat_map(|text| text.lines()).map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let lines = texts
+        .iter()
+        .flat_map(|text| text.lines())
+        .map(str::trim)
+        .filter(|line| !line.is_empty() && !line.starts_with('#'));
     format!("set -- {}\n{}", join(arguments), lines.collect::<Vec<_>>().join("\n"))
 }
 

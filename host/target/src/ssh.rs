@@ -22,13 +22,22 @@ pub(crate) struct Ssh {
 impl Ssh {
     pub fn connect(host: &str) -> Result<Self> {
         // A socket's path is limited to about a hundred bytes, which macOS's temporary folder nearly uses up.
-        let folder = if cfg!(unix) { tempfile::tempdir_in("/tmp").or_else(|_| tempfile::tempdir()) } else { tempfile::tempdir() }?;
+        let folder = if cfg!(unix) {
+            tempfile::tempdir_in("/tmp").or_else(|_| tempfile::tempdir())
+        } else {
+            tempfile::tempdir()
+        }?;
         let ssh = Self { host: host.into(), socket: folder.path().join("ssh"), _folder: folder };
         // This one stays in the terminal's process group, where it can prompt. The shared connection that it leaves
         // behind ends by itself soon after the last command, even if we are killed.
         let mut log = tempfile::tempfile()?;
         let mut first = ssh.command(true);
-        let first = first.args(["--", host, "true"]).stdin(Stdio::null()).stdout(Stdio::null()).stderr(log.try_clone()?).spawn();
+        let first = first
+            .args(["--", host, "true"])
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(log.try_clone()?)
+            .spawn();
         let first = first.map_err(|error| Error::Link(format!("cannot run ssh: {error}; install OpenSSH's client")))?;
         if Process::start(local::channel(first), None, None, true).0.finish(LOGIN_LIMIT, "logging in")?.status != 0 {
             log.rewind()?;
@@ -39,11 +48,16 @@ impl Ssh {
 
     fn command(&self, is_first: bool) -> Command {
         let mut command = Command::new("ssh");
-        let mut options = vec!["ConnectTimeout=20", "ServerAliveInterval=10", "RemoteCommand=none", "ClearAllForwardings=yes"];
+        let mut options =
+            vec!["ConnectTimeout=20", "ServerAliveInterval=10", "RemoteCommand=none", "ClearAllForwardings=yes"];
         // Windows' OpenSSH cannot share a connection.
         if cfg!(unix) {
             command.arg("-S").arg(&self.socket);
-            options.extend(if is_first { &["ControlMaster=yes", "ControlPersist=20"][..] } else { &["ControlMaster=no"] });
+            options.extend(if is_first {
+                &["ControlMaster=yes", "ControlPersist=20"][..]
+            } else {
+                &["ControlMaster=no"]
+            });
         }
         options.extend(if is_first { &[][..] } else { &["BatchMode=yes", "LogLevel=ERROR"] });
         command.arg("-T").args(options.into_iter().flat_map(|option| ["-o", option]));
@@ -51,7 +65,13 @@ impl Ssh {
     }
 
     /// Runs a transfer, which may take any time as long as bytes keep moving: ssh's keep-alives see to that.
-    fn transfer(&self, script: &str, from: &mut (dyn Read + Send), to: &mut (dyn Write + Send), doing: &str) -> Result<()> {
+    fn transfer(
+        &self,
+        script: &str,
+        from: &mut (dyn Read + Send),
+        to: &mut (dyn Write + Send),
+        doing: &str,
+    ) -> Result<()> {
         let Channel { mut input, pump, .. } = self.shell(script)?;
         let mut stderr = Vec::new();
         let (status, sent) = std::thread::scope(|scope| {
@@ -72,7 +92,11 @@ impl Transport for Ssh {
     fn shell(&self, script: &str) -> Result<Channel> {
         // The login shell may be any shell. The outer sh turns a death by signal into a status, and keeps 255 for ssh.
         let outer = r#"exec 3>&2 2>/dev/null; (exec sh -c "$0" 2>&3 3>&-); s=$?; exit $((s == 255 ? 254 : s))"#;
-        let mut channel = local::spawn(self.command(false).args(["--", &self.host, &crate::join(["exec", "sh", "-c", outer, script])]))?;
+        let mut channel = local::spawn(self.command(false).args([
+            "--",
+            &self.host,
+            &crate::join(["exec", "sh", "-c", outer, script]),
+        ]))?;
         let pump = channel.pump;
         channel.pump = Box::new(|out, err| match pump(out, err)? {
             SSH_FAILED => Err(Error::Link("the ssh connection was lost".into())),
@@ -87,7 +111,12 @@ impl Transport for Ssh {
     }
 
     fn push(&self, from: &mut (dyn Read + Send), path: &str) -> Result<()> {
-        self.transfer(&format!("cat >{0} && chmod 755 {0}", quote(path)), from, &mut io::sink(), &format!("write {path}"))
+        self.transfer(
+            &format!("cat >{0} && chmod 755 {0}", quote(path)),
+            from,
+            &mut io::sink(),
+            &format!("write {path}"),
+        )
     }
 }
 

@@ -26,7 +26,11 @@ impl Supervisor {
         let line = process.first_line(STEP_LIMIT);
         let Some(pid) = line.strip_prefix("ready ").filter(|pid| pid.parse::<u32>().is_ok()) else {
             process.wait(Duration::ZERO)?;
-            return if line == "busy" { Ok(None) } else { Err(Error::Refused(format!("cannot make a temporary folder: {}", process.log().trim()))) };
+            return if line == "busy" {
+                Ok(None)
+            } else {
+                Err(Error::Refused(format!("cannot make a temporary folder: {}", process.log().trim())))
+            };
         };
         let input = Arc::new(Mutex::new(input));
         let weak = Arc::downgrade(&input);
@@ -45,7 +49,8 @@ impl Supervisor {
         if let Some(heard) = self.heard.as_mut().filter(|heard| heard.0 != received) {
             *heard = (received, Instant::now());
         }
-        matches!(self.process.wait(Duration::ZERO), Ok(None)) && self.heard.is_none_or(|heard| heard.1.elapsed() < SILENCE)
+        matches!(self.process.wait(Duration::ZERO), Ok(None))
+            && self.heard.is_none_or(|heard| heard.1.elapsed() < SILENCE)
     }
 
     /// Gives up the lease, and leaves the run's processes alone.

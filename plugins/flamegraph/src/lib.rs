@@ -26,7 +26,9 @@ impl Exporter for Flamegraph {
         for group in rows.chunk_by(|a, b| (a.event, a.thread) == (b.event, b.thread)) {
             flame.add(&roots.names(&group[0]), group.iter().map(|row| (row.stack, [roots.weight(row), 0])));
         }
-        let title = options.title.unwrap_or_else(|| profile::sources().into_iter().map(|source| source.name).collect::<Vec<_>>().join(", "));
+        let title = options
+            .title
+            .unwrap_or_else(|| profile::sources().into_iter().map(|source| source.name).collect::<Vec<_>>().join(", "));
         flame.write(&title, &options.weight, false)
     }
 }

@@ -44,7 +44,11 @@ impl Exporter for Folded {
         for frame in &stacks.frames {
             let word = word(&(stacks.label(frame) + if options.annotate { mark(&stacks, frame) } else { "" }));
             places.push((words.len(), word.len()));
-            words.extend(word.as_bytes().chunks(STRIDE).map(|chunk| std::array::from_fn(|at| chunk.get(at).copied().unwrap_or(0))));
+            words.extend(
+                word.as_bytes()
+                    .chunks(STRIDE)
+                    .map(|chunk| std::array::from_fn(|at| chunk.get(at).copied().unwrap_or(0))),
+            );
         }
         let (roots, mut out) = (Roots::new(&options.root, &options.weight), File::create()?);
         let (mut line, mut path, mut root, mut root_length) = (Vec::new(), Vec::new(), None, 0);
@@ -82,7 +86,11 @@ mod tests {
 
     #[test]
     fn separators_in_names_do_not_make_frames_or_lines() {
-        let harness = Harness::default().samples("a;b", &["main", "a name longer than one stride\n"], 3).samples("a;b", &["main"], 1);
+        let harness = Harness::default().samples("a;b", &["main", "a name longer than one stride\n"], 3).samples(
+            "a;b",
+            &["main"],
+            1,
+        );
         let seen = harness.export::<Folded>(Options { weight: "period".into(), root: "comm".into(), annotate: false });
         assert_eq!(seen.text(), "a:b;main 1000\na:b;main;a name longer than one stride\u{fffd} 3000\n");
     }

@@ -20,7 +20,11 @@ fn field(format: &str, name: &str) -> Option<(u64, u64)> {
 
 impl Header {
     fn number(&mut self, value: u64, size: usize) {
-        self.bytes.extend(if self.big_endian { value.to_be_bytes()[8 - size..].to_vec() } else { value.to_le_bytes()[..size].to_vec() });
+        self.bytes.extend(if self.big_endian {
+            value.to_be_bytes()[8 - size..].to_vec()
+        } else {
+            value.to_le_bytes()[..size].to_vec()
+        });
     }
 
     fn sized(&mut self, text: &str, size: usize) {
@@ -36,19 +40,35 @@ impl Header {
     pub fn read(mount: &str, events: &BTreeSet<String>) -> Result<Self> {
         let own = ["ftrace/print", "ftrace/bprint", "ftrace/bputs"];
         let events: Vec<&str> = own.into_iter().chain(events.iter().map(String::as_str)).collect();
-        let fixed = ["events/header_page", "events/header_event", "printk_formats"].map(|name| format!("{mount}/{name}"));
-        let paths: Vec<String> = fixed.into_iter().chain(events.iter().map(|event| format!("{mount}/events/{event}/format"))).collect();
+        let fixed =
+            ["events/header_page", "events/header_event", "printk_formats"].map(|name| format!("{mount}/{name}"));
+        let paths: Vec<String> =
+            fixed.into_iter().chain(events.iter().map(|event| format!("{mount}/events/{event}/format"))).collect();
         let mut texts = target::read_texts(&paths)?.into_iter();
         let [page, event, printk] = std::array::from_fn(|_| texts.next().flatten().unwrap_or_default());
         let mut systems: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-        events.iter().zip(texts).for_each(|(event, text)| systems.entry(event.split('/').next().unwrap_or(event)).or_default().extend(text));
-        let (long_size, data) = field(&page, "commit").map(|commit| commit.1).zip(field(&page, "data")).ok_or("events/header_page cannot be read; try --text")?;
+        events.iter().zip(texts).for_each(|(event, text)| {
+            systems.entry(event.split('/').next().unwrap_or(event)).or_default().extend(text)
+        });
+        let (long_size, data) = field(&page, "commit")
+            .map(|commit| commit.1)
+            .zip(field(&page, "data"))
+            .ok_or("events/header_page cannot be read; try --text")?;
         // The sixth byte of any ELF file gives its byte order.
-        let big_endian = target::invocation(&["sh", "-c", "dd if=/proc/self/exe bs=6 count=1"]).run()?.stdout.get(5) == Some(&2);
-        let names_functions = systems.iter().any(|(system, formats)| *system != "ftrace" && formats.iter().any(|format| ["%ps", "%pS", "%pf", "%pF"].iter().any(|code| format.contains(code))));
-        let kallsyms = if names_functions { kernel::reveal_addresses().and_then(|()| target::read_text("/proc/kallsyms"))? } else { None };
+        let big_endian =
+            target::invocation(&["sh", "-c", "dd if=/proc/self/exe bs=6 count=1"]).run()?.stdout.get(5) == Some(&2);
+        let names_functions = systems.iter().any(|(system, formats)| {
+            *system != "ftrace"
+                && formats.iter().any(|format| ["%ps", "%pS", "%pf", "%pF"].iter().any(|code| format.contains(code)))
+        });
+        let kallsyms = if names_functions {
+            kernel::reveal_addresses().and_then(|()| target::read_text("/proc/kallsyms"))?
+        } else {
+            None
+        };
 
-        let mut header = Self { bytes: b"\x17\x08\x44tracing6\0".to_vec(), big_endian, page_size: (data.0 + data.1).max(64) };
+        let mut header =
+            Self { bytes: b"\x17\x08\x44tracing6\0".to_vec(), big_endian, page_size: (data.0 + data.1).max(64) };
         header.bytes.extend([u8::from(big_endian), long_size as u8]);
         header.number(header.page_size, 4);
         for (name, text) in [("header_page\0", page), ("header_event\0", event)] {
@@ -80,7 +100,12 @@ impl Header {
         let start = (self.bytes.len() as u64 + 16 * u64::from(count)).next_multiple_of(self.page_size);
         // A link that broke may have cut the last page short.
         let page_size = self.page_size;
-        let size_of = |cpu: u32| cpus.iter().find(|found| found.0 == cpu).and_then(|found| capture::size(&found.1)).map_or(0, |size| size / page_size * page_size);
+        let size_of = |cpu: u32| {
+            cpus.iter()
+                .find(|found| found.0 == cpu)
+                .and_then(|found| capture::size(&found.1))
+                .map_or(0, |size| size / page_size * page_size)
+        };
         let sizes: Vec<u64> = (0..count).map(size_of).collect();
         sizes.iter().fold(start, |offset, size| {
             self.number(offset, 8);

@@ -61,7 +61,12 @@ impl Ftrace {
     fn snapshot(&mut self, when: &str) -> Result {
         let listing = target::invocation(&["sh", "-c", "cd /proc && for p in [0-9]*; do for t in $p/task/*; do read -r n <$t/comm && echo $p ${t##*/} \"$n\"; done; done"]).run()?;
         let listing = String::from_utf8_lossy(&listing.stdout);
-        self.names.extend(listing.lines().filter_map(|line| line.split_once(' ')?.1.split_once(' ')).filter_map(|(tid, name)| Some((tid.parse().ok()?, name.into()))));
+        self.names.extend(
+            listing
+                .lines()
+                .filter_map(|line| line.split_once(' ')?.1.split_once(' '))
+                .filter_map(|(tid, name)| Some((tid.parse().ok()?, name.into()))),
+        );
         let artifact = format!("ftrace/threads-{when}.txt");
         capture::append(&artifact, format!("PID TID CMD\n{listing}").as_bytes())?;
         Ok(capture::declare(&artifact, "threads", None)?)
@@ -71,12 +76,23 @@ impl Ftrace {
         let folder = &self.buffer.folder;
         let Some(header) = &self.header else {
             let file = format!("{folder}/{}", if self.options.ring { "trace" } else { "trace_pipe" });
-            self.readers.push((target::spawn(&["sh", "-c", "exec cat \"$0\"", &file], Some(self.artifact()))?, self.artifact().into()));
+            self.readers.push((
+                target::spawn(&["sh", "-c", "exec cat \"$0\"", &file], Some(self.artifact()))?,
+                self.artifact().into(),
+            ));
             return Ok(());
         };
         let script: Vec<&str> = include_str!("stream.sh").lines().filter(|line| !line.starts_with('#')).collect();
         for cpu in &self.buffer.cpus {
-            let argv = ["sh", "-c", &script.join("\n"), "stream", &format!("{folder}/per_cpu/cpu{cpu}"), &header.page_size.to_string(), &self.stop_file];
+            let argv = [
+                "sh",
+                "-c",
+                &script.join("\n"),
+                "stream",
+                &format!("{folder}/per_cpu/cpu{cpu}"),
+                &header.page_size.to_string(),
+                &self.stop_file,
+            ];
             self.readers.push((target::spawn(&argv, Some(&pages_of(*cpu)))?, pages_of(*cpu)));
         }
         Ok(())
@@ -99,7 +115,9 @@ impl Ftrace {
                 }
             };
             if status != 0 {
-                return Err(format!("the reader of {artifact} failed with status {status}: {}", reader.log().trim()).into());
+                return Err(
+                    format!("the reader of {artifact} failed with status {status}: {}", reader.log().trim()).into()
+                );
             }
         }
         Ok(())
@@ -110,7 +128,8 @@ impl Collector for Ftrace {
     type Options = Options;
 
     fn prepare(mut options: Options) -> Result<Self> {
-        let size = kilobytes(&options.buffer_size).ok_or(Error::Usage("--buffer-size must be a size such as 4096, 512K or 8M".into()))?;
+        let size = kilobytes(&options.buffer_size)
+            .ok_or(Error::Usage("--buffer-size must be a size such as 4096, 512K or 8M".into()))?;
         if options.what.is_empty() && options.apps.is_empty() && !options.markers {
             options.what = expand("sched freq idle");
         }
@@ -126,20 +145,29 @@ impl Collector for Ftrace {
         }
         let atrace = (wants_atrace && offer.atrace.is_some()).then(|| {
             let apps = ["-a".into(), options.apps.join(",")].into_iter().filter(|_| !options.apps.is_empty());
-            ["atrace", "--only_userspace", "--async_start"].map(String::from).into_iter().chain(apps).chain(selection.for_atrace.clone()).collect()
+            ["atrace", "--only_userspace", "--async_start"]
+                .map(String::from)
+                .into_iter()
+                .chain(apps)
+                .chain(selection.for_atrace.clone())
+                .collect()
         });
         let buffer = Buffer::take(&mount, markers, size, &selection.events)?;
         let header = (!options.text).then(|| dat::Header::read(&mount, &selection.events)).transpose()?;
-        let [cpuinfo, version] = target::read_texts(&["/proc/cpuinfo", "/proc/version"])?.try_into().unwrap_or_default();
+        let [cpuinfo, version] =
+            target::read_texts(&["/proc/cpuinfo", "/proc/version"])?.try_into().unwrap_or_default();
         capture::append("ftrace/cpuinfo", cpuinfo.unwrap_or_default().as_bytes())?;
         capture::declare("ftrace/cpuinfo", "cpuinfo", None)?;
         capture::annotate("kernel-version", &version.unwrap_or_default());
         let events = selection.events.iter().filter_map(|event| event.rsplit('/').next()).map(String::from).collect();
-        for (key, words) in [("events", events), ("categories", Vec::from_iter(selection.categories)), ("apps", options.apps.clone())] {
+        for (key, words) in
+            [("events", events), ("categories", Vec::from_iter(selection.categories)), ("apps", options.apps.clone())]
+        {
             capture::annotate(key, &words.join(" "));
         }
         let (readers, names, stats) = Default::default();
-        let mut ftrace = Self { options, buffer, header, atrace, stop_file: target::scratch("stop")?, readers, names, stats };
+        let mut ftrace =
+            Self { options, buffer, header, atrace, stop_file: target::scratch("stop")?, readers, names, stats };
         capture::declare(ftrace.artifact(), "ftrace", Some(&ftrace.buffer.clock))?;
         if ftrace.options.text && !ftrace.options.ring {
             capture::append(ftrace.artifact(), b"# tracer: nop\n")?;
@@ -169,7 +197,8 @@ impl Collector for Ftrace {
         self.stats = self.buffer.stats()?;
         for (cpu, stats) in &self.stats {
             // In a ring, overwriting the old is what was asked for.
-            let lost = count(stats, &["commit overrun", "dropped events", if self.options.ring { "" } else { "overrun" }]);
+            let lost =
+                count(stats, &["commit overrun", "dropped events", if self.options.ring { "" } else { "overrun" }]);
             capture::report_lost(&format!("cpu{cpu}"), lost);
             if lost > 0 {
                 context::warn(&format!("CPU {cpu} lost {lost} events; a larger --buffer-size keeps more"));
@@ -181,7 +210,13 @@ impl Collector for Ftrace {
     fn fetch(&mut self) -> Result {
         let Some(header) = self.header.take() else { return Ok(()) };
         let names: String = self.names.iter().map(|(tid, name)| format!("{tid} {name}\n")).collect();
-        let cpus: Vec<_> = self.buffer.cpus.iter().map(|cpu| (*cpu, pages_of(*cpu))).filter(|cpu| capture::size(&cpu.1).is_some()).collect();
+        let cpus: Vec<_> = self
+            .buffer
+            .cpus
+            .iter()
+            .map(|cpu| (*cpu, pages_of(*cpu)))
+            .filter(|cpu| capture::size(&cpu.1).is_some())
+            .collect();
         header.write(self.artifact(), &names, &self.stats, &cpus)
     }
 }
@@ -193,8 +228,13 @@ impl Command for Ftrace {
         let (_, offer) = tracefs::find()?;
         let mut rows: BTreeMap<String, String> = offer.atrace.iter().flatten().cloned().collect();
         for (name, events) in KERNEL_CATEGORIES {
-            let found: Vec<String> = expand(events).into_iter().filter(|event| !offer.named(event).is_empty()).collect();
-            if found.is_empty() { rows.remove(name) } else { rows.insert(name.into(), found.join(" ")) };
+            let found: Vec<String> =
+                expand(events).into_iter().filter(|event| !offer.named(event).is_empty()).collect();
+            if found.is_empty() {
+                rows.remove(name)
+            } else {
+                rows.insert(name.into(), found.join(" "))
+            };
         }
         context::print(&table(&rows.into_iter().map(|(name, text)| vec![name, text]).collect::<Vec<_>>(), 0));
         Ok(())

@@ -30,7 +30,9 @@ const USER_CATEGORIES: &str = "gfx input view webview wm am sm audio video camer
 
 pub fn expand(words: &str) -> Vec<String> {
     let word = |word: &str| match word.split_once('{').and_then(|(head, rest)| Some((head, rest.split_once('}')?))) {
-        Some((head, (choices, tail))) => choices.split(',').flat_map(|choice| expand(&format!("{head}{choice}{tail}"))).collect(),
+        Some((head, (choices, tail))) => {
+            choices.split(',').flat_map(|choice| expand(&format!("{head}{choice}{tail}"))).collect()
+        }
         None => vec![word.to_string()],
     };
     words.split_whitespace().flat_map(word).collect()
@@ -38,7 +40,9 @@ pub fn expand(words: &str) -> Vec<String> {
 
 fn matches(pattern: &str, name: &str) -> bool {
     match pattern.split_once('*') {
-        Some((head, tail)) => name.strip_prefix(head).is_some_and(|rest| (0..=rest.len()).any(|at| rest.get(at..).is_some_and(|rest| matches(tail, rest)))),
+        Some((head, tail)) => name
+            .strip_prefix(head)
+            .is_some_and(|rest| (0..=rest.len()).any(|at| rest.get(at..).is_some_and(|rest| matches(tail, rest)))),
         None => pattern == name,
     }
 }
@@ -66,7 +70,11 @@ pub struct Selection {
 
 impl Offer {
     pub fn find(&self, wanted: impl Fn(&str, &str) -> bool) -> Vec<String> {
-        self.events.iter().filter(|(system, event)| wanted(system, event)).map(|(system, event)| format!("{system}/{event}")).collect()
+        self.events
+            .iter()
+            .filter(|(system, event)| wanted(system, event))
+            .map(|(system, event)| format!("{system}/{event}"))
+            .collect()
     }
 
     pub fn named(&self, name: &str) -> Vec<String> {
@@ -91,7 +99,12 @@ impl Offer {
                 continue;
             } else {
                 let parts = word.split_once(['/', ':']);
-                let found = self.find(|system, event| parts.map_or_else(|| matches(word, event), |parts| matches(parts.0, system) && matches(parts.1, event)));
+                let found = self.find(|system, event| {
+                    parts.map_or_else(
+                        || matches(word, event),
+                        |parts| matches(parts.0, system) && matches(parts.1, event),
+                    )
+                });
                 // An event of a system that exists, and is no slip for another, is one that this kernel lacks.
                 let near = self.nearest(word).filter(|_| found.is_empty());
                 if found.is_empty() && (parts.is_none() || near.is_some()) {
@@ -108,10 +121,16 @@ impl Offer {
 
     fn nearest(&self, word: &str) -> Option<String> {
         let categories = KERNEL_CATEGORIES.iter().map(|category| category.0).chain(USER_CATEGORIES.split_whitespace());
-        let categories = categories.chain(self.atrace.iter().flatten().map(|category| category.0.as_str())).map(String::from);
-        let events = self.events.iter().flat_map(|(system, event)| [event.clone(), format!("{system}/{event}"), format!("{system}/*")]);
+        let categories =
+            categories.chain(self.atrace.iter().flatten().map(|category| category.0.as_str())).map(String::from);
+        let events = self
+            .events
+            .iter()
+            .flat_map(|(system, event)| [event.clone(), format!("{system}/{event}"), format!("{system}/*")]);
         let word = word.replace(':', "/");
-        let scored = categories.chain(events).map(|name| (if name == format!("{word}/*") { 0 } else { strsim::osa_distance(&word, &name) }, name));
+        let scored = categories
+            .chain(events)
+            .map(|name| (if name == format!("{word}/*") { 0 } else { strsim::osa_distance(&word, &name) }, name));
         scored.filter(|(distance, _)| *distance <= (word.len() / 4).clamp(1, 2)).min().map(|(_, name)| name)
     }
 }
@@ -121,15 +140,22 @@ mod tests {
     use super::*;
 
     fn select(words: &str) -> Result<Selection, String> {
-        let events = [("sched", "sched_switch"), ("irq", "softirq_entry"), ("irq", "irq_handler_entry"), ("power", "cpu_idle")];
-        let offer = Offer { events: events.map(|(a, b)| (a.into(), b.into())).into(), atrace: Some(vec![("acme".into(), String::new())]) };
+        let events =
+            [("sched", "sched_switch"), ("irq", "softirq_entry"), ("irq", "irq_handler_entry"), ("power", "cpu_idle")];
+        let offer = Offer {
+            events: events.map(|(a, b)| (a.into(), b.into())).into(),
+            atrace: Some(vec![("acme".into(), String::new())]),
+        };
         offer.select(&words.split(' ').map(String::from).collect::<Vec<_>>())
     }
 
     #[test]
     fn categories_events_and_patterns_are_told_apart() {
         let selection = select("idle irq/* sched:sched_switch acme gfx thermal/trip").unwrap();
-        assert_eq!(Vec::from_iter(&selection.events), ["irq/irq_handler_entry", "irq/softirq_entry", "power/cpu_idle", "sched/sched_switch"]);
+        assert_eq!(
+            Vec::from_iter(&selection.events),
+            ["irq/irq_handler_entry", "irq/softirq_entry", "power/cpu_idle", "sched/sched_switch"]
+        );
         assert_eq!(Vec::from_iter(&selection.for_atrace), ["acme"]);
         assert_eq!(selection.skipped, ["gfx", "thermal/trip"]);
     }

@@ -19,7 +19,9 @@ struct Options {
 }
 
 fn number(name: &str) -> Result<u64> {
-    Ok(trace::property(name).and_then(|value| value.parse().ok()).ok_or(format!("the recording does not state its `{name}`, which LLDB needs"))?)
+    Ok(trace::property(name)
+        .and_then(|value| value.parse().ok())
+        .ok_or(format!("the recording does not state its `{name}`, which LLDB needs"))?)
 }
 
 /// A PERF_RECORD_SWITCH_CPU_WIDE in the one layout that LLDB reads.
@@ -31,12 +33,18 @@ fn encode(switch: &Switch, time: u64) -> Vec<u8> {
 
 fn switches(cpu: u32) -> impl Iterator<Item = Switch> {
     let mut first = 0;
-    std::iter::from_fn(move || Some(trace::switches(cpu, first)).filter(|batch| !batch.is_empty()).inspect(|batch| first += batch.len() as u64)).flatten()
+    std::iter::from_fn(move || {
+        Some(trace::switches(cpu, first)).filter(|batch| !batch.is_empty()).inspect(|batch| first += batch.len() as u64)
+    })
+    .flatten()
 }
 
 fn copy_buffer(index: usize, buffer: &Buffer, path: String) -> Result<String> {
     if buffer.gaps > 0 {
-        context::warn(&format!("{path} has {} gaps where trace data was lost; LLDB shows a decoding error at each", buffer.gaps));
+        context::warn(&format!(
+            "{path} has {} gaps where trace data was lost; LLDB shows a decoding error at each",
+            buffer.gaps
+        ));
     }
     let mut file = File::create_in_folder(&path)?;
     file.copy_buffer(index)?;
@@ -48,8 +56,11 @@ fn cpus(buffers: &[Buffer], pids: Option<Vec<i32>>) -> Result<Vec<Value>> {
     // LLDB wants each switch at a later TSC tick than the one before.
     let tick = (number("time-mult")? >> number("time-shift")?.min(63)) + 1;
     let mut cpus = Vec::new();
-    for (index, buffer, id) in buffers.iter().enumerate().filter_map(|(index, buffer)| Some((index, buffer, buffer.cpu?))) {
-        let mut kept = switches(id).filter(|switch| pids.as_ref().is_none_or(|pids| pids.contains(&switch.pid))).peekable();
+    for (index, buffer, id) in
+        buffers.iter().enumerate().filter_map(|(index, buffer)| Some((index, buffer, buffer.cpu?)))
+    {
+        let mut kept =
+            switches(id).filter(|switch| pids.as_ref().is_none_or(|pids| pids.contains(&switch.pid))).peekable();
         if pids.is_some() && kept.peek().is_none() {
             continue;
         }
@@ -79,7 +90,10 @@ impl Binaries {
         }
         let module = &self.modules[id as usize];
         let name = if module.path == "[kernel.kallsyms]" { "vmlinux" } else { &module.path };
-        let mut path = name.split(['/', '\\']).filter(|part| !matches!(*part, "" | "." | "..")).fold(String::from("modules"), |path, part| path + "/" + part);
+        let mut path = name
+            .split(['/', '\\'])
+            .filter(|part| !matches!(*part, "" | "." | ".."))
+            .fold(String::from("modules"), |path, part| path + "/" + part);
         // One path may have held two different files.
         if self.copies.values().flatten().any(|copy| copy.0 == path) {
             path = format!("{path}.{id}");
@@ -91,7 +105,9 @@ impl Binaries {
                 file.copy_binary(id)?;
                 file.close()?;
             }
-            None => context::warn(&format!("{name} was not found, so its instructions cannot be decoded; supply it with --symfs")),
+            None => context::warn(&format!(
+                "{name} was not found, so its instructions cannot be decoded; supply it with --symfs"
+            )),
         }
         Ok(self.copies.entry(id).or_insert(copy).clone())
     }
@@ -113,7 +129,9 @@ impl Binaries {
             }
             modules.push(module);
         }
-        Ok(json!({"pid": process.pid, "triple": trace::property("triple").unwrap_or("x86_64-*-linux".into()), "threads": threads, "modules": modules}))
+        Ok(
+            json!({"pid": process.pid, "triple": trace::property("triple").unwrap_or("x86_64-*-linux".into()), "threads": threads, "modules": modules}),
+        )
     }
 }
 
@@ -126,18 +144,32 @@ impl Exporter for Bundle {
         }
         let cpu = json!({"vendor": trace::property("vendor"), "family": number("family")?, "model": number("model")?, "stepping": number("stepping")?});
         let mut bundle = json!({"type": "intel-pt", "cpuInfo": cpu});
-        let (buffers, mut binaries) = (trace::buffers(), Binaries { modules: profile::modules(), copies: BTreeMap::new() });
+        let (buffers, mut binaries) =
+            (trace::buffers(), Binaries { modules: profile::modules(), copies: BTreeMap::new() });
         let per_cpu = buffers.iter().any(|buffer| buffer.cpu.is_some());
-        let (kernel, processes): (Vec<_>, Vec<_>) = trace::processes().into_iter().partition(|process| process.pid == -1);
+        let (kernel, processes): (Vec<_>, Vec<_>) =
+            trace::processes().into_iter().partition(|process| process.pid == -1);
         let is_kernel = options.kernel || trace::property("user").is_none();
         if is_kernel {
-            let image = kernel.first().and_then(|kernel| kernel.images.first()).filter(|_| per_cpu).ok_or("it has no trace of the kernel by CPU")?;
-            let (file, _) = binaries.copy(image.module)?.ok_or("a kernel bundle needs the kernel's image: give the folder of its vmlinux with --symfs")?;
+            let image = kernel
+                .first()
+                .and_then(|kernel| kernel.images.first())
+                .filter(|_| per_cpu)
+                .ok_or("it has no trace of the kernel by CPU")?;
+            let (file, _) = binaries
+                .copy(image.module)?
+                .ok_or("a kernel bundle needs the kernel's image: give the folder of its vmlinux with --symfs")?;
             bundle["kernel"] = json!({"loadAddress": format!("{:#x}", image.load_address), "file": file});
         } else if processes.is_empty() {
-            return Err(if trace::property("filtered").is_some() { "none of the chosen processes was traced" } else { "no process was traced" }.into());
+            return Err(if trace::property("filtered").is_some() {
+                "none of the chosen processes was traced"
+            } else {
+                "no process was traced"
+            }
+            .into());
         } else {
-            bundle["processes"] = processes.iter().map(|process| binaries.process(process, &buffers)).collect::<Result<_>>()?;
+            bundle["processes"] =
+                processes.iter().map(|process| binaries.process(process, &buffers)).collect::<Result<_>>()?;
         }
         if per_cpu {
             let pids = (options.compact && !is_kernel).then(|| processes.iter().map(|process| process.pid).collect());

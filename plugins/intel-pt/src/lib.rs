@@ -30,7 +30,9 @@ struct Options {
 fn flags(options: &Options, scope: &Scope) -> Result<Vec<String>> {
     let per_cpu = options.per_cpu || options.side != "user" || *scope == Scope::AllCpus;
     let terms = match options.timing.as_str() {
-        "none" if per_cpu => return Err(Error::Usage("a trace by CPU needs timing packets to tell its threads apart".into())),
+        "none" if per_cpu => {
+            return Err(Error::Usage("a trace by CPU needs timing packets to tell its threads apart".into()));
+        }
         "none" => "tsc=0,mtc=0",
         "mtc" => "tsc=1,mtc=1",
         "cyc" => "tsc=1,cyc=1",
@@ -43,9 +45,13 @@ fn flags(options: &Options, scope: &Scope) -> Result<Vec<String>> {
     };
     // Compressed returns cannot be decoded from the middle of a trace, as after each context switch.
     let mut flags = vec!["-e".into(), format!("intel_pt/{terms},noretcomp=1/{side}"), "-N".into()];
-    flags.extend(scope.flags().into_iter().chain([if per_cpu { "--switch-events" } else { "--per-thread" }]).map(String::from));
+    flags.extend(
+        scope.flags().into_iter().chain([if per_cpu { "--switch-events" } else { "--per-thread" }]).map(String::from),
+    );
     match options.buffer_size {
-        Some(size) if size < 4096 || !size.is_power_of_two() => return Err(Error::Usage("--buffer-size must be a power of two, from 4K".into())),
+        Some(size) if size < 4096 || !size.is_power_of_two() => {
+            return Err(Error::Usage("--buffer-size must be a power of two, from 4K".into()));
+        }
         Some(size) => flags.push(format!("-m,{}", size / 4096)),
         None => {}
     }
@@ -111,11 +117,23 @@ mod tests {
     fn each_mode_issues_the_flags_that_perf_documents() {
         for (options, flags) in [
             (options(), "intel_pt/tsc=1,mtc=0,noretcomp=1/u -N -p 7 --per-thread"),
-            (Options { per_cpu: true, timing: "cyc".into(), ..options() }, "intel_pt/tsc=1,cyc=1,noretcomp=1/u -N -p 7 --switch-events"),
-            (Options { side: "kernel".into(), pid: vec![], ..options() }, "intel_pt/tsc=1,mtc=0,noretcomp=1/k -N -a --switch-events"),
-            (Options { snapshot: true, buffer_size: Some(4 << 20), ..options() }, "intel_pt/tsc=1,mtc=0,noretcomp=1/u -N -p 7 --per-thread -m,1024 --snapshot=e"),
+            (
+                Options { per_cpu: true, timing: "cyc".into(), ..options() },
+                "intel_pt/tsc=1,cyc=1,noretcomp=1/u -N -p 7 --switch-events",
+            ),
+            (
+                Options { side: "kernel".into(), pid: vec![], ..options() },
+                "intel_pt/tsc=1,mtc=0,noretcomp=1/k -N -a --switch-events",
+            ),
+            (
+                Options { snapshot: true, buffer_size: Some(4 << 20), ..options() },
+                "intel_pt/tsc=1,mtc=0,noretcomp=1/u -N -p 7 --per-thread -m,1024 --snapshot=e",
+            ),
         ] {
-            let harness = Harness::default().file(&format!("{UNIT}/type"), "8").file(&format!("{UNIT}/caps/psb_cyc"), "1").file("[vdso]", "elf");
+            let harness = Harness::default()
+                .file(&format!("{UNIT}/type"), "8")
+                .file(&format!("{UNIT}/caps/psb_cyc"), "1")
+                .file("[vdso]", "elf");
             let seen = harness
                 .scripted("perf", |argv, files| {
                     files.insert(argv[3].clone(), vec![0; 200]);

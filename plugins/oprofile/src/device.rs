@@ -24,7 +24,11 @@ fn kernel_range(kallsyms: &str) -> Option<String> {
             [address, _, name] if name == wanted => Some(address),
             _ => None,
         };
-        kallsyms.lines().filter(|line| line.trim_end().ends_with(wanted)).find_map(named).filter(|address| u64::from_str_radix(address, 16).is_ok_and(|address| address != 0))
+        kallsyms
+            .lines()
+            .filter(|line| line.trim_end().ends_with(wanted))
+            .find_map(named)
+            .filter(|address| u64::from_str_radix(address, 16).is_ok_and(|address| address != 0))
     };
     Some(format!("{}-{}", address("_text").or_else(|| address("_stext"))?, address("_etext")?))
 }
@@ -43,7 +47,11 @@ impl Opcontrol {
     }
 
     fn argv<'a>(&'a self, flags: &[&'a str]) -> Vec<&'a str> {
-        [self.program.as_str()].into_iter().chain(context::setting("verbose").map(|_| "--verbose")).chain(flags.iter().copied()).collect()
+        [self.program.as_str()]
+            .into_iter()
+            .chain(context::setting("verbose").map(|_| "--verbose"))
+            .chain(flags.iter().copied())
+            .collect()
     }
 
     pub fn run(&self, flags: &[&str]) -> Result<String> {
@@ -62,7 +70,9 @@ impl Opcontrol {
         flags.extend(self.options.event.iter().map(|event| format!("--event={event}")));
         flags.extend(self.options.timer.then(|| "--timer".into()));
         flags.extend(self.options.callgraph.map(|depth| format!("--callgraph={depth}")));
-        self.run(&flags.iter().map(String::as_str).chain(["--setup", "--status", "--verbose-log=all"]).collect::<Vec<_>>())
+        self.run(
+            &flags.iter().map(String::as_str).chain(["--setup", "--status", "--verbose-log=all"]).collect::<Vec<_>>(),
+        )
     }
 
     /// Makes the capture a session folder: `abi` beside `samples`.
@@ -82,8 +92,15 @@ mod tests {
 
     #[test]
     fn the_kernels_range_is_found_in_every_form() {
-        assert_eq!(kernel_range("c0008000 T _stext\nc0028000 t _text\r\nc04f0000 A _etext\n").unwrap(), "c0028000-c04f0000");
-        assert_eq!(kernel_range("ffffffff81000000 T _stext\nffffffffa0000000 t _text\t[m]\nffffffff81e00000 R _etext").unwrap(), "ffffffff81000000-ffffffff81e00000");
+        assert_eq!(
+            kernel_range("c0008000 T _stext\nc0028000 t _text\r\nc04f0000 A _etext\n").unwrap(),
+            "c0028000-c04f0000"
+        );
+        assert_eq!(
+            kernel_range("ffffffff81000000 T _stext\nffffffffa0000000 t _text\t[m]\nffffffff81e00000 R _etext")
+                .unwrap(),
+            "ffffffff81000000-ffffffff81e00000"
+        );
         assert_eq!(kernel_range("00000000 T _text\n00000000 T _etext\n"), None);
     }
 }

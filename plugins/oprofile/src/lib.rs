@@ -55,16 +55,27 @@ impl Command for Oprofile {
 impl Decoder for Oprofile {
     fn decode() -> Result {
         let mut images = BTreeMap::new();
-        let mut image_id = |image: &session::Image| *images.entry(image.clone()).or_insert_with(|| rows::add_image(&image.path, image.addressing, &[]));
+        let mut image_id = |image: &session::Image| {
+            *images.entry(image.clone()).or_insert_with(|| rows::add_image(&image.path, image.addressing, &[]))
+        };
         // Call graph files hold pairs, from which no stack can be told. Only `oprofile report -c` shows them.
         for file in session::read(true)?.into_iter().filter(|file| file.callee.is_none()) {
             let ([pid, tid, cpu], image) = (file.place, image_id(&file.image));
             let event = rows::add_event(&file.event.name, "count");
-            let thread = rows::add_thread(pid.map_or(-1, |id| id as i32), tid.map_or(-1, |id| id as i32), file.app.name());
-            let sample = |(address, count): &(u64, u32)| {
-                rows::Sample { time: None, event, thread, cpu, stack: vec![rows::Location { image, address: *address }], count: *count, period: file.event.count.max(1) }
+            let thread =
+                rows::add_thread(pid.map_or(-1, |id| id as i32), tid.map_or(-1, |id| id as i32), file.app.name());
+            let sample = |(address, count): &(u64, u32)| rows::Sample {
+                time: None,
+                event,
+                thread,
+                cpu,
+                stack: vec![rows::Location { image, address: *address }],
+                count: *count,
+                period: file.event.count.max(1),
             };
-            file.counts.chunks(4096).try_for_each(|counts| rows::add_samples(&counts.iter().map(sample).collect::<Vec<_>>()))?;
+            file.counts
+                .chunks(4096)
+                .try_for_each(|counts| rows::add_samples(&counts.iter().map(sample).collect::<Vec<_>>()))?;
         }
         Ok(())
     }
@@ -90,7 +101,16 @@ mod tests {
         offsetof_descr_current_size 0\noffsetof_node_value 0\noffsetof_node_key 4";
 
     fn file(version: u8, count: u8) -> Vec<u8> {
-        [&[0, 0, 0, version][..], b"DAE\n", &[0; 16], &[0, 2, 0, 2], &[0; 12], &[0, 0, 0, count], &0x1234u64.to_be_bytes()].concat()
+        [
+            &[0, 0, 0, version][..],
+            b"DAE\n",
+            &[0; 16],
+            &[0, 2, 0, 2],
+            &[0; 12],
+            &[0, 0, 0, count],
+            &0x1234u64.to_be_bytes(),
+        ]
+        .concat()
     }
 
     fn session() -> Harness {
@@ -107,13 +127,25 @@ mod tests {
     #[test]
     fn files_are_decoded_by_their_abi_and_a_damaged_one_is_named() {
         let seen = session().decode::<Oprofile>();
-        let rows: Vec<_> = seen.samples.iter().map(|s| (&*seen.added[s.event as usize], s.cpu, s.stack[0].address, s.count, s.period)).collect();
-        assert_eq!(rows, [("CYCLES", Some(1), 0x1234, 7, 100), ("CYCLES", Some(0), 0x1234, 1, 100), ("MISSES", None, 0x1234, 2, 10)]);
+        let rows: Vec<_> = seen
+            .samples
+            .iter()
+            .map(|s| (&*seen.added[s.event as usize], s.cpu, s.stack[0].address, s.count, s.period))
+            .collect();
+        assert_eq!(
+            rows,
+            [("CYCLES", Some(1), 0x1234, 7, 100), ("CYCLES", Some(0), 0x1234, 1, 100), ("MISSES", None, 0x1234, 2, 10)]
+        );
         assert!(matches!(&seen.messages[..], [only] if only.contains("BROKEN.10")), "{:?}", seen.messages);
     }
 
     #[test]
     fn each_event_has_a_column_and_threads_are_merged() {
-        assert!(session().export::<Oprofile>(Default::default()).text().ends_with("\t        8 100.000         2 100.000 b.so\n"));
+        assert!(
+            session()
+                .export::<Oprofile>(Default::default())
+                .text()
+                .ends_with("\t        8 100.000         2 100.000 b.so\n")
+        );
     }
 }

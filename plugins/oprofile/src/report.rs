@@ -27,8 +27,13 @@ struct Report<'a> {
 }
 
 fn wanted(options: &Options, image: &Image) -> bool {
-    let matches = |pattern: &str, name: &str| pattern.split_once('*').map_or(pattern == name, |(head, tail)| name.strip_prefix(head).is_some_and(|rest| rest.ends_with(tail)));
-    options.image.is_empty() || options.image.iter().any(|pattern| matches(pattern, &image.path) || matches(pattern, image.name()))
+    let matches = |pattern: &str, name: &str| {
+        pattern
+            .split_once('*')
+            .map_or(pattern == name, |(head, tail)| name.strip_prefix(head).is_some_and(|rest| rest.ends_with(tail)))
+    };
+    options.image.is_empty()
+        || options.image.iter().any(|pattern| matches(pattern, &image.path) || matches(pattern, image.name()))
 }
 
 fn share(part: u64, whole: u64) -> String {
@@ -62,14 +67,21 @@ impl Report<'_> {
     fn heading(&mut self, file: &SampleFile) -> Result {
         // The numbers are those of OProfile's `op_cpu`.
         let known = [(4, "CPU with timer interrupt"), (60, "ARM Cortex-A9")];
-        let cpu = known.iter().find(|cpu| cpu.0 == file.cpu_type).map_or(format!("type {}", file.cpu_type), |cpu| cpu.1.into());
+        let cpu = known
+            .iter()
+            .find(|cpu| cpu.0 == file.cpu_type)
+            .map_or(format!("type {}", file.cpu_type), |cpu| cpu.1.into());
         writeln!(self.text, "CPU: {cpu}, speed {:.0} MHz (estimated)", file.megahertz.clamp(0.0, 1e6))?;
         for Event { name, count, unit_mask } in &self.events {
             let meaning = if name == "CPU_CYCLES" { " (Number of CPU cycles)" } else { "" };
             let mask = if *unit_mask == 0 { " (No unit mask)" } else { "" };
             match name.as_str() {
                 "TIMER" => writeln!(self.text, "Profiling through timer interrupt")?,
-                _ => writeln!(self.text, "Counted {} events{meaning} with a unit mask of {unit_mask:#04x}{mask} count {count}", plain(name))?,
+                _ => writeln!(
+                    self.text,
+                    "Counted {} events{meaning} with a unit mask of {unit_mask:#04x}{mask} count {count}",
+                    plain(name)
+                )?,
             }
         }
         Ok(())
@@ -81,11 +93,17 @@ impl Report<'_> {
             if label.chars().count() > 17 { format!("{label:.14}...|") } else { format!("{label:>17}|") }
         };
         let (labels, count) = (self.events.iter().map(label).collect::<String>(), self.events.len());
-        Ok(writeln!(self.text, "{indent}{labels}\n{indent}{}\n{indent}{}", "  samples|      %|".repeat(count), "-".repeat(18 * count))?)
+        Ok(writeln!(
+            self.text,
+            "{indent}{labels}\n{indent}{}\n{indent}{}",
+            "  samples|      %|".repeat(count),
+            "-".repeat(18 * count)
+        )?)
     }
 
     fn image_row(&mut self, indent: &str, name: &str, counts: &Counts, totals: &Counts) -> Result {
-        let cells: String = counts.iter().zip(totals).map(|(count, total)| format!("{count:>9} {} ", share(*count, *total))).collect();
+        let cells: String =
+            counts.iter().zip(totals).map(|(count, total)| format!("{count:>9} {} ", share(*count, *total))).collect();
         Ok(writeln!(self.text, "{indent}{cells}{}", plain(name))?)
     }
 
@@ -94,7 +112,12 @@ impl Report<'_> {
         for file in files.iter().filter(|file| file.callee.is_none()) {
             let count = file.counts.iter().map(|entry| u64::from(entry.1)).sum();
             self.add(&mut apps, (&file.app.path, file.app.name()), &file.event, count);
-            self.add(images.entry(&file.app.path).or_default(), (&file.image.path, file.image.name()), &file.event, count);
+            self.add(
+                images.entry(&file.app.path).or_default(),
+                (&file.image.path, file.image.name()),
+                &file.event,
+                count,
+            );
         }
         self.image_table("")?;
         for ((app, name), counts) in descending(apps) {
@@ -115,8 +138,16 @@ impl Report<'_> {
         Ok(())
     }
 
-    fn symbol_row(&mut self, indent: &str, [image, app, name]: &Symbol, suffix: &str, counts: &Counts, totals: &Counts) -> Result {
-        let cells: String = counts.iter().zip(totals).map(|(count, total)| format!("{count:<8} {}  ", share(*count, *total))).collect();
+    fn symbol_row(
+        &mut self,
+        indent: &str,
+        [image, app, name]: &Symbol,
+        suffix: &str,
+        counts: &Counts,
+        totals: &Counts,
+    ) -> Result {
+        let cells: String =
+            counts.iter().zip(totals).map(|(count, total)| format!("{count:<8} {}  ", share(*count, *total))).collect();
         Ok(writeln!(self.text, "{indent}{cells}{:<24} {:<24} {}{suffix}", plain(image), plain(app), plain(name))?)
     }
 
@@ -124,14 +155,25 @@ impl Report<'_> {
         let (mut own, mut arcs) = (BTreeMap::new(), BTreeMap::new());
         for file in files {
             let symbols = |image: &Image, offset: fn(u64) -> u64| {
-                let names = profile::symbolize(&image.path, image.addressing, &file.counts.iter().map(|entry| offset(entry.0)).collect::<Vec<_>>());
-                names.into_iter().map(|name| [image.name().into(), file.app.name().into(), name.unwrap_or(image.path.clone())]).collect::<Vec<Symbol>>()
+                let names = profile::symbolize(
+                    &image.path,
+                    image.addressing,
+                    &file.counts.iter().map(|entry| offset(entry.0)).collect::<Vec<_>>(),
+                );
+                names
+                    .into_iter()
+                    .map(|name| [image.name().into(), file.app.name().into(), name.unwrap_or(image.path.clone())])
+                    .collect::<Vec<Symbol>>()
             };
             let counts = file.counts.iter().map(|entry| u64::from(entry.1));
             match &file.callee {
-                None => symbols(&file.image, |key| key).into_iter().zip(counts).for_each(|(symbol, count)| self.add(&mut own, symbol, &file.event, count)),
+                None => symbols(&file.image, |key| key)
+                    .into_iter()
+                    .zip(counts)
+                    .for_each(|(symbol, count)| self.add(&mut own, symbol, &file.event, count)),
                 Some(callee) if self.options.callgraph => {
-                    let pairs = symbols(&file.image, |key| key >> 32).into_iter().zip(symbols(callee, |key| key & 0xffff_ffff));
+                    let pairs =
+                        symbols(&file.image, |key| key >> 32).into_iter().zip(symbols(callee, |key| key & 0xffff_ffff));
                     pairs.zip(counts).for_each(|(pair, count)| self.add(&mut arcs, pair, &file.event, count));
                 }
                 Some(_) => {}
@@ -142,20 +184,33 @@ impl Report<'_> {
             own.entry(symbol.clone()).or_insert(vec![0; events]);
         }
         let rule = if self.options.callgraph { "-".repeat(79) + "\n" } else { String::new() };
-        write!(self.text, "{}{:<25}{:<25}symbol name\n{rule}", "samples  %        ".repeat(events), "image name", "app name")?;
+        write!(
+            self.text,
+            "{}{:<25}{:<25}symbol name\n{rule}",
+            "samples  %        ".repeat(events),
+            "image name",
+            "app name"
+        )?;
         for (symbol, counts) in descending(own) {
             if !self.passes(&counts, &totals) {
                 continue;
             }
-            let callers = descending(arcs.iter().filter(|arc| arc.0.1 == symbol).map(|((caller, _), counts)| (caller, counts.clone())));
+            let callers = descending(
+                arcs.iter().filter(|arc| arc.0.1 == symbol).map(|((caller, _), counts)| (caller, counts.clone())),
+            );
             let called = sum(callers.iter().map(|row| &row.1), events);
             callers.iter().rev().try_for_each(|(caller, counts)| self.symbol_row("  ", caller, "", counts, &called))?;
             self.symbol_row("", &symbol, "", &counts, &totals)?;
             if self.options.callgraph {
-                let callees = arcs.iter().filter(|arc| arc.0.0 == symbol).map(|((_, callee), counts)| ((callee, ""), counts.clone()));
+                let callees = arcs
+                    .iter()
+                    .filter(|arc| arc.0.0 == symbol)
+                    .map(|((_, callee), counts)| ((callee, ""), counts.clone()));
                 let callees = descending(callees.chain([((&symbol, " [self]"), counts)]));
                 let calls = sum(callees.iter().map(|row| &row.1), events);
-                callees.iter().try_for_each(|((callee, suffix), counts)| self.symbol_row("  ", callee, suffix, counts, &calls))?;
+                callees
+                    .iter()
+                    .try_for_each(|((callee, suffix), counts)| self.symbol_row("  ", callee, suffix, counts, &calls))?;
                 self.text += &rule;
             }
         }
@@ -164,10 +219,23 @@ impl Report<'_> {
 }
 
 pub fn render(files: &[SampleFile], options: &Options) -> Result<String> {
-    let files: Vec<&SampleFile> = files.iter().filter(|file| wanted(options, &file.app) || wanted(options, &file.image)).collect();
-    let first = files.first().ok_or(if options.image.is_empty() { "the session has no samples" } else { "no image of that name has samples" })?;
-    let events: Vec<&Event> = files.iter().map(|file| &file.event).collect::<std::collections::BTreeSet<_>>().into_iter().collect();
-    let total = |event: &&Event| files.iter().filter(|file| file.event == **event && file.callee.is_none()).flat_map(|file| &file.counts).map(|entry| u64::from(entry.1)).sum();
+    let files: Vec<&SampleFile> =
+        files.iter().filter(|file| wanted(options, &file.app) || wanted(options, &file.image)).collect();
+    let first = files.first().ok_or(if options.image.is_empty() {
+        "the session has no samples"
+    } else {
+        "no image of that name has samples"
+    })?;
+    let events: Vec<&Event> =
+        files.iter().map(|file| &file.event).collect::<std::collections::BTreeSet<_>>().into_iter().collect();
+    let total = |event: &&Event| {
+        files
+            .iter()
+            .filter(|file| file.event == **event && file.callee.is_none())
+            .flat_map(|file| &file.counts)
+            .map(|entry| u64::from(entry.1))
+            .sum()
+    };
     let mut report = Report { options, totals: events.iter().map(total).collect(), events, text: String::new() };
     report.heading(first)?;
     if options.symbols || options.callgraph { report.by_symbol(&files) } else { report.by_image(&files) }?;

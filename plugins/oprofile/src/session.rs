@@ -65,11 +65,15 @@ fn image(names: &mut &[&str]) -> Option<Image> {
     let (kind, rest) = names[..end].split_first()?;
     *names = names.get(end + 1..).unwrap_or_default();
     let Some(region) = kind.strip_prefix("{anon").and_then(|region| region.strip_suffix('}')) else {
-        let addressing = [("{root}", "file-offset"), ("{kern}", "kernel-text")].into_iter().find(|known| known.0 == *kind)?.1;
+        let addressing =
+            [("{root}", "file-offset"), ("{kern}", "kernel-text")].into_iter().find(|known| known.0 == *kind)?.1;
         return Some(Image { path: format!("/{}", rest.join("/")), addressing });
     };
     let [tgid, start, end] = rest.first()?.split('.').collect::<Vec<_>>()[..] else { return None };
-    Some(Image { path: format!("{} (tgid:{tgid} range:{start}-{end})", region.strip_prefix(':').unwrap_or("anon")), addressing: "none" })
+    Some(Image {
+        path: format!("{} (tgid:{tgid} range:{start}-{end})", region.strip_prefix(':').unwrap_or("anon")),
+        addressing: "none",
+    })
 }
 
 /// Reads `APP/{dep}/IMAGE[/{cg}/CALLEE]/EVENT.count.unitmask.tgid.tid.cpu`.
@@ -81,7 +85,16 @@ fn describe(path: &str) -> Option<SampleFile> {
     let callee = if names.contains(&"{cg}") { Some(image(&mut rest)?) } else { None };
     let [cpu, tid, tgid, unit_mask, count, name] = file.rsplitn(6, '.').collect::<Vec<_>>()[..] else { return None };
     let event = Event { name: name.into(), count: count.parse().ok()?, unit_mask: unit_mask.parse().unwrap_or(0) };
-    Some(SampleFile { app, image: sampled, callee, event, place: [tgid, tid, cpu].map(|id| id.parse().ok()), cpu_type: 0, megahertz: 0.0, counts: Vec::new() })
+    Some(SampleFile {
+        app,
+        image: sampled,
+        callee,
+        event,
+        place: [tgid, tid, cpu].map(|id| id.parse().ok()),
+        cpu_type: 0,
+        megahertz: 0.0,
+        counts: Vec::new(),
+    })
 }
 
 fn parse(abi: &Abi, path: &str, bytes: &[u8]) -> std::result::Result<SampleFile, String> {
@@ -99,7 +112,8 @@ fn parse(abi: &Abi, path: &str, bytes: &[u8]) -> std::result::Result<SampleFile,
     if let version @ (..0x11 | 0x14..) = header("version")? {
         return Err(format!("its version is {version:#x}, and 0x11 to 0x13 can be read"));
     }
-    (file.cpu_type, file.megahertz) = (header("cpu_type")?, f64::from_bits(read(0, abi.field("header_cpu_speed", "double")?)?));
+    (file.cpu_type, file.megahertz) =
+        (header("cpu_type")?, f64::from_bits(read(0, abi.field("header_cpu_speed", "double")?)?));
     for (image, flag) in [(Some(&mut file.image), "is_kernel"), (file.callee.as_mut(), "cg_to_is_kernel")] {
         if let Some(image) = image
             && header(flag)? != 0
@@ -108,14 +122,19 @@ fn parse(abi: &Abi, path: &str, bytes: &[u8]) -> std::result::Result<SampleFile,
         }
     }
     let descriptor = abi.get("sizeof_struct_opd_header")?;
-    let (size, used) = (read(descriptor, abi.field("descr_size", "odb_node_nr_t")?)?, read(descriptor, abi.field("descr_current_size", "odb_node_nr_t")?)?);
+    let (size, used) = (
+        read(descriptor, abi.field("descr_size", "odb_node_nr_t")?)?,
+        read(descriptor, abi.field("descr_current_size", "odb_node_nr_t")?)?,
+    );
     let (nodes, node_size) = (descriptor + abi.get("sizeof_odb_descr_t")?, abi.get("sizeof_odb_node_t")?.max(1));
     if used > size || used > (bytes.len().saturating_sub(nodes) / node_size) as u64 {
         return Err(format!("it says that it holds {used} entries, and has no room for them"));
     }
     let (key, value) = (abi.field("node_key", "odb_key_t")?, abi.field("node_value", "odb_value_t")?);
     // The first node is never used.
-    let node = |index: usize| Ok((read(nodes + index * node_size, key)?, read(nodes + index * node_size, value)?.min(u32::MAX.into()) as u32));
+    let node = |index: usize| {
+        Ok((read(nodes + index * node_size, key)?, read(nodes + index * node_size, value)?.min(u32::MAX.into()) as u32))
+    };
     file.counts = (1..used as usize).map(node).collect::<std::result::Result<_, String>>()?;
     Ok(file)
 }
@@ -123,11 +142,19 @@ fn parse(abi: &Abi, path: &str, bytes: &[u8]) -> std::result::Result<SampleFile,
 /// Every sample file of the input. With `warn`, a damaged one is named as it is skipped.
 pub fn read(warn: bool) -> Result<Vec<SampleFile>> {
     let all = artifacts::all();
-    let abi = Abi::parse(&artifacts::read_all(all.iter().position(|file| file.name == "abi").ok_or("it is not an OProfile session: it has no abi file")?)?);
+    let abi = Abi::parse(&artifacts::read_all(
+        all.iter().position(|file| file.name == "abi").ok_or("it is not an OProfile session: it has no abi file")?,
+    )?);
     abi.get("little_endian")?;
     // Earlier sessions that were saved lie beside the current one.
     let has_current = all.iter().any(|file| file.name.contains("samples/current/"));
-    let is_sample = |name: &str| name.contains("samples/") && name.contains('{') && !name.ends_with(".log") && !name.ends_with(".jo") && (!has_current || name.contains("samples/current/"));
+    let is_sample = |name: &str| {
+        name.contains("samples/")
+            && name.contains('{')
+            && !name.ends_with(".log")
+            && !name.ends_with(".jo")
+            && (!has_current || name.contains("samples/current/"))
+    };
     let mut files = Vec::new();
     for (index, artifact) in all.iter().enumerate().filter(|(_, file)| is_sample(&file.name)) {
         match parse(&abi, &artifact.name, &artifacts::read_all(index)?) {

@@ -46,36 +46,70 @@ impl Names {
     fn task(&self, source: u32, thread: usize, cpu: u32) -> impl Iterator<Item = Cell<'_>> {
         let thread = self.threads.get(thread);
         let known = |id: fn(&Thread) -> i32| Cell::Int(thread.map(|thread| id(&thread.0).into()).filter(|id| *id >= 0));
-        self.origin(source).into_iter().chain([known(|t| t.pid), known(|t| t.tid), Cell::Text(thread.map(|thread| &thread.1)), id(cpu)])
+        self.origin(source).into_iter().chain([
+            known(|t| t.pid),
+            known(|t| t.tid),
+            Cell::Text(thread.map(|thread| &thread.1)),
+            id(cpu),
+        ])
     }
 }
 
 fn sampled(names: &Names) -> Result {
     let (stacks, events) = (Stacks::load(Detail::Line)?, texts(profile::events().iter().map(|event| &event.name)));
-    let mut samples = Table::create("samples", &format!("{ORIGIN} {TASK} time_ns:int64 event:text period:int64 stack_id:int64 frame_id:int64"))?;
+    let mut samples = Table::create(
+        "samples",
+        &format!("{ORIGIN} {TASK} time_ns:int64 event:text period:int64 stack_id:int64 frame_id:int64"),
+    )?;
     for row in stacks.samples()? {
         let row = row?;
-        let own = [Cell::Int(i64::try_from(row.time).ok().filter(|time| *time != 0)), text(&events[row.event]), int(row.period), id(row.stack), id(stacks.frame[row.stack as usize])];
+        let own = [
+            Cell::Int(i64::try_from(row.time).ok().filter(|time| *time != 0)),
+            text(&events[row.event]),
+            int(row.period),
+            id(row.stack),
+            id(stacks.frame[row.stack as usize]),
+        ];
         samples.push(names.task(names.threads[row.thread].0.source, row.thread, row.cpu).chain(own))?;
     }
     samples.close()?;
 
     // Each input gets the stacks and frames that its own samples use, so that joins can go by capture.
-    let mut used: Vec<(u32, u32)> = stacks.totals(&["source"])?.map(|row| row.map(|row| (names.threads[row.thread].0.source, row.stack))).collect::<Result<_>>()?;
+    let mut used: Vec<(u32, u32)> = stacks
+        .totals(&["source"])?
+        .map(|row| row.map(|row| (names.threads[row.thread].0.source, row.stack)))
+        .collect::<Result<_>>()?;
     used.sort_unstable();
     used.dedup();
     let mut members = Table::create("stacks", &format!("{ORIGIN} stack_id:int64 depth:int64 frame_id:int64"))?;
-    let mut frames = Table::create("frames", &format!("{ORIGIN} frame_id:int64 function:text module:text build_id:text kind:text file:text line:int64 inlined:boolean"))?;
+    let mut frames = Table::create(
+        "frames",
+        &format!(
+            "{ORIGIN} frame_id:int64 function:text module:text build_id:text kind:text file:text line:int64 inlined:boolean"
+        ),
+    )?;
     let mut written_for = vec![NONE; stacks.frames.len()];
     for (source, stack) in used {
         for (depth, index) in stacks.frames_of(stack).enumerate() {
             members.push(names.origin(source).into_iter().chain([id(stack), int(depth), int(index)]))?;
             if std::mem::replace(&mut written_for[index], source) != source {
                 let (frame, module) = (&stacks.frames[index], stacks.module(&stacks.frames[index]));
-                let strings = [stacks.string(frame.name), Some(&module.path), Some(&module.build_id), Some(&module.kind), stacks.string(frame.file)];
+                let strings = [
+                    stacks.string(frame.name),
+                    Some(&module.path),
+                    Some(&module.build_id),
+                    Some(&module.kind),
+                    stacks.string(frame.file),
+                ];
                 let strings = strings.map(|value| value.filter(|value| !value.is_empty()).map(ByteArray::from));
                 let own = [int(index)].into_iter().chain(strings.iter().map(|value| Cell::Text(value.as_ref())));
-                frames.push(names.origin(source).into_iter().chain(own).chain([Cell::Int((frame.line != 0).then_some(frame.line.into())), Cell::Bool(frame.inlined)]))?;
+                frames.push(
+                    names
+                        .origin(source)
+                        .into_iter()
+                        .chain(own)
+                        .chain([Cell::Int((frame.line != 0).then_some(frame.line.into())), Cell::Bool(frame.inlined)]),
+                )?;
             }
         }
     }
@@ -87,24 +121,45 @@ fn traced(names: &Names) -> Result {
     let fields: [fn(&timeline::Track) -> &String; 3] = [|t| &t.name, |t| &t.kind, |t| &t.unit];
     let [labels, kinds, units] = fields.map(|field| texts(tracks.iter().map(field)));
     let owner = |track: usize| names.task(tracks[track].source, tracks[track].thread as usize, tracks[track].cpu);
-    let mut slices = Table::create("slices", &format!("{ORIGIN} {TASK} kind:text track:text name:text start_ns:int64 duration_ns:int64"))?;
+    let mut slices = Table::create(
+        "slices",
+        &format!("{ORIGIN} {TASK} kind:text track:text name:text start_ns:int64 duration_ns:int64"),
+    )?;
     let sched = ByteArray::from("sched");
     for run in timeline::runs(true) {
         let run = run?;
         let (thread, name) = &names.threads[run.thread];
-        slices.push(names.task(thread.source, run.thread, run.cpu).chain([text(&sched), Cell::Text(None), text(name), int(run.start), int(run.end - run.start)]))?;
+        slices.push(names.task(thread.source, run.thread, run.cpu).chain([
+            text(&sched),
+            Cell::Text(None),
+            text(name),
+            int(run.start),
+            int(run.end - run.start),
+        ]))?;
     }
     for slice in timeline::slices(true) {
         let slice = slice?;
         let name = ByteArray::from(slice.name.into_bytes());
         let track = &tracks[slice.track];
-        slices.push(names.task(track.source, track.thread as usize, track.cpu).chain([text(&kinds[slice.track]), text(&labels[slice.track]), text(&name), int(slice.start), int(slice.end - slice.start)]))?;
+        slices.push(names.task(track.source, track.thread as usize, track.cpu).chain([
+            text(&kinds[slice.track]),
+            text(&labels[slice.track]),
+            text(&name),
+            int(slice.start),
+            int(slice.end - slice.start),
+        ]))?;
     }
     slices.close()?;
-    let mut counters = Table::create("counters", &format!("{ORIGIN} {TASK} name:text unit:text time_ns:int64 value:double"))?;
+    let mut counters =
+        Table::create("counters", &format!("{ORIGIN} {TASK} name:text unit:text time_ns:int64 value:double"))?;
     for counter in timeline::counters(true) {
         let counter = counter?;
-        counters.push(owner(counter.track).chain([text(&labels[counter.track]), text(&units[counter.track]), int(counter.time), Cell::Double(counter.value)]))?;
+        counters.push(owner(counter.track).chain([
+            text(&labels[counter.track]),
+            text(&units[counter.track]),
+            int(counter.time),
+            Cell::Double(counter.value),
+        ]))?;
     }
     counters.close()
 }
@@ -113,8 +168,13 @@ impl Exporter for Parquet {
     type Options = NoOptions;
 
     fn export(_: NoOptions) -> Result {
-        let origin = |source: &profile::Source| [source.get("device").unwrap_or_default(), source.get("id").unwrap_or(&source.name)].map(ByteArray::from);
-        let threads = profile::threads().into_iter().map(|thread| (thread.name.as_str().into(), thread)).map(|(name, thread)| (thread, name));
+        let origin = |source: &profile::Source| {
+            [source.get("device").unwrap_or_default(), source.get("id").unwrap_or(&source.name)].map(ByteArray::from)
+        };
+        let threads = profile::threads()
+            .into_iter()
+            .map(|thread| (thread.name.as_str().into(), thread))
+            .map(|(name, thread)| (thread, name));
         let names = Names { sources: profile::sources().iter().map(origin).collect(), threads: threads.collect() };
         sampled(&names).and_then(|()| traced(&names))
     }

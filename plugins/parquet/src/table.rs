@@ -45,11 +45,22 @@ fn failed(error: ParquetError) -> Error {
 impl Table {
     /// `columns` is `NAME:TYPE ...`, where the type is `text`, `int64`, `double` or `boolean`.
     pub fn create(name: &str, columns: &str) -> Result<Self> {
-        let field = |(name, kind)| if kind == "text" { format!("optional binary {name} (UTF8);") } else { format!("optional {kind} {name};") };
-        let fields: Vec<String> = columns.split_whitespace().filter_map(|column| column.split_once(':')).map(field).collect();
+        let field = |(name, kind)| {
+            if kind == "text" { format!("optional binary {name} (UTF8);") } else { format!("optional {kind} {name};") }
+        };
+        let fields: Vec<String> =
+            columns.split_whitespace().filter_map(|column| column.split_once(':')).map(field).collect();
         let schema = parse_message_type(&format!("message {name} {{ {} }}", fields.concat())).map_err(failed)?;
-        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).set_statistics_enabled(EnabledStatistics::Chunk).build();
-        let writer = SerializedFileWriter::new(File::create_in_folder(&format!("{name}.parquet"))?, schema.into(), properties.into()).map_err(failed)?;
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::SNAPPY)
+            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .build();
+        let writer = SerializedFileWriter::new(
+            File::create_in_folder(&format!("{name}.parquet"))?,
+            schema.into(),
+            properties.into(),
+        )
+        .map_err(failed)?;
         Ok(Self { writer, columns: fields.iter().map(|_| Column::default()).collect() })
     }
 

@@ -54,7 +54,9 @@ impl Collector for Perf {
             return Err("--off-cpu and --raw-samples need Linux perf: install it".into());
         }
         if !is_root && kind != "local" {
-            context::warn("there is no root here, so expect no kernel symbols, only this user's processes or debuggable apps, and CPUs that change speed");
+            context::warn(
+                "there is no root here, so expect no kernel symbols, only this user's processes or debuggable apps, and CPUs that change speed",
+            );
         }
         if is_simpleperf && target::property("android").is_some() {
             device::protect_properties()?;
@@ -65,7 +67,13 @@ impl Collector for Perf {
         kernel::reveal_addresses()?;
         let scope = Scope::choose(&options.pid, options.all_cpus, options.app.as_deref());
         let can_unwind = is_simpleperf || matches!(target::property("arch").as_deref(), Some("x86_64" | "aarch64"));
-        let default_stack = if is_simpleperf { 0 } else if scope == Scope::AllCpus { 8 << 10 } else { 16 << 10 };
+        let default_stack = if is_simpleperf {
+            0
+        } else if scope == Scope::AllCpus {
+            8 << 10
+        } else {
+            16 << 10
+        };
         let plan = Plan {
             tool,
             program,
@@ -160,14 +168,22 @@ mod tests {
             let (status, text) = if argv[1] == "--version" { (0, "perf version 6.1") } else { (status, log) };
             Outcome { status, stdout: text.into(), stderr: Vec::new() }
         };
-        let harness = Harness::default().fact("kind", "local").fact("has-command", "true").fact("command-pid", "7").scripted("perf", perf);
-        let seen = harness.file("/proc/sys/kernel/perf_event_paranoid", "3\n").collect::<Perf>(Options { freq: 99, ..Options::default() });
+        let harness = Harness::default()
+            .fact("kind", "local")
+            .fact("has-command", "true")
+            .fact("command-pid", "7")
+            .scripted("perf", perf);
+        let seen = harness
+            .file("/proc/sys/kernel/perf_event_paranoid", "3\n")
+            .collect::<Perf>(Options { freq: 99, ..Options::default() });
         seen.result.unwrap_err().to_string()
     }
 
     #[test]
     fn a_refusal_by_the_kernel_ends_with_the_command_that_fixes_it() {
-        assert!(record(255, "Consider adjusting perf_event_paranoid").ends_with("sudo sysctl kernel.perf_event_paranoid=1"));
+        assert!(
+            record(255, "Consider adjusting perf_event_paranoid").ends_with("sudo sysctl kernel.perf_event_paranoid=1")
+        );
     }
 
     #[test]

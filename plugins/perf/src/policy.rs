@@ -61,9 +61,14 @@ impl Plan {
 
     /// The boot clock is ftrace's, but the kernel cannot read it from the interrupt of a hardware counter.
     pub fn clock(&self) -> Option<&'static str> {
-        let is_timer = self.event_names().iter().all(|event| event.starts_with("cpu-clock") || event.starts_with("task-clock"));
+        let is_timer =
+            self.event_names().iter().all(|event| event.starts_with("cpu-clock") || event.starts_with("task-clock"));
         let can = self.since(4, 1) || matches!(self.tool, Tool::Builtin | Tool::Simpleperf { modern: true });
-        (can && self.sets_clock).then_some(if is_timer && self.tool != Tool::Builtin { "boottime" } else { "monotonic" })
+        (can && self.sets_clock).then_some(if is_timer && self.tool != Tool::Builtin {
+            "boottime"
+        } else {
+            "monotonic"
+        })
     }
 
     pub fn argv(&self) -> Vec<String> {
@@ -78,7 +83,10 @@ impl Plan {
             (self.call_graph != "none" && is_old, &["-g"]),
             (self.call_graph == "fp" && !is_old, &["--call-graph", "fp"]),
             // simpleperf unwinds as it records, so there the largest copy costs no disk.
-            (self.call_graph == "dwarf" && !is_old, &["--call-graph", if simple && self.stack_size == 0 { "dwarf" } else { &dwarf }]),
+            (
+                self.call_graph == "dwarf" && !is_old,
+                &["--call-graph", if simple && self.stack_size == 0 { "dwarf" } else { &dwarf }],
+            ),
             (self.off_cpu, &[if simple { "--trace-offcpu" } else { "--off-cpu" }]),
             (self.raw_samples && !simple, &["-R"]),
             (self.realtime && !simple, &["-r", "80"]),
@@ -95,7 +103,10 @@ impl Plan {
             (self.since(0, 0), &ANNOUNCER),
             (self.tool == Tool::Builtin, &["--announce"]),
         ];
-        argv.into_iter().chain(optional.into_iter().filter(|flags| flags.0).flat_map(|flags| flags.1.iter().copied())).map(String::from).collect()
+        argv.into_iter()
+            .chain(optional.into_iter().filter(|flags| flags.0).flat_map(|flags| flags.1.iter().copied()))
+            .map(String::from)
+            .collect()
     }
 
     /// Gives up whatever the recorder's log objects to, if the user did not ask for it. False: nothing is left to try.
@@ -120,20 +131,43 @@ mod tests {
 
     fn plan(tool: Tool, scope: Scope) -> Plan {
         Plan {
-            tool, scope, program: "p".into(), output: "o".into(), events: Vec::new(), has_cycles: true, frequency: 2000, call_graph: "dwarf".into(),
-            stack_size: 8192, raw_samples: true, off_cpu: false, is_root: false, realtime: true, sets_clock: true,
+            tool,
+            scope,
+            program: "p".into(),
+            output: "o".into(),
+            events: Vec::new(),
+            has_cycles: true,
+            frequency: 2000,
+            call_graph: "dwarf".into(),
+            stack_size: 8192,
+            raw_samples: true,
+            off_cpu: false,
+            is_root: false,
+            realtime: true,
+            sets_clock: true,
         }
     }
 
     #[test]
     fn each_recorder_gets_only_the_flags_that_it_has() {
         for (tool, scope, flags) in [
-            (perf_version("perf version 6.1.76"), Scope::Processes("1,2".into()), "-F 2000 -e cycles -p 1,2 -k monotonic --call-graph dwarf,8192 -R -r 80 -N --buildid-all --sample-cpu --no-bpf-event"),
+            (
+                perf_version("perf version 6.1.76"),
+                Scope::Processes("1,2".into()),
+                "-F 2000 -e cycles -p 1,2 -k monotonic --call-graph dwarf,8192 -R -r 80 -N --buildid-all --sample-cpu --no-bpf-event",
+            ),
             (perf_version("perf version 3.4"), Scope::AllCpus, "-F 2000 -e cycles -a -g -R -r 80 -N"),
-            (Tool::Simpleperf { modern: true }, Scope::App("a.b".into()), "-f 2000 -e cpu-cycles --app a.b --clockid monotonic --call-graph dwarf,8192 --start_profiling_fd 1"),
+            (
+                Tool::Simpleperf { modern: true },
+                Scope::App("a.b".into()),
+                "-f 2000 -e cpu-cycles --app a.b --clockid monotonic --call-graph dwarf,8192 --start_profiling_fd 1",
+            ),
             (Tool::Simpleperf { modern: false }, Scope::AllCpus, "-f 2000 -e cpu-cycles -a --call-graph dwarf,8192"),
         ] {
-            assert_eq!(plan(tool, scope).argv().join(" ").split(" -- ").next(), Some(&*format!("p record -o o {flags}")));
+            assert_eq!(
+                plan(tool, scope).argv().join(" ").split(" -- ").next(),
+                Some(&*format!("p record -o o {flags}"))
+            );
         }
     }
 
@@ -141,8 +175,13 @@ mod tests {
     fn only_defaults_are_given_up() {
         let mut default = plan(Tool::Perf(6, 1), Scope::AllCpus);
         let mut chosen = Plan { events: vec!["cycles".into()], ..default.clone() };
-        assert!(default.retreat("The cycles event is not supported.") && default.argv().join(" ").contains("-e cpu-clock -a -k boottime"));
+        assert!(
+            default.retreat("The cycles event is not supported.")
+                && default.argv().join(" ").contains("-e cpu-clock -a -k boottime")
+        );
         assert!(!chosen.retreat("The cycles event is not supported."));
-        assert!(chosen.retreat("Could not set realtime priority.") && !chosen.retreat("Could not set realtime priority."));
+        assert!(
+            chosen.retreat("Could not set realtime priority.") && !chosen.retreat("Could not set realtime priority.")
+        );
     }
 }

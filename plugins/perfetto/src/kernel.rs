@@ -10,13 +10,35 @@ use tracehost_sdk::{
 };
 
 /// One `FtraceEvent` in a bundle of its own. `field` says which event it is.
-pub fn event(packets: &mut Packets, time: u64, cpu: u32, tid: i32, field: u64, fill: impl FnOnce(&mut Proto) -> &mut Proto) -> Result {
-    packets.write(1, |packet| packet.message(1, |bundle| bundle.uint(1, cpu).message(2, |event| event.uint(1, time).uint(2, tid.max(0) as u32).message(field, fill))))
+pub fn event(
+    packets: &mut Packets,
+    time: u64,
+    cpu: u32,
+    tid: i32,
+    field: u64,
+    fill: impl FnOnce(&mut Proto) -> &mut Proto,
+) -> Result {
+    packets.write(1, |packet| {
+        packet.message(1, |bundle| {
+            bundle.uint(1, cpu).message(2, |event| event.uint(1, time).uint(2, tid.max(0) as u32).message(field, fill))
+        })
+    })
 }
 
 /// A `sched_switch`. Where either side is not known, the CPU is shown as idle.
-fn switch(packets: &mut Packets, threads: &[Thread], time: u64, cpu: u32, from: Option<&Run>, to: Option<&Run>) -> Result {
-    let task = |run: Option<&Run>| run.map_or(("swapper", 0, 120), |run| (threads[run.thread].name.as_str(), threads[run.thread].tid, run.priority));
+fn switch(
+    packets: &mut Packets,
+    threads: &[Thread],
+    time: u64,
+    cpu: u32,
+    from: Option<&Run>,
+    to: Option<&Run>,
+) -> Result {
+    let task = |run: Option<&Run>| {
+        run.map_or(("swapper", 0, 120), |run| {
+            (threads[run.thread].name.as_str(), threads[run.thread].tid, run.priority)
+        })
+    };
     // These bits mean the same in every kernel. Idle and parked threads count as sleeping.
     let state = match from.and_then(|run| run.end_state).unwrap_or('R') {
         'R' => 0,
@@ -28,7 +50,9 @@ fn switch(packets: &mut Packets, threads: &[Thread], time: u64, cpu: u32, from: 
         _ => 1,
     };
     let (from, to) = (task(from), task(to));
-    event(packets, time, cpu, from.1, 4, |e| e.bytes(1, from.0).int(2, from.1).int(3, from.2).int(4, state).bytes(5, to.0).int(6, to.1).int(7, to.2))
+    event(packets, time, cpu, from.1, 4, |e| {
+        e.bytes(1, from.0).int(2, from.1).int(3, from.2).int(4, state).bytes(5, to.0).int(6, to.1).int(7, to.2)
+    })
 }
 
 pub fn scheduling(packets: &mut Packets, threads: &[Thread]) -> Result {
@@ -38,7 +62,9 @@ pub fn scheduling(packets: &mut Packets, threads: &[Thread]) -> Result {
         if let Some((time, waker)) = run.woken {
             let thread = &threads[run.thread];
             let waker = threads.get(waker).map_or(0, |waker| waker.tid);
-            event(packets, time, run.cpu, waker, 20, |e| e.bytes(1, &thread.name).int(2, thread.tid).int(3, run.priority).int(5, run.cpu))?;
+            event(packets, time, run.cpu, waker, 20, |e| {
+                e.bytes(1, &thread.name).int(2, thread.tid).int(3, run.priority).int(5, run.cpu)
+            })?;
         }
         let mut before = running.insert(run.cpu, run);
         if let Some(ended) = before.take_if(|before| before.end < run.start) {
@@ -46,7 +72,10 @@ pub fn scheduling(packets: &mut Packets, threads: &[Thread]) -> Result {
         }
         switch(packets, threads, run.start, run.cpu, before.as_ref(), Some(&run))?;
     }
-    running.values().filter(|run| threads[run.thread].tid != 0).try_for_each(|run| switch(packets, threads, run.end, run.cpu, Some(run), None))
+    running
+        .values()
+        .filter(|run| threads[run.thread].tid != 0)
+        .try_for_each(|run| switch(packets, threads, run.end, run.cpu, Some(run), None))
 }
 
 /// Every other event, as a `GenericFtraceEvent` with its `name=value` pairs as fields.
@@ -56,7 +85,11 @@ pub fn other_events(packets: &mut Packets, threads: &[Thread]) -> Result {
         let row = row?;
         let mut fields: Vec<(&str, String)> = Vec::new();
         for word in row.fields.split(' ') {
-            let is_key = |key: &str| !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') && fields.iter().all(|field| field.0 != key);
+            let is_key = |key: &str| {
+                !key.is_empty()
+                    && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+                    && fields.iter().all(|field| field.0 != key)
+            };
             match (word.split_once('=').filter(|pair| is_key(pair.0)), fields.last_mut()) {
                 (Some((key, value)), _) => fields.push((key, value.into())),
                 (None, Some((_, value))) => value.extend([" ", word]),

@@ -8,7 +8,11 @@ use tracehost_sdk::{
 
 /// Starts a sequence: names its event, and interns every mapping and frame. Interned ids start at 1.
 fn start(packets: &mut Packets, sequence: usize, event: &str, stacks: &Stacks) -> Result {
-    packets.write(sequence, |packet| packet.uint(13, 1u32).message(59, |defaults| defaults.message(12, |perf| perf.message(1, |timebase| timebase.bytes(10, event)))))?;
+    packets.write(sequence, |packet| {
+        packet
+            .uint(13, 1u32)
+            .message(59, |defaults| defaults.message(12, |perf| perf.message(1, |timebase| timebase.bytes(10, event))))
+    })?;
     let mut known = vec![false; stacks.modules.len()];
     for (id, frame) in (1u64..).zip(&stacks.frames) {
         let (module, mapping) = (stacks.module(frame), u64::from(frame.module) + 1);
@@ -50,10 +54,16 @@ pub fn write(packets: &mut Packets, threads: &[Thread]) -> Result {
         let mode = if stacks.module(&stacks.frames[stacks.frame[stack] as usize]).kind == "kernel" { 1u32 } else { 2 };
         packets.write(sequence, |packet| {
             if !path.is_empty() {
-                packet.message(12, |data| data.message(7, |entry| path.iter().rev().fold(entry.uint(1, id), |entry, frame| entry.uint(2, *frame as u64 + 1))));
+                packet.message(12, |data| {
+                    data.message(7, |entry| {
+                        path.iter().rev().fold(entry.uint(1, id), |entry, frame| entry.uint(2, *frame as u64 + 1))
+                    })
+                });
             }
             let cpu = if row.cpu == NONE { 0 } else { row.cpu };
-            packet.uint(8, row.time).uint(13, 2u32).message(66, |sample| sample.uint(1, cpu).int(2, pid).int(3, tid).uint(4, id).uint(5, mode).uint(6, *count))
+            packet.uint(8, row.time).uint(13, 2u32).message(66, |sample| {
+                sample.uint(1, cpu).int(2, pid).int(3, tid).uint(4, id).uint(5, mode).uint(6, *count)
+            })
         })?;
     }
     Ok(())

@@ -27,27 +27,45 @@ impl Writer<'_> {
         if !self.described.insert(uuid) {
             return Ok(uuid);
         }
-        let owner = self.threads.get(track.thread as usize).map(|thread| ids(track.thread as usize, thread)).filter(|ids| ids.0 > 0);
+        let owner = self
+            .threads
+            .get(track.thread as usize)
+            .map(|thread| ids(track.thread as usize, thread))
+            .filter(|ids| ids.0 > 0);
         if let Some((pid, _)) = owner.filter(|ids| self.described.insert(ids.0 as u64)) {
-            self.packets.write(1, |packet| packet.message(60, |d| d.int(1, pid).message(3, |process| process.int(1, pid))))?;
+            self.packets
+                .write(1, |packet| packet.message(60, |d| d.int(1, pid).message(3, |process| process.int(1, pid))))?;
         }
         self.packets.write(1, |packet| {
             packet.message(60, |descriptor| {
                 descriptor.uint(1, uuid);
                 match owner {
-                    Some((pid, tid)) if track.kind == "thread" && lane == 0 => return descriptor.message(4, |thread| thread.int(1, pid).int(2, tid)),
+                    Some((pid, tid)) if track.kind == "thread" && lane == 0 => {
+                        return descriptor.message(4, |thread| thread.int(1, pid).int(2, tid));
+                    }
                     Some((pid, _)) => descriptor.int(5, pid).bytes(2, &track.name),
                     None => descriptor.bytes(2, &track.name),
                 };
-                if track.kind == "counter" { descriptor.message(8, |counter| counter.bytes(6, &track.unit)) } else { descriptor }
+                if track.kind == "counter" {
+                    descriptor.message(8, |counter| counter.bytes(6, &track.unit))
+                } else {
+                    descriptor
+                }
             })
         })?;
         Ok(uuid)
     }
 
-    fn event(&mut self, time: u64, (track, lane): (usize, usize), kind: u32, fill: impl FnOnce(&mut Proto) -> &mut Proto) -> Result {
+    fn event(
+        &mut self,
+        time: u64,
+        (track, lane): (usize, usize),
+        kind: u32,
+        fill: impl FnOnce(&mut Proto) -> &mut Proto,
+    ) -> Result {
         let uuid = self.uuid(track, lane)?;
-        self.packets.write(1, |packet| packet.uint(8, time).message(11, |event| fill(event.uint(9, kind).uint(11, uuid))))
+        self.packets
+            .write(1, |packet| packet.uint(8, time).message(11, |event| fill(event.uint(9, kind).uint(11, uuid))))
     }
 }
 
@@ -69,7 +87,9 @@ pub fn write(packets: &mut Packets, threads: &[Thread]) -> Result {
         let track = &tracks[counter.track];
         // As the kernel's own events, these two get the viewer's special tracks.
         match [("cpufreq", 11), ("cpuidle", 13)].into_iter().find(|known| known.0 == track.name && track.cpu != NONE) {
-            Some((_, field)) => kernel::event(writer.packets, counter.time, track.cpu, 0, field, |e| e.uint(1, counter.value as i64 as u32).uint(2, track.cpu))?,
+            Some((_, field)) => kernel::event(writer.packets, counter.time, track.cpu, 0, field, |e| {
+                e.uint(1, counter.value as i64 as u32).uint(2, track.cpu)
+            })?,
             None => writer.event(counter.time, (counter.track, 0), COUNTER, |event| event.double(44, counter.value))?,
         }
     }

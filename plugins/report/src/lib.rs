@@ -34,9 +34,11 @@ impl Exporter for Report {
             0 => usize::MAX,
             limit => limit.try_into().unwrap_or(usize::MAX),
         };
-        let (sources, sampled, trace) = (profile::sources(), samples::Summary::read(&options)?, trace::Summary::read(limit)?);
+        let (sources, sampled, trace) =
+            (profile::sources(), samples::Summary::read(&options)?, trace::Summary::read(limit)?);
         let samples: u64 = sampled.events.iter().map(|event| event.samples).sum();
-        let count = |key| sources.iter().filter_map(|source| source.get(key)?.parse().ok()).fold(0, u64::saturating_add);
+        let count =
+            |key| sources.iter().filter_map(|source| source.get(key)?.parse().ok()).fold(0, u64::saturating_add);
         let lost = count("lost");
         if is_json {
             let warnings: Vec<&str> = sources.iter().flat_map(|source| source.values("warning")).collect();
@@ -52,7 +54,8 @@ impl Exporter for Report {
             return output::write(format!("{report}\n").as_bytes());
         }
         let names: Vec<String> = sources.iter().map(|source| plain(&source.name)).collect();
-        let mut text = format!("{}: {samples} samples, {} trace events, {lost} lost\n", names.join(", "), trace.events());
+        let mut text =
+            format!("{}: {samples} samples, {} trace events, {lost} lost\n", names.join(", "), trace.events());
         write!(text, "{}{}", sampled.text(limit), trace.text())?;
         output::write(text.as_bytes())
     }
@@ -66,11 +69,24 @@ mod tests {
     #[test]
     fn recursion_counts_once_in_a_total_and_in_each_call() {
         let harness = Harness::default().samples("t", &["main", "f", "f", "f", "g"], 3).samples("t", &["main", "f"], 1);
-        let options = Options { sort: vec!["symbol".into()], format: "json".into(), callers: true, callees: true, ..Options::default() };
+        let options = Options {
+            sort: vec!["symbol".into()],
+            format: "json".into(),
+            callers: true,
+            callees: true,
+            ..Options::default()
+        };
         let report: serde_json::Value = serde_json::from_str(&harness.export::<Report>(options).text()).unwrap();
         let f = &report["events"][0]["rows"][1];
         assert_eq!((&f["symbol"], &f["samples"], &f["total_samples"]), (&json!("f"), &json!(1), &json!(4)));
-        let calls = |side: &str| f[side].as_array().unwrap().iter().map(|call| format!("{}={}", call["symbol"], call["samples"])).collect::<Vec<_>>();
+        let calls = |side: &str| {
+            f[side]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|call| format!("{}={}", call["symbol"], call["samples"]))
+                .collect::<Vec<_>>()
+        };
         assert_eq!(calls("callers"), [r#""main"=4"#, r#""f"=3"#]);
         assert_eq!(calls("callees"), [r#""f"=3"#, r#""g"=3"#]);
     }

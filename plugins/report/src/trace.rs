@@ -38,12 +38,14 @@ fn scheduling(limit: usize) -> Result<[Vec<Value>; 2]> {
             }
         }
     }
-    let mut busy: Vec<_> = threads.iter().zip(times).filter(|(thread, (_, runs))| thread.tid != 0 && *runs > 0).collect();
+    let mut busy: Vec<_> =
+        threads.iter().zip(times).filter(|(thread, (_, runs))| thread.tid != 0 && *runs > 0).collect();
     busy.sort_by_key(|(_, (time, _))| Reverse(*time));
-    let busy = busy.into_iter().take(limit).map(|(t, (time, runs))| json!({"comm": t.name, "pid": t.pid, "tid": t.tid, "cpu_ns": time, "runs": runs}));
-    let delay = |Reverse((delay, time, cpu, thread)): Reverse<(u64, u64, u32, usize)>| {
-        json!({"comm": threads[thread].name, "tid": threads[thread].tid, "cpu": cpu, "time_ns": time, "delay_ns": delay})
-    };
+    let busy = busy
+        .into_iter()
+        .take(limit)
+        .map(|(t, (time, runs))| json!({"comm": t.name, "pid": t.pid, "tid": t.tid, "cpu_ns": time, "runs": runs}));
+    let delay = |Reverse((delay, time, cpu, thread)): Reverse<(u64, u64, u32, usize)>| json!({"comm": threads[thread].name, "tid": threads[thread].tid, "cpu": cpu, "time_ns": time, "delay_ns": delay});
     Ok([busy.collect(), delays.into_sorted_vec().into_iter().map(delay).collect()])
 }
 
@@ -57,7 +59,11 @@ fn slices(limit: usize) -> Result<Vec<Value>> {
     }
     let mut sums: Vec<_> = sums.into_iter().map(|(name, sum)| (Reverse(sum), name)).collect();
     sums.sort();
-    Ok(sums.into_iter().take(limit).map(|(Reverse(sum), name)| json!({"name": name, "total_ns": sum.0, "count": sum.1, "longest_ns": sum.2})).collect())
+    Ok(sums
+        .into_iter()
+        .take(limit)
+        .map(|(Reverse(sum), name)| json!({"name": name, "total_ns": sum.0, "count": sum.1, "longest_ns": sum.2}))
+        .collect())
 }
 
 fn counters(limit: usize) -> Result<Vec<Value>> {
@@ -70,9 +76,7 @@ fn counters(limit: usize) -> Result<Vec<Value>> {
     }
     let mut sums: Vec<_> = tracks.iter().zip(sums).filter(|(_, sum)| sum.0 > 0).collect();
     sums.sort_by_key(|(_, sum)| Reverse(sum.0));
-    let row = |(track, (count, min, max)): (&timeline::Track, _)| {
-        json!({"name": track.name, "unit": track.unit, "cpu": Some(track.cpu).filter(|cpu| *cpu != NONE), "count": count, "min": min, "max": max})
-    };
+    let row = |(track, (count, min, max)): (&timeline::Track, _)| json!({"name": track.name, "unit": track.unit, "cpu": Some(track.cpu).filter(|cpu| *cpu != NONE), "count": count, "min": min, "max": max});
     Ok(sums.into_iter().take(limit).map(row).collect())
 }
 
@@ -83,7 +87,10 @@ impl Summary {
         kinds.sort_by_key(|kind| Reverse(kind.count));
         let events = kinds.iter().take(limit).map(|kind| json!({"name": kind.name, "count": kind.count})).collect();
         let [threads, wakeups] = scheduling(limit)?;
-        Ok(Self { events: kinds.iter().map(|kind| kind.count).sum(), tables: [events, threads, wakeups, slices(limit)?, counters(limit)?] })
+        Ok(Self {
+            events: kinds.iter().map(|kind| kind.count).sum(),
+            tables: [events, threads, wakeups, slices(limit)?, counters(limit)?],
+        })
     }
 
     pub fn events(&self) -> u64 {

@@ -39,7 +39,13 @@ impl<'a> Flame<'a> {
     /// `total` is the weight of all that will be added.
     pub fn new(stacks: &'a Stacks, total: u64) -> Self {
         let root = Node { label: "all".into(), kind: "root".into(), ..Node::default() };
-        Self { stacks, nodes: vec![root], weights: vec![[0; 2]; stacks.parent.len()], touched: Vec::new(), least: (total / RESOLUTION).max(1) }
+        Self {
+            stacks,
+            nodes: vec![root],
+            weights: vec![[0; 2]; stacks.parent.len()],
+            touched: Vec::new(),
+            least: (total / RESOLUTION).max(1),
+        }
     }
 
     fn child(&mut self, parent: usize, label: String, kind: &str) -> usize {
@@ -69,7 +75,8 @@ impl<'a> Flame<'a> {
             add(&mut self.nodes[base].weights, total);
         }
         let (stacks, mut placed) = (self.stacks, HashMap::from_iter([(NONE, base)]));
-        let mut wide: Vec<u32> = self.touched.iter().copied().filter(|node| self.weights[*node as usize][0] >= self.least).collect();
+        let mut wide: Vec<u32> =
+            self.touched.iter().copied().filter(|node| self.weights[*node as usize][0] >= self.least).collect();
         wide.sort_unstable();
         for node in wide {
             let frame = &stacks.frames[stacks.frame[node as usize] as usize];
@@ -97,18 +104,28 @@ impl<'a> Flame<'a> {
         let change = |node: &Node| percent(node.weights[0], totals[0]) - percent(node.weights[1], totals[1]);
         let largest = self.nodes.iter().map(|node| change(node).abs()).fold(1.0, f64::max);
         let mut out = File::create()?;
-        let page = include_str!("flame.svg").replace("{height}", &height.to_string()).replace("{foot}", &(height - 10).to_string());
+        let page = include_str!("flame.svg")
+            .replace("{height}", &height.to_string())
+            .replace("{foot}", &(height - 10).to_string());
         out.put(page.replace("{title}", &xml(title)))?;
         for (id, depth, start) in boxes {
             let node = &self.nodes[id];
-            let (x, share, y) = (percent(start, totals[0]), percent(node.weights[0], totals[0]), height - 30 - (depth + 1) * ROW);
-            let (fill, note) = if compare { (difference(change(node) / largest), format!(", {:+.2} points", change(node))) } else { (colour(node), String::new()) };
+            let (x, share, y) =
+                (percent(start, totals[0]), percent(node.weights[0], totals[0]), height - 30 - (depth + 1) * ROW);
+            let (fill, note) = if compare {
+                (difference(change(node) / largest), format!(", {:+.2} points", change(node)))
+            } else {
+                (colour(node), String::new())
+            };
             let room = (share / 100.0 * WIDTH / 7.3) as usize;
             let shown: String = node.label.chars().take(if room < 4 { 0 } else { room - 1 }).collect();
             writeln!(
                 out,
                 r#"<g data-start="{start}" data-weight="{0}"><title>{1} ({0} {unit}, {share:.2}%{note})</title><rect x="{x:.4}%" y="{y}" width="{share:.4}%" height="16" fill="{fill}"/><text x="{x:.4}%" dx="3" y="{2}">{3}</text></g>"#,
-                node.weights[0], xml(&node.label), y + 12, xml(&shown)
+                node.weights[0],
+                xml(&node.label),
+                y + 12,
+                xml(&shown)
             )?;
         }
         write!(out, "</g>\n<script><![CDATA[\n{}]]></script>\n</svg>\n", include_str!("flame.js"))?;

@@ -31,7 +31,8 @@ mod tests {
     #[test]
     fn only_a_slice_that_overlaps_without_nesting_gets_another_lane() {
         let (mut lanes, mut closed) = (super::Lanes::default(), Vec::new());
-        let placed = [(0, 10), (2, 4), (5, 12), (10, 11)].map(|(start, end)| lanes.place(start, end, |lane, end| closed.push((lane, end))));
+        let placed = [(0, 10), (2, 4), (5, 12), (10, 11)]
+            .map(|(start, end)| lanes.place(start, end, |lane, end| closed.push((lane, end))));
         assert_eq!(placed, [0, 0, 1, 0]);
         assert_eq!(closed, [(0, 4), (0, 10)]);
     }

@@ -30,7 +30,8 @@ pub enum Scope {
 impl Scope {
     /// From the options, or else the command, or else everything.
     pub fn choose(pids: &[u64], all_cpus: bool, app: Option<&str>) -> Self {
-        let listed = Some(pids.iter().map(u64::to_string).collect::<Vec<_>>().join(",")).filter(|list| !list.is_empty());
+        let listed =
+            Some(pids.iter().map(u64::to_string).collect::<Vec<_>>().join(",")).filter(|list| !list.is_empty());
         match (app, listed.filter(|_| !all_cpus)) {
             (Some(app), _) => Self::App(app.into()),
             (_, Some(list)) => Self::Processes(list),
@@ -109,9 +110,15 @@ impl Recorder {
 
 /// The error for a recorder that gave up, with the command that helps if the kernel refused it.
 pub fn refusal(log: &str, needs_level: i32) -> Error {
-    let is_refusal = ["perf_event_paranoid", "Permission denied", "No permission", "perf_harden"].iter().any(|sign| log.contains(sign));
-    let level = target::read_text("/proc/sys/kernel/perf_event_paranoid").ok().flatten().and_then(|level| level.parse::<i32>().ok());
-    let Some(level) = level.filter(|level| is_refusal && *level > needs_level && target::property("root").is_none()) else {
+    let is_refusal = ["perf_event_paranoid", "Permission denied", "No permission", "perf_harden"]
+        .iter()
+        .any(|sign| log.contains(sign));
+    let level = target::read_text("/proc/sys/kernel/perf_event_paranoid")
+        .ok()
+        .flatten()
+        .and_then(|level| level.parse::<i32>().ok());
+    let Some(level) = level.filter(|level| is_refusal && *level > needs_level && target::property("root").is_none())
+    else {
         return format!("the recorder gave up: {log}").into();
     };
     let fix = match target::property("android") {
@@ -119,5 +126,8 @@ pub fn refusal(log: &str, needs_level: i32) -> Error {
         Some(_) => "adb root".into(),
         None => format!("sudo sysctl kernel.perf_event_paranoid={needs_level}"),
     };
-    format!("the kernel refuses to profile, because kernel.perf_event_paranoid is {level}. To allow it, run:\n    {fix}").into()
+    format!(
+        "the kernel refuses to profile, because kernel.perf_event_paranoid is {level}. To allow it, run:\n    {fix}"
+    )
+    .into()
 }

@@ -17,7 +17,8 @@ pub struct Roots {
 impl Roots {
     /// From the options' values.
     pub fn new(root: &str, weight: &str) -> Self {
-        let events = Some(profile::events()).filter(|events| events.iter().filter(|event| event.samples > 0).count() > 1);
+        let events =
+            Some(profile::events()).filter(|events| events.iter().filter(|event| event.samples > 0).count() > 1);
         Self { root: root.into(), by_period: weight == "period", events, threads: profile::threads() }
     }
 

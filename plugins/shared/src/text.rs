@@ -30,7 +30,14 @@ pub fn percent(part: u64, whole: u64) -> f64 {
 /// Lays rows out in columns, the first `numeric` of them to the right.
 pub fn table(rows: &[Vec<String>], numeric: usize) -> String {
     let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
-    let width = |column| rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.chars().count()).max().unwrap_or(0).min(48);
+    let width = |column| {
+        rows.iter()
+            .filter_map(|row| row.get(column))
+            .map(|cell: &String| cell.chars().count())
+            .max()
+            .unwrap_or(0)
+            .min(48)
+    };
     let widths: Vec<usize> = (0..columns).map(width).collect();
     let cell = |(column, cell): (usize, &String)| {
         let (cell, width) = (plain(cell), widths[column]);

@@ -30,14 +30,31 @@ impl Exporter for Speedscope {
         let mut profiles: Vec<_> = profiles.into_iter().collect();
         profiles.sort_by_cached_key(|((event, _), samples)| (*event, std::cmp::Reverse(total(samples))));
 
-        let frame = |frame: &profile::Frame| format!(r#"{{"name":{},"file":{}}}"#, json(&stacks.label(frame)), json(stacks.string(frame.file).unwrap_or(&stacks.module(frame).path)));
-        let (frames, name) = (stacks.frames.iter().map(frame).collect::<Vec<_>>().join(",\n"), json(&profile::sources()[0].name));
+        let frame = |frame: &profile::Frame| {
+            format!(
+                r#"{{"name":{},"file":{}}}"#,
+                json(&stacks.label(frame)),
+                json(stacks.string(frame.file).unwrap_or(&stacks.module(frame).path))
+            )
+        };
+        let (frames, name) =
+            (stacks.frames.iter().map(frame).collect::<Vec<_>>().join(",\n"), json(&profile::sources()[0].name));
         let mut out = File::create()?;
-        write!(out, r#"{{"$schema":"https://www.speedscope.app/file-format-schema.json","exporter":"tracehost","name":{name},"activeProfileIndex":0,"shared":{{"frames":[{frames}]}},"profiles":["#)?;
+        write!(
+            out,
+            r#"{{"$schema":"https://www.speedscope.app/file-format-schema.json","exporter":"tracehost","name":{name},"activeProfileIndex":0,"shared":{{"frames":[{frames}]}},"profiles":["#
+        )?;
         let (mut path, mut digits) = (Vec::new(), itoa::Buffer::new());
         for (index, ((event, thread), samples)) in profiles.iter().enumerate() {
-            let (name, comma) = (json(&format!("{} {} ({})", threads[*thread].name, threads[*thread].tid, events[*event].name)), if index == 0 { "" } else { "," });
-            write!(out, "{comma}\n{{\"type\":\"sampled\",\"name\":{name},\"unit\":\"none\",\"startValue\":0,\"endValue\":{},\"samples\":[", total(samples))?;
+            let (name, comma) = (
+                json(&format!("{} {} ({})", threads[*thread].name, threads[*thread].tid, events[*event].name)),
+                if index == 0 { "" } else { "," },
+            );
+            write!(
+                out,
+                "{comma}\n{{\"type\":\"sampled\",\"name\":{name},\"unit\":\"none\",\"startValue\":0,\"endValue\":{},\"samples\":[",
+                total(samples)
+            )?;
             for (index, (stack, _)) in samples.iter().enumerate() {
                 path.clear();
                 path.extend(stacks.frames_of(*stack));
@@ -48,7 +65,10 @@ impl Exporter for Speedscope {
                 }
             }
             out.put("],\"weights\":[")?;
-            samples.iter().enumerate().try_for_each(|(index, sample)| write!(out, "{}{}", if index == 0 { "" } else { "," }, sample.1))?;
+            samples
+                .iter()
+                .enumerate()
+                .try_for_each(|(index, sample)| write!(out, "{}{}", if index == 0 { "" } else { "," }, sample.1))?;
             out.put("]}")?;
         }
         out.put("]}\n")?;

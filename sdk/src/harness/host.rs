@@ -45,9 +45,15 @@ pub mod target {
             let mut outcome = with(|h| {
                 h.seen.commands.push(self.0.clone());
                 let missing = Outcome { status: 127, stdout: Vec::new(), stderr: b"not found".into() };
-                self.0.first().and_then(|name| h.programs.get(name)).map_or(missing, |program| program(&self.0, &mut h.files))
+                self.0
+                    .first()
+                    .and_then(|name| h.programs.get(name))
+                    .map_or(missing, |program| program(&self.0, &mut h.files))
             });
-            self.1.borrow().iter().try_for_each(|artifact| capture::append(artifact, &std::mem::take(&mut outcome.stdout)))?;
+            self.1
+                .borrow()
+                .iter()
+                .try_for_each(|artifact| capture::append(artifact, &std::mem::take(&mut outcome.stdout)))?;
             Ok(outcome)
         }
         pub fn spawn(&self) -> Answer<Process> {
@@ -111,8 +117,13 @@ pub mod target {
         Ok(format!("/pushed/{option_name}"))
     }
     pub fn pull(path: &str, artifact: &str) -> Answer {
-        let name = |file: &str| file.strip_prefix(path).filter(|rest| rest.is_empty() || rest.starts_with('/')).map(|rest| format!("{artifact}{rest}"));
-        let files: Vec<_> = with(|h| h.files.iter().filter_map(|(file, bytes)| Some((name(file)?, bytes.clone()))).collect());
+        let name = |file: &str| {
+            file.strip_prefix(path)
+                .filter(|rest| rest.is_empty() || rest.starts_with('/'))
+                .map(|rest| format!("{artifact}{rest}"))
+        };
+        let files: Vec<_> =
+            with(|h| h.files.iter().filter_map(|(file, bytes)| Some((name(file)?, bytes.clone()))).collect());
         if files.is_empty() {
             return Err(format!("cannot read {path}: No such file or directory"));
         }
@@ -158,7 +169,12 @@ pub mod artifacts {
     use super::{Answer, wit::artifacts::Artifact, with};
 
     pub fn all() -> Vec<Artifact> {
-        with(|h| h.inputs.iter().map(|(name, bytes)| Artifact { source: 0, name: name.clone(), size: bytes.len() as u64 }).collect())
+        with(|h| {
+            h.inputs
+                .iter()
+                .map(|(name, bytes)| Artifact { source: 0, name: name.clone(), size: bytes.len() as u64 })
+                .collect()
+        })
     }
     pub fn read(index: u32, offset: u64, length: u32) -> Answer<Vec<u8>> {
         Ok(with(|h| h.inputs[index as usize].1.iter().skip(offset as usize).take(length as usize).copied().collect()))
@@ -166,7 +182,11 @@ pub mod artifacts {
 }
 
 pub mod rows {
-    use super::{Answer, wit::rows::{Counter, Sample, Slice}, with};
+    use super::{
+        Answer,
+        wit::rows::{Counter, Sample, Slice},
+        with,
+    };
 
     fn add(name: &str) -> u32 {
         with(|h| super::super::position_of(&mut h.seen.added, name.into()))
@@ -198,7 +218,11 @@ pub mod rows {
 }
 
 pub mod profile {
-    use super::{Answer, wit::profile::{Batch, Event, Frame, Module, Nodes, Source, Thread}, with};
+    use super::{
+        Answer,
+        wit::profile::{Batch, Event, Frame, Module, Nodes, Source, Thread},
+        with,
+    };
     use std::cell::Cell;
 
     pub struct Stacks(());
@@ -242,7 +266,11 @@ pub mod profile {
             Ok(Cursor(rows.into(), false))
         }
         pub fn samples(&self) -> Answer<Cursor> {
-            Ok(Cursor(with(|h| h.samples.iter().flat_map(|row| vec![(row.0, row.1, 1); row.2 as usize]).collect::<Vec<_>>()).into(), true))
+            Ok(Cursor(
+                with(|h| h.samples.iter().flat_map(|row| vec![(row.0, row.1, 1); row.2 as usize]).collect::<Vec<_>>())
+                    .into(),
+                true,
+            ))
         }
     }
 
@@ -254,7 +282,19 @@ pub mod profile {
         vec![Event { name: "cpu-clock".into(), unit: "nanoseconds".into(), samples, period: samples * 1000 }]
     }
     pub fn threads() -> Vec<Thread> {
-        with(|h| h.threads.iter().zip(1..).map(|(name, tid)| Thread { source: 0, pid: 1, tid, name: name.clone(), process_name: h.threads[0].clone() }).collect())
+        with(|h| {
+            h.threads
+                .iter()
+                .zip(1..)
+                .map(|(name, tid)| Thread {
+                    source: 0,
+                    pid: 1,
+                    tid,
+                    name: name.clone(),
+                    process_name: h.threads[0].clone(),
+                })
+                .collect()
+        })
     }
     pub fn modules() -> Vec<Module> {
         vec![Module { path: "/bin/app".into(), build_id: String::new(), kind: "native".into() }]
@@ -268,7 +308,10 @@ pub mod profile {
 }
 
 pub mod timeline {
-    use super::{Answer, wit::timeline::{Counters, EventKind, Events, Runs, Slices, Track}};
+    use super::{
+        Answer,
+        wit::timeline::{Counters, EventKind, Events, Runs, Slices, Track},
+    };
 
     macro_rules! empty_readers {
         ($($reader:ident gives $batch:ident { $($column:ident),* })*) => {$(
@@ -344,7 +387,10 @@ pub mod output {
             true
         }
         pub fn overwrite(&self, offset: u64, bytes: &[u8]) -> Answer {
-            with(|h| h.seen.outputs.entry(self.0.clone()).or_default()[offset as usize..][..bytes.len()].copy_from_slice(bytes));
+            with(|h| {
+                h.seen.outputs.entry(self.0.clone()).or_default()[offset as usize..][..bytes.len()]
+                    .copy_from_slice(bytes)
+            });
             Ok(())
         }
         pub fn copy_artifact(&self, index: u32, offset: u64, length: u64) -> Answer {

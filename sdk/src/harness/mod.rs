@@ -74,8 +74,22 @@ pub struct Seen {
 
 impl Default for Seen {
     fn default() -> Self {
-        let (commands, on_restore, signals, writes, artifacts, messages, outputs, added, samples, slices, counters) = Default::default();
-        Self { result: Ok(()), commands, on_restore, signals, writes, artifacts, messages, outputs, added, samples, slices, counters }
+        let (commands, on_restore, signals, writes, artifacts, messages, outputs, added, samples, slices, counters) =
+            Default::default();
+        Self {
+            result: Ok(()),
+            commands,
+            on_restore,
+            signals,
+            writes,
+            artifacts,
+            messages,
+            outputs,
+            added,
+            samples,
+            slices,
+            counters,
+        }
     }
 }
 
@@ -114,7 +128,11 @@ impl Harness {
     }
 
     /// Puts a program on the target that `script` plays. One that is started and has status 0 runs until signalled.
-    pub fn scripted(mut self, name: &str, script: impl Fn(&[String], &mut BTreeMap<String, Vec<u8>>) -> Outcome + 'static) -> Self {
+    pub fn scripted(
+        mut self,
+        name: &str,
+        script: impl Fn(&[String], &mut BTreeMap<String, Vec<u8>>) -> Outcome + 'static,
+    ) -> Self {
         self.programs.insert(name.into(), Box::new(script));
         self
     }
@@ -148,7 +166,9 @@ impl Harness {
     /// Adds a whole stack tree at once, for large inputs: function names, nodes as parent and index of a name, and
     /// sample counts by node.
     pub fn tree(mut self, names: Vec<String>, nodes: Vec<(u32, u32)>, counts: &[(u32, u64)]) -> Self {
-        self.frames = (0..names.len() as u32).map(|name| profile::Frame { name, module: 0, file: NONE, line: 0, address: 0, inlined: false }).collect();
+        self.frames = (0..names.len() as u32)
+            .map(|name| profile::Frame { name, module: 0, file: NONE, line: 0, address: 0, inlined: false })
+            .collect();
         (self.strings, self.nodes, self.threads) = (names, nodes, vec!["main".into()]);
         self.samples = counts.iter().map(|(node, count)| (0, *node, *count)).collect();
         self

@@ -51,7 +51,16 @@ impl<'a> Builder<'a> {
     fn thread(&mut self, tid: i32) -> &mut ThreadState {
         self.threads.entry(tid).or_insert_with(|| {
             let id = self.profile.threads.push(Thread { source: self.source, pid: -1, tid, name: String::new() });
-            ThreadState { id, name: Vec::new(), named_by_event: false, pid: None, running: false, woken: None, track: TrackId::NONE, open: Vec::new() }
+            ThreadState {
+                id,
+                name: Vec::new(),
+                named_by_event: false,
+                pid: None,
+                running: false,
+                woken: None,
+                track: TrackId::NONE,
+                open: Vec::new(),
+            }
         })
     }
 
@@ -83,7 +92,11 @@ impl<'a> Builder<'a> {
 
         let thread = self.thread(event.tid);
         thread.pid = event.pid.or(thread.pid);
-        if !thread.named_by_event && thread.name != event.comm && !event.comm.is_empty() && !event.comm.starts_with(b"<") {
+        if !thread.named_by_event
+            && thread.name != event.comm
+            && !event.comm.is_empty()
+            && !event.comm.starts_with(b"<")
+        {
             thread.name = event.comm.to_vec();
         }
         let current = thread.id;
@@ -116,9 +129,20 @@ impl<'a> Builder<'a> {
         let next = self.task(to);
         next.running = true;
         let (woken, waker) = next.woken.take().filter(|wake| wake.0 <= time).unwrap_or((0, ThreadId::NONE));
-        let run = Run { start: time, end: time, woken, waker, thread: next.id, cpu, priority: to.priority as i16, end_state: 0 };
+        let run = Run {
+            start: time,
+            end: time,
+            woken,
+            waker,
+            thread: next.id,
+            cpu,
+            priority: to.priority as i16,
+            end_state: 0,
+        };
         match self.cpus.insert(cpu, (run, to.tid)) {
-            Some((run, tid)) if tid == from.tid => self.profile.timeline.runs.push(Run { end: time.max(run.start), end_state: state.into(), ..run }),
+            Some((run, tid)) if tid == from.tid => {
+                self.profile.timeline.runs.push(Run { end: time.max(run.start), end_state: state.into(), ..run })
+            }
             Some((run, tid)) => {
                 self.thread(tid).running = false;
                 self.profile.timeline.runs.push(run);
@@ -129,7 +153,8 @@ impl<'a> Builder<'a> {
 
     fn track(&mut self, kind: TrackKind, name: &[u8], unit: &str, cpu: u32, pid: Option<i32>) -> TrackId {
         self.key.clear();
-        self.key.extend([kind as u8].iter().chain(&cpu.to_le_bytes()).chain(&pid.unwrap_or(-1).to_le_bytes()).chain(name));
+        self.key
+            .extend([kind as u8].iter().chain(&cpu.to_le_bytes()).chain(&pid.unwrap_or(-1).to_le_bytes()).chain(name));
         if let Some(track) = self.tracks.get(&self.key) {
             return *track;
         }
@@ -138,7 +163,14 @@ impl<'a> Builder<'a> {
             main.pid.get_or_insert(pid);
             main.id
         });
-        let track = Track { source: self.source, name: String::from_utf8_lossy(name).into(), kind, unit: unit.into(), thread, cpu };
+        let track = Track {
+            source: self.source,
+            name: String::from_utf8_lossy(name).into(),
+            kind,
+            unit: unit.into(),
+            thread,
+            cpu,
+        };
         let track = self.profile.timeline.tracks.intern(&track);
         self.tracks.insert(self.key.clone(), track);
         track
@@ -148,7 +180,14 @@ impl<'a> Builder<'a> {
     fn marking_thread(&mut self, tid: i32, pid: i32) -> &mut ThreadState {
         let (id, mut track) = (self.thread(tid).id, self.thread(tid).track);
         if track == TrackId::NONE {
-            let row = Track { source: self.source, name: String::new(), kind: TrackKind::Thread, unit: String::new(), thread: id, cpu: NO_CPU };
+            let row = Track {
+                source: self.source,
+                name: String::new(),
+                kind: TrackKind::Thread,
+                unit: String::new(),
+                thread: id,
+                cpu: NO_CPU,
+            };
             track = self.profile.timeline.tracks.intern(&row);
         }
         let thread = self.thread(tid);
@@ -169,7 +208,9 @@ impl<'a> Builder<'a> {
 
     fn mark(&mut self, meaning: Meaning, tid: i32, time: u64) {
         match meaning {
-            Meaning::CpuCounter(name, unit, cpu, value) => self.counter(name.as_bytes(), unit, cpu, None, time, value as f64),
+            Meaning::CpuCounter(name, unit, cpu, value) => {
+                self.counter(name.as_bytes(), unit, cpu, None, time, value as f64)
+            }
             Meaning::ClockRate(name, rate) => self.counter(name, "Hz", NO_CPU, None, time, rate as f64),
             Meaning::Counter { pid, name, value } => self.counter(name, "", NO_CPU, Some(pid), time, value),
             Meaning::Begin { pid, name } => {
@@ -214,7 +255,9 @@ impl<'a> Builder<'a> {
         runs.sort_by_key(|run| run.cpu);
         runs.into_iter().for_each(|run| self.profile.timeline.runs.push(run));
         let mut open: Vec<_> = self.open_async.drain().map(|((track, _), slice)| (track, slice)).collect();
-        open.extend(self.threads.values_mut().flat_map(|thread| thread.open.drain(..).map(|slice| (thread.track, slice))));
+        open.extend(
+            self.threads.values_mut().flat_map(|thread| thread.open.drain(..).map(|slice| (thread.track, slice))),
+        );
         open.sort();
         for (track, (start, name)) in open {
             self.slice(track, start, self.last_time, &name);
@@ -227,7 +270,9 @@ impl<'a> Builder<'a> {
             if key == "threads" { source.properties.push((key.into(), value)) } else { source.set(key, value) }
         }
         let tables = source.properties.iter().filter(|(key, _)| key == "threads").rev();
-        let listed = tables.flat_map(|(_, table)| thread_table::parse(table)).map(|(pid, tid, name)| (Some(pid), tid, name.to_string()));
+        let listed = tables
+            .flat_map(|(_, table)| thread_table::parse(table))
+            .map(|(pid, tid, name)| (Some(pid), tid, name.to_string()));
         let known: Vec<_> = listed.chain(notes.names.into_iter().map(|(tid, name)| (None, tid, name))).collect();
         for (pid, tid, _) in &known {
             // A process is named after its main thread, which may itself never have run.

@@ -86,11 +86,17 @@ pub(super) fn read(file: &FileRange) -> Result<Dat> {
         let whole = match version.as_str() {
             "6" => dat.version_6(file, &mut bytes),
             "7" => return dat.version_7(file, bytes).map(|()| dat),
-            _ => return Err(Error::Unusable(format!("it is a trace.dat of version {version}; versions 6 and 7 can be read"))),
+            _ => {
+                return Err(Error::Unusable(format!(
+                    "it is a trace.dat of version {version}; versions 6 and 7 can be read"
+                )));
+            }
         };
         match whole {
             Some(true) => return Ok(dat),
-            Some(false) => return Err(Error::Unusable("it holds a latency tracer's text; use `trace-cmd report` on it".into())),
+            Some(false) => {
+                return Err(Error::Unusable("it holds a latency tracer's text; use `trace-cmd report` on it".into()));
+            }
             None if length >= file.length.min(MAX_SECTION) => {
                 return Err(Error::at((head.len() - bytes.rest.len()) as u64, "the header is cut short or damaged"));
             }
@@ -132,12 +138,16 @@ impl Dat {
             20 => {
                 let entry = |line: &str| {
                     let (address, text) = line.split_once(" : \"")?;
-                    Some((u64::from_str_radix(address.trim_start_matches("0x"), 16).ok()?, expression::unescape(text)?.0))
+                    Some((
+                        u64::from_str_radix(address.trim_start_matches("0x"), 16).ok()?,
+                        expression::unescape(text)?.0,
+                    ))
                 };
                 self.kernel.strings = String::from_utf8_lossy(sized(bytes, 4)?).lines().filter_map(entry).collect();
             }
             _ => {
-                let entry = |line: &str| line.split_once(' ').and_then(|(tid, name)| Some((tid.parse().ok()?, name.into())));
+                let entry =
+                    |line: &str| line.split_once(' ').and_then(|(tid, name)| Some((tid.parse().ok()?, name.into())));
                 self.notes.names = String::from_utf8_lossy(sized(bytes, 8)?).lines().filter_map(entry).collect();
             }
         }
@@ -157,7 +167,10 @@ impl Dat {
     fn option(&mut self, id: u16, mut body: Bytes) -> Option<()> {
         match id {
             2 => {
-                let count = |line: &str| line::number(line.strip_prefix("overrun: ").or(line.strip_prefix("dropped events: "))?.as_bytes()).map(|n| n.0);
+                let count = |line: &str| {
+                    line::number(line.strip_prefix("overrun: ").or(line.strip_prefix("dropped events: "))?.as_bytes())
+                        .map(|n| n.0)
+                };
                 self.notes.lost = body.c_string().lines().filter_map(count).fold(self.notes.lost, u64::saturating_add);
             }
             5 => self.notes.properties.push(("kernel", body.c_string().into_owned())),
@@ -211,7 +224,8 @@ impl Dat {
         let head = file.slice(offset, 16).to_vec()?;
         let mut head = Bytes::new(&head, self.kernel.big_endian);
         let mut parse = || Some((head.u16()?, head.u16()?, head.u32()?, head.u64()?));
-        let (_, flags, _, size) = parse().ok_or_else(|| Error::at(offset.min(file.length), "the file ends before one of its sections"))?;
+        let (_, flags, _, size) =
+            parse().ok_or_else(|| Error::at(offset.min(file.length), "the file ends before one of its sections"))?;
         Ok((flags & 1 != 0, file.slice(offset + 16, size)))
     }
 
@@ -242,7 +256,8 @@ impl Dat {
                     0 => break next = body.u64().filter(|next| *next == 0 || *next > offset).ok_or_else(damaged)?,
                     3 => {
                         let (compressed, _) = self.locate(file, body.u64().ok_or_else(damaged)?)?;
-                        self.instance(file, body, if compressed { self.compression } else { Compression::None }).ok_or_else(damaged)?;
+                        self.instance(file, body, if compressed { self.compression } else { Compression::None })
+                            .ok_or_else(damaged)?;
                     }
                     16..=21 if !loaded.contains(&id) => {
                         loaded.push(id);

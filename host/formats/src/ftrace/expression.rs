@@ -26,8 +26,24 @@ pub(super) enum Expression {
 
 /// Binary operators with their precedence. Longer ones come first, so that `<<` is not read as `<`.
 const OPERATORS: [(&str, u8); 18] = [
-    ("||", 1), ("&&", 2), ("==", 6), ("!=", 6), ("<=", 7), (">=", 7), ("<<", 8), (">>", 8), ("|", 3), ("^", 4), ("&", 5),
-    ("<", 7), (">", 7), ("+", 9), ("-", 9), ("*", 10), ("/", 10), ("%", 10),
+    ("||", 1),
+    ("&&", 2),
+    ("==", 6),
+    ("!=", 6),
+    ("<=", 7),
+    (">=", 7),
+    ("<<", 8),
+    (">>", 8),
+    ("|", 3),
+    ("^", 4),
+    ("&", 5),
+    ("<", 7),
+    (">", 7),
+    ("+", 9),
+    ("-", 9),
+    ("*", 10),
+    ("/", 10),
+    ("%", 10),
 ];
 
 struct Parser<'a> {
@@ -95,7 +111,8 @@ impl<'a> Parser<'a> {
 
     fn binary(&mut self, lowest: u8, mut depth: u32) -> Option<Expression> {
         let mut left = self.unary(depth)?;
-        while let Some((operator, precedence)) = OPERATORS.into_iter().find(|(operator, _)| self.rest.trim_start().starts_with(operator))
+        while let Some((operator, precedence)) =
+            OPERATORS.into_iter().find(|(operator, _)| self.rest.trim_start().starts_with(operator))
             && precedence >= lowest
         {
             self.eat(operator);
@@ -127,12 +144,15 @@ impl<'a> Parser<'a> {
         let inner = self.rest.trim_start().strip_prefix('(')?.trim_start();
         let (name, after) = inner.split_at(inner.find(|c| !is_word(c) && c != ' ' && c != '*')?);
         let operand = after.strip_prefix(')')?.trim_start();
-        if !name.starts_with(|c: char| c.is_ascii_lowercase() || c == '_') || !operand.starts_with(|c| is_word(c) || "(-~!\"".contains(c)) {
+        if !name.starts_with(|c: char| c.is_ascii_lowercase() || c == '_')
+            || !operand.starts_with(|c| is_word(c) || "(-~!\"".contains(c))
+        {
             return None;
         }
         self.rest = operand;
         let has = |words: &[&str]| name.split(' ').any(|word| words.contains(&word.trim_start_matches('_')));
-        let sizes: [(u32, &[&str]); 4] = [(64, &["long"]), (8, &["char", "u8", "s8"]), (16, &["short", "u16", "s16"]), (32, &["int", "u32", "s32"])];
+        let sizes: [(u32, &[&str]); 4] =
+            [(64, &["long"]), (8, &["char", "u8", "s8"]), (16, &["short", "u16", "s16"]), (32, &["int", "u32", "s32"])];
         let bits = sizes.iter().find(|size| has(size.1) && !name.contains('*')).map_or(64, |size| size.0);
         Some((bits, !has(&["unsigned", "u8", "u16", "u32"])))
     }
@@ -252,8 +272,12 @@ fn call<'a>(name: &str, arguments: &'a [Expression], record: &Record<'a>) -> Opt
     };
     let mut out = Vec::new();
     match (name.trim_end_matches("_u64").replace("_rel_", "_").as_str(), arguments) {
-        ("__get_str" | "__get_dynamic_array", [field]) | ("__builtin_expect", [field, _]) => return field.evaluate(record),
-        ("__get_dynamic_array_len", [field]) => return Some(Value::Number(field.evaluate(record)?.bytes()?.len() as i64)),
+        ("__get_str" | "__get_dynamic_array", [field]) | ("__builtin_expect", [field, _]) => {
+            return field.evaluate(record);
+        }
+        ("__get_dynamic_array_len", [field]) => {
+            return Some(Value::Number(field.evaluate(record)?.bytes()?.len() as i64));
+        }
         ("__print_symbolic", [value, table @ ..]) => {
             let value = value.number(record)?;
             match table.iter().filter_map(pair).find(|entry| entry.0 == value) {
@@ -280,7 +304,8 @@ fn call<'a>(name: &str, arguments: &'a [Expression], record: &Record<'a>) -> Opt
         ("__print_array", [bytes, count, size]) => {
             let (bytes, size) = (bytes.evaluate(record)?.bytes()?, size.number(record)? as usize);
             let mut bytes = Bytes::new(&bytes, record.kernel.big_endian);
-            let items: Vec<String> = (0..count.number(record)?).map_while(|_| bytes.uint(size)).map(|item| format!("{item:#x}")).collect();
+            let items: Vec<String> =
+                (0..count.number(record)?).map_while(|_| bytes.uint(size)).map(|item| format!("{item:#x}")).collect();
             write!(out, "{{{}}}", items.join(",")).ok()?;
         }
         ("__get_bitmask" | "__get_cpumask", [field]) => {

@@ -8,11 +8,15 @@ use tracehost_model::Symbol;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Shape {
-    Integer { signed: bool },
+    Integer {
+        signed: bool,
+    },
     /// In place. A size of 0 means the rest of the record.
     Array,
     /// Elsewhere in the record: the field holds a 16-bit offset and a 16-bit length.
-    Dynamic { relative: bool },
+    Dynamic {
+        relative: bool,
+    },
 }
 
 #[derive(Debug)]
@@ -166,8 +170,11 @@ impl<'a> Record<'a> {
                 }
             }
             _ => {
-                let compiled = self.format.compiled.get_or_init(|| expression::parse_list(&self.format.print, self.format));
-                let (expression::Expression::Text(template), arguments) = compiled.as_ref()?.split_first()? else { return None };
+                let compiled =
+                    self.format.compiled.get_or_init(|| expression::parse_list(&self.format.print, self.format));
+                let (expression::Expression::Text(template), arguments) = compiled.as_ref()?.split_first()? else {
+                    return None;
+                };
                 let mut values = arguments.iter().map(|argument| argument.evaluate(self));
                 printf::print(template, |_| values.next()?, self.kernel, out)?;
             }
@@ -207,8 +214,14 @@ mod tests {
     #[test]
     fn events_print_as_their_format_says() {
         assert_eq!(printed(r#""%-3s|%04d|%s|%#x", REC->comm, REC->n, __get_str(s), (u8)REC->n"#), "ab |-005|hi|0xfb");
-        assert_eq!(printed(r#""%s", REC->n & (1 << 1) ? __print_flags(REC->n & 11, "|", { 1, "S" }, { 2, "D" }) : "R""#), "S|D|0x8");
-        assert_eq!(printed(r#""%s %u", __print_symbolic(-REC->n, { UNKNOWN, "x" }, { 2 + 3, "five" }), REC->n"#), "five 4294967291");
+        assert_eq!(
+            printed(r#""%s", REC->n & (1 << 1) ? __print_flags(REC->n & 11, "|", { 1, "S" }, { 2, "D" }) : "R""#),
+            "S|D|0x8"
+        );
+        assert_eq!(
+            printed(r#""%s %u", __print_symbolic(-REC->n, { UNKNOWN, "x" }, { 2 + 3, "five" }), REC->n"#),
+            "five 4294967291"
+        );
     }
 
     #[test]

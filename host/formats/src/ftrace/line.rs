@@ -50,7 +50,16 @@ fn parse_around<'a>(before: &'a [u8], after: &'a [u8]) -> Option<Line<'a>> {
     }
     let dash = task.iter().rposition(|byte| !byte.is_ascii_digit()).filter(|at| task[*at] == b'-')?;
     let (name, fields) = name_and_fields(rest.trim_ascii_start());
-    Some(Line { comm: &task[..dash], tid: number(&task[dash + 1..])?.0 as i32, pid, cpu: u32::try_from(cpu).ok()?, flags, time, name, fields })
+    Some(Line {
+        comm: &task[..dash],
+        tid: number(&task[dash + 1..])?.0 as i32,
+        pid,
+        cpu: u32::try_from(cpu).ok()?,
+        flags,
+        time,
+        name,
+        fields,
+    })
 }
 
 /// Seconds with a fraction, or the plain count of a clock that has no unit; then a colon.
@@ -59,7 +68,8 @@ fn timestamp(bytes: &[u8]) -> Option<(u64, &[u8])> {
     let (whole, _, rest) = number(bytes)?;
     let Some(rest) = rest.strip_prefix(b".") else { return Some((whole, rest.strip_prefix(b":")?)) };
     let (fraction, digits, rest) = number(rest)?;
-    let nanoseconds = if digits <= 9 { fraction * 10u64.pow(9 - digits as u32) } else { fraction / 10u64.pow(digits as u32 - 9) };
+    let nanoseconds =
+        if digits <= 9 { fraction * 10u64.pow(9 - digits as u32) } else { fraction / 10u64.pow(digits as u32 - 9) };
     Some((whole.checked_mul(1_000_000_000)?.checked_add(nanoseconds)?, rest.strip_prefix(b":")?))
 }
 
@@ -78,7 +88,9 @@ fn name_and_fields(rest: &[u8]) -> (&[u8], &[u8]) {
         // Old kernels cannot name the function that wrote a marker, and trace-cmd puts it after the event's name.
         b"0" => (b"tracing_mark_write", fields),
         b"print" => match memmem::find(fields, b": ") {
-            Some(at) if fields.starts_with(b"tracing_mark_write") || fields.starts_with(b"0x") => (b"tracing_mark_write", &fields[at + 2..]),
+            Some(at) if fields.starts_with(b"tracing_mark_write") || fields.starts_with(b"0x") => {
+                (b"tracing_mark_write", &fields[at + 2..])
+            }
             _ => (name, fields),
         },
         _ => (name, fields),
@@ -106,7 +118,10 @@ mod tests {
             ("a b-1 [2] (x)-12 (-------) [003] ..... 7.000250: ev: a=1", "a b-1 [2] (x)", None),
         ] {
             let line = parse(text.as_bytes()).expect(text);
-            assert_eq!((line.comm, line.tid, line.pid, line.cpu, line.time), (comm.as_bytes(), 12, pid, 3, 7_000_250_000));
+            assert_eq!(
+                (line.comm, line.tid, line.pid, line.cpu, line.time),
+                (comm.as_bytes(), 12, pid, 3, 7_000_250_000)
+            );
             assert_eq!((line.name, line.fields), (&b"ev"[..], &b"a=1"[..]));
         }
         assert_eq!(parse(b"app-12 [003] soon: ev: a=1"), None);

@@ -17,17 +17,41 @@ pub(super) struct Task<'a> {
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Meaning<'a> {
-    Switch { from: Task<'a>, state: u8, to: Task<'a> },
+    Switch {
+        from: Task<'a>,
+        state: u8,
+        to: Task<'a>,
+    },
     Wake(Task<'a>),
     /// A value of one CPU: the track's name, its unit, the CPU and the value.
     CpuCounter(&'static str, &'static str, u32, i64),
     ClockRate(&'a [u8], i64),
-    Begin { pid: i32, name: &'a [u8] },
+    Begin {
+        pid: i32,
+        name: &'a [u8],
+    },
     End,
-    Counter { pid: i32, name: &'a [u8], value: f64 },
-    AsyncBegin { pid: i32, track: &'a [u8], name: &'a [u8], cookie: &'a [u8] },
-    AsyncEnd { pid: i32, track: &'a [u8], cookie: &'a [u8] },
-    Instant { pid: i32, track: Option<&'a [u8]>, name: &'a [u8] },
+    Counter {
+        pid: i32,
+        name: &'a [u8],
+        value: f64,
+    },
+    AsyncBegin {
+        pid: i32,
+        track: &'a [u8],
+        name: &'a [u8],
+        cookie: &'a [u8],
+    },
+    AsyncEnd {
+        pid: i32,
+        track: &'a [u8],
+        cookie: &'a [u8],
+    },
+    Instant {
+        pid: i32,
+        track: Option<&'a [u8]>,
+        name: &'a [u8],
+    },
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -53,7 +77,10 @@ pub(super) struct Interpreter {
 impl Interpreter {
     pub fn new(event: &Raw) -> Self {
         let (class, names): (_, &[&str]) = match event.name {
-            "sched_switch" => (Class::Switch, &["prev_comm", "prev_pid", "prev_prio", "next_comm", "next_pid", "next_prio", "prev_state"]),
+            "sched_switch" => (
+                Class::Switch,
+                &["prev_comm", "prev_pid", "prev_prio", "next_comm", "next_pid", "next_prio", "prev_state"],
+            ),
             "sched_waking" | "sched_wakeup" | "sched_wakeup_new" => (Class::Wake, &["comm", "pid", "prio"]),
             "cpu_frequency" => (Class::Frequency, &["state", "cpu_id"]),
             "cpu_idle" => (Class::Idle, &["state", "cpu_id"]),
@@ -66,7 +93,11 @@ impl Interpreter {
             Payload::Binary(record) => record.format.position(names.get(index)?),
             Payload::Text(_) => None,
         };
-        Self { class, fields: std::array::from_fn(|index| position(index).unwrap_or(usize::MAX)), states: HashMap::default() }
+        Self {
+            class,
+            fields: std::array::from_fn(|index| position(index).unwrap_or(usize::MAX)),
+            states: HashMap::default(),
+        }
     }
 
     #[inline]
@@ -81,7 +112,8 @@ impl Interpreter {
     #[inline]
     fn read_binary<'a>(&mut self, record: Record<'a>) -> Option<Meaning<'a>> {
         let fields = self.fields;
-        let (text, integer) = (|at: usize| record.bytes(fields[at]).map(until_nul), |at: usize| record.integer(fields[at]));
+        let (text, integer) =
+            (|at: usize| record.bytes(fields[at]).map(until_nul), |at: usize| record.integer(fields[at]));
         let task = |at| Some(Task { comm: text(at)?, tid: integer(at + 1)? as i32, priority: integer(at + 2)? as i32 });
         Some(match self.class {
             Class::Switch => {
@@ -111,7 +143,11 @@ impl Interpreter {
             Class::Switch => {
                 let arrow = memmem::find(text, b" ==> ")?;
                 let (from, state) = short_task(&text[..arrow])?;
-                Meaning::Switch { from, state: state_letter(state.trim_ascii_start()), to: short_task(&text[arrow + 5..])?.0 }
+                Meaning::Switch {
+                    from,
+                    state: state_letter(state.trim_ascii_start()),
+                    to: short_task(&text[arrow + 5..])?.0,
+                }
             }
             Class::Wake if text.starts_with(b"comm=") => Meaning::Wake(keyed_task(&text[5..], b" pid=", b" prio=")?.0),
             Class::Wake => Meaning::Wake(short_task(text)?.0),
@@ -182,7 +218,8 @@ fn marker(text: &[u8]) -> Option<Meaning<'_>> {
     fn split(text: &[u8], at: Option<usize>) -> Option<(&[u8], &[u8])> {
         at.map(|at| (&text[..at], &text[at + 1..]))
     }
-    let (first, last) = (|text| split(text, memchr::memchr(b'|', text)), |text| split(text, memchr::memrchr(b'|', text)));
+    let (first, last) =
+        (|text| split(text, memchr::memchr(b'|', text)), |text| split(text, memchr::memrchr(b'|', text)));
     let (letter, rest) = match text.trim_ascii_end() {
         [b'E'] | [b'E', b'|', ..] => return Some(Meaning::End),
         [letter, b'|', rest @ ..] => (letter, rest),
@@ -196,7 +233,13 @@ fn marker(text: &[u8]) -> Option<Meaning<'_>> {
         b'N' => first(rest).map(|(track, name)| Meaning::Instant { pid, track: Some(track), name })?,
         b'C' => {
             // The name may hold bars, and Chrome adds a category after the value.
-            let counter = |(name, value)| Some(Meaning::Counter { pid, name, value: str::from_utf8(value).ok()?.parse().ok().filter(|v: &f64| v.is_finite())? });
+            let counter = |(name, value)| {
+                Some(Meaning::Counter {
+                    pid,
+                    name,
+                    value: str::from_utf8(value).ok()?.parse().ok().filter(|v: &f64| v.is_finite())?,
+                })
+            };
             counter(last(rest)?).or_else(|| counter(last(last(rest)?.0)?))?
         }
         b'S' => last(rest).map(|(name, cookie)| Meaning::AsyncBegin { pid, track: name, name, cookie })?,

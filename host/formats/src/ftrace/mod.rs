@@ -77,6 +77,12 @@ pub fn read(file: FileRange, kind: Kind, source: SourceId, clock: &ClockMap, pro
     let mut builder = builder::Builder::new(source, profile);
     while events.advance(&mut |event| builder.add(event, clock.convert(event.time)))? {}
     let (threads, kinds) = builder.finish(events.finish())?;
-    profile.timeline.traces.push(Box::new(replay::Replay { file, kind, clock: clock.clone(), threads: threads.into(), kinds }));
+    profile.timeline.traces.push(Box::new(replay::Replay {
+        file,
+        kind,
+        clock: clock.clone(),
+        threads: threads.into(),
+        kinds,
+    }));
     Ok(())
 }

@@ -55,7 +55,10 @@ impl Cursor {
         self.damaged += u64::from(length > source.page_size);
         self.events = start + header..if length > source.page_size { 0 } else { end.min(start + header + length) };
         if commit & MISSED_EVENTS != 0 {
-            let stored = page.at(length).filter(|_| commit & MISSED_COUNT_STORED != 0).and_then(|mut at| at.uint(self.commit_size));
+            let stored = page
+                .at(length)
+                .filter(|_| commit & MISSED_COUNT_STORED != 0)
+                .and_then(|mut at| at.uint(self.commit_size));
             (self.lost, self.after_gap) = (self.lost.saturating_add(stored.unwrap_or(1)), true);
         }
         Ok(true)
@@ -66,7 +69,8 @@ impl Cursor {
     fn entry(&mut self) -> Option<bool> {
         let mut bytes = Bytes::new(self.buffer.get(self.events.clone())?, self.big_endian);
         let header = bytes.u32()?;
-        let (kind, delta) = if self.big_endian { (header >> 27, header & 0x7ff_ffff) } else { (header & 31, header >> 5) };
+        let (kind, delta) =
+            if self.big_endian { (header >> 27, header & 0x7ff_ffff) } else { (header & 31, header >> 5) };
         let mut delta = u64::from(delta);
         let length = match kind {
             29 if delta == 0 => return None,
@@ -117,7 +121,19 @@ impl Merger {
                 source.data = source.data.slice(4, u64::MAX);
             }
             let (big_endian, commit_size) = (dat.kernel.big_endian, dat.commit_size);
-            let mut cursor = Cursor { source, big_endian, commit_size, buffer: Vec::new(), next_page: 0, events: 0..0, time: 0, event: 0..0, after_gap: false, lost: 0, damaged: 0 };
+            let mut cursor = Cursor {
+                source,
+                big_endian,
+                commit_size,
+                buffer: Vec::new(),
+                next_page: 0,
+                events: 0..0,
+                time: 0,
+                event: 0..0,
+                after_gap: false,
+                lost: 0,
+                damaged: 0,
+            };
             if cursor.advance()? {
                 waiting.push(Reverse((cursor.time, cursors.len())));
             }
@@ -147,10 +163,13 @@ impl Events for Merger {
             let cursor = &mut self.cursors[first.0.1];
             let data = &cursor.buffer[cursor.event.clone()];
             let mut common = Bytes::new(data, cursor.big_endian);
-            let mut parse = || Some((self.formats[usize::from(common.u16()?)]?, common.u8()?, common.u8()?, common.i32()?));
+            let mut parse =
+                || Some((self.formats[usize::from(common.u16()?)]?, common.u8()?, common.u8()?, common.i32()?));
             if let Some((kind, flags, depth, tid)) = parse() {
                 let format = &dat.formats[kind as usize];
-                let time = dat.scale.map_or(cursor.time, |(times, shift)| ((u128::from(cursor.time) * u128::from(times)) >> shift) as u64);
+                let time = dat.scale.map_or(cursor.time, |(times, shift)| {
+                    ((u128::from(cursor.time) * u128::from(times)) >> shift) as u64
+                });
                 visit(&Raw {
                     time: time.wrapping_add_signed(dat.time_offset),
                     cpu: cursor.source.cpu,
@@ -181,7 +200,9 @@ impl Events for Merger {
         notes.lost = notes.lost.max(self.cursors.iter().map(|cursor| cursor.lost).fold(0, u64::saturating_add));
         let damaged: u64 = self.cursors.iter().map(|cursor| cursor.damaged).sum();
         notes.warnings.extend((damaged > 0).then(|| format!("{damaged} pages or blocks are damaged and were skipped")));
-        notes.warnings.extend((self.unknown > 0).then(|| format!("{} events have no format in the file and were skipped", self.unknown)));
+        notes.warnings.extend(
+            (self.unknown > 0).then(|| format!("{} events have no format in the file and were skipped", self.unknown)),
+        );
         notes
     }
 }

@@ -49,7 +49,12 @@ pub(super) fn print_packed(template: &[u8], packed: &[u8], kernel: &Kernel, out:
 }
 
 /// Prints `template`. `next` gives each argument, told its size in bytes, or None for a string.
-pub(super) fn print<'a>(mut template: &[u8], mut next: impl FnMut(Option<usize>) -> Option<Value<'a>>, kernel: &Kernel, out: &mut Vec<u8>) -> Option<()> {
+pub(super) fn print<'a>(
+    mut template: &[u8],
+    mut next: impl FnMut(Option<usize>) -> Option<Value<'a>>,
+    kernel: &Kernel,
+    out: &mut Vec<u8>,
+) -> Option<()> {
     fn take<'t>(template: &mut &'t [u8], wanted: impl Fn(&u8) -> bool) -> &'t [u8] {
         let taken;
         (taken, *template) = template.split_at(template.iter().take_while(|byte| wanted(byte)).count());
@@ -66,7 +71,8 @@ pub(super) fn print<'a>(mut template: &[u8], mut next: impl FnMut(Option<usize>)
             digits => Some(super::line::number(digits).map_or(0, |number| number.0 as usize)),
         };
         let width = count(&mut template)?.min(MAX_WIDTH);
-        let precision = if take(&mut template, |byte| *byte == b'.').is_empty() { None } else { Some(count(&mut template)?) };
+        let precision =
+            if take(&mut template, |byte| *byte == b'.').is_empty() { None } else { Some(count(&mut template)?) };
         let size = match take(&mut template, |byte| b"hlLzZt".contains(byte)) {
             b"" => 4,
             b"h" => 2,
@@ -81,11 +87,18 @@ pub(super) fn print<'a>(mut template: &[u8], mut next: impl FnMut(Option<usize>)
             b's' => {
                 let text = match next(None)? {
                     Value::Bytes(bytes) => bytes,
-                    Value::Number(address) => kernel.strings.get(&(address as u64)).cloned().unwrap_or_else(|| format!("{address:x}").into()).into(),
+                    Value::Number(address) => kernel
+                        .strings
+                        .get(&(address as u64))
+                        .cloned()
+                        .unwrap_or_else(|| format!("{address:x}").into())
+                        .into(),
                 };
                 out.extend(until_nul(&text).iter().take(precision.unwrap_or(usize::MAX)));
             }
-            b'p' => pointer(take(&mut template, u8::is_ascii_alphanumeric), next(Some(kernel.long_size))?, kernel, out)?,
+            b'p' => {
+                pointer(take(&mut template, u8::is_ascii_alphanumeric), next(Some(kernel.long_size))?, kernel, out)?
+            }
             _ => integer(conversion, flags, next(Some(size))?.number()?, size, out)?,
         }
         let numeric = !matches!(conversion, b's' | b'c');
@@ -120,11 +133,17 @@ fn integer(conversion: u8, flags: &[u8], value: i64, size: usize, out: &mut Vec<
 
 fn pointer(kind: &[u8], value: Value, kernel: &Kernel, out: &mut Vec<u8>) -> Option<()> {
     match (kind, value) {
-        ([letter @ (b's' | b'f' | b'S' | b'F' | b'B'), ..], Value::Number(address)) => function(kernel, address as u64, letter.is_ascii_uppercase(), out),
+        ([letter @ (b's' | b'f' | b'S' | b'F' | b'B'), ..], Value::Number(address)) => {
+            function(kernel, address as u64, letter.is_ascii_uppercase(), out)
+        }
         (_, Value::Number(address)) => write!(out, "{address:0width$x}", width = 2 * kernel.long_size).ok()?,
         (b"I4", Value::Bytes(bytes)) => write!(out, "{}", std::net::Ipv4Addr::from(*bytes.first_chunk::<4>()?)).ok()?,
-        (b"I6" | b"I6c", Value::Bytes(bytes)) => write!(out, "{}", std::net::Ipv6Addr::from(*bytes.first_chunk::<16>()?)).ok()?,
-        (b"M", Value::Bytes(bytes)) => write!(out, "{}", bytes.first_chunk::<6>()?.map(|byte| format!("{byte:02x}")).join(":")).ok()?,
+        (b"I6" | b"I6c", Value::Bytes(bytes)) => {
+            write!(out, "{}", std::net::Ipv6Addr::from(*bytes.first_chunk::<16>()?)).ok()?
+        }
+        (b"M", Value::Bytes(bytes)) => {
+            write!(out, "{}", bytes.first_chunk::<6>()?.map(|byte| format!("{byte:02x}")).join(":")).ok()?
+        }
         _ => return None,
     }
     Some(())

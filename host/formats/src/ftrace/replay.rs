@@ -46,11 +46,21 @@ impl EventStream for Stream {
             fields.clear();
             match event.payload {
                 Payload::Binary(record) => record.print(fields),
-                Payload::Text(text) if as_kernel_prints(text, meaning.as_ref(), fields).is_none() => fields.extend_from_slice(text),
+                Payload::Text(text) if as_kernel_prints(text, meaning.as_ref(), fields).is_none() => {
+                    fields.extend_from_slice(text)
+                }
                 Payload::Text(_) => {}
             }
             let time = replay.clock.convert(event.time);
-            visit(TraceEvent { time, kind, cpu: event.cpu, thread, flags: event.flags, fields, modelled: meaning.is_some() });
+            visit(TraceEvent {
+                time,
+                kind,
+                cpu: event.cpu,
+                thread,
+                flags: event.flags,
+                fields,
+                modelled: meaning.is_some(),
+            });
         });
         if !more.map_err(io::Error::other)? {
             self.events = None;
@@ -66,7 +76,13 @@ fn as_kernel_prints(text: &[u8], meaning: Option<&Meaning>, out: &mut Vec<u8>) -
         Meaning::Switch { from, state, to } if !text.starts_with(b"prev_comm=") || !text.contains(&b'>') => write!(
             out,
             "prev_comm={} prev_pid={} prev_prio={} prev_state={} ==> next_comm={} next_pid={} next_prio={}",
-            name(from.comm), from.tid, from.priority, char::from(*state), name(to.comm), to.tid, to.priority
+            name(from.comm),
+            from.tid,
+            from.priority,
+            char::from(*state),
+            name(to.comm),
+            to.tid,
+            to.priority
         ),
         Meaning::Wake(task) if !text.starts_with(b"comm=") => {
             let rest = name(short_task(text)?.1).replace("CPU:", "target_cpu=");

@@ -19,7 +19,10 @@ fn is_page(head: &[u8]) -> bool {
 }
 
 pub(crate) fn looks_like_text(head: &[u8]) -> bool {
-    let is_trace = |text: &[u8]| line::parse(text).is_some() || [&b"# tracer:"[..], b"# DCTV ", b"cpus="].iter().any(|start| text.starts_with(start));
+    let is_trace = |text: &[u8]| {
+        line::parse(text).is_some()
+            || [&b"# tracer:"[..], b"# DCTV ", b"cpus="].iter().any(|start| text.starts_with(start))
+    };
     is_page(head) || head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head).split(|byte| *byte == b'\n').any(is_trace)
 }
 
@@ -69,7 +72,18 @@ impl Reader {
         }
         let place = if is_page(&head) { Place::Markup } else { Place::Plain };
         let (kinds, gaps, table) = Default::default();
-        let lines = Lines { place, kinds, gaps, notes, number: 0, started: false, ever_started: false, table, strange: 0, first_strange: 0 };
+        let lines = Lines {
+            place,
+            kinds,
+            gaps,
+            notes,
+            number: 0,
+            started: false,
+            ever_started: false,
+            table,
+            strange: 0,
+            first_strange: 0,
+        };
         Ok(Self { file, buffer: Vec::new(), lines })
     }
 }
@@ -81,8 +95,13 @@ fn read_footer(file: &FileRange, first_line: &[u8], notes: &mut Notes) -> Option
     let tail = tail.trim_ascii_end();
     let footer = tail[memrchr(b'\n', tail).map_or(0, |at| at + 1)..].strip_prefix(b"# ")?;
     let footer: serde_json::Value = serde_json::from_slice(footer).ok()?;
-    let strings = |key: &str| footer[key].as_array().into_iter().flatten().filter_map(|item| item.as_str()).collect::<Vec<_>>();
-    for (key, from) in [("ftrace.events", "enabled_events"), ("ftrace.categories", "atrace_categories"), ("ftrace.apps", "atrace_apps")] {
+    let strings =
+        |key: &str| footer[key].as_array().into_iter().flatten().filter_map(|item| item.as_str()).collect::<Vec<_>>();
+    for (key, from) in [
+        ("ftrace.events", "enabled_events"),
+        ("ftrace.categories", "atrace_categories"),
+        ("ftrace.apps", "atrace_apps"),
+    ] {
         notes.properties.push((key, strings(from).join(" ")));
     }
     notes.properties.extend(strings("snapshots").into_iter().map(|table| ("threads", table.into())));
@@ -136,7 +155,9 @@ impl Lines {
             let (whole, after) = split_line(rest);
             (rest, self.number) = (after, self.number + 1);
             let content = self.unwrap(whole);
-            let next = content.filter(|content| !(content.starts_with(b"# ") || content.starts_with(b"\t") && held.is_some())).and_then(line::parse);
+            let next = content
+                .filter(|content| !(content.starts_with(b"# ") || content.starts_with(b"\t") && held.is_some()))
+                .and_then(line::parse);
             if let (None, Some(content), Some((event, ..))) = (&next, content, &held)
                 && continues(event, content)
             {
@@ -175,10 +196,14 @@ impl Lines {
         match self.place {
             Place::Plain => return Some(line),
             Place::Markup if start.starts_with(b"<script") && has("trace-data") => self.place = Place::Script,
-            Place::Markup if start.starts_with(b"var linuxPerfData") && line.ends_with(b"\\") => self.place = Place::Literal,
+            Place::Markup if start.starts_with(b"var linuxPerfData") && line.ends_with(b"\\") => {
+                self.place = Place::Literal
+            }
             Place::Markup => {}
             Place::Script if !start.starts_with(b"</script>") => return Some(line),
-            Place::Literal if line.ends_with(b"\\") => return Some(line.strip_suffix(b"\\n\\").unwrap_or(&line[..line.len() - 1])),
+            Place::Literal if line.ends_with(b"\\") => {
+                return Some(line.strip_suffix(b"\\n\\").unwrap_or(&line[..line.len() - 1]));
+            }
             Place::Script | Place::Literal => {
                 let last = line.strip_suffix(b"\";").filter(|_| self.place == Place::Literal);
                 (self.place, self.started) = (Place::Markup, false);
@@ -218,7 +243,9 @@ impl Lines {
             (self.started, self.ever_started) = (true, true);
             // "# entries-in-buffer/entries-written: 10/25"
             let counts = text.strip_prefix(b"# entries-in-buffer/entries-written: ").and_then(line::number);
-            if let Some((kept, (written, ..))) = counts.and_then(|(kept, _, rest)| Some((kept, line::number(rest.get(1..)?)?))) {
+            if let Some((kept, (written, ..))) =
+                counts.and_then(|(kept, _, rest)| Some((kept, line::number(rest.get(1..)?)?)))
+            {
                 self.notes.lost = self.notes.lost.saturating_add(written.saturating_sub(kept));
             }
         } else if !self.started && self.place != Place::Plain && self.table.len() < MAX_LINE {

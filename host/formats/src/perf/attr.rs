@@ -54,7 +54,17 @@ impl Attr {
         // Big-endian compilers fill bit fields from the top.
         let flags = if bytes.big_endian { flags.reverse_bits() } else { flags };
         let period = if flags & 1 << 10 != 0 { 1 } else { period.max(1) };
-        Some(Self { kind, config, period, sample_type, read_format, flags, branch_type: later(72), user_registers: later(80), name: None })
+        Some(Self {
+            kind,
+            config,
+            period,
+            sample_type,
+            read_format,
+            flags,
+            branch_type: later(72),
+            user_registers: later(80),
+            name: None,
+        })
     }
 
     #[inline]
@@ -85,12 +95,28 @@ impl Attr {
 
     pub fn name(&self) -> String {
         const HARDWARE: [&str; 10] = [
-            "cycles", "instructions", "cache-references", "cache-misses", "branches", "branch-misses", "bus-cycles",
-            "stalled-cycles-frontend", "stalled-cycles-backend", "ref-cycles",
+            "cycles",
+            "instructions",
+            "cache-references",
+            "cache-misses",
+            "branches",
+            "branch-misses",
+            "bus-cycles",
+            "stalled-cycles-frontend",
+            "stalled-cycles-backend",
+            "ref-cycles",
         ];
         const SOFTWARE: [&str; 10] = [
-            "cpu-clock", "task-clock", "page-faults", "context-switches", "cpu-migrations", "minor-faults",
-            "major-faults", "alignment-faults", "emulation-faults", "dummy",
+            "cpu-clock",
+            "task-clock",
+            "page-faults",
+            "context-switches",
+            "cpu-migrations",
+            "minor-faults",
+            "major-faults",
+            "alignment-faults",
+            "emulation-faults",
+            "dummy",
         ];
         let known = match self.kind {
             0 => HARDWARE.get(self.config as u32 as usize),

@@ -4,7 +4,8 @@ use super::{Parsed, attr::Trailer, scan::Scan, tasks::History};
 use crate::bytes::Bytes;
 use std::collections::{BTreeMap, BTreeSet};
 use tracehost_model::{
-    Addressing, FileOffset, FileRange, Id, Image, ModuleKind, ProcessorTrace, Profile, Switch, TraceBuffer, TracedProcess,
+    Addressing, FileOffset, FileRange, Id, Image, ModuleKind, ProcessorTrace, Profile, Switch, TraceBuffer,
+    TracedProcess,
 };
 
 #[derive(Default)]
@@ -44,7 +45,8 @@ impl AuxRecords {
         let (size, position, _reference) = (body.u64()?, body.u64()?, body.u64()?);
         let (index, tid, cpu) = (body.u32()?, body.i32()?, body.i32()?);
         let (cpu, tid) = (u32::try_from(cpu).ok(), Some(tid).filter(|_| cpu < 0));
-        let (buffer, end) = self.buffers.entry(index).or_insert((TraceBuffer { cpu, tid, ..TraceBuffer::default() }, position));
+        let (buffer, end) =
+            self.buffers.entry(index).or_insert((TraceBuffer { cpu, tid, ..TraceBuffer::default() }, position));
         // Each piece is padded to 8 bytes, so the next may start up to 7 before this one's end.
         buffer.gaps += u32::from(position > *end || end.saturating_sub(position) > 7);
         *end = position.saturating_add(size);
@@ -59,14 +61,23 @@ pub(super) fn collect(scan: &Scan, history: &History, profile: &mut Profile) {
     let Some((kind, words)) = aux.info.as_ref().filter(|_| !aux.buffers.is_empty()) else { return };
     let mut trace = ProcessorTrace::default();
     let mut set = |key: &str, value: String| trace.properties.insert(key.into(), value);
-    set("kind", ["unknown", "intel-pt", "intel-bts", "cs-etm", "arm-spe"].get(*kind as usize).unwrap_or(&"unknown").to_string());
+    set(
+        "kind",
+        ["unknown", "intel-pt", "intel-bts", "cs-etm", "arm-spe"].get(*kind as usize).unwrap_or(&"unknown").to_string(),
+    );
     set("triple", format!("{}-*-linux", scan.features.get("arch").unwrap_or("x86_64")));
-    for (key, value) in ["vendor", "family", "model", "stepping"].into_iter().zip(scan.features.get("cpuid").unwrap_or("").split([',', '-'])) {
+    for (key, value) in ["vendor", "family", "model", "stepping"]
+        .into_iter()
+        .zip(scan.features.get("cpuid").unwrap_or("").split([',', '-']))
+    {
         set(key, value.into());
     }
     // Intel PT's words start with the PMU's type, then the shift, multiplier and zero.
     let from_info = words.get(1..4).and_then(|words| words.try_into().ok()).filter(|words: &[u64; 3]| words[1] != 0);
-    for (key, value) in ["time-shift", "time-mult", "time-zero"].into_iter().zip(aux.time_conversion.or(from_info).into_iter().flatten()) {
+    for (key, value) in ["time-shift", "time-mult", "time-zero"]
+        .into_iter()
+        .zip(aux.time_conversion.or(from_info).into_iter().flatten())
+    {
         set(key, value.to_string());
     }
     let attr = scan.attrs.list.iter().find(|attr| Some(&attr.kind.into()) == words.first());
@@ -76,8 +87,12 @@ pub(super) fn collect(scan: &Scan, history: &History, profile: &mut Profile) {
     }
 
     for (buffer, _) in aux.buffers.values() {
-        let here = |at: &&Trailer| if buffer.cpu.is_some() { at.cpu == buffer.cpu } else { Some(at.task.1) == buffer.tid };
-        trace.buffers.push(TraceBuffer { gaps: buffer.gaps + aux.truncations.iter().filter(here).count() as u32, ..buffer.clone() });
+        let here =
+            |at: &&Trailer| if buffer.cpu.is_some() { at.cpu == buffer.cpu } else { Some(at.task.1) == buffer.tid };
+        trace.buffers.push(TraceBuffer {
+            gaps: buffer.gaps + aux.truncations.iter().filter(here).count() as u32,
+            ..buffer.clone()
+        });
     }
     for (cpu, switch) in &aux.switches {
         trace.switches.entry(*cpu).or_default().push(*switch);
@@ -87,13 +102,14 @@ pub(super) fn collect(scan: &Scan, history: &History, profile: &mut Profile) {
     if kernel {
         let is_kernel = |module: &tracehost_model::Module| module.kind == ModuleKind::Kernel;
         let regions = history.spaces.regions(history.kernel_view());
-        let images = regions.iter().filter(|region| is_kernel(&history.modules[region.module.index()])).take(1).map(|region| {
-            let address = match history.modules[region.module.index()].addressing {
-                Addressing::Kernel { address: address @ 1.., .. } => address,
-                _ => region.start,
-            };
-            Image { module: region.module, address, offset: FileOffset(0) }
-        });
+        let images =
+            regions.iter().filter(|region| is_kernel(&history.modules[region.module.index()])).take(1).map(|region| {
+                let address = match history.modules[region.module.index()].addressing {
+                    Addressing::Kernel { address: address @ 1.., .. } => address,
+                    _ => region.start,
+                };
+                Image { module: region.module, address, offset: FileOffset(0) }
+            });
         trace.processes.push(TracedProcess { pid: -1, tids: Vec::new(), images: images.collect() });
     }
     profile.processor_traces.push(trace);
@@ -101,7 +117,8 @@ pub(super) fn collect(scan: &Scan, history: &History, profile: &mut Profile) {
 
 fn processes(aux: &AuxRecords, trace: &ProcessorTrace, history: &History) -> Vec<TracedProcess> {
     let pid_of = |tid: i32| history.threads.get(&tid).and_then(|names| names.last()).map_or(tid, |(_, (pid, _))| *pid);
-    let mut tasks: BTreeSet<(i32, i32)> = trace.buffers.iter().filter_map(|buffer| buffer.tid).map(|tid| (pid_of(tid), tid)).collect();
+    let mut tasks: BTreeSet<(i32, i32)> =
+        trace.buffers.iter().filter_map(|buffer| buffer.tid).map(|tid| (pid_of(tid), tid)).collect();
     if tasks.is_empty() {
         // When all CPUs are traced, tracing starts once and everyone who then runs is in the trace. Those are the
         // processes whose mappings were recorded; when only some are traced, only theirs are.
@@ -110,7 +127,11 @@ fn processes(aux: &AuxRecords, trace: &ProcessorTrace, history: &History) -> Vec
     }
     let mut processes: BTreeMap<i32, TracedProcess> = BTreeMap::new();
     for (pid, tid) in tasks.into_iter().filter(|(pid, tid)| *pid > 0 && *tid > 0) {
-        processes.entry(pid).or_insert_with(|| TracedProcess { pid, tids: Vec::new(), images: images(pid, history) }).tids.push(tid);
+        processes
+            .entry(pid)
+            .or_insert_with(|| TracedProcess { pid, tids: Vec::new(), images: images(pid, history) })
+            .tids
+            .push(tid);
     }
     processes.into_values().collect()
 }

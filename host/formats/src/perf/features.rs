@@ -79,7 +79,8 @@ impl Features {
                 self.is_simpleperf = true;
                 while let Some(size) = bytes.u32() {
                     let entry = bytes.part(size.into())?;
-                    let (path, file) = if feature == 128 { simpleperf::file(entry) } else { simpleperf::file_v2(entry) }?;
+                    let (path, file) =
+                        if feature == 128 { simpleperf::file(entry) } else { simpleperf::file_v2(entry) }?;
                     self.files.insert(path, file);
                 }
             }
@@ -98,7 +99,9 @@ impl Features {
     fn add_meta(&mut self, key: &str, value: &str) {
         match key {
             // One line for each event: NAME,TYPE,CONFIG. The name may hold commas.
-            "event_type_info" => self.names = value.lines().filter_map(|line| Some(line.rsplitn(3, ',').nth(2)?.into())).collect(),
+            "event_type_info" => {
+                self.names = value.lines().filter_map(|line| Some(line.rsplitn(3, ',').nth(2)?.into())).collect()
+            }
             "product_props" => self.properties.insert(0, ("device", value.replace(':', " "))),
             "app_package_name" => self.properties.push(("app", value.into())),
             "android_version" => self.properties.push(("android", value.into())),
@@ -135,7 +138,8 @@ impl Features {
             let positional = self.names.get(index).filter(|_| by_position);
             attr.name = positional.or(self.names_by_config.get(&(attr.kind, attr.config))).cloned();
             if self.is_simpleperf && attr.name.is_none() {
-                attr.name = Some(attr.name()).filter(|name| name.starts_with("cycles")).map(|name| format!("cpu-{name}"));
+                attr.name =
+                    Some(attr.name()).filter(|name| name.starts_with("cycles")).map(|name| format!("cpu-{name}"));
             }
         }
         for (id, name) in &self.names_by_id {

@@ -64,9 +64,11 @@ pub(super) fn read(file: &FileRange) -> Result<Header> {
     header.event_types = file.slice(types_at, types_size);
     header.data = file.slice(data_at, if data_size == 0 { u64::MAX } else { data_size });
     if data_size == 0 {
-        header.warning = Some("the recorder did not finish this file, so build ids and event names may be missing".into());
+        header.warning =
+            Some("the recorder did not finish this file, so build ids and event names may be missing".into());
     } else if header.data.length < data_size {
-        header.warning = Some(format!("the file is cut short: {} of {data_size} bytes of records are there", header.data.length));
+        header.warning =
+            Some(format!("the file is cut short: {} of {data_size} bytes of records are there", header.data.length));
     } else if size >= 104 {
         read_feature_table(file, bytes, data_at + data_size, &mut header)?;
     }
@@ -84,7 +86,8 @@ fn read_feature_table(file: &FileRange, mut bitmap: Bytes, table_at: u64, header
     for feature in (0..words.len() * 64).filter(|bit| words[bit / 64] >> (bit % 64) & 1 != 0) {
         let section = table.u64().zip(table.u64()).map(|(offset, size)| (file.slice(offset, size), size));
         if section.as_ref().is_none_or(|(section, size)| section.length < *size) {
-            header.warning = Some("the file is cut short after its records, so symbols and build ids may be missing".into());
+            header.warning =
+                Some("the file is cut short after its records, so symbols and build ids may be missing".into());
         }
         header.features.extend(section.map(|(section, _)| (feature, section)));
     }

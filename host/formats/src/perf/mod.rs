@@ -24,14 +24,21 @@ use tracehost_model::{ClockMap, FileRange, Profile, Source, SourceId, Unwinder};
 pub use simpleperf::parse_kallsyms;
 
 /// Reads a perf.data into `profile`. `unwinder` is asked for once it is known where the recording was made.
-pub fn read<'a>(file: FileRange, source: SourceId, clock: &ClockMap, unwinder: impl FnOnce(&Source) -> &'a dyn Unwinder, profile: &mut Profile) -> Result<()> {
+pub fn read<'a>(
+    file: FileRange,
+    source: SourceId,
+    clock: &ClockMap,
+    unwinder: impl FnOnce(&Source) -> &'a dyn Unwinder,
+    profile: &mut Profile,
+) -> Result<()> {
     let mut scan = tracing::debug_span!("scan").in_scope(|| scan::scan(file))?;
     let history = tracing::debug_span!("history").in_scope(|| tasks::History::replay(&mut scan, source, profile));
     for (key, value) in &scan.features.properties {
         profile.source(source).set(key, value);
     }
     let unwinder = unwinder(profile.source(source));
-    let damage = tracing::debug_span!("samples").in_scope(|| samples::read(&scan, &history, clock, unwinder, profile))?;
+    let damage =
+        tracing::debug_span!("samples").in_scope(|| samples::read(&scan, &history, clock, unwinder, profile))?;
     aux_trace::collect(&scan, &history, profile);
 
     let source = profile.source(source);

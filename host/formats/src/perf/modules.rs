@@ -19,7 +19,9 @@ pub(super) struct Modules<'a> {
 
 /// Memory that no file backs, where a JIT compiler puts its code.
 fn is_anonymous(path: &str) -> bool {
-    ["//anon", "/dev/zero", "/anon_hugepage", "[heap]", "[stack", "/SYSV", "[anon:"].iter().any(|prefix| path.starts_with(prefix))
+    ["//anon", "/dev/zero", "/anon_hugepage", "[heap]", "[stack", "/SYSV", "[anon:"]
+        .iter()
+        .any(|prefix| path.starts_with(prefix))
 }
 
 /// perf calls /lib/modules/x/snd-hda.ko.xz `[snd_hda]`.
@@ -43,7 +45,8 @@ impl<'a> Modules<'a> {
 
     pub fn region(&mut self, mapping: &Mapping, profile: &mut Profile) -> Region {
         let (mut module, bias) = if mapping.in_kernel { (self.kernel(mapping), 0) } else { self.user(mapping) };
-        let recorded = || self.features.build_ids.get(&module.path).or(self.features.build_ids.get(&module.name)).copied();
+        let recorded =
+            || self.features.build_ids.get(&module.path).or(self.features.build_ids.get(&module.name)).copied();
         module.build_id = mapping.build_id.or_else(recorded);
         let file = self.features.files.get(&module.path);
         let symbol_bias = file.map_or(0, |file| symbol_bias(file, mapping, &module.addressing));
@@ -63,7 +66,12 @@ impl<'a> Modules<'a> {
         if let Some(anchor) = path.strip_prefix(KERNEL).or(path.strip_prefix("[kernel]")) {
             // For the kernel, the offset field holds the address of the symbol that ends the name.
             let (anchor, address) = if anchor.is_empty() { ("_stext", 0) } else { (anchor, mapping.offset) };
-            return Module::new(self.source, KERNEL, ModuleKind::Kernel, Addressing::Kernel { anchor: anchor.into(), address });
+            return Module::new(
+                self.source,
+                KERNEL,
+                ModuleKind::Kernel,
+                Addressing::Kernel { anchor: anchor.into(), address },
+            );
         }
         let addressing = Addressing::Kernel { anchor: ".text".into(), address: mapping.start };
         let mut module = Module::new(self.source, path, ModuleKind::KernelModule, addressing);

@@ -37,7 +37,8 @@ impl Frame {
     }
 
     pub fn is_plausible(&self) -> bool {
-        (8..=MAX_RECORD).contains(&self.size) && (matches!(self.kind, 1..=255) || self.kind.wrapping_sub(SIMPLEPERF_START) < 256)
+        (8..=MAX_RECORD).contains(&self.size)
+            && (matches!(self.kind, 1..=255) || self.kind.wrapping_sub(SIMPLEPERF_START) < 256)
     }
 
     #[inline]

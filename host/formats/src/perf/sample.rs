@@ -102,6 +102,7 @@ pub(super) fn registers(is_arm: bool, mask: u64, abi: u64, mut bytes: Bytes) -> 
         (true, 2) => (Arch::Aarch64, perf[32], &[]),
         (true, _) => (Arch::Arm, if mask >> 32 & 1 != 0 { perf[32] } else { perf[15] }, &[]),
     };
-    let values = std::array::from_fn(|number| if is_arm { perf[number] } else { order.get(number).map_or(0, |at| perf[*at]) });
+    let values =
+        std::array::from_fn(|number| if is_arm { perf[number] } else { order.get(number).map_or(0, |at| perf[*at]) });
     Registers { arch, pc, values }
 }

@@ -10,8 +10,8 @@ use crate::{Result, bytes::Bytes, in_order};
 use foldhash::HashMap;
 use std::io::Read;
 use tracehost_model::{
-    ClockMap, Event, EventId, FileOffset, FileRange, Id, Location, LocationId, MAX_STACK_DEPTH, Mapped, Profile, Sample,
-    StackId, Thread, ThreadId, ThreadUnwinder, Unwinder,
+    ClockMap, Event, EventId, FileOffset, FileRange, Id, Location, LocationId, MAX_STACK_DEPTH, Mapped, Profile,
+    Sample, StackId, Thread, ThreadId, ThreadUnwinder, Unwinder,
 };
 
 /// Values from here up in a call chain are not addresses: they say whose addresses follow.
@@ -49,7 +49,13 @@ struct Worker<'a> {
 }
 
 /// Reads every sample. Gives a warning if some could not be read.
-pub(super) fn read(scan: &Scan, history: &History, clock: &ClockMap, unwinder: &dyn Unwinder, profile: &mut Profile) -> Result<Option<String>> {
+pub(super) fn read(
+    scan: &Scan,
+    history: &History,
+    clock: &ClockMap,
+    unwinder: &dyn Unwinder,
+    profile: &mut Profile,
+) -> Result<Option<String>> {
     let events = vec![EventId::NONE; scan.attrs.list.len()];
     let mut interner = Interner { history, profile, events, caches: Caches::default() };
     let (mut damaged, mut first_damaged) = (0, None);
@@ -96,7 +102,8 @@ impl Worker<'_> {
         let index = self.scan.attrs.of_sample(body);
         let attr = self.scan.attrs.list.get(index)?;
         let raw = RawSample::parse(attr, body)?;
-        let word = |bytes: &[u8; 8]| if body.big_endian { u64::from_be_bytes(*bytes) } else { u64::from_le_bytes(*bytes) };
+        let word =
+            |bytes: &[u8; 8]| if body.big_endian { u64::from_be_bytes(*bytes) } else { u64::from_le_bytes(*bytes) };
         let chain = &mut batch.chains;
         let start = chain.len();
         let mode = match misc & 7 {
@@ -120,7 +127,15 @@ impl Worker<'_> {
         }
         let callers_hash = xxhash_rust::xxh3::xxh3_128_with_seed(bytemuck::cast_slice(&chain[start + 2..]), mode);
         let (task, chain) = ((raw.pid, raw.tid), start as u32..chain.len() as u32);
-        batch.samples.push(Pending { time: raw.time, period: raw.period, task, cpu: raw.cpu, attr: index as u32, chain, callers_hash });
+        batch.samples.push(Pending {
+            time: raw.time,
+            period: raw.period,
+            task,
+            cpu: raw.cpu,
+            attr: index as u32,
+            chain,
+            callers_hash,
+        });
         Some(())
     }
 
@@ -143,7 +158,13 @@ impl Worker<'_> {
         let mapped = |address| {
             let region = history.spaces.find(context.user, address)?;
             let offset = FileOffset(region.start.wrapping_add(region.bias));
-            Some(Mapped { start: region.start, end: region.end, offset, id: region.module, module: &history.modules[region.module.index()] })
+            Some(Mapped {
+                start: region.start,
+                end: region.end,
+                offset,
+                id: region.module,
+                module: &history.modules[region.module.index()],
+            })
         };
         let recorded = chain.len();
         chain.push(USER);
@@ -183,14 +204,23 @@ impl Interner<'_> {
             if !entry.0.valid.contains(&pending.time) {
                 *entry = self.thread(pending);
             }
-            let stack = self.stack(pending, &batch.chains[pending.chain.start as usize..pending.chain.end as usize], &entry.0);
+            let stack =
+                self.stack(pending, &batch.chains[pending.chain.start as usize..pending.chain.end as usize], &entry.0);
             let event = &mut self.events[pending.attr as usize];
             if *event == EventId::NONE {
                 let attr = &scan.attrs.list[pending.attr as usize];
                 *event = self.profile.events.intern(&Event { name: attr.name(), is_time: attr.is_time() });
             }
             let time = if pending.time == 0 { 0 } else { clock.convert(pending.time) };
-            self.profile.add_sample(Sample { time, period: pending.period, stack, thread: entry.1, event: *event, cpu: pending.cpu, count: 1 });
+            self.profile.add_sample(Sample {
+                time,
+                period: pending.period,
+                stack,
+                thread: entry.1,
+                event: *event,
+                cpu: pending.cpu,
+                count: 1,
+            });
         }
         self.caches.threads = threads;
     }
@@ -251,12 +281,15 @@ impl Interner<'_> {
         }
         match side.and_then(|(view, _)| self.history.spaces.find(view, address)) {
             Some(region) => {
-                let location = Location { module: region.module, address: address.wrapping_add(region.bias), is_return };
+                let location =
+                    Location { module: region.module, address: address.wrapping_add(region.bias), is_return };
                 let id = self.profile.locations.intern(&location);
                 self.caches.locations.extend(key.map(|key| (key, id)));
                 (id, true)
             }
-            None => (self.profile.locations.intern(&Location { module: self.history.unknown, address, is_return }), false),
+            None => {
+                (self.profile.locations.intern(&Location { module: self.history.unknown, address, is_return }), false)
+            }
         }
     }
 }

@@ -100,7 +100,9 @@ pub(super) fn scan(file: FileRange) -> Result<Scan> {
             scan.walk(section, unfinished, false)?;
         } else if feature == features::DIRECTORY {
             scan.warnings.push("it comes from `perf record --threads`; give the folder that holds it".into());
-        } else if Features::is_read(feature) && scan.features.add(feature, Bytes::new(&section.to_vec()?, scan.big_endian)).is_none() {
+        } else if Features::is_read(feature)
+            && scan.features.add(feature, Bytes::new(&section.to_vec()?, scan.big_endian)).is_none()
+        {
             scan.warnings.push(format!("feature section {feature}, at offset {}, is damaged", section.offset));
         }
     }
@@ -137,7 +139,8 @@ impl Scan {
             }
             let Some(frame) = frame.filter(|frame| frame.stride() <= data.length - at) else {
                 if !unfinished {
-                    self.warnings.push(format!("the file is cut short inside the record at offset {}", data.offset + at));
+                    self.warnings
+                        .push(format!("the file is cut short inside the record at offset {}", data.offset + at));
                 }
                 break;
             };
@@ -157,7 +160,8 @@ impl Scan {
                 let mut body = Bytes::new(body, self.big_endian);
                 if matches!(frame.kind, 81 | 83) && !inflated {
                     // The second form is padded, and so states its length.
-                    let input = if frame.kind == 83 { body.u64().and_then(|size| body.take(size)) } else { Some(body.rest) };
+                    let input =
+                        if frame.kind == 83 { body.u64().and_then(|size| body.take(size)) } else { Some(body.rest) };
                     let inflater = match &mut inflater {
                         Some(inflater) => inflater,
                         None => inflater.insert(Inflater::new(data.length)?),
@@ -174,7 +178,9 @@ impl Scan {
         }
         self.chunks.extend(chunk_start.map(|start| data.slice(start, at - start)));
         match inflater {
-            Some(inflater) => self.walk(FileRange::whole(inflater.out.into_inner().map_err(|e| e.into_error())?)?, unfinished, true),
+            Some(inflater) => {
+                self.walk(FileRange::whole(inflater.out.into_inner().map_err(|e| e.into_error())?)?, unfinished, true)
+            }
             None => Ok(()),
         }
     }
@@ -203,8 +209,23 @@ impl Scan {
                 }
                 let path = body.c_string().into_owned();
                 let symbols = vec![Symbol { start, size: length, name: path.as_str().into() }];
-                self.features.files.entry(path.clone()).or_insert(simpleperf::File { kind: simpleperf::SYMBOL_MAP, ..Default::default() }).symbols.extend(symbols);
-                Change::Map(Mapping { pid: -1, in_kernel: true, is_data: false, is_jit: true, start, length, offset: 0, build_id: None, path })
+                self.features
+                    .files
+                    .entry(path.clone())
+                    .or_insert(simpleperf::File { kind: simpleperf::SYMBOL_MAP, ..Default::default() })
+                    .symbols
+                    .extend(symbols);
+                Change::Map(Mapping {
+                    pid: -1,
+                    in_kernel: true,
+                    is_data: false,
+                    is_jit: true,
+                    start,
+                    length,
+                    offset: 0,
+                    build_id: None,
+                    path,
+                })
             }
             _ => return self.side_record(frame, body, payload),
         };
@@ -217,7 +238,8 @@ impl Scan {
             2 => self.lost_records = self.lost_records.saturating_add(body.at(8)?.u64()?),
             // Bit 15 marks samples that a BPF filter dropped on purpose.
             13 if frame.misc & 1 << 15 == 0 => {
-                let total = if self.attrs.trailer(body).time == 0 { &mut self.lost_totals } else { &mut self.lost_samples };
+                let total =
+                    if self.attrs.trailer(body).time == 0 { &mut self.lost_totals } else { &mut self.lost_samples };
                 *total = total.saturating_add(body.u64()?);
             }
             11 => self.aux.note_flags(body.at(16)?.u64()?, self.attrs.trailer(body)),
@@ -225,7 +247,8 @@ impl Scan {
             14 | 15 if self.aux.is_present() => {
                 let trailer = self.attrs.trailer(body);
                 let other = if frame.kind == 15 { (body.i32()?, body.i32()?) } else { (-1, -1) };
-                let switch = Switch { time: trailer.time, leaving: frame.misc & 1 << 13 != 0, task: trailer.task, other };
+                let switch =
+                    Switch { time: trailer.time, leaving: frame.misc & 1 << 13 != 0, task: trailer.task, other };
                 self.aux.switches.extend(trailer.cpu.map(|cpu| (cpu, switch)));
             }
             64 => {
@@ -258,7 +281,9 @@ impl Scan {
             32770 => {
                 let (kind, id, first_address) = (body.u64()?, body.u64()?, body.u64()?);
                 let path = body.c_string().into_owned();
-                self.features.files.insert(path.clone(), simpleperf::File { kind, first_address, ..Default::default() });
+                self.features
+                    .files
+                    .insert(path.clone(), simpleperf::File { kind, first_address, ..Default::default() });
                 self.dso_paths.insert(id, path);
             }
             32771 => {
@@ -304,5 +329,15 @@ fn mapping(frame: Frame, mut body: Bytes) -> Parsed<Mapping> {
         (protection, _) = (body.u32()?, body.u32()?);
     }
     let (in_kernel, is_data, is_jit) = (frame.misc & 7 == 1, frame.misc & 1 << 13 != 0, protection & 0x4000 != 0);
-    Some(Mapping { pid, in_kernel, is_data, is_jit, start, length, offset, build_id, path: body.c_string().into_owned() })
+    Some(Mapping {
+        pid,
+        in_kernel,
+        is_data,
+        is_jit,
+        start,
+        length,
+        offset,
+        build_id,
+        path: body.c_string().into_owned(),
+    })
 }

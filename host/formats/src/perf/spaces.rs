@@ -118,7 +118,8 @@ impl Spaces {
     pub fn at(&self, space: u32, time: u64) -> (View, std::ops::RangeInclusive<u64>) {
         let times = &self.spaces[space as usize].times;
         let version = times.partition_point(|made| *made <= time);
-        let valid = version.checked_sub(1).map_or(0, |last| times[last])..=times.get(version).map_or(u64::MAX, |next| next - 1);
+        let valid =
+            version.checked_sub(1).map_or(0, |last| times[last])..=times.get(version).map_or(u64::MAX, |next| next - 1);
         (View { space, version: version as u32 }, valid)
     }
 
@@ -132,11 +133,15 @@ impl Spaces {
     /// The region that holds `address`, cut to the piece in which that is so.
     pub fn find(&self, view: View, address: u64) -> Option<Region> {
         let space = &self.spaces[view.space as usize];
-        let own = space.pieces.range(..=address).next_back().filter(|(_, piece)| address < piece.0).and_then(|(start, (end, history))| {
-            let index = history[history.partition_point(|index| *index < view.version).checked_sub(1)?];
-            Some(Region { start: *start, end: *end, ..space.regions[index as usize] })
-        });
-        own.or_else(|| Some(Region { start: address, end: address.saturating_add(1), ..self.find(space.parent?, address)? }))
+        let own = space.pieces.range(..=address).next_back().filter(|(_, piece)| address < piece.0).and_then(
+            |(start, (end, history))| {
+                let index = history[history.partition_point(|index| *index < view.version).checked_sub(1)?];
+                Some(Region { start: *start, end: *end, ..space.regions[index as usize] })
+            },
+        );
+        own.or_else(|| {
+            Some(Region { start: address, end: address.saturating_add(1), ..self.find(space.parent?, address)? })
+        })
     }
 
     /// Every mapping made up to `view`, oldest first.
@@ -164,7 +169,9 @@ mod tests {
         let child = spaces.create(Some(parent));
         spaces.map(parent, 20, region(200, 300, 2));
         spaces.map(child, 30, region(350, 500, 3));
-        let find = |space, time| [150, 250, 375].map(|address| spaces.find(spaces.at(space, time).0, address).map(|r| r.module.0));
+        let find = |space, time| {
+            [150, 250, 375].map(|address| spaces.find(spaces.at(space, time).0, address).map(|r| r.module.0))
+        };
         assert_eq!(find(parent, 5), [None; 3]);
         assert_eq!(find(parent, 15), [Some(1); 3]);
         assert_eq!(find(parent, 25), [Some(1), Some(2), Some(1)]);

@@ -77,11 +77,14 @@ impl History {
                 }
                 Change::Fork { pid, tid, parent_pid, parent_tid, copies_maps } => {
                     if pid != parent_pid {
-                        let inherited = history.processes.get(&parent_pid).and_then(|spaces| spaces.last()).filter(|_| copies_maps);
+                        let inherited =
+                            history.processes.get(&parent_pid).and_then(|spaces| spaces.last()).filter(|_| copies_maps);
                         let space = history.spaces.create(inherited.map(|entry| entry.1));
                         history.processes.entry(pid).or_default().push((time, space));
                     }
-                    if let Some((_, (_, name))) = history.threads.get(&parent_tid).and_then(|names| names.last()).cloned() {
+                    if let Some((_, (_, name))) =
+                        history.threads.get(&parent_tid).and_then(|names| names.last()).cloned()
+                    {
                         history.threads.entry(tid).or_default().push((time, (pid, name)));
                     }
                 }
@@ -109,8 +112,10 @@ impl History {
         let (space, lives) = space.map_or((self.empty, always()), |(space, valid)| (*space, valid));
         let name = self.threads.get(&tid).and_then(|names| in_force(names, time));
         let (name, named) = name.map_or((None, always()), |((_, name), valid)| (Some(name.clone()), valid));
-        let ((user, user_valid), (kernel, kernel_valid)) = (self.spaces.at(space, time), self.spaces.at(self.kernel, time));
-        let overlap = |a: RangeInclusive<u64>, b: RangeInclusive<u64>| *a.start().max(b.start())..=*a.end().min(b.end());
+        let ((user, user_valid), (kernel, kernel_valid)) =
+            (self.spaces.at(space, time), self.spaces.at(self.kernel, time));
+        let overlap =
+            |a: RangeInclusive<u64>, b: RangeInclusive<u64>| *a.start().max(b.start())..=*a.end().min(b.end());
         let valid = [named, user_valid, kernel_valid].into_iter().fold(lives, overlap);
         Context { user, kernel, user_era: self.spaces.era(user), kernel_era: self.spaces.era(kernel), name, valid }
     }

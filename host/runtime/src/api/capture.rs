@@ -16,11 +16,15 @@ impl State {
 
     fn artifacts(&self) -> Result<&[Artifact]> {
         let exported = self.grants.recording.as_ref().map(|recording| &recording.artifacts[..]);
-        exported.or(self.grants.decoding.as_ref().map(|decoding| &decoding.0[..])).ok_or_else(|| not_granted("artifacts"))
+        exported
+            .or(self.grants.decoding.as_ref().map(|decoding| &decoding.0[..]))
+            .ok_or_else(|| not_granted("artifacts"))
     }
 
     pub(super) fn artifact(&self, index: u32) -> Result<&Artifact> {
-        self.artifacts()?.get(index as usize).ok_or_else(|| format_err!("it asked for artifact {index}, which does not exist"))
+        self.artifacts()?
+            .get(index as usize)
+            .ok_or_else(|| format_err!("it asked for artifact {index}, which does not exist"))
     }
 }
 
@@ -29,14 +33,20 @@ impl wit::capture::Host for State {
         let capture = self.capture()?;
         self.limits.messages.spend((format.len() + clock.as_ref().map_or(0, String::len)) as u64)?;
         Ok(capture.claim(&self.manifest.name, &artifact).map(|_| {
-            capture.contents().artifacts.entry(artifact).and_modify(|declared| (declared.format, declared.clock) = (Some(format), clock));
+            capture
+                .contents()
+                .artifacts
+                .entry(artifact)
+                .and_modify(|declared| (declared.format, declared.clock) = (Some(format), clock));
         }))
     }
 
     fn append(&mut self, artifact: String, bytes: Vec<u8>) -> Answer<()> {
         self.limits.output.spend(bytes.len() as u64)?;
         let file = self.capture()?.append(&self.manifest.name, &artifact);
-        Ok(file.and_then(|mut file| file.write_all(&bytes).map_err(|error| format!("cannot write the capture's {artifact}: {error}"))))
+        Ok(file.and_then(|mut file| {
+            file.write_all(&bytes).map_err(|error| format!("cannot write the capture's {artifact}: {error}"))
+        }))
     }
 
     fn append_from(&mut self, artifact: String, source: String, length: u64) -> Answer<()> {
@@ -53,14 +63,21 @@ impl wit::capture::Host for State {
     }
 
     fn size(&mut self, artifact: String) -> Result<Option<u64>> {
-        Ok(self.capture()?.current(&self.manifest.name, &artifact).ok().and_then(|path| fs::metadata(path).ok()).map(|file| file.len()))
+        Ok(self
+            .capture()?
+            .current(&self.manifest.name, &artifact)
+            .ok()
+            .and_then(|path| fs::metadata(path).ok())
+            .map(|file| file.len()))
     }
 
     fn remove(&mut self, artifact: String) -> Answer<()> {
         let capture = self.capture()?;
         Ok(capture.current(&self.manifest.name, &artifact).and_then(|path| {
             capture.contents().artifacts.remove(&artifact);
-            fs::remove_file(&path).or_else(|error| if path.exists() { Err(format!("cannot remove {}: {error}", path.display())) } else { Ok(()) })
+            fs::remove_file(&path).or_else(|error| {
+                if path.exists() { Err(format!("cannot remove {}: {error}", path.display())) } else { Ok(()) }
+            })
         }))
     }
 
@@ -79,12 +96,18 @@ impl wit::capture::Host for State {
 
 impl wit::artifacts::Host for State {
     fn all(&mut self) -> Result<Vec<wit::artifacts::Artifact>> {
-        let describe = |artifact: &Artifact| wit::artifacts::Artifact { source: artifact.source.0, name: artifact.name.clone(), size: artifact.size };
+        let describe = |artifact: &Artifact| wit::artifacts::Artifact {
+            source: artifact.source.0,
+            name: artifact.name.clone(),
+            size: artifact.size,
+        };
         Ok(self.artifacts()?.iter().map(describe).collect())
     }
 
     fn read(&mut self, index: u32, offset: u64, length: u32) -> Answer<Vec<u8>> {
         let file = self.artifact(index)?.open();
-        Ok(file.and_then(|file| file.slice(offset, length.min(16 << 20).into()).to_vec().map_err(|error| error.to_string())))
+        Ok(file.and_then(|file| {
+            file.slice(offset, length.min(16 << 20).into()).to_vec().map_err(|error| error.to_string())
+        }))
     }
 }

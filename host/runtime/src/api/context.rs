@@ -7,7 +7,11 @@ use wasmtime::Result;
 
 impl State {
     /// Waits in short turns until `poll`, which is told how long it may take, has an answer.
-    pub(super) fn wait_for<T>(&mut self, milliseconds: u32, mut poll: impl FnMut(Duration) -> Option<T>) -> Result<Option<T>> {
+    pub(super) fn wait_for<T>(
+        &mut self,
+        milliseconds: u32,
+        mut poll: impl FnMut(Duration) -> Option<T>,
+    ) -> Result<Option<T>> {
         let mut left = milliseconds;
         loop {
             let turn = left.min(100);
@@ -40,7 +44,10 @@ impl wit::context::Host for State {
         match level.as_str() {
             "panic" => self.panic = Some(message.into()),
             "hint" => self.hints.push(message.into()),
-            level => self.ui.message(if matches!(level, "debug" | "warning") { level } else { "note" }, &format!("{}: {message}", self.manifest.name)),
+            level => self.ui.message(
+                if matches!(level, "debug" | "warning") { level } else { "note" },
+                &format!("{}: {message}", self.manifest.name),
+            ),
         }
         Ok(())
     }

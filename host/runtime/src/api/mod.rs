@@ -13,7 +13,10 @@ mod target;
 mod timeline;
 mod wasi;
 
-use crate::{Grants, Interrupts, Recording, Step, Ui, limits::{Limits, MAX_RESOURCES}};
+use crate::{
+    Grants, Interrupts, Recording, Step, Ui,
+    limits::{Limits, MAX_RESOURCES},
+};
 use std::sync::Arc;
 use tracehost_manifest::Manifest;
 use tracehost_model::Selection;
@@ -95,12 +98,28 @@ fn not_granted(interface: &str) -> wasmtime::Error {
 
 impl State {
     pub fn new(manifest: Arc<Manifest>, grants: Grants, ui: Arc<dyn Ui>, interrupts: Interrupts) -> Self {
-        let to_decode = grants.decoding.iter().flat_map(|decoding| &decoding.0).map(|artifact| artifact.size / 16).sum::<u64>();
+        let to_decode =
+            grants.decoding.iter().flat_map(|decoding| &decoding.0).map(|artifact| artifact.size / 16).sum::<u64>();
         let limits = Limits::new(grants.recording.as_ref().map_or(to_decode, |recording| recording.rows()));
         let mut table = ResourceTable::new();
         table.set_max_capacity(MAX_RESOURCES);
         let (hints, panic, selection, target, copied, wasi) = Default::default();
-        Self { grants, limits, hints, manifest, ui, interrupts, interrupts_seen: 0, table, open_readers: 0, panic, selection, target, copied, wasi }
+        Self {
+            grants,
+            limits,
+            hints,
+            manifest,
+            ui,
+            interrupts,
+            interrupts_seen: 0,
+            table,
+            open_readers: 0,
+            panic,
+            selection,
+            target,
+            copied,
+            wasi,
+        }
     }
 
     pub fn start_step(&mut self, step: Step) {
@@ -124,7 +143,8 @@ impl State {
     /// What an exporter reads, and the part of it that passes the user's filters.
     fn recording(&mut self) -> Result<(Arc<Recording>, Arc<Selection>)> {
         let recording = self.grants.recording.clone().ok_or_else(|| not_granted("profile"))?;
-        let selection = self.selection.get_or_insert_with(|| Arc::new(self.grants.filter.select(&recording.profile))).clone();
+        let selection =
+            self.selection.get_or_insert_with(|| Arc::new(self.grants.filter.select(&recording.profile))).clone();
         Ok((recording, selection))
     }
 

@@ -14,7 +14,12 @@ impl State {
     }
 
     /// Does something to a file that adds `bytes` to it.
-    fn with_file<T>(&mut self, file: &Resource<OpenFile>, bytes: u64, operation: impl FnOnce(&mut Output, usize) -> io::Result<T>) -> Answer<T> {
+    fn with_file<T>(
+        &mut self,
+        file: &Resource<OpenFile>,
+        bytes: u64,
+        operation: impl FnOnce(&mut Output, usize) -> io::Result<T>,
+    ) -> Answer<T> {
         self.limits.output.spend(bytes)?;
         let index = self.table.get(file)?.0;
         Ok(self.output()?.attempt(|output| operation(output, index)))

@@ -17,7 +17,8 @@ fn load_address(recording: &Recording, image: &Image) -> u64 {
     if image.offset.0 == u64::MAX || recording.profile.modules[image.module.index()].kind == ModuleKind::Kernel {
         return image.address;
     }
-    let from_base = binary(recording, image.module.0).map_or(image.offset.0, |elf| elf.address_of(image.offset).0.wrapping_sub(elf.base().0));
+    let from_base = binary(recording, image.module.0)
+        .map_or(image.offset.0, |elf| elf.address_of(image.offset).0.wrapping_sub(elf.base().0));
     image.address.wrapping_sub(from_base)
 }
 
@@ -35,12 +36,17 @@ impl State {
 impl wit::Host for State {
     fn property(&mut self, name: String) -> Result<Option<String>> {
         let filtered = !self.grants.filter.pids.is_empty() || !self.grants.filter.tids.is_empty();
-        self.with_trace(|_, trace| if name == "filtered" { filtered.then(|| "true".into()) } else { trace.properties.get(&name).cloned() })
+        self.with_trace(|_, trace| {
+            if name == "filtered" { filtered.then(|| "true".into()) } else { trace.properties.get(&name).cloned() }
+        })
     }
 
     fn buffers(&mut self) -> Result<Vec<wit::Buffer>> {
-        let describe = |buffer: &tracehost_model::TraceBuffer| {
-            wit::Buffer { cpu: buffer.cpu, tid: buffer.tid, size: buffer.pieces.iter().map(|piece| piece.length).sum(), gaps: buffer.gaps }
+        let describe = |buffer: &tracehost_model::TraceBuffer| wit::Buffer {
+            cpu: buffer.cpu,
+            tid: buffer.tid,
+            size: buffer.pieces.iter().map(|piece| piece.length).sum(),
+            gaps: buffer.gaps,
         };
         self.with_trace(|_, trace| trace.buffers.iter().map(describe).collect())
     }
@@ -49,19 +55,42 @@ impl wit::Host for State {
         let filter = self.grants.filter.clone();
         self.with_trace(|recording, trace| {
             let describe = |process: &tracehost_model::TracedProcess| {
-                let tids: Vec<i32> = process.tids.iter().copied().filter(|tid| filter.keeps_task(process.pid, *tid)).collect();
-                let images = process.images.iter().map(|image| wit::Image { module: image.module.0, load_address: load_address(recording, image) });
-                (process.pid == -1 || !tids.is_empty()).then(|| wit::TracedProcess { pid: process.pid, tids, images: images.collect() })
+                let tids: Vec<i32> =
+                    process.tids.iter().copied().filter(|tid| filter.keeps_task(process.pid, *tid)).collect();
+                let images = process
+                    .images
+                    .iter()
+                    .map(|image| wit::Image { module: image.module.0, load_address: load_address(recording, image) });
+                (process.pid == -1 || !tids.is_empty()).then(|| wit::TracedProcess {
+                    pid: process.pid,
+                    tids,
+                    images: images.collect(),
+                })
             };
             trace.processes.iter().filter_map(describe).collect()
         })
     }
 
     fn switches(&mut self, cpu: u32, first: u64) -> Result<Vec<wit::Switch>> {
-        let describe = |s: &tracehost_model::Switch| {
-            wit::Switch { time: s.time, leaving: s.leaving, pid: s.task.0, tid: s.task.1, other_pid: s.other.0, other_tid: s.other.1 }
+        let describe = |s: &tracehost_model::Switch| wit::Switch {
+            time: s.time,
+            leaving: s.leaving,
+            pid: s.task.0,
+            tid: s.task.1,
+            other_pid: s.other.0,
+            other_tid: s.other.1,
         };
-        self.with_trace(|_, trace| trace.switches.get(&cpu).map_or(&[][..], Vec::as_slice).iter().skip(first as usize).take(1 << 16).map(describe).collect())
+        self.with_trace(|_, trace| {
+            trace
+                .switches
+                .get(&cpu)
+                .map_or(&[][..], Vec::as_slice)
+                .iter()
+                .skip(first as usize)
+                .take(1 << 16)
+                .map(describe)
+                .collect()
+        })
     }
 
     fn find_binary(&mut self, module: u32) -> Result<Option<String>> {

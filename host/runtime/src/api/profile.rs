@@ -67,7 +67,10 @@ impl wit::HostCursor for State {
                         Err(error) => return answer(Err(error)),
                     };
                     let Sample { time, period, thread, event, cpu, .. } = sample;
-                    batch.push(time, Total { event, thread, cpu, stack: stacks.of_raw[sample.stack.index()], samples: 1, period });
+                    batch.push(
+                        time,
+                        Total { event, thread, cpu, stack: stacks.of_raw[sample.stack.index()], samples: 1, period },
+                    );
                     *rest = (sample.count > 1).then(|| Sample { count: sample.count - 1, ..sample });
                 }
             }
@@ -100,7 +103,16 @@ impl wit::HostStacks for State {
 
     fn frames(&mut self, this: Resource<OpenStacks>) -> Result<Vec<wit::Frame>> {
         let frames = self.table.get(&this)?.0.frames.iter();
-        Ok(frames.map(|f| wit::Frame { name: f.name.0, module: f.module.0, file: f.file.0, line: f.line, address: f.address, inlined: f.inlined }).collect())
+        Ok(frames
+            .map(|f| wit::Frame {
+                name: f.name.0,
+                module: f.module.0,
+                file: f.file.0,
+                line: f.line,
+                address: f.address,
+                inlined: f.inlined,
+            })
+            .collect())
     }
 
     fn node_count(&mut self, this: Resource<OpenStacks>) -> Result<u32> {
@@ -119,10 +131,16 @@ impl wit::HostStacks for State {
         if let Some(key) = keys.iter().find(|key| !["source", "comm", "pid", "thread", "cpu"].contains(&key.as_str())) {
             return Ok(Err(format!("samples cannot be summed by {key:?}")));
         }
-        let [source, comm, pid, thread, cpu] = ["source", "comm", "pid", "thread", "cpu"].map(|name| keys.iter().any(|key| key == name));
+        let [source, comm, pid, thread, cpu] =
+            ["source", "comm", "pid", "thread", "cpu"].map(|name| keys.iter().any(|key| key == name));
         let mut first_of_group = HashMap::new();
         let group = |(index, row): (usize, &tracehost_model::Thread)| {
-            let key = ((source || pid).then_some(row.source), comm.then(|| row.name.clone()), pid.then_some(row.pid), thread.then_some(index));
+            let key = (
+                (source || pid).then_some(row.source),
+                comm.then(|| row.name.clone()),
+                pid.then_some(row.pid),
+                thread.then_some(index),
+            );
             // A thread that the filters leave out stands for no other.
             *first_of_group.entry((key, selection.keeps_thread(ThreadId::at(index)))).or_insert(ThreadId::at(index))
         };
@@ -146,7 +164,8 @@ impl wit::Host for State {
     fn sources(&mut self) -> Result<Vec<wit::Source>> {
         let describe = |source: &tracehost_model::Source| {
             let warnings = source.warnings.iter().map(|warning| ("warning".to_string(), warning.clone()));
-            let properties = source.properties.iter().cloned().chain(warnings).chain([("lost".into(), source.lost.to_string())]);
+            let properties =
+                source.properties.iter().cloned().chain(warnings).chain([("lost".into(), source.lost.to_string())]);
             wit::Source { name: source.name.clone(), properties: properties.collect() }
         };
         Ok(self.recording()?.0.profile.sources.iter().map(describe).collect())
@@ -154,8 +173,11 @@ impl wit::Host for State {
 
     fn events(&mut self) -> Result<Vec<wit::Event>> {
         let (recording, selection) = self.recording()?;
-        let describe = |event: &tracehost_model::Event| {
-            wit::Event { name: event.name.clone(), unit: if event.is_time { "nanoseconds" } else { "count" }.into(), samples: 0, period: 0 }
+        let describe = |event: &tracehost_model::Event| wit::Event {
+            name: event.name.clone(),
+            unit: if event.is_time { "nanoseconds" } else { "count" }.into(),
+            samples: 0,
+            period: 0,
         };
         let mut events: Vec<wit::Event> = recording.profile.events.rows().iter().map(describe).collect();
         recording.profile.samples.for_each(|sample| {
@@ -171,7 +193,15 @@ impl wit::Host for State {
     fn threads(&mut self) -> Result<Vec<wit::Thread>> {
         let (recording, _) = self.recording()?;
         let rows = recording.profile.threads.rows().iter().zip(recording.profile.process_names());
-        Ok(rows.map(|(t, process)| wit::Thread { source: t.source.0, pid: t.pid, tid: t.tid, name: t.name.clone(), process_name: process.into() }).collect())
+        Ok(rows
+            .map(|(t, process)| wit::Thread {
+                source: t.source.0,
+                pid: t.pid,
+                tid: t.tid,
+                name: t.name.clone(),
+                process_name: process.into(),
+            })
+            .collect())
     }
 
     fn modules(&mut self) -> Result<Vec<wit::Module>> {

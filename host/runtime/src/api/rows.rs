@@ -2,8 +2,8 @@
 
 use super::{Answer, State, answer, not_granted, shortened, wit::rows as wit};
 use tracehost_model::{
-    Addressing, BuildId, Event, EventId, Location, MAX_STACK_DEPTH, Module, ModuleId, ModuleKind, NO_CPU, Profile, Sample,
-    SourceId, StackId, Thread, ThreadId, Track, TrackId, TrackKind,
+    Addressing, BuildId, Event, EventId, Location, MAX_STACK_DEPTH, Module, ModuleId, ModuleKind, NO_CPU, Profile,
+    Sample, SourceId, StackId, Thread, ThreadId, Track, TrackId, TrackKind,
 };
 use wasmtime::{Result, bail};
 
@@ -64,25 +64,40 @@ impl wit::Host for State {
             let mut stack = StackId::NONE;
             for (depth, at) in sample.stack.iter().enumerate().rev() {
                 let module = ModuleId(check(at.image, profile.modules.len(), "image")?);
-                stack = profile.stacks.child(stack, profile.locations.intern(&Location { module, address: at.address, is_return: depth > 0 }));
+                stack = profile.stacks.child(
+                    stack,
+                    profile.locations.intern(&Location { module, address: at.address, is_return: depth > 0 }),
+                );
             }
             let event = EventId(check(sample.event, profile.events.rows().len(), "event")?);
             let thread = ThreadId(check(sample.thread, profile.threads.rows().len(), "thread")?);
             let (time, cpu) = (sample.time.map_or(0, |time| clock.convert(time)), sample.cpu.unwrap_or(NO_CPU));
-            profile.add_sample(Sample { time, period: sample.period, stack, thread, event, cpu, count: sample.count.into() });
+            profile.add_sample(Sample {
+                time,
+                period: sample.period,
+                stack,
+                thread,
+                event,
+                cpu,
+                count: sample.count.into(),
+            });
         }
         Ok(Ok(()))
     }
 
     fn add_slices(&mut self, mut slices: Vec<wit::Slice>) -> Answer<()> {
         let clock = &self.grants.clock;
-        slices.iter_mut().for_each(|slice| (slice.start, slice.end) = (clock.convert(slice.start), clock.convert(slice.end)));
+        slices
+            .iter_mut()
+            .for_each(|slice| (slice.start, slice.end) = (clock.convert(slice.start), clock.convert(slice.end)));
         let (profile, _) = self.decoding(slices.iter().map(|slice| 1 + slice.name.len() / 64).sum())?;
         for slice in slices {
             let track = track(profile, slice.track, TrackKind::Async)?;
             profile.cover(slice.start);
             profile.cover(slice.end.max(slice.start));
-            if let error @ Err(_) = profile.timeline.add_slice(track, slice.start, slice.end, shortened(&slice.name).as_bytes()) {
+            if let error @ Err(_) =
+                profile.timeline.add_slice(track, slice.start, slice.end, shortened(&slice.name).as_bytes())
+            {
                 return answer(error);
             }
         }
@@ -97,7 +112,11 @@ impl wit::Host for State {
                 return Ok(Err("a counter's value must be finite".into()));
             }
             profile.cover(counter.time);
-            profile.timeline.add_counter(track(profile, counter.track, TrackKind::Counter)?, counter.time, counter.value);
+            profile.timeline.add_counter(
+                track(profile, counter.track, TrackKind::Counter)?,
+                counter.time,
+                counter.value,
+            );
         }
         Ok(Ok(()))
     }

@@ -37,10 +37,15 @@ impl State {
     }
 
     fn check_program(&self, argv: &[String]) -> Result<()> {
-        let Some(program) = argv.first().filter(|_| argv.iter().all(|word| !word.contains('\0'))) else { bail!("it asked to run an empty or malformed command") };
+        let Some(program) = argv.first().filter(|_| argv.iter().all(|word| !word.contains('\0'))) else {
+            bail!("it asked to run an empty or malformed command")
+        };
         let names = |declared: &String| match declared.strip_prefix("--") {
             // A default is the plugin's own word, and no more the user's than the manifest is.
-            Some(option) => self.grants.arguments[option] == **program && self.option(option).is_some_and(|spec| spec.default.is_none()),
+            Some(option) => {
+                self.grants.arguments[option] == **program
+                    && self.option(option).is_some_and(|spec| spec.default.is_none())
+            }
             None => declared == program,
         };
         if !self.manifest.permissions.run.iter().any(names) && !self.target.pushed.contains(program) {
@@ -50,20 +55,28 @@ impl State {
     }
 
     fn option(&self, name: &str) -> Option<&tracehost_manifest::OptionSpec> {
-        let subcommand = self.grants.settings.iter().find(|setting| setting.0 == "subcommand").map(|setting| &setting.1);
-        let own = self.manifest.subcommands.iter().filter(|candidate| Some(&candidate.name) == subcommand).flat_map(|found| &found.options);
+        let subcommand =
+            self.grants.settings.iter().find(|setting| setting.0 == "subcommand").map(|setting| &setting.1);
+        let own = self
+            .manifest
+            .subcommands
+            .iter()
+            .filter(|candidate| Some(&candidate.name) == subcommand)
+            .flat_map(|found| &found.options);
         own.chain(&self.manifest.options).find(|option| option.name == name)
     }
 
     /// Checks paths as written, and again where their links lead.
     fn check_paths(&self, paths: &[String], write: bool) -> Answer<()> {
-        let allowed = |path: &String| self.target.temporary.contains(path) || self.manifest.permissions.allows(path, write);
+        let allowed =
+            |path: &String| self.target.temporary.contains(path) || self.manifest.permissions.allows(path, write);
         let verb = if write { "write" } else { "read" };
         if let Some(path) = paths.iter().find(|path| !allowed(path)) {
             bail!("it tried to {verb} {path:?}, which is not among its `{verb}` permissions");
         }
         // sysfs is full of links, but only the kernel can make them, and they stay within it.
-        let doubtful: Vec<&String> = paths.iter().filter(|path| !path.starts_with("/sys/") && !path.starts_with("/proc/sys/")).collect();
+        let doubtful: Vec<&String> =
+            paths.iter().filter(|path| !path.starts_with("/sys/") && !path.starts_with("/proc/sys/")).collect();
         let resolved = match self.device()?.resolve(&doubtful) {
             Ok(resolved) => resolved,
             Err(error) => return answer(Err(error)),
@@ -106,7 +119,9 @@ impl State {
             bail!("it tried to read all of {path:?}, which is not among its `read` permissions");
         }
         let made = std::fs::create_dir_all(to).map_err(Into::into);
-        answer(made.and_then(|()| files.iter().try_for_each(|file| device.pull(&format!("{path}/{file}"), &to.join(file), &progress.bytes))))
+        answer(made.and_then(|()| {
+            files.iter().try_for_each(|file| device.pull(&format!("{path}/{file}"), &to.join(file), &progress.bytes))
+        }))
     }
 }
 
@@ -140,7 +155,11 @@ impl wit::HostInvocation for State {
 
     fn run(&mut self, this: Resource<Invocation>) -> Answer<wit::Outcome> {
         let (device, (argv, limit, sink)) = (self.device()?, or_answer!(self.launch(&this)?));
-        answer(device.run(&argv, limit, sink).map(|output| wit::Outcome { status: output.status, stdout: output.stdout, stderr: output.stderr }))
+        answer(device.run(&argv, limit, sink).map(|output| wit::Outcome {
+            status: output.status,
+            stdout: output.stdout,
+            stderr: output.stderr,
+        }))
     }
 
     fn spawn(&mut self, this: Resource<Invocation>) -> Answer<Resource<Running>> {
@@ -259,7 +278,8 @@ impl wit::Host for State {
 
     fn push(&mut self, option: String) -> Answer<String> {
         let device = self.device()?;
-        let from_user = self.option(&option).is_some_and(|spec| spec.kind == OptionType::File && spec.default.is_none());
+        let from_user =
+            self.option(&option).is_some_and(|spec| spec.kind == OptionType::File && spec.default.is_none());
         let Some(file) = self.grants.arguments[&option].as_str().filter(|_| from_user) else {
             bail!("it tried to upload {option:?}, which is not a file that the user gave");
         };

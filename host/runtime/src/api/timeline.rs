@@ -3,7 +3,9 @@
 use super::{Answer, BATCH, State, answer, wit::timeline as wit};
 use crate::Recording;
 use std::io;
-use tracehost_model::{Counter, EventStream, Filter, Id, Row, Run, Selection, Slice, SpoolReader, TraceEvent, TrackKind};
+use tracehost_model::{
+    Counter, EventStream, Filter, Id, Row, Run, Selection, Slice, SpoolReader, TraceEvent, TrackKind,
+};
 use wasmtime::{Result, component::Resource};
 
 pub type RunReader = SpoolReader<Run>;
@@ -30,7 +32,12 @@ fn fill<T: Row>(reader: &mut SpoolReader<T>, mut take: impl FnMut(T) -> io::Resu
 
 impl EventReader {
     /// Shows `visit` at least one more event that passes the filters, unless there are no more.
-    fn advance(&mut self, recording: &Recording, selection: &Selection, mut visit: impl FnMut(&TraceEvent)) -> io::Result<bool> {
+    fn advance(
+        &mut self,
+        recording: &Recording,
+        selection: &Selection,
+        mut visit: impl FnMut(&TraceEvent),
+    ) -> io::Result<bool> {
         let mut found = false;
         while !found {
             let stream = match (&mut self.stream, recording.profile.timeline.traces.get(self.next_trace)) {
@@ -39,7 +46,9 @@ impl EventReader {
                 (None, None) => break,
             };
             let more = stream.next_batch(&mut |event| {
-                let passes = selection.kinds[event.kind.index()] && selection.keeps_thread(event.thread) && selection.clip(event.time, event.time).is_some();
+                let passes = selection.kinds[event.kind.index()]
+                    && selection.keeps_thread(event.thread)
+                    && selection.clip(event.time, event.time).is_some();
                 if passes && !(self.unmodelled && event.modelled) {
                     found = true;
                     visit(&event);
@@ -64,7 +73,10 @@ impl wit::HostRunReader for State {
         let (start, end, woken, waker, cpu, thread, priority, end_state) = Default::default();
         let mut runs = wit::Runs { start, end, woken, waker, cpu, thread, priority, end_state };
         let filled = fill(self.table.get_mut(&this)?, |run| {
-            let Some((start, end)) = selection.clip(run.start, run.end).filter(|_| selection.keeps_thread(run.thread)) else { return Ok(false) };
+            let Some((start, end)) = selection.clip(run.start, run.end).filter(|_| selection.keeps_thread(run.thread))
+            else {
+                return Ok(false);
+            };
             runs.start.push(start);
             runs.end.push(end);
             runs.woken.push(if start == run.start { run.woken } else { 0 });
@@ -95,7 +107,9 @@ impl wit::HostSliceReader for State {
         let mut slices = wit::Slices { start: Vec::new(), end: Vec::new(), track: Vec::new(), name: Vec::new() };
         let filled = fill(self.table.get_mut(&this)?, |slice| {
             let passes = selection.keeps_thread(timeline.tracks[slice.track].thread);
-            let Some((start, end)) = selection.clip(slice.start, slice.end).filter(|_| passes) else { return Ok(false) };
+            let Some((start, end)) = selection.clip(slice.start, slice.end).filter(|_| passes) else {
+                return Ok(false);
+            };
             slices.start.push(start);
             slices.end.push(end);
             slices.track.push(slice.track.0);
@@ -120,7 +134,8 @@ impl wit::HostCounterReader for State {
         let (recording, selection) = self.recording()?;
         let mut counters = wit::Counters { time: Vec::new(), track: Vec::new(), value: Vec::new() };
         let filled = fill(self.table.get_mut(&this)?, |counter| {
-            let passes = selection.clip(counter.time, counter.time).is_some() && selection.keeps_thread(recording.profile.timeline.tracks[counter.track].thread);
+            let passes = selection.clip(counter.time, counter.time).is_some()
+                && selection.keeps_thread(recording.profile.timeline.tracks[counter.track].thread);
             if passes {
                 counters.time.push(counter.time);
                 counters.track.push(counter.track.0);
@@ -143,7 +158,8 @@ impl wit::HostEventReader for State {
 
     fn next(&mut self, this: Resource<EventReader>) -> Answer<wit::Events> {
         let (recording, selection) = self.recording()?;
-        let mut events = wit::Events { time: Vec::new(), kind: Vec::new(), cpu: Vec::new(), thread: Vec::new(), fields: Vec::new() };
+        let mut events =
+            wit::Events { time: Vec::new(), kind: Vec::new(), cpu: Vec::new(), thread: Vec::new(), fields: Vec::new() };
         let read = self.table.get_mut(&this)?.advance(&recording, &selection, |event| {
             events.time.push(event.time);
             events.kind.push(event.kind.0);
@@ -158,7 +174,9 @@ impl wit::HostEventReader for State {
         let ((recording, selection), mut text) = (self.recording()?, Vec::new());
         let profile = &recording.profile;
         // Writing to a vector cannot fail.
-        let write = |event: &TraceEvent| drop(event.write_line(&profile.timeline.kinds[event.kind], &profile.threads[event.thread], &mut text));
+        let write = |event: &TraceEvent| {
+            drop(event.write_line(&profile.timeline.kinds[event.kind], &profile.threads[event.thread], &mut text))
+        };
         answer(self.table.get_mut(&this)?.advance(&recording, &selection, write).map(|_| text))
     }
 
@@ -175,7 +193,14 @@ impl wit::Host for State {
                 TrackKind::Async => "async",
                 TrackKind::Counter => "counter",
             };
-            wit::Track { source: track.source.0, name: track.name.clone(), kind: kind.into(), unit: track.unit.clone(), thread: track.thread.0, cpu: track.cpu }
+            wit::Track {
+                source: track.source.0,
+                name: track.name.clone(),
+                kind: kind.into(),
+                unit: track.unit.clone(),
+                thread: track.thread.0,
+                cpu: track.cpu,
+            }
         };
         Ok(self.recording()?.0.profile.timeline.tracks.rows().iter().map(describe).collect())
     }
@@ -189,6 +214,12 @@ impl wit::Host for State {
             let mut reader = EventReader::default();
             while reader.advance(&recording, &selection, |event| counts[event.kind.index()] += 1)? {}
         }
-        Ok(timeline.kinds.rows().iter().zip(counts).map(|(name, count)| wit::EventKind { name: name.clone(), count }).collect())
+        Ok(timeline
+            .kinds
+            .rows()
+            .iter()
+            .zip(counts)
+            .map(|(name, count)| wit::EventKind { name: name.clone(), count })
+            .collect())
     }
 }

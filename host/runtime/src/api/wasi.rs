@@ -12,13 +12,19 @@ pub(super) struct Wasi {
 impl Wasi {
     fn new() -> Self {
         let stderr = MemoryOutputPipe::new(1 << 20);
-        let context = WasiCtx::builder().stderr(stderr.clone()).allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false).build();
+        let context = WasiCtx::builder()
+            .stderr(stderr.clone())
+            .allow_tcp(false)
+            .allow_udp(false)
+            .allow_ip_name_lookup(false)
+            .build();
         Self { context, stderr }
     }
 
     /// Where a language's runtime prints its panic or its exception.
     pub fn stderr_text(&self) -> Option<String> {
-        Some(shortened(String::from_utf8_lossy(&self.stderr.contents()).trim()).to_string()).filter(|text| !text.is_empty())
+        Some(shortened(String::from_utf8_lossy(&self.stderr.contents()).trim()).to_string())
+            .filter(|text| !text.is_empty())
     }
 }
 
@@ -34,7 +40,9 @@ pub(super) fn link(linker: &mut Linker<State>, component: &wasmtime::component::
     // under the very name that the component imports comes before the one that is merely compatible.
     linker.allow_shadowing(true);
     let imports = component.component_type();
-    for (name, _) in imports.imports(component.engine()).filter(|(name, _)| name.starts_with("wasi:clocks/monotonic-clock@")) {
+    for (name, _) in
+        imports.imports(component.engine()).filter(|(name, _)| name.starts_with("wasi:clocks/monotonic-clock@"))
+    {
         let (mut clock, start) = (linker.instance(name)?, std::time::Instant::now());
         clock.func_wrap("now", move |_, (): ()| Ok((start.elapsed().as_nanos() as u64,)))?;
         clock.func_wrap("resolution", |_, (): ()| Ok((1u64,)))?;

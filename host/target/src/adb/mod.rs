@@ -20,7 +20,9 @@ const RESTART_LIMIT: Duration = Duration::from_secs(45);
 enum Shell {
     V2,
     /// Before Android 7. Where it runs on a terminal, every LF comes as CRLF.
-    Old { crlf: bool },
+    Old {
+        crlf: bool,
+    },
 }
 
 pub(crate) struct Adb {
@@ -33,20 +35,38 @@ pub(crate) struct Adb {
 
 /// The one device that is meant, or why there is none.
 fn choose<'a>(devices: &'a [Listed], serial: Option<&str>) -> std::result::Result<&'a Listed, String> {
-    let choices = || devices.iter().map(|device| format!("\n  -s {}  ({})", device.serial, device.state)).collect::<String>();
-    let device = match (serial, devices) {
-        (Some(serial), []) => return Err(format!("the device `{serial}` is not attached, and no other is: check the cable, or run `adb connect`")),
-        (Some(serial), _) => devices.iter().find(|device| device.serial == serial).ok_or_else(|| format!("the device `{serial}` is not attached; these are:{}", choices()))?,
-        (None, []) => return Err("no device is attached: attach one, or choose `--target local`, `--target ssh:HOST` or `-- COMMAND`".into()),
-        (None, [only]) => only,
-        (None, _) => return Err(format!("several devices are attached; choose one, or use --all-devices:{}", choices())),
-    };
+    let choices =
+        || devices.iter().map(|device| format!("\n  -s {}  ({})", device.serial, device.state)).collect::<String>();
+    let device =
+        match (serial, devices) {
+            (Some(serial), []) => {
+                return Err(format!(
+                    "the device `{serial}` is not attached, and no other is: check the cable, or run `adb connect`"
+                ));
+            }
+            (Some(serial), _) => devices
+                .iter()
+                .find(|device| device.serial == serial)
+                .ok_or_else(|| format!("the device `{serial}` is not attached; these are:{}", choices()))?,
+            (None, []) => return Err(
+                "no device is attached: attach one, or choose `--target local`, `--target ssh:HOST` or `-- COMMAND`"
+                    .into(),
+            ),
+            (None, [only]) => only,
+            (None, _) => {
+                return Err(format!("several devices are attached; choose one, or use --all-devices:{}", choices()));
+            }
+        };
     let serial = &device.serial;
     match device.state.as_str() {
         "device" | "recovery" => Ok(device),
         "offline" => Err(format!("the device `{serial}` is offline: replug it, or run `adb reconnect offline`")),
-        "unauthorized" => Err(format!("the device `{serial}` is unauthorized: unlock it and accept the USB debugging prompt")),
-        state if state.starts_with("no permissions") => Err(format!("this user may not open the device `{serial}`: add a udev rule for it, or join the plugdev group")),
+        "unauthorized" => {
+            Err(format!("the device `{serial}` is unauthorized: unlock it and accept the USB debugging prompt"))
+        }
+        state if state.starts_with("no permissions") => Err(format!(
+            "this user may not open the device `{serial}`: add a udev rule for it, or join the plugdev group"
+        )),
         state => Err(format!("the device `{serial}` is in the state `{state}`: boot it, and try again")),
     }
 }
@@ -102,8 +122,16 @@ impl Transport for Adb {
         let (writer, to_abort) = (socket.duplicate()?, socket.duplicate()?);
         let abort = Box::new(move || to_abort.shut_down());
         Ok(match self.shell {
-            Shell::V2 => Channel { input: Box::new(shell::Input(writer)), pump: Box::new(|out, err| shell::pump_v2(socket, out, err)), abort },
-            Shell::Old { crlf } => Channel { input: Box::new(writer), pump: Box::new(move |out, err| shell::pump_old(socket, &marker, crlf, out, err)), abort },
+            Shell::V2 => Channel {
+                input: Box::new(shell::Input(writer)),
+                pump: Box::new(|out, err| shell::pump_v2(socket, out, err)),
+                abort,
+            },
+            Shell::Old { crlf } => Channel {
+                input: Box::new(writer),
+                pump: Box::new(move |out, err| shell::pump_old(socket, &marker, crlf, out, err)),
+                abort,
+            },
         })
     }
 
@@ -147,7 +175,9 @@ mod tests {
 
     #[test]
     fn each_way_of_not_having_a_device_has_its_own_message() {
-        let devices = parse_devices("A   device model:Pixel_8 transport_id:1\nB\toffline\nC unauthorized usb:1-2\nD no permissions (see docs) usb:1\n");
+        let devices = parse_devices(
+            "A   device model:Pixel_8 transport_id:1\nB\toffline\nC unauthorized usb:1-2\nD no permissions (see docs) usb:1\n",
+        );
         assert_eq!(choose(&devices, Some("A")).unwrap().model, "Pixel 8");
         for (devices, serial, words) in [
             (&devices[..], Some("B"), "is offline"),

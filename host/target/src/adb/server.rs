@@ -136,9 +136,12 @@ impl Server {
     /// The server that adb itself would use.
     pub fn from_environment() -> Result<Self> {
         let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let port = |text: &str, name: &str| text.parse().map_err(|_| Error::Link(format!("{name} has no valid port: `{text}`")));
+        let port = |text: &str, name: &str| {
+            text.parse().map_err(|_| Error::Link(format!("{name} has no valid port: `{text}`")))
+        };
         let Some(socket) = variable("ADB_SERVER_SOCKET") else {
-            let port = variable("ANDROID_ADB_SERVER_PORT").map_or(Ok(5037), |text| port(&text, "ANDROID_ADB_SERVER_PORT"))?;
+            let port =
+                variable("ANDROID_ADB_SERVER_PORT").map_or(Ok(5037), |text| port(&text, "ANDROID_ADB_SERVER_PORT"))?;
             return Ok(Self::Tcp(variable("ANDROID_ADB_SERVER_ADDRESS").unwrap_or("127.0.0.1".into()), port));
         };
         match socket.split_once(':') {
@@ -147,14 +150,18 @@ impl Server {
                 Ok(Self::Tcp(host.trim_matches(['[', ']']).into(), port(number, "ADB_SERVER_SOCKET")?))
             }
             Some(("localfilesystem" | "local", path)) => Ok(Self::Unix(path.into())),
-            _ => Err(Error::Link(format!("ADB_SERVER_SOCKET is `{socket}`: use tcp:PORT, tcp:HOST:PORT or localfilesystem:PATH"))),
+            _ => Err(Error::Link(format!(
+                "ADB_SERVER_SOCKET is `{socket}`: use tcp:PORT, tcp:HOST:PORT or localfilesystem:PATH"
+            ))),
         }
     }
 
     fn try_connect(&self) -> io::Result<Socket> {
         let socket = match self {
             Self::Tcp(host, port) => {
-                let attempts = (host.as_str(), *port).to_socket_addrs()?.map(|address| TcpStream::connect_timeout(&address, Duration::from_secs(10)));
+                let attempts = (host.as_str(), *port)
+                    .to_socket_addrs()?
+                    .map(|address| TcpStream::connect_timeout(&address, Duration::from_secs(10)));
                 let stream = attempts.reduce(io::Result::or).unwrap_or(Err(io::ErrorKind::NotFound.into()))?;
                 stream.set_nodelay(true)?;
                 Socket::Tcp(stream)
@@ -172,8 +179,17 @@ impl Server {
     /// Starts a server on this machine. adb reads the same variables, and so picks the same socket.
     fn start(&self) -> Result<()> {
         let sdk = ["ANDROID_HOME", "ANDROID_SDK_ROOT"].into_iter().filter_map(std::env::var_os);
-        let mut programs = ["adb".into()].into_iter().chain(sdk.map(|sdk| std::path::Path::new(&sdk).join("platform-tools/adb")));
-        let start = |program| Command::new(program).arg("start-server").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok();
+        let mut programs =
+            ["adb".into()].into_iter().chain(sdk.map(|sdk| std::path::Path::new(&sdk).join("platform-tools/adb")));
+        let start = |program| {
+            Command::new(program)
+                .arg("start-server")
+                .stdin(Stdio::null())
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+                .ok()
+        };
         let missing = "no adb server is running, and adb is not on PATH to start one: install Android's platform-tools, \
                        or choose `--target local`, `--target ssh:HOST` or `-- COMMAND`";
         let child = programs.find_map(start).ok_or_else(|| Error::Link(missing.into()))?;
@@ -181,7 +197,8 @@ impl Server {
     }
 
     pub(super) fn request(&self, request: &str) -> Result<Socket> {
-        let is_here = !matches!(self, Self::Tcp(host, _) if !["127.0.0.1", "localhost", "::1"].contains(&host.as_str()));
+        let is_here =
+            !matches!(self, Self::Tcp(host, _) if !["127.0.0.1", "localhost", "::1"].contains(&host.as_str()));
         let mut socket = self.try_connect();
         if socket.is_err() && is_here {
             self.start()?;
@@ -191,7 +208,8 @@ impl Server {
             Self::Tcp(host, port) => format!("{host}:{port}"),
             Self::Unix(path) => path.clone(),
         };
-        let mut socket = socket.map_err(|error| Error::Link(format!("cannot reach the adb server at {place}: {error}")))?;
+        let mut socket =
+            socket.map_err(|error| Error::Link(format!("cannot reach the adb server at {place}: {error}")))?;
         socket.send(request)?;
         Ok(socket)
     }

@@ -62,7 +62,13 @@ pub(super) fn wrap_for_old(script: &str, marker: &str) -> String {
 
 /// Reads what a script wrapped for the old shell prints. With `crlf`, undoes the terminal's line endings, which is
 /// exact even for binary data: each LF had a CR put before it.
-pub fn pump_old(mut from: impl Read, marker: &str, crlf: bool, out: &mut dyn Write, err: &mut dyn Write) -> Result<i32> {
+pub fn pump_old(
+    mut from: impl Read,
+    marker: &str,
+    crlf: bool,
+    out: &mut dyn Write,
+    err: &mut dyn Write,
+) -> Result<i32> {
     let (mut buffer, mut pending, mut ended) = (vec![0; 64 << 10], Vec::new(), false);
     loop {
         let count = from.read(&mut buffer).map_err(broken)?;
@@ -101,6 +107,9 @@ mod tests {
             assert_eq!(pump_old(wire[..cut].chain(&wire[cut..]), "MARK", true, &mut out, &mut err).unwrap(), 3);
             assert_eq!((&out[..], &err[..]), (&b"a\r\n\rMA\n\0"[..], &b"oops\n"[..]));
         }
-        assert!(matches!(pump_old(&b"cut off"[..], "MARK", true, &mut io::sink(), &mut io::sink()), Err(Error::Link(_))));
+        assert!(matches!(
+            pump_old(&b"cut off"[..], "MARK", true, &mut io::sink(), &mut io::sink()),
+            Err(Error::Link(_))
+        ));
     }
 }

@@ -28,7 +28,11 @@ fn receive(from: &mut impl Read, data: &mut Vec<u8>, doing: &str) -> Result<bool
         _ => return Err(Error::Link("adbd sent an impossible message".into())),
     }
     from.read_exact(data).map_err(broken)?;
-    if &kind == b"FAIL" { Err(Error::Refused(format!("cannot {doing}: {}", String::from_utf8_lossy(data)))) } else { Ok(true) }
+    if &kind == b"FAIL" {
+        Err(Error::Refused(format!("cannot {doing}: {}", String::from_utf8_lossy(data))))
+    } else {
+        Ok(true)
+    }
 }
 
 /// Copies a file from the device.
