@@ -3,10 +3,12 @@
 
 static volatile unsigned sink;
 
-static inline unsigned mix(unsigned x) { return (x ^ x >> 15) * 0x2c1b3c6d; }
+static inline void measure(int words) {
+  for (int i = 0; i < words; i++) sink += i / 3;
+}
 
 SEPARATE static void checksum(int rounds) {
-  for (int i = 0; i < rounds; i++) sink = mix(sink + i);
+  for (int i = 0; i < rounds; i++) sink = (sink + i) * 0x2c1b3c6d;
 }
 
 SEPARATE static void tokenize(void) {
@@ -20,7 +22,7 @@ SEPARATE static void parse(int depth) {
 }
 
 SEPARATE static void layout(void) {
-  for (int i = 0; i < 200000; i++) sink += i / 3;
+  measure(200000);
   checksum(100000);
   sink++;
 }

@@ -9,5 +9,4 @@ rm demo
 pid=$(ssh guest '/opt/demo >/dev/null 2>&1 & echo $!')
 tracehost run perf -e cpu-clock:u -F 500 --stack-size 256 -p "$pid" + ftrace sched/sched_switch sched/sched_waking \
   --target ssh:guest --duration 1s -o capture --force
-# No kernel address was sampled, and the list is larger than all the rest.
-rm capture/binary_cache/kallsyms
+ssh guest "kill $pid"

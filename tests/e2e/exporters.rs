@@ -1,6 +1,6 @@
 use crate::{
     EXAMPLE,
-    support::{perf_data::*, totals::*, *},
+    support::{hostile::*, perf_data::*, totals::*, *},
 };
 use serde_json::Value;
 
@@ -11,12 +11,13 @@ fn the_example_unwinds_to_main_through_inlined_frames_with_their_lines() {
     assert_eq!(weight(&folded, "demo;_start;main"), weight(&folded, ""));
     assert!(
         weight(&folded, "main;paint;layout;checksum") > 0
-            && weight(&folded, "checksum;mix_[i]") + weight(&folded, "parse;parse;tokenize") > 0,
+            && weight(&folded, "main;paint;layout;measure_[i]") > 0
+            && weight(&folded, "main;parse;parse;parse;tokenize") > 0,
         "{folded}"
     );
     sandbox
         .run(&format!("run report --sort symbol,srcline {EXAMPLE}"))
-        .prints("demo.c:13")
+        .prints("demo.c:15")
         .prints("sched_switch")
         .prints("Longest wake-up delays");
     sandbox.run(&format!("run report --callers --symbol checksum {EXAMPLE}")).prints("layout").prints("paint");

@@ -1,6 +1,7 @@
 //! Running the real binary as a user would, in a folder and a home of the test's own.
 #![allow(dead_code, reason = "each suite uses a part")]
 
+pub mod hostile;
 pub mod perf_data;
 pub mod totals;
 
@@ -293,6 +294,11 @@ pub fn weight(folded: &str, part: &str) -> u64 {
 
 pub fn number(value: &Value) -> u64 {
     value.as_u64().unwrap_or_else(|| panic!("{value} is not a count"))
+}
+
+/// A port on loopback that nothing listens on.
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 /// A seeded xorshift generator.

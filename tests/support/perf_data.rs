@@ -3,6 +3,7 @@
 /// TID, TIME, CPU and IDENTIFIER, which every record ends with; then IP, CALLCHAIN and PERIOD.
 const SAMPLE_TYPE: u64 = 0b110 | 1 << 7 | 1 << 16 | 1 | 1 << 5 | 1 << 8;
 const ID: u64 = 1;
+const KERNEL: u16 = 1;
 const USER: u16 = 2;
 
 pub fn words(values: &[u64]) -> Vec<u8> {
@@ -25,6 +26,8 @@ pub struct PerfData {
     pub task: (u32, u32, u32),
     pub time: u64,
     pub data: Vec<u8>,
+    /// Which registers each sample has. With any, it has a copy of the stack too.
+    pub registers: u64,
     /// Feature sections that hold one string, in rising order.
     pub strings: Vec<(u32, &'static str)>,
 }
@@ -56,6 +59,51 @@ impl PerfData {
         self.record(1, USER, &[words(&[self.ids(), start, length, offset]), padded(path.as_bytes())].concat())
     }
 
+    pub fn build_id(&mut self, path: &str, id: &[u8]) -> &mut Self {
+        self.bare(67, USER, &[&[0xff; 4], id, &[0; 24][id.len()..], &padded(path.as_bytes()), &[0; 4]].concat())
+    }
+
+    /// Maps a kernel whose text starts at `text`, and samples it.
+    pub fn kernel(&mut self, text: u64) -> &mut Self {
+        self.record(
+            1,
+            KERNEL,
+            &[words(&[pair(u32::MAX, 0), text, 1 << 24, text]), padded(b"[kernel.kallsyms]_text")].concat(),
+        );
+        self.bare(9, KERNEL, &words(&[ID, text, self.ids(), self.time, 0, 1000, 0]))
+    }
+
+    /// A new process, which the next records then belong to.
+    pub fn fork(&mut self, parent: u32, pid: u32) -> &mut Self {
+        self.task = (pid, pid, self.task.2);
+        self.record(7, 0, &words(&[pair(pid, parent), pair(pid, parent), self.time]))
+    }
+
+    /// A recording of Intel PT, of user code or else of the kernel's. One TSC tick is two nanoseconds.
+    pub fn intel_pt(per_cpu: bool, user: bool) -> Self {
+        let (unit, tsc, no_compressed_returns, context_switches) = (8, 1 << 10, 1 << 11, 1 << 26);
+        let excluded = if user { 1 << 5 } else { 1 << 4 };
+        let mut perf = Self {
+            event: (unit, if per_cpu { tsc } else { 0 } | no_compressed_returns, excluded | context_switches),
+            strings: vec![(6, "x86_64"), (9, "GenuineIntel,6,85,4")],
+            ..Self::default()
+        };
+        // The shift, multiplier and zero; that they are valid; two bits' places; which switch records there are.
+        let (clock, switches) = ([4, 32, 0, 1], if per_cpu { 3 } else { 0 });
+        let info = [&[1, unit.into()][..], &clock, &[tsc, no_compressed_returns, switches, 0, per_cpu.into()], &[0; 7]];
+        perf.bare(70, 0, &words(&info.concat()));
+        perf
+    }
+
+    /// The whole hardware trace of a CPU, or else of the current thread.
+    pub fn aux(&mut self, cpu: Option<u32>, trace: &[u8]) -> &mut Self {
+        let (size, tid) = (trace.len().next_multiple_of(8), if cpu.is_some() { u32::MAX } else { self.task.1 });
+        let owner = [pair(cpu.unwrap_or(tid % 64), tid), cpu.unwrap_or(u32::MAX).into()];
+        self.bare(71, 0, &words(&[[size as u64, 0, self.time / 2].as_slice(), &owner].concat()));
+        self.data.extend(trace.iter().chain(&[0; 8]).take(size));
+        self
+    }
+
     /// `count` samples, a millisecond apart. The chain starts with the sampled address.
     pub fn samples(&mut self, chain: &[u64], count: usize) -> &mut Self {
         for _ in 0..count {
@@ -67,26 +115,20 @@ impl PerfData {
         self
     }
 
+    /// A sample with the first registers, the last of which is the program counter, and a copy of the stack.
+    pub fn copied_stack(&mut self, registers: &[u64], stack: &[u64]) -> &mut Self {
+        self.registers = (1 << registers.len()) - 1;
+        let (pc, size, abi) = (registers[registers.len() - 1], 8 * stack.len() as u64, 2);
+        let head = [ID, pc, self.ids(), self.time, self.task.2.into(), 1000, 0, abi];
+        self.bare(9, USER, &words(&[&head, registers, &[size], stack, &[size]].concat()))
+    }
+
     pub fn bytes(&self) -> Vec<u8> {
         let sample_id_all = 1 << 18;
-        let attr = words(&[
-            pair(self.event.0, 112),
-            self.event.1,
-            1,
-            SAMPLE_TYPE,
-            0,
-            sample_id_all | self.event.2,
-            0,
-            0,
-            0,
-            0,
-            0,
-            0,
-            0,
-            0,
-            104,
-            8,
-        ]);
+        let sample_type = SAMPLE_TYPE | if self.registers == 0 { 0 } else { 0b11 << 12 };
+        let attr = [pair(self.event.0, 112), self.event.1, 1, sample_type, 0, sample_id_all | self.event.2];
+        // After the attribute come the place and size of its ids.
+        let attr = words(&[&attr[..], &[0; 4], &[self.registers, 0, 0, 0], &[104, 8]].concat());
         let (size, features) = (self.data.len() as u64, self.strings.iter().map(|(bit, _)| 1 << bit).sum());
         let mut file = [
             b"PERFILE2".into(),
@@ -104,26 +146,4 @@ impl PerfData {
         );
         file
     }
-}
-
-/// Names that would break each format if they were not kept as text.
-pub const HOSTILE: [&[u8]; 5] = [
-    b"a<b>&\"c'",
-    b"</script><script>document.title='owned'</script>",
-    b"semi;colon\\",
-    b"bad\xff\xfeutf8",
-    b"esc\x1b[2J]]>",
-];
-
-/// Writes hostile.data, to be read with `--symfs .`: 15 samples, of functions and a thread with hostile names.
-pub fn write_hostile(sandbox: &super::Sandbox) {
-    let mut perf = PerfData::default();
-    perf.thread(7, 7, b"new\nline<\"&;\xff").map(0x1000, 0x1000, 0, "//anon");
-    let mut map = Vec::new();
-    for (index, name) in HOSTILE.iter().enumerate() {
-        let address = 0x1000 + 0x100 * index as u64;
-        map.extend([format!("{address:x} 100 ").as_bytes(), name, b"\n"].concat());
-        perf.samples(&[address + 8, 0x1010], index + 1);
-    }
-    sandbox.write("hostile.data", perf.bytes()).write("perf-7.map", map);
 }

@@ -70,10 +70,20 @@ fn write_ssh(folder: &Path, image: &Path) -> Result<()> {
     run(Command::new("chmod").arg("+x").arg(folder.join("ssh")))
 }
 
+/// Whether this process is in the guest's namespace.
+pub fn is_inside() -> bool {
+    env::var_os(INSIDE).is_some()
+}
+
+/// The serial of the adbd that is root, and of the one that acts as a phone's.
+pub fn serials() -> [String; 2] {
+    [1, 2].map(|index| format!("127.0.0.1:{}", FORWARDS[index].0))
+}
+
 /// Runs a command, or a shell, for as long as which the guest is up.
 pub fn with_guest(command: &[String]) -> Result<()> {
     let image = image()?;
-    if env::var_os(INSIDE).is_none() {
+    if !is_inside() {
         // With a pid namespace too, all that was started in it ends with it.
         let flags = ["--net", "--pid", "--fork", "--kill-child", "--mount-proc"];
         return run(Command::new("unshare")
@@ -108,7 +118,7 @@ pub fn with_guest(command: &[String]) -> Result<()> {
             .output()
             .is_ok_and(|output| output.status.success())
     };
-    let serials = [1, 2].map(|index| format!("127.0.0.1:{}", FORWARDS[index].0));
+    let serials = serials();
     let is_attached =
         |serial: &String| succeeds("adb", &["connect", serial]) && succeeds("adb", &["-s", serial, "shell", "true"]);
     let start = Instant::now();

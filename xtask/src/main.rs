@@ -30,7 +30,7 @@ enum Task {
     },
     /// Time tracehost beside its peers
     Bench {
-        /// Which groups [default: all that need no device]
+        /// Which groups [default: all]
         #[arg(value_enum)]
         groups: Vec<bench::Group>,
     },
@@ -51,6 +51,6 @@ fn main() -> Result<()> {
         Task::Plugins => plugins::build(),
         Task::Device { command } => device::with_guest(&command),
         Task::DeviceTest { arguments } => device::test(&arguments),
-        Task::Bench { groups } => bench::run(&groups),
+        Task::Bench { groups } => bench::run_groups(&groups),
     }
 }

@@ -195,7 +195,11 @@ impl Host {
         }
         drop(progress);
         if !filled.placed.is_empty() {
-            self.ui.status("Gathered", &format!("{} binaries, {pulled} of them pulled", filled.placed.len()));
+            let count = filled.placed.len();
+            self.ui.status(
+                "Gathered",
+                &format!("{count} {}, {pulled} pulled", if count == 1 { "binary" } else { "binaries" }),
+            );
         }
         Ok(recording)
     }

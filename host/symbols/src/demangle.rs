@@ -44,6 +44,6 @@ mod tests {
         assert_eq!(demangle("_ZN4core3fmt5write17h0123456789abcdefE"), "core::fmt::write");
         assert_eq!(demangle("_RNvCs1234_5hello4main"), "hello::main");
         assert_eq!(demangle("_Znwm@plt"), "operator new(unsigned long)@plt");
-        assert_eq!(demangle("_Zoom"), "_Zoom");
+        assert_eq!(demangle("_Z99short"), "_Z99short");
     }
 }

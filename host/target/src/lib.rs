@@ -105,7 +105,7 @@ impl Spec {
             Self::Local => {
                 return Err(Error::Link("only Linux can be recorded; name a device with -s or --target".into()));
             }
-            Self::Adb(serial) => Box::new(adb::Adb::connect(adb::Server::from_environment()?, serial.as_deref())?),
+            Self::Adb(serial) => adb::Server::from_environment()?.attach(serial.as_deref())?,
             Self::Ssh(host) => Box::new(ssh::Ssh::connect(host)?),
         })
     }

@@ -6,11 +6,11 @@ use tracehost_sdk::{
     profile::{self, Detail, Row, Stacks},
 };
 
-struct Flamegraph;
+pub(crate) struct Flamegraph;
 tracehost_sdk::plugin!(Flamegraph: exporter);
 
 #[derive(serde::Deserialize)]
-struct Options {
+pub(crate) struct Options {
     weight: String,
     root: String,
     title: Option<String>,

@@ -7,11 +7,11 @@ use tracehost_sdk::{
     profile::{Detail, Frame, Stacks},
 };
 
-struct Folded;
+pub(crate) struct Folded;
 tracehost_sdk::plugin!(Folded: exporter);
 
 #[derive(serde::Deserialize)]
-struct Options {
+pub(crate) struct Options {
     weight: String,
     root: String,
     annotate: bool,

@@ -4,7 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use tracehost_plugin_shared::kernel;
 use tracehost_sdk::{Result, capture, target};
 
+/// A trace.dat without pages. It lets the host read those that have arrived, should the run go no further.
+const INTERIM: &str = "ftrace/header.dat";
+
 /// The header as far as it is known before recording, so that a file can be made even if the target is then lost.
+#[derive(Clone)]
 pub struct Header {
     bytes: Vec<u8>,
     big_endian: bool,
@@ -86,8 +90,21 @@ impl Header {
         Ok(header)
     }
 
-    /// Writes the file. `cpus` holds each CPU's number and the artifact with its pages, which is then removed.
-    pub fn write(mut self, artifact: &str, names: &str, stats: &[(u32, String)], cpus: &[(u32, String)]) -> Result {
+    /// Saves what it takes to read the pages in `cpus` by themselves.
+    pub fn save_interim(&self, clock: &str, cpus: &[(u32, String)]) -> Result {
+        self.clone().write(INTERIM, "", &[], &[])?;
+        capture::declare(INTERIM, "ftrace-header", Some(clock))?;
+        Ok(cpus.iter().try_for_each(|(_, pages)| capture::declare(pages, "ftrace-pages", Some(clock)))?)
+    }
+
+    /// Writes the whole file, and only then removes its parts.
+    pub fn finish(self, artifact: &str, names: &str, stats: &[(u32, String)], cpus: &[(u32, String)]) -> Result {
+        self.write(artifact, names, stats, cpus).inspect_err(|_| drop(capture::remove(artifact)))?;
+        Ok([INTERIM].into_iter().chain(cpus.iter().map(|(_, pages)| pages.as_str())).try_for_each(capture::remove)?)
+    }
+
+    /// `cpus` holds each CPU's number and the artifact with its pages.
+    fn write(mut self, artifact: &str, names: &str, stats: &[(u32, String)], cpus: &[(u32, String)]) -> Result {
         let count = cpus.iter().map(|cpu| cpu.0 + 1).max().unwrap_or(0);
         self.sized(names, 8);
         self.number(count.into(), 4);
@@ -114,7 +131,7 @@ impl Header {
         });
         self.bytes.resize(start as usize, 0);
         capture::append(artifact, &self.bytes)?;
-        cpus.iter().try_for_each(|(cpu, pages)| capture::append_from(artifact, pages, sizes[*cpu as usize]))?;
-        Ok(cpus.iter().try_for_each(|(_, pages)| capture::remove(pages))?)
+        let mut filled = cpus.iter().map(|(cpu, pages)| (pages, sizes[*cpu as usize])).filter(|(_, size)| *size > 0);
+        Ok(filled.try_for_each(|(pages, size)| capture::append_from(artifact, pages, size))?)
     }
 }

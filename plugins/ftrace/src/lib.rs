@@ -48,13 +48,14 @@ fn kilobytes(size: &str) -> Option<u64> {
     size.trim_end_matches(['k', 'm', 'g']).parse::<u64>().ok()?.checked_mul(1 << shift).filter(|size| *size > 0)
 }
 
-fn pages_of(cpu: u32) -> String {
-    format!("ftrace/cpu{cpu}.raw")
-}
-
 impl Ftrace {
     fn artifact(&self) -> &'static str {
         if self.options.text { "trace.txt" } else { "trace.dat" }
+    }
+
+    /// Each CPU, with the artifact that its pages stream into.
+    fn pages(&self) -> Vec<(u32, String)> {
+        self.buffer.cpus.iter().map(|cpu| (*cpu, format!("ftrace/cpu{cpu}.raw"))).collect()
     }
 
     /// Saves the table of threads. The kernel's own cache of names is small, and knows no process ids.
@@ -83,7 +84,7 @@ impl Ftrace {
             return Ok(());
         };
         let script: Vec<&str> = include_str!("stream.sh").lines().filter(|line| !line.starts_with('#')).collect();
-        for cpu in &self.buffer.cpus {
+        for (cpu, pages) in self.pages() {
             let argv = [
                 "sh",
                 "-c",
@@ -93,7 +94,7 @@ impl Ftrace {
                 &header.page_size.to_string(),
                 &self.stop_file,
             ];
-            self.readers.push((target::spawn(&argv, Some(&pages_of(*cpu)))?, pages_of(*cpu)));
+            self.readers.push((target::spawn(&argv, Some(&pages))?, pages));
         }
         Ok(())
     }
@@ -169,7 +170,9 @@ impl Collector for Ftrace {
         let mut ftrace =
             Self { options, buffer, header, atrace, stop_file: target::scratch("stop")?, readers, names, stats };
         capture::declare(ftrace.artifact(), "ftrace", Some(&ftrace.buffer.clock))?;
-        if ftrace.options.text && !ftrace.options.ring {
+        if let Some(header) = &ftrace.header {
+            header.save_interim(&ftrace.buffer.clock, &ftrace.pages())?;
+        } else if !ftrace.options.ring {
             capture::append(ftrace.artifact(), b"# tracer: nop\n")?;
         }
         ftrace.snapshot("start").map(|()| ftrace)
@@ -210,14 +213,7 @@ impl Collector for Ftrace {
     fn fetch(&mut self) -> Result {
         let Some(header) = self.header.take() else { return Ok(()) };
         let names: String = self.names.iter().map(|(tid, name)| format!("{tid} {name}\n")).collect();
-        let cpus: Vec<_> = self
-            .buffer
-            .cpus
-            .iter()
-            .map(|cpu| (*cpu, pages_of(*cpu)))
-            .filter(|cpu| capture::size(&cpu.1).is_some())
-            .collect();
-        header.write(self.artifact(), &names, &self.stats, &cpus)
+        header.finish(self.artifact(), &names, &self.stats, &self.pages())
     }
 }
 

@@ -128,7 +128,8 @@ fn stock_report(plan: &Plan) -> String {
     let path = |name: &str| shell(&format!("{}/{name}", context::setting("capture").unwrap_or_default()));
     let tool = if matches!(plan.tool, Tool::Simpleperf { .. }) { "simpleperf" } else { "perf" };
     let mut command = format!("{tool} report -i {} --symfs {}", path(ARTIFACT), path("binary_cache"));
-    if plan.is_root {
+    let is_user_only = !plan.events.is_empty() && plan.events.iter().all(|event| event.ends_with(":u"));
+    if !is_user_only && kernel::shows_addresses() == Ok(true) {
         command += &format!(" --kallsyms {}", path("binary_cache/kallsyms"));
     }
     let prefix = match target::property("arch").filter(|arch| Some(arch) != context::setting("host-arch").as_ref()) {

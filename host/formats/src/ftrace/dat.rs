@@ -188,10 +188,16 @@ impl Dat {
         if data.length < size {
             self.notes.warnings.push(format!("the file is cut short: CPU {cpu} has {} of {size} bytes", data.length));
         }
-        if size > 0 && self.cpus.len() < MAX_CPUS as usize {
-            self.cpus.push(CpuData { cpu, page_size: self.page_size, compression, data });
+        if size > 0 {
+            self.add_pages(cpu, data, compression);
         }
         Some(())
+    }
+
+    pub fn add_pages(&mut self, cpu: u32, data: FileRange, compression: Compression) {
+        if self.cpus.len() < MAX_CPUS as usize {
+            self.cpus.push(CpuData { cpu, page_size: self.page_size, compression, data });
+        }
     }
 
     /// False: the file holds text, not pages.

@@ -16,7 +16,7 @@ mod replay;
 mod text;
 mod thread_table;
 
-use crate::{Result, sniff::Kind};
+use crate::Result;
 use tracehost_model::{ClockMap, FileRange, Profile, SourceId};
 
 pub(crate) use dat::event_names;
@@ -63,23 +63,37 @@ trait Events: Send {
     fn finish(&mut self) -> Notes;
 }
 
-fn open(file: FileRange, kind: Kind) -> Result<Box<dyn Events>> {
-    Ok(match kind {
-        Kind::TraceDat => Box::new(pages::Merger::new(dat::read(&file)?)?),
-        _ => Box::new(text::Reader::new(file)?),
-    })
+/// Where a trace's events are.
+#[derive(Clone)]
+pub enum Container {
+    /// A trace.dat. Some CPUs' pages may lie in files of their own, as a recording that was cut off leaves them.
+    Dat(FileRange, Vec<(u32, FileRange)>),
+    /// Text.
+    Text(FileRange),
+}
+
+impl Container {
+    fn open(&self) -> Result<Box<dyn Events>> {
+        Ok(match self {
+            Self::Dat(file, loose) => {
+                let mut dat = dat::read(file)?;
+                loose.iter().for_each(|(cpu, pages)| dat.add_pages(*cpu, pages.clone(), dat::Compression::None));
+                Box::new(pages::Merger::new(dat)?)
+            }
+            Self::Text(file) => Box::new(text::Reader::new(file.clone())?),
+        })
+    }
 }
 
 /// Reads a trace into `profile`. The source's `threads` properties, which are `ps` tables, supply names and pids.
-pub fn read(file: FileRange, kind: Kind, source: SourceId, clock: &ClockMap, profile: &mut Profile) -> Result<()> {
+pub fn read(container: Container, source: SourceId, clock: &ClockMap, profile: &mut Profile) -> Result<()> {
     let _span = tracing::debug_span!("trace").entered();
-    let mut events = open(file.clone(), kind)?;
+    let mut events = container.open()?;
     let mut builder = builder::Builder::new(source, profile);
     while events.advance(&mut |event| builder.add(event, clock.convert(event.time)))? {}
     let (threads, kinds) = builder.finish(events.finish())?;
     profile.timeline.traces.push(Box::new(replay::Replay {
-        file,
-        kind,
+        container,
         clock: clock.clone(),
         threads: threads.into(),
         kinds,

@@ -1,21 +1,19 @@
 //! Reading a trace again, for exporters that want every event.
 
 use super::{
-    Events, Payload,
+    Container, Events, Payload,
     meaning::{Interpreter, Meaning, short_task},
 };
-use crate::sniff::Kind;
 use foldhash::HashMap;
 use std::{
     io::{self, Write},
     sync::Arc,
 };
-use tracehost_model::{ClockMap, EventSource, EventStream, FileRange, KindId, ThreadId, TraceEvent};
+use tracehost_model::{ClockMap, EventSource, EventStream, KindId, ThreadId, TraceEvent};
 
 #[derive(Clone)]
 pub(super) struct Replay {
-    pub file: FileRange,
-    pub kind: Kind,
+    pub container: Container,
     pub clock: ClockMap,
     pub threads: Arc<HashMap<i32, ThreadId>>,
     pub kinds: Vec<KindId>,
@@ -30,7 +28,7 @@ struct Stream {
 
 impl EventSource for Replay {
     fn open(&self) -> io::Result<Box<dyn EventStream>> {
-        let events = Some(super::open(self.file.clone(), self.kind).map_err(io::Error::other)?);
+        let events = Some(self.container.open().map_err(io::Error::other)?);
         Ok(Box::new(Stream { replay: self.clone(), events, interpreters: HashMap::default(), fields: Vec::new() }))
     }
 }

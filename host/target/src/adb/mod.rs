@@ -25,7 +25,7 @@ enum Shell {
     },
 }
 
-pub(crate) struct Adb {
+struct Adb {
     server: Server,
     serial: String,
     shell: Shell,
@@ -71,8 +71,15 @@ fn choose<'a>(devices: &'a [Listed], serial: Option<&str>) -> std::result::Resul
     }
 }
 
+impl Server {
+    /// Connects to the device with this serial, or to the only one.
+    pub fn attach(self, serial: Option<&str>) -> Result<Box<dyn Transport>> {
+        Ok(Box::new(Adb::connect(self, serial)?))
+    }
+}
+
 impl Adb {
-    pub fn connect(server: Server, serial: Option<&str>) -> Result<Self> {
+    fn connect(server: Server, serial: Option<&str>) -> Result<Self> {
         let serial = choose(&server.devices()?, serial).map_err(Error::Link)?.serial.clone();
         // A server from before shell v2 does not know the question.
         let features = server.ask(&format!("host-serial:{serial}:features")).unwrap_or_default();

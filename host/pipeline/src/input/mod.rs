@@ -1,20 +1,22 @@
 //! Reading inputs, of whatever kind, into one profile.
 
+mod captured;
+
 use crate::{
     Host, Segment,
     capture::{self, BINARIES, Description},
-    clocks,
     fetch::{Fetcher, Pulling},
 };
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::{
-    collections::BTreeMap,
     fs, io,
     path::{Path, PathBuf},
     sync::Arc,
 };
 use tracehost_formats::{
-    bundle, ftrace, perf,
+    bundle,
+    ftrace::{self, Container},
+    perf,
     sniff::{self, Kind},
 };
 use tracehost_manifest::Decoder;
@@ -22,8 +24,6 @@ use tracehost_model::{ClockMap, FileRange, Profile, Source, SourceId, Unwinder, 
 use tracehost_runtime::{Artifact, Grants, Recording, Step};
 use tracehost_symbols::{Binaries, Places};
 
-/// Formats of artifacts that hold no rows, and so need no decoder.
-const PLAIN: [&str; 5] = ["threads", "cpuinfo", "kallsyms", "vdso", "text"];
 const MAX_DESCRIPTION: u64 = 256 << 20;
 
 /// The entries that make `folder` one of a decoder's format, if it is.
@@ -236,102 +236,6 @@ impl<'a> Loader<'a> {
         self.profile = instance.finish().0.decoding.map(|decoding| decoding.1).unwrap_or_default();
         result.map(|()| true).map_err(|failure| anyhow!("{failure}"))
     }
-
-    pub fn add_capture(&mut self, path: &Path, capture: &Description) -> Result<()> {
-        let source = self.profile.add_source(&path.display().to_string());
-        self.binaries.set_origin(source, self.cache.clone().or(Some(path.join(BINARIES))), self.is_this_machine);
-        let (facts, target) = (self.profile.source(source), &capture.target);
-        let device = target.name.split_once(':').map_or(&*target.hostname, |(_, name)| name);
-        let incomplete = if capture.complete {
-            String::new()
-        } else {
-            Some(capture.problems.join("; ")).filter(|text| !text.is_empty()).unwrap_or("no reason is given".into())
-        };
-        let known = [
-            ("id", &*capture.id),
-            ("device", device),
-            ("kernel", &target.kernel),
-            ("arch", &target.arch),
-            ("started", &capture.started),
-            ("incomplete", &incomplete),
-        ];
-        known
-            .into_iter()
-            .chain(capture.notes.iter().map(|(key, value)| (&**key, &**value)))
-            .for_each(|(key, value)| facts.set(key, value));
-        facts.set("android", target.android.clone().unwrap_or_default());
-        facts.set("command", tracehost_target::join(&capture.command_line));
-
-        let (mut native, mut private, mut warnings) =
-            (Vec::new(), BTreeMap::<(&str, &str), Vec<Artifact>>::new(), Vec::new());
-        for artifact in &capture.artifacts {
-            let files = self.list(source, capture::files(path, &artifact.name));
-            let size: u64 = files.iter().map(|file| file.size).sum();
-            if let Some(recorded) = artifact.size.filter(|recorded| *recorded != size) {
-                warnings.push(format!("{} had {recorded} bytes when it was recorded, and has {size}", artifact.name));
-            }
-            match artifact.format.as_deref().filter(|_| !files.is_empty()) {
-                Some("perf" | "ftrace") => {
-                    native.extend(files.into_iter().map(|file| (file, artifact.clock.as_deref())))
-                }
-                Some(key @ ("threads" | "cpuinfo")) => {
-                    let text = FileRange::open(&files[0].path)?.slice(0, MAX_DESCRIPTION).to_vec()?;
-                    self.profile.source(source).properties.push((key.into(), String::from_utf8_lossy(&text).into()));
-                }
-                Some("kallsyms") => {
-                    self.profile.source(source).kernel_symbols =
-                        perf::parse_kallsyms(&FileRange::open(&files[0].path)?.to_vec()?)
-                }
-                Some(format) if !PLAIN.contains(&format) => {
-                    private.entry((&artifact.plugin, format)).or_default().extend(files)
-                }
-                _ => {}
-            }
-        }
-        let (parts, mut failures) = (native.len() + private.len(), Vec::new());
-        for (file, clock) in native {
-            let conversion = clocks::conversion(capture, clock).unwrap_or_else(|| {
-                warnings
-                    .push(format!("{} is on a clock of its own, so its times may be offset from the rest", file.name));
-                ClockMap::default()
-            });
-            let symbols = std::mem::take(&mut self.profile.source(source).kernel_symbols);
-            let result = read(&file.path, source, &conversion, &self.binaries, &mut self.profile, |_| {});
-            if !symbols.is_empty() {
-                self.profile.source(source).kernel_symbols = symbols;
-            }
-            failures.extend(
-                result
-                    .and_then(|other| other.map_or(Ok(()), |other| bail!("it looks like {other}")))
-                    .context(file.name)
-                    .err(),
-            );
-        }
-        for ((plugin, format), files) in private {
-            let clock = capture
-                .artifacts
-                .iter()
-                .find(|artifact| artifact.format.as_deref() == Some(format))
-                .and_then(|artifact| artifact.clock.as_deref());
-            self.clock = clocks::conversion(capture, clock).unwrap_or_default();
-            let missing = || {
-                anyhow!("no plugin here decodes `{format}`: add the plugin `{plugin}`, or name its .wasm in the run")
-            };
-            failures.extend(
-                self.decode(Some(plugin), |decoder| decoder.format == format, source, |_, _| files)
-                    .and_then(|found| found.then_some(()).ok_or_else(missing))
-                    .err(),
-            );
-        }
-        // What can be read is, unless that is nothing.
-        if failures.len() == parts && self.cache.is_none() {
-            failures.pop().map_or(Ok(()), Err)?;
-        }
-        let facts = self.profile.source(source);
-        facts.warnings.extend(warnings.into_iter().chain(failures.iter().map(|failure| format!("{failure:#}"))));
-        facts.lost = facts.lost.max(capture.lost.values().fold(0, |sum, count| sum.saturating_add(*count)));
-        Ok(())
-    }
 }
 
 /// Reads a file in one of the host's own formats, or else says what it looks like.
@@ -351,7 +255,8 @@ fn read(
     };
     match kind {
         Kind::Perf => perf::read(file, source, clock, unwinder, profile)?,
-        Kind::TraceDat | Kind::TraceText => ftrace::read(file, kind, source, clock, profile)?,
+        Kind::TraceDat => ftrace::read(Container::Dat(file, Vec::new()), source, clock, profile)?,
+        Kind::TraceText => ftrace::read(Container::Text(file), source, clock, profile)?,
         Kind::Bundle => {
             let named = bundle::read(
                 &file.slice(0, MAX_DESCRIPTION).to_vec()?,

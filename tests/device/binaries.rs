@@ -1,0 +1,56 @@
+use crate::{guest::*, support::perf_data::*};
+
+#[test]
+fn binaries_are_pulled_once_checked_and_reached_even_inside_an_apk_or_behind_root() {
+    let guest = Guest::with_su();
+    guest.write("l.c", "void NAME(void) {}").write("pack.py", PACK).sh(&format!(
+        "for name in open secret packed changed rebuilt; do cc -shared -nostdlib -DNAME=in_$name -o $name.so l.c; done
+         python3 pack.py; mkdir bin; cp open.so secret.so base.apk bin; cp rebuilt.so bin/changed.so
+         ssh guest rm -rf /opt/bin; adb -s {ROOT} push bin /opt; ssh guest chmod 600 /opt/bin/secret.so"
+    ));
+    let mut perf = PerfData::default();
+    perf.thread(1, 1, b"app");
+    for (index, name) in (1..).zip(["open", "secret", "changed"]) {
+        let id = guest.sh(&format!("readelf -n {name}.so | sed -n 's/.*Build ID: //p'")).out;
+        let path = format!("/opt/bin/{name}.so");
+        perf.build_id(&path, &hex::decode(id.trim()).unwrap()).map(index << 20, 8192, 0, &path);
+        perf.samples(&[index << 20 | 0x1000], 1);
+    }
+    perf.map(9 << 20, 8192, 4096, "/opt/bin/base.apk").samples(&[9 << 20 | 0x1000], 1);
+    guest.write("perf.data", perf.map(10 << 20, 4096, 0, "/usr/bin/perf").bytes()).sh("mkdir built; mv *.so built");
+
+    let (before, gather) = (guest.state(), |flags: &str| guest.run(&format!("binary-cache -s {PHONE} {flags}")));
+    gather("--no-root -o plain").ends(0, "/opt/bin/secret.so");
+    assert_eq!(guest.list("plain/opt/bin"), ["base.apk", "open.so"]);
+    gather("").ends(0, "changed.so is not the build that was recorded").ends(0, "unverified");
+    assert_eq!(guest.list("binary_cache"), ["build_id_list", "opt"]);
+    assert!(guest.read("binary_cache/build_id_list").contains("=opt/bin/secret.so\n"));
+    let folded = guest.run("run folded -i perf.data").ok().out;
+    assert_eq!(folded, "app;in_open 1\napp;in_secret 1\napp;[changed.so] 1\napp;in_packed 1\n");
+    guest.assert_restored(&before, "gathering");
+
+    guest.shell("rm -r /opt/bin");
+    gather("-o again").ends(0, " 0 pulled");
+    assert_eq!(guest.list("again/opt/bin"), ["open.so", "secret.so"]);
+}
+
+/// Stores a library uncompressed at offset 4096, as Android's build does.
+const PACK: &str = "import zipfile
+entry = zipfile.ZipInfo('lib/x86_64/packed.so')
+entry.extra = bytes(4096 - 30 - len(entry.filename))
+with zipfile.ZipFile('base.apk', 'w') as apk: apk.writestr(entry, open('packed.so', 'rb').read())";
+
+#[test]
+fn kernel_symbols_need_root_and_hidden_ones_are_noticed() {
+    let guest = Guest::new();
+    let hidden = guest.install("work").run(&format!("run perf -F 200 -o c -s {PHONE} -- /opt/work 100 0")).ok();
+    assert!(!guest.path("c/binary_cache/kallsyms").exists() && !hidden.err.contains("--kallsyms"));
+    guest.write("p", PerfData::default().kernel(0xffff_ffff_8100_0000).bytes());
+    let before = guest.state();
+    guest.run(&format!("binary-cache -i p -s {PHONE}")).ends(0, "hides the addresses in /proc/kallsyms");
+    guest.run(&format!("binary-cache -i p -s {ROOT}")).ok();
+    assert!(
+        guest.read("binary_cache/kallsyms").lines().any(|line| line.starts_with("ffff") && line.ends_with(" do_idle"))
+    );
+    guest.assert_restored(&before, "gathering");
+}

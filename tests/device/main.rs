@@ -1,0 +1,14 @@
+//! tracehost against a real adbd, sshd and kernel. Run it with `cargo xtask device-test`, which boots the guest.
+//! The ignored tests take minutes: add `--ignored` to run those.
+
+mod binaries;
+mod conformance;
+mod faults;
+mod ftrace;
+mod guest;
+mod oprofile;
+mod perf;
+mod relay;
+mod restore;
+#[path = "../support/mod.rs"]
+mod support;

@@ -1,0 +1,80 @@
+use crate::{guest::*, relay::*, support::*};
+
+const GOVERNOR: &str = "/sys/devices/system/cpu/cpufreq/policy0/scaling_governor";
+
+#[test]
+fn a_device_gives_named_user_and_kernel_frames_and_a_report_command_that_works() {
+    let guest = Guest::new();
+    let pid = guest.install("work").shell("/opt/work -1 0 >/dev/null 2>&1 & echo $!");
+    guest.sh("rm work");
+    let before = guest.state();
+    let ran = guest.run(&format!("run perf -F 200 -o c + flamegraph -s {ROOT} --duration 2s")).ends(0, "cpu-clock");
+    guest.assert_restored(&before, "a recording");
+    guest.shell(&format!("kill {pid}"));
+    let (folded, capture) = (guest.run("run folded --annotate -i c").ok().out, guest.json("c/capture.json"));
+    assert!(weight(&folded, "main;middle;steady;churn_[i]") > 20 && weight(&folded, "do_idle_[k]") > 0, "{folded}");
+    assert!(guest.read("flamegraph.svg").contains("steady"));
+    let command = capture["notes"]["perf.command"].as_str().unwrap();
+    assert!(command.contains(" -a ") && command.contains(" -r 80 "), "{command}");
+    let stock = ran.err.lines().find(|line| line.trim().starts_with("perf report")).unwrap();
+    guest.sh(&format!("{stock} --stdio --no-inline")).prints("steady").prints("do_idle");
+}
+
+#[test]
+fn ssh_the_old_shell_and_a_pushed_recorder_all_record_a_command() {
+    let relay = Relay::start(Acts::BeforeAndroid7);
+    let guest = Guest::new().env("ADB_SERVER_SOCKET", &relay.socket());
+    guest.write("my perf", "#!/bin/sh\nexec perf \"$@\"\n");
+    Guest::new().install("work");
+    let before = guest.state();
+    for target in ["--target ssh:guest --push 'my perf'".into(), format!("-s {ROOT}")] {
+        let line = format!("run perf -e cpu-clock:u -F 200 {target} + folded -- /opt/work 200 0");
+        guest.run(&line).ok().prints("main;middle;steady");
+        guest.assert_restored(&before, &target);
+    }
+}
+
+#[test]
+fn root_comes_from_adb_root_or_else_su_and_without_it_the_cost_is_told() {
+    Guest::new().install("work");
+    let watch = format!("sh -c 'cat {GOVERNOR} /sys/devices/system/cpu/online /run/phone/uid; /opt/work 100 0'");
+    for (acts, has_su, flags, seen, words) in [
+        (Acts::Debuggable, true, "", "performance\n0-1\n0\n", ""),
+        (Acts::Plainly, true, "", "performance\n0-1\n2000\n", ""),
+        (Acts::Plainly, true, "--keep-governor --off-cpu", "schedutil\n0\n2000\n", ""),
+        (Acts::Plainly, false, "", "schedutil\n0\n2000\n", "there is no root here"),
+    ] {
+        let guest = if has_su { Guest::with_su() } else { Guest::new() };
+        let guest = guest.env("ADB_SERVER_SOCKET", &Relay::start(acts).socket());
+        guest.shell("echo 0 >/sys/devices/system/cpu/cpu1/online");
+        let (before, line) =
+            (guest.state(), format!("run perf -e cpu-clock:u -F 200 {flags} -o c -s {PHONE} -- {watch}"));
+        let ran = guest.run(&line);
+        let differences = guest.differences(&before);
+        let log = guest.shell("echo 1 >/sys/devices/system/cpu/cpu1/online; cat /run/phone/simpleperf.log");
+        ran.ends(0, words).ends(0, "simpleperf report -i c/perf.data").prints(seen);
+        assert_eq!((differences, log.contains("--trace-offcpu")), (vec![], !flags.is_empty()));
+        guest.run("run folded -i c").ok().prints("steady");
+    }
+}
+
+#[test]
+fn an_app_is_recorded_without_root_and_a_recorders_failure_comes_with_its_log() {
+    let guest = Guest::new();
+    guest.install("work").shell("cp /opt/work /opt/com.example.app");
+    let _app = Running::start(guest.program("adb").args(["-s", PHONE, "shell", "exec /opt/com.example.app -1 0"]));
+    let record = |app: &str| guest.run(&format!("run perf -F 200 --app {app} + folded -s {PHONE} --duration 1s"));
+    record("com.example.app").ok().prints("steady");
+    record("'x; touch owned'").ends(1, "run-as: unknown package");
+    guest.run(&format!("run perf list -s {PHONE}")).ok().prints("task-clock");
+    guest.shell("toybox killall com.example.app");
+}
+
+#[test]
+fn several_devices_record_side_by_side_and_one_failure_does_not_stop_the_rest() {
+    let guest = Guest::new();
+    let line = "run perf -e cpu-clock:u -F 200 -o c + pprof -o p.gz --all-devices -s absent -- /opt/work 100 0";
+    guest.install("work").run(line).ends(1, "`absent` is not attached");
+    assert_eq!(guest.list("c"), ["127-0-0-1-15555", "127-0-0-1-15556"]);
+    assert!(guest.list("c").iter().all(|name| guest.path(&format!("p-{name}.gz")).exists()));
+}

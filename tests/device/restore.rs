@@ -1,0 +1,95 @@
+use crate::{guest::*, support::*};
+
+/// A run that changes all it can: the governor, properties, kptr_restrict, the top-level buffer and atrace.
+pub fn busy_run(flags: &str) -> String {
+    format!("run perf -F 100 + ftrace sched gfx -s {PHONE} -o c --force {flags}")
+}
+
+#[test]
+fn a_signal_ends_the_recording_and_a_second_abandons_it_and_both_put_the_device_back() {
+    let guest = Guest::with_su();
+    let before = guest.state();
+    let running = guest.start(&busy_run("")).until("Recording");
+    assert!(guest.differences(&before).len() > 5);
+    let other = Guest(Sandbox::with_devices());
+    other.run(&format!("run ftrace -s {PHONE} --duration 1s")).ends(1, "another tracehost run is using it");
+    running.signal("TERM").finish().ok();
+    guest.assert_restored(&before, "SIGTERM");
+    assert!(number(&guest.report("-i c")["samples"]) > 0);
+
+    let running = guest.start(&busy_run("")).until("Recording").signal("INT");
+    std::thread::sleep(std::time::Duration::from_millis(200));
+    running.signal("INT").finish().ends(1, "interrupted");
+    guest.assert_restored(&before, "two Ctrl-Cs");
+}
+
+#[test]
+fn when_one_collector_of_three_traps_the_others_data_is_kept_and_the_device_is_put_back() {
+    let guest = Guest::with_su();
+    guest
+        .rogue("[collector]\n[permissions]\nroot = true\nwrite = ['/proc/sys/kernel/*']")
+        .run("grant rogue.wasm --yes")
+        .ok();
+    let before = guest.state();
+    let rogue = "+ rogue.wasm --change /proc/sys/kernel/perf_event_mlock_kb --act panic --duration 500ms";
+    let ran = guest.run(&busy_run(rogue)).ends(1, "the rogue's last words");
+    assert_eq!(ran.err.matches("error:").count(), 1);
+    guest.assert_restored(&before, "a trap");
+    let report = guest.report("-i c");
+    assert!(number(&report["samples"]) > 0 && number(&report["trace_events"]) > 0);
+}
+
+#[test]
+fn after_a_kill_at_each_step_restore_puts_the_device_back() {
+    let guest = Guest::with_su();
+    let before = guest.state();
+    for words in [
+        "\"perf\" step=\"prepare",
+        "\"perf\" step=\"start",
+        "\"ftrace\" step=\"start",
+        "\"perf\" step=\"stop",
+        "step=\"fetch",
+    ] {
+        guest.sh("rm -rf c");
+        guest.start(&busy_run("-v --duration 1s")).until(words).signal("KILL").finish();
+        guest.run("restore").ends(0, "Restored");
+        guest.assert_restored(&before, words);
+        if words.ends_with("stop") {
+            let report = guest.report("-i c");
+            assert!(number(&report["samples"]) > 0 && number(&report["trace_events"]) > 0, "{words}");
+        }
+    }
+}
+
+#[test]
+fn a_recorder_ends_soon_after_its_host_falls_silent_and_the_next_run_restores() {
+    let guest = Guest::with_su();
+    let before = guest.state();
+    let frozen = guest.start(&busy_run("")).until("Recording").signal("STOP");
+    eventually("the recorder's end", || {
+        std::thread::sleep(std::time::Duration::from_secs(2));
+        !guest.differences(&before).contains(&"+perf".into())
+    });
+    drop(frozen);
+    guest.run(&format!("run ftrace idle -s {PHONE} -- true")).ends(0, "which an earlier run had left changed");
+    guest.assert_restored(&before, "the next run");
+}
+
+#[test]
+#[ignore = "it takes minutes"]
+fn fifty_kills_at_random_moments_leave_nothing_changed() {
+    let (guest, mut random) = (Guest::with_su(), Random(0x5eed));
+    let (before, line, start) = (guest.state(), busy_run("--duration 500ms"), std::time::Instant::now());
+    guest.run(&line).ok();
+    let (whole, mut journalled) = (start.elapsed().as_millis() as usize, 0);
+    for _ in 0..50 {
+        let (running, delay) = (guest.start(&line), random.below(whole) as u64);
+        std::thread::sleep(std::time::Duration::from_millis(delay));
+        drop(running);
+        journalled += usize::from(guest.run("restore").ok().err.contains("Restored"));
+        guest.assert_restored(&before, &format!("a kill at {delay} ms"));
+        guest.sh("rm -rf c c.new*");
+    }
+    println!("{journalled} of 50 kills left a journal, and none left the device changed after `restore`");
+    assert!(journalled > 25);
+}

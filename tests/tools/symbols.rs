@@ -1,0 +1,93 @@
+use crate::{
+    BUILD_WORK,
+    support::{perf_data::*, *},
+};
+
+/// A recording `p` of `work`, which is then moved to `built`.
+fn recorded() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.sh(&format!(
+        "{BUILD_WORK}; perf record -q -N -e cpu-clock:u --call-graph dwarf -o p ./work 50 0; mv work built"
+    ));
+    sandbox
+}
+
+fn address_of(sandbox: &Sandbox, file: &str, symbol: &str) -> u64 {
+    let symbols = sandbox.sh(&format!("nm {file}")).out;
+    let line = symbols.lines().find(|line| line.ends_with(&format!(" {symbol}"))).unwrap();
+    u64::from_str_radix(line.split(' ').next().unwrap(), 16).unwrap()
+}
+
+#[test]
+fn symbols_are_found_wherever_a_build_has_put_them() {
+    let sandbox = recorded();
+    sandbox.sh("objcopy --only-keep-debug built work.debug; strip -o stripped built");
+    let by_id = "id=$(readelf -n built | sed -n 's/.*Build ID: //p'); mkdir -p t/.build-id/${id:0:2}";
+    for (arrange, stack) in [
+        ("true", "[work];[work];[work]"),
+        ("strip -g -o t/work built", "main;middle;steady "),
+        ("objcopy --compress-debug-sections=zlib built t/work", "main;middle;steady;churn"),
+        ("objcopy --compress-debug-sections=zstd built t/work", "main;middle;steady;churn"),
+        ("mkdir t/.debug; cp work.debug t/.debug; objcopy --add-gnu-debuglink=work.debug t/work", "steady;churn"),
+        (&format!("{by_id}; cp work.debug t/.build-id/${{id:0:2}}/${{id:2}}.debug"), "steady;churn"),
+        (&format!("{by_id}; mkdir t/$id; mv t/work t/other; cp built t/$id/work"), "steady;churn"),
+        ("objcopy -g work.debug mini; xz mini; objcopy --add-section .gnu_debugdata=mini.xz t/work", "middle;steady "),
+    ] {
+        sandbox.sh(&format!("rm -rf t; mkdir t; cp stripped t/work; {arrange}"));
+        sandbox.run("run folded -i p --symfs t").ok().prints(stack);
+    }
+    sandbox.run("run folded -i p").ends(0, "there are no symbols for").ends(0, "--symfs DIR");
+}
+
+#[test]
+fn debuginfod_supplies_a_binary_once_and_is_left_alone_offline() {
+    let port = 8002;
+    let sandbox = recorded().env("DEBUGINFOD_URLS", &format!("http://127.0.0.1:{port}"));
+    // debuginfod listens on every address, so it and its client get a network of their own.
+    let script = format!(
+        "ip link set lo up; mkdir served; mv built served
+         DEBUGINFOD_URLS= debuginfod -p {port} -d :memory: -F served 2>log & trap 'kill $!' EXIT
+         id=$(readelf -n served/built | sed -n 's/.*Build ID: //p')
+         for _ in $(seq 600); do curl --noproxy '*' -sfo /dev/null $DEBUGINFOD_URLS/buildid/$id/debuginfo && break; sleep 0.1; done
+         tracehost run folded -i p --offline >offline; tracehost binary-cache -i p -o cache"
+    );
+    Running::start(sandbox.program("unshare").args(["--net", "bash", "-ec", &script])).finish().ends(0, "Downloading");
+    assert!(!sandbox.read("offline").contains("steady"));
+    assert_eq!(sandbox.bytes(&format!("cache{}", sandbox.path("work").display())), sandbox.bytes("served/built"));
+    sandbox.run("run folded -i p --offline").ok().prints("main;middle;steady;churn");
+}
+
+#[test]
+fn cpp_and_rust_names_are_demangled() {
+    let (sandbox, mut perf) = (Sandbox::new(), PerfData::default());
+    let names = ["_ZN2ui4ViewIiE4drawEPKc", "_ZN4core3fmt5write17h0123456789abcdefE", "_RNvCs1234_7mycrate3run"];
+    let source: String = names.iter().map(|name| format!("void {name}(void) {{}}\n")).collect();
+    sandbox.write("n.c", source).sh("cc -shared -o n.so n.c");
+    perf.thread(1, 1, b"app").map(0, 1 << 20, 0, "/n.so");
+    names.iter().for_each(|name| _ = perf.samples(&[address_of(&sandbox, "n.so", name)], 1));
+    assert_eq!(
+        sandbox.write("p", perf.bytes()).run("run folded -i p --symfs .").ok().out,
+        "app;ui::View<int>::draw(char const*) 1\napp;core::fmt::write 1\napp;mycrate::run 1\n"
+    );
+}
+
+#[test]
+fn a_copied_aarch64_stack_is_unwound_by_its_call_frame_information() {
+    let (sandbox, mut perf) = (Sandbox::new(), PerfData::default());
+    let source = "
+        .macro function name; .type \\name, %function; \\name: .cfi_startproc; .endm
+        .macro end name; .cfi_endproc; .size \\name, . - \\name; .endm
+        function leaf; nop; ret; end leaf
+        function caller; sub sp, sp, 48; .cfi_def_cfa_offset 48; str x30, [sp, 24]; .cfi_offset 30, -24
+          bl leaf; .Lback: ret; end caller
+        function outer; .cfi_undefined 30; bl caller; ret; end outer";
+    sandbox.write("a.s", source).sh("aarch64-linux-gnu-gcc -shared -nostdlib -o a.so a.s");
+    let (base, at) = (0x70_0000_0000, |name| address_of(&sandbox, "a.so", name));
+    let mut registers = [0; 33];
+    (registers[30], registers[31], registers[32]) = (base + at("caller") + 12, 0x7f_0000_0000, base + at("leaf"));
+    // The saved return address is signed, as with pointer authentication.
+    let stack = [0, 0, 0, 0x2a << 48 | (base + at("outer") + 4), 0, 0, 0, 0];
+    perf.strings.push((6, "aarch64"));
+    perf.thread(1, 1, b"app").map(base, 1 << 20, 0, "/a.so").copied_stack(&registers, &stack);
+    assert_eq!(sandbox.write("p", perf.bytes()).run("run folded -i p --symfs .").ok().out, "app;outer;caller;leaf 1\n");
+}

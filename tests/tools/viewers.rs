@@ -1,0 +1,148 @@
+use crate::{
+    EXAMPLE,
+    support::{hostile::*, *},
+};
+use serde_json::{Value, json};
+
+/// Two nested slices, an async one, three counter values, a wake-up, a run, and an event that is none of those.
+const TRACE: &str = "# tracer: nop
+  <idle>-0  (-----) [000] d..2 5.000000: sched_waking: comm=app pid=42 prio=120 target_cpu=000
+  <idle>-0  (-----) [000] d..2 5.000100: sched_switch: prev_comm=swapper/0 prev_pid=0 prev_prio=120 prev_state=R ==> next_comm=app next_pid=42 next_prio=120
+  app-42 (   40) [000] ...1 5.000200: tracing_mark_write: B|40|frame <\"&
+  app-42 (   40) [000] ...1 5.000300: tracing_mark_write: B|40|draw
+  app-42 (   40) [000] ...1 5.000350: tracing_mark_write: S|40|load|7
+  app-42 (   40) [000] ...1 5.000400: tracing_mark_write: E|40
+  app-42 (   40) [000] ...1 5.000500: tracing_mark_write: C|40|queue|3
+  app-42 (   40) [000] ...1 5.000600: tracing_mark_write: E|40
+  app-42 (   40) [000] ...1 5.000650: tracing_mark_write: F|40|load|7
+  app-42 (   40) [000] ...1 5.000700: cpu_frequency: state=1800000 cpu_id=0
+  app-42 (   40) [000] ...1 5.000750: cpu_idle: state=1 cpu_id=1
+  app-42 (   40) [000] ...1 5.000800: acme_fan: speed=9
+  app-42 (   40) [000] d..2 5.001100: sched_switch: prev_comm=app prev_pid=42 prev_prio=120 prev_state=D ==> next_comm=swapper/0 next_pid=0 next_prio=120
+";
+const ERRORS: &str = "select name from stats where severity in ('error', 'data_loss') and value > 0";
+
+fn browse(sandbox: &Sandbox, words: &[&str]) -> Value {
+    Running::start(sandbox.program("python3").arg(root().join("tests/tools/browser.py")).args(words)).finish().json()
+}
+
+/// A sandbox with the example exported as `out`, its number of samples, and how many of them are `tokenize`'s own.
+fn exported(exporter: &str) -> (Sandbox, u64, u64) {
+    let sandbox = Sandbox::new();
+    let report = sandbox.report(&format!("--sort symbol + {exporter} -o out {EXAMPLE}"));
+    let row = report["events"][0]["rows"].as_array().unwrap().iter().find(|row| row["symbol"] == "tokenize").unwrap();
+    (sandbox, number(&report["samples"]), number(&row["samples"]))
+}
+
+#[test]
+fn perfettos_trace_processor_imports_both_formats_whole_and_without_errors() {
+    for (exporter, table) in [("perfetto", "perf_sample"), ("chrome-json", "cpu_profile_stack_sample")] {
+        let (sandbox, samples, own) = exported(exporter);
+        let leaves = format!(
+            "select count(*), sum(f.name = 'tokenize') from {table} s join stack_profile_callsite c on c.id = s.callsite_id
+             join stack_profile_frame f on f.id = c.frame_id"
+        );
+        let inside =
+            "select count(*) from perf_sample p join sched s using (utid) where p.ts between s.ts and s.ts + s.dur";
+        let seen = browse(&sandbox, &["perfetto", "out", ERRORS, &leaves, inside]);
+        assert_eq!((&seen[0], &seen[1]), (&json!([]), &json!([[samples, own]])), "{exporter}");
+        assert!(exporter != "perfetto" || number(&seen[2][0][0]) * 100 >= samples * 95, "{seen}");
+
+        sandbox.write("t", TRACE).run(&format!("run {exporter} -i t -o timeline")).ok();
+        let slices =
+            "select name, dur, depth from slice where name in ('frame <\"&', 'draw', 'load', 'acme_fan') order by ts";
+        let states = "select state, dur from thread_state join thread using (utid) where tid = 42 order by ts";
+        let seen = browse(
+            &sandbox,
+            &["perfetto", "timeline", ERRORS, slices, "select value from counter order by ts", states],
+        );
+        let slices =
+            json!([["frame <\"&", 400_000, 0], ["draw", 100_000, 1], ["load", 300_000, 0], ["acme_fan", 0, 0]]);
+        assert_eq!(
+            [&seen[0], &seen[1], &seen[2]],
+            [&json!([]), &slices, &json!([[3], [1_800_000], [1]])],
+            "{exporter}"
+        );
+        assert!(
+            exporter != "perfetto" || seen[3] == json!([["R", 100_000], ["Running", 1_000_000], ["D", -1]]),
+            "{seen}"
+        );
+    }
+}
+
+#[test]
+fn go_reads_the_pprof_file_with_its_mappings_inlined_lines_and_labels() {
+    let (sandbox, samples, own) = exported("pprof");
+    let pprof = |flags: &str| sandbox.sh(&format!("go tool pprof -symbolize=none -sample_index=0 {flags} out"));
+    let top = pprof("-top").prints(&format!("of {samples} total")).prints("measure (inline)").out;
+    assert!(
+        top.lines().any(|line| line.ends_with(" tokenize") && line.trim().starts_with(&format!("{own} "))),
+        "{top}"
+    );
+    let id = std::fs::read_to_string(root().join("examples/capture/binary_cache/build_id_list")).unwrap();
+    pprof("-raw").prints(&format!("/opt/demo {}", &id[2..42])).prints("demo.c:");
+    pprof("-tags").prints("demo");
+}
+
+#[test]
+fn speedscope_shows_each_functions_own_samples() {
+    let (sandbox, _, own) = exported("speedscope");
+    let rows = browse(&sandbox, &["speedscope", "out"]);
+    let is_it = |row: &Value| row[4] == "tokenize" && row[2] == *own.to_string();
+    assert!(rows.as_array().unwrap().iter().any(is_it), "{rows}");
+}
+
+#[test]
+fn duckdb_and_pyarrow_read_a_folder_of_captures_with_the_query_in_the_docs() {
+    let (sandbox, samples, own) = exported("parquet");
+    write_hostile(&sandbox);
+    sandbox
+        .write("t", TRACE)
+        .sh("mkdir fleet; mv out fleet/a; tracehost run parquet -i hostile.data --symfs . -o fleet/b
+         tracehost run parquet -i t -o fleet/c");
+    let docs = std::fs::read_to_string(root().join("docs/exporters.md")).unwrap();
+    sandbox.write("query.sql", docs.split_once("```sql\n").unwrap().1.split_once("```").unwrap().0);
+    let python =
+        |code: &str| sandbox.sh(&format!("python3 -c \"import duckdb, glob, pyarrow.dataset as d; print({code})\""));
+    python("duckdb.sql(open('query.sql').read()).fetchall()")
+        .prints(&format!("'tokenize', {own})"))
+        .prints("</script>");
+    python("d.dataset(glob.glob('fleet/*/samples.parquet')).to_table().num_rows")
+        .prints(&format!("{}\n", samples + 15));
+    python("d.dataset('fleet/c/counters.parquet').to_table()['value'].to_pylist()").prints("[3.0, 1800000.0, 1.0]");
+    python("d.dataset('fleet/c/slices.parquet').to_table()['name'].to_pylist()").prints("'draw', 'load'");
+}
+
+#[test]
+fn the_flame_graph_zooms_and_searches_in_a_browser() {
+    let (sandbox, samples, own) = exported("flamegraph");
+    let seen = browse(sandbox.write("out.svg", sandbox.bytes("out")), &["flamegraph", "out.svg", "tokenize"]);
+    assert!(seen["widths"][0] != "100%" && seen["widths"][1] == "100%", "{seen}");
+    assert_eq!(seen["matched"], format!("Matched: {:.1}%", 100.0 * own as f64 / samples as f64));
+}
+
+#[test]
+fn each_control_of_the_page_works_in_a_browser() {
+    let (sandbox, samples, own) = exported("html");
+    let seen = browse(sandbox.write("out.html", sandbox.bytes("out")), &["html", "out.html", "tokenize"]);
+    let text = |key: &str| seen[key].as_str().unwrap();
+    let count = |key: &str| text(key).split(' ').next().unwrap().parse::<u64>().unwrap();
+    assert!(count("summary") == samples && count("reset") == samples, "{seen}");
+    assert!((samples * 4 / 10..samples * 6 / 10).contains(&count("half")), "{seen}");
+    assert!(text("searched").ends_with(&format!("{:.2}% matched", 100.0 * own as f64 / samples as f64)), "{seen}");
+    assert!(
+        text("lines").contains("demo.c:") && seen["pictures"] == 3 && seen["paper"][0] != seen["paper"][1],
+        "{seen}"
+    );
+    assert!(seen["sorted"].as_array().unwrap().iter().map(Value::as_str).is_sorted(), "{seen}");
+}
+
+#[test]
+fn hostile_names_are_shown_and_not_run_by_a_browser() {
+    let sandbox = Sandbox::new();
+    write_hostile(&sandbox);
+    sandbox.run("run html -o h.html + flamegraph -o h.svg -i hostile.data --symfs .").ok();
+    let seen = browse(&sandbox, &["html", "h.html", "script"]);
+    assert!(seen["title"] != "owned" && seen["functions"].as_str().unwrap().contains("</script><script>"), "{seen}");
+    assert_eq!(browse(&sandbox, &["flamegraph", "h.svg", "</script>"])["matched"], "Matched: 13.3%");
+}

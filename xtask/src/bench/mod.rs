@@ -1,0 +1,170 @@
+//! tracehost beside its peers. docs/performance.md states the method.
+
+mod measure;
+#[path = "../../../tests/support/perf_data.rs"]
+#[expect(dead_code, reason = "the tests use the rest")]
+mod perf_data;
+mod recordings;
+mod sandbox;
+
+use crate::{device, run};
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use measure::Bench;
+use recordings::Recording::{self, *};
+use std::{fs, process::Command};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Group {
+    /// A million frame-pointer samples, to folded stacks
+    Stacks,
+    /// Copied stacks of CPython, to folded stacks
+    Dwarf,
+    /// A small file, an empty compile cache, and a hundred plugins
+    Start,
+    /// Each viewer's format
+    Viewers,
+    /// An exporter in WebAssembly, and natively
+    Sandbox,
+    /// Saving an Intel PT bundle
+    Pt,
+    /// Reading a kernel trace, which the test device records
+    Trace,
+    /// Pulling from the test device
+    Device,
+    /// Ten times each size
+    Scale,
+}
+
+const EXPORTERS: [&str; 10] =
+    ["report", "folded", "flamegraph", "perfetto", "chrome-json", "firefox", "pprof", "speedscope", "parquet", "html"];
+
+fn export(exporter: &str, input: &str) -> String {
+    format!("tracehost run {exporter} -q -i {input} -o out")
+}
+
+fn samply(input: &str) -> (&'static str, String) {
+    ("`samply import`", format!("mkdir out; samply import --save-only -o out/profile.json.gz {input}"))
+}
+
+impl Bench {
+    fn folding(&self, recording: Recording, flags: &str) -> Result<()> {
+        let input = self.recording(recording)?;
+        let pipeline = format!("perf script {flags} -i {input} | inferno-collapse-perf >out");
+        self.compare(input, &export("folded", input), &[("`perf script`, inferno", pipeline), samply(input)])?;
+        let folded = self.output(&format!("tracehost run folded -q -i {input}"))?;
+        let weight = |line: &str| line.rsplit(' ').next().and_then(|count| count.parse::<u64>().ok());
+        let all: u64 = folded.lines().filter_map(weight).sum();
+        let rooted: u64 = folded.lines().filter(|line| line.contains(";_start;")).filter_map(weight).sum();
+        let share = 100.0 * rooted as f64 / all as f64;
+        let rooted = if recording == Dwarf { format!(", {share:.2}% reach `_start`") } else { String::new() };
+        self.note(input, &format!("{all} samples, {} distinct stacks{rooted}", folded.lines().count()))
+    }
+
+    fn start(&self) -> Result<()> {
+        let input = self.recording(Small)?;
+        let peer = ("`perf report --stdio`", format!("perf report --stdio -i {input} >out"));
+        self.compare(input, &export("folded", input), &[peer])?;
+        for exporters in ["folded", "report + flamegraph"] {
+            let line = format!("TRACEHOST_HOME=out tracehost run {exporters} -o /dev/null -q -i {input}");
+            self.compare(&format!("`{exporters}`, empty compile cache"), &line, &[])?;
+        }
+        self.output(
+            "export TRACEHOST_HOME=crowded; rm -rf crowded; for n in $(seq 100); do
+               sed \"s/PLUGIN-NAME/top$n/\" \"$ROOT/host/packages/templates/exporter.toml\" >top.toml
+               tracehost build -q --component \"$ROOT/tests/frozen/top.wasm\" --manifest top.toml -o top.wasm
+               tracehost install -q --path top.wasm
+             done",
+        )?;
+        for (name, line) in [("list", "tracehost list".into()), ("run", export("folded", input))] {
+            let crowded = format!("TRACEHOST_HOME=crowded {line}");
+            self.compare(&format!("`{name}`, 100 plugins installed"), &crowded, &[("none installed", line)])?;
+        }
+        Ok(())
+    }
+
+    fn viewers(&self) -> Result<()> {
+        let input = self.recording(Stacks)?;
+        EXPORTERS.iter().try_for_each(|name| {
+            let peers = Vec::from_iter((*name == "firefox").then(|| samply(input)));
+            self.compare(&format!("`{name}`"), &export(name, input), &peers)
+        })
+    }
+
+    fn trace(&self) -> Result<()> {
+        let (binary, text) = (self.recording(Trace)?, self.recording(TraceText)?);
+        let peer = ("`trace-cmd report`", format!("trace-cmd report {binary} >/dev/null"));
+        self.compare(binary, &export("report", binary), &[peer])?;
+        let report = self.output(&format!("tracehost run report --format json -i {binary}"))?;
+        self.note(binary, &format!("{} events", serde_json::from_str::<serde_json::Value>(&report)?["trace_events"]))?;
+        let time = self.measure(&[&export("report", text)])?[0];
+        self.row(text, time, None);
+        self.note(text, &format!("{:.0} MB/s", fs::metadata(self.folder.join(text))?.len() as f64 / 1e6 / time.seconds))
+    }
+
+    fn pulls(&self) -> Result<()> {
+        if !device::is_inside() {
+            let own = std::env::current_exe()?.to_string_lossy().into();
+            return device::with_guest(&[own, "bench".into(), "device".into()]);
+        }
+        self.output(include_str!("workloads/binaries.sh"))?;
+        let gather = |home: &str, name: &str| {
+            format!("TRACEHOST_HOME={home} tracehost binary-cache -s $GUEST -i {name}.data -o out/cache")
+        };
+        let each = "mkdir out; for n in $(seq 200); do adb -s $GUEST pull /opt/many/$n out; done";
+        self.compare("200 binaries", &gather("out", "many"), &[("a loop of `adb pull`", each.into())])?;
+        let said = self.output(&format!("rm -rf out; {} 2>&1", gather("out", "many")))?;
+        ensure!(said.contains("200 pulled"), "not all were pulled: {said}");
+        self.compare("the same 200 again", &gather("home", "many"), &[])?;
+        let said = self.output(&format!("rm -rf out; {} 2>&1", gather("home", "many")))?;
+        ensure!(said.contains(" 0 pulled"), "some were pulled again: {said}");
+        let one = "adb -s $GUEST pull /opt/large out";
+        self.compare("one file of 400 MB", &gather("out", "large"), &[("`adb pull`", one.into())])
+    }
+
+    fn scale(&self) -> Result<()> {
+        for (recording, exporter) in [
+            (Stacks, "folded"),
+            (Stacks, "firefox"),
+            (Dwarf, "folded"),
+            (Trace, "report"),
+            (TraceText, "report"),
+            (Pt, "intel-pt-bundle"),
+            (Processes, "folded"),
+            (Mappings, "folded"),
+        ] {
+            let (once, tenfold) = (self.recording(recording)?, self.tenfold(recording)?);
+            let peer = ("at its own size", export(exporter, once));
+            let result = self.compare(&format!("`{exporter}`, ten times {once}"), &export(exporter, tenfold), &[peer]);
+            fs::remove_file(self.folder.join(tenfold))?;
+            result?;
+        }
+        Ok(())
+    }
+}
+
+pub fn run_groups(groups: &[Group]) -> Result<()> {
+    if !device::is_inside() {
+        run(Command::new("cargo").args(["build", "--release", "--quiet", "--bins"]))?;
+        println!("| Job | tracehost | Peak memory | Peer | Its time | Its memory | Its time over ours |");
+        println!("|---|---|---|---|---|---|---|");
+    }
+    let bench = Bench::new()?;
+    for group in if groups.is_empty() { Group::value_variants() } else { groups } {
+        match group {
+            Group::Stacks => bench.folding(Stacks, ""),
+            Group::Dwarf => bench.folding(Dwarf, "--inline"),
+            Group::Start => bench.start(),
+            Group::Viewers => bench.viewers(),
+            Group::Sandbox => sandbox::compare(&bench),
+            Group::Pt => {
+                let input = bench.recording(Pt)?;
+                bench.compare(input, &export("intel-pt-bundle", input), &[("`cp`", format!("cp {input} out"))])
+            }
+            Group::Trace => bench.trace(),
+            Group::Device => bench.pulls(),
+            Group::Scale => bench.scale(),
+        }?;
+    }
+    Ok(())
+}

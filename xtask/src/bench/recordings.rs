@@ -1,0 +1,161 @@
+//! The benchmarks' inputs. Each is made once and kept.
+
+use super::{measure::Bench, perf_data::PerfData};
+use crate::device;
+use anyhow::{Context, Result};
+use std::{
+    fs::{self, File},
+    io::Write,
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Recording {
+    Stacks,
+    Dwarf,
+    Small,
+    Trace,
+    TraceText,
+    Pt,
+    Processes,
+    Mappings,
+}
+
+const TENFOLD: &str = "tenfold";
+const RECORD: &str = "perf record -q -N --buildid-all -o part";
+
+fn word(bytes: &[u8], at: usize) -> u64 {
+    u64::from_le_bytes(std::array::from_fn(|index| bytes[at + index]))
+}
+
+fn set_word(bytes: &mut [u8], at: usize, value: u64) {
+    bytes[at..at + 8].copy_from_slice(&value.to_le_bytes());
+}
+
+/// A perf.data with all its records repeated.
+fn repeat_records(mut file: Vec<u8>, times: u64, to: &mut File) -> Result<()> {
+    let (start, size) = (word(&file, 40) as usize, word(&file, 48));
+    let (end, features) = (start + size as usize, file[72..104].iter().map(|byte| byte.count_ones()).sum::<u32>());
+    for at in (0..features as usize).map(|index| end + 16 * index).chain([48]) {
+        let moved = word(&file, at) + (times - 1) * size;
+        set_word(&mut file, at, moved);
+    }
+    to.write_all(&file[..start])?;
+    (0..times).try_for_each(|_| to.write_all(&file[start..end]))?;
+    Ok(to.write_all(&file[end..])?)
+}
+
+/// The test device's trace.dat with its pages repeated, each time an hour later.
+fn repeat_pages(mut file: Vec<u8>, times: u64, to: &mut File) -> Result<()> {
+    let table = file.windows(10).position(|bytes| bytes == b"flyrecord\0").context("the trace has no pages")? + 10;
+    let cpus = [table, table + 16].map(|at| (at, word(&file, at), word(&file, at + 8)));
+    let start = cpus[0].1;
+    for (at, offset, size) in cpus {
+        set_word(&mut file, at, start + (offset - start) * times);
+        set_word(&mut file, at + 8, size * times);
+    }
+    to.write_all(&file[..start as usize])?;
+    for (_, offset, size) in cpus {
+        let pages = &mut file[offset as usize..][..size as usize];
+        for _ in 0..times {
+            to.write_all(pages)?;
+            pages.chunks_mut(4096).for_each(|page| set_word(page, 0, word(page, 0) + 3_600_000_000_000));
+        }
+    }
+    Ok(())
+}
+
+/// Processes that each fork from one parent, exec, and live for ten samples.
+fn processes(count: u32, program: &str) -> Vec<u8> {
+    let mut perf = PerfData::default();
+    perf.thread(1, 1, b"parent").map(0x40_0000, 1 << 20, 0, program);
+    for pid in 2..2 + count {
+        let base = u64::from(pid) << 24;
+        perf.fork(1, pid).thread(pid, pid, b"child").map(base, 1 << 20, 0, program);
+        (0..10).for_each(|n| _ = perf.samples(&[base + 0x2000 + 64 * n, base + 0x3000, base + 0x4000], 1));
+    }
+    perf.bytes()
+}
+
+/// One process that maps one region after another, and is sampled in each.
+fn mappings(count: u64, program: &str) -> Vec<u8> {
+    let mut perf = PerfData::default();
+    perf.thread(1, 1, b"loader");
+    for index in 1..=count {
+        perf.map(index << 20, 4096, index % 16 * 4096, program).samples(&[(index << 20) + 64, (1 << 20) + 9], 2);
+    }
+    perf.bytes()
+}
+
+impl Bench {
+    /// Writes a recording of its usual size, or `times` that.
+    fn make(&self, recording: Recording, times: u64, name: &str) -> Result<()> {
+        let (part, program) = (self.folder.join("part"), self.folder.join("stacks").display().to_string());
+        let original = || anyhow::Ok(fs::read(self.folder.join(self.recording(recording)?))?);
+        let script = |text: &str| self.output(text).map(drop);
+        if !fs::exists(&program)? {
+            script(
+                "cc -O1 -g -fno-omit-frame-pointer -pthread -o stacks \"$ROOT\"/xtask/src/bench/workloads/stacks.c",
+            )?;
+        }
+        script("rm -f part")?;
+        match (recording, times) {
+            (Recording::Stacks, 1) => script(&format!("{RECORD} -e cpu-clock:u -c 40000 -g -m 4096 ./stacks 20")),
+            (Recording::Small, _) => script(&format!("{RECORD} -e cpu-clock:u -F 12 -g ./stacks 1")),
+            (Recording::Dwarf, 1) => {
+                let python =
+                    std::process::Command::new("python3").args(["-c", "import sys; print(sys.executable)"]).output();
+                let python = String::from_utf8(python.context("cannot run python3")?.stdout)?;
+                let workload = "\"$ROOT\"/xtask/src/bench/workloads/interpreter.py";
+                let flags = "-e cpu-clock:u -F 2000 --call-graph dwarf,16384 -m 16384";
+                script(&format!("{RECORD} {flags} '{}' {workload} 25", python.trim()))
+            }
+            (Recording::Stacks | Recording::Dwarf, _) => repeat_records(original()?, times, &mut File::create(&part)?),
+            (Recording::Trace, 1) => {
+                let capture = self.folder.join("traced").display().to_string();
+                let tracehost = std::env::current_exe()?.with_file_name("tracehost").display().to_string();
+                let line = "run ftrace sched idle irq --ring -b 256M --target ssh:guest --force -o";
+                let words = [&*tracehost].into_iter().chain(line.split(' ')).chain([&*capture]);
+                let workload = "-- perf bench sched pipe -l 350000".split(' ');
+                device::with_guest(&words.chain(workload).map(String::from).collect::<Vec<_>>())?;
+                script("mv traced/trace.dat part; rm -r traced")
+            }
+            (Recording::Trace, _) => repeat_pages(original()?, times, &mut File::create(&part)?),
+            (Recording::TraceText, _) => {
+                let binary = if times == 1 { self.recording(Recording::Trace) } else { self.tenfold(Recording::Trace) };
+                script(&format!("tracehost run dctv -q -i {} -o part", binary?))
+            }
+            (Recording::Pt, _) => {
+                let mut perf = PerfData::intel_pt(false, true);
+                perf.thread(1, 1, b"app").map(0x40_0000, 1 << 20, 0, &program).aux(None, &vec![0x55; 4_000_000]);
+                repeat_records(perf.bytes(), 500 * times, &mut File::create(&part)?)
+            }
+            (Recording::Processes, _) => Ok(fs::write(&part, processes(10_000 * times as u32, &program))?),
+            (Recording::Mappings, _) => Ok(fs::write(&part, mappings(50_000 * times, &program))?),
+        }?;
+        // Writing it back to disk later would slow whatever was then being timed.
+        script(&format!("sync part; mv part {name}"))
+    }
+
+    /// Makes a recording unless it is there, and gives its name.
+    pub fn recording(&self, recording: Recording) -> Result<&'static str> {
+        let name = match recording {
+            Recording::Stacks => "stacks.data",
+            Recording::Dwarf => "cpython.data",
+            Recording::Small => "small.data",
+            Recording::Trace => "trace.dat",
+            Recording::TraceText => "trace.txt",
+            Recording::Pt => "pt.data",
+            Recording::Processes => "processes.data",
+            Recording::Mappings => "mappings.data",
+        };
+        if !self.folder.join(name).exists() {
+            self.make(recording, 1, name)?;
+        }
+        Ok(name)
+    }
+
+    /// Makes a recording at ten times its size, in place of the last such one.
+    pub fn tenfold(&self, recording: Recording) -> Result<&'static str> {
+        self.make(recording, 10, TENFOLD).map(|()| TENFOLD)
+    }
+}
