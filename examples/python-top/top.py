@@ -1,4 +1,7 @@
-"""An exporter in Python. componentize-py makes `wit_world` of the plugin API's WIT."""
+"""An exporter in Python. componentize-py makes `wit_world` of the plugin API's WIT.
+
+It packs only the modules that are imported at the start, so nothing here may import one later.
+"""
 
 import json
 from collections import Counter
@@ -27,7 +30,7 @@ def own_samples() -> Counter[str]:
 
 class Exporter(exports.Exporter):
     def export(self) -> None:
-        rows = own_samples().most_common(json.loads(context.arguments())["top"])
+        rows = sorted(own_samples().items(), key=lambda row: -row[1])[: json.loads(context.arguments())["top"]]
         file = output.File.create(None)
         file.write("".join(f"{count}\t{name}\n" for name, count in rows).encode())
         file.close()

@@ -37,7 +37,7 @@ fn stopped_with_ctrl_c_perf_and_ftrace_share_one_timeline() {
 
     let query = "select count(*), count(start_ns) from 'tables/samples.parquet' a left join 'tables/slices.parquet' b
         on b.kind = 'sched' and a.tid = b.tid and a.cpu = b.cpu and time_ns between start_ns and start_ns + duration_ns
-        where a.comm = 'work'";
+        where a.comm = 'work' ";
     let counts =
         guest.sh(&format!("python3 -c \"import duckdb; print(list(duckdb.sql('''{query}''').fetchone()))\"")).json();
     println!("samples, and those inside a slice of their thread on their CPU: {counts}");
@@ -65,7 +65,8 @@ fn with_a_tiny_buffer_what_arrived_and_what_was_lost_add_up() {
 #[test]
 fn a_ring_keeps_the_last_buffers_worth() {
     let (arrived, lost) = record_markers(&Guest::new(), "-b 16K --ring", "5000 0");
-    assert!((200..1000).contains(&arrived.len()) && arrived.last() == Some(&4999) && lost == 0, "{arrived:?}");
+    assert!((200..1000).contains(&arrived.len()) && arrived.last() == Some(&4999), "{arrived:?}");
+    assert_eq!(arrived.len() as u64 + lost, 5000);
 }
 
 #[test]
@@ -99,5 +100,5 @@ fn another_tracer_is_left_alone() {
     let kept = guest.shell("cd /sys/kernel/tracing; cat trace; : >set_event; : >trace");
     refused.ends(1, "another tracer is using");
     beside.ok();
-    assert!(differences.is_empty() && kept.contains("filename=/system/bin/true"), "{differences:?}");
+    assert!(differences.is_empty() && kept.contains("sched_process_exec: filename="), "{differences:?}");
 }

@@ -10,7 +10,7 @@ pub const PHONE: &str = "127.0.0.1:15556";
 
 /// All that a run might leave changed. A buffer's first use expands it for good, so that much is not counted.
 const STATE: &str = r#"
-    cd /proc/sys/kernel; grep . kptr_restrict perf_*; grep . /sys/devices/system/cpu/online /run/phone/uid
+    cd /proc/sys/kernel; grep . kptr_restrict printk_ratelimit perf_*; grep . /sys/devices/system/cpu/online /run/phone/uid
     grep . /run/phone/prop.* /run/phone/oprofile /run/phone/cpufreq/*/scaling_governor 2>/dev/null
     cd /sys/kernel/tracing; grep . tracing_on current_tracer set_event trace_clock trace_options
     read -r size <buffer_size_kb; size=${size##* }; echo "buffer $(( ${size%)} / 8 ))"

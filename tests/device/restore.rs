@@ -31,7 +31,7 @@ fn when_one_collector_of_three_traps_the_others_data_is_kept_and_the_device_is_p
         .run("grant rogue.wasm --yes")
         .ok();
     let before = guest.state();
-    let rogue = "+ rogue.wasm --change /proc/sys/kernel/perf_event_mlock_kb --act panic --duration 500ms";
+    let rogue = "+ rogue.wasm --change /proc/sys/kernel/printk_ratelimit --act panic --duration 500ms";
     let ran = guest.run(&busy_run(rogue)).ends(1, "the rogue's last words");
     assert_eq!(ran.err.matches("error:").count(), 1);
     guest.assert_restored(&before, "a trap");

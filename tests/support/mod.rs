@@ -9,8 +9,11 @@ use serde_json::Value;
 use std::{
     ffi::OsStr,
     fs,
+    io::{Read, Write},
+    net::{TcpListener, TcpStream},
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
+    sync::LazyLock,
     time::{Duration, Instant},
 };
 
@@ -147,12 +150,26 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.folder.disable_cleanup(true);
+            eprintln!("the test's files are kept in {}", self.folder.path().display());
+        }
+    }
+}
+
 impl Sandbox {
-    /// It sees no adb server.
+    /// It sees a stand-in adb server with no devices, so that it neither uses nor starts a real one.
     pub fn new() -> Self {
-        let sandbox = Self::with_devices();
-        let socket = format!("localfilesystem:{}", sandbox.path("no-adb").display());
-        sandbox.env("ADB_SERVER_SOCKET", &socket)
+        static SERVER: LazyLock<String> = LazyLock::new(|| {
+            let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+            let socket = format!("tcp:{}", listener.local_addr().unwrap().port());
+            let answer = |mut client: TcpStream| drop(client.read(&mut [0; 256]).and(client.write_all(b"OKAY0000")));
+            std::thread::spawn(move || listener.incoming().flatten().for_each(answer));
+            socket
+        });
+        Self::with_devices().env("ADB_SERVER_SOCKET", &SERVER)
     }
 
     pub fn with_devices() -> Self {
@@ -298,7 +315,7 @@ pub fn number(value: &Value) -> u64 {
 
 /// A port on loopback that nothing listens on.
 pub fn free_port() -> u16 {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 /// A seeded xorshift generator.

@@ -71,7 +71,8 @@ def html(page, file, name):
         page.screenshot(path=f"{scheme}.png", full_page=True)
 
     pictures = [page.locator("#flame").screenshot()]
-    for action in (lambda: page.click("#flame", position={"x": 20, "y": 60}), lambda: page.check("#invert")):
+    box = {"x": 20, "y": 0.6 * page.locator("#flame").bounding_box()["height"]}
+    for action in (lambda: page.click("#flame", position=box), lambda: page.check("#invert")):
         action()
         pictures.append(page.locator("#flame").screenshot())
     seen["pictures"] = len(set(pictures))
@@ -116,11 +117,12 @@ def main(viewer, file, *arguments):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
         page = browser.new_page(viewport={"width": 1100, "height": 600})
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(60_000)
         errors = []
         page.on("pageerror", lambda error: errors.append(str(error)))
         seen = globals()[viewer](page, Path(file).resolve(), *arguments)
-        assert not errors, errors
+        # Perfetto's page asks its makers' servers for extras.
+        assert not set(errors) - {"Failed to fetch"}, errors
         print(json.dumps(seen))
 
 

@@ -18,7 +18,7 @@ fn stepped(build: &str) -> Sandbox {
 }
 
 fn hex(text: &str) -> u64 {
-    u64::from_str_radix(text.trim_start_matches("0x"), 16).unwrap()
+    u64::from_str_radix(text.trim_start_matches("0x"), 16).unwrap_or_else(|_| panic!("{text:?} is not an address"))
 }
 
 /// Thread 100 runs stretches 0 and 2, and thread 101 the others. By CPU, each of the two runs on both CPUs, and a
@@ -49,7 +49,6 @@ fn recording(sandbox: &Sandbox, per_cpu: bool) -> Vec<u8> {
             }
         }
     }
-    perf.time = 0;
     perf.aux(Some(0), &packets([0, 1])).aux(Some(1), &packets([2, 3])).aux(Some(2), &[0; 64]).bytes()
 }
 
@@ -82,7 +81,7 @@ fn lldb_decodes_a_moved_bundle_to_the_instructions_that_were_single_stepped() {
             sandbox.write(file, recording(&sandbox, per_cpu));
             let by_perf = [PID, PID + 1].map(|tid| {
                 let addresses = sandbox.sh(&format!("perf script --itrace=i1i -F ip --tid {tid} -i {file}")).out;
-                addresses.split_whitespace().map(hex).collect::<Vec<_>>()
+                addresses.lines().filter_map(|line| line.split_whitespace().next()).map(hex).collect::<Vec<_>>()
             });
             assert!(by_perf == expected, "perf decodes {file} as {by_perf:x?}");
         }

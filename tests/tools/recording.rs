@@ -2,7 +2,7 @@ use crate::{BUILD_WORK, support::*};
 
 /// The samples that perf itself finds in a file.
 fn perf_count(sandbox: &Sandbox, input: &str) -> u64 {
-    sandbox.sh(&format!("perf script -F period -i {input}")).out.lines().count() as u64
+    sandbox.sh(&format!("perf script -G -F period -i {input}")).out.lines().count() as u64
 }
 
 #[test]
@@ -34,7 +34,7 @@ fn with_no_perf_installed_the_hosts_own_recorder_stands_in() {
     let bare = sandbox.path("bare").display().to_string();
     let sandbox = sandbox.env("PATH", &bare);
     sandbox.run("run perf + folded -- ./work 100 0").ok().prints("main;middle;steady");
-    sandbox.run("run perf list").ok().prints("cpu-clock");
+    sandbox.run("run perf list --target local").ok().prints("cpu-clock");
     sandbox.run("run perf --tool perf -- true").ends(1, "no perf recorder");
 }
 

@@ -35,38 +35,36 @@ fn exported(exporter: &str) -> (Sandbox, u64, u64) {
 }
 
 #[test]
-fn perfettos_trace_processor_imports_both_formats_whole_and_without_errors() {
-    for (exporter, table) in [("perfetto", "perf_sample"), ("chrome-json", "cpu_profile_stack_sample")] {
-        let (sandbox, samples, own) = exported(exporter);
-        let leaves = format!(
-            "select count(*), sum(f.name = 'tokenize') from {table} s join stack_profile_callsite c on c.id = s.callsite_id
-             join stack_profile_frame f on f.id = c.frame_id"
-        );
-        let inside =
-            "select count(*) from perf_sample p join sched s using (utid) where p.ts between s.ts and s.ts + s.dur";
-        let seen = browse(&sandbox, &["perfetto", "out", ERRORS, &leaves, inside]);
-        assert_eq!((&seen[0], &seen[1]), (&json!([]), &json!([[samples, own]])), "{exporter}");
-        assert!(exporter != "perfetto" || number(&seen[2][0][0]) * 100 >= samples * 95, "{seen}");
+fn perfettos_trace_processor_has_every_sample_inside_a_run_of_its_thread() {
+    let (sandbox, samples, own) = exported("perfetto");
+    let leaves = "select count(*), sum(f.name = 'tokenize') from perf_sample s
+        join stack_profile_callsite c on c.id = s.callsite_id join stack_profile_frame f on f.id = c.frame_id";
+    let inside = "select count(*), count(s.ts) from perf_sample p
+        left join sched s on s.utid = p.utid and p.ts between s.ts and s.ts + s.dur
+        where p.ts between (select min(ts) from sched) and (select max(ts) from sched)";
+    let seen = browse(&sandbox, &["perfetto", "out", ERRORS, leaves, inside]);
+    assert_eq!((&seen[0], &seen[1]), (&json!([]), &json!([[samples, own]])));
+    assert!(number(&seen[2][0][0]) > 100 && seen[2][0][0] == seen[2][0][1], "{seen}");
+}
 
+#[test]
+fn perfettos_trace_processor_imports_a_timeline_whole_from_both_formats() {
+    for exporter in ["perfetto", "chrome-json"] {
+        let sandbox = Sandbox::new();
         sandbox.write("t", TRACE).run(&format!("run {exporter} -i t -o timeline")).ok();
-        let slices =
-            "select name, dur, depth from slice where name in ('frame <\"&', 'draw', 'load', 'acme_fan') order by ts";
-        let states = "select state, dur from thread_state join thread using (utid) where tid = 42 order by ts";
-        let seen = browse(
-            &sandbox,
-            &["perfetto", "timeline", ERRORS, slices, "select value from counter order by ts", states],
-        );
-        let slices =
-            json!([["frame <\"&", 400_000, 0], ["draw", 100_000, 1], ["load", 300_000, 0], ["acme_fan", 0, 0]]);
-        assert_eq!(
-            [&seen[0], &seen[1], &seen[2]],
-            [&json!([]), &slices, &json!([[3], [1_800_000], [1]])],
-            "{exporter}"
-        );
-        assert!(
-            exporter != "perfetto" || seen[3] == json!([["R", 100_000], ["Running", 1_000_000], ["D", -1]]),
-            "{seen}"
-        );
+        let queries = [
+            ERRORS,
+            "select name, dur, depth from slice where name in ('frame <\"&', 'draw', 'load') order by ts",
+            "select value from counter order by ts",
+            "select ts from (select ts, name from ftrace_event union all select ts, name from slice) where name = 'acme_fan'",
+            "select state, dur from thread_state join thread using (utid) where tid = 42 order by ts",
+        ];
+        let seen = browse(&sandbox, &[&["perfetto", "timeline"][..], &queries].concat());
+        let slices = json!([["frame <\"&", 400_000, 0], ["draw", 100_000, 1], ["load", 300_000, 0]]);
+        let expected = [json!([]), slices, json!([[3], [1_800_000], [1]]), json!([[5_000_800_000u64]])];
+        assert_eq!(seen.as_array().unwrap()[..4], expected, "{exporter}");
+        let states = json!([["R", 100_000], ["Running", 1_000_000], ["D", -1]]);
+        assert!(exporter != "perfetto" || seen[4] == states, "{seen}");
     }
 }
 
@@ -84,12 +82,15 @@ fn go_reads_the_pprof_file_with_its_mappings_inlined_lines_and_labels() {
     pprof("-tags").prints("demo");
 }
 
+/// Perfetto passes over the `samples` of Trace Event JSON, so speedscope checks those too.
 #[test]
 fn speedscope_shows_each_functions_own_samples() {
-    let (sandbox, _, own) = exported("speedscope");
-    let rows = browse(&sandbox, &["speedscope", "out"]);
-    let is_it = |row: &Value| row[4] == "tokenize" && row[2] == *own.to_string();
-    assert!(rows.as_array().unwrap().iter().any(is_it), "{rows}");
+    for (exporter, file) in [("speedscope", "p.speedscope.json"), ("chrome-json", "p.json")] {
+        let (sandbox, _, own) = exported(exporter);
+        let rows = browse(sandbox.write(file, sandbox.bytes("out")), &["speedscope", file]);
+        let row = rows.as_array().unwrap().iter().find(|row| row[4] == "tokenize");
+        assert!(row.is_some_and(|row| exporter != "speedscope" || row[2] == *own.to_string()), "{rows}");
+    }
 }
 
 #[test]
@@ -128,7 +129,9 @@ fn each_control_of_the_page_works_in_a_browser() {
     let text = |key: &str| seen[key].as_str().unwrap();
     let count = |key: &str| text(key).split(' ').next().unwrap().parse::<u64>().unwrap();
     assert!(count("summary") == samples && count("reset") == samples, "{seen}");
-    assert!((samples * 4 / 10..samples * 6 / 10).contains(&count("half")), "{seen}");
+    let end = text("half").split(' ').nth(6).unwrap();
+    let in_half = number(&sandbox.report(&format!("--time ..{end} {EXAMPLE}"))["samples"]);
+    assert!(in_half < samples && count("half").abs_diff(in_half) <= 2, "{in_half}: {seen}");
     assert!(text("searched").ends_with(&format!("{:.2}% matched", 100.0 * own as f64 / samples as f64)), "{seen}");
     assert!(
         text("lines").contains("demo.c:") && seen["pictures"] == 3 && seen["paper"][0] != seen["paper"][1],

@@ -24,7 +24,8 @@ impl Collector for Acme {
     type Options = Options;
 
     fn prepare(Options { counter }: Options) -> Result<Self> {
-        if !counter.starts_with("/sys/") || target::read_text(&counter)?.is_none_or(|text| text.parse::<u64>().is_err()) {
+        if !counter.starts_with("/sys/") || target::read_text(&counter)?.is_none_or(|text| text.parse::<u64>().is_err())
+        {
             return Err(Error::Usage(format!("{counter} is not a file under /sys that holds a number")));
         }
         capture::append(ARTIFACT, format!("{MAGIC}{counter}\n").as_bytes())?;
@@ -51,10 +52,15 @@ impl Decoder for Acme {
     fn decode() -> Result {
         let bytes = artifacts::read_all(0)?;
         let rest = bytes.strip_prefix(MAGIC.as_bytes()).ok_or("it is not an ACME file")?;
-        let (name, pairs) = rest.split_at(rest.iter().position(|byte| *byte == b'\n').ok_or("its header is cut short")?);
+        let (name, pairs) =
+            rest.split_at(rest.iter().position(|byte| *byte == b'\n').ok_or("its header is cut short")?);
         let track = rows::add_track(&String::from_utf8_lossy(name), "counter", "");
         let words: Vec<u32> = pairs[1..].as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect();
-        let row = |[time, value]: &[u32; 2]| rows::Counter { track, time: u64::from(*time) * 10_000_000, value: (*value).into() };
+        let row = |[time, value]: &[u32; 2]| rows::Counter {
+            track,
+            time: u64::from(*time) * 10_000_000,
+            value: (*value).into(),
+        };
         Ok(rows::add_counters(&words.as_chunks().0.iter().map(row).collect::<Vec<_>>())?)
     }
 }

@@ -92,7 +92,12 @@ impl Host {
             let steps = recorder.steps(plan, path);
             recorder.problems.extend(steps.err());
             is_kept = recorder.has_started;
-            outcome.recording = if is_kept { recorder.finish(plan) } else { None };
+            if is_kept {
+                outcome.recording = recorder.finish(plan);
+            } else {
+                // With the folder gone, the file of a recorder that gave up is not brought home.
+                drop(fs::remove_dir_all(&folder));
+            }
             (hints, is_whole) = (recorder.hints, recorder.problems.is_empty());
             let last = recorder.problems.pop().map_or(Ok(()), Err);
             drop(self.report(recorder.problems.into_iter().map(Err)));

@@ -94,8 +94,9 @@ impl Search<'_> {
             };
             if let Some(file) = FileRange::open(&path).ok().or_else(inside) {
                 self.try_file(file, &path);
+                // A path that held nothing may yet be filled by a download.
+                self.tried.push(path);
             }
-            self.tried.push(path);
         }
     }
 

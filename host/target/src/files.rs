@@ -14,6 +14,7 @@ use std::{
     sync::atomic::{AtomicU64, Ordering},
 };
 
+const SAY: &str = include_str!("scripts/say.sh");
 /// How many bytes of paths go into one script, for an old adbd's sake.
 const BATCH_BYTES: usize = 2500;
 
@@ -66,7 +67,7 @@ impl Device {
             };
             let batch;
             (batch, rest) = rest.split_at(rest.iter().take_while(fits).count().max(1));
-            let output = self.script(&script(&[&body], batch), what)?.stdout;
+            let output = self.script(&script(&[SAY, &body], batch), what)?.stdout;
             let mut start = 0;
             for end in memmem::find_iter(&output, &marker) {
                 results.push(
@@ -93,7 +94,7 @@ impl Device {
 
     /// The names in a folder, sorted.
     pub fn list(&self, path: &str) -> Result<Option<Vec<String>>> {
-        let command = "[ -r \"$f\" ] && cd \"$f\" && for n in * .[!.]*; do [ ! -e \"$n\" ] || echo \"$n/\"; done";
+        let command = "[ -r \"$f\" ] && cd \"$f\" && for n in * .[!.]*; do [ ! -e \"$n\" ] || say \"$n/\"; done";
         let names = self.for_each_path(&[path], command, "listing a folder")?.remove(0);
         Ok(names.map(|names| {
             let mut names: Vec<String> =
@@ -106,7 +107,7 @@ impl Device {
     /// Where each path leads once links are followed. One that does not exist leads to itself.
     pub fn resolve<S: AsRef<str>>(&self, paths: &[S]) -> Result<Vec<String>> {
         // Without readlink, only folders can be followed, and a link to a file is taken to lead to the root.
-        let command = "readlink -f \"$f\" || if [ -L \"$f\" ]; then echo /; else (cd \"${f%/*}/\" && echo \"$(pwd -P)/${f##*/}\"); fi";
+        let command = "readlink -f \"$f\" || if [ -L \"$f\" ]; then echo /; else (cd \"${f%/*}/\" && say \"$(pwd -P)/${f##*/}\"); fi";
         let found = self.for_each_path(paths, command, "following links")?.into_iter().zip(paths);
         Ok(found
             .map(|(found, path)| {
@@ -177,7 +178,8 @@ impl Device {
     /// The files below a folder, relative to it. None if it is not a folder.
     pub fn walk(&self, path: &str) -> Result<Option<Vec<String>>> {
         let (path, marker) = (path.trim_end_matches('/'), unique_word());
-        let output = self.script(&script(&[include_str!("scripts/walk.sh")], [path, &marker]), "listing a folder")?;
+        let output =
+            self.script(&script(&[SAY, include_str!("scripts/walk.sh")], [path, &marker]), "listing a folder")?;
         let relative = |file: &str| {
             Some(file.strip_prefix(path)?.strip_prefix('/')?.to_string())
                 .filter(|file| file.split('/').all(|name| !matches!(name, "" | "..") && !name.contains('\\')))

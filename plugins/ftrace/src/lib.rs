@@ -60,7 +60,7 @@ impl Ftrace {
 
     /// Saves the table of threads. The kernel's own cache of names is small, and knows no process ids.
     fn snapshot(&mut self, when: &str) -> Result {
-        let listing = target::invocation(&["sh", "-c", "cd /proc && for p in [0-9]*; do for t in $p/task/*; do read -r n <$t/comm && echo $p ${t##*/} \"$n\"; done; done"]).run()?;
+        let listing = target::invocation(&["sh", "-c", include_str!("threads.sh")]).run()?;
         let listing = String::from_utf8_lossy(&listing.stdout);
         self.names.extend(
             listing
@@ -199,11 +199,10 @@ impl Collector for Ftrace {
         let drained = self.drain();
         self.stats = self.buffer.stats()?;
         for (cpu, stats) in &self.stats {
-            // In a ring, overwriting the old is what was asked for.
-            let lost =
-                count(stats, &["commit overrun", "dropped events", if self.options.ring { "" } else { "overrun" }]);
+            let lost = count(stats, &["overrun", "commit overrun", "dropped events"]);
             capture::report_lost(&format!("cpu{cpu}"), lost);
-            if lost > 0 {
+            // In a ring, overwriting the old is what was asked for.
+            if lost > 0 && !self.options.ring {
                 context::warn(&format!("CPU {cpu} lost {lost} events; a larger --buffer-size keeps more"));
             }
         }

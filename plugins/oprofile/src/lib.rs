@@ -8,7 +8,7 @@ use device::Opcontrol;
 use std::collections::BTreeMap;
 use tracehost_sdk::{Collector, Command, Decoder, Exporter, Result, context, output, rows};
 
-struct Oprofile(Opcontrol);
+pub(crate) struct Oprofile(Opcontrol);
 tracehost_sdk::plugin!(Oprofile: collector, decoder, exporter, command);
 
 impl Collector for Oprofile {

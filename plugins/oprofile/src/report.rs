@@ -1,6 +1,6 @@
 //! The three layouts of opreport.
 
-use crate::session::{Event, Image, SampleFile};
+use super::session::{Event, Image, SampleFile};
 use std::{cmp::Reverse, collections::BTreeMap, fmt::Write};
 use tracehost_plugin_shared::text::{percent, plain};
 use tracehost_sdk::{Result, profile};

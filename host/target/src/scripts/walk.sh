@@ -8,7 +8,7 @@ walk() {
     elif [ -d "$entry" ]; then
       walk "$entry" "$2"
     elif [ -f "$entry" ]; then
-      echo "$entry$2"
+      say "$entry$2"
     fi
   done
 }

@@ -1,0 +1,40 @@
+#!/bin/bash
+# Fuzzes one parser for $2 seconds of the clock, or for ten minutes. It needs cargo-fuzz, a built tracehost and the corpus.
+# Findings go to fuzz/artifacts.
+set -eu
+cd "$(dirname "$0")/.."
+data=${TRACEHOST_CORPUS:-$PWD/../shared/data}
+seeds=$PWD/fuzz/corpus/$1
+mkdir -p "$seeds"
+small() { find "$@" -type f -size -256k -exec cp {} "$seeds" \;; }
+
+case $1 in
+perf) small "$data/perf" examples/capture/perf.data ;;
+simpleperf) small "$data/simpleperf" ;;
+trace-dat)
+  small "$data"/ftrace/*.dat tests/frozen/capture/trace.dat
+  trace-cmd convert --file-version 7 --compression none -i tests/frozen/capture/trace.dat -o "$seeds/7"
+  ;;
+trace-text) for file in "$data"/ftrace/*.txt; do head -c 4000 "$file" >"$seeds/${file##*/}"; done ;;
+bundle)
+  target/release/tracehost run intel-pt-bundle -q --force -i "$data/perf/perf.data.intel_pt-4.14" -o fuzz/corpus/files
+  cp fuzz/corpus/files/trace.json "$seeds"
+  ;;
+oprofile)
+  find "$data/oprofile/arm32-cycles/samples" -type f | while read -r file; do
+    { cat "$data/oprofile/arm32-cycles/abi" && printf '\0%s\0' "${file##*arm32-cycles/}" && head -c 2000 "$file"; } \
+      >"$seeds/$((++count))"
+  done
+  ;;
+adb) printf 'DATA\2\0\0\0abDONE\0\0\0\0' >"$seeds/sync" && printf 'FAIL0002no\r\nMARK0 \r\n' >"$seeds/shell" ;;
+manifest) for file in plugins/*/plugin.toml tests/rogue.wasm; do head -c 20000 "$file" >"$seeds/${file//\//-}"; done ;;
+*) echo 'usage: run.sh perf|simpleperf|trace-dat|trace-text|bundle|oprofile|adb|manifest [SECONDS]' >&2 && exit 2 ;;
+esac
+
+# The parsers hold no unsafe code, so a sanitizer would only slow them. A bundle's paths start in the current folder.
+cargo fuzz build --sanitizer none --fuzz-dir fuzz
+binary=$(echo "$PWD"/target/*/release/parsers)
+mkdir -p fuzz/artifacts fuzz/corpus/files
+cd fuzz/corpus/files
+PARSER=$1 exec "$binary" "$seeds" -artifact_prefix="../../artifacts/$1-" -max_total_time="${2:-600}" -timeout=10 \
+  -rss_limit_mb=1024
