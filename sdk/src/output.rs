@@ -10,6 +10,7 @@ const BUFFER: usize = 256 << 10;
 pub struct File {
     file: host::File,
     buffer: Vec<u8>,
+    used: usize,
 }
 
 /// Writes the whole output at once.
@@ -19,9 +20,20 @@ pub fn write(bytes: &[u8]) -> Result {
     file.close()
 }
 
+/// Copies the first and the last `N` bytes, which is all of them if there are at most twice `N`.
+#[inline(always)]
+fn copy_ends<const N: usize>(to: &mut [u8], from: &[u8]) {
+    if let Some((to, from)) = to.first_chunk_mut::<N>().zip(from.first_chunk::<N>()) {
+        *to = *from;
+    }
+    if let Some((to, from)) = to.last_chunk_mut::<N>().zip(from.last_chunk::<N>()) {
+        *to = *from;
+    }
+}
+
 impl File {
     fn open(path: Option<&str>) -> Result<Self> {
-        Ok(Self { file: host::File::create(path)?, buffer: Vec::with_capacity(BUFFER + 4096) })
+        Ok(Self { file: host::File::create(path)?, buffer: vec![0; BUFFER], used: 0 })
     }
 
     /// Opens the output, which is one file or standard output.
@@ -43,14 +55,33 @@ impl File {
     /// Adds bytes.
     #[inline]
     pub fn put(&mut self, bytes: impl AsRef<[u8]>) -> Result {
-        self.buffer.extend_from_slice(bytes.as_ref());
-        if self.buffer.len() >= BUFFER { self.drain() } else { Ok(()) }
+        let bytes = bytes.as_ref();
+        let Some(room) = self.buffer.get_mut(self.used..self.used + bytes.len()) else { return self.overflow(bytes) };
+        // In WebAssembly a copy of unknown length is a call into the host, which costs more than a short one does.
+        match bytes.len() {
+            1 => room[0] = bytes[0],
+            2..4 => copy_ends::<2>(room, bytes),
+            4..8 => copy_ends::<4>(room, bytes),
+            8..16 => copy_ends::<8>(room, bytes),
+            16..32 => copy_ends::<16>(room, bytes),
+            _ => room.copy_from_slice(bytes),
+        }
+        self.used += bytes.len();
+        Ok(())
+    }
+
+    #[cold]
+    fn overflow(&mut self, bytes: &[u8]) -> Result {
+        bytes.chunks(BUFFER).try_for_each(|chunk| {
+            self.drain()?;
+            self.buffer[..chunk.len()].copy_from_slice(chunk);
+            self.used = chunk.len();
+            Ok(())
+        })
     }
 
     fn drain(&mut self) -> Result {
-        self.file.write(&self.buffer)?;
-        self.buffer.clear();
-        Ok(())
+        Ok(self.file.write(&self.buffer[..std::mem::take(&mut self.used)])?)
     }
 
     /// Whether [`File::overwrite`] works. It does not on standard output, or with gzip.
@@ -87,9 +118,8 @@ impl File {
 impl Drop for File {
     /// The host remembers a failed write, and then does not let the output appear.
     fn drop(&mut self) {
-        if !self.buffer.is_empty() && !std::thread::panicking() {
-            let bytes = std::mem::take(&mut self.buffer);
-            drop(self.file.write(&bytes));
+        if self.used > 0 && !std::thread::panicking() {
+            drop(self.drain());
         }
     }
 }

@@ -101,41 +101,40 @@ impl Selection {
 
     /// Sums the samples that pass, by event, by `stacks[stack]`, by `groups[thread]`, and perhaps by CPU.
     ///
-    /// Each group is named by one of its threads.
+    /// `nodes` is above every id in `stacks`. Each group is named by one of its threads.
     pub fn totals(
         &self,
         profile: &Profile,
-        stacks: &[StackId],
+        (stacks, nodes): (&[StackId], usize),
         groups: &[ThreadId],
         by_cpu: bool,
     ) -> io::Result<Vec<Total>> {
-        let mut sums: HashMap<(StackId, ThreadId, EventId, u32), (u64, u64)> = HashMap::default();
-        profile.samples.for_each(|sample| {
-            if self.keeps(sample) {
-                let cpu = if by_cpu { sample.cpu } else { NO_CPU };
-                let sum = sums.entry((sample.stack, groups[sample.thread.index()], sample.event, cpu)).or_default();
-                *sum = (sum.0 + sample.count, sum.1.saturating_add(sample.period.saturating_mul(sample.count)));
+        // A stack's first sum is found by its id alone. Only one that has several needs the map.
+        let (mut totals, mut first, mut others) = (Vec::<Total>::new(), vec![0u32; nodes], HashMap::default());
+        let (key, mut places) = (|total: &Total| (total.event, total.thread, total.stack, total.cpu), Vec::new());
+        profile.samples.for_each_block(|samples| {
+            // In a loop of their own, the cache misses of many samples overlap.
+            places.clear();
+            places.extend(samples.iter().map(|sample| stacks[sample.stack.index()]).map(|id| (id, first[id.index()])));
+            for (sample, &(stack, known)) in samples.iter().zip(&places).filter(|(sample, _)| self.keeps(sample)) {
+                let (thread, cpu) = (groups[sample.thread.index()], if by_cpu { sample.cpu } else { NO_CPU });
+                let zero = Total { event: sample.event, thread, cpu, stack, samples: 0, period: 0 };
+                let fresh = totals.len() as u32 + 1;
+                let place = match if known == 0 { first[stack.index()] } else { known } {
+                    0 => {
+                        first[stack.index()] = fresh;
+                        fresh
+                    }
+                    place if key(&totals[place as usize - 1]) == key(&zero) => place,
+                    _ => *others.entry(key(&zero)).or_insert(fresh),
+                };
+                totals.extend((place == fresh).then_some(zero));
+                let total = &mut totals[place as usize - 1];
+                total.samples += sample.count;
+                total.period = total.period.saturating_add(sample.period.saturating_mul(sample.count));
             }
         })?;
-        let total = |((stack, thread, event, cpu), (samples, period)): ((StackId, _, _, _), _)| Total {
-            event,
-            thread,
-            cpu,
-            stack: stacks[stack.index()],
-            samples,
-            period,
-        };
-        let mut totals: Vec<Total> = sums.into_iter().map(total).collect();
-        let key = |total: &Total| (total.event, total.thread, total.stack, total.cpu);
         totals.sort_unstable_by_key(key);
-        totals.dedup_by(|next, kept| {
-            let same = key(next) == key(kept);
-            if same {
-                kept.samples += next.samples;
-                kept.period = kept.period.saturating_add(next.period);
-            }
-            same
-        });
         Ok(totals)
     }
 }

@@ -21,9 +21,11 @@ macro_rules! ids {
         }
 
         impl Id for $name {
+            #[inline]
             fn at(index: usize) -> Self {
                 Self(index as u32)
             }
+            #[inline]
             fn index(self) -> usize {
                 self.0 as usize
             }

@@ -10,6 +10,7 @@ use std::{
 };
 
 const BLOCK_BYTES: usize = 4 << 20;
+const READ_ROWS: usize = 2048;
 
 /// A row of a [`Spool`].
 pub trait Row: bytemuck::Pod + Send + Sync {
@@ -71,18 +72,28 @@ impl<T: Row> Spool<T> {
 
     /// Shows every row to `visit`, in the order pushed.
     pub fn for_each(&self, mut visit: impl FnMut(&T)) -> io::Result<()> {
-        let mut reader = self.read(false)?;
-        while let Some(row) = reader.next_row()? {
-            visit(&row);
+        self.for_each_block(|rows| rows.iter().for_each(&mut visit))
+    }
+
+    /// The same, a few thousand rows at a time.
+    pub fn for_each_block(&self, mut visit: impl FnMut(&[T])) -> io::Result<()> {
+        self.check()?;
+        let mut stretch = Stretch::on_disk(self.file.clone(), 0, self.blocks * Self::BLOCK);
+        while stretch.peek()?.is_some() {
+            visit(&stretch.rows);
+            stretch.at = stretch.rows.len();
         }
+        self.tail.chunks(READ_ROWS).for_each(visit);
         Ok(())
+    }
+
+    fn check(&self) -> io::Result<()> {
+        self.failure.clone().map_or(Ok(()), |failure| Err(io::Error::other(failure)))
     }
 
     /// Reads the rows: by [`Row::order`] if `ordered`, ties in the order pushed.
     pub fn read(&self, ordered: bool) -> io::Result<SpoolReader<T>> {
-        if let Some(failure) = &self.failure {
-            return Err(io::Error::other(failure.clone()));
-        }
+        self.check()?;
         let mut tail = self.tail.clone();
         let mut runs = Vec::new();
         if !ordered {
@@ -137,7 +148,7 @@ impl<T: Row> Stretch<T> {
         if self.at == self.rows.len()
             && let Some(file) = &self.file
         {
-            let count = self.left.min(2048);
+            let count = self.left.min(READ_ROWS);
             self.rows.resize(count, T::zeroed());
             read_rows(file, self.next, &mut self.rows)?;
             (self.next, self.left, self.at) = (self.next + count, self.left - count, 0);

@@ -6,6 +6,8 @@
 mod api;
 mod capture_folder;
 mod compile;
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+mod huge_pages;
 mod instance;
 mod limits;
 mod output;
@@ -14,6 +16,8 @@ mod ui;
 
 pub use capture_folder::{CaptureFolder, Declared, part_path};
 pub use compile::{Plugin, Runtime};
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+pub use huge_pages::HugePages;
 pub use instance::{Failure, Grants, Instance, Step};
 pub use output::{Destination, Output, replace_folder};
 pub use recording::{Artifact, Recording};

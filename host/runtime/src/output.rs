@@ -23,13 +23,37 @@ pub enum Destination {
 }
 
 enum Stream {
-    File(File),
+    /// With a thread, from its first large write on.
+    File(File, Background),
     /// A pipe or a device, which cannot seek.
     Pipe(Box<dyn Write + Send>),
     /// Text only, with whatever a terminal would obey escaped. Holds the start of a character that was cut.
     Terminal(Vec<u8>),
-    /// Compressed by another thread, so that the plugin need not wait.
-    Gzip(Option<SyncSender<Vec<u8>>>, Option<JoinHandle<io::Result<()>>>),
+    Gzip(Background),
+}
+
+/// A thread that writes, so that the plugin need not wait.
+struct Background(Option<(SyncSender<Vec<u8>>, JoinHandle<io::Result<()>>)>);
+
+impl Background {
+    fn start<W: Write + Send + 'static>(mut sink: W, finish: fn(W) -> io::Result<()>) -> Self {
+        let (sender, blocks) = sync_channel::<Vec<u8>>(8);
+        let write = move || blocks.iter().try_for_each(|block| sink.write_all(&block)).and_then(|()| finish(sink));
+        Self(Some((sender, std::thread::spawn(write))))
+    }
+
+    fn write(&mut self, bytes: Vec<u8>) -> io::Result<()> {
+        match self.0.as_ref().is_some_and(|(sender, _)| sender.send(bytes).is_ok()) {
+            true => Ok(()),
+            false => self.wait().and(Err(io::Error::other("the file is closed"))),
+        }
+    }
+
+    /// Lets it write what it has, and end.
+    fn wait(&mut self) -> io::Result<()> {
+        let thread = self.0.take().map(|(_, thread)| thread);
+        thread.map_or(Ok(()), |thread| thread.join().unwrap_or_else(|_| Err(io::Error::other("writing failed"))))
+    }
 }
 
 /// An output being written. Dropping it before [`Output::commit`] leaves nothing behind.
@@ -94,7 +118,13 @@ impl Destination {
 impl Stream {
     fn write(&mut self, bytes: Vec<u8>) -> io::Result<()> {
         match self {
-            Self::File(file) => file.write_all(&bytes),
+            Self::File(file, Background(None)) if bytes.len() < 64 << 10 => file.write_all(&bytes),
+            Self::File(file, thread) => {
+                if thread.0.is_none() {
+                    *thread = Background::start(file.try_clone()?, |_| Ok(()));
+                }
+                thread.write(bytes)
+            }
             Self::Pipe(pipe) => pipe.write_all(&bytes),
             Self::Terminal(pending) => {
                 pending.extend(bytes);
@@ -102,24 +132,15 @@ impl Stream {
                 let whole: Vec<u8> = pending.drain(..cut.map_or(pending.len(), |cut| cut.valid_up_to())).collect();
                 io::stdout().write_all(text::printable(&String::from_utf8_lossy(&whole)).as_bytes())
             }
-            Self::Gzip(sender, _) => match sender.as_ref().is_some_and(|sender| sender.send(bytes).is_ok()) {
-                true => Ok(()),
-                false => self.close().and(Err(io::Error::other("the file is closed"))),
-            },
+            Self::Gzip(thread) => thread.write(bytes),
         }
     }
 
     fn close(&mut self) -> io::Result<()> {
         match self {
-            Self::File(_) => Ok(()),
+            Self::File(_, thread) | Self::Gzip(thread) => thread.wait(),
             Self::Pipe(pipe) => pipe.flush(),
             Self::Terminal(_) => io::stdout().flush(),
-            Self::Gzip(sender, thread) => {
-                *sender = None;
-                thread
-                    .take()
-                    .map_or(Ok(()), |thread| thread.join().unwrap_or_else(|_| Err(io::Error::other("gzip failed"))))
-            }
         }
     }
 }
@@ -169,7 +190,7 @@ impl Output {
                 };
                 let file = folder.path().join("new").join(relative);
                 fs::create_dir_all(parent(&file))?;
-                Stream::File(File::create_new(file)?)
+                Stream::File(File::create_new(file)?, Background(None))
             }
             (Destination::Folder(_), None) => {
                 return Err(io::Error::other("it is a folder, so each file needs a path"));
@@ -188,7 +209,7 @@ impl Output {
                     .make_in(parent(path), |path| File::create_new(path))?
                     .into_parts();
                 self.file = Some(temporary);
-                Stream::File(file)
+                Stream::File(file, Background(None))
             }
         };
         self.streams.push(Some(stream));
@@ -201,17 +222,12 @@ impl Output {
 
     pub(crate) fn gzip(&mut self, index: usize, level: u8) -> io::Result<()> {
         let sink: Box<dyn Write + Send> = match self.streams.get_mut(index).and_then(Option::take) {
-            Some(Stream::File(file)) => Box::new(file),
+            Some(Stream::File(file, Background(None))) => Box::new(file),
             Some(Stream::Pipe(pipe)) => pipe,
-            _ => return Err(io::Error::other("compressed data is not written to a terminal, nor compressed twice")),
+            _ => return Err(io::Error::other("compressed data is not written to a terminal, nor after other data")),
         };
-        let (sender, blocks) = sync_channel::<Vec<u8>>(8);
-        let thread = std::thread::spawn(move || {
-            let mut encoder = GzEncoder::new(sink, Compression::new(level.clamp(1, 9).into()));
-            blocks.iter().try_for_each(|block| encoder.write_all(&block))?;
-            encoder.finish()?.flush()
-        });
-        self.streams[index] = Some(Stream::Gzip(Some(sender), Some(thread)));
+        let encoder = GzEncoder::new(sink, Compression::new(level.clamp(1, 9).into()));
+        self.streams[index] = Some(Stream::Gzip(Background::start(encoder, |encoder| encoder.finish()?.flush())));
         Ok(())
     }
 
@@ -220,11 +236,12 @@ impl Output {
     }
 
     pub(crate) fn is_seekable(&mut self, index: usize) -> bool {
-        matches!(self.stream(index), Ok(Stream::File(_)))
+        matches!(self.stream(index), Ok(Stream::File(..)))
     }
 
     pub(crate) fn overwrite(&mut self, index: usize, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        let Stream::File(file) = self.stream(index)? else { return Err(io::Error::other("it cannot seek")) };
+        let Stream::File(file, thread) = self.stream(index)? else { return Err(io::Error::other("it cannot seek")) };
+        thread.wait()?;
         let end = file.stream_position()?;
         if offset.saturating_add(bytes.len() as u64) > end {
             return Err(io::Error::other("only what was written can be overwritten"));
@@ -237,8 +254,9 @@ impl Output {
     pub(crate) fn copy(&mut self, index: usize, range: &FileRange) -> io::Result<()> {
         let copied = match self.stream(index)? {
             // From file to file, this has the kernel do the copying.
-            Stream::File(file) => (&*range.file)
-                .seek(SeekFrom::Start(range.offset))
+            Stream::File(file, thread) => thread
+                .wait()
+                .and_then(|()| (&*range.file).seek(SeekFrom::Start(range.offset)))
                 .and_then(|_| io::copy(&mut (&*range.file).take(range.length), file))?,
             stream => (0..range.length).step_by(1 << 20).try_fold(0, |copied, offset| {
                 let block = range.slice(offset, 1 << 20).to_vec()?;

@@ -37,7 +37,13 @@ pub struct Recording {
 
 impl Recording {
     /// Puts the parts together.
-    pub fn new(profile: Profile, binaries: Binaries, artifacts: Vec<Artifact>, parse_kallsyms: ParseKallsyms) -> Self {
+    pub fn new(
+        mut profile: Profile,
+        binaries: Binaries,
+        artifacts: Vec<Artifact>,
+        parse_kallsyms: ParseKallsyms,
+    ) -> Self {
+        profile.stacks.finish();
         Self { profile, binaries, artifacts, parse_kallsyms, names: OnceLock::new() }
     }
 

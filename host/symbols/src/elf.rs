@@ -185,6 +185,11 @@ impl Elf {
 
     /// A section's bytes, decompressed.
     pub(crate) fn section(&self, name: &str) -> Option<Vec<u8>> {
+        self.section_start(name, MAX_SECTION)
+    }
+
+    /// The same, up to `limit` of them.
+    pub(crate) fn section_start(&self, name: &str, limit: u64) -> Option<Vec<u8>> {
         fn header<C: CompressionHeader<Endian = Endianness>>(
             bytes: &[u8],
             endian: Endianness,
@@ -193,19 +198,19 @@ impl Elf {
             Some((header.ch_type(endian), header.ch_size(endian).into(), rest))
         }
         let section = self.find(name)?;
-        let bytes = section.data.to_vec().ok()?;
+        let is_plain = !section.is_compressed && section.name == name;
+        let bytes = section.data.slice(0, if is_plain { limit } else { u64::MAX }).to_vec().ok()?;
         let (kind, size, input) = match section.is_compressed {
             true if self.is_64 => header::<elf::CompressionHeader64<_>>(&bytes, self.endian)?,
             true => header::<elf::CompressionHeader32<_>>(&bytes, self.endian)?,
-            false if section.name == name => return Some(bytes),
+            false if is_plain => return Some(bytes),
             false => (elf::ELFCOMPRESS_ZLIB, u64::from_be_bytes(*bytes.get(4..)?.first_chunk()?), bytes.get(12..)?),
         };
+        let size = size.min(limit).min(MAX_SECTION);
         let mut out = Vec::with_capacity(size.min(32 * input.len() as u64) as usize);
         match kind {
-            elf::ELFCOMPRESS_ZLIB => {
-                flate2::bufread::ZlibDecoder::new(input).take(size.min(MAX_SECTION)).read_to_end(&mut out)
-            }
-            _ => zstd::Decoder::with_buffer(input).ok()?.take(size.min(MAX_SECTION)).read_to_end(&mut out),
+            elf::ELFCOMPRESS_ZLIB => flate2::bufread::ZlibDecoder::new(input).take(size).read_to_end(&mut out),
+            _ => zstd::Decoder::with_buffer(input).ok()?.take(size).read_to_end(&mut out),
         }
         .ok()?;
         Some(out)

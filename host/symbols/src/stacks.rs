@@ -4,6 +4,9 @@ use crate::{java, names::Names};
 use std::io;
 use tracehost_model::{FrameId, Id, LocationId, ModuleId, Profile, StackId, StackTree, StringId, Table};
 
+/// How many nodes are symbolized at a time.
+const BLOCK: usize = 1024;
+
 /// What tells frames apart.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Detail {
@@ -98,7 +101,7 @@ impl Stacks {
     pub fn build(profile: &Profile, names: &Names, detail: Detail, verbatim: bool) -> io::Result<Self> {
         let _span = tracing::debug_span!("stacks").entered();
         let mut frames = Frames { detail, keys: Table::default(), rows: Vec::new() };
-        let mut tree = StackTree::default();
+        let mut tree = StackTree::sized_like(&profile.stacks);
         if !verbatim && java::is_present(profile) {
             let of_raw = java::tidy(profile, names, &mut frames, &mut tree)?;
             return Ok(Self { frames: frames.rows, tree, of_raw });
@@ -109,11 +112,21 @@ impl Stacks {
             starts.push(ids.len() as u32);
         }
         let mut of_raw: Vec<StackId> = Vec::with_capacity(profile.stacks.parents().len());
-        for (&parent, &location) in profile.stacks.parents().iter().zip(profile.stacks.frames()) {
-            let parent = of_raw.get(parent as usize).copied().unwrap_or(StackId::NONE);
-            let own = &ids[starts[location as usize] as usize..starts[location as usize + 1] as usize];
-            of_raw.push(own.iter().fold(parent, |parent, frame| tree.child(parent, *frame)));
+        let own = |location: &u32| &ids[starts[*location as usize] as usize..starts[*location as usize + 1] as usize];
+        let (mut distant, mut steps) = (Vec::new(), Vec::new());
+        for (parents, locations) in profile.stacks.parents().chunks(BLOCK).zip(profile.stacks.frames().chunks(BLOCK)) {
+            // Parents in earlier blocks are not in the cache. Fetched in loops of their own, their misses overlap.
+            distant.clear();
+            distant.extend(parents.iter().zip(locations).filter(|node| (*node.0 as usize) < of_raw.len()));
+            steps.clear();
+            steps.extend(distant.iter().map(|(parent, location)| (of_raw[**parent as usize], own(location)[0])));
+            tree.prefetch(steps.iter().copied());
+            for (&parent, location) in parents.iter().zip(locations) {
+                let parent = of_raw.get(parent as usize).copied().unwrap_or(StackId::NONE);
+                of_raw.push(own(location).iter().fold(parent, |parent, frame| tree.child(parent, *frame)));
+            }
         }
+        tree.finish();
         Ok(Self { frames: frames.rows, tree, of_raw })
     }
 }

@@ -1,11 +1,14 @@
 //! `firefox`: the Firefox Profiler's processed format, gzipped.
 
+mod tables;
+
 use foldhash::HashMap;
 use fxprof_processed_profile::{
-    CategoryColor, CategoryHandle, CpuDelta, Frame, FrameFlags, FrameHandle, FrameInfo, MarkerFieldFlags,
-    MarkerFieldFormat, MarkerTiming, ProcessHandle, Profile, ReferenceTimestamp, SamplingInterval, StackHandle,
-    StaticSchemaMarker, StaticSchemaMarkerField, StringHandle, ThreadHandle, Timestamp,
+    CategoryColor, CategoryHandle, CpuDelta, Frame, FrameFlags, FrameInfo, MarkerFieldFlags, MarkerFieldFormat,
+    MarkerTiming, ProcessHandle, Profile, ReferenceTimestamp, SamplingInterval, StaticSchemaMarker,
+    StaticSchemaMarkerField, StringHandle, ThreadHandle, Timestamp,
 };
+use tables::Tables;
 use tracehost_sdk::{
     Exporter, NONE, NoOptions, Result,
     output::File,
@@ -81,7 +84,7 @@ impl Builder {
         handle
     }
 
-    fn samples(&mut self) -> Result {
+    fn samples(&mut self) -> Result<Vec<Tables>> {
         let (stacks, events) = (Stacks::load(Detail::Function)?, profile::events());
         let [native, kernel, jit] =
             [("Native", CategoryColor::Yellow), ("Kernel", CategoryColor::Orange), ("JIT", CategoryColor::Green)]
@@ -100,36 +103,37 @@ impl Builder {
         };
         let frames: Vec<FrameInfo> = stacks.frames.iter().map(describe).collect();
         let main_event = events.iter().position(|event| event.samples > 0).unwrap_or(0);
-        // Handles belong to one thread, so these keep the latest that each frame and each sampled stack got.
-        let mut frame_handles: Vec<Option<(ThreadHandle, FrameHandle)>> = vec![None; frames.len()];
-        let mut stack_handles: HashMap<(ThreadHandle, u32), Option<StackHandle>> = HashMap::default();
-        let (mut threads, mut path) = (HashMap::default(), Vec::new());
+        let (mut indexes, mut by_handle) = (HashMap::default(), HashMap::default());
+        let mut threads = Vec::<(ThreadHandle, Tables)>::new();
         for row in stacks.samples()? {
             let (row, event) = row.map(|row| (row, &events[row.event]))?;
-            let thread = *threads.entry((row.thread, row.event)).or_insert_with(|| {
-                if row.event == main_event {
-                    self.thread(row.thread, (0, ""))
-                } else {
-                    self.thread(row.thread, (row.event, &format!(" ({})", event.name)))
-                }
-            });
-            let stack = *stack_handles.entry((thread, row.stack)).or_insert_with(|| {
-                path.clear();
-                path.extend(stacks.frames_of(row.stack));
-                path.iter().rev().fold(None, |parent, &frame| {
-                    let known = frame_handles[frame].filter(|known| known.0 == thread);
-                    let handle = frame_handles[frame]
-                        .insert(
-                            known.unwrap_or_else(|| (thread, self.profile.intern_frame(thread, frames[frame].clone()))),
-                        )
-                        .1;
-                    Some(self.profile.intern_stack(thread, parent, handle))
+            let index = *indexes.entry((row.thread, row.event)).or_insert_with(|| {
+                let suffix = format!(" ({})", event.name);
+                let handle =
+                    self.thread(row.thread, if row.event == main_event { (0, "") } else { (row.event, &suffix) });
+                *by_handle.entry(handle).or_insert_with(|| {
+                    threads.push((handle, Tables::default()));
+                    threads.len() - 1
                 })
             });
-            let busy = CpuDelta::from_nanos(if event.unit == "nanoseconds" { row.period } else { 0 });
-            self.profile.add_sample(thread, self.time(row.time), stack, busy, 1);
+            let busy = if event.unit == "nanoseconds" { (row.period / 1000).min(i32::MAX as u64) as u32 } else { 0 };
+            threads[index].1.samples.push((row.time.saturating_sub(self.origin), row.stack, busy));
         }
-        Ok(())
+        // A thread's frames are numbered in the order that they are first interned.
+        let (mut placed, mut numbered) = (vec![NONE; stacks.parent.len()], vec![(usize::MAX, 0); frames.len()]);
+        for (index, (thread, tables)) in threads.iter_mut().enumerate() {
+            let mut numbers = HashMap::default();
+            tables.take_stacks(&stacks, &mut placed, |frame| {
+                if numbered[frame].0 != index {
+                    let (handle, next) =
+                        (self.profile.intern_frame(*thread, frames[frame].clone()), numbers.len() as u32);
+                    numbered[frame] = (index, *numbers.entry(handle).or_insert(next));
+                }
+                numbered[frame].1
+            });
+            self.profile.add_sample(*thread, self.time(0), None, CpuDelta::ZERO, index as i32);
+        }
+        Ok(threads.into_iter().map(|(_, tables)| tables).collect())
     }
 
     fn markers(&mut self) -> Result {
@@ -189,10 +193,53 @@ impl Exporter for Firefox {
             processes: HashMap::default(),
             handles: HashMap::default(),
         };
-        builder.samples()?;
+        let tables = builder.samples()?;
         builder.markers()?;
         let mut out = File::create()?.gzip(GZIP_LEVEL)?;
-        serde_json::to_writer(&mut out, &builder.profile)?;
+        tables::splice(&serde_json::to_string(&builder.profile)?, &tables, &mut out)?;
         out.close()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::Value;
+    use tracehost_sdk::harness::Harness;
+
+    #[test]
+    fn the_spliced_tables_are_those_that_the_crate_would_write() {
+        let stacks: [(&str, &[&str]); 4] =
+            [("a", &["main", "f"]), ("b", &["\"samples\":{", "f"]), ("a", &["main", "g", "f"]), ("a", &["main"])];
+        let harness = stacks.iter().fold(Harness::default(), |all, (thread, stack)| all.samples(thread, stack, 1));
+        let ours: Value = serde_json::from_str(&harness.export::<Firefox>(NoOptions {}).text()).unwrap();
+
+        let epoch = ReferenceTimestamp::from_millis_since_unix_epoch(0.0);
+        let mut profile = Profile::new("", epoch, SamplingInterval::from_nanos(1));
+        let (start, native) = (Timestamp::from_nanos_since_reference(0), profile.add_category("", CategoryColor::Red));
+        let process = profile.add_process("", 1, start);
+        let threads = [1, 2].map(|tid| profile.add_thread(process, tid, start, tid == 1));
+        for (time, (thread, stack)) in (0..).step_by(1000).zip(stacks) {
+            let thread = threads[usize::from(thread == "b")];
+            let stack = stack.iter().fold(None, |parent, name| {
+                let frame = Frame::Label(profile.intern_string(name));
+                let frame = FrameInfo { frame, category_pair: native.into(), flags: FrameFlags::empty() };
+                let frame = profile.intern_frame(thread, frame);
+                Some(profile.intern_stack(thread, parent, frame))
+            });
+            profile.add_sample(
+                thread,
+                Timestamp::from_nanos_since_reference(time),
+                stack,
+                CpuDelta::from_nanos(1000),
+                1,
+            );
+        }
+        let theirs = serde_json::to_value(&profile).unwrap();
+        for (thread, table) in
+            [0, 1].into_iter().flat_map(|n| ["samples", "stackTable", "frameTable", "stringArray"].map(|key| (n, key)))
+        {
+            assert_eq!(ours["threads"][thread][table], theirs["threads"][thread][table], "{table}");
+        }
     }
 }

@@ -58,13 +58,23 @@ impl<'a> Flame<'a> {
     /// Adds stacks on top of the boxes `roots`.
     pub fn add(&mut self, roots: &[String], rows: impl Iterator<Item = (u32, Weights)>) {
         let mut total = [0; 2];
-        for (stack, weights) in rows.filter(|row| row.1 != [0; 2]) {
+        let rows: Vec<_> = rows.filter(|row| row.1 != [0; 2]).collect();
+        // For a large share of the tree, one pass over it all is quicker than a walk for each stack.
+        let sweeps = rows.len() > self.weights.len() / 256;
+        for (stack, weights) in rows {
             add(&mut total, weights);
-            for node in self.stacks.nodes_of(stack) {
+            for node in self.stacks.nodes_of(stack).take(if sweeps { 1 } else { usize::MAX }) {
                 if self.weights[node] == [0; 2] {
                     self.touched.push(node as u32);
                 }
                 add(&mut self.weights[node], weights);
+            }
+        }
+        for node in (0..if sweeps { self.weights.len() } else { 0 }).rev() {
+            let (weights, parent) = (self.weights[node], self.stacks.parent[node]);
+            if let Some(sum) = self.weights.get_mut(parent as usize).filter(|_| weights != [0; 2]) {
+                self.touched.extend((*sum == [0; 2]).then_some(parent));
+                add(sum, weights);
             }
         }
         let mut base = 0;

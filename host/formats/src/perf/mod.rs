@@ -9,6 +9,7 @@ mod attr;
 mod aux_trace;
 mod features;
 mod header;
+mod interner;
 mod modules;
 mod records;
 mod sample;

@@ -1,41 +1,40 @@
 //! The second pass: workers parse and unwind samples, and one thread interns their stacks in the file's order.
 
 use super::{
+    interner::Interner,
     records::{Frame, SAMPLE},
     sample::{self, RawSample},
     scan::Scan,
-    tasks::{Context, History},
+    tasks::History,
 };
 use crate::{Result, bytes::Bytes, in_order};
-use foldhash::HashMap;
 use std::io::Read;
 use tracehost_model::{
-    ClockMap, Event, EventId, FileOffset, FileRange, Id, Location, LocationId, MAX_STACK_DEPTH, Mapped, Profile,
-    Sample, StackId, Thread, ThreadId, ThreadUnwinder, Unwinder,
+    ClockMap, FileOffset, FileRange, Id, MAX_STACK_DEPTH, Mapped, Profile, ThreadUnwinder, Unwinder,
 };
 
 /// Values from here up in a call chain are not addresses: they say whose addresses follow.
-const FIRST_MARKER: u64 = -4095i64 as u64;
-const KERNEL: u64 = -128i64 as u64;
-const USER: u64 = -512i64 as u64;
+pub(super) const FIRST_MARKER: u64 = -4095i64 as u64;
+pub(super) const KERNEL: u64 = -128i64 as u64;
+pub(super) const USER: u64 = -512i64 as u64;
 const ELSEWHERE: u64 = -32i64 as u64;
 
 /// A sample whose chain starts with a marker and the sampled address.
-struct Pending {
-    time: u64,
-    period: u64,
-    task: (i32, i32),
-    cpu: u32,
-    attr: u32,
-    chain: std::ops::Range<u32>,
+pub(super) struct Pending {
+    pub time: u64,
+    pub period: u64,
+    pub task: (i32, i32),
+    pub cpu: u32,
+    pub attr: u32,
+    pub chain: std::ops::Range<u32>,
     /// Of everything but the sampled address, which varies far more than its callers do.
-    callers_hash: u128,
+    pub callers_hash: u128,
 }
 
 #[derive(Default)]
-struct Batch {
-    samples: Vec<Pending>,
-    chains: Vec<u64>,
+pub(super) struct Batch {
+    pub samples: Vec<Pending>,
+    pub chains: Vec<u64>,
     /// The offsets of samples that could not be read.
     damaged: Vec<u64>,
 }
@@ -56,8 +55,7 @@ pub(super) fn read(
     unwinder: &dyn Unwinder,
     profile: &mut Profile,
 ) -> Result<Option<String>> {
-    let events = vec![EventId::NONE; scan.attrs.list.len()];
-    let mut interner = Interner { history, profile, events, caches: Caches::default() };
+    let mut interner = Interner::new(scan, history, profile);
     let (mut damaged, mut first_damaged) = (0, None);
     let arch = scan.features.get("arch");
     in_order(
@@ -175,121 +173,6 @@ impl Worker<'_> {
             chain.drain(user_part..unwound);
         } else {
             chain.truncate(recorded);
-        }
-    }
-}
-
-#[derive(Default)]
-struct Caches {
-    threads: HashMap<(i32, i32), (Context, ThreadId)>,
-    /// By the hash of a chain's callers, mixed with the eras that give its addresses their meaning.
-    callers: HashMap<u128, StackId>,
-    /// By era and address. The era's top bit marks a return address.
-    locations: HashMap<(u64, u64), LocationId>,
-    frames: Vec<LocationId>,
-}
-
-struct Interner<'a> {
-    history: &'a History,
-    profile: &'a mut Profile,
-    events: Vec<EventId>,
-    caches: Caches,
-}
-
-impl Interner<'_> {
-    fn add(&mut self, batch: &Batch, scan: &Scan, clock: &ClockMap) {
-        let mut threads = std::mem::take(&mut self.caches.threads);
-        for pending in &batch.samples {
-            let entry = threads.entry(pending.task).or_insert_with(|| self.thread(pending));
-            if !entry.0.valid.contains(&pending.time) {
-                *entry = self.thread(pending);
-            }
-            let stack =
-                self.stack(pending, &batch.chains[pending.chain.start as usize..pending.chain.end as usize], &entry.0);
-            let event = &mut self.events[pending.attr as usize];
-            if *event == EventId::NONE {
-                let attr = &scan.attrs.list[pending.attr as usize];
-                *event = self.profile.events.intern(&Event { name: attr.name(), is_time: attr.is_time() });
-            }
-            let time = if pending.time == 0 { 0 } else { clock.convert(pending.time) };
-            self.profile.add_sample(Sample {
-                time,
-                period: pending.period,
-                stack,
-                thread: entry.1,
-                event: *event,
-                cpu: pending.cpu,
-                count: 1,
-            });
-        }
-        self.caches.threads = threads;
-    }
-
-    fn thread(&mut self, pending: &Pending) -> (Context, ThreadId) {
-        let (pid, tid) = pending.task;
-        let context = self.history.context(pid, tid, pending.time);
-        let name = context.name.as_deref().map_or_else(|| self.history.placeholder_name(tid), String::from);
-        (context, self.profile.threads.intern(&Thread { source: self.history.source, pid, tid, name }))
-    }
-
-    #[inline]
-    fn stack(&mut self, pending: &Pending, chain: &[u64], context: &Context) -> StackId {
-        let eras = u128::from(context.user_era) << 64 | u128::from(context.kernel_era);
-        let key = pending.callers_hash ^ eras;
-        let parent = match self.caches.callers.get(&key) {
-            Some(parent) => *parent,
-            None => {
-                let (parent, settled) = self.callers(chain, context);
-                if settled {
-                    self.caches.callers.insert(key, parent);
-                }
-                parent
-            }
-        };
-        let leaf = self.location(chain[0], chain[1], false, context).0;
-        self.profile.stacks.child(parent, leaf)
-    }
-
-    /// The stack of a chain's callers, and whether every address was mapped: one that is not may be so later.
-    fn callers(&mut self, chain: &[u64], context: &Context) -> (StackId, bool) {
-        let (mut mode, mut is_return, mut settled) = (chain[0], true, true);
-        self.caches.frames.clear();
-        for &word in &chain[2..] {
-            if word >= FIRST_MARKER {
-                // The first address on each side is where that side was interrupted.
-                (mode, is_return) = (word, word == mode);
-            } else if word != 0 {
-                let (location, mapped) = self.location(mode, word, is_return, context);
-                self.caches.frames.push(location);
-                (is_return, settled) = (true, settled && mapped);
-            }
-        }
-        let stacks = &mut self.profile.stacks;
-        (self.caches.frames.iter().rev().fold(StackId::NONE, |parent, frame| stacks.child(parent, *frame)), settled)
-    }
-
-    #[inline]
-    fn location(&mut self, mode: u64, address: u64, is_return: bool, context: &Context) -> (LocationId, bool) {
-        let side = match mode {
-            USER => Some((context.user, context.user_era)),
-            KERNEL => Some((context.kernel, context.kernel_era)),
-            _ => None,
-        };
-        let key = side.map(|(_, era)| (era | u64::from(is_return) << 63, address));
-        if let Some(known) = key.and_then(|key| self.caches.locations.get(&key)) {
-            return (*known, true);
-        }
-        match side.and_then(|(view, _)| self.history.spaces.find(view, address)) {
-            Some(region) => {
-                let location =
-                    Location { module: region.module, address: address.wrapping_add(region.bias), is_return };
-                let id = self.profile.locations.intern(&location);
-                self.caches.locations.extend(key.map(|key| (key, id)));
-                (id, true)
-            }
-            None => {
-                (self.profile.locations.intern(&Location { module: self.history.unknown, address, is_return }), false)
-            }
         }
     }
 }

@@ -44,6 +44,15 @@ pub(super) struct Context {
     pub valid: RangeInclusive<u64>,
 }
 
+/// The user's and the kernel's address space, each with its era.
+pub(super) type Sides = [(View, u64); 2];
+
+impl Context {
+    pub fn sides(&self) -> Sides {
+        [(self.user, self.user_era), (self.kernel, self.kernel_era)]
+    }
+}
+
 impl History {
     pub fn replay(scan: &mut Scan, source: SourceId, profile: &mut Profile) -> Self {
         let mut changes = std::mem::take(&mut scan.changes);

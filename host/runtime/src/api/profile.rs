@@ -2,7 +2,7 @@
 
 use super::{Answer, BATCH, State, answer, wit::profile as wit};
 use std::collections::HashMap;
-use tracehost_model::{Id, Sample, SourceId, SpoolReader, StackId, ThreadId, Total};
+use tracehost_model::{Id, Sample, SourceId, SpoolReader, ThreadId, Total};
 use tracehost_symbols::{Detail, Stacks};
 use wasmtime::{Result, bail, component::Resource};
 
@@ -145,8 +145,8 @@ impl wit::HostStacks for State {
             *first_of_group.entry((key, selection.keeps_thread(ThreadId::at(index)))).or_insert(ThreadId::at(index))
         };
         let groups: Vec<ThreadId> = recording.profile.threads.rows().iter().enumerate().map(group).collect();
-        let stacks: &[StackId] = &self.table.get(&this)?.0.of_raw;
-        let totals = selection.totals(&recording.profile, stacks, &groups, cpu);
+        let stacks = &self.table.get(&this)?.0;
+        let totals = selection.totals(&recording.profile, (&stacks.of_raw, stacks.tree.parents().len()), &groups, cpu);
         self.open_if(totals.map(|totals| Cursor::Totals(totals.into_iter())))
     }
 
