@@ -23,7 +23,7 @@ bundle)
 oprofile)
   find "$data/oprofile/arm32-cycles/samples" -type f | while read -r file; do
     { cat "$data/oprofile/arm32-cycles/abi" && printf '\0%s\0' "${file##*arm32-cycles/}" && head -c 2000 "$file"; } \
-      >"$seeds/$((++count))"
+      >"$seeds/$(cksum <<<"$file")"
   done
   ;;
 adb) printf 'DATA\2\0\0\0abDONE\0\0\0\0' >"$seeds/sync" && printf 'FAIL0002no\r\nMARK0 \r\n' >"$seeds/shell" ;;

@@ -31,6 +31,15 @@ fn an_exporter_that_misbehaves_is_stopped_by_name_and_leaves_no_file() {
     assert_eq!(sandbox.list("."), ["home", "rogue.wasm", "tmp"]);
 }
 
+#[test]
+fn a_decoders_rows_are_checked_and_an_exporter_can_copy_part_of_a_raw_file() {
+    let sandbox = Sandbox::new();
+    sandbox.rogue("[decoder]\nformat = 'r'\nmagic = 'R'\n[exporter]").write("good", "Rlong").write("bad", "Rstray");
+    sandbox.run("run rogue.wasm --act copy + chrome-json -o t -i good").ok().prints("lon");
+    assert!(sandbox.read("t").contains("\"name\":\"Rlong\""));
+    sandbox.run("run rogue.wasm -i bad").ends(1, "cannot read bad").ends(1, "track");
+}
+
 #[cfg(unix)]
 #[test]
 fn an_output_is_not_written_through_a_link_in_an_earlier_one() {

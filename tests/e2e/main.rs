@@ -1,6 +1,7 @@
 //! The whole product, through its binary, with nothing but Rust. Nothing here needs leave to profile.
 
 mod command_line;
+mod docs;
 mod exporters;
 mod guards;
 mod inputs;

@@ -58,7 +58,7 @@ pub fn assert_all_agree(sandbox: &Sandbox, input: &str) -> u64 {
         fields(&sandbox.bytes("out.perfetto"), 1).iter().map(|packet| fields(packet, 66).len() as u64).sum(),
         items(&sandbox.json("out.chrome-json")["samples"]).count() as u64,
         items(&firefox["threads"]).map(|thread| firefox_weight(&thread["samples"])).sum(),
-        fields(&pprof, 2).iter().map(|sample| varint(&mut fields(sample, 2)[0])).sum(),
+        fields(&pprof, 2).iter().map(|sample| pprof_count(fields(sample, 2)[0])).sum(),
         items(&sandbox.json("out.speedscope")["profiles"])
             .flat_map(|profile| items(&profile["weights"]))
             .map(number)
@@ -68,6 +68,11 @@ pub fn assert_all_agree(sandbox: &Sandbox, input: &str) -> u64 {
     ];
     assert_eq!(counted, [expected; 9], "{input}: {names:?}");
     expected
+}
+
+/// Each event has two values: its samples, then their period.
+fn pprof_count(mut values: &[u8]) -> u64 {
+    std::iter::from_fn(|| (!values.is_empty()).then(|| varint(&mut values))).step_by(2).sum()
 }
 
 fn parquet_rows(bytes: &[u8]) -> u64 {

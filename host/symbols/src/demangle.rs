@@ -12,6 +12,19 @@ impl std::fmt::Write for Bounded {
     }
 }
 
+/// Rewrites `(unsigned int)4` as `4u`, which is how perf and simpleperf print a template's argument.
+fn with_literal_suffixes(mut name: String) -> String {
+    for (cast, suffix) in [("(unsigned int)", "u"), ("(unsigned long)", "ul"), ("(long)", "l")] {
+        let mut parts = name.split(cast);
+        let first = parts.next().unwrap_or_default().to_string();
+        name = parts.fold(first, |done, part| match part.find(|c: char| !c.is_ascii_digit()) {
+            Some(end @ 1..) => done + &part[..end] + suffix + &part[end..],
+            _ => done + cast + part,
+        });
+    }
+    name
+}
+
 /// The readable form of `name`, or `name` itself.
 pub(crate) fn demangle(name: &str) -> String {
     // Android's dynamic linker gives its copies of library functions this prefix.
@@ -29,7 +42,7 @@ pub(crate) fn demangle(name: &str) -> String {
     let cpp = || {
         let mut out = Bounded(String::new());
         cpp_demangle::Symbol::new(symbol).ok()?.structured_demangle(&mut out, &Default::default()).ok()?;
-        Some(out.0)
+        Some(with_literal_suffixes(out.0))
     };
     rust().or_else(cpp).map_or_else(|| name.into(), |readable| readable + suffix)
 }
@@ -43,6 +56,7 @@ mod tests {
         assert_eq!(demangle("_ZN3art7Monitor4WaitEPvl"), "art::Monitor::Wait(void*, long)");
         assert_eq!(demangle("_ZN4core3fmt5write17h0123456789abcdefE"), "core::fmt::write");
         assert_eq!(demangle("_RNvCs1234_5hello4main"), "hello::main");
+        assert_eq!(demangle("_ZN1AILj4ELm8EE1fEl"), "A<4u, 8ul>::f(long)");
         assert_eq!(demangle("_Znwm@plt"), "operator new(unsigned long)@plt");
         assert_eq!(demangle("_Z99short"), "_Z99short");
     }

@@ -37,7 +37,6 @@ pub mod target {
         pub fn new(argv: &[String]) -> Self {
             Self(argv.to_vec(), RefCell::default())
         }
-        pub fn time_limit(&self, _milliseconds: u32) {}
         pub fn pipe_to(&self, artifact: &str) {
             self.1.replace(Some(artifact.into()));
         }

@@ -1,10 +1,10 @@
 //! A plugin that misbehaves on request, to test the host's guards. Each test gives it a manifest of its own.
 
 use std::hint::black_box;
-use tracehost_sdk::{Collector, Exporter, Result, capture, context, output::File, target};
+use tracehost_sdk::{Collector, Decoder, Exporter, Result, artifacts, capture, context, output::File, rows, target};
 
 struct Rogue(Options);
-tracehost_sdk::plugin!(Rogue: collector, exporter);
+tracehost_sdk::plugin!(Rogue: collector, decoder, exporter);
 
 #[derive(serde::Deserialize)]
 struct Options {
@@ -47,6 +47,7 @@ fn misbehave(options: &Options) -> Result {
         "root" => drop(target::request_root()?),
         "artifact" => capture::append(on, b"x")?,
         "file" => File::create_in_folder(on)?.close()?,
+        "copy" => File::create()?.copy_artifact(0, 1, 3)?,
         _ => {}
     }
     Ok(())
@@ -77,6 +78,15 @@ impl Collector for Rogue {
 
     fn fetch(&mut self) -> Result {
         self.step("fetch")
+    }
+}
+
+/// Any file is one slice, as long as the file is. A file that says `stray` puts it on a track that does not exist.
+impl Decoder for Rogue {
+    fn decode() -> Result {
+        let text = String::from_utf8_lossy(&artifacts::read_all(0)?).into_owned();
+        let track = rows::add_track("lane", "async", "") + u32::from(text.contains("stray"));
+        Ok(rows::add_slices(&[rows::Slice { track, start: 1000, end: 1000 + text.len() as u64, name: text }])?)
     }
 }
 

@@ -88,7 +88,10 @@ impl Bench {
         EXPORTERS.iter().try_for_each(|name| {
             let peers = Vec::from_iter((*name == "firefox").then(|| samply(input)));
             self.compare(&format!("`{name}`"), &export(name, input), &peers)
-        })
+        })?;
+        let browser = "python3 \"$ROOT/tests/tools/browser.py\" html_times page.html layout";
+        let times = self.output(&format!("tracehost run html -q --force -i {input} -o page.html; {browser}"))?;
+        self.note("page.html", &format!("milliseconds in Chromium: {}", times.trim().replace(['{', '}', '"'], "")))
     }
 
     fn trace(&self) -> Result<()> {
@@ -114,10 +117,11 @@ impl Bench {
         let each = "mkdir out; for n in $(seq 200); do adb -s $GUEST pull /opt/many/$n out; done";
         self.compare("200 binaries", &gather("out", "many"), &[("a loop of `adb pull`", each.into())])?;
         let said = self.output(&format!("rm -rf out; {} 2>&1", gather("out", "many")))?;
-        ensure!(said.contains("200 pulled"), "not all were pulled: {said}");
+        ensure!(fs::read_dir(self.folder.join("out/cache/opt/many"))?.count() == 200, "some are missing: {said}");
         self.compare("the same 200 again", &gather("home", "many"), &[])?;
+        // The vdso has no recorded build id to be known again by.
         let said = self.output(&format!("rm -rf out; {} 2>&1", gather("home", "many")))?;
-        ensure!(said.contains(" 0 pulled"), "some were pulled again: {said}");
+        ensure!(said.contains(" 0 pulled") || said.contains(" 1 pulled"), "some were pulled again: {said}");
         let one = "adb -s $GUEST pull /opt/large out";
         self.compare("one file of 400 MB", &gather("out", "large"), &[("`adb pull`", one.into())])
     }

@@ -11,7 +11,6 @@ const MAX_PROCESSES: usize = 2048;
 
 pub struct Invocation {
     argv: Vec<String>,
-    limit: Duration,
     artifact: Option<String>,
 }
 
@@ -97,15 +96,15 @@ impl State {
     }
 
     /// The checked command of an invocation, and where its output goes.
-    fn launch(&mut self, invocation: &Resource<Invocation>) -> Answer<(Vec<String>, Duration, Option<Sink>)> {
-        let Invocation { argv, limit, artifact } = self.table.get(invocation)?;
+    fn launch(&mut self, invocation: &Resource<Invocation>) -> Answer<(Vec<String>, Option<Sink>)> {
+        let Invocation { argv, artifact } = self.table.get(invocation)?;
         self.check_program(argv)?;
         self.ui.message("debug", &format!("{}: running {}", self.manifest.name, tracehost_target::join(argv)));
         let sink = match artifact {
             Some(name) => self.capture()?.append(&self.manifest.name, name).map(|file| Some(Box::new(file) as Sink)),
             None => Ok(None),
         };
-        Ok(sink.map(|sink| (argv.clone(), *limit, sink)))
+        Ok(sink.map(|sink| (argv.clone(), sink)))
     }
 
     fn pull_checked(&mut self, path: &str, to: &Path) -> Answer<()> {
@@ -140,12 +139,7 @@ impl wit::HostInvocation for State {
         if argv.iter().map(String::len).sum::<usize>() > 64 << 10 {
             bail!("it made a command longer than 64 KiB");
         }
-        Ok(self.table.push(Invocation { argv, limit: STEP_LIMIT, artifact: None })?)
-    }
-
-    fn time_limit(&mut self, this: Resource<Invocation>, milliseconds: u32) -> Result<()> {
-        self.table.get_mut(&this)?.limit = Duration::from_millis(milliseconds.min(3_600_000).into());
-        Ok(())
+        Ok(self.table.push(Invocation { argv, artifact: None })?)
     }
 
     fn pipe_to(&mut self, this: Resource<Invocation>, artifact: String) -> Result<()> {
@@ -154,8 +148,8 @@ impl wit::HostInvocation for State {
     }
 
     fn run(&mut self, this: Resource<Invocation>) -> Answer<wit::Outcome> {
-        let (device, (argv, limit, sink)) = (self.device()?, or_answer!(self.launch(&this)?));
-        answer(device.run(&argv, limit, sink).map(|output| wit::Outcome {
+        let (device, (argv, sink)) = (self.device()?, or_answer!(self.launch(&this)?));
+        answer(device.run(&argv, STEP_LIMIT, sink).map(|output| wit::Outcome {
             status: output.status,
             stdout: output.stdout,
             stderr: output.stderr,
@@ -166,7 +160,7 @@ impl wit::HostInvocation for State {
         if self.target.processes.len() >= MAX_PROCESSES {
             bail!("it started more than {MAX_PROCESSES} processes");
         }
-        let (device, (argv, _, sink)) = (self.device()?, or_answer!(self.launch(&this)?));
+        let (device, (argv, sink)) = (self.device()?, or_answer!(self.launch(&this)?));
         let spawned = Arc::new(or_answer!(answer(device.spawn(&argv, sink))?));
         self.target.processes.push(spawned.clone());
         Ok(Ok(self.table.push(Running(spawned))?))

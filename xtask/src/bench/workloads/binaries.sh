@@ -1,8 +1,8 @@
 # shellcheck shell=bash
-# Puts 200 different programs of 200 KB, and one of 400 MB, on the test device, and records them there.
+# Puts 200 different programs of 64 KB, and one of 400 MB, on the test device, and records them there.
 rm -rf many many.data large.data
 mkdir many
-echo 'char data[200000] = {1}; void _start(void) { for (volatile int i = 0; i < 3000000; i++); __builtin_trap(); }' |
+echo 'char data[52000] = {1}; void _start(void) { for (volatile int i = 0; i < 3000000; i++); __builtin_trap(); }' |
   cc -c -o spin.o -x c -
 for n in $(seq 201); do
   ld --build-id="0x$(printf 'be%038x' "$n")" -o "many/$n" spin.o
