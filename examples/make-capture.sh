@@ -9,4 +9,4 @@ rm demo
 pid=$(ssh guest '/opt/demo >/dev/null 2>&1 & echo $!')
 tracehost run perf -e cpu-clock:u -F 500 --stack-size 256 -p "$pid" + ftrace sched/sched_switch sched/sched_waking \
   --target ssh:guest --duration 1s -o capture --force
-ssh guest "kill $pid"
+echo "kill $pid" | ssh guest sh

@@ -1,7 +1,11 @@
 //! One set of claims, for every transport.
 
 use crate::{guest::*, relay::*, support::*};
-use std::{io::Read, sync::atomic::AtomicU64, time::Duration};
+use std::{
+    io::Read,
+    sync::{Arc, atomic::AtomicU64},
+    time::Duration,
+};
 use tracehost_target::{Device, Error, STEP_LIMIT, Spec, adb::Server};
 
 const HOSTILE: &str = "a b'c\"d $(touch owned) `x` \\n ;*\n-é";
@@ -61,6 +65,8 @@ fn conforms_on_the_guest(connect: impl FnOnce() -> tracehost_target::Result<Devi
 
 #[test]
 fn this_machine() {
+    // As tracehost does. Otherwise, in a script's background, children would inherit an ignored SIGINT.
+    signal_hook::flag::register_conditional_default(signal_hook::consts::SIGINT, Arc::new(true.into())).unwrap();
     conforms(Device::connect(&Spec::Local).unwrap());
 }
 

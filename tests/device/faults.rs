@@ -53,7 +53,7 @@ fn a_full_or_read_only_disk_is_named_and_the_device_is_put_back() {
         Running::start(guest.program("unshare").args(["--mount", "sh", "-ec", &script])).finish()
     };
     on_disk("ro").ends(1, "cannot make the capture disk/c: Read-only");
-    let ran = on_disk("size=400k").ends(1, "No space left");
+    let ran = on_disk("size=400k").ends(1, "cannot write disk/c/ftrace/cpu").ends(1, "No space left");
     guest.assert_restored(&before, "a full disk");
     assert_one_error_and_a_readable_capture(&guest, ran, false);
 }

@@ -23,7 +23,7 @@ fn each_subcommand_runs_opcontrol_as_documented_and_the_import_reports_as_oprepo
     oprofile("setup -e CPU_CYCLES:100000 -c 4").ok().prints("arm32-cycles");
     ["-v start", "status", "stop"].iter().for_each(|words| drop(oprofile(words).ok()));
     oprofile("import").ok().prints("libwork.so");
-    oprofile("import").ends(1, "--force");
+    oprofile("import").ends(1, "exists already");
     oprofile("shutdown").ok();
     oprofile("import -f").ends(1, "not set up");
     let report = guest.run("run oprofile -d s report -c").ok().out;

@@ -12,7 +12,7 @@ use std::{
     sync::Arc,
     time::{Duration, Instant},
 };
-use tracehost_runtime::{CaptureFolder, Destination, Grants, Instance, Recording, Step, replace_folder};
+use tracehost_runtime::{CaptureFolder, Destination, Failure, Grants, Instance, Recording, Step, replace_folder};
 use tracehost_target::{Device, Held, Spec};
 
 /// What to record.
@@ -250,15 +250,18 @@ impl<'a> Recorder<'a> {
     }
 
     /// Calls a step of every collector that can still be called. One's failure does not stop the others.
-    fn call_all(&mut self, step: Step) -> Vec<anyhow::Error> {
-        let (name, interrupts, mut problems) = (self.name(), &self.host.interrupts, Vec::new());
-        self.instances.retain_mut(|instance| {
-            let failure = if interrupts.count() > 1 { None } else { instance.call(step).err() };
-            let is_usable = failure.as_ref().is_none_or(|failure| !failure.is_trap);
-            problems.extend(failure.filter(|_| interrupts.count() <= 1).map(|failure| anyhow!("{name}: {failure}")));
-            is_usable
-        });
-        problems
+    /// `failures` keeps each one's first, since a second most often has the same cause.
+    fn call_all(&mut self, step: Step, failures: &mut [Option<Failure>]) {
+        for (instance, first) in self.instances.iter_mut().zip(failures) {
+            if self.host.interrupts.count() > 1 || first.as_ref().is_some_and(|failure| failure.is_trap) {
+                continue;
+            }
+            match (instance.call(step), &first) {
+                (Err(failure), Some(_)) => self.host.ui.message("debug", &failure.message),
+                (Err(failure), None) if self.host.interrupts.count() <= 1 => *first = Some(failure),
+                _ => {}
+            }
+        }
     }
 
     /// Stops and fetches. When the link breaks, the collectors' failures all have that one cause.
@@ -273,11 +276,14 @@ impl<'a> Recorder<'a> {
             is_cut
         };
         notice_cut(self.device);
-        let mut problems = self.call_all(Step::Stop);
+        let mut failures = vec![None; self.instances.len()];
+        self.call_all(Step::Stop, &mut failures);
         if !notice_cut(self.device) {
             self.read_clocks();
         }
-        problems.extend(self.call_all(Step::Fetch));
+        self.call_all(Step::Fetch, &mut failures);
+        let mut problems: Vec<_> =
+            failures.iter().flatten().map(|failure| anyhow!("{}: {failure}", self.name())).collect();
         if notice_cut(self.device) {
             problems.drain(..).for_each(|problem| self.host.ui.message("debug", &problem.to_string()));
             problems.push(anyhow!(

@@ -44,6 +44,21 @@ pub fn part_path(path: &Path) -> PathBuf {
     path.with_added_extension("part")
 }
 
+/// An artifact that is being streamed into. Its errors name it.
+pub(crate) struct Growing(File, PathBuf);
+
+impl io::Write for Growing {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0
+            .write(bytes)
+            .map_err(|error| io::Error::new(error.kind(), format!("cannot write {}: {error}", self.1.display())))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 impl CaptureFolder {
     /// For a folder that exists.
     pub fn new(path: PathBuf) -> Self {
@@ -89,6 +104,11 @@ impl CaptureFolder {
             File::options().create(true).append(true).open(part_path(&path))
         };
         open().map_err(|error| format!("cannot write {}: {error}", path.display()))
+    }
+
+    /// The same, for a process's output.
+    pub(crate) fn stream(&self, plugin: &str, name: &str) -> Result<Growing, String> {
+        Ok(Growing(self.append(plugin, name)?, self.path.join(name)))
     }
 
     /// Where an artifact's bytes are now.

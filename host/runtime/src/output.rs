@@ -33,7 +33,8 @@ enum Stream {
 }
 
 /// A thread that writes, so that the plugin need not wait.
-struct Background(Option<(SyncSender<Vec<u8>>, JoinHandle<io::Result<()>>)>);
+struct Background(Option<(SyncSender<Vec<u8>>, Writer)>);
+type Writer = JoinHandle<io::Result<()>>;
 
 impl Background {
     fn start<W: Write + Send + 'static>(mut sink: W, finish: fn(W) -> io::Result<()>) -> Self {

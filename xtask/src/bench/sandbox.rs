@@ -56,7 +56,7 @@ fn sandboxed(bench: &Bench, name: &str, input: &str) -> Result<f64> {
         Some(number.parse::<f64>().ok()? / 1e3f64.powi(["s", "ms", "µs", "ns"].iter().position(|u| *u == unit)? as i32))
     };
     let host: Option<f64> = ["symbolize", "stacks", "totals"].into_iter().map(busy).sum();
-    Ok(busy("step=\"export\"}").zip(host).map(|(all, host)| all - host).context("-v printed no timings")?)
+    busy("step=\"export\"}").zip(host).map(|(all, host)| all - host).context("-v printed no timings")
 }
 
 pub fn compare(bench: &Bench) -> Result<()> {
@@ -66,8 +66,8 @@ pub fn compare(bench: &Bench) -> Result<()> {
         let runs = (0..7).map(|_| time().map(|seconds| Figure { seconds, megabytes: 0.0 }));
         runs.collect::<Result<_>>().map(summary)
     };
-    let exporters: [(&str, fn(&str) -> _); 2] =
-        [("folded", native::<folded::Folded>), ("flamegraph", native::<flamegraph::Flamegraph>)];
+    let exporters =
+        [("folded", native::<folded::Folded> as fn(&str) -> _), ("flamegraph", native::<flamegraph::Flamegraph>)];
     for (name, native) in exporters {
         let (ours, peer) = (median(&|| sandboxed(bench, name, input))?, median(&|| native(&stacks))?);
         bench.row(&format!("`{name}`'s own code"), ours, Some(("compiled natively", peer)));

@@ -101,7 +101,7 @@ impl State {
         self.check_program(argv)?;
         self.ui.message("debug", &format!("{}: running {}", self.manifest.name, tracehost_target::join(argv)));
         let sink = match artifact {
-            Some(name) => self.capture()?.append(&self.manifest.name, name).map(|file| Some(Box::new(file) as Sink)),
+            Some(name) => self.capture()?.stream(&self.manifest.name, name).map(|file| Some(Box::new(file) as Sink)),
             None => Ok(None),
         };
         Ok(sink.map(|sink| (argv.clone(), sink)))
