@@ -24,7 +24,9 @@ fn recording(bytes: &[u8]) -> Result<(), Box<dyn std::error::Error>> {
     file.write_all(bytes)?;
     let (source, clock) = (profile.add_source(""), ClockMap::default());
     match sniff::open(FileRange::whole(file)?, &mut Vec::new())? {
-        (Kind::Perf, file) => perf::read(file, source, &clock, |_| &binaries as &dyn Unwinder, &mut profile)?,
+        (Kind::Perf, file) => {
+            perf::read(file, Vec::new(), source, &clock, |_| &binaries as &dyn Unwinder, &mut profile)?
+        }
         (Kind::TraceDat, file) => ftrace::read(Container::Dat(file, Vec::new()), source, &clock, &mut profile)?,
         (Kind::TraceText, file) => ftrace::read(Container::Text(file), source, &clock, &mut profile)?,
         (Kind::Bundle, _) => drop(bundle::read(bytes, ".".as_ref(), source, &mut profile)?),

@@ -39,6 +39,22 @@ fn with_no_perf_installed_the_hosts_own_recorder_stands_in() {
 }
 
 #[test]
+fn a_user_without_root_gets_stacks_or_the_command_that_allows_them() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(&format!("{BUILD_WORK}; cp $(command -v tracehost) .; chmod 777 . tmp"));
+    let level: i32 = sandbox.sh("cat /proc/sys/kernel/perf_event_paranoid").out.trim().parse().unwrap();
+    for tool in ["perf", "builtin"] {
+        let user = "--reuid 65534 --regid 65534 --clear-groups env TRACEHOST_HOME=own";
+        let line = format!("{user} ./tracehost run perf --tool {tool} + folded -- ./work 100 0");
+        let ran = Running::start(sandbox.program("setpriv").args(line.split(' '))).finish();
+        match level {
+            ..=2 => ran.ok().prints("main;middle;steady"),
+            _ => ran.ends(1, "sudo sysctl kernel.perf_event_paranoid=1"),
+        };
+    }
+}
+
+#[test]
 fn a_running_process_is_recorded_and_left_running() {
     let sandbox = Sandbox::new();
     sandbox.sh(BUILD_WORK);
@@ -54,8 +70,16 @@ fn a_running_process_is_recorded_and_left_running() {
 fn every_way_that_perf_writes_gives_perfs_own_count() {
     let sandbox = Sandbox::new();
     sandbox.sh(BUILD_WORK);
-    for flags in ["-z -o p", "-z --call-graph dwarf -o p", "-g -o - >p", "-z -o - >p", "-e task-clock -g -o p"] {
-        sandbox.sh(&format!("rm -f p; perf record -q -N -e cpu-clock {flags} ./work 100 50"));
+    for flags in [
+        "-z -o p",
+        "-z --call-graph dwarf -o p",
+        "-g -o - >p",
+        "-z -o - >p",
+        "-e task-clock -g -o p",
+        "--threads -g -o p",
+        "--threads -z -o p",
+    ] {
+        sandbox.sh(&format!("rm -rf p; perf record -q -N -e cpu-clock {flags} ./work 100 50"));
         let report = sandbox.report("-i p");
         assert!(report["samples"] == perf_count(&sandbox, "p") && report.to_string().contains("churn"), "{flags}");
     }

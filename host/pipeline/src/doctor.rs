@@ -76,7 +76,7 @@ fn examine(device: &Device) -> tracehost_target::Result<Vec<Check>> {
         check(
             "kernel symbols",
             sees_kernel.then(|| "can be read".into()),
-            format!("hidden (kptr_restrict is {kptr}); record as root, or give --kallsyms FILE"),
+            "hidden by kptr_restrict or perf_event_paranoid; record as root, or give --kallsyms FILE",
         ),
         check(
             "ftrace",

@@ -28,8 +28,8 @@ const SAMPLE_USER_STATE: u64 = 1 << 12 | 1 << 13;
 /// disabled, inherit, freq, watermark, sample_id_all and exclude_guest.
 const BASE_FLAGS: u64 = 0b11 | 1 << 10 | 1 << 14 | 1 << 18 | 1 << 20;
 const EXCLUDE_USER: u64 = 1 << 4;
-/// With the hypervisor.
-const EXCLUDE_KERNEL: u64 = 1 << 5 | 1 << 6;
+/// With the hypervisor, and the kernel's part of call chains, for which newer kernels want leave of its own.
+const EXCLUDE_KERNEL: u64 = 1 << 5 | 1 << 6 | 1 << 21;
 /// mmap, comm, task, mmap2 and comm_exec.
 const TRACKING: u64 = 1 << 8 | 1 << 9 | 1 << 13 | 1 << 23 | 1 << 24;
 const EXCLUDE_USER_CALLCHAIN: u64 = 1 << 22;

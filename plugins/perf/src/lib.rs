@@ -89,6 +89,7 @@ impl Collector for Perf {
             is_root,
             realtime: is_root && scope == Scope::AllCpus && tool != Tool::Builtin,
             sets_clock: true,
+            kernel_chains: true,
             scope,
         };
         capture::declare(ARTIFACT, "perf", plan.clock())?;

@@ -29,6 +29,7 @@ pub struct Plan {
     pub is_root: bool,
     pub realtime: bool,
     pub sets_clock: bool,
+    pub kernel_chains: bool,
 }
 
 /// Reads `perf version 6.1.76`. A build that does not say is taken to be old.
@@ -79,7 +80,7 @@ impl Plan {
         argv.extend(self.scope.flags());
         argv.extend(self.clock().into_iter().flat_map(|clock| [if simple { "--clockid" } else { "-k" }, clock]));
         let is_old = matches!(self.tool, Tool::Perf(..)) && !self.since(3, 12);
-        let optional: [(bool, &[&str]); 14] = [
+        let optional: [(bool, &[&str]); 15] = [
             (self.call_graph != "none" && is_old, &["-g"]),
             (self.call_graph == "fp" && !is_old, &["--call-graph", "fp"]),
             // simpleperf unwinds as it records, so there the largest copy costs no disk.
@@ -87,6 +88,7 @@ impl Plan {
                 self.call_graph == "dwarf" && !is_old,
                 &["--call-graph", if simple && self.stack_size == 0 { "dwarf" } else { &dwarf }],
             ),
+            (!self.kernel_chains, &["--user-callchains"]),
             (self.off_cpu, &[if simple { "--trace-offcpu" } else { "--off-cpu" }]),
             (self.raw_samples && !simple, &["-R"]),
             (self.realtime && !simple, &["-r", "80"]),
@@ -118,6 +120,9 @@ impl Plan {
             self.sets_clock = false;
         } else if self.events.is_empty() && self.has_cycles && says(&["not supported", "doesn't support", "No such"]) {
             self.has_cycles = false;
+        } else if self.kernel_chains && self.since(5, 3) && !self.is_root && says(&["perf_event_paranoid"]) {
+            // perf leaves the kernel's samples out by itself, but not its part of call chains.
+            self.kernel_chains = false;
         } else {
             return false;
         }
@@ -145,6 +150,7 @@ mod tests {
             is_root: false,
             realtime: true,
             sets_clock: true,
+            kernel_chains: true,
         }
     }
 

@@ -25,14 +25,16 @@ use tracehost_model::{ClockMap, FileRange, Profile, Source, SourceId, Unwinder};
 pub use simpleperf::parse_kallsyms;
 
 /// Reads a perf.data into `profile`. `unwinder` is asked for once it is known where the recording was made.
+/// `parts` are the files of further records that `perf record --threads` puts beside it.
 pub fn read<'a>(
     file: FileRange,
+    parts: Vec<FileRange>,
     source: SourceId,
     clock: &ClockMap,
     unwinder: impl FnOnce(&Source) -> &'a dyn Unwinder,
     profile: &mut Profile,
 ) -> Result<()> {
-    let mut scan = tracing::debug_span!("scan").in_scope(|| scan::scan(file))?;
+    let mut scan = tracing::debug_span!("scan").in_scope(|| scan::scan(file, parts))?;
     let history = tracing::debug_span!("history").in_scope(|| tasks::History::replay(&mut scan, source, profile));
     for (key, value) in &scan.features.properties {
         profile.source(source).set(key, value);

@@ -87,7 +87,7 @@ impl Inflater {
     }
 }
 
-pub(super) fn scan(file: FileRange) -> Result<Scan> {
+pub(super) fn scan(file: FileRange, parts: Vec<FileRange>) -> Result<Scan> {
     let header = header::read(&file)?;
     let mut scan = Scan { big_endian: header.big_endian, attrs: header.attrs, ..Scan::default() };
     let unfinished = header.warning.is_some();
@@ -95,11 +95,12 @@ pub(super) fn scan(file: FileRange) -> Result<Scan> {
     for entry in header.event_types.slice(0, 1 << 20).to_vec()?.chunks_exact(72) {
         scan.features.add_event_type(Bytes::new(entry, scan.big_endian));
     }
+    let mut is_split = false;
     for (feature, section) in header.features {
         if feature == features::INIT_MAP {
             scan.walk(section, unfinished, false)?;
         } else if feature == features::DIRECTORY {
-            scan.warnings.push("it comes from `perf record --threads`; give the folder that holds it".into());
+            is_split = true;
         } else if Features::is_read(feature)
             && scan.features.add(feature, Bytes::new(&section.to_vec()?, scan.big_endian)).is_none()
         {
@@ -107,6 +108,10 @@ pub(super) fn scan(file: FileRange) -> Result<Scan> {
         }
     }
     scan.walk(header.data, unfinished, false)?;
+    if is_split && parts.is_empty() && scan.chunks.is_empty() {
+        scan.warnings.push("it is part of a folder that perf made, and its samples are not beside it".into());
+    }
+    parts.into_iter().filter(|_| is_split).try_for_each(|part| scan.walk(part, unfinished, false))?;
     if scan.attrs.list.is_empty() {
         return Err(Error::at(file.length, "the file ends before it describes any event"));
     }

@@ -176,8 +176,9 @@ impl<'a> Loader<'a> {
     fn add_folder(&mut self, path: &Path, source: SourceId) -> Result<()> {
         let cache = self.cache.clone().or(Some(path.join(BINARIES)));
         self.binaries.set_origin(source, cache.clone(), false);
-        if path.join("trace.json").is_file() {
-            return self.add_file(&path.join("trace.json"), source, cache);
+        // An LLDB bundle, or a folder of perf's.
+        if let Some(file) = ["trace.json", "data"].map(|name| path.join(name)).iter().find(|file| file.is_file()) {
+            return self.add_file(file, source, cache);
         }
         let files = |loader: &mut Self, decoder: &Decoder| {
             loader.list(
@@ -238,6 +239,11 @@ impl<'a> Loader<'a> {
     }
 }
 
+/// The files `PATH.0`, `PATH.1` and so on.
+fn numbered_beside(path: &Path) -> Vec<FileRange> {
+    (0..).map_while(|number| FileRange::open(&path.with_added_extension(format!("{number}"))).ok()).collect()
+}
+
 /// Reads a file in one of the host's own formats, or else says what it looks like.
 /// `on_facts` is called before any binary is looked for.
 fn read(
@@ -254,7 +260,7 @@ fn read(
         binaries as &dyn Unwinder
     };
     match kind {
-        Kind::Perf => perf::read(file, source, clock, unwinder, profile)?,
+        Kind::Perf => perf::read(file, numbered_beside(path), source, clock, unwinder, profile)?,
         Kind::TraceDat => ftrace::read(Container::Dat(file, Vec::new()), source, clock, profile)?,
         Kind::TraceText => ftrace::read(Container::Text(file), source, clock, profile)?,
         Kind::Bundle => {
