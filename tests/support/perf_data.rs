@@ -118,7 +118,9 @@ impl PerfData {
     /// A sample with the first registers, the last of which is the program counter, and a copy of the stack.
     pub fn copied_stack(&mut self, registers: &[u64], stack: &[u64]) -> &mut Self {
         self.registers = (1 << registers.len()) - 1;
-        let (pc, size, abi) = (registers[registers.len() - 1], 8 * stack.len() as u64, 2);
+        let (pc, size) = (registers[registers.len() - 1], 8 * stack.len() as u64);
+        // Only 32-bit Arm has so few.
+        let abi = if registers.len() == 16 { 1 } else { 2 };
         let head = [ID, pc, self.ids(), self.time, self.task.2.into(), 1000, 0, abi];
         self.bare(9, USER, &words(&[&head, registers, &[size], stack, &[size]].concat()))
     }

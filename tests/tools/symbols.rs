@@ -40,6 +40,17 @@ fn symbols_are_found_wherever_a_build_has_put_them() {
 }
 
 #[test]
+fn the_dwarf_that_dwz_moved_to_a_shared_file_is_found_and_kept_in_the_cache() {
+    let sandbox = recorded();
+    sandbox.sh("mkdir t; cp built t/work; cp built twin; dwz -m shared -M ../lib/shared t/work twin");
+    sandbox.run("run folded -i p --symfs t").ok().prints("main;middle;steady ");
+    sandbox.sh("mkdir lib; mv shared lib");
+    sandbox.run("run folded -i p --symfs t").ok().prints("main;middle;steady;churn");
+    sandbox.sh("mv lib/shared t/renamed; tracehost binary-cache -i p --symfs t --target local; rm -r t");
+    sandbox.run("run folded -i p").ok().prints("main;middle;steady;churn");
+}
+
+#[test]
 fn debuginfod_supplies_a_binary_once_and_is_left_alone_offline() {
     let port = 8002;
     let sandbox = recorded().env("DEBUGINFOD_URLS", &format!("http://127.0.0.1:{port}"));
@@ -72,7 +83,7 @@ fn cpp_and_rust_names_are_demangled() {
 }
 
 #[test]
-fn a_copied_aarch64_stack_is_unwound_by_its_call_frame_information() {
+fn a_signed_aarch64_return_address_is_followed() {
     let (sandbox, mut perf) = (Sandbox::new(), PerfData::default());
     let source = "
         .macro function name; .type \\name, %function; \\name: .cfi_startproc; .endm
@@ -90,4 +101,33 @@ fn a_copied_aarch64_stack_is_unwound_by_its_call_frame_information() {
     perf.strings.push((6, "aarch64"));
     perf.thread(1, 1, b"app").map(base, 1 << 20, 0, "/a.so").copied_stack(&registers, &stack);
     assert_eq!(sandbox.write("p", perf.bytes()).run("run folded -i p --symfs .").ok().out, "app;outer;caller;leaf 1\n");
+}
+
+#[test]
+fn the_stacks_of_emulated_arm_programs_are_unwound() {
+    let chain = "main;large;floating;variable;leaf";
+    for (triple, base, flags, argument, stack) in [
+        ("aarch64-linux-gnu", 0x40_0000, "", "", chain.into()),
+        ("arm-linux-gnueabihf", 0x1_0000, "-g", "", chain.into()),
+        ("arm-linux-gnueabihf", 0x1_0000, "-funwind-tables -marm", "", chain.into()),
+        ("arm-linux-gnueabihf", 0x1_0000, "-funwind-tables -mthumb", "", chain.into()),
+        (
+            "arm-linux-gnueabihf",
+            0x1_0000,
+            "-funwind-tables",
+            "again",
+            format!("{chain};__default_rt_sa_restorer;handler;leaf"),
+        ),
+    ] {
+        let (sandbox, mut perf, arch) = (Sandbox::new(), PerfData::default(), triple.split('-').next().unwrap());
+        let build =
+            format!("{triple}-gcc -O2 -static -fomit-frame-pointer {flags} -o crash $ROOT/tests/programs/crash.c");
+        let printed = sandbox.sh(&format!("{build}; qemu-{arch} crash {argument}")).out;
+        let numbers = |line: &str| line.split_whitespace().map(|word| word.parse().unwrap()).collect::<Vec<u64>>();
+        let (registers, words) = printed.split_once('\n').unwrap();
+        perf.strings.push((6, arch));
+        perf.thread(1, 1, b"app").map(base, 1 << 20, 0, "/crash").copied_stack(&numbers(registers), &numbers(words));
+        let folded = sandbox.write("p", perf.bytes()).run("run folded -i p --symfs .").ok().out;
+        assert!(folded.starts_with("app;_start;") && folded.ends_with(&format!(";{stack} 1\n")), "{flags}: {folded}");
+    }
 }

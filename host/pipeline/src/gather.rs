@@ -90,10 +90,11 @@ impl Cache<'_> {
             drop(link_or_copy(pulled.as_deref(), &elf.file, stored));
         }
         self.place(elf, pulled.or(stored).as_deref(), &relative)?;
-        if let Some((debug, id)) =
-            binary.debug.as_ref().filter(|debug| !Arc::ptr_eq(debug, elf)).zip(elf.build_id.map(|id| id.to_string()))
-        {
-            self.place(debug, None, Path::new(&format!(".build-id/{}/{}.debug", &id[..2], &id[2..])))?;
+        let separate = binary.debug.as_ref().filter(|debug| !Arc::ptr_eq(debug, elf)).map(Arc::as_ref);
+        for debug in separate.into_iter().chain(&binary.shared_debug) {
+            if let Some(id) = debug.build_id.map(|id| id.to_string()) {
+                self.place(debug, None, Path::new(&format!(".build-id/{}/{}.debug", &id[..2], &id[2..])))?;
+            }
         }
         self.placed.insert(relative, id);
         Ok(())

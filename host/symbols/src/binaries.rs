@@ -30,6 +30,8 @@ pub struct Binary {
     pub code: Option<Arc<Elf>>,
     /// The file that says the most about it, which may be the same one.
     pub debug: Option<Arc<Elf>>,
+    /// The DWARF that `debug` shares with other binaries, as in Debian's and Fedora's debug packages.
+    pub shared_debug: Option<Elf>,
     /// A file of its name that was passed over because its build id differs.
     pub mismatch: Option<PathBuf>,
     /// Where `code` starts in the mapped file, if that is an APK.
@@ -75,6 +77,7 @@ struct Search<'a> {
     tried: Vec<PathBuf>,
     best: Binary,
     code_path: Option<PathBuf>,
+    debug_path: Option<PathBuf>,
 }
 
 impl Search<'_> {
@@ -129,7 +132,7 @@ impl Search<'_> {
             (self.best.code, self.code_path) = (Some(elf.clone()), Some(path.into()));
         }
         if improves(&self.best.debug) {
-            self.best.debug = Some(elf);
+            (self.best.debug, self.debug_path) = (Some(elf), Some(path.into()));
         }
     }
 
@@ -150,6 +153,7 @@ impl Search<'_> {
                 let mut reader = flate2::CrcReader::new(file.clone());
                 if std::io::copy(&mut reader.by_ref(), &mut std::io::sink()).is_ok() && reader.crc().sum() == crc {
                     self.best.debug = Elf::open(file).map(Arc::new).or(self.best.debug.take());
+                    self.debug_path = Some(path);
                 }
             }
         }
@@ -193,8 +197,8 @@ impl Binaries {
     }
 
     pub(crate) fn search(&self, id: Option<ModuleId>, module: &Module, offset: u64) -> Binary {
-        let mut search =
-            Search { module, offset, id: module.build_id, tried: Vec::new(), best: Binary::default(), code_path: None };
+        let (tried, best, code_path, debug_path) = Default::default();
+        let mut search = Search { module, offset, id: module.build_id, tried, best, code_path, debug_path };
         search.try_paths(id.and_then(|id| lock(&self.named).get(&id).cloned()));
         if search::mirrored(module).is_none() || module.kind == ModuleKind::Dex {
             return search.best;
@@ -217,7 +221,22 @@ impl Binaries {
                 self.search_by_id(&mut search, None);
             }
         }
+        search.best.shared_debug = self.find_shared_debug(&search, origin.cache.as_deref());
         search.best
+    }
+
+    fn find_shared_debug(&self, search: &Search, cache: Option<&Path>) -> Option<Elf> {
+        let (link, id) = search.best.debug.as_ref()?.shared_debug_link()?;
+        let open = |path: PathBuf| Elf::open(FileRange::open(&path).ok()?).filter(|elf| elf.build_id == Some(id));
+        // A relative link starts from where the debug file really lies, which `.build-id` only points to.
+        let linked = || Some(search.debug_path.as_ref()?.canonicalize().ok()?.parent()?.join(&link));
+        let module =
+            Module { path: link.clone(), build_id: Some(id), kind: ModuleKind::Native, ..search.module.clone() };
+        let stored = self.places.store.as_deref().map(|store| search::store_path(store, id).with_extension("debug"));
+        let cached = cache.into_iter().flat_map(|cache| search::in_cache(cache, &module));
+        let named = cached.chain(self.places.in_trees(&module)).chain(linked()).chain(search::on_this_machine(&module));
+        let indexed = || self.places.with_build_id(id).iter().cloned().find_map(open);
+        named.chain(stored).find_map(open).or_else(indexed).or_else(|| open(self.fetch.as_ref()?.download(id, true)?))
     }
 
     fn search_by_id(&self, search: &mut Search, cache: Option<&Path>) {

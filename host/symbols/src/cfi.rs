@@ -1,6 +1,6 @@
 //! Call frame information: for an address, how to find the caller's registers.
 
-use crate::{binaries::Binary, dwarf::endian, elf::Elf};
+use crate::{binaries::Binary, dwarf::endian, elf::Elf, exidx::ExceptionTables};
 use gimli::{BaseAddresses, CfaRule, CieOrFde, EndianSlice, RegisterRule, RunTimeEndian, UnwindContext, UnwindSection};
 use tracehost_model::VirtualAddress;
 
@@ -41,7 +41,10 @@ struct Table {
 }
 
 #[derive(Debug)]
-pub(crate) struct Tables(Vec<Table>);
+pub(crate) struct Tables {
+    dwarf: Vec<Table>,
+    arm: Option<ExceptionTables>,
+}
 
 macro_rules! with_section {
     ($table:expr, $function:ident($($argument:expr),*)) => {
@@ -135,11 +138,15 @@ impl Binary {
             let own = self.code.as_deref().and_then(|code| Table::load(code, ".eh_frame"));
             let debug =
                 [&self.debug, &self.code].into_iter().flatten().find_map(|elf| Table::load(elf, ".debug_frame"));
-            Tables(own.into_iter().chain(debug).collect())
+            Tables {
+                dwarf: own.into_iter().chain(debug).collect(),
+                arm: self.code.as_deref().and_then(ExceptionTables::load),
+            }
         });
-        tables.0.iter().find_map(|table| {
+        let exact = tables.dwarf.iter().find_map(|table| {
             let (_, offset) = table.index[table.index.partition_point(|entry| entry.0 <= address.0).checked_sub(1)?];
             with_section!(table, rule(offset, address.0, context))
-        })
+        });
+        exact.or_else(|| tables.arm.as_ref()?.rule(address.0))
     }
 }

@@ -61,43 +61,68 @@ impl Unneeded {
     }
 }
 
+/// The sections of one file that names and lines are read from, decompressed.
+struct Sections {
+    list: Vec<(gimli::SectionId, Vec<u8>)>,
+    endian: RunTimeEndian,
+}
+
+impl Sections {
+    fn load(elf: &Elf, unneeded: Option<&Unneeded>) -> Self {
+        let wanted = [
+            DebugInfo,
+            DebugAbbrev,
+            DebugAddr,
+            DebugAranges,
+            DebugLine,
+            DebugLineStr,
+            DebugRanges,
+            DebugRngLists,
+            DebugStr,
+            DebugStrOffsets,
+        ];
+        let load = |id: gimli::SectionId| {
+            unneeded.filter(|_| id == DebugInfo).map_or_else(|| elf.section(id.name()), |units| units.load(elf))
+        };
+        let list = wanted.par_iter().with_max_len(1).map(|id| (*id, load(*id).unwrap_or_default())).collect();
+        Self { list, endian: endian(elf) }
+    }
+
+    fn dwarf(&self) -> gimli::Dwarf<EndianSlice<'_, RunTimeEndian>> {
+        let Ok(dwarf) = gimli::Dwarf::load(|id| {
+            let bytes = self.list.iter().find(|section| section.0 == id).map_or(&[][..], |section| &section.1);
+            Ok::<_, std::convert::Infallible>(EndianSlice::new(bytes, self.endian))
+        });
+        dwarf
+    }
+}
+
 /// The functions at each of the sorted `addresses`, innermost first. Empty where DWARF says nothing.
-pub(crate) fn scopes(elf: &Elf, addresses: &[u64]) -> Vec<Vec<Scope>> {
-    let unneeded = Unneeded::find(elf, addresses);
-    let mut found = look_up(elf, addresses, unneeded.as_ref());
+pub(crate) fn scopes(elf: &Elf, shared: Option<&Elf>, addresses: &[u64]) -> Vec<Vec<Scope>> {
+    let (unneeded, shared) = (Unneeded::find(elf, addresses), shared.map(|shared| Sections::load(shared, None)));
+    let mut found = look_up(&Sections::load(elf, unneeded.as_ref()), shared.as_ref(), addresses);
     // After link-time optimisation, one unit may refer to another.
     if unneeded.is_some() && found.iter().any(Option::is_none) {
-        found = look_up(elf, addresses, None);
+        found = look_up(&Sections::load(elf, None), shared.as_ref(), addresses);
     }
-    found.into_iter().map(Option::unwrap_or_default).collect()
+    // An inlined function has no name if that is in a shared file that was not found. Its caller then stands for it.
+    let named = |mut scopes: Vec<Scope>| {
+        let outermost = scopes.pop();
+        scopes.retain(|scope| scope.name.is_some());
+        scopes.extend(outermost);
+        scopes
+    };
+    found.into_iter().map(|scopes| named(scopes.unwrap_or_default())).collect()
 }
 
 /// None where the DWARF could not be followed.
-fn look_up(elf: &Elf, addresses: &[u64], unneeded: Option<&Unneeded>) -> Vec<Option<Vec<Scope>>> {
-    let wanted = [
-        DebugInfo,
-        DebugAbbrev,
-        DebugAddr,
-        DebugAranges,
-        DebugLine,
-        DebugLineStr,
-        DebugRanges,
-        DebugRngLists,
-        DebugStr,
-        DebugStrOffsets,
-    ];
-    let load = |id: gimli::SectionId| {
-        unneeded.filter(|_| id == DebugInfo).map_or_else(|| elf.section(id.name()), |units| units.load(elf))
-    };
-    let sections: Vec<_> = wanted.par_iter().with_max_len(1).map(|id| (*id, load(*id).unwrap_or_default())).collect();
-    let section = |id| {
-        let bytes = sections.iter().find(|section| section.0 == id).map_or(&[][..], |section| &section.1);
-        Ok::<_, gimli::Error>(EndianSlice::new(bytes, endian(elf)))
-    };
+fn look_up(sections: &Sections, shared: Option<&Sections>, addresses: &[u64]) -> Vec<Option<Vec<Scope>>> {
     // A context cannot be shared, and parses each unit when first asked. Neighbouring addresses share units.
     let share = addresses.len().div_ceil(rayon::current_num_threads()).max(256);
     let in_one_context = |addresses: &[u64]| {
-        let context = gimli::Dwarf::load(section).and_then(addr2line::Context::from_dwarf);
+        let mut dwarf = sections.dwarf();
+        dwarf.sup = shared.map(|shared| shared.dwarf().into());
+        let context = addr2line::Context::from_dwarf(dwarf);
         let at = |address: &u64| {
             let mut frames = context.as_ref().ok()?.find_frames(*address).skip_all_loads().ok()?;
             let scope = |frame: addr2line::Frame<_>| Scope {

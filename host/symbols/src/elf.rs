@@ -222,6 +222,13 @@ impl Elf {
         Some((text::c_string(&link).into(), object::Endian::read_u32(self.endian, *link.last_chunk()?)))
     }
 
+    /// The path and build id of the file into which dwz moved the DWARF that it shares with other binaries.
+    pub(crate) fn shared_debug_link(&self) -> Option<(String, BuildId)> {
+        let link = self.section_start(".gnu_debugaltlink", 8192)?;
+        let id = link.splitn(2, |byte| *byte == 0).nth(1)?;
+        Some((text::c_string(&link).into(), BuildId::new(id)?))
+    }
+
     /// The ELF file that MiniDebugInfo holds, compressed with xz.
     pub(crate) fn mini_debug_info(&self) -> Option<Self> {
         let mut file = std::io::BufWriter::new(tempfile::tempfile().ok()?);

@@ -10,6 +10,7 @@ mod cfi;
 mod demangle;
 mod dwarf;
 mod elf;
+mod exidx;
 mod java;
 mod names;
 mod search;

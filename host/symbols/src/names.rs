@@ -222,7 +222,8 @@ impl Resolver<'_> {
         let addresses: Vec<u64> = locations.iter().filter_map(|location| linked(before_return(location))).collect();
         // A kernel module's DWARF would have to be relocated first.
         let debug = binary.debug.as_ref().filter(|elf| elf.quality() == Quality::DebugInfo && !elf.is_relocatable());
-        let mut scopes = debug.map(|elf| dwarf::scopes(elf, &addresses)).unwrap_or_default().into_iter();
+        let scopes = debug.map(|elf| dwarf::scopes(elf, binary.shared_debug.as_ref(), &addresses));
+        let mut scopes = scopes.unwrap_or_default().into_iter();
 
         let embedded =
             module.embedded.as_ref().map(|embedded| (embedded.bias, SymbolTable::from_symbols(&embedded.symbols)));

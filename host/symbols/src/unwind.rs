@@ -111,6 +111,7 @@ impl State<'_> {
                 computed.push((*number, self.value(source, Some(cfa)).unwrap_or(0)));
             }
         }
+        self.registers[self.sp] = cfa;
         for (number, source) in &rule.registers {
             if let Source::Saved(offset) = source {
                 // In an epilogue, a register that was already popped lies below the copy and still has its value.
@@ -121,7 +122,6 @@ impl State<'_> {
                 }
             }
         }
-        self.registers[self.sp] = cfa;
         computed.into_iter().for_each(|(number, value)| self.registers[usize::from(number & 31)] = value);
         Some(self.registers[usize::from(rule.return_register & 31)])
     }
@@ -191,7 +191,10 @@ impl ThreadUnwinder for Walker<'_> {
             if step.is_none() && depth > 0 {
                 return;
             }
-            chain.push(state.pc);
+            // Callers are named by the byte before their address. No call led to a signal's trampoline, or to the
+            // instruction that the signal interrupted, so those are given as one byte later.
+            let is_trampoline = matches!(step, Some(Step::Rule(index)) if self.rules[index as usize].is_signal);
+            chain.push(state.pc.wrapping_add((depth > 0 && (is_trampoline || !is_return)).into()));
             let before = state.registers[sp];
             let caller = match (step, lr) {
                 (Some(Step::Rule(index)), _) => {

@@ -123,7 +123,7 @@ impl Bench {
         let said = self.output(&format!("rm -rf out; {} 2>&1", gather("home", "many")))?;
         ensure!(said.contains(" 0 pulled") || said.contains(" 1 pulled"), "some were pulled again: {said}");
         let one = "adb -s $GUEST pull /opt/large out";
-        self.compare("one file of 400 MB", &gather("out", "large"), &[("`adb pull`", one.into())])
+        self.compare("one file of 200 MB", &gather("out", "large"), &[("`adb pull`", one.into())])
     }
 
     fn scale(&self) -> Result<()> {

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Puts 200 different programs of 64 KB, and one of 400 MB, on the test device, and records them there.
+# Puts 200 different programs of 64 KB, and one of 200 MB, on the test device, and records them there.
 rm -rf many many.data large.data
 mkdir many
 echo 'char data[52000] = {1}; void _start(void) { for (volatile int i = 0; i < 3000000; i++); __builtin_trap(); }' |
@@ -8,7 +8,7 @@ for n in $(seq 201); do
   ld --build-id="0x$(printf 'be%038x' "$n")" -o "many/$n" spin.o
 done
 mv many/201 large
-head -c 400000000 /dev/urandom >>large
+head -c 200000000 /dev/urandom >>large
 adb -s "$GUEST" push many large /opt
 rm -r many large
 for name in many large; do
