@@ -34,7 +34,18 @@ pub enum Group {
     Device,
     /// Ten times each size
     Scale,
+    /// The same for the two largest recordings, which takes 9 GB of disk
+    ScaleLarge,
 }
+
+const TENFOLD: [(Recording, &str); 6] = [
+    (Stacks, "folded"),
+    (Stacks, "firefox"),
+    (Trace, "report"),
+    (ShortPt, "intel-pt-bundle"),
+    (Processes, "folded"),
+    (Mappings, "folded"),
+];
 
 const EXPORTERS: [&str; 10] =
     ["report", "folded", "flamegraph", "perfetto", "chrome-json", "firefox", "pprof", "speedscope", "parquet", "html"];
@@ -126,17 +137,8 @@ impl Bench {
         self.compare("one file of 200 MB", &gather("out", "large"), &[("`adb pull`", one.into())])
     }
 
-    fn scale(&self) -> Result<()> {
-        for (recording, exporter) in [
-            (Stacks, "folded"),
-            (Stacks, "firefox"),
-            (Dwarf, "folded"),
-            (Trace, "report"),
-            (TraceText, "report"),
-            (Pt, "intel-pt-bundle"),
-            (Processes, "folded"),
-            (Mappings, "folded"),
-        ] {
+    fn scale(&self, jobs: &[(Recording, &str)]) -> Result<()> {
+        for &(recording, exporter) in jobs {
             let (once, tenfold) = (self.recording(recording)?, self.tenfold(recording)?);
             let peer = ("at its own size", export(exporter, once));
             let result = self.compare(&format!("`{exporter}`, ten times {once}"), &export(exporter, tenfold), &[peer]);
@@ -167,7 +169,8 @@ pub fn run_groups(groups: &[Group]) -> Result<()> {
             }
             Group::Trace => bench.trace(),
             Group::Device => bench.pulls(),
-            Group::Scale => bench.scale(),
+            Group::Scale => bench.scale(&TENFOLD),
+            Group::ScaleLarge => bench.scale(&[(Dwarf, "folded"), (TraceText, "report")]),
         }?;
     }
     Ok(())

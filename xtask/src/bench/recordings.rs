@@ -16,6 +16,8 @@ pub enum Recording {
     Trace,
     TraceText,
     Pt,
+    /// A tenth of `Pt`, since ten times that and its bundle would take 40 GB of disk.
+    ShortPt,
     Processes,
     Mappings,
 }
@@ -124,10 +126,11 @@ impl Bench {
                 let binary = if times == 1 { self.recording(Recording::Trace) } else { self.tenfold(Recording::Trace) };
                 script(&format!("tracehost run dctv -q -i {} -o part", binary?))
             }
-            (Recording::Pt, _) => {
+            (Recording::Pt | Recording::ShortPt, _) => {
+                let chunks = if recording == Recording::Pt { 500 } else { 50 };
                 let mut perf = PerfData::intel_pt(false, true);
                 perf.thread(1, 1, b"app").map(0x40_0000, 1 << 20, 0, &program).aux(None, &vec![0x55; 4_000_000]);
-                repeat_records(perf.bytes(), 500 * times, &mut File::create(&part)?)
+                repeat_records(perf.bytes(), chunks * times, &mut File::create(&part)?)
             }
             (Recording::Processes, _) => Ok(fs::write(&part, processes(10_000 * times as u32, &program))?),
             (Recording::Mappings, _) => Ok(fs::write(&part, mappings(50_000 * times, &program))?),
@@ -145,6 +148,7 @@ impl Bench {
             Recording::Trace => "trace.dat",
             Recording::TraceText => "trace.txt",
             Recording::Pt => "pt.data",
+            Recording::ShortPt => "short-pt.data",
             Recording::Processes => "processes.data",
             Recording::Mappings => "mappings.data",
         };
