@@ -8,6 +8,9 @@ use std::{
     time::Duration,
 };
 
+/// How long the server may stay silent when an answer is due.
+pub(super) const REPLY_LIMIT: Duration = Duration::from_secs(30);
+
 /// Where the server listens.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Server {
@@ -171,7 +174,7 @@ impl Server {
             #[cfg(not(unix))]
             Self::Unix(_) => return Err(io::ErrorKind::Unsupported.into()),
         };
-        socket.set_read_limit(Some(STEP_LIMIT / 2))?;
+        socket.set_read_limit(Some(REPLY_LIMIT))?;
         either!(&socket, stream => stream.set_write_timeout(Some(STEP_LIMIT)))?;
         Ok(socket)
     }

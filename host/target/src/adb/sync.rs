@@ -1,12 +1,18 @@
 //! adb's file transfers. Each message is four letters, a 32-bit length and data. No message states a file's size,
 //! so there is no limit to it.
 
-use super::server::{broken, read_array};
+use super::server::{REPLY_LIMIT, Socket, broken, read_array};
 use crate::{Error, Result};
-use std::io::{BufReader, Read, Write};
+use std::{
+    io::{BufReader, Read, Write},
+    time::Duration,
+};
 
 const MAX_CHUNK: usize = 64 << 10;
 const MAX_PATH: usize = 1024;
+/// The server takes a pushed file into its memory faster than the device does, so the answer comes long after the last
+/// byte. This allows for a link of 256 KiB a second.
+const LIMIT_FOR_CHUNK: Duration = Duration::from_millis(250);
 
 fn send(to: &mut impl Write, kind: &[u8; 4], number: usize, data: &[u8]) -> Result<()> {
     to.write_all(&[kind, &(number as u32).to_le_bytes()[..], data].concat()).map_err(broken)
@@ -45,14 +51,17 @@ pub fn pull(socket: &mut (impl Read + Write), path: &str, to: &mut dyn Write) ->
     Ok(())
 }
 
-pub(super) fn push(socket: &mut (impl Read + Write), from: &mut dyn Read, path: &str) -> Result<()> {
+pub(super) fn push(socket: &mut Socket, from: &mut dyn Read, path: &str) -> Result<()> {
     request(socket, b"SEND", &format!("{path},{}", 0o100_755))?;
-    let mut chunk = Vec::with_capacity(MAX_CHUNK);
+    let (mut chunk, mut limit) = (Vec::with_capacity(MAX_CHUNK), REPLY_LIMIT);
     while from.take(MAX_CHUNK as u64).read_to_end(&mut chunk)? > 0 {
         send(socket, b"DATA", chunk.len(), &chunk)?;
         chunk.clear();
+        limit += LIMIT_FOR_CHUNK;
     }
     let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     send(socket, b"DONE", now as usize, &[])?;
-    receive(socket, &mut chunk, &format!("write {path}")).map(drop)
+    socket.set_read_limit(Some(limit))?;
+    receive(socket, &mut chunk, &format!("write {path}"))?;
+    Ok(socket.set_read_limit(Some(REPLY_LIMIT))?)
 }
