@@ -45,6 +45,18 @@ fn stopped_with_ctrl_c_perf_and_ftrace_share_one_timeline() {
 }
 
 #[test]
+fn processes_that_end_during_the_trace_keep_their_ids() {
+    let guest = Guest::new();
+    guest.install("work");
+    for command in ["/opt/work 300 0", "sh -c '/opt/work 300 0; true'"] {
+        guest.run(&format!("run ftrace sched -o c --force -s {ROOT} -- {command}")).ok();
+        let dctv = guest.run("run dctv -o - -i c").ok().out;
+        let lines: Vec<_> = dctv.lines().filter(|line| line.trim_start().starts_with("work-")).collect();
+        assert!(!lines.is_empty() && lines.iter().all(|line| !line.contains("(-------)")), "{command}: {lines:#?}");
+    }
+}
+
+#[test]
 fn markers_of_ten_times_the_buffers_size_all_arrive_in_order() {
     let guest = Guest::new();
     let (arrived, lost) = record_markers(&guest, "-b 384K", "100000 20");

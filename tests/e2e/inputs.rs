@@ -42,6 +42,22 @@ fn a_trace_reads_the_same_however_it_was_saved() {
     }
 }
 
+#[test]
+fn a_thread_born_during_a_trace_belongs_to_its_process() {
+    let trace = "# tracer: nop
+ sh-1 [000] 1.000001: task_newtask: pid=20 comm=sh clone_flags=1200000 oom_score_adj=0
+app-20 [000] 1.000002: task_newtask: pid=21 comm=a clone_flags=0 clone_flags=3d0f00 oom_score_adj=0
+app-21 [000] 1.000003: task_newtask: pid=22 comm=app clone_flags=0x3d0f00 oom_score_adj=0
+app-22 [000] 1.000004: task_newtask: pid=23 comm=app clone_flags=4100 oom_score_adj=0
+ ls-23 [000] 1.000005: task_rename: pid=23 oldcomm=app newcomm=ls oom_score_adj=0
+";
+    let sandbox = Sandbox::new();
+    let run = sandbox.write("t", trace).run("run dctv -o - -i t").ok();
+    let pids: Vec<_> =
+        run.out.lines().filter_map(|line| Some(line.split_once(") [")?.0.rsplit('(').next()?.trim())).collect();
+    assert_eq!(pids, ["-------", "20", "20", "20", "23"]);
+}
+
 #[cfg(unix)]
 #[test]
 fn a_recording_reads_the_same_compressed_or_piped() {

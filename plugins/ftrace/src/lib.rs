@@ -179,6 +179,10 @@ impl Collector for Ftrace {
     }
 
     fn start(&mut self) -> Result {
+        // The command's shell came after the first table, and may end before the second.
+        if let Some(pid) = context::setting("command-pid") {
+            capture::append("ftrace/threads-start.txt", format!("{pid} {pid} sh\n").as_bytes())?;
+        }
         if !self.options.ring {
             self.start_readers()?;
         }

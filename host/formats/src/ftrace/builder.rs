@@ -37,14 +37,16 @@ pub(super) struct Builder<'a> {
     key: Vec<u8>,
     /// The start and name of open async slices, by track and cookie.
     open_async: HashMap<(TrackId, Vec<u8>), (u64, Vec<u8>)>,
+    /// Each new thread in order, with the one that made it. None for a new process.
+    births: Vec<(i32, Option<i32>)>,
     last_time: u64,
     failure: Option<io::Error>,
 }
 
 impl<'a> Builder<'a> {
     pub fn new(source: SourceId, profile: &'a mut Profile) -> Self {
-        let (kinds, threads, cpus, tracks, key, open_async) = Default::default();
-        Self { source, profile, kinds, threads, cpus, tracks, key, open_async, last_time: 0, failure: None }
+        let (kinds, threads, cpus, tracks, key, open_async, births) = Default::default();
+        Self { source, profile, kinds, threads, cpus, tracks, key, open_async, births, last_time: 0, failure: None }
     }
 
     #[inline]
@@ -245,6 +247,7 @@ impl<'a> Builder<'a> {
                     self.slice(track, start, time, &name);
                 }
             }
+            Meaning::Birth { tid: born, is_thread } => self.births.push((born, is_thread.then_some(tid))),
             Meaning::Switch { .. } | Meaning::Wake(_) => {}
         }
     }
@@ -287,6 +290,11 @@ impl<'a> Builder<'a> {
                     thread.name = name.into_bytes();
                 }
             }
+        }
+        // Threads that came and went between the two tables are in neither.
+        for (tid, maker) in self.births {
+            let pid = maker.map_or(Some(tid), |maker| self.threads.get(&maker)?.pid);
+            self.threads.entry(tid).and_modify(|thread| thread.pid = thread.pid.or(pid));
         }
         for (tid, thread) in &self.threads {
             let row = self.profile.threads.pushed(thread.id);

@@ -8,6 +8,8 @@ use super::{
 use foldhash::HashMap;
 use memchr::{memchr_iter, memmem};
 
+const CLONE_THREAD: i64 = 0x1_0000;
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct Task<'a> {
     pub comm: &'a [u8],
@@ -23,6 +25,11 @@ pub(super) enum Meaning<'a> {
         to: Task<'a>,
     },
     Wake(Task<'a>),
+    /// A new thread of the running process, or a new process.
+    Birth {
+        tid: i32,
+        is_thread: bool,
+    },
     /// A value of one CPU: the track's name, its unit, the CPU and the value.
     CpuCounter(&'static str, &'static str, u32, i64),
     ClockRate(&'a [u8], i64),
@@ -58,6 +65,7 @@ pub(super) enum Meaning<'a> {
 enum Class {
     Switch,
     Wake,
+    Birth,
     Frequency,
     Idle,
     ClockRate,
@@ -82,6 +90,7 @@ impl Interpreter {
                 &["prev_comm", "prev_pid", "prev_prio", "next_comm", "next_pid", "next_prio", "prev_state"],
             ),
             "sched_waking" | "sched_wakeup" | "sched_wakeup_new" => (Class::Wake, &["comm", "pid", "prio"]),
+            "task_newtask" => (Class::Birth, &["pid", "clone_flags"]),
             "cpu_frequency" => (Class::Frequency, &["state", "cpu_id"]),
             "cpu_idle" => (Class::Idle, &["state", "cpu_id"]),
             "clock_set_rate" => (Class::ClockRate, &["name", "state"]),
@@ -125,6 +134,7 @@ impl Interpreter {
                 Meaning::Switch { from: task(0)?, state, to: task(3)? }
             }
             Class::Wake => Meaning::Wake(task(0)?),
+            Class::Birth => birth(integer(0)?, integer(1)?),
             Class::Frequency | Class::Idle => self.cpu_counter(integer(0)?, integer(1)?),
             Class::ClockRate => Meaning::ClockRate(text(0)?, integer(1)?),
             _ => marker(text(0)?)?,
@@ -151,6 +161,11 @@ impl Interpreter {
             }
             Class::Wake if text.starts_with(b"comm=") => Meaning::Wake(keyed_task(&text[5..], b" pid=", b" prio=")?.0),
             Class::Wake => Meaning::Wake(short_task(text)?.0),
+            Class::Birth => {
+                let flags = text[memmem::rfind(text, b" clone_flags=")? + 13..].split(|byte| *byte == b' ').next()?;
+                let flags = u64::from_str_radix(str::from_utf8(flags).ok()?.trim_start_matches("0x"), 16).ok()?;
+                birth(signed(text.strip_prefix(b"pid=")?)?.0, flags as i64)
+            }
             Class::Frequency | Class::Idle => {
                 let (state, rest) = signed(text.strip_prefix(b"state=")?)?;
                 self.cpu_counter(state, signed(rest.strip_prefix(b" cpu_id=")?)?.0)
@@ -170,6 +185,10 @@ impl Interpreter {
             _ => Meaning::CpuCounter("cpuidle", "state", cpu as u32, (state as i32).into()),
         }
     }
+}
+
+fn birth(tid: i64, clone_flags: i64) -> Meaning<'static> {
+    Meaning::Birth { tid: tid as i32, is_thread: clone_flags & CLONE_THREAD != 0 }
 }
 
 /// For short texts, where setting up a real search costs more than it saves.

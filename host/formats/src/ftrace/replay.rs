@@ -57,7 +57,7 @@ impl EventStream for Stream {
                 thread,
                 flags: event.flags,
                 fields,
-                modelled: meaning.is_some(),
+                modelled: !matches!(meaning, None | Some(Meaning::Birth { .. })),
             });
         });
         if !more.map_err(io::Error::other)? {
