@@ -76,6 +76,8 @@ pub fn build() -> Result<()> {
     cargo
         .args(names()?.iter().map(|name| format!("--package=tracehost-plugin-{name}")))
         .envs(other_rustc()?.map(|rustc| ("RUSTC", rustc)));
+    // Without this, parquet's hash tables get a new seed in each build.
+    cargo.env("CONST_RANDOM_SEED", "tracehost");
     // Panic messages hold paths, which would differ with the machine.
     let cargo_home =
         std::env::var_os("CARGO_HOME").map(PathBuf::from).or(std::env::home_dir().map(|home| home.join(".cargo")));
