@@ -22,15 +22,15 @@ macro_rules! role {
                 default_bindings_module: $path,
                 runtime_path: "crate::bindings::rt",
                 with: {
-                    "tracehost:plugin/context@1.0.0": crate::bindings::wit::context,
-                    "tracehost:plugin/target@1.0.0": crate::bindings::wit::target,
-                    "tracehost:plugin/capture@1.0.0": crate::bindings::wit::capture,
-                    "tracehost:plugin/artifacts@1.0.0": crate::bindings::wit::artifacts,
-                    "tracehost:plugin/rows@1.0.0": crate::bindings::wit::rows,
-                    "tracehost:plugin/profile@1.0.0": crate::bindings::wit::profile,
-                    "tracehost:plugin/timeline@1.0.0": crate::bindings::wit::timeline,
-                    "tracehost:plugin/processor-trace@1.0.0": crate::bindings::wit::processor_trace,
-                    "tracehost:plugin/output@1.0.0": crate::bindings::wit::output,
+                    "tracehost:plugin/context@1.1.0": crate::bindings::wit::context,
+                    "tracehost:plugin/target@1.1.0": crate::bindings::wit::target,
+                    "tracehost:plugin/capture@1.1.0": crate::bindings::wit::capture,
+                    "tracehost:plugin/artifacts@1.1.0": crate::bindings::wit::artifacts,
+                    "tracehost:plugin/rows@1.1.0": crate::bindings::wit::rows,
+                    "tracehost:plugin/profile@1.1.0": crate::bindings::wit::profile,
+                    "tracehost:plugin/timeline@1.1.0": crate::bindings::wit::timeline,
+                    "tracehost:plugin/processor-trace@1.1.0": crate::bindings::wit::processor_trace,
+                    "tracehost:plugin/output@1.1.0": crate::bindings::wit::output,
                 },
             );
         }
@@ -41,3 +41,4 @@ role!(collector, "collector-plugin", "tracehost_sdk::bindings::collector");
 role!(decoder, "decoder-plugin", "tracehost_sdk::bindings::decoder");
 role!(exporter, "exporter-plugin", "tracehost_sdk::bindings::exporter");
 role!(command, "command-plugin", "tracehost_sdk::bindings::command");
+role!(doctor, "doctor-plugin", "tracehost_sdk::bindings::doctor");

@@ -1,11 +1,11 @@
 //! Connects the SDK's traits to the component's exports.
 
 use crate::{
-    Collector, Command, Decoder, Error, Exporter, Result,
+    Check, Collector, Command, Decoder, Doctor, Error, Exporter, Result,
     bindings::{self, wit::context::Failure},
-    context, host,
+    context::{self, options},
+    host,
 };
-use serde::de::DeserializeOwned;
 use std::{any::Any, cell::RefCell, marker::PhantomData};
 
 /// What `plugin!` registers.
@@ -15,15 +15,16 @@ pub fn collector<T: Collector>() {}
 pub fn decoder<T: Decoder>() {}
 pub fn exporter<T: Exporter>() {}
 pub fn command<T: Command>() {}
+pub fn doctor<T: Doctor>() {}
 
 thread_local! {
     /// The collector, between its steps.
     static COLLECTOR: RefCell<Option<Box<dyn Any>>> = const { RefCell::new(None) };
 }
 
-type Outcome = std::result::Result<(), Failure>;
+type Outcome<T = ()> = std::result::Result<T, Failure>;
 
-fn step(body: impl FnOnce() -> Result) -> Outcome {
+fn step<T>(body: impl FnOnce() -> Result<T>) -> Outcome<T> {
     // A panic in WebAssembly is only a trap, so its message has to be handed over first.
     std::panic::set_hook(Box::new(|panic| {
         let place = panic.location().map_or(String::new(), |at| format!(" ({}:{})", at.file(), at.line()));
@@ -33,11 +34,6 @@ fn step(body: impl FnOnce() -> Result) -> Outcome {
         Error::Usage(message) => Failure::Usage(message),
         Error::Failed(message) => Failure::Failed(message),
     })
-}
-
-fn options<T: DeserializeOwned>() -> Result<T> {
-    serde_json::from_str(&host::context::arguments())
-        .map_err(|error| Error::Usage(format!("the options do not fit: {error}")))
 }
 
 fn with_collector<T: Collector>(method: fn(&mut T) -> Result) -> Outcome {
@@ -81,5 +77,11 @@ impl<T: Exporter> bindings::exporter::exports::tracehost::plugin::exporter::Gues
 impl<T: Command> bindings::command::exports::tracehost::plugin::command::Guest for Entry<T> {
     fn run() -> Outcome {
         step(|| T::run(&context::setting("subcommand").unwrap_or_default(), options()?))
+    }
+}
+
+impl<T: Doctor> bindings::doctor::exports::tracehost::plugin::doctor::Guest for Entry<T> {
+    fn examine() -> Outcome<Vec<Check>> {
+        step(T::examine)
     }
 }

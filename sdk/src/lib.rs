@@ -21,6 +21,7 @@
 //! | read a format of your own | [`Decoder`] | [`artifacts`], [`rows`] |
 //! | write a recording out | [`Exporter`] | [`profile`], [`timeline`], [`processor_trace`], [`output`] |
 //! | act on a target | [`Command`] | [`target`] |
+//! | add checks to `tracehost doctor` | [`Doctor`] | [`target`] |
 //!
 //! Outside WebAssembly the same calls go to the `harness` module, so `cargo test` needs no host and no device.
 
@@ -37,6 +38,7 @@ pub mod timeline;
 
 #[cfg(target_family = "wasm")]
 use bindings::wit as host;
+pub use bindings::wit::context::Check;
 #[cfg(not(target_family = "wasm"))]
 use harness::host;
 use serde::de::DeserializeOwned;
@@ -119,7 +121,25 @@ pub trait Command {
     fn run(subcommand: &str, options: Self::Options) -> Result;
 }
 
-/// Registers a type as the plugin, in any of the roles `collector`, `decoder`, `exporter` and `command`.
+/// A collector's checks for `tracehost doctor`. Its manifest says `doctor = true` under `[collector]`.
+pub trait Doctor {
+    /// Tries what the collector needs of the [`target`].
+    fn examine() -> Result<Vec<Check>>;
+}
+
+impl Check {
+    /// Something that is usable as it is.
+    pub fn passed(subject: &str, finding: impl Into<String>) -> Self {
+        Self { subject: subject.into(), ok: true, finding: finding.into() }
+    }
+
+    /// Something that is not usable. `finding` says what would help.
+    pub fn failed(subject: &str, finding: impl Into<String>) -> Self {
+        Self { subject: subject.into(), ok: false, finding: finding.into() }
+    }
+}
+
+/// Registers a type as the plugin, in any of the roles `collector`, `decoder`, `exporter`, `command` and `doctor`.
 #[macro_export]
 macro_rules! plugin {
     ($plugin:ty: $($role:ident),+) => {$(
@@ -136,7 +156,18 @@ macro_rules! plugin {
 
 /// The run that the plugin is part of.
 pub mod context {
-    use crate::host::context as host;
+    use crate::{Error, Result, host::context as host};
+
+    /// The plugin's options, by name.
+    pub fn options<T: serde::de::DeserializeOwned>() -> Result<T> {
+        serde_json::from_str(&host::arguments())
+            .map_err(|error| Error::Usage(format!("the options do not fit: {error}")))
+    }
+
+    /// All of the file that the user gave to an option of type `file`. `index` picks one of a repeated option's values.
+    pub fn read_file(option: &str, index: usize) -> Result<Vec<u8>> {
+        crate::read_pieces(|offset, length| host::read_file(option, index as u32, offset, length))
+    }
 
     /// A fact about the run: `subcommand`, `verbose`, `capture`, `has-command`, `command-pid` (from `start` on),
     /// `host-arch` or `host-version`.
@@ -189,16 +220,21 @@ pub mod artifacts {
 
     /// All of an artifact, by its position in [`all`].
     pub fn read_all(index: usize) -> crate::Result<Vec<u8>> {
-        const PIECE: u32 = 16 << 20;
-        let mut bytes = read(index as u32, 0, PIECE)?;
-        let mut last = bytes.len();
-        while last == PIECE as usize {
-            let piece = read(index as u32, bytes.len() as u64, PIECE)?;
-            last = piece.len();
-            bytes.extend(piece);
-        }
-        Ok(bytes)
+        crate::read_pieces(|offset, length| read(index as u32, offset, length))
     }
+}
+
+/// Reads to the end of something that the host gives by offset and length.
+fn read_pieces(read: impl Fn(u64, u32) -> std::result::Result<Vec<u8>, String>) -> Result<Vec<u8>> {
+    const PIECE: u32 = 16 << 20;
+    let mut bytes = read(0, PIECE)?;
+    let mut last = bytes.len();
+    while last == PIECE as usize {
+        let piece = read(bytes.len() as u64, PIECE)?;
+        last = piece.len();
+        bytes.extend(piece);
+    }
+    Ok(bytes)
 }
 
 /// What a decoder makes.

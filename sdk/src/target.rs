@@ -4,8 +4,8 @@ use crate::{Result, host::target as host};
 pub use crate::{
     bindings::wit::target::Outcome,
     host::target::{
-        Invocation, Process, create_folder, list_folder, property, pull, pull_vdso, push, read, request_root, scratch,
-        staging, which,
+        Invocation, Process, create_folder, list_folder, property, pull, pull_vdso, push, push_asset, read,
+        request_root, scratch, staging, which,
     },
 };
 
@@ -32,7 +32,9 @@ pub fn run<S: AsRef<str>>(argv: &[S]) -> Result<String> {
 /// Starts a program. With `artifact`, the host adds its output to that file of the capture as it arrives.
 pub fn spawn<S: AsRef<str>>(argv: &[S], artifact: Option<&str>) -> Result<Process> {
     let invocation = invocation(argv);
-    artifact.into_iter().for_each(|artifact| invocation.pipe_to(artifact));
+    if let Some(artifact) = artifact {
+        invocation.pipe_to(artifact);
+    }
     Ok(invocation.spawn()?)
 }
 
@@ -51,12 +53,12 @@ pub fn read_text(path: &str) -> Result<Option<String>> {
     Ok(read_texts(&[path])?.remove(0).map(|text| text.trim().into()))
 }
 
-/// Writes a setting as one line. The host puts the file's present content back when the run ends.
+/// Writes a setting as one line. The host restores the file's present content when the run ends.
 pub fn set(path: &str, value: &str) -> Result {
     Ok(host::set(path, &format!("{value}\n"), None)?)
 }
 
-/// The same, for a file that does not read as it is written: the host writes the line `original` to put it back.
+/// The same, for a file that does not read as it is written: the host writes the line `original` to restore it.
 pub fn set_from(path: &str, original: &str, value: &str) -> Result {
     Ok(host::set(path, &format!("{value}\n"), Some(&format!("{original}\n")))?)
 }

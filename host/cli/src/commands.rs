@@ -284,7 +284,7 @@ impl App {
                 let rows: Vec<_> = checks
                     .iter()
                     .map(|check| {
-                        vec![if check.ok { "ok" } else { "no" }.into(), check.subject.into(), check.finding.clone()]
+                        vec![if check.ok { "ok" } else { "no" }.into(), check.subject.clone(), check.finding.clone()]
                     })
                     .collect();
                 terminal.result(&table(&rows), json!(checks));

@@ -3,10 +3,12 @@
 //! The text travels in a custom section of the component ([`section`]), so all of this can be known without
 //! running any of the plugin's code. This crate neither finds plugins nor runs them.
 
+mod assets;
 mod permissions;
 pub mod section;
 pub mod toml_file;
 
+pub use assets::{Architecture, Asset};
 pub use permissions::Permissions;
 use serde::Deserialize;
 use std::collections::HashSet;
@@ -61,6 +63,9 @@ pub struct Manifest {
     /// Its subcommands.
     #[serde(default)]
     pub subcommands: Vec<Subcommand>,
+    /// The files inside it.
+    #[serde(default)]
+    pub assets: Vec<Asset>,
     /// What it may do to a target.
     #[serde(default)]
     pub permissions: Permissions,
@@ -73,6 +78,9 @@ pub struct Collector {
     /// Flags that make it answer a question, through the `command` export, instead of recording.
     #[serde(default)]
     pub queries: Vec<String>,
+    /// Whether it exports `doctor`.
+    #[serde(default)]
+    pub doctor: bool,
 }
 
 /// The `[decoder]` table.
@@ -213,7 +221,8 @@ pub fn is_valid_name(name: &str) -> bool {
 impl Manifest {
     /// Parses and checks the text of a `plugin.toml`.
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let manifest: Self = toml_file::parse_versioned(bytes, "manifest-version", MANIFEST_VERSION)?;
+        let mut manifest: Self = toml_file::parse_versioned(bytes, "manifest-version", MANIFEST_VERSION)?;
+        manifest.permissions.assets = manifest.assets.iter().map(Asset::label).collect();
         manifest.check()?;
         Ok(manifest)
     }
@@ -306,6 +315,7 @@ impl Manifest {
             self.uses_target() || self.permissions == Permissions::default(),
             "exporters and decoders reach no target, so they take no permissions".into(),
         )?;
+        Asset::check_all(&self.assets)?;
         self.permissions.check()
     }
 

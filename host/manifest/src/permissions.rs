@@ -20,6 +20,9 @@ pub struct Permissions {
     /// Whether it may ask for root.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub root: bool,
+    /// The files inside it, which it may push and run. They are taken from the manifest's `[[assets]]`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub assets: Vec<String>,
 }
 
 fn name_matches(pattern: &str, name: &str) -> bool {
@@ -49,8 +52,8 @@ fn path_matches(pattern: &str, path: &str) -> bool {
 impl Permissions {
     /// Whether `path` may be read, or with `write`, written. It must be absolute, with no `..`.
     pub fn allows(&self, path: &str, write: bool) -> bool {
-        is_plain(path)
-            && self.write.iter().chain(self.read.iter().filter(|_| !write)).any(|pattern| path_matches(pattern, path))
+        let any_matches = |patterns: &[String]| patterns.iter().any(|pattern| path_matches(pattern, path));
+        is_plain(path) && (any_matches(&self.write) || (!write && any_matches(&self.read)))
     }
 
     /// Whether `path` and everything in it may be read.
@@ -65,7 +68,8 @@ impl Permissions {
 
     /// One line for each thing that it may do.
     pub fn lines(&self) -> Vec<String> {
-        let lists = [("run", &self.run), ("read", &self.read), ("write", &self.write)];
+        let lists =
+            [("run", &self.run), ("read", &self.read), ("write", &self.write), ("push and run its own", &self.assets)];
         let lines = lists.into_iter().flat_map(|(verb, items)| items.iter().map(move |item| format!("{verb} {item}")));
         lines.chain(self.root.then(|| "ask for root".into())).collect()
     }

@@ -1,59 +1,53 @@
-//! The manifest's place in a component, and the API version that the component names.
+//! What a component carries beside its code: the manifest, assets, and the API version that it names.
 
-use crate::Manifest;
+use crate::{Asset, Manifest};
+use wasm_encoder::{ComponentSection, CustomSection, RawSection};
+use wasmparser::{Chunk, Parser, Payload};
 
-const SECTION_NAME: &[u8] = b"tracehost-manifest";
-/// The magic, version and layer of a component.
-const PREAMBLE: &[u8] = b"\0asm\x0d\0\x01\0";
+const MANIFEST_SECTION: &str = "tracehost-manifest";
+/// The start of the name of each asset's section.
+const ASSET_SECTION: &str = "tracehost-asset/";
 const MAX_MANIFEST: usize = 1 << 20;
 
-fn read_size(bytes: &mut &[u8]) -> Option<usize> {
-    let mut value = 0u64;
-    for shift in (0..35).step_by(7) {
-        let byte = *bytes.split_off_first()?;
-        value |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return value.try_into().ok();
-        }
+/// The component's own sections, without what is nested in them.
+fn sections(component: &[u8]) -> Result<Vec<Payload<'_>>, String> {
+    if Parser::is_core_wasm(component) {
+        return Err("it is a core WebAssembly module: run `tracehost build` on it".into());
     }
-    None
-}
-
-/// A top-level section.
-struct Section<'a> {
-    id: u8,
-    content: &'a [u8],
-    /// With its id and size.
-    whole: &'a [u8],
-}
-
-impl<'a> Section<'a> {
-    fn manifest(&self) -> Option<&'a [u8]> {
-        self.content.strip_prefix(&[SECTION_NAME.len() as u8]).filter(|_| self.id == 0)?.strip_prefix(SECTION_NAME)
+    if !Parser::is_component(component) {
+        return Err("it is not WebAssembly".into());
     }
-}
-
-fn sections(component: &[u8]) -> Result<Vec<Section<'_>>, String> {
-    let Some(mut rest) = component.strip_prefix(PREAMBLE) else {
-        let what = if component.starts_with(b"\0asm") {
-            "a core WebAssembly module: run `tracehost build` on it"
-        } else {
-            "not WebAssembly"
+    let damaged = |problem: &str| format!("it is cut short or damaged: {problem}");
+    let (mut parser, mut rest, mut sections) = (Parser::new(0), component, Vec::new());
+    loop {
+        let Chunk::Parsed { mut consumed, payload } = parser.parse(rest, true).map_err(|e| damaged(e.message()))?
+        else {
+            return Err(damaged("it ends early"));
         };
-        return Err(format!("it is {what}"));
-    };
-    let mut sections = Vec::new();
-    while let start @ [id, ..] = rest {
-        rest = &rest[1..];
-        let content = read_size(&mut rest).and_then(|size| rest.split_off(..size)).ok_or("it is cut short")?;
-        sections.push(Section { id: *id, content, whole: &start[..start.len() - rest.len()] });
+        match &payload {
+            Payload::End(_) => return Ok(sections),
+            Payload::ModuleSection { unchecked_range, .. } | Payload::ComponentSection { unchecked_range, .. } => {
+                consumed += unchecked_range.len();
+            }
+            _ => {}
+        }
+        rest = rest.get(consumed..).ok_or_else(|| damaged("it ends early"))?;
+        sections.push(payload);
     }
-    Ok(sections)
+}
+
+/// The contents of the custom sections that have this name.
+fn custom<'a>(component: &'a [u8], name: &str) -> Result<Vec<&'a [u8]>, String> {
+    let content = |section: Payload<'a>| match section {
+        Payload::CustomSection(section) if section.name() == name => Some(section.data()),
+        _ => None,
+    };
+    Ok(sections(component)?.into_iter().filter_map(content).collect())
 }
 
 /// The text of a component's manifest.
 pub fn text(component: &[u8]) -> Result<&[u8], String> {
-    match sections(component)?.iter().filter_map(Section::manifest).collect::<Vec<_>>()[..] {
+    match custom(component, MANIFEST_SECTION)?[..] {
         [text] if text.len() <= MAX_MANIFEST => Ok(text),
         [] => Err("it has no manifest: add one with `tracehost build --component`".into()),
         _ => Err("it has more than one manifest, or one above 1 MiB".into()),
@@ -65,30 +59,54 @@ pub fn read(component: &[u8]) -> Result<Manifest, String> {
     Manifest::parse(text(component)?).map_err(|problem| format!("its manifest is wrong: {problem}"))
 }
 
+/// The component with a custom section in place of any of that name.
+fn replace(component: &[u8], name: &str, data: &[u8]) -> Result<Vec<u8>, String> {
+    let mut out = wasm_encoder::Component::HEADER.to_vec();
+    for section in sections(component)? {
+        let is_replaced = matches!(&section, Payload::CustomSection(custom) if custom.name() == name);
+        if !is_replaced && let Some((id, range)) = section.as_section() {
+            RawSection { id, data: &component[range] }.append_to_component(&mut out);
+        }
+    }
+    CustomSection { name: name.into(), data: data.into() }.append_to_component(&mut out);
+    Ok(out)
+}
+
 /// The component with this manifest in place of any that it had.
 pub fn embed(component: &[u8], manifest: &[u8]) -> Result<Vec<u8>, String> {
-    let mut out = PREAMBLE.to_vec();
-    sections(component)?
-        .iter()
-        .filter(|section| section.manifest().is_none())
-        .for_each(|section| out.extend_from_slice(section.whole));
-    out.push(0);
-    let mut size = 1 + SECTION_NAME.len() + manifest.len();
-    while size >= 0x80 {
-        out.push(size as u8 | 0x80);
-        size >>= 7;
+    replace(component, MANIFEST_SECTION, manifest)
+}
+
+fn section_name(asset: &Asset) -> String {
+    format!("{ASSET_SECTION}{}/{}", asset.name, asset.arch.map_or("any", |arch| arch.name()))
+}
+
+/// The component with these bytes as one of its manifest's assets.
+pub fn embed_asset(component: &[u8], asset: &Asset, bytes: &[u8]) -> Result<Vec<u8>, String> {
+    replace(component, &section_name(asset), bytes)
+}
+
+/// The bytes of one of the manifest's assets.
+pub fn asset<'a>(component: &'a [u8], asset: &Asset) -> Result<&'a [u8], String> {
+    match custom(component, &section_name(asset))?[..] {
+        [bytes] => Ok(bytes),
+        _ => Err(format!("its manifest lists the asset `{}`, which it does not hold exactly once", asset.name)),
     }
-    out.extend([size as u8, SECTION_NAME.len() as u8].iter().chain(SECTION_NAME).chain(manifest));
-    Ok(out)
 }
 
 /// The newest version of `tracehost:plugin` that the component imports or exports.
 pub fn api_version(component: &[u8]) -> Option<semver::Version> {
-    const PACKAGE: &[u8] = b"tracehost:plugin/";
-    let sections = sections(component).ok()?;
-    let names = sections.iter().filter(|section| matches!(section.id, 10 | 11)).flat_map(|section| {
-        let starts = (1..section.content.len()).filter(|at| section.content[*at..].starts_with(PACKAGE));
-        starts.filter_map(|at| section.content[at..].get(..section.content[at - 1].into()))
-    });
-    names.filter_map(|name| str::from_utf8(name).ok()?.split_once('@')?.1.parse().ok()).max()
+    let mut names = Vec::new();
+    for section in sections(component).ok()? {
+        match section {
+            Payload::ComponentImportSection(imports) => {
+                names.extend(imports.into_iter().flatten().map(|import| import.name.name));
+            }
+            Payload::ComponentExportSection(exports) => {
+                names.extend(exports.into_iter().flatten().map(|export| export.name.name));
+            }
+            _ => {}
+        }
+    }
+    names.into_iter().filter_map(|name| name.strip_prefix("tracehost:plugin/")?.split_once('@')?.1.parse().ok()).max()
 }

@@ -15,8 +15,10 @@ pub fn parse_versioned<T: DeserializeOwned>(bytes: &[u8], key: &str, newest: u32
     let explain = |error: toml::de::Error| {
         let line = error.span().map(|span| 1 + text.bytes().take(span.start).filter(|byte| *byte == b'\n').count());
         let mut quoted = error.message().split('`').skip(1).step_by(2);
-        let near =
-            quoted.next().filter(|_| error.message().starts_with("unknown")).and_then(|word| suggest(word, quoted));
+        let near = match quoted.next() {
+            Some(word) if error.message().starts_with("unknown") => suggest(word, quoted),
+            _ => None,
+        };
         let place = line.map_or(String::new(), |line| format!("line {line}: "));
         let hint = near.map_or(String::new(), |word| format!("; did you mean `{word}`?"));
         format!("{place}{}{hint}", error.message().trim_end())

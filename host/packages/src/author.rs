@@ -59,9 +59,9 @@ pub fn new(folder: &Path, is_collector: bool, sdk: &Sdk) -> Result<()> {
 /// Makes a plugin of a core module or a component, and the text of its manifest.
 pub fn assemble(wasm: &[u8], manifest: &Path) -> Result<Package> {
     let text = read(manifest)?;
-    Manifest::parse(&text).map_err(|problem| anyhow!("{}: {problem}", manifest.display()))?;
+    let parsed = Manifest::parse(&text).map_err(|problem| anyhow!("{}: {problem}", manifest.display()))?;
     let text = tracehost_model::text::decode(&text).map_err(anyhow::Error::msg)?;
-    let component = match wasm.starts_with(b"\0asm\x01\0\0\0") {
+    let mut component = match wasm.starts_with(b"\0asm\x01\0\0\0") {
         true => wit_component::ComponentEncoder::default()
             .validate(true)
             .module(wasm)?
@@ -69,6 +69,11 @@ pub fn assemble(wasm: &[u8], manifest: &Path) -> Result<Package> {
             .context("cannot make a component of the module")?,
         false => wasm.into(),
     };
+    for asset in &parsed.assets {
+        let bytes = read(&manifest.with_file_name(&asset.path))?;
+        component = section::embed_asset(&component, asset, &bytes)
+            .map_err(|problem| anyhow!("cannot add the asset `{}`: {problem}", asset.name))?;
+    }
     let bytes =
         section::embed(&component, text.as_bytes()).map_err(|problem| anyhow!("cannot add the manifest: {problem}"))?;
     ensure!(

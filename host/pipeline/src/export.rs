@@ -5,7 +5,7 @@ use anyhow::{Result, anyhow, bail};
 use std::{collections::BTreeSet, path::Path, sync::Arc};
 use tracehost_manifest::{Content, Exporter};
 use tracehost_model::{Addressing, Id, ModuleId, ModuleKind, Profile};
-use tracehost_runtime::{Destination, Grants, Output, Recording, Step};
+use tracehost_runtime::{Destination, Exporting, Output, Recording, Role, Step};
 
 /// How many binaries a summary names.
 const NAMED: usize = 4;
@@ -91,20 +91,18 @@ impl Host {
             .ok_or_else(|| anyhow!("`{}` has no [exporter] table", segment.name()))?;
         self.check_content(segment, exporter, &recording.profile)?;
         let destination = destination(segment, exporter, suffix)?;
-        let output = Some(Output::new(destination.clone(), self.settings.force));
-        let grants = Grants {
-            recording: Some(recording.clone()),
+        let exporting = Exporting {
+            recording: recording.clone(),
             filter: segment.filter.clone(),
             verbatim: segment.verbatim,
-            output,
-            ..Grants::default()
+            output: Output::new(destination.clone(), self.settings.force),
         };
-        let mut instance = self.instance(segment, grants)?;
+        let mut instance = self.instance(segment, Role::Exporting(exporting.into()))?;
         // The first interrupt stops the plugin, so that its unfinished output is removed.
         self.interrupts.tolerate(1);
         let result = instance.call(Step::Export);
-        let (grants, hints) = instance.finish();
-        let Some(mut output) = grants.output else { return Ok(result?) };
+        let (Role::Exporting(exporting), hints) = instance.finish() else { return Ok(result?) };
+        let mut output = exporting.output;
         let result = result
             .map_err(anyhow::Error::from)
             .and_then(|()| if output.committed { Ok(()) } else { output.commit().map_err(|problem| anyhow!(problem)) });

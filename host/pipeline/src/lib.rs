@@ -22,7 +22,7 @@ use std::{
 };
 use tracehost_model::Filter;
 use tracehost_packages::{Catalog, Package};
-use tracehost_runtime::{Grants, Instance, Interrupts, Plugin, Runtime, Ui};
+use tracehost_runtime::{Arguments, Instance, Interrupts, Plugin, Role, Runtime, Ui};
 
 /// The user asked for something impossible.
 #[derive(Debug)]
@@ -99,8 +99,17 @@ pub struct Segment {
 impl Segment {
     /// With no options.
     pub fn new(package: Package, word: &str) -> Self {
-        let (arguments, subcommand, output, filter, verbatim, open, plugin) = Default::default();
-        Self { package, word: word.into(), arguments, subcommand, output, filter, verbatim, open, plugin }
+        Self {
+            package,
+            word: word.into(),
+            arguments: serde_json::Value::Null,
+            subcommand: None,
+            output: None,
+            filter: Filter::default(),
+            verbatim: false,
+            open: false,
+            plugin: OnceLock::new(),
+        }
     }
 
     fn name(&self) -> &str {
@@ -123,17 +132,19 @@ impl Host {
             let package = &segment.package;
             runtime
                 .clone()?
-                .load(package.manifest.clone(), &package.bytes, &package.sha256)
+                .load(package.manifest.clone(), package.bytes.clone(), &package.sha256)
                 .map_err(|error| format!("{error:#}"))
         };
         segment.plugin.get_or_init(load).as_ref().map_err(|problem| anyhow!("{problem}"))
     }
 
-    fn instance(&self, segment: &Segment, mut grants: Grants) -> Result<Instance> {
-        grants.arguments = segment.arguments.clone();
-        grants.settings.extend(segment.subcommand.clone().map(|name| ("subcommand", name)));
-        grants.settings.extend(self.settings.verbose.then(|| ("verbose", "true".into())));
-        Ok(Instance::new(self.plugin(segment)?, grants, self.ui.clone(), self.interrupts.clone()))
+    fn instance(&self, segment: &Segment, role: Role) -> Result<Instance> {
+        let arguments = Arguments {
+            values: segment.arguments.clone(),
+            subcommand: segment.subcommand.clone(),
+            verbose: self.settings.verbose,
+        };
+        Ok(Instance::new(self.plugin(segment)?, arguments, role, self.ui.clone(), self.interrupts.clone()))
     }
 
     fn warn(&self, message: &str) {

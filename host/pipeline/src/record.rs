@@ -12,7 +12,7 @@ use std::{
     sync::Arc,
     time::{Duration, Instant},
 };
-use tracehost_runtime::{CaptureFolder, Destination, Failure, Grants, Instance, Recording, Step, replace_folder};
+use tracehost_runtime::{Acting, CaptureFolder, Destination, Failure, Instance, Recording, Role, Step, replace_folder};
 use tracehost_target::{Device, Held, Spec};
 
 /// What to record.
@@ -167,15 +167,13 @@ impl<'a> Recorder<'a> {
 
     fn steps(&mut self, plan: &Plan, path: &Path) -> Result<()> {
         for segment in plan.segments {
-            let mut settings = vec![("capture", path.display().to_string())];
-            settings.extend((!plan.command.is_empty()).then(|| ("has-command", "true".into())));
-            let grants = Grants {
-                settings,
-                device: Some(self.device.clone()),
-                capture: Some(self.folder.clone()),
-                ..Grants::default()
-            };
-            self.instances.push(self.host.instance(segment, grants)?);
+            let acting = Acting { device: self.device.clone(), capture: Some(self.folder.clone()) };
+            let mut instance = self.host.instance(segment, Role::Acting(acting))?;
+            instance.set("capture", path.display().to_string());
+            if !plan.command.is_empty() {
+                instance.set("has-command", "true".into());
+            }
+            self.instances.push(instance);
         }
         if plan.segments[0].subcommand.is_some() {
             self.instances[0].call(Step::Command).with_context(|| self.name())?;

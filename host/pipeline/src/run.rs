@@ -14,7 +14,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 use tracehost_packages::Reach;
-use tracehost_runtime::{Destination, Grants, Recording, Step};
+use tracehost_runtime::{Acting, Destination, Recording, Role, Step};
 use tracehost_target::Spec;
 
 /// What the user asked for.
@@ -147,7 +147,7 @@ impl Host {
         if !roles.makes_capture {
             let act = |device: &Arc<tracehost_target::Device>| {
                 let mut instance =
-                    self.instance(roles.acting[0], Grants { device: Some(device.clone()), ..Grants::default() })?;
+                    self.instance(roles.acting[0], Role::Acting(Acting { device: device.clone(), capture: None }))?;
                 instance.call(Step::Command).with_context(|| device.spec().to_string())
             };
             return self.report(targets.iter().map(|spec| self.with_device(spec, None, act)));
@@ -260,7 +260,7 @@ impl Host {
     }
 }
 
-fn check_reach(segment: &Segment, spec: &Spec) -> Result<()> {
+pub(crate) fn check_reach(segment: &Segment, spec: &Spec) -> Result<()> {
     let (needed, place, flag) = if *spec == Spec::Local {
         (Reach::Local, "this machine", " --local")
     } else {

@@ -37,10 +37,7 @@ impl Host {
                 .problems
                 .iter()
                 .for_each(|problem| self.warn(&format!("{name} is not all as an earlier run found it: {problem}")));
-            #[cfg(target_os = "linux")]
-            if *spec == Spec::Local {
-                device.provide(tracehost_recorder::NAME, &std::env::current_exe()?)?;
-            }
+            self.equip(&device)?;
             work(&device)
         });
         let ended = tracing::debug_span!("restore").in_scope(|| device.end());
@@ -53,6 +50,15 @@ impl Host {
             }
             (result, Err(error)) => self.report([result, Err(anyhow!("{name} could not be put back: {error}\n{fix}"))]),
         }
+    }
+
+    /// Makes the host's own programs available to plugins.
+    pub(crate) fn equip(&self, device: &Device) -> Result<()> {
+        #[cfg(target_os = "linux")]
+        if device.spec() == Spec::Local {
+            device.provide(tracehost_recorder::NAME, &std::env::current_exe()?)?;
+        }
+        Ok(())
     }
 
     /// Undoes what dead runs left on `only`, or if that is empty, on every target that has a journal.

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 use std::{
+    borrow::Cow,
     fs,
     hash::{Hash, Hasher},
     io::Write,
@@ -25,6 +26,8 @@ pub struct Plugin {
     /// Its manifest.
     pub manifest: Arc<Manifest>,
     pub(crate) component: Component,
+    /// The component as it is stored, with its assets.
+    pub(crate) bytes: Arc<Cow<'static, [u8]>>,
 }
 
 impl Runtime {
@@ -42,12 +45,12 @@ impl Runtime {
     }
 
     /// Compiles a component, or takes it from the cache by `sha256`, its digest.
-    pub fn load(&self, manifest: Arc<Manifest>, bytes: &[u8], sha256: &str) -> Result<Plugin> {
+    pub fn load(&self, manifest: Arc<Manifest>, bytes: Arc<Cow<'static, [u8]>>, sha256: &str) -> Result<Plugin> {
         let name = &manifest.name;
         let _span = tracing::debug_span!("load", plugin = name).entered();
         let ours: semver::Version = tracehost_wit::API_VERSION.parse()?;
         if let Some(theirs) =
-            section::api_version(bytes).filter(|theirs| (theirs.major, theirs.minor) > (ours.major, ours.minor))
+            section::api_version(&bytes).filter(|theirs| (theirs.major, theirs.minor) > (ours.major, ours.minor))
         {
             bail!(
                 "the plugin `{name}` was built for plugin API {theirs}, and this tracehost has {ours}: install a newer tracehost"
@@ -57,15 +60,15 @@ impl Runtime {
         self.engine.precompile_compatibility_hash().hash(&mut engine_hash);
         let path = self.cache.join(format!("{sha256}-{:016x}.cwasm", engine_hash.finish()));
         if let Some(component) = self.cached(&path) {
-            return Ok(Plugin { manifest, component });
+            return Ok(Plugin { manifest, component, bytes });
         }
-        let component = Component::new(&self.engine, bytes)
+        let component = Component::new(&self.engine, &bytes[..])
             .map_err(anyhow::Error::from)
             .with_context(|| format!("cannot compile the plugin `{name}`"))?;
         if let Err(error) = self.keep(&component, &path) {
             tracing::debug!("cannot cache {}: {error:#}", path.display());
         }
-        Ok(Plugin { manifest, component })
+        Ok(Plugin { manifest, component, bytes })
     }
 
     #[expect(unsafe_code)]

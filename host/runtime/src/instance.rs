@@ -1,42 +1,18 @@
 //! One running copy of a plugin.
 
+pub use crate::api::Check;
 use crate::{
-    CaptureFolder, Interrupts, Output, Plugin, Recording, Ui,
+    Arguments, Interrupts, Plugin, Role, Ui,
     api::{self, State, WitFailure},
     limits::TICK,
-    recording::Artifact,
 };
 use std::sync::{Arc, mpsc};
-use tracehost_model::{ClockMap, Filter, Profile, SourceId};
-use tracehost_target::Device;
-use wasmtime::{Store, Trap, UpdateDeadline, component::Linker};
+use wasmtime::{
+    Store, Trap, UpdateDeadline,
+    component::{ComponentNamedList, Lift, Linker, Lower},
+};
 
-/// What an instance is given. Whatever is absent, it cannot reach.
-#[derive(Default)]
-pub struct Grants {
-    /// Its options, as a JSON object.
-    pub arguments: serde_json::Value,
-    /// What `context.setting` answers.
-    pub settings: Vec<(&'static str, String)>,
-    /// The target, within the manifest's permissions.
-    pub device: Option<Arc<Device>>,
-    /// The capture being written.
-    pub capture: Option<Arc<CaptureFolder>>,
-    /// For a decoder: the files to read, and the profile and source to add rows to.
-    pub decoding: Option<(Vec<Artifact>, Profile, SourceId)>,
-    /// For a decoder: how to move its times to the capture's clock.
-    pub clock: ClockMap,
-    /// For an exporter: what it reads.
-    pub recording: Option<Arc<Recording>>,
-    /// The user's filters on that.
-    pub filter: Filter,
-    /// Whether the user asked for stacks exactly as recorded.
-    pub verbatim: bool,
-    /// For an exporter: where it writes.
-    pub output: Option<Output>,
-}
-
-/// One of a plugin's exported functions.
+/// One of a plugin's exported functions that takes and gives nothing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[expect(missing_docs, reason = "each is the function of that name in the WIT")]
 pub enum Step {
@@ -91,9 +67,9 @@ pub struct Instance {
 
 impl Instance {
     /// Sets an instance up. None of the plugin's code runs before the first step.
-    pub fn new(plugin: &Plugin, grants: Grants, ui: Arc<dyn Ui>, interrupts: Interrupts) -> Self {
-        let mut store =
-            Store::new(plugin.component.engine(), State::new(plugin.manifest.clone(), grants, ui, interrupts));
+    pub fn new(plugin: &Plugin, arguments: Arguments, role: Role, ui: Arc<dyn Ui>, interrupts: Interrupts) -> Self {
+        let state = State::new(plugin.clone(), arguments, role, ui, interrupts);
+        let mut store = Store::new(plugin.component.engine(), state);
         store.limiter(|state| &mut state.limits);
         store.epoch_deadline_callback(|mut store| {
             store.data().check_interrupt()?;
@@ -104,9 +80,24 @@ impl Instance {
 
     /// Calls one of the plugin's functions.
     pub fn call(&mut self, step: Step) -> Result<(), Failure> {
+        self.store.data_mut().start_step(matches!(step, Step::Stop | Step::Fetch));
+        self.invoke(step.names(), ())
+    }
+
+    /// Runs a collector's checks.
+    pub fn examine(&mut self) -> Result<Vec<Check>, Failure> {
+        self.store.data_mut().start_step(false);
+        self.invoke(("doctor", "examine"), ())
+    }
+
+    /// Calls a function, named with its interface, while a clock counts the time that the plugin takes.
+    fn invoke<P, R>(&mut self, names: (&str, &str), parameters: P) -> Result<R, Failure>
+    where
+        P: ComponentNamedList + Lower,
+        R: Lift + 'static,
+    {
         let name = self.plugin.manifest.name.clone();
-        let _span = tracing::debug_span!("plugin", name, step = step.names().1).entered();
-        self.store.data_mut().start_step(step);
+        let _span = tracing::debug_span!("plugin", name, step = names.1).entered();
         self.store.set_epoch_deadline(1);
         let (engine, (running, ended)) = (self.store.engine().clone(), mpsc::channel::<()>());
         std::thread::spawn(move || {
@@ -114,10 +105,10 @@ impl Instance {
                 engine.increment_epoch();
             }
         });
-        let result = self.call_export(step);
+        let result = self.call_export(names, parameters);
         drop(running);
         let (is_usage, is_trap, message) = match result {
-            Ok(Ok(())) => return Ok(()),
+            Ok(Ok(value)) => return Ok(value),
             Ok(Err(WitFailure::Usage(message))) => (true, false, format!("{name}: {}", api::shortened(&message))),
             Ok(Err(WitFailure::Failed(message))) => (false, false, format!("{name}: {}", api::shortened(&message))),
             Err(error) => {
@@ -126,13 +117,17 @@ impl Instance {
                     (_, Some(trap)) => trap.to_string(),
                     _ => format!("{error:#}"),
                 };
-                (false, true, format!("the plugin `{name}` was stopped in `{}`: {reason}", step.names().1))
+                (false, true, format!("the plugin `{name}` was stopped in `{}`: {reason}", names.1))
             }
         };
         Err(Failure { is_usage, is_trap, message })
     }
 
-    fn call_export(&mut self, step: Step) -> wasmtime::Result<Result<(), WitFailure>> {
+    fn call_export<P, R>(&mut self, names: (&str, &str), parameters: P) -> wasmtime::Result<Result<R, WitFailure>>
+    where
+        P: ComponentNamedList + Lower,
+        R: Lift + 'static,
+    {
         let instance = match self.instance {
             Some(instance) => instance,
             None => {
@@ -141,7 +136,7 @@ impl Instance {
                 *self.instance.insert(linker.instantiate(&mut self.store, &self.plugin.component)?)
             }
         };
-        let (interface, function) = step.names();
+        let (interface, function) = names;
         // Any 1.x that the plugin was built for matches.
         let exported = instance.get_export_index(
             &mut self.store,
@@ -152,13 +147,13 @@ impl Instance {
         let index = index.ok_or_else(|| {
             wasmtime::format_err!("its manifest promises the `{interface}` interface, which it does not export")
         })?;
-        let function = instance.get_typed_func::<(), (Result<(), WitFailure>,)>(&mut self.store, index)?;
-        Ok(function.call(&mut self.store, ())?.0)
+        let function = instance.get_typed_func::<P, (Result<R, WitFailure>,)>(&mut self.store, index)?;
+        Ok(function.call(&mut self.store, parameters)?.0)
     }
 
     /// Adds a fact for `context.setting`.
     pub fn set(&mut self, name: &'static str, value: String) {
-        self.store.data_mut().grants.settings.push((name, value));
+        self.store.data_mut().settings.push((name, value));
     }
 
     /// Whether a process that the plugin marked as ending the recording has ended.
@@ -167,8 +162,8 @@ impl Instance {
     }
 
     /// Ends the instance. Gives back what it was given, and the hints that it logged.
-    pub fn finish(self) -> (Grants, Vec<String>) {
+    pub fn finish(self) -> (Role, Vec<String>) {
         let state = self.store.into_data();
-        (state.grants, state.hints)
+        (state.role, state.hints)
     }
 }

@@ -1,6 +1,6 @@
 //! Running a plugin: compiling it ([`Runtime`]), holding it to its limits, and answering its calls (`api`).
 //!
-//! An [`Instance`] can reach only what its [`Grants`] hold. This crate does not know where a plugin came from, in
+//! An [`Instance`] can reach only what its [`Role`] holds. This crate does not know where a plugin came from, in
 //! what order plugins run, or any plugin's name.
 
 mod api;
@@ -12,13 +12,15 @@ mod instance;
 mod limits;
 mod output;
 mod recording;
+mod role;
 mod ui;
 
 pub use capture_folder::{CaptureFolder, Declared, part_path};
 pub use compile::{Plugin, Runtime};
 #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
 pub use huge_pages::HugePages;
-pub use instance::{Failure, Grants, Instance, Step};
+pub use instance::{Check, Failure, Instance, Step};
 pub use output::{Destination, Output, replace_folder};
 pub use recording::{Artifact, Recording};
+pub use role::{Acting, Arguments, Decoding, Exporting, Role};
 pub use ui::{Interrupts, Progress, Ui};

@@ -121,15 +121,7 @@ impl Device {
         let mut orphans = Journal::orphans(journals)?;
         orphans.retain(|journal| journal.header.target == name || journal.header.boot_id == self.facts.boot_id);
         let dead: Vec<String> = orphans.iter().map(|journal| journal.header.run.clone()).collect();
-        let journal = Journal::create(
-            journals,
-            name,
-            self.facts.boot_id.clone(),
-            self.run.clone(),
-            self.workspace.clone(),
-            capture,
-        )?;
-        *lock(&self.journal) = Some(journal);
+        self.start_journal(journals, capture)?;
         // Runs on this machine share it until one of them changes a setting.
         if let Err(error) = self.supervise(self.spec() != Spec::Local, &dead) {
             if matches!(error, Error::Refused(_)) {
@@ -140,6 +132,19 @@ impl Device {
         let mut restored = Restored::default();
         orphans.into_iter().try_for_each(|orphan| self.adopt(orphan, &mut restored))?;
         Ok(restored)
+    }
+
+    /// Like [`Device::begin`], but beside any other run, and without restoring what dead runs left.
+    pub fn visit(&self, journals: &Path) -> Result<()> {
+        self.start_journal(journals, None)?;
+        self.supervise(false, &[])
+    }
+
+    fn start_journal(&self, journals: &Path, capture: Option<PathBuf>) -> Result<()> {
+        let (name, boot_id) = (self.spec().to_string(), self.facts.boot_id.clone());
+        let journal = Journal::create(journals, name, boot_id, self.run.clone(), self.workspace.clone(), capture)?;
+        *lock(&self.journal) = Some(journal);
+        Ok(())
     }
 
     pub(crate) fn supervise(&self, exclusive: bool, dead: &[String]) -> Result<()> {

@@ -8,10 +8,17 @@ use crate::bindings::wit;
 type Answer<T = ()> = Result<T, String>;
 
 pub mod context {
-    use super::with;
+    use super::{Answer, with};
 
     pub fn arguments() -> String {
-        "{}".into()
+        with(|h| serde_json::Value::Object(h.options.clone()).to_string())
+    }
+    pub fn read_file(option: &str, index: u32, offset: u64, length: u32) -> Answer<Vec<u8>> {
+        with(|h| {
+            let files = h.user_files.get(option).and_then(|files| files.get(index as usize));
+            let bytes = files.ok_or(format!("--{option} was given no file"))?;
+            Ok(bytes.iter().skip(offset as usize).take(length as usize).copied().collect())
+        })
     }
     pub fn setting(name: &str) -> Option<String> {
         with(|h| h.facts.get(name).cloned())
@@ -39,6 +46,9 @@ pub mod target {
         }
         pub fn pipe_to(&self, artifact: &str) {
             self.1.replace(Some(artifact.into()));
+        }
+        pub fn stdin(&self, bytes: &[u8]) {
+            with(|h| h.seen.stdin.push(bytes.into()));
         }
         pub fn run(&self) -> Answer<Outcome> {
             let mut outcome = with(|h| {
@@ -114,6 +124,9 @@ pub mod target {
     }
     pub fn push(option_name: &str) -> Answer<String> {
         Ok(format!("/pushed/{option_name}"))
+    }
+    pub fn push_asset(name: &str) -> Answer<String> {
+        Ok(format!("/assets/{name}"))
     }
     pub fn pull(path: &str, artifact: &str) -> Answer {
         let name = |file: &str| {

@@ -19,7 +19,7 @@
 
 pub(crate) mod host;
 
-use crate::{Collector, Command, Decoder, Exporter, NONE, Result, profile, rows, target::Outcome};
+use crate::{Check, Collector, Command, Decoder, Doctor, Exporter, NONE, Result, profile, rows, target::Outcome};
 use std::{cell::RefCell, collections::BTreeMap};
 
 /// What a scripted program does when it is run or started: it gets its arguments and the target's files.
@@ -31,6 +31,9 @@ pub struct Harness {
     files: BTreeMap<String, Vec<u8>>,
     programs: BTreeMap<String, Program>,
     facts: BTreeMap<String, String>,
+    options: serde_json::Map<String, serde_json::Value>,
+    /// The files that the user gave, by option.
+    user_files: BTreeMap<String, Vec<Vec<u8>>>,
     inputs: Vec<(String, Vec<u8>)>,
     strings: Vec<String>,
     frames: Vec<profile::Frame>,
@@ -50,6 +53,10 @@ pub struct Seen {
     pub result: Result,
     /// The programs that it ran or started, in order.
     pub commands: Vec<Vec<String>>,
+    /// What it gave programs as standard input, in order.
+    pub stdin: Vec<Vec<u8>>,
+    /// What it found as a doctor.
+    pub checks: Vec<Check>,
     /// The programs that it journalled.
     pub on_restore: Vec<Vec<String>>,
     /// The signals that it sent.
@@ -74,21 +81,21 @@ pub struct Seen {
 
 impl Default for Seen {
     fn default() -> Self {
-        let (commands, on_restore, signals, writes, artifacts, messages, outputs, added, samples, slices, counters) =
-            Default::default();
         Self {
             result: Ok(()),
-            commands,
-            on_restore,
-            signals,
-            writes,
-            artifacts,
-            messages,
-            outputs,
-            added,
-            samples,
-            slices,
-            counters,
+            commands: Vec::new(),
+            stdin: Vec::new(),
+            checks: Vec::new(),
+            on_restore: Vec::new(),
+            signals: Vec::new(),
+            writes: Vec::new(),
+            artifacts: BTreeMap::new(),
+            messages: Vec::new(),
+            outputs: BTreeMap::new(),
+            added: Vec::new(),
+            samples: Vec::new(),
+            slices: Vec::new(),
+            counters: Vec::new(),
         }
     }
 }
@@ -143,6 +150,18 @@ impl Harness {
         self
     }
 
+    /// Sets an option, as [`context::options`](crate::context::options) gives it.
+    pub fn option(mut self, name: &str, value: impl Into<serde_json::Value>) -> Self {
+        self.options.insert(name.into(), value.into());
+        self
+    }
+
+    /// Adds a file that the user gave to an option, as [`context::read_file`](crate::context::read_file) gives it.
+    pub fn user_file(mut self, option: &str, content: impl Into<Vec<u8>>) -> Self {
+        self.user_files.entry(option.into()).or_default().push(content.into());
+        self
+    }
+
     /// Adds a raw input file.
     pub fn artifact(mut self, name: &str, content: impl Into<Vec<u8>>) -> Self {
         self.inputs.push((name.into(), content.into()));
@@ -186,6 +205,15 @@ impl Harness {
             let mut collector = C::prepare(options)?;
             collector.start()?;
             collector.stop().and(collector.fetch())
+        })
+    }
+
+    /// Runs a collector's checks for `tracehost doctor`. An asset that it pushes has the path `/assets/NAME`.
+    pub fn examine<D: Doctor>(self) -> Seen {
+        self.play(|| {
+            let checks = D::examine()?;
+            with(|h| h.seen.checks = checks);
+            Ok(())
         })
     }
 

@@ -21,7 +21,7 @@ use tracehost_formats::{
 };
 use tracehost_manifest::Decoder;
 use tracehost_model::{ClockMap, FileRange, Profile, Source, SourceId, Unwinder, text};
-use tracehost_runtime::{Artifact, Grants, Recording, Step};
+use tracehost_runtime::{Artifact, Decoding, Recording, Role, Step};
 use tracehost_symbols::{Binaries, Places};
 
 const MAX_DESCRIPTION: u64 = 256 << 20;
@@ -227,15 +227,14 @@ impl<'a> Loader<'a> {
             .chain(names.filter_map(|name| catalog.find(&name).ok()));
         let Some(package) = packages.find(fits) else { return Ok(false) };
         let files = package.manifest.decoder.as_ref().map(|decoder| files(self, decoder)).unwrap_or_default();
-        let grants = Grants {
-            decoding: Some((files, std::mem::take(&mut self.profile), source)),
-            clock: std::mem::take(&mut self.clock),
-            ..Grants::default()
-        };
-        let mut instance = self.host.instance(&Segment::new(package, ""), grants)?;
-        let result = instance.call(Step::Decode);
-        self.profile = instance.finish().0.decoding.map(|decoding| decoding.1).unwrap_or_default();
-        result.map(|()| true).map_err(|failure| anyhow!("{failure}"))
+        let profile = Arc::new(std::sync::Mutex::new(std::mem::take(&mut self.profile)));
+        let decoding =
+            Decoding { artifacts: files, profile: profile.clone(), source, clock: std::mem::take(&mut self.clock) };
+        let instance = self.host.instance(&Segment::new(package, ""), Role::Decoding(decoding));
+        let result =
+            instance.and_then(|mut instance| instance.call(Step::Decode).map_err(|failure| anyhow!("{failure}")));
+        self.profile = std::mem::take(&mut profile.lock().unwrap_or_else(std::sync::PoisonError::into_inner));
+        result.map(|()| true)
     }
 }
 

@@ -1,7 +1,7 @@
 //! `capture` and `artifacts`.
 
-use super::{Answer, State, not_granted, wit};
-use crate::{Artifact, CaptureFolder};
+use super::{Answer, MAX_READ, State, not_granted, wit};
+use crate::{Artifact, CaptureFolder, Role};
 use std::{
     fs::{self, File},
     io::{self, Read, Write},
@@ -11,14 +11,15 @@ use wasmtime::{Result, format_err};
 
 impl State {
     pub(super) fn capture(&self) -> Result<Arc<CaptureFolder>> {
-        self.grants.capture.clone().ok_or_else(|| not_granted("capture"))
+        self.acting("capture")?.capture.clone().ok_or_else(|| not_granted("capture"))
     }
 
     fn artifacts(&self) -> Result<&[Artifact]> {
-        let exported = self.grants.recording.as_ref().map(|recording| &recording.artifacts[..]);
-        exported
-            .or(self.grants.decoding.as_ref().map(|decoding| &decoding.0[..]))
-            .ok_or_else(|| not_granted("artifacts"))
+        match &self.role {
+            Role::Exporting(exporting) => Ok(&exporting.recording.artifacts),
+            Role::Decoding(decoding) => Ok(&decoding.artifacts),
+            Role::Acting(_) => Err(not_granted("artifacts")),
+        }
     }
 
     pub(super) fn artifact(&self, index: u32) -> Result<&Artifact> {
@@ -107,7 +108,7 @@ impl wit::artifacts::Host for State {
     fn read(&mut self, index: u32, offset: u64, length: u32) -> Answer<Vec<u8>> {
         let file = self.artifact(index)?.open();
         Ok(file.and_then(|file| {
-            file.slice(offset, length.min(16 << 20).into()).to_vec().map_err(|error| error.to_string())
+            file.slice(offset, length.min(MAX_READ).into()).to_vec().map_err(|error| error.to_string())
         }))
     }
 }

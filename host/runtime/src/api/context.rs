@@ -1,11 +1,31 @@
 //! `context`.
 
-use super::{State, shortened, wit};
-use std::{io::Write, time::Duration};
-use tracehost_model::text;
-use wasmtime::Result;
+use super::{Answer, MAX_READ, State, shortened, wit};
+use std::{io::Write, path::Path, time::Duration};
+use tracehost_manifest::{OptionSpec, OptionType};
+use tracehost_model::{FileRange, text};
+use wasmtime::{Result, bail};
 
 impl State {
+    /// One of the options that hold in this run.
+    pub(super) fn option(&self, name: &str) -> Option<&OptionSpec> {
+        let subcommand =
+            self.manifest.subcommands.iter().find(|it| Some(&it.name) == self.arguments.subcommand.as_ref());
+        let own = subcommand.into_iter().flat_map(|subcommand| &subcommand.options);
+        own.chain(&self.manifest.options).find(|option| option.name == name)
+    }
+
+    /// A file that the user gave to an option. Defaults come from the plugin, so they do not count.
+    pub(super) fn user_file(&self, option: &str, index: usize) -> Option<&Path> {
+        let spec = self.option(option)?;
+        if spec.kind != OptionType::File || spec.default.is_some() {
+            return None;
+        }
+        let value = &self.arguments.values[option];
+        let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        values.get(index)?.as_str().map(Path::new)
+    }
+
     /// Waits in short turns until `poll`, which is told how long it may take, has an answer.
     pub(super) fn wait_for<T>(
         &mut self,
@@ -29,13 +49,25 @@ impl State {
 
 impl wit::context::Host for State {
     fn arguments(&mut self) -> Result<String> {
-        Ok(if self.grants.arguments.is_null() { "{}".into() } else { self.grants.arguments.to_string() })
+        Ok(if self.arguments.values.is_null() { "{}".into() } else { self.arguments.values.to_string() })
     }
 
     fn setting(&mut self, name: String) -> Result<Option<String>> {
-        let fixed = [("host-version", env!("CARGO_PKG_VERSION")), ("host-arch", std::env::consts::ARCH)];
-        let given = self.grants.settings.iter().map(|(key, value)| (*key, value.as_str()));
-        Ok(given.chain(fixed).find(|(key, _)| *key == name).map(|(_, value)| value.into()))
+        Ok(match name.as_str() {
+            "host-version" => Some(env!("CARGO_PKG_VERSION").into()),
+            "host-arch" => Some(std::env::consts::ARCH.into()),
+            "subcommand" => self.arguments.subcommand.clone(),
+            "verbose" => self.arguments.verbose.then(|| "true".into()),
+            _ => self.settings.iter().find(|(key, _)| *key == name).map(|(_, value)| value.clone()),
+        })
+    }
+
+    fn read_file(&mut self, option: String, index: u32, offset: u64, length: u32) -> Answer<Vec<u8>> {
+        let Some(path) = self.user_file(&option, index as usize) else {
+            bail!("it tried to read {option:?}, which is not a file that the user gave");
+        };
+        let bytes = FileRange::open(path).and_then(|file| file.slice(offset, length.min(MAX_READ).into()).to_vec());
+        Ok(bytes.map_err(|error| format!("cannot read {}: {error}", path.display())))
     }
 
     fn log(&mut self, level: String, message: String) -> Result<()> {

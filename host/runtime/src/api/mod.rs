@@ -14,10 +14,10 @@ mod timeline;
 mod wasi;
 
 use crate::{
-    Grants, Interrupts, Recording, Step, Ui,
+    Acting, Arguments, Decoding, Exporting, Interrupts, Plugin, Recording, Role, Ui,
     limits::{Limits, MAX_RESOURCES},
 };
-use std::sync::Arc;
+use std::{borrow::Cow, collections::HashSet, sync::Arc};
 use tracehost_manifest::Manifest;
 use tracehost_model::Selection;
 use wasmtime::{
@@ -47,20 +47,29 @@ mod bindings {
 }
 
 use bindings::tracehost::plugin as wit;
+pub use wit::context::Check;
 pub(crate) use wit::context::Failure as WitFailure;
 
 /// What a function that may fail gives the plugin.
 type Answer<T> = Result<std::result::Result<T, String>>;
+
+/// How many bytes one call reads or hands over at most.
+const MAX_READ: u32 = 16 << 20;
 
 /// How many rows a batch holds at most.
 const BATCH: usize = 16 << 10;
 
 /// All that an instance can reach.
 pub(crate) struct State {
-    pub grants: Grants,
+    pub role: Role,
+    /// What `context.setting` answers, beside what it always does.
+    pub settings: Vec<(&'static str, String)>,
+    arguments: Arguments,
     pub limits: Limits,
     pub hints: Vec<String>,
     manifest: Arc<Manifest>,
+    /// The component, which holds its assets.
+    component: Arc<Cow<'static, [u8]>>,
     ui: Arc<dyn Ui>,
     interrupts: Interrupts,
     /// How many interrupts there had been when this step began.
@@ -71,7 +80,7 @@ pub(crate) struct State {
     selection: Option<Arc<Selection>>,
     target: target::Used,
     /// What the host has already copied for it, by name.
-    copied: std::collections::HashSet<String>,
+    copied: HashSet<String>,
     wasi: Option<wasi::Wasi>,
 }
 
@@ -97,35 +106,39 @@ fn not_granted(interface: &str) -> wasmtime::Error {
 }
 
 impl State {
-    pub fn new(manifest: Arc<Manifest>, grants: Grants, ui: Arc<dyn Ui>, interrupts: Interrupts) -> Self {
-        let to_decode =
-            grants.decoding.iter().flat_map(|decoding| &decoding.0).map(|artifact| artifact.size / 16).sum::<u64>();
-        let limits = Limits::new(grants.recording.as_ref().map_or(to_decode, |recording| recording.rows()));
+    pub fn new(plugin: Plugin, arguments: Arguments, role: Role, ui: Arc<dyn Ui>, interrupts: Interrupts) -> Self {
+        let rows = match &role {
+            Role::Acting(_) => 0,
+            Role::Decoding(decoding) => decoding.artifacts.iter().map(|artifact| artifact.size / 16).sum(),
+            Role::Exporting(exporting) => exporting.recording.rows(),
+        };
         let mut table = ResourceTable::new();
         table.set_max_capacity(MAX_RESOURCES);
-        let (hints, panic, selection, target, copied, wasi) = Default::default();
         Self {
-            grants,
-            limits,
-            hints,
-            manifest,
+            role,
+            settings: Vec::new(),
+            arguments,
+            limits: Limits::new(rows),
+            hints: Vec::new(),
+            manifest: plugin.manifest,
+            component: plugin.bytes,
             ui,
             interrupts,
             interrupts_seen: 0,
             table,
             open_readers: 0,
-            panic,
-            selection,
-            target,
-            copied,
-            wasi,
+            panic: None,
+            selection: None,
+            target: target::Used::default(),
+            copied: HashSet::new(),
+            wasi: None,
         }
     }
 
-    pub fn start_step(&mut self, step: Step) {
+    /// The first interrupt only asks for the recording to end, so it does not stop a step that `ends_recording`.
+    pub fn start_step(&mut self, ends_recording: bool) {
         self.limits.start_step();
-        // The first interrupt only asks for the recording to end, which these steps are doing already.
-        self.interrupts_seen = self.interrupts.count().max(matches!(step, Step::Stop | Step::Fetch).into());
+        self.interrupts_seen = self.interrupts.count().max(ends_recording.into());
     }
 
     pub fn check_interrupt(&self) -> Result<()> {
@@ -140,12 +153,33 @@ impl State {
         self.panic.take().or_else(|| self.wasi.as_ref()?.stderr_text())
     }
 
+    /// What it was given to act on a target. `interface` is the one that needs it.
+    fn acting(&self, interface: &str) -> Result<&Acting> {
+        match &self.role {
+            Role::Acting(acting) => Ok(acting),
+            _ => Err(not_granted(interface)),
+        }
+    }
+
+    fn decoding(&self) -> Result<&Decoding> {
+        match &self.role {
+            Role::Decoding(decoding) => Ok(decoding),
+            _ => Err(not_granted("rows")),
+        }
+    }
+
+    fn exporting(&mut self, interface: &str) -> Result<&mut Exporting> {
+        match &mut self.role {
+            Role::Exporting(exporting) => Ok(exporting),
+            _ => Err(not_granted(interface)),
+        }
+    }
+
     /// What an exporter reads, and the part of it that passes the user's filters.
     fn recording(&mut self) -> Result<(Arc<Recording>, Arc<Selection>)> {
-        let recording = self.grants.recording.clone().ok_or_else(|| not_granted("profile"))?;
-        let selection =
-            self.selection.get_or_insert_with(|| Arc::new(self.grants.filter.select(&recording.profile))).clone();
-        Ok((recording, selection))
+        let Role::Exporting(exporting) = &self.role else { return Err(not_granted("profile")) };
+        let select = || Arc::new(exporting.filter.select(&exporting.recording.profile));
+        Ok((exporting.recording.clone(), self.selection.get_or_insert_with(select).clone()))
     }
 
     fn release<T: 'static>(&mut self, resource: Resource<T>) -> Result<()> {

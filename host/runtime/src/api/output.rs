@@ -1,6 +1,6 @@
 //! `output`.
 
-use super::{Answer, State, not_granted, wit::output as wit};
+use super::{Answer, State, wit::output as wit};
 use crate::Output;
 use std::io;
 use tracehost_model::FileRange;
@@ -10,7 +10,7 @@ pub struct OpenFile(usize);
 
 impl State {
     fn output(&mut self) -> Result<&mut Output> {
-        self.grants.output.as_mut().ok_or_else(|| not_granted("output"))
+        Ok(&mut self.exporting("output")?.output)
     }
 
     /// Does something to a file that adds `bytes` to it.

@@ -35,7 +35,8 @@ impl State {
 
 impl wit::Host for State {
     fn property(&mut self, name: String) -> Result<Option<String>> {
-        let filtered = !self.grants.filter.pids.is_empty() || !self.grants.filter.tids.is_empty();
+        let filter = &self.exporting("profile")?.filter;
+        let filtered = !filter.pids.is_empty() || !filter.tids.is_empty();
         self.with_trace(|_, trace| {
             if name == "filtered" { filtered.then(|| "true".into()) } else { trace.properties.get(&name).cloned() }
         })
@@ -52,7 +53,7 @@ impl wit::Host for State {
     }
 
     fn processes(&mut self) -> Result<Vec<wit::TracedProcess>> {
-        let filter = self.grants.filter.clone();
+        let filter = self.exporting("profile")?.filter.clone();
         self.with_trace(|recording, trace| {
             let describe = |process: &tracehost_model::TracedProcess| {
                 let tids: Vec<i32> =

@@ -93,7 +93,8 @@ impl wit::HostStacks for State {
             "address" => Detail::Address,
             other => return Ok(Err(format!("{other:?} is not a level of detail"))),
         };
-        let stacks = Stacks::build(&recording.profile, recording.names(), detail, verbatim || self.grants.verbatim);
+        let verbatim = verbatim || self.exporting("profile")?.verbatim;
+        let stacks = Stacks::build(&recording.profile, recording.names(), detail, verbatim);
         self.open_if(stacks.map(|stacks| OpenStacks(stacks.into())))
     }
 

@@ -1,6 +1,6 @@
 //! `rows`. Every id that a decoder gives is checked before it enters the profile.
 
-use super::{Answer, State, answer, not_granted, shortened, wit::rows as wit};
+use super::{Answer, State, answer, shortened, wit::rows as wit};
 use tracehost_model::{
     Addressing, BuildId, Event, EventId, Location, MAX_STACK_DEPTH, Module, ModuleId, ModuleKind, NO_CPU, Profile,
     Sample, SourceId, StackId, Thread, ThreadId, Track, TrackId, TrackKind,
@@ -27,36 +27,38 @@ fn check(id: u32, count: usize, what: &str) -> Result<u32> {
 
 impl State {
     /// The profile to add `rows` more to.
-    fn decoding(&mut self, rows: usize) -> Result<(&mut Profile, SourceId)> {
+    fn rows(&mut self, rows: usize) -> Result<(std::sync::MutexGuard<'_, Profile>, SourceId)> {
         self.limits.rows.spend(rows as u64)?;
-        self.grants.decoding.as_mut().map(|(_, profile, source)| (profile, *source)).ok_or_else(|| not_granted("rows"))
+        let decoding = self.decoding()?;
+        Ok((decoding.profile.lock().unwrap_or_else(std::sync::PoisonError::into_inner), decoding.source))
     }
 }
 
 impl wit::Host for State {
     fn add_image(&mut self, path: String, addressing: String, build_id: Vec<u8>) -> Result<u32> {
-        let (profile, source) = self.decoding(16 + path.len() / 16)?;
+        let (mut profile, source) = self.rows(16 + path.len() / 16)?;
         Ok(profile.add_module(Module { build_id: BuildId::new(&build_id), ..module(source, &path, &addressing) }).0)
     }
 
     fn add_event(&mut self, name: String, unit: String) -> Result<u32> {
-        Ok(self.decoding(1 + name.len() / 16)?.0.events.intern(&Event { name, is_time: unit == "nanoseconds" }).0)
+        Ok(self.rows(1 + name.len() / 16)?.0.events.intern(&Event { name, is_time: unit == "nanoseconds" }).0)
     }
 
     fn add_thread(&mut self, pid: i32, tid: i32, name: String) -> Result<u32> {
-        let (profile, source) = self.decoding(1 + name.len() / 16)?;
+        let (mut profile, source) = self.rows(1 + name.len() / 16)?;
         Ok(profile.threads.intern(&Thread { source, pid, tid, name }).0)
     }
 
     fn add_track(&mut self, name: String, kind: String, unit: String) -> Result<u32> {
-        let (profile, source) = self.decoding(1 + (name.len() + unit.len()) / 16)?;
+        let (mut profile, source) = self.rows(1 + (name.len() + unit.len()) / 16)?;
         let kind = if kind == "counter" { TrackKind::Counter } else { TrackKind::Async };
         Ok(profile.timeline.tracks.intern(&Track { source, name, kind, unit, thread: ThreadId::NONE, cpu: NO_CPU }).0)
     }
 
     fn add_samples(&mut self, samples: Vec<wit::Sample>) -> Answer<()> {
-        let clock = self.grants.clock.clone();
-        let (profile, _) = self.decoding(samples.iter().map(|sample| 1 + sample.stack.len()).sum())?;
+        let clock = self.decoding()?.clock.clone();
+        let (mut guard, _) = self.rows(samples.iter().map(|sample| 1 + sample.stack.len()).sum())?;
+        let profile = &mut *guard;
         for sample in samples.iter().filter(|sample| sample.count > 0) {
             if !(1..=MAX_STACK_DEPTH).contains(&sample.stack.len()) {
                 return Ok(Err(format!("a stack must have from 1 to {MAX_STACK_DEPTH} locations")));
@@ -86,11 +88,12 @@ impl wit::Host for State {
     }
 
     fn add_slices(&mut self, mut slices: Vec<wit::Slice>) -> Answer<()> {
-        let clock = &self.grants.clock;
+        let clock = &self.decoding()?.clock;
         slices
             .iter_mut()
             .for_each(|slice| (slice.start, slice.end) = (clock.convert(slice.start), clock.convert(slice.end)));
-        let (profile, _) = self.decoding(slices.iter().map(|slice| 1 + slice.name.len() / 64).sum())?;
+        let (mut guard, _) = self.rows(slices.iter().map(|slice| 1 + slice.name.len() / 64).sum())?;
+        let profile = &mut *guard;
         for slice in slices {
             let track = track(profile, slice.track, TrackKind::Async)?;
             profile.cover(slice.start);
@@ -105,8 +108,10 @@ impl wit::Host for State {
     }
 
     fn add_counters(&mut self, mut counters: Vec<wit::Counter>) -> Answer<()> {
-        counters.iter_mut().for_each(|counter| counter.time = self.grants.clock.convert(counter.time));
-        let (profile, _) = self.decoding(counters.len())?;
+        let clock = &self.decoding()?.clock;
+        counters.iter_mut().for_each(|counter| counter.time = clock.convert(counter.time));
+        let (mut guard, _) = self.rows(counters.len())?;
+        let profile = &mut *guard;
         for counter in counters {
             if !counter.value.is_finite() {
                 return Ok(Err("a counter's value must be finite".into()));

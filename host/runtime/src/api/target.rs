@@ -1,9 +1,9 @@
 //! `target`, and the checks of the manifest's permissions.
 
-use super::{Answer, State, answer, not_granted, wit::target as wit};
+use super::{Answer, MAX_READ, State, answer, wit::target as wit};
 use crate::Progress;
 use std::{io::Write, path::Path, sync::Arc, time::Duration};
-use tracehost_manifest::OptionType;
+use tracehost_manifest::{Asset, section};
 use tracehost_target::{Device, STEP_LIMIT, Sink, Spawned, Spec};
 use wasmtime::{Result, bail, component::Resource};
 
@@ -12,6 +12,7 @@ const MAX_PROCESSES: usize = 2048;
 pub struct Invocation {
     argv: Vec<String>,
     artifact: Option<String>,
+    stdin: Option<Vec<u8>>,
 }
 
 pub struct Running(Arc<Spawned>);
@@ -20,6 +21,8 @@ pub struct Running(Arc<Spawned>);
 #[derive(Default)]
 pub(super) struct Used {
     pushed: Vec<String>,
+    /// How many programs it has given standard input.
+    inputs: usize,
     temporary: Vec<String>,
     /// Kept even if the plugin drops its handle: a process runs until the run ends.
     processes: Vec<Arc<Spawned>>,
@@ -32,17 +35,18 @@ impl State {
     }
 
     fn device(&self) -> Result<Arc<Device>> {
-        self.grants.device.clone().ok_or_else(|| not_granted("target"))
+        Ok(self.acting("target")?.device.clone())
     }
 
     fn check_program(&self, argv: &[String]) -> Result<()> {
-        let Some(program) = argv.first().filter(|_| argv.iter().all(|word| !word.contains('\0'))) else {
-            bail!("it asked to run an empty or malformed command")
-        };
+        if argv.is_empty() || argv.iter().any(|word| word.contains('\0')) {
+            bail!("it asked to run an empty or malformed command");
+        }
+        let program = &argv[0];
         let names = |declared: &String| match declared.strip_prefix("--") {
-            // A default is the plugin's own word, and no more the user's than the manifest is.
+            // Defaults come from the plugin, so they do not count as programs that the user chose.
             Some(option) => {
-                self.grants.arguments[option] == **program
+                self.arguments.values[option] == **program
                     && self.option(option).is_some_and(|spec| spec.default.is_none())
             }
             None => declared == program,
@@ -51,18 +55,6 @@ impl State {
             bail!("it tried to run {program:?}, which is not among its `run` permissions");
         }
         Ok(())
-    }
-
-    fn option(&self, name: &str) -> Option<&tracehost_manifest::OptionSpec> {
-        let subcommand =
-            self.grants.settings.iter().find(|setting| setting.0 == "subcommand").map(|setting| &setting.1);
-        let own = self
-            .manifest
-            .subcommands
-            .iter()
-            .filter(|candidate| Some(&candidate.name) == subcommand)
-            .flat_map(|found| &found.options);
-        own.chain(&self.manifest.options).find(|option| option.name == name)
     }
 
     /// Checks paths as written, and again where their links lead.
@@ -95,16 +87,27 @@ impl State {
         Ok(Ok(path))
     }
 
-    /// The checked command of an invocation, and where its output goes.
-    fn launch(&mut self, invocation: &Resource<Invocation>) -> Answer<(Vec<String>, Option<Sink>)> {
-        let Invocation { argv, artifact } = self.table.get(invocation)?;
+    /// The checked command of an invocation, and where its output goes. `feed` is the script that runs its arguments
+    /// with the file `$0` as their standard input.
+    fn launch(&mut self, invocation: &Resource<Invocation>, feed: &str) -> Answer<(Vec<String>, Option<Sink>)> {
+        let Invocation { argv, artifact, stdin } = self.table.get(invocation)?;
         self.check_program(argv)?;
         self.ui.message("debug", &format!("{}: running {}", self.manifest.name, tracehost_target::join(argv)));
+        let mut command = Vec::new();
+        if let Some(bytes) = stdin {
+            self.target.inputs += 1;
+            let name = format!("{}.stdin{}", self.manifest.name, self.target.inputs);
+            match upload(&*self.device()?, &name, bytes) {
+                Ok(path) => command = vec!["sh".into(), "-c".into(), feed.into(), path],
+                Err(error) => return answer(Err(error)),
+            }
+        }
+        command.extend_from_slice(argv);
         let sink = match artifact {
             Some(name) => self.capture()?.stream(&self.manifest.name, name).map(|file| Some(Box::new(file) as Sink)),
             None => Ok(None),
         };
-        Ok(sink.map(|sink| (argv.clone(), sink)))
+        Ok(sink.map(|sink| (command, sink)))
     }
 
     fn pull_checked(&mut self, path: &str, to: &Path) -> Answer<()> {
@@ -124,6 +127,13 @@ impl State {
     }
 }
 
+/// Puts bytes on the target as a file that may be run, and gives its path.
+fn upload(device: &Device, name: &str, bytes: &[u8]) -> tracehost_target::Result<String> {
+    let folder = tempfile::tempdir()?;
+    std::fs::write(folder.path().join(name), bytes)?;
+    device.push(&folder.path().join(name))
+}
+
 /// Returns the plugin's error, if that is what an [`Answer`] holds.
 macro_rules! or_answer {
     ($answer:expr) => {
@@ -139,7 +149,7 @@ impl wit::HostInvocation for State {
         if argv.iter().map(String::len).sum::<usize>() > 64 << 10 {
             bail!("it made a command longer than 64 KiB");
         }
-        Ok(self.table.push(Invocation { argv, artifact: None })?)
+        Ok(self.table.push(Invocation { argv, artifact: None, stdin: None })?)
     }
 
     fn pipe_to(&mut self, this: Resource<Invocation>, artifact: String) -> Result<()> {
@@ -147,8 +157,18 @@ impl wit::HostInvocation for State {
         Ok(())
     }
 
+    fn stdin(&mut self, this: Resource<Invocation>, bytes: Vec<u8>) -> Result<()> {
+        if bytes.len() > MAX_READ as usize {
+            bail!("it gave a program more than 16 MiB as standard input");
+        }
+        self.limits.output.spend(bytes.len() as u64)?;
+        self.table.get_mut(&this)?.stdin = Some(bytes);
+        Ok(())
+    }
+
     fn run(&mut self, this: Resource<Invocation>) -> Answer<wit::Outcome> {
-        let (device, (argv, sink)) = (self.device()?, or_answer!(self.launch(&this)?));
+        // Android's SELinux lets a confined program read a pipe of the shell's, but not its files.
+        let (device, (argv, sink)) = (self.device()?, or_answer!(self.launch(&this, r#"cat "$0" | "$@""#)?));
         answer(device.run(&argv, STEP_LIMIT, sink).map(|output| wit::Outcome {
             status: output.status,
             stdout: output.stdout,
@@ -160,7 +180,7 @@ impl wit::HostInvocation for State {
         if self.target.processes.len() >= MAX_PROCESSES {
             bail!("it started more than {MAX_PROCESSES} processes");
         }
-        let (device, (argv, sink)) = (self.device()?, or_answer!(self.launch(&this)?));
+        let (device, (argv, sink)) = (self.device()?, or_answer!(self.launch(&this, r#"exec "$@" <"$0""#)?));
         let spawned = Arc::new(or_answer!(answer(device.spawn(&argv, sink))?));
         self.target.processes.push(spawned.clone());
         Ok(Ok(self.table.push(Running(spawned))?))
@@ -272,12 +292,23 @@ impl wit::Host for State {
 
     fn push(&mut self, option: String) -> Answer<String> {
         let device = self.device()?;
-        let from_user =
-            self.option(&option).is_some_and(|spec| spec.kind == OptionType::File && spec.default.is_none());
-        let Some(file) = self.grants.arguments[&option].as_str().filter(|_| from_user) else {
+        let Some(file) = self.user_file(&option, 0) else {
             bail!("it tried to upload {option:?}, which is not a file that the user gave");
         };
-        let path = or_answer!(answer(device.push(Path::new(file)))?);
+        let path = or_answer!(answer(device.push(file))?);
+        self.target.pushed.push(path.clone());
+        Ok(Ok(path))
+    }
+
+    fn push_asset(&mut self, name: String) -> Answer<String> {
+        let device = self.device()?;
+        if self.manifest.assets.iter().all(|asset| asset.name != name) {
+            bail!("it tried to upload {name:?}, which is not among its assets");
+        }
+        let asset = or_answer!(Asset::choose(&self.manifest.assets, &name, &device.facts.arch));
+        let bytes = or_answer!(section::asset(&self.component, asset));
+        // Two plugins of one run may have assets of one name.
+        let path = or_answer!(answer(upload(&device, &format!("{}.{name}", self.manifest.name), bytes))?);
         self.target.pushed.push(path.clone());
         Ok(Ok(path))
     }

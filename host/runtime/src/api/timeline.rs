@@ -209,7 +209,7 @@ impl wit::Host for State {
         let (recording, selection) = self.recording()?;
         let timeline = &recording.profile.timeline;
         let mut counts = timeline.kind_counts.clone();
-        if self.grants.filter != Filter::default() {
+        if self.exporting("timeline")?.filter != Filter::default() {
             counts.fill(0);
             let mut reader = EventReader::default();
             while reader.advance(&recording, &selection, |event| counts[event.kind.index()] += 1)? {}

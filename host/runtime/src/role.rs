@@ -1,0 +1,59 @@
+//! What an instance is given.
+
+use crate::{Artifact, CaptureFolder, Output, Recording};
+use std::sync::{Arc, Mutex};
+use tracehost_model::{ClockMap, Filter, Profile, SourceId};
+use tracehost_target::Device;
+
+/// What the user said to a plugin.
+#[derive(Debug, Clone, Default)]
+pub struct Arguments {
+    /// Its options, as a JSON object.
+    pub values: serde_json::Value,
+    /// Its subcommand, or query flag.
+    pub subcommand: Option<String>,
+    /// Whether the user wants details.
+    pub verbose: bool,
+}
+
+/// What an instance is there for. It can reach only what its role holds.
+pub enum Role {
+    /// A collector, a subcommand or a doctor.
+    Acting(Acting),
+    /// A decoder.
+    Decoding(Decoding),
+    /// An exporter.
+    Exporting(Box<Exporting>),
+}
+
+/// What a plugin that acts on a target is given.
+pub struct Acting {
+    /// The target, within the manifest's permissions.
+    pub device: Arc<Device>,
+    /// The capture being written, if there is one.
+    pub capture: Option<Arc<CaptureFolder>>,
+}
+
+/// What a decoder is given.
+pub struct Decoding {
+    /// The files to read.
+    pub artifacts: Vec<Artifact>,
+    /// Where its rows go.
+    pub profile: Arc<Mutex<Profile>>,
+    /// The input that they belong to.
+    pub source: SourceId,
+    /// How to move its times to the capture's clock.
+    pub clock: ClockMap,
+}
+
+/// What an exporter is given.
+pub struct Exporting {
+    /// What it reads.
+    pub recording: Arc<Recording>,
+    /// The user's filters on that.
+    pub filter: Filter,
+    /// Whether the user asked for stacks exactly as recorded.
+    pub verbatim: bool,
+    /// Where it writes.
+    pub output: Output,
+}
