@@ -42,7 +42,12 @@ fn every_recording_has_its_own_tools_counts_by_binary() {
         };
         let expected: BTreeMap<String, u64> =
             by_dso.iter().filter(|row| row[0] == *file).map(|row| (name(&row[1]), row[2].parse().unwrap())).collect();
-        assert!(expected.is_empty() || counts == expected, "{file}: {counts:?} is not {expected:?}");
+        // The corpus has no answers by binary for this one file.
+        if file == "simpleperf/perf_with_trace_offcpu_v2.data" {
+            assert_eq!(counts.values().sum::<u64>().to_string(), row[1]);
+        } else {
+            assert_eq!(counts, expected, "{file}");
+        }
     }
     assert!(number(&sandbox.report(&input("perf/perf.data.lost_samples-4.4"))["lost"]) > 0);
 }

@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, atomic::AtomicU64},
     time::Duration,
 };
-use tracehost_target::{Device, Error, STEP_LIMIT, Spec, adb::Server};
+use tracehost_target::{Device, Error, Launch, STEP_LIMIT, Spec, adb::Server};
 
 const HOSTILE: &str = "a b'c\"d $(touch owned) `x` \\n ;*\n-é";
 
@@ -43,7 +43,7 @@ fn conforms(device: Device) {
     assert_eq!((spawned.process.wait(STEP_LIMIT).unwrap(), &*spawned.process.log()), (Some(3), "up\nbye\n"));
 
     let marker = device.scratch("ran");
-    let held = device.hold(&argv(&["touch", &marker]), true).unwrap();
+    let held = device.hold(&argv(&["touch", &marker]), Launch::default()).unwrap();
     assert_eq!(device.read_text(&marker).unwrap(), None);
     device.signal(&held.spawned, "CONT").unwrap();
     assert_eq!(held.spawned.process.wait(STEP_LIMIT).unwrap(), Some(0));

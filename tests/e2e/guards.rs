@@ -48,8 +48,8 @@ fn an_output_is_not_written_through_a_link_in_an_earlier_one() {
         .rogue("[exporter]\noutput = 'out'\nfolder = true")
         .write("victim", "mine")
         .sh("mkdir out; ln -s ../victim out/file");
-    sandbox.run(&format!("run rogue.wasm --force --act file --on file {EXAMPLE}")).ok();
-    assert_eq!([sandbox.read("victim"), sandbox.read("out/file")], ["mine", ""]);
+    sandbox.run(&format!("run rogue.wasm --force --act file --on file {EXAMPLE}")).ends(1, "not an earlier output");
+    assert_eq!([sandbox.read("victim"), sandbox.read("out/file")], ["mine", "mine"]);
 }
 
 #[test]
@@ -74,9 +74,7 @@ fn a_plugin_for_a_newer_api_is_told_so_with_both_versions() {
 #[cfg(target_os = "linux")]
 mod on_this_machine {
     use super::*;
-
-    /// Changes to the local target take turns, by a lease that is the whole machine's.
-    static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    use crate::recording::TURN;
 
     fn granted() -> Sandbox {
         let sandbox = Sandbox::new();
@@ -115,6 +113,29 @@ mod on_this_machine {
             assert_eq!([sandbox.read("open/setting"), sandbox.read("secret")], ["0\n", "hidden\n"]);
             assert_eq!([sandbox.list("tmp"), sandbox.list("home/journals")].concat(), [""; 0]);
         }
+    }
+
+    #[test]
+    fn a_link_in_sysfs_does_not_lead_out_of_a_permission() {
+        let sandbox = Sandbox::new();
+        sandbox.rogue("[collector]\n[permissions]\nread = ['/sys/devices/system/cpu/**']");
+        sandbox.run("grant rogue.wasm --local --yes").ok();
+        let read = |path: &str| {
+            sandbox.run(&format!("run rogue.wasm --act read --on /sys/devices/system/cpu/{path} -o c --force -- true"))
+        };
+        read("online").ends(0, "it holds Some");
+        read("cpu0/subsystem/drivers_autoprobe").ends(1, "a link to \"/sys/bus/cpu/drivers_autoprobe");
+    }
+
+    #[test]
+    fn a_file_option_with_a_default_is_pushed_only_when_the_user_gives_it() {
+        let sandbox = Sandbox::new();
+        sandbox.variant("tests/rogue.wasm", "rogue.wasm", |text| {
+            text.replace("options = [", "options = [{ name = 'tool', type = 'file', default = 'tool', help = '' },")
+        });
+        sandbox.write("tool", "#!/bin/sh\necho hello").run("grant rogue.wasm --local --yes").ok();
+        sandbox.run("run rogue.wasm --act push --on tool -o c -- true").ends(1, "not a file that the user gave");
+        sandbox.run("run rogue.wasm --act push --on tool --tool tool -o d -- true").ends(0, "it said hello");
     }
 
     #[test]

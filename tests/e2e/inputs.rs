@@ -154,14 +154,28 @@ fn any_prefix_or_flipped_bytes_give_a_result_or_an_error() {
     damage(&sandbox, &example("capture.json"), "c/capture.json", "run report -i c", 5, 20);
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn a_file_that_shrinks_while_it_is_read_does_not_end_the_process() {
-    let (sandbox, bytes) = (Sandbox::new(), PerfData::default().samples(&[1; 30], 100_000).bytes());
-    for delay in [0, 3, 6, 10, 15, 25] {
+    // The reader is stopped while it has the file open and has not read it all, so the race is always met.
+    let (sandbox, bytes) = (Sandbox::new(), PerfData::default().samples(&[1; 30], 300_000).bytes());
+    let stop_in_time = || {
         let running = sandbox.write("in", &bytes).start("run report -i in");
-        std::thread::sleep(std::time::Duration::from_millis(delay));
-        fs::File::options().write(true).open(sandbox.path("in")).unwrap().set_len(1000).unwrap();
-        let ran = running.finish();
-        assert!(matches!(ran.status, Some(0 | 1)), "{ran:?}");
-    }
+        let process = format!("/proc/{}", running.child.id());
+        let bytes_read = || {
+            let counts = fs::read_to_string(format!("{process}/io")).unwrap_or_default();
+            counts.split_whitespace().nth(1).map_or(u64::MAX, |count| count.parse().unwrap())
+        };
+        eventually("the first read", || {
+            let mut files = fs::read_dir(format!("{process}/fd")).into_iter().flatten().flatten();
+            files.any(|file| fs::read_link(file.path()).is_ok_and(|path| path == sandbox.path("in")))
+                || bytes_read() > bytes.len() as u64
+        });
+        let running = running.signal("STOP");
+        (bytes_read() < bytes.len() as u64).then_some(running)
+    };
+    let running = (0..100).find_map(|_| stop_in_time()).expect("the reader was never stopped in time");
+    fs::File::options().write(true).open(sandbox.path("in")).unwrap().set_len(1000).unwrap();
+    let ran = running.signal("CONT").finish();
+    assert!(matches!(ran.status, Some(0 | 1)) && !ran.out.contains("300000 samples") && !ran.err.is_empty(), "{ran:?}");
 }

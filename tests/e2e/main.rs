@@ -5,8 +5,13 @@ mod docs;
 mod exporters;
 mod guards;
 mod inputs;
+#[cfg(unix)]
+mod outputs;
 mod pinning;
+mod projects;
 mod promises;
+#[cfg(target_os = "linux")]
+mod recording;
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -9,6 +9,8 @@ use tracehost_packages::author;
 const BUILTIN: &str = "host/packages/builtin";
 /// The tests' own plugin, which is committed for the same reason: tests need no wasm target.
 const ROGUE: &str = "rogue";
+/// The compiler of the committed components. Another would make other bytes.
+const RUST: &str = "1.96.0";
 const SOURCES: &str = "host/packages/builtin/sources.json";
 
 fn names() -> Result<Vec<String>> {
@@ -25,11 +27,12 @@ fn places(name: &str) -> (String, String) {
     }
 }
 
-/// A digest of each plugin's sources, the SDK, the WIT, and the component itself.
+/// A digest of each plugin's sources, the SDK, the WIT, the compiler, the locked dependencies, and the component itself.
 fn digests() -> Result<BTreeMap<String, String>> {
     let digest = |name: String| {
         let (mut hash, (sources, component)) = (Sha256::new(), places(&name));
-        for part in [&sources, "plugins/shared", "sdk", "wit", &component] {
+        hash.update(RUST);
+        for part in [&sources, "plugins/shared", "sdk", "wit", "Cargo.lock", "Cargo.toml", &component] {
             for file in walkdir::WalkDir::new(root().join(part))
                 .sort_by_file_name()
                 .into_iter()
@@ -45,37 +48,34 @@ fn digests() -> Result<BTreeMap<String, String>> {
     names()?.into_iter().map(digest).collect()
 }
 
-/// A rustc that has the wasm target, if the usual one has none and rustup cannot add it.
-fn other_rustc() -> Result<Option<PathBuf>> {
+/// The pinned rustc, with the wasm target. It is installed by rustup, or else from conda-forge.
+fn pinned_rustc() -> Result<PathBuf> {
     let toolchain = root().join("target/wasm-toolchain");
     let rustc = toolchain.join("bin/rustc");
-    let add = || {
-        Command::new("rustup")
-            .args(["target", "add", author::TARGET])
-            .output()
-            .is_ok_and(|output| output.status.success())
-    };
-    if author::has_target(&root()) || (!rustc.exists() && add()) {
-        return Ok(None);
-    }
     if !rustc.exists() {
-        let packages = ["rust=1.96.0".into(), format!("rust-std-{}=1.96.0", author::TARGET)];
+        let rustup =
+            |words: &[&str]| Command::new("rustup").args(words).output().ok().filter(|ran| ran.status.success());
+        let install =
+            ["toolchain", "install", RUST, "--profile=minimal", "--no-self-update", "--target", author::TARGET];
+        if let Some(found) = rustup(&install).and_then(|_| rustup(&["which", "--toolchain", RUST, "rustc"])) {
+            return Ok(String::from_utf8(found.stdout)?.trim().into());
+        }
+        let packages = [format!("rust={RUST}"), format!("rust-std-{}={RUST}", author::TARGET)];
         let created = run(Command::new("micromamba")
             .args(["create", "--yes", "--quiet", "-c", "conda-forge", "-p"])
             .arg(&toolchain)
             .args(packages));
-        created
-            .with_context(|| format!("`rustup target add {}` failed, and so did conda-forge's Rust", author::TARGET))?;
+        created.with_context(|| format!("neither rustup nor micromamba could install Rust {RUST}"))?;
     }
-    Ok(Some(rustc))
+    let version = String::from_utf8(Command::new(&rustc).arg("--version").output()?.stdout)?;
+    anyhow::ensure!(version.contains(RUST), "{} is not Rust {RUST}; remove it", toolchain.display());
+    Ok(rustc)
 }
 
 pub fn build() -> Result<()> {
     let mut cargo = Command::new("cargo");
     cargo.current_dir(root()).args(["build", "--profile", "plugin", "--target-dir", "target/plugins"]);
-    cargo
-        .args(names()?.iter().map(|name| format!("--package=tracehost-plugin-{name}")))
-        .envs(other_rustc()?.map(|rustc| ("RUSTC", rustc)));
+    cargo.args(names()?.iter().map(|name| format!("--package=tracehost-plugin-{name}"))).env("RUSTC", pinned_rustc()?);
     // Without this, parquet's hash tables get a new seed in each build.
     cargo.env("CONST_RANDOM_SEED", "tracehost");
     // Panic messages hold paths, which would differ with the machine.

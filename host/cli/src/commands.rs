@@ -3,14 +3,14 @@
 use crate::{
     App, completions,
     options::{Common, RunOptions, Targets},
-    terminal::table,
+    terminal::{columns, megabytes},
 };
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, Parser, Subcommand};
 use serde_json::json;
 use std::path::{Path, PathBuf};
-use tracehost_packages::{Catalog, Dependency, Package, Reach, Request, author};
-use tracehost_pipeline::{Settings, Usage};
+use tracehost_packages::{Catalog, Dependency, Home, Package, Reach, Request, author};
+use tracehost_pipeline::{Settings, Usage, cache};
 use tracehost_runtime::Ui;
 use tracehost_target::{Spec, adb::Server};
 
@@ -119,6 +119,20 @@ pub enum Command {
         #[arg(short, long)]
         yes: bool,
     },
+    /// Obey a project that another user owns
+    Trust {
+        /// The folder of its tracehost.toml
+        #[arg(default_value = ".")]
+        folder: PathBuf,
+        /// Ignore it again
+        #[arg(long)]
+        revoke: bool,
+    },
+    /// Show the size of the caches, or empty them
+    Cache {
+        #[command(subcommand)]
+        action: Option<CacheAction>,
+    },
     /// Make a plugin's crate
     New {
         /// Its folder, whose last part names it
@@ -166,6 +180,12 @@ pub enum Command {
         /// The folder to make
         folder: PathBuf,
     },
+}
+
+#[derive(Subcommand)]
+pub enum CacheAction {
+    /// Remove everything from the caches. It is made or fetched again when it is needed
+    Clean,
 }
 
 #[derive(Args)]
@@ -221,7 +241,7 @@ impl App {
             };
             vec![plugin.name.clone(), plugin.version.clone(), scope, plugin.roles.clone(), description]
         };
-        self.terminal.result(&table(&plugins.iter().map(row).collect::<Vec<_>>()), json!(plugins));
+        self.terminal.result(&columns(&plugins.iter().map(row).collect::<Vec<_>>()), json!(plugins));
         Ok(())
     }
 
@@ -250,7 +270,7 @@ impl App {
             "name": manifest.name, "version": manifest.version, "description": manifest.description, "roles": manifest.roles(), "origin": package.origin,
             "sha256": package.sha256, "api": api, "reach": package.reach, "permissions": manifest.permissions,
         });
-        self.terminal.result(&format!("{}: {}\n{}", package.title(), manifest.description, table(&rows)), json);
+        self.terminal.result(&format!("{}: {}\n{}", package.title(), manifest.description, columns(&rows)), json);
         Ok(())
     }
 
@@ -261,45 +281,104 @@ impl App {
         author::build(manifest, component, output, &flags).inspect(|path| self.terminal.wrote("output", path))
     }
 
+    fn devices(&self) -> Result<()> {
+        let devices = Server::from_environment()?.devices()?;
+        if devices.is_empty() {
+            self.terminal.message("note", "no adb device is attached; this machine is `--target local`");
+        }
+        let rows: Vec<_> = devices.into_iter().map(|device| vec![device.serial, device.state, device.model]).collect();
+        let json = rows.iter().map(|row| json!({"serial": row[0], "state": row[1], "model": row[2]})).collect();
+        self.terminal.result(&columns(&rows), json);
+        Ok(())
+    }
+
+    fn doctor(&self, targets: &Targets) -> Result<()> {
+        let host = self.host(self.catalog(false)?, Settings::default())?;
+        let checks = host.doctor(&targets.one_if_any()?.unwrap_or(Spec::Local))?;
+        let rows: Vec<_> = checks
+            .iter()
+            .map(|check| vec![if check.ok { "ok" } else { "no" }.into(), check.subject.clone(), check.finding.clone()])
+            .collect();
+        self.terminal.result(&columns(&rows), json!(checks));
+        Ok(())
+    }
+
+    fn grant(&self, plugin: &str, reach: Reach, yes: bool) -> Result<()> {
+        let catalog = self.catalog(yes)?;
+        let package = catalog.find(plugin)?;
+        catalog.grant(&package, reach)?;
+        let verb = if reach == Reach::None { "Revoked" } else { "Granted" };
+        self.terminal.status(verb, &format!("{} (sha256 {})", package.title(), &package.sha256[..12]));
+        Ok(())
+    }
+
+    fn cache(&self, action: Option<CacheAction>) -> Result<()> {
+        let home = Home::locate()?;
+        if let Some(CacheAction::Clean) = action {
+            self.terminal.status("Removed", &megabytes(cache::prune(&home, 0)?));
+            return Ok(());
+        }
+        let (caches, limit) = (cache::usage(&home), cache::limit()?);
+        let row = |cache: &cache::Usage| {
+            vec![cache.name.into(), megabytes(cache.bytes), format!("{} files", cache.files), cache.holds.into()]
+        };
+        let text = format!(
+            "{}They are in {}, and kept under {} MiB in all ($TRACEHOST_CACHE_SIZE).\n",
+            columns(&caches.iter().map(row).collect::<Vec<_>>()),
+            home.cache.display(),
+            limit >> 20
+        );
+        self.terminal.result(&text, json!({"caches": caches, "limit": limit}));
+        Ok(())
+    }
+
+    fn new_plugin(&self, name: &Path, is_collector: bool, sdk: Option<author::Sdk>) -> Result<()> {
+        let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2);
+        let own = checkout.map(|checkout| checkout.join("sdk")).filter(|sdk| sdk.is_dir());
+        let sdk = sdk.or(own.map(author::Sdk::Path));
+        author::new(
+            name,
+            is_collector,
+            &sdk.ok_or(Usage("the SDK is on no registry: give --sdk-path or --sdk-git".into()))?,
+        )?;
+        let next = format!("{}; there, `cargo test` tests it and `tracehost build` builds it", name.display());
+        self.terminal.status("Created", &next);
+        Ok(())
+    }
+
+    fn publish(&self, file: Option<PathBuf>, registry: &str) -> Result<()> {
+        ensure!(!self.common.offline, Usage("`publish` needs the network, which --offline forbids".into()));
+        let file = match file {
+            Some(file) => file,
+            None => self.build(Path::new("plugin.toml"), None, None)?,
+        };
+        self.terminal.status("Published", &tracehost_packages::publish(&Package::open(&file)?, registry)?);
+        Ok(())
+    }
+
+    fn wit(&self, folder: &Path) -> Result<()> {
+        let writing = || format!("cannot write {}", folder.display());
+        std::fs::create_dir(folder).with_context(writing)?;
+        for (name, text) in tracehost_wit::FILES.iter() {
+            std::fs::write(folder.join(name), text).with_context(writing)?;
+        }
+        self.terminal.wrote("output", folder);
+        Ok(())
+    }
+
     pub fn command(&self, command: Command) -> Result<()> {
         let (terminal, host) = (&self.terminal, |settings| self.host(self.catalog(false)?, settings));
         match command {
             Command::Run { .. } => return Err(Usage("a plugin's name is missing before `--`".into()).into()),
-            Command::Devices => {
-                let devices = Server::from_environment()?.devices()?;
-                if devices.is_empty() {
-                    terminal.message("note", "no adb device is attached; this machine is `--target local`");
-                }
-                let rows: Vec<_> = devices
-                    .iter()
-                    .map(|device| vec![device.serial.clone(), device.state.clone(), device.model.clone()])
-                    .collect();
-                terminal.result(
-                    &table(&rows),
-                    rows.iter().map(|row| json!({"serial": row[0], "state": row[1], "model": row[2]})).collect(),
-                );
-            }
-            Command::Doctor(targets) => {
-                let checks = host(Settings::default())?.doctor(&targets.one_if_any()?.unwrap_or(Spec::Local))?;
-                let rows: Vec<_> = checks
-                    .iter()
-                    .map(|check| {
-                        vec![if check.ok { "ok" } else { "no" }.into(), check.subject.clone(), check.finding.clone()]
-                    })
-                    .collect();
-                terminal.result(&table(&rows), json!(checks));
-            }
+            Command::Devices => self.devices()?,
+            Command::Doctor(targets) => self.doctor(&targets)?,
             Command::Restore(targets) => {
                 let is_named = !targets.serial.is_empty() || !targets.target.is_empty() || targets.all_devices;
                 host(Settings::default())?.restore(&if is_named { targets.named()? } else { Vec::new() })?;
             }
             Command::BinaryCache { input, output, symfs, no_root, targets } => {
-                host(Settings { symfs, ..Settings::default() })?.binary_cache(
-                    &input,
-                    output,
-                    targets.one_if_any()?.as_ref(),
-                    !no_root,
-                )?;
+                let host = host(Settings { symfs, ..Settings::default() })?;
+                host.binary_cache(&input, output, targets.one_if_any()?.as_ref(), !no_root)?;
             }
             Command::List => self.list()?,
             Command::Info { plugin } => self.info(&plugin)?,
@@ -308,67 +387,30 @@ impl App {
             Command::Remove { name } => self.catalog(false)?.remove(&name)?,
             Command::Uninstall { plugin } => self.catalog(false)?.uninstall(&plugin)?,
             Command::Update { name, precise, yes } => self.catalog(yes)?.update(name.as_deref(), precise.as_deref())?,
-            Command::Fetch { vendor, yes } => terminal
-                .status("Finished", &format!("{} pinned, all at hand", self.catalog(yes)?.fetch(vendor.as_deref())?)),
-            Command::Grant { plugin, local, revoke, yes } => {
-                let catalog = self.catalog(yes)?;
-                let package = catalog.find(&plugin)?;
-                catalog.grant(
-                    &package,
-                    if revoke {
-                        Reach::None
-                    } else if local {
-                        Reach::Local
-                    } else {
-                        Reach::Devices
-                    },
-                )?;
-                terminal.status(
-                    if revoke { "Revoked" } else { "Granted" },
-                    &format!("{} (sha256 {})", package.title(), &package.sha256[..12]),
-                );
+            Command::Fetch { vendor, yes } => {
+                let count = self.catalog(yes)?.fetch(vendor.as_deref())?;
+                terminal.status("Finished", &format!("{count} pinned, all on this machine"));
             }
+            Command::Grant { plugin, revoke: true, yes, .. } => self.grant(&plugin, Reach::None, yes)?,
+            Command::Grant { plugin, local: true, yes, .. } => self.grant(&plugin, Reach::Local, yes)?,
+            Command::Grant { plugin, yes, .. } => self.grant(&plugin, Reach::Devices, yes)?,
+            Command::Trust { folder, revoke } => {
+                Home::locate()?.trust(&folder, !revoke)?;
+                terminal.status(if revoke { "Revoked" } else { "Trusted" }, &folder.display().to_string());
+            }
+            Command::Cache { action } => self.cache(action)?,
             Command::New { name, collector, sdk_path, sdk_git, .. } => {
-                let own = Path::new(env!("CARGO_MANIFEST_DIR"))
-                    .ancestors()
-                    .nth(2)
-                    .map(|checkout| checkout.join("sdk"))
-                    .filter(|sdk| sdk.is_dir());
-                let sdk = sdk_git.map(author::Sdk::Git).or(sdk_path.or(own).map(author::Sdk::Path));
-                author::new(
-                    &name,
-                    collector,
-                    &sdk.ok_or(Usage("the SDK is on no registry: give --sdk-path or --sdk-git".into()))?,
-                )?;
-                terminal.status(
-                    "Created",
-                    &format!("{}; there, `cargo test` tests it and `tracehost build` builds it", name.display()),
-                );
+                self.new_plugin(&name, collector, sdk_git.map(author::Sdk::Git).or(sdk_path.map(author::Sdk::Path)))?
             }
             Command::Build { manifest, component, output } => {
-                drop(self.build(&manifest, component.as_deref(), output.as_deref())?)
+                self.build(&manifest, component.as_deref(), output.as_deref())?;
             }
-            Command::Publish { .. } if self.common.offline => {
-                return Err(Usage("`publish` needs the network, which --offline forbids".into()).into());
-            }
-            Command::Publish { file, registry } => {
-                let package =
-                    Package::open(&file.map_or_else(|| self.build(Path::new("plugin.toml"), None, None), Ok)?)?;
-                terminal.status("Published", &tracehost_packages::publish(&package, &registry)?);
-            }
+            Command::Publish { file, registry } => self.publish(file, &registry)?,
             Command::Completions { shell } => {
                 let script = completions::script(shell, &self.catalog(false)?);
                 terminal.result(&script, json!(script));
             }
-            Command::Wit { folder } => {
-                let write = || {
-                    std::fs::create_dir(&folder).and_then(|()| {
-                        tracehost_wit::FILES.iter().try_for_each(|(name, text)| std::fs::write(folder.join(name), text))
-                    })
-                };
-                write().with_context(|| format!("cannot write {}", folder.display()))?;
-                terminal.wrote("output", &folder);
-            }
+            Command::Wit { folder } => self.wit(&folder)?,
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Shell completions, with the options of every plugin that is at hand.
+//! Shell completions, with the options of every plugin that is on this machine.
 
 use crate::{commands::Cli, plugin_command};
 use clap::CommandFactory;
@@ -30,7 +30,7 @@ pub fn script(shell: Shell, catalog: &Catalog) -> String {
     let plugins: Vec<_> = catalog
         .names()
         .iter()
-        .filter_map(|name| catalog.find(name).ok())
+        .filter_map(|name| catalog.peek(name))
         .map(|package| plugin_command::command(&package.manifest, harmless))
         .collect();
     // `run` is made anew, since clap would hand its global options down to plugins that have them already.

@@ -6,6 +6,7 @@ mod options;
 mod plugin_command;
 mod run_line;
 mod terminal;
+mod yielding;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches};
@@ -14,7 +15,7 @@ use options::Common;
 use std::{ffi::OsString, process::ExitCode, sync::Arc};
 use terminal::Terminal;
 use tracehost_manifest::toml_file::suggest;
-use tracehost_packages::{Catalog, Policy};
+use tracehost_packages::{Catalog, Home, Policy};
 use tracehost_pipeline::{Host, Reported, Settings, Usage, is_usage};
 use tracehost_runtime::{Interrupts, Ui};
 
@@ -120,7 +121,7 @@ fn watch_signals(interrupts: Interrupts) -> std::io::Result<()> {
         for signal in signals.forever() {
             // `timeout` and `sudo` pass on a signal that has reached us already.
             let is_echo = last.replace(Instant::now()).is_some_and(|last| last.elapsed() < Duration::from_millis(50));
-            if !is_echo && !interrupts.raise() {
+            if !is_echo && !interrupts.raise(signal == SIGINT) {
                 drop(signal_hook::low_level::emulate_default_handler(signal));
             }
         }
@@ -133,7 +134,7 @@ fn watch_signals(interrupts: Interrupts) -> std::io::Result<()> {
     let pressed = Arc::new(std::sync::atomic::AtomicBool::new(false));
     signal_hook::flag::register(signal_hook::consts::SIGINT, pressed.clone())?;
     std::thread::spawn(move || {
-        while !pressed.swap(false, std::sync::atomic::Ordering::Relaxed) || interrupts.raise() {
+        while !pressed.swap(false, std::sync::atomic::Ordering::Relaxed) || interrupts.raise(true) {
             std::thread::sleep(std::time::Duration::from_millis(20));
         }
         std::process::exit(130);
@@ -150,7 +151,13 @@ fn main() -> ExitCode {
     }
     let mut app = App { terminal: Terminal::default(), common: Common::default() };
     app.adopt(Common::peek(&words));
-    let error = match app.dispatch(words) {
+    let result = app.dispatch(words);
+    if let Ok(home) = Home::locate()
+        && let Err(error) = tracehost_pipeline::cache::prune_if_grown(&home)
+    {
+        app.terminal.message("warning", &format!("the cache is not pruned: {error:#}"));
+    }
+    let error = match result {
         Ok(status) => return status,
         Err(error) => error,
     };

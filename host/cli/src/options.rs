@@ -160,7 +160,7 @@ pub fn with_host_options(command: clap::Command) -> clap::Command {
 
 /// Where the first word is that is neither an option of the host's nor its value.
 pub fn first_plain_word(words: &[OsString]) -> Option<usize> {
-    let host = with_host_options(clap::Command::new(""));
+    let host = with_host_options(clap::Command::new("")).args(crate::yielding::run_options());
     let takes_value = |word: &str| {
         let is_named = |option: &&clap::Arg| {
             word.strip_prefix("--").map_or(word.len() == 2 && option.get_short() == word.chars().last(), |long| {

@@ -1,6 +1,9 @@
 //! A plugin's manifest as a clap command, and that command's matches as the plugin's arguments.
 
-use crate::options::{duration, with_host_options};
+use crate::{
+    options::{duration, with_host_options},
+    yielding,
+};
 use clap::{
     Arg, ArgAction, ArgMatches, Command, ValueHint, builder::PossibleValuesParser, builder::TypedValueParser,
     parser::ValueSource, value_parser,
@@ -88,6 +91,7 @@ pub fn command(manifest: &Manifest, clean: Clean) -> Command {
     let level = |name: &str, about: &str, options: Vec<&OptionSpec>| {
         let arguments = options.iter().map(|spec| argument(spec, clean));
         with_host_options(Command::new(name.to_string()).about(clean(about)).args_override_self(true).args(arguments))
+            .args(yielding::free(yielding::run_options(), manifest))
     };
     let mut command = level(&manifest.name, &manifest.description, manifest.options.iter().collect())
         .subcommand_negates_reqs(true)

@@ -4,14 +4,15 @@ use crate::{
     App,
     options::{Common, RunOptions, first_plain_word},
     plugin_command::{add_arguments, command, filter, is_given},
+    yielding,
 };
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{ArgMatches, FromArgMatches};
 use serde_json::Map;
 use std::ffi::OsString;
 use tracehost_model::text::printable;
 use tracehost_packages::Catalog;
-use tracehost_pipeline::{Run, Segment, Settings, Usage};
+use tracehost_pipeline::{Command, Run, Segment, Settings, Usage};
 
 fn at_dashes(words: &[OsString]) -> (&[OsString], &[OsString]) {
     words.split_at(words.iter().position(|word| word == "--").unwrap_or(words.len()))
@@ -28,6 +29,8 @@ pub fn joined(alias: Vec<OsString>, user: Vec<OsString>) -> Vec<OsString> {
 struct Gathered {
     options: RunOptions,
     common: Common,
+    command: Command,
+    allow_outside_files: bool,
 }
 
 impl Gathered {
@@ -44,6 +47,11 @@ impl Gathered {
         all.targets.all_devices |= new.targets.all_devices;
         self.common.verbose = self.common.verbose.max(common.verbose);
         self.common.quiet |= common.quiet;
+        let command = &mut self.command;
+        command.repeat = yielding::values(matches, "repeat").pop().or(command.repeat);
+        command.grace = yielding::values(matches, "grace").pop().or(command.grace);
+        command.fails_run |= yielding::is_set(matches, "fail-with-command");
+        self.allow_outside_files |= yielding::is_set(matches, "allow-outside-files");
         Ok(new.output)
     }
 }
@@ -59,6 +67,7 @@ fn segment(catalog: &Catalog, words: &[OsString], gathered: &mut Gathered) -> Re
     let matches = parser.try_get_matches_from(words[..at].iter().chain(&words[at + 1..]))?;
     segment.output = gathered.add(&matches)?;
     let mut arguments = Map::new();
+    segment.given.extend(manifest.options.iter().filter(|spec| is_given(&matches, spec)).map(|spec| spec.name.clone()));
     match matches.subcommand() {
         Some((name, inner)) => {
             if let Some(stray) = manifest.options.iter().find(|spec| !spec.global && is_given(&matches, spec)) {
@@ -67,7 +76,10 @@ fn segment(catalog: &Catalog, words: &[OsString], gathered: &mut Gathered) -> Re
             let global = || manifest.options.iter().filter(|spec| spec.global);
             let own = manifest.subcommands.iter().filter(|found| found.name == name).flat_map(|found| &found.options);
             add_arguments(&mut arguments, global(), &matches);
-            add_arguments(&mut arguments, global().chain(own), inner);
+            add_arguments(&mut arguments, global().chain(own.clone()), inner);
+            segment
+                .given
+                .extend(global().chain(own).filter(|spec| is_given(inner, spec)).map(|spec| spec.name.clone()));
             segment.output = gathered.add(inner)?.or(segment.output);
             segment.subcommand = Some(name.into());
         }
@@ -96,10 +108,11 @@ pub fn run(app: &mut App, words: &[OsString]) -> Result<()> {
     if command.len() == 1 {
         return Err(Usage("a command is missing after `--`".into()).into());
     }
-    let as_text = |word: &OsString| {
-        word.to_str().map(String::from).ok_or_else(|| Usage(format!("the command's argument {word:?} is not UTF-8")))
-    };
-    let command = command.iter().skip(1).map(as_text).collect::<Result<_, _>>()?;
+    let command = Command { argv: command.iter().skip(1).cloned().collect(), ..gathered.command };
+    ensure!(
+        !command.argv.is_empty() || (command.repeat.is_none() && command.grace.is_none() && !command.fails_run),
+        Usage("--repeat, --grace and --fail-with-command need a command after `--`".into())
+    );
     app.adopt(Common { verbose: gathered.common.verbose, quiet: gathered.common.quiet, ..app.common.clone() });
     let options = gathered.options;
     let targets = if segments.iter().any(|segment| segment.package.manifest.uses_target()) {
@@ -109,7 +122,13 @@ pub fn run(app: &mut App, words: &[OsString]) -> Result<()> {
     };
     let host = app.host(
         catalog,
-        Settings { symfs: options.symfs, kallsyms: options.kallsyms, force: options.force, ..Settings::default() },
+        Settings {
+            symfs: options.symfs,
+            kallsyms: options.kallsyms,
+            force: options.force,
+            allow_outside_files: gathered.allow_outside_files,
+            ..Settings::default()
+        },
     )?;
     host.run(&Run { segments, inputs: options.input, targets, command, duration: options.duration })
 }

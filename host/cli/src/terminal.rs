@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 use std::{
     io::{IsTerminal, Write},
     path::Path,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 use tracehost_model::text::printable;
 use tracehost_packages::Prompt;
-use tracehost_runtime::Ui;
+use tracehost_runtime::{Amount, Ui};
 
 const GREEN: &str = "\x1b[1;32m";
 const PLAIN: &str = "\x1b[0m";
@@ -27,7 +27,7 @@ pub struct Terminal(Arc<Mutex<State>>);
 
 impl Terminal {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        tracehost_base::lock(&self.0)
     }
 
     pub fn configure(&self, common: &Common) {
@@ -93,21 +93,36 @@ impl Terminal {
 }
 
 /// Rows with their columns lined up.
-pub fn table(rows: &[Vec<String>]) -> String {
-    let width = |column: usize| {
-        rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max().unwrap_or(0)
+pub fn columns(rows: &[Vec<String>]) -> String {
+    let mut writer = tabwriter::TabWriter::new(Vec::new());
+    for row in rows {
+        let cells: Vec<String> = row.iter().map(|cell| cell.replace(['\n', '\t'], " ")).collect();
+        // Writing to memory cannot fail.
+        drop(writeln!(writer, "{}", cells.join("\t")));
+    }
+    let text = writer.into_inner().unwrap_or_default();
+    String::from_utf8_lossy(&text).lines().map(|line| format!("{}\n", line.trim_end())).collect()
+}
+
+pub fn megabytes(bytes: u64) -> String {
+    format!("{:.1} MB", bytes as f64 / 1e6)
+}
+
+/// A bar with the amount and the rate. Without a total, a marker moves along the bar.
+fn progress_line(verb: &str, amount: Amount) -> String {
+    const WIDTH: usize = 20;
+    let rate = megabytes((amount.bytes as f64 / amount.elapsed.as_secs_f64()) as u64);
+    let (bar, done) = match amount.total {
+        Some(total) => {
+            let filled = (amount.bytes.min(total) as f64 / total as f64 * WIDTH as f64) as usize;
+            ("=".repeat(filled), format!("{} of {}", megabytes(amount.bytes), megabytes(total)))
+        }
+        None => {
+            let step = (amount.elapsed.as_millis() / 250) as usize % (WIDTH - 2);
+            (" ".repeat(step) + "<=>", megabytes(amount.bytes))
+        }
     };
-    let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
-    let line = |row: &Vec<String>| {
-        row.iter()
-            .zip(&widths)
-            .map(|(cell, width)| format!("{:width$}  ", cell.replace('\n', " ")))
-            .collect::<String>()
-            .trim_end()
-            .to_string()
-            + "\n"
-    };
-    rows.iter().map(line).collect()
+    format!("{verb:>12} [{bar:WIDTH$}] {done}, {rate}/s")
 }
 
 impl Ui for Terminal {
@@ -135,22 +150,20 @@ impl Ui for Terminal {
         );
     }
 
-    fn progress(&self, verb: &str, bytes: Option<u64>) {
+    fn progress(&self, verb: &str, amount: Option<Amount>) {
         if self.state().common.quiet {
             return;
-        } else if self.is_json() {
-            return bytes
-                .into_iter()
-                .for_each(|bytes| self.say("", json!({"reason": "progress", "verb": verb, "bytes": bytes})));
         }
-        let (mut state, line) =
-            (self.state(), bytes.map_or(String::new(), |bytes| format!("{verb:>12} {:.1} MB", bytes as f64 / 1e6)));
+        if self.is_json() {
+            if let Some(Amount { bytes, total, .. }) = amount {
+                self.say("", json!({"reason": "progress", "verb": verb, "bytes": bytes, "total": total}));
+            }
+            return;
+        }
+        let (mut state, line) = (self.state(), amount.map(|amount| progress_line(verb, amount)).unwrap_or_default());
         if std::io::stderr().is_terminal() && state.progress + line.len() > 0 {
-            drop(write!(
-                std::io::stderr(),
-                "\r{}\r{line}",
-                " ".repeat(std::mem::replace(&mut state.progress, line.len()))
-            ));
+            let erase = " ".repeat(std::mem::replace(&mut state.progress, line.len()));
+            drop(write!(std::io::stderr(), "\r{erase}\r{line}"));
         }
     }
 
@@ -168,6 +181,10 @@ impl Ui for Terminal {
 impl Prompt for Terminal {
     fn status(&self, verb: &str, message: &str) {
         Ui::status(self, verb, message);
+    }
+
+    fn warn(&self, message: &str) {
+        self.message("warning", message);
     }
 
     fn confirm(&self, question: &str) -> Option<bool> {

@@ -168,6 +168,8 @@ pub struct OptionSpec {
     pub value_name: Option<String>,
     /// Its value when it is not given, as the user would type it.
     pub default: Option<String>,
+    /// For a size: the unit of a number that has none, such as `K`. Without it, bytes.
+    pub unit: Option<String>,
     /// The only values allowed.
     #[serde(default)]
     pub choices: Vec<String>,
@@ -372,6 +374,21 @@ impl Manifest {
     }
 }
 
+/// A number of bytes, with an optional K, M or G.
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    let lower = text.trim().to_ascii_lowercase();
+    let (digits, unit) = lower.split_at(lower.find(|c: char| !c.is_ascii_digit()).unwrap_or(lower.len()));
+    let scale = match unit.trim_start() {
+        "" | "b" => Some(1),
+        "k" | "kb" | "ki" | "kib" => Some(1 << 10),
+        "m" | "mb" | "mi" | "mib" => Some(1 << 20),
+        "g" | "gb" | "gi" | "gib" => Some(1 << 30),
+        _ => None,
+    };
+    let size = digits.parse::<u64>().ok().zip(scale).and_then(|(count, scale)| count.checked_mul(scale));
+    size.ok_or("expected a size such as 512K or 8M".into())
+}
+
 impl OptionSpec {
     /// One value as the user typed it, as the plugin gets it.
     pub fn value(&self, text: &str) -> Result<serde_json::Value, String> {
@@ -387,16 +404,11 @@ impl OptionSpec {
                 .filter(|n| *n >= 0.0)
                 .ok_or("expected a percentage such as 5%")?
                 .into(),
-            OptionType::Size => {
-                let lower = text.to_ascii_lowercase();
-                let lower = lower.trim_end_matches('b').trim_end_matches('i');
-                let shift = lower.chars().last().and_then(|unit| "kmg".find(unit)).map_or(0, |at| 10 * (at + 1));
-                let count = lower.trim_end_matches(['k', 'm', 'g']).parse::<u64>().ok();
-                count
-                    .and_then(|count| count.checked_mul(1 << shift))
-                    .ok_or("expected a size such as 512K or 8M")?
-                    .into()
+            OptionType::Size => match &self.unit {
+                Some(unit) if text.bytes().all(|byte| byte.is_ascii_digit()) => parse_size(&format!("{text}{unit}"))?,
+                _ => parse_size(text)?,
             }
+            .into(),
             OptionType::Folder => text.replace("{temp}", &std::env::temp_dir().to_string_lossy()).into(),
             _ => text.into(),
         })

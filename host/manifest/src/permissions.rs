@@ -66,6 +66,26 @@ impl Permissions {
                 .any(|pattern| pattern.ends_with("/**") && path_matches(pattern, path))
     }
 
+    /// The starts of an allowed path under /sys up to which its links may lead anywhere in sysfs: as far as a
+    /// permission spells the path out, and as far as the link that stands for a device in a list of devices. Links
+    /// beyond that, such as `subsystem` and `driver`, must stay below it.
+    pub fn sysfs_anchors(&self, path: &str, write: bool) -> Vec<String> {
+        let names: Vec<&str> = path.split('/').filter(|name| !name.is_empty()).collect();
+        let device_depth = match names[..] {
+            ["sys", "class" | "dev", ..] => 4,
+            ["sys", "bus", _, "devices", ..] => 5,
+            ["sys", "block", ..] => 3,
+            ["sys", ..] => 0,
+            _ => return Vec::new(),
+        };
+        let readable: &[String] = if write { &[] } else { &self.read };
+        let anchor = |pattern: &String| {
+            let spelled = pattern.split('/').filter(|part| !part.is_empty() && *part != "**").count();
+            format!("/{}", names[..spelled.max(device_depth).min(names.len())].join("/"))
+        };
+        self.write.iter().chain(readable).filter(|pattern| path_matches(pattern, path)).map(anchor).collect()
+    }
+
     /// One line for each thing that it may do.
     pub fn lines(&self) -> Vec<String> {
         let lists =
@@ -101,6 +121,20 @@ impl Permissions {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn links_in_sysfs_are_free_only_as_far_as_a_permission_or_a_list_of_devices_goes() {
+        for (pattern, path, anchor) in [
+            ("/sys/devices/system/cpu/**", "/sys/devices/system/cpu/cpu0/subsystem/x", "/sys/devices/system/cpu"),
+            ("/sys/cpu*/cpufreq/governor", "/sys/cpu1/cpufreq/governor", "/sys/cpu1/cpufreq/governor"),
+            ("/sys/class/thermal/**", "/sys/class/thermal/zone0/device/driver/unbind", "/sys/class/thermal/zone0"),
+            ("/sys/bus/pci/**", "/sys/bus/pci/devices/1/power/control", "/sys/bus/pci/devices/1"),
+        ] {
+            let permissions = Permissions { read: vec![pattern.into()], ..Default::default() };
+            assert_eq!(permissions.sysfs_anchors(path, false), [anchor]);
+            assert_eq!(permissions.sysfs_anchors(path, true), [""; 0]);
+        }
+    }
 
     #[test]
     fn only_declared_paths_are_allowed() {

@@ -1,6 +1,6 @@
 //! For a plugin's author: a new crate, and the one `.wasm` that is made of it.
 
-use crate::{Package, read, write_whole};
+use crate::{Package, read};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::{
     path::{Path, PathBuf},
@@ -52,7 +52,7 @@ pub fn new(folder: &Path, is_collector: bool, sdk: &Sdk) -> Result<()> {
         (".gitignore", "/target\n"),
     ];
     files.into_iter().try_for_each(|(file, text)| {
-        write_whole(&folder.join(file), text.replace("PLUGIN-NAME", name).replace("sdk = true", &sdk).as_bytes())
+        crate::save(&folder.join(file), text.replace("PLUGIN-NAME", name).replace("sdk = true", &sdk).as_bytes())
     })
 }
 
@@ -134,5 +134,7 @@ pub fn build(manifest: &Path, wasm: Option<&Path>, output: Option<&Path>, cargo_
         assemble(&read(&wasm)?, manifest).with_context(|| format!("cannot make a plugin of {}", wasm.display()))?;
     let output =
         output.map_or_else(|| manifest.with_file_name(format!("{}.wasm", package.manifest.name)), PathBuf::from);
-    write_whole(&output, &package.bytes).map(|()| output)
+    let is_foreign = crate::read_if_there(&output)?.is_some_and(|old| !old.is_empty() && !old.starts_with(b"\0asm"));
+    ensure!(!is_foreign, "{} exists and is not a plugin, so it is never replaced", output.display());
+    crate::save(&output, &package.bytes).map(|()| output)
 }

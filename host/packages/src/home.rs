@@ -1,6 +1,6 @@
 //! The user's own folders: the store of components, what they have installed, and what they have granted.
 
-use crate::{Package, Reach, lock::Pin, package::sha256, read_if_there, write_whole};
+use crate::{Package, Reach, lock::Pin, package::sha256, read_if_there};
 use anyhow::{Context, Result, ensure};
 use etcetera::BaseStrategy;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -34,6 +34,11 @@ struct Grant {
 }
 
 #[derive(Serialize, Deserialize)]
+struct Trusted {
+    folder: String,
+}
+
+#[derive(Serialize, Deserialize)]
 struct Versioned<T> {
     version: u32,
     #[serde(flatten)]
@@ -50,7 +55,7 @@ fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
 
 fn save<T: Serialize>(path: &Path, content: Option<T>) -> Result<()> {
     match content {
-        Some(content) => write_whole(path, &serde_json::to_vec_pretty(&Versioned { version: VERSION, content })?),
+        Some(content) => crate::save(path, &serde_json::to_vec_pretty(&Versioned { version: VERSION, content })?),
         None if path.exists() => {
             std::fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display()))
         }
@@ -83,7 +88,7 @@ impl Home {
         if self.stored(&package.sha256).is_some() {
             Ok(())
         } else {
-            write_whole(&self.store_path(&package.sha256), &package.bytes)
+            crate::save(&self.store_path(&package.sha256), &package.bytes)
         }
     }
 
@@ -103,15 +108,32 @@ impl Home {
         entries.filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(".json")?.into())).collect()
     }
 
-    /// What this user has granted to exactly these bytes.
-    pub(crate) fn granted(&self, digest: &str) -> Result<Reach> {
-        Ok(load::<Grant>(&self.data.join(format!("grants/{digest}.json")))?.map_or(Reach::None, |grant| grant.reach))
+    /// What this user has said of exactly these bytes. [`Reach::None`] is a revocation.
+    pub(crate) fn granted(&self, digest: &str) -> Result<Option<Reach>> {
+        Ok(load::<Grant>(&self.data.join(format!("grants/{digest}.json")))?.map(|grant| grant.reach))
     }
 
     pub(crate) fn grant(&self, package: &Package, reach: Reach) -> Result<()> {
-        save(
-            &self.data.join(format!("grants/{}.json", package.sha256)),
-            (reach != Reach::None).then(|| Grant { plugin: package.title(), reach }),
-        )
+        save(&self.data.join(format!("grants/{}.json", package.sha256)), Some(Grant { plugin: package.title(), reach }))
+    }
+
+    fn trust_path(&self, root: &Path) -> PathBuf {
+        self.data.join(format!("trusted/{}.json", sha256(root.as_os_str().as_encoded_bytes())))
+    }
+
+    /// Whether this user obeys the project at this real path, whoever owns it.
+    pub(crate) fn trusts(&self, root: &Path) -> Result<bool> {
+        Ok(load::<Trusted>(&self.trust_path(root))?.is_some())
+    }
+
+    pub(crate) fn set_trusted(&self, root: &Path, is_trusted: bool) -> Result<()> {
+        save(&self.trust_path(root), is_trusted.then(|| Trusted { folder: root.display().to_string() }))
+    }
+
+    /// Waits until no other command is changing what is installed.
+    pub(crate) fn lock_installed(&self) -> Option<std::fs::File> {
+        let folder = self.data.join("installed");
+        std::fs::create_dir_all(&folder).ok()?;
+        tracehost_base::lock_folder(&folder)
     }
 }

@@ -5,14 +5,17 @@
 
 pub mod author;
 mod catalog;
+mod fetch;
 mod git;
 mod home;
 mod lock;
 mod manage;
 mod package;
+mod pins;
 mod project;
 mod registry;
 mod source;
+mod trust;
 
 pub use catalog::{Catalog, Listed, Policy, Prompt};
 pub use home::Home;
@@ -22,17 +25,8 @@ pub use registry::publish;
 pub use source::{Dependency, Source};
 use std::{io::Write, path::Path};
 
-/// Writes a file so that it appears whole. Of several writers that race, any may win.
-fn write_whole(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
-    let write = || {
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        std::fs::create_dir_all(folder)?;
-        let mut file =
-            tempfile::Builder::new().prefix(".tracehost").make_in(folder, |path| std::fs::File::create_new(path))?;
-        file.write_all(bytes)?;
-        Ok::<_, std::io::Error>(file.persist(path).map(drop)?)
-    };
-    write().map_err(|error| anyhow::anyhow!("cannot write {}: {error}", path.display()))
+fn save(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
+    Ok(tracehost_base::write_whole(path, |file| file.write_all(bytes))?)
 }
 
 /// A file's bytes. None if it does not exist.

@@ -1,6 +1,6 @@
 //! `tracehost.lock`: exactly which bytes each of a project's plugins is, and what they were granted.
 
-use crate::{Package, Source, read_if_there, write_whole};
+use crate::{Package, Source, read_if_there};
 use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, path::Path};
@@ -96,5 +96,5 @@ pub(crate) fn load(path: &Path) -> Result<Lock> {
 
 pub(crate) fn save(path: &Path, lock: &Lock) -> Result<()> {
     let text = toml::to_string(&File { version: VERSION, plugin: lock.values().cloned().collect() })?;
-    write_whole(path, format!("# tracehost writes this file. Commit it.\n{text}").as_bytes())
+    crate::save(path, format!("# tracehost writes this file. Commit it.\n{text}").as_bytes())
 }

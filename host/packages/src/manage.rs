@@ -1,45 +1,80 @@
-//! The commands that change which plugins there are.
+//! The commands: getting a plugin to run, and changing which plugins there are.
 
-use crate::{Catalog, Dependency, Package, Project, Reach, Request, Source, home::Installed, lock, write_whole};
+use crate::{
+    Catalog, Dependency, Package, Project, Reach, Request, Source,
+    catalog::Choice,
+    home::Installed,
+    lock::{self, Lock, Pin},
+    trust::AGAIN_WITH_YES,
+};
 use anyhow::{Context, Result, ensure};
 use semver::Version;
-use std::path::Path;
+use std::{fs::File, path::Path};
 
-const AGAIN_WITH_YES: &str = "the same command with --yes";
+fn check_listed(project: &Project, name: &str) -> Result<()> {
+    let file = project.root.join("tracehost.toml");
+    ensure!(project.plugins.contains_key(name), "`{name}` is not among the plugins of {}", file.display());
+    Ok(())
+}
 
 impl Catalog {
-    fn project(&self) -> Result<&Project> {
-        self.project.as_ref().context("there is no tracehost.toml here or above; `tracehost add` makes one")
+    /// The project as it is now, and what keeps other commands from changing it.
+    fn take_project(&self) -> Result<(Project, Option<File>)> {
+        let project =
+            self.project.as_ref().context("there is no tracehost.toml here or above; `tracehost add` makes one")?;
+        Project::open_exclusively(&project.root)
     }
 
-    fn listing(&self, name: &str) -> Result<&Project> {
-        let project = self.project()?;
-        ensure!(
-            project.plugins.contains_key(name),
-            "`{name}` is not among the plugins of {}",
-            project.root.join("tracehost.toml").display()
-        );
-        Ok(project)
+    /// The plugin that `NAME[@REQ]` or a path to a `.wasm` means, ready to run: pinned, fetched, and with its reach.
+    pub fn find(&self, wanted: &str) -> Result<Package> {
+        if wanted.ends_with(".wasm") || wanted.contains(['/', '\\']) {
+            return self.with_reach(Package::open(Path::new(wanted))?, Reach::None);
+        }
+        let request: Request = wanted.parse()?;
+        let pins = match &self.project {
+            Some(project) if self.policy.locked || project.plugins.contains_key(&request.name) => {
+                let (project, _turn) = self.take_project()?;
+                self.synced(&project, Some(&request.name))?
+            }
+            _ => Lock::new(),
+        };
+        match self.choose(&request, &pins)? {
+            Choice::Project(pin) => self.pinned(&pin, self.project.as_ref()),
+            Choice::User(pin) => self.pinned(&pin, None),
+            Choice::Builtin(package) => Ok(package),
+        }
+    }
+
+    fn pinned(&self, pin: &Pin, project: Option<&Project>) -> Result<Package> {
+        let package = self.with_reach_of_pin(self.fetch_pinned(pin, project)?, pin)?;
+        // A read-only home only means that it is fetched again next time.
+        drop(self.home.store(&package));
+        let origin = format!("{}, {}", if project.is_some() { "project" } else { "user" }, pin.source);
+        Ok(Package { origin, ..package })
     }
 
     /// Pins a plugin in the project, which is made in the current folder if there is none.
     pub fn add(&self, name: &str, mut dependency: Dependency) -> Result<Package> {
-        let project = self
-            .project
-            .clone()
-            .map_or_else(|| std::env::current_dir().map(|root| Project { root, ..Project::default() }), Ok)?;
+        let (project, _turn) = if self.project.is_some() {
+            self.take_project()?
+        } else {
+            let here = std::env::current_dir()?;
+            let is_ignored = Project::root_above(&here).as_ref() == Some(&here) && !self.accepts_project(&here)?;
+            ensure!(!is_ignored, "another user's project is not changed");
+            Project::open_exclusively(&here)?
+        };
         dependency.path = dependency.path.map(|path| project.relative(Path::new(&path))).transpose()?;
         if let Some(url) = dependency.git.as_mut().filter(|url| Path::new(url).is_dir()) {
             *url = project.relative(Path::new(url))?;
         }
-        if let Some(known) =
-            project.plugins.get(name).filter(|_| dependency.source().is_ok_and(|source| source == Source::Builtin))
+        if let Some(known) = project.plugins.get(name)
+            && dependency.source()? == Source::Builtin
         {
             dependency = Dependency { version: dependency.version.or(known.version.clone()), ..known.clone() };
         }
         let old = lock::load(&project.lock_path())?;
         let same_source = old.get(name).filter(|pin| dependency.source().is_ok_and(|source| source == pin.source));
-        let (package, pin) = self.accepted(name, &dependency, &project.root, same_source, AGAIN_WITH_YES)?;
+        let (package, pin) = self.pin_newest(name, &dependency, &project.root, same_source, AGAIN_WITH_YES)?;
         if matches!(pin.source, Source::Builtin | Source::Registry(_)) && dependency.version.is_none() {
             dependency.version =
                 Some(Version { build: semver::BuildMetadata::EMPTY, ..pin.version.clone() }.to_string().parse()?);
@@ -52,7 +87,8 @@ impl Catalog {
 
     /// Takes a plugin out of the project.
     pub fn remove(&self, name: &str) -> Result<()> {
-        let project = self.listing(name)?;
+        let (project, _turn) = &self.take_project()?;
+        check_listed(project, name)?;
         let old = lock::load(&project.lock_path())?;
         self.save(project, &old, &old.clone().into_iter().filter(|entry| entry.0 != name).collect())?;
         project.set_plugin(name, None)
@@ -60,7 +96,10 @@ impl Catalog {
 
     /// Moves one pin, or all, to the newest that `tracehost.toml` allows, or to exactly `precise`.
     pub fn update(&self, only: Option<&str>, precise: Option<&str>) -> Result<()> {
-        let project = only.map_or_else(|| self.project(), |name| self.listing(name))?;
+        let (project, _turn) = &self.take_project()?;
+        if let Some(name) = only {
+            check_listed(project, name)?;
+        }
         let old = lock::load(&project.lock_path())?;
         let mut new = old.clone();
         new.retain(|name, _| project.plugins.contains_key(name));
@@ -81,40 +120,42 @@ impl Catalog {
                     Dependency { version: Some(format!("={version}").parse()?), ..listed.clone() }
                 }
             };
-            let (_, pin) = self.accepted(
+            let (_, pin) = self.pin_newest(
                 name,
                 &dependency,
                 &project.root,
                 old.get(name),
                 &format!("tracehost update {name} --yes"),
             )?;
-            new.insert(name.clone(), lock::Pin { source: listed.source()?, ..pin });
+            new.insert(name.clone(), Pin { source: listed.source()?, ..pin });
         }
         self.save(project, &old, &new)
     }
 
     /// Brings every pinned plugin into the store, and into `vendor`, which the project then names.
     pub fn fetch(&self, vendor: Option<&Path>) -> Result<usize> {
-        let project = self.project()?;
+        let (project, _turn) = &self.take_project()?;
         let lock = self.synced(project, None)?;
         // The vendor folder is being written, so what it holds now must not be in the way.
-        let reading = Project {
-            vendor: project.vendor.clone().filter(|_| vendor.is_none() || self.policy.offline),
-            ..project.clone()
-        };
+        let mut reading = project.clone();
+        if vendor.is_some() && !self.policy.offline {
+            reading.vendor = None;
+        }
         for pin in lock.values() {
             let package =
                 self.pinned(pin, Some(&reading)).or_else(|error| self.pinned(pin, Some(project)).ok().ok_or(error))?;
             self.home.store(&package)?;
-            vendor.map(|folder| write_whole(&Self::vendored(folder, pin), &package.bytes)).transpose()?;
+            if let Some(folder) = vendor {
+                crate::save(&Self::vendored(folder, pin), &package.bytes)?;
+            }
         }
         if let Some(folder) = vendor
-            .filter(|_| !lock.is_empty())
-            .map(|folder| project.relative(folder))
-            .transpose()?
-            .filter(|folder| project.vendor.as_ref() != Some(folder))
+            && !lock.is_empty()
         {
-            project.set_vendor(&folder)?;
+            let folder = project.relative(folder)?;
+            if project.vendor.as_ref() != Some(&folder) {
+                project.set_vendor(&folder)?;
+            }
         }
         Ok(lock.len())
     }
@@ -124,8 +165,9 @@ impl Catalog {
         for path in dependency.path.iter_mut().chain(dependency.git.iter_mut().filter(|url| Path::new(url).is_dir())) {
             *path = std::path::absolute(&*path)?.to_string_lossy().into();
         }
+        let _turn = self.home.lock_installed();
         let (mut versions, source) = (self.home.installed(name)?.versions, dependency.source()?);
-        let (package, pin) = self.accepted(
+        let (package, pin) = self.pin_newest(
             name,
             &dependency,
             Path::new("."),
@@ -142,24 +184,13 @@ impl Catalog {
 
     /// Removes the user's versions that match.
     pub fn uninstall(&self, request: &Request) -> Result<()> {
+        let _turn = self.home.lock_installed();
         let mut installed = self.home.installed(&request.name)?;
         let gone: Vec<_> = installed.versions.extract_if(.., |pin| request.allows(&pin.version)).collect();
         ensure!(!gone.is_empty(), "no such version of `{}` is installed; see `tracehost list`", request.name);
-        gone.iter().for_each(|pin| self.prompt.status("Removed", &pin.describe()));
-        self.home.set_installed(&request.name, installed)
-    }
-
-    /// Records, for this user, how far exactly these bytes are trusted.
-    pub fn grant(&self, package: &Package, reach: Reach) -> Result<()> {
-        ensure!(package.manifest.uses_target(), "{} acts on no target, so it needs no grant", package.title());
-        if reach > self.home.granted(&package.sha256)? {
-            let place = if reach == Reach::Local { "this machine, as you" } else { "the devices that you record" };
-            self.ask(
-                &format!("{} acts on {place}", package.title()),
-                package.manifest.permissions.lines(),
-                AGAIN_WITH_YES,
-            )?;
+        for pin in &gone {
+            self.prompt.status("Removed", &pin.describe());
         }
-        self.home.grant(package, reach)
+        self.home.set_installed(&request.name, installed)
     }
 }

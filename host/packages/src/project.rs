@@ -1,6 +1,6 @@
 //! `tracehost.toml`: the plugins and aliases of a folder and all below it.
 
-use crate::{Dependency, read_if_there, write_whole};
+use crate::{Dependency, read_if_there};
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Deserializer, de};
 use std::{
@@ -63,9 +63,22 @@ impl<'de> Deserialize<'de> for Entry {
 }
 
 impl Project {
-    /// The nearest project at or above `folder`.
-    pub fn find(folder: &Path) -> Result<Option<Self>> {
-        let Some(root) = folder.ancestors().find(|root| root.join(FILE).is_file()) else { return Ok(None) };
+    /// The folder of the nearest project at or above `folder`.
+    pub(crate) fn root_above(folder: &Path) -> Option<PathBuf> {
+        folder.ancestors().find(|root| root.join(FILE).is_file()).map(PathBuf::from)
+    }
+
+    /// Waits until no other command is changing the project in `root`, and reads it as it then is. Others wait for
+    /// as long as the file that comes with it lives.
+    pub(crate) fn open_exclusively(root: &Path) -> Result<(Self, Option<std::fs::File>)> {
+        let turn = tracehost_base::lock_folder(root);
+        let project =
+            if root.join(FILE).is_file() { Self::open(root)? } else { Self { root: root.into(), ..Self::default() } };
+        Ok((project, turn))
+    }
+
+    /// Reads the project in `root`.
+    pub fn open(root: &Path) -> Result<Self> {
         let path = root.join(FILE);
         let file: File = toml_file::parse_versioned(&crate::read(&path)?, "version", VERSION)
             .map_err(|problem| anyhow!("{}: {problem}", path.display()))?;
@@ -77,7 +90,7 @@ impl Project {
             );
         }
         let plugins = file.plugins.into_iter().map(|(name, entry)| (name, entry.0)).collect();
-        Ok(Some(Self { root: root.into(), aliases: file.alias, plugins, vendor: file.vendor }))
+        Ok(Self { root: root.into(), aliases: file.alias, plugins, vendor: file.vendor })
     }
 
     pub(crate) fn lock_path(&self) -> PathBuf {
@@ -105,7 +118,7 @@ impl Project {
         let mut document: DocumentMut = tracehost_model::text::decode(&bytes).map_err(anyhow::Error::msg)?.parse()?;
         change(&mut document);
         let line_end = if bytes.contains(&b'\r') { "\r\n" } else { "\n" };
-        write_whole(&path.canonicalize().unwrap_or(path), document.to_string().replace('\n', line_end).as_bytes())
+        crate::save(&path.canonicalize().unwrap_or(path), document.to_string().replace('\n', line_end).as_bytes())
     }
 
     pub(crate) fn set_plugin(&self, name: &str, dependency: Option<&Dependency>) -> Result<()> {

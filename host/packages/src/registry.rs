@@ -139,11 +139,17 @@ impl Repository {
         let (mut tags, mut last) = (BTreeSet::new(), None::<String>);
         while tags.len() < 100_000 {
             let page = async || {
-                Ok(self
-                    .client
-                    .list_tags(&self.tagged("latest".into()), &self.auth, Some(TAGS_A_PAGE), last.as_deref())
-                    .await?
-                    .tags)
+                let reference = self.tagged("latest".into());
+                match self.client.list_tags(&reference, &self.auth, Some(TAGS_A_PAGE), last.as_deref()).await {
+                    Ok(page) => Ok(page.tags),
+                    // Registries written in Go, such as ghcr.io, give an empty list as null. The client refuses that.
+                    Err(Error::JsonError(error))
+                        if error.to_string().starts_with("invalid type: null, expected a seq") =>
+                    {
+                        Ok(Vec::new())
+                    }
+                    Err(error) => Err(error.into()),
+                }
             };
             let (page, known) = (self.request("list", page)?.unwrap_or_default(), tags.len());
             last = page.last().cloned();

@@ -79,7 +79,10 @@ impl Dependency {
         let values = [&version, &self.registry, &self.git, &self.tag, &self.branch, &self.rev, &self.file, &self.path];
         let table: toml_edit::InlineTable =
             keys.into_iter().zip(values).filter_map(|(key, value)| Some((key, value.as_ref()?))).collect();
-        version.filter(|_| table.len() == 1).map_or(table.into(), Into::into)
+        match version {
+            Some(version) if table.len() == 1 => version.into(),
+            _ => table.into(),
+        }
     }
 }
 

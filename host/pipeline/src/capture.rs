@@ -9,8 +9,10 @@ use std::{
     io::{self, BufRead, Write},
     path::{Path, PathBuf},
 };
+use tracehost_base::write_whole;
 use tracehost_model::{FileRange, text};
 use tracehost_runtime::{CaptureFolder, part_path};
+use xxhash_rust::xxh3::Xxh3;
 
 pub(crate) const FILE: &str = "capture.json";
 pub(crate) const BINARIES: &str = "binary_cache";
@@ -32,6 +34,8 @@ pub(crate) struct Description {
     pub artifacts: Vec<Listed>,
     pub notes: BTreeMap<String, String>,
     pub lost: BTreeMap<String, u64>,
+    /// The files that were put into the binary cache when the recording ended.
+    pub gathered: Option<Vec<String>>,
     pub complete: bool,
     /// Why it is not complete.
     pub problems: Vec<String>,
@@ -64,6 +68,9 @@ pub(crate) struct Listed {
     /// None until the recording has ended.
     pub size: Option<u64>,
     pub sha256: Option<String>,
+    /// A hash that is fast enough to check on every read.
+    #[serde(default)]
+    pub xxh3: Option<String>,
 }
 
 /// An artifact's files, each with its name within the capture. One that was still growing bears `.part`.
@@ -79,35 +86,65 @@ pub(crate) fn files(folder: &Path, name: &str) -> Vec<(String, PathBuf)> {
     found.map(|entry| named(entry.into_path())).collect()
 }
 
-/// A file's size and hash. A folder's hash is of each file's name, a NUL and its bytes, in order.
-fn measure(folder: &Path, name: &str) -> io::Result<(u64, String)> {
-    let (mut size, mut hash) = (0, Sha256::new());
+/// Gives `hash` an artifact's bytes, and returns their number. For a folder it gives each file's name, a NUL and its
+/// bytes, in order.
+fn feed(folder: &Path, name: &str, mut hash: impl FnMut(&[u8])) -> io::Result<u64> {
+    let mut size = 0;
     for (inner, path) in files(folder, name) {
         if inner != name {
-            hash.update(inner + "\0");
+            hash((inner + "\0").as_bytes());
         }
         let mut reader = io::BufReader::with_capacity(256 << 10, fs::File::open(path)?);
         while let block @ [_, ..] = reader.fill_buf()? {
             let length = block.len();
-            hash.update(block);
+            hash(block);
             reader.consume(length);
             size += length as u64;
         }
     }
-    Ok((size, hex::encode(hash.finalize())))
+    Ok(size)
 }
 
-/// Writes a file so that it appears whole.
-pub(crate) fn write_whole(path: &Path, write: impl FnOnce(&mut fs::File) -> io::Result<()>) -> Result<()> {
-    let attempt = || {
-        let folder = path.parent().unwrap_or(Path::new("."));
-        fs::create_dir_all(folder)?;
-        let mut file =
-            tempfile::Builder::new().prefix(".tracehost").make_in(folder, |path| fs::File::create_new(path))?;
-        write(file.as_file_mut())?;
-        Ok::<_, io::Error>(file.persist(path).map(drop)?)
+/// An artifact with its size and hashes filled in, if it is there.
+fn measure(folder: &Path, artifact: &Listed) -> io::Result<Listed> {
+    fs::metadata(folder.join(&artifact.name))?;
+    let (mut sha256, mut xxh3) = (Sha256::new(), Xxh3::new());
+    let size = feed(folder, &artifact.name, |bytes| {
+        sha256.update(bytes);
+        xxh3.update(bytes);
+    })?;
+    Ok(Listed {
+        size: Some(size),
+        sha256: Some(hex::encode(sha256.finalize())),
+        xxh3: Some(format!("{:016x}", xxh3.digest())),
+        ..artifact.clone()
+    })
+}
+
+/// How an artifact differs, in size or content, from what was recorded. None: it does not, or nothing is known of it.
+pub(crate) fn damage(folder: &Path, artifact: &Listed) -> Option<String> {
+    let name = &artifact.name;
+    let (size, is_same) = match (&artifact.xxh3, &artifact.sha256) {
+        (Some(recorded), _) => {
+            let mut hash = Xxh3::new();
+            (feed(folder, name, |bytes| hash.update(bytes)), format!("{:016x}", hash.digest()) == *recorded)
+        }
+        (None, Some(recorded)) => {
+            let mut hash = Sha256::new();
+            (feed(folder, name, |bytes| hash.update(bytes)), hex::encode(hash.finalize()) == *recorded)
+        }
+        (None, None) => return None,
     };
-    attempt().with_context(|| format!("cannot write {}", path.display()))
+    match (size, artifact.size) {
+        (Err(error), _) => Some(format!("{name} cannot be checked: {error}")),
+        (Ok(size), Some(recorded)) if size != recorded => {
+            Some(format!("{name} had {recorded} bytes when it was recorded, and has {size}"))
+        }
+        _ if is_same => None,
+        _ => Some(format!(
+            "{name} is damaged or was changed: its hash is not the one in {FILE}, so results may be wrong"
+        )),
+    }
 }
 
 impl Description {
@@ -151,6 +188,7 @@ impl Description {
             clock: declared.clock,
             size: None,
             sha256: None,
+            xxh3: None,
         };
         (self.artifacts, self.notes, self.lost) =
             (contents.artifacts.into_iter().map(listed).collect(), contents.notes, contents.lost);
@@ -158,15 +196,45 @@ impl Description {
 
     /// Fills in the artifacts' sizes and hashes.
     pub fn measured(&self, folder: &Path) -> Vec<Listed> {
-        let with_size = |artifact: &Listed| {
-            let (size, sha256) =
-                measure(folder, &artifact.name).ok().filter(|_| folder.join(&artifact.name).exists()).unzip();
-            Listed { size, sha256, ..artifact.clone() }
-        };
-        self.artifacts.iter().map(with_size).collect()
+        self.artifacts.iter().map(|artifact| measure(folder, artifact).unwrap_or_else(|_| artifact.clone())).collect()
     }
 
     pub fn save(&self, folder: &Path) -> Result<()> {
-        write_whole(&folder.join(FILE), |file| file.write_all((serde_json::to_string_pretty(self)? + "\n").as_bytes()))
+        let text = serde_json::to_string_pretty(self)? + "\n";
+        Ok(write_whole(&folder.join(FILE), |file| file.write_all(text.as_bytes()))?)
     }
+
+    /// Whether the file at `relative` in the capture's folder is one that the recording made.
+    pub fn lists(&self, folder: &Path, relative: &Path) -> bool {
+        let is_its = |artifact: &Listed| {
+            relative.starts_with(&artifact.name) || relative == part_path(Path::new(&artifact.name))
+        };
+        if let Ok(inner) = relative.strip_prefix(BINARIES) {
+            return self.has_gathered(&folder.join(BINARIES), inner);
+        }
+        relative == Path::new(FILE) || is_unfinished(relative) || self.artifacts.iter().any(is_its)
+    }
+
+    fn has_gathered(&self, cache: &Path, file: &Path) -> bool {
+        let name = file.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
+        // `tracehost binary-cache` adds these after the recording.
+        let index = fs::read_to_string(cache.join("build_id_list")).unwrap_or_default();
+        let is_indexed = index.lines().filter_map(|line| line.split_once('=')).any(|(_, path)| path == name);
+        let is_fixed = ["build_id_list", "kallsyms", "[vdso]"].contains(&name.as_str());
+        if is_indexed || is_fixed || name.starts_with(".build-id/") || is_unfinished(file) {
+            return true;
+        }
+        if let Some(gathered) = &self.gathered {
+            return gathered.contains(&name);
+        }
+        // An older capture, or one that was cut off, has no list.
+        let head = FileRange::open(&cache.join(file)).and_then(|file| file.slice(0, 4).to_vec()).unwrap_or_default();
+        name.starts_with("tmp/perf-") || head == b"\x7fELF" || head == b"PK\x03\x04"
+    }
+}
+
+/// Whether a path is a temporary one that a killed run left.
+fn is_unfinished(relative: &Path) -> bool {
+    let name = |part: &std::ffi::OsStr| part.to_string_lossy().into_owned();
+    relative.iter().map(name).any(|part| part.starts_with(".pull") || part.starts_with(".tracehost"))
 }

@@ -1,11 +1,11 @@
 //! Running exporters, and telling the user what the inputs lacked.
 
-use crate::{Host, Segment, Usage};
+use crate::{Host, Segment, Usage, outputs::real_path};
 use anyhow::{Result, anyhow, bail};
 use std::{collections::BTreeSet, path::Path, sync::Arc};
 use tracehost_manifest::{Content, Exporter};
 use tracehost_model::{Addressing, Id, ModuleId, ModuleKind, Profile};
-use tracehost_runtime::{Destination, Exporting, Output, Recording, Role, Step};
+use tracehost_runtime::{Destination, Exporting, Output, Progress, Recording, Role, Step};
 
 /// How many binaries a summary names.
 const NAMED: usize = 4;
@@ -91,11 +91,20 @@ impl Host {
             .ok_or_else(|| anyhow!("`{}` has no [exporter] table", segment.name()))?;
         self.check_content(segment, exporter, &recording.profile)?;
         let destination = destination(segment, exporter, suffix)?;
+        let real = match (&destination, destination.place().map(real_path)) {
+            (Destination::File(_), Some(path)) => Destination::File(path),
+            (Destination::Folder(_), Some(path)) => Destination::Folder(path),
+            _ => destination.clone(),
+        };
+        let guard = self.guard(segment);
+        let ledger = guard.ledger.clone();
+        let output = Output::new(real.clone(), Box::new(move |path| guard.before_replacing(path)));
+        let progress = destination.place().map(|_| Progress::of(&self.ui, "Writing", output.written.clone()));
         let exporting = Exporting {
             recording: recording.clone(),
             filter: segment.filter.clone(),
             verbatim: segment.verbatim,
-            output: Output::new(destination.clone(), self.settings.force),
+            output,
         };
         let mut instance = self.instance(segment, Role::Exporting(exporting.into()))?;
         // The first interrupt stops the plugin, so that its unfinished output is removed.
@@ -107,10 +116,17 @@ impl Host {
             .map_err(anyhow::Error::from)
             .and_then(|()| if output.committed { Ok(()) } else { output.commit().map_err(|problem| anyhow!(problem)) });
         let (is_written, pipe_closed) = (output.committed, output.pipe_closed);
-        drop(output);
+        drop((output, progress));
         self.interrupts.tolerate(0);
-        destination.path().filter(|_| is_written).iter().for_each(|path| self.ui.wrote("output", path));
-        hints.iter().for_each(|hint| self.ui.message("note", hint));
+        if is_written && let Some(path) = real.place() {
+            ledger.record(path);
+        }
+        if is_written && let Some(path) = destination.path() {
+            self.ui.wrote("output", path);
+        }
+        for hint in &hints {
+            self.ui.message("note", hint);
+        }
         if pipe_closed { Ok(()) } else { result }
     }
 

@@ -1,14 +1,14 @@
 //! Binaries that are in no folder yet: from debuginfod servers, and from the target.
 
-use crate::capture::write_whole;
 use std::{
     collections::HashMap,
     fs,
     io::{self, Read},
     path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, atomic::AtomicU64},
+    sync::{Arc, Mutex, OnceLock, atomic::AtomicU64},
     time::Duration,
 };
+use tracehost_base::{lock, write_whole};
 use tracehost_model::{BuildId, FileRange};
 use tracehost_runtime::{Interrupts, Ui};
 use tracehost_symbols::{Elf, Fetch, store_path};
@@ -17,10 +17,6 @@ use tracehost_target::{Device, Error};
 /// For how long a server's "not found" is believed.
 const MISS_LIFETIME: Duration = Duration::from_secs(600);
 const MAX_DOWNLOAD: u64 = 16 << 30;
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// A target to pull from, and where its files wait until they have been checked.
 pub(crate) struct Pulling {
@@ -45,7 +41,7 @@ pub(crate) struct Fetcher {
 
 impl Fetcher {
     pub fn new(store: PathBuf, offline: bool, ui: Arc<dyn Ui>, pulling: Option<Pulling>) -> Self {
-        let servers = std::env::var("DEBUGINFOD_URLS").ok().filter(|_| !offline).unwrap_or_default();
+        let servers = if offline { String::new() } else { std::env::var("DEBUGINFOD_URLS").unwrap_or_default() };
         let servers = Mutex::new(servers.split_whitespace().map(|url| url.trim_end_matches('/').into()).collect());
         let (client, pulls, failure) = Default::default();
         Self { store, ui, servers, client, pulling: Mutex::new(pulling.map(Arc::new)), pulls, failure }

@@ -2,7 +2,7 @@
 
 use crate::{
     Host, Segment,
-    capture::{self, BINARIES, Description, write_whole},
+    capture::{self, BINARIES, Description},
     fetch::{Fetcher, Pulling},
     in_parallel,
     input::Loader,
@@ -15,6 +15,7 @@ use std::{
     path::{Path, PathBuf},
     sync::Arc,
 };
+use tracehost_base::write_whole;
 use tracehost_model::{Addressing, FileRange, Id, Module, ModuleId, ModuleKind, Profile, text};
 use tracehost_runtime::{Progress, Recording};
 use tracehost_symbols::{Binary, Elf, store_path};
@@ -40,7 +41,8 @@ fn copy(from: &FileRange, to: &Path) -> Result<()> {
     write_whole(to, |file| {
         (&*from.file).seek(SeekFrom::Start(from.offset))?;
         io::copy(&mut (&*from.file).take(from.length), file).map(drop)
-    })
+    })?;
+    Ok(())
 }
 
 /// Gives a whole file that nothing will change a second name, without copying it if that can be done.
@@ -115,7 +117,8 @@ impl Cache<'_> {
         let lines: BTreeMap<String, String> = old.map(|(id, path)| (id.into(), path.into())).chain(new).collect();
         write_whole(&self.folder.join(LIST), |file| {
             file.write_all(lines.iter().map(|(id, path)| format!("{id}={path}\n")).collect::<String>().as_bytes())
-        })
+        })?;
+        Ok(())
     }
 }
 

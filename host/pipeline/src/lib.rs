@@ -2,19 +2,24 @@
 //!
 //! This crate decides the order of things. It parses no command line, and never branches on a plugin's name.
 
+pub mod cache;
 mod capture;
 mod clocks;
+mod command;
 pub mod doctor;
 mod export;
 mod fetch;
 mod gather;
 mod input;
+mod ledger;
+mod outputs;
 mod record;
 mod run;
 mod session;
 mod viewer;
 
 use anyhow::{Result, anyhow};
+pub use command::Command;
 pub use run::Run;
 use std::{
     path::PathBuf,
@@ -56,6 +61,8 @@ pub struct Settings {
     pub kallsyms: Option<PathBuf>,
     /// Whether outputs may be replaced.
     pub force: bool,
+    /// Whether an input may name any file of this machine, and not only those in its own folder.
+    pub allow_outside_files: bool,
     /// Whether symbol servers are left alone.
     pub offline: bool,
     /// Whether the user wants details.
@@ -83,6 +90,8 @@ pub struct Segment {
     pub word: String,
     /// Its own options.
     pub arguments: serde_json::Value,
+    /// Those of them that the user gave, as opposed to those that have their defaults.
+    pub given: Vec<String>,
     /// Its subcommand, or query flag.
     pub subcommand: Option<String>,
     /// `-o`.
@@ -103,6 +112,7 @@ impl Segment {
             package,
             word: word.into(),
             arguments: serde_json::Value::Null,
+            given: Vec::new(),
             subcommand: None,
             output: None,
             filter: Filter::default(),
@@ -141,6 +151,7 @@ impl Host {
     fn instance(&self, segment: &Segment, role: Role) -> Result<Instance> {
         let arguments = Arguments {
             values: segment.arguments.clone(),
+            given: segment.given.clone(),
             subcommand: segment.subcommand.clone(),
             verbose: self.settings.verbose,
         };

@@ -1,9 +1,11 @@
 //! One target's recording: the collectors' steps in order, and the capture that they leave.
 
 use crate::{
-    Host, Segment,
+    Command, Host, Segment,
     capture::{self, Description, Target, Used},
     clocks,
+    ledger::{Ledger, leaves},
+    outputs::{check_earlier_capture, real_path},
 };
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::{
@@ -12,8 +14,8 @@ use std::{
     sync::Arc,
     time::{Duration, Instant},
 };
-use tracehost_runtime::{Acting, CaptureFolder, Destination, Failure, Instance, Recording, Role, Step, replace_folder};
-use tracehost_target::{Device, Held, Spec};
+use tracehost_runtime::{Acting, CaptureFolder, Failure, Instance, Recording, Role, Step, replace_folder};
+use tracehost_target::{Device, Held, Launch, Spec};
 
 /// What to record.
 pub(crate) struct Plan<'a> {
@@ -21,7 +23,7 @@ pub(crate) struct Plan<'a> {
     pub segments: &'a [&'a Segment],
     /// The plugins to try first as decoders.
     pub all: &'a [Segment],
-    pub command: &'a [String],
+    pub command: &'a Command,
     pub duration: Option<Duration>,
     /// Whether standard output is an exporter's, so that the command's must go elsewhere.
     pub divert: bool,
@@ -34,6 +36,8 @@ pub(crate) struct Outcome {
     /// The capture's folder, if anything was recorded.
     pub path: Option<PathBuf>,
     pub recording: Option<Recording>,
+    /// The status of a command that ended by itself.
+    pub status: Option<i32>,
 }
 
 struct Recorder<'a> {
@@ -46,6 +50,8 @@ struct Recorder<'a> {
     hints: Vec<String>,
     problems: Vec<anyhow::Error>,
     has_started: bool,
+    /// The status of a command that ended by itself.
+    status: Option<i32>,
 }
 
 impl Host {
@@ -58,14 +64,7 @@ impl Host {
         if !is_taken {
             return fs::create_dir_all(path).map(|()| path.into()).with_context(|| making(path));
         }
-        let mut decoders = plan.segments.iter().filter_map(|segment| segment.package.manifest.decoder.as_ref());
-        let is_capture =
-            path.join(capture::FILE).is_file() || decoders.any(|decoder| crate::input::holds(decoder, path).is_some());
-        ensure!(
-            is_capture,
-            "{} exists and is not a capture, so it is never replaced; choose another name",
-            path.display()
-        );
+        check_earlier_capture(path, &Ledger::new(&self.catalog.home))?;
         let subcommand = plan.segments[0]
             .package
             .manifest
@@ -75,7 +74,6 @@ impl Host {
         let flag = subcommand.and_then(|found| found.replace.as_deref()).unwrap_or("force");
         ensure!(plan.replace, "{} exists already; pass --{flag} to replace it, or choose another name", path.display());
         let path = path.canonicalize()?;
-        Destination::Folder(path.clone()).check(true)?;
         let fresh = (1..)
             .map(|number| path.with_added_extension(format!("new{number}")))
             .find(|path| path.symlink_metadata().is_err())
@@ -85,7 +83,14 @@ impl Host {
 
     /// Records `spec` into a capture at `path`.
     pub(crate) fn record(&self, spec: &Spec, path: &Path, plan: &Plan, outcome: &mut Outcome) -> Result<()> {
+        let existed = path.exists();
         let folder = self.claim(path, plan)?;
+        let discard = || {
+            drop(fs::remove_dir_all(&folder));
+            if existed {
+                drop(fs::create_dir(path));
+            }
+        };
         let (mut hints, mut is_kept, mut is_whole) = (Vec::new(), false, false);
         let result = self.with_device(spec, Some(&folder), |device| {
             let mut recorder = Recorder::new(self, device, &folder, plan);
@@ -95,32 +100,40 @@ impl Host {
             if is_kept {
                 outcome.recording = recorder.finish(plan);
             } else {
-                // With the folder gone, the file of a recorder that gave up is not brought home.
+                // With the folder gone, the file of a recorder that gave up is not salvaged.
                 drop(fs::remove_dir_all(&folder));
             }
-            (hints, is_whole) = (recorder.hints, recorder.problems.is_empty());
-            let last = recorder.problems.pop().map_or(Ok(()), Err);
+            (hints, is_whole, outcome.status) = (recorder.hints, recorder.problems.is_empty(), recorder.status);
+            let Some(last) = recorder.problems.pop() else { return Ok(()) };
             drop(self.report(recorder.problems.into_iter().map(Err)));
-            last
+            Err(last)
         });
         if !is_kept {
-            drop(fs::remove_dir_all(&folder));
+            discard();
             return result;
         }
-        let replaced = if folder != path && is_whole {
-            path.canonicalize().and_then(|path| replace_folder(&folder, &path))
-        } else {
-            Ok(())
-        };
+        let replaced = if folder != path && is_whole { self.replace_capture(&folder, path) } else { Ok(()) };
         let path = if is_whole && replaced.is_ok() { path } else { &folder };
         if path != folder {
             // What was read names files in the folder that has just moved.
             outcome.recording = None;
         }
         self.ui.wrote("capture", path);
-        hints.iter().filter(|_| is_whole).for_each(|hint| self.ui.message("note", hint));
+        if is_whole {
+            for hint in &hints {
+                self.ui.message("note", hint);
+            }
+        }
         outcome.path = Some(path.into());
         result.and(replaced.context("cannot replace the earlier capture"))
+    }
+
+    fn replace_capture(&self, new: &Path, path: &Path) -> Result<()> {
+        // Files may have been put there during the recording.
+        if path.exists() {
+            check_earlier_capture(path, &Ledger::new(&self.catalog.home))?;
+        }
+        Ok(replace_folder(new, &real_path(path))?)
     }
 }
 
@@ -141,16 +154,16 @@ impl<'a> Recorder<'a> {
             sha256: segment.package.sha256.clone(),
         };
         let description = Description::new(target, plan.segments.iter().map(used).collect());
-        let (instances, hints, problems, has_started) = Default::default();
         Self {
             host,
             device,
             folder: CaptureFolder::new(folder.into()).into(),
             description,
-            instances,
-            hints,
-            problems,
-            has_started,
+            instances: Vec::new(),
+            hints: Vec::new(),
+            problems: Vec::new(),
+            has_started: false,
+            status: None,
         }
     }
 
@@ -170,7 +183,7 @@ impl<'a> Recorder<'a> {
             let acting = Acting { device: self.device.clone(), capture: Some(self.folder.clone()) };
             let mut instance = self.host.instance(segment, Role::Acting(acting))?;
             instance.set("capture", path.display().to_string());
-            if !plan.command.is_empty() {
+            if !plan.command.argv.is_empty() {
                 instance.set("has-command", "true".into());
             }
             self.instances.push(instance);
@@ -180,19 +193,24 @@ impl<'a> Recorder<'a> {
             self.has_started = true;
             return Ok(());
         }
-        if let Some(program) = plan.command.first() {
-            ensure!(self.device.which(program)?.is_some(), "{}: there is no program `{program}` to run", self.name());
+        if let Some(program) = plan.command.argv.first() {
+            let is_there = self.device.which(program)?.is_some();
+            ensure!(is_there, "{}: there is no program `{}` to run", self.name(), plan.command.name());
         }
+        self.warn_of_shared_root(plan);
         for index in 0..self.instances.len() {
             self.instances[index].call(Step::Prepare).with_context(|| self.name())?;
         }
         self.checkpoint()?;
-        let held = (!plan.command.is_empty())
-            .then(|| self.device.hold(plan.command, plan.divert))
-            .transpose()
-            .with_context(|| self.name())?;
+        let launch = Launch { divert: plan.divert, repeat: plan.command.repeat };
+        let held = match &plan.command.argv[..] {
+            [] => None,
+            argv => Some(self.device.hold(argv, launch).with_context(|| self.name())?),
+        };
         for index in 0..self.instances.len() {
-            held.iter().for_each(|held| self.instances[index].set("command-pid", held.pid.to_string()));
+            if let Some(held) = &held {
+                self.instances[index].set("command-pid", held.pid.to_string());
+            }
             if let Err(failure) = self.instances[index].call(Step::Start) {
                 self.problems.push(anyhow::Error::from(failure).context(self.name()));
                 self.instances.truncate(index);
@@ -200,12 +218,33 @@ impl<'a> Recorder<'a> {
             }
             self.has_started = true;
         }
+        let mut released = None;
         if self.problems.is_empty() {
-            let waited = self.wait(plan, held.as_ref());
+            released = held.as_ref();
+            let waited = self.wait(plan, released);
             self.problems.extend(waited.err());
         }
-        self.wind_down();
+        self.wind_down(plan, released);
         Ok(())
+    }
+
+    /// `adb root` makes adbd itself root, and with it the programs of every plugin.
+    fn warn_of_shared_root(&self, plan: &Plan) {
+        let (asking, others): (Vec<&Segment>, Vec<&Segment>) =
+            plan.segments.iter().partition(|segment| segment.package.manifest.permissions.root);
+        if matches!(self.device.spec(), Spec::Adb(_))
+            && !self.device.is_root()
+            && let (Some(asking), Some(_)) = (asking.first(), others.first())
+        {
+            let others: Vec<String> = others.iter().map(|segment| format!("`{}`", segment.name())).collect();
+            self.host.warn(&format!(
+                "`{}` may ask for root. If {} allows `adb root`, the programs of {} will run as root too, \
+                 without that permission; record them in a run of their own to avoid it",
+                asking.name(),
+                self.name(),
+                others.join(" and ")
+            ));
+        }
     }
 
     fn read_clocks(&mut self) {
@@ -218,12 +257,17 @@ impl<'a> Recorder<'a> {
         self.checkpoint()?;
         let until = match (plan.duration, held) {
             (Some(duration), _) => format!("for {}", humantime::format_duration(duration)),
-            (_, Some(_)) => format!("until `{}` ends", plan.command[0]),
+            (_, Some(_)) => match plan.command.repeat {
+                Some(count) => format!("until `{}` has run {count} times", plan.command.name()),
+                None => format!("until `{}` ends", plan.command.name()),
+            },
             _ => "until Ctrl-C".into(),
         };
         let names: Vec<&str> = plan.segments.iter().map(|segment| segment.name()).collect();
         self.host.ui.status("Recording", &format!("{} on {} {until}", names.join(" + "), self.name()));
-        held.map(|held| self.device.signal(&held.spawned, "CONT")).transpose().with_context(|| self.name())?;
+        if let Some(held) = held {
+            self.device.signal(&held.spawned, "CONT").with_context(|| self.name())?;
+        }
         let start = Instant::now();
         while self.host.interrupts.count() == 0
             && self.device.is_alive()
@@ -237,8 +281,11 @@ impl<'a> Recorder<'a> {
                 _ if turn.is_zero() => break,
                 None => std::thread::sleep(turn),
                 Some(Ok(None)) => {}
-                Some(Ok(Some(status @ 1..))) if self.host.interrupts.count() == 0 => {
-                    self.host.warn(&format!("`{}` ended with status {status}", plan.command[0]));
+                Some(Ok(Some(status))) if self.host.interrupts.count() == 0 => {
+                    if status != 0 && !plan.command.fails_run {
+                        self.host.warn(&format!("`{}` ended with status {status}", plan.command.name()));
+                    }
+                    self.status = Some(status);
                     break;
                 }
                 Some(_) => break,
@@ -263,7 +310,7 @@ impl<'a> Recorder<'a> {
     }
 
     /// Stops and fetches. When the link breaks, the collectors' failures all have that one cause.
-    fn wind_down(&mut self) {
+    fn wind_down(&mut self, plan: &Plan, command: Option<&Held>) {
         let mut is_cut = false;
         let mut notice_cut = |device: &Device| {
             let is_new = !is_cut && !device.is_alive();
@@ -278,20 +325,28 @@ impl<'a> Recorder<'a> {
         self.call_all(Step::Stop, &mut failures);
         if !notice_cut(self.device) {
             self.read_clocks();
+            if let Some(held) = command {
+                if let Err(error) = self.host.end_command(self.device, held, plan.command) {
+                    self.host.warn(&format!("{}: {error:#}", self.name()));
+                }
+                plan.command.annotate(self.device, self.status, &self.folder);
+            }
         }
         self.call_all(Step::Fetch, &mut failures);
         let mut problems: Vec<_> =
             failures.iter().flatten().map(|failure| anyhow!("{}: {failure}", self.name())).collect();
         if notice_cut(self.device) {
-            problems.drain(..).for_each(|problem| self.host.ui.message("debug", &problem.to_string()));
+            for problem in problems.drain(..) {
+                self.host.ui.message("debug", &problem.to_string());
+            }
             problems.push(anyhow!(
                 "{}: the connection broke, or the target rebooted, during the recording; what had arrived is kept",
                 self.name()
             ));
         }
-        problems.extend(
-            (self.host.interrupts.count() > 1).then(|| anyhow!("interrupted before the recording was finished")),
-        );
+        if self.host.interrupts.count() > 1 {
+            problems.push(anyhow!("interrupted before the recording was finished"));
+        }
         self.problems.extend(problems);
     }
 
@@ -319,21 +374,35 @@ impl<'a> Recorder<'a> {
             (artifacts.join().unwrap_or_else(|_| description.artifacts.clone()), gathered)
         });
         self.description.artifacts = artifacts;
+        if gathered.is_ok() {
+            let cache = path.join(capture::BINARIES);
+            let name = |file: PathBuf| {
+                Some(file.strip_prefix(&cache).ok()?.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/"))
+            };
+            self.description.gathered = Some(leaves(&cache).filter_map(name).collect());
+        }
         let recording = match gathered {
             Ok(recording) => Some(recording),
             Err(error) => {
                 self.description.problems.push(format!("{error:#}"));
                 self.description.complete = false;
-                self.problems.extend(self.problems.is_empty().then_some(error));
+                if self.problems.is_empty() {
+                    self.problems.push(error);
+                }
                 None
             }
         };
         let unaccounted =
             recording.iter().flat_map(|recording| &recording.profile.sources).map(|source| source.lost).sum::<u64>();
         let unaccounted = unaccounted.saturating_sub(self.description.lost.values().sum());
-        self.description.lost.extend((unaccounted > 0).then(|| ("artifacts".into(), unaccounted)));
-        let saved = self.description.save(&path);
-        self.problems.extend(saved.err().filter(|_| self.problems.is_empty()));
+        if unaccounted > 0 {
+            self.description.lost.insert("artifacts".into(), unaccounted);
+        }
+        if let Err(error) = self.description.save(&path)
+            && self.problems.is_empty()
+        {
+            self.problems.push(error);
+        }
         recording
     }
 }

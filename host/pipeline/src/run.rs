@@ -1,18 +1,20 @@
 //! `tracehost run`: sorting the segments into roles, checking all that can be checked early, and running them.
 
 use crate::{
-    Host, Segment, Usage,
+    Command, Host, Segment, Usage,
     export::destination,
     in_parallel,
     input::Loader,
+    outputs::Claims,
     record::{Outcome, Plan},
 };
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, SystemTime},
 };
+use tracehost_manifest::OptionType;
 use tracehost_packages::Reach;
 use tracehost_runtime::{Acting, Destination, Recording, Role, Step};
 use tracehost_target::Spec;
@@ -27,7 +29,7 @@ pub struct Run {
     /// The targets that the command line or the environment names.
     pub targets: Vec<Spec>,
     /// What follows `--`.
-    pub command: Vec<String>,
+    pub command: Command,
     /// `--duration`.
     pub duration: Option<Duration>,
 }
@@ -58,7 +60,7 @@ fn file_word(spec: &Spec) -> String {
 impl Run {
     fn roles(&self, force: bool) -> Result<Roles<'_>> {
         let mut roles = Roles { inputs: self.inputs.clone(), replace: force, ..Roles::default() };
-        let asks_to_record = !self.command.is_empty() || self.duration.is_some();
+        let asks_to_record = !self.command.argv.is_empty() || self.duration.is_some();
         for (index, segment) in self.segments.iter().enumerate() {
             let (manifest, name) = (&segment.package.manifest, segment.name());
             if let Some(word) = &segment.subcommand {
@@ -125,24 +127,26 @@ impl Host {
     /// Does a whole run.
     pub fn run(&self, run: &Run) -> Result<()> {
         let roles = run.roles(self.settings.force)?;
-        let implied = [if run.command.is_empty() { Spec::Adb(None) } else { Spec::Local }];
-        let targets: &[Spec] = if roles.acting.is_empty() {
-            &[]
-        } else if run.targets.is_empty() {
-            &implied
-        } else {
-            &run.targets
+        let targets = match &run.targets[..] {
+            _ if roles.acting.is_empty() => Vec::new(),
+            [] if run.command.argv.is_empty() => vec![Spec::Adb(None)],
+            [] => vec![Spec::Local],
+            named => named.to_vec(),
         };
         let suffixes: Vec<Option<String>> =
             if targets.len() > 1 { targets.iter().map(|spec| Some(file_word(spec))).collect() } else { vec![None] };
-        let prints = self.check_outputs(&roles.exporters, &suffixes)?;
+        let prints = self.check_outputs(run, &roles, &suffixes)?;
         self.places()?;
         if roles.acting.is_empty() {
             return self.export_all(&roles.exporters, self.read(run, &roles.inputs, &roles.exporters)?, None);
         }
-        roles.acting.iter().try_for_each(|segment| targets.iter().try_for_each(|spec| check_reach(segment, spec)))?;
+        for segment in &roles.acting {
+            targets.iter().try_for_each(|spec| check_reach(segment, spec))?;
+        }
         // Compiling later would compete with what is being measured.
-        roles.acting.iter().chain(&roles.exporters).try_for_each(|segment| self.plugin(segment).map(drop))?;
+        for segment in roles.acting.iter().chain(&roles.exporters) {
+            self.plugin(segment)?;
+        }
         self.interrupts.tolerate(2);
         if !roles.makes_capture {
             let act = |device: &Arc<tracehost_target::Device>| {
@@ -152,7 +156,6 @@ impl Host {
             };
             return self.report(targets.iter().map(|spec| self.with_device(spec, None, act)));
         }
-
         let plan = Plan {
             segments: &roles.acting,
             all: &run.segments,
@@ -161,71 +164,86 @@ impl Host {
             divert: prints,
             replace: roles.replace,
         };
+        let jobs: Vec<_> = targets.iter().zip(suffixes.iter().map(Option::as_deref)).collect();
+        self.record_and_export(run, &roles, &plan, &jobs)
+    }
+
+    /// Records each target side by side, then exports each capture. A job's suffix tells its files from the others'.
+    fn record_and_export(&self, run: &Run, roles: &Roles, plan: &Plan, jobs: &[(&Spec, Option<&str>)]) -> Result<()> {
         let base = roles.capture.clone().unwrap_or_else(fresh_capture_name);
-        let jobs: Vec<_> = targets.iter().zip(&suffixes).collect();
-        let recorded = in_parallel(&jobs, jobs.len(), |(spec, suffix)| {
+        let recorded = in_parallel(jobs, jobs.len(), |(spec, suffix)| {
             let mut outcome = Outcome::default();
-            let result = self.record(
-                spec,
-                &suffix.as_ref().map_or(base.clone(), |suffix| base.join(suffix)),
-                &plan,
-                &mut outcome,
-            );
+            let result =
+                self.record(spec, &suffix.map_or(base.clone(), |suffix| base.join(suffix)), plan, &mut outcome);
             (self.report([result]), outcome)
         });
-        if targets.len() > 1 || roles.capture.is_none() {
+        if jobs.len() > 1 || roles.capture.is_none() {
             // It is empty if every device failed.
             drop(std::fs::remove_dir(&base));
         }
         self.interrupts.tolerate(0);
-        let export = |((result, outcome), suffix): ((Result<()>, Outcome), &Option<String>)| {
-            let Some(path) = outcome.path.filter(|_| self.interrupts.count() <= 1) else { return result };
-            let recording = match outcome.recording.filter(|_| roles.inputs.is_empty()) {
-                Some(recording) => recording,
-                None if roles.exporters.is_empty() => return result,
-                None => self.read(run, &[&roles.inputs[..], &[path]].concat(), &[])?,
-            };
-            let is_empty = recording.profile.time_range.is_none() && recording.profile.sample_count == 0;
-            if result.is_err() && is_empty {
-                result
-            } else {
-                self.export_all(&roles.exporters, recording, suffix.as_deref()).and(result)
-            }
-        };
-        self.report(recorded.into_iter().zip(&suffixes).map(export))
-    }
-
-    /// Fails if any output could not be written. Says whether one is standard output.
-    fn check_outputs(&self, exporters: &[&Segment], suffixes: &[Option<String>]) -> Result<bool> {
-        let mut seen = Vec::new();
-        for (segment, exporter) in
-            exporters.iter().filter_map(|segment| Some((segment, segment.package.manifest.exporter.as_ref()?)))
-        {
-            for suffix in suffixes {
-                let destination = destination(segment, exporter, suffix.as_deref())?;
-                if let Some(path) =
-                    destination.path().filter(|path| seen.contains(&destination) && !path.starts_with("/dev"))
-                {
-                    return usage(format!("two exporters would write {}; give one of them -o", path.display()));
-                }
-                destination.check(self.settings.force)?;
-                seen.push(destination);
+        let mut results = Vec::new();
+        for ((result, outcome), (_, suffix)) in recorded.into_iter().zip(jobs) {
+            let status = outcome.status;
+            results.push(self.export_outcome(run, roles, outcome, result.is_ok(), *suffix).and(result));
+            if run.command.fails_run
+                && let Some(status @ 1..) = status
+            {
+                results.push(Err(anyhow!("`{}` ended with status {status}", run.command.name())));
             }
         }
-        Ok(seen.contains(&Destination::Stdout))
+        self.report(results)
+    }
+
+    fn export_outcome(
+        &self,
+        run: &Run,
+        roles: &Roles,
+        outcome: Outcome,
+        is_whole: bool,
+        suffix: Option<&str>,
+    ) -> Result<()> {
+        let Some(path) = outcome.path else { return Ok(()) };
+        if self.interrupts.count() > 1 {
+            return Ok(());
+        }
+        let recording = match outcome.recording {
+            Some(recording) if roles.inputs.is_empty() => recording,
+            _ if roles.exporters.is_empty() => return Ok(()),
+            _ => self.read(run, &[&roles.inputs[..], &[path]].concat(), &[])?,
+        };
+        let is_empty = recording.profile.time_range.is_none() && recording.profile.sample_count == 0;
+        if !is_whole && is_empty { Ok(()) } else { self.export_all(&roles.exporters, recording, suffix) }
+    }
+
+    /// Fails if any output could not be written, or would destroy something. Says whether one is standard output.
+    fn check_outputs(&self, run: &Run, roles: &Roles, suffixes: &[Option<String>]) -> Result<bool> {
+        let mut claims = Claims::default();
+        let plugin_files: Vec<PathBuf> = run.segments.iter().flat_map(files_read_by).collect();
+        for path in roles.inputs.iter().chain(&self.settings.kallsyms).chain(&plugin_files) {
+            claims.read(path);
+        }
+        if let Some(capture) = &roles.capture {
+            claims.capture(capture)?;
+        }
+        let mut prints = false;
+        for segment in &roles.exporters {
+            let Some(exporter) = &segment.package.manifest.exporter else { continue };
+            for suffix in suffixes {
+                let destination = destination(segment, exporter, suffix.as_deref())?;
+                prints |= destination == Destination::Stdout;
+                let Some(path) = destination.place() else { continue };
+                claims.write(path)?;
+                let mut guard = self.guard(segment);
+                guard.is_known_name &= !claims.is_in_an_input(path);
+                guard.check(&destination)?;
+            }
+        }
+        Ok(prints)
     }
 
     /// Reads the inputs, while `to_compile` are compiled.
     fn read(&self, run: &Run, inputs: &[PathBuf], to_compile: &[&Segment]) -> Result<Recording> {
-        let real = |path: &Path| path.canonicalize().ok();
-        if let Some(path) = run
-            .segments
-            .iter()
-            .filter_map(|segment| real(segment.output.as_ref()?))
-            .find(|path| inputs.iter().any(|input| real(input).as_ref() == Some(path) && path.is_file()))
-        {
-            return usage(format!("{} is both an input and an output", path.display()));
-        }
         std::thread::scope(|scope| {
             scope.spawn(|| to_compile.iter().for_each(|segment| drop(self.plugin(segment))));
             let mut loader = Loader::new(self, &run.segments, None)?;
@@ -258,6 +276,22 @@ impl Host {
         }
         self.report(results.into_iter().chain(opened))
     }
+}
+
+/// A plugin's own file, and those that the user gave to its options.
+fn files_read_by(segment: &Segment) -> Vec<PathBuf> {
+    let manifest = &segment.package.manifest;
+    let options = manifest.options.iter().chain(manifest.subcommands.iter().flat_map(|subcommand| &subcommand.options));
+    let mut files = Vec::new();
+    for option in options.filter(|option| option.kind == OptionType::File && segment.given.contains(&option.name)) {
+        let value = &segment.arguments[&option.name];
+        let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        files.extend(values.iter().filter_map(|value| value.as_str()).map(PathBuf::from));
+    }
+    if segment.word.ends_with(".wasm") {
+        files.push(segment.word.clone().into());
+    }
+    files
 }
 
 pub(crate) fn check_reach(segment: &Segment, spec: &Spec) -> Result<()> {

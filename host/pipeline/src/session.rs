@@ -1,4 +1,4 @@
-//! Taking a target for a while, and putting it back.
+//! Taking a target for a while, and restoring it.
 
 use crate::{Host, Reported};
 use anyhow::{Context, Result, anyhow};
@@ -14,7 +14,7 @@ impl Host {
         self.catalog.home.data.join("journals")
     }
 
-    /// Connects, undoes what dead runs left, runs `work`, and puts the target back whatever `work` did.
+    /// Connects, undoes what dead runs left, runs `work`, and restores the target whatever `work` did.
     /// If the host dies meanwhile, recordings are later brought to `capture`.
     pub(crate) fn with_device(
         &self,
@@ -32,23 +32,29 @@ impl Host {
             if restored.runs > 0 {
                 self.ui.status("Restored", &format!("{name}, which an earlier run had left changed"));
             }
-            restored.salvaged.iter().for_each(|path| self.ui.status("Salvaged", &path.display().to_string()));
-            restored
-                .problems
-                .iter()
-                .for_each(|problem| self.warn(&format!("{name} is not all as an earlier run found it: {problem}")));
+            for path in &restored.salvaged {
+                self.ui.status("Salvaged", &path.display().to_string());
+                if path.starts_with(self.catalog.home.data.join("salvaged")) {
+                    self.warn(&format!("an earlier run's capture is gone, so its recording is at {}", path.display()));
+                }
+            }
+            for problem in &restored.problems {
+                self.warn(&format!("{name} is not all as an earlier run found it: {problem}"));
+            }
             self.equip(&device)?;
             work(&device)
         });
         let ended = tracing::debug_span!("restore").in_scope(|| device.end());
-        ended.iter().flatten().for_each(|path| self.ui.status("Salvaged", &path.display().to_string()));
+        for path in ended.iter().flatten() {
+            self.ui.status("Salvaged", &path.display().to_string());
+        }
         let fix = "What is left to undo is journalled. Once the target can be reached, run:\n    tracehost restore";
         match (result, ended) {
             (result, Ok(_)) => result,
             (Err(error), Err(_)) if !error.is::<Reported>() && !device.is_reachable() => {
                 Err(anyhow!("{error:#}\n{fix}"))
             }
-            (result, Err(error)) => self.report([result, Err(anyhow!("{name} could not be put back: {error}\n{fix}"))]),
+            (result, Err(error)) => self.report([result, Err(anyhow!("{name} could not be restored: {error}\n{fix}"))]),
         }
     }
 

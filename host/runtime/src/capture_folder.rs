@@ -5,7 +5,7 @@ use std::{
     fs::{self, File},
     io,
     path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
 };
 use tracehost_model::text;
 
@@ -67,7 +67,7 @@ impl CaptureFolder {
 
     /// What collectors have said so far.
     pub fn contents(&self) -> MutexGuard<'_, Contents> {
-        self.contents.lock().unwrap_or_else(PoisonError::into_inner)
+        tracehost_base::lock(&self.contents)
     }
 
     /// The final path of an artifact, which becomes the plugin's if it is nobody's yet.
@@ -77,9 +77,12 @@ impl CaptureFolder {
             && !name.ends_with(".part")
             && !name.contains(char::is_control);
         let is_plain = name.split('/').all(|part| !matches!(part, "" | "."));
-        let relative = text::contained(name).filter(|_| is_free && is_plain).ok_or_else(|| {
-            format!("{name:?} cannot name an artifact: it must be a relative path inside the capture")
-        })?;
+        let relative = match text::contained(name) {
+            Some(relative) if is_free && is_plain => relative,
+            _ => {
+                return Err(format!("{name:?} cannot name an artifact: it must be a relative path inside the capture"));
+            }
+        };
         let artifacts = &mut self.contents().artifacts;
         let overlaps = |other: &str| Path::new(other).starts_with(&relative) || relative.starts_with(other);
         if let Some((other, owner)) = artifacts.iter().find(|(other, owner)| owner.plugin != plugin && overlaps(other))

@@ -82,11 +82,11 @@ impl Runtime {
 
     /// Runs that race each write a whole file and rename it, so any of them may win.
     fn keep(&self, component: &Component, path: &Path) -> Result<()> {
-        fs::create_dir_all(&self.cache)?;
-        let (code, mut file) = (component.serialize()?, tempfile::NamedTempFile::new_in(&self.cache)?);
-        file.write_all(&code)?;
-        file.write_all(&xxh3_128(&code).to_le_bytes())?;
-        file.persist(path)?;
+        let code = component.serialize()?;
+        tracehost_base::write_whole(path, |file| {
+            file.write_all(&code)?;
+            file.write_all(&xxh3_128(&code).to_le_bytes())
+        })?;
         Ok(())
     }
 }

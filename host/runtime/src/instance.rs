@@ -73,7 +73,7 @@ impl Instance {
         store.limiter(|state| &mut state.limits);
         store.epoch_deadline_callback(|mut store| {
             store.data().check_interrupt()?;
-            store.data_mut().limits.ticks.spend(1).map(|()| UpdateDeadline::Continue(1))
+            store.data_mut().limits.tick().map(|()| UpdateDeadline::Continue(1))
         });
         Self { store, plugin: plugin.clone(), instance: None }
     }

@@ -20,7 +20,7 @@ pub use compile::{Plugin, Runtime};
 #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
 pub use huge_pages::HugePages;
 pub use instance::{Check, Failure, Instance, Step};
-pub use output::{Destination, Output, replace_folder};
+pub use output::{Destination, Output, Replacing, replace_folder};
 pub use recording::{Artifact, Recording};
 pub use role::{Acting, Arguments, Decoding, Exporting, Role};
-pub use ui::{Interrupts, Progress, Ui};
+pub use ui::{Amount, Interrupts, Progress, Ui};

@@ -1,11 +1,58 @@
 //! How much a plugin may use. Each limit is a fixed part, plus a part for each row of its input.
 
-use std::time::Duration;
+use std::{
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+use tracehost_base::lock;
 use wasmtime::{Result, bail};
 
 /// How often a running plugin is looked at.
 pub(crate) const TICK: Duration = Duration::from_millis(10);
 pub(crate) const MAX_RESOURCES: usize = 16 << 10;
+/// How long a plugin may wait for its target in one step, transfers of files apart.
+const MAX_WAIT: Duration = Duration::from_secs(30 * 60);
+
+/// The time that a step has spent waiting in calls to the host.
+#[derive(Debug, Default)]
+struct Waited {
+    /// In calls that have returned.
+    total: Duration,
+    /// The part of `total` that is limited.
+    limited: Duration,
+    /// How many calls are under way, one inside another.
+    depth: u32,
+}
+
+/// While this lives, the plugin is waiting and not computing.
+pub(crate) struct Waiting {
+    waited: Arc<Mutex<Waited>>,
+    since: Instant,
+    /// Whether the time follows the size of a file, and so has no limit.
+    pub is_transfer: bool,
+}
+
+impl Drop for Waiting {
+    fn drop(&mut self) {
+        let (mut waited, elapsed) = (lock(&self.waited), self.since.elapsed());
+        waited.depth -= 1;
+        if waited.depth == 0 {
+            waited.total += elapsed;
+            // A transfer costs a little, so that a plugin cannot make them for ever.
+            waited.limited += if self.is_transfer { TICK } else { elapsed };
+        }
+    }
+}
+
+impl Waiting {
+    /// Fails once the step has waited for too long, this call included.
+    pub fn check(&self) -> Result<()> {
+        if lock(&self.waited).limited + self.since.elapsed() > MAX_WAIT {
+            bail!("it waited for more than its limit of {} minutes", MAX_WAIT.as_secs() / 60);
+        }
+        Ok(())
+    }
+}
 
 /// An amount that runs out.
 #[derive(Debug)]
@@ -30,7 +77,9 @@ impl Budget {
 #[derive(Debug)]
 pub(crate) struct Limits {
     /// Ticks at which it was found running, in the current step.
-    pub ticks: Budget,
+    ticks: Budget,
+    step_start: Instant,
+    waited: Arc<Mutex<Waited>>,
     pub sleep: Budget,
     memory: Budget,
     pub output: Budget,
@@ -44,6 +93,8 @@ impl Limits {
             |fixed: u64, scaled: u64, offence| Budget { limit: fixed.saturating_add(scaled), used: 0, offence };
         Self {
             ticks: budget(1000, rows / 500, ("computed for", "s", 100)),
+            step_start: Instant::now(),
+            waited: Arc::default(),
             sleep: budget(300_000, 0, ("slept for", "s", 1000)),
             memory: budget(1 << 30, rows.saturating_mul(128).min(3 << 30), ("asked for", "MiB of memory", 1 << 20)),
             output: budget(256 << 20, rows.saturating_mul(64 << 10), ("wrote", "MiB", 1 << 20)),
@@ -54,6 +105,25 @@ impl Limits {
 
     pub fn start_step(&mut self) {
         (self.ticks.used, self.sleep.used) = (0, 0);
+        self.step_start = Instant::now();
+        self.waited = Arc::default();
+    }
+
+    /// Bills a tick. One also falls due whenever a slow call returns, so ticks never exceed the time outside calls.
+    pub fn tick(&mut self) -> Result<()> {
+        let computed = self.step_start.elapsed().saturating_sub(lock(&self.waited).total);
+        if u128::from(self.ticks.used) < computed.as_millis() / TICK.as_millis() {
+            self.ticks.spend(1)?;
+        }
+        Ok(())
+    }
+
+    /// Marks the start of a call that waits for the target or for time to pass.
+    pub fn waiting(&self) -> Result<Waiting> {
+        lock(&self.waited).depth += 1;
+        let waiting = Waiting { waited: self.waited.clone(), since: Instant::now(), is_transfer: false };
+        waiting.check()?;
+        Ok(waiting)
     }
 }
 
@@ -64,5 +134,24 @@ impl wasmtime::ResourceLimiter for Limits {
 
     fn table_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> Result<bool> {
         self.memory.spend((desired.saturating_sub(current) as u64).saturating_mul(16)).map(|()| true)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn returning_from_slow_calls_is_not_computing_and_waiting_has_a_limit_of_its_own() {
+        let mut limits = Limits::new(0);
+        lock(&limits.waited).total = MAX_WAIT;
+        for _ in 0..5000 {
+            limits.tick().unwrap();
+        }
+        assert_eq!(limits.ticks.used, 0);
+        lock(&limits.waited).limited = MAX_WAIT + TICK;
+        assert!(limits.waiting().is_err_and(|error| error.to_string().contains("30 minutes")));
+        limits.start_step();
+        assert!(limits.waiting().is_ok());
     }
 }

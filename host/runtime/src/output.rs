@@ -5,10 +5,15 @@ use std::{
     fs::{self, File},
     io::{self, IsTerminal, Read, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
-    sync::mpsc::{SyncSender, sync_channel},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+        mpsc::{SyncSender, sync_channel},
+    },
     thread::JoinHandle,
 };
 use tempfile::{Builder, TempDir, TempPath};
+use tracehost_base::parent;
 use tracehost_model::{FileRange, text};
 
 /// Where the user wants an output.
@@ -52,10 +57,14 @@ impl Background {
 
     /// Lets it write what it has, and end.
     fn wait(&mut self) -> io::Result<()> {
-        let thread = self.0.take().map(|(_, thread)| thread);
-        thread.map_or(Ok(()), |thread| thread.join().unwrap_or_else(|_| Err(io::Error::other("writing failed"))))
+        let Some((sender, thread)) = self.0.take() else { return Ok(()) };
+        drop(sender);
+        thread.join().unwrap_or_else(|_| Err(io::Error::other("writing failed")))
     }
 }
+
+/// Called just before what exists at a path is replaced. An error keeps it.
+pub type Replacing = Box<dyn Fn(&Path) -> io::Result<()> + Send>;
 
 /// An output being written. Dropping it before [`Output::commit`] leaves nothing behind.
 pub struct Output {
@@ -65,16 +74,14 @@ pub struct Output {
     pub pipe_closed: bool,
     /// Whether it has appeared.
     pub committed: bool,
-    force: bool,
+    /// How many bytes have been written.
+    pub written: Arc<AtomicU64>,
+    replacing: Replacing,
     /// The first write that failed. The output is then cut short, whatever the plugin goes on to say.
     failure: Option<String>,
     streams: Vec<Option<Stream>>,
     file: Option<TempPath>,
     folder: Option<TempDir>,
-}
-
-fn parent(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 /// Whether the path is something like /dev/null or a named pipe, which is written to and never replaced.
@@ -101,18 +108,9 @@ impl Destination {
         }
     }
 
-    /// Fails if it could not be written, so that this is known before anything is recorded.
-    pub fn check(&self, force: bool) -> io::Result<()> {
-        let Some(path) = self.path().filter(|path| !is_special(path)) else { return Ok(()) };
-        let problem = match fs::symlink_metadata(path) {
-            Ok(found) if found.is_dir() && matches!(self, Self::File(_)) => "it is a folder".into(),
-            Ok(_) if !force => "it exists already; pass --force to replace it, or choose another name with -o".into(),
-            _ => match tempfile::tempfile_in(parent(path)) {
-                Ok(_) => return Ok(()),
-                Err(error) => error.to_string(),
-            },
-        };
-        Err(io::Error::other(format!("cannot write {}: {problem}", path.display())))
+    /// The path that a new file or folder is put at. None: it is only written to, as a pipe or a device is.
+    pub fn place(&self) -> Option<&Path> {
+        self.path().filter(|path| !is_special(path))
     }
 }
 
@@ -155,13 +153,14 @@ fn raw_stdout() -> io::Result<Box<dyn Write + Send>> {
 }
 
 impl Output {
-    /// With `force`, it may replace what is there.
-    pub fn new(destination: Destination, force: bool) -> Self {
+    /// `destination` must not be a symbolic link, which would be replaced.
+    pub fn new(destination: Destination, replacing: Replacing) -> Self {
         Self {
             destination,
             pipe_closed: false,
             committed: false,
-            force,
+            written: Arc::default(),
+            replacing,
             failure: None,
             streams: Vec::new(),
             file: None,
@@ -182,9 +181,10 @@ impl Output {
         let stream = match (&self.destination, name) {
             _ if self.committed => return Err(io::Error::other("it is finished already")),
             (Destination::Folder(path), Some(name)) => {
-                let relative = text::contained(name).filter(|_| !name.starts_with('/'));
-                let relative =
-                    relative.ok_or_else(|| io::Error::other(format!("the path {name:?} leads outside it")))?;
+                let relative = match text::contained(name) {
+                    Some(relative) if !name.starts_with('/') => relative,
+                    _ => return Err(io::Error::other(format!("the path {name:?} leads outside it"))),
+                };
                 let folder = match &self.folder {
                     Some(folder) => folder,
                     None => self.folder.insert(Builder::new().prefix(".tracehost").tempdir_in(parent(path))?),
@@ -233,6 +233,7 @@ impl Output {
     }
 
     pub(crate) fn write(&mut self, index: usize, bytes: Vec<u8>) -> io::Result<()> {
+        self.written.fetch_add(bytes.len() as u64, Ordering::Relaxed);
         self.stream(index)?.write(bytes)
     }
 
@@ -269,32 +270,42 @@ impl Output {
     }
 
     pub(crate) fn close(&mut self, index: usize) -> io::Result<()> {
-        self.streams.get_mut(index).and_then(Option::take).map_or(Ok(()), |mut stream| stream.close())
+        match self.streams.get_mut(index).and_then(Option::take) {
+            Some(mut stream) => stream.close(),
+            None => Ok(()),
+        }
     }
 
     /// Makes the output appear.
     pub fn commit(&mut self) -> Result<(), String> {
-        self.failure.clone().map_or(Ok(()), Err)?;
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        }
         self.attempt(|output| {
-            (0..output.streams.len()).try_for_each(|index| output.close(index))?;
-            match (output.destination.path(), output.file.take(), output.folder.take()) {
-                (Some(path), Some(file), _) => {
-                    if output.force { file.persist(path) } else { file.persist_noclobber(path) }?
-                }
-                (Some(path), _, Some(folder)) => {
-                    let new = folder.path().join("new");
-                    // `--force` is for an earlier output of this kind, not for whatever folder was named by mistake.
-                    let old: Vec<_> = fs::read_dir(path).into_iter().flatten().flatten().collect();
-                    let is_alike = old.is_empty() || old.iter().any(|entry| new.join(entry.file_name()).is_file());
-                    if fs::symlink_metadata(path).is_ok() && !(output.force && is_alike) {
-                        return Err(io::Error::other("it exists, and is not an earlier output of this kind"));
-                    }
-                    replace_folder(&new, path)?;
-                }
-                _ => {}
+            for index in 0..output.streams.len() {
+                output.close(index)?;
             }
+            output.put_in_place()?;
             output.committed = !output.streams.is_empty();
             Ok(())
         })
+    }
+
+    fn put_in_place(&mut self) -> io::Result<()> {
+        let Some(path) = self.destination.path() else { return Ok(()) };
+        let old = fs::symlink_metadata(path).ok();
+        if let Some(file) = self.file.take() {
+            let Some(old) = old else { return Ok(file.persist_noclobber(path)?) };
+            (self.replacing)(path)?;
+            // A file that the user made private stays so.
+            fs::set_permissions(&file, old.permissions())?;
+            file.persist(path)?;
+        } else if let Some(folder) = self.folder.take() {
+            if old.is_some() {
+                (self.replacing)(path)?;
+            }
+            replace_folder(&folder.path().join("new"), path)?;
+        }
+        Ok(())
     }
 }

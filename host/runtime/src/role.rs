@@ -10,6 +10,8 @@ use tracehost_target::Device;
 pub struct Arguments {
     /// Its options, as a JSON object.
     pub values: serde_json::Value,
+    /// The options that the user gave, as opposed to those that have their defaults.
+    pub given: Vec<String>,
     /// Its subcommand, or query flag.
     pub subcommand: Option<String>,
     /// Whether the user wants details.

@@ -4,10 +4,10 @@ use std::{
     path::Path,
     sync::{
         Arc,
-        atomic::{AtomicU32, AtomicU64, Ordering},
+        atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering},
         mpsc,
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 /// Where messages go. An implementation must treat every text as untrusted.
@@ -17,9 +17,20 @@ pub trait Ui: Send + Sync {
     /// A message at the level `debug`, `note`, `warning` or `error`.
     fn message(&self, level: &str, message: &str);
     /// How far a long step has come. None: it is over.
-    fn progress(&self, verb: &str, bytes: Option<u64>);
+    fn progress(&self, verb: &str, amount: Option<Amount>);
     /// A file or folder that is now whole. `kind` is `capture` or `output`.
     fn wrote(&self, kind: &str, path: &Path);
+}
+
+/// How far a long step has come.
+#[derive(Debug, Clone, Copy)]
+pub struct Amount {
+    /// The bytes so far.
+    pub bytes: u64,
+    /// The bytes in all, if that is known.
+    pub total: Option<u64>,
+    /// The time so far.
+    pub elapsed: Duration,
 }
 
 /// How many times the user has asked the run to stop.
@@ -27,17 +38,29 @@ pub trait Ui: Send + Sync {
 pub struct Interrupts {
     count: Arc<AtomicU32>,
     tolerated: Arc<AtomicU32>,
+    was_ctrl_c: Arc<AtomicBool>,
 }
 
 impl Interrupts {
     /// Counts one more. False: the run does not act on this one, so the process should end at once.
-    pub fn raise(&self) -> bool {
+    pub fn raise(&self, is_ctrl_c: bool) -> bool {
+        self.was_ctrl_c.store(is_ctrl_c, Ordering::Relaxed);
         self.count.fetch_add(1, Ordering::Relaxed) < self.tolerated.load(Ordering::Relaxed)
     }
 
     /// Says how many more, from now on, the run acts on by itself.
     pub fn tolerate(&self, more: u32) {
         self.tolerated.store(self.count() + more, Ordering::Relaxed);
+    }
+
+    /// Takes one back, because it has been answered by something less than stopping.
+    pub fn forget_one(&self) {
+        self.count.fetch_sub(1, Ordering::Relaxed);
+    }
+
+    /// Whether the last one was SIGINT.
+    pub fn was_ctrl_c(&self) -> bool {
+        self.was_ctrl_c.load(Ordering::Relaxed)
     }
 
     /// The count so far.
@@ -50,6 +73,8 @@ impl Interrupts {
 pub struct Progress {
     /// The bytes so far.
     pub bytes: Arc<AtomicU64>,
+    /// The bytes in all, or 0.
+    total: Arc<AtomicU64>,
     stop: Option<mpsc::Sender<()>>,
     thread: Option<std::thread::JoinHandle<()>>,
 }
@@ -57,15 +82,29 @@ pub struct Progress {
 impl Progress {
     /// Starts showing it, once the step has lasted half a second.
     pub fn show(ui: &Arc<dyn Ui>, verb: &'static str) -> Self {
-        let (bytes, (stop, stopped)) = (Arc::<AtomicU64>::default(), mpsc::channel());
-        let (ui, counted) = (ui.clone(), bytes.clone());
+        Self::of(ui, verb, Arc::default())
+    }
+
+    /// The same for a count that is kept elsewhere, from its present value on.
+    pub fn of(ui: &Arc<dyn Ui>, verb: &'static str, bytes: Arc<AtomicU64>) -> Self {
+        let (stop, stopped) = mpsc::channel();
+        let total = Arc::<AtomicU64>::default();
+        let (ui, counted, expected) = (ui.clone(), bytes.clone(), total.clone());
+        let (start, before) = (Instant::now(), bytes.load(Ordering::Relaxed));
         let thread = std::thread::spawn(move || {
             while stopped.recv_timeout(Duration::from_millis(500)) == Err(mpsc::RecvTimeoutError::Timeout) {
-                ui.progress(verb, Some(counted.load(Ordering::Relaxed)));
+                let bytes = counted.load(Ordering::Relaxed) - before;
+                let total = Some(expected.load(Ordering::Relaxed)).filter(|total| *total > 0);
+                ui.progress(verb, Some(Amount { bytes, total, elapsed: start.elapsed() }));
             }
             ui.progress(verb, None);
         });
-        Self { bytes, stop: Some(stop), thread: Some(thread) }
+        Self { bytes, total, stop: Some(stop), thread: Some(thread) }
+    }
+
+    /// Says how many bytes there are in all.
+    pub fn expect(&self, total: u64) {
+        self.total.store(total, Ordering::Relaxed);
     }
 }
 

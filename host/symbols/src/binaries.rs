@@ -11,8 +11,9 @@ use foldhash::HashMap;
 use std::{
     io::Read,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+    sync::{Arc, Mutex, OnceLock},
 };
+use tracehost_base::lock;
 use tracehost_model::{BuildId, FileRange, Module, ModuleId, ModuleKind, SourceId};
 
 /// Gets files that are in no folder yet.
@@ -61,10 +62,6 @@ pub struct Binaries {
     found: Mutex<HashMap<(ModuleId, u64), Slot>>,
     /// The libraries that were found inside each APK.
     members: Mutex<HashMap<ModuleId, Vec<std::ops::Range<u64>>>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// One module's search.

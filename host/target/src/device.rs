@@ -3,21 +3,21 @@
 use crate::{
     Error, Output, Process, Restored, Result, STEP_LIMIT, Sink, Spec, Transport, join,
     journal::{Entry, Journal},
-    local,
-    process::lock,
     quote,
     root::Root,
-    shell::{script, unique_word},
+    shell::{join_bytes, script, unique_word},
     supervisor::Supervisor,
 };
 use std::{
+    ffi::OsStr,
     path::{Path, PathBuf},
     sync::{
-        Mutex,
+        Arc, Mutex,
         atomic::{AtomicBool, AtomicU32, Ordering},
     },
     time::{Duration, Instant},
 };
+use tracehost_base::lock;
 
 pub(crate) const PROCESSES: &str = include_str!("scripts/processes.sh");
 /// How long to wait for a target whose connection broke.
@@ -44,30 +44,25 @@ pub struct Facts {
 pub struct Spawned {
     /// Its output and its end.
     pub process: Process,
-    pid_file: String,
+    pub(crate) pid_file: String,
 }
 
-/// The user's command, stopped just before `exec`.
-pub struct Held {
-    /// Its process id.
-    pub pid: u32,
-    /// The command.
-    pub spawned: Spawned,
-}
-
-/// A connected target.
+/// A connected target. Clones share the connection.
+#[derive(Clone)]
 pub struct Device {
     /// What it says of itself.
     pub facts: Facts,
-    pub(crate) transport: Box<dyn Transport>,
-    pub(crate) root: Mutex<Root>,
-    pub(crate) journal: Mutex<Option<Journal>>,
-    pub(crate) supervisors: Mutex<Vec<Supervisor>>,
+    pub(crate) transport: Arc<dyn Transport>,
+    pub(crate) root: Arc<Mutex<Root>>,
+    /// Whether this handle leaves `su` and `sudo` out, even after another has asked for root.
+    pub(crate) is_unprivileged: bool,
+    pub(crate) journal: Arc<Mutex<Option<Journal>>>,
+    pub(crate) supervisors: Arc<Mutex<Vec<Supervisor>>>,
     pub(crate) workspace: String,
     run: String,
-    counter: AtomicU32,
-    is_lost: AtomicBool,
-    has_spawned: AtomicBool,
+    counter: Arc<AtomicU32>,
+    is_lost: Arc<AtomicBool>,
+    pub(crate) has_spawned: Arc<AtomicBool>,
 }
 
 fn probe(transport: &dyn Transport, limit: Duration) -> Result<Facts> {
@@ -103,10 +98,20 @@ impl Device {
     /// The same, over a transport that is already open.
     pub fn over(transport: Box<dyn Transport>) -> Result<Self> {
         let (facts, run) = (probe(&*transport, STEP_LIMIT)?, unique_word());
-        let root = Mutex::new(if facts.is_root { Root::Direct } else { Root::NotAsked });
-        let workspace = format!("{}/tracehost-{run}", facts.temp.trim_end_matches('/'));
-        let (journal, supervisors, counter, is_lost, has_spawned) = Default::default();
-        Ok(Self { facts, transport, root, journal, supervisors, workspace, run, counter, is_lost, has_spawned })
+        let root = if facts.is_root { Root::Direct } else { Root::NotAsked };
+        Ok(Self {
+            workspace: format!("{}/tracehost-{run}", facts.temp.trim_end_matches('/')),
+            facts,
+            transport: transport.into(),
+            root: Arc::new(Mutex::new(root)),
+            is_unprivileged: false,
+            journal: Arc::default(),
+            supervisors: Arc::default(),
+            run,
+            counter: Arc::default(),
+            is_lost: Arc::default(),
+            has_spawned: Arc::default(),
+        })
     }
 
     /// Which target this is.
@@ -118,10 +123,10 @@ impl Device {
     /// If this run dies, its recordings are brought to `capture`.
     pub fn begin(&self, journals: &Path, capture: Option<PathBuf>) -> Result<Restored> {
         let name = self.spec().to_string();
-        let mut orphans = Journal::orphans(journals)?;
-        orphans.retain(|journal| journal.header.target == name || journal.header.boot_id == self.facts.boot_id);
+        let orphans =
+            Journal::orphans(journals, |header| header.target == name || header.boot_id == self.facts.boot_id)?;
         let dead: Vec<String> = orphans.iter().map(|journal| journal.header.run.clone()).collect();
-        self.start_journal(journals, capture)?;
+        self.start_journal(journals, capture.clone())?;
         // Runs on this machine share it until one of them changes a setting.
         if let Err(error) = self.supervise(self.spec() != Spec::Local, &dead) {
             if matches!(error, Error::Refused(_)) {
@@ -130,7 +135,9 @@ impl Device {
             return Err(error);
         }
         let mut restored = Restored::default();
-        orphans.into_iter().try_for_each(|orphan| self.adopt(orphan, &mut restored))?;
+        for orphan in orphans {
+            self.adopt(orphan, capture.as_deref(), &mut restored)?;
+        }
         Ok(restored)
     }
 
@@ -200,7 +207,7 @@ impl Device {
         self.check_link()?;
         let wrapped = match self.spec() {
             Spec::Local => format!("PATH=$PATH:{}/bin\n{script}", quote(&self.workspace)),
-            _ => lock(&self.root).wrap(script),
+            _ => self.privilege().wrap(script),
         };
         self.transport.shell(&wrapped)
     }
@@ -243,32 +250,6 @@ impl Device {
         Ok(Spawned { process: Process::start(channel, stdout, None, true).0, pid_file })
     }
 
-    /// Starts the user's command, without root, and stops it just before `exec`. On this machine it shares the
-    /// terminal. With `divert`, what it prints goes to standard error.
-    pub fn hold(&self, argv: &[String], divert: bool) -> Result<Held> {
-        let (pid_file, is_local) = (self.enrol(), self.spec() == Spec::Local);
-        let body = if is_local {
-            "enrol \"$1\" shared; shift; kill -s STOP $$; exec \"$@\""
-        } else {
-            "enrol \"$1\"; shift; kill -s STOP $$; exec \"$@\" </dev/null"
-        };
-        let text = script(&[PROCESSES, body], [&pid_file].into_iter().chain(argv));
-        let channel = if is_local {
-            let stdout = if divert { std::io::stderr().into() } else { std::process::Stdio::inherit() };
-            local::channel(std::process::Command::new("/bin/sh").args(["-c", &text]).stdout(stdout).spawn()?)
-        } else {
-            self.transport.shell(&text)?
-        };
-        let stdout: Sink = if divert { Box::new(std::io::stderr()) } else { Box::new(std::io::stdout()) };
-        let process = Process::start(channel, Some(stdout), Some(Box::new(std::io::stderr())), true).0;
-        let wait = "until alive \"$1\" && [ \"$state\" = T ]; do pause 400 || exit; done; echo \"$pid\"";
-        let pid = self.script(&script(&[PROCESSES, wait], [&pid_file]), "starting the command")?.text().parse();
-        Ok(Held {
-            pid: pid.map_err(|_| Error::Refused("the command did not start".into()))?,
-            spawned: Spawned { process, pid_file },
-        })
-    }
-
     /// Sends a signal, by name, to that one process, unless it has ended.
     pub fn signal(&self, spawned: &Spawned, name: &str) -> Result<()> {
         let body = "until [ -s \"$1\" ]; do pause 100 || exit; done; ! alive \"$1\" || kill -s \"$2\" \"$pid\" || ! alive \"$1\"";
@@ -292,11 +273,10 @@ impl Device {
     }
 
     /// The path of a program, given by path or by name.
-    pub fn which(&self, program: &str) -> Result<Option<String>> {
-        let search = "case $1 in */*) set -- \"$1\" ;; *) p=$1; set --; IFS=:; for d in $PATH /usr/sbin /sbin; do set -- \"$@\" \"$d/$p\"; done ;; esac
-            for f; do [ -f \"$f\" ] && [ -x \"$f\" ] && echo \"$f\" && break; done";
-        Ok(Some(self.script(&script(&[search], [program]), "looking for a program")?.text())
-            .filter(|path| !path.is_empty()))
+    pub fn which(&self, program: impl AsRef<OsStr>) -> Result<Option<String>> {
+        let search = script(&[include_str!("scripts/which.sh")], [""; 0]);
+        let path = self.script(&format!("{search}\nwhich {}", join_bytes(&[program])), "looking for a program")?.text();
+        Ok((!path.is_empty()).then_some(path))
     }
 
     /// Writes an entry to the journal, and gives its position.
@@ -305,47 +285,5 @@ impl Device {
             self.supervise(true, &[])?;
         }
         Ok(lock(&self.journal).as_mut().ok_or_else(|| Error::Refused("the run is over".into()))?.add(entry)?)
-    }
-
-    /// Makes a change that is journalled first. A change that the target refuses needs no undoing.
-    fn change(&self, undo: Entry, script: &str, doing: String) -> Result<()> {
-        let position = self.journal(undo)?;
-        let refusal = self.script(script, &doing)?.checked(|| doing).err();
-        lock(&self.journal).iter_mut().filter(|_| refusal.is_some()).for_each(|journal| journal.mark_done(position));
-        refusal.map_or(Ok(()), Err)
-    }
-
-    /// Writes a setting, to be written back as `original`, or else as it is now, when the run ends.
-    pub fn set(&self, path: &str, value: &str, original: Option<&str>) -> Result<()> {
-        let (write, doing) = (crate::files::write_script(path, value.as_bytes()), format!("write {path}"));
-        if path.starts_with(&format!("{}/", self.workspace)) {
-            return self.script(&write, &doing)?.checked(|| doing).map(drop);
-        }
-        let original = match original {
-            Some(original) => original.into(),
-            None => self.read(&[path])?.remove(0).ok_or_else(|| Error::Refused(format!("cannot read {path}")))?,
-        };
-        if original.len() > 16 << 10 {
-            return Err(Error::Refused(format!("{path} is too large to be a setting that can be put back")));
-        }
-        // A file that is not there could not be put back by writing to it.
-        self.change(
-            Entry::Write { path: path.into(), hex: hex::encode(original) },
-            &format!("[ -e {} ] && {write}", quote(path)),
-            doing,
-        )
-    }
-
-    /// Makes a folder, to be removed when the run ends.
-    pub fn create_folder(&self, path: &str) -> Result<()> {
-        if self.script(&join(["test", "-e", path]), "looking for a folder")?.status == 0 {
-            return Err(Error::Refused(format!("{path} exists already")));
-        }
-        self.change(Entry::RemoveFolder { path: path.into() }, &join(["mkdir", path]), format!("create {path}"))
-    }
-
-    /// Journals a program to be run when the run ends.
-    pub fn on_restore(&self, argv: Vec<String>) -> Result<()> {
-        self.journal(Entry::Run { argv }).map(drop)
     }
 }

@@ -1,9 +1,7 @@
 //! Reading, listing and moving a target's files.
 
 use crate::{
-    Device, Error, Result, Spec, join,
-    process::lock,
-    quote,
+    Device, Error, Result, Spec, join, quote,
     shell::{script, unique_word},
 };
 use memchr::memmem;
@@ -13,6 +11,7 @@ use std::{
     path::Path,
     sync::atomic::{AtomicU64, Ordering},
 };
+use tracehost_base::lock;
 
 const SAY: &str = include_str!("scripts/say.sh");
 /// How many bytes of paths go into one script, for an old adbd's sake.
@@ -70,12 +69,8 @@ impl Device {
             let output = self.script(&script(&[SAY, &body], batch), what)?.stdout;
             let mut start = 0;
             for end in memmem::find_iter(&output, &marker) {
-                results.push(
-                    output
-                        .get(start..end)
-                        .filter(|_| output.get(end + marker.len()) == Some(&b'+'))
-                        .map(<[u8]>::to_vec),
-                );
+                let has_succeeded = output.get(end + marker.len()) == Some(&b'+');
+                results.push(if has_succeeded { output.get(start..end).map(<[u8]>::to_vec) } else { None });
                 start = end + marker.len() + 2;
             }
         }
@@ -92,6 +87,12 @@ impl Device {
         Ok(self.read(&[path])?.remove(0).map(|bytes| String::from_utf8_lossy(&bytes).trim().into()))
     }
 
+    /// A file's size. None: missing or unreadable.
+    pub fn size(&self, path: &str) -> Result<Option<u64>> {
+        let count = self.for_each_path(&[path], "wc -c <\"$f\"", "measuring a file")?.remove(0);
+        Ok(count.and_then(|count| String::from_utf8_lossy(&count).trim().parse().ok()))
+    }
+
     /// The names in a folder, sorted.
     pub fn list(&self, path: &str) -> Result<Option<Vec<String>>> {
         let command = "[ -r \"$f\" ] && cd \"$f\" && for n in * .[!.]*; do [ ! -e \"$n\" ] || say \"$n/\"; done";
@@ -106,8 +107,10 @@ impl Device {
 
     /// Where each path leads once links are followed. One that does not exist leads to itself.
     pub fn resolve<S: AsRef<str>>(&self, paths: &[S]) -> Result<Vec<String>> {
-        // Without readlink, only folders can be followed, and a link to a file is taken to lead to the root.
-        let command = "readlink -f \"$f\" || if [ -L \"$f\" ]; then echo /; else (cd \"${f%/*}/\" && say \"$(pwd -P)/${f##*/}\"); fi";
+        // The shell follows folders by itself, which spares a process for each path. Without readlink, a link to a
+        // file is taken to lead to the root.
+        let command =
+            r#"if [ -L "$f" ]; then readlink -f "$f" || echo /; else cd -P "${f%/*}/" && say "${PWD%/}/${f##*/}"; fi"#;
         let found = self.for_each_path(paths, command, "following links")?.into_iter().zip(paths);
         Ok(found
             .map(|(found, path)| {
@@ -123,7 +126,7 @@ impl Device {
         format!("{}/tmp/{name}", self.workspace)
     }
 
-    /// A temporary path for a recording. If the run dies, restoring brings the file home first.
+    /// A temporary path for a recording. If the run dies, restoring salvages the file first.
     pub fn staging(&self, name: &str) -> String {
         format!("{}/out/{name}", self.workspace)
     }
@@ -191,6 +194,10 @@ impl Device {
 
     /// The vdso, from the memory of the run's own supervisor.
     pub fn vdso(&self) -> Result<Vec<u8>> {
+        if self.is_unprivileged {
+            // The supervisor may be root's.
+            return Self { is_unprivileged: false, ..self.clone() }.vdso();
+        }
         let pid = lock(&self.supervisors).last().map(|supervisor| supervisor.pid.clone()).unwrap_or_default();
         let maps = self.read_text(&format!("/proc/{pid}/maps"))?.unwrap_or_default();
         let pages = maps.lines().find(|line| line.ends_with("[vdso]")).and_then(|line| {

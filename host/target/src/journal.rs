@@ -6,8 +6,9 @@
 use serde::{Deserialize, Serialize};
 use std::{
     fs::{self, File},
-    io::{self, Read, Write},
+    io::{self, BufRead, Read, Write},
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 const VERSION: u32 = 1;
@@ -31,12 +32,17 @@ pub(crate) enum Entry {
     Write {
         path: String,
         hex: String,
+        /// Whether it is undone without root, as it was done.
+        #[serde(default)]
+        unprivileged: bool,
     },
     RemoveFolder {
         path: String,
     },
     Run {
         argv: Vec<String>,
+        #[serde(default)]
+        unprivileged: bool,
     },
     /// The run became root, so undoing needs root too. With `daemon`, it did so by `adb root`.
     Root {
@@ -70,10 +76,59 @@ fn explain(path: &Path, error: impl std::fmt::Display) -> io::Error {
 
 /// The journals in `folder` that dead runs left.
 pub fn pending(folder: &Path) -> io::Result<Vec<Pending>> {
-    Ok(Journal::orphans(folder)?
-        .into_iter()
-        .map(|journal| Pending { target: journal.header.target, path: journal.path })
-        .collect())
+    let mut found = Vec::new();
+    for path in journal_files(folder) {
+        let Ok(file) = File::open(&path) else { continue };
+        if is_dead(&file) {
+            found.push(Pending { target: read_header(&file, &path)?.target, path });
+        }
+    }
+    Ok(found)
+}
+
+/// The journals in a folder, newest first.
+fn journal_files(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<PathBuf> =
+        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "jsonl"));
+    paths.sort_by(|a, b| b.cmp(a));
+    paths
+}
+
+/// Whether no run holds a journal. The lock that asks is shared, so that those who ask do not disturb each other.
+fn is_dead(file: &File) -> bool {
+    file.try_lock_shared().is_ok() && file.unlock().is_ok()
+}
+
+/// Locks the journal of a dead run, and waits for any process that is only looking at it.
+fn take_over(file: &File) -> bool {
+    for _ in 0..1000 {
+        if file.try_lock().is_ok() {
+            return true;
+        }
+        if !is_dead(file) {
+            break;
+        }
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    false
+}
+
+fn damaged(path: &Path, error: impl std::fmt::Display) -> io::Error {
+    explain(path, format_args!("{error}; if its device needs no restoring, delete it"))
+}
+
+fn read_header(file: &File, path: &Path) -> io::Result<Header> {
+    let read = || {
+        let mut line = String::new();
+        io::BufReader::new(file).read_line(&mut line)?;
+        let header: serde_json::Value = serde_json::from_str(&line)?;
+        if header["version"].as_u64().is_some_and(|version| version > VERSION.into()) {
+            return Err(io::Error::other("a newer tracehost wrote it, so run `tracehost restore` with that one"));
+        }
+        Ok(serde_json::from_value(header)?)
+    };
+    read().map_err(|error| damaged(path, error))
 }
 
 impl Journal {
@@ -109,42 +164,27 @@ impl Journal {
         Ok(Self { file: create().map_err(|error| explain(&path, error))?, header, entries: Vec::new(), path })
     }
 
-    /// Locks and reads every journal whose run is dead, newest first.
-    pub fn orphans(folder: &Path) -> io::Result<Vec<Self>> {
-        let mut paths: Vec<PathBuf> =
-            fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-        paths.retain(|path| path.extension().is_some_and(|extension| extension == "jsonl"));
-        paths.sort_by(|a, b| b.cmp(a));
-        let open =
-            |path: PathBuf| {
-                let file = File::options()
-                    .read(true)
-                    .append(true)
-                    .open(&path)
-                    .ok()
-                    .filter(|file| file.try_lock().is_ok() && path.exists())?;
-                Some(Self::read(file, path.clone()).map_err(|error| {
-                    explain(&path, format_args!("{error}; if its device needs no restoring, delete it"))
-                }))
-            };
-        paths.into_iter().filter_map(open).collect()
+    /// Locks and reads the `wanted` journals whose runs are dead, newest first. Others are left for their own targets.
+    pub fn orphans(folder: &Path, wanted: impl Fn(&Header) -> bool) -> io::Result<Vec<Self>> {
+        let mut orphans = Vec::new();
+        for path in journal_files(folder) {
+            let Ok(file) = File::options().read(true).append(true).open(&path) else { continue };
+            if !is_dead(&file) {
+                continue;
+            }
+            let header = read_header(&file, &path)?;
+            // Another run may have restored and removed it meanwhile.
+            if wanted(&header) && take_over(&file) && path.exists() {
+                let entries = read_entries(&file).map_err(|error| damaged(&path, error))?;
+                orphans.push(Self { header, entries, file, path });
+            }
+        }
+        Ok(orphans)
     }
 
-    fn read(mut file: File, path: PathBuf) -> io::Result<Self> {
-        let mut text = Vec::new();
-        file.read_to_end(&mut text)?;
-        // A last line without its newline was being written, so its change was never made.
-        text.truncate(memchr::memrchr(b'\n', &text).map_or(0, |at| at + 1));
-        let mut lines = text.split_inclusive(|byte| *byte == b'\n');
-        let header: serde_json::Value = serde_json::from_slice(lines.next().unwrap_or_default())?;
-        if header["version"].as_u64().is_some_and(|version| version > VERSION.into()) {
-            return Err(io::Error::other("a newer tracehost wrote it, so run `tracehost restore` with that one"));
-        }
-        let (header, entries) =
-            (serde_json::from_value(header)?, lines.map(serde_json::from_slice).collect::<Result<_, _>>()?);
-        // Windows cannot shorten a file that is open for appending; a torn line then fails the next read instead.
-        drop(file.set_len(text.len() as u64));
-        Ok(Self { header, entries, file, path })
+    /// Where this run's recordings are saved when its capture is gone.
+    pub fn salvage_folder(&self) -> PathBuf {
+        tracehost_base::parent(&self.path).with_file_name("salvaged").join(&self.header.run)
     }
 
     /// Adds an entry, and gives its position.
@@ -174,6 +214,17 @@ impl Journal {
     }
 }
 
+fn read_entries(mut file: &File) -> io::Result<Vec<Entry>> {
+    let mut text = Vec::new();
+    io::Seek::rewind(&mut file)?;
+    file.read_to_end(&mut text)?;
+    // A last line without its newline was being written, so its change was never made.
+    text.truncate(memchr::memrchr(b'\n', &text).map_or(0, |at| at + 1));
+    // Windows cannot shorten a file that is open for appending; a torn line then fails the next read instead.
+    drop(file.set_len(text.len() as u64));
+    Ok(text.split_inclusive(|byte| *byte == b'\n').skip(1).map(serde_json::from_slice).collect::<Result<_, _>>()?)
+}
+
 fn write_line(file: &mut File, value: &impl Serialize) -> io::Result<()> {
     file.write_all(&[serde_json::to_vec(value)?, b"\n".to_vec()].concat())?;
     file.sync_data()
@@ -194,12 +245,36 @@ mod tests {
 {"undo":"done","entry":2}
 {"undo":"wri"#;
         fs::write(folder.path().join("1-r.jsonl"), text).unwrap();
-        let journal = Journal::orphans(folder.path()).unwrap().remove(0);
-        let write = Entry::Write { path: "/a".into(), hex: "310a".into() };
+        let journal = Journal::orphans(folder.path(), |_| true).unwrap().remove(0);
+        let write = Entry::Write { path: "/a".into(), hex: "310a".into(), unprivileged: false };
         assert_eq!(
             journal.outstanding(),
-            [(3, Entry::Run { argv: vec!["x".into()] }), (1, write), (0, Entry::Root { daemon: true })]
+            [
+                (3, Entry::Run { argv: vec!["x".into()], unprivileged: false }),
+                (1, write),
+                (0, Entry::Root { daemon: true })
+            ]
         );
+    }
+
+    #[test]
+    fn each_of_several_threads_gets_its_own_orphan_while_the_others_look() {
+        let folder = tempfile::tempdir().unwrap();
+        let names: Vec<String> = (0..8).map(|number| format!("adb:{number}")).collect();
+        for name in &names {
+            let run = name.replace(':', "");
+            drop(Journal::create(folder.path(), name.clone(), "b".into(), run, "/w".into(), None).unwrap());
+        }
+        std::thread::scope(|scope| {
+            for name in &names {
+                scope.spawn(|| {
+                    for _ in 0..20 {
+                        pending(folder.path()).unwrap();
+                        assert_eq!(Journal::orphans(folder.path(), |header| header.target == *name).unwrap().len(), 1);
+                    }
+                });
+            }
+        });
     }
 
     #[test]

@@ -5,6 +5,7 @@
 //! format or plugin.
 
 pub mod adb;
+mod command;
 mod device;
 mod files;
 mod journal;
@@ -12,11 +13,13 @@ mod local;
 mod process;
 mod restore;
 mod root;
+mod settings;
 mod shell;
 mod ssh;
 mod supervisor;
 
-pub use device::{Device, Facts, Held, Spawned};
+pub use command::{Held, Launch};
+pub use device::{Device, Facts, Spawned};
 pub use journal::{Pending, pending};
 pub use process::{Channel, Output, Process, Sink};
 pub use restore::Restored;

@@ -1,6 +1,6 @@
 //! This machine, and child processes in general.
 
-use crate::{Channel, Error, Result, Spec, Transport, process::lock};
+use crate::{Channel, Error, Result, Spec, Transport};
 use std::{
     fs::File,
     io::{self, Read, Write},
@@ -8,6 +8,7 @@ use std::{
     sync::{Arc, Mutex},
     time::Duration,
 };
+use tracehost_base::lock;
 
 pub(crate) struct Local;
 

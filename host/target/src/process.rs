@@ -6,6 +6,7 @@ use std::{
     sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
+use tracehost_base::lock;
 
 /// The most output that is kept in memory. Beyond it, the oldest is dropped from a log and a result fails.
 const MAX_OUTPUT: usize = 64 << 20;
@@ -66,10 +67,6 @@ struct State {
 struct Shared {
     state: Mutex<State>,
     changed: Condvar,
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 struct Collector {

@@ -1,4 +1,4 @@
-//! Putting a target back, for this run or for one that died.
+//! Restoring a target, for this run or for one that died.
 
 use crate::{
     Device, Error, Result,
@@ -6,26 +6,30 @@ use crate::{
     files::write_script,
     join,
     journal::{Entry, Journal},
-    process::lock,
     quote,
     shell::script,
     supervisor::Supervisor,
 };
-use std::{path::PathBuf, sync::atomic::AtomicU64};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::atomic::AtomicU64,
+};
+use tracehost_base::lock;
 
 /// What was done about the journals of dead runs.
 #[derive(Debug, Default)]
 pub struct Restored {
     /// How many runs were undone.
     pub runs: usize,
-    /// Recordings that were brought home.
+    /// Recordings that were copied from the target.
     pub salvaged: Vec<PathBuf>,
     /// What could not be undone. It stays in its journal.
     pub problems: Vec<String>,
 }
 
 /// Whether a reboot puts the file back by itself.
-fn is_volatile(path: &str) -> bool {
+pub(crate) fn is_volatile(path: &str) -> bool {
     ["/sys/", "/proc/", "/d/", "/dev/"].iter().any(|prefix| path.starts_with(prefix))
 }
 
@@ -33,18 +37,23 @@ impl Device {
     /// Ends the run's processes and undoes its settings. The run goes on, with its workspace and with root.
     pub fn undo_changes(&self) -> Result<()> {
         let mut slot = lock(&self.journal).take();
-        let result = slot.as_mut().map_or(Ok(()), |journal| self.undo(journal));
+        let result = match &mut slot {
+            Some(journal) => self.undo(journal),
+            None => Ok(()),
+        };
         *lock(&self.journal) = slot;
         result
     }
 
-    /// Ends the run and puts the target back. Recordings that nobody fetched are brought home first.
+    /// Ends the run and restores the target. Recordings that nobody fetched are salvaged first.
     /// On an error, the journal keeps what is left for `tracehost restore`.
     pub fn end(&self) -> Result<Vec<PathBuf>> {
         let (undone, mut salvaged) = (self.undo_changes(), Vec::new());
         let Some(journal) = lock(&self.journal).take() else { return Ok(salvaged) };
-        let cleared =
-            if matches!(undone, Err(Error::Link(_))) { Ok(()) } else { self.clear_workspace(&journal, &mut salvaged) };
+        let cleared = match undone {
+            Err(Error::Link(_)) => Ok(()),
+            _ => self.salvage_own(&journal, &mut salvaged).and_then(|()| self.remove_workspace(&journal)),
+        };
         std::mem::take(&mut *lock(&self.supervisors)).into_iter().for_each(Supervisor::leave);
         undone.and(cleared)?;
         if journal.outstanding().iter().any(|(_, entry)| *entry == Entry::Root { daemon: true }) {
@@ -55,7 +64,8 @@ impl Device {
     }
 
     /// Undoes a dead run. Leaving root would cut our own connection, so that falls to the end of this run.
-    pub(crate) fn adopt(&self, mut orphan: Journal, restored: &mut Restored) -> Result<()> {
+    /// `own_capture` is where this run records.
+    pub(crate) fn adopt(&self, mut orphan: Journal, own_capture: Option<&Path>, restored: &mut Restored) -> Result<()> {
         for (_, entry) in orphan.outstanding() {
             if let Entry::Root { daemon } = entry {
                 if daemon && orphan.header.boot_id == self.facts.boot_id {
@@ -64,7 +74,11 @@ impl Device {
                 self.request_root()?;
             }
         }
-        match self.undo(&mut orphan).and_then(|()| self.clear_workspace(&orphan, &mut restored.salvaged)) {
+        let undone = self.undo(&mut orphan).and_then(|()| {
+            self.salvage_orphan(&orphan, own_capture, &mut restored.salvaged)?;
+            self.remove_workspace(&orphan)
+        });
+        match undone {
             Ok(()) => restored.runs += orphan.remove().map(|()| 1)?,
             Err(error @ Error::Link(_)) => return Err(error),
             Err(error) => restored.problems.push(error.to_string()),
@@ -79,32 +93,9 @@ impl Device {
         }
         let mut problems = Vec::new();
         for (position, entry) in journal.outstanding() {
-            let (text, doing, applies) = match &entry {
-                Entry::Write { path, hex } => {
-                    // A setting that has gone, as with its CPU or its folder, needs no putting back.
-                    let write = write_script(path, &hex::decode(hex).map_err(std::io::Error::other)?);
-                    (
-                        format!("[ ! -e {} ] || {write}", quote(path)),
-                        format!("put {path} back"),
-                        same_boot || !is_volatile(path),
-                    )
-                }
-                // A tracefs instance is busy for a moment after its last reader has been killed.
-                Entry::RemoveFolder { path } => {
-                    let remove = "while [ -d \"$1\" ] && ! rmdir \"$1\" 2>/dev/null && pause 40; do :; done; [ ! -d \"$1\" ] || rmdir \"$1\"";
-                    (script(&[PROCESSES, remove], [path]), format!("remove {path}"), same_boot || !is_volatile(path))
-                }
-                Entry::Run { argv } => {
-                    (format!("exec {} </dev/null", join(argv)), format!("run `{}`", join(argv)), same_boot)
-                }
-                Entry::Root { .. } | Entry::Done { .. } => continue,
-            };
-            match if applies {
-                self.script(&text, &doing).and_then(|output| output.checked(|| doing)).map(drop)
-            } else {
-                Ok(())
-            } {
-                Ok(()) => journal.mark_done(position),
+            match self.undo_entry(&entry, same_boot) {
+                Ok(true) => journal.mark_done(position),
+                Ok(false) => {}
                 Err(error @ Error::Link(_)) => return Err(error),
                 Err(error) => problems.push(error.to_string()),
             }
@@ -112,24 +103,85 @@ impl Device {
         if problems.is_empty() { Ok(()) } else { Err(Error::Refused(problems.join("; "))) }
     }
 
-    fn clear_workspace(&self, journal: &Journal, salvaged: &mut Vec<PathBuf>) -> Result<()> {
-        let header = &journal.header;
-        if !header.workspace.ends_with(&format!("/tracehost-{}", header.run)) {
-            return Err(Error::Refused(format!("its journal names {}, which is not a workspace", header.workspace)));
+    /// False: the entry is not undone here.
+    fn undo_entry(&self, entry: &Entry, same_boot: bool) -> Result<bool> {
+        let (text, doing, survives_reboot) = match entry {
+            Entry::Write { path, hex, .. } => {
+                // A setting that has gone, as with its CPU or its folder, needs no restoring.
+                let write = write_script(path, &hex::decode(hex).map_err(std::io::Error::other)?);
+                (format!("[ ! -e {} ] || {write}", quote(path)), format!("restore {path}"), !is_volatile(path))
+            }
+            // A tracefs instance is busy for a moment after its last reader has been killed.
+            Entry::RemoveFolder { path } => {
+                let remove = r#"while [ -d "$1" ] && ! rmdir "$1" 2>/dev/null && pause 40; do :; done
+                    [ ! -d "$1" ] || rmdir "$1""#;
+                (script(&[PROCESSES, remove], [path]), format!("remove {path}"), !is_volatile(path))
+            }
+            Entry::Run { argv, .. } => {
+                (format!("exec {} </dev/null", join(argv)), format!("run `{}`", join(argv)), false)
+            }
+            Entry::Root { .. } | Entry::Done { .. } => return Ok(false),
+        };
+        if same_boot || survives_reboot {
+            let is_unprivileged =
+                matches!(entry, Entry::Write { unprivileged: true, .. } | Entry::Run { unprivileged: true, .. });
+            Self { is_unprivileged, ..self.clone() }.script(&text, &doing)?.checked(|| doing)?;
         }
-        if let Some(capture) = header.capture.as_ref().filter(|capture| capture.is_dir()) {
-            let staging = format!("{}/out", header.workspace);
-            for name in self
-                .walk(&staging)?
-                .into_iter()
-                .flatten()
-                .filter(|name| !name.ends_with(".old") && !capture.join(name).exists())
-            {
-                self.pull(&format!("{staging}/{name}"), &capture.join(&name), &AtomicU64::default())?;
-                salvaged.push(capture.join(name));
+        Ok(true)
+    }
+
+    /// The recordings in a run's workspace: the name of each, and its path.
+    fn staged(&self, journal: &Journal) -> Result<Vec<(String, String)>> {
+        let staging = format!("{}/out", workspace(journal)?);
+        // perf moves an earlier attempt's file aside under this suffix.
+        let names = self.walk(&staging)?.into_iter().flatten().filter(|name| !name.ends_with(".old"));
+        Ok(names.map(|name| (name.clone(), format!("{staging}/{name}"))).collect())
+    }
+
+    /// Copies what this run's collectors did not fetch. A run that recorded nothing has removed its capture.
+    fn salvage_own(&self, journal: &Journal, salvaged: &mut Vec<PathBuf>) -> Result<()> {
+        let Some(capture) = journal.header.capture.as_ref().filter(|capture| capture.is_dir()) else { return Ok(()) };
+        for (name, path) in self.staged(journal)? {
+            let to = capture.join(name);
+            if !to.exists() {
+                self.pull(&path, &to, &AtomicU64::default())?;
+                salvaged.push(to);
             }
         }
-        let remove = format!("[ ! -d {0} ] || rm -r {0} </dev/null", quote(&header.workspace));
-        self.script(&remove, "removing the workspace")?.checked(|| format!("remove {}", header.workspace)).map(drop)
+        Ok(())
     }
+
+    /// Copies a dead run's recordings into its capture. If that has been moved, or another recording has taken its
+    /// place, they go to a folder of their own.
+    fn salvage_orphan(&self, orphan: &Journal, own_capture: Option<&Path>, salvaged: &mut Vec<PathBuf>) -> Result<()> {
+        let is_in_place = |capture: &&Path| {
+            Some(*capture) != own_capture && fs::read_dir(capture).is_ok_and(|mut entries| entries.next().is_some())
+        };
+        let capture = orphan.header.capture.as_deref().filter(is_in_place);
+        for (name, path) in self.staged(orphan)? {
+            let to = match capture.map(|capture| capture.join(&name)) {
+                Some(to) if !to.exists() => to,
+                // It was fetched before the run died.
+                Some(to) if Some(fs::metadata(&to)?.len()) == self.size(&path)? => continue,
+                _ => orphan.salvage_folder().join(&name),
+            };
+            self.pull(&path, &to, &AtomicU64::default())?;
+            salvaged.push(to);
+        }
+        Ok(())
+    }
+
+    fn remove_workspace(&self, journal: &Journal) -> Result<()> {
+        let workspace = workspace(journal)?;
+        let remove = format!("[ ! -d {0} ] || rm -r {0} </dev/null", quote(workspace));
+        self.script(&remove, "removing the workspace")?.checked(|| format!("remove {workspace}")).map(drop)
+    }
+}
+
+fn workspace(journal: &Journal) -> Result<&str> {
+    let header = &journal.header;
+    if !header.workspace.ends_with(&format!("/tracehost-{}", header.run)) {
+        return Err(Error::Refused(format!("its journal names {}, which is not a workspace", header.workspace)));
+    }
+    Ok(&header.workspace)
 }

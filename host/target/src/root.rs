@@ -1,7 +1,8 @@
 //! Becoming root.
 
-use crate::{Device, Process, Result, Spec, join, journal::Entry, process::lock, supervisor::Supervisor};
+use crate::{Device, Process, Result, Spec, join, journal::Entry, supervisor::Supervisor};
 use std::time::Duration;
+use tracehost_base::lock;
 
 /// Time for someone to accept a root manager's prompt.
 const PROMPT_LIMIT: Duration = Duration::from_secs(15);
@@ -26,9 +27,22 @@ impl Root {
 }
 
 impl Device {
+    /// A handle that never goes through `su` or `sudo`. It is root only where the login itself is.
+    pub fn without_root(&self) -> Self {
+        Self { is_unprivileged: true, ..self.clone() }
+    }
+
+    /// How this handle runs its scripts.
+    pub(crate) fn privilege(&self) -> Root {
+        match *lock(&self.root) {
+            Root::Through(_) if self.is_unprivileged => Root::Denied,
+            root => root,
+        }
+    }
+
     /// Whether what is run now runs as root.
     pub fn is_root(&self) -> bool {
-        matches!(*lock(&self.root), Root::Direct | Root::Through(_))
+        matches!(self.privilege(), Root::Direct | Root::Through(_))
     }
 
     /// Becomes root for the rest of the run if the target allows it: by `adb root` or `su` on adb, and by a `sudo`
@@ -44,7 +58,7 @@ impl Device {
             if self.transport.restart_daemon(true)? {
                 return self.become_root(Root::Direct);
             }
-            lock(&self.journal).iter_mut().for_each(|journal| journal.mark_done(entry));
+            self.mark_done(entry);
         }
         // Android's own su, then those of root managers.
         let ways: &[&[&str]] = if matches!(self.spec(), Spec::Adb(_)) {

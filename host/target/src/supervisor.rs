@@ -1,11 +1,12 @@
 //! The host's end of `scripts/supervise.sh`.
 
-use crate::{Channel, Error, Process, Result, STEP_LIMIT, Sink, process::lock};
+use crate::{Channel, Error, Process, Result, STEP_LIMIT, Sink};
 use std::{
     io::Write,
     sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
+use tracehost_base::lock;
 
 const BEAT: Duration = Duration::from_secs(3);
 /// How long the script may leave heartbeats unanswered before the link counts as dead.

@@ -45,6 +45,9 @@ fn misbehave(options: &Options) -> Result {
         "read" => context::warn(&format!("it holds {:?}", target::read_text(on)?)),
         "write" => target::set(on, "changed")?,
         "root" => drop(target::request_root()?),
+        "say" => context::warn(&format!("it said {}", target::run(&[on])?.trim())),
+        "stage" => target::set(&target::staging("data")?, on)?,
+        "push" => context::warn(&format!("it said {}", target::run(&[target::push(on)?])?.trim())),
         "artifact" => capture::append(on, b"x")?,
         "file" => File::create_in_folder(on)?.close()?,
         "copy" => File::create()?.copy_artifact(0, 1, 3)?,
@@ -63,7 +66,9 @@ impl Collector for Rogue {
     type Options = Options;
 
     fn prepare(options: Options) -> Result<Self> {
-        options.change.iter().try_for_each(|path| target::set(path, "1"))?;
+        if let Some(path) = &options.change {
+            target::set(path, "1")?;
+        }
         let rogue = Self(options);
         rogue.step("prepare").map(|()| rogue)
     }

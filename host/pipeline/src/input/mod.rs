@@ -27,7 +27,7 @@ use tracehost_symbols::{Binaries, Places};
 const MAX_DESCRIPTION: u64 = 256 << 20;
 
 /// The entries that make `folder` one of a decoder's format, if it is.
-pub(crate) fn holds<'a>(decoder: &'a Decoder, folder: &Path) -> Option<&'a Vec<String>> {
+fn holds<'a>(decoder: &'a Decoder, folder: &Path) -> Option<&'a Vec<String>> {
     let is_there = |name: &String| text::contained(name).is_some_and(|name| folder.join(name).exists());
     decoder.folders.iter().find(|entries| !entries.is_empty() && entries.iter().all(is_there))
 }

@@ -18,7 +18,7 @@ impl State {
     /// A file that the user gave to an option. Defaults come from the plugin, so they do not count.
     pub(super) fn user_file(&self, option: &str, index: usize) -> Option<&Path> {
         let spec = self.option(option)?;
-        if spec.kind != OptionType::File || spec.default.is_some() {
+        if spec.kind != OptionType::File || !self.arguments.given.iter().any(|name| name == option) {
             return None;
         }
         let value = &self.arguments.values[option];
@@ -32,13 +32,14 @@ impl State {
         milliseconds: u32,
         mut poll: impl FnMut(Duration) -> Option<T>,
     ) -> Result<Option<T>> {
-        let mut left = milliseconds;
+        let (waiting, mut left) = (self.limits.waiting()?, milliseconds);
         loop {
             let turn = left.min(100);
             if let answer @ Some(_) = poll(Duration::from_millis(turn.into())) {
                 return Ok(answer);
             }
             self.check_interrupt()?;
+            waiting.check()?;
             left -= turn;
             if left == 0 {
                 return Ok(None);

@@ -1,13 +1,25 @@
 //! `target`, and the checks of the manifest's permissions.
 
 use super::{Answer, MAX_READ, State, answer, wit::target as wit};
-use crate::Progress;
-use std::{io::Write, path::Path, sync::Arc, time::Duration};
+use crate::{Progress, limits::Waiting};
+use std::{collections::HashSet, io::Write, path::Path, sync::Arc, time::Duration};
 use tracehost_manifest::{Asset, section};
 use tracehost_target::{Device, STEP_LIMIT, Sink, Spawned, Spec};
 use wasmtime::{Result, bail, component::Resource};
 
 const MAX_PROCESSES: usize = 2048;
+/// How many checked paths are remembered.
+const MAX_CHECKED: usize = 16 << 10;
+
+/// Returns the plugin's error, if that is what an [`Answer`] holds.
+macro_rules! or_answer {
+    ($answer:expr) => {
+        match $answer {
+            Ok(value) => value,
+            Err(problem) => return Ok(Err(problem)),
+        }
+    };
+}
 
 pub struct Invocation {
     argv: Vec<String>,
@@ -20,6 +32,9 @@ pub struct Running(Arc<Spawned>);
 /// What the plugin has done on the target.
 #[derive(Default)]
 pub(super) struct Used {
+    has_asked_for_root: bool,
+    /// Paths under /sys whose links have been checked, and whether for writing. Only the kernel can change those.
+    checked: HashSet<(String, bool)>,
     pushed: Vec<String>,
     /// How many programs it has given standard input.
     inputs: usize,
@@ -29,13 +44,36 @@ pub(super) struct Used {
     ending: Vec<Arc<Spawned>>,
 }
 
+/// The target, with the plugin's own privileges, for the length of one call.
+struct Borrowed {
+    device: Device,
+    waiting: Waiting,
+}
+
+impl std::ops::Deref for Borrowed {
+    type Target = Device;
+
+    fn deref(&self) -> &Device {
+        &self.device
+    }
+}
+
 impl State {
     pub fn has_ended(&self) -> bool {
         self.target.ending.iter().any(|spawned| !matches!(spawned.process.wait(Duration::ZERO), Ok(None)))
     }
 
-    fn device(&self) -> Result<Arc<Device>> {
-        Ok(self.acting("target")?.device.clone())
+    fn device(&self) -> Result<Borrowed> {
+        let shared = &self.acting("target")?.device;
+        let device = if self.target.has_asked_for_root { Device::clone(shared) } else { shared.without_root() };
+        Ok(Borrowed { device, waiting: self.limits.waiting()? })
+    }
+
+    /// The same, for a call whose time follows the size of a file.
+    fn device_for_transfer(&self) -> Result<Borrowed> {
+        let mut device = self.device()?;
+        device.waiting.is_transfer = true;
+        Ok(device)
     }
 
     fn check_program(&self, argv: &[String]) -> Result<()> {
@@ -46,8 +84,7 @@ impl State {
         let names = |declared: &String| match declared.strip_prefix("--") {
             // Defaults come from the plugin, so they do not count as programs that the user chose.
             Some(option) => {
-                self.arguments.values[option] == **program
-                    && self.option(option).is_some_and(|spec| spec.default.is_none())
+                self.arguments.values[option] == **program && self.arguments.given.iter().any(|name| name == option)
             }
             None => declared == program,
         };
@@ -58,22 +95,27 @@ impl State {
     }
 
     /// Checks paths as written, and again where their links lead.
-    fn check_paths(&self, paths: &[String], write: bool) -> Answer<()> {
-        let allowed =
-            |path: &String| self.target.temporary.contains(path) || self.manifest.permissions.allows(path, write);
+    fn check_paths(&mut self, paths: &[String], write: bool) -> Answer<()> {
+        let permissions = &self.manifest.permissions;
+        let allowed = |path: &String| self.target.temporary.contains(path) || permissions.allows(path, write);
         let verb = if write { "write" } else { "read" };
         if let Some(path) = paths.iter().find(|path| !allowed(path)) {
             bail!("it tried to {verb} {path:?}, which is not among its `{verb}` permissions");
         }
-        // sysfs is full of links, but only the kernel can make them, and they stay within it.
-        let doubtful: Vec<&String> =
-            paths.iter().filter(|path| !path.starts_with("/sys/") && !path.starts_with("/proc/sys/")).collect();
-        let resolved = match self.device()?.resolve(&doubtful) {
-            Ok(resolved) => resolved,
-            Err(error) => return answer(Err(error)),
-        };
-        if let Some((path, real)) = doubtful.iter().zip(&resolved).find(|(_, real)| !allowed(real)) {
-            bail!("it tried to {verb} {path:?}, a link to {real:?}, which is not among its `{verb}` permissions");
+        let unchecked: Vec<&String> =
+            paths.iter().filter(|path| !self.target.checked.contains(&(path.to_string(), write))).collect();
+        let device = self.device()?;
+        let resolved = or_answer!(answer(device.resolve(&unchecked))?);
+        for (path, real) in unchecked.iter().zip(&resolved).filter(|(_, real)| !allowed(real)) {
+            let anchors = or_answer!(answer(device.resolve(&permissions.sysfs_anchors(path, write)))?);
+            if !real.starts_with("/sys/") || !anchors.iter().any(|anchor| Path::new(real).starts_with(anchor)) {
+                bail!("it tried to {verb} {path:?}, a link to {real:?}, which is not among its `{verb}` permissions");
+            }
+        }
+        for (path, _) in unchecked.into_iter().zip(&resolved).filter(|(_, real)| real.starts_with("/sys/")) {
+            if path.starts_with("/sys/") && self.target.checked.len() < MAX_CHECKED {
+                self.target.checked.insert((path.clone(), write));
+            }
         }
         Ok(Ok(()))
     }
@@ -111,10 +153,16 @@ impl State {
     }
 
     fn pull_checked(&mut self, path: &str, to: &Path) -> Answer<()> {
-        let (device, progress) = (self.device()?, Progress::show(&self.ui, "Pulling"));
+        let (device, progress) = (self.device_for_transfer()?, Progress::show(&self.ui, "Pulling"));
         let files = match device.walk(path) {
             Ok(Some(files)) => files,
-            Ok(None) => return answer(device.pull(path, to, &progress.bytes)),
+            Ok(None) => {
+                // Measuring may read the file, which only a recording is known to bear.
+                if device.spec() != Spec::Local && path.starts_with(&device.staging("")) {
+                    progress.expect(device.size(path).ok().flatten().unwrap_or(0));
+                }
+                return answer(device.pull(path, to, &progress.bytes));
+            }
             Err(error) => return answer(Err(error)),
         };
         if !self.manifest.permissions.allows_tree(path) && !self.target.temporary.iter().any(|own| own == path) {
@@ -132,16 +180,6 @@ fn upload(device: &Device, name: &str, bytes: &[u8]) -> tracehost_target::Result
     let folder = tempfile::tempdir()?;
     std::fs::write(folder.path().join(name), bytes)?;
     device.push(&folder.path().join(name))
-}
-
-/// Returns the plugin's error, if that is what an [`Answer`] holds.
-macro_rules! or_answer {
-    ($answer:expr) => {
-        match $answer {
-            Ok(value) => value,
-            Err(problem) => return Ok(Err(problem)),
-        }
-    };
 }
 
 impl wit::HostInvocation for State {
@@ -235,11 +273,12 @@ impl wit::Host for State {
     }
 
     fn request_root(&mut self) -> Answer<bool> {
-        let device = self.device()?;
+        self.acting("target")?;
         if !self.manifest.permissions.root {
             bail!("it asked for root, which is not among its permissions");
         }
-        answer(device.request_root())
+        self.target.has_asked_for_root = true;
+        answer(self.device()?.request_root())
     }
 
     fn which(&mut self, program: String) -> Answer<Option<String>> {
@@ -291,7 +330,7 @@ impl wit::Host for State {
     }
 
     fn push(&mut self, option: String) -> Answer<String> {
-        let device = self.device()?;
+        let device = self.device_for_transfer()?;
         let Some(file) = self.user_file(&option, 0) else {
             bail!("it tried to upload {option:?}, which is not a file that the user gave");
         };

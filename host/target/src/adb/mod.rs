@@ -4,7 +4,7 @@ mod server;
 pub mod shell;
 pub mod sync;
 
-use crate::{Channel, Error, Result, Spec, Transport, process::lock};
+use crate::{Channel, Error, Result, Spec, Transport};
 use server::Socket;
 pub use server::{Listed, Server, parse_devices, read_status};
 use std::{
@@ -12,6 +12,7 @@ use std::{
     sync::Mutex,
     time::{Duration, Instant},
 };
+use tracehost_base::lock;
 
 /// How long adbd may take to come back after `adb root`.
 const RESTART_LIMIT: Duration = Duration::from_secs(45);

@@ -2,13 +2,13 @@
 # Finding and ending the processes of a run. Each has a file in WORK/pids that holds its pid, its start time (as a
 # pid may be reused) and its process group.
 
-# Sets state, group and start from /proc/$1/stat.
+# Sets state, parent, group and start from /proc/$1/stat.
 stat_of() {
   state=
   { read -r line <"/proc/$1/stat"; } 2>/dev/null || return 1
   # shellcheck disable=SC2086
   set -- ${line##*") "}
-  state=$1 group=$3 start=${20}
+  state=$1 parent=$2 group=$3 start=${20}
 }
 
 # Writes this shell's file. With a second argument, its group is left alone, being the user's own.
@@ -26,6 +26,23 @@ alive() {
   [ "$start" = "$born" ] && [ "$state" != Z ]
 }
 
+# Gives a file to each descendant of the user's command in the workspace $1, and to each orphan in its own group.
+enrol_family() {
+  alive "$1/pids/command" || return
+  family=" $pid " known=
+  while [ "$family" != "$known" ]; do
+    known=$family
+    for id in /proc/[0-9]*; do
+      id=${id#/proc/}
+      case $family in *" $id "*) continue ;; esac
+      stat_of "$id" || continue
+      case $family in *" $parent "*) ;; *) [ "$leader" -gt 1 ] && [ "$parent $group" = "1 $leader" ] || continue ;; esac
+      family="$family$id "
+      echo "$id $start 0" >"$1/pids/command.$id"
+    done
+  done
+}
+
 # Waits a little, and fails once it has been called $1 times.
 pause() {
   turns=$((${turns:-0} + 1))
@@ -34,11 +51,14 @@ pause() {
 
 # Interrupts every process of the workspace $1, gives them five seconds, and kills what is left.
 stop_all() {
+  enrol_family "$1"
   for file in "$1"/pids/*; do
     alive "$file" && kill -s INT "$pid" && kill -s CONT "$pid"
   done 2>/dev/null
   for file in "$1"/pids/*; do
     while alive "$file" && pause 100; do :; done
+  done
+  for file in "$1"/pids/*; do
     alive "$file" && kill -s KILL "$pid"
     [ "${leader:-0}" -le 1 ] || kill -s KILL -- "-$leader"
     [ ! -f "$file" ] || : >"$file"

@@ -1,0 +1,46 @@
+//! The options that the host has gained since its first release. Each yields to a plugin's own option of its name.
+
+use crate::options::duration;
+use clap::{Arg, ArgAction, ArgMatches, value_parser};
+use tracehost_manifest::Manifest;
+
+/// Sets the ids of these options apart from those of a plugin.
+fn id(name: &str) -> String {
+    format!("host:{name}")
+}
+
+pub fn option(name: &'static str, value_name: &'static str, help: &'static str) -> Arg {
+    Arg::new(id(name)).long(name).value_name(value_name).help(help)
+}
+
+pub fn flag(name: &'static str, help: &'static str) -> Arg {
+    Arg::new(id(name)).long(name).action(ArgAction::SetTrue).help(help)
+}
+
+/// Those that hold for a whole run.
+pub fn run_options() -> impl Iterator<Item = Arg> {
+    let options = [
+        option("repeat", "N", "Run the command N times into one capture, so that `diff` can measure the noise")
+            .value_parser(value_parser!(u32).range(1..=10_000)),
+        flag("fail-with-command", "Exit with status 1 if the command fails"),
+        option("grace", "DURATION", "How long a command that outlasts the recording has to end [default: 10s]")
+            .value_parser(duration),
+        flag("allow-outside-files", "Let an input name files outside its own folder"),
+    ];
+    options.into_iter().map(|option| option.help_heading("Run options"))
+}
+
+/// Those of `options` whose names the plugin leaves free.
+pub fn free(options: impl Iterator<Item = Arg>, manifest: &Manifest) -> Vec<Arg> {
+    let own = || manifest.options.iter().chain(manifest.subcommands.iter().flat_map(|subcommand| &subcommand.options));
+    options.filter(|option| own().all(|spec| option.get_long() != Some(&spec.name))).collect()
+}
+
+/// The values that the user gave. There are none if the option has yielded.
+pub fn values<T: Clone + Send + Sync + 'static>(matches: &ArgMatches, name: &str) -> Vec<T> {
+    matches.try_get_many(&id(name)).ok().flatten().into_iter().flatten().cloned().collect()
+}
+
+pub fn is_set(matches: &ArgMatches, name: &str) -> bool {
+    values(matches, name).contains(&true)
+}
