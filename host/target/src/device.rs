@@ -59,9 +59,9 @@ pub struct Device {
     pub(crate) journal: Arc<Mutex<Option<Journal>>>,
     pub(crate) supervisors: Arc<Mutex<Vec<Supervisor>>>,
     pub(crate) workspace: String,
-    run: String,
-    counter: Arc<AtomicU32>,
-    is_lost: Arc<AtomicBool>,
+    pub(crate) run: String,
+    pub(crate) counter: Arc<AtomicU32>,
+    pub(crate) is_lost: Arc<AtomicBool>,
     pub(crate) has_spawned: Arc<AtomicBool>,
 }
 
