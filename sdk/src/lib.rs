@@ -208,7 +208,7 @@ pub mod context {
 
 /// The capture being written. Names are relative paths.
 pub mod capture {
-    pub use crate::host::capture::{annotate, append, append_from, declare, remove, report_lost, size};
+    pub use crate::host::capture::{annotate, append, append_from, declare, remove, report_lost, size, unwind_stacks};
 }
 
 /// The raw files of the inputs.

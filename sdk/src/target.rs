@@ -4,7 +4,7 @@ use crate::{Result, host::target as host};
 pub use crate::{
     bindings::wit::target::Outcome,
     host::target::{
-        Invocation, Process, create_folder, list_folder, property, pull, pull_vdso, push, push_asset, read,
+        Invocation, Process, create_folder, list_folder, property, pull, pull_vdso, push, push_agent, push_asset, read,
         request_root, scratch, staging, which,
     },
 };
@@ -41,6 +41,11 @@ pub fn spawn<S: AsRef<str>>(argv: &[S], artifact: Option<&str>) -> Result<Proces
 /// Journals a program to run when the run ends. Call it before the change that the program undoes.
 pub fn on_restore<S: AsRef<str>>(argv: &[S]) -> Result {
     Ok(host::on_restore(&owned(argv))?)
+}
+
+/// Has a program run once every collector has started. If it fails, so does the recording.
+pub fn on_start<S: AsRef<str>>(argv: &[S]) {
+    host::on_start(&owned(argv));
 }
 
 /// Reads small files as text, in one round trip. None: missing or unreadable.

@@ -94,7 +94,10 @@ fn atrace_is_started_after_tracing_and_always_stopped() {
     guest.run(&line).ok().prints("stand-in frame").prints("softirq_entry");
     let log = guest.shell("cat /run/phone/atrace.log");
     assert!(
-        log.ends_with("--only_userspace --async_start -a a.b,c acme gfx\n--only_userspace --async_stop\n"),
+        log.ends_with(
+            "--async_start acme\n--only_userspace --async_start -a a.b,c gfx\n--only_userspace --async_stop\n\
+             --async_stop -o /dev/null\n"
+        ),
         "{log}"
     );
     guest.run(&format!("run ftrace shced -s {PHONE}")).ends(2, "did you mean `sched`?");
@@ -113,4 +116,33 @@ fn another_tracer_is_left_alone() {
     refused.ends(1, "another tracer is using");
     beside.ok();
     assert!(differences.is_empty() && kept.contains("sched_process_exec: filename="), "{differences:?}");
+}
+
+#[test]
+fn kernel_functions_kprobes_and_stacks_are_traced_as_trace_cmd_sees_them_and_all_is_restored() {
+    let guest = Guest::new();
+    let before = guest.install("marks").state();
+    for (flags, each_call) in [
+        ("--function-graph ksys_write --max-depth 2", "ksys_write() {"),
+        ("--function ksys_write", "function: "),
+        ("--kprobe 'p:put tracing_mark_write size=%dx' --stacktrace", "=> ksys_write"),
+    ] {
+        guest.run(&format!("run ftrace {flags} -o c --force -s {ROOT} -- /opt/marks 1 0")).ok();
+        guest.assert_restored(&before, flags);
+        let report = guest.sh("trace-cmd report c/trace.dat").out;
+        assert_eq!(report.lines().filter(|line| line.contains(each_call)).count(), 1, "{flags}: {report}");
+    }
+    guest.run(&format!("run ftrace --function no_such_* -s {ROOT} -- true")).ends(1, "names no kernel function");
+    guest.run(&format!("run ftrace --kprobe no_such -s {ROOT} -- true")).ends(1, "refuses the kprobe");
+    guest.assert_restored(&before, "refusals");
+}
+
+#[test]
+fn the_shell_loop_reads_the_pages_with_gnu_dd_and_with_busyboxs() {
+    let guest = Guest::with_su();
+    guest.install("marks");
+    for target in ["--target ssh:guest".into(), format!("-s {PHONE}")] {
+        guest.run(&format!("run ftrace --markers --no-agent -o c --force {target} -- /opt/marks 5000 5")).ok();
+        assert!(markers(&guest.run("run dctv -o - -i c").ok().out).into_iter().eq(0..5000), "{target}");
+    }
 }

@@ -7,6 +7,8 @@ use std::ops::Deref;
 pub const ROOT: &str = "127.0.0.1:15555";
 /// An adbd that is not, with the stand-ins for Android's programs.
 pub const PHONE: &str = "127.0.0.1:15556";
+/// The same with no way to root, and with most of /proc/sys and tracefs closed.
+pub const PRODUCTION: &str = "127.0.0.1:15557";
 
 /// All that a run might leave changed. A buffer's first use expands it for good, so that much is not counted.
 const STATE: &str = r#"
@@ -15,7 +17,9 @@ const STATE: &str = r#"
     cd /sys/kernel/tracing; grep . tracing_on current_tracer set_event trace_clock trace_options
     read -r size <buffer_size_kb; size=${size##* }; echo "buffer $(( ${size%)} / 8 ))"
     ls -A instances /tmp /root /data/local/tmp /data/oprofile 2>/dev/null
-    ls -A /proc/$(cat /run/phone/pid)/root/data/local/tmp
+    grep . kprobe_events set_ftrace_filter set_graph_function set_ftrace_pid max_graph_depth
+    for adbd in phone production; do ls -A /proc/$(cat /run/$adbd/pid)/root/data/local/tmp; done
+    find /data/data /data/misc -type f
     for p in /proc/[0-9]*; do
       [ -e $p/exe ] && [ $p != /proc/$$ ] && read -r name <$p/comm && case $name in sshd | adbd) ;; *) echo $name ;; esac
     done 2>/dev/null; true"#;
@@ -34,7 +38,7 @@ impl Guest {
     pub fn new() -> Self {
         assert!(std::env::var_os("TRACEHOST_GUEST_NAMESPACE").is_some(), "run this with `cargo xtask device-test`");
         let guest = Self(Sandbox::with_devices());
-        guest.shell("rm -f /run/phone/*.log /run/phone/allow-su");
+        guest.shell("rm -f /run/phone/*.log /run/phone/allow-su /run/phone/sdk");
         guest
     }
 
@@ -84,9 +88,9 @@ impl Guest {
         [only(before, &now, "-"), only(&now, before, "+"), self.list("home/journals")].concat()
     }
 
-    /// Waits until both adb devices answer.
+    /// Waits until every adb device answers.
     pub fn attach(&self) {
-        for serial in [ROOT, PHONE] {
+        for serial in [ROOT, PHONE, PRODUCTION] {
             let script =
                 format!("adb connect {serial}; timeout 5 adb -s {serial} shell true || ! adb disconnect {serial}");
             eventually(serial, || Running::start(self.program("sh").args(["-c", &script])).finish().status == Some(0));

@@ -8,7 +8,11 @@ mod ftrace;
 mod guest;
 mod oprofile;
 mod perf;
+mod production;
 mod relay;
 mod restore;
+mod simpleperf;
 #[path = "../support/mod.rs"]
 mod support;
+mod traced;
+mod waits;

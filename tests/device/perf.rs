@@ -15,7 +15,7 @@ fn a_device_gives_named_user_and_kernel_frames_and_a_report_command_that_works()
     assert!(weight(&folded, "main;middle;steady;churn_[i]") > 20 && weight(&folded, "do_idle_[k]") > 0, "{folded}");
     assert!(guest.read("flamegraph.svg").contains("steady"));
     let command = capture["notes"]["perf.command"].as_str().unwrap();
-    assert!(command.contains(" -a ") && command.contains(" -r 80 "), "{command}");
+    assert!(command.contains("tracehost-agent record") && command.contains(" -a "), "{command}");
     let stock = ran.err.lines().find(|line| line.trim().starts_with("perf report")).unwrap();
     guest.sh(&format!("{stock} --stdio --no-inline")).prints("steady").prints("do_idle");
 }
@@ -59,15 +59,36 @@ fn root_comes_from_adb_root_or_else_su_and_without_it_the_cost_is_told() {
 }
 
 #[test]
-fn an_app_is_recorded_without_root_and_a_recorders_failure_comes_with_its_log() {
+fn a_process_is_picked_by_name_and_a_slip_lists_the_near_names() {
     let guest = Guest::new();
-    guest.install("work").shell("cp /opt/work /opt/com.example.app");
-    let _app = Running::start(guest.program("adb").args(["-s", PHONE, "shell", "exec /opt/com.example.app -1 0"]));
-    let record = |app: &str| guest.run(&format!("run perf -F 200 --app {app} + folded -s {PHONE} --duration 1s"));
-    record("com.example.app").ok().prints("steady");
-    record("'x; touch owned'").ends(1, "run-as: unknown package");
-    guest.run(&format!("run perf list -s {PHONE}")).ok().prints("task-clock");
-    guest.shell("toybox killall com.example.app");
+    let pid = guest.install("work").shell("/opt/work -1 0 >/dev/null 2>&1 & echo $!");
+    let record = |name| guest.run(&format!("run perf -F 200 --process {name} + folded -s {ROOT} --duration 500ms"));
+    let [found, missed] = ["work", "wrok"].map(record);
+    guest.shell(&format!("kill {pid}"));
+    assert!(found.ok().prints("steady").out.lines().all(|line| line.starts_with("work;")));
+    missed.ends(1, "these are near: work");
+}
+
+#[test]
+fn each_recorder_takes_every_tracepoint_or_one_in_n() {
+    let guest = Guest::new();
+    guest.install("marks");
+    for (tool, count, samples) in
+        [("builtin", "", 500), ("perf", "", 500), ("builtin", "-c 10", 50), ("perf", "-c 10", 50)]
+    {
+        let flags = format!("--tool {tool} -e syscalls:sys_enter_write {count} --call-graph none");
+        guest.run(&format!("run perf {flags} -o c --force -s {ROOT} -- taskset 1 /opt/marks 500 0")).ok();
+        assert_eq!(guest.report("--comm marks -i c")["samples"], samples, "{flags}");
+    }
+}
+
+#[test]
+fn a_full_staging_disk_ends_the_recording_and_is_named() {
+    let guest = Guest::new();
+    guest.install("work").shell("mount -t tmpfs -o size=1m small /data/local/tmp");
+    let ran = guest.run("run perf --tool perf -o c --target ssh:guest -- /opt/work -1 0");
+    guest.shell("umount -l /data/local/tmp");
+    ran.ends(1, "the target's /data/local/tmp is full");
 }
 
 #[test]
@@ -75,6 +96,6 @@ fn several_devices_record_side_by_side_and_one_failure_does_not_stop_the_rest() 
     let guest = Guest::new();
     let line = "run perf -e cpu-clock:u -F 200 -o c + pprof -o p.gz --all-devices -s absent -- /opt/work 100 0";
     guest.install("work").run(line).ends(1, "`absent` is not attached");
-    assert_eq!(guest.list("c"), ["127-0-0-1-15555", "127-0-0-1-15556"]);
+    assert_eq!(guest.list("c"), ["127-0-0-1-15555", "127-0-0-1-15556", "127-0-0-1-15557"]);
     assert!(guest.list("c").iter().all(|name| guest.path(&format!("p-{name}.gz")).exists()));
 }

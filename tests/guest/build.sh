@@ -7,30 +7,34 @@ root=$out/root
 rm -rf "$root"
 mkdir -p "$out"
 
-# Debian's kernel is only unpacked: it has NVMe and ext4 built in, so it needs no initramfs.
-# shellcheck disable=SC2016 # The hooks are expanded by mmdebstrap's shell.
-mmdebstrap --quiet --variant=apt \
-  --include=linux-perf,mount,openssh-server,mksh,toybox,kmod,iproute2,trace-cmd \
-  --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/man/*' \
-  --dpkgopt='path-exclude=/usr/share/locale/*' \
-  --customize-hook='chroot "$1" apt-get install -qq -y -t bookworm-backports adbd >/dev/null' \
-  --customize-hook='chroot "$1" sh -c "cd /tmp && apt-get -qq download \$(apt-cache depends linux-image-cloud-amd64 |
-    sed -n \"s/.*Depends: //p\") && dpkg-deb -x linux-image-*.deb kernel && cp -r kernel/lib/modules /usr/lib/ &&
-    cp kernel/boot/vmlinuz-* /vmlinuz && depmod \$(ls /lib/modules) && rm -r kernel *.deb"' \
-  bookworm "$root" 'deb http://deb.debian.org/debian bookworm main' \
-  'deb http://deb.debian.org/debian bookworm-backports main'
+# Installing takes a minute, so the result is kept for as long as its recipe is the same.
+packages=$out/packages-$(cksum <"$here/packages.sh" | cut -d ' ' -f 1)
+if [ ! -d "$packages" ]; then
+  rm -rf "$out"/packages-*
+  sh "$here/packages.sh" "$root"
+  mv "$root" "$packages"
+fi
+cp -a "$packages" "$root"
 
 mv "$root/vmlinuz" "$out/vmlinuz"
-mkdir -p "$root/system/bin" "$root/data/local/tmp" "$root/root/.ssh" "$root/opt"
+mkdir -p "$root/system/bin" "$root/data/local/tmp" "$root/root/.ssh" "$root/opt" "$root/vendor"
+mkdir -p "$root/data/data" "$root/data/app"
+touch "$root/data/app/base.apk"
 chown 2000:2000 "$root/data/local/tmp"
 chmod 771 "$root/data/local/tmp"
 for applet in $(chroot "$root" toybox); do
   ln -s /usr/bin/toybox "$root/system/bin/$applet"
 done
+# Android's toybox has these too, and Debian's does not.
+for applet in dd tr; do
+  ln -sf /usr/bin/busybox "$root/system/bin/$applet"
+done
 rm -f "$root/system/bin/su" "$root/system/bin/sh" "$root/system/bin/bash" "$root/system/bin/modprobe"
 ln -s /usr/bin/mksh "$root/system/bin/sh"
 ln -sf mksh "$root/usr/bin/sh"
 chroot "$root" useradd --uid 2000 --shell /bin/sh --create-home shell
+
+install -d -m 773 -g 2000 "$root/data/misc/perfetto-traces"
 
 rm -f "$out/key" "$out/key.pub"
 ssh-keygen -q -t ed25519 -N '' -C guest -f "$out/key"
@@ -40,8 +44,12 @@ chroot "$root" usermod --password '*' root
 
 cp -r "$here/stand-ins" "$root/opt/stand-ins"
 cc -O1 -static -o "$root/opt/stand-ins/su" "$here/su.c"
-chmod 4755 "$root/opt/stand-ins/su"
-cp "$here/init" "$here/phone" "$root/"
+cc -O1 -static -o "$root/opt/stand-ins/run-as" "$here/apps.c"
+cc -O1 -static -o "$root/opt/stand-ins/perfetto" "$here/perfetto.c"
+chmod 4755 "$root/opt/stand-ins/su" "$root/opt/stand-ins/run-as"
+ln -s run-as "$root/opt/stand-ins/simpleperf_app_runner"
+ln -s run-as "$root/opt/stand-ins/zygote"
+cp "$here/init" "$here/phone" "$here/production" "$root/"
 rm -f "$out/disk.img"
 mke2fs -q -t ext4 -d "$root" "$out/disk.img" 2G
 rm -rf "$root"

@@ -1,5 +1,6 @@
 //! Development tasks: `cargo xtask --help`.
 
+mod agents;
 mod bench;
 mod device;
 mod plugins;
@@ -16,14 +17,26 @@ use std::{
 enum Task {
     /// Rebuild the built-in plugins' committed components
     Plugins,
+    /// Rebuild the committed agents
+    Agents {
+        /// Run clippy on them, for each of their targets, and build nothing
+        #[arg(long)]
+        lint: bool,
+    },
     /// Boot the test device, and run a command or a shell that can reach it
     Device {
+        /// Use the AArch64 board
+        #[arg(long)]
+        board: bool,
         /// [default: $SHELL]
         #[arg(last = true)]
         command: Vec<String>,
     },
     /// Run the device suite on the test device
     DeviceTest {
+        /// Use the AArch64 board
+        #[arg(long)]
+        board: bool,
         /// For the test harness, such as part of a test's name
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
@@ -47,10 +60,13 @@ fn run(command: &mut Command) -> Result<()> {
 }
 
 fn main() -> Result<()> {
+    let machine = |is_board| if is_board { device::Machine::Board } else { device::Machine::Guest };
     match Task::parse() {
         Task::Plugins => plugins::build(),
-        Task::Device { command } => device::with_guest(&command),
-        Task::DeviceTest { arguments } => device::test(&arguments),
+        Task::Agents { lint: false } => agents::build(),
+        Task::Agents { lint: true } => agents::lint(),
+        Task::Device { board, command } => device::with_machine(machine(board), &command),
+        Task::DeviceTest { board, arguments } => device::test(machine(board), &arguments),
         Task::Bench { groups } => bench::run_groups(&groups),
     }
 }

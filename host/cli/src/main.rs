@@ -146,8 +146,9 @@ fn main() -> ExitCode {
     let mut words: Vec<OsString> = std::env::args_os().collect();
     let _own_name = words.drain(..words.len().min(1)).next().unwrap_or_default();
     #[cfg(target_os = "linux")]
-    if std::path::Path::new(&_own_name).ends_with(tracehost_recorder::NAME) {
-        return tracehost_recorder::main();
+    if tracehost_recorder::NAMES.iter().any(|name| std::path::Path::new(&_own_name).ends_with(name)) {
+        let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
+        return tracehost_recorder::run(&Vec::from_iter(words.iter().map(AsRef::as_ref))).into();
     }
     let mut app = App { terminal: Terminal::default(), common: Common::default() };
     app.adopt(Common::peek(&words));

@@ -44,6 +44,10 @@ fn argument(spec: &OptionSpec, clean: Clean) -> Arg {
         .value_name(clean(spec.value_name.as_ref().unwrap_or(&name)))
         .value_hint(hint)
         .allow_negative_numbers(spec.kind == OptionType::Number);
+    let argument = match &spec.implied {
+        Some(value) => argument.num_args(0..=1).default_missing_value(value.clone()),
+        None => argument,
+    };
     let default = spec.default.iter().filter(|default| clean(default) == **default).cloned();
     argument
         .action(if is_list { ArgAction::Append } else { ArgAction::Set })

@@ -179,6 +179,8 @@ pub struct OptionSpec {
     /// Whether one value may list several, separated by commas.
     #[serde(default)]
     pub commas: bool,
+    /// Its value when it is given without one. If there is none, it needs a value.
+    pub implied: Option<String>,
     /// Whether it is given without its name.
     #[serde(default)]
     pub positional: bool,

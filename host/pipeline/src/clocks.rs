@@ -3,7 +3,7 @@
 use crate::capture::Description;
 use std::collections::BTreeMap;
 use tracehost_model::ClockMap;
-use tracehost_target::Device;
+use tracehost_target::{Device, STEP_LIMIT};
 
 /// ftrace's clock, which goes on during suspend.
 const BOOT: &str = "boottime";
@@ -18,6 +18,13 @@ fn from_timer_list(text: &str) -> Option<[u64; 2]> {
     Some([now, now.checked_add(number_after(text.split_once(" clock 2:")?.1, ".offset:")?)?])
 }
 
+/// Only root may read /proc/timer_list.
+fn from_agent(device: &Device) -> Option<[u64; 2]> {
+    let said = device.run(&[device.agent().ok()?, "clocks".into()], STEP_LIMIT, None).ok()?.text();
+    let (monotonic, boot) = said.split_once(' ')?;
+    Some([monotonic.parse().ok()?, boot.parse().ok()?])
+}
+
 /// Reads the target's clocks at one moment, if its artifacts are on both of them.
 pub(crate) fn read(device: &Device, capture: &Description) -> Option<BTreeMap<String, u64>> {
     let uses = |clock| capture.artifacts.iter().any(|artifact| artifact.clock.as_deref() == Some(clock));
@@ -25,7 +32,10 @@ pub(crate) fn read(device: &Device, capture: &Description) -> Option<BTreeMap<St
         _ if !uses(BOOT) || !uses(MONOTONIC) => return None,
         #[cfg(target_os = "linux")]
         tracehost_target::Spec::Local => tracehost_recorder::clocks(),
-        _ => from_timer_list(&device.read_text("/proc/timer_list").ok()??)?,
+        _ => match device.read_text("/proc/timer_list").ok()? {
+            Some(text) => from_timer_list(&text)?,
+            None => from_agent(device)?,
+        },
     };
     Some([MONOTONIC.into(), BOOT.into()].into_iter().zip(times).collect())
 }

@@ -19,11 +19,10 @@ use tracehost_base::write_whole;
 use tracehost_model::{Addressing, FileRange, Id, Module, ModuleId, ModuleKind, Profile, text};
 use tracehost_runtime::{Progress, Recording};
 use tracehost_symbols::{Binary, Elf, store_path};
-use tracehost_target::{Device, STEP_LIMIT, Spec};
+use tracehost_target::{Device, Spec};
 
 /// Pulls wait on round trips more than on bytes, so several at once pay even with few cores.
 const PULLS_AT_ONCE: usize = 8;
-const KPTR_RESTRICT: &str = "/proc/sys/kernel/kptr_restrict";
 const LIST: &str = "build_id_list";
 
 /// Each module that was hit, with a byte of it. An APK has one for each page, as it may hold several libraries.
@@ -209,19 +208,11 @@ impl Host {
     }
 
     fn pull_kallsyms(&self, device: &Device, cache: &Path, is_needed: bool) -> Result<()> {
-        if device.is_root() && device.spec() != Spec::Local && device.read_text(KPTR_RESTRICT)?.as_deref() == Some("2")
-        {
-            device.set(KPTR_RESTRICT, "1", None)?;
-        }
-        let text = device.run(&["cat".into(), "/proc/kallsyms".into()], 2 * STEP_LIMIT, None)?.stdout;
-        device.undo_changes()?;
-        let has_address =
-            |line: &[u8]| line.iter().take_while(|digit| digit.is_ascii_hexdigit()).any(|digit| *digit != b'0');
-        if text.split(|byte| *byte == b'\n').any(has_address) {
+        if let Some(text) = device.kallsyms()? {
             write_whole(&cache.join("kallsyms"), |file| file.write_all(&text))?;
         } else if is_needed {
             self.warn(&format!(
-                "{} hides the addresses in /proc/kallsyms; that needs root, and kernel.kptr_restrict below 2",
+                "{} hides the addresses in /proc/kallsyms; record as root, or give --kallsyms FILE",
                 device.spec()
             ));
         }

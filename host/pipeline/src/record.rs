@@ -265,6 +265,9 @@ impl<'a> Recorder<'a> {
         };
         let names: Vec<&str> = plan.segments.iter().map(|segment| segment.name()).collect();
         self.host.ui.status("Recording", &format!("{} on {} {until}", names.join(" + "), self.name()));
+        for instance in &mut self.instances {
+            instance.run_on_start().with_context(|| self.device.spec().to_string())?;
+        }
         if let Some(held) = held {
             self.device.signal(&held.spawned, "CONT").with_context(|| self.name())?;
         }

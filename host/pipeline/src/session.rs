@@ -62,7 +62,9 @@ impl Host {
     pub(crate) fn equip(&self, device: &Device) -> Result<()> {
         #[cfg(target_os = "linux")]
         if device.spec() == Spec::Local {
-            device.provide(tracehost_recorder::NAME, &std::env::current_exe()?)?;
+            for name in tracehost_recorder::NAMES {
+                device.provide(name, &std::env::current_exe()?)?;
+            }
         }
         Ok(())
     }

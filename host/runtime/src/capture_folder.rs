@@ -18,6 +18,17 @@ pub struct Declared {
     pub format: Option<String>,
     /// The clock of its timestamps.
     pub clock: Option<String>,
+    /// Set for a perf.data that the host is to finish.
+    pub stack_copies: Option<StackCopies>,
+}
+
+/// What becomes of the stack copies in a perf.data once the recording has ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum StackCopies {
+    /// They stay.
+    Keep,
+    /// They are replaced by call chains.
+    Unwind,
 }
 
 /// What collectors have said so far.
@@ -99,12 +110,19 @@ impl CaptureFolder {
     /// Opens an artifact to add to its end.
     pub(crate) fn append(&self, plugin: &str, name: &str) -> Result<File, String> {
         let path = self.claim(plugin, name)?;
+        let mut options = File::options();
+        options.create(true).append(true);
+        // Samples may hold the contents of stacks.
+        #[cfg(unix)]
+        if self.contents().artifacts.get(name).is_some_and(|declared| declared.format.as_deref() == Some("perf")) {
+            std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        }
         let open = || {
             fs::create_dir_all(path.parent().unwrap_or(&self.path))?;
             if path.is_file() {
                 fs::rename(&path, part_path(&path))?;
             }
-            File::options().create(true).append(true).open(part_path(&path))
+            options.open(part_path(&path))
         };
         open().map_err(|error| format!("cannot write {}: {error}", path.display()))
     }

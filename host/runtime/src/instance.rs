@@ -156,6 +156,16 @@ impl Instance {
         self.store.data_mut().settings.push((name, value));
     }
 
+    /// Runs the programs that the plugin wants run once every collector has started.
+    pub fn run_on_start(&mut self) -> Result<(), Failure> {
+        self.store.data_mut().start_step(false);
+        self.store.data_mut().run_on_start().map_err(|error| Failure {
+            is_usage: false,
+            is_trap: false,
+            message: format!("{}: {error:#}", self.plugin.manifest.name),
+        })
+    }
+
     /// Whether a process that the plugin marked as ending the recording has ended.
     pub fn has_ended(&self) -> bool {
         self.store.data().has_ended()

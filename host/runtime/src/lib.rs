@@ -15,7 +15,7 @@ mod recording;
 mod role;
 mod ui;
 
-pub use capture_folder::{CaptureFolder, Declared, part_path};
+pub use capture_folder::{CaptureFolder, Declared, StackCopies, part_path};
 pub use compile::{Plugin, Runtime};
 #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
 pub use huge_pages::HugePages;

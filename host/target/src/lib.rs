@@ -1,14 +1,16 @@
 //! The machine being recorded: this one, or one behind adb or ssh.
 //!
 //! A [`Transport`] runs shell scripts and moves files. A [`Device`] builds everything else on that, the same way
-//! for all three, and writes each change to a journal before making it. This crate knows no recorder, recording
-//! format or plugin.
+//! for all three, and writes each change to a journal before making it. This crate knows no recording format
+//! or plugin.
 
 pub mod adb;
+mod agent;
 mod command;
 mod device;
 mod files;
 mod journal;
+mod kallsyms;
 mod local;
 mod process;
 mod restore;

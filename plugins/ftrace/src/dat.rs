@@ -1,11 +1,14 @@
 //! Writing a trace.dat of version 6, as trace-cmd.dat.v6(5) describes it.
 
+use crate::{functions::PROBE_SYSTEM, offer::system_of};
 use std::collections::{BTreeMap, BTreeSet};
 use tracehost_plugin_shared::kernel;
 use tracehost_sdk::{Result, capture, target};
 
 /// A trace.dat without pages. It lets the host read those that have arrived, should the run go no further.
 const INTERIM: &str = "ftrace/header.dat";
+
+const OPTION_CPUSTAT: u64 = 2;
 
 /// The header as far as it is known before recording, so that a file can be made even if the target is then lost.
 #[derive(Clone)]
@@ -38,12 +41,16 @@ impl Header {
 
     fn formats(&mut self, formats: &[String]) {
         self.number(formats.len() as u64, 4);
-        formats.iter().for_each(|format| self.sized(format, 8));
+        for format in formats {
+            self.sized(format, 8);
+        }
     }
 
-    pub fn read(mount: &str, events: &BTreeSet<String>) -> Result<Self> {
+    /// `tracer_events` are those of the tracers' own that hold the addresses of functions.
+    pub fn read(mount: &str, events: &BTreeSet<String>, tracer_events: &[&str]) -> Result<Self> {
         let own = ["ftrace/print", "ftrace/bprint", "ftrace/bputs"];
-        let events: Vec<&str> = own.into_iter().chain(events.iter().map(String::as_str)).collect();
+        let events: Vec<&str> =
+            own.into_iter().chain(tracer_events.iter().copied()).chain(events.iter().map(String::as_str)).collect();
         let fixed =
             ["events/header_page", "events/header_event", "printk_formats"].map(|name| format!("{mount}/{name}"));
         let paths: Vec<String> =
@@ -51,9 +58,9 @@ impl Header {
         let mut texts = target::read_texts(&paths)?.into_iter();
         let [page, event, printk] = std::array::from_fn(|_| texts.next().flatten().unwrap_or_default());
         let mut systems: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-        events.iter().zip(texts).for_each(|(event, text)| {
-            systems.entry(event.split('/').next().unwrap_or(event)).or_default().extend(text)
-        });
+        for (event, text) in events.iter().zip(texts) {
+            systems.entry(system_of(event)).or_default().extend(text);
+        }
         let (long_size, data) = field(&page, "commit")
             .map(|commit| commit.1)
             .zip(field(&page, "data"))
@@ -65,8 +72,10 @@ impl Header {
             *system != "ftrace"
                 && formats.iter().any(|format| ["%ps", "%pS", "%pf", "%pF"].iter().any(|code| format.contains(code)))
         });
-        let kallsyms = if names_functions {
-            kernel::reveal_addresses().and_then(|()| target::read_text("/proc/kallsyms"))?
+        // A kprobe's format has its address as a plain number, which tools show as a name.
+        let kallsyms = if names_functions || !tracer_events.is_empty() || systems.contains_key(PROBE_SYSTEM) {
+            kernel::reveal_addresses()?;
+            target::read_text("/proc/kallsyms")?
         } else {
             None
         };
@@ -110,7 +119,7 @@ impl Header {
         self.number(count.into(), 4);
         self.bytes.extend(b"options  \0");
         for (cpu, text) in stats {
-            self.number(2, 2);
+            self.number(OPTION_CPUSTAT, 2);
             self.sized(&format!("CPU: {cpu}\n{text}\0"), 4);
         }
         self.bytes.extend(b"\0\0flyrecord\0");
@@ -124,11 +133,12 @@ impl Header {
                 .map_or(0, |size| size / page_size * page_size)
         };
         let sizes: Vec<u64> = (0..count).map(size_of).collect();
-        sizes.iter().fold(start, |offset, size| {
+        let mut offset = start;
+        for size in &sizes {
             self.number(offset, 8);
             self.number(*size, 8);
-            offset + size
-        });
+            offset += size;
+        }
         self.bytes.resize(start as usize, 0);
         capture::append(artifact, &self.bytes)?;
         let mut filled = cpus.iter().map(|(cpu, pages)| (pages, sizes[*cpu as usize])).filter(|(_, size)| *size > 0);

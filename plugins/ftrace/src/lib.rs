@@ -1,34 +1,41 @@
 //! `ftrace`: kernel events and atrace markers, streamed while they happen.
 
+mod atrace;
 mod dat;
+mod doctor;
+mod functions;
+mod offer;
 mod selection;
 mod tracefs;
 
-use selection::{KERNEL_CATEGORIES, expand};
+use functions::Functions;
+use offer::{Access, Offer};
+use selection::{Selection, short_name};
 use std::collections::BTreeMap;
-use tracefs::{Buffer, count};
-use tracehost_plugin_shared::text::table;
+use tracefs::{Buffer, Request, count};
+use tracehost_plugin_shared::{categories, recorder::script, text::table};
 use tracehost_sdk::{
-    Collector, Command, Error, Result, capture, context,
+    Check, Collector, Command, Doctor, Error, Result, capture, context,
     target::{self, Process},
 };
-
-const ATRACE_STOP: [&str; 3] = ["atrace", "--only_userspace", "--async_stop"];
 
 struct Ftrace {
     options: Options,
     buffer: Buffer,
+    selection: Selection,
     /// None in text mode.
     header: Option<dat::Header>,
-    /// The command that turns markers on.
-    atrace: Option<Vec<String>>,
+    /// Whether atrace has markers to turn on.
+    uses_atrace: bool,
+    /// The path of tracehost's agent, which reads the pages. Without it, a shell loop does.
+    agent: Option<String>,
     stop_file: String,
     /// Each reader, with the artifact that it fills.
     readers: Vec<(Process, String)>,
     names: BTreeMap<u32, String>,
     stats: Vec<(u32, String)>,
 }
-tracehost_sdk::plugin!(Ftrace: collector, command);
+tracehost_sdk::plugin!(Ftrace: collector, command, doctor);
 
 #[derive(serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -39,13 +46,21 @@ struct Options {
     buffer_size: String,
     text: bool,
     ring: bool,
+    no_agent: bool,
+    #[serde(flatten)]
+    functions: Functions,
 }
 
-fn kilobytes(size: &str) -> Option<u64> {
-    let size = size.to_ascii_lowercase();
-    let size = size.trim_end_matches('b').trim_end_matches('i');
-    let shift = size.chars().last().and_then(|unit| "kmg".find(unit)).unwrap_or(0) * 10;
-    size.trim_end_matches(['k', 'm', 'g']).parse::<u64>().ok()?.checked_mul(1 << shift).filter(|size| *size > 0)
+/// Saves the facts that exporters show beside the trace.
+fn describe(selection: &Selection, apps: &[String]) -> Result {
+    let [cpuinfo, version] = target::read_texts(&["/proc/cpuinfo", "/proc/version"])?.try_into().unwrap_or_default();
+    capture::append("ftrace/cpuinfo", cpuinfo.unwrap_or_default().as_bytes())?;
+    capture::declare("ftrace/cpuinfo", "cpuinfo", None)?;
+    capture::annotate("kernel-version", &version.unwrap_or_default());
+    capture::annotate("events", &Vec::from_iter(selection.events.iter().map(|event| short_name(event))).join(" "));
+    capture::annotate("categories", &Vec::from_iter(selection.categories.iter().cloned()).join(" "));
+    capture::annotate("apps", &apps.join(" "));
+    Ok(())
 }
 
 impl Ftrace {
@@ -60,7 +75,7 @@ impl Ftrace {
 
     /// Saves the table of threads. The kernel's own cache of names is small, and knows no process ids.
     fn snapshot(&mut self, when: &str) -> Result {
-        let listing = target::invocation(&["sh", "-c", include_str!("threads.sh")]).run()?;
+        let listing = target::invocation(&script(include_str!("threads.sh"), &[])).run()?;
         let listing = String::from_utf8_lossy(&listing.stdout);
         self.names.extend(
             listing
@@ -83,18 +98,19 @@ impl Ftrace {
             ));
             return Ok(());
         };
-        let script: Vec<&str> = include_str!("stream.sh").lines().filter(|line| !line.starts_with('#')).collect();
+        let page_size = header.page_size.to_string();
         for (cpu, pages) in self.pages() {
-            let argv = [
-                "sh",
-                "-c",
-                &script.join("\n"),
-                "stream",
-                &format!("{folder}/per_cpu/cpu{cpu}"),
-                &header.page_size.to_string(),
-                &self.stop_file,
-            ];
-            self.readers.push((target::spawn(&argv, Some(&pages))?, pages));
+            let cpu_folder = format!("{folder}/per_cpu/cpu{cpu}");
+            let argv = match &self.agent {
+                Some(agent) => {
+                    let pipe = format!("{cpu_folder}/trace_pipe_raw");
+                    vec![agent.clone(), "pages".into(), pipe, page_size.clone(), self.stop_file.clone()]
+                }
+                None => script(include_str!("stream.sh"), &[&cpu_folder, &page_size, &self.stop_file]),
+            };
+            let reader = target::spawn(&argv, Some(&pages))?;
+            reader.watch();
+            self.readers.push((reader, pages));
         }
         Ok(())
     }
@@ -129,67 +145,79 @@ impl Collector for Ftrace {
     type Options = Options;
 
     fn prepare(mut options: Options) -> Result<Self> {
-        let size = kilobytes(&options.buffer_size)
+        let kilobytes = categories::kilobytes(&options.buffer_size)
             .ok_or(Error::Usage("--buffer-size must be a size such as 4096, 512K or 8M".into()))?;
-        if options.what.is_empty() && options.apps.is_empty() && !options.markers {
-            options.what = expand("sched freq idle");
+        options.functions.check()?;
+        if options.what.is_empty() && options.apps.is_empty() && !options.markers && !options.functions.records() {
+            options.what = categories::DEFAULT.map(String::from).into();
         }
-        let (mount, offer) = tracefs::find()?;
-        let selection = offer.select(&options.what).map_err(Error::Usage)?;
-        if !selection.skipped.is_empty() {
-            context::warn(&format!("skipping what this target lacks: {}", selection.skipped.join(", ")));
-        }
+        target::request_root()?;
+        let mount = offer::find_mount()?;
+        options.what.extend(options.functions.add_probes(&mount)?);
+        let offer = Offer::read(&mount)?;
+        let mut selection = offer.select(&options.what).map_err(Error::Usage)?;
         let wants_atrace = !selection.for_atrace.is_empty() || !options.apps.is_empty();
-        let markers = wants_atrace || options.markers || selection.markers;
-        if selection.events.is_empty() && !markers {
-            return Err("this target has none of what was asked for; see --list-categories".into());
+        let needs_top = wants_atrace || options.markers || selection.markers || !selection.for_hal.is_empty();
+        if selection.events.is_empty() && !needs_top && !options.functions.records() {
+            let skipped = selection.skipped().unwrap_or_default();
+            return Err(format!("this target has none of what was asked for ({skipped}); see --list-categories").into());
         }
-        let atrace = (wants_atrace && offer.atrace.is_some()).then(|| {
-            let apps = ["-a".into(), options.apps.join(",")].into_iter().filter(|_| !options.apps.is_empty());
-            ["atrace", "--only_userspace", "--async_start"]
-                .map(String::from)
-                .into_iter()
-                .chain(apps)
-                .chain(selection.for_atrace.clone())
-                .collect()
-        });
-        let buffer = Buffer::take(&mount, markers, size, &selection.events)?;
-        let header = (!options.text).then(|| dat::Header::read(&mount, &selection.events)).transpose()?;
-        let [cpuinfo, version] =
-            target::read_texts(&["/proc/cpuinfo", "/proc/version"])?.try_into().unwrap_or_default();
-        capture::append("ftrace/cpuinfo", cpuinfo.unwrap_or_default().as_bytes())?;
-        capture::declare("ftrace/cpuinfo", "cpuinfo", None)?;
-        capture::annotate("kernel-version", &version.unwrap_or_default());
-        let events = selection.events.iter().filter_map(|event| event.rsplit('/').next()).map(String::from).collect();
-        for (key, words) in
-            [("events", events), ("categories", Vec::from_iter(selection.categories)), ("apps", options.apps.clone())]
-        {
-            capture::annotate(key, &words.join(" "));
+        if !options.apps.is_empty() && offer.atrace.is_none() {
+            selection.lacking.insert("atrace, for --apps".into());
         }
-        let (readers, names, stats) = Default::default();
-        let mut ftrace =
-            Self { options, buffer, header, atrace, stop_file: target::scratch("stop")?, readers, names, stats };
+        let agent = if options.no_agent { Err("--no-agent was given".into()) } else { target::push_agent() };
+        let agent = agent.inspect_err(|problem| context::debug(problem)).ok();
+        // perf records on the monotonic clock. Without root, only the agent can tell how far the boot clock is from it.
+        let knows_offset = agent.is_some() || target::property("root").is_some();
+        let clocks = if knows_offset { ["boot", "mono", "global"] } else { ["mono", "boot", "global"] };
+        let request = Request { needs_top: needs_top || options.functions.needs_top(), kilobytes, clocks };
+        let buffer = Buffer::take(&mount, &request, &offer.events, &mut selection)?;
+        options.functions.configure(&buffer, options.text)?;
+        if let Some(skipped) = selection.skipped() {
+            context::warn(&skipped);
+        }
+        describe(&selection, &options.apps)?;
+        let header = match options.text {
+            true => None,
+            false => Some(dat::Header::read(&mount, &selection.events, &options.functions.own_events())?),
+        };
+        let mut ftrace = Self {
+            options,
+            buffer,
+            selection,
+            header,
+            uses_atrace: wants_atrace && offer.atrace.is_some(),
+            agent,
+            stop_file: target::scratch("stop")?,
+            readers: Vec::new(),
+            names: BTreeMap::new(),
+            stats: Vec::new(),
+        };
         capture::declare(ftrace.artifact(), "ftrace", Some(&ftrace.buffer.clock))?;
         if let Some(header) = &ftrace.header {
             header.save_interim(&ftrace.buffer.clock, &ftrace.pages())?;
         } else if !ftrace.options.ring {
-            capture::append(ftrace.artifact(), b"# tracer: nop\n")?;
+            capture::append(
+                ftrace.artifact(),
+                format!("# tracer: {}\n", ftrace.options.functions.tracer()).as_bytes(),
+            )?;
         }
-        ftrace.snapshot("start").map(|()| ftrace)
+        ftrace.snapshot("start")?;
+        Ok(ftrace)
     }
 
     fn start(&mut self) -> Result {
         // The command's shell came after the first table, and may end before the second.
         if let Some(pid) = context::setting("command-pid") {
             capture::append("ftrace/threads-start.txt", format!("{pid} {pid} sh\n").as_bytes())?;
+            self.options.functions.follow(&self.buffer, &pid)?;
         }
         if !self.options.ring {
             self.start_readers()?;
         }
         self.buffer.switch(true)?;
-        if let Some(atrace) = &self.atrace {
-            target::on_restore(&ATRACE_STOP)?;
-            target::run(atrace)?;
+        if self.uses_atrace {
+            atrace::start_markers(&self.selection.for_atrace, &self.options.apps)?;
         }
         Ok(())
     }
@@ -224,18 +252,26 @@ impl Command for Ftrace {
     type Options = Options;
 
     fn run(_list_categories: &str, _: Options) -> Result {
-        let (_, offer) = tracefs::find()?;
-        let mut rows: BTreeMap<String, String> = offer.atrace.iter().flatten().cloned().collect();
-        for (name, events) in KERNEL_CATEGORIES {
-            let found: Vec<String> =
-                expand(events).into_iter().filter(|event| !offer.named(event).is_empty()).collect();
-            if found.is_empty() {
-                rows.remove(name)
-            } else {
-                rows.insert(name.into(), found.join(" "))
-            };
+        target::request_root()?;
+        let offer = Offer::read(&offer::find_mount()?)?;
+        let mut rows: BTreeMap<String, String> = offer.atrace.iter().flatten().rev().cloned().collect();
+        let vendors = offer.vendor.iter().map(|(name, _)| name.as_str());
+        for name in categories::KERNEL.iter().map(|(name, _)| *name).chain(vendors) {
+            let is_open = |event: &&String| offer.events.access[*event] != Access::Refused;
+            let patterns = offer.patterns_of(name);
+            let usable = patterns.iter().filter(|pattern| offer.find(pattern).iter().any(is_open));
+            let events = Vec::from_iter(usable.map(|pattern| short_name(pattern))).join(" ");
+            if !events.is_empty() && !(categories::has_markers(name) && rows.contains_key(name)) {
+                rows.insert(name.into(), events);
+            }
         }
         context::print(&table(&rows.into_iter().map(|(name, text)| vec![name, text]).collect::<Vec<_>>(), 0));
         Ok(())
+    }
+}
+
+impl Doctor for Ftrace {
+    fn examine() -> Result<Vec<Check>> {
+        doctor::examine()
     }
 }

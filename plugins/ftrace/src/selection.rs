@@ -1,42 +1,8 @@
 //! From the user's words to kernel events and atrace categories. Nothing here touches a target.
 
+use crate::offer::{Access, Offer, system_of};
 use std::collections::BTreeSet;
-
-/// atrace's categories that turn on kernel events. A word is an event, or a whole system; `a{b,c}` is `ab` and `ac`.
-pub const KERNEL_CATEGORIES: [(&str, &str); 14] = [
-    ("binder_driver", "binder_{set_priority,transaction,transaction_alloc_buf,transaction_received}"),
-    ("binder_lock", "binder_{lock,locked,unlock}"),
-    ("disk", "block_rq_{issue,complete} ext4_da_write_{begin,end} f2fs_write_{begin,end} f2fs_sync_file_{enter,exit}"),
-    ("freq", "cpu_frequency{,_limits} clk_{enable,disable,set_rate} clock_{enable,disable,set_rate}"),
-    ("idle", "cpu_idle"),
-    ("irq", "softirq_{entry,exit} tasklet_{entry,exit}"),
-    ("load", "cpufreq_interactive"),
-    ("membus", "memory_bus"),
-    ("memory", "rss_stat ion_heap_{grow,shrink}"),
-    ("memreclaim", "mm_vmscan_direct_reclaim_{begin,end} mm_vmscan_kswapd_{wake,sleep}"),
-    ("pagecache", "mm_filemap_{add_to,delete_from}_page_cache"),
-    ("regulators", "regulator_{enable,disable,set_voltage}{,_complete} regulator_enable_delay"),
-    (
-        "sched",
-        "sched_{switch,waking,blocked_reason,pi_setprio,process_exit} task_{newtask,rename} oom_score_adj_update \
-         cgroup_{mkdir,rmdir,rename,release,remount,attach_task,transfer_tasks,setup_root,destroy_root}",
-    ),
-    ("workq", "workqueue_{queue,activate}_work workqueue_execute_{start,end}"),
-];
-
-/// Categories that only Android's own code writes. They are known by name even where no atrace lists them.
-const USER_CATEGORIES: &str = "gfx input view webview wm am sm audio video camera hal res dalvik rs bionic power pm ss database \
-                               network adb vibrator aidl nnapi rro core_services pdx sync i2c ion";
-
-pub fn expand(words: &str) -> Vec<String> {
-    let word = |word: &str| match word.split_once('{').and_then(|(head, rest)| Some((head, rest.split_once('}')?))) {
-        Some((head, (choices, tail))) => {
-            choices.split(',').flat_map(|choice| expand(&format!("{head}{choice}{tail}"))).collect()
-        }
-        None => vec![word.to_string()],
-    };
-    words.split_whitespace().flat_map(word).collect()
-}
+use tracehost_plugin_shared::categories;
 
 fn matches(pattern: &str, name: &str) -> bool {
     match pattern.split_once('*') {
@@ -47,12 +13,13 @@ fn matches(pattern: &str, name: &str) -> bool {
     }
 }
 
-/// What a target offers.
-pub struct Offer {
-    /// System and event.
-    pub events: Vec<(String, String)>,
-    /// atrace's categories with their descriptions, if it has atrace.
-    pub atrace: Option<Vec<(String, String)>>,
+/// An event without its system, or a whole system's name.
+pub fn short_name(pattern: &str) -> &str {
+    match pattern.split_once('/') {
+        Some((system, "*")) => system,
+        Some((_, event)) => event,
+        None => pattern,
+    }
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -61,76 +28,117 @@ pub struct Selection {
     pub events: BTreeSet<String>,
     /// Every category that was asked for.
     pub categories: BTreeSet<String>,
-    /// Those that atrace has to turn on.
+    /// Those whose markers atrace has to turn on.
     pub for_atrace: BTreeSet<String>,
+    /// Those whose kernel events only the vendor's HAL knows.
+    pub for_hal: BTreeSet<String>,
     pub markers: bool,
     /// What was asked for and this target lacks.
-    pub skipped: Vec<String>,
+    pub lacking: BTreeSet<String>,
+    /// What was asked for and this user may not turn on.
+    pub refused: BTreeSet<String>,
+}
+
+impl Selection {
+    /// One warning about all that is left out.
+    pub fn skipped(&self) -> Option<String> {
+        let parts = [("what this target lacks", &self.lacking), ("what needs root", &self.refused)];
+        let parts = parts.iter().filter(|(_, names)| !names.is_empty());
+        let parts: Vec<String> = parts
+            .map(|(what, names)| format!("{what}: {}", Vec::from_iter(names.iter().cloned()).join(", ")))
+            .collect();
+        (!parts.is_empty()).then(|| format!("skipping {}", parts.join("; and ")))
+    }
 }
 
 impl Offer {
-    pub fn find(&self, wanted: impl Fn(&str, &str) -> bool) -> Vec<String> {
-        self.events
-            .iter()
-            .filter(|(system, event)| wanted(system, event))
-            .map(|(system, event)| format!("{system}/{event}"))
-            .collect()
+    /// The events that `SYSTEM/EVENT` or `EVENT` matches. Either part may hold `*`.
+    pub fn find(&self, pattern: &str) -> Vec<&String> {
+        let (system, event) = pattern.split_once(['/', ':']).unwrap_or(("*", pattern));
+        let is_match = |name: &&String| matches(system, system_of(name)) && matches(event, short_name(name));
+        self.events.access.keys().filter(is_match).collect()
     }
 
-    pub fn named(&self, name: &str) -> Vec<String> {
-        self.find(|system, event| event == name || system == name)
+    /// The patterns of a category's kernel events: the usual ones, and the vendor's.
+    pub fn patterns_of(&self, category: &str) -> Vec<String> {
+        let vendors = self.vendor.iter().filter(|(name, _)| name == category).map(|(_, pattern)| pattern.clone());
+        categories::kernel_events(category).into_iter().chain(vendors).collect()
+    }
+
+    fn add_events(&self, pattern: &str, label: &str, selection: &mut Selection) {
+        let found = self.find(pattern);
+        if found.is_empty() {
+            selection.lacking.insert(label.into());
+        }
+        let is_refused = |event: &&String| self.events.access[*event] == Access::Refused;
+        let is_all_refused = found.iter().all(is_refused);
+        for event in found {
+            match self.events.access[event] {
+                Access::Alone => _ = selection.events.insert(event.clone()),
+                Access::WithSystem => selection.events.extend(self.events.siblings(event).cloned()),
+                Access::Refused => {
+                    _ = selection.refused.insert(if is_all_refused { label } else { short_name(event) }.into())
+                }
+            }
+        }
+    }
+
+    /// False: the word is no category.
+    fn add_category(&self, word: &str, selection: &mut Selection) -> bool {
+        let patterns = self.patterns_of(word);
+        for pattern in &patterns {
+            self.add_events(pattern, short_name(pattern), selection);
+        }
+        let listed: Vec<_> = self.atrace.iter().flatten().filter(|(name, _)| name == word).collect();
+        for (_, description) in &listed {
+            if description.ends_with("(HAL)") {
+                selection.for_hal.insert(word.into());
+            } else if categories::has_markers(word) || patterns.is_empty() {
+                selection.for_atrace.insert(word.into());
+            }
+        }
+        if listed.is_empty() && categories::has_markers(word) {
+            selection.lacking.insert(word.into());
+        }
+        !patterns.is_empty() || !listed.is_empty() || categories::has_markers(word)
     }
 
     pub fn select(&self, words: &[String]) -> Result<Selection, String> {
         let mut selection = Selection::default();
         for word in words {
-            let mut add = |name: &str, found: Vec<String>| {
-                selection.skipped.extend(found.is_empty().then(|| name.into()));
-                selection.events.extend(found);
-            };
-            if let Some((_, events)) = KERNEL_CATEGORIES.iter().find(|category| category.0 == word) {
-                expand(events).iter().for_each(|name| add(name, self.named(name)));
-            } else if self.atrace.iter().flatten().any(|category| category.0 == *word) {
-                selection.for_atrace.insert(word.clone());
-            } else if USER_CATEGORIES.split_whitespace().any(|name| name == word) {
-                add(word, Vec::new());
-            } else if word == "ftrace/print" {
+            if word == "ftrace/print" {
                 selection.markers = true;
-                continue;
+            } else if self.add_category(word, &mut selection) {
+                selection.categories.insert(word.clone());
             } else {
-                let parts = word.split_once(['/', ':']);
-                let found = self.find(|system, event| {
-                    parts.map_or_else(
-                        || matches(word, event),
-                        |parts| matches(parts.0, system) && matches(parts.1, event),
-                    )
-                });
-                // An event of a system that exists, and is no slip for another, is one that this kernel lacks.
-                let near = self.nearest(word).filter(|_| found.is_empty());
-                if found.is_empty() && (parts.is_none() || near.is_some()) {
-                    let hint = near.map_or("see --list-categories".into(), |near| format!("did you mean `{near}`?"));
-                    return Err(format!("`{word}` is neither a category nor an event; {hint}"));
-                }
-                add(word, found);
-                continue;
+                self.check_spelling(word)?;
+                self.add_events(word, word, &mut selection);
             }
-            selection.categories.insert(word.clone());
         }
         Ok(selection)
     }
 
+    /// A `SYSTEM/EVENT` that matches nothing, and is no slip for another, is an event that this kernel lacks.
+    fn check_spelling(&self, word: &str) -> Result<(), String> {
+        if !self.find(word).is_empty() {
+            return Ok(());
+        }
+        let hint = match self.nearest(word) {
+            Some(near) => format!("did you mean `{near}`?"),
+            None if word.contains(['/', ':']) => return Ok(()),
+            None => "see --list-categories".into(),
+        };
+        Err(format!("`{word}` is neither a category nor an event; {hint}"))
+    }
+
     fn nearest(&self, word: &str) -> Option<String> {
-        let categories = KERNEL_CATEGORIES.iter().map(|category| category.0).chain(USER_CATEGORIES.split_whitespace());
-        let categories =
-            categories.chain(self.atrace.iter().flatten().map(|category| category.0.as_str())).map(String::from);
-        let events = self
-            .events
-            .iter()
-            .flat_map(|(system, event)| [event.clone(), format!("{system}/{event}"), format!("{system}/*")]);
+        let listed = self.atrace.iter().flatten().map(|(name, _)| name.clone());
+        let spellings = |name: &String| [short_name(name).into(), name.clone(), format!("{}/*", system_of(name))];
+        let names =
+            categories::names().map(String::from).chain(listed).chain(self.events.access.keys().flat_map(spellings));
         let word = word.replace(':', "/");
-        let scored = categories
-            .chain(events)
-            .map(|name| (if name == format!("{word}/*") { 0 } else { strsim::osa_distance(&word, &name) }, name));
+        let scored =
+            names.map(|name| (if name == format!("{word}/*") { 0 } else { strsim::osa_distance(&word, &name) }, name));
         scored.filter(|(distance, _)| *distance <= (word.len() / 4).clamp(1, 2)).min().map(|(_, name)| name)
     }
 }
@@ -138,26 +146,51 @@ impl Offer {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::offer::Events;
 
     fn select(words: &str) -> Result<Selection, String> {
-        let events =
-            [("sched", "sched_switch"), ("irq", "softirq_entry"), ("irq", "irq_handler_entry"), ("power", "cpu_idle")];
+        let listing = "sched -\nsched/sched_switch 0\nirq/softirq_entry 0\nirq/irq_handler_entry 0\npower/cpu_idle 0\n\
+                       cgroup 0\ncgroup/cgroup_mkdir -\ncgroup/cgroup_rmdir -\nworkqueue -\nworkqueue/start -\n\
+                       gpu_mem/gpu_mem_total 0\nmali/job 0";
         let offer = Offer {
-            events: events.map(|(a, b)| (a.into(), b.into())).into(),
-            atrace: Some(vec![("acme".into(), String::new())]),
+            events: Events::from_folders(listing),
+            atrace: Some(categories::parse_listing(
+                "gfx - Graphics\ngfx - (VENDOR)\nacme - Acme (HAL)\nidle - CPU Idle",
+            )),
+            vendor: vec![("gfx".into(), "mali/*".into())],
         };
         offer.select(&words.split(' ').map(String::from).collect::<Vec<_>>())
     }
 
+    fn joined(names: &BTreeSet<String>) -> String {
+        Vec::from_iter(names.iter().cloned()).join(" ")
+    }
+
     #[test]
     fn categories_events_and_patterns_are_told_apart() {
-        let selection = select("idle irq/* sched:sched_switch acme gfx thermal/trip").unwrap();
+        let selection = select("idle irq/* sched:sched_switch acme view thermal/trip").unwrap();
         assert_eq!(
-            Vec::from_iter(&selection.events),
-            ["irq/irq_handler_entry", "irq/softirq_entry", "power/cpu_idle", "sched/sched_switch"]
+            joined(&selection.events),
+            "irq/irq_handler_entry irq/softirq_entry power/cpu_idle sched/sched_switch"
         );
-        assert_eq!(Vec::from_iter(&selection.for_atrace), ["acme"]);
-        assert_eq!(selection.skipped, ["gfx", "thermal/trip"]);
+        assert_eq!([joined(&selection.for_hal), joined(&selection.lacking)], ["acme", "thermal/trip view"]);
+        assert!(selection.for_atrace.is_empty());
+    }
+
+    #[test]
+    fn a_category_has_its_markers_its_kernel_events_and_the_vendors() {
+        let selection = select("gfx").unwrap();
+        assert_eq!(
+            [joined(&selection.events), joined(&selection.for_atrace)],
+            ["gpu_mem/gpu_mem_total mali/job", "gfx"]
+        );
+    }
+
+    #[test]
+    fn what_is_refused_is_named_and_an_event_without_a_switch_brings_its_system() {
+        let selection = select("workq cgroup_mkdir").unwrap();
+        assert_eq!(joined(&selection.events), "cgroup/cgroup_mkdir cgroup/cgroup_rmdir");
+        assert_eq!(selection.skipped().unwrap(), "skipping what needs root: workqueue");
     }
 
     #[test]

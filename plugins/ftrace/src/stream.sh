@@ -4,6 +4,9 @@
 #
 # A plain `cat` would be woken by each event, get a nearly empty page, and cause more events by sending it. So this
 # sleeps while there is little, and asks only for pages that must exist: an event takes at least 12 bytes.
+#
+# The name marks this shell and what it starts as tracehost's own in a profile.
+{ printf tracehost-sh || print -n tracehost-sh; } 2>/dev/null >/proc/$$/comm
 while :; do
   [ ! -e "$3" ] || last=1
   read -r _ events <"$1/stats" || exit 1

@@ -1,31 +1,34 @@
-//! Finding tracefs, and setting one of its buffers up.
+//! Setting one of tracefs's buffers up.
 
-use crate::selection::Offer;
-use std::collections::BTreeSet;
+use crate::{
+    atrace,
+    offer::{Access, Events, system_of},
+    selection::Selection,
+};
+use std::collections::{BTreeMap, BTreeSet};
 use tracehost_sdk::{Result, context, target};
 
-const MOUNTS: [&str; 3] = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing", "/d/tracing"];
 const INSTANCE: &str = "instances/tracehost";
+/// When the oldest events are overwritten, the kernel counts them and marks the place.
+const OPTIONS: [&str; 3] = ["options/overwrite", "options/markers", "options/record-tgid"];
+const SETTINGS: [&str; 4] = ["tracing_on", "current_tracer", "buffer_size_kb", "trace_clock"];
+/// How long a list of events one command may carry, for an old adbd's sake.
+const LONGEST_LIST: usize = 2400;
 
-/// Where tracefs is, and what can be traced.
-pub fn find() -> Result<(String, Offer)> {
-    let has_root = target::request_root()?;
-    let found = MOUNTS
-        .iter()
-        .find_map(|mount| Some((mount, target::read_text(&format!("{mount}/available_events")).transpose()?)));
-    let Some((mount, events)) = found else {
-        let fix =
-            if has_root { "mount it with `mount -t tracefs tracefs /sys/kernel/tracing`" } else { "it needs root" };
-        return Err(format!("tracefs cannot be read at {}: {fix}", MOUNTS.join(", ")).into());
-    };
-    let pairs = |text: &str, separator| {
-        text.lines()
-            .filter_map(|line| line.split_once(separator))
-            .map(|(a, b)| (a.trim().into(), b.trim().into()))
-            .collect()
-    };
-    let atrace = target::which("atrace")?.map(|_| target::run(&["atrace", "--list_categories"])).transpose()?;
-    Ok((mount.to_string(), Offer { events: pairs(&events?, ":"), atrace: atrace.map(|list| pairs(&list, " - ")) }))
+/// What a buffer is wanted for.
+pub struct Request {
+    /// Whether an instance will not do.
+    pub needs_top: bool,
+    pub kilobytes: u64,
+    /// The kernel's names of clocks, the best first.
+    pub clocks: [&'static str; 3],
+}
+
+/// A setting, as it was found and as it is wanted.
+struct Change {
+    file: &'static str,
+    original: String,
+    value: String,
 }
 
 /// A ring buffer that is ours for the run.
@@ -36,76 +39,102 @@ pub struct Buffer {
     pub clock: String,
 }
 
+/// The changes to make to a buffer whose readable settings are `now`, and the clock that it then has.
+fn plan_changes(now: &BTreeMap<&str, String>, request: &Request) -> Result<(Vec<Change>, String)> {
+    let change = |file, original: &str, value: &str| Change { file, original: original.into(), value: value.into() };
+    // Until its first use the buffer is tiny, and shows as "7 (expanded: 1408)".
+    let size = now.get("buffer_size_kb").and_then(|size| size.trim_end_matches(')').rsplit(' ').next());
+    let Some(size) = size.filter(|size| size.parse::<u64>().is_ok()) else {
+        return Err("buffer_size_kb cannot be read, or differs between CPUs, so it could not be restored".into());
+    };
+    let offered = now.get("trace_clock").map_or("[local]", String::as_str);
+    let current = offered.split(['[', ']']).nth(1).unwrap_or("local");
+    let is_offered = |clock: &&str| offered.split([' ', '[', ']']).any(|name| name == *clock);
+    let clock = request.clocks.into_iter().find(is_offered).unwrap_or(current);
+    let mut changes =
+        vec![change("buffer_size_kb", size, &request.kilobytes.to_string()), change("trace_clock", current, clock)];
+    changes.extend(OPTIONS.into_iter().filter_map(|option| Some(change(option, now.get(option)?, "1"))));
+    Ok((changes, clock.into()))
+}
+
 impl Buffer {
-    /// Takes an instance, or the top-level buffer if markers are wanted or there are no instances. Tracing is left off.
-    pub fn take(mount: &str, needs_top: bool, kilobytes: u64, events: &BTreeSet<String>) -> Result<Self> {
+    /// Takes an instance, or else the top-level buffer, and turns the selected events on. Tracing is left off. What the
+    /// vendor's HAL turns on is added to the selection, and so is what is refused.
+    pub fn take(mount: &str, request: &Request, events: &Events, selection: &mut Selection) -> Result<Self> {
         let instance = format!("{mount}/{INSTANCE}");
-        let made =
-            !needs_top && target::create_folder(&instance).inspect_err(|problem| context::debug(problem)).is_ok();
-        let folder = if made { instance } else { mount.into() };
-        let names = [
-            "tracing_on",
-            "current_tracer",
-            "set_event",
-            "buffer_size_kb",
-            "trace_clock",
-            "options/overwrite",
-            "options/markers",
-            "options/record-tgid",
-        ];
-        let now = target::read_texts(&names.map(|name| format!("{folder}/{name}")))?;
-        let now = |name: &str| {
-            names.iter().zip(&now).find(|pair| *pair.0 == name).and_then(|pair| pair.1.as_deref()).map(str::trim)
-        };
-        let (is_on, enabled) = (now("tracing_on") == Some("1"), now("set_event").unwrap_or_default());
-        if now("current_tracer").is_some_and(|tracer| tracer != "nop") || (is_on && !enabled.is_empty()) {
-            return Err(format!("another tracer is using the top-level buffer in {mount}; stop that one, or leave out markers and atrace's categories").into());
-        }
-        let set = |name: &str, original: &str, value: &str| {
-            if original == value { Ok(()) } else { target::set_from(&format!("{folder}/{name}"), original, value) }
-        };
-        set("tracing_on", if is_on { "1" } else { "0" }, "0")?;
-        // Opening this file to write empties the buffer, now and again at the end.
-        target::set_from(&format!("{folder}/trace"), "", "")?;
-        // Until its first use the buffer is tiny, and shows as "7 (expanded: 1408)".
-        let size = now("buffer_size_kb")
-            .and_then(|size| size.trim_end_matches(')').rsplit(' ').next())
-            .filter(|size| size.parse::<u64>().is_ok());
-        set(
-            "buffer_size_kb",
-            size.ok_or("its CPUs' buffers differ in size, which could not be put back")?,
-            &kilobytes.to_string(),
-        )?;
-        let clocks = now("trace_clock").unwrap_or("[local]");
-        let current = clocks.split(['[', ']']).nth(1).unwrap_or("local");
-        let clock = ["boot", "mono", "global"]
-            .into_iter()
-            .find(|clock| clocks.split([' ', '[', ']']).any(|offered| offered == *clock))
-            .unwrap_or(current);
-        set("trace_clock", current, clock)?;
-        // When the oldest events are overwritten, the kernel counts them and marks the place.
-        for option in ["options/overwrite", "options/markers", "options/record-tgid"] {
-            now(option).map_or(Ok(()), |original| set(option, original, "1"))?;
-        }
-        enable(&folder, enabled, events)?;
-        let mut cpus: Vec<u32> = target::list_folder(&format!("{folder}/per_cpu"))?
-            .iter()
-            .flatten()
-            .filter_map(|name| name.strip_prefix("cpu")?.parse().ok())
-            .collect();
-        cpus.sort_unstable();
-        let clock = [("boot", "boottime"), ("mono", "monotonic")]
-            .into_iter()
-            .find(|pair| pair.0 == clock)
-            .map_or(clock, |pair| pair.1);
-        let mut buffer = Self { folder, cpus, clock: clock.into() };
+        let is_instance = !request.needs_top
+            && events.has_list
+            && target::create_folder(&instance).inspect_err(|problem| context::debug(problem)).is_ok();
+        let folder = if is_instance { instance } else { mount.into() };
+        let mut buffer = Self { cpus: list_cpus(&folder)?, folder, clock: String::new() };
         // A CPU that has never been online has a folder and no buffer.
-        buffer.cpus = buffer.stats()?.into_iter().map(|stats| stats.0).collect();
+        buffer.cpus = buffer.stats()?.into_iter().map(|(cpu, _)| cpu).collect();
+
+        let now = buffer.read(&[&SETTINGS[..], &OPTIONS].concat())?;
+        let enabled = if is_instance { BTreeSet::new() } else { events.enabled.clone() };
+        let is_on = now.get("tracing_on").is_some_and(|switch| switch == "1");
+        let has_tracer = now.get("current_tracer").is_some_and(|tracer| tracer != "nop");
+        if has_tracer || (is_on && !enabled.is_empty()) || (is_on && !events.has_list && buffer.is_filling()?) {
+            let way_round =
+                if events.has_list { ", or leave out markers, atrace's categories and --function-graph" } else { "" };
+            return Err(
+                format!("another tracer is using the top-level buffer in {mount}; stop that one{way_round}").into()
+            );
+        }
+        buffer.set("tracing_on", if is_on { "1" } else { "0" }, "0")?;
+        // Opening this file to write empties the buffer, now and again at the end.
+        buffer.set("trace", "", "")?;
+        let (changes, clock) = plan_changes(&now, request)?;
+        let has_hal = !selection.for_hal.is_empty();
+        for Change { file, original, value } in &changes {
+            if (original != value || has_hal) && buffer.set(file, original, value).is_err() {
+                if *file == "buffer_size_kb" && events.has_list {
+                    return Err(format!("the kernel has no room for buffers of {value} KB: lower --buffer-size").into());
+                }
+                selection.refused.insert(file.to_string());
+            }
+        }
+        if has_hal {
+            let by_hal = buffer.start_hal(&changes, selection)?;
+            selection.events.extend(by_hal.difference(&enabled).cloned());
+        }
+        buffer.enable(events, &enabled, selection)?;
+        buffer.clock = match clock.as_str() {
+            _ if selection.refused.contains("trace_clock") => "local".into(),
+            "boot" => "boottime".into(),
+            "mono" => "monotonic".into(),
+            _ => clock,
+        };
         Ok(buffer)
     }
 
+    /// Gives the events that are then on.
+    fn start_hal(&self, changes: &[Change], selection: &Selection) -> Result<BTreeSet<String>> {
+        if let Err(problem) = atrace::start_hal(&selection.for_hal) {
+            context::warn(&format!("the vendor's events are left out: {problem}"));
+        }
+        self.switch(false)?;
+        self.set("trace", "", "")?;
+        for change in changes.iter().filter(|change| !selection.refused.contains(change.file)) {
+            self.set(change.file, &change.original, &change.value)?;
+        }
+        Ok(Events::read(&self.folder)?.enabled)
+    }
+
+    /// Those of these files that can be read, without the white space around their text.
+    pub fn read<'a>(&self, files: &[&'a str]) -> Result<BTreeMap<&'a str, String>> {
+        let paths: Vec<String> = files.iter().map(|file| format!("{}/{file}", self.folder)).collect();
+        let texts = files.iter().zip(target::read_texts(&paths)?);
+        Ok(texts.filter_map(|(file, text)| Some((*file, text?.trim().into()))).collect())
+    }
+
+    /// Writes a setting, which is restored to `original` when the run ends.
+    pub fn set(&self, file: &str, original: &str, value: &str) -> Result {
+        target::set_from(&format!("{}/{file}", self.folder), original, value)
+    }
+
     pub fn switch(&self, on: bool) -> Result {
-        target::set_from(&format!("{}/tracing_on", self.folder), "0", if on { "1" } else { "0" })
+        self.set("tracing_on", "0", if on { "1" } else { "0" })
     }
 
     /// Each CPU's statistics, as the kernel prints them.
@@ -114,18 +143,63 @@ impl Buffer {
             self.cpus.iter().map(|cpu| format!("{}/per_cpu/cpu{cpu}/stats", self.folder)).collect();
         Ok(self.cpus.iter().zip(target::read_texts(&paths)?).filter_map(|(cpu, stats)| Some((*cpu, stats?))).collect())
     }
+
+    /// Whether events are arriving. That gives away a tracer whose settings this user cannot read.
+    fn is_filling(&self) -> Result<bool> {
+        let written = || -> Result<u64> {
+            Ok(self.stats()?.iter().map(|(_, stats)| count(stats, &["entries", "overrun", "read events"])).sum())
+        };
+        let before = written()?;
+        context::sleep(50);
+        Ok(written()? != before)
+    }
+
+    /// Leaves exactly the selected events on. `enabled` are those that were on before the run.
+    fn enable(&self, events: &Events, enabled: &BTreeSet<String>, selection: &mut Selection) -> Result {
+        if events.has_list {
+            return self.enable_by_list(enabled, &selection.events);
+        }
+        let switch_of = |event: &String| match events.access.get(event) {
+            Some(Access::WithSystem) => Some(system_of(event).to_string()),
+            Some(Access::Alone) => Some(event.clone()),
+            Some(Access::Refused) | None => None,
+        };
+        let wanted: BTreeSet<String> = selection.events.iter().filter_map(switch_of).collect();
+        let before: BTreeSet<String> = enabled.iter().filter_map(switch_of).collect();
+        for switch in before.difference(&wanted) {
+            self.set(&format!("events/{switch}/enable"), "1", "0")?;
+        }
+        for switch in wanted {
+            let original = if before.contains(&switch) { "1" } else { "0" };
+            if self.set(&format!("events/{switch}/enable"), original, "1").is_err() {
+                selection.refused.insert(switch);
+            }
+        }
+        Ok(())
+    }
+
+    /// Writing `set_event` replaces all that is on. What does not fit into one command goes by each event's own file.
+    fn enable_by_list(&self, enabled: &BTreeSet<String>, wanted: &BTreeSet<String>) -> Result {
+        let (mut list, mut rest) = (String::new(), wanted.iter());
+        while list.len() < LONGEST_LIST
+            && let Some(event) = rest.next()
+        {
+            list += &format!("{} ", event.replace('/', ":"));
+        }
+        let original = Vec::from_iter(enabled.iter().map(|event| event.replace('/', ":"))).join(" ");
+        self.set("set_event", &original, list.trim_end())?;
+        for event in rest {
+            self.set(&format!("events/{event}/enable"), "0", "1")?;
+        }
+        Ok(())
+    }
 }
 
-/// Writing `set_event` replaces all that is on. A list too long for one command goes by each event's own file.
-fn enable(folder: &str, enabled: &str, events: &BTreeSet<String>) -> Result {
-    let (mut list, mut rest) = (String::new(), events.iter());
-    while list.len() < 2400
-        && let Some(event) = rest.next()
-    {
-        list += &format!("{} ", event.replace('/', ":"));
-    }
-    target::set_from(&format!("{folder}/set_event"), &enabled.replace('\n', " "), list.trim_end())?;
-    rest.try_for_each(|event| target::set_from(&format!("{folder}/events/{event}/enable"), "0", "1"))
+fn list_cpus(folder: &str) -> Result<Vec<u32>> {
+    let names = target::list_folder(&format!("{folder}/per_cpu"))?.unwrap_or_default();
+    let mut cpus: Vec<u32> = names.iter().filter_map(|name| name.strip_prefix("cpu")?.parse().ok()).collect();
+    cpus.sort_unstable();
+    Ok(cpus)
 }
 
 /// The sum of the lines of `stats` with these names.

@@ -1,7 +1,7 @@
 //! `intel-pt`: drives perf's `intel_pt//` event. The flags are those of perf-intel-pt(1).
 
-use tracehost_plugin_shared::recorder::{ANNOUNCER, Recorder, Scope, refusal};
-use tracehost_sdk::{Collector, Error, Result, capture, context, target};
+use tracehost_plugin_shared::recorder::{ANNOUNCER, Readiness, Recorder, Scope, refusal};
+use tracehost_sdk::{Check, Collector, Doctor, Error, Result, capture, context, target};
 
 const UNIT: &str = "/sys/bus/event_source/devices/intel_pt";
 /// Not perf.data, so that it can be recorded beside the `perf` collector.
@@ -13,7 +13,7 @@ struct IntelPt {
     output: String,
     recorder: Option<Recorder>,
 }
-tracehost_sdk::plugin!(IntelPt: collector);
+tracehost_sdk::plugin!(IntelPt: collector, doctor);
 
 #[derive(serde::Deserialize, Default)]
 #[serde(rename_all = "kebab-case")]
@@ -91,16 +91,43 @@ impl Collector for IntelPt {
         self.scope.settle();
         let mut argv = Vec::from(["perf", "record", "-o", &self.output].map(String::from));
         argv.extend(flags(&self.options, &self.scope)?.into_iter().chain(ANNOUNCER.map(String::from)));
-        self.recorder = Some(Recorder::start(&argv, true, &self.scope)?.map_err(|log| refusal(&log, 0))?);
+        let started = Recorder::start(&argv, &Readiness::Printed, &self.scope)?;
+        let next_step = "`tracehost doctor` checks the target, and -v shows perf's command line.";
+        self.recorder = Some(started.map_err(|gave_up| refusal(&gave_up, 0, next_step))?);
         Ok(())
     }
 
     fn stop(&mut self) -> Result {
-        self.recorder.as_ref().map_or(Ok(()), Recorder::stop)
+        match &self.recorder {
+            Some(recorder) => recorder.stop(),
+            None => Ok(()),
+        }
     }
 
     fn fetch(&mut self) -> Result {
-        self.recorder.as_ref().map_or(Ok(()), |recorder| recorder.fetch(&self.output, ARTIFACT))
+        match &self.recorder {
+            Some(recorder) => recorder.fetch(&self.output, ARTIFACT),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Doctor for IntelPt {
+    fn examine() -> Result<Vec<Check>> {
+        const SUBJECT: &str = "Intel PT";
+        if target::read_text(&format!("{UNIT}/type"))?.is_none() {
+            return Ok(vec![Check::failed(SUBJECT, "none; it needs an Intel CPU, and most virtual machines hide it")]);
+        }
+        if target::which("perf")?.is_none() {
+            return Ok(vec![Check::failed(SUBJECT, "the CPU has it, and recording needs Linux perf: install it")]);
+        }
+        let file = target::scratch("trial.data")?;
+        let trial =
+            target::invocation(&["perf", "record", "-N", "-e", "intel_pt//u", "-o", &file, "--", "true"]).run()?;
+        Ok(vec![match trial.status {
+            0 => Check::passed(SUBJECT, "intel_pt"),
+            _ => Check::failed(SUBJECT, format!("perf cannot record it: {}", trial.text().trim())),
+        }])
     }
 }
 

@@ -1,7 +1,9 @@
 //! Driving opcontrol.
 
 use tracehost_plugin_shared::kernel;
-use tracehost_sdk::{Result, capture, context, target};
+use tracehost_sdk::{Check, Result, capture, context, target};
+
+const PLACES: [&str; 2] = ["/system/xbin/opcontrol", "opcontrol"];
 
 #[derive(serde::Deserialize, Default)]
 #[serde(default)]
@@ -33,9 +35,22 @@ fn kernel_range(kallsyms: &str) -> Option<String> {
     Some(format!("{}-{}", address("_text").or_else(|| address("_stext"))?, address("_etext")?))
 }
 
+/// Whether there is an opcontrol, and it answers.
+pub fn check() -> Result<Check> {
+    const SUBJECT: &str = "OProfile";
+    for program in PLACES {
+        let Some(path) = target::which(program)? else { continue };
+        return Ok(match target::run(&[program, "--status"]) {
+            Ok(_) => Check::passed(SUBJECT, path),
+            Err(error) => Check::failed(SUBJECT, format!("{error}; it usually needs root")),
+        });
+    }
+    Ok(Check::failed(SUBJECT, "no opcontrol, which only old systems have"))
+}
+
 impl Opcontrol {
     pub fn find(options: Options) -> Result<Self> {
-        for program in ["/system/xbin/opcontrol", "opcontrol"].into_iter().chain(options.opcontrol.clone().as_deref()) {
+        for program in PLACES.into_iter().chain(options.opcontrol.clone().as_deref()) {
             if target::which(program)?.is_some() {
                 if !target::request_root()? {
                     context::warn("there is no root here, which opcontrol usually needs");

@@ -6,10 +6,10 @@ mod session;
 
 use device::Opcontrol;
 use std::collections::BTreeMap;
-use tracehost_sdk::{Collector, Command, Decoder, Exporter, Result, context, output, rows};
+use tracehost_sdk::{Check, Collector, Command, Decoder, Doctor, Exporter, Result, context, output, rows};
 
 pub(crate) struct Oprofile(Opcontrol);
-tracehost_sdk::plugin!(Oprofile: collector, decoder, exporter, command);
+tracehost_sdk::plugin!(Oprofile: collector, decoder, exporter, command, doctor);
 
 impl Collector for Oprofile {
     type Options = device::Options;
@@ -49,6 +49,12 @@ impl Command for Oprofile {
         };
         context::print(&said?);
         Ok(())
+    }
+}
+
+impl Doctor for Oprofile {
+    fn examine() -> Result<Vec<Check>> {
+        Ok(vec![device::check()?])
     }
 }
 

@@ -1,11 +1,9 @@
-//! Getting a target ready: its recorder, its CPUs and its properties.
+//! Getting a target ready: its CPUs, and the settings that simpleperf changes.
 
-use crate::policy::{Tool, perf_version};
-use tracehost_sdk::{Error, Result, context, target};
+use tracehost_plugin_shared::recorder::script;
+use tracehost_sdk::{Result, context, target};
 
 const CPUS: &str = "/sys/devices/system/cpu";
-/// The host's own recorder, which the local target has under this name.
-const BUILTIN: &str = "tracehost-perf";
 /// simpleperf sets these, and does not set them back.
 const SIMPLEPERF_PROPERTIES: [&str; 4] = [
     "security.perf_harden",
@@ -13,45 +11,16 @@ const SIMPLEPERF_PROPERTIES: [&str; 4] = [
     "debug.perf_cpu_time_max_percent",
     "debug.perf_event_mlock_kb",
 ];
-
-fn identify(program: &str, name: &str) -> Result<Option<Tool>> {
-    if name == BUILTIN {
-        return Ok(Some(Tool::Builtin));
-    }
-    let version = target::invocation(&[program, "--version"]).run()?.text();
-    if name == "simpleperf" || version.to_lowercase().contains("simpleperf") {
-        let help = target::invocation(&[program, "help", "record"]).run()?.text();
-        return Ok(Some(Tool::Simpleperf {
-            modern: help.contains("--start_profiling_fd") && help.contains("--clockid"),
-        }));
-    }
-    // Some distributions' perf is a script that only says which package to install.
-    Ok(version.find("perf version").map(|at| perf_version(&version[at..])))
-}
-
-/// The recorder to use, and how to call it.
-pub fn recorder(wanted: Option<&str>, push: bool) -> Result<(Tool, String)> {
-    if push {
-        let path = target::push("push")?;
-        let tool = identify(&path, wanted.filter(|name| *name == "simpleperf").unwrap_or_default())?;
-        return Ok((tool.ok_or("the file given to --push does not run on the target as perf or simpleperf")?, path));
-    }
-    let names: &[&str] = match wanted {
-        Some("builtin") => &[BUILTIN],
-        Some(name) => &[name],
-        None if target::property("android").is_some() => &["simpleperf", "perf"],
-        None => &["perf", "simpleperf", BUILTIN],
-    };
-    for name in names {
-        if target::which(name)?.is_some()
-            && let Some(tool) = identify(name, name)?
-        {
-            return Ok((tool, name.to_string()));
-        }
-    }
-    let missing = wanted.map_or("neither perf nor simpleperf".into(), |name| format!("no {name} recorder"));
-    Err(Error::Failed(format!("the target has {missing}: install one, or upload one with --push FILE")))
-}
+/// As root it writes these. The kernel refuses a new rate once the percentage is 0, so the rate is restored first.
+const SIMPLEPERF_SETTINGS: [&str; 4] = [
+    "/proc/sys/kernel/perf_event_max_sample_rate",
+    "/proc/sys/kernel/perf_cpu_time_max_percent",
+    "/proc/sys/kernel/perf_event_mlock_kb",
+    "/proc/sys/kernel/perf_event_paranoid",
+];
+/// Takes pairs of a file and its value, and writes those that differ.
+const RESTORE_SETTINGS: &str =
+    r#"while [ $# -gt 0 ]; do [ "$(cat "$1")" = "$2" ] || echo "$2" >"$1" || exit; shift 2; done"#;
 
 /// Whether any counter hardware is there. When in doubt, the recorder is left to find out.
 pub fn has_cycles() -> Result<bool> {
@@ -60,17 +29,28 @@ pub fn has_cycles() -> Result<bool> {
     Ok(target::list_folder("/sys/bus/event_source/devices")?.is_none_or(|units| units.iter().any(is_cpu)))
 }
 
-pub fn protect_properties() -> Result {
-    SIMPLEPERF_PROPERTIES
-        .iter()
-        .try_for_each(|name| target::on_restore(&["setprop", name, target::run(&["getprop", name])?.trim()]))
+/// Journals all that simpleperf changes by itself.
+pub fn protect_from_simpleperf() -> Result {
+    if target::property("android").is_some() {
+        for name in SIMPLEPERF_PROPERTIES {
+            target::on_restore(&["setprop", name, target::run(&["getprop", name])?.trim()])?;
+        }
+    }
+    if target::property("root").is_some() {
+        let values = target::read_texts(&SIMPLEPERF_SETTINGS)?;
+        let known =
+            SIMPLEPERF_SETTINGS.iter().zip(&values).filter_map(|(path, value)| Some([*path, value.as_ref()?.trim()]));
+        target::on_restore(&script(RESTORE_SETTINGS, &known.flatten().collect::<Vec<_>>()))?;
+    }
+    Ok(())
 }
 
 /// Writes `value` to those of the files that exist and hold something else. A refusal is only a warning.
 fn set_all(paths: Vec<String>, value: &str) -> Result {
     for (path, now) in paths.iter().zip(target::read_texts(&paths)?) {
-        if let Some(Err(error)) =
-            now.filter(|now| now.trim() != value).map(|now| target::set_from(path, now.trim(), value))
+        if let Some(now) = now
+            && now.trim() != value
+            && let Err(error) = target::set_from(path, now.trim(), value)
         {
             context::warn(&error.to_string());
         }

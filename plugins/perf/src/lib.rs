@@ -1,133 +1,258 @@
-//! `perf`: samples stacks with Linux perf, simpleperf, or the host's own recorder.
+//! `perf`: samples stacks with tracehost's own recorder, Linux perf or simpleperf.
 
+mod android;
 mod device;
+mod doctor;
+mod events;
+mod options;
 mod policy;
+mod processes;
+mod tool;
 
-use policy::{Plan, Tool};
+use android::App;
+use options::Options;
+use policy::{Plan, Waits};
+use processes::Processes;
+use tool::{Found, Tool};
 use tracehost_plugin_shared::{
     kernel,
-    recorder::{Recorder, Scope, refusal},
+    recorder::{GaveUp, Readiness, Recorder, Scope, paranoid_fix, refusal},
     text::shell,
 };
-use tracehost_sdk::{Collector, Command, Error, Result, capture, context, target};
+use tracehost_sdk::{Check, Collector, Command, Doctor, Error, Result, capture, context, target};
 
 const ARTIFACT: &str = "perf.data";
-const NO_CYCLES: &str = "this target has no cycle counter, so cpu-clock is sampled";
+const NO_ROOT: &str = "there is no root here, so expect no kernel symbols, only this user's processes or profileable \
+                       apps, and CPUs that change speed";
 
 struct Perf {
+    options: Options,
     plan: Plan,
+    app: Option<App>,
     recorder: Option<Recorder>,
 }
-tracehost_sdk::plugin!(Perf: collector, command);
+tracehost_sdk::plugin!(Perf: collector, command, doctor);
 
-#[derive(serde::Deserialize, Default)]
-#[serde(default, rename_all = "kebab-case")]
-struct Options {
-    event: Vec<String>,
-    freq: u64,
-    call_graph: Option<String>,
-    stack_size: Option<u64>,
-    pid: Vec<u64>,
-    all_cpus: bool,
-    app: Option<String>,
-    raw_samples: bool,
-    off_cpu: bool,
-    keep_governor: bool,
-    tool: Option<String>,
-    push: Option<String>,
+fn choose_scope(options: &Options, tool: Tool, is_root: bool) -> Result<Scope> {
+    let mut pids = options.pid.clone();
+    if !options.process.is_empty() {
+        let processes = Processes::read()?;
+        for name in &options.process {
+            pids.extend(processes.named(name)?);
+        }
+    }
+    pids.sort_unstable();
+    pids.dedup();
+    let scope = Scope::choose(&pids, options.all_cpus, options.app.as_deref());
+    let is_confined = tool.is_simpleperf() && !is_root;
+    let package = options.process.first().and_then(|name| name.split(':').next()).unwrap_or_default();
+    match scope {
+        Scope::App(_) if !tool.is_simpleperf() => {
+            Err("--app needs simpleperf; with another recorder, give the app's name with --process".into())
+        }
+        Scope::AllCpus if is_confined => Err(android::needs_app()),
+        // The shell reaches an app's processes only as that app.
+        Scope::Processes(list) if is_confined && package.contains('.') && android::is_package(package) => {
+            Ok(Scope::AppProcesses(package.into(), list))
+        }
+        scope => Ok(scope),
+    }
+}
+
+/// The most that may be possible. The recorder's refusals lower it.
+fn choose_waits(options: &Options, tool: Tool) -> Result<Waits> {
+    let is_clock = |event: &String| ["cpu-clock", "task-clock"].contains(&events::name_and_modifiers(event).0);
+    let events = options.events();
+    match tool {
+        _ if !options.off_cpu => Ok(Waits::None),
+        Tool::Simpleperf { .. } if events.len() > 1 || !events.iter().all(is_clock) => {
+            Err(Error::Usage("with simpleperf, --off-cpu takes one event: cpu-clock or task-clock".into()))
+        }
+        Tool::Perf(..) if !tool.is_perf_since(4, 4) => {
+            Err("--off-cpu needs perf 4.4 or later; use --tool builtin".into())
+        }
+        // perf would quietly sample the switches of user space, of which there are none.
+        Tool::Perf(..) if paranoid_fix(1).is_some() => Ok(Waits::SwitchRecords),
+        _ => Ok(Waits::Tracepoint),
+    }
+}
+
+fn make_plan(options: &Options, recorder: Found, is_root: bool) -> Result<Plan> {
+    let Found { tool, program } = recorder;
+    let (scope, events) = (choose_scope(options, tool, is_root)?, options.events());
+    let kernel = target::property("kernel").map(|release| tool::version(&release));
+    Ok(Plan {
+        tool,
+        program,
+        output: target::staging(ARTIFACT)?,
+        // Time off the CPU can only be added to time on it.
+        has_cycles: !events.is_empty() || (!options.off_cpu && device::has_cycles()?),
+        events,
+        rate: options.rate(),
+        call_graph: options.call_graph(tool, &scope, &target::property("arch").unwrap_or_default()),
+        is_default_call_graph: options.call_graph.is_none(),
+        raw_samples: options.raw_samples,
+        waits: choose_waits(options, tool)?,
+        is_root,
+        realtime: is_root && scope == Scope::AllCpus,
+        sets_clock: tool != Tool::Builtin || kernel >= Some((4, 1)),
+        build_ids_in_mappings: true,
+        samples_kernel: true,
+        scope,
+    })
+}
+
+impl Perf {
+    fn readiness(&self) -> Result<Readiness> {
+        let has_process = match &self.app {
+            Some(app) => app.make_ready()?,
+            None => true,
+        };
+        Ok(match self.plan.tool {
+            Tool::Builtin => Readiness::Streaming(ARTIFACT),
+            Tool::Perf(..) => Readiness::Printed,
+            Tool::Simpleperf { modern: false } => Readiness::Silent,
+            Tool::Simpleperf { .. } if has_process => Readiness::InFile(target::scratch("log")?),
+            Tool::Simpleperf { .. } => Readiness::AwaitingApp(target::scratch("log")?),
+        })
+    }
+
+    fn explain(&self, gave_up: &GaveUp) -> Error {
+        let next_step = if gave_up.log.contains("debuggable") {
+            android::profileable_apps()
+        } else if gave_up.log.to_lowercase().contains("event") {
+            "`tracehost run perf list` shows the target's events, and `tracehost doctor` what it allows.".into()
+        } else {
+            "`tracehost doctor` checks the target. Another recorder may work: see --tool and --push.".into()
+        };
+        refusal(gave_up, if self.plan.scope == Scope::AllCpus { 0 } else { 1 }, &next_step)
+    }
+
+    /// Says what had to be given up for the recorder to start.
+    fn tell_of_retreats(&self) {
+        let plan = &self.plan;
+        if !plan.has_cycles && !self.options.off_cpu {
+            context::note("this target has no cycle counter, so cpu-clock is sampled");
+        }
+        if !plan.samples_kernel && plan.tool.is_simpleperf() {
+            context::note("this device denies the shell kernel samples, so only user space is sampled");
+        }
+        let fix = paranoid_fix(1).map_or("record as root".into(), |(_, command)| format!("run `{command}`"));
+        match plan.waits {
+            Waits::None if self.options.off_cpu => {
+                context::warn("--off-cpu is ignored: simpleperf may not trace context switches here; it needs root");
+            }
+            Waits::SwitchRecords => context::warn(&format!(
+                "--off-cpu gets the length of each wait, but not its stack: the kernel hides that from this user; {fix}"
+            )),
+            Waits::SoftwareEvent => context::note(
+                "sched:sched_switch cannot be traced without root and tracefs, so disk waits are not told from sleeps",
+            ),
+            Waits::Tracepoint | Waits::None => {}
+        }
+    }
+}
+
+/// Passes on what a recorder said that the user should know.
+fn relay_warnings(log: &str) {
+    context::debug(log);
+    for line in log.lines() {
+        if let Some(warning) = line.strip_prefix("warning: ").filter(|warning| !warning.contains("frequency rate")) {
+            context::warn(warning);
+        } else if line.contains("Maximum frequency rate") || line.contains("Adjust sample freq") {
+            context::warn("kernel.perf_event_max_sample_rate is below --freq, so fewer samples were taken");
+        }
+    }
 }
 
 impl Collector for Perf {
     type Options = Options;
 
     fn prepare(options: Options) -> Result<Self> {
-        if options.freq == 0 || options.stack_size.is_some_and(|size| !(8..=64 << 10).contains(&size)) {
-            return Err(Error::Usage("--freq must be above 0, and --stack-size from 8 to 64K".into()));
-        }
+        options.check()?;
         let (is_root, kind) = (target::request_root()?, target::property("kind").unwrap_or_default());
-        let (tool, program) = device::recorder(options.tool.as_deref(), options.push.is_some())?;
-        let is_simpleperf = matches!(tool, Tool::Simpleperf { .. });
-        if options.app.is_some() && !is_simpleperf {
-            return Err("--app needs simpleperf; with perf, give the app's process with --pid".into());
-        }
-        if tool == Tool::Builtin && (options.off_cpu || options.raw_samples) {
-            return Err("--off-cpu and --raw-samples need Linux perf: install it".into());
+        let recorder = match tool::chosen(options.tool.as_deref(), options.push.is_some())? {
+            Some(recorder) => recorder,
+            None => tool::default(&options.events())?,
+        };
+        let plan = make_plan(&options, recorder, is_root)?;
+        for warning in options.ignored(plan.tool, plan.call_graph) {
+            context::warn(warning);
         }
         if !is_root && kind != "local" {
-            context::warn(
-                "there is no root here, so expect no kernel symbols, only this user's processes or debuggable apps, and CPUs that change speed",
-            );
+            context::warn(NO_ROOT);
         }
-        if is_simpleperf && target::property("android").is_some() {
-            device::protect_properties()?;
+        let app = match &plan.scope {
+            Scope::App(package) | Scope::AppProcesses(package, _) => {
+                Some(App::prepare(package, options.launch.as_deref(), options.push.is_some())?)
+            }
+            _ => None,
+        };
+        if plan.tool.is_simpleperf() {
+            device::protect_from_simpleperf()?;
+        } else {
+            capture::unwind_stacks(ARTIFACT, options.keep_stacks)?;
         }
         if is_root && kind == "adb" && !options.keep_governor {
             device::hold_cpus()?;
         }
         kernel::reveal_addresses()?;
-        let scope = Scope::choose(&options.pid, options.all_cpus, options.app.as_deref());
-        let can_unwind = is_simpleperf || matches!(target::property("arch").as_deref(), Some("x86_64" | "aarch64"));
-        let default_stack = if is_simpleperf {
-            0
-        } else if scope == Scope::AllCpus {
-            8 << 10
-        } else {
-            16 << 10
-        };
-        let plan = Plan {
-            tool,
-            program,
-            output: target::staging(ARTIFACT)?,
-            // simpleperf measures time off the CPU only against a clock.
-            has_cycles: !options.event.is_empty() || (!options.off_cpu && device::has_cycles()?),
-            events: options.event,
-            frequency: options.freq,
-            call_graph: options.call_graph.unwrap_or(if can_unwind { "dwarf" } else { "fp" }.into()),
-            stack_size: options.stack_size.map_or(default_stack, |size| size.min(65528) & !7),
-            raw_samples: options.raw_samples,
-            off_cpu: options.off_cpu,
-            is_root,
-            realtime: is_root && scope == Scope::AllCpus && tool != Tool::Builtin,
-            sets_clock: true,
-            kernel_chains: true,
-            scope,
-        };
         capture::declare(ARTIFACT, "perf", plan.clock())?;
-        Ok(Self { plan, recorder: None })
+        Ok(Self { options, plan, app, recorder: None })
     }
 
     fn start(&mut self) -> Result {
-        let plan = &mut self.plan;
-        plan.scope.settle();
+        self.plan.scope.settle();
+        let readiness = self.readiness()?;
         while self.recorder.is_none() {
-            match Recorder::start(&plan.argv(), plan.announces(), &plan.scope)? {
+            match Recorder::start(&self.plan.argv(), &readiness, &self.plan.scope)? {
                 Ok(recorder) => self.recorder = Some(recorder),
-                Err(log) if plan.retreat(&log) => context::debug(&log),
-                Err(log) => return Err(refusal(&log, if plan.scope == Scope::AllCpus { 0 } else { 1 })),
+                Err(gave_up) if self.plan.retreat(&gave_up.log) => context::debug(&gave_up.log),
+                Err(gave_up) => return Err(self.explain(&gave_up)),
             }
         }
-        if !plan.has_cycles && !plan.off_cpu {
-            context::note(NO_CYCLES);
-        }
-        capture::annotate("command", &plan.argv().join(" "));
-        Ok(capture::declare(ARTIFACT, "perf", plan.clock())?)
+        self.tell_of_retreats();
+        capture::annotate("command", &self.plan.argv().join(" "));
+        Ok(capture::declare(ARTIFACT, "perf", self.plan.clock())?)
     }
 
     fn stop(&mut self) -> Result {
-        self.recorder.as_ref().map_or(Ok(()), Recorder::stop)
+        let Some(recorder) = &self.recorder else { return Ok(()) };
+        // A simpleperf that still waits for the app heeds no signal. Restoring the target ends it.
+        if let Some(app) = &self.app
+            && self.plan.tool == (Tool::Simpleperf { modern: true })
+            && !recorder.has_announced()
+        {
+            let problem =
+                format!("{} did not start during the recording; simpleperf said: {}", app.package, recorder.log());
+            self.recorder = None;
+            return Err(problem.into());
+        }
+        recorder.stop()?;
+        relay_warnings(&recorder.log());
+        Ok(())
     }
 
     fn fetch(&mut self) -> Result {
-        self.recorder.as_ref().map_or(Ok(()), |recorder| recorder.fetch(&self.plan.output, ARTIFACT))?;
+        let Some(recorder) = &self.recorder else { return Ok(()) };
+        if self.plan.tool != Tool::Builtin {
+            recorder.fetch(&self.plan.output, ARTIFACT)?;
+        }
         context::hint(&stock_report(&self.plan));
         Ok(())
+    }
+}
+
+impl Doctor for Perf {
+    fn examine() -> Result<Vec<Check>> {
+        doctor::examine()
     }
 }
 
 /// The command with which the recorder's own tool reports the capture.
 fn stock_report(plan: &Plan) -> String {
     let path = |name: &str| shell(&format!("{}/{name}", context::setting("capture").unwrap_or_default()));
-    let tool = if matches!(plan.tool, Tool::Simpleperf { .. }) { "simpleperf" } else { "perf" };
+    let tool = if plan.tool.is_simpleperf() { "simpleperf" } else { "perf" };
     let mut command = format!("{tool} report -i {} --symfs {}", path(ARTIFACT), path("binary_cache"));
     let is_user_only = !plan.events.is_empty() && plan.events.iter().all(|event| event.ends_with(":u"));
     if !is_user_only && kernel::shows_addresses() == Ok(true) {
@@ -149,7 +274,13 @@ impl Command for Perf {
     type Options = Options;
 
     fn run(_list: &str, options: Options) -> Result {
-        let (_, program) = device::recorder(options.tool.as_deref(), options.push.is_some())?;
+        // An installed recorder knows more events than the agent, and is used for those.
+        let named = tool::chosen(options.tool.as_deref(), options.push.is_some())?;
+        let order = if target::property("android").is_some() { ["simpleperf", "perf"] } else { ["perf", "simpleperf"] };
+        let Found { program, .. } = match named {
+            Some(recorder) => recorder,
+            None => tool::installed(&order)?.map_or_else(|| tool::default(&[]), Ok)?,
+        };
         // Some builds list their events and then exit with an error.
         let outcome = target::invocation(&[&program, "list"]).run()?;
         if outcome.stdout.trim_ascii().is_empty() {
@@ -175,9 +306,7 @@ mod tests {
             .fact("has-command", "true")
             .fact("command-pid", "7")
             .scripted("perf", perf);
-        let seen = harness
-            .file("/proc/sys/kernel/perf_event_paranoid", "3\n")
-            .collect::<Perf>(Options { freq: 99, ..Options::default() });
+        let seen = harness.file("/proc/sys/kernel/perf_event_paranoid", "3\n").collect::<Perf>(Options::default());
         seen.result.unwrap_err().to_string()
     }
 
@@ -186,6 +315,12 @@ mod tests {
         assert!(
             record(255, "Consider adjusting perf_event_paranoid").ends_with("sudo sysctl kernel.perf_event_paranoid=1")
         );
+    }
+
+    #[test]
+    fn a_recorder_that_dies_of_a_signal_is_reported_with_it_and_with_a_next_step() {
+        let message = record(132, "");
+        assert!(message.contains("killed by SIGILL (status 132)") && message.ends_with("see --tool and --push."));
     }
 
     #[test]

@@ -1,128 +1,252 @@
 //! Which flags for which recorder. Nothing here touches a target.
 
-use tracehost_plugin_shared::recorder::{ANNOUNCER, Scope};
+use crate::{events, tool::Tool};
+use tracehost_plugin_shared::recorder::{ANNOUNCER, LOG_DESCRIPTOR, Scope};
+
+const SWITCH_TRACEPOINT: &str = "sched:sched_switch";
+const SWITCH_EVENT: &str = "context-switches";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Tool {
-    /// Linux perf, with its version.
-    Perf(u32, u32),
-    /// Android's. Since Android 9 it can choose its clock and say when it has started.
-    Simpleperf { modern: bool },
-    /// The host's own, which takes perf's flags.
-    Builtin,
+pub enum Rate {
+    /// Samples a second. Discrete events are all sampled.
+    Frequency(u64),
+    /// Events for each sample.
+    Period(u64),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum CallGraph {
+    None,
+    FramePointers,
+    /// Copies this many bytes of each stack. None: as many as simpleperf does by itself.
+    Dwarf(Option<u64>),
+}
+
+/// What is recorded of waits, from the most to the least.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Waits {
+    /// A stack and the thread's state at each switch out, and a record of each switch.
+    Tracepoint,
+    /// The same without the state, where tracefs cannot be read.
+    SoftwareEvent,
+    /// No stacks, where the kernel's events may not be sampled.
+    SwitchRecords,
+    None,
 }
 
 #[derive(Debug, Clone)]
 pub struct Plan {
     pub tool: Tool,
     pub program: String,
+    /// Where the recorder writes. The agent streams instead.
     pub output: String,
     pub scope: Scope,
     /// Empty for the default.
     pub events: Vec<String>,
     pub has_cycles: bool,
-    pub frequency: u64,
-    pub call_graph: String,
-    pub stack_size: u64,
+    pub rate: Rate,
+    pub call_graph: CallGraph,
+    pub is_default_call_graph: bool,
     pub raw_samples: bool,
-    pub off_cpu: bool,
+    pub waits: Waits,
     pub is_root: bool,
     pub realtime: bool,
     pub sets_clock: bool,
-    pub kernel_chains: bool,
+    pub build_ids_in_mappings: bool,
+    /// False once the recorder was refused the kernel's side, and does not leave it out by itself.
+    pub samples_kernel: bool,
 }
 
-/// Reads `perf version 6.1.76`. A build that does not say is taken to be old.
-pub fn perf_version(text: &str) -> Tool {
-    let mut numbers = text.split(|c: char| !c.is_ascii_digit()).filter_map(|number| number.parse().ok());
-    Tool::Perf(numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
+fn add(argv: &mut Vec<String>, words: &[&str]) {
+    argv.extend(words.iter().map(|word| word.to_string()));
 }
 
 impl Plan {
-    fn is_simpleperf(&self) -> bool {
-        matches!(self.tool, Tool::Simpleperf { .. })
-    }
-
-    fn since(&self, major: u32, minor: u32) -> bool {
-        matches!(self.tool, Tool::Perf(has_major, has_minor) if (has_major, has_minor) >= (major, minor))
-    }
-
-    pub fn announces(&self) -> bool {
-        self.tool != Tool::Simpleperf { modern: false }
-    }
-
     fn event_names(&self) -> Vec<String> {
-        let default = match (self.has_cycles, self.is_simpleperf()) {
-            (false, _) => "cpu-clock",
-            (true, true) => "cpu-cycles",
-            (true, false) => "cycles",
-        };
-        if self.events.is_empty() { vec![default.into()] } else { self.events.clone() }
+        if self.events.is_empty() {
+            vec![if self.has_cycles { "cycles" } else { "cpu-clock" }.into()]
+        } else {
+            self.events.clone()
+        }
     }
 
-    /// The boot clock is ftrace's, but the kernel cannot read it from the interrupt of a hardware counter.
+    /// The event that gives the stacks of waits, unless the user has asked for it already.
+    fn wait_event(&self) -> Option<&'static str> {
+        let event = match self.waits {
+            Waits::Tracepoint => SWITCH_TRACEPOINT,
+            Waits::SoftwareEvent => SWITCH_EVENT,
+            Waits::SwitchRecords | Waits::None => return None,
+        };
+        (!self.events.iter().any(|other| other == event)).then_some(event)
+    }
+
+    /// The kernel refuses the boot clock to hardware counters and tracepoints, and JIT compilers use this one.
     pub fn clock(&self) -> Option<&'static str> {
-        let is_timer =
-            self.event_names().iter().all(|event| event.starts_with("cpu-clock") || event.starts_with("task-clock"));
-        let can = self.since(4, 1) || matches!(self.tool, Tool::Builtin | Tool::Simpleperf { modern: true });
-        (can && self.sets_clock).then_some(if is_timer && self.tool != Tool::Builtin {
-            "boottime"
-        } else {
-            "monotonic"
-        })
+        let can =
+            self.tool.is_perf_since(4, 1) || matches!(self.tool, Tool::Builtin | Tool::Simpleperf { modern: true });
+        (can && self.sets_clock).then_some("monotonic")
     }
 
     pub fn argv(&self) -> Vec<String> {
-        let (simple, frequency) = (self.is_simpleperf(), self.frequency.to_string());
-        let (events, dwarf) = (self.event_names(), format!("dwarf,{}", self.stack_size));
-        let mut argv = vec![&*self.program, "record", "-o", &self.output, if simple { "-f" } else { "-F" }, &frequency];
-        argv.extend(events.iter().flat_map(|event| ["-e", event]));
-        argv.extend(self.scope.flags());
-        argv.extend(self.clock().into_iter().flat_map(|clock| [if simple { "--clockid" } else { "-k" }, clock]));
-        let is_old = matches!(self.tool, Tool::Perf(..)) && !self.since(3, 12);
-        let optional: [(bool, &[&str]); 15] = [
-            (self.call_graph != "none" && is_old, &["-g"]),
-            (self.call_graph == "fp" && !is_old, &["--call-graph", "fp"]),
-            // simpleperf unwinds as it records, so there the largest copy costs no disk.
-            (
-                self.call_graph == "dwarf" && !is_old,
-                &["--call-graph", if simple && self.stack_size == 0 { "dwarf" } else { &dwarf }],
-            ),
-            (!self.kernel_chains, &["--user-callchains"]),
-            (self.off_cpu, &[if simple { "--trace-offcpu" } else { "--off-cpu" }]),
-            (self.raw_samples && !simple, &["-R"]),
-            (self.realtime && !simple, &["-r", "80"]),
-            // Otherwise perf would leave copies of binaries in the target's ~/.debug.
-            (self.since(0, 0), &["-N"]),
-            // Without this, binaries that only call chains pass through get no build id.
-            (self.since(4, 6), &["--buildid-all"]),
-            (self.since(4, 9), &["--sample-cpu"]),
-            // Watching for BPF programs adds a second to perf's exit.
-            (self.since(5, 1) && self.scope != Scope::AllCpus, &["--no-bpf-event"]),
-            // Only root may lock enough memory for a second of copied stacks.
-            (!simple && self.is_root && self.call_graph == "dwarf", &["-m", "2048"]),
-            (self.tool == Tool::Simpleperf { modern: true }, &["--start_profiling_fd", "1"]),
-            (self.since(0, 0), &ANNOUNCER),
-            (self.tool == Tool::Builtin, &["--announce"]),
-        ];
-        argv.into_iter()
-            .chain(optional.into_iter().filter(|flags| flags.0).flat_map(|flags| flags.1.iter().copied()))
-            .map(String::from)
-            .collect()
+        let mut argv = vec![self.program.clone(), "record".into()];
+        match self.tool {
+            Tool::Builtin => self.add_builtin_flags(&mut argv),
+            Tool::Perf(..) => self.add_perf_flags(&mut argv),
+            Tool::Simpleperf { modern } => self.add_simpleperf_flags(&mut argv, modern),
+        }
+        argv
     }
 
-    /// Gives up whatever the recorder's log objects to, if the user did not ask for it. False: nothing is left to try.
+    fn add_rate(&self, argv: &mut Vec<String>, frequency_flag: &str) {
+        match self.rate {
+            Rate::Frequency(hertz) => add(argv, &[frequency_flag, &hertz.to_string()]),
+            Rate::Period(count) => add(argv, &["-c", &count.to_string()]),
+        }
+    }
+
+    /// The flags that all recorders spell nearly alike.
+    fn add_common_flags(&self, argv: &mut Vec<String>, clock_flag: &str) {
+        add(argv, &self.scope.flags());
+        if let Some(clock) = self.clock() {
+            add(argv, &[clock_flag, clock]);
+        }
+        let is_old_perf = matches!(self.tool, Tool::Perf(..)) && !self.tool.is_perf_since(3, 12);
+        match self.call_graph {
+            CallGraph::None => {}
+            _ if is_old_perf => add(argv, &["-g"]),
+            CallGraph::FramePointers => add(argv, &["--call-graph", "fp"]),
+            CallGraph::Dwarf(None) => add(argv, &["--call-graph", "dwarf"]),
+            CallGraph::Dwarf(Some(size)) => add(argv, &["--call-graph", &format!("dwarf,{size}")]),
+        }
+    }
+
+    fn add_builtin_flags(&self, argv: &mut Vec<String>) {
+        self.add_rate(argv, "-F");
+        for event in self.event_names().into_iter().chain(self.wait_event().map(|event| format!("{event}/period=1/"))) {
+            add(argv, &["-e", &event]);
+        }
+        self.add_common_flags(argv, "-k");
+        if self.waits != Waits::None {
+            add(argv, &["--switch-events"]);
+        }
+        if self.raw_samples {
+            add(argv, &["-R"]);
+        }
+    }
+
+    fn add_perf_events(&self, argv: &mut Vec<String>) {
+        let names = self.event_names();
+        let is_frequency = matches!(self.rate, Rate::Frequency(_));
+        let all_discrete = names.iter().all(|event| events::is_discrete(event));
+        if is_frequency && all_discrete {
+            add(argv, &["-c", "1"]);
+        } else {
+            self.add_rate(argv, "-F");
+        }
+        for event in &names {
+            if is_frequency && !all_discrete && events::is_discrete(event) && self.tool.is_perf_since(4, 4) {
+                add(argv, &["-e", &events::with_period_one(event)]);
+            } else {
+                add(argv, &["-e", event]);
+            }
+        }
+        if let Some(event) = self.wait_event() {
+            add(argv, &["-e", &events::with_period_one(event)]);
+        }
+        // With the period among its fields, a tracepoint is sampled every time.
+        if matches!(self.rate, Rate::Period(2..)) && self.tool.is_perf_since(4, 16) {
+            add(argv, &["--no-period"]);
+        }
+    }
+
+    fn add_perf_flags(&self, argv: &mut Vec<String>) {
+        let since = |major, minor| self.tool.is_perf_since(major, minor);
+        add(argv, &["-o", &self.output]);
+        self.add_perf_events(argv);
+        self.add_common_flags(argv, "-k");
+        let maps_have_ids = since(5, 12) && self.build_ids_in_mappings;
+        let optional: [(bool, &[&str]); 9] = [
+            (!self.samples_kernel, &["--user-callchains"]),
+            (self.waits != Waits::None, &["--switch-events"]),
+            (self.raw_samples, &["-R"]),
+            (self.realtime, &["-r", "80"]),
+            // Only this tells a binary from the one that replaced it during the recording.
+            (maps_have_ids, &["--buildid-mmap"]),
+            // Without this, binaries that only call chains pass through get no build id.
+            (since(4, 6) && !maps_have_ids, &["--buildid-all"]),
+            (since(4, 9), &["--sample-cpu"]),
+            // Watching for BPF programs adds a second to perf's exit.
+            (since(5, 1) && self.scope != Scope::AllCpus, &["--no-bpf-event"]),
+            // Only root may lock enough memory for a second of copied stacks.
+            (self.is_root && matches!(self.call_graph, CallGraph::Dwarf(_)), &["-m", "2048"]),
+        ];
+        for (applies, flags) in optional {
+            if applies {
+                add(argv, flags);
+            }
+        }
+        // Otherwise perf would leave copies of binaries in the target's ~/.debug.
+        add(argv, &["-N"]);
+        add(argv, &ANNOUNCER);
+    }
+
+    /// A rate applies to the events that follow it.
+    fn add_simpleperf_flags(&self, argv: &mut Vec<String>, modern: bool) {
+        add(argv, &["-o", &self.output]);
+        self.add_rate(argv, "-f");
+        let is_frequency = matches!(self.rate, Rate::Frequency(_));
+        let (every_time, at_rate): (Vec<_>, Vec<_>) =
+            self.event_names().into_iter().partition(|event| is_frequency && events::is_discrete(event));
+        for event in &at_rate {
+            let has_side = !events::name_and_modifiers(event).1.is_empty();
+            let side = if self.samples_kernel || has_side { "" } else { ":u" };
+            add(argv, &["-e", &(events::for_simpleperf(event) + side)]);
+        }
+        for event in &every_time {
+            add(argv, &["-c", "1", "-e", &events::for_simpleperf(event)]);
+        }
+        self.add_common_flags(argv, "--clockid");
+        if self.waits != Waits::None {
+            add(argv, &["--trace-offcpu"]);
+        }
+        if modern {
+            add(argv, &["--start_profiling_fd", LOG_DESCRIPTOR]);
+        }
+    }
+
+    /// Gives up whatever the recorder's log objects to, as far as the user would want. False: nothing is left to try.
     pub fn retreat(&mut self, log: &str) -> bool {
         let says = |signs: &[&str]| signs.iter().any(|sign| log.contains(sign));
+        let is_unsupported = says(&["not supported", "doesn't support", "No such"]);
+        let is_simpleperf = self.tool.is_simpleperf();
         if self.realtime && says(&["realtime priority"]) {
             self.realtime = false;
         } else if self.clock().is_some() && says(&["clockid"]) {
             self.sets_clock = false;
-        } else if self.events.is_empty() && self.has_cycles && says(&["not supported", "doesn't support", "No such"]) {
-            self.has_cycles = false;
-        } else if self.kernel_chains && self.since(5, 3) && !self.is_root && says(&["perf_event_paranoid"]) {
+        } else if self.build_ids_in_mappings && says(&["build id in mmap", "buildid-mmap"]) {
+            self.build_ids_in_mappings = false;
+        } else if self.is_default_call_graph && self.call_graph != CallGraph::FramePointers && says(&["copy stacks"]) {
+            self.call_graph = CallGraph::FramePointers;
+        } else if is_simpleperf && self.waits != Waits::None && says(&["sched_switch", "tracepoint events"]) {
+            self.waits = Waits::None;
+        } else if !is_simpleperf && self.waits == Waits::Tracepoint && says(&["sched_switch", "tracefs", "tracepoint"])
+        {
+            self.waits = Waits::SoftwareEvent;
+        } else if self.waits == Waits::SoftwareEvent && says(&[SWITCH_EVENT, "perf_event_paranoid"]) {
+            self.waits = Waits::SwitchRecords;
+        } else if is_simpleperf && self.samples_kernel && !self.is_root && (is_unsupported || says(&["kernel samples"]))
+        {
+            // simpleperf has the same words for an event that is missing and for one whose kernel side is denied.
+            self.samples_kernel = false;
+        } else if self.events.is_empty() && self.has_cycles && is_unsupported {
+            (self.has_cycles, self.samples_kernel) = (false, true);
+        } else if self.samples_kernel
+            && self.tool.is_perf_since(5, 3)
+            && !self.is_root
+            && says(&["perf_event_paranoid"])
+        {
             // perf leaves the kernel's samples out by itself, but not its part of call chains.
-            self.kernel_chains = false;
+            self.samples_kernel = false;
         } else {
             return false;
         }
@@ -134,60 +258,84 @@ impl Plan {
 mod tests {
     use super::*;
 
-    fn plan(tool: Tool, scope: Scope) -> Plan {
+    const SIMPLEPERF: Tool = Tool::Simpleperf { modern: true };
+
+    fn plan(tool: Tool, events: &[&str]) -> Plan {
         Plan {
             tool,
-            scope,
+            scope: Scope::Processes("1,2".into()),
             program: "p".into(),
             output: "o".into(),
-            events: Vec::new(),
+            events: events.iter().map(|event| event.to_string()).collect(),
             has_cycles: true,
-            frequency: 2000,
-            call_graph: "dwarf".into(),
-            stack_size: 8192,
-            raw_samples: true,
-            off_cpu: false,
+            rate: Rate::Frequency(2000),
+            call_graph: CallGraph::Dwarf(Some(8192)),
+            is_default_call_graph: true,
+            raw_samples: false,
+            waits: Waits::None,
             is_root: false,
-            realtime: true,
+            realtime: false,
             sets_clock: true,
-            kernel_chains: true,
+            build_ids_in_mappings: true,
+            samples_kernel: true,
         }
+    }
+
+    fn flags(plan: &Plan) -> String {
+        plan.argv()[2..].join(" ").split(" -- ").next().unwrap().into()
     }
 
     #[test]
     fn each_recorder_gets_only_the_flags_that_it_has() {
-        for (tool, scope, flags) in [
+        let common = "-F 2000 -e cycles -p 1,2 -k monotonic --call-graph dwarf,8192";
+        for (tool, expected) in [
+            (Tool::Builtin, common.into()),
+            (Tool::Perf(6, 1), format!("-o o {common} --buildid-mmap --sample-cpu --no-bpf-event -N")),
+            (Tool::Perf(4, 9), format!("-o o {common} --buildid-all --sample-cpu -N")),
+            (Tool::Perf(3, 4), "-o o -F 2000 -e cycles -p 1,2 -g -N".into()),
             (
-                perf_version("perf version 6.1.76"),
-                Scope::Processes("1,2".into()),
-                "-F 2000 -e cycles -p 1,2 -k monotonic --call-graph dwarf,8192 -R -r 80 -N --buildid-all --sample-cpu --no-bpf-event",
+                SIMPLEPERF,
+                "-o o -f 2000 -e cpu-cycles -p 1,2 --clockid monotonic --call-graph dwarf,8192 --start_profiling_fd 9"
+                    .into(),
             ),
-            (perf_version("perf version 3.4"), Scope::AllCpus, "-F 2000 -e cycles -a -g -R -r 80 -N"),
-            (
-                Tool::Simpleperf { modern: true },
-                Scope::App("a.b".into()),
-                "-f 2000 -e cpu-cycles --app a.b --clockid monotonic --call-graph dwarf,8192 --start_profiling_fd 1",
-            ),
-            (Tool::Simpleperf { modern: false }, Scope::AllCpus, "-f 2000 -e cpu-cycles -a --call-graph dwarf,8192"),
+            (Tool::Simpleperf { modern: false }, "-o o -f 2000 -e cpu-cycles -p 1,2 --call-graph dwarf,8192".into()),
         ] {
-            assert_eq!(
-                plan(tool, scope).argv().join(" ").split(" -- ").next(),
-                Some(&*format!("p record -o o {flags}"))
-            );
+            assert_eq!(flags(&plan(tool, &[])), expected);
+        }
+    }
+
+    #[test]
+    fn each_tracepoint_and_context_switch_is_sampled() {
+        for (tool, events, expected) in [
+            (Tool::Perf(3, 4), &["sched:sched_switch", "cs"][..], "-c 1 -e sched:sched_switch -e cs "),
+            (
+                Tool::Perf(6, 1),
+                &["a:b_c", "cycles", "cs"],
+                "-F 2000 -e a:b_c/period=1/ -e cycles -e cs/period=1,name=cs/ ",
+            ),
+            (SIMPLEPERF, &["cs", "cycles"], "-f 2000 -e cpu-cycles -c 1 -e context-switches "),
+        ] {
+            assert!(flags(&plan(tool, events)).contains(expected), "{expected}");
         }
     }
 
     #[test]
     fn only_defaults_are_given_up() {
-        let mut default = plan(Tool::Perf(6, 1), Scope::AllCpus);
-        let mut chosen = Plan { events: vec!["cycles".into()], ..default.clone() };
-        assert!(
-            default.retreat("The cycles event is not supported.")
-                && default.argv().join(" ").contains("-e cpu-clock -a -k boottime")
-        );
+        let (mut default, mut chosen) = (plan(Tool::Perf(6, 1), &[]), plan(Tool::Perf(6, 1), &["cycles"]));
+        assert!(default.retreat("The cycles event is not supported.") && flags(&default).contains("-e cpu-clock "));
         assert!(!chosen.retreat("The cycles event is not supported."));
+        chosen.realtime = true;
         assert!(
             chosen.retreat("Could not set realtime priority.") && !chosen.retreat("Could not set realtime priority.")
         );
+    }
+
+    #[test]
+    fn simpleperf_tries_user_space_before_another_event() {
+        let (mut plan, mut tried) = (plan(SIMPLEPERF, &[]), Vec::new());
+        while plan.retreat("Event type 'x' is not supported on the device") {
+            tried.push(plan.argv()[7].clone());
+        }
+        assert_eq!(tried, ["cpu-cycles:u", "cpu-clock", "cpu-clock:u"]);
     }
 }

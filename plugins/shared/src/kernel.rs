@@ -9,10 +9,14 @@ pub fn shows_addresses() -> Result<bool> {
     Ok(target::property("root").is_some() && target::read_text(KPTR_RESTRICT)?.as_deref() != Some("2"))
 }
 
-/// Lets root see kernel addresses until the run ends. The settings of the user's own machine are left alone.
+/// Whether kptr_restrict may be lowered. The settings of the user's own machine are left alone.
+pub fn may_reveal_addresses() -> bool {
+    target::property("root").is_some() && target::property("kind").as_deref() != Some("local")
+}
+
+/// Lets root see kernel addresses until the run ends.
 pub fn reveal_addresses() -> Result {
-    let may_change = target::property("root").is_some() && target::property("kind").as_deref() != Some("local");
-    if may_change && target::read_text(KPTR_RESTRICT)?.as_deref() == Some("2") {
+    if may_reveal_addresses() && target::read_text(KPTR_RESTRICT)?.as_deref() == Some("2") {
         target::set(KPTR_RESTRICT, "1")?;
     }
     Ok(())

@@ -83,6 +83,7 @@ pub mod target {
             self.0.text()
         }
         pub fn ends_recording(&self) {}
+        pub fn watch(&self) {}
     }
 
     pub fn request_root() -> Answer<bool> {
@@ -115,6 +116,12 @@ pub mod target {
     pub fn on_restore(argv: &[String]) -> Answer {
         with(|h| h.seen.on_restore.push(argv.to_vec()));
         Ok(())
+    }
+    pub fn on_start(argv: &[String]) {
+        with(|h| h.seen.commands.push(argv.to_vec()));
+    }
+    pub fn push_agent() -> Answer<String> {
+        which("tracehost-agent")?.ok_or("there is no agent for this target".into())
     }
     pub fn scratch(name: &str) -> Answer<String> {
         Ok(format!("/scratch/{name}"))
@@ -152,6 +159,10 @@ pub mod capture {
 
     pub fn declare(artifact: &str, format: &str, clock: Option<&str>) -> Answer {
         context::log("declare", &format!("{artifact} {format} {}", clock.unwrap_or("-")));
+        Ok(())
+    }
+    pub fn unwind_stacks(artifact: &str, keep_copies: bool) -> Answer {
+        context::log("unwind", &format!("{artifact} keep-copies={keep_copies}"));
         Ok(())
     }
     pub fn append(artifact: &str, bytes: &[u8]) -> Answer {

@@ -1,7 +1,7 @@
 //! `capture` and `artifacts`.
 
 use super::{Answer, MAX_READ, State, not_granted, wit};
-use crate::{Artifact, CaptureFolder, Role};
+use crate::{Artifact, CaptureFolder, Role, StackCopies};
 use std::{
     fs::{self, File},
     io::{self, Read, Write},
@@ -39,6 +39,14 @@ impl wit::capture::Host for State {
                 .artifacts
                 .entry(artifact)
                 .and_modify(|declared| (declared.format, declared.clock) = (Some(format), clock));
+        }))
+    }
+
+    fn unwind_stacks(&mut self, artifact: String, keep_copies: bool) -> Answer<()> {
+        let capture = self.capture()?;
+        Ok(capture.claim(&self.manifest.name, &artifact).map(|_| {
+            let copies = if keep_copies { StackCopies::Keep } else { StackCopies::Unwind };
+            capture.contents().artifacts.entry(artifact).and_modify(|declared| declared.stack_copies = Some(copies));
         }))
     }
 

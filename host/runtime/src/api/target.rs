@@ -8,6 +8,10 @@ use tracehost_target::{Device, STEP_LIMIT, Sink, Spawned, Spec};
 use wasmtime::{Result, bail, component::Resource};
 
 const MAX_PROCESSES: usize = 2048;
+/// The name by which a manifest allows tracehost's own recorder.
+const AGENT: &str = "tracehost-agent";
+/// The statuses of a process that ended well, by SIGINT or by SIGTERM.
+const ORDERLY_ENDS: [i32; 3] = [0, 130, 143];
 /// How many checked paths are remembered.
 const MAX_CHECKED: usize = 16 << 10;
 
@@ -42,6 +46,9 @@ pub(super) struct Used {
     /// Kept even if the plugin drops its handle: a process runs until the run ends.
     processes: Vec<Arc<Spawned>>,
     ending: Vec<Arc<Spawned>>,
+    /// Those whose failure ends the recording.
+    watched: Vec<Arc<Spawned>>,
+    on_start: Vec<Vec<String>>,
 }
 
 /// The target, with the plugin's own privileges, for the length of one call.
@@ -60,7 +67,20 @@ impl std::ops::Deref for Borrowed {
 
 impl State {
     pub fn has_ended(&self) -> bool {
+        let has_failed = |spawned: &Arc<Spawned>| match spawned.process.wait(Duration::ZERO) {
+            Ok(status) => status.is_some_and(|status| !ORDERLY_ENDS.contains(&status)),
+            Err(_) => true,
+        };
         self.target.ending.iter().any(|spawned| !matches!(spawned.process.wait(Duration::ZERO), Ok(None)))
+            || self.target.watched.iter().any(has_failed)
+    }
+
+    /// Runs the programs that the plugin gave to `on-start`.
+    pub fn run_on_start(&mut self) -> Result<()> {
+        for argv in std::mem::take(&mut self.target.on_start) {
+            self.device()?.run(&argv, STEP_LIMIT, None)?.checked(|| "start what is to be recorded".into())?;
+        }
+        Ok(())
     }
 
     fn device(&self) -> Result<Borrowed> {
@@ -253,6 +273,13 @@ impl wit::HostProcess for State {
         Ok(())
     }
 
+    fn watch(&mut self, this: Resource<Running>) -> Result<()> {
+        let spawned = self.table.get(&this)?.0.clone();
+        self.target.watched.retain(|other| !Arc::ptr_eq(other, &spawned));
+        self.target.watched.push(spawned);
+        Ok(())
+    }
+
     fn drop(&mut self, this: Resource<Running>) -> Result<()> {
         self.release(this)
     }
@@ -318,6 +345,14 @@ impl wit::Host for State {
         answer(device.on_restore(argv))
     }
 
+    fn on_start(&mut self, argv: Vec<String>) -> Result<()> {
+        self.acting("target")?;
+        self.check_program(&argv)?;
+        self.limits.messages.spend(argv.iter().map(|word| 100 + word.len() as u64).sum())?;
+        self.target.on_start.push(argv);
+        Ok(())
+    }
+
     fn scratch(&mut self, name: String) -> Answer<String> {
         let path = self.device()?.scratch(&format!("{}.{name}", self.manifest.name));
         self.temporary(&name, path)
@@ -349,6 +384,16 @@ impl wit::Host for State {
         // Two plugins of one run may have assets of one name.
         let path = or_answer!(answer(upload(&device, &format!("{}.{name}", self.manifest.name), bytes))?);
         self.target.pushed.push(path.clone());
+        Ok(Ok(path))
+    }
+
+    fn push_agent(&mut self) -> Answer<String> {
+        let device = self.device()?;
+        self.check_program(&[AGENT.into()])?;
+        let path = or_answer!(answer(device.agent())?);
+        if !self.target.pushed.contains(&path) {
+            self.target.pushed.push(path.clone());
+        }
         Ok(Ok(path))
     }
 

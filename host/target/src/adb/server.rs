@@ -124,10 +124,30 @@ pub fn read_status(from: &mut impl Read) -> Result<()> {
     }
 }
 
-/// Reads the reply to `host:devices-l`.
+/// The first word of each state that adb prints for a device.
+const STATES: [&str; 13] = [
+    "device",
+    "offline",
+    "unauthorized",
+    "authorizing",
+    "connecting",
+    "no",
+    "bootloader",
+    "host",
+    "recovery",
+    "rescue",
+    "sideload",
+    "detached",
+    "unknown",
+];
+
+/// Reads the reply to `host:devices-l`. A serial may hold spaces, so it ends where a state begins.
 pub fn parse_devices(text: &str) -> Vec<Listed> {
     let device = |line: &str| {
-        let (serial, rest) = line.split_once([' ', '\t'])?;
+        let gaps = || line.match_indices([' ', '\t']).map(|(at, _)| at);
+        let precedes_state =
+            |at: &usize| line[*at..].split_whitespace().next().is_some_and(|word| STATES.contains(&word));
+        let (serial, rest) = line.split_at(gaps().find(precedes_state).or_else(|| gaps().next())?);
         let state = if rest.contains("no permissions") { "no permissions" } else { rest.split_whitespace().next()? };
         let model = rest.split_whitespace().find_map(|word| word.strip_prefix("model:")).unwrap_or_default();
         Some(Listed { serial: serial.into(), state: state.into(), model: model.replace('_', " ") })
@@ -229,5 +249,20 @@ impl Server {
     /// The attached devices.
     pub fn devices(&self) -> Result<Vec<Listed>> {
         Ok(parse_devices(&self.ask("host:devices-l")?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_serial_may_hold_spaces() {
+        let listed = super::parse_devices(
+            "adb-R5CT (2)._adb-tls-connect._tcp device product:a model:Pixel_8 device:shiba transport_id:3\n\
+             1A2B                   no permissions (user in plugdev group); see [x] usb:1-1\n\
+             emulator-5554\tsome-new-state\n",
+        );
+        let seen: Vec<_> = listed.iter().map(|device| (&*device.serial, &*device.state, &*device.model)).collect();
+        let wireless = ("adb-R5CT (2)._adb-tls-connect._tcp", "device", "Pixel 8");
+        assert_eq!(seen, [wireless, ("1A2B", "no permissions", ""), ("emulator-5554", "some-new-state", "")]);
     }
 }

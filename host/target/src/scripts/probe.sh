@@ -6,8 +6,9 @@ for folder in "$1" /data/local/tmp /tmp /var/tmp; do
 done
 {
   read -r value </proc/sys/kernel/random/boot_id && echo "boot=$value"
-  read -r value </proc/sys/kernel/osrelease && echo "kernel=$value"
-  read -r value </proc/sys/kernel/hostname && echo "host=$value"
+  # Old Android has no uname, and recent Android hides these files from the shell.
+  echo "kernel=$(cat /proc/sys/kernel/osrelease || uname -r)"
+  echo "host=$(cat /proc/sys/kernel/hostname || uname -n)"
   while read -r key _ value _; do
     [ "$key" != Uid: ] || echo "uid=$value"
   done </proc/self/status

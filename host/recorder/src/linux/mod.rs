@@ -1,0 +1,54 @@
+//! The recorder's commands.
+
+mod binaries;
+mod build_id;
+mod counters;
+mod events;
+mod header;
+mod options;
+pub mod output;
+mod pages;
+mod perf_maps;
+mod procfs;
+mod record;
+mod records;
+mod sys;
+mod tracepoints;
+
+use alloc::{format, string::String};
+use options::Options;
+pub use sys::{clocks, exit};
+
+/// The error is a message for the user.
+type Result<T = ()> = core::result::Result<T, String>;
+
+const USAGE: &str = "usage:
+  record -e EVENT... (-a | -p PID,...) [-F HZ | -c PERIOD] [-k monotonic] [--call-graph fp|dwarf,SIZE]
+         [-R] [--switch-events] [-m PAGES] [-o FILE | --pack] [--oldest-kernel]
+  check -e EVENT... [-a] [OPTION]...   try the events of `record`, and print their names as opened
+  list                                 print the events that can be sampled
+  pages FILE PAGE-SIZE STOP-FILE       copy a trace_pipe_raw until STOP-FILE exists and the buffer is empty
+  clocks                               print the monotonic and the boot clock, in nanoseconds";
+
+/// Runs a command line, which does not include the program's name, and gives the exit status.
+pub fn run(arguments: &[&str]) -> u8 {
+    let result = match arguments {
+        ["record", options @ ..] => Options::parse(options).and_then(|options| record::record(&options)),
+        ["check", options @ ..] => Options::parse(options).and_then(|options| counters::check(&options)),
+        ["list"] => counters::list(),
+        ["pages", file, page_size, stop_file] => pages::copy(file, page_size, stop_file),
+        ["clocks"] => {
+            let [monotonic, boot] = clocks();
+            output::print(&format!("{monotonic} {boot}"))
+        }
+        ["--version"] => output::print(concat!("tracehost-agent ", env!("CARGO_PKG_VERSION"))),
+        _ => Err(USAGE.into()),
+    };
+    match result {
+        Ok(()) => 0,
+        Err(message) => {
+            output::log(&message);
+            1
+        }
+    }
+}

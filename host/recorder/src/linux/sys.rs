@@ -1,0 +1,219 @@
+//! The system calls that rustix does not offer, and the perf ring buffer.
+#![expect(unsafe_code)]
+
+use alloc::{string::String, vec::Vec};
+use core::sync::atomic::{AtomicU64, Ordering, fence};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec},
+    fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
+    io::{Errno, Result},
+    mm::{MapFlags, ProtFlags},
+    process::{Resource, Rlimit, Signal},
+    time::{ClockId, clock_gettime},
+};
+use syscalls::{Sysno, syscall};
+
+/// PERF_ATTR_SIZE_VER5. An older kernel takes it too, as long as the fields that it lacks are zero.
+pub const ATTR_SIZE: usize = 112;
+const PERF_IOCTL_TYPE: u8 = b'$';
+/// Where `data_head` stands in a ring's first page. `data_tail` follows it.
+const DATA_HEAD: usize = 1024;
+
+fn checked(result: core::result::Result<usize, syscalls::Errno>) -> Result<usize> {
+    result.map_err(|error| Errno::from_raw_os_error(error.into_raw()))
+}
+
+/// What `strerror` says.
+pub fn describe(error: Errno) -> &'static str {
+    syscalls::Errno::new(error.raw_os_error()).description().unwrap_or("Unknown error")
+}
+
+/// Ends the process.
+pub fn exit(status: u8) -> ! {
+    loop {
+        // SAFETY: the call takes an integer, and does not return.
+        _ = unsafe { syscall!(Sysno::exit_group, status) };
+    }
+}
+
+pub fn stdout() -> BorrowedFd<'static> {
+    // SAFETY: nothing here closes the standard descriptors.
+    unsafe { BorrowedFd::borrow_raw(1) }
+}
+
+pub fn stderr() -> BorrowedFd<'static> {
+    // SAFETY: as for `stdout`.
+    unsafe { BorrowedFd::borrow_raw(2) }
+}
+
+/// This machine's monotonic and boot clocks, in nanoseconds.
+pub fn clocks() -> [u64; 2] {
+    let read = |clock| {
+        let time = clock_gettime(clock);
+        time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+    };
+    // The process may be preempted between two readings, so the tightest of several attempts is taken.
+    let attempts = [(); 8].map(|()| [ClockId::Monotonic, ClockId::Boottime, ClockId::Monotonic].map(read));
+    let [before, boot, after] =
+        attempts.into_iter().min_by_key(|[before, _, after]| after - before).unwrap_or_default();
+    [before.midpoint(after), boot]
+}
+
+/// What `uname` says.
+pub struct Machine {
+    pub name: String,
+    pub kernel: String,
+    pub arch: String,
+}
+
+pub fn machine() -> Machine {
+    let mut fields = [[0u8; 65]; 6];
+    // SAFETY: `struct new_utsname` is six arrays of 65 bytes.
+    _ = unsafe { syscall!(Sysno::uname, fields.as_mut_ptr()) };
+    let [_system, name, kernel, _version, arch, _domain] =
+        fields.map(|field| String::from_utf8_lossy(&field).trim_end_matches('\0').into());
+    Machine { name, kernel, arch }
+}
+
+/// Blocks SIGINT and SIGTERM, and gives a descriptor that is readable once one has come.
+pub fn stop_signals() -> Result<OwnedFd> {
+    const SIG_BLOCK: usize = 0;
+    let mask: u64 = [Signal::INT, Signal::TERM].iter().map(|signal| 1 << (signal.as_raw() - 1)).sum();
+    // SAFETY: both calls read the 8 bytes of the mask. The descriptor is new, so nothing else owns it.
+    unsafe {
+        checked(syscall!(Sysno::rt_sigprocmask, SIG_BLOCK, &raw const mask, 0, 8))?;
+        let fd = checked(syscall!(Sysno::signalfd4, -1isize, &raw const mask, 8, 0))?;
+        Ok(OwnedFd::from_raw_fd(fd as i32))
+    }
+}
+
+/// Waits until one of `fds` is ready, or the time has passed.
+pub fn poll(fds: &mut [PollFd], milliseconds: u32) {
+    let limit = Timespec { tv_sec: (milliseconds / 1000).into(), tv_nsec: (milliseconds % 1000 * 1_000_000) as _ };
+    // An interrupted wait is a short one.
+    _ = rustix::event::poll(fds, Some(&limit));
+}
+
+/// Whether a descriptor is readable within this time.
+pub fn is_readable(fd: &OwnedFd, milliseconds: u32) -> bool {
+    let mut fds = [PollFd::new(fd, PollFlags::IN)];
+    poll(&mut fds, milliseconds);
+    fds[0].revents().contains(PollFlags::IN)
+}
+
+/// Takes as many descriptors and as much priority as this user may have. A recorder that waits for a CPU loses data.
+pub fn raise_limits() {
+    for resource in [Resource::Nofile, Resource::Memlock] {
+        let maximum = rustix::process::getrlimit(resource).maximum;
+        _ = rustix::process::setrlimit(resource, Rlimit { current: maximum, maximum });
+    }
+    _ = rustix::process::setpriority_process(None, -20);
+}
+
+/// One event, of one thread or of all, on one CPU.
+pub struct Counter(OwnedFd);
+
+impl AsFd for Counter {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+impl Counter {
+    pub fn open(mut attr: [u8; ATTR_SIZE], pid: i32, cpu: i32) -> Result<Self> {
+        // SAFETY: the kernel reads as many bytes as the size field says, which is the array's, and may write that
+        // field. The descriptor is new, so nothing else owns it.
+        unsafe {
+            let fd = checked(syscall!(Sysno::perf_event_open, attr.as_mut_ptr(), pid, cpu, -1isize, 0))?;
+            Ok(Self(OwnedFd::from_raw_fd(fd as i32)))
+        }
+    }
+
+    fn control(&self, request: u8, argument: i32) -> Result<()> {
+        let request = rustix::ioctl::opcode::none(PERF_IOCTL_TYPE, request);
+        // SAFETY: requests without a size take an integer and touch no memory of ours.
+        checked(unsafe { syscall!(Sysno::ioctl, self.0.as_raw_fd(), request, argument) }).map(drop)
+    }
+
+    pub fn enable(&self) -> Result<()> {
+        const PERF_EVENT_IOC_ENABLE: u8 = 0;
+        self.control(PERF_EVENT_IOC_ENABLE, 0)
+    }
+
+    pub fn disable(&self) -> Result<()> {
+        const PERF_EVENT_IOC_DISABLE: u8 = 1;
+        self.control(PERF_EVENT_IOC_DISABLE, 0)
+    }
+
+    pub fn write_into(&self, other: &Self) -> Result<()> {
+        const PERF_EVENT_IOC_SET_OUTPUT: u8 = 5;
+        self.control(PERF_EVENT_IOC_SET_OUTPUT, other.0.as_raw_fd())
+    }
+
+    /// It is read after the counter's value, since the ioctl for it came only with Linux 3.12.
+    pub fn id(&self) -> Result<u64> {
+        let mut values = [[0u8; 8]; 2];
+        rustix::io::read(&self.0, values.as_flattened_mut())?;
+        Ok(u64::from_ne_bytes(values[1]))
+    }
+}
+
+/// A counter's buffer: a page of positions, then the data.
+pub struct Ring {
+    base: *mut u8,
+    page: usize,
+    size: usize,
+    /// For a record that wraps around the end.
+    joined: Vec<u8>,
+}
+
+impl Ring {
+    /// `pages` is a power of two.
+    pub fn map(counter: &Counter, pages: usize) -> Result<Self> {
+        let page = rustix::param::page_size();
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: the kernel chooses the address, so no memory of ours is replaced.
+        let base = unsafe {
+            rustix::mm::mmap(core::ptr::null_mut(), (pages + 1) * page, access, MapFlags::SHARED, counter, 0)
+        }?;
+        Ok(Self { base: base.cast(), page, size: pages * page, joined: Vec::new() })
+    }
+
+    /// Hands over each record that has arrived, and frees its room.
+    pub fn drain(&mut self, mut take: impl FnMut(&[u8])) {
+        // SAFETY: both positions are aligned u64s inside the mapping, which the kernel too accesses atomically.
+        let [head, tail] =
+            [DATA_HEAD, DATA_HEAD + 8].map(|at| unsafe { AtomicU64::from_ptr(self.base.add(at).cast()) });
+        // SAFETY: each range lies within the data pages, and the kernel leaves it alone until the tail passes it.
+        let data = |start: usize, length: usize| unsafe {
+            core::slice::from_raw_parts(self.base.add(self.page + start), length)
+        };
+        let (mut position, end) = (tail.load(Ordering::Relaxed), head.load(Ordering::Acquire));
+        // A 32-bit kernel's positions wrap at 4 GB, so only their low bits are compared.
+        while position as u32 != end as u32 {
+            let start = position as usize % self.size;
+            let header = data(start, 8);
+            let length = usize::from(u16::from_ne_bytes([header[6], header[7]])).max(8);
+            let before_end = length.min(self.size - start);
+            if before_end == length {
+                take(data(start, length));
+            } else {
+                self.joined.clear();
+                self.joined.extend_from_slice(data(start, before_end));
+                self.joined.extend_from_slice(data(0, length - before_end));
+                take(&self.joined);
+            }
+            position += length as u64;
+            fence(Ordering::SeqCst);
+            tail.store(position, Ordering::Relaxed);
+        }
+        tail.store(end, Ordering::Release);
+    }
+}
+
+impl Drop for Ring {
+    fn drop(&mut self) {
+        // SAFETY: this is the whole mapping, and no reference into it outlives `drain`.
+        _ = unsafe { rustix::mm::munmap(self.base.cast(), self.page + self.size) };
+    }
+}

@@ -1,0 +1,56 @@
+//! Putting tracehost's own recorder on a target.
+
+use crate::{Device, Error, Result, Spec, join, quote};
+use tracehost_base::lock;
+
+/// The name of the agent's file and process.
+const NAME: &str = "tracehost-agent";
+/// Where to try when the workspace is mounted `noexec`. Those that a reboot empties come first.
+const OTHER_FOLDERS: &str = r#"/dev/shm /run /dev /var/tmp "$HOME""#;
+
+/// The committed build for a machine that `uname -m` or Android's ABI property calls `arch`.
+fn build_for(arch: &str) -> Option<&'static [u8]> {
+    match arch {
+        "x86_64" => Some(include_bytes!("../agents/x86_64")),
+        "aarch64" | "arm64-v8a" => Some(include_bytes!("../agents/aarch64")),
+        "armv7l" | "armv8l" | "armeabi-v7a" => Some(include_bytes!("../agents/armv7")),
+        _ => None,
+    }
+}
+
+impl Device {
+    /// The agent's path on the target. The first call uploads it, and it is removed when the run ends.
+    pub fn agent(&self) -> Result<String> {
+        let mut known = lock(&self.agent);
+        if let Some(path) = &*known {
+            return Ok(path.clone());
+        }
+        let path = format!("{}/bin/{NAME}", self.workspace);
+        // This machine's agent is a link to the running program.
+        let path = if self.spec() == Spec::Local { path } else { self.upload_agent(path)? };
+        Ok(known.insert(path).clone())
+    }
+
+    fn upload_agent(&self, path: String) -> Result<String> {
+        let arch = &self.facts.arch;
+        let mut build = build_for(arch).ok_or_else(|| Error::Refused(format!("tracehost has no agent for {arch}")))?;
+        self.check_link()?;
+        self.transport.push(&mut build, &path)?;
+        let trial = self.script(&join([&path, "--version"]), "trying the agent")?;
+        if trial.status == 0 {
+            return Ok(path);
+        }
+        let writable = format!(r#"for f in {OTHER_FOLDERS}; do [ -d "$f" ] && [ -w "$f" ] && echo "$f"; done"#);
+        for folder in self.script(&writable, "looking for a folder")?.text().lines() {
+            // The kernel keeps 15 bytes of a program's name, so the process is still called by NAME.
+            let copy = format!("{}/{NAME}-{}", folder.trim_end_matches('/'), self.run);
+            self.on_restore(vec!["rm".into(), "-f".into(), copy.clone()])?;
+            let script = format!("cat {} >{1} && chmod 755 {1} && {1} --version", quote(&path), quote(&copy));
+            if self.script(&script, "trying the agent")?.status == 0 {
+                return Ok(copy);
+            }
+        }
+        let said = String::from_utf8_lossy(&trial.stderr);
+        Err(Error::Refused(format!("tracehost's agent does not run from any writable folder ({})", said.trim())))
+    }
+}

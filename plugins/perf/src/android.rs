@@ -1,0 +1,125 @@
+//! Android apps: which can be recorded, and starting one.
+
+use crate::processes::Processes;
+use tracehost_plugin_shared::recorder::script;
+use tracehost_sdk::{Error, Result, context, target};
+
+const MOST_LISTED: usize = 20;
+const WAIT_LIMIT_MS: u32 = 90_000;
+
+/// A sentence about the apps that the shell may profile.
+pub fn profileable_apps() -> String {
+    let listing = target::run(&script(include_str!("apps.sh"), &[])).unwrap_or_default();
+    let apps: Vec<&str> = listing.lines().collect();
+    match apps.len() {
+        0 => "The app must be debuggable, or have <profileable android:shell=\"true\"/> in its manifest.".into(),
+        ..=MOST_LISTED => format!("These can be profiled: {}", apps.join(", ")),
+        count => format!("These can be profiled: {}, and {} more", apps[..MOST_LISTED].join(", "), count - MOST_LISTED),
+    }
+}
+
+/// The error for recording everything with simpleperf and no root.
+pub fn needs_app() -> Error {
+    let cause =
+        "simpleperf records all CPUs only as root, and this device gives none; record one app with --app PACKAGE";
+    format!("{cause}. {}", profileable_apps()).into()
+}
+
+/// Whether a word can name a package. simpleperf puts the name into a shell command as it is.
+pub fn is_package(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "._".contains(c))
+}
+
+fn launcher_activity(package: &str) -> Result<Option<String>> {
+    let resolve = r#"cmd package resolve-activity --brief -c android.intent.category.LAUNCHER "$1""#;
+    let said = target::invocation(&script(resolve, &[package])).run()?.text();
+    Ok(said.lines().map(str::trim).find(|line| line.starts_with(&format!("{package}/"))).map(String::from))
+}
+
+/// `am`'s name for an activity that is given as `Main`, `.Main`, `com.example.Main` or `com.example/.Main`.
+fn component(package: &str, activity: &str) -> String {
+    if activity.contains('/') {
+        activity.into()
+    } else if activity.contains('.') {
+        format!("{package}/{activity}")
+    } else {
+        format!("{package}/.{activity}")
+    }
+}
+
+/// The app that is being recorded.
+pub struct App {
+    pub package: String,
+    /// The activity that `--launch` starts.
+    launch: Option<String>,
+}
+
+impl App {
+    /// `launch` is empty for the launcher's activity.
+    pub fn prepare(package: &str, launch: Option<&str>, is_pushed: bool) -> Result<Self> {
+        let launcher = launcher_activity(package)?;
+        let launch = match launch {
+            None => None,
+            Some("") => Some(launcher.clone().ok_or(format!(
+                "{package} is not installed, or has no activity for the launcher; name one with --launch ACTIVITY"
+            ))?),
+            Some(activity) => Some(component(package, activity)),
+        };
+        if target::property("root").is_none() {
+            let arguments = [package, launcher.as_deref().unwrap_or_default(), if is_pushed { "pushed" } else { "" }];
+            target::on_restore(&script(include_str!("release.sh"), &arguments))?;
+        }
+        Ok(Self { package: package.into(), launch })
+    }
+
+    /// Gets the app ready for the recorder's start. False: it has no process, and gets one once recording has begun.
+    pub fn make_ready(&self) -> Result<bool> {
+        let package = &self.package;
+        if let Some(activity) = &self.launch {
+            // Stopping an app that may not be profiled would be for nothing.
+            self.check_type()?;
+            target::run(&script(r#"am force-stop "$1""#, &[package]))?;
+            target::on_start(&script(include_str!("launch.sh"), &[activity]));
+            return Ok(false);
+        }
+        if Processes::read()?.has_app(package) {
+            return Ok(true);
+        }
+        self.check_type()?;
+        if context::setting("has-command").is_some() {
+            return Ok(false);
+        }
+        context::note(&format!("waiting for {package} to be started; --launch would start it"));
+        for _ in (0..WAIT_LIMIT_MS).step_by(250) {
+            context::sleep(250);
+            if Processes::read()?.has_app(package) {
+                return Ok(true);
+            }
+        }
+        Err(format!("{package} was not started within 90 s; start it first, or pass --launch").into())
+    }
+
+    /// Fails if the device says that the app cannot be recorded. Android 12 and later do.
+    fn check_type(&self) -> Result {
+        let ask = script(r#"simpleperf_app_runner "$1" --show-app-type"#, &[&self.package]);
+        let said = target::invocation(&ask).run()?.text();
+        let problem = if said.contains("failed to find package") {
+            "is not installed"
+        } else if said.trim() == "non_profileable" && target::property("root").is_none() {
+            "is neither debuggable nor profileable, so recording it needs root"
+        } else {
+            return Ok(());
+        };
+        Err(format!("{} {problem}. {}", self.package, profileable_apps()).into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_activity_may_be_named_in_each_usual_way() {
+        let components = ["Main", ".Main", "a.b.Main", "a.b/.Main"].map(|name| super::component("a.b", name));
+        assert_eq!(components, ["a.b/.Main", "a.b/.Main", "a.b/a.b.Main", "a.b/.Main"]);
+    }
+}

@@ -1,0 +1,78 @@
+//! Event names, as the user gives them and as each recorder takes them.
+
+/// perf's short names, each with the one that simpleperf has too.
+const ALIASES: [(&str, &str); 7] = [
+    ("cycles", "cpu-cycles"),
+    ("branches", "branch-instructions"),
+    ("faults", "page-faults"),
+    ("cs", "context-switches"),
+    ("migrations", "cpu-migrations"),
+    ("idle-cycles-frontend", "stalled-cycles-frontend"),
+    ("idle-cycles-backend", "stalled-cycles-backend"),
+];
+/// The letters that perf takes after an event's name.
+const MODIFIERS: &str = "ukhpPGHSDIWeb";
+
+/// The events of a list. Commas within a group or within an event's terms do not separate.
+pub fn split(list: &str) -> Vec<String> {
+    let (mut in_group, mut in_terms) = (false, false);
+    let is_separator = |c: char| {
+        match c {
+            '{' | '}' => in_group = c == '{',
+            '/' => in_terms = !in_terms,
+            _ => {}
+        }
+        c == ',' && !in_group && !in_terms
+    };
+    list.split(is_separator).filter(|event| !event.is_empty()).map(String::from).collect()
+}
+
+/// An event's name, and its modifiers.
+pub fn name_and_modifiers(event: &str) -> (&str, &str) {
+    match event.rsplit_once(':') {
+        Some((name, letters)) if letters.chars().all(|letter| MODIFIERS.contains(letter)) => (name, letters),
+        _ => (event, ""),
+    }
+}
+
+pub fn for_simpleperf(event: &str) -> String {
+    let (name, _) = name_and_modifiers(event);
+    match ALIASES.iter().find(|(short, _)| *short == name) {
+        Some((_, long)) => event.replacen(name, long, 1),
+        None => event.into(),
+    }
+}
+
+/// Whether each occurrence is worth a sample: a tracepoint, a context switch or a migration.
+pub fn is_discrete(event: &str) -> bool {
+    let (name, _) = name_and_modifiers(event);
+    let has_own_rate = event.contains(['/', '{']);
+    !has_own_rate && (name.contains(':') || ["context-switches", "cs", "cpu-migrations", "migrations"].contains(&name))
+}
+
+/// The event with a term that makes Linux perf sample each occurrence.
+pub fn with_period_one(event: &str) -> String {
+    match name_and_modifiers(event) {
+        (name, modifiers) if name.contains(':') => format!("{name}/period=1/{modifiers}"),
+        // Otherwise the term would become part of its name.
+        (name, modifiers) => format!("{name}/period=1,name={name}/{modifiers}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lists_are_split_only_between_events() {
+        assert_eq!(split("a,{b,c}:S,cpu/event=1,umask=2/u,d:e"), ["a", "{b,c}:S", "cpu/event=1,umask=2/u", "d:e"]);
+    }
+
+    #[test]
+    fn tracepoints_are_told_from_modifiers() {
+        let discrete = ["sched:sched_switch", "sched:*", "cs:k", "irq:softirq_entry:k"];
+        assert_eq!(discrete.map(is_discrete), [true; 4]);
+        assert_eq!(["cycles:pp", "cpu-clock:u", "{a,b:c}", "a:b_c/period=9/"].map(is_discrete), [false; 4]);
+        assert_eq!(["cycles:u", "cpu-cycles"].map(for_simpleperf), ["cpu-cycles:u", "cpu-cycles"]);
+    }
+}

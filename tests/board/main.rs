@@ -1,0 +1,74 @@
+//! tracehost against an AArch64 board that has BusyBox, dropbear, no perf, and a small /tmp from which nothing may be
+//! run. Run it with `cargo xtask device-test --board`.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+use support::*;
+
+const STATE: &str = "ls -A /tmp /run /root /dev /sys/kernel/tracing/instances; ! pidof tracehost-agent";
+
+/// A sandbox, once tests/programs/work.c is on the board as /opt/work, built by this compiler.
+fn with_work(compiler: &str) -> Sandbox {
+    assert!(std::env::var_os("TRACEHOST_GUEST_NAMESPACE").is_some(), "run this with `cargo xtask device-test --board`");
+    let sandbox = Sandbox::new();
+    sandbox.sh(&format!(
+        "{compiler} -O2 -g -static -o work $ROOT/tests/programs/work.c
+         ssh board 'rm -f /opt/work; cat >/opt/work; chmod 755 /opt/work' <work; rm work"
+    ));
+    sandbox
+}
+
+fn shell(sandbox: &Sandbox, script: &str) -> String {
+    Running::start(sandbox.program("ssh").args(["board", script])).finish().ok().out
+}
+
+#[track_caller]
+fn assert_whole_stacks(sandbox: &Sandbox) -> String {
+    let folded = sandbox.run("run folded --annotate --weight samples -i c").ok().out;
+    let in_work = weight(&folded, ";steady");
+    assert!(in_work > 50 && weight(&folded, ";main;middle;steady") == in_work, "{folded}");
+    folded
+}
+
+#[test]
+fn the_whole_board_is_sampled_by_its_cycle_counter_and_nothing_is_left_on_it() {
+    let sandbox = with_work("aarch64-linux-gnu-gcc");
+    let (pid, before) = (shell(&sandbox, "/opt/work -1 0 >/dev/null 2>&1 & echo $!"), shell(&sandbox, STATE));
+    let ran = sandbox.run("run perf -o c + flamegraph --target ssh:board --duration 5s");
+    shell(&sandbox, &format!("kill {pid}"));
+    ran.ok();
+    assert_eq!(shell(&sandbox, STATE), before);
+    assert!(weight(&assert_whole_stacks(&sandbox), "el0t_64_sync_[k]") > 0);
+    assert!(sandbox.read("flamegraph.svg").contains("steady"));
+    sandbox.sh("perf evlist -i c/perf.data").prints("cycles");
+}
+
+#[test]
+fn a_32_bit_program_is_unwound_and_the_armv7_agent_records_it_too() {
+    let sandbox = with_work("arm-linux-gnueabihf-gcc");
+    let record = |flags: &str| {
+        sandbox.run(&format!("run perf -F 500 {flags} -o c --force --target ssh:board -- /opt/work 500 0"))
+    };
+    record("").ok();
+    assert_whole_stacks(&sandbox);
+
+    shell(&sandbox, "mount -o remount,exec /tmp");
+    let ran = record("--push $ROOT/host/target/agents/armv7");
+    shell(&sandbox, "mount -o remount,noexec /tmp");
+    ran.ok();
+    assert_whole_stacks(&sandbox);
+}
+
+#[test]
+fn the_agent_and_busyboxs_shell_both_read_the_kernels_trace() {
+    let sandbox = with_work("aarch64-linux-gnu-gcc");
+    let before = shell(&sandbox, STATE);
+    for flags in ["", "--no-agent"] {
+        sandbox.run(&format!("run ftrace sched {flags} -o c --force --target ssh:board -- /opt/work 200 0")).ok();
+        let by_trace_cmd = sandbox.sh("trace-cmd report c/trace.dat").prints("work:").out;
+        let events = by_trace_cmd.lines().filter(|line| line.contains("] ")).count();
+        assert_eq!(sandbox.report("-i c")["trace_events"], events, "{flags}");
+        assert_eq!(shell(&sandbox, STATE), before);
+    }
+}

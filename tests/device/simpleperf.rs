@@ -1,0 +1,97 @@
+//! Each case runs on the stand-in for simpleperf, and then on the real static one if `$TRACEHOST_SIMPLEPERF` names it.
+
+use crate::{guest::*, support::*};
+
+/// Removes the real simpleperf and ends the apps, however a case ends.
+struct Cleanup<'a>(&'a Guest);
+
+impl Drop for Cleanup<'_> {
+    fn drop(&mut self) {
+        self.0.shell(
+            "rm -f /system/bin/simpleperf; echo -1 >/proc/sys/kernel/perf_event_paranoid
+             for app in app release; do /opt/stand-ins/zygote com.example.$app stop; done",
+        );
+    }
+}
+
+fn with_each_simpleperf(case: impl Fn(&Guest)) {
+    for real in [None].into_iter().chain(std::env::var("TRACEHOST_SIMPLEPERF").map(Some)) {
+        let guest = Guest::with_su();
+        let _cleanup = Cleanup(guest.install("work"));
+        if let Some(path) = real {
+            println!("now with {path}");
+            guest.sh(&format!("adb -s {ROOT} push '{path}' /system/bin/simpleperf"));
+        }
+        case(&guest);
+    }
+}
+
+#[test]
+fn a_cold_start_has_named_frames_and_scheduling_on_one_timeline_without_root() {
+    with_each_simpleperf(|guest| {
+        for app in ["com.example.app", "com.example.release"] {
+            let before = guest.state();
+            let collectors = format!("perf -F 200 --app {app} --launch + ftrace sched gfx -o c --force");
+            guest.run(&format!("run {collectors} + perfetto -s {PRODUCTION} --duration 3s")).ok();
+            guest.shell(&format!("/opt/stand-ins/zygote {app} stop"));
+            guest.assert_restored(&before, app);
+            guest.run("run folded + parquet -o tables --force -i c").ok().prints("main;middle;steady");
+            let [samples, in_slices] = samples_within_their_slices(guest);
+            assert!(samples > 20 && in_slices * 100 >= samples * 99, "{in_slices} of {samples}");
+        }
+    });
+}
+
+fn samples_within_their_slices(guest: &Guest) -> [u64; 2] {
+    let query = "select count(*), count(start_ns) from 'tables/samples.parquet' a left join 'tables/slices.parquet' b
+        on b.kind = 'sched' and a.tid = b.tid and time_ns between start_ns and start_ns + duration_ns ";
+    let counts =
+        guest.sh(&format!("python3 -c \"import duckdb; print(list(duckdb.sql('''{query}''').fetchone()))\"")).json();
+    [number(&counts[0]), number(&counts[1])]
+}
+
+#[test]
+fn an_app_that_the_command_starts_is_recorded_and_one_that_never_starts_leaves_nothing() {
+    with_each_simpleperf(|guest| {
+        let (before, record) =
+            (guest.state(), format!("run perf -F 200 --app com.example.release + folded -s {PRODUCTION}"));
+        guest.run(&format!("{record} -- true")).ends(1, "did not start during the recording");
+        guest.assert_restored(&before, "waiting for the app");
+        guest.run(&format!("{record} -- sh -c 'am start -n com.example.release/.Main; sleep 3'")).ok().prints("steady");
+    });
+}
+
+#[test]
+fn what_cannot_work_is_refused_with_the_apps_that_can_be_recorded() {
+    with_each_simpleperf(|guest| {
+        let (before, record) =
+            (guest.state(), |flags| guest.run(&format!("run perf {flags} -s {PRODUCTION} --duration 1s")));
+        record("-a").ends(1, "--app PACKAGE").ends(1, "com.example.app, com.example.release");
+        record("--app com.example.closed --launch").ends(1, "neither debuggable nor profileable");
+        record("--app com.example.absent").ends(1, "is not installed");
+        record("--app 'x; touch owned'").ends(2, "not the name of a package");
+        guest.assert_restored(&before, "refusals");
+    });
+}
+
+#[test]
+fn denied_kernel_samples_are_left_out_with_a_note() {
+    with_each_simpleperf(|guest| {
+        guest.shell("echo 2 >/proc/sys/kernel/perf_event_paranoid");
+        let line = format!("run perf -F 200 --stack-size 64K + folded -s {PRODUCTION} -- /opt/work 300 0");
+        guest.run(&line).ends(0, "only user space is sampled").prints("main;middle;steady");
+    });
+}
+
+#[test]
+fn as_root_it_records_waits_takes_perfs_event_names_and_its_settings_are_restored() {
+    with_each_simpleperf(|guest| {
+        let (before, record) =
+            (guest.state(), |flags| guest.run(&format!("run perf -F 200 {flags} -s {PHONE} -- /opt/work 300 0")));
+        assert!(!record("--off-cpu + folded").ok().prints("steady").err.contains("ignored"));
+        record("-e faults + report").ok().prints("page-faults");
+        record("-e cycles").ends(1, "'cpu-cycles' is not supported");
+        guest.assert_restored(&before, "simpleperf as root");
+        guest.run(&format!("run perf list -s {PHONE}")).ok().prints("task-clock");
+    });
+}

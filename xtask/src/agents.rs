@@ -1,0 +1,115 @@
+//! The committed agents, and the digest of what they were built from.
+
+use crate::{root, run};
+use anyhow::{Context, Result};
+use sha2::{Digest, Sha256};
+use std::{fs, path::PathBuf, process::Command};
+
+const FOLDER: &str = "host/target/agents";
+const DIGEST: &str = "host/target/agents/sources.sha256";
+const RUST: &str = "1.96.0";
+
+/// Each agent's name and Rust target. No part of a C library is linked, so musl is only the targets' name.
+const AGENTS: [(&str, &str); 3] = [
+    ("x86_64", "x86_64-unknown-linux-musl"),
+    ("aarch64", "aarch64-unknown-linux-musl"),
+    ("armv7", "armv7-unknown-linux-musleabi"),
+];
+/// The crates from the registry whose code is in an agent.
+const DEPENDENCIES: [&str; 7] = ["bitflags", "linux-raw-sys", "lock_api", "rustix", "scopeguard", "syscalls", "talc"];
+
+/// A digest of the agents' sources, their dependencies' versions, this recipe, and the agents themselves.
+fn digest() -> Result<String> {
+    let mut hash = Sha256::new();
+    let agents = AGENTS.map(|(name, _)| format!("{FOLDER}/{name}"));
+    for part in ["agent", "host/recorder", "xtask/src/agents.rs"].into_iter().chain(agents.iter().map(String::as_str)) {
+        for entry in walkdir::WalkDir::new(root().join(part)).sort_by_file_name() {
+            let entry = entry?;
+            if entry.file_type().is_file() {
+                hash.update(entry.path().strip_prefix(root())?.to_string_lossy().replace('\\', "/"));
+                hash.update(Sha256::digest(fs::read(entry.path())?));
+            }
+        }
+    }
+    for package in fs::read_to_string(root().join("Cargo.lock"))?.split("[[package]]") {
+        if DEPENDENCIES.iter().any(|name| package.contains(&format!("name = \"{name}\"\n"))) {
+            hash.update(package.lines().find(|line| line.starts_with("version")).unwrap_or_default());
+        }
+    }
+    Ok(hex::encode(hash.finalize()) + "\n")
+}
+
+/// Rust with its library's sources, from which `core` and `alloc` are built for each target.
+fn toolchain() -> Result<PathBuf> {
+    let folder = root().join("target/agent-toolchain");
+    if !folder.join("lib/rustlib/src").exists() {
+        let mut create = Command::new("micromamba");
+        create.args(["create", "--yes", "--quiet", "-c", "conda-forge", "-p"]).arg(&folder);
+        run(create.args([format!("rust={RUST}"), format!("rust-src={RUST}")]))
+            .context("the agents are built with conda-forge's Rust, which needs micromamba")?;
+    }
+    Ok(folder)
+}
+
+/// cargo, set up to build the agent for all targets.
+fn cargo(subcommand: &str) -> Result<Command> {
+    let toolchain = toolchain()?;
+    let mut flags = Vec::from(
+        ["-Clinker=rust-lld", "-Clink-self-contained=no", "-Crelocation-model=static", "-Clink-arg=--build-id"]
+            .map(String::from),
+    );
+    // Panic messages hold paths, which would differ with the machine. Of two prefixes that match, the last is used.
+    let cargo_home =
+        std::env::var_os("CARGO_HOME").map(PathBuf::from).or(std::env::home_dir().map(|home| home.join(".cargo")));
+    let registries = fs::read_dir(cargo_home.unwrap_or_default().join("registry/src")).into_iter().flatten().flatten();
+    for path in registries.map(|entry| entry.path()).chain([root(), toolchain.clone()]) {
+        flags.push(format!("--remap-path-prefix={}=.", path.display()));
+    }
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let path = std::env::join_paths([toolchain.join("bin")].into_iter().chain(std::env::split_paths(&path)))?;
+    let mut cargo = Command::new(toolchain.join("bin/cargo"));
+    cargo.current_dir(root()).args([subcommand, "--locked", "--package=tracehost-agent", "--features=freestanding"]);
+    cargo.args(["--profile=agent", "--target-dir=target/agents"]);
+    cargo.args(["-Zbuild-std=core,alloc", "-Zbuild-std-features=compiler-builtins-mem"]);
+    cargo.args(AGENTS.map(|(_, target)| format!("--target={target}")));
+    cargo.env("PATH", path).env("RUSTC", toolchain.join("bin/rustc")).env("RUSTC_BOOTSTRAP", "1");
+    cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
+    Ok(cargo)
+}
+
+/// Writes a file unless it is the same already, since that would have cargo link the host again.
+fn update(file: &str, bytes: &[u8]) -> Result<()> {
+    let path = root().join(file);
+    if fs::read(&path).ok().as_deref() != Some(bytes) {
+        fs::write(path, bytes)?;
+        println!("{file}: {} bytes", bytes.len());
+    }
+    Ok(())
+}
+
+pub fn build() -> Result<()> {
+    run(&mut cargo("build")?)?;
+    fs::create_dir_all(root().join(FOLDER))?;
+    for (name, target) in AGENTS {
+        let built = fs::read(root().join(format!("target/agents/{target}/agent/tracehost-agent")))?;
+        update(&format!("{FOLDER}/{name}"), &built)?;
+    }
+    update(DIGEST, digest()?.as_bytes())
+}
+
+pub fn lint() -> Result<()> {
+    run(cargo("clippy")?.args(["--", "-D", "warnings"]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_committed_agents_were_built_from_the_sources_as_they_are_and_are_small() {
+        assert_eq!(fs::read_to_string(root().join(DIGEST)).unwrap(), digest().unwrap(), "run `cargo xtask agents`");
+        for (name, _) in AGENTS {
+            assert!(fs::metadata(root().join(FOLDER).join(name)).unwrap().len() < 1_000_000, "{name}");
+        }
+    }
+}
