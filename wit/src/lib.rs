@@ -17,6 +17,7 @@ pub const FILES: &[(&str, &str)] = files![
     "output.wit",
     "processor-trace.wit",
     "profile.wit",
+    "rows.wit",
     "target.wit",
     "timeline.wit"
 ];

@@ -1,12 +1,21 @@
 //! LLDB's Intel PT bundles: a trace.json, and the files that it names.
 
-use crate::{Error, Result, bytes::Bytes};
-use serde::Deserialize;
-use std::path::{Path, PathBuf};
-use tracehost_model::{
-    Addressing, BuildId, FileOffset, FileRange, Image, Module, ModuleId, ModuleKind, ProcessorTrace, Profile, SourceId,
-    Switch, TraceBuffer, TracedProcess, text,
+use crate::{
+    Error, NamedFile, Reader, Result, Surroundings,
+    bytes::{Bytes, without_bom},
 };
+use memchr::memmem;
+use serde::Deserialize;
+use tracehost_model::{
+    Addressing, BuildId, Builder, FileRange, Image, Module, ModuleKind, ProcessorTrace, Switch, TraceBuffer,
+    TracedProcess, text,
+};
+
+pub(crate) const READER: Reader = Reader { format: "bundle", matches, read };
+
+const MAX_DESCRIPTION: u64 = 256 << 20;
+const PERF_RECORD_SWITCH_CPU_WIDE: u32 = 15;
+const PERF_RECORD_MISC_SWITCH_OUT: u16 = 1 << 13;
 
 /// Where LLDB takes a kernel to be loaded when the bundle does not say.
 const DEFAULT_KERNEL_ADDRESS: u64 = 0xffff_ffff_8100_0000;
@@ -95,38 +104,50 @@ struct Kernel {
     file: String,
 }
 
-/// Reads a trace.json whose relative paths start at `folder`. Gives the files that it names for its modules.
-///
-/// Its load addresses are already LLDB's, which [`Image::offset`] being `u64::MAX` says.
-pub fn read(json: &[u8], folder: &Path, source: SourceId, profile: &mut Profile) -> Result<Vec<(ModuleId, PathBuf)>> {
-    let json = text::decode(json).map_err(Error::Unusable)?;
-    let bundle: Description = serde_json::from_str(&json).map_err(|error| Error::Unusable(error.to_string()))?;
-    let open = |name: &str| {
-        FileRange::open(&folder.join(name))
-            .map_err(|error| Error::Unusable(format!("cannot open `{name}`, which it names: {error}")))
-    };
-    let (mut trace, mut files) = (ProcessorTrace::default(), Vec::new());
-    let cpu = bundle.cpu_info;
-    let mut numbers = vec![("family", cpu.family), ("model", cpu.model), ("stepping", cpu.stepping)];
-    if let Some(clock) = bundle.tsc_perf_zero_conversion {
-        numbers.extend([
-            ("time-mult", clock.time_mult),
-            ("time-shift", clock.time_shift),
-            ("time-zero", clock.time_zero),
-        ]);
-    }
-    trace.properties.extend(numbers.into_iter().map(|(key, value)| (key.into(), value.0.to_string())));
-    let side = if bundle.kernel.is_some() { "kernel" } else { "user" };
-    trace.properties.extend([
-        ("kind".into(), bundle.r#type),
-        ("vendor".into(), cpu.vendor),
-        (side.into(), "true".into()),
-    ]);
+fn matches(head: &[u8]) -> bool {
+    let has = |text: &str| memmem::find(head, text.as_bytes()).is_some();
+    let has_its_keys = has("\"cpuInfo\"") || has("intel-pt") || has("iptTrace");
+    without_bom(head).trim_ascii_start().starts_with(b"{") && has_its_keys && !has("\"traceEvents\"")
+}
 
+impl Description {
+    fn properties(&self) -> Vec<(String, String)> {
+        let cpu = &self.cpu_info;
+        let mut numbers = vec![("family", cpu.family), ("model", cpu.model), ("stepping", cpu.stepping)];
+        if let Some(clock) = &self.tsc_perf_zero_conversion {
+            numbers.push(("time-mult", clock.time_mult));
+            numbers.push(("time-shift", clock.time_shift));
+            numbers.push(("time-zero", clock.time_zero));
+        }
+        let side = if self.kernel.is_some() { "kernel" } else { "user" };
+        let words = [("kind", self.r#type.clone()), ("vendor", cpu.vendor.clone()), (side, "true".into())];
+        let numbers = numbers.into_iter().map(|(key, value)| (key, value.0.to_string()));
+        numbers.chain(words).map(|(key, value)| (key.into(), value)).collect()
+    }
+}
+
+impl Binary {
+    fn build_id(&self) -> Option<BuildId> {
+        let id = hex::decode(self.uuid.as_ref()?.replace('-', "")).ok()?;
+        // LLDB makes up a 4-byte UUID for a file that has no build id.
+        if id.len() > 4 { BuildId::new(&id) } else { None }
+    }
+}
+
+fn read(file: &mut FileRange, surroundings: &dyn Surroundings, builder: &mut Builder) -> Result<()> {
+    let json = text::decode(&file.slice(0, MAX_DESCRIPTION).to_vec()?).map_err(Error::Unusable)?;
+    let bundle: Description = serde_json::from_str(&json).map_err(|error| Error::Unusable(error.to_string()))?;
+    let open = |name: &str, kind| {
+        let refusal = |error| Error::Unusable(format!("cannot open `{name}`, which it names: {error}"));
+        surroundings.open(name, kind).map_err(refusal)
+    };
+    let source = builder.source_id();
+    let mut trace =
+        ProcessorTrace { properties: bundle.properties().into_iter().collect(), ..ProcessorTrace::default() };
     let mut image = |module: Module, file: &str, address| {
-        let module = profile.add_module(module);
-        files.push((module, folder.join(file)));
-        Image { module, address, offset: FileOffset(u64::MAX) }
+        let module = builder.add_module(module);
+        surroundings.set_binary(module, file);
+        Image { module, address, offset: None }
     };
     for process in bundle.processes.unwrap_or_default() {
         trace.properties.extend(process.triple.map(|triple| ("triple".into(), triple)));
@@ -135,48 +156,49 @@ pub fn read(json: &[u8], folder: &Path, source: SourceId, profile: &mut Profile)
             let tid = thread.tid.0 as i32;
             traced.tids.push(tid);
             if let Some(name) = thread.ipt_trace {
-                trace.buffers.push(TraceBuffer {
-                    tid: Some(tid),
-                    pieces: vec![open(&name)?],
-                    ..TraceBuffer::default()
-                });
+                let pieces = vec![open(&name, NamedFile::InstructionTrace)?];
+                trace.buffers.push(TraceBuffer { tid: Some(tid), pieces, ..TraceBuffer::default() });
             }
         }
         for binary in process.modules {
             let mut module = Module::new(source, &binary.system_path, ModuleKind::Native, Addressing::FileOffset);
-            // LLDB makes up a 4-byte UUID for a file that has no build id.
-            module.build_id = binary
-                .uuid
-                .and_then(|uuid| hex::decode(uuid.replace('-', "")).ok())
-                .filter(|id| id.len() > 4)
-                .and_then(|id| BuildId::new(&id));
-            traced.images.push(image(
-                module,
-                binary.file.as_ref().unwrap_or(&binary.system_path),
-                binary.load_address.0,
-            ));
+            module.build_id = binary.build_id();
+            let file = binary.file.as_ref().unwrap_or(&binary.system_path);
+            traced.images.push(image(module, file, binary.load_address.0));
         }
         trace.processes.push(traced);
     }
     if let Some(kernel) = bundle.kernel {
         let module = Module::new(source, "[kernel.kallsyms]", ModuleKind::Kernel, Addressing::Virtual);
-        let images =
-            vec![image(module, &kernel.file, kernel.load_address.map_or(DEFAULT_KERNEL_ADDRESS, |address| address.0))];
-        trace.processes.push(TracedProcess { pid: -1, tids: Vec::new(), images });
+        let address = kernel.load_address.map_or(DEFAULT_KERNEL_ADDRESS, |address| address.0);
+        trace.processes.push(TracedProcess {
+            pid: -1,
+            tids: Vec::new(),
+            images: vec![image(module, &kernel.file, address)],
+        });
     }
     for cpu in bundle.cpus.unwrap_or_default() {
-        let id = cpu.id.0 as u32;
-        trace.buffers.push(TraceBuffer {
-            cpu: Some(id),
-            pieces: vec![open(&cpu.ipt_trace)?],
-            ..TraceBuffer::default()
-        });
-        let switches = switches(&open(&cpu.context_switch_trace)?.to_vec()?)
+        let (id, pieces) = (cpu.id.0 as u32, vec![open(&cpu.ipt_trace, NamedFile::InstructionTrace)?]);
+        trace.buffers.push(TraceBuffer { cpu: Some(id), pieces, ..TraceBuffer::default() });
+        let switches = switches(&open(&cpu.context_switch_trace, NamedFile::SwitchTrace)?.to_vec()?)
             .map_err(|offset| Error::at(offset, format!("`{}` has a damaged record", cpu.context_switch_trace)))?;
         trace.switches.insert(id, switches);
     }
-    profile.processor_traces.push(trace);
-    Ok(files)
+    builder.add_processor_trace(trace);
+    Ok(())
+}
+
+impl NamedFile {
+    /// Whether a file with this start is what it is said to be.
+    pub fn matches(self, head: &[u8]) -> bool {
+        /// Intel PT's synchronisation packet, without which nothing can be decoded.
+        const PSB: [u8; 16] = [2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82];
+        match self {
+            Self::Numbered(_) => true,
+            Self::InstructionTrace => head.is_empty() || memmem::find(head, &PSB).is_some(),
+            Self::SwitchTrace => head.is_empty() || Bytes::new(head, false).u32().is_some_and(|kind| kind < 32),
+        }
+    }
 }
 
 /// The PERF_RECORD_SWITCH_CPU_WIDE records of a context switch trace, or the offset of a damaged record.
@@ -187,9 +209,14 @@ fn switches(data: &[u8]) -> std::result::Result<Vec<Switch>, u64> {
         let mut next = || {
             let (kind, misc, size) = (rest.u32()?, rest.u16()?, rest.u16()?);
             let mut body = rest.part(u64::from(size).checked_sub(8)?)?;
-            if kind == 15 {
+            if kind == PERF_RECORD_SWITCH_CPU_WIDE {
                 let (other, task) = ((body.i32()?, body.i32()?), (body.i32()?, body.i32()?));
-                switches.push(Switch { time: body.u64()?, leaving: misc & 1 << 13 != 0, task, other });
+                switches.push(Switch {
+                    time: body.u64()?,
+                    leaving: misc & PERF_RECORD_MISC_SWITCH_OUT != 0,
+                    task,
+                    other,
+                });
             }
             Some(())
         };

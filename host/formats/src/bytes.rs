@@ -91,3 +91,19 @@ impl<'a> Bytes<'a> {
         Some((key >> 3, value, self.part(length)?))
     }
 }
+
+/// Text without the mark that Windows starts UTF-8 with.
+pub(crate) fn without_bom(text: &[u8]) -> &[u8] {
+    text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text)
+}
+
+/// The decimal number that starts `bytes`, how many digits it has, and what follows.
+#[inline]
+pub(crate) fn number(bytes: &[u8]) -> Option<(u64, usize, &[u8])> {
+    let (mut value, mut count) = (0u64, 0);
+    while let Some(digit @ b'0'..=b'9') = bytes.get(count) {
+        value = value.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
+        count += 1;
+    }
+    (1..=19).contains(&count).then(|| (value, count, &bytes[count..]))
+}

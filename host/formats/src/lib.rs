@@ -1,14 +1,68 @@
-//! Readers: bytes of a recording in, rows of the model out.
+//! Readers: bytes of a recording in, calls to the model's builder out.
 //!
-//! This crate knows perf.data ([`perf`]), ftrace in all its containers ([`ftrace`]) and LLDB's trace bundles
-//! ([`bundle`]), and tells them apart by content ([`sniff`]). It opens no binary and knows no target or plugin.
-//! Nothing in it may panic or hang, whatever the bytes.
+//! [`unpack`] makes a file plain, and each of [`READERS`] then says whether it is of its format. Readers know neither
+//! each other nor any path, binary, target or plugin. Nothing here may panic or hang, whatever the bytes.
 
-pub mod bundle;
+mod bundle;
 mod bytes;
 pub mod ftrace;
+mod guess;
 pub mod perf;
-pub mod sniff;
+pub mod thread_table;
+mod tracepoint;
+pub mod unpack;
+
+pub use guess::looks_like;
+use std::io;
+use tracehost_model::{Builder, FileRange, ModuleId, Source, Unwinder};
+
+/// How much of a file's start decides its format.
+pub const HEAD: u64 = 64 << 10;
+
+/// One format.
+pub struct Reader {
+    /// The format's name, as a collector declares it.
+    pub format: &'static str,
+    /// Whether a file with this start is of the format.
+    pub matches: fn(&[u8]) -> bool,
+    /// Feeds a file to the builder. It may shorten the file to the part that is whole.
+    pub read: fn(&mut FileRange, &dyn Surroundings, &mut Builder) -> Result<()>,
+}
+
+/// The formats that the host reads itself, in the order in which they are tried.
+pub const READERS: &[Reader] = &[perf::READER, ftrace::DAT_READER, bundle::READER, ftrace::TEXT_READER];
+
+/// What a file named by a recording is said to be.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum NamedFile {
+    /// The recording's own name with this number added, as `perf record --threads` writes them.
+    Numbered(u32),
+    /// Intel PT packets.
+    InstructionTrace,
+    /// perf's switch records.
+    SwitchTrace,
+}
+
+/// What a reader may ask of the place that its file came from.
+pub trait Surroundings {
+    /// What unwinds copied stacks. `facts` tell where the recording was made.
+    fn unwinder(&self, facts: &Source) -> &dyn Unwinder;
+    /// Opens a file that belongs to the recording.
+    fn open(&self, name: &str, kind: NamedFile) -> io::Result<FileRange>;
+    /// The recording says that a module's binary is the file `name`.
+    fn set_binary(&self, module: ModuleId, name: &str);
+    /// The file that is now at `path` of the machine where the recording was made, if that is this one.
+    fn file_now(&self, facts: &Source, path: &str) -> Option<FileNow>;
+}
+
+/// A file that a recording mapped, as it is now.
+#[derive(Debug, Clone, Copy)]
+pub struct FileNow {
+    /// Its inode.
+    pub inode: u64,
+    /// How many nanoseconds before the recording was finished it last changed. None if that was later.
+    pub age_at_end: Option<u64>,
+}
 
 /// Why a recording could not be read.
 #[derive(Debug, thiserror::Error)]
@@ -39,11 +93,12 @@ impl Error {
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// How much `compressed` bytes may expand to. Idle DWARF stacks reach a ratio of a few hundred.
-fn expansion_limit(compressed: u64) -> u64 {
+pub fn expansion_limit(compressed: u64) -> u64 {
     compressed.saturating_mul(2000).saturating_add(64 << 20)
 }
 
-fn too_expanded() -> Error {
+/// The error for passing [`expansion_limit`].
+pub fn too_expanded() -> Error {
     Error::Unusable("its compressed data expands more than 2,000 times, which no recording does".into())
 }
 

@@ -57,6 +57,8 @@ pub struct Manifest {
     pub decoder: Option<Decoder>,
     /// Present if it writes recordings out.
     pub exporter: Option<Exporter>,
+    /// Present if it rewrites frames.
+    pub transform: Option<Transform>,
     /// Its options.
     #[serde(default)]
     pub options: Vec<OptionSpec>,
@@ -94,7 +96,15 @@ pub struct Decoder {
     /// A raw folder is of that format if it has all the entries of one of these lists.
     #[serde(default)]
     pub folders: Vec<Vec<String>>,
+    /// Whether it exports `recognizer`.
+    #[serde(default)]
+    pub probe: bool,
 }
+
+/// The `[transform]` table.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Transform {}
 
 /// A kind of data that an input may hold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -246,6 +256,7 @@ impl Manifest {
         let roles = [
             ("collector", self.collector.is_some()),
             ("decoder", self.decoder.is_some()),
+            ("transform", self.transform.is_some()),
             ("exporter", self.exporter.is_some()),
         ];
         let roles: Vec<&str> = roles.into_iter().filter(|role| role.1).map(|role| role.0).collect();
@@ -263,9 +274,13 @@ impl Manifest {
         }
         let has_role = self.collector.is_some()
             || self.decoder.is_some()
+            || self.transform.is_some()
             || self.exporter.is_some()
             || !self.subcommands.is_empty();
-        require(has_role, "it needs a [collector], [decoder] or [exporter] table, or a subcommand".into())?;
+        require(
+            has_role,
+            "it needs a [collector], [decoder], [transform] or [exporter] table, or a subcommand".into(),
+        )?;
         self.check_options(&self.options.iter().collect::<Vec<_>>())?;
         let is_flag = |options: &[&OptionSpec], name: &String| {
             options.iter().any(|option| option.name == *name && option.kind == OptionType::Flag)

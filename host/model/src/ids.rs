@@ -40,6 +40,8 @@ ids! {
     EventId,
     /// A thread under one name.
     ThreadId,
+    /// A thread from its birth to its death, under whatever names.
+    TaskId,
     /// A binary or other region of code.
     ModuleId,
     /// An address in a module.

@@ -1,8 +1,11 @@
-//! What a recording is once it has been read: tables that readers fill and exporters drain.
+//! What a recording is once it has been read: tables that the [`Builder`] fills and exporters drain.
 //!
 //! This crate knows no file format, no target and no plugin. Whatever grows with the length of a recording goes
 //! into a [`Spool`], which moves to disk; only what grows with its variety (stacks, threads, names) stays in memory.
 
+mod blobs;
+mod builder;
+mod events;
 mod filter;
 mod ids;
 mod io;
@@ -16,19 +19,28 @@ mod table;
 pub mod text;
 mod timeline;
 mod unwind;
+mod windows;
 
+pub use blobs::{Blob, BlobReader, Blobs};
+pub use builder::{
+    Builder, ClockMap, NameSource, OFF_CPU, Origin, Owner, TRUNCATED, ThreadHistory, WALL,
+    mappings::{Region, Spaces, View},
+};
+pub use events::{EventSource, EventStream, Fields, TraceEvent, Value};
 pub use filter::{Filter, Selection, Total};
 pub use ids::*;
 pub use io::{FileRange, read_at, read_range};
-pub use module::{Addressing, BuildId, EmbeddedSymbols, Location, Module, ModuleKind, Symbol};
+pub use module::{
+    Addressing, BuildId, EmbeddedSymbols, Location, Module, ModuleKind, NamedFrame, Symbol, parse_kallsyms,
+};
 pub use processor_trace::{Image, ProcessorTrace, Switch, TraceBuffer, TracedProcess};
-pub use profile::{ClockMap, Event, Profile, Sample, Source, Thread};
+pub use profile::{Event, EventRole, Part, Profile, Sample, Source, Thread, Unit};
 pub use slots::Slots;
 pub use spool::{Row, Spool, SpoolReader};
 pub use stack_tree::{Descent, StackTree};
 pub use table::Table;
-pub use timeline::{Counter, EventSource, EventStream, Run, Slice, Timeline, TraceEvent, Track, TrackKind};
-pub use unwind::{Arch, Mapped, Registers, ThreadUnwinder, Unwinder};
+pub use timeline::{Counter, Log, Run, Slice, ThreadState, Timeline, Track, TrackKind};
+pub use unwind::{Arch, Mapped, Registers, StackEnd, ThreadUnwinder, Unwinder};
 
 /// The deepest stack that is kept. Frames beyond it are dropped from the outer end.
 pub const MAX_STACK_DEPTH: usize = 8192;

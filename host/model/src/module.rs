@@ -80,6 +80,11 @@ impl ModuleKind {
             Self::Unknown => "unknown",
         }
     }
+
+    /// The kind that has this [`name`](Self::name).
+    pub fn named(name: &str) -> Option<Self> {
+        [Self::Native, Self::Kernel, Self::Jit, Self::Dex, Self::Unknown].into_iter().find(|kind| kind.name() == name)
+    }
 }
 
 /// What the addresses of a module's [`Location`]s mean.
@@ -165,4 +170,29 @@ pub struct Location {
     pub address: u64,
     /// A return address lies just after its call, which may be the last instruction of a function or a line.
     pub is_return: bool,
+}
+
+/// A frame that came with its name, and so needs no binary.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct NamedFrame {
+    /// As the recording has it, so perhaps mangled.
+    pub function: String,
+    /// Empty if unknown.
+    pub file: String,
+    /// 0 if unknown.
+    pub line: u32,
+    /// Whether it was inlined into its caller.
+    pub inlined: bool,
+}
+
+/// The code symbols of /proc/kallsyms. Those at address 0, which is how the kernel hides them, are left out.
+pub fn parse_kallsyms(text: &[u8]) -> Vec<Symbol> {
+    let symbol = |line: &str| {
+        let mut words = line.split_ascii_whitespace();
+        let start = u64::from_str_radix(words.next()?, 16).ok().filter(|start| *start != 0)?;
+        let (kind, name) = (words.next()?, words.next()?);
+        let is_code = matches!(kind, "t" | "T" | "w" | "W") || matches!(name, "_text" | "_stext" | "_etext");
+        (is_code && !name.starts_with('$')).then(|| Symbol { start, size: 0, name: name.into() })
+    };
+    String::from_utf8_lossy(text).trim_start_matches('\u{feff}').lines().filter_map(symbol).collect()
 }

@@ -23,8 +23,8 @@ pub struct Image {
     pub module: ModuleId,
     /// The address of the mapping that was seen.
     pub address: u64,
-    /// The offset in the file of that mapping.
-    pub offset: crate::FileOffset,
+    /// The offset in the file of that mapping. None if `address` is the binary's load address already.
+    pub offset: Option<crate::FileOffset>,
 }
 
 /// A traced process, or the kernel as pid -1.

@@ -1,24 +1,34 @@
 //! The tables of everything that was read.
 
 use crate::{
-    EventId, Id, Location, LocationId, Module, ModuleId, ProcessorTrace, Row, SourceId, Spool, StackId, StackTree,
-    Symbol, Table, ThreadId, Timeline,
+    EventId, Location, LocationId, Module, NamedFrame, ProcessorTrace, Row, SourceId, Spool, StackId, StackTree,
+    Symbol, Table, TaskId, ThreadId, ThreadState, Timeline,
 };
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
+use std::{collections::BTreeMap, ops::Range};
+
+/// How many kinds of dropped things one input names. The rest share one count.
+const MAX_DROPPED_KINDS: usize = 256;
 
 /// One input.
 #[derive(Debug, Clone, Default)]
 pub struct Source {
     /// The name that the user knows it by.
     pub name: String,
-    /// Facts about it. A key may repeat.
+    /// Facts about it, for exporters. A key may repeat. The host decides nothing by them.
     pub properties: Vec<(String, String)>,
     /// What the user should know about how it was read.
     pub warnings: Vec<String>,
     /// Samples and events that the recorder dropped.
     pub lost: u64,
-    /// Kernel symbols that came inside the recording.
+    /// Lines of text that were not understood.
+    pub unread_lines: u64,
+    /// What it holds and the model does not, counted by a plural phrase that describes it.
+    pub dropped: BTreeMap<String, u64>,
+    /// Kernel symbols that came with the recording.
     pub kernel_symbols: Vec<Symbol>,
+    /// The first and last time of any of its rows.
+    pub time_range: Option<(u64, u64)>,
 }
 
 impl Source {
@@ -34,15 +44,87 @@ impl Source {
     pub fn get(&self, key: &str) -> Option<&str> {
         self.properties.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
     }
+
+    /// Counts samples or events that the recorder dropped.
+    pub fn count_lost(&mut self, count: u64) {
+        self.lost = self.lost.saturating_add(count);
+    }
+
+    /// Counts things that did not enter the model.
+    pub fn count_dropped(&mut self, what: &str, count: u64) {
+        if count == 0 {
+            return;
+        }
+        let has_room = self.dropped.len() < MAX_DROPPED_KINDS || self.dropped.contains_key(what);
+        let total = self.dropped.entry(if has_room { what } else { "other things" }.into()).or_default();
+        *total = total.saturating_add(count);
+    }
+
+    /// Counts lines that were not understood, and warns of them.
+    pub fn count_unread_lines(&mut self, count: u64, first: u64) {
+        if count > 0 {
+            self.unread_lines = self.unread_lines.saturating_add(count);
+            self.warnings.push(format!("{count} lines were not understood, the first being line {first}"));
+        }
+    }
 }
 
-/// Something that was sampled.
+/// What an event's periods are in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[expect(missing_docs, reason = "the names say it")]
+pub enum Unit {
+    Count,
+    Nanoseconds,
+    Bytes,
+}
+
+impl Unit {
+    /// The name that plugins see.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Count => "count",
+            Self::Nanoseconds => "nanoseconds",
+            Self::Bytes => "bytes",
+        }
+    }
+
+    /// The unit that has this [`name`](Self::name).
+    pub fn named(name: &str) -> Option<Self> {
+        [Self::Count, Self::Nanoseconds, Self::Bytes].into_iter().find(|unit| unit.name() == name)
+    }
+}
+
+/// Where an event's samples come from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum EventRole {
+    /// Each is a sample record of the input.
+    Sampled,
+    /// They came with other records, as the members of a group of counters do.
+    Counted,
+    /// They were worked out from other events and scheduling. An exporter sees them only on request.
+    Derived,
+}
+
+impl EventRole {
+    /// The name that plugins see.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sampled => "sampled",
+            Self::Counted => "counted",
+            Self::Derived => "derived",
+        }
+    }
+}
+
+/// Something that has samples.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Event {
     /// Such as `cycles`.
     pub name: String,
-    /// Whether its period is in nanoseconds, and not a count.
-    pub is_time: bool,
+    /// That of its periods.
+    pub unit: Unit,
+    /// Where its samples come from.
+    pub role: EventRole,
 }
 
 /// A thread under one name.
@@ -50,21 +132,25 @@ pub struct Event {
 pub struct Thread {
     /// Its input.
     pub source: SourceId,
+    /// What it shares with its rows under other names, and not with a later thread that got the same tid.
+    pub task: TaskId,
     /// -1 if unknown.
     pub pid: i32,
     /// -1 if unknown.
     pub tid: i32,
     /// Its `comm`.
     pub name: String,
+    /// Its process's stated name, or else the last name of its main thread, or else its own.
+    pub process_name: String,
 }
 
 /// One sample, or `count` equal ones from a histogram.
 #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub struct Sample {
-    /// Nanoseconds; 0 if unknown.
+    /// Nanoseconds; 0 if unknown. A wait starts then, and lasts for its period.
     pub time: u64,
-    /// The weight of each.
+    /// The weight of them all.
     pub period: u64,
     /// A node of [`Profile::stacks`].
     pub stack: StackId,
@@ -76,6 +162,19 @@ pub struct Sample {
     pub cpu: u32,
     /// How many.
     pub count: u64,
+    /// [`ThreadState::RUNNING`], except in the waits of a derived event.
+    pub state: ThreadState,
+    /// Zero.
+    pub padding: [u8; 7],
+}
+
+impl Sample {
+    /// One sample of a running thread, with no time or CPU.
+    #[inline]
+    pub fn new(event: EventId, thread: ThreadId, stack: StackId, period: u64) -> Self {
+        let (cpu, state) = (crate::NO_CPU, ThreadState::RUNNING);
+        Self { time: 0, period, stack, thread, event, cpu, count: 1, state, padding: [0; 7] }
+    }
 }
 
 impl Row for Sample {
@@ -84,45 +183,39 @@ impl Row for Sample {
     }
 }
 
-/// Moves times from one clock to another, by the offsets that were measured between them.
+/// The rows that came from one file, by their positions in the tables.
 #[derive(Debug, Clone, Default)]
-pub struct ClockMap(Vec<(u64, u64)>);
-
-impl ClockMap {
-    /// From readings of both clocks at the same moments, as (from, to).
-    pub fn new(mut pairs: Vec<(u64, u64)>) -> Self {
-        pairs.sort_unstable();
-        Self(pairs)
-    }
-
-    /// Converts by the last pair before `time`, or by the first of all.
-    #[inline]
-    pub fn convert(&self, time: u64) -> u64 {
-        match self.0.iter().rfind(|pair| pair.0 <= time).or(self.0.first()) {
-            Some((from, to)) => time.wrapping_sub(*from).wrapping_add(*to),
-            None => time,
-        }
-    }
+#[expect(missing_docs, reason = "each is a range of the table of that name")]
+pub struct Part {
+    pub samples: Range<usize>,
+    pub runs: Range<usize>,
+    pub slices: Range<usize>,
+    pub counters: Range<usize>,
+    pub logs: Range<usize>,
+    pub traces: Range<usize>,
 }
 
-/// Everything that was read from all inputs, with addresses not yet named.
+/// Everything that was read from all inputs, with addresses not yet named. A [`Builder`](crate::Builder) makes it.
+#[non_exhaustive]
 #[derive(Default)]
 pub struct Profile {
     /// The inputs.
     pub sources: Vec<Source>,
-    /// Sampled events. Inputs share those of one name.
+    /// Sampled events. Inputs share those of one name and unit.
     pub events: Table<EventId, Event>,
     /// Threads.
     pub threads: Table<ThreadId, Thread>,
     /// Modules, including those that nothing hit.
     pub modules: Vec<Module>,
-    /// Addresses that were hit.
+    /// Addresses that were hit, and frames that came with their names.
     pub locations: Table<LocationId, Location>,
+    /// The locations that came with their names.
+    pub named_frames: HashMap<LocationId, NamedFrame>,
     /// A tree of locations.
     pub stacks: StackTree,
     /// The samples.
     pub samples: Spool<Sample>,
-    /// How many samples those rows stand for.
+    /// How many samples those rows stand for, without the derived ones.
     pub sample_count: u64,
     /// What traces hold.
     pub timeline: Timeline,
@@ -130,66 +223,16 @@ pub struct Profile {
     pub processor_traces: Vec<ProcessorTrace>,
     /// The first and last time of any row.
     pub time_range: Option<(u64, u64)>,
+    /// Whether any wait of the derived events has a recorded stack.
+    pub has_wait_stacks: bool,
+    /// The threads that slept through nearly all of their recording, unless all did. Set with the derived events.
+    pub idle_tasks: HashSet<TaskId>,
 }
 
 impl Profile {
-    /// Starts a new input.
-    pub fn add_source(&mut self, name: &str) -> SourceId {
-        self.sources.push(Source { name: name.into(), ..Source::default() });
-        SourceId::at(self.sources.len() - 1)
-    }
-
-    /// An input, to add facts to.
-    pub fn source(&mut self, id: SourceId) -> &mut Source {
-        &mut self.sources[id.index()]
-    }
-
-    /// Adds a module.
-    pub fn add_module(&mut self, module: Module) -> ModuleId {
-        self.modules.push(module);
-        ModuleId::at(self.modules.len() - 1)
-    }
-
-    /// Adds a sample.
-    #[inline]
-    pub fn add_sample(&mut self, sample: Sample) {
-        if sample.time != 0 {
-            self.cover(sample.time);
-        }
-        self.sample_count += sample.count;
-        self.samples.push(sample);
-    }
-
-    /// Widens the time range to hold `time`.
-    #[inline]
-    pub fn cover(&mut self, time: u64) {
-        let (first, last) = self.time_range.unwrap_or((time, time));
-        self.time_range = Some((first.min(time), last.max(time)));
-    }
-
-    /// For each thread, the latest name of its process's main thread, or else its own.
-    pub fn process_names(&self) -> Vec<&str> {
-        let threads = self.threads.rows();
-        let main: HashMap<_, _> =
-            threads.iter().filter(|t| t.pid == t.tid && t.pid > 0).map(|t| ((t.source, t.pid), &t.name)).collect();
-        threads.iter().map(|t| main.get(&(t.source, t.pid)).copied().unwrap_or(&t.name).as_str()).collect()
-    }
-
-    /// The modules that a sample or a call chain hit.
-    pub fn hit_modules(&self) -> Vec<ModuleId> {
-        let hit: std::collections::BTreeSet<_> = self.locations.rows().iter().map(|at| at.module).collect();
-        hit.into_iter().collect()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_suspend_between_two_clock_readings_moves_only_later_times() {
-        let clock = ClockMap::new(vec![(500, 9500), (100, 1100)]);
-        assert_eq!([50, 100, 499, 500, 600].map(|time| clock.convert(time)), [1050, 1100, 1499, 9500, 9600]);
-        assert_eq!(ClockMap::default().convert(7), 7);
+    /// The locations that only a binary can name.
+    pub fn addresses(&self) -> impl Iterator<Item = (LocationId, &Location)> {
+        let all = (0..).map(LocationId).zip(self.locations.rows());
+        all.filter(|(id, _)| !self.named_frames.contains_key(id))
     }
 }

@@ -6,11 +6,16 @@ use std::{
     collections::BinaryHeap,
     fs::File,
     io::{self, Seek, Write},
+    ops::Range,
     sync::Arc,
 };
 
 const BLOCK_BYTES: usize = 4 << 20;
 const READ_ROWS: usize = 2048;
+
+pub(crate) fn spill_failure(error: &io::Error) -> String {
+    format!("cannot write a temporary file in {}: {error}", std::env::temp_dir().display())
+}
 
 /// A row of a [`Spool`].
 pub trait Row: bytemuck::Pod + Send + Sync {
@@ -42,8 +47,7 @@ impl<T: Row> Spool<T> {
         self.tail.push(row);
         if self.tail.len() == Self::BLOCK {
             if let Err(error) = self.spill() {
-                let folder = std::env::temp_dir();
-                self.failure = Some(format!("cannot write a temporary file in {}: {error}", folder.display()));
+                self.failure = Some(spill_failure(&error));
             }
             self.tail.clear();
         }
@@ -88,7 +92,25 @@ impl<T: Row> Spool<T> {
     }
 
     fn check(&self) -> io::Result<()> {
-        self.failure.clone().map_or(Ok(()), |failure| Err(io::Error::other(failure)))
+        match &self.failure {
+            Some(failure) => Err(io::Error::other(failure.clone())),
+            None => Ok(()),
+        }
+    }
+
+    /// As [`Spool::read`], without the rows at the positions `left_out`.
+    pub fn read_without(&self, ordered: bool, left_out: &[Range<usize>]) -> io::Result<SpoolReader<T>> {
+        if left_out.iter().all(Range::is_empty) {
+            return self.read(ordered);
+        }
+        let (mut kept, mut position) = (Self::default(), 0);
+        self.for_each(|row| {
+            if !left_out.iter().any(|range| range.contains(&position)) {
+                kept.push(*row);
+            }
+            position += 1;
+        })?;
+        kept.read(ordered)
     }
 
     /// Reads the rows: by [`Row::order`] if `ordered`, ties in the order pushed.

@@ -1,10 +1,7 @@
 //! What traces say happened when.
 
-use crate::{KindId, Row, SourceId, Spool, Table, ThreadId, TrackId};
-use std::{
-    fs::File,
-    io::{self, Write},
-};
+use crate::{Blob, BlobReader, Blobs, EventSource, KindId, Row, SourceId, Spool, StringId, Table, ThreadId, TrackId};
+use std::io;
 
 /// What a track holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -34,7 +31,44 @@ pub struct Track {
     pub cpu: u32,
 }
 
-/// A stretch during which one thread held one CPU.
+/// What a thread is doing, as far as the scheduler goes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(transparent)]
+pub struct ThreadState(pub u8);
+
+impl ThreadState {
+    /// On a CPU.
+    pub const RUNNING: Self = Self(0);
+    /// Ready, and kept from a CPU.
+    pub const RUNNABLE: Self = Self(b'R');
+    /// Waiting for a lock, a timer, a pipe and so on.
+    pub const SLEEPING: Self = Self(b'S');
+    /// In uninterruptible sleep, which is mostly I/O.
+    pub const DISK: Self = Self(b'D');
+    /// One of the last two: the recording does not say which.
+    pub const BLOCKED: Self = Self(b'B');
+
+    /// From the letter that a thread was switched out with.
+    pub fn of_letter(letter: u8) -> Self {
+        match letter {
+            b'R' | b'D' | b'B' => Self(letter),
+            _ => Self::SLEEPING,
+        }
+    }
+
+    /// Its name.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::RUNNING => "running",
+            Self::RUNNABLE => "runnable",
+            Self::DISK => "disk",
+            Self::BLOCKED => "blocked",
+            _ => "sleeping",
+        }
+    }
+}
+
+/// A stretch during which one thread held one CPU, and the wait before it.
 #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub struct Run {
@@ -44,16 +78,37 @@ pub struct Run {
     pub end: u64,
     /// When it was woken; 0 if it was not.
     pub woken: u64,
-    /// Who woke it.
+    /// When its run before this one ended; 0 if that is unknown.
+    pub slept: u64,
+    /// Who woke it. None if an interrupt did.
     pub waker: ThreadId,
     /// Who ran.
     pub thread: ThreadId,
     /// Where.
     pub cpu: u32,
+    /// One of [`Timeline::blocked_reasons`], or none.
+    pub blocked_reason: StringId,
     /// Its kernel priority.
-    pub priority: i16,
+    pub priority: i32,
     /// The letter of the state that it was left in; 0 if the trace ended first.
-    pub end_state: u16,
+    pub end_state: u8,
+    /// The state that it was in from `slept` on.
+    pub wait_state: ThreadState,
+    /// Zero.
+    pub padding: u16,
+}
+
+impl Run {
+    /// The wait before it as start, end and state: asleep until woken, and then runnable. Either part may be missing.
+    pub fn wait(&self) -> impl Iterator<Item = (u64, u64, ThreadState)> + use<> {
+        let ready = match (self.wait_state, self.woken) {
+            (ThreadState::RUNNABLE, _) if self.slept != 0 => self.slept,
+            (_, 0) => self.start,
+            (_, woken) => woken.max(self.slept),
+        };
+        let asleep = (if self.slept == 0 { ready } else { self.slept }, ready, self.wait_state);
+        [asleep, (ready, self.start, ThreadState::RUNNABLE)].into_iter().filter(|(start, end, _)| start < end)
+    }
 }
 
 /// A named stretch of time.
@@ -64,9 +119,9 @@ pub struct Slice {
     pub start: u64,
     /// When it ended.
     pub end: u64,
-    /// Where its name lies, for [`Timeline::slice_name`].
-    name_offset: u64,
-    name_length: u32,
+    /// Its name, and then each argument's key and value, each followed by a NUL.
+    pub(crate) text: Blob,
+    pub(crate) name_length: u32,
     /// Its track.
     pub track: TrackId,
 }
@@ -81,7 +136,23 @@ pub struct Counter {
     pub value: f64,
     /// Its track.
     pub track: TrackId,
-    padding: u32,
+    pub(crate) padding: u32,
+}
+
+/// A line of a log.
+#[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct Log {
+    /// When it was written.
+    pub time: u64,
+    /// Its tag, and then its message.
+    pub(crate) text: Blob,
+    /// Who wrote it, or none.
+    pub thread: ThreadId,
+    pub(crate) tag_length: u16,
+    /// Android's letter: V, D, I, W, E or F.
+    pub level: u8,
+    pub(crate) padding: u8,
 }
 
 impl Row for Run {
@@ -102,135 +173,58 @@ impl Row for Counter {
     }
 }
 
-/// One event of a trace, valid until the next is read.
-#[derive(Debug, Clone, Copy)]
-pub struct TraceEvent<'a> {
-    /// Nanoseconds.
-    pub time: u64,
-    /// Its kind.
-    pub kind: KindId,
-    /// Where it happened.
-    pub cpu: u32,
-    /// Who was running.
-    pub thread: ThreadId,
-    /// The kernel's flag letters, or nothing.
-    pub flags: &'a [u8],
-    /// Its fields as the kernel prints them.
-    pub fields: &'a [u8],
-    /// Whether it became part of a run, a slice or a counter.
-    pub modelled: bool,
-}
-
-impl TraceEvent<'_> {
-    /// Appends the event as one line of the kernel's text, with the tgid column.
-    pub fn write_line(&self, name: &str, thread: &crate::Thread, out: &mut Vec<u8>) -> io::Result<()> {
-        let comm = if thread.tid == 0 { "<idle>" } else { &thread.name };
-        let comm = if comm.contains(char::is_control) { &comm.replace(char::is_control, "?") } else { comm };
-        write!(out, "{comm:>16}-{:<7} ", thread.tid)?;
-        if thread.pid > 0 { write!(out, "({:>7})", thread.pid) } else { write!(out, "(-------)") }?;
-        write!(out, " [{:03}] ", self.cpu)?;
-        out.extend_from_slice(if self.flags.is_empty() { b"...." } else { self.flags });
-        let microseconds = self.time.saturating_add(500) / 1000;
-        write!(out, " {:>5}.{:06}: ", microseconds / 1_000_000, microseconds % 1_000_000)?;
-        // The kernel prints these few without their names.
-        let bare = match name {
-            "sys_enter" | "sys_exit" => self.fields.starts_with(b"sys_"),
-            "kernel_stack" | "user_stack" => self.fields.starts_with(b"<"),
-            _ => name == "function" && !self.fields.starts_with(b" "),
-        };
-        if !bare {
-            write!(out, "{name}: ")?;
-        }
-        // A tab keeps each further line of an event from passing for an event, or for a comment.
-        for (index, line) in self.fields.split(|byte| *byte == b'\n').enumerate() {
-            let is_marked = index == 0 || line.starts_with(b"\t") || line.starts_with(b" => ");
-            out.extend((!is_marked).then_some(b'\t').iter().chain(line).chain(b"\n"));
-        }
-        Ok(())
+impl Row for Log {
+    fn order(&self) -> (u64, u64) {
+        (self.time, 0)
     }
 }
 
-/// A trace that can be read again. Events are too many to keep, and few exporters want them.
-pub trait EventSource: Send + Sync {
-    /// Starts from the first event.
-    fn open(&self) -> io::Result<Box<dyn EventStream>>;
-}
-
-/// One reading of an [`EventSource`].
-pub trait EventStream: Send {
-    /// Shows the next events to `visit`, and says whether there were any.
-    fn next_batch(&mut self, visit: &mut dyn FnMut(TraceEvent<'_>)) -> io::Result<bool>;
-}
-
-/// Scheduling, slices, counters and raw events.
+/// Scheduling, slices, counters, logs and raw events.
 #[derive(Default)]
 pub struct Timeline {
     /// The tracks.
     pub tracks: Table<TrackId, Track>,
-    /// Scheduling.
+    /// Scheduling. A thread's runs were pushed in their order.
     pub runs: Spool<Run>,
+    /// The waits that outlasted their recording, each as a run of no length at its end.
+    pub open_waits: Vec<Run>,
+    /// The kernel functions in which threads were blocked.
+    pub blocked_reasons: Table<StringId, String>,
     /// Slices.
     pub slices: Spool<Slice>,
     /// Counter values.
     pub counters: Spool<Counter>,
+    /// Log lines.
+    pub logs: Spool<Log>,
     /// The names of trace events.
     pub kinds: Table<KindId, String>,
     /// How many events there are of each kind.
     pub kind_counts: Vec<u64>,
     /// The traces.
     pub traces: Vec<Box<dyn EventSource>>,
-    names: Names,
+    pub(crate) texts: Blobs,
 }
 
-/// Slice names often hold a frame number, so they are as many as the slices. Recent ones are shared, and older
-/// ones move to disk.
-#[derive(Default)]
-struct Names {
-    recent: foldhash::HashMap<Box<[u8]>, u64>,
-    tail: Vec<u8>,
-    spilled: u64,
-    file: Option<File>,
+fn split_text(text: &[u8], at: usize) -> (&[u8], &[u8]) {
+    text.split_at(at.min(text.len()))
 }
 
 impl Timeline {
-    /// Adds a counter value.
-    pub fn add_counter(&mut self, track: TrackId, time: u64, value: f64) {
-        self.counters.push(Counter { time, value, track, padding: 0 });
-    }
-
-    /// Adds a slice.
-    pub fn add_slice(&mut self, track: TrackId, start: u64, end: u64, name: &[u8]) -> io::Result<()> {
-        let names = &mut self.names;
-        let name_offset = match names.recent.get(name) {
-            Some(offset) => *offset,
-            None => {
-                if names.tail.len() > 2 << 20 {
-                    let file = match &mut names.file {
-                        Some(file) => file,
-                        None => names.file.insert(tempfile::tempfile()?),
-                    };
-                    file.write_all(&names.tail)?;
-                    names.spilled += names.tail.len() as u64;
-                    names.tail.clear();
-                    names.recent.clear();
-                }
-                let offset = names.spilled + names.tail.len() as u64;
-                names.tail.extend_from_slice(name);
-                names.recent.insert(name.into(), offset);
-                offset
-            }
-        };
-        self.slices.push(Slice { start, end: end.max(start), name_offset, name_length: name.len() as u32, track });
-        Ok(())
-    }
-
     /// A slice's name.
-    pub fn slice_name(&self, slice: &Slice) -> io::Result<String> {
-        let mut name = vec![0; slice.name_length as usize];
-        match (slice.name_offset.checked_sub(self.names.spilled), &self.names.file) {
-            (None, Some(file)) => drop(crate::read_at(file, slice.name_offset, &mut name)?),
-            (at, _) => name.copy_from_slice(&self.names.tail[at.unwrap_or(0) as usize..][..slice.name_length as usize]),
-        }
-        Ok(String::from_utf8(name).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
+    pub fn slice_name<'a>(&'a self, slice: &Slice, reader: &'a mut BlobReader) -> io::Result<&'a [u8]> {
+        Ok(split_text(reader.get(&self.texts, slice.text)?, slice.name_length as usize).0)
+    }
+
+    /// A slice's arguments, as keys and values.
+    pub fn slice_arguments(&self, slice: &Slice, reader: &mut BlobReader) -> io::Result<Vec<(String, String)>> {
+        let (_, arguments) = split_text(reader.get(&self.texts, slice.text)?, slice.name_length as usize);
+        let mut words = arguments.split(|byte| *byte == 0).map(|word| String::from_utf8_lossy(word).into_owned());
+        Ok(std::iter::from_fn(|| words.next().zip(words.next())).collect())
+    }
+
+    /// A log line's tag and message.
+    pub fn log_text(&self, log: &Log, reader: &mut BlobReader) -> io::Result<(String, String)> {
+        let (tag, message) = split_text(reader.get(&self.texts, log.text)?, log.tag_length.into());
+        Ok((String::from_utf8_lossy(tag).into(), String::from_utf8_lossy(message).into()))
     }
 }

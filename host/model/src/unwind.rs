@@ -47,6 +47,15 @@ pub trait Unwinder: Sync {
     fn for_thread(&self) -> Box<dyn ThreadUnwinder + '_>;
 }
 
+/// Why unwinding stopped.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum StackEnd {
+    /// There is no caller, or none can be found.
+    NoCaller,
+    /// The caller's frame lies beyond the copied bytes.
+    BeyondCopy,
+}
+
 /// Unwinds copied stacks.
 pub trait ThreadUnwinder {
     /// Appends the program counter and then each return address to `chain`.
@@ -59,5 +68,5 @@ pub trait ThreadUnwinder {
         space: u64,
         mapped: &dyn Fn(u64) -> Option<Mapped<'a>>,
         chain: &mut Vec<u64>,
-    );
+    ) -> StackEnd;
 }

@@ -7,10 +7,14 @@ use crate::{
     limits::TICK,
 };
 use std::sync::{Arc, mpsc};
+use tracehost_symbols::Rewritable;
 use wasmtime::{
     Store, Trap, UpdateDeadline,
-    component::{ComponentNamedList, Lift, Linker, Lower},
+    component::{ComponentNamedList, ComponentType, Lift, Linker, Lower},
 };
+
+/// How many frames a transform may put in the place of one.
+const MAX_REPLACEMENTS: usize = 256;
 
 /// One of a plugin's exported functions that takes and gives nothing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -58,6 +62,16 @@ impl std::fmt::Display for Failure {
 
 impl std::error::Error for Failure {}
 
+/// The WIT's `transform.frame`.
+#[derive(ComponentType, Lift, Lower)]
+#[component(record)]
+struct Frame {
+    function: String,
+    module: String,
+    file: String,
+    line: u32,
+}
+
 /// A running plugin.
 pub struct Instance {
     store: Store<State>,
@@ -88,6 +102,29 @@ impl Instance {
     pub fn examine(&mut self) -> Result<Vec<Check>, Failure> {
         self.store.data_mut().start_step(false);
         self.invoke(("doctor", "examine"), ())
+    }
+
+    /// Asks a decoder whether a file with this start is of its format.
+    pub fn recognize(&mut self, head: &[u8]) -> Result<bool, Failure> {
+        self.store.data_mut().start_step(false);
+        self.invoke(("recognizer", "recognize"), (head,))
+    }
+
+    /// Asks a transform what replaces each frame.
+    pub fn rewrite(&mut self, frames: Vec<Rewritable>) -> Result<Vec<Vec<Rewritable>>, Failure> {
+        let lower = |Rewritable { function, module, file, line }| Frame { function, module, file, line };
+        let lift = |Frame { function, module, file, line }| Rewritable { function, module, file, line };
+        let frames: Vec<Frame> = frames.into_iter().map(lower).collect();
+        let count = frames.len();
+        self.store.data_mut().start_step(false);
+        let answers: Vec<Vec<Frame>> = self.invoke(("transform", "rewrite"), (frames,))?;
+        if answers.len() != count || answers.iter().any(|frames| frames.len() > MAX_REPLACEMENTS) {
+            let name = &self.plugin.manifest.name;
+            let message =
+                format!("{name}: it must give one answer for each frame, of at most {MAX_REPLACEMENTS} frames");
+            return Err(Failure { is_usage: false, is_trap: false, message });
+        }
+        Ok(answers.into_iter().map(|frames| frames.into_iter().map(lift).collect()).collect())
     }
 
     /// Calls a function, named with its interface, while a clock counts the time that the plugin takes.

@@ -1,8 +1,8 @@
 //! Everything that exporters read.
 
 use std::{path::PathBuf, sync::OnceLock};
-use tracehost_model::{FileRange, Profile, SourceId};
-use tracehost_symbols::{Binaries, Names, ParseKallsyms};
+use tracehost_model::{FileRange, Part, Profile, SourceId};
+use tracehost_symbols::{Binaries, Names, Rewrite};
 
 /// A raw file of an input.
 #[derive(Debug, Clone)]
@@ -15,10 +15,29 @@ pub struct Artifact {
     pub path: PathBuf,
     /// Its size when it was listed.
     pub size: u64,
+    /// The format that it was read as, and the rows that it gave.
+    pub read_as: Option<(String, Part)>,
+    /// What plugins get in place of the file at `path`, such as its decompressed bytes.
+    pub content: Option<FileRange>,
 }
 
 impl Artifact {
-    pub(crate) fn open(&self) -> Result<FileRange, String> {
+    /// A file as it lies on disk.
+    pub fn new(source: SourceId, name: String, path: PathBuf) -> Self {
+        let size = std::fs::metadata(&path).map_or(0, |file| file.len());
+        Self { source, name, path, size, read_as: None, content: None }
+    }
+
+    /// Has plugins get `content` in place of the file.
+    pub fn set_content(&mut self, content: FileRange) {
+        (self.size, self.content) = (content.length, Some(content));
+    }
+
+    /// Its bytes.
+    pub fn open(&self) -> Result<FileRange, String> {
+        if let Some(content) = &self.content {
+            return Ok(content.clone());
+        }
         FileRange::open(&self.path).map_err(|error| format!("cannot read {}: {error}", self.path.display()))
     }
 }
@@ -31,25 +50,26 @@ pub struct Recording {
     pub binaries: Binaries,
     /// Their raw files.
     pub artifacts: Vec<Artifact>,
-    parse_kallsyms: ParseKallsyms,
     names: OnceLock<Names>,
 }
 
 impl Recording {
     /// Puts the parts together.
-    pub fn new(
-        mut profile: Profile,
-        binaries: Binaries,
-        artifacts: Vec<Artifact>,
-        parse_kallsyms: ParseKallsyms,
-    ) -> Self {
-        profile.stacks.finish();
-        Self { profile, binaries, artifacts, parse_kallsyms, names: OnceLock::new() }
+    pub fn new(profile: Profile, binaries: Binaries, artifacts: Vec<Artifact>) -> Self {
+        Self { profile, binaries, artifacts, names: OnceLock::new() }
     }
 
     /// The names of its addresses.
     pub fn names(&self) -> &Names {
-        self.names.get_or_init(|| Names::resolve(&self.profile, &self.binaries, self.parse_kallsyms))
+        self.names.get_or_init(|| Names::resolve(&self.profile, &self.binaries))
+    }
+
+    /// Lets a transform replace frames.
+    pub fn rewrite<E>(&mut self, rewrite: &mut Rewrite<'_, E>) -> Result<(), E> {
+        let mut names = self.names.take().unwrap_or_else(|| Names::resolve(&self.profile, &self.binaries));
+        let result = names.rewrite(&self.profile, rewrite);
+        self.names = names.into();
+        result
     }
 
     /// The same, only if some exporter has asked for them.
@@ -60,11 +80,15 @@ impl Recording {
     /// How much there is, for scaling a plugin's limits.
     pub(crate) fn rows(&self) -> u64 {
         let (profile, timeline) = (&self.profile, &self.profile.timeline);
-        let rows = profile.stacks.parents().len() + timeline.slices.len() + timeline.counters.len();
+        let rows = profile.stacks.parents().len()
+            + timeline.slices.len()
+            + timeline.counters.len()
+            + timeline.runs.len()
+            + timeline.logs.len();
         let switches: usize =
             profile.processor_traces.iter().flat_map(|trace| trace.switches.values()).map(Vec::len).sum();
         (rows + switches) as u64
-            + profile.sample_count.min(profile.samples.len() as u64 + (1 << 28))
+            + profile.sample_count.min(1 << 28).max(profile.samples.len() as u64)
             + timeline.kind_counts.iter().sum::<u64>()
             + self.artifacts.iter().map(|artifact| artifact.size / 4096).sum::<u64>()
     }

@@ -2,7 +2,7 @@
 
 use crate::{Artifact, CaptureFolder, Output, Recording};
 use std::sync::{Arc, Mutex};
-use tracehost_model::{ClockMap, Filter, Profile, SourceId};
+use tracehost_model::{Builder, Filter};
 use tracehost_target::Device;
 
 /// What the user said to a plugin.
@@ -26,6 +26,8 @@ pub enum Role {
     Decoding(Decoding),
     /// An exporter.
     Exporting(Box<Exporting>),
+    /// A transform or a recognizer, which has only its options and what it is called with.
+    Answering,
 }
 
 /// What a plugin that acts on a target is given.
@@ -41,11 +43,7 @@ pub struct Decoding {
     /// The files to read.
     pub artifacts: Vec<Artifact>,
     /// Where its rows go.
-    pub profile: Arc<Mutex<Profile>>,
-    /// The input that they belong to.
-    pub source: SourceId,
-    /// How to move its times to the capture's clock.
-    pub clock: ClockMap,
+    pub builder: Arc<Mutex<Builder>>,
 }
 
 /// What an exporter is given.

@@ -40,12 +40,26 @@ pub struct Binary {
     /// The APK, if the recording named only that and not the library in it.
     pub archive: Option<FileRange>,
     pub(crate) tables: OnceLock<Tables>,
+    identity: Option<Identity>,
+}
+
+impl Binary {
+    fn worth(&self) -> (bool, Option<Quality>, bool) {
+        (self.code.is_some(), self.debug.as_ref().map(|elf| elf.quality()), self.shared_debug.is_some())
+    }
 }
 
 #[derive(Debug, Default, Clone)]
 struct Origin {
     cache: Option<PathBuf>,
     is_this_machine: bool,
+}
+
+/// What makes two modules the same binary.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+enum Identity {
+    BuildId(BuildId),
+    Path(PathBuf),
 }
 
 /// Filled by whichever thread asks first, while the others wait.
@@ -62,6 +76,8 @@ pub struct Binaries {
     found: Mutex<HashMap<(ModuleId, u64), Slot>>,
     /// The libraries that were found inside each APK.
     members: Mutex<HashMap<ModuleId, Vec<std::ops::Range<u64>>>>,
+    /// The best files that any input had of each binary, so that many recordings of one program share them.
+    shared: Mutex<HashMap<Identity, Arc<Binary>>>,
 }
 
 /// One module's search.
@@ -134,7 +150,10 @@ impl Search<'_> {
     }
 
     fn try_debug_link(&mut self, trees: &[PathBuf]) -> Option<()> {
-        let (name, crc) = self.best.code.as_ref().filter(|_| !self.is_done())?.debug_link()?;
+        if self.is_done() {
+            return None;
+        }
+        let (name, crc) = self.best.code.as_ref()?.debug_link()?;
         let name = Path::new(&name).file_name()?;
         let (beside, home) =
             (self.code_path.clone()?.parent()?.to_owned(), search::mirrored(self.module)?.parent()?.to_owned());
@@ -182,8 +201,11 @@ impl Binaries {
             || lock(&self.members).get(&id)?.iter().find(|range| range.contains(&offset)).map(|range| range.start);
         let key = if is_archive { known().unwrap_or(offset & !0xfff) } else { 0 };
         let slot = lock(&self.found).entry((id, key)).or_default().clone();
-        let binary = slot.get_or_init(|| Arc::new(self.search(Some(id), module, offset))).clone();
-        if let Some(code) = binary.code.as_ref().filter(|_| binary.archive.is_some() && known().is_none()) {
+        let binary = slot.get_or_init(|| self.share(self.search(Some(id), module, offset))).clone();
+        if binary.archive.is_some()
+            && known().is_none()
+            && let Some(code) = &binary.code
+        {
             lock(&self.found).insert((id, binary.member_offset), slot);
             lock(&self.members)
                 .entry(id)
@@ -193,9 +215,26 @@ impl Binaries {
         binary
     }
 
+    /// The copy of `binary` that is already open, unless that says less.
+    fn share(&self, binary: Binary) -> Arc<Binary> {
+        let Some(identity) = binary.identity.clone() else { return Arc::new(binary) };
+        let mut shared = lock(&self.shared);
+        match shared.get(&identity) {
+            Some(known) if known.worth() >= binary.worth() => known.clone(),
+            _ => shared.entry(identity).insert_entry(Arc::new(binary)).get().clone(),
+        }
+    }
+
     pub(crate) fn search(&self, id: Option<ModuleId>, module: &Module, offset: u64) -> Binary {
-        let (tried, best, code_path, debug_path) = Default::default();
-        let mut search = Search { module, offset, id: module.build_id, tried, best, code_path, debug_path };
+        let mut search = Search {
+            module,
+            offset,
+            id: module.build_id,
+            tried: Vec::new(),
+            best: Binary::default(),
+            code_path: None,
+            debug_path: None,
+        };
         search.try_paths(id.and_then(|id| lock(&self.named).get(&id).cloned()));
         if search::mirrored(module).is_none() || module.kind == ModuleKind::Dex {
             return search.best;
@@ -210,15 +249,22 @@ impl Binaries {
             this_machine::own_vdso().into_iter().for_each(|vdso| search.try_file(vdso, Path::new("[vdso]")));
         }
         self.search_by_id(&mut search, origin.cache.as_deref());
-        if let Some(fetch) = self.fetch.as_ref().filter(|_| search.best.code.is_none()) {
+        if search.best.code.is_none()
+            && let Some(fetch) = &self.fetch
+        {
             // The archive is what lies on the target.
             let path = module.path.split_once("!/").map_or(&*module.path, |(archive, _)| archive);
-            search.try_paths(fetch.pull(path).filter(|_| module.kind != ModuleKind::Kernel));
+            if module.kind != ModuleKind::Kernel {
+                search.try_paths(fetch.pull(path));
+            }
             if module.build_id.is_none() {
                 self.search_by_id(&mut search, None);
             }
         }
         search.best.shared_debug = self.find_shared_debug(&search, origin.cache.as_deref());
+        if search.best.debug.is_some() && search.best.archive.is_none() {
+            search.best.identity = search.id.map(Identity::BuildId).or(search.debug_path.map(Identity::Path));
+        }
         search.best
     }
 
@@ -241,7 +287,7 @@ impl Binaries {
         search.try_paths(cache.iter().flat_map(|cache| search::in_cache(cache, &module)));
         search.try_paths(search::on_this_machine(&module));
         search.try_debug_link(&self.places.symfs);
-        let Some(id) = search.id.filter(|_| !search.is_done()) else { return };
+        let (Some(id), false) = (search.id, search.is_done()) else { return };
         search.try_paths(self.places.with_build_id(id).iter().cloned());
         let stored = self.places.store.as_deref().map(|store| search::store_path(store, id));
         search.try_paths(stored.into_iter().flat_map(|path| [path.with_extension("debug"), path]));

@@ -40,11 +40,8 @@ pub(crate) fn tidy(
 ) -> io::Result<Vec<StackId>> {
     let mut interpreted: HashMap<StringId, ModuleId> = HashMap::default();
     for (index, module) in profile.modules.iter().enumerate().filter(|(_, module)| module.kind == ModuleKind::Dex) {
-        for name in module
-            .embedded
-            .iter()
-            .flat_map(|embedded| &embedded.symbols)
-            .filter_map(|symbol| names.strings.find(&*symbol.name))
+        for name in
+            module.embedded.iter().flat_map(|embedded| &embedded.symbols).filter_map(|symbol| names.find(&symbol.name))
         {
             interpreted.entry(name).or_insert(ModuleId::at(index));
         }
@@ -73,10 +70,9 @@ pub(crate) fn tidy(
         let (mut node, mut caller) = (StackId::NONE, None);
         for (mut frame, _) in stack.into_iter().zip(keep).filter(|(_, keep)| *keep) {
             let original = (frame.name, frame.module);
-            if let Some(dex) = interpreted
-                .get(&frame.name)
-                .filter(|_| role(&frame) == Role::Java && profile.modules[frame.module.index()].kind == ModuleKind::Jit)
-            {
+            let is_compiled =
+                role(&frame) == Role::Java && profile.modules[frame.module.index()].kind == ModuleKind::Jit;
+            if is_compiled && let Some(dex) = interpreted.get(&frame.name) {
                 // The interpreter may hand a running method over to its compiled form.
                 if caller.replace(original) == Some((frame.name, *dex)) {
                     continue;

@@ -5,27 +5,24 @@ use crate::{
     demangle::demangle,
     dwarf::{self, Scope},
     elf::Quality,
+    kernel::{Kernels, read_text},
     symbol_table::SymbolTable,
 };
 use foldhash::HashMap;
 use rayon::prelude::*;
-use std::{
-    collections::BTreeMap,
-    ops::Range,
-    path::PathBuf,
-    sync::{Arc, OnceLock},
-};
+use std::{collections::BTreeMap, ops::Range, path::PathBuf, sync::Arc};
 use tracehost_model::{
-    Addressing, FileOffset, Id, Location, LocationId, Module, ModuleId, ModuleKind, Profile, SourceId, StringId,
+    Addressing, FileOffset, Id, Location, LocationId, Module, ModuleId, ModuleKind, NamedFrame, Profile, StringId,
     Symbol, Table,
 };
 
 /// A function at a location, with its strings interned.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Named {
     pub name: StringId,
     pub file: StringId,
     pub line: u32,
+    pub inlined: bool,
 }
 
 /// The names of all of a profile's locations.
@@ -34,29 +31,27 @@ pub struct Names {
     /// Function and file names.
     pub strings: Table<StringId, String>,
     /// Outermost first within each location.
-    functions: Vec<Named>,
+    pub(crate) functions: Vec<Named>,
     /// By location: its address within its module's file, and its functions.
-    locations: Vec<(u64, Range<u32>)>,
+    pub(crate) locations: Vec<(u64, Range<u32>)>,
+    /// The functions that a transform renamed.
+    pub(crate) renamed: HashMap<StringId, StringId>,
     /// Modules that had no symbols, each with a file of its name whose build id differed.
     pub missing: Vec<(ModuleId, Option<PathBuf>)>,
     /// Modules whose file was taken on trust, because no build id was recorded.
     pub unverified: Vec<ModuleId>,
 }
 
-/// A kernel's symbols, and what to add to a recorded address to get theirs.
-struct Kernel {
-    symbols: SymbolTable,
-    slide: u64,
+struct Resolver<'a> {
+    binaries: &'a Binaries,
+    kernels: Kernels<'a>,
 }
 
-/// Parses the text of /proc/kallsyms.
-pub type ParseKallsyms = fn(&[u8]) -> Vec<Symbol>;
-
-struct Resolver<'a> {
-    profile: &'a Profile,
-    binaries: &'a Binaries,
-    parse_kallsyms: ParseKallsyms,
-    kernels: Vec<OnceLock<Option<Kernel>>>,
+/// Locations that one file names. Those of several inputs share a group if they have the same binary.
+struct Group {
+    modules: Vec<ModuleId>,
+    binary: Arc<Binary>,
+    locations: Vec<LocationId>,
 }
 
 /// What was found for some locations of one file.
@@ -68,56 +63,109 @@ struct Found {
     has_symbols: bool,
 }
 
+/// One module's locations, by binary. There are several only in an APK.
+fn groups_of(profile: &Profile, binaries: &Binaries, id: ModuleId, locations: Vec<LocationId>) -> Vec<Group> {
+    let module = &profile.modules[id.index()];
+    let binary_at = |location: LocationId| binaries.get(id, module, profile.locations[location].address);
+    if !module.path.ends_with(".apk") {
+        return vec![Group { modules: vec![id], binary: binary_at(locations[0]), locations }];
+    }
+    let mut groups: Vec<Group> = Vec::new();
+    for location in locations {
+        let binary = binary_at(location);
+        match groups.iter_mut().find(|group| Arc::ptr_eq(&group.binary, &binary)) {
+            Some(group) => group.locations.push(location),
+            None => groups.push(Group { modules: vec![id], binary, locations: vec![location] }),
+        }
+    }
+    groups
+}
+
+fn groups(profile: &Profile, binaries: &Binaries) -> Vec<Group> {
+    let mut by_module: BTreeMap<ModuleId, Vec<LocationId>> = BTreeMap::new();
+    for (id, location) in profile.addresses() {
+        by_module.entry(location.module).or_default().push(id);
+    }
+    let of_module = |(id, locations)| groups_of(profile, binaries, id, locations);
+    let apart: Vec<Group> =
+        Vec::from_iter(by_module).into_par_iter().with_max_len(1).flat_map_iter(of_module).collect();
+    let (mut joined, mut places) = (Vec::<Group>::new(), HashMap::default());
+    for group in apart {
+        let module = &profile.modules[group.modules[0].index()];
+        let needs_only_binary = module.embedded.is_none() && module.kind == ModuleKind::Native;
+        let key = (Arc::as_ptr(&group.binary), &module.addressing);
+        let place = if needs_only_binary { *places.entry(key).or_insert(joined.len()) } else { joined.len() };
+        match joined.get_mut(place) {
+            Some(first) => {
+                first.modules.extend(group.modules);
+                first.locations.extend(group.locations);
+            }
+            None => joined.push(group),
+        }
+    }
+    joined
+}
+
 impl Names {
     /// Names every location of `profile`.
-    pub fn resolve(profile: &Profile, binaries: &Binaries, parse_kallsyms: ParseKallsyms) -> Self {
+    pub fn resolve(profile: &Profile, binaries: &Binaries) -> Self {
         let _span = tracing::debug_span!("symbolize").entered();
-        let resolver = Resolver {
-            profile,
-            binaries,
-            parse_kallsyms,
-            kernels: profile.sources.iter().map(|_| OnceLock::new()).collect(),
+        let resolver = Resolver { binaries, kernels: Kernels::new(profile, binaries) };
+        let resolve = |mut group: Group| {
+            let at = |id: &LocationId| profile.locations[*id];
+            group.locations.sort_unstable_by_key(|id| (at(id).address, !at(id).is_return));
+            let places: Vec<Location> = group.locations.iter().map(at).collect();
+            let found = resolver.module(&profile.modules[group.modules[0].index()], &group.binary, &places);
+            (group, found)
         };
-        let rows = profile.locations.rows();
-        let mut by_module: BTreeMap<ModuleId, Vec<LocationId>> = BTreeMap::new();
-        (0..rows.len()).for_each(|index| by_module.entry(rows[index].module).or_default().push(LocationId::at(index)));
-        let resolve = |(id, mut locations): (ModuleId, Vec<LocationId>)| {
-            let module = &profile.modules[id.index()];
-            locations
-                .sort_unstable_by_key(|location| (rows[location.index()].address, !rows[location.index()].is_return));
-            let binary_at = |location: &LocationId| binaries.get(id, module, rows[location.index()].address);
-            // An APK may hold several libraries.
-            let groups =
-                locations.chunk_by(|a, b| !module.path.ends_with(".apk") || Arc::ptr_eq(&binary_at(a), &binary_at(b)));
-            let found = groups.map(|group| {
-                let (binary, places) =
-                    (binary_at(&group[0]), group.iter().map(|id| rows[id.index()]).collect::<Vec<_>>());
-                (id, group.to_vec(), resolver.module(module, &binary, &places), binary.mismatch.clone())
-            });
-            found.collect::<Vec<_>>()
-        };
-        let results: Vec<_> =
-            by_module.into_iter().collect::<Vec<_>>().into_par_iter().with_max_len(1).flat_map_iter(resolve).collect();
-
-        let mut names = Self { locations: vec![(0, 0..0); rows.len()], ..Self::default() };
-        for (id, group, found, mismatch) in results {
-            let module = &profile.modules[id.index()];
-            if !found.has_symbols && module.kind != ModuleKind::Unknown && module.addressing != Addressing::Opaque {
-                names.missing.push((id, mismatch));
-            } else if found.used_file && module.build_id.is_none() {
-                names.unverified.push(id);
-            }
-            for (location, (address, scopes)) in group.into_iter().zip(found.places) {
-                let start = names.functions.len() as u32;
-                for scope in scopes.iter().rev() {
-                    let [name, file] = [&scope.name, &scope.file]
-                        .map(|text| text.as_ref().map_or(StringId::NONE, |text| names.strings.intern(text)));
-                    names.functions.push(Named { name, file, line: scope.line });
+        let results: Vec<_> = groups(profile, binaries).into_par_iter().with_max_len(1).map(resolve).collect();
+        let mut names = Self { locations: vec![(0, 0..0); profile.locations.rows().len()], ..Self::default() };
+        for (group, found) in results {
+            for id in group.modules {
+                let module = &profile.modules[id.index()];
+                if !found.has_symbols && module.kind != ModuleKind::Unknown && module.addressing != Addressing::Opaque {
+                    names.missing.push((id, group.binary.mismatch.clone()));
+                } else if found.used_file && module.build_id.is_none() {
+                    names.unverified.push(id);
                 }
-                names.locations[location.index()] = (address, start..names.functions.len() as u32);
+            }
+            for (location, (address, scopes)) in group.locations.into_iter().zip(found.places) {
+                names.add_scopes(location, address, &scopes);
             }
         }
+        let mut named: Vec<_> = profile.named_frames.iter().collect();
+        named.sort_unstable_by_key(|(location, _)| **location);
+        for (location, frame) in named {
+            names.add_named(*location, profile.locations[*location].address, frame);
+        }
         names
+    }
+
+    /// The id of a string, or none if it is empty.
+    pub(crate) fn intern(&mut self, text: &str) -> StringId {
+        if text.is_empty() { StringId::NONE } else { self.strings.intern(text) }
+    }
+
+    /// What the function of this recorded name is now called.
+    pub(crate) fn find(&self, name: &str) -> Option<StringId> {
+        let id = self.strings.find(name)?;
+        Some(self.renamed.get(&id).copied().unwrap_or(id))
+    }
+
+    fn add_scopes(&mut self, location: LocationId, address: u64, scopes: &[Scope]) {
+        let start = self.functions.len() as u32;
+        for (depth, scope) in scopes.iter().rev().enumerate() {
+            let [name, file] = [&scope.name, &scope.file].map(|text| self.intern(text.as_deref().unwrap_or("")));
+            self.functions.push(Named { name, file, line: scope.line, inlined: depth > 0 });
+        }
+        self.locations[location.index()] = (address, start..self.functions.len() as u32);
+    }
+
+    fn add_named(&mut self, location: LocationId, address: u64, frame: &NamedFrame) {
+        let (name, file) = (self.intern(&demangle(&frame.function)), self.intern(&frame.file));
+        let start = self.functions.len() as u32;
+        self.functions.push(Named { name, file, line: frame.line, inlined: frame.inlined });
+        self.locations[location.index()] = (address, start..start + 1);
     }
 
     /// A location's address in its file, and its functions, outermost first. There is always at least one.
@@ -140,7 +188,9 @@ fn file_symbols(binary: &Binary) -> SymbolTable {
     let code = binary.code.as_ref().filter(|code| binary.debug.as_ref().is_none_or(|debug| !Arc::ptr_eq(code, debug)));
     for elf in binary.debug.iter().chain(code) {
         elf.add_symbols(&mut symbols);
-        elf.mini_debug_info().into_iter().for_each(|mini| mini.add_symbols(&mut symbols));
+        if let Some(mini) = elf.mini_debug_info() {
+            mini.add_symbols(&mut symbols);
+        }
     }
     symbols.sorted()
 }
@@ -168,40 +218,7 @@ fn parse_jit_map(text: &[u8]) -> Vec<Symbol> {
     String::from_utf8_lossy(text).trim_start_matches('\u{feff}').lines().filter_map(symbol).collect()
 }
 
-/// A text file's bytes as UTF-8, however it was saved.
-fn read_text(path: &std::path::Path) -> Option<Vec<u8>> {
-    let bytes = std::fs::read(Some(path).filter(|path| path.is_file())?).ok()?;
-    let needs_decoding = tracehost_model::text::utf16_order(&bytes).is_some() || !bytes.contains(&b'\n');
-    Some(needs_decoding.then(|| tracehost_model::text::decode(&bytes).ok()).flatten().map_or(bytes, String::into_bytes))
-}
-
 impl Resolver<'_> {
-    fn kernel(&self, source: SourceId) -> Option<&Kernel> {
-        let load = || {
-            let kernel = self
-                .profile
-                .modules
-                .iter()
-                .find(|module| module.source == source && module.kind == ModuleKind::Kernel)?;
-            let Addressing::Kernel { anchor, address } = &kernel.addressing else { return None };
-            let read =
-                |path: &PathBuf| Some((self.parse_kallsyms)(&read_text(path)?)).filter(|symbols| !symbols.is_empty());
-            let recorded = || {
-                Some(self.profile.sources[source.index()].kernel_symbols.clone()).filter(|symbols| !symbols.is_empty())
-            };
-            let named = self.binaries.places.kallsyms.as_ref().and_then(read);
-            let symbols =
-                named.or_else(recorded).or_else(|| self.binaries.kallsyms_files(kernel).iter().find_map(read))?;
-            // KASLR moves the kernel on each boot, and the copy may be of another boot.
-            let anchor = symbols.iter().find(|symbol| *symbol.name == **anchor).filter(|_| *address != 0);
-            Some(Kernel {
-                slide: anchor.map_or(0, |symbol| symbol.start.wrapping_sub(*address)),
-                symbols: SymbolTable::from_symbols(&symbols),
-            })
-        };
-        self.kernels[source.index()].get_or_init(load).as_ref()
-    }
-
     /// `locations` are sorted.
     fn module(&self, module: &Module, binary: &Binary, locations: &[Location]) -> Found {
         let before_return = |location: &Location| location.address.wrapping_sub(location.is_return.into());
@@ -237,7 +254,7 @@ impl Resolver<'_> {
         let in_kernel = matches!(module.addressing, Addressing::Kernel { .. });
         // Modules move apart from the kernel, so only a copy from the same boot names their addresses.
         let kernel =
-            || self.kernel(module.source).filter(|kernel| module.kind == ModuleKind::Kernel || kernel.slide == 0);
+            || self.kernels.of(module.source).filter(|kernel| module.kind == ModuleKind::Kernel || kernel.slide == 0);
         let mut found = Found {
             used_file: !symbols.is_empty(),
             has_symbols: !symbols.is_empty() || embedded.is_some() || jit_map.is_some(),

@@ -85,15 +85,15 @@ pub(crate) fn frames_at<'a>(
     location: LocationId,
 ) -> impl Iterator<Item = Frame> + 'a {
     let ((address, functions), module) = (names.at(location), profile.locations[location].module);
-    let frame = move |(depth, named): (usize, &crate::names::Named)| Frame {
+    let frame = move |named: &crate::names::Named| Frame {
         name: named.name,
         module,
         file: named.file,
         line: named.line,
         address,
-        inlined: depth > 0,
+        inlined: named.inlined,
     };
-    functions.iter().enumerate().map(frame)
+    functions.iter().map(frame)
 }
 
 impl Stacks {

@@ -6,7 +6,12 @@ use crate::{
 };
 use foldhash::HashMap;
 use gimli::{EvaluationResult, UnwindContext, Value};
-use tracehost_model::{Arch, FileOffset, MAX_STACK_DEPTH, Mapped, ModuleId, Registers, ThreadUnwinder, Unwinder};
+use tracehost_model::{
+    Arch, FileOffset, MAX_STACK_DEPTH, Mapped, ModuleId, Registers, StackEnd, ThreadUnwinder, Unwinder,
+};
+
+/// The usual limit on a stack's size.
+const MAX_STACK_BYTES: u64 = 8 << 20;
 
 /// What to do at an address.
 #[derive(Clone, Copy)]
@@ -26,8 +31,13 @@ struct Walker<'a> {
 
 impl Unwinder for Binaries {
     fn for_thread(&self) -> Box<dyn ThreadUnwinder + '_> {
-        let (rules, by_address, by_offset) = Default::default();
-        Box::new(Walker { binaries: self, context: UnwindContext::new(), rules, by_address, by_offset })
+        Box::new(Walker {
+            binaries: self,
+            context: UnwindContext::new(),
+            rules: Vec::new(),
+            by_address: HashMap::default(),
+            by_offset: HashMap::default(),
+        })
     }
 }
 
@@ -42,6 +52,8 @@ struct State<'a> {
     sp: usize,
     fp: usize,
     lr: Option<usize>,
+    /// Whether the last step needed bytes past the copy's end.
+    ran_out: bool,
 }
 
 impl State<'_> {
@@ -53,6 +65,12 @@ impl State<'_> {
         } else {
             Some(u32::from_le_bytes(*bytes.first_chunk()?).into())
         }
+    }
+
+    /// Whether a word lies past the copy, and near enough to be on the same stack.
+    fn lies_beyond(&self, address: u64) -> bool {
+        let depth = address.wrapping_sub(self.stack_start);
+        depth < MAX_STACK_BYTES && depth + self.word > self.stack.len() as u64
     }
 
     #[inline]
@@ -75,7 +93,9 @@ impl State<'_> {
         let encoding = gimli::Encoding { address_size: self.word as u8, format: gimli::Format::Dwarf32, version: 4 };
         let mut evaluation = gimli::Evaluation::new(gimli::EndianSlice::new(program, gimli::LittleEndian), encoding);
         evaluation.set_max_iterations(256);
-        cfa.into_iter().for_each(|cfa| evaluation.set_initial_value(cfa));
+        if let Some(cfa) = cfa {
+            evaluation.set_initial_value(cfa);
+        }
         // On x86, the number after the last general register stands for the program counter.
         let pc = if self.lr.is_some() { 32 } else { 2 * self.word as u16 };
         let mut state = evaluation.evaluate().ok()?;
@@ -117,7 +137,10 @@ impl State<'_> {
                 // In an epilogue, a register that was already popped lies below the copy and still has its value.
                 match self.read(cfa.wrapping_add_signed(*offset)) {
                     Some(value) => self.registers[usize::from(*number & 31)] = value,
-                    None if *number == rule.return_register => return None,
+                    None if *number == rule.return_register => {
+                        self.ran_out = self.lies_beyond(cfa.wrapping_add_signed(*offset));
+                        return None;
+                    }
                     None => {}
                 }
             }
@@ -128,6 +151,7 @@ impl State<'_> {
 
     fn follow_frame_pointer(&mut self) -> Option<u64> {
         let frame = Some(self.registers[self.fp]).filter(|frame| *frame >= self.registers[self.sp])?;
+        self.ran_out = self.lies_beyond(frame.wrapping_add(self.word));
         let (caller_frame, pc) = (self.read(frame)?, self.read(frame.wrapping_add(self.word))?);
         (self.registers[self.fp], self.registers[self.sp]) = (caller_frame, frame.wrapping_add(2 * self.word));
         Some(pc)
@@ -168,7 +192,7 @@ impl ThreadUnwinder for Walker<'_> {
         space: u64,
         mapped: &dyn Fn(u64) -> Option<Mapped<'a>>,
         chain: &mut Vec<u64>,
-    ) {
+    ) -> StackEnd {
         let (word, sp, fp, lr) = match registers.arch {
             Arch::X86_64 => (8, 7, 6, None),
             Arch::X86 => (4, 4, 5, None),
@@ -182,14 +206,24 @@ impl ThreadUnwinder for Walker<'_> {
             Arch::Arm => !1,
             _ => u64::MAX,
         };
-        let mut state = State { pc: registers.pc, registers: registers.values, stack, stack_start, word, sp, fp, lr };
+        let mut state = State {
+            pc: registers.pc,
+            registers: registers.values,
+            stack,
+            stack_start,
+            word,
+            sp,
+            fp,
+            lr,
+            ran_out: false,
+        };
         let mut is_return = false;
         for depth in 0..MAX_STACK_DEPTH {
             let address = state.pc.wrapping_sub(is_return.into());
             let step =
                 self.by_address.get(&(space, address)).copied().or_else(|| self.learn(space, address, mapped(address)));
             if step.is_none() && depth > 0 {
-                return;
+                return StackEnd::NoCaller;
             }
             // Callers are named by the byte before their address. No call led to a signal's trampoline, or to the
             // instruction that the signal interrupted, so those are given as one byte later.
@@ -220,8 +254,10 @@ impl ThreadUnwinder for Walker<'_> {
                 Some(pc) if pc != 0 && (moved || (pc != state.pc && state.registers[sp] == before && depth < 64)) => {
                     state.pc = pc
                 }
-                _ => return,
+                _ if state.ran_out => return StackEnd::BeyondCopy,
+                _ => return StackEnd::NoCaller,
             }
         }
+        StackEnd::BeyondCopy
     }
 }

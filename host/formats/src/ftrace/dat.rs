@@ -1,17 +1,27 @@
 //! The header of a trace.dat, in versions 6 and 7.
 
-use super::{
-    Notes, expression,
-    format::{Format, Kernel},
-    line,
+use crate::{
+    Error, Result,
+    bytes::{Bytes, number},
+    expansion_limit,
+    tracepoint::schema::{Schema, section, sized},
 };
-use crate::{Error, Result, bytes::Bytes, expansion_limit};
 use std::io::Read;
 use tracehost_model::FileRange;
 
 /// The largest header or section that is read.
 const MAX_SECTION: u64 = 256 << 20;
 const MAX_CPUS: u32 = 8192;
+
+/// The numbers of options, as trace-cmd names them.
+mod option {
+    pub const DONE: u16 = 0;
+    pub const CPUSTAT: u16 = 2;
+    pub const BUFFER: u16 = 3;
+    pub const UNAME: u16 = 5;
+    pub const OFFSET: u16 = 7;
+    pub const TSC2NSEC: u16 = 14;
+}
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Compression {
@@ -31,16 +41,14 @@ pub(super) struct CpuData {
 
 #[derive(Default)]
 pub(super) struct Dat {
-    pub kernel: Kernel,
-    pub formats: Vec<Format>,
+    pub schema: Schema,
     pub cpus: Vec<CpuData>,
-    /// The size of a page header's `commit` field, which is the kernel's long.
-    pub commit_size: usize,
     /// Multiplier and shift from the clock's ticks to nanoseconds.
     pub scale: Option<(u32, u32)>,
     pub time_offset: i64,
-    pub notes: Notes,
-    page_size: usize,
+    pub lost: u64,
+    pub warnings: Vec<String>,
+    pub uname: String,
     compression: Compression,
 }
 
@@ -64,25 +72,13 @@ impl Compression {
     }
 }
 
-fn sized<'a>(bytes: &mut Bytes<'a>, size_bytes: usize) -> Option<&'a [u8]> {
-    let size = bytes.uint(size_bytes)?;
-    bytes.take(size)
-}
-
-/// Each event's id and `system:name`, from perf's tracing data.
-pub(crate) fn event_names(data: &[u8]) -> Vec<(u64, String)> {
-    let (mut dat, mut bytes) = (Dat::default(), Bytes::new(data, false));
-    dat.start(&mut bytes).and_then(|_| (16..=18).try_for_each(|section| dat.section(section, &mut bytes)));
-    dat.formats.into_iter().map(|format| (format.id, format!("{}:{}", format.system, format.name))).collect()
-}
-
 pub(super) fn read(file: &FileRange) -> Result<Dat> {
     // A version 6 header states no size, so read more until it is all there.
     let mut length = 1 << 20;
     loop {
         let head = file.slice(0, length).to_vec()?;
         let (mut dat, mut bytes) = (Dat::default(), Bytes::new(&head, false));
-        let version = dat.start(&mut bytes).ok_or_else(|| Error::at(10, "damaged trace.dat header"))?;
+        let version = dat.schema.start(&mut bytes).ok_or_else(|| Error::at(10, "damaged trace.dat header"))?;
         let whole = match version.as_str() {
             "6" => dat.version_6(file, &mut bytes),
             "7" => return dat.version_7(file, bytes).map(|()| dat),
@@ -106,76 +102,19 @@ pub(super) fn read(file: &FileRange) -> Result<Dat> {
 }
 
 impl Dat {
-    fn start(&mut self, bytes: &mut Bytes) -> Option<String> {
-        bytes.take(10)?;
-        let version = bytes.c_string().chars().take(8).collect();
-        bytes.big_endian = bytes.u8()? != 0;
-        (self.kernel.big_endian, self.kernel.long_size) = (bytes.big_endian, if bytes.u8()? == 4 { 4 } else { 8 });
-        (self.page_size, self.commit_size) = (bytes.u32()? as usize, self.kernel.long_size);
-        Some(version)
-    }
-
-    /// The parts of the header, by the numbers that version 7 gives them. Version 6 has them in this order.
-    fn section(&mut self, id: u16, bytes: &mut Bytes) -> Option<()> {
-        match id {
-            16 => {
-                bytes.c_string();
-                // The file's own long size is that of trace-cmd, which may be 32-bit on a 64-bit kernel.
-                let page = Format::parse(sized(bytes, 8)?);
-                if let Some(size @ (4 | 8)) = page.position("commit").map(|at| page.fields[at].size) {
-                    (self.commit_size, self.kernel.long_size) = (size, size);
-                }
-                bytes.c_string();
-                sized(bytes, 8)?;
-            }
-            17 => self.formats("ftrace", bytes)?,
-            18 => {
-                for _ in 0..bytes.u32()? {
-                    self.formats(&bytes.c_string(), bytes)?;
-                }
-            }
-            19 => self.kernel.kallsyms = sized(bytes, 4)?.to_vec(),
-            20 => {
-                let entry = |line: &str| {
-                    let (address, text) = line.split_once(" : \"")?;
-                    Some((
-                        u64::from_str_radix(address.trim_start_matches("0x"), 16).ok()?,
-                        expression::unescape(text)?.0,
-                    ))
-                };
-                self.kernel.strings = String::from_utf8_lossy(sized(bytes, 4)?).lines().filter_map(entry).collect();
-            }
-            _ => {
-                let entry =
-                    |line: &str| line.split_once(' ').and_then(|(tid, name)| Some((tid.parse().ok()?, name.into())));
-                self.notes.names = String::from_utf8_lossy(sized(bytes, 8)?).lines().filter_map(entry).collect();
-            }
-        }
-        Some(())
-    }
-
-    fn formats(&mut self, system: &str, bytes: &mut Bytes) -> Option<()> {
-        for _ in 0..bytes.u32()? {
-            let mut format = Format::parse(sized(bytes, 8)?);
-            format.system = system.chars().take(64).collect();
-            self.formats.extend(Some(format).filter(|format| !format.name.is_empty()));
-        }
-        Some(())
-    }
-
     /// Options that mean the same in both versions.
     fn option(&mut self, id: u16, mut body: Bytes) -> Option<()> {
         match id {
-            2 => {
+            option::CPUSTAT => {
                 let count = |line: &str| {
-                    line::number(line.strip_prefix("overrun: ").or(line.strip_prefix("dropped events: "))?.as_bytes())
-                        .map(|n| n.0)
+                    let digits = line.strip_prefix("overrun: ").or(line.strip_prefix("dropped events: "))?;
+                    Some(number(digits.as_bytes())?.0)
                 };
-                self.notes.lost = body.c_string().lines().filter_map(count).fold(self.notes.lost, u64::saturating_add);
+                self.lost = body.c_string().lines().filter_map(count).fold(self.lost, u64::saturating_add);
             }
-            5 => self.notes.properties.push(("kernel", body.c_string().into_owned())),
-            7 => self.time_offset = body.c_string().parse().ok()?,
-            14 => self.scale = Some((body.u32()?, body.u32()?.min(127))).filter(|scale| scale.0 != 0),
+            option::UNAME => self.uname = body.c_string().into_owned(),
+            option::OFFSET => self.time_offset = body.c_string().parse().ok()?,
+            option::TSC2NSEC => self.scale = Some((body.u32()?, body.u32()?.min(127))).filter(|scale| scale.0 != 0),
             _ => {}
         }
         Some(())
@@ -186,7 +125,7 @@ impl Dat {
         // The size of compressed data leaves out the count of blocks that starts it.
         let data = file.slice(offset, size.saturating_add(if compression == Compression::None { 0 } else { 4 }));
         if data.length < size {
-            self.notes.warnings.push(format!("the file is cut short: CPU {cpu} has {} of {size} bytes", data.length));
+            self.warnings.push(format!("the file is cut short: CPU {cpu} has {} of {size} bytes", data.length));
         }
         if size > 0 {
             self.add_pages(cpu, data, compression);
@@ -196,20 +135,22 @@ impl Dat {
 
     pub fn add_pages(&mut self, cpu: u32, data: FileRange, compression: Compression) {
         if self.cpus.len() < MAX_CPUS as usize {
-            self.cpus.push(CpuData { cpu, page_size: self.page_size, compression, data });
+            self.cpus.push(CpuData { cpu, page_size: self.schema.page_size, compression, data });
         }
     }
 
     /// False: the file holds text, not pages.
     fn version_6(&mut self, file: &FileRange, bytes: &mut Bytes) -> Option<bool> {
-        (16..=21).try_for_each(|section| self.section(section, bytes))?;
+        (section::HEADER_INFO..=section::CMDLINES).try_for_each(|section| self.schema.section(section, bytes))?;
         let cpus = bytes.u32().filter(|count| *count <= MAX_CPUS)?;
         let (mut label, mut instances) = (bytes.take(10)?, Vec::new());
         if label == b"options  \0" {
             while let id @ 1.. = bytes.u16()? {
                 let mut body = Bytes::new(sized(bytes, 4)?, bytes.big_endian);
                 self.option(id, body);
-                instances.extend(body.u64().filter(|_| id == 3));
+                if id == option::BUFFER {
+                    instances.extend(body.u64());
+                }
             }
             label = bytes.take(10)?;
         }
@@ -228,7 +169,7 @@ impl Dat {
     /// Whether the section at `offset` is compressed, and its stored content.
     fn locate(&self, file: &FileRange, offset: u64) -> Result<(bool, FileRange)> {
         let head = file.slice(offset, 16).to_vec()?;
-        let mut head = Bytes::new(&head, self.kernel.big_endian);
+        let mut head = Bytes::new(&head, self.schema.kernel.big_endian);
         let mut parse = || Some((head.u16()?, head.u16()?, head.u32()?, head.u64()?));
         let (_, flags, _, size) =
             parse().ok_or_else(|| Error::at(offset.min(file.length), "the file ends before one of its sections"))?;
@@ -237,7 +178,7 @@ impl Dat {
 
     fn load(&self, file: &FileRange, offset: u64) -> Result<Vec<u8>> {
         match self.locate(file, offset)? {
-            (true, mut content) => self.compression.block(&mut content, self.kernel.big_endian),
+            (true, mut content) => self.compression.block(&mut content, self.schema.kernel.big_endian),
             (false, content) => Ok(content.slice(0, MAX_SECTION).to_vec()?),
         }
     }
@@ -259,16 +200,18 @@ impl Dat {
                 let mut body = Bytes::new(sized(&mut options, 4).ok_or_else(damaged)?, bytes.big_endian);
                 match id {
                     // Sections only ever point forward, which also rules out a loop.
-                    0 => break next = body.u64().filter(|next| *next == 0 || *next > offset).ok_or_else(damaged)?,
-                    3 => {
+                    option::DONE => {
+                        break next = body.u64().filter(|next| *next == 0 || *next > offset).ok_or_else(damaged)?;
+                    }
+                    option::BUFFER => {
                         let (compressed, _) = self.locate(file, body.u64().ok_or_else(damaged)?)?;
                         self.instance(file, body, if compressed { self.compression } else { Compression::None })
                             .ok_or_else(damaged)?;
                     }
-                    16..=21 if !loaded.contains(&id) => {
+                    section::HEADER_INFO..=section::CMDLINES if !loaded.contains(&id) => {
                         loaded.push(id);
                         let content = self.load(file, body.u64().ok_or_else(damaged)?)?;
-                        self.section(id, &mut Bytes::new(&content, bytes.big_endian)).ok_or_else(damaged)?;
+                        self.schema.section(id, &mut Bytes::new(&content, bytes.big_endian)).ok_or_else(damaged)?;
                     }
                     _ => drop(self.option(id, body)),
                 }
@@ -282,7 +225,7 @@ impl Dat {
 
     fn instance(&mut self, file: &FileRange, mut body: Bytes, compression: Compression) -> Option<()> {
         let (_name, _clock) = (body.c_string(), body.c_string());
-        self.page_size = body.u32()? as usize;
+        self.schema.page_size = body.u32()? as usize;
         (0..body.u32()?).try_for_each(|_| self.add_cpu(file, body.u32()?, &mut body, compression))
     }
 }

@@ -1,5 +1,6 @@
 //! One line of a text trace: `COMM-TID (PID) [CPU] FLAGS SECONDS: NAME: FIELDS`, where the pid and flags may be absent.
 
+use crate::bytes::number;
 use memchr::{memchr_iter, memmem};
 
 #[derive(Debug, PartialEq)]
@@ -12,17 +13,6 @@ pub(super) struct Line<'a> {
     pub time: u64,
     pub name: &'a [u8],
     pub fields: &'a [u8],
-}
-
-/// The decimal number that starts `bytes`, how many digits it has, and what follows.
-#[inline]
-pub(super) fn number(bytes: &[u8]) -> Option<(u64, usize, &[u8])> {
-    let (mut value, mut count) = (0u64, 0);
-    while let Some(digit @ b'0'..=b'9') = bytes.get(count) {
-        value = value.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
-        count += 1;
-    }
-    (1..=19).contains(&count).then(|| (value, count, &bytes[count..]))
 }
 
 /// A thread's name may hold anything, even what looks like a CPU column, so each `[` is tried in turn.
@@ -62,15 +52,29 @@ fn parse_around<'a>(before: &'a [u8], after: &'a [u8]) -> Option<Line<'a>> {
     })
 }
 
-/// Seconds with a fraction, or the plain count of a clock that has no unit; then a colon.
+/// Seconds with a fraction, or the plain count of a clock that has no unit.
 #[inline]
-fn timestamp(bytes: &[u8]) -> Option<(u64, &[u8])> {
+pub(super) fn seconds(bytes: &[u8]) -> Option<(u64, &[u8])> {
     let (whole, _, rest) = number(bytes)?;
-    let Some(rest) = rest.strip_prefix(b".") else { return Some((whole, rest.strip_prefix(b":")?)) };
+    let Some(rest) = rest.strip_prefix(b".") else { return Some((whole, rest)) };
     let (fraction, digits, rest) = number(rest)?;
     let nanoseconds =
         if digits <= 9 { fraction * 10u64.pow(9 - digits as u32) } else { fraction / 10u64.pow(digits as u32 - 9) };
-    Some((whole.checked_mul(1_000_000_000)?.checked_add(nanoseconds)?, rest.strip_prefix(b":")?))
+    Some((whole.checked_mul(1_000_000_000)?.checked_add(nanoseconds)?, rest))
+}
+
+#[inline]
+fn timestamp(bytes: &[u8]) -> Option<(u64, &[u8])> {
+    let (time, rest) = seconds(bytes)?;
+    Some((time, rest.strip_prefix(b":")?))
+}
+
+/// An event as the graph tracer shows it. What has no name is a marker.
+pub(super) fn name_and_fields_of_comment(text: &[u8]) -> (&[u8], &[u8]) {
+    match name_and_fields(text) {
+        (b"function", _) => (b"tracing_mark_write", text),
+        event => event,
+    }
 }
 
 #[inline]

@@ -1,15 +1,21 @@
 //! The kernel's ring-buffer pages, and the merge of all CPUs' into one order.
 
-use super::{
-    Events, Notes, Payload, Raw,
-    dat::{Compression, CpuData, Dat},
-    format::Record,
+use super::dat::{Compression, CpuData, Dat};
+use crate::{
+    Error, Result,
+    bytes::Bytes,
+    tracepoint::{Events, Raw},
 };
-use crate::{Error, Result, bytes::Bytes};
 use std::{cmp::Reverse, collections::BinaryHeap, ops::Range};
+use tracehost_model::Builder;
 
 const MISSED_EVENTS: u64 = 1 << 31;
 const MISSED_COUNT_STORED: u64 = 1 << 30;
+/// The kinds of entry. Those between the first two are events of that many words.
+const LONG_EVENT: u32 = 0;
+const PADDING: u32 = 29;
+const TIME_EXTEND: u32 = 30;
+const TIME_STAMP: u32 = 31;
 
 /// One CPU's events, in order.
 struct Cursor {
@@ -55,10 +61,8 @@ impl Cursor {
         self.damaged += u64::from(length > source.page_size);
         self.events = start + header..if length > source.page_size { 0 } else { end.min(start + header + length) };
         if commit & MISSED_EVENTS != 0 {
-            let stored = page
-                .at(length)
-                .filter(|_| commit & MISSED_COUNT_STORED != 0)
-                .and_then(|mut at| at.uint(self.commit_size));
+            let is_stored = commit & MISSED_COUNT_STORED != 0;
+            let stored = if is_stored { page.at(length).and_then(|mut at| at.uint(self.commit_size)) } else { None };
             (self.lost, self.after_gap) = (self.lost.saturating_add(stored.unwrap_or(1)), true);
         }
         Ok(true)
@@ -73,12 +77,12 @@ impl Cursor {
             if self.big_endian { (header >> 27, header & 0x7ff_ffff) } else { (header & 31, header >> 5) };
         let mut delta = u64::from(delta);
         let length = match kind {
-            29 if delta == 0 => return None,
-            0 | 29 => bytes.u32()?.checked_sub(4)?.checked_next_multiple_of(4)?,
-            30 | 31 => {
+            PADDING if delta == 0 => return None,
+            LONG_EVENT | PADDING => bytes.u32()?.checked_sub(4)?.checked_next_multiple_of(4)?,
+            TIME_EXTEND | TIME_STAMP => {
                 delta |= u64::from(bytes.u32()?) << 27;
                 // An absolute time stamp has room for only 59 bits.
-                self.time = if kind == 31 { self.time >> 59 << 59 } else { self.time };
+                self.time = if kind == TIME_STAMP { self.time >> 59 << 59 } else { self.time };
                 0
             }
             words => 4 * words,
@@ -86,7 +90,7 @@ impl Cursor {
         let start = self.events.end - bytes.rest.len();
         self.event = start..start + bytes.take(length.into())?.len();
         (self.events.start, self.time) = (self.event.end, self.time.wrapping_add(delta));
-        Some(kind < 29)
+        Some(kind < PADDING)
     }
 
     #[inline]
@@ -103,8 +107,6 @@ impl Cursor {
 
 pub(super) struct Merger {
     dat: Dat,
-    /// By event id, the position of its format.
-    formats: Vec<Option<u32>>,
     cursors: Vec<Cursor>,
     waiting: BinaryHeap<Reverse<(u64, usize)>>,
     unknown: u64,
@@ -120,7 +122,7 @@ impl Merger {
             if source.compression != Compression::None {
                 source.data = source.data.slice(4, u64::MAX);
             }
-            let (big_endian, commit_size) = (dat.kernel.big_endian, dat.commit_size);
+            let (big_endian, commit_size) = (dat.schema.kernel.big_endian, dat.schema.kernel.long_size);
             let mut cursor = Cursor {
                 source,
                 big_endian,
@@ -139,20 +141,8 @@ impl Merger {
             }
             cursors.push(cursor);
         }
-        let mut formats = vec![None; 1 << 16];
-        for (position, format) in dat.formats.iter().enumerate().filter(|(_, format)| format.id < 1 << 16) {
-            formats[format.id as usize] = Some(position as u32);
-        }
-        Ok(Self { dat, formats, cursors, waiting, unknown: 0 })
+        Ok(Self { dat, cursors, waiting, unknown: 0 })
     }
-}
-
-/// The kernel's four columns: interrupts off, reschedule wanted, interrupt context, preemption depth.
-#[inline]
-fn flag_letters(flags: u8, depth: u8) -> [u8; 4] {
-    let resched = [b'.', b'n', b'p', b'N'][usize::from(flags >> 2 & 1 | flags >> 4 & 2)];
-    let context = if flags & 0x40 != 0 { b'z' } else { [b'.', b'h', b's', b'H'][usize::from(flags >> 3 & 3)] };
-    [if flags & 1 != 0 { b'd' } else { b'.' }, resched, context, b".123456789abcdef"[usize::from(depth & 15)]]
 }
 
 impl Events for Merger {
@@ -161,29 +151,13 @@ impl Events for Merger {
         for _ in 0..4096 {
             let Some(mut first) = self.waiting.peek_mut() else { return Ok(false) };
             let cursor = &mut self.cursors[first.0.1];
-            let data = &cursor.buffer[cursor.event.clone()];
-            let mut common = Bytes::new(data, cursor.big_endian);
-            let mut parse =
-                || Some((self.formats[usize::from(common.u16()?)]?, common.u8()?, common.u8()?, common.i32()?));
-            if let Some((kind, flags, depth, tid)) = parse() {
-                let format = &dat.formats[kind as usize];
-                let time = dat.scale.map_or(cursor.time, |(times, shift)| {
-                    ((u128::from(cursor.time) * u128::from(times)) >> shift) as u64
-                });
-                visit(&Raw {
-                    time: time.wrapping_add_signed(dat.time_offset),
-                    cpu: cursor.source.cpu,
-                    tid,
-                    pid: None,
-                    comm: &[],
-                    flags: &flag_letters(flags, depth),
-                    kind: kind as usize,
-                    name: if format.name == "print" { "tracing_mark_write" } else { &format.name },
-                    payload: Payload::Binary(Record { format, kernel: &dat.kernel, data }),
-                    after_gap: std::mem::take(&mut cursor.after_gap),
-                });
-            } else {
-                self.unknown += 1;
+            let ticks = u128::from(cursor.time);
+            let time = dat.scale.map_or(cursor.time, |(times, shift)| ((ticks * u128::from(times)) >> shift) as u64);
+            let (time, cpu) = (time.wrapping_add_signed(dat.time_offset), cursor.source.cpu);
+            let show = |event: Raw| visit(&Raw { time, cpu, after_gap: cursor.after_gap, ..event });
+            match dat.schema.with_event(&cursor.buffer[cursor.event.clone()], show) {
+                Some(()) => cursor.after_gap = false,
+                None => self.unknown += 1,
             }
             if cursor.advance()? {
                 first.0.0 = cursor.time;
@@ -194,15 +168,23 @@ impl Events for Merger {
         Ok(true)
     }
 
-    fn finish(&mut self) -> Notes {
-        let mut notes = std::mem::take(&mut self.dat.notes);
+    fn finish(&mut self, builder: &mut Builder) -> Result<()> {
+        for (tid, name) in &self.dat.schema.names {
+            builder.list_thread(None, *tid, name.as_bytes());
+        }
+        let source = builder.source();
+        source.set("kernel", &self.dat.uname);
         // The saved statistics and the pages' marks count the same losses.
-        notes.lost = notes.lost.max(self.cursors.iter().map(|cursor| cursor.lost).fold(0, u64::saturating_add));
+        let marked = self.cursors.iter().map(|cursor| cursor.lost).fold(0, u64::saturating_add);
+        source.count_lost(self.dat.lost.max(marked));
+        source.warnings.append(&mut self.dat.warnings);
         let damaged: u64 = self.cursors.iter().map(|cursor| cursor.damaged).sum();
-        notes.warnings.extend((damaged > 0).then(|| format!("{damaged} pages or blocks are damaged and were skipped")));
-        notes.warnings.extend(
-            (self.unknown > 0).then(|| format!("{} events have no format in the file and were skipped", self.unknown)),
-        );
-        notes
+        if damaged > 0 {
+            source.warnings.push(format!("{damaged} pages or blocks are damaged and were skipped"));
+        }
+        if self.unknown > 0 {
+            source.warnings.push(format!("{} events have no format in the file and were skipped", self.unknown));
+        }
+        Ok(())
     }
 }

@@ -1,33 +1,56 @@
 //! Text traces: the kernel's, trace-cmd's, DCTV files, and either kind of systrace page.
 
-use super::{Events, Notes, Payload, Raw, line};
-use crate::{Error, Result};
+use super::{dctv, graph::Graph, line};
+use crate::{
+    Error, Result,
+    bytes::{number, without_bom},
+    thread_table,
+    tracepoint::{Events, Payload, Raw},
+};
 use foldhash::{HashMap, HashSet};
 use memchr::{memchr, memmem, memrchr};
 use std::io::Read;
-use tracehost_model::FileRange;
+use tracehost_model::{Builder, FileRange};
 
 const BLOCK: u64 = 256 << 10;
 /// Longer lines, which only a page's scripts and a DCTV footer have, are skipped.
 const MAX_LINE: usize = 4 << 20;
 const MAX_KINDS: usize = 1 << 16;
 
+/// What a web page or a word processor makes of a space.
+const NO_BREAK_SPACE: &[u8] = "\u{a0}".as_bytes();
+
 fn is_page(head: &[u8]) -> bool {
     let head = head[..head.len().min(1024)].to_ascii_lowercase();
-    let start = head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&head).trim_ascii_start();
-    start.starts_with(b"<!") || start.starts_with(b"<html")
+    let start = without_bom(&head).trim_ascii_start();
+    (start.starts_with(b"<!") || start.starts_with(b"<html")) && !start.starts_with(b"<!doctype svg")
 }
 
-pub(crate) fn looks_like_text(head: &[u8]) -> bool {
+fn with_plain_spaces(text: &[u8]) -> Vec<u8> {
+    let (mut plain, mut done) = (Vec::with_capacity(text.len()), 0);
+    for at in memmem::find_iter(text, NO_BREAK_SPACE) {
+        plain.extend_from_slice(&text[done..at]);
+        plain.push(b' ');
+        done = at + NO_BREAK_SPACE.len();
+    }
+    plain.extend_from_slice(&text[done..]);
+    plain
+}
+
+pub(super) fn matches(head: &[u8]) -> bool {
     let is_trace = |text: &[u8]| {
-        line::parse(text).is_some()
-            || [&b"# tracer:"[..], b"# DCTV ", b"cpus="].iter().any(|start| text.starts_with(start))
+        // `perf script` prints an unknown tid as ` -1` or `/-1`, which is no `COMM-TID`.
+        let is_event = line::parse(text).is_some_and(|line| !line.comm.ends_with(b" ") && !line.comm.ends_with(b"/"));
+        let is_header = [&b"# tracer:"[..], dctv::START, b"cpus="].iter().any(|start| text.starts_with(start));
+        is_event || is_header || Graph::default().parse(text).is_some()
     };
-    is_page(head) || head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head).split(|byte| *byte == b'\n').any(is_trace)
+    let is_json = without_bom(head).trim_ascii_start().starts_with(b"{");
+    is_page(head) || (!is_json && with_plain_spaces(without_bom(head)).split(|byte| *byte == b'\n').any(is_trace))
 }
 
-#[derive(PartialEq, Clone, Copy)]
+#[derive(PartialEq, Clone, Copy, Default)]
 enum Place {
+    #[default]
     Plain,
     /// In a page, outside its data.
     Markup,
@@ -44,76 +67,43 @@ pub(super) struct Reader {
 }
 
 /// What is remembered from one line to the next.
+#[derive(Default)]
 struct Lines {
     place: Place,
+    /// In a DCTV file, a tab marks each further line of an event.
+    is_dctv: bool,
+    graph: Graph,
     kinds: HashMap<Box<[u8]>, (usize, String)>,
     gaps: HashSet<u32>,
-    notes: Notes,
+    lost: u64,
     number: u64,
     /// Whether this part of the file has shown itself to be a trace. What comes before is adb's chatter.
     started: bool,
     ever_started: bool,
+    /// A page's text that may be a table of threads, and the tables that it had.
     table: String,
+    tables: Vec<String>,
     strange: u64,
     first_strange: u64,
+    chatter: u64,
 }
 
 impl Reader {
-    pub fn new(mut file: FileRange) -> Result<Self> {
+    pub fn new(file: FileRange) -> Result<Self> {
         let head = file.slice(0, 1024).to_vec()?;
-        if head.starts_with(b"\xef\xbb\xbf") {
-            file = file.slice(3, u64::MAX);
-        }
-        let mut notes = Notes::default();
-        if let Some(rest) = head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&head).strip_prefix(b"# DCTV ")
-            && read_footer(&file, rest, &mut notes).is_none()
-        {
-            notes.warnings.push("this DCTV file is incomplete: it has no footer".into());
-        }
         let place = if is_page(&head) { Place::Markup } else { Place::Plain };
-        let (kinds, gaps, table) = Default::default();
-        let lines = Lines {
-            place,
-            kinds,
-            gaps,
-            notes,
-            number: 0,
-            started: false,
-            ever_started: false,
-            table,
-            strange: 0,
-            first_strange: 0,
-        };
+        let lines = Lines { place, is_dctv: without_bom(&head).starts_with(dctv::START), ..Lines::default() };
+        let file = file.slice((head.len() - without_bom(&head).len()) as u64, u64::MAX);
         Ok(Self { file, buffer: Vec::new(), lines })
     }
-}
-
-fn read_footer(file: &FileRange, first_line: &[u8], notes: &mut Notes) -> Option<()> {
-    // Some slack, for a file whose line ends were rewritten.
-    let length = line::number(first_line)?.0.min(256 << 20) + 16;
-    let tail = file.slice(file.length.saturating_sub(length), length).to_vec().ok()?;
-    let tail = tail.trim_ascii_end();
-    let footer = tail[memrchr(b'\n', tail).map_or(0, |at| at + 1)..].strip_prefix(b"# ")?;
-    let footer: serde_json::Value = serde_json::from_slice(footer).ok()?;
-    let strings =
-        |key: &str| footer[key].as_array().into_iter().flatten().filter_map(|item| item.as_str()).collect::<Vec<_>>();
-    for (key, from) in [
-        ("ftrace.events", "enabled_events"),
-        ("ftrace.categories", "atrace_categories"),
-        ("ftrace.apps", "atrace_apps"),
-    ] {
-        notes.properties.push((key, strings(from).join(" ")));
-    }
-    notes.properties.extend(strings("snapshots").into_iter().map(|table| ("threads", table.into())));
-    for (key, from) in [("cpuinfo", "cpuinfo"), ("ftrace.kernel-version", "kernel_version")] {
-        notes.properties.extend(footer[from].as_str().map(|text| (key, text.into())));
-    }
-    Some(())
 }
 
 impl Events for Reader {
     fn advance(&mut self, visit: &mut dyn FnMut(&Raw)) -> Result<bool> {
         let at_end = (&mut self.file).take(BLOCK).read_to_end(&mut self.buffer)? == 0;
+        if !self.lines.is_dctv && memmem::find(&self.buffer, NO_BREAK_SPACE).is_some() {
+            self.buffer = with_plain_spaces(&self.buffer);
+        }
         let whole = if at_end { self.buffer.len() } else { memrchr(b'\n', &self.buffer).map_or(0, |at| at + 1) };
         let used = self.lines.read(&self.buffer[..whole], at_end || self.buffer.len() > MAX_LINE, visit);
         self.buffer.drain(..if self.buffer.len() - used > MAX_LINE { self.buffer.len() } else { used });
@@ -123,13 +113,20 @@ impl Events for Reader {
         Ok(!at_end)
     }
 
-    fn finish(&mut self) -> Notes {
-        let Lines { strange, first_strange, notes, .. } = &mut self.lines;
-        if *strange > 0 {
-            notes.warnings.push(format!("{strange} lines were not understood, the first being line {first_strange}"));
-            notes.properties.push(("unread-lines", strange.to_string()));
+    fn finish(&mut self, builder: &mut Builder) -> Result<()> {
+        let Lines { strange, first_strange, lost, chatter, .. } = self.lines;
+        if strange > 0 && self.lines.kinds.is_empty() {
+            let problem = format!("none of its {strange} lines of data is a trace event; see line {first_strange}");
+            return Err(Error::Unusable(problem));
         }
-        std::mem::take(notes)
+        for table in &self.lines.tables {
+            thread_table::read(table, builder);
+        }
+        let source = builder.source();
+        source.count_unread_lines(strange, first_strange);
+        source.count_dropped("lines before the trace starts", chatter);
+        source.count_lost(lost);
+        Ok(())
     }
 }
 
@@ -155,11 +152,12 @@ impl Lines {
             let (whole, after) = split_line(rest);
             (rest, self.number) = (after, self.number + 1);
             let content = self.unwrap(whole);
+            let is_marked = self.is_dctv && held.is_some() && whole.starts_with(b"\t");
             let next = content
-                .filter(|content| !(content.starts_with(b"# ") || content.starts_with(b"\t") && held.is_some()))
-                .and_then(line::parse);
+                .filter(|content| !is_marked && !content.starts_with(b"# "))
+                .and_then(|content| line::parse(content).or_else(|| self.graph.parse(content)));
             if let (None, Some(content), Some((event, ..))) = (&next, content, &held)
-                && continues(event, content)
+                && (is_marked || continues(event, content))
             {
                 if joined.is_empty() {
                     joined.extend_from_slice(event.fields);
@@ -200,21 +198,25 @@ impl Lines {
                 self.place = Place::Literal
             }
             Place::Markup => {}
-            Place::Script if !start.starts_with(b"</script>") => return Some(line),
-            Place::Literal if line.ends_with(b"\\") => {
-                return Some(line.strip_suffix(b"\\n\\").unwrap_or(&line[..line.len() - 1]));
-            }
-            Place::Script | Place::Literal => {
-                let last = line.strip_suffix(b"\";").filter(|_| self.place == Place::Literal);
-                (self.place, self.started) = (Place::Markup, false);
-                if self.table.contains("PID") {
-                    self.notes.properties.push(("threads", self.table.clone()));
-                }
-                self.table.clear();
-                return last.map(|line| line.strip_suffix(b"\\n").unwrap_or(line));
+            Place::Script | Place::Literal if start.starts_with(b"</script>") => self.leave_data(),
+            Place::Script => return Some(line),
+            Place::Literal => {
+                let Some(last) = line.strip_suffix(b"\";") else {
+                    return Some(line.strip_suffix(b"\\n\\").or(line.strip_suffix(b"\\")).unwrap_or(line));
+                };
+                self.leave_data();
+                return Some(last.strip_suffix(b"\\n").unwrap_or(last));
             }
         }
         None
+    }
+
+    fn leave_data(&mut self) {
+        (self.place, self.started) = (Place::Markup, false);
+        let table = std::mem::take(&mut self.table);
+        if table.contains("PID") {
+            self.tables.push(table);
+        }
     }
 
     #[inline]
@@ -235,32 +237,38 @@ impl Lines {
         joined.clear();
     }
 
-    fn other(&mut self, text: &[u8]) {
+    /// A line that is neither an event nor part of one.
+    fn other(&mut self, line: &[u8]) {
+        let text = line.trim_ascii();
         if let Some((cpu, count)) = line::lost(text) {
-            self.notes.lost = self.notes.lost.saturating_add(count);
+            self.lost = self.lost.saturating_add(count);
             self.gaps.insert(cpu);
         } else if text.starts_with(b"#") || text.starts_with(b"cpus=") {
             (self.started, self.ever_started) = (true, true);
-            // "# entries-in-buffer/entries-written: 10/25"
-            let counts = text.strip_prefix(b"# entries-in-buffer/entries-written: ").and_then(line::number);
-            if let Some((kept, (written, ..))) =
-                counts.and_then(|(kept, _, rest)| Some((kept, line::number(rest.get(1..)?)?)))
-            {
-                self.notes.lost = self.notes.lost.saturating_add(written.saturating_sub(kept));
-            }
+            self.lost = self.lost.saturating_add(overwritten(text).unwrap_or(0));
         } else if !self.started && self.place != Place::Plain && self.table.len() < MAX_LINE {
-            self.table.extend([&*String::from_utf8_lossy(text), "\n"]);
-        } else if self.started && !text.trim_ascii().is_empty() && !text.ends_with(b" is empty") {
+            self.table.extend([&*String::from_utf8_lossy(line), "\n"]);
+        } else if text.is_empty() || text.ends_with(b" is empty") || self.graph.is_decoration(text) {
+        } else if self.started {
             self.first_strange = if self.strange == 0 { self.number } else { self.first_strange };
             self.strange += 1;
+        } else {
+            self.chatter += 1;
         }
     }
 }
 
+/// The difference in `# entries-in-buffer/entries-written: 10/25`.
+fn overwritten(comment: &[u8]) -> Option<u64> {
+    let (kept, _, rest) = number(comment.strip_prefix(b"# entries-in-buffer/entries-written: ")?)?;
+    Some(number(rest.get(1..)?)?.0.saturating_sub(kept))
+}
+
 /// Whether a line that is no event belongs to the one before it: stacks and free text run over several lines.
 fn continues(event: &line::Line, text: &[u8]) -> bool {
-    let free_text = matches!(event.name, b"tracing_mark_write" | b"print" | b"bprint" | b"bputs" | b"console")
+    let is_free_text = matches!(event.name, b"tracing_mark_write" | b"print" | b"bprint" | b"bputs" | b"console")
         && event.fields.get(1).is_some_and(|second| *second != b'|');
-    let indented = text.starts_with(b"\t") || text.trim_ascii_start().starts_with(b"=>");
-    (indented || free_text) && !text.trim_ascii().is_empty() && !text.starts_with(b"#") && line::lost(text).is_none()
+    let text = text.trim_ascii();
+    let is_other = text.is_empty() || text.starts_with(b"#") || line::lost(text).is_some();
+    text.starts_with(b"=>") || (is_free_text && !is_other)
 }

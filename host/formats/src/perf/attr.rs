@@ -3,6 +3,7 @@
 use super::Parsed;
 use crate::bytes::Bytes;
 use foldhash::HashMap;
+use tracehost_model::Unit;
 
 /// Bits of `sample_type`.
 pub(super) mod field {
@@ -21,7 +22,40 @@ pub(super) mod field {
     pub const REGS_USER: u64 = 1 << 12;
     pub const STACK_USER: u64 = 1 << 13;
     pub const IDENTIFIER: u64 = 1 << 16;
+    /// Up to WEIGHT_STRUCT. The fields of those that are not named here follow the stack, and are not read.
+    pub const KNOWN: u64 = (1 << 25) - 1;
 }
+
+/// Bits of `read_format`.
+pub(super) mod read {
+    pub const TIMES: u64 = 0b11;
+    pub const ID: u64 = 1 << 2;
+    pub const GROUP: u64 = 1 << 3;
+    pub const LOST: u64 = 1 << 4;
+}
+
+mod flag {
+    pub const INHERIT: u64 = 1 << 1;
+    pub const EXCLUDE_USER: u64 = 1 << 4;
+    pub const EXCLUDE_KERNEL: u64 = 1 << 5;
+    pub const FREQUENCY: u64 = 1 << 10;
+    pub const SAMPLE_ID_ALL: u64 = 1 << 18;
+}
+
+/// Where the fields that later kernels added lie.
+mod offset {
+    pub const BRANCH_SAMPLE_TYPE: usize = 72;
+    pub const SAMPLE_REGS_USER: usize = 80;
+    pub const SAMPLE_MAX_STACK: usize = 108;
+}
+
+const HARDWARE_TYPE: u32 = 0;
+const SOFTWARE_TYPE: u32 = 1;
+pub(super) const TRACEPOINT_TYPE: u32 = 2;
+const TASK_CLOCK: u64 = 1;
+const CONTEXT_SWITCHES: u64 = 3;
+/// The default of kernel.perf_event_max_stack.
+const DEFAULT_MAX_STACK: u16 = 127;
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Attr {
@@ -34,6 +68,8 @@ pub(super) struct Attr {
     flags: u64,
     pub branch_type: u64,
     pub user_registers: u64,
+    /// How many addresses the kernel puts in a call chain at most.
+    pub max_stack: u16,
     pub name: Option<String>,
 }
 
@@ -53,7 +89,8 @@ impl Attr {
         let (sample_type, read_format, flags) = (bytes.u64()?, bytes.u64()?, bytes.u64()?);
         // Big-endian compilers fill bit fields from the top.
         let flags = if bytes.big_endian { flags.reverse_bits() } else { flags };
-        let period = if flags & 1 << 10 != 0 { 1 } else { period.max(1) };
+        let period = if flags & flag::FREQUENCY != 0 { 1 } else { period.max(1) };
+        let max_stack = whole.at(offset::SAMPLE_MAX_STACK).and_then(|mut at| at.u16()).filter(|depth| *depth != 0);
         Some(Self {
             kind,
             config,
@@ -61,8 +98,9 @@ impl Attr {
             sample_type,
             read_format,
             flags,
-            branch_type: later(72),
-            user_registers: later(80),
+            branch_type: later(offset::BRANCH_SAMPLE_TYPE),
+            user_registers: later(offset::SAMPLE_REGS_USER),
+            max_stack: max_stack.unwrap_or(DEFAULT_MAX_STACK),
             name: None,
         })
     }
@@ -73,15 +111,36 @@ impl Attr {
     }
 
     pub fn traces_user(&self) -> bool {
-        self.flags & 1 << 4 == 0
+        self.flags & flag::EXCLUDE_USER == 0
     }
 
     pub fn traces_kernel(&self) -> bool {
-        self.flags & 1 << 5 == 0
+        self.flags & flag::EXCLUDE_KERNEL == 0
     }
 
-    pub fn is_time(&self) -> bool {
-        self.kind == 1 && self.config <= 1
+    /// Whether each thread has a counter of its own under the event's one id.
+    pub fn is_inherited(&self) -> bool {
+        self.flags & flag::INHERIT != 0
+    }
+
+    /// Whether its samples are the waits that `perf record --off-cpu` measures with BPF.
+    #[inline]
+    pub fn is_off_cpu_time(&self) -> bool {
+        self.kind == SOFTWARE_TYPE && self.name.as_deref().is_some_and(|name| name.starts_with("offcpu-time"))
+    }
+
+    pub fn is_sched_switch(&self) -> bool {
+        self.kind == TRACEPOINT_TYPE && self.name.as_deref().is_some_and(|name| name.starts_with("sched:sched_switch"))
+    }
+
+    /// Whether its samples are taken as a thread is switched out.
+    pub fn is_switch(&self) -> bool {
+        self.is_sched_switch() || (self.kind, self.config) == (SOFTWARE_TYPE, CONTEXT_SWITCHES)
+    }
+
+    pub fn unit(&self) -> Unit {
+        let is_clock = self.kind == SOFTWARE_TYPE && self.config <= TASK_CLOCK;
+        if is_clock || self.is_off_cpu_time() { Unit::Nanoseconds } else { Unit::Count }
     }
 
     fn words(&self, fields: u64) -> usize {
@@ -90,7 +149,11 @@ impl Attr {
 
     fn trailer_size(&self) -> usize {
         use field::*;
-        if self.flags & 1 << 18 == 0 { 0 } else { 8 * self.words(TID | TIME | ID | STREAM_ID | CPU | IDENTIFIER) }
+        if self.flags & flag::SAMPLE_ID_ALL == 0 {
+            0
+        } else {
+            8 * self.words(TID | TIME | ID | STREAM_ID | CPU | IDENTIFIER)
+        }
     }
 
     pub fn name(&self) -> String {
@@ -119,8 +182,8 @@ impl Attr {
             "dummy",
         ];
         let known = match self.kind {
-            0 => HARDWARE.get(self.config as u32 as usize),
-            1 => SOFTWARE.get(self.config as usize),
+            HARDWARE_TYPE => HARDWARE.get(self.config as u32 as usize),
+            SOFTWARE_TYPE => SOFTWARE.get(self.config as usize),
             _ => None,
         };
         let side = match (self.traces_user(), self.traces_kernel()) {
@@ -131,7 +194,7 @@ impl Attr {
         match (&self.name, known) {
             (Some(name), _) if !name.is_empty() => name.clone(),
             (_, Some(name)) => format!("{name}{side}"),
-            _ if self.kind == 2 => format!("tracepoint-{}", self.config),
+            _ if self.kind == TRACEPOINT_TYPE => format!("tracepoint-{}", self.config),
             _ => format!("type-{}-{:#x}{side}", self.kind, self.config),
         }
     }
@@ -161,7 +224,10 @@ impl Attrs {
     }
 
     fn index_at(&self, first: &Attr, body: Bytes, offset: Option<usize>) -> usize {
-        let id = offset.filter(|_| first.has(field::ID | field::IDENTIFIER)).and_then(|offset| body.at(offset)?.u64());
+        if !first.has(field::ID | field::IDENTIFIER) {
+            return 0;
+        }
+        let id = offset.and_then(|offset| body.at(offset)?.u64());
         id.and_then(|id| self.by_id.get(&id).copied()).unwrap_or(0)
     }
 

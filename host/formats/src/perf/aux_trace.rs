@@ -4,8 +4,7 @@ use super::{Parsed, attr::Trailer, scan::Scan, tasks::History};
 use crate::bytes::Bytes;
 use std::collections::{BTreeMap, BTreeSet};
 use tracehost_model::{
-    Addressing, FileOffset, FileRange, Id, Image, ModuleKind, ProcessorTrace, Profile, Switch, TraceBuffer,
-    TracedProcess,
+    Addressing, Builder, FileOffset, FileRange, Image, ModuleKind, ProcessorTrace, Switch, TraceBuffer, TracedProcess,
 };
 
 #[derive(Default)]
@@ -44,7 +43,7 @@ impl AuxRecords {
     pub fn add_data(&mut self, mut body: Bytes, data: FileRange) -> Parsed {
         let (size, position, _reference) = (body.u64()?, body.u64()?, body.u64()?);
         let (index, tid, cpu) = (body.u32()?, body.i32()?, body.i32()?);
-        let (cpu, tid) = (u32::try_from(cpu).ok(), Some(tid).filter(|_| cpu < 0));
+        let (cpu, tid) = (u32::try_from(cpu).ok(), (cpu < 0).then_some(tid));
         let (buffer, end) =
             self.buffers.entry(index).or_insert((TraceBuffer { cpu, tid, ..TraceBuffer::default() }, position));
         // Each piece is padded to 8 bytes, so the next may start up to 7 before this one's end.
@@ -56,9 +55,12 @@ impl AuxRecords {
 }
 
 /// Adds the recording's hardware trace to the profile, if it has one.
-pub(super) fn collect(scan: &Scan, history: &History, profile: &mut Profile) {
+pub(super) fn collect(scan: &Scan, history: &History, builder: &mut Builder) {
     let aux = &scan.aux;
-    let Some((kind, words)) = aux.info.as_ref().filter(|_| !aux.buffers.is_empty()) else { return };
+    let Some((kind, words)) = &aux.info else { return };
+    if aux.buffers.is_empty() {
+        return;
+    }
     let mut trace = ProcessorTrace::default();
     let mut set = |key: &str, value: String| trace.properties.insert(key.into(), value);
     set(
@@ -98,25 +100,24 @@ pub(super) fn collect(scan: &Scan, history: &History, profile: &mut Profile) {
         trace.switches.entry(*cpu).or_default().push(*switch);
     }
     trace.switches.values_mut().for_each(|switches| switches.sort_by_key(|switch| switch.time));
-    trace.processes = processes(aux, &trace, history);
+    trace.processes = processes(aux, &trace, history, builder);
     if kernel {
         let is_kernel = |module: &tracehost_model::Module| module.kind == ModuleKind::Kernel;
         let regions = history.spaces.regions(history.kernel_view());
-        let images =
-            regions.iter().filter(|region| is_kernel(&history.modules[region.module.index()])).take(1).map(|region| {
-                let address = match history.modules[region.module.index()].addressing {
-                    Addressing::Kernel { address: address @ 1.., .. } => address,
-                    _ => region.start,
-                };
-                Image { module: region.module, address, offset: FileOffset(0) }
-            });
+        let images = regions.iter().filter(|region| is_kernel(history.module(region.module))).take(1).map(|region| {
+            let address = match history.module(region.module).addressing {
+                Addressing::Kernel { address: address @ 1.., .. } => address,
+                _ => region.start,
+            };
+            Image { module: region.module, address, offset: None }
+        });
         trace.processes.push(TracedProcess { pid: -1, tids: Vec::new(), images: images.collect() });
     }
-    profile.processor_traces.push(trace);
+    builder.add_processor_trace(trace);
 }
 
-fn processes(aux: &AuxRecords, trace: &ProcessorTrace, history: &History) -> Vec<TracedProcess> {
-    let pid_of = |tid: i32| history.threads.get(&tid).and_then(|names| names.last()).map_or(tid, |(_, (pid, _))| *pid);
+fn processes(aux: &AuxRecords, trace: &ProcessorTrace, history: &History, builder: &Builder) -> Vec<TracedProcess> {
+    let pid_of = |tid: i32| builder.process_of(tid).unwrap_or(tid);
     let mut tasks: BTreeSet<(i32, i32)> =
         trace.buffers.iter().filter_map(|buffer| buffer.tid).map(|tid| (pid_of(tid), tid)).collect();
     if tasks.is_empty() {
@@ -146,10 +147,10 @@ fn images(pid: i32, history: &History) -> Vec<Image> {
     }
     let mut images = BTreeMap::new();
     for region in regions.iter().filter(|region| !region.is_data) {
-        let module = &history.modules[region.module.index()];
+        let module = history.module(region.module);
         if module.is_file() || module.path == "[vdso]" {
             let offset = FileOffset(region.start.wrapping_add(region.bias));
-            images.insert(region.module, Image { module: region.module, address: region.start, offset });
+            images.insert(region.module, Image { module: region.module, address: region.start, offset: Some(offset) });
         }
     }
     images.into_values().collect()

@@ -1,12 +1,27 @@
 //! Feature sections: what the recorder noted about the machine, the events and the binaries.
 
-use super::{Parsed, attr::Attrs, simpleperf};
-use crate::bytes::Bytes;
+use super::{
+    Parsed,
+    attr::{Attrs, TRACEPOINT_TYPE},
+    records::misc,
+    simpleperf,
+};
+use crate::{bytes::Bytes, tracepoint::schema::Schema};
 use foldhash::HashMap;
 use tracehost_model::{BuildId, Symbol};
 
+const TRACING_DATA: usize = 1;
+const BUILD_IDS: usize = 2;
+const COMMAND_LINE: usize = 11;
+const EVENT_NAMES: usize = 12;
 pub(super) const DIRECTORY: usize = 24;
+const FILES: usize = 128;
+const META_INFO: usize = 129;
+const FILES_V2: usize = 132;
 pub(super) const INIT_MAP: usize = 134;
+/// The sections that hold one string, and the property that each becomes.
+const STRINGS: [(usize, &str); 6] =
+    [(3, "device"), (4, "kernel"), (5, "recorder-version"), (6, "arch"), (8, "cpu"), (9, "cpuid")];
 
 #[derive(Default)]
 pub(super) struct Features {
@@ -15,6 +30,7 @@ pub(super) struct Features {
     pub files: HashMap<String, simpleperf::File>,
     pub kernel_symbols: Vec<Symbol>,
     pub is_simpleperf: bool,
+    pub schema: Schema,
     /// Names by position in the list of events.
     names: Vec<String>,
     /// Names by one of the event's ids.
@@ -31,7 +47,8 @@ fn string(bytes: &mut Bytes) -> Parsed<String> {
 
 impl Features {
     pub fn is_read(feature: usize) -> bool {
-        matches!(feature, 1..=6 | 8 | 9 | 11 | 12 | 128 | 129 | 132)
+        matches!(feature, TRACING_DATA | BUILD_IDS | COMMAND_LINE | EVENT_NAMES | FILES | META_INFO | FILES_V2)
+            || STRINGS.iter().any(|(number, _)| *number == feature)
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
@@ -40,31 +57,26 @@ impl Features {
 
     /// Takes what it can from a section. None: the section is damaged.
     pub fn add(&mut self, feature: usize, mut bytes: Bytes) -> Parsed {
-        let key = match feature {
-            3 => "device",
-            4 => "kernel",
-            5 => "recorder-version",
-            6 => "arch",
-            8 => "cpu",
-            9 => "cpuid",
-            _ => "",
-        };
+        if bytes.rest.is_empty() {
+            return Some(());
+        }
+        if let Some((_, key)) = STRINGS.iter().find(|(number, _)| *number == feature) {
+            self.properties.push((key, string(&mut bytes)?));
+        }
         match feature {
-            _ if bytes.rest.is_empty() => {}
-            _ if !key.is_empty() => self.properties.push((key, string(&mut bytes)?)),
-            1 => self.add_tracepoints(bytes.rest),
-            2 => {
+            TRACING_DATA => self.add_tracepoints(bytes.rest),
+            BUILD_IDS => {
                 while !bytes.rest.is_empty() {
                     let (_, misc, size) = (bytes.u32()?, bytes.u16()?, bytes.u16()?);
                     self.add_build_id(misc, bytes.part(u64::from(size).checked_sub(8)?)?)?;
                 }
             }
-            11 => {
+            COMMAND_LINE => {
                 let words: Vec<String> = (0..bytes.u32()?).map_while(|_| string(&mut bytes)).collect();
                 self.is_simpleperf |= words.first().is_some_and(|program| program.contains("simpleperf"));
                 self.properties.push(("command", words.join(" ")));
             }
-            12 => {
+            EVENT_NAMES => {
                 let (count, attr_size) = (bytes.u32()?, bytes.u32()?);
                 for _ in 0..count {
                     bytes.take(attr_size.into())?;
@@ -75,16 +87,16 @@ impl Features {
                     self.names.push(name);
                 }
             }
-            128 | 132 => {
+            FILES | FILES_V2 => {
                 self.is_simpleperf = true;
                 while let Some(size) = bytes.u32() {
                     let entry = bytes.part(size.into())?;
                     let (path, file) =
-                        if feature == 128 { simpleperf::file(entry) } else { simpleperf::file_v2(entry) }?;
+                        if feature == FILES { simpleperf::file(entry) } else { simpleperf::file_v2(entry) }?;
                     self.files.insert(path, file);
                 }
             }
-            129 => {
+            META_INFO => {
                 self.is_simpleperf = true;
                 while !bytes.rest.is_empty() {
                     let (key, value) = (bytes.c_string(), bytes.c_string());
@@ -113,21 +125,22 @@ impl Features {
 
     pub fn add_build_id(&mut self, misc: u16, mut body: Bytes) -> Parsed {
         let (_pid, id) = (body.i32()?, body.take(24)?);
-        let length = if misc & 1 << 15 != 0 { usize::from(id[20]).min(20) } else { 20 };
+        let length = if misc & misc::BUILD_ID_SIZE != 0 { usize::from(id[20]).min(20) } else { 20 };
         self.build_ids.extend(BuildId::new(&id[..length]).map(|id| (body.c_string().into_owned(), id)));
         Some(())
     }
 
     /// An entry of the old table of event types: a tracepoint's id and name.
     pub fn add_event_type(&mut self, mut entry: Bytes) -> Parsed {
-        self.names_by_config.insert((2, entry.u64()?), entry.c_string().into_owned());
+        self.names_by_config.insert((TRACEPOINT_TYPE, entry.u64()?), entry.c_string().into_owned());
         Some(())
     }
 
     /// perf's tracing data has the layout of a trace.dat's header.
     pub fn add_tracepoints(&mut self, data: &[u8]) {
-        for (id, name) in crate::ftrace::event_names(data) {
-            self.names_by_config.insert((2, id), name);
+        self.schema = Schema::of_tracing_data(data);
+        for format in &self.schema.formats {
+            self.names_by_config.insert((TRACEPOINT_TYPE, format.id), format!("{}:{}", format.system, format.name));
         }
     }
 
@@ -135,7 +148,7 @@ impl Features {
     pub fn name_events(&self, attrs: &mut Attrs) {
         let by_position = self.names.len() == attrs.list.len();
         for (index, attr) in attrs.list.iter_mut().enumerate() {
-            let positional = self.names.get(index).filter(|_| by_position);
+            let positional = if by_position { self.names.get(index) } else { None };
             attr.name = positional.or(self.names_by_config.get(&(attr.kind, attr.config))).cloned();
             if self.is_simpleperf && attr.name.is_none() {
                 attr.name =

@@ -1,67 +1,119 @@
 //! Turning parsed samples into rows: their threads, locations and stacks each become an id.
 
 use super::{
-    samples::{Batch, FIRST_MARKER, KERNEL, Pending, USER},
+    chains::{CUT, FIRST_MARKER, KERNEL, USER},
+    samples::{Batch, Pending, part},
     scan::Scan,
-    tasks::{Context, History, Sides},
+    tasks::{self, Context, History, Sides},
 };
 use foldhash::HashMap;
+use std::ops::RangeInclusive;
 use tracehost_model::{
-    ClockMap, Descent, Event, EventId, Location, LocationId, Profile, Sample, Slots, StackId, Thread, ThreadId,
+    Builder, ClockMap, Descent, EventId, EventRole, Location, LocationId, NameSource, Sample, Slots, StackId,
+    TRUNCATED, ThreadId,
 };
 
+/// Before 6.16, `perf record --off-cpu` gave its sums made-up times from here up.
+const MADE_UP_TIMES: u64 = u64::MAX << 32;
 /// How many samples go through each step together. What they fetch must stay in the cache until the next.
 const GROUP: usize = 512;
 
 #[derive(Default)]
 struct Caches {
-    threads: HashMap<(i32, i32), (Context, ThreadId)>,
+    threads: HashMap<(i32, i32), Known>,
     /// By the hash of a chain's callers, mixed with the eras that give its addresses their meaning.
     callers: Slots<3>,
     /// By era and address. The era's top bit marks a return address.
     locations: HashMap<(u64, u64), LocationId>,
 }
 
+/// What a pid and tid stand for.
+struct Known {
+    context: Context,
+    thread: ThreadId,
+    /// On the builder's clock.
+    thread_valid: RangeInclusive<u64>,
+}
+
 pub(super) struct Interner<'a> {
+    scan: &'a Scan,
     history: &'a History,
-    profile: &'a mut Profile,
+    builder: &'a mut Builder,
+    clock: ClockMap,
     events: Vec<EventId>,
+    /// The last value of each counter, by id and tid.
+    counters: HashMap<(u64, i32), u64>,
     caches: Caches,
 }
 
 impl<'a> Interner<'a> {
-    pub fn new(scan: &Scan, history: &'a History, profile: &'a mut Profile) -> Self {
-        Self { history, profile, events: vec![EventId::NONE; scan.attrs.list.len()], caches: Caches::default() }
+    pub fn new(scan: &'a Scan, history: &'a History, builder: &'a mut Builder) -> Self {
+        let (clock, events) = (builder.clock().clone(), vec![EventId::NONE; scan.attrs.list.len()]);
+        Self { scan, history, builder, clock, events, counters: HashMap::default(), caches: Caches::default() }
     }
 
-    pub fn add(&mut self, batch: &Batch, scan: &Scan, clock: &ClockMap) {
+    pub fn add(&mut self, batch: &Batch) {
         for group in batch.samples.chunks(GROUP) {
             for (pending, (thread, stack)) in group.iter().zip(self.identify(group, &batch.chains)) {
-                let event = &mut self.events[pending.attr as usize];
-                if *event == EventId::NONE {
-                    let attr = &scan.attrs.list[pending.attr as usize];
-                    *event = self.profile.events.intern(&Event { name: attr.name(), is_time: attr.is_time() });
+                let event = self.event(pending.attr as usize, EventRole::Sampled);
+                let time = if pending.time >= MADE_UP_TIMES { 0 } else { tasks::convert(&self.clock, pending.time) };
+                let sample = Sample { time, cpu: pending.cpu, ..Sample::new(event, thread, stack, pending.period) };
+                if pending.counters.is_empty() {
+                    self.builder.add_sample(sample);
+                } else {
+                    self.add_group(sample, pending, part(&batch.counters, &pending.counters));
                 }
-                let time = if pending.time == 0 { 0 } else { clock.convert(pending.time) };
-                let Pending { period, cpu, .. } = *pending;
-                self.profile.add_sample(Sample { time, period, stack, thread, event: *event, cpu, count: 1 });
             }
+        }
+    }
+
+    #[inline]
+    fn event(&mut self, index: usize, role: EventRole) -> EventId {
+        if self.events[index] == EventId::NONE {
+            let attr = &self.scan.attrs.list[index];
+            self.events[index] = self.builder.event(&attr.name(), attr.unit(), role);
+        }
+        self.events[index]
+    }
+
+    /// Each counter that a sample read is an event, which weighs what it has counted since the sample before.
+    fn add_group(&mut self, mut leader: Sample, pending: &Pending, counters: &[(u64, u64)]) {
+        let (attrs, mut members) = (&self.scan.attrs, Vec::new());
+        let tid = if attrs.list[pending.attr as usize].is_inherited() { pending.task.1 } else { 0 };
+        for &(id, value) in counters {
+            let Some(&index) = attrs.by_id.get(&id) else {
+                self.builder.source().count_dropped("values of counters that the file does not describe", 1);
+                continue;
+            };
+            let before = self.counters.insert((id, tid), value).unwrap_or(0);
+            let period = value.checked_sub(before).unwrap_or(value);
+            if index != pending.attr as usize {
+                members.push((index, period));
+            } else if !self.scan.features.is_simpleperf {
+                leader.period = period;
+            }
+        }
+        self.builder.add_sample(leader);
+        for (index, period) in members.into_iter().filter(|(_, period)| *period > 0) {
+            let event = self.event(index, EventRole::Counted);
+            self.builder.add_sample(Sample { event, period, ..leader });
         }
     }
 
     /// Each sample's thread and stack. Each step is a loop of its own, so that its misses of the cache overlap.
     fn identify(&mut self, group: &[Pending], chains: &[u64]) -> impl Iterator<Item = (ThreadId, StackId)> + use<> {
-        let chain = |pending: &Pending| &chains[pending.chain.start as usize..pending.chain.end as usize];
+        let chain = |pending: &Pending| part(chains, &pending.chain);
         let (mut threads, mut contexts) = (std::mem::take(&mut self.caches.threads), Vec::with_capacity(group.len()));
         for pending in group {
             let entry = threads.entry(pending.task).or_insert_with(|| self.thread(pending));
-            if !entry.0.valid.contains(&pending.time) {
+            let time = tasks::convert(&self.clock, pending.time);
+            if !entry.context.valid.contains(&pending.time) || !entry.thread_valid.contains(&time) {
                 *entry = self.thread(pending);
             }
-            let eras = u128::from(entry.0.user_era) << 64 | u128::from(entry.0.kernel_era);
+            let eras = u128::from(entry.context.user_era) << 64 | u128::from(entry.context.kernel_era);
             // The kernel's space is always the first, so its era's upper half says nothing.
             let key = [0, 64, 96].map(|shift| ((pending.callers_hash ^ eras) >> shift) as u32);
-            contexts.push((entry.0.sides(), entry.1, key));
+            contexts.push((entry.context.sides(), entry.thread, key));
         }
         self.caches.threads = threads;
         std::hint::black_box(contexts.iter().fold(0, |sum, context| sum ^ self.caches.callers.touch(context.2)));
@@ -78,27 +130,40 @@ impl<'a> Interner<'a> {
             self.location(chain(pending)[0], chain(pending)[1], false, &context.0).0
         };
         let leaves: Vec<LocationId> = group.iter().zip(&contexts).map(leaf).collect();
-        self.profile.stacks.descend(&mut descents, &frames);
+        self.builder.descend(&mut descents, &frames);
         for (index, descent) in descents.iter_mut().enumerate() {
             descent.rest = index..index + 1;
         }
-        fresh.into_iter().for_each(|at| _ = self.caches.callers.get_or_insert(contexts[at].2, descents[at].node.0));
-        self.profile.stacks.descend(&mut descents, &leaves);
+        for at in fresh {
+            self.caches.callers.get_or_insert(contexts[at].2, descents[at].node.0);
+        }
+        self.builder.descend(&mut descents, &leaves);
         contexts.into_iter().zip(descents).map(|(context, descent)| (context.1, descent.node))
     }
 
-    fn thread(&mut self, pending: &Pending) -> (Context, ThreadId) {
-        let (pid, tid) = pending.task;
-        let context = self.history.context(pid, tid, pending.time);
-        let name = context.name.as_deref().map_or_else(|| self.history.placeholder_name(tid), String::from);
-        (context, self.profile.threads.intern(&Thread { source: self.history.source, pid, tid, name }))
+    fn thread(&mut self, pending: &Pending) -> Known {
+        let ((pid, tid), time) = (pending.task, tasks::convert(&self.clock, pending.time));
+        let task = tasks::task(self.builder, pid, tid, time);
+        // The names that the recorders' own reports give a thread that has none.
+        let placeholder = match tid {
+            0 => "swapper".into(),
+            _ if self.scan.features.is_simpleperf => "unknown".into(),
+            _ => format!(":{tid}"),
+        };
+        self.builder.suggest_name(task, NameSource::Placeholder, placeholder.as_bytes());
+        Known {
+            context: self.history.context(pid, pending.time),
+            thread: self.builder.thread(task, time),
+            thread_valid: self.builder.same_thread_during(task, time),
+        }
     }
 
     /// Adds a chain's callers to `frames`, outermost first. Says whether every address was mapped: one that is not
     /// may be so later.
     fn callers(&mut self, chain: &[u64], sides: &Sides, frames: &mut Vec<LocationId>) -> bool {
         let (mut mode, mut is_return, mut settled, start) = (chain[0], true, true, frames.len());
-        for &word in &chain[2..] {
+        let whole = chain[2..].strip_suffix(&[CUT]);
+        for &word in whole.unwrap_or(&chain[2..]) {
             if word >= FIRST_MARKER {
                 // The first address on each side is where that side was interrupted.
                 (mode, is_return) = (word, word == mode);
@@ -107,6 +172,9 @@ impl<'a> Interner<'a> {
                 frames.push(location);
                 (is_return, settled) = (true, settled && mapped);
             }
+        }
+        if whole.is_some() {
+            frames.push(self.builder.marker_frame(TRUNCATED));
         }
         frames[start..].reverse();
         settled
@@ -127,13 +195,11 @@ impl<'a> Interner<'a> {
             Some(region) => {
                 let location =
                     Location { module: region.module, address: address.wrapping_add(region.bias), is_return };
-                let id = self.profile.locations.intern(&location);
+                let id = self.builder.location(location);
                 self.caches.locations.extend(key.map(|key| (key, id)));
                 (id, true)
             }
-            None => {
-                (self.profile.locations.intern(&Location { module: self.history.unknown, address, is_return }), false)
-            }
+            None => (self.builder.location(Location { module: self.history.unknown, address, is_return }), false),
         }
     }
 }

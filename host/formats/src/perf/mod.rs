@@ -1,14 +1,18 @@
 //! perf.data, as Linux perf and Android's simpleperf write it.
 //!
 //! Records are out of order, and a sample means nothing without the mappings of its moment. So reading takes two
-//! passes. The first ([`scan`]) keeps everything but samples, and turns it into a history of threads ([`tasks`])
-//! and mappings ([`spaces`]) that can be asked about any time. The second ([`samples`]) then needs no order, and
-//! runs on all cores.
+//! passes. The first ([`scan`]) keeps everything but samples, and turns it into a history of threads and mappings
+//! ([`tasks`]) that can be asked about any time. The second ([`samples`]) then needs no order, and runs on all cores.
+//! Tracepoints and switches do need their order, and are sorted afterwards ([`happenings`]).
 
 mod attr;
 mod aux_trace;
+mod chains;
 mod features;
+mod happenings;
 mod header;
+mod identity;
+mod inflate;
 mod interner;
 mod modules;
 mod records;
@@ -16,39 +20,35 @@ mod sample;
 mod samples;
 mod scan;
 mod simpleperf;
-mod spaces;
 mod tasks;
 
-use crate::Result;
-use tracehost_model::{ClockMap, FileRange, Profile, Source, SourceId, Unwinder};
+use crate::{NamedFile, Reader, Result, Surroundings};
+use tracehost_model::{Builder, FileRange};
 
-pub use simpleperf::parse_kallsyms;
+/// The reader of perf.data.
+pub const READER: Reader =
+    Reader { format: "perf", matches: |head| head.starts_with(b"PERFILE2") || head.starts_with(b"2ELIFREP"), read };
 
-/// Reads a perf.data into `profile`. `unwinder` is asked for once it is known where the recording was made.
-/// `parts` are the files of further records that `perf record --threads` puts beside it.
-pub fn read<'a>(
-    file: FileRange,
-    parts: Vec<FileRange>,
-    source: SourceId,
-    clock: &ClockMap,
-    unwinder: impl FnOnce(&Source) -> &'a dyn Unwinder,
-    profile: &mut Profile,
-) -> Result<()> {
-    let mut scan = tracing::debug_span!("scan").in_scope(|| scan::scan(file, parts))?;
-    let history = tracing::debug_span!("history").in_scope(|| tasks::History::replay(&mut scan, source, profile));
+fn read(file: &mut FileRange, surroundings: &dyn Surroundings, builder: &mut Builder) -> Result<()> {
+    let parts = || (0..).map_while(|number| surroundings.open("", NamedFile::Numbered(number)).ok()).collect();
+    let mut scan = tracing::debug_span!("scan").in_scope(|| scan::scan(file, &parts))?;
+    let source = builder.source();
     for (key, value) in &scan.features.properties {
-        profile.source(source).set(key, value);
+        source.set(key, value);
     }
-    let unwinder = unwinder(profile.source(source));
-    let damage =
-        tracing::debug_span!("samples").in_scope(|| samples::read(&scan, &history, clock, unwinder, profile))?;
-    aux_trace::collect(&scan, &history, profile);
+    if source.kernel_symbols.is_empty() {
+        source.kernel_symbols = std::mem::take(&mut scan.features.kernel_symbols);
+    }
+    let unwinder = surroundings.unwinder(source);
+    let history = tracing::debug_span!("history").in_scope(|| tasks::History::replay(&mut scan, surroundings, builder));
+    builder.source().count_lost(scan.lost());
+    builder.source().warnings.append(&mut scan.warnings);
 
-    let source = profile.source(source);
-    source.lost = source.lost.saturating_add(scan.lost());
-    source.warnings.extend(scan.warnings.into_iter().chain(damage));
-    source.kernel_symbols = scan.features.kernel_symbols;
-    Ok(())
+    let mut happenings = std::mem::take(&mut scan.happenings);
+    happenings.expect(&scan, builder);
+    tracing::debug_span!("samples").in_scope(|| samples::read(&scan, &history, unwinder, &mut happenings, builder))?;
+    aux_trace::collect(&scan, &history, builder);
+    happenings.import(scan.features.schema, builder)
 }
 
 /// Lets any kind of failure to parse end in `None`.

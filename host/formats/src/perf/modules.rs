@@ -2,18 +2,22 @@
 
 use super::{
     features::Features,
+    identity::Identities,
     scan::Mapping,
     simpleperf::{self, File},
-    spaces::Region,
 };
 use foldhash::HashMap;
-use tracehost_model::{Addressing, BuildId, Module, ModuleId, ModuleKind, Profile, SourceId};
+use std::collections::BTreeSet;
+use tracehost_model::{Addressing, BuildId, Builder, Module, ModuleId, ModuleKind, Region, SourceId};
 
 const KERNEL: &str = "[kernel.kallsyms]";
 
 pub(super) struct Modules<'a> {
     source: SourceId,
     features: &'a Features,
+    identities: Identities,
+    /// Paths that stood for more than one file.
+    replaced: BTreeSet<String>,
     known: HashMap<(String, Option<BuildId>, Addressing, u64), ModuleId>,
 }
 
@@ -34,8 +38,17 @@ fn kernel_module_name(path: &str) -> String {
 }
 
 impl<'a> Modules<'a> {
-    pub fn new(source: SourceId, features: &'a Features) -> Self {
-        Self { source, features, known: HashMap::default() }
+    pub fn new(source: SourceId, features: &'a Features, identities: Identities) -> Self {
+        Self { source, features, identities, replaced: BTreeSet::new(), known: HashMap::default() }
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        let (first, others) = (self.replaced.first()?, self.replaced.len() - 1);
+        let others = if others == 0 { String::new() } else { format!(" (and {others} more)") };
+        Some(format!(
+            "{first}{others} was replaced during the recording, or is another file in a container, so some of its \
+             samples have no names; `perf record --buildid-mmap` tells such files apart"
+        ))
     }
 
     pub fn unknown(&self) -> Module {
@@ -43,17 +56,22 @@ impl<'a> Modules<'a> {
         Module::new(self.source, name, ModuleKind::Unknown, Addressing::Opaque)
     }
 
-    pub fn region(&mut self, mapping: &Mapping, profile: &mut Profile) -> Region {
+    pub fn region(&mut self, mapping: &Mapping, builder: &mut Builder) -> Region {
         let (mut module, bias) = if mapping.in_kernel { (self.kernel(mapping), 0) } else { self.user(mapping) };
         let recorded =
             || self.features.build_ids.get(&module.path).or(self.features.build_ids.get(&module.name)).copied();
         module.build_id = mapping.build_id.or_else(recorded);
         let file = self.features.files.get(&module.path);
+        if file.is_none() && module.kind == ModuleKind::Native && module.is_file() && self.identities.is_stale(mapping)
+        {
+            self.replaced.insert(module.path.clone());
+            (module.build_id, module.addressing) = (None, Addressing::Opaque);
+        }
         let symbol_bias = file.map_or(0, |file| symbol_bias(file, mapping, &module.addressing));
         let key = (module.path.clone(), module.build_id, module.addressing.clone(), symbol_bias);
         let id = *self.known.entry(key).or_insert_with(|| {
             module.embedded = file.and_then(|file| file.embedded(symbol_bias));
-            profile.add_module(module)
+            builder.add_module(module)
         });
         // perf run without privilege sees the kernel at address 0 with no length, and takes that to mean everywhere.
         let everywhere = mapping.in_kernel && mapping.start == 0 && mapping.length == 0 && !self.features.is_simpleperf;

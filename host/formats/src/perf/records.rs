@@ -1,14 +1,73 @@
 //! Framing: walking from one record to the next.
 
 use crate::{Result, bytes::Bytes};
+use kind::{AUXTRACE, SIMPLEPERF_START, TRACING_DATA};
 use std::io::Read;
 use tracehost_model::FileRange;
 
-pub(super) const SAMPLE: u32 = 9;
-pub(super) const TRACING_DATA: u32 = 66;
-pub(super) const AUXTRACE: u32 = 71;
-/// simpleperf's own records, above this number, have a 32-bit size.
-const SIMPLEPERF_START: u32 = 32768;
+/// The kinds of records: the kernel's, from 64 perf's own, and above 32768 simpleperf's.
+pub(super) mod kind {
+    pub const MMAP: u32 = 1;
+    pub const LOST: u32 = 2;
+    pub const COMM: u32 = 3;
+    pub const EXIT: u32 = 4;
+    pub const THROTTLE: u32 = 5;
+    pub const FORK: u32 = 7;
+    pub const SAMPLE: u32 = 9;
+    pub const MMAP2: u32 = 10;
+    pub const AUX: u32 = 11;
+    pub const ITRACE_START: u32 = 12;
+    pub const LOST_SAMPLES: u32 = 13;
+    pub const SWITCH: u32 = 14;
+    pub const SWITCH_CPU_WIDE: u32 = 15;
+    pub const KSYMBOL: u32 = 17;
+    pub const CALLCHAIN_DEFERRED: u32 = 22;
+
+    pub const ATTR: u32 = 64;
+    pub const EVENT_TYPE: u32 = 65;
+    pub const TRACING_DATA: u32 = 66;
+    pub const BUILD_ID: u32 = 67;
+    pub const AUXTRACE_INFO: u32 = 70;
+    pub const AUXTRACE: u32 = 71;
+    pub const EVENT_UPDATE: u32 = 78;
+    pub const TIME_CONV: u32 = 79;
+    pub const FEATURE: u32 = 80;
+    pub const COMPRESSED: u32 = 81;
+    pub const COMPRESSED2: u32 = 83;
+    pub const SCHEDSTAT_DOMAIN: u32 = 86;
+
+    pub const SIMPLEPERF_START: u32 = 32768;
+    pub const KERNEL_SYMBOLS: u32 = 32769;
+    pub const DSO: u32 = 32770;
+    pub const SYMBOL: u32 = 32771;
+    pub const SPLIT: u32 = 32772;
+    pub const SPLIT_END: u32 = 32773;
+    pub const EVENT_ID: u32 = 32774;
+    pub const SIMPLEPERF_TRACING_DATA: u32 = 32777;
+    pub const DEBUG: u32 = 32778;
+
+    /// Whether the kind is either read, or known to say nothing about samples.
+    pub fn is_known(kind: u32) -> bool {
+        matches!(kind, MMAP..=CALLCHAIN_DEFERRED | ATTR..=SCHEDSTAT_DOMAIN | KERNEL_SYMBOLS..=DEBUG)
+    }
+}
+
+/// The parts of a record's `misc` field. What the upper bits mean depends on its kind.
+pub(super) mod misc {
+    pub const MODE: u16 = 7;
+    pub const KERNEL: u16 = 1;
+    pub const USER: u16 = 2;
+    pub const HYPERVISOR: u16 = 3;
+    pub const MMAP_DATA: u16 = 1 << 13;
+    pub const MMAP_BUILD_ID: u16 = 1 << 14;
+    pub const COMM_EXEC: u16 = 1 << 13;
+    pub const FORK_EXEC: u16 = 1 << 13;
+    pub const SWITCH_OUT: u16 = 1 << 13;
+    pub const SWITCH_PREEMPTED: u16 = 1 << 14;
+    pub const BUILD_ID_SIZE: u16 = 1 << 15;
+    pub const LOST_BY_FILTER: u16 = 1 << 15;
+}
+
 /// The largest record that is read. simpleperf's copy of kallsyms is the only one above 64 KiB.
 pub(super) const MAX_RECORD: u64 = 256 << 20;
 
@@ -32,6 +91,7 @@ impl Frame {
             AUXTRACE => bytes.u64()?,
             _ => 0,
         };
+        // simpleperf's own records have a 32-bit size.
         let size = if kind > SIMPLEPERF_START { u64::from(misc) << 16 | size } else { size };
         Some(Self { kind, misc, size, payload })
     }

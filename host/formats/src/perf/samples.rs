@@ -1,23 +1,21 @@
 //! The second pass: workers parse and unwind samples, and one thread interns their stacks in the file's order.
 
 use super::{
+    attr::field,
+    chains::{CUT, ChainMaker},
+    happenings::Happenings,
     interner::Interner,
-    records::{Frame, SAMPLE},
-    sample::{self, RawSample},
+    records::{Frame, kind},
+    sample::RawSample,
     scan::Scan,
     tasks::History,
 };
 use crate::{Result, bytes::Bytes, in_order};
-use std::io::Read;
-use tracehost_model::{
-    ClockMap, FileOffset, FileRange, Id, MAX_STACK_DEPTH, Mapped, Profile, ThreadUnwinder, Unwinder,
-};
+use std::{io::Read, ops::Range};
+use tracehost_model::{Builder, FileRange, Source, Unwinder};
 
-/// Values from here up in a call chain are not addresses: they say whose addresses follow.
-pub(super) const FIRST_MARKER: u64 = -4095i64 as u64;
-pub(super) const KERNEL: u64 = -128i64 as u64;
-pub(super) const USER: u64 = -512i64 as u64;
-const ELSEWHERE: u64 = -32i64 as u64;
+/// Above this percentage of cut stacks, the user is told.
+const CUT_PERCENT: u64 = 1;
 
 /// A sample whose chain starts with a marker and the sampled address.
 pub(super) struct Pending {
@@ -26,7 +24,9 @@ pub(super) struct Pending {
     pub task: (i32, i32),
     pub cpu: u32,
     pub attr: u32,
-    pub chain: std::ops::Range<u32>,
+    pub chain: Range<u32>,
+    pub raw: Range<u32>,
+    pub counters: Range<u32>,
     /// Of everything but the sampled address, which varies far more than its callers do.
     pub callers_hash: u128,
 }
@@ -35,41 +35,89 @@ pub(super) struct Pending {
 pub(super) struct Batch {
     pub samples: Vec<Pending>,
     pub chains: Vec<u64>,
-    /// The offsets of samples that could not be read.
-    damaged: Vec<u64>,
+    pub raws: Vec<u8>,
+    /// Ids and values.
+    pub counters: Vec<(u64, u64)>,
+    tally: Tally,
+}
+
+/// A range of one of a batch's lists.
+#[inline]
+pub(super) fn part<'a, T>(list: &'a [T], range: &Range<u32>) -> &'a [T] {
+    &list[range.start as usize..range.end as usize]
+}
+
+#[derive(Default, Clone, Copy)]
+struct Tally {
+    samples: u64,
+    cut: u64,
+    unjoined: u64,
+    damaged: u64,
+    /// Its offset.
+    first_damaged: Option<u64>,
+}
+
+impl Tally {
+    fn add(&mut self, other: Self) {
+        self.samples += other.samples;
+        self.cut += other.cut;
+        self.unjoined += other.unjoined;
+        self.damaged += other.damaged;
+        self.first_damaged = self.first_damaged.or(other.first_damaged);
+    }
+
+    fn count_damaged(&mut self, offset: u64) {
+        self.damaged += 1;
+        self.first_damaged.get_or_insert(offset);
+    }
+
+    fn report(self, has_copies: bool, source: &mut Source) {
+        if let Some(offset) = self.first_damaged {
+            source.warnings.push(format!("{} samples could not be read, the first at offset {offset}", self.damaged));
+        }
+        source.count_dropped("deferred user stacks that never came", self.unjoined);
+        let cut = self.cut - self.unjoined;
+        source.count_dropped("outer ends of stacks, which start at [truncated]", cut);
+        if cut * 100 > self.samples * CUT_PERCENT {
+            let share = 100.0 * cut as f64 / self.samples as f64;
+            let remedy = if has_copies {
+                "copy more of each stack, with --call-graph dwarf,65528, or build with frame pointers"
+            } else {
+                "copy more of each stack (--call-graph dwarf,65528), or for frame pointers raise kernel.perf_event_max_stack"
+            };
+            source.warnings.push(format!("{share:.1}% of the stacks are cut, and start at [truncated]; {remedy}"));
+        }
+    }
 }
 
 struct Worker<'a> {
     scan: &'a Scan,
-    history: &'a History,
-    unwinder: Box<dyn ThreadUnwinder + 'a>,
-    arch: Option<&'a str>,
+    chains: ChainMaker<'a>,
     buffer: Vec<u8>,
 }
 
-/// Reads every sample. Gives a warning if some could not be read.
+/// Reads every sample.
 pub(super) fn read(
     scan: &Scan,
     history: &History,
-    clock: &ClockMap,
     unwinder: &dyn Unwinder,
-    profile: &mut Profile,
-) -> Result<Option<String>> {
-    let mut interner = Interner::new(scan, history, profile);
-    let (mut damaged, mut first_damaged) = (0, None);
-    let arch = scan.features.get("arch");
+    happenings: &mut Happenings,
+    builder: &mut Builder,
+) -> Result<()> {
+    let (mut interner, mut tally) = (Interner::new(scan, history, builder), Tally::default());
     in_order(
         scan.chunks.len(),
-        || Worker { scan, history, unwinder: unwinder.for_thread(), arch, buffer: Vec::new() },
+        || Worker { scan, chains: ChainMaker::new(scan, history, unwinder), buffer: Vec::new() },
         |worker, chunk| worker.chunk(scan.chunks[chunk].clone()),
         |batch| {
-            interner.add(&batch, scan, clock);
-            damaged += batch.damaged.len();
-            first_damaged = first_damaged.or(batch.damaged.first().copied());
+            interner.add(&batch);
+            happenings.add_samples(&batch, &scan.features.schema);
+            tally.add(batch.tally);
             Ok(())
         },
     )?;
-    Ok(first_damaged.map(|offset| format!("{damaged} samples could not be read, the first at offset {offset}")))
+    tally.report(scan.attrs.list.iter().any(|attr| attr.has(field::STACK_USER)), builder.source());
+    Ok(())
 }
 
 impl Worker<'_> {
@@ -84,13 +132,15 @@ impl Worker<'_> {
         while let Some(frame) = Frame::parse(rest) {
             let offset = start + (filled - rest.rest.len()) as u64;
             let Some(body) = rest.part(frame.stride()).and_then(|record| record.at(8)) else { break };
-            if frame.kind == SAMPLE && self.sample(frame.misc, body, &mut batch).is_none() {
-                batch.damaged.push(offset);
+            if frame.kind == kind::SAMPLE && self.sample(frame.misc, body, &mut batch).is_none() {
+                batch.tally.count_damaged(offset);
             }
         }
         if filled < length {
-            batch.damaged.push(start + filled as u64);
+            batch.tally.count_damaged(start + filled as u64);
         }
+        batch.tally.samples = batch.samples.len() as u64;
+        batch.tally.unjoined = std::mem::take(&mut self.chains.unjoined);
         self.buffer = buffer;
         Ok(batch)
     }
@@ -99,80 +149,31 @@ impl Worker<'_> {
     fn sample(&mut self, misc: u16, body: Bytes, batch: &mut Batch) -> Option<()> {
         let index = self.scan.attrs.of_sample(body);
         let attr = self.scan.attrs.list.get(index)?;
-        let raw = RawSample::parse(attr, body)?;
-        let word =
-            |bytes: &[u8; 8]| if body.big_endian { u64::from_be_bytes(*bytes) } else { u64::from_le_bytes(*bytes) };
-        let chain = &mut batch.chains;
-        let start = chain.len();
-        let mode = match misc & 7 {
-            1 => KERNEL,
-            2 => USER,
-            _ => ELSEWHERE,
-        };
-        chain.extend([mode, raw.ip]);
-        // The recorded chain repeats the sampled address, or with precise sampling has the interrupted one.
-        let mut words = raw.chain.as_chunks::<8>().0;
-        let markers = words.iter().take_while(|entry| word(entry) >= FIRST_MARKER).count();
-        if let Some(first) = words.get(markers).map(word) {
-            let same_side = markers == 0 || word(&words[markers - 1]) == mode;
-            if first == raw.ip || (same_side && !self.scan.features.is_simpleperf) {
-                words = &words[markers + 1..];
+        let mut sample = RawSample::parse(attr, body)?;
+        let (chain, raw, counters) = (batch.chains.len(), batch.raws.len(), batch.counters.len());
+        if !sample.raw.is_empty() {
+            if attr.is_off_cpu_time() {
+                sample.unpack_wait(body.big_endian)?;
             }
+            batch.raws.extend_from_slice(sample.raw);
         }
-        chain.extend(words.iter().take(MAX_STACK_DEPTH).map(word));
-        if !raw.stack.is_empty() || !raw.calls.is_empty() {
-            self.add_user_stack(&raw, attr.user_registers, start, chain, body.big_endian);
+        if !sample.counters.is_empty() {
+            batch.counters.extend(sample.counters(attr, body.big_endian));
         }
-        let callers_hash = xxhash_rust::xxh3::xxh3_128_with_seed(bytemuck::cast_slice(&chain[start + 2..]), mode);
-        let (task, chain) = ((raw.pid, raw.tid), start as u32..chain.len() as u32);
+        self.chains.append(&sample, attr, misc, &mut batch.chains);
+        let callers = &batch.chains[chain + 2..];
+        batch.tally.cut += u64::from(callers.last() == Some(&CUT));
         batch.samples.push(Pending {
-            time: raw.time,
-            period: raw.period,
-            task,
-            cpu: raw.cpu,
+            time: sample.time,
+            period: sample.period,
+            task: (sample.pid, sample.tid),
+            cpu: sample.cpu,
             attr: index as u32,
-            chain,
-            callers_hash,
+            chain: chain as u32..batch.chains.len() as u32,
+            raw: raw as u32..batch.raws.len() as u32,
+            counters: counters as u32..batch.counters.len() as u32,
+            callers_hash: xxhash_rust::xxh3::xxh3_128_with_seed(bytemuck::cast_slice(callers), batch.chains[chain]),
         });
         Some(())
-    }
-
-    /// Replaces the user part of the chain with one from a copied stack, or from the CPU's branch records.
-    fn add_user_stack(&mut self, raw: &RawSample, mask: u64, start: usize, chain: &mut Vec<u64>, big_endian: bool) {
-        let in_user = chain[start] == USER;
-        let user_part = if in_user { Some(2) } else { chain[start..].iter().position(|word| *word == USER) };
-        let user_part = user_part.map_or(chain.len(), |position| start + position);
-        if !raw.calls.is_empty() {
-            chain.truncate(if in_user { user_part } else { user_part + 2 });
-            let callers = raw.calls.chunks_exact(24).filter_map(|entry| Bytes::new(entry, big_endian).u64());
-            // A branch record holds the call's own address, which one more turns into a return address.
-            chain.extend(std::iter::once(USER).filter(|_| !in_user && chain.len() == user_part).collect::<Vec<_>>());
-            chain.extend(callers.map(|call| call.wrapping_add(1)));
-            return;
-        }
-        let Some(((abi, bytes), is_arm)) = raw.registers.zip(sample::is_arm(self.arch, mask)) else { return };
-        let history = self.history;
-        let context = history.context(raw.pid, raw.tid, raw.time);
-        let mapped = |address| {
-            let region = history.spaces.find(context.user, address)?;
-            let offset = FileOffset(region.start.wrapping_add(region.bias));
-            Some(Mapped {
-                start: region.start,
-                end: region.end,
-                offset,
-                id: region.module,
-                module: &history.modules[region.module.index()],
-            })
-        };
-        let recorded = chain.len();
-        chain.push(USER);
-        self.unwinder.unwind(sample::registers(is_arm, mask, abi, bytes), raw.stack, context.user_era, &mapped, chain);
-        // In user mode, the marker and the program counter stand at the start already.
-        let unwound = (recorded + if in_user { 2 } else { 0 }).min(chain.len());
-        if chain.len() - unwound > recorded - user_part {
-            chain.drain(user_part..unwound);
-        } else {
-            chain.truncate(recorded);
-        }
     }
 }

@@ -2,22 +2,32 @@
 
 use super::{
     Parsed,
-    attr::{Attr, Attrs},
+    attr::{Attr, Attrs, field},
     aux_trace::AuxRecords,
     features::{self, Features},
+    happenings::Happenings,
     header,
-    records::{AUXTRACE, Frame, MAX_RECORD, SAMPLE, TRACING_DATA, Window},
+    identity::Inode,
+    inflate::Inflater,
+    records::{Frame, MAX_RECORD, Window, kind, misc},
+    sample::RawSample,
     simpleperf,
 };
-use crate::{Error, Result, bytes::Bytes, expansion_limit, too_expanded};
-use std::io::{BufWriter, Write};
-use tracehost_model::{BuildId, FileRange, Switch, Symbol};
-use zstd::stream::raw::{Decoder, Operation};
+use crate::{Error, Result, bytes::Bytes};
+use foldhash::HashMap;
+use std::collections::BTreeMap;
+use tracehost_model::{Blob, Blobs, BuildId, FileRange, Switch, Symbol, parse_kallsyms};
 
+/// The size of an entry in the old table of event types.
+const EVENT_TYPE_SIZE: usize = 72;
+const KSYMBOL_UNREGISTERED: u16 = 1;
+const UPDATE_OF_NAME: u64 = 2;
+/// simpleperf's mark for JIT code, among a mapping's protection bits.
+const PROT_JIT_SYMFILE: u32 = 0x4000;
 /// About how many bytes of samples one worker takes at a time.
 const CHUNK: u64 = 1 << 20;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Mapping {
     pub pid: i32,
     pub in_kernel: bool,
@@ -28,6 +38,7 @@ pub(super) struct Mapping {
     pub length: u64,
     pub offset: u64,
     pub build_id: Option<BuildId>,
+    pub inode: Option<Inode>,
     pub path: String,
 }
 
@@ -37,6 +48,15 @@ pub(super) enum Change {
     Map(Mapping),
     Name { pid: i32, tid: i32, name: String, is_exec: bool },
     Fork { pid: i32, tid: i32, parent_pid: i32, parent_tid: i32, copies_maps: bool },
+    Exit { pid: i32, tid: i32 },
+}
+
+/// The user parts of call chains that the kernel unwound on its way back to user space.
+#[derive(Default)]
+pub(super) struct Deferred {
+    /// By tid and cookie.
+    pub by_cookie: HashMap<(i32, u64), Blob>,
+    pub chains: Blobs,
 }
 
 #[derive(Default)]
@@ -48,51 +68,31 @@ pub(super) struct Scan {
     /// Runs of whole records that hold samples.
     pub chunks: Vec<FileRange>,
     pub aux: AuxRecords,
+    pub happenings: Happenings,
+    pub deferred: Deferred,
+    /// The latest time that the first pass saw.
+    pub last_time: u64,
     pub warnings: Vec<String>,
+    /// How many records there are of each kind that is not known.
+    unknown: BTreeMap<u32, u64>,
+    throttled: u64,
     lost_records: u64,
     lost_samples: u64,
     /// Totals that perf 6.1 and later add at the end, which repeat what the kernel reported.
     lost_totals: u64,
     split: Vec<u8>,
     /// Paths by the ids of old simpleperf's DSO records.
-    dso_paths: foldhash::HashMap<u64, String>,
+    dso_paths: HashMap<u64, String>,
     damaged: u64,
 }
 
-/// The compressed records of a file are one zstd stream, cut without regard to the records inside.
-struct Inflater {
-    decoder: Decoder<'static>,
-    out: BufWriter<std::fs::File>,
-    buffer: Vec<u8>,
-    budget: u64,
-}
-
-impl Inflater {
-    fn new(compressed: u64) -> Result<Self> {
-        let out = BufWriter::new(tempfile::tempfile()?);
-        Ok(Self { decoder: Decoder::new()?, out, buffer: vec![0; 256 << 10], budget: expansion_limit(compressed) })
-    }
-
-    fn feed(&mut self, mut input: &[u8], offset: u64) -> Result<()> {
-        loop {
-            let step = self.decoder.run_on_buffers(input, &mut self.buffer);
-            let step = step.map_err(|error| Error::at(offset, format!("damaged compressed record ({error})")))?;
-            self.budget = self.budget.checked_sub(step.bytes_written as u64).ok_or_else(too_expanded)?;
-            self.out.write_all(&self.buffer[..step.bytes_written])?;
-            input = &input[step.bytes_read..];
-            if input.is_empty() && step.bytes_written < self.buffer.len() {
-                return Ok(());
-            }
-        }
-    }
-}
-
-pub(super) fn scan(file: FileRange, parts: Vec<FileRange>) -> Result<Scan> {
-    let header = header::read(&file)?;
+/// `parts` gives the files of further records that `perf record --threads` puts beside this one.
+pub(super) fn scan(file: &FileRange, parts: &dyn Fn() -> Vec<FileRange>) -> Result<Scan> {
+    let header = header::read(file)?;
     let mut scan = Scan { big_endian: header.big_endian, attrs: header.attrs, ..Scan::default() };
     let unfinished = header.warning.is_some();
     scan.warnings.extend(header.warning);
-    for entry in header.event_types.slice(0, 1 << 20).to_vec()?.chunks_exact(72) {
+    for entry in header.event_types.slice(0, 1 << 20).to_vec()?.chunks_exact(EVENT_TYPE_SIZE) {
         scan.features.add_event_type(Bytes::new(entry, scan.big_endian));
     }
     let mut is_split = false;
@@ -108,16 +108,19 @@ pub(super) fn scan(file: FileRange, parts: Vec<FileRange>) -> Result<Scan> {
         }
     }
     scan.walk(header.data, unfinished, false)?;
-    if is_split && parts.is_empty() && scan.chunks.is_empty() {
-        scan.warnings.push("it is part of a folder that perf made, and its samples are not beside it".into());
+    if is_split {
+        let parts = parts();
+        if parts.is_empty() && scan.chunks.is_empty() {
+            scan.warnings.push("it is part of a folder that perf made, and its samples are not beside it".into());
+        }
+        for part in parts {
+            scan.walk(part, unfinished, false)?;
+        }
     }
-    parts.into_iter().filter(|_| is_split).try_for_each(|part| scan.walk(part, unfinished, false))?;
     if scan.attrs.list.is_empty() {
         return Err(Error::at(file.length, "the file ends before it describes any event"));
     }
-    if scan.damaged > 0 {
-        scan.warnings.push(format!("{} records are too short for their type and were skipped", scan.damaged));
-    }
+    scan.warn_of_skipped();
     scan.features.name_events(&mut scan.attrs);
     Ok(scan)
 }
@@ -127,11 +130,37 @@ impl Scan {
         self.lost_records.max(self.lost_totals).saturating_add(self.lost_samples)
     }
 
+    fn warn_of_skipped(&mut self) {
+        if self.damaged > 0 {
+            self.warnings.push(format!("{} records are too short for their type and were skipped", self.damaged));
+        }
+        if !self.unknown.is_empty() {
+            let kinds: Vec<_> = self.unknown.iter().map(|(kind, count)| format!("{count} of type {kind}")).collect();
+            self.warnings.push(format!("records of unknown types were skipped: {}", kinds.join(", ")));
+        }
+        let unknown_fields = self.attrs.list.iter().fold(0, |all, attr| all | attr.sample_type) & !field::KNOWN;
+        if unknown_fields != 0 {
+            self.warnings.push(format!("its samples have unknown fields ({unknown_fields:#x}), which were skipped"));
+        }
+        if self.throttled > 0 {
+            let count = self.throttled;
+            self.warnings.push(format!("the kernel paused sampling {count} times; a lower frequency avoids that"));
+        }
+    }
+
+    fn note_time_of(&mut self, sample: &FileRange) -> Parsed {
+        let bytes = sample.to_vec().ok()?;
+        let body = Bytes::new(&bytes, self.big_endian).at(8)?;
+        let time = RawSample::parse(self.attrs.list.get(self.attrs.of_sample(body))?, body)?.time;
+        self.last_time = self.last_time.max(time);
+        Some(())
+    }
+
     /// With `unfinished`, whatever follows the last good record is what a killed recorder left, and no error.
     pub fn walk(&mut self, data: FileRange, unfinished: bool, inflated: bool) -> Result<()> {
         let mut window = Window::new(data.clone());
         let mut inflater = None;
-        let (mut at, mut chunk_start) = (0, None);
+        let (mut at, mut chunk_start, mut last_sample) = (0, None, (0, 0));
         while at < data.length {
             let frame = Frame::parse(Bytes::new(window.get(at, 16)?, self.big_endian));
             if let Some(frame) = frame.filter(|frame| !frame.is_plausible()) {
@@ -149,7 +178,8 @@ impl Scan {
                 }
                 break;
             };
-            if frame.kind == SAMPLE {
+            if frame.kind == kind::SAMPLE {
+                last_sample = (at, frame.size);
                 chunk_start.get_or_insert(at);
                 // Copied stacks make samples so large that reading only their headers is faster.
                 window.read_ahead = if frame.size > 4096 { 64 } else { 128 << 10 };
@@ -163,10 +193,13 @@ impl Scan {
                     break;
                 };
                 let mut body = Bytes::new(body, self.big_endian);
-                if matches!(frame.kind, 81 | 83) && !inflated {
+                if matches!(frame.kind, kind::COMPRESSED | kind::COMPRESSED2) && !inflated {
                     // The second form is padded, and so states its length.
-                    let input =
-                        if frame.kind == 83 { body.u64().and_then(|size| body.take(size)) } else { Some(body.rest) };
+                    let input = if frame.kind == kind::COMPRESSED2 {
+                        body.u64().and_then(|size| body.take(size))
+                    } else {
+                        Some(body.rest)
+                    };
                     let inflater = match &mut inflater {
                         Some(inflater) => inflater,
                         None => inflater.insert(Inflater::new(data.length)?),
@@ -182,10 +215,9 @@ impl Scan {
             }
         }
         self.chunks.extend(chunk_start.map(|start| data.slice(start, at - start)));
+        self.note_time_of(&data.slice(last_sample.0, last_sample.1));
         match inflater {
-            Some(inflater) => {
-                self.walk(FileRange::whole(inflater.out.into_inner().map_err(|e| e.into_error())?)?, unfinished, true)
-            }
+            Some(inflater) => self.walk(inflater.finish()?, unfinished, true),
             None => Ok(()),
         }
     }
@@ -193,84 +225,88 @@ impl Scan {
     fn record(&mut self, frame: Frame, mut body: Bytes, payload: FileRange) -> Parsed {
         let whole = body;
         let change = match frame.kind {
-            1 | 10 => match mapping(frame, body)? {
-                // A guest's mappings belong to another kernel.
-                _ if frame.misc & 7 > 3 => return Some(()),
-                mapping => Change::Map(mapping),
-            },
-            3 => {
-                let (pid, tid) = (body.i32()?, body.i32()?);
-                Change::Name { pid, tid, name: body.c_string().into_owned(), is_exec: frame.misc & 1 << 13 != 0 }
+            // A guest's mappings belong to another kernel.
+            kind::MMAP | kind::MMAP2 if frame.misc & misc::MODE > misc::HYPERVISOR => return Some(()),
+            kind::MMAP | kind::MMAP2 => Change::Map(mapping(frame, body, self.attrs.trailer(whole).time == 0)?),
+            kind::COMM => {
+                let (pid, tid, is_exec) = (body.i32()?, body.i32()?, frame.misc & misc::COMM_EXEC != 0);
+                Change::Name { pid, tid, name: body.c_string().into_owned(), is_exec }
             }
-            7 => {
+            kind::FORK => {
                 let (pid, parent_pid, tid, parent_tid) = (body.i32()?, body.i32()?, body.i32()?, body.i32()?);
-                Change::Fork { pid, tid, parent_pid, parent_tid, copies_maps: frame.misc & 1 << 13 == 0 }
+                Change::Fork { pid, tid, parent_pid, parent_tid, copies_maps: frame.misc & misc::FORK_EXEC == 0 }
             }
-            // KSYMBOL: a BPF program or a trampoline was loaded.
-            17 => {
+            kind::EXIT => Change::Exit { pid: body.i32()?, tid: body.at(4)?.i32()? },
+            kind::KSYMBOL => {
                 let (start, length, _kind, flags) = (body.u64()?, body.u32()?.into(), body.u16()?, body.u16()?);
-                if flags & 1 != 0 {
+                if flags & KSYMBOL_UNREGISTERED != 0 {
                     return Some(());
                 }
-                let path = body.c_string().into_owned();
-                let symbols = vec![Symbol { start, size: length, name: path.as_str().into() }];
-                self.features
-                    .files
-                    .entry(path.clone())
-                    .or_insert(simpleperf::File { kind: simpleperf::SYMBOL_MAP, ..Default::default() })
-                    .symbols
-                    .extend(symbols);
-                Change::Map(Mapping {
-                    pid: -1,
-                    in_kernel: true,
-                    is_data: false,
-                    is_jit: true,
-                    start,
-                    length,
-                    offset: 0,
-                    build_id: None,
-                    path,
-                })
+                Change::Map(self.kernel_symbol(start, length, body.c_string().into_owned()))
             }
             _ => return self.side_record(frame, body, payload),
         };
-        self.changes.push((self.attrs.trailer(whole).time, change));
+        let time = self.attrs.trailer(whole).time;
+        self.last_time = self.last_time.max(time);
+        self.changes.push((time, change));
+        Some(())
+    }
+
+    /// A BPF program or a trampoline was loaded.
+    fn kernel_symbol(&mut self, start: u64, length: u64, path: String) -> Mapping {
+        let file = self.features.files.entry(path.clone());
+        let file = file.or_insert(simpleperf::File { kind: simpleperf::SYMBOL_MAP, ..Default::default() });
+        file.symbols.push(Symbol { start, size: length, name: path.as_str().into() });
+        Mapping { pid: -1, in_kernel: true, is_jit: true, start, length, path, ..Mapping::default() }
+    }
+
+    fn switch(&mut self, frame: Frame, mut body: Bytes) -> Parsed {
+        let (trailer, leaving) = (self.attrs.trailer(body), frame.misc & misc::SWITCH_OUT != 0);
+        if !self.aux.is_present() {
+            self.happenings.add_switch(trailer, leaving, frame.misc & misc::SWITCH_PREEMPTED != 0);
+            return Some(());
+        }
+        let other = if frame.kind == kind::SWITCH_CPU_WIDE { (body.i32()?, body.i32()?) } else { (-1, -1) };
+        let switch = Switch { time: trailer.time, leaving, task: trailer.task, other };
+        self.aux.switches.extend(trailer.cpu.map(|cpu| (cpu, switch)));
         Some(())
     }
 
     fn side_record(&mut self, frame: Frame, mut body: Bytes, payload: FileRange) -> Parsed {
         match frame.kind {
-            2 => self.lost_records = self.lost_records.saturating_add(body.at(8)?.u64()?),
-            // Bit 15 marks samples that a BPF filter dropped on purpose.
-            13 if frame.misc & 1 << 15 == 0 => {
+            other if !kind::is_known(other) => *self.unknown.entry(other).or_default() += 1,
+            kind::LOST => self.lost_records = self.lost_records.saturating_add(body.at(8)?.u64()?),
+            kind::LOST_SAMPLES if frame.misc & misc::LOST_BY_FILTER == 0 => {
                 let total =
                     if self.attrs.trailer(body).time == 0 { &mut self.lost_totals } else { &mut self.lost_samples };
                 *total = total.saturating_add(body.u64()?);
             }
-            11 => self.aux.note_flags(body.at(16)?.u64()?, self.attrs.trailer(body)),
-            12 => self.aux.started.push((body.i32()?, body.i32()?)),
-            14 | 15 if self.aux.is_present() => {
-                let trailer = self.attrs.trailer(body);
-                let other = if frame.kind == 15 { (body.i32()?, body.i32()?) } else { (-1, -1) };
-                let switch =
-                    Switch { time: trailer.time, leaving: frame.misc & 1 << 13 != 0, task: trailer.task, other };
-                self.aux.switches.extend(trailer.cpu.map(|cpu| (cpu, switch)));
+            kind::THROTTLE => self.throttled += 1,
+            kind::AUX => self.aux.note_flags(body.at(16)?.u64()?, self.attrs.trailer(body)),
+            kind::ITRACE_START => self.aux.started.push((body.i32()?, body.i32()?)),
+            kind::SWITCH | kind::SWITCH_CPU_WIDE => self.switch(frame, body)?,
+            kind::CALLCHAIN_DEFERRED => {
+                let (tid, cookie, count) = (self.attrs.trailer(body).task.1, body.u64()?, body.u64()?);
+                let chain = self.deferred.chains.intern(body.take(count.checked_mul(8)?)?);
+                self.deferred.by_cookie.insert((tid, cookie), chain);
             }
-            64 => {
+            kind::ATTR => {
                 let size = body.at(4)?.u32()?.max(64);
                 let attr = Attr::parse(body.part(size.into())?)?;
                 self.attrs.add(attr, body);
             }
-            65 => self.features.add_event_type(body)?,
-            TRACING_DATA if payload.length == 0 => self.features.add_tracepoints(body.at(4)?.rest),
-            TRACING_DATA => self.features.add_tracepoints(&payload.slice(0, MAX_RECORD).to_vec().ok()?),
-            67 => self.features.add_build_id(frame.misc, body)?,
-            70 => self.aux.set_info(body)?,
-            AUXTRACE => self.aux.add_data(body, payload)?,
-            78 if body.u64()? == 2 => self.features.names_by_id.push((body.u64()?, body.c_string().into_owned())),
-            79 => self.aux.time_conversion = Some([body.u64()?, body.u64()?, body.u64()?]),
-            80 => self.features.add(body.u64()? as usize, body)?,
-            32769.. => return self.simpleperf_record(frame.kind, body),
+            kind::EVENT_TYPE => self.features.add_event_type(body)?,
+            kind::TRACING_DATA if payload.length == 0 => self.features.add_tracepoints(body.at(4)?.rest),
+            kind::TRACING_DATA => self.features.add_tracepoints(&payload.slice(0, MAX_RECORD).to_vec().ok()?),
+            kind::BUILD_ID => self.features.add_build_id(frame.misc, body)?,
+            kind::AUXTRACE_INFO => self.aux.set_info(body)?,
+            kind::AUXTRACE => self.aux.add_data(body, payload)?,
+            kind::EVENT_UPDATE if body.u64()? == UPDATE_OF_NAME => {
+                self.features.names_by_id.push((body.u64()?, body.c_string().into_owned()));
+            }
+            kind::TIME_CONV => self.aux.time_conversion = Some([body.u64()?, body.u64()?, body.u64()?]),
+            kind::FEATURE => self.features.add(body.u64()? as usize, body)?,
+            kind::KERNEL_SYMBOLS.. => return self.simpleperf_record(frame.kind, body),
             _ => {}
         }
         Some(())
@@ -279,11 +315,11 @@ impl Scan {
     fn simpleperf_record(&mut self, kind: u32, mut body: Bytes) -> Parsed {
         self.features.is_simpleperf = true;
         match kind {
-            32769 => {
+            kind::KERNEL_SYMBOLS => {
                 let size = body.u32()?;
-                self.features.kernel_symbols = simpleperf::parse_kallsyms(body.take(size.into())?);
+                self.features.kernel_symbols = parse_kallsyms(body.take(size.into())?);
             }
-            32770 => {
+            kind::DSO => {
                 let (kind, id, first_address) = (body.u64()?, body.u64()?, body.u64()?);
                 let path = body.c_string().into_owned();
                 self.features
@@ -291,24 +327,24 @@ impl Scan {
                     .insert(path.clone(), simpleperf::File { kind, first_address, ..Default::default() });
                 self.dso_paths.insert(id, path);
             }
-            32771 => {
+            kind::SYMBOL => {
                 let (start, size, id) = (body.u64()?, body.u64()?, body.u64()?);
                 let file = self.features.files.get_mut(self.dso_paths.get(&id)?)?;
                 file.symbols.push(Symbol { start, size, name: body.c_string().into() });
             }
             // A record too large for perf's 16-bit size comes in pieces.
-            32772 if (self.split.len() as u64) < MAX_RECORD => self.split.extend_from_slice(body.rest),
-            32773 => {
+            kind::SPLIT if (self.split.len() as u64) < MAX_RECORD => self.split.extend_from_slice(body.rest),
+            kind::SPLIT_END => {
                 let joined = std::mem::take(&mut self.split);
                 let joined = Bytes::new(&joined, self.big_endian);
                 let kind = Frame::parse(joined)?.kind;
-                if kind == TRACING_DATA {
+                if kind == kind::TRACING_DATA {
                     self.features.add_tracepoints(joined.at(12)?.rest);
-                } else if !matches!(kind, 32772 | 32773) {
+                } else if !matches!(kind, kind::SPLIT | kind::SPLIT_END) {
                     self.simpleperf_record(kind, joined.at(8)?)?;
                 }
             }
-            32774 => {
+            kind::EVENT_ID => {
                 for _ in 0..body.u64()? {
                     let (index, id) = (body.u64()? as usize, body.u64()?);
                     if index < self.attrs.list.len() {
@@ -316,33 +352,27 @@ impl Scan {
                     }
                 }
             }
-            32777 => self.features.add_tracepoints(body.at(4)?.rest),
+            kind::SIMPLEPERF_TRACING_DATA => self.features.add_tracepoints(body.at(4)?.rest),
             _ => {}
         }
         Some(())
     }
 }
 
-fn mapping(frame: Frame, mut body: Bytes) -> Parsed<Mapping> {
+fn mapping(frame: Frame, mut body: Bytes, is_listed: bool) -> Parsed<Mapping> {
     let (pid, _tid, start, length, offset) = (body.i32()?, body.i32()?, body.u64()?, body.u64()?, body.u64()?);
-    let (mut build_id, mut protection) = (None, 0);
-    if frame.kind == 10 {
-        let identity = body.take(24)?;
-        if frame.misc & 1 << 14 != 0 {
-            build_id = BuildId::new(&identity[4..][..usize::from(identity[0]).min(20)]);
+    let (in_kernel, is_data) = (frame.misc & misc::MODE == misc::KERNEL, frame.misc & misc::MMAP_DATA != 0);
+    let mut mapping = Mapping { pid, in_kernel, is_data, start, length, offset, ..Mapping::default() };
+    if frame.kind == kind::MMAP2 {
+        let mut identity = body.part(24)?;
+        if frame.misc & misc::MMAP_BUILD_ID != 0 {
+            mapping.build_id = BuildId::new(&identity.rest[4..][..usize::from(identity.rest[0]).min(20)]);
+        } else {
+            let (device, number, generation) = ((identity.u32()?, identity.u32()?), identity.u64()?, identity.u64()?);
+            mapping.inode = (number != 0).then_some(Inode { device, number, generation, is_listed });
         }
-        (protection, _) = (body.u32()?, body.u32()?);
+        let (protection, _flags) = (body.u32()?, body.u32()?);
+        mapping.is_jit = protection & PROT_JIT_SYMFILE != 0;
     }
-    let (in_kernel, is_data, is_jit) = (frame.misc & 7 == 1, frame.misc & 1 << 13 != 0, protection & 0x4000 != 0);
-    Some(Mapping {
-        pid,
-        in_kernel,
-        is_data,
-        is_jit,
-        start,
-        length,
-        offset,
-        build_id,
-        path: body.c_string().into_owned(),
-    })
+    Some(Mapping { path: body.c_string().into_owned(), ..mapping })
 }

@@ -72,15 +72,3 @@ pub(super) fn file_v2(mut entry: Bytes) -> Parsed<(String, File)> {
     }
     Some((path, file))
 }
-
-/// The code symbols of /proc/kallsyms. Those at address 0, which is how kptr_restrict hides them, are left out.
-pub fn parse_kallsyms(text: &[u8]) -> Vec<Symbol> {
-    let symbol = |line: &str| {
-        let mut words = line.split_ascii_whitespace();
-        let start = u64::from_str_radix(words.next()?, 16).ok().filter(|start| *start != 0)?;
-        let (kind, name) = (words.next()?, words.next()?);
-        let is_code = matches!(kind, "t" | "T" | "w" | "W") || matches!(name, "_text" | "_stext" | "_etext");
-        (is_code && !name.starts_with('$')).then(|| Symbol { start, size: 0, name: name.into() })
-    };
-    String::from_utf8_lossy(text).trim_start_matches('\u{feff}').lines().filter_map(symbol).collect()
-}

@@ -1,13 +1,25 @@
 //! Threads and processes through time.
 
 use super::{
+    identity::Identities,
     modules::Modules,
     scan::{Change, Scan},
-    spaces::{Spaces, View},
 };
+use crate::Surroundings;
 use foldhash::HashMap;
-use std::{ops::RangeInclusive, sync::Arc};
-use tracehost_model::{Module, ModuleId, Profile, SourceId};
+use std::ops::RangeInclusive;
+use tracehost_model::{Builder, ClockMap, Id, Module, ModuleId, Origin, Spaces, TaskId, View};
+
+/// A record's time on the builder's clock. 0 is no time.
+#[inline]
+pub(super) fn convert(clock: &ClockMap, time: u64) -> u64 {
+    if time == 0 { 0 } else { clock.convert(time) }
+}
+
+/// The task that a record names.
+pub(super) fn task(builder: &mut Builder, pid: i32, tid: i32, time: u64) -> TaskId {
+    builder.task((pid >= 0).then_some(pid), tid, time)
+}
 
 /// Values that each hold from their time until the next.
 type Timeline<T> = Vec<(u64, T)>;
@@ -20,17 +32,14 @@ fn in_force<T>(timeline: &[(u64, T)], time: u64) -> Option<(&T, RangeInclusive<u
 }
 
 pub(super) struct History {
-    pub source: SourceId,
     pub spaces: Spaces,
     kernel: u32,
     empty: u32,
     pub processes: HashMap<i32, Timeline<u32>>,
-    /// Each thread's process and name.
-    pub threads: HashMap<i32, Timeline<(i32, Arc<str>)>>,
+    /// The first of this file's modules.
     pub unknown: ModuleId,
-    /// A copy of the profile's modules, for workers to read while the profile is being written.
+    /// A copy of them, for workers to read while the builder is being written.
     pub modules: Vec<Module>,
-    unnamed: Option<&'static str>,
 }
 
 /// What a thread's samples mean for a while.
@@ -40,7 +49,6 @@ pub(super) struct Context {
     pub kernel: View,
     pub user_era: u64,
     pub kernel_era: u64,
-    pub name: Option<Arc<str>>,
     pub valid: RangeInclusive<u64>,
 }
 
@@ -54,56 +62,50 @@ impl Context {
 }
 
 impl History {
-    pub fn replay(scan: &mut Scan, source: SourceId, profile: &mut Profile) -> Self {
+    pub fn replay(scan: &mut Scan, surroundings: &dyn Surroundings, builder: &mut Builder) -> Self {
         let mut changes = std::mem::take(&mut scan.changes);
         changes.sort_by_key(|change| change.0);
-        let mut modules = Modules::new(source, &scan.features);
+        let identities = Identities::of(&changes, scan.last_time, |path| surroundings.file_now(builder.source(), path));
+        let mut modules = Modules::new(builder.source_id(), &scan.features, identities);
         let mut spaces = Spaces::default();
         let mut history = Self {
-            source,
             kernel: spaces.create(None),
             empty: spaces.create(None),
             spaces,
             processes: HashMap::default(),
-            threads: HashMap::default(),
-            unknown: profile.add_module(modules.unknown()),
+            unknown: builder.add_module(modules.unknown()),
             modules: Vec::new(),
-            unnamed: scan.features.is_simpleperf.then_some("unknown"),
         };
         for (time, change) in changes {
+            tell_of_threads(&change, convert(builder.clock(), time), builder);
             match change {
                 Change::Map(mapping) => {
                     let space = if mapping.in_kernel { history.kernel } else { history.space_of(mapping.pid) };
-                    history.spaces.map(space, time, modules.region(&mapping, profile));
+                    history.spaces.map(space, time, modules.region(&mapping, builder));
                 }
-                Change::Name { pid, tid, name, is_exec } => {
-                    // Like perf, keep the old mappings across an exec: the kernel's stack still returns into them.
-                    if is_exec {
-                        let old = history.space_of(pid);
-                        history.processes.entry(pid).or_default().push((time, history.spaces.create(Some(old))));
-                    }
-                    history.threads.entry(tid).or_default().push((time, (pid, name.into())));
+                // Like perf, keep the old mappings across an exec: the kernel's stack still returns into them.
+                Change::Name { pid, is_exec: true, .. } => {
+                    let old = history.space_of(pid);
+                    history.processes.entry(pid).or_default().push((time, history.spaces.create(Some(old))));
                 }
-                Change::Fork { pid, tid, parent_pid, parent_tid, copies_maps } => {
-                    if pid != parent_pid {
-                        let inherited =
-                            history.processes.get(&parent_pid).and_then(|spaces| spaces.last()).filter(|_| copies_maps);
-                        let space = history.spaces.create(inherited.map(|entry| entry.1));
-                        history.processes.entry(pid).or_default().push((time, space));
-                    }
-                    if let Some((_, (_, name))) =
-                        history.threads.get(&parent_tid).and_then(|names| names.last()).cloned()
-                    {
-                        history.threads.entry(tid).or_default().push((time, (pid, name)));
-                    }
+                Change::Fork { pid, parent_pid, copies_maps, .. } if pid != parent_pid => {
+                    let parent = history.processes.get(&parent_pid).and_then(|spaces| spaces.last());
+                    let space = history.spaces.create(if copies_maps { parent.map(|entry| entry.1) } else { None });
+                    history.processes.entry(pid).or_default().push((time, space));
                 }
+                Change::Name { .. } | Change::Fork { .. } | Change::Exit { .. } => {}
             }
         }
+        scan.warnings.extend(modules.warning());
         if history.spaces.is_over_budget() {
             scan.warnings.push("its mappings overlap too often to follow, so the later ones were ignored".into());
         }
-        history.modules = profile.modules.clone();
+        history.modules = builder.profile().modules[history.unknown.index()..].to_vec();
         history
+    }
+
+    pub fn module(&self, id: ModuleId) -> &Module {
+        &self.modules[id.index() - self.unknown.index()]
     }
 
     fn space_of(&mut self, pid: i32) -> u32 {
@@ -115,26 +117,37 @@ impl History {
         self.spaces.latest(self.kernel)
     }
 
-    pub fn context(&self, pid: i32, tid: i32, time: u64) -> Context {
+    pub fn context(&self, pid: i32, time: u64) -> Context {
         let always = || 0..=u64::MAX;
         let space = self.processes.get(&pid).and_then(|spaces| in_force(spaces, time));
         let (space, lives) = space.map_or((self.empty, always()), |(space, valid)| (*space, valid));
-        let name = self.threads.get(&tid).and_then(|names| in_force(names, time));
-        let (name, named) = name.map_or((None, always()), |((_, name), valid)| (Some(name.clone()), valid));
         let ((user, user_valid), (kernel, kernel_valid)) =
             (self.spaces.at(space, time), self.spaces.at(self.kernel, time));
         let overlap =
             |a: RangeInclusive<u64>, b: RangeInclusive<u64>| *a.start().max(b.start())..=*a.end().min(b.end());
-        let valid = [named, user_valid, kernel_valid].into_iter().fold(lives, overlap);
-        Context { user, kernel, user_era: self.spaces.era(user), kernel_era: self.spaces.era(kernel), name, valid }
+        let valid = [user_valid, kernel_valid].into_iter().fold(lives, overlap);
+        Context { user, kernel, user_era: self.spaces.era(user), kernel_era: self.spaces.era(kernel), valid }
     }
+}
 
-    /// The name that the recorder's own report gives a thread that has none.
-    pub fn placeholder_name(&self, tid: i32) -> String {
-        match (tid, self.unnamed) {
-            (0, _) => "swapper".into(),
-            (_, Some(name)) => name.into(),
-            _ => format!(":{tid}"),
+fn tell_of_threads(change: &Change, time: u64, builder: &mut Builder) {
+    match *change {
+        Change::Name { pid, tid, ref name, .. } => {
+            let named = task(builder, pid, tid, time);
+            builder.name_task(named, time, name.as_bytes());
         }
+        Change::Fork { pid, tid, parent_pid, parent_tid, .. } if tid >= 0 => {
+            let parent = task(builder, parent_pid, parent_tid, time);
+            let name = builder.task_name(parent, time).map(<[u8]>::to_vec);
+            let child = builder.begin_task(tid, Origin::Process(pid), time);
+            if let Some(name) = name {
+                builder.name_task(child, time, &name);
+            }
+        }
+        Change::Exit { pid, tid } if time != 0 => {
+            let ended = task(builder, pid, tid, time);
+            builder.exit_task(ended, time);
+        }
+        Change::Map(_) | Change::Fork { .. } | Change::Exit { .. } => {}
     }
 }

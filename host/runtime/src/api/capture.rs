@@ -18,7 +18,7 @@ impl State {
         match &self.role {
             Role::Exporting(exporting) => Ok(&exporting.recording.artifacts),
             Role::Decoding(decoding) => Ok(&decoding.artifacts),
-            Role::Acting(_) => Err(not_granted("artifacts")),
+            Role::Acting(_) | Role::Answering => Err(not_granted("artifacts")),
         }
     }
 
@@ -111,6 +111,10 @@ impl wit::artifacts::Host for State {
             size: artifact.size,
         };
         Ok(self.artifacts()?.iter().map(describe).collect())
+    }
+
+    fn format(&mut self, index: u32) -> Result<Option<String>> {
+        Ok(self.artifact(index)?.read_as.as_ref().map(|(format, _)| format.clone()))
     }
 
     fn read(&mut self, index: u32, offset: u64, length: u32) -> Answer<Vec<u8>> {

@@ -9,17 +9,19 @@ mod output;
 mod processor_trace;
 mod profile;
 mod rows;
+mod selection;
 mod target;
 mod timeline;
+mod trace_events;
 mod wasi;
 
 use crate::{
-    Acting, Arguments, Decoding, Exporting, Interrupts, Plugin, Recording, Role, Ui,
+    Acting, Arguments, Decoding, Exporting, Interrupts, Plugin, Role, Ui,
     limits::{Limits, MAX_RESOURCES},
 };
 use std::{borrow::Cow, collections::HashSet, sync::Arc};
 use tracehost_manifest::Manifest;
-use tracehost_model::Selection;
+use tracehost_model::{LocationId, Selection};
 use wasmtime::{
     Result, bail,
     component::{Component, HasSelf, Linker, Resource, ResourceTable},
@@ -40,7 +42,9 @@ mod bindings {
             "tracehost:plugin/timeline.run-reader": super::timeline::RunReader,
             "tracehost:plugin/timeline.slice-reader": super::timeline::SliceReader,
             "tracehost:plugin/timeline.counter-reader": super::timeline::CounterReader,
-            "tracehost:plugin/timeline.event-reader": super::timeline::EventReader,
+            "tracehost:plugin/timeline.event-reader": super::trace_events::EventReader,
+            "tracehost:plugin/timeline.wait-reader": super::timeline::WaitReader,
+            "tracehost:plugin/timeline.log-reader": super::timeline::LogReader,
             "tracehost:plugin/output.file": super::output::OpenFile,
         },
     );
@@ -78,6 +82,8 @@ pub(crate) struct State {
     open_readers: usize,
     panic: Option<String>,
     selection: Option<Arc<Selection>>,
+    /// A decoder's frames, by the ids that it knows them by.
+    frames: Vec<LocationId>,
     target: target::Used,
     /// What the host has already copied for it, by name.
     copied: HashSet<String>,
@@ -108,7 +114,7 @@ fn not_granted(interface: &str) -> wasmtime::Error {
 impl State {
     pub fn new(plugin: Plugin, arguments: Arguments, role: Role, ui: Arc<dyn Ui>, interrupts: Interrupts) -> Self {
         let rows = match &role {
-            Role::Acting(_) => 0,
+            Role::Acting(_) | Role::Answering => 0,
             Role::Decoding(decoding) => decoding.artifacts.iter().map(|artifact| artifact.size / 16).sum(),
             Role::Exporting(exporting) => exporting.recording.rows(),
         };
@@ -129,6 +135,7 @@ impl State {
             open_readers: 0,
             panic: None,
             selection: None,
+            frames: Vec::new(),
             target: target::Used::default(),
             copied: HashSet::new(),
             wasi: None,
@@ -173,13 +180,6 @@ impl State {
             Role::Exporting(exporting) => Ok(exporting),
             _ => Err(not_granted(interface)),
         }
-    }
-
-    /// What an exporter reads, and the part of it that passes the user's filters.
-    fn recording(&mut self) -> Result<(Arc<Recording>, Arc<Selection>)> {
-        let Role::Exporting(exporting) = &self.role else { return Err(not_granted("profile")) };
-        let select = || Arc::new(exporting.filter.select(&exporting.recording.profile));
-        Ok((exporting.recording.clone(), self.selection.get_or_insert_with(select).clone()))
     }
 
     fn release<T: 'static>(&mut self, resource: Resource<T>) -> Result<()> {

@@ -13,12 +13,10 @@ pub(super) fn binary(recording: &Recording, module: u32) -> Option<Arc<Elf>> {
 }
 
 fn load_address(recording: &Recording, image: &Image) -> u64 {
-    // A bundle's address is final, and so is the kernel's.
-    if image.offset.0 == u64::MAX || recording.profile.modules[image.module.index()].kind == ModuleKind::Kernel {
-        return image.address;
-    }
-    let from_base = binary(recording, image.module.0)
-        .map_or(image.offset.0, |elf| elf.address_of(image.offset).0.wrapping_sub(elf.base().0));
+    let is_kernel = recording.profile.modules[image.module.index()].kind == ModuleKind::Kernel;
+    let (Some(offset), false) = (image.offset, is_kernel) else { return image.address };
+    let from_base =
+        binary(recording, image.module.0).map_or(offset.0, |elf| elf.address_of(offset).0.wrapping_sub(elf.base().0));
     image.address.wrapping_sub(from_base)
 }
 

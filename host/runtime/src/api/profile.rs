@@ -1,32 +1,109 @@
 //! `profile`.
 
-use super::{Answer, BATCH, State, answer, wit::profile as wit};
-use std::collections::HashMap;
-use tracehost_model::{Id, Sample, SourceId, SpoolReader, ThreadId, Total};
+use super::{Answer, BATCH, State, answer, selection::left_out, wit::profile as wit};
+use std::{collections::HashMap, io, sync::Arc};
+use tracehost_model::{EventRole, Id, Profile, Sample, Selection, SourceId, SpoolReader, ThreadId, Total};
 use tracehost_symbols::{Detail, Stacks};
 use wasmtime::{Result, bail, component::Resource};
+
+/// Up to this many samples, a row that stands for several is given as that many.
+const MAX_REPEATED: u64 = 16 << 20;
+const KEYS: [&str; 6] = ["source", "comm", "pid", "thread", "cpu", "state"];
 
 /// How many stack trees and cursors one plugin may have open. Each may be large.
 const MAX_OPEN: usize = 16;
 
-pub struct OpenStacks(std::sync::Arc<Stacks>);
+pub struct OpenStacks(Arc<Stacks>);
 
-pub enum Cursor {
-    Totals(std::vec::IntoIter<Total>),
-    /// With what is left of a row that stands for several samples.
-    Samples(SpoolReader<Sample>, std::sync::Arc<Stacks>, Option<Sample>),
+pub struct Cursor {
+    rows: Rows,
+    /// Those of the last batch.
+    states: Vec<u8>,
 }
 
-impl wit::Batch {
-    fn push(&mut self, time: u64, total: Total) {
-        self.time.push(time);
-        self.event.push(total.event.0);
-        self.thread.push(total.thread.0);
-        self.cpu.push(total.cpu);
-        self.stack.push(total.stack.0);
-        self.samples.push(total.samples);
-        self.period.push(total.period);
+enum Rows {
+    Totals(std::vec::IntoIter<Total>),
+    Samples(Box<Samples>),
+}
+
+struct Samples {
+    reader: SpoolReader<Sample>,
+    stacks: Arc<Stacks>,
+    selection: Arc<Selection>,
+    repeats: bool,
+    /// What is left of a row that stands for several samples.
+    rest: Option<Sample>,
+}
+
+impl Samples {
+    fn next_row(&mut self) -> io::Result<Option<Sample>> {
+        while self.rest.is_none() {
+            let Some(sample) = self.reader.next_row()? else { return Ok(None) };
+            self.rest = self.selection.weight(&sample).map(|period| Sample { period, ..sample });
+        }
+        Ok(match &mut self.rest {
+            Some(rest) if self.repeats && rest.count > 1 => {
+                let period = rest.period / rest.count;
+                (rest.count, rest.period) = (rest.count - 1, rest.period - period);
+                Some(Sample { count: 1, period, ..*rest })
+            }
+            _ => self.rest.take(),
+        })
     }
+}
+
+impl Rows {
+    #[inline]
+    fn next_row(&mut self) -> io::Result<Option<(u64, Total)>> {
+        match self {
+            Self::Totals(totals) => Ok(totals.next().map(|total| (0, total))),
+            Self::Samples(samples) => {
+                let Some(sample) = samples.next_row()? else { return Ok(None) };
+                let Sample { time, period, thread, event, cpu, state, count, .. } = sample;
+                let stack = samples.stacks.of_raw[sample.stack.index()];
+                Ok(Some((time, Total { event, thread, cpu, stack, state, samples: count, period })))
+            }
+        }
+    }
+}
+
+impl Cursor {
+    fn new(rows: Rows) -> Self {
+        Self { rows, states: Vec::new() }
+    }
+
+    fn next_batch(&mut self) -> io::Result<wit::Batch> {
+        let mut batch = wit::Batch {
+            time: Vec::new(),
+            event: Vec::new(),
+            thread: Vec::new(),
+            cpu: Vec::new(),
+            stack: Vec::new(),
+            samples: Vec::new(),
+            period: Vec::new(),
+        };
+        self.states.clear();
+        while batch.time.len() < BATCH
+            && let Some((time, total)) = self.rows.next_row()?
+        {
+            batch.time.push(time);
+            batch.event.push(total.event.0);
+            batch.thread.push(total.thread.0);
+            batch.cpu.push(total.cpu);
+            batch.stack.push(total.stack.0);
+            batch.samples.push(total.samples);
+            batch.period.push(total.period);
+            self.states.push(total.state.0);
+        }
+        Ok(batch)
+    }
+}
+
+/// The events that an exporter is told of.
+fn listed_events<'a>(profile: &'a Profile, selection: &Selection) -> &'a [tracehost_model::Event] {
+    let events = profile.events.rows();
+    let recorded = events.partition_point(|event| event.role != EventRole::Derived);
+    if selection.events[recorded..].contains(&true) { events } else { &events[..recorded] }
 }
 
 impl State {
@@ -53,29 +130,11 @@ impl State {
 
 impl wit::HostCursor for State {
     fn next(&mut self, this: Resource<Cursor>) -> Answer<wit::Batch> {
-        let (_, selection) = self.recording()?;
-        let (time, event, thread, cpu, stack, samples, period) = Default::default();
-        let mut batch = wit::Batch { time, event, thread, cpu, stack, samples, period };
-        match self.table.get_mut(&this)? {
-            Cursor::Totals(totals) => totals.take(BATCH).for_each(|total| batch.push(0, total)),
-            Cursor::Samples(reader, stacks, rest) => {
-                while batch.time.len() < BATCH {
-                    let sample = match rest.take().map_or_else(|| reader.next_row(), |rest| Ok(Some(rest))) {
-                        Ok(Some(sample)) if selection.keeps(&sample) => sample,
-                        Ok(Some(_)) => continue,
-                        Ok(None) => break,
-                        Err(error) => return answer(Err(error)),
-                    };
-                    let Sample { time, period, thread, event, cpu, .. } = sample;
-                    batch.push(
-                        time,
-                        Total { event, thread, cpu, stack: stacks.of_raw[sample.stack.index()], samples: 1, period },
-                    );
-                    *rest = (sample.count > 1).then(|| Sample { count: sample.count - 1, ..sample });
-                }
-            }
-        }
-        Ok(Ok(batch))
+        answer(self.table.get_mut(&this)?.next_batch())
+    }
+
+    fn states(&mut self, this: Resource<Cursor>) -> Result<Vec<u8>> {
+        Ok(self.table.get(&this)?.states.clone())
     }
 
     fn drop(&mut self, this: Resource<Cursor>) -> Result<()> {
@@ -129,11 +188,10 @@ impl wit::HostStacks for State {
     fn totals(&mut self, this: Resource<OpenStacks>, keys: Vec<String>) -> Answer<Resource<Cursor>> {
         let _span = tracing::debug_span!("totals").entered();
         let (recording, selection) = self.recording()?;
-        if let Some(key) = keys.iter().find(|key| !["source", "comm", "pid", "thread", "cpu"].contains(&key.as_str())) {
+        if let Some(key) = keys.iter().find(|key| !KEYS.contains(&key.as_str())) {
             return Ok(Err(format!("samples cannot be summed by {key:?}")));
         }
-        let [source, comm, pid, thread, cpu] =
-            ["source", "comm", "pid", "thread", "cpu"].map(|name| keys.iter().any(|key| key == name));
+        let [source, comm, pid, thread, cpu, state] = KEYS.map(|name| keys.iter().any(|key| key == name));
         let mut first_of_group = HashMap::new();
         let group = |(index, row): (usize, &tracehost_model::Thread)| {
             let key = (
@@ -147,13 +205,17 @@ impl wit::HostStacks for State {
         };
         let groups: Vec<ThreadId> = recording.profile.threads.rows().iter().enumerate().map(group).collect();
         let stacks = &self.table.get(&this)?.0;
-        let totals = selection.totals(&recording.profile, (&stacks.of_raw, stacks.tree.parents().len()), &groups, cpu);
-        self.open_if(totals.map(|totals| Cursor::Totals(totals.into_iter())))
+        let totals =
+            selection.totals(&recording.profile, (&stacks.of_raw, stacks.tree.parents().len()), &groups, (cpu, state));
+        self.open_if(totals.map(|totals| Cursor::new(Rows::Totals(totals.into_iter()))))
     }
 
     fn samples(&mut self, this: Resource<OpenStacks>) -> Answer<Resource<Cursor>> {
-        let (reader, stacks) = (self.recording()?.0.profile.samples.read(true), self.table.get(&this)?.0.clone());
-        self.open_if(reader.map(|reader| Cursor::Samples(reader, stacks, None)))
+        let ((recording, selection), stacks) = (self.recording()?, self.table.get(&this)?.0.clone());
+        let reader = recording.profile.samples.read_without(true, &left_out(&selection, |part| &part.samples));
+        let repeats = recording.profile.sample_count <= MAX_REPEATED;
+        let samples = reader.map(|reader| Samples { reader, stacks, selection, repeats, rest: None });
+        self.open_if(samples.map(|samples| Cursor::new(Rows::Samples(samples.into()))))
     }
 
     fn drop(&mut self, this: Resource<OpenStacks>) -> Result<()> {
@@ -164,10 +226,14 @@ impl wit::HostStacks for State {
 impl wit::Host for State {
     fn sources(&mut self) -> Result<Vec<wit::Source>> {
         let describe = |source: &tracehost_model::Source| {
-            let warnings = source.warnings.iter().map(|warning| ("warning".to_string(), warning.clone()));
-            let properties =
-                source.properties.iter().cloned().chain(warnings).chain([("lost".into(), source.lost.to_string())]);
-            wit::Source { name: source.name.clone(), properties: properties.collect() }
+            let mut properties = source.properties.clone();
+            properties.extend(source.warnings.iter().map(|warning| ("warning".into(), warning.clone())));
+            properties.extend(source.dropped.iter().map(|(what, count)| ("dropped".into(), format!("{count} {what}"))));
+            properties.push(("lost".into(), source.lost.to_string()));
+            if source.unread_lines > 0 {
+                properties.push(("unread-lines".into(), source.unread_lines.to_string()));
+            }
+            wit::Source { name: source.name.clone(), properties }
         };
         Ok(self.recording()?.0.profile.sources.iter().map(describe).collect())
     }
@@ -176,33 +242,30 @@ impl wit::Host for State {
         let (recording, selection) = self.recording()?;
         let describe = |event: &tracehost_model::Event| wit::Event {
             name: event.name.clone(),
-            unit: if event.is_time { "nanoseconds" } else { "count" }.into(),
+            unit: event.unit.name().into(),
             samples: 0,
             period: 0,
         };
-        let mut events: Vec<wit::Event> = recording.profile.events.rows().iter().map(describe).collect();
+        let mut events: Vec<wit::Event> = listed_events(&recording.profile, &selection).iter().map(describe).collect();
         recording.profile.samples.for_each(|sample| {
-            if selection.keeps(sample) {
+            if let Some(weight) = selection.weight(sample) {
                 let event = &mut events[sample.event.index()];
-                event.samples += sample.count;
-                event.period = event.period.saturating_add(sample.period.saturating_mul(sample.count));
+                event.samples = event.samples.saturating_add(sample.count);
+                event.period = event.period.saturating_add(weight);
             }
         })?;
         Ok(events)
     }
 
     fn threads(&mut self) -> Result<Vec<wit::Thread>> {
-        let (recording, _) = self.recording()?;
-        let rows = recording.profile.threads.rows().iter().zip(recording.profile.process_names());
-        Ok(rows
-            .map(|(t, process)| wit::Thread {
-                source: t.source.0,
-                pid: t.pid,
-                tid: t.tid,
-                name: t.name.clone(),
-                process_name: process.into(),
-            })
-            .collect())
+        let describe = |thread: &tracehost_model::Thread| wit::Thread {
+            source: thread.source.0,
+            pid: thread.pid,
+            tid: thread.tid,
+            name: thread.name.clone(),
+            process_name: thread.process_name.clone(),
+        };
+        Ok(self.recording()?.0.profile.threads.rows().iter().map(describe).collect())
     }
 
     fn modules(&mut self) -> Result<Vec<wit::Module>> {
@@ -220,7 +283,36 @@ impl wit::Host for State {
     }
 
     fn symbolize(&mut self, path: String, addressing: String, addresses: Vec<u64>) -> Result<Vec<Option<String>>> {
-        let module = super::rows::module(SourceId(0), &path, &addressing);
+        let module = super::rows::module(SourceId(0), &path, &addressing)?;
         Ok(tracehost_symbols::name_addresses(&self.recording()?.0.binaries, &module, &addresses))
+    }
+
+    fn event_roles(&mut self) -> Result<Vec<String>> {
+        let (recording, selection) = self.recording()?;
+        Ok(listed_events(&recording.profile, &selection).iter().map(|event| event.role.name().into()).collect())
+    }
+
+    fn thread_identities(&mut self) -> Result<Vec<u32>> {
+        Ok(self.recording()?.0.profile.threads.rows().iter().map(|thread| thread.task.0).collect())
+    }
+
+    fn has_waits(&mut self) -> Result<bool> {
+        Ok(self.recording()?.0.profile.has_wait_stacks)
+    }
+
+    fn choose_event(&mut self, name: String) -> Result<bool> {
+        self.select_event(&name)
+    }
+
+    fn set_idle_threads_aside(&mut self) -> Result<u32> {
+        self.change_selection(|recording, selection| selection.set_idle_threads_aside(&recording.profile) as u32)
+    }
+
+    fn leave_out(&mut self, artifact: u32) -> Result<()> {
+        self.leave_artifact_out(artifact)
+    }
+
+    fn lift_filters(&mut self) -> Result<()> {
+        self.clear_filters()
     }
 }

@@ -1,91 +1,80 @@
 //! `timeline`.
 
-use super::{Answer, BATCH, State, answer, wit::timeline as wit};
-use crate::Recording;
+use super::{Answer, BATCH, State, answer, selection::left_out, trace_events::EventReader, wit::timeline as wit};
 use std::io;
 use tracehost_model::{
-    Counter, EventStream, Filter, Id, Row, Run, Selection, Slice, SpoolReader, TraceEvent, TrackKind,
+    BlobReader, Counter, Filter, Id, Log, NO_CPU, Row, Run, Selection, Slice, SpoolReader, StringId, ThreadId,
+    ThreadState, TrackKind,
 };
 use wasmtime::{Result, component::Resource};
 
+/// How many bytes of text make a batch whole, however few its rows are.
+const BATCH_BYTES: usize = 16 << 20;
+
 pub type RunReader = SpoolReader<Run>;
-pub type SliceReader = SpoolReader<Slice>;
 pub type CounterReader = SpoolReader<Counter>;
 
-#[derive(Default)]
-pub struct EventReader {
-    unmodelled: bool,
-    next_trace: usize,
-    stream: Option<Box<dyn EventStream>>,
+pub struct SliceReader {
+    rows: SpoolReader<Slice>,
+    texts: BlobReader,
+    last_batch: Vec<Slice>,
 }
 
-/// Offers rows to `take` until it has taken a batch of them.
-fn fill<T: Row>(reader: &mut SpoolReader<T>, mut take: impl FnMut(T) -> io::Result<bool>) -> io::Result<()> {
-    let mut taken = 0;
-    while taken < BATCH
-        && let Some(row) = reader.next_row()?
-    {
-        taken += usize::from(take(row)?);
+pub struct WaitReader {
+    runs: SpoolReader<Run>,
+    /// How many of the waits that outlasted the recording have been given.
+    open_waits: usize,
+}
+
+pub struct LogReader {
+    rows: SpoolReader<Log>,
+    texts: BlobReader,
+}
+
+/// Offers rows to `take` until it has a batch. It says how many rows it has, and how many bytes of text it just took.
+fn fill<T: Row>(reader: &mut SpoolReader<T>, mut take: impl FnMut(T) -> io::Result<(usize, usize)>) -> io::Result<()> {
+    let mut bytes = 0;
+    while let Some(row) = reader.next_row()? {
+        let (rows, text) = take(row)?;
+        bytes += text;
+        if rows >= BATCH || bytes >= BATCH_BYTES {
+            break;
+        }
     }
     Ok(())
 }
 
-impl EventReader {
-    /// Shows `visit` at least one more event that passes the filters, unless there are no more.
-    fn advance(
-        &mut self,
-        recording: &Recording,
-        selection: &Selection,
-        mut visit: impl FnMut(&TraceEvent),
-    ) -> io::Result<bool> {
-        let mut found = false;
-        while !found {
-            let stream = match (&mut self.stream, recording.profile.timeline.traces.get(self.next_trace)) {
-                (Some(stream), _) => stream,
-                (None, Some(trace)) => self.stream.insert(trace.open()?),
-                (None, None) => break,
-            };
-            let more = stream.next_batch(&mut |event| {
-                let passes = selection.kinds[event.kind.index()]
-                    && selection.keeps_thread(event.thread)
-                    && selection.clip(event.time, event.time).is_some();
-                if passes && !(self.unmodelled && event.modelled) {
-                    found = true;
-                    visit(&event);
-                }
-            })?;
-            if !more {
-                (self.stream, self.next_trace) = (None, self.next_trace + 1);
-            }
-        }
-        Ok(found)
-    }
-}
-
 impl wit::HostRunReader for State {
     fn new(&mut self, ordered: bool) -> Result<Resource<RunReader>> {
-        let reader = self.recording()?.0.profile.timeline.runs.read(ordered)?;
+        let (recording, selection) = self.recording()?;
+        let reader = recording.profile.timeline.runs.read_without(ordered, &left_out(&selection, |part| &part.runs))?;
         self.open_large(reader)
     }
 
     fn next(&mut self, this: Resource<RunReader>) -> Answer<wit::Runs> {
         let (_, selection) = self.recording()?;
-        let (start, end, woken, waker, cpu, thread, priority, end_state) = Default::default();
-        let mut runs = wit::Runs { start, end, woken, waker, cpu, thread, priority, end_state };
+        let mut runs = wit::Runs {
+            start: Vec::new(),
+            end: Vec::new(),
+            woken: Vec::new(),
+            waker: Vec::new(),
+            cpu: Vec::new(),
+            thread: Vec::new(),
+            priority: Vec::new(),
+            end_state: Vec::new(),
+        };
         let filled = fill(self.table.get_mut(&this)?, |run| {
-            let Some((start, end)) = selection.clip(run.start, run.end).filter(|_| selection.keeps_thread(run.thread))
-            else {
-                return Ok(false);
-            };
-            runs.start.push(start);
-            runs.end.push(end);
-            runs.woken.push(if start == run.start { run.woken } else { 0 });
-            runs.waker.push(run.waker.0);
-            runs.cpu.push(run.cpu);
-            runs.thread.push(run.thread.0);
-            runs.priority.push(run.priority.into());
-            runs.end_state.push(if end == run.end { run.end_state as u8 } else { 0 });
-            Ok(true)
+            for (start, end) in selection.pieces(run.thread, run.start, run.end) {
+                runs.start.push(start);
+                runs.end.push(end);
+                runs.woken.push(if start == run.start { run.woken } else { 0 });
+                runs.waker.push(run.waker.0);
+                runs.cpu.push(run.cpu);
+                runs.thread.push(run.thread.0);
+                runs.priority.push(run.priority);
+                runs.end_state.push(if end == run.end { run.end_state } else { 0 });
+            }
+            Ok((runs.start.len(), 0))
         });
         answer(filled.map(|()| runs))
     }
@@ -95,28 +84,98 @@ impl wit::HostRunReader for State {
     }
 }
 
+impl wit::Waits {
+    /// Adds what passes of the wait before `run`.
+    fn add(&mut self, run: &Run, selection: &Selection) {
+        for (start, end, state) in run.wait() {
+            let reason = if state == ThreadState::RUNNABLE { StringId::NONE } else { run.blocked_reason };
+            for (start, end) in selection.pieces(run.thread, start, end).filter(|(start, end)| start < end) {
+                self.start.push(start);
+                self.end.push(end);
+                self.thread.push(run.thread.0);
+                self.state.push(state.0);
+                self.waker.push(if run.woken == 0 { ThreadId::NONE.0 } else { run.waker.0 });
+                self.cpu.push(run.cpu);
+                self.reason.push(reason.0);
+            }
+        }
+    }
+}
+
+impl wit::HostWaitReader for State {
+    fn new(&mut self) -> Result<Resource<WaitReader>> {
+        let runs = self.recording()?.0.profile.timeline.runs.read(false)?;
+        self.open_large(WaitReader { runs, open_waits: 0 })
+    }
+
+    fn next(&mut self, this: Resource<WaitReader>) -> Answer<wit::Waits> {
+        let (recording, selection) = self.recording()?;
+        let mut waits = wit::Waits {
+            start: Vec::new(),
+            end: Vec::new(),
+            thread: Vec::new(),
+            state: Vec::new(),
+            waker: Vec::new(),
+            cpu: Vec::new(),
+            reason: Vec::new(),
+        };
+        let reader = self.table.get_mut(&this)?;
+        let filled = fill(&mut reader.runs, |run| {
+            waits.add(&run, &selection);
+            Ok((waits.start.len(), 0))
+        });
+        while waits.start.len() < BATCH
+            && let Some(run) = recording.profile.timeline.open_waits.get(reader.open_waits)
+        {
+            waits.add(&Run { cpu: NO_CPU, ..*run }, &selection);
+            reader.open_waits += 1;
+        }
+        answer(filled.map(|()| waits))
+    }
+
+    fn drop(&mut self, this: Resource<WaitReader>) -> Result<()> {
+        self.release_large(this)
+    }
+}
+
 impl wit::HostSliceReader for State {
     fn new(&mut self, ordered: bool) -> Result<Resource<SliceReader>> {
-        let reader = self.recording()?.0.profile.timeline.slices.read(ordered)?;
-        self.open_large(reader)
+        let (recording, selection) = self.recording()?;
+        let left_out = left_out(&selection, |part| &part.slices);
+        let rows = recording.profile.timeline.slices.read_without(ordered, &left_out)?;
+        self.open_large(SliceReader { rows, texts: BlobReader::default(), last_batch: Vec::new() })
     }
 
     fn next(&mut self, this: Resource<SliceReader>) -> Answer<wit::Slices> {
         let (recording, selection) = self.recording()?;
         let timeline = &recording.profile.timeline;
         let mut slices = wit::Slices { start: Vec::new(), end: Vec::new(), track: Vec::new(), name: Vec::new() };
-        let filled = fill(self.table.get_mut(&this)?, |slice| {
-            let passes = selection.keeps_thread(timeline.tracks[slice.track].thread);
-            let Some((start, end)) = selection.clip(slice.start, slice.end).filter(|_| passes) else {
-                return Ok(false);
-            };
-            slices.start.push(start);
-            slices.end.push(end);
+        let SliceReader { rows, texts, last_batch } = self.table.get_mut(&this)?;
+        last_batch.clear();
+        let filled = fill(rows, |slice| {
+            let mut pieces = selection.pieces(timeline.tracks[slice.track].thread, slice.start, slice.end);
+            let Some(first) = pieces.next() else { return Ok((last_batch.len(), 0)) };
+            let name = timeline.slice_name(&slice, texts)?;
+            slices.start.push(first.0);
+            slices.end.push(pieces.last().unwrap_or(first).1);
             slices.track.push(slice.track.0);
-            slices.name.push(timeline.slice_name(&slice)?);
-            Ok(true)
+            slices.name.push(String::from_utf8_lossy(name).into());
+            last_batch.push(slice);
+            Ok((last_batch.len(), name.len()))
         });
         answer(filled.map(|()| slices))
+    }
+
+    fn arguments(&mut self, this: Resource<SliceReader>) -> Answer<Vec<(u32, String, String)>> {
+        let (recording, _) = self.recording()?;
+        let (reader, mut all) = (self.table.get_mut(&this)?, Vec::new());
+        for (row, slice) in (0..).zip(&reader.last_batch) {
+            match recording.profile.timeline.slice_arguments(slice, &mut reader.texts) {
+                Ok(arguments) => all.extend(arguments.into_iter().map(|(key, value)| (row, key, value))),
+                Err(error) => return answer(Err(error)),
+            }
+        }
+        Ok(Ok(all))
     }
 
     fn drop(&mut self, this: Resource<SliceReader>) -> Result<()> {
@@ -124,9 +183,38 @@ impl wit::HostSliceReader for State {
     }
 }
 
+impl wit::HostLogReader for State {
+    fn new(&mut self) -> Result<Resource<LogReader>> {
+        let (recording, selection) = self.recording()?;
+        let rows = recording.profile.timeline.logs.read_without(true, &left_out(&selection, |part| &part.logs))?;
+        self.open_large(LogReader { rows, texts: BlobReader::default() })
+    }
+
+    fn next(&mut self, this: Resource<LogReader>) -> Answer<Vec<wit::Log>> {
+        let (recording, selection) = self.recording()?;
+        let (LogReader { rows, texts }, mut logs) = (self.table.get_mut(&this)?, Vec::new());
+        let filled = fill(rows, |log| {
+            if !selection.keeps_moment(log.thread, log.time) {
+                return Ok((logs.len(), 0));
+            }
+            let (tag, message) = recording.profile.timeline.log_text(&log, texts)?;
+            let length = tag.len() + message.len();
+            logs.push(wit::Log { time: log.time, thread: log.thread.0, level: log.level, tag, message });
+            Ok((logs.len(), length))
+        });
+        answer(filled.map(|()| logs))
+    }
+
+    fn drop(&mut self, this: Resource<LogReader>) -> Result<()> {
+        self.release_large(this)
+    }
+}
+
 impl wit::HostCounterReader for State {
     fn new(&mut self, ordered: bool) -> Result<Resource<CounterReader>> {
-        let reader = self.recording()?.0.profile.timeline.counters.read(ordered)?;
+        let (recording, selection) = self.recording()?;
+        let left_out = left_out(&selection, |part| &part.counters);
+        let reader = recording.profile.timeline.counters.read_without(ordered, &left_out)?;
         self.open_large(reader)
     }
 
@@ -134,53 +222,17 @@ impl wit::HostCounterReader for State {
         let (recording, selection) = self.recording()?;
         let mut counters = wit::Counters { time: Vec::new(), track: Vec::new(), value: Vec::new() };
         let filled = fill(self.table.get_mut(&this)?, |counter| {
-            let passes = selection.clip(counter.time, counter.time).is_some()
-                && selection.keeps_thread(recording.profile.timeline.tracks[counter.track].thread);
-            if passes {
+            if selection.keeps_moment(recording.profile.timeline.tracks[counter.track].thread, counter.time) {
                 counters.time.push(counter.time);
                 counters.track.push(counter.track.0);
                 counters.value.push(counter.value);
             }
-            Ok(passes)
+            Ok((counters.time.len(), 0))
         });
         answer(filled.map(|()| counters))
     }
 
     fn drop(&mut self, this: Resource<CounterReader>) -> Result<()> {
-        self.release_large(this)
-    }
-}
-
-impl wit::HostEventReader for State {
-    fn new(&mut self, unmodelled: bool) -> Result<Resource<EventReader>> {
-        self.open_large(EventReader { unmodelled, ..EventReader::default() })
-    }
-
-    fn next(&mut self, this: Resource<EventReader>) -> Answer<wit::Events> {
-        let (recording, selection) = self.recording()?;
-        let mut events =
-            wit::Events { time: Vec::new(), kind: Vec::new(), cpu: Vec::new(), thread: Vec::new(), fields: Vec::new() };
-        let read = self.table.get_mut(&this)?.advance(&recording, &selection, |event| {
-            events.time.push(event.time);
-            events.kind.push(event.kind.0);
-            events.cpu.push(event.cpu);
-            events.thread.push(event.thread.0);
-            events.fields.push(String::from_utf8_lossy(event.fields).into());
-        });
-        answer(read.map(|_| events))
-    }
-
-    fn next_text(&mut self, this: Resource<EventReader>) -> Answer<Vec<u8>> {
-        let ((recording, selection), mut text) = (self.recording()?, Vec::new());
-        let profile = &recording.profile;
-        // Writing to a vector cannot fail.
-        let write = |event: &TraceEvent| {
-            drop(event.write_line(&profile.timeline.kinds[event.kind], &profile.threads[event.thread], &mut text))
-        };
-        answer(self.table.get_mut(&this)?.advance(&recording, &selection, write).map(|_| text))
-    }
-
-    fn drop(&mut self, this: Resource<EventReader>) -> Result<()> {
         self.release_large(this)
     }
 }
@@ -205,11 +257,15 @@ impl wit::Host for State {
         Ok(self.recording()?.0.profile.timeline.tracks.rows().iter().map(describe).collect())
     }
 
+    fn blocked_reasons(&mut self) -> Result<Vec<String>> {
+        Ok(self.recording()?.0.profile.timeline.blocked_reasons.rows().to_vec())
+    }
+
     fn event_kinds(&mut self) -> Result<Vec<wit::EventKind>> {
         let (recording, selection) = self.recording()?;
         let timeline = &recording.profile.timeline;
         let mut counts = timeline.kind_counts.clone();
-        if self.exporting("timeline")?.filter != Filter::default() {
+        if self.exporting("timeline")?.filter != Filter::default() || !selection.left_out.is_empty() {
             counts.fill(0);
             let mut reader = EventReader::default();
             while reader.advance(&recording, &selection, |event| counts[event.kind.index()] += 1)? {}

@@ -1,10 +1,10 @@
 //! Event formats, as tracefs describes them, and binary records read through them.
 
-use super::{expression, printf};
+use super::{calls::Call, expression, printf};
 use crate::bytes::Bytes;
 use foldhash::HashMap;
 use std::sync::OnceLock;
-use tracehost_model::Symbol;
+use tracehost_model::{Symbol, Value};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Shape {
@@ -20,7 +20,7 @@ enum Shape {
 }
 
 #[derive(Debug)]
-pub(super) struct Field {
+pub(crate) struct Field {
     pub name: String,
     pub offset: usize,
     pub size: usize,
@@ -31,7 +31,7 @@ pub(super) struct Field {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Format {
+pub(crate) struct Format {
     pub id: u64,
     pub system: String,
     pub name: String,
@@ -43,7 +43,7 @@ pub(super) struct Format {
 
 /// What printing needs to know about the traced kernel.
 #[derive(Debug, Default)]
-pub(super) struct Kernel {
+pub(crate) struct Kernel {
     pub big_endian: bool,
     pub long_size: usize,
     pub kallsyms: Vec<u8>,
@@ -53,10 +53,19 @@ pub(super) struct Kernel {
 }
 
 impl Kernel {
+    /// Takes symbols from elsewhere, unless the container has its own.
+    pub fn offer_symbols(&mut self, symbols: &[Symbol]) {
+        if self.kallsyms.is_empty() && !symbols.is_empty() {
+            let mut symbols = symbols.to_vec();
+            symbols.sort_by_key(|symbol| symbol.start);
+            self.symbols = symbols.into();
+        }
+    }
+
     /// The function that holds `address`, and how far into it that lies.
     pub fn symbol(&self, address: u64) -> Option<(&str, u64)> {
         let symbols = self.symbols.get_or_init(|| {
-            let mut symbols = crate::perf::parse_kallsyms(&self.kallsyms);
+            let mut symbols = tracehost_model::parse_kallsyms(&self.kallsyms);
             symbols.sort_by_key(|symbol| symbol.start);
             symbols
         });
@@ -106,14 +115,14 @@ impl Format {
 
 /// A binary event.
 #[derive(Clone, Copy)]
-pub(super) struct Record<'a> {
+pub(crate) struct Record<'a> {
     pub format: &'a Format,
     pub kernel: &'a Kernel,
     pub data: &'a [u8],
 }
 
 #[inline]
-pub(super) fn until_nul(bytes: &[u8]) -> &[u8] {
+pub(crate) fn until_nul(bytes: &[u8]) -> &[u8] {
     &bytes[..bytes.iter().position(|byte| *byte == 0).unwrap_or(bytes.len())]
 }
 
@@ -149,7 +158,7 @@ impl<'a> Record<'a> {
         let start = out.len();
         if self.print_as_kernel(out).is_none() {
             out.truncate(start);
-            self.print_pairs(out);
+            self.for_each(&mut |name, value| print_pair(name, value, start, out));
         }
         while out.len() > start && out.ends_with(b"\n") {
             out.pop();
@@ -160,6 +169,7 @@ impl<'a> Record<'a> {
         let field = |name| self.format.position(name);
         let constant = |name| self.kernel.strings.get(&(self.integer(field(name)?)? as u64));
         match self.format.name.as_str() {
+            "kernel_stack" | "function" | "funcgraph_entry" | "funcgraph_exit" => self.print_call(out)?,
             "print" => out.extend_from_slice(until_nul(self.bytes(field("buf")?)?)),
             name @ ("bprint" | "bputs") => {
                 printf::function(self.kernel, self.integer(field("ip")?)? as u64, false, out);
@@ -182,17 +192,52 @@ impl<'a> Record<'a> {
         Some(())
     }
 
-    fn print_pairs(&self, out: &mut Vec<u8>) {
+    /// The tracers' own events, whose `print fmt` is not how they are printed.
+    fn print_call(&self, out: &mut Vec<u8>) -> Option<()> {
+        let indent = |depth: i64| " ".repeat(2 + 2 * depth.clamp(0, 256) as usize);
+        let text = match super::meaning::call_in(*self)? {
+            Call::Enter { function, depth } => format!("              |{}{function}() {{", indent(depth)),
+            Call::Exit { duration, depth } => {
+                let timing = duration.map(|length| format!("{}.{:03} us", length / 1000, length % 1000));
+                format!("{:<14}|{}}}", timing.unwrap_or_default(), indent(depth))
+            }
+            Call::Seen { function, caller } => format!("{function} <-{}", caller?),
+            Call::Stack(functions) => {
+                functions.iter().fold("<stack trace>".into(), |text, name| text + "\n => " + name)
+            }
+            Call::Leaf { .. } => return None,
+        };
+        out.extend(text.bytes());
+        Some(())
+    }
+
+    /// Shows the event's own fields to `visit`. An array that is no text is given in hexadecimal.
+    pub fn for_each(&self, visit: &mut dyn FnMut(&str, Value<'_>)) {
         let own = self.format.fields.iter().enumerate().filter(|(_, field)| !field.name.starts_with("common_"));
-        for (count, (index, field)) in own.enumerate() {
-            out.extend_from_slice(if count == 0 { b"" } else { b" " });
-            out.extend(field.name.bytes().chain([b'=']));
+        for (index, field) in own {
             match (self.integer(index), self.bytes(index).unwrap_or_default()) {
-                (Some(value), _) => out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
-                (None, text) if field.is_text => out.extend_from_slice(until_nul(text)),
-                (None, bytes) => out.extend_from_slice(hex::encode(bytes).as_bytes()),
+                (Some(value), _) if field.shape == (Shape::Integer { signed: true }) => {
+                    visit(&field.name, Value::Signed(value));
+                }
+                (Some(value), _) => visit(&field.name, Value::Unsigned(value as u64)),
+                (None, text) if field.is_text => visit(&field.name, Value::Text(until_nul(text))),
+                (None, bytes) => visit(&field.name, Value::Text(hex::encode(bytes).as_bytes())),
             }
         }
+    }
+}
+
+/// Appends a field as `name=value`, after a space unless `out` still has the length `start`.
+pub(crate) fn print_pair(name: &str, value: Value, start: usize, out: &mut Vec<u8>) {
+    if out.len() > start {
+        out.push(b' ');
+    }
+    out.extend_from_slice(name.as_bytes());
+    out.push(b'=');
+    match value {
+        Value::Signed(number) => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
+        Value::Unsigned(number) => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
+        Value::Text(text) => out.extend_from_slice(text),
     }
 }
 

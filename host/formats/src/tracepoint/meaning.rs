@@ -2,23 +2,25 @@
 
 use super::{
     Payload, Raw,
+    calls::{self, Call},
     format::{Record, until_nul},
-    line::number,
 };
+use crate::bytes::{Bytes, number};
 use foldhash::HashMap;
 use memchr::{memchr_iter, memmem};
+use std::borrow::Cow;
 
 const CLONE_THREAD: i64 = 0x1_0000;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) struct Task<'a> {
+pub(crate) struct Task<'a> {
     pub comm: &'a [u8],
     pub tid: i32,
     pub priority: i32,
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Meaning<'a> {
+pub(crate) enum Meaning<'a> {
     Switch {
         from: Task<'a>,
         state: u8,
@@ -30,6 +32,14 @@ pub(super) enum Meaning<'a> {
         tid: i32,
         is_thread: bool,
     },
+    /// A task gets a name. Its tid is -1 if it is the running one.
+    Rename(Task<'a>),
+    /// A task that is being woken had been blocked in this kernel function.
+    Blocked {
+        tid: i32,
+        function: Cow<'a, str>,
+    },
+    Call(Call<'a>),
     /// A value of one CPU: the track's name, its unit, the CPU and the value.
     CpuCounter(&'static str, &'static str, u32, i64),
     ClockRate(&'a [u8], i64),
@@ -61,8 +71,34 @@ pub(super) enum Meaning<'a> {
     },
 }
 
+impl Meaning<'_> {
+    /// Whether the event becomes part of a run, a slice or a counter.
+    pub fn becomes_a_row(&self) -> bool {
+        match self {
+            Self::Birth { .. } | Self::Rename(_) | Self::Blocked { .. } => false,
+            Self::Call(call) => !matches!(call, Call::Seen { .. } | Call::Stack(_)),
+            _ => true,
+        }
+    }
+}
+
+/// Appends the fields of a `sched_switch` as the kernel prints them.
+pub(crate) fn print_switch(from: &Task, state: u8, to: &Task, out: &mut Vec<u8>) {
+    let task = |side: &str, task: &Task| {
+        let comm = String::from_utf8_lossy(task.comm);
+        format!("{side}_comm={comm} {side}_pid={} {side}_prio={}", task.tid, task.priority)
+    };
+    out.extend(format!("{} prev_state={} ==> {}", task("prev", from), char::from(state), task("next", to)).bytes());
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Class {
+    Rename,
+    Blocked,
+    GraphEntry,
+    GraphExit,
+    Function,
+    Stack,
     Switch,
     Wake,
     Birth,
@@ -74,7 +110,7 @@ enum Class {
 }
 
 /// Reads the events of one kind.
-pub(super) struct Interpreter {
+pub(crate) struct Interpreter {
     class: Class,
     /// For binary events, the positions of the fields that the class needs.
     fields: [usize; 7],
@@ -82,15 +118,33 @@ pub(super) struct Interpreter {
     states: HashMap<i64, u8>,
 }
 
+/// What one of the function tracers' records says.
+pub(super) fn call_in(record: Record<'_>) -> Option<Call<'_>> {
+    match Interpreter::of(&record.format.name, Payload::Binary(record)).read_binary(record)? {
+        Meaning::Call(call) => Some(call),
+        _ => None,
+    }
+}
+
 impl Interpreter {
     pub fn new(event: &Raw) -> Self {
-        let (class, names): (_, &[&str]) = match event.name {
+        Self::of(event.name, event.payload)
+    }
+
+    fn of(name: &str, payload: Payload) -> Self {
+        let (class, names): (_, &[&str]) = match name {
             "sched_switch" => (
                 Class::Switch,
                 &["prev_comm", "prev_pid", "prev_prio", "next_comm", "next_pid", "next_prio", "prev_state"],
             ),
             "sched_waking" | "sched_wakeup" | "sched_wakeup_new" => (Class::Wake, &["comm", "pid", "prio"]),
             "task_newtask" => (Class::Birth, &["pid", "clone_flags"]),
+            "task_rename" => (Class::Rename, &["pid", "newcomm"]),
+            "sched_blocked_reason" => (Class::Blocked, &["pid", "caller"]),
+            "funcgraph_entry" => (Class::GraphEntry, &["func", "depth"]),
+            "funcgraph_exit" => (Class::GraphExit, &["calltime", "depth", "rettime"]),
+            "function" => (Class::Function, &["ip", "parent_ip"]),
+            "kernel_stack" => (Class::Stack, &["size", "caller"]),
             "cpu_frequency" => (Class::Frequency, &["state", "cpu_id"]),
             "cpu_idle" => (Class::Idle, &["state", "cpu_id"]),
             "clock_set_rate" => (Class::ClockRate, &["name", "state"]),
@@ -98,9 +152,9 @@ impl Interpreter {
             "tracing_mark_write" => (Class::Marker, &["buf"]),
             _ => (Class::Other, &[]),
         };
-        let position = |index: usize| match event.payload {
+        let position = |index: usize| match payload {
             Payload::Binary(record) => record.format.position(names.get(index)?),
-            Payload::Text(_) => None,
+            Payload::Text(_) | Payload::Decoded(_) => None,
         };
         Self {
             class,
@@ -112,6 +166,7 @@ impl Interpreter {
     #[inline]
     pub fn read<'a>(&mut self, payload: Payload<'a>) -> Option<Meaning<'a>> {
         match payload {
+            Payload::Decoded(event) => event.meaning(),
             _ if self.class == Class::Other => None,
             Payload::Text(text) => self.read_text(text),
             Payload::Binary(record) => self.read_binary(record),
@@ -123,6 +178,10 @@ impl Interpreter {
         let fields = self.fields;
         let (text, integer) =
             (|at: usize| record.bytes(fields[at]).map(until_nul), |at: usize| record.integer(fields[at]));
+        let function = |address: i64| match record.kernel.symbol(address as u64) {
+            Some((name, _)) => Cow::Borrowed(name),
+            None => Cow::Owned(format!("{address:#x}")),
+        };
         let task = |at| Some(Task { comm: text(at)?, tid: integer(at + 1)? as i32, priority: integer(at + 2)? as i32 });
         Some(match self.class {
             Class::Switch => {
@@ -137,7 +196,27 @@ impl Interpreter {
             Class::Birth => birth(integer(0)?, integer(1)?),
             Class::Frequency | Class::Idle => self.cpu_counter(integer(0)?, integer(1)?),
             Class::ClockRate => Meaning::ClockRate(text(0)?, integer(1)?),
-            _ => marker(text(0)?)?,
+            Class::Rename => {
+                Meaning::Rename(Task { tid: integer(0).map_or(-1, |tid| tid as i32), comm: text(1)?, priority: 0 })
+            }
+            Class::Blocked => Meaning::Blocked { tid: integer(0)? as i32, function: function(integer(1)?) },
+            Class::GraphEntry => Meaning::Call(Call::Enter { function: function(integer(0)?), depth: integer(1)? }),
+            Class::GraphExit => {
+                let duration = integer(0).zip(integer(2)).map(|(called, returned)| returned.saturating_sub(called));
+                Meaning::Call(Call::Exit { duration: duration.map(|length| length.max(0) as u64), depth: integer(1)? })
+            }
+            Class::Function => {
+                Meaning::Call(Call::Seen { function: function(integer(0)?), caller: integer(1).map(function) })
+            }
+            Class::Stack => {
+                // The array is declared with 8 entries, and has as many as the record has room for.
+                let start = record.format.fields.get(fields[1])?.offset;
+                let mut words = Bytes::new(record.data.get(start..)?, record.kernel.big_endian);
+                let addresses = std::iter::from_fn(|| words.uint(record.kernel.long_size)).take(integer(0)? as usize);
+                let known = addresses.take_while(|address| *address != 0 && *address != u64::MAX);
+                Meaning::Call(Call::Stack(known.map(|address| function(address as i64)).collect()))
+            }
+            Class::Marker | Class::Other => marker(text(0)?)?,
         })
     }
 
@@ -174,20 +253,37 @@ impl Interpreter {
                 let (name, rest) = text.split_at(find(text, b" ")?);
                 Meaning::ClockRate(name, signed(rest.strip_prefix(b" state=").unwrap_or(&rest[1..]))?.0)
             }
-            _ => marker(text)?,
+            Class::Rename => {
+                let tid = text.strip_prefix(b"pid=").and_then(signed).map_or(-1, |(tid, _)| tid as i32);
+                let name = &text[find(text, b" newcomm=")? + 9..];
+                Meaning::Rename(Task { tid, comm: &name[..memmem::rfind(name, b" oom_score_adj=")?], priority: 0 })
+            }
+            Class::Blocked => Meaning::Blocked {
+                tid: signed(text.strip_prefix(b"pid=")?)?.0 as i32,
+                function: calls::function_name(&text[find(text, b" caller=")? + 8..]),
+            },
+            Class::GraphEntry | Class::GraphExit => Meaning::Call(calls::parse_graph(text)?),
+            Class::Function => Meaning::Call(calls::parse_function(text)?),
+            Class::Stack => Meaning::Call(calls::parse_stack(text)),
+            Class::Marker | Class::Other => marker(text)?,
         })
     }
 
     fn cpu_counter(&self, state: i64, cpu: i64) -> Meaning<'static> {
-        match self.class {
-            Class::Frequency => Meaning::CpuCounter("cpufreq", "kHz", cpu as u32, state),
-            // Leaving idle is -1, printed as unsigned.
-            _ => Meaning::CpuCounter("cpuidle", "state", cpu as u32, (state as i32).into()),
-        }
+        if self.class == Class::Frequency { frequency(state, cpu) } else { idle(state, cpu) }
     }
 }
 
-fn birth(tid: i64, clone_flags: i64) -> Meaning<'static> {
+pub(crate) fn frequency(kilohertz: i64, cpu: i64) -> Meaning<'static> {
+    Meaning::CpuCounter("cpufreq", "kHz", cpu as u32, kilohertz)
+}
+
+pub(crate) fn idle(state: i64, cpu: i64) -> Meaning<'static> {
+    // Leaving idle is -1, printed as unsigned.
+    Meaning::CpuCounter("cpuidle", "state", cpu as u32, (state as i32).into())
+}
+
+pub(crate) fn birth(tid: i64, clone_flags: i64) -> Meaning<'static> {
     Meaning::Birth { tid: tid as i32, is_thread: clone_flags & CLONE_THREAD != 0 }
 }
 
@@ -214,7 +310,7 @@ fn keyed_task<'a>(text: &'a [u8], tid_key: &[u8], priority_key: &[u8]) -> Option
 }
 
 /// trace-cmd's `NAME:1 [120]`.
-pub(super) fn short_task(text: &[u8]) -> Option<(Task<'_>, &[u8])> {
+pub(crate) fn short_task(text: &[u8]) -> Option<(Task<'_>, &[u8])> {
     memchr_iter(b':', text).find_map(|colon| {
         let (tid, rest) = signed(&text[colon + 1..])?;
         let (priority, rest) = signed(rest.strip_prefix(b" [")?)?;
@@ -233,7 +329,7 @@ fn state_letter(text: &[u8]) -> u8 {
 
 /// atrace's markers: a letter, the process, and more, separated by bars.
 #[inline]
-fn marker(text: &[u8]) -> Option<Meaning<'_>> {
+pub(crate) fn marker(text: &[u8]) -> Option<Meaning<'_>> {
     fn split(text: &[u8], at: Option<usize>) -> Option<(&[u8], &[u8])> {
         at.map(|at| (&text[..at], &text[at + 1..]))
     }

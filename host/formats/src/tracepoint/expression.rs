@@ -54,7 +54,8 @@ struct Parser<'a> {
 /// Parses expressions separated by commas.
 pub(super) fn parse_list(text: &str, format: &Format) -> Option<Vec<Expression>> {
     let mut parser = Parser { rest: text, format };
-    parser.list("", 0).filter(|_| parser.rest.trim().is_empty())
+    let list = parser.list("", 0)?;
+    parser.rest.trim().is_empty().then_some(list)
 }
 
 /// Reads a string literal's content up to its closing quote, and gives what follows too.
@@ -105,7 +106,10 @@ impl<'a> Parser<'a> {
         if !self.eat("?") {
             return Some(condition);
         }
-        let then = self.conditional(depth + 1).filter(|_| self.eat(":"))?;
+        let then = self.conditional(depth + 1)?;
+        if !self.eat(":") {
+            return None;
+        }
         Some(Expression::Operator("?", vec![condition, then, self.conditional(depth + 1)?]))
     }
 

@@ -4,23 +4,28 @@
 //! is such a number: the space as it stood just after that mapping. A fork shares its parent's history instead of
 //! copying it, so ten thousand children of a large process cost nothing.
 
+use crate::ModuleId;
 use std::collections::BTreeMap;
-use tracehost_model::ModuleId;
 
 /// What an address range held.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) struct Region {
+pub struct Region {
+    /// Its first address.
     pub start: u64,
+    /// The first address after it.
     pub end: u64,
+    /// What was mapped.
     pub module: ModuleId,
     /// What to add to an address to get the module's own.
     pub bias: u64,
+    /// Whether it was not executable.
     pub is_data: bool,
 }
 
 /// A space at one moment.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct View {
+pub struct View {
+    /// As [`Spaces::create`] gave it.
     pub space: u32,
     /// How many of its mappings had been made.
     pub version: u32,
@@ -43,13 +48,15 @@ const MAX_ANCESTORS: u32 = 32;
 /// How many entries all histories together may hold. Only crafted files overlap enough to reach it.
 const HISTORY_BUDGET: usize = 32 << 20;
 
+/// The address spaces of one recording. Threads that unwind share it while the builder takes their samples.
 #[derive(Default)]
-pub(super) struct Spaces {
+pub struct Spaces {
     spaces: Vec<Space>,
     spent: usize,
 }
 
 impl Spaces {
+    /// A process starts, forks from `parent`, or runs another program.
     pub fn create(&mut self, parent: Option<u32>) -> u32 {
         let id = self.spaces.len() as u32;
         let mut parent = parent.map(|space| self.latest(space));
@@ -61,15 +68,19 @@ impl Spaces {
             self.spaces.push(Space { parent, ancestors, ..Space::default() });
         } else {
             self.spaces.push(Space::default());
-            parent.map(|view| self.regions(view)).into_iter().flatten().for_each(|region| self.map(id, 0, region));
+            for region in parent.map(|view| self.regions(view)).unwrap_or_default() {
+                self.map(id, 0, region);
+            }
         }
         id
     }
 
+    /// Whether mappings have been ignored, because they overlap too often to follow.
     pub fn is_over_budget(&self) -> bool {
         self.spent > HISTORY_BUDGET
     }
 
+    /// A process maps a region. Calls come in time order.
     pub fn map(&mut self, id: u32, time: u64, region: Region) {
         if region.start >= region.end || self.is_over_budget() {
             return;
@@ -85,7 +96,9 @@ impl Spaces {
         }
         let (mut next, mut gaps, mut overwrites) = (region.start, Vec::new(), false);
         for (start, (end, history)) in space.pieces.range_mut(region.start..region.end) {
-            gaps.extend((next < *start).then_some((next, *start)));
+            if next < *start {
+                gaps.push((next, *start));
+            }
             let before = history.last().map(|last| space.regions[*last as usize]);
             if before.is_none_or(|old| (old.module, old.bias) != (region.module, region.bias)) {
                 history.push(index);
@@ -93,7 +106,9 @@ impl Spaces {
             }
             (next, self.spent) = (*end, self.spent + 1);
         }
-        gaps.extend((next < region.end).then_some((next, region.end)));
+        if next < region.end {
+            gaps.push((next, region.end));
+        }
         self.spent += 1;
         space.pieces.extend(gaps.into_iter().map(|(start, end)| (start, (end, vec![index]))));
         space.regions.push(region);
@@ -110,6 +125,7 @@ impl Spaces {
             || space.parent.is_some_and(|parent| self.overlaps(parent, region))
     }
 
+    /// The space after all of its mappings so far.
     pub fn latest(&self, space: u32) -> View {
         View { space, version: self.spaces[space as usize].regions.len() as u32 }
     }

@@ -1,35 +1,21 @@
-//! Telling recordings apart by their content, and taking off the wrappers that they travel in.
+//! Taking off the wrappers that recordings travel in. It knows no recording's format.
 
-use crate::{Error, Result, expansion_limit, too_expanded};
+use crate::{Error, HEAD, Result, expansion_limit, too_expanded};
 use memchr::memmem;
 use std::io::{self, BufWriter, Read, Write};
 use tracehost_model::{FileRange, text};
 
-/// What a file holds.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    /// perf.data, from perf or simpleperf.
-    Perf,
-    /// trace-cmd's trace.dat.
-    TraceDat,
-    /// ftrace events as text, perhaps within HTML.
-    TraceText,
-    /// The trace.json of an LLDB bundle.
-    Bundle,
-    /// Something else, and what it looks like.
-    Other(&'static str),
-}
+const GZIP: &[u8] = &[0x1f, 0x8b];
+const ZSTD: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
 
-const HEAD: u64 = 64 << 10;
-
-/// Decompresses and transcodes `file` until it is plain, into a temporary file if need be, and says what it holds.
-pub fn open(mut file: FileRange, warnings: &mut Vec<String>) -> Result<(Kind, FileRange)> {
+/// Decompresses and transcodes `file` until it is plain, into a temporary file if need be.
+pub fn plain(mut file: FileRange, warnings: &mut Vec<String>) -> Result<FileRange> {
     let limit = expansion_limit(file.length);
     for _ in 0..4 {
         let head = file.slice(0, HEAD).to_vec()?;
-        let reader: Box<dyn Read> = if head.starts_with(&[0x1f, 0x8b]) {
+        let reader: Box<dyn Read> = if head.starts_with(GZIP) {
             Box::new(flate2::read::MultiGzDecoder::new(file))
-        } else if head.starts_with(&[0x28, 0xb5, 0x2f, 0xfd]) {
+        } else if head.starts_with(ZSTD) {
             Box::new(zstd::Decoder::new(file)?)
         } else if let Some((start, crlf)) = atrace_stream(&head) {
             let rest = file.slice(start as u64, u64::MAX);
@@ -46,7 +32,7 @@ pub fn open(mut file: FileRange, warnings: &mut Vec<String>) -> Result<(Kind, Fi
             })?;
             continue;
         } else {
-            return Ok((kind(&head), file));
+            return Ok(file);
         };
         file = expand(reader, limit, warnings)?;
     }
@@ -106,46 +92,12 @@ fn from_utf16(bytes: &[u8], big_endian: bool, out: &mut Vec<u8>) -> usize {
 /// Where the zlib stream of `atrace -z` starts, and whether line ends were rewritten.
 fn atrace_stream(head: &[u8]) -> Option<(usize, bool)> {
     let zlib = |at: usize| matches!(head.get(at..at + 2), Some([0x78, 0x01 | 0x5e | 0x9c | 0xda]));
-    if zlib(0) {
+    // Text may start with `x^` too.
+    if zlib(0) && str::from_utf8(&head[..head.len().min(64)]).is_err() {
         return Some((0, false));
     }
     let after = memmem::find(&head[..head.len().min(4096)], b"TRACE:")? + 6;
     [(&b"\n"[..], false), (b"\r\n", true)].into_iter().find_map(|(end, crlf)| {
         (head[after..].starts_with(end) && zlib(after + end.len())).then_some((after + end.len(), crlf))
     })
-}
-
-fn kind(head: &[u8]) -> Kind {
-    const KNOWN: &[(&[u8], Kind)] = &[
-        (b"PERFILE2", Kind::Perf),
-        (b"2ELIFREP", Kind::Perf),
-        (b"PERFFILE", Kind::Perf),
-        (b"\x17\x08\x44tracing", Kind::TraceDat),
-        (b"\x7fELF", Kind::Other("an ELF binary; give its folder with --symfs")),
-        (b"\0asm", Kind::Other("WebAssembly; to use it as a plugin, name it after `run`")),
-        (b"PK\x03\x04", Kind::Other("a zip archive; unpack it first")),
-        (b"\xfd7zXZ", Kind::Other("an xz file; unpack it first")),
-        (b"BZh", Kind::Other("a bzip2 file; unpack it first")),
-        (b"DAE\n", Kind::Other("one OProfile sample file; give the session's folder")),
-        (b"SIMPLEPERF", Kind::Other("the output of `simpleperf report-sample`; give the perf.data that it came from")),
-        (b"\x89PNG", Kind::Other("a PNG image")),
-        (b"%PDF", Kind::Other("a PDF document")),
-        (b"PAR1", Kind::Other("a Parquet file")),
-    ];
-    if let Some((_, kind)) = KNOWN.iter().find(|(magic, _)| head.starts_with(magic)) {
-        return *kind;
-    }
-    let has = |text: &str| memmem::find(head, text.as_bytes()).is_some();
-    let start = head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head).trim_ascii_start();
-    match start.first() {
-        None => Kind::Other("an empty file"),
-        Some(b'{') if has("\"cpuInfo\"") || has("intel-pt") || has("iptTrace") => Kind::Bundle,
-        Some(b'{') => Kind::Other("JSON, but not the trace.json of an Intel PT bundle"),
-        _ if has("<svg") && !has("<html") => Kind::Other("an SVG image"),
-        _ if crate::ftrace::looks_like_text(head) => Kind::TraceText,
-        _ if head.get(257..262) == Some(b"ustar") => Kind::Other("a tar archive; unpack it first"),
-        _ if head[0] == 0x0a && head.contains(&0) => Kind::Other("protobuf, perhaps a Perfetto trace"),
-        _ if head.contains(&0) => Kind::Other("binary data of an unknown kind"),
-        _ => Kind::Other("text with no trace events in it"),
-    }
 }

@@ -1,0 +1,155 @@
+//! A sample's whole call chain, from the recorded one, a copied stack, branch records or a deferred record.
+
+use super::{
+    attr::Attr,
+    records::misc,
+    sample::{self, BRANCH_ENTRY_SIZE, RawSample},
+    scan::Scan,
+    tasks::History,
+};
+use crate::bytes::Bytes;
+use tracehost_model::{BlobReader, FileOffset, MAX_STACK_DEPTH, Mapped, StackEnd, ThreadUnwinder, Unwinder};
+
+/// Values from here up in a call chain are not addresses: they say whose addresses follow.
+pub(super) const FIRST_MARKER: u64 = -4095i64 as u64;
+pub(super) const KERNEL: u64 = -128i64 as u64;
+pub(super) const USER: u64 = -512i64 as u64;
+/// A cookie follows, by which a later record gives the user part.
+const USER_DEFERRED: u64 = -640i64 as u64;
+const ELSEWHERE: u64 = -32i64 as u64;
+/// As the last entry: the stack went on. tracehost's own recordings hold it too.
+pub(super) const CUT: u64 = 1;
+
+pub(super) struct ChainMaker<'a> {
+    scan: &'a Scan,
+    history: &'a History,
+    unwinder: Box<dyn ThreadUnwinder + 'a>,
+    arch: Option<&'a str>,
+    blobs: BlobReader,
+    /// How many chains lack their deferred part.
+    pub unjoined: u64,
+}
+
+impl<'a> ChainMaker<'a> {
+    pub fn new(scan: &'a Scan, history: &'a History, unwinder: &'a dyn Unwinder) -> Self {
+        let (unwinder, arch) = (unwinder.for_thread(), scan.features.get("arch"));
+        Self { scan, history, unwinder, arch, blobs: BlobReader::default(), unjoined: 0 }
+    }
+
+    /// Appends a marker, the sampled address, and then its callers with their markers.
+    #[inline]
+    pub fn append(&mut self, raw: &RawSample, attr: &Attr, misc: u16, chain: &mut Vec<u64>) {
+        let start = chain.len();
+        let mode = match misc & misc::MODE {
+            _ if attr.is_off_cpu_time() => USER,
+            misc::KERNEL => KERNEL,
+            misc::USER => USER,
+            _ => ELSEWHERE,
+        };
+        chain.extend([mode, raw.ip]);
+        let mut is_cut = append_words(raw.chain, self.scan.big_endian, chain);
+        let recorded = &chain[start + 2..];
+        if let [.., USER_DEFERRED, cookie] = *recorded {
+            chain.truncate(chain.len() - 2);
+            is_cut |= self.join_deferred(raw.tid, cookie, chain);
+        } else if recorded.len() >= attr.max_stack.into() && !self.scan.features.is_simpleperf {
+            is_cut |= recorded.iter().filter(|word| **word < FIRST_MARKER).count() == usize::from(attr.max_stack);
+        }
+        // The recorded chain repeats the sampled address, or with precise sampling has the interrupted one.
+        let recorded = &chain[start + 2..];
+        let markers = recorded.iter().take_while(|word| **word >= FIRST_MARKER).count();
+        if let Some(&first) = recorded.get(markers) {
+            let same_side = markers == 0 || recorded[markers - 1] == mode;
+            if first == raw.ip || (same_side && !self.scan.features.is_simpleperf) {
+                chain.drain(start + 2..start + 3 + markers);
+            }
+        }
+        if !raw.calls.is_empty() {
+            self.add_branch_calls(raw, start, chain);
+        } else if !raw.stack.is_empty()
+            && let Some(end) = self.unwind(raw, attr, start, chain)
+        {
+            is_cut = end == StackEnd::BeyondCopy && raw.stack_is_partial;
+        }
+        if is_cut && chain.last() != Some(&CUT) {
+            chain.push(CUT);
+        }
+    }
+
+    /// Says whether the chain is cut.
+    fn join_deferred(&mut self, tid: i32, cookie: u64, chain: &mut Vec<u64>) -> bool {
+        let deferred = &self.scan.deferred;
+        let blob = deferred.by_cookie.get(&(tid, cookie));
+        let Some(words) = blob.and_then(|blob| self.blobs.get(&deferred.chains, *blob).ok()) else {
+            self.unjoined += 1;
+            return true;
+        };
+        chain.push(USER);
+        append_words(words, self.scan.big_endian, chain)
+    }
+
+    /// Replaces the user part of the chain with one from the CPU's branch records.
+    fn add_branch_calls(&self, raw: &RawSample, start: usize, chain: &mut Vec<u64>) {
+        let (in_user, user_part) = (chain[start] == USER, user_part(chain, start));
+        chain.truncate(if in_user { user_part } else { user_part + 2 });
+        if !in_user && chain.len() == user_part {
+            chain.push(USER);
+        }
+        let entries = raw.calls.chunks_exact(BRANCH_ENTRY_SIZE);
+        let calls = entries.filter_map(|entry| Bytes::new(entry, self.scan.big_endian).u64());
+        // A branch record holds the call's own address, which one more turns into a return address.
+        chain.extend(calls.map(|call| call.wrapping_add(1)));
+    }
+
+    /// Replaces the user part of the chain with one from the copied stack. None if that is no longer.
+    fn unwind(&mut self, raw: &RawSample, attr: &Attr, start: usize, chain: &mut Vec<u64>) -> Option<StackEnd> {
+        let (in_user, user_part) = (chain[start] == USER, user_part(chain, start));
+        let ((abi, bytes), is_arm) = raw.registers.zip(sample::is_arm(self.arch, attr.user_registers))?;
+        let history = self.history;
+        let context = history.context(raw.pid, raw.time);
+        let mapped = |address| {
+            let region = history.spaces.find(context.user, address)?;
+            Some(Mapped {
+                start: region.start,
+                end: region.end,
+                offset: FileOffset(region.start.wrapping_add(region.bias)),
+                id: region.module,
+                module: history.module(region.module),
+            })
+        };
+        let recorded = chain.len();
+        chain.push(USER);
+        let registers = sample::registers(is_arm, attr.user_registers, abi, bytes);
+        let end = self.unwinder.unwind(registers, raw.stack, context.user_era, &mapped, chain);
+        // In user mode, the marker and the program counter stand at the start already.
+        let unwound = (recorded + if in_user { 2 } else { 0 }).min(chain.len());
+        if chain.len() - unwound < recorded - user_part {
+            chain.truncate(recorded);
+            return None;
+        }
+        chain.drain(user_part..unwound);
+        Some(end)
+    }
+}
+
+/// Says whether there were too many to keep.
+#[inline]
+fn append_words(bytes: &[u8], big_endian: bool, chain: &mut Vec<u64>) -> bool {
+    let words = bytes.as_chunks::<8>().0;
+    let kept = words[..words.len().min(MAX_STACK_DEPTH)].iter();
+    if big_endian {
+        chain.extend(kept.map(|word| u64::from_be_bytes(*word)));
+    } else {
+        chain.extend(kept.map(|word| u64::from_le_bytes(*word)));
+    }
+    words.len() > MAX_STACK_DEPTH
+}
+
+/// Where the user's callers start, with their marker if the sample was taken in the kernel.
+fn user_part(chain: &[u64], start: usize) -> usize {
+    match chain[start..].iter().position(|word| *word == USER) {
+        Some(0) => start + 2,
+        Some(position) => start + position,
+        None => chain.len(),
+    }
+}

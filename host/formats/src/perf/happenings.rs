@@ -1,0 +1,231 @@
+//! Tracepoints and switches, which mean something only in time order.
+
+use super::{
+    attr::{Attr, TRACEPOINT_TYPE, Trailer},
+    samples::{Batch, Pending, part},
+    scan::Scan,
+    tasks,
+};
+use crate::{
+    Result,
+    tracepoint::{Events, Importer, Payload, Raw, Switches, schema::Schema},
+};
+use foldhash::HashMap;
+use std::sync::Arc;
+use tracehost_model::{Blob, BlobReader, Blobs, Builder, NO_CPU, Row, Spool, SpoolReader};
+
+/// A recording has whole CPUs if this many of 100 switches start from the thread that the one before went to.
+const CONTINUOUS_PERCENT: u64 = 99;
+const EVENTS_AT_A_TIME: usize = 4096;
+
+mod what {
+    pub const TRACEPOINT: u32 = 0;
+    pub const SWITCHED_IN: u32 = 1;
+    pub const BLOCKED: u32 = 2;
+    pub const PREEMPTED: u32 = 3;
+    /// A sample shows the thread on a CPU.
+    pub const SEEN: u32 = 4;
+}
+
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+struct Happening {
+    time: u64,
+    record: Blob,
+    pid: i32,
+    tid: i32,
+    cpu: u32,
+    what: u32,
+}
+
+impl Row for Happening {
+    fn order(&self) -> (u64, u64) {
+        (self.time, 0)
+    }
+}
+
+/// What the samples of one event add.
+#[derive(Clone, Copy, Default)]
+struct Use {
+    is_tracepoint: bool,
+    is_switch: bool,
+    /// For `sched_switch`, the position of the field `next_pid`.
+    next_tid: Option<usize>,
+}
+
+#[derive(Default)]
+pub(super) struct Happenings {
+    list: Spool<Happening>,
+    records: Blobs,
+    /// By event.
+    uses: Vec<Use>,
+    has_switch_records: bool,
+    /// Old simpleperf has no switch records, and takes a wait to last until the thread's next sample.
+    samples_end_waits: bool,
+    /// Whom each CPU was last switched to.
+    running: HashMap<u32, i32>,
+    switches: u64,
+    continuous_switches: u64,
+    saw_idle_switch: bool,
+}
+
+impl Happenings {
+    pub fn add_switch(&mut self, trailer: Trailer, leaving: bool, preempted: bool) {
+        let what = match (leaving, preempted) {
+            (false, _) => what::SWITCHED_IN,
+            (true, false) => what::BLOCKED,
+            (true, true) => what::PREEMPTED,
+        };
+        let (Trailer { task: (pid, tid), time, cpu }, record) = (trailer, Blob::default());
+        if time != 0 {
+            self.has_switch_records = true;
+            self.list.push(Happening { time, record, pid, tid, cpu: cpu.unwrap_or(NO_CPU), what });
+        }
+    }
+
+    /// Works out what each event's samples are good for.
+    pub fn expect(&mut self, scan: &Scan, builder: &Builder) {
+        let use_of = |attr: &Attr| {
+            let format = if attr.kind == TRACEPOINT_TYPE { scan.features.schema.format(attr.config) } else { None };
+            Use {
+                // A kernel trace of the same capture has these events already.
+                is_tracepoint: format.is_some_and(|format| !builder.has_events_already(&format.name)),
+                is_switch: attr.is_switch(),
+                next_tid: if attr.is_sched_switch() {
+                    format.and_then(|format| format.position("next_pid"))
+                } else {
+                    None
+                },
+            }
+        };
+        let attrs = &scan.attrs.list;
+        self.uses = attrs.iter().map(use_of).collect();
+        let traces_off_cpu = attrs.len() == 2 && attrs[0].kind != TRACEPOINT_TYPE && attrs[1].is_sched_switch();
+        self.samples_end_waits = scan.features.is_simpleperf && traces_off_cpu && !self.has_switch_records;
+    }
+
+    pub fn add_samples(&mut self, batch: &Batch, schema: &Schema) {
+        let follows_threads = self.has_switch_records || self.samples_end_waits;
+        if !follows_threads && batch.raws.is_empty() {
+            return;
+        }
+        for sample in batch.samples.iter().filter(|sample| sample.time != 0) {
+            let (usage, raw) = (self.uses[sample.attr as usize], part(&batch.raws, &sample.raw));
+            let Pending { time, task: (pid, tid), cpu, .. } = *sample;
+            let happening = Happening { time, record: Blob::default(), pid, tid, cpu, what: what::SEEN };
+            if follows_threads {
+                self.list.push(happening);
+            }
+            if usage.is_tracepoint && !raw.is_empty() {
+                self.list.push(Happening { record: self.records.push(raw), what: what::TRACEPOINT, ..happening });
+                if let Some(field) = usage.next_tid {
+                    schema.with_event(raw, |event| self.count_switch(&event, cpu, field));
+                }
+            } else if usage.is_switch && follows_threads {
+                self.list.push(Happening { what: what::BLOCKED, ..happening });
+            }
+        }
+    }
+
+    fn count_switch(&mut self, event: &Raw, cpu: u32, next_tid: usize) {
+        let Payload::Binary(record) = event.payload else { return };
+        self.saw_idle_switch |= event.tid == 0;
+        if let Some(before) = self.running.insert(cpu, record.integer(next_tid).unwrap_or(-1) as i32) {
+            self.switches += 1;
+            self.continuous_switches += u64::from(before == event.tid);
+        }
+    }
+
+    fn whose_switches(&self) -> Switches {
+        let is_continuous = self.switches > 0 && self.continuous_switches * 100 >= self.switches * CONTINUOUS_PERCENT;
+        if (self.saw_idle_switch || is_continuous) && !self.running.contains_key(&NO_CPU) {
+            Switches::OfCpus
+        } else if self.has_switch_records || self.samples_end_waits {
+            Switches::OfSomeThreads
+        } else {
+            Switches::WithoutReturns
+        }
+    }
+
+    pub fn import(self, mut schema: Schema, builder: &mut Builder) -> Result<()> {
+        if self.list.is_empty() {
+            return Ok(());
+        }
+        schema.kernel.offer_symbols(&builder.source().kernel_symbols);
+        let (switches, samples_end_waits) = (self.whose_switches(), self.samples_end_waits);
+        let sorted = Arc::new(Sorted { list: self.list, records: self.records, schema });
+        let (mut importer, mut reader) = (Importer::new(switches, builder), sorted.clone().open()?);
+        let (mut events, mut unknown) = (0u64, 0);
+        while let Some(happening) = reader.rows.next_row()? {
+            if happening.what == what::TRACEPOINT {
+                events += 1;
+                unknown += u64::from(!reader.show(&happening, &mut |event| importer.add(event, builder))?);
+            } else if switches == Switches::OfSomeThreads && happening.tid > 0 {
+                follow_thread(&happening, samples_end_waits, builder);
+            }
+        }
+        builder.source().count_dropped("tracepoint records whose format is not in the file", unknown);
+        if events > 0 {
+            importer.finish(Arc::new(move || Ok(Box::new(sorted.clone().open()?) as Box<dyn Events>)), builder);
+        }
+        Ok(())
+    }
+}
+
+fn follow_thread(happening: &Happening, samples_end_waits: bool, builder: &mut Builder) {
+    let time = builder.clock().convert(happening.time);
+    let task = tasks::task(builder, happening.pid, happening.tid, time);
+    match happening.what {
+        what::SEEN if builder.has_run(task) && !samples_end_waits => {}
+        what::SEEN | what::SWITCHED_IN => builder.switch_in(task, happening.cpu, time),
+        what::PREEMPTED => builder.switch_out(task, time, b'R'),
+        _ => builder.switch_out(task, time, b'B'),
+    }
+}
+
+struct Sorted {
+    list: Spool<Happening>,
+    records: Blobs,
+    schema: Schema,
+}
+
+impl Sorted {
+    fn open(self: Arc<Self>) -> Result<Reader> {
+        Ok(Reader { rows: self.list.read(true)?, blobs: BlobReader::default(), sorted: self })
+    }
+}
+
+struct Reader {
+    sorted: Arc<Sorted>,
+    rows: SpoolReader<Happening>,
+    blobs: BlobReader,
+}
+
+impl Reader {
+    /// False if the record's format is unknown.
+    fn show(&mut self, happening: &Happening, visit: &mut dyn FnMut(&Raw)) -> Result<bool> {
+        let Happening { time, record, pid, tid, cpu, .. } = *happening;
+        let shown = self.sorted.schema.with_event(self.blobs.get(&self.sorted.records, record)?, |event| {
+            // In a pid namespace, perf's ids are not those of the record. A thread that exits has none.
+            let tid = if tid > 0 { tid } else { event.tid };
+            visit(&Raw { time, cpu, tid, pid: (pid > 0).then_some(pid), ..event });
+        });
+        Ok(shown.is_some())
+    }
+}
+
+impl Events for Reader {
+    fn advance(&mut self, visit: &mut dyn FnMut(&Raw)) -> Result<bool> {
+        for _ in 0..EVENTS_AT_A_TIME {
+            let Some(happening) = self.rows.next_row()? else { return Ok(false) };
+            if happening.what == what::TRACEPOINT {
+                self.show(&happening, visit)?;
+            }
+        }
+        Ok(true)
+    }
+
+    fn finish(&mut self, _: &mut Builder) -> Result<()> {
+        Ok(())
+    }
+}

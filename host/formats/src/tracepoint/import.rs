@@ -1,0 +1,165 @@
+//! Telling the builder what each event means.
+
+use super::{
+    Opener, Raw,
+    calls::Calls,
+    meaning::{Interpreter, Meaning, Task},
+    replay::Replay,
+};
+use tracehost_model::{Builder, ClockMap, KindId, NameSource, Origin, Owner, TaskId, ThreadId, TrackKind};
+
+/// Whose switches a container has.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Switches {
+    /// All, on each CPU that it covers.
+    OfCpus,
+    /// Only those out of the threads that were recorded.
+    OfSomeThreads,
+    /// The same, and nothing says when those threads ran again.
+    WithoutReturns,
+}
+
+pub(crate) struct Importer {
+    switches: Switches,
+    clock: ClockMap,
+    kinds: Vec<Option<(KindId, Interpreter)>>,
+    calls: Calls,
+}
+
+/// The thread that an interrupt found running did not cause what the handler does.
+fn is_in_interrupt(flags: &[u8]) -> bool {
+    matches!(flags.get(2), Some(b'h' | b's' | b'H' | b'z' | b'Z'))
+}
+
+#[inline]
+fn named(builder: &mut Builder, id: TaskId, task: Task, time: u64) -> TaskId {
+    // Each CPU's idle task has tid 0, and a name of its own.
+    if task.tid != 0 && !task.comm.is_empty() {
+        builder.name_task(id, time, task.comm);
+    }
+    id
+}
+
+impl Importer {
+    pub fn new(switches: Switches, builder: &Builder) -> Self {
+        Self { switches, clock: builder.clock().clone(), kinds: Vec::new(), calls: Calls::default() }
+    }
+
+    #[inline]
+    pub fn add(&mut self, event: &Raw, builder: &mut Builder) {
+        if self.kinds.len() <= event.kind {
+            self.kinds.resize_with(event.kind + 1, || None);
+        }
+        let (kind, interpreter) =
+            self.kinds[event.kind].get_or_insert_with(|| (builder.event_kind(event.name), Interpreter::new(event)));
+        let (kind, meaning, time) = (*kind, interpreter.read(event.payload), self.clock.convert(event.time));
+        builder.count_event(kind, time);
+        let current = builder.task(None, event.tid, time);
+        if let Some(pid) = event.pid {
+            builder.set_process(current, pid);
+        }
+        if !event.comm.is_empty() && !event.comm.starts_with(b"<") {
+            builder.suggest_name(current, NameSource::Column, event.comm);
+        }
+        if event.after_gap {
+            builder.lose_track_of(event.cpu);
+            self.calls.forget_open_calls();
+        }
+        let thread = builder.thread(current, time);
+        match meaning {
+            Some(Meaning::Switch { .. } | Meaning::Wake(_)) if self.switches == Switches::WithoutReturns => {}
+            Some(Meaning::Switch { state, .. }) if self.switches == Switches::OfSomeThreads => {
+                builder.switch_out(current, time, state);
+            }
+            Some(Meaning::Switch { from, state, to }) => {
+                let leaving = (from.tid >= 0).then(|| {
+                    let id = if from.tid == event.tid { current } else { builder.task(None, from.tid, time) };
+                    named(builder, id, from, time)
+                });
+                let coming = builder.living_task(to.tid, time);
+                named(builder, coming, to, time);
+                builder.switch(event.cpu, time, leaving, state, coming, to.priority);
+            }
+            Some(Meaning::Wake(task)) if task.tid > 0 => {
+                let woken = builder.living_task(task.tid, time);
+                named(builder, woken, task, time);
+                builder.wake(woken, time, if is_in_interrupt(event.flags) { ThreadId::NONE } else { thread });
+            }
+            Some(Meaning::Call(call)) => return self.calls.add(call, event.cpu, time, current, builder),
+            Some(meaning) => mark(meaning, current, time, builder),
+            None => {}
+        }
+        self.calls.note_event(event.cpu, time, kind, thread);
+        builder.extend_run(event.cpu, time);
+    }
+
+    /// `open` gives the same events again.
+    pub fn finish(self, open: Opener, builder: &mut Builder) {
+        self.calls.finish(builder);
+        let kinds = self.kinds.iter().map(|kind| kind.as_ref().map_or(KindId::NONE, |kind| kind.0)).collect();
+        let threads = builder.thread_history().into();
+        builder.add_trace(Box::new(Replay { open, clock: self.clock, threads, kinds }));
+    }
+}
+
+fn process_track(builder: &mut Builder, kind: TrackKind, pid: i32, name: &[u8], time: u64) -> tracehost_model::TrackId {
+    let owner = builder.process(pid, time);
+    builder.track(kind, owner, name, "")
+}
+
+/// The track of the thread that wrote a marker, which also says what process that thread is in.
+fn marked_track(builder: &mut Builder, task: TaskId, pid: i32) -> tracehost_model::TrackId {
+    if pid > 0 {
+        builder.set_process(task, pid);
+    }
+    builder.thread_track(task)
+}
+
+fn mark(meaning: Meaning, current: TaskId, time: u64, builder: &mut Builder) {
+    match meaning {
+        Meaning::CpuCounter(name, unit, cpu, value) => {
+            let track = builder.track(TrackKind::Counter, Owner::Cpu(cpu), name.as_bytes(), unit);
+            builder.add_counter(track, time, value as f64);
+        }
+        Meaning::ClockRate(name, rate) => {
+            let track = builder.track(TrackKind::Counter, Owner::System, name, "Hz");
+            builder.add_counter(track, time, rate as f64);
+        }
+        Meaning::Counter { pid, name, value } => {
+            let track = process_track(builder, TrackKind::Counter, pid, name, time);
+            builder.add_counter(track, time, value);
+        }
+        Meaning::Begin { pid, name } => {
+            let track = marked_track(builder, current, pid);
+            builder.begin_slice(track, time, name);
+        }
+        Meaning::End => builder.end_thread_slice(current, time),
+        Meaning::Instant { pid, track, name } => {
+            let track = match track {
+                Some(track) => process_track(builder, TrackKind::Async, pid, track, time),
+                None => marked_track(builder, current, pid),
+            };
+            builder.add_slice(track, (time, time), name, &[]);
+        }
+        Meaning::AsyncBegin { pid, track, name, cookie } => {
+            let track = process_track(builder, TrackKind::Async, pid, track, time);
+            builder.begin_async_slice(track, cookie, time, name);
+        }
+        Meaning::AsyncEnd { pid, track, cookie } => {
+            let track = process_track(builder, TrackKind::Async, pid, track, time);
+            builder.end_async_slice(track, cookie, time);
+        }
+        Meaning::Birth { tid, is_thread } => {
+            builder.begin_task(tid, if is_thread { Origin::Sibling(current) } else { Origin::Process(tid) }, time);
+        }
+        Meaning::Rename(task) => {
+            let id = if task.tid < 0 { current } else { builder.task(None, task.tid, time) };
+            named(builder, id, task, time);
+        }
+        Meaning::Blocked { tid, function } => {
+            let task = builder.task(None, tid, time);
+            builder.set_blocked_reason(task, &function);
+        }
+        Meaning::Switch { .. } | Meaning::Wake(_) | Meaning::Call(_) => {}
+    }
+}

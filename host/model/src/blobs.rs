@@ -1,0 +1,128 @@
+//! Byte strings that may be as many as the rows that refer to them, and so move to disk.
+
+use crate::read_at;
+use foldhash::HashMap;
+use std::{
+    fs::File,
+    io::{self, Write},
+};
+
+const TAIL_BYTES: usize = 2 << 20;
+const LENGTH_BITS: u32 = 24;
+const PAGE: u64 = 32 << 10;
+const CACHED_PAGES: usize = 256;
+
+/// Where a byte string lies in its [`Blobs`].
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(transparent)]
+pub struct Blob(u64);
+
+impl Blob {
+    /// The longest that is kept. The rest is cut off.
+    pub const MAX_LENGTH: usize = (1 << LENGTH_BITS) - 1;
+
+    fn offset(self) -> u64 {
+        self.0 >> LENGTH_BITS
+    }
+
+    fn length(self) -> usize {
+        self.0 as usize & Self::MAX_LENGTH
+    }
+}
+
+/// A store that only grows. A failure to write is reported by the next read.
+#[derive(Debug, Default)]
+pub struct Blobs {
+    /// Those in `tail` that were interned.
+    recent: HashMap<Box<[u8]>, Blob>,
+    tail: Vec<u8>,
+    spilled: u64,
+    file: Option<File>,
+    failure: Option<String>,
+}
+
+impl Blobs {
+    /// Adds a byte string.
+    #[inline]
+    pub fn push(&mut self, bytes: &[u8]) -> Blob {
+        if self.tail.len() > TAIL_BYTES {
+            if let Err(error) = self.spill() {
+                self.failure = Some(crate::spool::spill_failure(&error));
+            }
+            self.spilled += self.tail.len() as u64;
+            self.tail.clear();
+            self.recent.clear();
+        }
+        let bytes = &bytes[..bytes.len().min(Blob::MAX_LENGTH)];
+        let offset = self.spilled + self.tail.len() as u64;
+        self.tail.extend_from_slice(bytes);
+        Blob(offset << LENGTH_BITS | bytes.len() as u64)
+    }
+
+    /// Adds a byte string, unless an equal one was added recently.
+    #[inline]
+    pub fn intern(&mut self, bytes: &[u8]) -> Blob {
+        if let Some(known) = self.recent.get(bytes) {
+            return *known;
+        }
+        let blob = self.push(bytes);
+        self.recent.insert(bytes.into(), blob);
+        blob
+    }
+
+    fn spill(&mut self) -> io::Result<()> {
+        let file = match &mut self.file {
+            Some(file) => file,
+            None => self.file.insert(tempfile::tempfile()?),
+        };
+        file.write_all(&self.tail)
+    }
+}
+
+/// Reads from one [`Blobs`], and keeps the pages that it read last.
+#[derive(Debug, Default)]
+pub struct BlobReader {
+    /// Each with its offset in the file.
+    pages: Vec<(u64, Vec<u8>)>,
+}
+
+impl BlobReader {
+    /// The bytes of `blob`.
+    #[inline]
+    pub fn get<'a>(&'a mut self, blobs: &'a Blobs, blob: Blob) -> io::Result<&'a [u8]> {
+        if let Some(failure) = &blobs.failure {
+            return Err(io::Error::other(failure.clone()));
+        }
+        if let Some(start) = blob.offset().checked_sub(blobs.spilled) {
+            return Ok(&blobs.tail[start as usize..][..blob.length()]);
+        }
+        let file = blobs.file.as_ref().ok_or(io::ErrorKind::UnexpectedEof)?;
+        self.pages.resize(CACHED_PAGES, (u64::MAX, Vec::new()));
+        let (number, within) = (blob.offset() / PAGE, (blob.offset() % PAGE) as usize);
+        let (offset, bytes) = &mut self.pages[number as usize % CACHED_PAGES];
+        let end = within + blob.length();
+        if *offset != number * PAGE || bytes.len() < end {
+            bytes.resize(end.max(PAGE as usize), 0);
+            *offset = number * PAGE;
+            read_at(file, *offset, bytes)?;
+        }
+        Ok(&bytes[within..end])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn byte_strings_that_spilled_come_back_in_any_order() {
+        let text = |number: usize| number.to_string().repeat(number % 300);
+        let mut blobs = Blobs::default();
+        let added: Vec<Blob> = (0..20_000).map(|number| blobs.intern(text(number).as_bytes())).collect();
+        assert!(blobs.spilled > 0);
+        let mut reader = BlobReader::default();
+        for number in (0..20_000).map(|step| step * 7919 % 20_000) {
+            assert_eq!(reader.get(&blobs, added[number]).unwrap(), text(number).as_bytes());
+        }
+    }
+}

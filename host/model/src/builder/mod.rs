@@ -1,0 +1,168 @@
+//! The only way into the model, for readers and decoders alike.
+//!
+//! Each concern has a tracker of its own, whose methods are events of the domain: [`threads`], [`clocks`],
+//! [`mappings`], [`scheduling`], [`tracks`] and [`stacks`]. An input is a *source*, and each of its files a *part*.
+//! The parts of a source share its threads and clocks. Times are on the source's main clock: see [`Builder::clock`].
+
+mod clocks;
+pub(crate) mod mappings;
+mod scheduling;
+mod stacks;
+#[cfg(test)]
+mod tests;
+mod threads;
+mod tracks;
+mod wall;
+
+use crate::{EventSource, Id, KindId, Part, ProcessorTrace, Profile, Source, SourceId};
+pub use clocks::ClockMap;
+pub use stacks::TRUNCATED;
+use std::io;
+pub use threads::{NameSource, Origin, ThreadHistory};
+pub use tracks::Owner;
+pub use wall::{OFF_CPU, WALL};
+
+/// Makes a [`Profile`].
+#[derive(Default)]
+pub struct Builder {
+    profile: Profile,
+    threads: threads::Tracker,
+    clocks: clocks::Tracker,
+    scheduling: scheduling::Tracker,
+    tracks: tracks::Tracker,
+    stacks: stacks::Tracker,
+    /// Where the current part's rows start, and its times.
+    part: Part,
+    part_times: Times,
+    /// How many parts have ended.
+    part_number: u32,
+    /// How many trace events of each kind there were before the current source, and before the current part.
+    counts_before_source: Vec<u64>,
+    counts_before_part: Vec<u64>,
+}
+
+/// The first and last of some times.
+#[derive(Clone, Copy)]
+struct Times(u64, u64);
+
+impl Default for Times {
+    fn default() -> Self {
+        Self(u64::MAX, 0)
+    }
+}
+
+impl Times {
+    fn widen(self, range: &mut Option<(u64, u64)>) {
+        if self.0 <= self.1 {
+            let (first, last) = range.unwrap_or((self.0, self.1));
+            *range = Some((first.min(self.0), last.max(self.1)));
+        }
+    }
+}
+
+impl Builder {
+    /// Starts an input, and ends the one before. It comes before any other call.
+    pub fn begin_source(&mut self, name: &str) -> SourceId {
+        self.end_source();
+        self.profile.sources.push(Source { name: name.into(), ..Source::default() });
+        self.source_id()
+    }
+
+    fn end_source(&mut self) {
+        if self.profile.sources.is_empty() {
+            return;
+        }
+        self.end_part();
+        self.settle_tracks();
+        self.settle_threads();
+        self.clocks = clocks::Tracker::default();
+        self.scheduling = scheduling::Tracker::default();
+        self.stacks.end_source();
+        self.counts_before_source.clone_from(&self.profile.timeline.kind_counts);
+    }
+
+    /// The current input.
+    pub fn source_id(&self) -> SourceId {
+        SourceId::at(self.profile.sources.len() - 1)
+    }
+
+    /// The current input, to add facts and counts to.
+    pub fn source(&mut self) -> &mut Source {
+        let id = self.source_id();
+        &mut self.profile.sources[id.index()]
+    }
+
+    /// What has been built so far.
+    pub fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    /// A file has been read. Whatever is still open ends with its last row. Gives the rows that came from it.
+    pub fn end_part(&mut self) -> Part {
+        self.end_scheduling();
+        self.end_open_slices();
+        let times = std::mem::take(&mut self.part_times);
+        times.widen(&mut self.profile.time_range);
+        times.widen(&mut self.source().time_range);
+        self.clocks.end_part();
+        self.part_number += 1;
+        let timeline = &self.profile.timeline;
+        self.counts_before_part.clone_from(&timeline.kind_counts);
+        let take = |range: &mut std::ops::Range<usize>, end: usize| std::mem::replace(range, end..end).start..end;
+        Part {
+            samples: take(&mut self.part.samples, self.profile.samples.len()),
+            runs: take(&mut self.part.runs, timeline.runs.len()),
+            slices: take(&mut self.part.slices, timeline.slices.len()),
+            counters: take(&mut self.part.counters, timeline.counters.len()),
+            logs: take(&mut self.part.logs, timeline.logs.len()),
+            traces: take(&mut self.part.traces, timeline.traces.len()),
+        }
+    }
+
+    /// Widens the recording's time range to hold `time`.
+    #[inline]
+    pub fn cover(&mut self, time: u64) {
+        self.part_times = Times(self.part_times.0.min(time), self.part_times.1.max(time));
+    }
+
+    /// The id of a kind of trace event.
+    pub fn event_kind(&mut self, name: &str) -> KindId {
+        let timeline = &mut self.profile.timeline;
+        let kind = timeline.kinds.intern(name);
+        timeline.kind_counts.resize(timeline.kinds.rows().len(), 0);
+        kind
+    }
+
+    /// Whether an earlier file of this input had trace events of this name.
+    pub fn has_events_already(&self, name: &str) -> bool {
+        let Some(kind) = self.profile.timeline.kinds.find(name) else { return false };
+        let count = |counts: &[u64]| counts.get(kind.index()).copied().unwrap_or(0);
+        count(&self.counts_before_part) > count(&self.counts_before_source)
+    }
+
+    /// A trace event happened.
+    #[inline]
+    pub fn count_event(&mut self, kind: KindId, time: u64) {
+        self.profile.timeline.kind_counts[kind.index()] += 1;
+        self.cover(time);
+    }
+
+    /// Says how to read the counted events again.
+    pub fn add_trace(&mut self, trace: Box<dyn EventSource>) {
+        self.profile.timeline.traces.push(trace);
+    }
+
+    /// Adds a hardware instruction trace.
+    pub fn add_processor_trace(&mut self, trace: ProcessorTrace) {
+        self.profile.processor_traces.push(trace);
+    }
+
+    /// Ends the last input, and adds the events [`OFF_CPU`] and [`WALL`] if there are samples and scheduling.
+    /// With `wants_waits`, scheduling alone is enough.
+    pub fn finish(mut self, wants_waits: bool) -> io::Result<Profile> {
+        self.end_source();
+        self.derive_waits(wants_waits)?;
+        self.profile.stacks.finish();
+        Ok(self.profile)
+    }
+}

@@ -1,0 +1,96 @@
+//! Events, modules, frames, stacks and samples.
+
+use super::Builder;
+use crate::{
+    Addressing, Descent, Event, EventId, EventRole, Id, Location, LocationId, Module, ModuleId, ModuleKind, NamedFrame,
+    Sample, StackId, Unit,
+};
+use foldhash::HashMap;
+
+/// The outermost frame of a stack whose real one was not recorded.
+pub const TRUNCATED: &str = "[truncated]";
+
+#[derive(Default)]
+pub(super) struct Tracker {
+    events: HashMap<(String, Unit, bool), EventId>,
+    /// The current input's modules of named frames.
+    modules: HashMap<(String, ModuleKind), ModuleId>,
+    frames: HashMap<(Location, NamedFrame), LocationId>,
+}
+
+impl Tracker {
+    pub fn end_source(&mut self) {
+        self.modules.clear();
+        self.frames.clear();
+    }
+}
+
+impl Builder {
+    /// The id of an event. Inputs share those of one name and unit.
+    pub fn event(&mut self, name: &str, unit: Unit, role: EventRole) -> EventId {
+        let key = (name.into(), unit, role == EventRole::Derived);
+        let events = &mut self.profile.events;
+        *self.stacks.events.entry(key).or_insert_with(|| events.push(Event { name: name.into(), unit, role }))
+    }
+
+    /// Adds a module.
+    pub fn add_module(&mut self, module: Module) -> ModuleId {
+        self.profile.modules.push(module);
+        ModuleId::at(self.profile.modules.len() - 1)
+    }
+
+    /// A module whose frames come with their names, so that no binary is looked for.
+    pub fn named_module(&mut self, path: &str, kind: ModuleKind) -> ModuleId {
+        if let Some(known) = self.stacks.modules.get(&(path.into(), kind)) {
+            return *known;
+        }
+        let id = self.add_module(Module::new(self.source_id(), path, kind, Addressing::Opaque));
+        self.stacks.modules.insert((path.into(), kind), id);
+        id
+    }
+
+    /// The id of an address in a module.
+    #[inline]
+    pub fn location(&mut self, location: Location) -> LocationId {
+        self.profile.locations.intern(&location)
+    }
+
+    /// The id of a frame that came with its name. `address` is 0 if unknown.
+    pub fn named_frame(&mut self, module: ModuleId, address: u64, frame: NamedFrame) -> LocationId {
+        let profile = &mut self.profile;
+        let key = (Location { module, address, is_return: false }, frame);
+        *self.stacks.frames.entry(key).or_insert_with_key(|(location, frame)| {
+            let id = profile.locations.push(*location);
+            profile.named_frames.insert(id, frame.clone());
+            id
+        })
+    }
+
+    /// A frame that stands for something other than code, such as [`TRUNCATED`].
+    pub fn marker_frame(&mut self, label: &str) -> LocationId {
+        let module = self.named_module(label, ModuleKind::Unknown);
+        self.named_frame(module, 0, NamedFrame { function: label.into(), ..NamedFrame::default() })
+    }
+
+    /// The stack of `frame` called from `caller`, which is none at a root.
+    #[inline]
+    pub fn stack(&mut self, caller: StackId, frame: LocationId) -> StackId {
+        self.profile.stacks.child(caller, frame)
+    }
+
+    /// Makes many stacks at once, which is faster.
+    #[inline]
+    pub fn descend(&mut self, descents: &mut [Descent], frames: &[LocationId]) {
+        self.profile.stacks.descend(descents, frames);
+    }
+
+    /// Adds a sample.
+    #[inline]
+    pub fn add_sample(&mut self, sample: Sample) {
+        if sample.time != 0 {
+            self.cover(sample.time);
+        }
+        self.profile.sample_count = self.profile.sample_count.saturating_add(sample.count);
+        self.profile.samples.push(sample);
+    }
+}

@@ -1,0 +1,127 @@
+//! The builder's rules, on made-up events.
+
+use crate::{Builder, ClockMap, EventRole, Id, NO_CPU, Origin, Profile, Sample, StackId, ThreadId, Unit, WALL};
+use std::collections::BTreeMap;
+
+fn builder() -> Builder {
+    let mut builder = Builder::default();
+    builder.begin_source("test");
+    builder
+}
+
+/// CPU 0 goes from one tid and name to another.
+fn switch(builder: &mut Builder, time: u64, from: (i32, &str), state: u8, to: (i32, &str)) {
+    let (leaving, coming) = (builder.task(None, from.0, time), builder.living_task(to.0, time));
+    builder.name_task(leaving, time, from.1.as_bytes());
+    builder.name_task(coming, time, to.1.as_bytes());
+    builder.cover(time);
+    builder.switch(0, time, Some(leaving), state, coming, 120);
+}
+
+fn sample(builder: &mut Builder, event: &str, time: u64, tid: i32, function: &str) {
+    let event = builder.event(event, Unit::Count, EventRole::Sampled);
+    let (task, frame) = (builder.task(None, tid, time), builder.marker_frame(function));
+    let (thread, stack) = (builder.thread(task, time), builder.stack(StackId::NONE, frame));
+    builder.add_sample(Sample { time, ..Sample::new(event, thread, stack, 1) });
+}
+
+fn cpu_times(profile: &Profile) -> Vec<(&str, u32, u64)> {
+    let mut times = Vec::new();
+    let add = |run: &crate::Run| {
+        let thread = &profile.threads[run.thread];
+        if thread.tid != 0 {
+            times.push((thread.name.as_str(), thread.task.0, run.end - run.start));
+        }
+    };
+    profile.timeline.runs.for_each(add).unwrap();
+    times
+}
+
+#[test]
+fn a_renamed_thread_stays_one_task_and_a_reused_tid_does_not() {
+    let (mut builder, idle) = (builder(), (0, "idle"));
+    for (start, length, names, state) in
+        [(10, 5, ["sh", "sh"], b'S'), (20, 7, ["sh", "cc"], b'X'), (40, 1, ["cc"; 2], b'S')]
+    {
+        switch(&mut builder, start, idle, b'R', (7, names[0]));
+        switch(&mut builder, start + length, (7, names[1]), state, idle);
+    }
+    assert_eq!(cpu_times(&builder.finish(false).unwrap()), [("sh", 1, 5), ("cc", 1, 7), ("cc", 2, 1)]);
+}
+
+#[test]
+fn two_files_of_one_input_share_a_thread_whose_name_only_one_has_whole() {
+    let mut builder = builder();
+    switch(&mut builder, 10, (0, "idle"), b'R', (7, "example.gallery"));
+    builder.end_part();
+    let task = builder.begin_task(7, Origin::Process(7), 0);
+    builder.name_task(task, 0, b"com.example.gallery");
+    let row = builder.thread(task, 12);
+    let profile = builder.finish(false).unwrap();
+    let rows: Vec<_> = profile.threads.rows().iter().filter(|thread| thread.tid == 7).collect();
+    assert_eq!(rows, [&profile.threads[row]]);
+    assert_eq!((rows[0].pid, rows[0].name.as_str()), (7, "com.example.gallery"));
+}
+
+#[test]
+fn wall_time_adds_up_to_the_life_of_a_thread() {
+    let (mut builder, idle, app) = (builder(), (0, "idle"), (7, "app"));
+    switch(&mut builder, 100, idle, b'R', app);
+    sample(&mut builder, "cycles", 110, 7, "compute");
+    sample(&mut builder, "sched:sched_switch", 115, 7, "fsync");
+    switch(&mut builder, 115, app, b'D', idle);
+    let task = builder.task(None, 7, 170);
+    builder.wake(task, 170, ThreadId::NONE);
+    switch(&mut builder, 175, idle, b'R', app);
+    sample(&mut builder, "cycles", 180, 7, "print");
+    switch(&mut builder, 190, app, b'S', idle);
+    builder.cover(200);
+    let (profile, mut wall) = (builder.finish(false).unwrap(), BTreeMap::new());
+    let add = |sample: &Sample| {
+        let location = crate::LocationId(profile.stacks.frames()[sample.stack.index()]);
+        if profile.events[sample.event].name == WALL {
+            *wall.entry((&*profile.named_frames[&location].function, sample.state.name())).or_default() +=
+                sample.period;
+        }
+    };
+    profile.samples.for_each(add).unwrap();
+    let expected: [(_, u64); 5] = [
+        (("[sleeping]", "sleeping"), 10),
+        (("compute", "running"), 10),
+        (("fsync", "disk"), 55),
+        (("fsync", "runnable"), 5),
+        (("print", "running"), 20),
+    ];
+    assert_eq!(wall, BTreeMap::from(expected));
+}
+
+#[test]
+fn a_second_file_adds_no_runs_for_the_time_that_the_first_has() {
+    let mut builder = builder();
+    for _ in 0..2 {
+        let thread = builder.named_thread(7, 7, "app");
+        builder.add_run(thread, NO_CPU, (10, 20), 120, b'S');
+        builder.end_part();
+    }
+    let profile = builder.finish(false).unwrap();
+    assert_eq!(cpu_times(&profile), [("app", 0, 10)]);
+    assert_eq!(profile.sources[0].dropped.values().sum::<u64>(), 1);
+}
+
+#[test]
+fn a_suspend_between_two_clock_readings_moves_only_later_times() {
+    let clock = ClockMap::new(vec![(500, 9500), (100, 1100)]);
+    assert_eq!([50, 100, 499, 500, 600].map(|time| clock.convert(time)), [1050, 1100, 1499, 9500, 9600]);
+    assert_eq!(ClockMap::default().convert(7), 7);
+}
+
+#[test]
+fn clocks_are_connected_through_a_third() {
+    let mut builder = builder();
+    builder.set_main_clock("boottime");
+    builder.add_clock_snapshot([("boottime", 1000), ("monotonic", 400)]);
+    builder.add_clock_snapshot([("gpu", 5), ("monotonic", 500)]);
+    assert!(builder.use_clock("gpu"));
+    assert_eq!(builder.clock().convert(15), 1110);
+    assert!(!builder.use_clock("other"));
+}

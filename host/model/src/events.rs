@@ -1,0 +1,91 @@
+//! Trace events. They are too many to keep, and few exporters want them, so their file is read again.
+
+use crate::{KindId, Thread, ThreadId};
+use std::io::{self, Write};
+
+/// The value of an event's field.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[expect(missing_docs, reason = "the names say it")]
+pub enum Value<'a> {
+    Signed(i64),
+    Unsigned(u64),
+    Text(&'a [u8]),
+}
+
+/// An event's fields, which are decoded only when asked for.
+pub trait Fields {
+    /// Appends them as the kernel prints them.
+    fn print(&self, out: &mut Vec<u8>);
+    /// Shows each one's name and value to `visit`.
+    fn for_each(&self, visit: &mut dyn FnMut(&str, Value<'_>));
+}
+
+/// One event of a trace, valid until the next is read.
+#[derive(Clone, Copy)]
+pub struct TraceEvent<'a> {
+    /// Nanoseconds.
+    pub time: u64,
+    /// Its kind.
+    pub kind: KindId,
+    /// Where it happened.
+    pub cpu: u32,
+    /// Who was running.
+    pub thread: ThreadId,
+    /// The kernel's flag letters, or nothing.
+    pub flags: &'a [u8],
+    /// Its fields.
+    pub fields: &'a dyn Fields,
+    /// Whether it became part of a run, a slice or a counter.
+    pub modelled: bool,
+}
+
+impl TraceEvent<'_> {
+    /// Appends the event as one line of the kernel's text, with the tgid column. `fields` is working space.
+    pub fn write_line(&self, name: &str, thread: &Thread, fields: &mut Vec<u8>, out: &mut Vec<u8>) -> io::Result<()> {
+        let comm = if thread.tid == 0 { "<idle>" } else { &thread.name };
+        let comm = if comm.contains(char::is_control) { &comm.replace(char::is_control, "?") } else { comm };
+        write!(out, "{comm:>16}-{:<7} ", thread.tid.max(0))?;
+        if thread.pid > 0 {
+            write!(out, "({:>7})", thread.pid)?;
+        } else {
+            write!(out, "(-------)")?;
+        }
+        write!(out, " [{:03}] ", if self.cpu == crate::NO_CPU { 0 } else { self.cpu })?;
+        out.extend_from_slice(if self.flags.is_empty() { b"...." } else { self.flags });
+        let microseconds = self.time.saturating_add(500) / 1000;
+        write!(out, " {:>5}.{:06}: ", microseconds / 1_000_000, microseconds % 1_000_000)?;
+        fields.clear();
+        self.fields.print(fields);
+        // The kernel prints these few without their names.
+        let is_bare = match name {
+            "sys_enter" | "sys_exit" => fields.starts_with(b"sys_"),
+            "kernel_stack" | "user_stack" => fields.starts_with(b"<"),
+            _ => name == "function" && !fields.starts_with(b" "),
+        };
+        if !is_bare {
+            write!(out, "{name}: ")?;
+        }
+        for (index, line) in fields.split(|byte| *byte == b'\n').enumerate() {
+            // In a DCTV file, a tab keeps each further line of an event from passing for an event or a comment.
+            let is_frame = line.starts_with(b" => ") || line.starts_with(b"=> ");
+            if index > 0 && !is_frame && !line.starts_with(b"\t") {
+                out.push(b'\t');
+            }
+            out.extend_from_slice(line);
+            out.push(b'\n');
+        }
+        Ok(())
+    }
+}
+
+/// A trace that can be read again.
+pub trait EventSource: Send + Sync {
+    /// Starts from the first event.
+    fn open(&self) -> io::Result<Box<dyn EventStream>>;
+}
+
+/// One reading of an [`EventSource`].
+pub trait EventStream: Send {
+    /// Shows the next events to `visit`, and says whether there were any.
+    fn next_batch(&mut self, visit: &mut dyn FnMut(TraceEvent<'_>)) -> io::Result<bool>;
+}
