@@ -6,36 +6,47 @@
 mod oprofile;
 
 use std::io::{self, Read, Write};
-use tracehost_formats::{
-    bundle,
-    ftrace::{self, Container},
-    perf,
-    sniff::{self, Kind},
-};
+use tracehost_formats::{FileNow, HEAD, NamedFile, READERS, Surroundings, unpack};
 use tracehost_manifest::{Manifest, section};
-use tracehost_model::{ClockMap, FileRange, Profile, Unwinder};
+use tracehost_model::{Builder, FileRange, ModuleId, Source, Unwinder};
 use tracehost_sdk::harness::Harness;
 use tracehost_symbols::{Binaries, Detail, Names, Stacks};
 use tracehost_target::adb;
 
-/// Any recording, through to named stacks and every event's text.
-fn recording(bytes: &[u8]) -> Result<(), Box<dyn std::error::Error>> {
-    let (mut file, mut profile, binaries) = (tempfile::tempfile()?, Profile::default(), Binaries::default());
-    file.write_all(bytes)?;
-    let (source, clock) = (profile.add_source(""), ClockMap::default());
-    match sniff::open(FileRange::whole(file)?, &mut Vec::new())? {
-        (Kind::Perf, file) => {
-            perf::read(file, Vec::new(), source, &clock, |_| &binaries as &dyn Unwinder, &mut profile)?
-        }
-        (Kind::TraceDat, file) => ftrace::read(Container::Dat(file, Vec::new()), source, &clock, &mut profile)?,
-        (Kind::TraceText, file) => ftrace::read(Container::Text(file), source, &clock, &mut profile)?,
-        (Kind::Bundle, _) => drop(bundle::read(bytes, ".".as_ref(), source, &mut profile)?),
-        (Kind::Other(_), _) => {}
+/// A machine with no other files.
+#[derive(Default)]
+struct Nowhere(Binaries);
+
+impl Surroundings for Nowhere {
+    fn unwinder(&self, _: &Source) -> &dyn Unwinder {
+        &self.0
     }
-    Stacks::build(&profile, &Names::resolve(&profile, &binaries, perf::parse_kallsyms), Detail::Name, false)?;
+
+    fn open(&self, _: &str, _: NamedFile) -> io::Result<FileRange> {
+        Err(io::ErrorKind::NotFound.into())
+    }
+
+    fn set_binary(&self, _: ModuleId, _: &str) {}
+
+    fn file_now(&self, _: &Source, _: &str) -> Option<FileNow> {
+        None
+    }
+}
+
+/// Any recording that the host reads, through to named stacks and every event's fields.
+fn recording(bytes: &[u8]) -> Result<(), Box<dyn std::error::Error>> {
+    let (mut file, mut builder, nowhere) = (tempfile::tempfile()?, Builder::default(), Nowhere::default());
+    file.write_all(bytes)?;
+    builder.begin_source("");
+    let mut file = unpack::plain(FileRange::whole(file)?, &mut Vec::new())?;
+    let head = file.slice(0, HEAD).to_vec()?;
+    let reader = READERS.iter().find(|reader| (reader.matches)(&head)).ok_or("no reader")?;
+    (reader.read)(&mut file, &nowhere, &mut builder)?;
+    let profile = builder.finish(true)?;
+    Stacks::build(&profile, &Names::resolve(&profile, &nowhere.0), Detail::Name, false)?;
     for trace in &profile.timeline.traces {
         let mut events = trace.open()?;
-        while events.next_batch(&mut |_| {})? {}
+        while events.next_batch(&mut |event| event.fields.print(&mut Vec::new()))? {}
     }
     Ok(())
 }

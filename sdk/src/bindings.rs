@@ -42,3 +42,5 @@ role!(decoder, "decoder-plugin", "tracehost_sdk::bindings::decoder");
 role!(exporter, "exporter-plugin", "tracehost_sdk::bindings::exporter");
 role!(command, "command-plugin", "tracehost_sdk::bindings::command");
 role!(doctor, "doctor-plugin", "tracehost_sdk::bindings::doctor");
+role!(recognizer, "recognizer-plugin", "tracehost_sdk::bindings::recognizer");
+role!(transform, "transform-plugin", "tracehost_sdk::bindings::transform");

@@ -1,10 +1,11 @@
 //! Connects the SDK's traits to the component's exports.
 
 use crate::{
-    Check, Collector, Command, Decoder, Doctor, Error, Exporter, Result,
+    Check, Collector, Command, Decoder, Doctor, Error, Exporter, Recognizer, Result, Transform,
     bindings::{self, wit::context::Failure},
     context::{self, options},
     host,
+    transform::Frame,
 };
 use std::{any::Any, cell::RefCell, marker::PhantomData};
 
@@ -16,10 +17,14 @@ pub fn decoder<T: Decoder>() {}
 pub fn exporter<T: Exporter>() {}
 pub fn command<T: Command>() {}
 pub fn doctor<T: Doctor>() {}
+pub fn recognizer<T: Recognizer>() {}
+pub fn transform<T: Transform>() {}
 
 thread_local! {
     /// The collector, between its steps.
     static COLLECTOR: RefCell<Option<Box<dyn Any>>> = const { RefCell::new(None) };
+    /// The transform, between its batches.
+    static TRANSFORM: RefCell<Option<Box<dyn Any>>> = const { RefCell::new(None) };
 }
 
 type Outcome<T = ()> = std::result::Result<T, Failure>;
@@ -83,5 +88,25 @@ impl<T: Command> bindings::command::exports::tracehost::plugin::command::Guest f
 impl<T: Doctor> bindings::doctor::exports::tracehost::plugin::doctor::Guest for Entry<T> {
     fn examine() -> Outcome<Vec<Check>> {
         step(T::examine)
+    }
+}
+
+impl<T: Recognizer> bindings::recognizer::exports::tracehost::plugin::recognizer::Guest for Entry<T> {
+    fn recognize(head: Vec<u8>) -> Outcome<bool> {
+        step(|| Ok(T::recognize(&head)))
+    }
+}
+
+impl<T: Transform> bindings::transform::exports::tracehost::plugin::transform::Guest for Entry<T> {
+    fn rewrite(frames: Vec<Frame>) -> Outcome<Vec<Vec<Frame>>> {
+        step(|| {
+            let mut transform: Box<T> = match TRANSFORM.take().and_then(|any| any.downcast().ok()) {
+                Some(transform) => transform,
+                None => Box::new(T::new(options()?)?),
+            };
+            let answers = frames.iter().map(|frame| transform.rewrite(frame)).collect();
+            TRANSFORM.set(Some(transform));
+            answers
+        })
     }
 }

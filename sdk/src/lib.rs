@@ -19,12 +19,15 @@
 //! |---|---|---|
 //! | record | [`Collector`] | [`target`], [`capture`] |
 //! | read a format of your own | [`Decoder`] | [`artifacts`], [`rows`] |
+//! | say whether a file is of that format | [`Recognizer`] | |
+//! | rewrite frames before exporters see them | [`Transform`] | [`context`] |
 //! | write a recording out | [`Exporter`] | [`profile`], [`timeline`], [`processor_trace`], [`output`] |
 //! | act on a target | [`Command`] | [`target`] |
 //! | add checks to `tracehost doctor` | [`Doctor`] | [`target`] |
 //!
 //! Outside WebAssembly the same calls go to the `harness` module, so `cargo test` needs no host and no device.
 
+pub mod artifacts;
 #[doc(hidden)]
 pub mod bindings;
 #[doc(hidden)]
@@ -33,6 +36,7 @@ pub mod glue;
 pub mod harness;
 pub mod output;
 pub mod profile;
+pub mod rows;
 pub mod target;
 pub mod timeline;
 
@@ -101,8 +105,24 @@ pub trait Collector: Sized + 'static {
 
 /// A plugin that reads a format of its own.
 pub trait Decoder {
-    /// Turns [`artifacts`] into [`rows`].
+    /// Turns [`artifacts`] into [`rows`]. [`context::options`] gives its options.
     fn decode() -> Result;
+}
+
+/// A decoder that knows its files by their content. Its manifest says `probe = true` under `[decoder]`.
+pub trait Recognizer {
+    /// Whether a file that starts with `head`, at most 64 KiB after unpacking, is of the decoder's format.
+    fn recognize(head: &[u8]) -> bool;
+}
+
+/// A plugin that rewrites each distinct frame before exporters see it.
+pub trait Transform: Sized + 'static {
+    /// The options of its `plugin.toml`, by name.
+    type Options: DeserializeOwned;
+    /// Called before the first frame.
+    fn new(options: Self::Options) -> Result<Self>;
+    /// The frames that replace `frame`, outermost first, or none to keep it. All but the first count as inlined.
+    fn rewrite(&mut self, frame: &transform::Frame) -> Result<Vec<transform::Frame>>;
 }
 
 /// A plugin that writes a recording out.
@@ -139,7 +159,8 @@ impl Check {
     }
 }
 
-/// Registers a type as the plugin, in any of the roles `collector`, `decoder`, `exporter`, `command` and `doctor`.
+/// Registers a type as the plugin, in any of the roles `collector`, `decoder`, `recognizer`, `transform`,
+/// `exporter`, `command` and `doctor`.
 #[macro_export]
 macro_rules! plugin {
     ($plugin:ty: $($role:ident),+) => {$(
@@ -211,17 +232,9 @@ pub mod capture {
     pub use crate::host::capture::{annotate, append, append_from, declare, remove, report_lost, size, unwind_stacks};
 }
 
-/// The raw files of the inputs.
-pub mod artifacts {
-    pub use crate::{
-        bindings::wit::artifacts::Artifact,
-        host::artifacts::{all, read},
-    };
-
-    /// All of an artifact, by its position in [`all`].
-    pub fn read_all(index: usize) -> crate::Result<Vec<u8>> {
-        crate::read_pieces(|offset, length| read(index as u32, offset, length))
-    }
+/// What a [`Transform`] is given.
+pub mod transform {
+    pub use crate::bindings::transform::exports::tracehost::plugin::transform::Frame;
 }
 
 /// Reads to the end of something that the host gives by offset and length.
@@ -235,14 +248,6 @@ fn read_pieces(read: impl Fn(u64, u32) -> std::result::Result<Vec<u8>, String>) 
         bytes.extend(piece);
     }
     Ok(bytes)
-}
-
-/// What a decoder makes.
-pub mod rows {
-    pub use crate::{
-        bindings::wit::rows::{Counter, Location, Sample, Slice},
-        host::rows::{add_counters, add_event, add_image, add_samples, add_slices, add_thread, add_track},
-    };
 }
 
 /// Hardware instruction traces.

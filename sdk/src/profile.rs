@@ -1,9 +1,12 @@
 //! Samples and their stacks, after the user's filters. Ids are indexes; [`NONE`] is no id.
 
-use crate::{NONE, Result, host::profile as host};
+use crate::{NONE, Result, host::profile as host, timeline::State};
 pub use crate::{
     bindings::wit::profile::{Event, Frame, Module, Source, Thread},
-    host::profile::{events, modules, sources, symbolize, threads, time_range},
+    host::profile::{
+        choose_event, event_roles, events, has_waits, leave_out, lift_filters, modules, set_idle_threads_aside,
+        sources, symbolize, thread_identities, threads, time_range,
+    },
 };
 
 /// What tells frames apart.
@@ -38,6 +41,8 @@ pub struct Row {
     pub samples: u64,
     /// Their weight.
     pub period: u64,
+    /// What the thread was doing. Only the events `off-cpu` and `wall` have waits, and sums only with the key `state`.
+    pub state: State,
 }
 
 /// Every stack, as a tree whose parents come before their children.
@@ -78,9 +83,9 @@ pub(crate) fn rows_of<B, T>(
 
 fn rows(cursor: host::Cursor) -> impl Iterator<Item = Result<Row>> {
     rows_of(
-        move || cursor.next(),
-        |batch| batch.time.len(),
-        |b, at| Row {
+        move || Ok((cursor.next()?, cursor.states())),
+        |(batch, _)| batch.time.len(),
+        |(b, states), at| Row {
             time: b.time[at],
             event: b.event[at] as usize,
             thread: b.thread[at] as usize,
@@ -88,6 +93,7 @@ fn rows(cursor: host::Cursor) -> impl Iterator<Item = Result<Row>> {
             stack: b.stack[at],
             samples: b.samples[at],
             period: b.period[at],
+            state: State::of_letter(states.get(at).copied().unwrap_or(0)),
         },
     )
 }
@@ -115,7 +121,7 @@ impl Stacks {
         Ok(Self { strings: handle.strings(), frames: handle.frames(), modules: modules(), parent, frame, handle })
     }
 
-    /// Sums by event, stack and the given keys: `source`, `comm`, `pid`, `thread`, `cpu`.
+    /// Sums by event, stack and the given keys: `source`, `comm`, `pid`, `thread`, `cpu`, `state`.
     pub fn totals(&self, keys: &[&str]) -> Result<impl Iterator<Item = Result<Row>> + use<>> {
         Ok(rows(self.handle.totals(&keys.iter().map(|key| key.to_string()).collect::<Vec<_>>())?))
     }

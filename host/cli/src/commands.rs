@@ -64,6 +64,17 @@ pub enum Command {
         #[command(flatten)]
         targets: Targets,
     },
+    /// Write a capture and its binaries as one compressed file, which -i reads
+    Pack {
+        /// The capture's folder
+        capture: PathBuf,
+        /// The file [default: the capture's name with .tar.zst]
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+        /// Replace the file if it exists
+        #[arg(long)]
+        force: bool,
+    },
     /// List the plugins, and which of each name wins
     List,
     /// Show a plugin's version, origin and permissions
@@ -379,6 +390,9 @@ impl App {
             Command::BinaryCache { input, output, symfs, no_root, targets } => {
                 let host = host(Settings { symfs, ..Settings::default() })?;
                 host.binary_cache(&input, output, targets.one_if_any()?.as_ref(), !no_root)?;
+            }
+            Command::Pack { capture, output, force } => {
+                host(Settings { force, ..Settings::default() })?.pack(&capture, output)?;
             }
             Command::List => self.list()?,
             Command::Info { plugin } => self.info(&plugin)?,

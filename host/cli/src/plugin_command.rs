@@ -108,7 +108,9 @@ pub fn command(manifest: &Manifest, clean: Clean) -> Command {
         ));
     }
     match &manifest.exporter {
-        Some(exporter) if manifest.only_exports() => command.args(export_options(exporter.viewer.is_some())),
+        Some(exporter) if manifest.only_exports() => {
+            command.args(export_options(exporter.viewer.is_some())).args(yielding::free(yielding::filters(), manifest))
+        }
         _ => command,
     }
 }
@@ -148,5 +150,6 @@ pub fn filter(matches: &ArgMatches) -> Filter {
         tids: many(matches, "tid"),
         comms: many(matches, "comm"),
         time: many(matches, "time").pop(),
+        slices: yielding::values(matches, "slice"),
     }
 }

@@ -30,6 +30,13 @@ pub fn run_options() -> impl Iterator<Item = Arg> {
     options.into_iter().map(|option| option.help_heading("Run options"))
 }
 
+/// Those that choose what an exporter sees.
+pub fn filters() -> impl Iterator<Item = Arg> {
+    let options =
+        [option("slice", "NAME", "Only what happened within the slices of this name").action(ArgAction::Append)];
+    options.into_iter().map(|option| option.help_heading("Filters"))
+}
+
 /// Those of `options` whose names the plugin leaves free.
 pub fn free(options: impl Iterator<Item = Arg>, manifest: &Manifest) -> Vec<Arg> {
     let own = || manifest.options.iter().chain(manifest.subcommands.iter().flat_map(|subcommand| &subcommand.options));

@@ -2,11 +2,10 @@
 
 use crate::capture::Description;
 use std::collections::BTreeMap;
-use tracehost_model::ClockMap;
 use tracehost_target::{Device, STEP_LIMIT};
 
 /// ftrace's clock, which goes on during suspend.
-const BOOT: &str = "boottime";
+pub(crate) const BOOT: &str = "boottime";
 const MONOTONIC: &str = "monotonic";
 
 /// /proc/timer_list gives the monotonic time, and each other clock's exact offset from it.
@@ -38,17 +37,6 @@ pub(crate) fn read(device: &Device, capture: &Description) -> Option<BTreeMap<St
         },
     };
     Some([MONOTONIC.into(), BOOT.into()].into_iter().zip(times).collect())
-}
-
-/// How to move times from `clock` to the capture's own, which is the boot clock if any artifact is on it.
-/// None if they differ by an unknown amount.
-pub(crate) fn conversion(capture: &Description, clock: Option<&str>) -> Option<ClockMap> {
-    let mut all = capture.artifacts.iter().filter_map(|artifact| artifact.clock.as_deref());
-    let common = all.clone().find(|clock| *clock == BOOT).or(all.next());
-    let Some((from, to)) = clock.zip(common).filter(|(from, to)| from != to) else { return Some(ClockMap::default()) };
-    let pairs: Vec<_> =
-        capture.clocks.iter().filter_map(|reading| Some((*reading.get(from)?, *reading.get(to)?))).collect();
-    (!pairs.is_empty()).then(|| ClockMap::new(pairs))
 }
 
 #[cfg(test)]

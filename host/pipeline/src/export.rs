@@ -139,6 +139,12 @@ impl Host {
                     source.name, source.lost
                 ));
             }
+            let dropped: Vec<String> = source.dropped.iter().map(|(what, count)| format!("{count} {what}")).collect();
+            if !dropped.is_empty() {
+                let shown = if self.settings.verbose { dropped.len() } else { dropped.len().min(NAMED) };
+                let more = if shown < dropped.len() { "; and more, which -v lists" } else { "" };
+                self.ui.message("note", &format!("{}: left out: {}{more}", source.name, dropped[..shown].join("; ")));
+            }
         }
     }
 

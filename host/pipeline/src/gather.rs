@@ -27,11 +27,11 @@ const LIST: &str = "build_id_list";
 
 /// Each module that was hit, with a byte of it. An APK has one for each page, as it may hold several libraries.
 fn wanted(profile: &Profile) -> Vec<(ModuleId, u64)> {
-    let hit = profile.locations.rows().iter().map(|at| (at.module, at.address));
+    let hit = profile.addresses().map(|(_, at)| (at.module, at.address));
     let loaded = profile.processor_traces.iter().flat_map(|trace| &trace.processes).flat_map(|process| &process.images);
     let is_archive = |id: ModuleId| profile.modules[id.index()].path.ends_with(".apk");
     let places = hit
-        .chain(loaded.map(|image| (image.module, image.offset.0)))
+        .chain(loaded.map(|image| (image.module, image.offset.unwrap_or(0))))
         .map(|(id, at)| (id, if is_archive(id) { at & !0xfff } else { 0 }));
     Vec::from_iter(places.collect::<BTreeSet<_>>())
 }
@@ -150,7 +150,7 @@ impl Host {
         loader.cache = Some(cache.into());
         loader.is_this_machine = device.is_some_and(|device| device.spec() == Spec::Local);
         load(&mut loader)?;
-        let (fetcher, recording) = (loader.fetcher.clone(), loader.finish());
+        let (fetcher, recording) = (loader.fetcher.clone(), loader.finish()?);
         let (profile, wanted) = (&recording.profile, wanted(&recording.profile));
         let module = |id: &ModuleId| &profile.modules[id.index()];
         let found =

@@ -13,6 +13,7 @@ mod gather;
 mod input;
 mod ledger;
 mod outputs;
+mod pack;
 mod record;
 mod run;
 mod session;
@@ -23,7 +24,7 @@ pub use command::Command;
 pub use run::Run;
 use std::{
     path::PathBuf,
-    sync::{Arc, OnceLock},
+    sync::{Arc, Mutex, OnceLock},
 };
 use tracehost_model::Filter;
 use tracehost_packages::{Catalog, Package};
@@ -80,6 +81,8 @@ pub struct Host {
     /// The options.
     pub settings: Settings,
     runtime: OnceLock<Result<Runtime, String>>,
+    /// The folders that archives were unpacked into, which go away with this.
+    unpacked: Mutex<Vec<tempfile::TempDir>>,
 }
 
 /// One plugin of a run, with what the user said to it.
@@ -130,7 +133,7 @@ impl Segment {
 impl Host {
     /// Puts the parts together.
     pub fn new(catalog: Catalog, ui: Arc<dyn Ui>, interrupts: Interrupts, settings: Settings) -> Self {
-        Self { catalog, ui, interrupts, settings, runtime: OnceLock::new() }
+        Self { catalog, ui, interrupts, settings, runtime: OnceLock::new(), unpacked: Mutex::default() }
     }
 
     /// Compiles a segment's plugin, once.

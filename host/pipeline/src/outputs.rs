@@ -112,10 +112,14 @@ pub(crate) struct Guard {
 
 impl Host {
     pub(crate) fn guard(&self, segment: &Segment) -> Guard {
+        self.guard_of_name(segment.output.is_some() || segment.package.reach == Reach::Local)
+    }
+
+    pub(crate) fn guard_of_name(&self, is_known_name: bool) -> Guard {
         Guard {
             ledger: Ledger::new(&self.catalog.home),
             force: self.settings.force,
-            is_known_name: segment.output.is_some() || segment.package.reach == Reach::Local,
+            is_known_name,
             kept: self.catalog.home.data.join("replaced"),
             ui: self.ui.clone(),
         }

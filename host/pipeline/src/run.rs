@@ -39,6 +39,7 @@ pub struct Run {
 struct Roles<'a> {
     /// Collectors, or one subcommand.
     acting: Vec<&'a Segment>,
+    transforms: Vec<&'a Segment>,
     exporters: Vec<&'a Segment>,
     inputs: Vec<PathBuf>,
     /// Where the user wants the capture.
@@ -99,6 +100,8 @@ impl Run {
                 roles.makes_capture = true;
             } else if manifest.exporter.is_some() && manifest.collector.is_none() {
                 roles.exporters.push(segment);
+            } else if manifest.transform.is_some() {
+                roles.transforms.push(segment);
             } else if manifest.decoder.is_none() {
                 let problem = if manifest.collector.is_some() {
                     "records, so with -i it needs a command or --duration"
@@ -138,13 +141,13 @@ impl Host {
         let prints = self.check_outputs(run, &roles, &suffixes)?;
         self.places()?;
         if roles.acting.is_empty() {
-            return self.export_all(&roles.exporters, self.read(run, &roles.inputs, &roles.exporters)?, None);
+            return self.export_all(&roles, self.read(run, &roles.inputs, &roles.exporters)?, None);
         }
         for segment in &roles.acting {
             targets.iter().try_for_each(|spec| check_reach(segment, spec))?;
         }
         // Compiling later would compete with what is being measured.
-        for segment in roles.acting.iter().chain(&roles.exporters) {
+        for segment in roles.acting.iter().chain(&roles.transforms).chain(&roles.exporters) {
             self.plugin(segment)?;
         }
         self.interrupts.tolerate(2);
@@ -213,7 +216,7 @@ impl Host {
             _ => self.read(run, &[&roles.inputs[..], &[path]].concat(), &[])?,
         };
         let is_empty = recording.profile.time_range.is_none() && recording.profile.sample_count == 0;
-        if !is_whole && is_empty { Ok(()) } else { self.export_all(&roles.exporters, recording, suffix) }
+        if !is_whole && is_empty { Ok(()) } else { self.export_all(roles, recording, suffix) }
     }
 
     /// Fails if any output could not be written, or would destroy something. Says whether one is standard output.
@@ -248,18 +251,18 @@ impl Host {
             scope.spawn(|| to_compile.iter().for_each(|segment| drop(self.plugin(segment))));
             let mut loader = Loader::new(self, &run.segments, None)?;
             inputs.iter().try_for_each(|input| loader.add(input))?;
-            let recording = loader.finish();
-            for (source, reason) in
-                recording.profile.sources.iter().filter_map(|source| Some((source, source.get("incomplete")?)))
-            {
-                self.warn(&format!("{} is not complete: {reason}", source.name));
-            }
-            Ok(recording)
+            loader.finish()
         })
     }
 
-    fn export_all(&self, exporters: &[&Segment], recording: Recording, suffix: Option<&str>) -> Result<()> {
+    fn export_all(&self, roles: &Roles, mut recording: Recording, suffix: Option<&str>) -> Result<()> {
+        let exporters = &roles.exporters;
         self.tell_of_reading(&recording);
+        for segment in &roles.transforms {
+            let mut instance = self.instance(segment, Role::Answering)?;
+            recording.rewrite(&mut |frames| instance.rewrite(frames))?;
+            instance.finish().1.iter().for_each(|hint| self.ui.message("note", hint));
+        }
         let (recording, before) = (Arc::new(recording), self.interrupts.count());
         let wanted = exporters.iter().take_while(|_| self.interrupts.count() == before);
         let results: Vec<Result<()>> = wanted.map(|segment| self.export(segment, &recording, suffix)).collect();

@@ -11,18 +11,19 @@ const INCOMPLETE: &str = "# DCTV INCOMPLETE TRACE";
 fn footer() -> String {
     let sources = profile::sources();
     let all = |key| sources.iter().flat_map(move |source| source.values(key));
-    let words = |key| all(key).flat_map(str::split_whitespace).collect::<BTreeSet<_>>();
+    // A capture has the ftrace collector's notes, and a DCTV file the facts of its own footer.
+    let words = |note, fact| all(note).chain(all(fact)).flat_map(str::split_whitespace).collect::<BTreeSet<_>>();
     // A trace from elsewhere does not say what was on, only what occurred.
     let kinds = timeline::event_kinds();
     let occurred = || kinds.iter().filter(|kind| kind.count > 0).map(|kind| kind.name.as_str()).collect();
     let footer = serde_json::json!({
         "version": "dctv-1",
-        "enabled_events": Some(words("ftrace.events")).filter(|events| !events.is_empty()).unwrap_or_else(occurred),
-        "atrace_categories": words("ftrace.categories"),
-        "atrace_apps": words("ftrace.apps"),
+        "enabled_events": Some(words("ftrace.events", "enabled-events")).filter(|events| !events.is_empty()).unwrap_or_else(occurred),
+        "atrace_categories": words("ftrace.categories", "atrace-categories"),
+        "atrace_apps": words("ftrace.apps", "atrace-apps"),
         "snapshots": all("threads").collect::<Vec<_>>(),
         "cpuinfo": all("cpuinfo").next().unwrap_or_default(),
-        "kernel_version": all("ftrace.kernel-version").chain(all("kernel")).next().unwrap_or_default(),
+        "kernel_version": all("ftrace.kernel-version").chain(all("kernel-version")).chain(all("kernel")).next().unwrap_or_default(),
     });
     format!("# {footer}\n")
 }

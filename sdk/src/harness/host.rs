@@ -1,6 +1,10 @@
 //! The plugin API as the harness plays it. Each item has the name and shape of the one that WebAssembly gets, and
 //! the WIT files say what it means.
-#![allow(missing_docs, clippy::should_implement_trait)]
+#![allow(missing_docs, clippy::should_implement_trait, clippy::new_without_default)]
+
+pub mod profile;
+pub mod rows;
+pub mod timeline;
 
 use super::with;
 use crate::bindings::wit;
@@ -202,171 +206,8 @@ pub mod artifacts {
     pub fn read(index: u32, offset: u64, length: u32) -> Answer<Vec<u8>> {
         Ok(with(|h| h.inputs[index as usize].1.iter().skip(offset as usize).take(length as usize).copied().collect()))
     }
-}
-
-pub mod rows {
-    use super::{
-        Answer,
-        wit::rows::{Counter, Sample, Slice},
-        with,
-    };
-
-    fn add(name: &str) -> u32 {
-        with(|h| super::super::position_of(&mut h.seen.added, name.into()))
-    }
-    pub fn add_image(path: &str, _addressing: &str, _build_id: &[u8]) -> u32 {
-        add(path)
-    }
-    pub fn add_event(name: &str, _unit: &str) -> u32 {
-        add(name)
-    }
-    pub fn add_thread(_pid: i32, _tid: i32, name: &str) -> u32 {
-        add(name)
-    }
-    pub fn add_track(name: &str, _kind: &str, _unit: &str) -> u32 {
-        add(name)
-    }
-    pub fn add_samples(samples: &[Sample]) -> Answer {
-        with(|h| h.seen.samples.extend_from_slice(samples));
-        Ok(())
-    }
-    pub fn add_slices(slices: &[Slice]) -> Answer {
-        with(|h| h.seen.slices.extend_from_slice(slices));
-        Ok(())
-    }
-    pub fn add_counters(counters: &[Counter]) -> Answer {
-        with(|h| h.seen.counters.extend_from_slice(counters));
-        Ok(())
-    }
-}
-
-pub mod profile {
-    use super::{
-        Answer,
-        wit::profile::{Batch, Event, Frame, Module, Nodes, Source, Thread},
-        with,
-    };
-    use std::cell::Cell;
-
-    pub struct Stacks(());
-    pub struct Cursor(Cell<Vec<(u32, u32, u64)>>, bool);
-
-    impl Cursor {
-        pub fn next(&self) -> Answer<Batch> {
-            let rows = self.0.take();
-            Ok(Batch {
-                time: (1..=rows.len() as u64).map(|count| if self.1 { count * 1000 } else { 0 }).collect(),
-                event: vec![0; rows.len()],
-                thread: rows.iter().map(|row| row.0).collect(),
-                cpu: vec![crate::NONE; rows.len()],
-                stack: rows.iter().map(|row| row.1).collect(),
-                samples: rows.iter().map(|row| row.2).collect(),
-                period: rows.iter().map(|row| row.2 * 1000).collect(),
-            })
-        }
-    }
-
-    impl Stacks {
-        pub fn open(_detail: &str, _verbatim: bool) -> Answer<Self> {
-            Ok(Self(()))
-        }
-        pub fn strings(&self) -> Vec<String> {
-            with(|h| h.strings.clone())
-        }
-        pub fn frames(&self) -> Vec<Frame> {
-            with(|h| h.frames.clone())
-        }
-        pub fn node_count(&self) -> u32 {
-            with(|h| h.nodes.len() as u32)
-        }
-        pub fn nodes(&self, first: u32) -> Nodes {
-            let (parent, frame) = with(|h| h.nodes[first as usize..].iter().take(1 << 16).copied().unzip());
-            Nodes { parent, frame }
-        }
-        pub fn totals(&self, _keys: &[String]) -> Answer<Cursor> {
-            let mut rows = with(|h| h.samples.clone());
-            rows.sort_unstable();
-            Ok(Cursor(rows.into(), false))
-        }
-        pub fn samples(&self) -> Answer<Cursor> {
-            Ok(Cursor(
-                with(|h| h.samples.iter().flat_map(|row| vec![(row.0, row.1, 1); row.2 as usize]).collect::<Vec<_>>())
-                    .into(),
-                true,
-            ))
-        }
-    }
-
-    pub fn sources() -> Vec<Source> {
-        vec![Source { name: "harness".into(), properties: with(|h| h.facts.clone().into_iter().collect()) }]
-    }
-    pub fn events() -> Vec<Event> {
-        let samples = with(|h| h.samples.iter().map(|row| row.2).sum());
-        vec![Event { name: "cpu-clock".into(), unit: "nanoseconds".into(), samples, period: samples * 1000 }]
-    }
-    pub fn threads() -> Vec<Thread> {
-        with(|h| {
-            h.threads
-                .iter()
-                .zip(1..)
-                .map(|(name, tid)| Thread {
-                    source: 0,
-                    pid: 1,
-                    tid,
-                    name: name.clone(),
-                    process_name: h.threads[0].clone(),
-                })
-                .collect()
-        })
-    }
-    pub fn modules() -> Vec<Module> {
-        vec![Module { path: "/bin/app".into(), build_id: String::new(), kind: "native".into() }]
-    }
-    pub fn time_range() -> Option<(u64, u64)> {
-        Some((1000, events()[0].period)).filter(|range| range.1 > 0)
-    }
-    pub fn symbolize(_path: &str, _addressing: &str, addresses: &[u64]) -> Vec<Option<String>> {
-        vec![None; addresses.len()]
-    }
-}
-
-pub mod timeline {
-    use super::{
-        Answer,
-        wit::timeline::{Counters, EventKind, Events, Runs, Slices, Track},
-    };
-
-    macro_rules! empty_readers {
-        ($($reader:ident gives $batch:ident { $($column:ident),* })*) => {$(
-            pub struct $reader;
-            impl $reader {
-                pub fn new(_: bool) -> Self {
-                    Self
-                }
-                pub fn next(&self) -> Answer<$batch> {
-                    Ok($batch { $($column: Vec::new()),* })
-                }
-            }
-        )*};
-    }
-    empty_readers! {
-        RunReader gives Runs { start, end, woken, waker, cpu, thread, priority, end_state }
-        SliceReader gives Slices { start, end, track, name }
-        CounterReader gives Counters { time, track, value }
-        EventReader gives Events { time, kind, cpu, thread, fields }
-    }
-
-    impl EventReader {
-        pub fn next_text(&self) -> Answer<Vec<u8>> {
-            Ok(Vec::new())
-        }
-    }
-
-    pub fn tracks() -> Vec<Track> {
-        Vec::new()
-    }
-    pub fn event_kinds() -> Vec<EventKind> {
-        Vec::new()
+    pub fn format(_index: u32) -> Option<String> {
+        None
     }
 }
 

@@ -15,11 +15,15 @@
 //! ```
 //!
 //! It checks no permissions and applies no defaults from `plugin.toml`: the real host does those. Its recording
-//! has samples only, so the timeline and the processor trace are empty.
+//! has samples and a timeline, and no trace events or processor trace.
 
 pub(crate) mod host;
+mod timeline;
 
-use crate::{Check, Collector, Command, Decoder, Doctor, Exporter, NONE, Result, profile, rows, target::Outcome};
+use crate::{
+    Check, Collector, Command, Decoder, Doctor, Exporter, NONE, Result, Transform, profile, rows, target::Outcome,
+    transform,
+};
 use std::{cell::RefCell, collections::BTreeMap};
 
 /// What a scripted program does when it is run or started: it gets its arguments and the target's files.
@@ -42,7 +46,26 @@ pub struct Harness {
     threads: Vec<String>,
     /// Thread, stack and count.
     samples: Vec<(u32, u32, u64)>,
+    timeline: timeline::Timeline,
     seen: Seen,
+}
+
+/// One event's value of a sample that a decoder added by its frames.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Decoded {
+    /// The event's name.
+    pub event: String,
+    /// The thread's name.
+    pub thread: String,
+    /// 0 if unknown.
+    pub time: u64,
+    /// Indexes into [`Seen::frames`], outermost first.
+    pub stack: Vec<usize>,
+    /// How many samples it stands for.
+    pub count: u64,
+    /// Their weight.
+    pub value: u64,
 }
 
 /// What the plugin did.
@@ -77,6 +100,16 @@ pub struct Seen {
     pub slices: Vec<rows::Slice>,
     /// The counter values that it decoded.
     pub counters: Vec<rows::Counter>,
+    /// The frames that it decoded, by id.
+    pub frames: Vec<rows::Frame>,
+    /// The samples that it decoded with those frames.
+    pub stacks: Vec<Decoded>,
+    /// The scheduling that it decoded.
+    pub runs: Vec<rows::Run>,
+    /// The log lines that it decoded.
+    pub logs: Vec<rows::Log>,
+    /// What it put in the place of each frame, as a transform.
+    pub rewritten: Vec<Vec<transform::Frame>>,
 }
 
 impl Default for Seen {
@@ -96,6 +129,11 @@ impl Default for Seen {
             samples: Vec::new(),
             slices: Vec::new(),
             counters: Vec::new(),
+            frames: Vec::new(),
+            stacks: Vec::new(),
+            runs: Vec::new(),
+            logs: Vec::new(),
+            rewritten: Vec::new(),
         }
     }
 }
@@ -104,6 +142,17 @@ impl Seen {
     /// What it printed or wrote as its one file.
     pub fn text(&self) -> String {
         String::from_utf8_lossy(self.outputs.get("").map_or(&[], Vec::as_slice)).into()
+    }
+
+    /// Each of [`Seen::stacks`] as `thread;outer;inner value`. A frame with no name is its address.
+    pub fn folded(&self) -> Vec<String> {
+        let label = |id: &usize| match &self.frames[*id] {
+            frame if frame.function.is_empty() => format!(";{:#x}", frame.address),
+            frame => format!(";{}", frame.function),
+        };
+        let line =
+            |row: &Decoded| format!("{}{} {}", row.thread, String::from_iter(row.stack.iter().map(label)), row.value);
+        self.stacks.iter().map(line).collect()
     }
 }
 
@@ -117,7 +166,9 @@ fn with<T>(body: impl FnOnce(&mut Harness) -> T) -> T {
 
 fn position_of<T: PartialEq>(list: &mut Vec<T>, item: T) -> u32 {
     let at = list.iter().position(|known| *known == item).unwrap_or(list.len());
-    list.extend((at == list.len()).then_some(item));
+    if at == list.len() {
+        list.push(item);
+    }
     at as u32
 }
 
@@ -220,6 +271,16 @@ impl Harness {
     /// Runs a decoder.
     pub fn decode<D: Decoder>(self) -> Seen {
         self.play(D::decode)
+    }
+
+    /// Runs a transform on some frames.
+    pub fn transform<T: Transform>(self, options: T::Options, frames: &[transform::Frame]) -> Seen {
+        self.play(|| {
+            let mut transform = T::new(options)?;
+            let rewritten = frames.iter().map(|frame| transform.rewrite(frame)).collect::<Result<_>>()?;
+            with(|h| h.seen.rewritten = rewritten);
+            Ok(())
+        })
     }
 
     /// Runs an exporter.

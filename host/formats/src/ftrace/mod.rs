@@ -13,12 +13,14 @@ use tracehost_model::{Builder, FileRange};
 
 pub(crate) const DAT_READER: Reader = Reader {
     format: "ftrace",
+    is_copied_by_exporters: false,
     matches: |head| head.starts_with(b"\x17\x08\x44tracing"),
     read: |file, _, builder| read_pages(file.clone(), Vec::new(), builder),
 };
 
 pub(crate) const TEXT_READER: Reader = Reader {
     format: "ftrace",
+    is_copied_by_exporters: false,
     matches: text::matches,
     read: |file, _, builder| {
         dctv::read_footer(file, builder)?;

@@ -26,8 +26,12 @@ use crate::{NamedFile, Reader, Result, Surroundings};
 use tracehost_model::{Builder, FileRange};
 
 /// The reader of perf.data.
-pub const READER: Reader =
-    Reader { format: "perf", matches: |head| head.starts_with(b"PERFILE2") || head.starts_with(b"2ELIFREP"), read };
+pub const READER: Reader = Reader {
+    format: "perf",
+    is_copied_by_exporters: false,
+    matches: |head| head.starts_with(b"PERFILE2") || head.starts_with(b"2ELIFREP"),
+    read,
+};
 
 fn read(file: &mut FileRange, surroundings: &dyn Surroundings, builder: &mut Builder) -> Result<()> {
     let parts = || (0..).map_while(|number| surroundings.open("", NamedFile::Numbered(number)).ok()).collect();

@@ -1,148 +1,200 @@
 //! Reading a capture: each artifact by its declared format, on one clock.
 
-use super::{Loader, MAX_DESCRIPTION, read};
+use super::{Loader, Plain};
 use crate::{
-    capture::{self, BINARIES, Description},
-    clocks,
+    capture::{self, BINARIES, Description, Listed},
+    clocks::BOOT,
 };
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result};
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
 };
-use tracehost_formats::{
-    ftrace::{self, Container},
-    perf,
-};
-use tracehost_model::{ClockMap, FileRange};
-use tracehost_runtime::Artifact;
+use tracehost_formats::{READERS, ftrace, thread_table};
+use tracehost_model::{Builder, FileRange, Source, parse_kallsyms};
 
-/// Formats of artifacts that hold no rows, and so need no decoder.
+/// How much is read of an artifact that describes the target.
+const MAX_DESCRIPTION: u64 = 256 << 20;
+
+/// Formats of artifacts that hold no rows of their own, and so need no decoder.
 const PLAIN: [&str; 6] = ["threads", "cpuinfo", "kallsyms", "vdso", "text", "ftrace-pages"];
 
-impl Loader<'_> {
-    pub fn add_capture(&mut self, path: &Path, capture: &Description) -> Result<()> {
-        let source = self.profile.add_source(&path.display().to_string());
-        self.binaries.set_origin(source, self.cache.clone().or(Some(path.join(BINARIES))), self.is_this_machine);
-        let (facts, target) = (self.profile.source(source), &capture.target);
-        let device = target.name.split_once(':').map_or(&*target.hostname, |(_, name)| name);
-        let incomplete = if capture.complete {
-            String::new()
-        } else {
-            Some(capture.problems.join("; ")).filter(|text| !text.is_empty()).unwrap_or("no reason is given".into())
-        };
-        let known = [
-            ("id", &*capture.id),
-            ("device", device),
-            ("kernel", &target.kernel),
-            ("arch", &target.arch),
-            ("started", &capture.started),
-            ("incomplete", &incomplete),
-        ];
-        known
-            .into_iter()
-            .chain(capture.notes.iter().map(|(key, value)| (&**key, &**value)))
-            .for_each(|(key, value)| facts.set(key, value));
-        facts.set("android", target.android.clone().unwrap_or_default());
-        facts.set("command", tracehost_target::join(&capture.command_line));
+/// An artifact, and where its files are among the loader's.
+struct Entry<'a> {
+    listed: &'a Listed,
+    format: &'a str,
+    files: Vec<usize>,
+}
 
-        let (mut native, mut private, mut warnings) =
-            (Vec::new(), BTreeMap::<(&str, &str), Vec<Artifact>>::new(), Vec::new());
-        for artifact in &capture.artifacts {
-            let files = self.list(source, capture::files(path, &artifact.name));
-            let size: u64 = files.iter().map(|file| file.size).sum();
-            if let Some(recorded) = artifact.size.filter(|recorded| *recorded != size) {
-                warnings.push(format!("{} had {recorded} bytes when it was recorded, and has {size}", artifact.name));
-            }
-            match artifact.format.as_deref().filter(|_| !files.is_empty()) {
-                // While its header is still there, the trace.dat that was being made of the pages is not whole.
-                Some("ftrace") if of_format(path, capture, &artifact.plugin, "ftrace-header").next().is_some() => {}
-                Some("perf" | "ftrace" | "ftrace-header") => {
-                    native.extend(files.into_iter().map(|file| (file, artifact)))
-                }
-                Some(key @ ("threads" | "cpuinfo")) => {
-                    let text = FileRange::open(&files[0].path)?.slice(0, MAX_DESCRIPTION).to_vec()?;
-                    self.profile.source(source).properties.push((key.into(), String::from_utf8_lossy(&text).into()));
-                }
-                Some("kallsyms") => {
-                    self.profile.source(source).kernel_symbols =
-                        perf::parse_kallsyms(&FileRange::open(&files[0].path)?.to_vec()?)
-                }
-                Some(format) if !PLAIN.contains(&format) => {
-                    private.entry((&artifact.plugin, format)).or_default().extend(files)
-                }
-                _ => {}
-            }
-        }
-        let (parts, mut failures) = (native.len() + private.len(), Vec::new());
-        for (file, artifact) in native {
-            let conversion = clocks::conversion(capture, artifact.clock.as_deref()).unwrap_or_else(|| {
-                warnings
-                    .push(format!("{} is on a clock of its own, so its times may be offset from the rest", file.name));
-                ClockMap::default()
-            });
-            let symbols = std::mem::take(&mut self.profile.source(source).kernel_symbols);
-            let result = if artifact.format.as_deref() == Some("ftrace-header") {
-                loose_pages(&file.path, of_format(path, capture, &artifact.plugin, "ftrace-pages"))
-                    .and_then(|container| Ok(ftrace::read(container, source, &conversion, &mut self.profile)?))
-                    .map(|()| None)
-            } else {
-                read(&file.path, source, &conversion, &self.binaries, &mut self.profile, |_| {})
-            };
-            if !symbols.is_empty() {
-                self.profile.source(source).kernel_symbols = symbols;
-            }
-            failures.extend(
-                result
-                    .and_then(|other| other.map_or(Ok(()), |other| bail!("it looks like {other}")))
-                    .context(file.name)
-                    .err(),
-            );
-        }
-        for ((plugin, format), files) in private {
-            let clock = capture
-                .artifacts
-                .iter()
-                .find(|artifact| artifact.format.as_deref() == Some(format))
-                .and_then(|artifact| artifact.clock.as_deref());
-            self.clock = clocks::conversion(capture, clock).unwrap_or_default();
-            let missing = || {
-                anyhow!("no plugin here decodes `{format}`: add the plugin `{plugin}`, or name its .wasm in the run")
-            };
-            failures.extend(
-                self.decode(Some(plugin), |decoder| decoder.format == format, source, |_, _| files)
-                    .and_then(|found| found.then_some(()).ok_or_else(missing))
-                    .err(),
-            );
-        }
-        // What can be read is, unless that is nothing.
-        if failures.len() == parts && self.cache.is_none() {
-            failures.pop().map_or(Ok(()), Err)?;
-        }
-        let facts = self.profile.source(source);
-        facts.warnings.extend(warnings.into_iter().chain(failures.iter().map(|failure| format!("{failure:#}"))));
-        facts.lost = facts.lost.max(capture.lost.values().fold(0, |sum, count| sum.saturating_add(*count)));
-        Ok(())
+impl Entry<'_> {
+    fn has_reader(&self) -> bool {
+        self.format == "ftrace-header" || READERS.iter().any(|reader| reader.format == self.format)
     }
 }
 
-/// The files of a plugin's artifacts of one format, with their names.
-fn of_format(
-    folder: &Path,
-    capture: &Description,
-    plugin: &str,
-    format: &str,
-) -> impl Iterator<Item = (String, PathBuf)> {
-    let is_wanted =
-        move |artifact: &&capture::Listed| artifact.plugin == plugin && artifact.format.as_deref() == Some(format);
-    capture.artifacts.iter().filter(is_wanted).flat_map(|artifact| capture::files(folder, &artifact.name))
+fn describe(capture: &Description, facts: &mut Source) {
+    let target = &capture.target;
+    facts.set("id", &capture.id);
+    facts.set("device", target.name.split_once(':').map_or(&*target.hostname, |(_, name)| name));
+    facts.set("kernel", &target.kernel);
+    facts.set("arch", &target.arch);
+    facts.set("started", &capture.started);
+    if !capture.complete {
+        let reason =
+            if capture.problems.is_empty() { "no reason is given".into() } else { capture.problems.join("; ") };
+        facts.warnings.push(format!("it is not complete: {reason}"));
+        facts.set("incomplete", reason);
+    }
+    for (key, value) in &capture.notes {
+        facts.set(key, value);
+    }
+    facts.set("android", target.android.clone().unwrap_or_default());
+    facts.set("command", tracehost_target::join(&capture.command_line));
 }
 
-/// A trace that was still being streamed. The last number in a file's name is its CPU.
-fn loose_pages(header: &Path, files: impl Iterator<Item = (String, PathBuf)>) -> Result<Container> {
-    let open = |(name, path): (String, PathBuf)| {
-        let cpu = name.rsplit(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse().ok());
-        Ok((cpu.with_context(|| format!("{name} names no CPU"))?, FileRange::open(&path)?))
-    };
-    Ok(Container::Dat(FileRange::open(header)?, files.map(open).collect::<Result<_>>()?))
+/// The capture's own clock is the boot clock if any artifact is on it.
+fn set_clocks(capture: &Description, builder: &mut Builder) {
+    let used: Vec<&str> = capture.artifacts.iter().filter_map(|artifact| artifact.clock.as_deref()).collect();
+    if let Some(main) = used.iter().find(|clock| **clock == BOOT).or(used.first()) {
+        builder.set_main_clock(main);
+    }
+    for readings in &capture.clocks {
+        builder.add_clock_snapshot(readings.iter().map(|(name, time)| (name.as_str(), *time)));
+    }
+}
+
+impl Loader<'_> {
+    /// Adds a capture whose description is at hand.
+    pub fn add_capture(&mut self, path: &Path, capture: &Description) -> Result<()> {
+        self.builder().begin_source(&path.display().to_string());
+        self.add_captured(path, capture)
+    }
+
+    pub(super) fn add_captured(&mut self, path: &Path, capture: &Description) -> Result<()> {
+        let cache = self.cache.clone().unwrap_or(path.join(BINARIES));
+        self.binaries.set_origin(self.builder().source_id(), Some(cache.clone()), self.is_this_machine);
+        describe(capture, self.builder().source());
+        set_clocks(capture, &mut self.builder());
+        let (result, damage) = std::thread::scope(|scope| {
+            let check = || capture.artifacts.iter().filter_map(|artifact| capture::damage(path, artifact)).collect();
+            let checking = scope.spawn(check);
+            let result = self.read_artifacts(path, capture, &cache);
+            let damage: Vec<String> = checking.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            (result, damage)
+        });
+        let mut builder = self.builder();
+        let facts = builder.source();
+        facts.lost = facts.lost.max(capture.lost.values().fold(0, |sum, count| sum.saturating_add(*count)));
+        facts.warnings.extend(damage.iter().cloned());
+        match damage.first() {
+            Some(damage) => result.context(damage.clone()),
+            None => result,
+        }
+    }
+
+    /// Reads what can be read, and fails only if that is nothing.
+    fn read_artifacts(&mut self, path: &Path, capture: &Description, cache: &Path) -> Result<()> {
+        let mut entries = Vec::new();
+        for listed in &capture.artifacts {
+            let files = self.list(capture::files(path, &listed.name));
+            if let Some(format) = listed.format.as_deref()
+                && !files.is_empty()
+            {
+                entries.push(Entry { listed, format, files });
+            }
+        }
+        // A trace of whole CPUs has more of the scheduling, the threads and the clocks than samples have.
+        entries.sort_by_key(|entry| entry.format == "perf");
+        for entry in &entries {
+            self.read_description(entry)?;
+        }
+        let mut results = Vec::new();
+        let mut for_decoders = BTreeMap::<(&str, &str), (&Listed, Vec<usize>)>::new();
+        for entry in &entries {
+            if entry.has_reader() {
+                results.extend(self.read_entry(entry, &entries, cache));
+            } else if !PLAIN.contains(&entry.format) {
+                let key = (entry.listed.plugin.as_str(), entry.format);
+                for_decoders.entry(key).or_insert((entry.listed, Vec::new())).1.extend(&entry.files);
+            }
+        }
+        for ((_, format), (listed, files)) in for_decoders {
+            results.push(self.decode_entry(listed, format, &files));
+        }
+        // A capture that has just been recorded is kept and gathered for, whatever reads it.
+        if results.iter().all(Result::is_err) && self.cache.is_none() {
+            return results.pop().unwrap_or(Ok(()));
+        }
+        let failures = results.into_iter().filter_map(Result::err);
+        self.builder().source().warnings.extend(failures.map(|failure| format!("{failure:#}")));
+        Ok(())
+    }
+
+    /// Takes in an artifact that describes the target.
+    fn read_description(&self, entry: &Entry) -> Result<()> {
+        let bytes = || FileRange::open(&self.artifacts[entry.files[0]].path)?.slice(0, MAX_DESCRIPTION).to_vec();
+        let mut builder = self.builder();
+        match entry.format {
+            "threads" => thread_table::read(&String::from_utf8_lossy(&bytes()?), &mut builder),
+            "cpuinfo" => builder.source().set("cpuinfo", String::from_utf8_lossy(&bytes()?)),
+            "kallsyms" => builder.source().kernel_symbols = parse_kallsyms(&bytes()?),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn use_clock_of(&self, listed: &Listed) {
+        let mut builder = self.builder();
+        if listed.clock.as_ref().is_some_and(|clock| !builder.use_clock(clock)) {
+            let warning = format!("{} is on a clock of its own, so its times may be offset from the rest", listed.name);
+            builder.source().warnings.push(warning);
+        }
+    }
+
+    /// Gives a result for each file that was read.
+    fn read_entry(&mut self, entry: &Entry, all: &[Entry], cache: &Path) -> Vec<Result<()>> {
+        let beside = |format: &str| -> Vec<usize> {
+            let others =
+                all.iter().filter(|other| other.listed.plugin == entry.listed.plugin && other.format == format);
+            others.flat_map(|other| other.files.clone()).collect()
+        };
+        // While its header is still there, the trace.dat that was being made of the pages is not whole.
+        if entry.format == "ftrace" && !beside("ftrace-header").is_empty() {
+            return Vec::new();
+        }
+        let mut results = Vec::new();
+        for index in entry.files.iter().copied() {
+            self.use_clock_of(entry.listed);
+            let (name, path) = (self.artifacts[index].name.clone(), self.artifacts[index].path.clone());
+            let result = if entry.format == "ftrace-header" {
+                self.read_loose_pages(&path, &beside("ftrace-pages"))
+            } else {
+                Plain::open(&path).and_then(|plain| self.read(index, plain, Some(PathBuf::from(cache))))
+            };
+            results.push(result.context(name));
+        }
+        results
+    }
+
+    /// Reads a trace that was still being streamed. The last number in the name of a file of pages is its CPU.
+    fn read_loose_pages(&self, header: &Path, pages: &[usize]) -> Result<()> {
+        let mut loose = Vec::new();
+        for file in pages.iter().map(|index| &self.artifacts[*index]) {
+            let cpu = file.name.rsplit(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse().ok());
+            loose.push((cpu.with_context(|| format!("{} names no CPU", file.name))?, FileRange::open(&file.path)?));
+        }
+        let mut builder = self.builder();
+        let result = ftrace::read_pages(FileRange::open(header)?, loose, &mut builder);
+        builder.end_part();
+        Ok(result?)
+    }
+
+    fn decode_entry(&mut self, listed: &Listed, format: &str, files: &[usize]) -> Result<()> {
+        let plugin = &listed.plugin;
+        let decoder = self.decoders.for_format(format, plugin).with_context(|| {
+            format!("no plugin here decodes `{format}`: add the plugin `{plugin}`, or name its .wasm in the run")
+        })?;
+        self.use_clock_of(listed);
+        self.decode(&decoder, files)
+    }
 }

@@ -1,51 +1,75 @@
 //! Reading inputs, of whatever kind, into one profile.
 
+mod archive;
 mod captured;
+mod decoders;
+mod surroundings;
 
 use crate::{
     Host, Segment,
     capture::{self, BINARIES, Description},
     fetch::{Fetcher, Pulling},
 };
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use decoders::Decoders;
 use std::{
     fs, io,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Mutex, MutexGuard},
 };
-use tracehost_formats::{
-    bundle,
-    ftrace::{self, Container},
-    perf,
-    sniff::{self, Kind},
-};
-use tracehost_manifest::Decoder;
-use tracehost_model::{ClockMap, FileRange, Profile, Source, SourceId, Unwinder, text};
-use tracehost_runtime::{Artifact, Decoding, Recording, Role, Step};
+use surroundings::Place;
+use tracehost_base::lock;
+use tracehost_formats::{HEAD, READERS, Reader, looks_like, unpack};
+use tracehost_model::{Builder, FileRange, OFF_CPU, WALL};
+use tracehost_runtime::{Artifact, Recording};
 use tracehost_symbols::{Binaries, Places};
-
-const MAX_DESCRIPTION: u64 = 256 << 20;
-
-/// The entries that make `folder` one of a decoder's format, if it is.
-fn holds<'a>(decoder: &'a Decoder, folder: &Path) -> Option<&'a Vec<String>> {
-    let is_there = |name: &String| text::contained(name).is_some_and(|name| folder.join(name).exists());
-    decoder.folders.iter().find(|entries| !entries.is_empty() && entries.iter().all(is_there))
-}
 
 pub(crate) struct Loader<'a> {
     host: &'a Host,
-    /// The run's own plugins, which are tried first as decoders.
-    plugins: &'a [Segment],
-    profile: Profile,
+    decoders: Decoders<'a>,
+    builder: Arc<Mutex<Builder>>,
     binaries: Binaries,
     artifacts: Vec<Artifact>,
-    /// For the next decoder's times.
-    clock: ClockMap,
+    /// Whether the user asked for an event that is derived from scheduling.
+    wants_waits: bool,
     pub fetcher: Arc<Fetcher>,
     /// The binary cache of every input, instead of each one's own.
     pub cache: Option<PathBuf>,
     /// Whether the inputs are known to have been recorded here.
     pub is_this_machine: bool,
+}
+
+/// A file after unpacking.
+struct Plain {
+    file: FileRange,
+    head: Vec<u8>,
+    /// Whether `file` is a temporary one, and not what lies at the path.
+    is_copy: bool,
+    warnings: Vec<String>,
+}
+
+impl Plain {
+    fn new(raw: FileRange) -> Result<Self> {
+        let mut warnings = Vec::new();
+        let file = unpack::plain(raw.clone(), &mut warnings)?;
+        let head = file.slice(0, HEAD).to_vec()?;
+        Ok(Self { is_copy: !Arc::ptr_eq(&raw.file, &file.file), file, head, warnings })
+    }
+
+    fn open(path: &Path) -> Result<Self> {
+        Self::new(FileRange::open(path)?)
+    }
+
+    /// A pipe can be read only once, and only forwards, so it is copied first.
+    fn from_stream(mut stream: impl io::Read) -> Result<Self> {
+        let mut copy = tempfile::tempfile()?;
+        io::copy(&mut stream, &mut copy)?;
+        Ok(Self { is_copy: true, ..Self::new(FileRange::whole(copy)?)? })
+    }
+
+    fn reader(&self) -> Option<&'static Reader> {
+        READERS.iter().find(|reader| (reader.matches)(&self.head))
+    }
 }
 
 impl Host {
@@ -66,212 +90,140 @@ impl Host {
         let mut places = Places::new(
             settings.symfs.iter().cloned().chain(product.as_ref().map(|folder| folder.join("symbols"))).collect(),
         );
-        (places.mirrors, places.kallsyms, places.store) =
-            (Vec::from_iter(product), settings.kallsyms.clone(), Some(self.binary_store()));
+        places.mirrors = Vec::from_iter(product);
+        places.kallsyms = settings.kallsyms.clone();
+        places.store = Some(self.binary_store());
         Ok(places)
     }
 }
 
 impl<'a> Loader<'a> {
+    /// `plugins` are the run's own, which are tried first as decoders.
     pub fn new(host: &'a Host, plugins: &'a [Segment], pulling: Option<Pulling>) -> Result<Self> {
         let fetcher = Arc::new(Fetcher::new(host.binary_store(), host.settings.offline, host.ui.clone(), pulling));
-        let binaries = Binaries::new(host.places()?, Some(fetcher.clone()));
+        let mut events = plugins.iter().flat_map(|segment| &segment.filter.events);
         Ok(Self {
             host,
-            plugins,
-            profile: Profile::default(),
-            binaries,
+            decoders: Decoders::new(host, plugins),
+            builder: Arc::default(),
+            binaries: Binaries::new(host.places()?, Some(fetcher.clone())),
             artifacts: Vec::new(),
-            clock: ClockMap::default(),
+            wants_waits: events.any(|event| event == OFF_CPU || event == WALL),
             fetcher,
             cache: None,
             is_this_machine: false,
         })
     }
 
-    pub fn finish(self) -> Recording {
-        Recording::new(self.profile, self.binaries, self.artifacts, perf::parse_kallsyms)
+    fn builder(&self) -> MutexGuard<'_, Builder> {
+        lock(&self.builder)
     }
 
-    /// Adds a capture, a raw file or folder, or with `-`, standard input.
+    pub fn finish(self) -> Result<Recording> {
+        let builder = std::mem::take(&mut *self.builder());
+        let profile = builder.finish(self.wants_waits).context("cannot work out the waits")?;
+        Ok(Recording::new(profile, self.binaries, self.artifacts))
+    }
+
+    /// Adds a capture, a raw file or folder, an archive of one of those, or with `-`, standard input.
     pub fn add(&mut self, path: &Path) -> Result<()> {
         let _span = tracing::debug_span!("read", input = %path.display()).entered();
         let name = if path == Path::new("-") { "standard input".into() } else { path.display().to_string() };
-        self.add_named(path, &name).with_context(|| format!("cannot read {name}"))
+        let path = if path.ends_with(capture::FILE) && path.is_file() { tracehost_base::parent(path) } else { path };
+        self.builder().begin_source(&name);
+        self.add_path(path).with_context(|| format!("cannot read {name}"))
     }
 
-    fn add_named(&mut self, path: &Path, name: &str) -> Result<()> {
-        let folder = path.parent().unwrap_or(Path::new(""));
-        let capture = [path, folder].into_iter().find(|capture| capture.join(capture::FILE).is_file());
-        if let Some(capture) = capture.filter(|capture| *capture == path || path.ends_with(capture::FILE)) {
-            return self.add_capture(capture, &Description::load(capture)?);
+    fn add_path(&mut self, path: &Path) -> Result<()> {
+        let plain = if path == Path::new("-") {
+            ensure!(!io::IsTerminal::is_terminal(&io::stdin()), "it is a terminal; pipe a recording into it");
+            Plain::from_stream(io::stdin().lock())?
+        } else if path.is_dir() {
+            return self.add_folder(path);
+        } else if is_pipe(&fs::metadata(path)?)? {
+            Plain::from_stream(fs::File::open(path)?)?
+        } else {
+            Plain::open(path)?
+        };
+        if archive::matches(&plain.head) { self.add_archive(plain) } else { self.add_file(path, plain) }
+    }
+
+    /// Lists files of the current input for plugins, and gives their positions.
+    fn list(&mut self, files: Vec<(String, PathBuf)>) -> Vec<usize> {
+        let (source, first) = (self.builder().source_id(), self.artifacts.len());
+        self.artifacts.extend(files.into_iter().map(|(name, path)| Artifact::new(source, name, path)));
+        (first..self.artifacts.len()).collect()
+    }
+
+    fn add_file(&mut self, path: &Path, mut plain: Plain) -> Result<()> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into();
+        let index = self.list(vec![(name, path.into())])[0];
+        let beside = tracehost_base::parent(path).join(BINARIES);
+        let cache = self.cache.clone().or(beside.is_dir().then_some(beside));
+        self.binaries.set_origin(self.builder().source_id(), cache.clone(), self.is_this_machine);
+        if plain.reader().is_some() {
+            return self.read(index, plain, cache);
         }
-        let source = self.profile.add_source(name);
-        if path.is_dir() {
-            return self.add_folder(path, source);
+        let Some(decoder) = self.decoders.for_file(&plain.head) else {
+            bail!(
+                "it is not a recording that tracehost or any plugin here reads; it looks like {}",
+                looks_like(&plain.head)
+            );
+        };
+        self.builder().source().warnings.append(&mut plain.warnings);
+        if plain.is_copy {
+            self.artifacts[index].set_content(plain.file);
         }
-        let cache = self.cache.clone().or(Some(folder.join(BINARIES)).filter(|cache| cache.is_dir()));
-        if path != Path::new("-") && fs::metadata(path)?.is_file() {
-            return self.add_file(path, source, cache);
+        self.decode(&decoder, &[index])
+    }
+
+    /// Reads an artifact that is in one of the host's own formats.
+    fn read(&mut self, index: usize, mut plain: Plain, cache: Option<PathBuf>) -> Result<()> {
+        let reader = plain.reader().with_context(|| format!("it looks like {}", looks_like(&plain.head)))?;
+        let (artifact, mut builder) = (&mut self.artifacts[index], lock(&self.builder));
+        let place = Place {
+            path: &artifact.path,
+            source: artifact.source,
+            binaries: &self.binaries,
+            cache,
+            is_this_machine: self.is_this_machine,
+            allows_outside_files: self.host.settings.allow_outside_files,
+        };
+        builder.source().warnings.append(&mut plain.warnings);
+        let result = (reader.read)(&mut plain.file, &place, &mut builder);
+        artifact.read_as = Some((reader.format.into(), builder.end_part()));
+        if reader.is_copied_by_exporters && (plain.is_copy || plain.file.length != artifact.size) {
+            artifact.set_content(plain.file);
         }
-        // A pipe can be read only once, and only forwards.
-        let mut copy = tempfile::NamedTempFile::new()?;
-        match path.to_str() {
-            Some("-") if io::IsTerminal::is_terminal(&io::stdin()) => {
-                bail!("it is a terminal; pipe a recording into it")
-            }
-            Some("-") => io::copy(&mut io::stdin().lock(), copy.as_file_mut())?,
-            #[cfg(unix)]
-            _ if !std::os::unix::fs::FileTypeExt::is_fifo(&fs::metadata(path)?.file_type()) => {
-                bail!("it is a device or a socket, not a file")
-            }
-            _ => io::copy(&mut fs::File::open(path)?, copy.as_file_mut())?,
-        };
-        let first = self.artifacts.len();
-        let result = self.add_file(copy.path(), source, cache);
-        // The copy goes away now, so that no way of ending the run can leave it behind.
-        self.artifacts.truncate(first);
-        result
+        Ok(result?)
     }
 
-    fn list(&mut self, source: SourceId, files: Vec<(String, PathBuf)>) -> Vec<Artifact> {
-        let artifact = |(name, path): (String, PathBuf)| Artifact {
-            source,
-            name,
-            size: fs::metadata(&path).map_or(0, |file| file.len()),
-            path,
-        };
-        let listed: Vec<Artifact> = files.into_iter().map(artifact).collect();
-        self.artifacts.extend(listed.clone());
-        listed
-    }
-
-    fn add_file(&mut self, path: &Path, source: SourceId, cache: Option<PathBuf>) -> Result<()> {
-        let listed =
-            self.list(source, vec![(path.file_name().unwrap_or_default().to_string_lossy().into(), path.into())]);
-        self.binaries.set_origin(source, cache.clone(), self.is_this_machine);
-        let (binaries, known_here) = (&self.binaries, self.is_this_machine);
-        let origin = |facts: &Source| {
-            binaries.set_origin(
-                source,
-                cache,
-                known_here
-                    || facts.get("device").is_some_and(|name| Some(name) == tracehost_symbols::host_name().as_deref()),
-            )
-        };
-        let Some(looks_like) = read(path, source, &ClockMap::default(), binaries, &mut self.profile, origin)? else {
-            return Ok(());
-        };
-        let head = FileRange::open(path)?.slice(0, 4096).to_vec()?;
-        let is_its = |decoder: &Decoder| {
-            decoder.magic.as_ref().is_some_and(|magic| !magic.is_empty() && head.starts_with(magic.as_bytes()))
-        };
-        ensure!(
-            self.decode(None, is_its, source, |_, _| listed)?,
-            "it is not a recording that tracehost or any plugin here reads; it looks like {looks_like}"
-        );
-        Ok(())
-    }
-
-    fn add_folder(&mut self, path: &Path, source: SourceId) -> Result<()> {
-        let cache = self.cache.clone().or(Some(path.join(BINARIES)));
-        self.binaries.set_origin(source, cache.clone(), false);
+    fn add_folder(&mut self, path: &Path) -> Result<()> {
+        if path.join(capture::FILE).is_file() {
+            return self.add_captured(path, &Description::load(path)?);
+        }
         // An LLDB bundle, or a folder of perf's.
         if let Some(file) = ["trace.json", "data"].map(|name| path.join(name)).iter().find(|file| file.is_file()) {
-            return self.add_file(file, source, cache);
+            return self.add_file(file, Plain::open(file)?);
         }
-        let files = |loader: &mut Self, decoder: &Decoder| {
-            loader.list(
-                source,
-                holds(decoder, path).into_iter().flatten().flat_map(|name| capture::files(path, name)).collect(),
-            )
-        };
-        if !self.decode(None, |decoder| holds(decoder, path).is_some(), source, files)? {
+        let Some((decoder, entries)) = self.decoders.for_folder(path) else {
             let inside = ["perf.data", "trace.dat"].into_iter().map(|name| path.join(name)).find(|file| file.is_file());
-            bail!(
-                "it is a folder, but has no {}{}",
-                capture::FILE,
-                inside.map_or(String::new(), |file| format!("; did you mean {}?", file.display()))
-            );
-        }
-        Ok(())
-    }
-
-    /// Runs the first decoder that `fits` on the files that `files` gives. False: there is none.
-    fn decode(
-        &mut self,
-        likely: Option<&str>,
-        fits: impl Fn(&Decoder) -> bool,
-        source: SourceId,
-        files: impl FnOnce(&mut Self, &Decoder) -> Vec<Artifact>,
-    ) -> Result<bool> {
-        let catalog = &self.host.catalog;
-        let fits = |package: &tracehost_packages::Package| package.manifest.decoder.as_ref().is_some_and(&fits);
-        let others = || {
-            catalog
-                .list()
-                .into_iter()
-                .flatten()
-                .filter(|row| !row.shadowed && (row.roles.is_empty() || row.roles.contains("decoder")))
-                .map(|row| row.name)
+            let advice = inside.map_or(String::new(), |file| format!("; did you mean {}?", file.display()));
+            bail!("it is a folder, but has no {}{advice}", capture::FILE);
         };
-        let names = likely
-            .filter(|name| tracehost_manifest::is_valid_name(name))
-            .map(String::from)
-            .into_iter()
-            .chain(std::iter::once_with(others).flatten());
-        let mut packages = self
-            .plugins
-            .iter()
-            .map(|segment| segment.package.clone())
-            .chain(names.filter_map(|name| catalog.find(&name).ok()));
-        let Some(package) = packages.find(fits) else { return Ok(false) };
-        let files = package.manifest.decoder.as_ref().map(|decoder| files(self, decoder)).unwrap_or_default();
-        let profile = Arc::new(std::sync::Mutex::new(std::mem::take(&mut self.profile)));
-        let decoding =
-            Decoding { artifacts: files, profile: profile.clone(), source, clock: std::mem::take(&mut self.clock) };
-        let instance = self.host.instance(&Segment::new(package, ""), Role::Decoding(decoding));
-        let result =
-            instance.and_then(|mut instance| instance.call(Step::Decode).map_err(|failure| anyhow!("{failure}")));
-        self.profile = std::mem::take(&mut profile.lock().unwrap_or_else(std::sync::PoisonError::into_inner));
-        result.map(|()| true)
+        let cache = self.cache.clone().unwrap_or(path.join(BINARIES));
+        self.binaries.set_origin(self.builder().source_id(), Some(cache), false);
+        let files = self.list(entries.iter().flat_map(|name| capture::files(path, name)).collect());
+        self.decode(&decoder, &files)
     }
 }
 
-/// The files `PATH.0`, `PATH.1` and so on.
-fn numbered_beside(path: &Path) -> Vec<FileRange> {
-    (0..).map_while(|number| FileRange::open(&path.with_added_extension(format!("{number}"))).ok()).collect()
-}
-
-/// Reads a file in one of the host's own formats, or else says what it looks like.
-/// `on_facts` is called before any binary is looked for.
-fn read(
-    path: &Path,
-    source: SourceId,
-    clock: &ClockMap,
-    binaries: &Binaries,
-    profile: &mut Profile,
-    on_facts: impl FnOnce(&Source),
-) -> Result<Option<&'static str>> {
-    let (kind, file) = sniff::open(FileRange::open(path)?, &mut profile.source(source).warnings)?;
-    let unwinder = |facts: &Source| {
-        on_facts(facts);
-        binaries as &dyn Unwinder
-    };
-    match kind {
-        Kind::Perf => perf::read(file, numbered_beside(path), source, clock, unwinder, profile)?,
-        Kind::TraceDat => ftrace::read(Container::Dat(file, Vec::new()), source, clock, profile)?,
-        Kind::TraceText => ftrace::read(Container::Text(file), source, clock, profile)?,
-        Kind::Bundle => {
-            let named = bundle::read(
-                &file.slice(0, MAX_DESCRIPTION).to_vec()?,
-                path.parent().unwrap_or(Path::new("")),
-                source,
-                profile,
-            )?;
-            named.into_iter().for_each(|(module, path)| binaries.set_file(module, path));
-        }
-        Kind::Other(what) => return Ok(Some(what)),
-    }
-    Ok(None)
+/// Fails for what is neither a pipe nor a file.
+fn is_pipe(metadata: &fs::Metadata) -> Result<bool> {
+    #[cfg(unix)]
+    ensure!(
+        metadata.is_file() || std::os::unix::fs::FileTypeExt::is_fifo(&metadata.file_type()),
+        "it is a device or a socket, not a file"
+    );
+    Ok(!metadata.is_file())
 }

@@ -1,0 +1,134 @@
+//! Finding the decoder of a file or a folder, and running it.
+
+use super::Loader;
+use crate::{Host, Segment};
+use anyhow::{Result, anyhow};
+use std::{cell::OnceCell, path::Path, rc::Rc};
+use tracehost_manifest::{Decoder, Manifest, OptionType};
+use tracehost_model::text;
+use tracehost_packages::Package;
+use tracehost_runtime::{Decoding, Role, Step};
+
+/// A decoder with its options.
+#[derive(Clone)]
+pub(super) enum Chosen<'a> {
+    /// The user named it in the run.
+    Named(&'a Segment),
+    Found(Rc<Segment>),
+}
+
+impl Chosen<'_> {
+    fn segment(&self) -> &Segment {
+        match self {
+            Self::Named(segment) => segment,
+            Self::Found(segment) => segment,
+        }
+    }
+
+    fn table(&self) -> Option<&Decoder> {
+        self.segment().package.manifest.decoder.as_ref()
+    }
+}
+
+/// The run's own decoders, then the user's, then the built-in ones. Each is compiled once, when it is first needed.
+pub(super) struct Decoders<'a> {
+    host: &'a Host,
+    named: &'a [Segment],
+    others: OnceCell<Vec<Rc<Segment>>>,
+}
+
+/// A plugin's options when the user gives none.
+fn defaults(manifest: &Manifest) -> serde_json::Value {
+    let mut values = serde_json::Map::new();
+    for option in &manifest.options {
+        let default = option.default.as_ref().and_then(|text| option.value(text).ok());
+        let value = match option.kind {
+            OptionType::Flag => Some(false.into()),
+            _ if option.repeat || option.commas => Some(Vec::from_iter(default).into()),
+            _ => default,
+        };
+        values.extend(value.map(|value| (option.name.clone(), value)));
+    }
+    values.into()
+}
+
+fn with_defaults(package: Package) -> Rc<Segment> {
+    let mut segment = Segment::new(package, "");
+    segment.arguments = defaults(&segment.package.manifest);
+    Rc::new(segment)
+}
+
+impl<'a> Decoders<'a> {
+    pub fn new(host: &'a Host, named: &'a [Segment]) -> Self {
+        Self { host, named, others: OnceCell::new() }
+    }
+
+    fn load_others(&self) -> Vec<Rc<Segment>> {
+        let catalog = &self.host.catalog;
+        let mut rows = catalog.list().unwrap_or_default();
+        // A plugin that has not been fetched has no roles yet.
+        rows.retain(|row| !row.shadowed && (row.roles.is_empty() || row.roles.contains("decoder")));
+        rows.sort_by_key(|row| row.scope == "built-in");
+        rows.iter().filter_map(|row| catalog.find(&row.name).ok()).map(with_defaults).collect()
+    }
+
+    fn all(&self) -> impl Iterator<Item = Chosen<'a>> {
+        let others = std::iter::once_with(|| self.others.get_or_init(|| self.load_others())).flatten();
+        self.named.iter().map(Chosen::Named).chain(others.cloned().map(Chosen::Found))
+    }
+
+    /// The decoder of an artifact that `plugin` recorded, which is tried before the other installed ones.
+    pub fn for_format(&self, format: &str, plugin: &str) -> Option<Chosen<'a>> {
+        let fits = |chosen: &Chosen| chosen.table().is_some_and(|table| table.format == format);
+        let own = || {
+            let package = tracehost_manifest::is_valid_name(plugin).then(|| self.host.catalog.find(plugin))?.ok()?;
+            Some(Chosen::Found(with_defaults(package))).filter(fits)
+        };
+        self.named.iter().map(Chosen::Named).find(fits).or_else(own).or_else(|| self.all().find(fits))
+    }
+
+    /// The decoder of a raw file with this start. No plugin is run for a file that a manifest's `magic` claims.
+    pub fn for_file(&self, head: &[u8]) -> Option<Chosen<'a>> {
+        let has_magic = |chosen: &Chosen| {
+            let magic = chosen.table().and_then(|table| table.magic.as_ref());
+            magic.is_some_and(|magic| !magic.is_empty() && head.starts_with(magic.as_bytes()))
+        };
+        self.all().find(has_magic).or_else(|| self.all().find(|chosen| self.recognizes(chosen, head)))
+    }
+
+    fn recognizes(&self, chosen: &Chosen, head: &[u8]) -> bool {
+        if !chosen.table().is_some_and(|table| table.probe) {
+            return false;
+        }
+        let ask = || anyhow::Ok(self.host.instance(chosen.segment(), Role::Answering)?.recognize(head)?);
+        ask().unwrap_or_else(|error| {
+            self.host.warn(&format!("{error:#}"));
+            false
+        })
+    }
+
+    /// The decoder of a raw folder, and the entries that it reads.
+    pub fn for_folder(&self, folder: &Path) -> Option<(Chosen<'a>, Vec<String>)> {
+        let is_there = |name: &String| text::contained(name).is_some_and(|name| folder.join(name).exists());
+        self.all().find_map(|chosen| {
+            let mut lists = chosen.table()?.folders.iter();
+            let entries = lists.find(|entries| !entries.is_empty() && entries.iter().all(is_there))?.clone();
+            Some((chosen, entries))
+        })
+    }
+}
+
+impl Loader<'_> {
+    /// Runs a decoder on some of the artifacts.
+    pub(super) fn decode(&mut self, decoder: &Chosen, files: &[usize]) -> Result<()> {
+        let artifacts = files.iter().map(|index| self.artifacts[*index].clone()).collect();
+        let role = Role::Decoding(Decoding { artifacts, builder: self.builder.clone() });
+        let result = self.host.instance(decoder.segment(), role)?.call(Step::Decode);
+        let part = self.builder().end_part();
+        for index in files {
+            self.artifacts[*index].read_as = decoder.table().map(|table| (table.format.clone(), part.clone()));
+        }
+        // Whatever the decoder calls it, a file that cannot be read is no wrong usage.
+        result.map_err(|failure| anyhow!("{failure}"))
+    }
+}
