@@ -1,6 +1,7 @@
 //! What several built-in plugins have in common. It uses only the SDK's public API, as any vendor's code would.
 
 pub mod categories;
+pub mod decoding;
 pub mod flame;
 pub mod kernel;
 pub mod lanes;

@@ -1,0 +1,192 @@
+//! `from-perf-script`: a line for each sample, with its call chain below it and a blank line after that.
+
+mod chain;
+mod line;
+
+use chain::Chain;
+use line::{Header, Task};
+use tracehost_plugin_shared::decoding::{Known, decimal, first_lines, for_each_line, unit_of};
+use tracehost_sdk::{
+    Decoder, NONE, Recognizer, Result, artifacts,
+    rows::{self, Samples, Taken, Unit},
+};
+
+pub(crate) struct FromPerfScript;
+tracehost_sdk::plugin!(FromPerfScript: decoder, recognizer);
+
+/// The facts of `--header`, and our names for them.
+const FACTS: [(&str, &str); 4] =
+    [("hostname", "device"), ("os release", "kernel"), ("arch", "arch"), ("cmdline", "command")];
+
+/// The sample whose frames are being read.
+struct Open {
+    taken: Taken,
+    event: u32,
+    period: u64,
+    /// Whether its first line shows that it is one, even if no frame follows.
+    is_certain: bool,
+}
+
+#[derive(Default)]
+struct Reader {
+    samples: Samples,
+    threads: Known,
+    /// Those with periods, and those without.
+    events: [Known; 2],
+    open: Option<Open>,
+    chain: Chain,
+    stack: Vec<u32>,
+    with_fields: u64,
+    other_records: u64,
+    /// Lines that were taken for the start of a sample, until no frame followed.
+    strays: u64,
+}
+
+impl Reader {
+    fn end_sample(&mut self) -> Result {
+        let Some(open) = self.open.take() else { return Ok(()) };
+        if self.chain.is_empty() && !open.is_certain {
+            self.strays += 1;
+            return Ok(());
+        }
+        self.chain.take(&mut self.samples, &mut self.stack);
+        self.samples.add(open.taken, &self.stack, &[open.event], &[open.period])
+    }
+
+    fn begin_sample(&mut self, header: &Header, is_certain: bool) -> Result {
+        self.end_sample()?;
+        let thread = self.threads.get(header.task, || {
+            let Task { name, pid, tid } = Task::parse(header.task);
+            rows::add_thread(pid, tid, &String::from_utf8_lossy(name))
+        });
+        let name = header.event.unwrap_or(b"samples");
+        let event = self.events[usize::from(header.period.is_none())].get(name, || {
+            let name = String::from_utf8_lossy(name);
+            rows::add_event(&name, if header.period.is_some() { unit_of(&name) } else { Unit::Count }.name())
+        });
+        let mut taken = Taken::of(thread);
+        (taken.time, taken.cpu) = (header.time.unwrap_or(0), header.cpu.unwrap_or(NONE));
+        self.open = Some(Open { taken, event, period: header.period.unwrap_or(1), is_certain });
+        self.with_fields += u64::from(!header.fields.is_empty());
+        if !header.frame.is_empty() {
+            self.chain.push(header.frame);
+        }
+        Ok(())
+    }
+
+    /// With `-F ip,sym`, call chains have no line before them.
+    fn add_frame(&mut self, text: &[u8]) -> Result<bool> {
+        if !self.chain.push(text) {
+            return Ok(false);
+        }
+        if self.open.is_none() {
+            self.begin_sample(&Header::default(), false)?;
+        }
+        Ok(true)
+    }
+
+    /// A line of `--show-lost-events`, `--show-mmap-events` and so on.
+    fn other_record(&mut self, record: &[u8]) {
+        match record.strip_prefix(b"PERF_RECORD_LOST lost ").and_then(decimal) {
+            Some(count) => rows::count_lost(count),
+            None => self.other_records += 1,
+        }
+    }
+
+    fn line(&mut self, text: &[u8]) -> Result<bool> {
+        match text.first() {
+            None => return self.end_sample().map(|()| true),
+            Some(b'\t') => return self.add_frame(text),
+            Some(b'#') if text.len() == 1 || text[1] == b' ' => {
+                comment(&String::from_utf8_lossy(&text[1..]));
+                return Ok(true);
+            }
+            Some(b' ') if self.chain.set_source(text) => return Ok(true),
+            Some(_) => {}
+        }
+        let (header, is_indented) = (Header::parse(text), text[0] == b' ');
+        if header.fields.starts_with(b"PERF_RECORD_") {
+            self.other_record(header.fields);
+        } else if header.time.is_some() && header.event.is_some() || header.is_certain() {
+            self.begin_sample(&header, true)?;
+        } else if is_indented && header.task.is_empty() && is_chain_line(text) {
+            return self.add_frame(text);
+        } else if !header.frame.is_empty() {
+            self.begin_sample(&header, true)?;
+        } else if is_indented {
+            return self.add_frame(text);
+        } else if self.open.is_none() && header.fields.is_empty() {
+            self.begin_sample(&header, false)?;
+        } else {
+            return Ok(false);
+        }
+        Ok(true)
+    }
+}
+
+/// Whether an indented line is of a call chain whose tab an editor made into spaces. Without call chains, an address
+/// at the start of a line ends in column 17.
+fn is_chain_line(text: &[u8]) -> bool {
+    text.get(17).is_some_and(|byte| *byte != b' ') || text.get(16) == Some(&b' ')
+}
+
+fn comment(text: &str) {
+    let Some((key, value)) = text.split_once(':') else { return };
+    if let Some((_, ours)) = FACTS.iter().find(|(theirs, _)| *theirs == key.trim()) {
+        rows::set_property(ours, value.trim());
+    }
+}
+
+impl Recognizer for FromPerfScript {
+    fn recognize(head: &[u8]) -> bool {
+        let lines = first_lines(head);
+        let is_frame = |text: &[u8]| {
+            let is_padded = text.len() - text.trim_ascii_start().len() > 0 && text.len() > 16;
+            is_padded && line::Frame::parse(&String::from_utf8_lossy(text)).is_some_and(|frame| frame.address > 0xff)
+        };
+        let understood = lines.iter().filter(|text| is_frame(text) || Header::parse(text).is_certain()).count();
+        !head.contains(&0) && understood > 0 && 3 * understood >= lines.len()
+    }
+}
+
+impl Decoder for FromPerfScript {
+    fn decode() -> Result {
+        let mut reader = Reader::default();
+        for artifact in 0..artifacts::all().len() {
+            for_each_line(artifact, |text| reader.line(text))?;
+            reader.end_sample()?;
+        }
+        rows::count_dropped("sets of tracepoint fields", reader.with_fields);
+        rows::count_dropped("records that are no samples", reader.other_records);
+        rows::count_dropped("lines between samples that were not understood", reader.strays);
+        reader.samples.finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use tracehost_sdk::harness::Harness;
+
+    #[test]
+    fn an_inlined_frame_has_its_source_line_and_its_callers_module() {
+        let text = "app 1 1.0: 5 cycles:\n\t  1100 inner+0x1\n  a.h:3 (inlined)\n\t  1100 main+0x1 (/app)\n  a.c:9\n\n";
+        let seen = Harness::default().artifact("x", text).decode::<FromPerfScript>();
+        assert_eq!(seen.folded(), ["app;main;inner 5"]);
+        let inner = &seen.frames[seen.stacks[0].stack[1]];
+        assert_eq!(
+            (&*seen.added[inner.image as usize], &*inner.file, inner.line, inner.inlined),
+            ("/app", "a.h", 3, true)
+        );
+    }
+
+    #[test]
+    fn what_is_no_sample_is_counted() {
+        let text =
+            "Warning: hello\n\napp 1 1.0: PERF_RECORD_LOST lost 7\napp 1 2.0: 5 cycles:\n\t 1100 f (/app)\n\t?\n";
+        let seen = Harness::default().artifact("x", text).decode::<FromPerfScript>();
+        assert_eq!(seen.folded(), ["app;f 5"]);
+        assert!(seen.messages.iter().any(|message| message == "lost: 7"), "{:?}", seen.messages);
+        assert!(seen.messages.iter().any(|message| message.starts_with("unread: 2")), "{:?}", seen.messages);
+    }
+}

@@ -1,0 +1,85 @@
+//! gperftools' CPU profiles: a header, samples and a trailer, all in the machine's words, and then /proc/PID/maps.
+
+use crate::locations::Mapping;
+use foldhash::HashMap;
+use std::collections::BTreeMap;
+use tracehost_plugin_shared::decoding::{Modules, UNKNOWN_MODULE};
+use tracehost_sdk::{
+    Result,
+    rows::{self, Frame, Samples, Taken, Unit},
+};
+
+/// The header starts with no count, its own length and the version. The period and padding follow.
+const START: [u64; 3] = [0, 3, 0];
+
+#[derive(Clone)]
+pub struct Words<'a> {
+    rest: &'a [u8],
+    size: usize,
+    is_big_endian: bool,
+}
+
+impl<'a> Words<'a> {
+    /// The words of a file of this format, from its period on.
+    pub fn of(file: &'a [u8]) -> Option<Self> {
+        [(8, false), (8, true), (4, false), (4, true)].into_iter().find_map(|(size, is_big_endian)| {
+            let mut words = Self { rest: file, size, is_big_endian };
+            (words.by_ref().take(START.len()).eq(START) && words.clone().nth(1) == Some(0)).then_some(words)
+        })
+    }
+}
+
+impl Iterator for Words<'_> {
+    type Item = u64;
+
+    fn next(&mut self) -> Option<u64> {
+        let (bytes, add) =
+            (self.rest.split_off(..self.size)?.iter(), |word: u64, byte: &u8| word << 8 | u64::from(*byte));
+        Some(if self.is_big_endian { bytes.fold(0, add) } else { bytes.rev().fold(0, add) })
+    }
+}
+
+/// A line of /proc/PID/maps, as its end and its mapping.
+fn mapping(line: &str) -> Option<(u64, Mapping)> {
+    let mut words = line.split_whitespace();
+    let (start, end) = words.next()?.trim_end_matches(':').split_once('-')?;
+    let number = |digits: &str| u64::from_str_radix(digits, 16).ok();
+    let (start, offset, path) = (number(start)?, number(words.nth(1)?)?, line[line.find(['/', '['])?..].into());
+    Some((number(end)?, Mapping { path, build_id: Vec::new(), start, offset, image: None }))
+}
+
+pub fn read(mut words: Words, samples: &mut Samples) -> Result {
+    let period = words.next().unwrap_or(0).saturating_mul(1000);
+    words.next();
+    let (mut stacks, mut is_whole) = (Vec::new(), false);
+    while let (Some(count), Some(depth)) = (words.next(), words.next()) {
+        let stack: Vec<u64> = words.by_ref().take(depth.try_into().unwrap_or(usize::MAX)).collect();
+        is_whole = count == 0 && stack == [0];
+        if is_whole || stack.len() as u64 != depth {
+            break;
+        }
+        stacks.push((count, stack));
+    }
+    if !is_whole {
+        rows::warn("it is cut short, so it lacks its last samples and its mappings");
+    }
+    let mut mappings: BTreeMap<u64, Mapping> =
+        String::from_utf8_lossy(words.rest).lines().filter_map(mapping).collect();
+    let (event, mut taken) =
+        (rows::add_event("cpu", Unit::Nanoseconds.name()), Taken::of(rows::add_thread(-1, -1, "")));
+    let (mut frames, mut modules) = (HashMap::default(), Modules::default());
+    for (count, addresses) in stacks {
+        let mut stack = Vec::new();
+        for (address, is_return) in addresses.into_iter().enumerate().map(|(depth, address)| (address, depth > 0)) {
+            stack.push(*frames.entry((address, is_return)).or_insert_with(|| {
+                samples.frame(match mappings.range_mut(address.saturating_add(1)..).next() {
+                    Some((_, mapping)) if mapping.start <= address => mapping.frame(address, is_return, &mut modules),
+                    _ => Frame::at(modules.get(UNKNOWN_MODULE), address, is_return),
+                })
+            }));
+        }
+        taken.count = count;
+        samples.add(taken, &stack, &[event], &[count.saturating_mul(period)])?;
+    }
+    Ok(())
+}

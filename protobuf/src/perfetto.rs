@@ -1,0 +1,1 @@
+//! The field numbers of Perfetto's trace.proto.
