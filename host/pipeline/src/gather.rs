@@ -31,7 +31,7 @@ fn wanted(profile: &Profile) -> Vec<(ModuleId, u64)> {
     let loaded = profile.processor_traces.iter().flat_map(|trace| &trace.processes).flat_map(|process| &process.images);
     let is_archive = |id: ModuleId| profile.modules[id.index()].path.ends_with(".apk");
     let places = hit
-        .chain(loaded.map(|image| (image.module, image.offset.unwrap_or(0))))
+        .chain(loaded.map(|image| (image.module, image.offset.map_or(0, |offset| offset.0))))
         .map(|(id, at)| (id, if is_archive(id) { at & !0xfff } else { 0 }));
     Vec::from_iter(places.collect::<BTreeSet<_>>())
 }

@@ -203,7 +203,7 @@ impl<'a> Record<'a> {
             }
             Call::Seen { function, caller } => format!("{function} <-{}", caller?),
             Call::Stack(functions) => {
-                functions.iter().fold("<stack trace>".into(), |text, name| text + "\n => " + name)
+                functions.iter().fold(String::from("<stack trace>"), |text, name| text + "\n => " + name)
             }
             Call::Leaf { .. } => return None,
         };

@@ -68,7 +68,7 @@ pub(super) fn print<'a>(
         let flags = take(&mut template, |byte| b"-+ #0".contains(byte));
         let mut count = |template: &mut &[u8]| match take(template, |byte| byte.is_ascii_digit() || *byte == b'*') {
             b"*" => Some(next(Some(4))?.number()? as usize),
-            digits => Some(super::line::number(digits).map_or(0, |number| number.0 as usize)),
+            digits => Some(crate::bytes::number(digits).map_or(0, |number| number.0 as usize)),
         };
         let width = count(&mut template)?.min(MAX_WIDTH);
         let precision =
