@@ -1,4 +1,5 @@
 use crate::{EXAMPLE, support::*};
+use tracehost_wit::API_VERSION;
 
 #[test]
 fn an_exporter_that_misbehaves_is_stopped_by_name_and_leaves_no_file() {
@@ -57,14 +58,14 @@ fn a_plugin_for_a_newer_api_is_told_so_with_both_versions() {
     let sandbox = Sandbox::new();
     let mut bytes = sandbox.rogue("[exporter]").bytes("rogue.wasm");
     for at in 0..bytes.len() {
-        if bytes[at..].starts_with(b"@1.0.0") {
+        if bytes[at..].starts_with(format!("@{API_VERSION}").as_bytes()) {
             bytes[at + 3] = b'7';
         }
     }
     sandbox
         .write("rogue.wasm", bytes)
         .run(&format!("run rogue.wasm {EXAMPLE}"))
-        .ends(1, "plugin API 1.7.0, and this tracehost has 1.0.0");
+        .ends(1, &format!("plugin API 1.7.0, and this tracehost has {API_VERSION}"));
     sandbox
         .write("cut.wasm", &sandbox.bytes("rogue.wasm")[..999])
         .run("info cut.wasm")
