@@ -4,6 +4,7 @@ mod measure;
 #[path = "../../../tests/support/perf_data.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
 mod perf_data;
+mod recorders;
 mod recordings;
 mod sandbox;
 
@@ -36,6 +37,8 @@ pub enum Group {
     Scale,
     /// The same for the two largest recordings, which takes 9 GB of disk
     ScaleLarge,
+    /// What recording costs, beside `perf record`
+    Record,
 }
 
 const TENFOLD: [(Recording, &str); 6] = [
@@ -169,6 +172,7 @@ pub fn run_groups(groups: &[Group]) -> Result<()> {
             }
             Group::Trace => bench.trace(),
             Group::Device => bench.pulls(),
+            Group::Record => bench.recorders(),
             Group::Scale => bench.scale(&TENFOLD),
             Group::ScaleLarge => bench.scale(&[(Dwarf, "folded"), (TraceText, "report")]),
         }?;

@@ -15,6 +15,7 @@ use alloc::{
     string::String,
     vec::Vec,
 };
+use core::cell::OnceCell;
 use rustix::{
     fd::{AsFd, BorrowedFd, OwnedFd},
     fs::{AtFlags, CWD, FileType, Mode, OFlags, Stat},
@@ -70,6 +71,7 @@ pub struct Binaries {
     roots: Vec<(Version, OwnedFd)>,
     parents: BTreeMap<i32, i32>,
     sampled: BTreeSet<i32>,
+    own_vdso: OnceCell<Option<BuildId>>,
     pub perf_maps: PerfMaps,
 }
 
@@ -167,6 +169,13 @@ impl Binaries {
     pub fn identify(&mut self, mapping: &mut Mapping) {
         if is_anonymous(&mapping.path) {
             return self.perf_maps.expect(mapping.pid);
+        }
+        let is_as_wide = (mapping.start > u32::MAX.into()) == cfg!(target_pointer_width = "64");
+        if mapping.path == build_id::VDSO
+            && is_as_wide
+            && let Some(id) = self.own_vdso.get_or_init(build_id::of_own_vdso)
+        {
+            mapping.identity = Identity::BuildId(*id);
         }
         if !mapping.path.starts_with(b"/") {
             return;

@@ -1,9 +1,13 @@
 //! The GNU build id of a little-endian ELF file, from its program headers.
 
-use super::records::{u32_at, u64_at};
+use super::{
+    procfs,
+    records::{u32_at, u64_at},
+};
 use alloc::{vec, vec::Vec};
 use rustix::fd::OwnedFd;
 
+pub const VDSO: &[u8] = b"[vdso]";
 const PT_NOTE: u32 = 4;
 const NT_GNU_BUILD_ID: u32 = 3;
 const ELFCLASS64: u8 = 2;
@@ -61,6 +65,18 @@ const ELF32: Layout = Layout { e_phoff: 28, e_phnum: 44, entry_size: 32, p_offse
 const ELF64: Layout = Layout { e_phoff: 32, e_phnum: 56, entry_size: 56, p_offset: 8, p_filesz: 32 };
 
 pub fn of_file(file: &OwnedFd) -> Option<BuildId> {
+    of_image(file, 0)
+}
+
+/// That of the vdso which the kernel gives to programs of the recorder's own width.
+pub fn of_own_vdso() -> Option<BuildId> {
+    let mappings = procfs::mappings(rustix::process::getpid().as_raw_pid());
+    let vdso = mappings.iter().find(|mapping| mapping.path == VDSO)?;
+    of_image(&procfs::open("/proc/self/mem").ok()?, vdso.start)
+}
+
+fn of_image(file: &OwnedFd, start: u64) -> Option<BuildId> {
+    let read = |file, offset: u64, length| read(file, offset.checked_add(start)?, length);
     let header = read(file, 0, 64)?;
     let is_64 = *header.strip_prefix(b"\x7fELF")?.first()? == ELFCLASS64;
     let layout = if is_64 { ELF64 } else { ELF32 };

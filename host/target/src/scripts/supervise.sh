@@ -4,6 +4,8 @@
 # Arguments: WORK LEASE BOOT RUN HEARTBEAT DEAD-RUNS. LEASE and HEARTBEAT may be empty.
 work=$1 lease=$2 me="$$:$3:$4"
 trap '' HUP INT PIPE
+# The name marks this shell and what it starts as tracehost's own in a profile.
+{ printf tracehost-sh || print -n tracehost-sh; } 2>/dev/null >/proc/$$/comm
 if [ -n "$lease" ] && ! ln -s "$me" "$lease" 2>/dev/null; then
   holder=$(readlink "$lease")
   case " $6 " in *" ${holder##*:} "*) holder= ;; esac

@@ -1,4 +1,4 @@
-"""Keep CPython busy with ordinary work for as many seconds as the argument says."""
+"""Keep CPython busy with ordinary work for as many seconds as the argument says, and print how much got done."""
 
 import json
 import re
@@ -18,5 +18,8 @@ def work() -> None:
 
 
 end = time.monotonic() + float(sys.argv[1])
+rounds = 0
 while time.monotonic() < end:
     work()
+    rounds += 1
+print(rounds)
