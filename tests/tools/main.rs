@@ -1,6 +1,7 @@
 //! tracehost against the real tools that it stands beside: perf, LLDB, a registry, debuginfod, viewers and compilers.
 //! `.ci/install` installs them. Only processes that a test starts are profiled.
 
+mod agent;
 mod authoring;
 mod intel_pt;
 mod recording;

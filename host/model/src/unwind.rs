@@ -41,10 +41,28 @@ pub struct Mapped<'a> {
     pub module: &'a Module,
 }
 
+/// A piece of code that a JIT compiler loaded or moved.
+#[derive(Debug, Clone, Copy)]
+pub struct GeneratedCode {
+    /// When, on the monotonic clock.
+    pub time: u64,
+    /// Its first address.
+    pub start: u64,
+    /// Its size.
+    pub size: u64,
+    /// Where the jitdump has its copy.
+    pub offset: FileOffset,
+}
+
 /// Makes an unwinder for each thread that needs one.
 pub trait Unwinder: Sync {
     /// An unwinder with caches of its own.
     fn for_thread(&self) -> Box<dyn ThreadUnwinder + '_>;
+
+    /// What a jitdump says was loaded. None: the file is not found.
+    fn generated_code(&self, _dump: &Module) -> Option<Vec<GeneratedCode>> {
+        None
+    }
 }
 
 /// Why unwinding stopped.

@@ -194,9 +194,10 @@ impl Description {
             (contents.artifacts.into_iter().map(listed).collect(), contents.notes, contents.lost);
     }
 
-    /// Fills in the artifacts' sizes and hashes.
-    pub fn measured(&self, folder: &Path) -> Vec<Listed> {
-        self.artifacts.iter().map(|artifact| measure(folder, artifact).unwrap_or_else(|_| artifact.clone())).collect()
+    /// The artifacts, with the sizes and hashes of those whose names are wanted.
+    pub fn measured(&self, folder: &Path, is_wanted: impl Fn(&str) -> bool) -> Vec<Listed> {
+        let measured = |artifact: &Listed| is_wanted(&artifact.name).then(|| measure(folder, artifact).ok()).flatten();
+        self.artifacts.iter().map(|artifact| measured(artifact).unwrap_or_else(|| artifact.clone())).collect()
     }
 
     pub fn save(&self, folder: &Path) -> Result<()> {

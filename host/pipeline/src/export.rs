@@ -181,6 +181,11 @@ impl Host {
         if let Some(list) = missing(&is_kernel) {
             self.warn(&format!("there are no symbols for {list}; give the target's /proc/kallsyms with --kallsyms FILE, or its vmlinux with --symfs DIR"));
         }
+        if let Some(list) = list(names.missing_split.iter().map(|id| module(id).name.clone()).collect()) {
+            self.warn(&format!(
+                "inlined functions are missing in {list}; give the folder of its .dwo or .dwp files with --symfs DIR"
+            ));
+        }
         if let Some(list) = list(names.unverified.iter().map(|id| module(id).name.clone()).collect()) {
             self.ui.message(
                 if with_unverified { "note" } else { "debug" },

@@ -52,6 +52,12 @@ impl Fetcher {
         lock(&self.pulls).get(path)?.get()?.clone()
     }
 
+    /// False once a broken link or an interrupt has stopped the pulling.
+    pub fn is_pulling_whole(&self) -> bool {
+        let is_interrupted = lock(&self.pulling).as_ref().is_some_and(|pulling| pulling.interrupts.count() > 1);
+        !is_interrupted && lock(&self.failure).is_none()
+    }
+
     /// Lets go of the target. Gives how many files were pulled, or the failure that stopped the pulling.
     pub fn finish(&self) -> Result<usize, Error> {
         *lock(&self.pulling) = None;

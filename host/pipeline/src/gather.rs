@@ -4,6 +4,7 @@ use crate::{
     Host, Segment,
     capture::{self, BINARIES, Description},
     fetch::{Fetcher, Pulling},
+    finish::Supply,
     in_parallel,
     input::Loader,
 };
@@ -17,7 +18,7 @@ use std::{
 };
 use tracehost_base::write_whole;
 use tracehost_model::{Addressing, FileRange, Id, Module, ModuleId, ModuleKind, Profile, text};
-use tracehost_runtime::{Progress, Recording};
+use tracehost_runtime::{Progress, Recording, StackCopies};
 use tracehost_symbols::{Binary, Elf, store_path};
 use tracehost_target::{Device, Spec};
 
@@ -69,8 +70,17 @@ impl Cache<'_> {
         if is_there { Ok(()) } else { link_or_copy(whole, &elf.file, &to) }
     }
 
+    /// Adds a file that is not known by a build id, unless the cache has it.
+    fn place_beside(&self, file: &FileRange, relative: &Path) -> Result<()> {
+        let to = self.folder.join(relative);
+        if fs::metadata(&to).is_ok_and(|old| old.len() == file.length) { Ok(()) } else { copy(file, &to) }
+    }
+
     fn add(&mut self, module: &Module, binary: &Binary) -> Result<()> {
         let path = if module.kind == ModuleKind::Kernel { "vmlinux" } else { &module.path };
+        if let Some((relative, dump)) = text::contained(path).zip(binary.jit_dump.as_ref()) {
+            return self.place_beside(dump, &relative);
+        }
         let (Some(mut relative), Some(elf)) = (text::contained(path), binary.code.as_ref().or(binary.debug.as_ref()))
         else {
             return Ok(());
@@ -82,6 +92,11 @@ impl Cache<'_> {
                 && (pulled.is_some() || !self.folder.join(&relative).exists());
             return if is_new { link_or_copy(pulled.as_deref(), archive, &self.folder.join(relative)) } else { Ok(()) };
         }
+        // What lies at the path on the target may be a later build.
+        let is_same_build = |path: &PathBuf| {
+            FileRange::open(path).ok().and_then(Elf::open).is_none_or(|other| other.build_id == elf.build_id)
+        };
+        let pulled = pulled.filter(is_same_build);
         // Two builds of one path: the second goes where simpleperf would put it.
         if let Some(id) = id.as_ref().filter(|_| self.placed.get(&relative).is_some_and(|other| *other != id)) {
             relative = Path::new(id).join(relative.file_name().unwrap_or_default());
@@ -91,6 +106,9 @@ impl Cache<'_> {
             drop(link_or_copy(pulled.as_deref(), &elf.file, stored));
         }
         self.place(elf, pulled.or(stored).as_deref(), &relative)?;
+        if let Some(package) = &binary.package {
+            self.place_beside(&package.file, &relative.with_added_extension("dwp"))?;
+        }
         let separate = binary.debug.as_ref().filter(|debug| !Arc::ptr_eq(debug, elf)).map(Arc::as_ref);
         for debug in separate.into_iter().chain(&binary.shared_debug) {
             if let Some(id) = debug.build_id.map(|id| id.to_string()) {
@@ -191,6 +209,7 @@ impl Host {
                     .strip_prefix("perf-")
                     .and_then(|name| name.strip_suffix(".map")?.parse().ok())
                     .is_some_and(|pid| pids.contains(&pid))
+                    && !cache.join("tmp").join(&name).exists()
                 {
                     drop(device.pull(&format!("/tmp/{name}"), &cache.join("tmp").join(name), &progress.bytes));
                 }
@@ -224,6 +243,7 @@ impl Host {
         &self,
         path: &Path,
         description: &Description,
+        unfinished: &[(String, StackCopies)],
         device: &Arc<Device>,
         plugins: &[Segment],
     ) -> Result<Recording> {
@@ -235,6 +255,16 @@ impl Host {
                 .transpose()?;
         }
         let load = |loader: &mut Loader| {
+            let supply =
+                Supply { cache: &cache, fetcher: loader.fetcher.clone(), is_this_machine: loader.is_this_machine };
+            for (name, copies) in unfinished {
+                // Without the target's binaries, the copies must stay until `tracehost binary-cache` has got them.
+                if device.is_reachable()
+                    && let Err(error) = self.finish_samples(&path.join(name), *copies, &supply)
+                {
+                    self.warn(&format!("{name} stays as the recorder wrote it: {error:#}"));
+                }
+            }
             loader.add_capture(path, description).with_context(|| format!("cannot read {}", path.display()))
         };
         self.gather(&cache, Some(device).filter(|device| device.is_reachable()), plugins, load)

@@ -9,6 +9,7 @@ mod command;
 pub mod doctor;
 mod export;
 mod fetch;
+mod finish;
 mod gather;
 mod input;
 mod ledger;

@@ -363,20 +363,24 @@ impl<'a> Recorder<'a> {
         self.description.absorb(&self.folder);
         self.description.problems = self.problems.iter().map(|problem| format!("{problem:#}")).collect();
         self.description.complete = self.problems.is_empty();
+        let unfinished = self.folder.unfinished();
         let (description, host) = (&self.description, self.host);
         let gather = || {
             prepared?;
             if host.interrupts.count() > 1 {
                 bail!("its binaries were not gathered; to do that, run `tracehost binary-cache -i {}`", path.display());
             }
-            host.gather_capture(&path, description, self.device, plan.all)
+            host.gather_capture(&path, description, &unfinished, self.device, plan.all)
         };
+        // Hashing runs beside the gathering, except for the files which that rewrites.
+        let is_rewritten = |name: &str| unfinished.iter().any(|(other, _)| other == name);
         let (artifacts, gathered) = std::thread::scope(|scope| {
-            let artifacts = scope.spawn(|| description.measured(&path));
+            let artifacts = scope.spawn(|| description.measured(&path, |name| !is_rewritten(name)));
             let gathered = gather();
             (artifacts.join().unwrap_or_else(|_| description.artifacts.clone()), gathered)
         });
         self.description.artifacts = artifacts;
+        self.description.artifacts = self.description.measured(&path, is_rewritten);
         if gathered.is_ok() {
             let cache = path.join(capture::BINARIES);
             let name = |file: PathBuf| {

@@ -137,6 +137,13 @@ impl CaptureFolder {
         self.claim(plugin, name).map(|path| if part_path(&path).exists() { part_path(&path) } else { path })
     }
 
+    /// The files that the host is to finish.
+    pub fn unfinished(&self) -> Vec<(String, StackCopies)> {
+        let artifacts = &self.contents().artifacts;
+        let written = artifacts.iter().filter(|(name, _)| self.path.join(name).is_file());
+        written.filter_map(|(name, declared)| Some((name.clone(), declared.stack_copies?))).collect()
+    }
+
     /// Gives every file its final name.
     pub fn settle(&self) -> io::Result<()> {
         let paths: Vec<PathBuf> = self.contents().artifacts.keys().map(|name| self.path.join(name)).collect();

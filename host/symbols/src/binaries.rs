@@ -4,6 +4,7 @@ use crate::{
     apk,
     cfi::Tables,
     elf::{Elf, Quality},
+    jitdump,
     search::{self, Places},
     this_machine,
 };
@@ -33,6 +34,12 @@ pub struct Binary {
     pub debug: Option<Arc<Elf>>,
     /// The DWARF that `debug` shares with other binaries, as in Debian's and Fedora's debug packages.
     pub shared_debug: Option<Elf>,
+    /// The `.dwp` file that holds its split DWARF.
+    pub package: Option<Elf>,
+    /// Where its `.dwo` files may have been moved to.
+    pub(crate) folders: Vec<PathBuf>,
+    /// The file, if the module is a jitdump and no ELF file.
+    pub jit_dump: Option<FileRange>,
     /// A file of its name that was passed over because its build id differs.
     pub mismatch: Option<PathBuf>,
     /// Where `code` starts in the mapped file, if that is an APK.
@@ -44,8 +51,13 @@ pub struct Binary {
 }
 
 impl Binary {
-    fn worth(&self) -> (bool, Option<Quality>, bool) {
-        (self.code.is_some(), self.debug.as_ref().map(|elf| elf.quality()), self.shared_debug.is_some())
+    fn worth(&self) -> (bool, Option<Quality>, bool, bool) {
+        (
+            self.code.is_some(),
+            self.debug.as_ref().map(|elf| elf.quality()),
+            self.shared_debug.is_some(),
+            self.package.is_some(),
+        )
     }
 }
 
@@ -94,8 +106,21 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
+    fn has_debug_info(&self) -> bool {
+        self.best.debug.as_ref().is_some_and(|debug| debug.quality() == Quality::DebugInfo)
+    }
+
     fn is_done(&self) -> bool {
-        self.best.code.is_some() && self.best.debug.as_ref().is_some_and(|debug| debug.quality() == Quality::DebugInfo)
+        self.best.jit_dump.is_some() || (self.best.code.is_some() && self.has_debug_info())
+    }
+
+    /// Split units are known by their ids, so a package of another build lends no names.
+    fn find_split_dwarf(&mut self, trees: &[PathBuf]) {
+        let own = [&self.debug_path, &self.code_path].into_iter().flatten().cloned();
+        let paths: Vec<PathBuf> = own.chain([PathBuf::from(&self.module.path)]).collect();
+        let open = |path: &PathBuf| Elf::open(FileRange::open(&path.with_added_extension("dwp")).ok()?);
+        self.best.package = paths.iter().find_map(open);
+        self.best.folders = paths.iter().filter_map(|path| Some(path.parent()?.into())).chain(trees.to_vec()).collect();
     }
 
     fn try_paths(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
@@ -117,6 +142,10 @@ impl Search<'_> {
     }
 
     fn try_file(&mut self, file: FileRange, path: &Path) {
+        if self.module.kind == ModuleKind::Jit && jitdump::matches(&file) {
+            self.best.jit_dump = Some(file);
+            return;
+        }
         let member = || match self.module.path.split_once("!/") {
             Some((_, name)) => Some((apk::member_named(&file, name)?, None)),
             None => Some((apk::member_at(&file, self.offset)?.1, Some(file.clone()))),
@@ -250,6 +279,7 @@ impl Binaries {
         }
         self.search_by_id(&mut search, origin.cache.as_deref());
         if search.best.code.is_none()
+            && search.best.jit_dump.is_none()
             && let Some(fetch) = &self.fetch
         {
             // The archive is what lies on the target.
@@ -260,6 +290,9 @@ impl Binaries {
             if module.build_id.is_none() {
                 self.search_by_id(&mut search, None);
             }
+        }
+        if search.has_debug_info() {
+            search.find_split_dwarf(&self.places.symfs);
         }
         search.best.shared_debug = self.find_shared_debug(&search, origin.cache.as_deref());
         if search.best.debug.is_some() && search.best.archive.is_none() {

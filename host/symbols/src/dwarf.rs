@@ -1,9 +1,18 @@
 //! Inlined frames and source lines.
 
-use crate::{demangle::demangle, elf::Elf};
+use crate::{
+    binaries::Binary,
+    demangle::demangle,
+    elf::Elf,
+    split::{self, Split, Wanted},
+};
+use addr2line::{LookupContinuation, LookupResult};
 use gimli::{EndianSlice, RunTimeEndian, SectionId::*};
 use rayon::prelude::*;
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Mutex};
+use tracehost_base::lock;
+
+pub(crate) type Slice<'a> = EndianSlice<'a, RunTimeEndian>;
 
 /// One function at an address. Several lie at one address where calls were inlined.
 #[derive(Debug, Clone, Default)]
@@ -62,7 +71,7 @@ impl Unneeded {
 }
 
 /// The sections of one file that names and lines are read from, decompressed.
-struct Sections {
+pub(crate) struct Sections {
     list: Vec<(gimli::SectionId, Vec<u8>)>,
     endian: RunTimeEndian,
 }
@@ -88,23 +97,72 @@ impl Sections {
         Self { list, endian: endian(elf) }
     }
 
-    fn dwarf(&self) -> gimli::Dwarf<EndianSlice<'_, RunTimeEndian>> {
-        let Ok(dwarf) = gimli::Dwarf::load(|id| {
-            let bytes = self.list.iter().find(|section| section.0 == id).map_or(&[][..], |section| &section.1);
-            Ok::<_, std::convert::Infallible>(EndianSlice::new(bytes, self.endian))
-        });
+    /// Those of a `.dwo` or `.dwp` file.
+    pub fn load_split(elf: &Elf) -> Self {
+        let wanted = [DebugInfo, DebugAbbrev, DebugCuIndex, DebugLine, DebugRngLists, DebugStr, DebugStrOffsets];
+        let load = |id: gimli::SectionId| Some((id, elf.section(id.dwo_name()?)?));
+        Self { list: wanted.into_iter().filter_map(load).collect(), endian: endian(elf) }
+    }
+
+    pub fn empty(&self) -> Slice<'_> {
+        EndianSlice::new(&[], self.endian)
+    }
+
+    pub fn get(&self, id: gimli::SectionId) -> Slice<'_> {
+        let section = self.list.iter().find(|section| section.0 == id);
+        section.map_or(self.empty(), |section| EndianSlice::new(&section.1, self.endian))
+    }
+
+    pub fn dwarf(&self) -> gimli::Dwarf<Slice<'_>> {
+        let Ok(dwarf) = gimli::Dwarf::load(|id| Ok::<_, std::convert::Infallible>(self.get(id)));
         dwarf
     }
 }
 
-/// The functions at each of the sorted `addresses`, innermost first. Empty where DWARF says nothing.
-pub(crate) fn scopes(elf: &Elf, shared: Option<&Elf>, addresses: &[u64]) -> Vec<Vec<Scope>> {
-    let (unneeded, shared) = (Unneeded::find(elf, addresses), shared.map(|shared| Sections::load(shared, None)));
-    let mut found = look_up(&Sections::load(elf, unneeded.as_ref()), shared.as_ref(), addresses);
+/// The DWARF that lies outside a binary's own debug file.
+struct Outside {
+    shared: Option<Sections>,
+    split: Split,
+    /// The split units that were needed and are not in `split`.
+    missing: Mutex<Wanted>,
+}
+
+impl Outside {
+    /// Gives a look-up the split units that it asks for.
+    fn complete<'a, L: LookupContinuation<Buf = Slice<'a>>>(&'a self, mut lookup: LookupResult<L>) -> L::Output {
+        loop {
+            let (load, continuation) = match lookup {
+                LookupResult::Output(output) => return output,
+                LookupResult::Load { load, continuation } => (load, continuation),
+            };
+            let unit = self.split.unit(&load);
+            if unit.is_none() {
+                lock(&self.missing).insert(load.dwo_id.0, split::path_of(&load));
+            }
+            lookup = continuation.resume(unit);
+        }
+    }
+}
+
+/// The functions at each of the sorted `addresses`, innermost first, and whether split DWARF was missing for some.
+/// An address has none where DWARF says nothing.
+pub(crate) fn scopes(elf: &Elf, binary: &Binary, addresses: &[u64]) -> (Vec<Vec<Scope>>, bool) {
+    let (unneeded, shared) = (Unneeded::find(elf, addresses), binary.shared_debug.as_ref());
+    let shared = shared.map(|shared| Sections::load(shared, None));
+    let mut outside = Outside { shared, split: Split::default(), missing: Mutex::default() };
+    let mut sections = Sections::load(elf, unneeded.as_ref());
+    let mut found = look_up(&sections, &outside, addresses);
     // After link-time optimisation, one unit may refer to another.
     if unneeded.is_some() && found.iter().any(Option::is_none) {
-        found = look_up(&Sections::load(elf, None), shared.as_ref(), addresses);
+        sections = Sections::load(elf, None);
+        found = look_up(&sections, &outside, addresses);
     }
+    let wanted = std::mem::take(&mut *lock(&outside.missing));
+    if !wanted.is_empty() {
+        outside.split = Split::load(binary, &wanted);
+        found = look_up(&sections, &outside, addresses);
+    }
+    let lacks_split = !lock(&outside.missing).is_empty();
     // An inlined function has no name if that is in a shared file that was not found. Its caller then stands for it.
     let named = |mut scopes: Vec<Scope>| {
         let outermost = scopes.pop();
@@ -112,19 +170,19 @@ pub(crate) fn scopes(elf: &Elf, shared: Option<&Elf>, addresses: &[u64]) -> Vec<
         scopes.extend(outermost);
         scopes
     };
-    found.into_iter().map(|scopes| named(scopes.unwrap_or_default())).collect()
+    (found.into_iter().map(|scopes| named(scopes.unwrap_or_default())).collect(), lacks_split)
 }
 
 /// None where the DWARF could not be followed.
-fn look_up(sections: &Sections, shared: Option<&Sections>, addresses: &[u64]) -> Vec<Option<Vec<Scope>>> {
+fn look_up(sections: &Sections, outside: &Outside, addresses: &[u64]) -> Vec<Option<Vec<Scope>>> {
     // A context cannot be shared, and parses each unit when first asked. Neighbouring addresses share units.
     let share = addresses.len().div_ceil(rayon::current_num_threads()).max(256);
     let in_one_context = |addresses: &[u64]| {
         let mut dwarf = sections.dwarf();
-        dwarf.sup = shared.map(|shared| shared.dwarf().into());
+        dwarf.sup = outside.shared.as_ref().map(|shared| shared.dwarf().into());
         let context = addr2line::Context::from_dwarf(dwarf);
         let at = |address: &u64| {
-            let mut frames = context.as_ref().ok()?.find_frames(*address).skip_all_loads().ok()?;
+            let mut frames = outside.complete(context.as_ref().ok()?.find_frames(*address)).ok()?;
             let scope = |frame: addr2line::Frame<_>| Scope {
                 name: frame.function.and_then(|function| Some(demangle(&function.raw_name().ok()?))),
                 file: frame.location.as_ref().and_then(|location| location.file).map(String::from),

@@ -5,6 +5,8 @@ use crate::{
     demangle::demangle,
     dwarf::{self, Scope},
     elf::Quality,
+    go::GoTable,
+    jitdump::JitDump,
     kernel::{Kernels, read_text},
     symbol_table::SymbolTable,
 };
@@ -40,6 +42,8 @@ pub struct Names {
     pub missing: Vec<(ModuleId, Option<PathBuf>)>,
     /// Modules whose file was taken on trust, because no build id was recorded.
     pub unverified: Vec<ModuleId>,
+    /// Modules whose split DWARF was not found, and which so lack inlined frames.
+    pub missing_split: Vec<ModuleId>,
 }
 
 struct Resolver<'a> {
@@ -61,6 +65,7 @@ struct Found {
     places: Vec<(u64, Vec<Scope>)>,
     used_file: bool,
     has_symbols: bool,
+    lacks_split: bool,
 }
 
 /// One module's locations, by binary. There are several only in an APK.
@@ -127,6 +132,9 @@ impl Names {
                     names.missing.push((id, group.binary.mismatch.clone()));
                 } else if found.used_file && module.build_id.is_none() {
                     names.unverified.push(id);
+                }
+                if found.lacks_split {
+                    names.missing_split.push(id);
                 }
             }
             for (location, (address, scopes)) in group.locations.into_iter().zip(found.places) {
@@ -195,6 +203,17 @@ fn file_symbols(binary: &Binary) -> SymbolTable {
     symbols.sorted()
 }
 
+/// The functions and lines at the sorted `addresses`, and whether split DWARF was missing for some.
+fn file_scopes(binary: &Binary, addresses: &[u64]) -> (Vec<Vec<Scope>>, bool) {
+    // A kernel module's DWARF would have to be relocated first.
+    if let Some(elf) = binary.debug.as_ref().filter(|elf| elf.quality() == Quality::DebugInfo && !elf.is_relocatable())
+    {
+        return dwarf::scopes(elf, binary, addresses);
+    }
+    let Some(table) = binary.code.as_deref().and_then(GoTable::read) else { return (Vec::new(), false) };
+    (addresses.iter().map(|address| Vec::from_iter(table.scope(*address))).collect(), false)
+}
+
 /// The address that the module's file has for a location's. For the kernel itself, KASLR is not yet undone.
 fn linked_address(module: &Module, binary: &Binary, address: u64) -> Option<u64> {
     let elf = binary.code.as_ref().or(binary.debug.as_ref())?;
@@ -222,6 +241,10 @@ impl Resolver<'_> {
     /// `locations` are sorted.
     fn module(&self, module: &Module, binary: &Binary, locations: &[Location]) -> Found {
         let before_return = |location: &Location| location.address.wrapping_sub(location.is_return.into());
+        if let Some(dump) = binary.jit_dump.as_ref().map(JitDump::read) {
+            let place = |at: &Location| (at.address, vec![dump.scope(before_return(at)).unwrap_or_default()]);
+            return Found { places: locations.iter().map(place).collect(), has_symbols: true, ..Found::default() };
+        }
         let symbols = file_symbols(binary);
         let slide = match &module.addressing {
             Addressing::Kernel { anchor, address: address @ 1.. } if module.kind == ModuleKind::Kernel => {
@@ -237,10 +260,9 @@ impl Resolver<'_> {
         };
         let linked = |address: u64| linked_address(module, binary, address.wrapping_add(slide));
         let addresses: Vec<u64> = locations.iter().filter_map(|location| linked(before_return(location))).collect();
-        // A kernel module's DWARF would have to be relocated first.
-        let debug = binary.debug.as_ref().filter(|elf| elf.quality() == Quality::DebugInfo && !elf.is_relocatable());
-        let scopes = debug.map(|elf| dwarf::scopes(elf, binary.shared_debug.as_ref(), &addresses));
-        let mut scopes = scopes.unwrap_or_default().into_iter();
+        let (scopes, lacks_split) = file_scopes(binary, &addresses);
+        let has_scopes = scopes.iter().flatten().any(|scope| scope.name.is_some());
+        let mut scopes = scopes.into_iter();
 
         let embedded =
             module.embedded.as_ref().map(|embedded| (embedded.bias, SymbolTable::from_symbols(&embedded.symbols)));
@@ -257,7 +279,8 @@ impl Resolver<'_> {
             || self.kernels.of(module.source).filter(|kernel| module.kind == ModuleKind::Kernel || kernel.slide == 0);
         let mut found = Found {
             used_file: !symbols.is_empty(),
-            has_symbols: !symbols.is_empty() || embedded.is_some() || jit_map.is_some(),
+            lacks_split,
+            has_symbols: !symbols.is_empty() || has_scopes || embedded.is_some() || jit_map.is_some(),
             ..Found::default()
         };
         let mut readable: HashMap<String, String> = HashMap::default();

@@ -3,11 +3,13 @@
 use crate::{
     binaries::Binaries,
     cfi::{Rule, Source},
+    jitdump::JitDump,
 };
 use foldhash::HashMap;
 use gimli::{EvaluationResult, UnwindContext, Value};
 use tracehost_model::{
-    Arch, FileOffset, MAX_STACK_DEPTH, Mapped, ModuleId, Registers, StackEnd, ThreadUnwinder, Unwinder,
+    Arch, FileOffset, GeneratedCode, MAX_STACK_DEPTH, Mapped, Module, ModuleId, Registers, StackEnd, ThreadUnwinder,
+    Unwinder,
 };
 
 /// The usual limit on a stack's size.
@@ -38,6 +40,10 @@ impl Unwinder for Binaries {
             by_address: HashMap::default(),
             by_offset: HashMap::default(),
         })
+    }
+
+    fn generated_code(&self, dump: &Module) -> Option<Vec<GeneratedCode>> {
+        Some(JitDump::read(&self.search(None, dump, 0).jit_dump?).loads)
     }
 }
 

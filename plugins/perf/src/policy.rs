@@ -121,6 +121,7 @@ impl Plan {
     }
 
     fn add_builtin_flags(&self, argv: &mut Vec<String>) {
+        add(argv, &["--pack"]);
         self.add_rate(argv, "-F");
         for event in self.event_names().into_iter().chain(self.wait_event().map(|event| format!("{event}/period=1/"))) {
             add(argv, &["-e", &event]);
@@ -289,7 +290,7 @@ mod tests {
     fn each_recorder_gets_only_the_flags_that_it_has() {
         let common = "-F 2000 -e cycles -p 1,2 -k monotonic --call-graph dwarf,8192";
         for (tool, expected) in [
-            (Tool::Builtin, common.into()),
+            (Tool::Builtin, format!("--pack {common}")),
             (Tool::Perf(6, 1), format!("-o o {common} --buildid-mmap --sample-cpu --no-bpf-event -N")),
             (Tool::Perf(4, 9), format!("-o o {common} --buildid-all --sample-cpu -N")),
             (Tool::Perf(3, 4), "-o o -F 2000 -e cycles -p 1,2 -g -N".into()),

@@ -40,18 +40,24 @@ mod flag {
     pub const EXCLUDE_KERNEL: u64 = 1 << 5;
     pub const FREQUENCY: u64 = 1 << 10;
     pub const SAMPLE_ID_ALL: u64 = 1 << 18;
+    pub const USE_CLOCK_ID: u64 = 1 << 25;
 }
 
-/// Where the fields that later kernels added lie.
-mod offset {
+/// Where some fields lie. Older kernels lack the later ones.
+pub(super) mod offset {
+    pub const SAMPLE_TYPE: usize = 24;
+    pub const FLAGS: usize = 40;
     pub const BRANCH_SAMPLE_TYPE: usize = 72;
     pub const SAMPLE_REGS_USER: usize = 80;
+    pub const SAMPLE_STACK_USER: usize = 88;
+    pub const CLOCK_ID: usize = 92;
     pub const SAMPLE_MAX_STACK: usize = 108;
 }
 
 const HARDWARE_TYPE: u32 = 0;
 const SOFTWARE_TYPE: u32 = 1;
 pub(super) const TRACEPOINT_TYPE: u32 = 2;
+const CLOCK_MONOTONIC: u32 = 1;
 const TASK_CLOCK: u64 = 1;
 const CONTEXT_SWITCHES: u64 = 3;
 /// The default of kernel.perf_event_max_stack.
@@ -70,6 +76,7 @@ pub(super) struct Attr {
     pub user_registers: u64,
     /// How many addresses the kernel puts in a call chain at most.
     pub max_stack: u16,
+    pub is_monotonic: bool,
     pub name: Option<String>,
 }
 
@@ -90,6 +97,7 @@ impl Attr {
         // Big-endian compilers fill bit fields from the top.
         let flags = if bytes.big_endian { flags.reverse_bits() } else { flags };
         let period = if flags & flag::FREQUENCY != 0 { 1 } else { period.max(1) };
+        let clock = whole.at(offset::CLOCK_ID).and_then(|mut at| at.u32());
         let max_stack = whole.at(offset::SAMPLE_MAX_STACK).and_then(|mut at| at.u16()).filter(|depth| *depth != 0);
         Some(Self {
             kind,
@@ -101,6 +109,7 @@ impl Attr {
             branch_type: later(offset::BRANCH_SAMPLE_TYPE),
             user_registers: later(offset::SAMPLE_REGS_USER),
             max_stack: max_stack.unwrap_or(DEFAULT_MAX_STACK),
+            is_monotonic: flags & flag::USE_CLOCK_ID != 0 && clock == Some(CLOCK_MONOTONIC),
             name: None,
         })
     }

@@ -101,7 +101,7 @@ impl<'a> ChainMaker<'a> {
         chain.extend(calls.map(|call| call.wrapping_add(1)));
     }
 
-    /// Replaces the user part of the chain with one from the copied stack. None if that is no longer.
+    /// Replaces the user part of the chain with one from the copied stack. None: the recorded chain still ends it.
     fn unwind(&mut self, raw: &RawSample, attr: &Attr, start: usize, chain: &mut Vec<u64>) -> Option<StackEnd> {
         let (in_user, user_part) = (chain[start] == USER, user_part(chain, start));
         let ((abi, bytes), is_arm) = raw.registers.zip(sample::is_arm(self.arch, attr.user_registers))?;
@@ -123,13 +123,24 @@ impl<'a> ChainMaker<'a> {
         let end = self.unwinder.unwind(registers, raw.stack, context.user_era, &mapped, chain);
         // In user mode, the marker and the program counter stand at the start already.
         let unwound = (recorded + if in_user { 2 } else { 0 }).min(chain.len());
-        if chain.len() - unwound < recorded - user_part {
-            chain.truncate(recorded);
-            return None;
-        }
+        let shared = agreement(&chain[user_part..recorded], &chain[unwound..]);
+        let beyond = shared.map_or(0..0, |count| user_part + count..recorded);
+        chain.extend_from_within(beyond.clone());
         chain.drain(user_part..unwound);
-        Some(end)
+        beyond.is_empty().then_some(end)
     }
+}
+
+/// How much of a chain of frame pointers leads up to the last unwound frame. None: it does not pass through that one.
+///
+/// It may lack frames, as it does the caller of a leaf, but any that is not in the unwound chain ends the agreement.
+fn agreement(by_pointers: &[u64], unwound: &[u64]) -> Option<usize> {
+    let (mut count, mut has_last) = (0, true);
+    for address in unwound {
+        has_last = by_pointers.get(count) == Some(address);
+        count += usize::from(has_last);
+    }
+    has_last.then_some(count)
 }
 
 /// Says whether there were too many to keep.
@@ -151,5 +162,21 @@ fn user_part(chain: &[u64], start: usize) -> usize {
         Some(0) => start + 2,
         Some(position) => start + position,
         None => chain.len(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn frame_pointers_agree_only_if_they_pass_through_the_last_unwound_frame() {
+        for (by_pointers, unwound, expected) in [
+            (&[2, 3, 4, 5][..], &[1, 2, 3][..], Some(2)),
+            (&[7, 7, 7, 9], &[1, 7, 7], Some(2)),
+            (&[2, 3], &[], Some(0)),
+            (&[2, 99, 3, 4], &[1, 2, 3], None),
+            (&[], &[1, 2], None),
+        ] {
+            assert_eq!(super::agreement(by_pointers, unwound), expected);
+        }
     }
 }

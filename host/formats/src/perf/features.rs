@@ -10,10 +10,10 @@ use crate::{bytes::Bytes, tracepoint::schema::Schema};
 use foldhash::HashMap;
 use tracehost_model::{BuildId, Symbol};
 
-const TRACING_DATA: usize = 1;
-const BUILD_IDS: usize = 2;
+pub(super) const TRACING_DATA: usize = 1;
+pub(super) const BUILD_IDS: usize = 2;
 const COMMAND_LINE: usize = 11;
-const EVENT_NAMES: usize = 12;
+pub(super) const EVENT_NAMES: usize = 12;
 pub(super) const DIRECTORY: usize = 24;
 const FILES: usize = 128;
 const META_INFO: usize = 129;

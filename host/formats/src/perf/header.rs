@@ -10,6 +10,8 @@ const MAX_EVENTS: u64 = 1 << 16;
 pub(super) struct Header {
     pub big_endian: bool,
     pub attrs: Attrs,
+    /// Each event's attribute and ids, as the file has them.
+    pub raw_events: Vec<(Vec<u8>, Vec<u8>)>,
     pub data: FileRange,
     /// Each feature's number and content.
     pub features: Vec<(usize, FileRange)>,
@@ -27,6 +29,7 @@ pub(super) fn read(file: &FileRange) -> Result<Header> {
     let mut header = Header {
         big_endian,
         attrs: Attrs::default(),
+        raw_events: Vec::new(),
         data: file.slice(PIPE_HEADER_SIZE, u64::MAX),
         features: Vec::new(),
         event_types: file.slice(0, 0),
@@ -54,6 +57,7 @@ pub(super) fn read(file: &FileRange) -> Result<Header> {
         let ids = file.slice(ids.u64().unwrap_or(0), ids.u64().unwrap_or(0).min(id_budget).min(8 << 20)).to_vec()?;
         id_budget -= ids.len() as u64;
         header.attrs.add(Attr::parse(Bytes::new(attr, big_endian)).ok_or_else(cut)?, Bytes::new(&ids, big_endian));
+        header.raw_events.push((attr.into(), ids));
     }
     if header.attrs.list.is_empty() {
         return Err(Error::at(attrs_at.min(file.length), "the table of events is missing"));

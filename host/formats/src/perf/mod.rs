@@ -9,11 +9,14 @@ mod attr;
 mod aux_trace;
 mod chains;
 mod features;
+mod finish;
 mod happenings;
 mod header;
 mod identity;
 mod inflate;
 mod interner;
+mod jit;
+mod layout;
 mod modules;
 mod records;
 mod sample;
@@ -23,7 +26,8 @@ mod simpleperf;
 mod tasks;
 
 use crate::{NamedFile, Reader, Result, Surroundings};
-use tracehost_model::{Builder, FileRange};
+pub use finish::{SentFile, Unfinished};
+use tracehost_model::{Builder, FileRange, Source};
 
 /// The reader of perf.data.
 pub const READER: Reader = Reader {
@@ -44,7 +48,8 @@ fn read(file: &mut FileRange, surroundings: &dyn Surroundings, builder: &mut Bui
         source.kernel_symbols = std::mem::take(&mut scan.features.kernel_symbols);
     }
     let unwinder = surroundings.unwinder(source);
-    let history = tracing::debug_span!("history").in_scope(|| tasks::History::replay(&mut scan, surroundings, builder));
+    let file_now = |facts: &Source, path: &str| surroundings.file_now(facts, path);
+    let history = tasks::History::replay(&mut scan, unwinder, &file_now, builder);
     builder.source().count_lost(scan.lost());
     builder.source().warnings.append(&mut scan.warnings);
 

@@ -3,6 +3,7 @@
 use super::{
     features::Features,
     identity::Identities,
+    jit::is_jitdump,
     scan::Mapping,
     simpleperf::{self, File},
 };
@@ -22,7 +23,7 @@ pub(super) struct Modules<'a> {
 }
 
 /// Memory that no file backs, where a JIT compiler puts its code.
-fn is_anonymous(path: &str) -> bool {
+pub(super) fn is_anonymous(path: &str) -> bool {
     ["//anon", "/dev/zero", "/anon_hugepage", "[heap]", "[stack", "/SYSV", "[anon:"]
         .iter()
         .any(|prefix| path.starts_with(prefix))
@@ -117,7 +118,8 @@ impl<'a> Modules<'a> {
         }
         if !is_anonymous(path) {
             let from_jitdump = path.rsplit('/').next().is_some_and(|name| name.starts_with("jitted-"));
-            let is_jit = from_jitdump || path.contains("jit-cache") || path.contains("jit-code-cache");
+            let is_jit =
+                from_jitdump || is_jitdump(path) || path.contains("jit-cache") || path.contains("jit-code-cache");
             // The vdso's offset field is meaningless on some kernels.
             let bias = if path == "[vdso]" { mapping.start.wrapping_neg() } else { file_bias };
             return (new(if is_jit { ModuleKind::Jit } else { ModuleKind::Native }, Addressing::FileOffset), bias);

@@ -5,8 +5,10 @@ use kind::{AUXTRACE, SIMPLEPERF_START, TRACING_DATA};
 use std::io::Read;
 use tracehost_model::FileRange;
 
-/// The kinds of records: the kernel's, from 64 perf's own, and above 32768 simpleperf's.
+/// The kinds of records: the kernel's, from 64 perf's own, from 200 the agent's, and above 32768 simpleperf's.
 pub(super) mod kind {
+    pub use tracehost_recorder::stream::*;
+
     pub const MMAP: u32 = 1;
     pub const LOST: u32 = 2;
     pub const COMM: u32 = 3;

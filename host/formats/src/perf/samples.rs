@@ -13,6 +13,7 @@ use super::{
 use crate::{Result, bytes::Bytes, in_order};
 use std::{io::Read, ops::Range};
 use tracehost_model::{Builder, FileRange, Source, Unwinder};
+use tracehost_recorder::pack::Packer;
 
 /// Above this percentage of cut stacks, the user is told.
 const CUT_PERCENT: u64 = 1;
@@ -80,10 +81,11 @@ impl Tally {
         source.count_dropped("outer ends of stacks, which start at [truncated]", cut);
         if cut * 100 > self.samples * CUT_PERCENT {
             let share = 100.0 * cut as f64 / self.samples as f64;
+            let remedy = "copy more of each stack (--stack-size 64K, or in perf --call-graph dwarf,65528)";
             let remedy = if has_copies {
-                "copy more of each stack, with --call-graph dwarf,65528, or build with frame pointers"
+                format!("{remedy}, or build with frame pointers")
             } else {
-                "copy more of each stack (--call-graph dwarf,65528), or for frame pointers raise kernel.perf_event_max_stack"
+                format!("{remedy}, or use frame pointers and raise kernel.perf_event_max_stack")
             };
             source.warnings.push(format!("{share:.1}% of the stacks are cut, and start at [truncated]; {remedy}"));
         }
@@ -94,6 +96,8 @@ struct Worker<'a> {
     scan: &'a Scan,
     chains: ChainMaker<'a>,
     buffer: Vec<u8>,
+    /// There is one once the agent's stream has been met.
+    packer: Option<Packer>,
 }
 
 /// Reads every sample.
@@ -107,7 +111,7 @@ pub(super) fn read(
     let (mut interner, mut tally) = (Interner::new(scan, history, builder), Tally::default());
     in_order(
         scan.chunks.len(),
-        || Worker { scan, chains: ChainMaker::new(scan, history, unwinder), buffer: Vec::new() },
+        || Worker { scan, chains: ChainMaker::new(scan, history, unwinder), buffer: Vec::new(), packer: None },
         |worker, chunk| worker.chunk(scan.chunks[chunk].clone()),
         |batch| {
             interner.add(&batch);
@@ -126,13 +130,22 @@ impl Worker<'_> {
         let mut buffer = std::mem::take(&mut self.buffer);
         buffer.resize(buffer.len().max(length), 0);
         let filled = chunk.read(&mut buffer[..length])?;
-        let mut batch = Batch::default();
+        let (mut batch, mut unpacked) = (Batch::default(), Vec::new());
         batch.chains.reserve(length / 8);
         let mut rest = Bytes::new(&buffer[..filled], self.scan.big_endian);
         while let Some(frame) = Frame::parse(rest) {
             let offset = start + (filled - rest.rest.len()) as u64;
             let Some(body) = rest.part(frame.stride()).and_then(|record| record.at(8)) else { break };
-            if frame.kind == kind::SAMPLE && self.sample(frame.misc, body, &mut batch).is_none() {
+            let read = match frame.kind {
+                kind::SAMPLE => self.sample(frame.misc, body, &mut batch),
+                kind::PACKED_SAMPLE => self.packed_sample(frame.misc, body.rest, &mut unpacked, &mut batch),
+                kind::PACKING_RESET => {
+                    self.packer.get_or_insert_default().reset();
+                    continue;
+                }
+                _ => continue,
+            };
+            if read.is_none() {
                 batch.tally.count_damaged(offset);
             }
         }
@@ -143,6 +156,11 @@ impl Worker<'_> {
         batch.tally.unjoined = std::mem::take(&mut self.chains.unjoined);
         self.buffer = buffer;
         Ok(batch)
+    }
+
+    fn packed_sample(&mut self, misc: u16, packed: &[u8], unpacked: &mut Vec<u8>, batch: &mut Batch) -> Option<()> {
+        self.packer.as_mut()?.unpack(packed, unpacked)?;
+        self.sample(misc, Bytes::new(unpacked, false), batch)
     }
 
     #[inline]

@@ -5,6 +5,7 @@ use super::{
     attr::{Attr, Attrs, field},
     aux_trace::AuxRecords,
     features::{self, Features},
+    finish::SentFile,
     happenings::Happenings,
     header,
     identity::Inode,
@@ -26,6 +27,8 @@ const UPDATE_OF_NAME: u64 = 2;
 const PROT_JIT_SYMFILE: u32 = 0x4000;
 /// About how many bytes of samples one worker takes at a time.
 const CHUNK: u64 = 1 << 20;
+/// Packed samples can be divided only where their packing starts anew. The agent does that long before this size.
+const MAX_PACKED_CHUNK: u64 = 256 << 20;
 
 #[derive(Debug, Default)]
 pub(super) struct Mapping {
@@ -67,6 +70,12 @@ pub(super) struct Scan {
     pub changes: Vec<(u64, Change)>,
     /// Runs of whole records that hold samples.
     pub chunks: Vec<FileRange>,
+    /// Whether it is the agent's stream.
+    pub is_packed: bool,
+    pub is_compressed: bool,
+    /// The files that the agent sent after its samples, and where in the file they start.
+    pub sent: Vec<SentFile>,
+    pub sent_from: Option<u64>,
     pub aux: AuxRecords,
     pub happenings: Happenings,
     pub deferred: Deferred,
@@ -183,9 +192,12 @@ impl Scan {
                 chunk_start.get_or_insert(at);
                 // Copied stacks make samples so large that reading only their headers is faster.
                 window.read_ahead = if frame.size > 4096 { 64 } else { 128 << 10 };
-            } else {
-                if frame.payload > 0 {
+            } else if frame.kind != kind::PACKED_SAMPLE {
+                if frame.payload > 0 || matches!(frame.kind, kind::PACKING_RESET | kind::FILE_START) {
                     self.chunks.extend(chunk_start.take().map(|start| data.slice(start, at - start)));
+                }
+                if frame.kind == kind::PACKING_RESET {
+                    chunk_start = Some(at);
                 }
                 let payload = data.slice(at + frame.size, frame.payload);
                 let Some(body) = window.get(at, frame.size as usize)?.get(8..frame.size as usize) else {
@@ -210,12 +222,14 @@ impl Scan {
                 }
             }
             at += frame.stride();
-            if let Some(start) = chunk_start.take_if(|start| at - *start >= CHUNK) {
+            let limit = if self.is_packed { MAX_PACKED_CHUNK } else { CHUNK };
+            if let Some(start) = chunk_start.take_if(|start| at - *start >= limit) {
                 self.chunks.push(data.slice(start, at - start));
             }
         }
         self.chunks.extend(chunk_start.map(|start| data.slice(start, at - start)));
         self.note_time_of(&data.slice(last_sample.0, last_sample.1));
+        self.is_compressed |= inflater.is_some();
         match inflater {
             Some(inflater) => self.walk(inflater.finish()?, unfinished, true),
             None => Ok(()),
@@ -274,6 +288,7 @@ impl Scan {
 
     fn side_record(&mut self, frame: Frame, mut body: Bytes, payload: FileRange) -> Parsed {
         match frame.kind {
+            kind::PACKING_RESET..=kind::FILE_DATA => self.agent_record(frame, body, payload)?,
             other if !kind::is_known(other) => *self.unknown.entry(other).or_default() += 1,
             kind::LOST => self.lost_records = self.lost_records.saturating_add(body.at(8)?.u64()?),
             kind::LOST_SAMPLES if frame.misc & misc::LOST_BY_FILTER == 0 => {
@@ -308,6 +323,21 @@ impl Scan {
             kind::FEATURE => self.features.add(body.u64()? as usize, body)?,
             kind::KERNEL_SYMBOLS.. => return self.simpleperf_record(frame.kind, body),
             _ => {}
+        }
+        Some(())
+    }
+
+    /// `after` is the empty range at the record's end.
+    fn agent_record(&mut self, frame: Frame, mut body: Bytes, after: FileRange) -> Parsed {
+        let length = body.rest.len() as u64;
+        match frame.kind {
+            kind::PACKING_RESET => self.is_packed = true,
+            kind::FILE_START => {
+                self.sent_from.get_or_insert(after.offset - frame.size);
+                self.sent.push(SentFile { path: body.c_string().into_owned(), parts: Vec::new(), is_whole: false });
+            }
+            _ if length == 0 => self.sent.last_mut()?.is_whole = true,
+            _ => self.sent.last_mut()?.parts.push(FileRange { offset: after.offset - length, length, ..after }),
         }
         Some(())
     }

@@ -2,13 +2,16 @@
 
 use super::{
     identity::Identities,
+    jit,
     modules::Modules,
     scan::{Change, Scan},
 };
-use crate::Surroundings;
+use crate::FileNow;
 use foldhash::HashMap;
 use std::ops::RangeInclusive;
-use tracehost_model::{Builder, ClockMap, Id, Module, ModuleId, Origin, Spaces, TaskId, View};
+use tracehost_model::{Builder, ClockMap, Id, Module, ModuleId, Origin, Source, Spaces, TaskId, Unwinder, View};
+
+const OWN_SHELL: &[u8] = b"tracehost-sh";
 
 /// A record's time on the builder's clock. 0 is no time.
 #[inline]
@@ -62,10 +65,18 @@ impl Context {
 }
 
 impl History {
-    pub fn replay(scan: &mut Scan, surroundings: &dyn Surroundings, builder: &mut Builder) -> Self {
+    pub fn replay(
+        scan: &mut Scan,
+        unwinder: &dyn Unwinder,
+        file_now: &dyn Fn(&Source, &str) -> Option<FileNow>,
+        builder: &mut Builder,
+    ) -> Self {
+        let _span = tracing::debug_span!("history").entered();
         let mut changes = std::mem::take(&mut scan.changes);
+        let is_monotonic = scan.attrs.list.iter().any(|attr| attr.is_monotonic);
+        scan.warnings.extend(jit::add_generated_code(&mut changes, is_monotonic, builder.source_id(), unwinder));
         changes.sort_by_key(|change| change.0);
-        let identities = Identities::of(&changes, scan.last_time, |path| surroundings.file_now(builder.source(), path));
+        let identities = Identities::of(&changes, scan.last_time, |path| file_now(builder.source(), path));
         let mut modules = Modules::new(builder.source_id(), &scan.features, identities);
         let mut spaces = Spaces::default();
         let mut history = Self {
@@ -134,7 +145,10 @@ fn tell_of_threads(change: &Change, time: u64, builder: &mut Builder) {
     match *change {
         Change::Name { pid, tid, ref name, .. } => {
             let named = task(builder, pid, tid, time);
-            builder.name_task(named, time, name.as_bytes());
+            // What tracehost's shell runs on the target stays marked as tracehost's own.
+            if builder.task_name(named, time) != Some(OWN_SHELL) {
+                builder.name_task(named, time, name.as_bytes());
+            }
         }
         Change::Fork { pid, tid, parent_pid, parent_tid, .. } if tid >= 0 => {
             let parent = task(builder, parent_pid, parent_tid, time);

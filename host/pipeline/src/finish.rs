@@ -1,0 +1,52 @@
+//! Finishing the perf.data files of a capture that has just been recorded.
+
+use crate::{Host, fetch::Fetcher};
+use anyhow::{Context, Result};
+use std::{fs::File, io, path::Path, sync::Arc};
+use tracehost_base::{parent, write_whole};
+use tracehost_formats::perf::{SentFile, Unfinished};
+use tracehost_model::{Builder, FileRange, text};
+use tracehost_runtime::StackCopies;
+use tracehost_symbols::{Binaries, Elf};
+
+/// Where the binaries of a new capture come from.
+pub(crate) struct Supply<'a> {
+    pub cache: &'a Path,
+    pub fetcher: Arc<Fetcher>,
+    pub is_this_machine: bool,
+}
+
+/// Puts a file into the cache under its path, or if another build has that, under its build id.
+fn store(sent: &SentFile, cache: &Path) -> io::Result<()> {
+    let Some(relative) = text::contained(&sent.path) else { return Ok(()) };
+    let copy = |to: &mut File| sent.parts.iter().try_for_each(|part| io::copy(&mut part.clone(), to).map(drop));
+    if !cache.join(&relative).exists() {
+        return write_whole(&cache.join(relative), copy);
+    }
+    let mut file = tempfile::tempfile_in(cache)?;
+    copy(&mut file)?;
+    let Some(id) = Elf::open(FileRange::whole(file)?).and_then(|elf| elf.build_id) else { return Ok(()) };
+    write_whole(&cache.join(id.padded()).join(relative.file_name().unwrap_or_default()), copy)
+}
+
+impl Host {
+    /// Replaces a recorder's file with a finished one. If that fails, the recorder's stays.
+    pub(crate) fn finish_samples(&self, path: &Path, copies: StackCopies, supply: &Supply) -> Result<()> {
+        let _span = tracing::debug_span!("finish").entered();
+        let Some(recording) = Unfinished::open(&FileRange::open(path)?, copies == StackCopies::Keep)? else {
+            return Ok(());
+        };
+        for sent in recording.sent_files().iter().filter(|sent| sent.is_whole) {
+            store(sent, supply.cache).with_context(|| format!("cannot keep {}", sent.path))?;
+        }
+        let (mut builder, binaries) = (Builder::default(), Binaries::new(self.places()?, Some(supply.fetcher.clone())));
+        binaries.set_origin(builder.begin_source(""), Some(supply.cache.into()), supply.is_this_machine);
+        // Only its owner may read a temporary file, as befits one that may hold the contents of stacks.
+        let mut finished = tempfile::Builder::new().prefix(".tracehost").tempfile_in(parent(path))?;
+        recording.write(&binaries, &mut builder, finished.as_file_mut())?;
+        // Stacks that were unwound without their binaries would be wrong for good.
+        anyhow::ensure!(supply.fetcher.is_pulling_whole(), "not all of its binaries could be pulled");
+        finished.persist(path)?;
+        Ok(())
+    }
+}

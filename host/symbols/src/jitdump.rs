@@ -1,0 +1,143 @@
+//! jitdump, the log of generated code that perf's `jitdump-specification.txt` describes.
+//!
+//! An address of generated code is its offset in the dump, which stays the same when the code moves, and differs for
+//! code that replaces it.
+
+use crate::dwarf::Scope;
+use foldhash::HashMap;
+use gimli::{EndianSlice, LittleEndian, Reader};
+use std::io::{BufReader, Read};
+use tracehost_model::{FileOffset, FileRange, GeneratedCode};
+
+const MAGIC: &[u8] = b"DTiJ";
+const HEADER_SIZE: u64 = 40;
+const RECORD_HEADER_SIZE: usize = 16;
+const JIT_CODE_LOAD: u32 = 0;
+const JIT_CODE_MOVE: u32 = 1;
+const JIT_CODE_DEBUG_INFO: u32 = 2;
+/// What V8 puts in the header's padding. Its lines' addresses are too high by the size of an ELF header.
+const V8_PADDING: u32 = 0xdead_beef;
+const V8_LINE_SHIFT: u64 = 0x40;
+/// In place of a file's name: the same as the line before.
+const SAME_FILE: &[u8] = b"\xff";
+
+type Body<'a> = EndianSlice<'a, LittleEndian>;
+
+struct Line {
+    /// From the start of its function.
+    offset: u64,
+    number: u32,
+    file: usize,
+}
+
+struct Function {
+    offset: u64,
+    size: u64,
+    name: String,
+    lines: Vec<Line>,
+}
+
+#[derive(Default)]
+pub(crate) struct JitDump {
+    /// In the order of the file.
+    functions: Vec<Function>,
+    files: Vec<String>,
+    pub loads: Vec<GeneratedCode>,
+    /// Lines come before the code that they describe.
+    lines_by_address: HashMap<u64, Vec<Line>>,
+    offset_by_index: HashMap<u64, u64>,
+    line_shift: u64,
+}
+
+pub(crate) fn matches(file: &FileRange) -> bool {
+    file.slice(0, MAGIC.len() as u64).to_vec().is_ok_and(|head| head == MAGIC)
+}
+
+impl JitDump {
+    /// Reads as far as the records are whole: the compiler may have been killed, or may still be writing.
+    pub fn read(file: &FileRange) -> Self {
+        let mut dump = Self::default();
+        dump.read_records(file);
+        dump
+    }
+
+    fn read_records(&mut self, file: &FileRange) -> Option<()> {
+        let header = file.slice(0, HEADER_SIZE).to_vec().ok()?;
+        let mut header = Body::new(header.get(8..)?, LittleEndian);
+        let (size, _machine, padding) = (header.read_u32().ok()?, header.read_u32().ok()?, header.read_u32().ok()?);
+        self.line_shift = if padding == V8_PADDING { V8_LINE_SHIFT } else { 0 };
+        let (mut end, mut bytes) = (u64::from(size), Vec::new());
+        let mut reader = BufReader::with_capacity(256 << 10, file.slice(end, u64::MAX));
+        loop {
+            let mut header = [0; RECORD_HEADER_SIZE];
+            reader.read_exact(&mut header).ok()?;
+            let mut header = Body::new(&header, LittleEndian);
+            let (kind, size, time) = (header.read_u32().ok()?, header.read_u32().ok()?, header.read_u64().ok()?);
+            end += u64::from(size);
+            if end > file.length {
+                return None;
+            }
+            bytes.resize((size as usize).checked_sub(RECORD_HEADER_SIZE)?, 0);
+            reader.read_exact(&mut bytes).ok()?;
+            let body = Body::new(&bytes, LittleEndian);
+            match kind {
+                JIT_CODE_LOAD => self.add_load(body, time, end).ok()?,
+                JIT_CODE_MOVE => self.add_move(body, time).ok()?,
+                JIT_CODE_DEBUG_INFO => self.add_lines(body).ok()?,
+                _ => {}
+            }
+        }
+    }
+
+    /// `end` is where the record ends in the file.
+    fn add_load(&mut self, mut body: Body, time: u64, end: u64) -> gimli::Result<()> {
+        let (_task, _vma) = (body.read_u64()?, body.read_u64()?);
+        let (start, size, index) = (body.read_u64()?, body.read_u64()?, body.read_u64()?);
+        let name = body.read_null_terminated_slice()?.to_string_lossy().into_owned();
+        let (offset, size) = (end - body.len() as u64, size.min(body.len() as u64));
+        let lines = self.lines_by_address.remove(&start).unwrap_or_default();
+        self.functions.push(Function { offset, size, name, lines });
+        self.offset_by_index.insert(index, offset);
+        self.loads.push(GeneratedCode { time, start, size, offset: FileOffset(offset) });
+        Ok(())
+    }
+
+    fn add_move(&mut self, mut body: Body, time: u64) -> gimli::Result<()> {
+        let (_task, _vma, _old_start) = (body.read_u64()?, body.read_u64()?, body.read_u64()?);
+        let (start, size, index) = (body.read_u64()?, body.read_u64()?, body.read_u64()?);
+        if let Some(offset) = self.offset_by_index.get(&index) {
+            self.loads.push(GeneratedCode { time, start, size, offset: FileOffset(*offset) });
+        }
+        Ok(())
+    }
+
+    fn add_lines(&mut self, mut body: Body) -> gimli::Result<()> {
+        let (start, count, mut lines) = (body.read_u64()?, body.read_u64()?, Vec::new());
+        for _ in 0..count {
+            let (address, number, _column) = (body.read_u64()?, body.read_u32()?, body.read_u32()?);
+            let name = body.read_null_terminated_slice()?;
+            let is_same = |last: &String| name.slice() == SAME_FILE || name.slice() == last.as_bytes();
+            if !self.files.last().is_some_and(is_same) {
+                self.files.push(name.to_string_lossy().into_owned());
+            }
+            let offset = address.saturating_sub(start).saturating_sub(self.line_shift);
+            lines.push(Line { offset, number, file: self.files.len() - 1 });
+        }
+        lines.sort_by_key(|line| line.offset);
+        self.lines_by_address.insert(start, lines);
+        Ok(())
+    }
+
+    /// The function and line at an offset in the dump.
+    pub fn scope(&self, offset: u64) -> Option<Scope> {
+        let function = self.functions[..self.functions.partition_point(|function| function.offset <= offset)].last()?;
+        let within = offset - function.offset;
+        let line = function.lines[..function.lines.partition_point(|line| line.offset <= within)].last();
+        let line = line.or(function.lines.first());
+        (within < function.size).then(|| Scope {
+            name: Some(function.name.clone()),
+            file: line.map(|line| self.files[line.file].clone()),
+            line: line.map_or(0, |line| line.number),
+        })
+    }
+}
