@@ -33,7 +33,7 @@ fn stopped_with_ctrl_c_perf_and_ftrace_share_one_timeline() {
     let dctv = guest.read("trace.dctv");
     let footer: Value = serde_json::from_str(&dctv.lines().last().unwrap()[2..]).unwrap();
     assert_eq!(footer["atrace_categories"], serde_json::json!(["freq", "idle", "sched"]));
-    assert!(dctv.contains("next_comm=work") && footer["cpuinfo"].as_str().unwrap().contains("QEMU"));
+    assert!(dctv.contains("next_comm=work") && footer["cpuinfo"].as_str().unwrap().contains("Nehalem"));
 
     let query = "select count(*), count(start_ns) from 'tables/samples.parquet' a left join 'tables/slices.parquet' b
         on b.kind = 'sched' and a.tid = b.tid and a.cpu = b.cpu and time_ns between start_ns and start_ns + duration_ns
@@ -121,13 +121,13 @@ fn another_tracer_is_left_alone() {
 #[test]
 fn kernel_functions_kprobes_and_stacks_are_traced_as_trace_cmd_sees_them_and_all_is_restored() {
     let guest = Guest::new();
-    let before = guest.install("marks").state();
+    let before = guest.state();
     for (flags, each_call) in [
-        ("--function-graph ksys_write --max-depth 2", "ksys_write() {"),
-        ("--function ksys_write", "function: "),
-        ("--kprobe 'p:put tracing_mark_write size=%dx' --stacktrace", "=> ksys_write"),
+        ("--function-graph ksys_sync --max-depth 2", "ksys_sync() {"),
+        ("--function ksys_sync", "function: "),
+        ("--kprobe 'p:flush ksys_sync first=%di' --stacktrace", "=> do_syscall_64"),
     ] {
-        guest.run(&format!("run ftrace {flags} -o c --force -s {ROOT} -- /opt/marks 1 0")).ok();
+        guest.run(&format!("run ftrace {flags} -o c --force -s {ROOT} -- sync")).ok();
         guest.assert_restored(&before, flags);
         let report = guest.sh("trace-cmd report c/trace.dat").out;
         assert_eq!(report.lines().filter(|line| line.contains(each_call)).count(), 1, "{flags}: {report}");
@@ -139,9 +139,9 @@ fn kernel_functions_kprobes_and_stacks_are_traced_as_trace_cmd_sees_them_and_all
 
 #[test]
 fn the_shell_loop_reads_the_pages_with_gnu_dd_and_with_busyboxs() {
-    let guest = Guest::with_su();
+    let guest = Guest::new();
     guest.install("marks");
-    for target in ["--target ssh:guest".into(), format!("-s {PHONE}")] {
+    for target in ["--target ssh:guest".into(), format!("-s {ROOT}")] {
         guest.run(&format!("run ftrace --markers --no-agent -o c --force {target} -- /opt/marks 5000 5")).ok();
         assert!(markers(&guest.run("run dctv -o - -i c").ok().out).into_iter().eq(0..5000), "{target}");
     }

@@ -26,12 +26,10 @@ fn a_signal_ends_the_recording_and_a_second_abandons_it_and_both_put_the_device_
 #[test]
 fn when_one_collector_of_three_traps_the_others_data_is_kept_and_the_device_is_put_back() {
     let guest = Guest::with_su();
-    guest
-        .rogue("[collector]\n[permissions]\nroot = true\nwrite = ['/proc/sys/kernel/*']")
-        .run("grant rogue.wasm --yes")
-        .ok();
+    guest.rogue("[collector]\n[permissions]\nwrite = ['/run/phone/*']").run("grant rogue.wasm --yes").ok();
+    guest.shell("echo 5 >/run/phone/prop.rogue; chmod 666 /run/phone/prop.rogue");
     let before = guest.state();
-    let rogue = "+ rogue.wasm --change /proc/sys/kernel/printk_ratelimit --act panic --duration 500ms";
+    let rogue = "+ rogue.wasm --change /run/phone/prop.rogue --act panic --duration 500ms";
     let ran = guest.run(&busy_run(rogue)).ends(1, "the rogue's last words");
     assert_eq!(ran.err.matches("error:").count(), 1);
     guest.assert_restored(&before, "a trap");

@@ -18,7 +18,7 @@ fn each_recorder_has_the_stack_and_the_length_of_each_planted_wait() {
             .run(&format!("run perf --tool {tool} -F 200 --off-cpu -o c --force -s {ROOT} -- /opt/causes {cause}"))
             .ok();
         guest.sh("perf evlist -i c/perf.data").prints("sched:sched_switch");
-        let folded = guest.run("run folded --event off-cpu -i c").ok().out;
+        let folded = guest.run("run folded --event off-cpu --weight period -i c").ok().out;
         assert!(weight(&folded, stack) > PLANTED, "{cause}: {folded}");
     }
 }
@@ -35,7 +35,7 @@ fn without_root_it_records_what_the_kernel_allows_and_says_what_is_missing() {
             .run(&format!("run perf --tool builtin -F 200 --off-cpu -o c --force -s {PHONE} -- /opt/causes mutex"));
         guest.shell("echo -1 >/proc/sys/kernel/perf_event_paranoid");
         ran.ends(0, words);
-        let folded = guest.run("run folded --event off-cpu -i c").ok().out;
+        let folded = guest.run("run folded --event off-cpu --weight period -i c").ok().out;
         assert!(weight(&folded, stack) > PLANTED, "{level}: {folded}");
     }
 }

@@ -1,6 +1,7 @@
 //! tracehost's own recorder on this machine, and programs as people really run them.
 
 use crate::{BUILD_WORK, support::*};
+use std::collections::BTreeSet;
 
 const WHOLE: &str = "main;middle;steady";
 
@@ -43,7 +44,8 @@ fn kept_copies_give_the_same_stacks_as_the_call_chains_made_of_them() {
     let kept = record(&sandbox, "--keep-stacks -- python3 w.py");
     sandbox.sh("mv c kept; perf evlist -v -i kept/perf.data").prints("STACK_USER");
     assert_mostly(&kept, "Py_BytesMain");
-    assert_eq!(record(&sandbox, "--push replay -- true"), kept);
+    let unwound = record(&sandbox, "--push replay -- true");
+    assert_eq!(BTreeSet::from_iter(unwound.lines()), BTreeSet::from_iter(kept.lines()));
     assert!(sandbox.bytes("c/perf.data").len() * 10 < sandbox.bytes("kept/perf.data").len());
 }
 
@@ -60,6 +62,15 @@ fn frame_pointers_continue_a_stack_past_its_copy_and_without_them_it_is_marked_a
     sandbox.sh("cc -O1 -fno-omit-frame-pointer -o with deep.c; cc -O1 -fomit-frame-pointer -o without deep.c");
     assert_mostly(&record(&sandbox, "-- ./with"), &format!(";main;{}spin", "nest;".repeat(12)));
     assert_mostly(&record(&sandbox, "-- ./without"), "without;[truncated];nest;");
+}
+
+#[test]
+fn the_agents_rings_hold_megabytes() {
+    let sandbox = Sandbox::new();
+    let script = "for p in $(pgrep -x tracehost-agent); do grep -qa \" $$ \" <(tr '\\0' ' ' </proc/$p/cmdline) &&
+        awk '/perf_event/ { getline; print $2 }' /proc/$p/smaps; done; true";
+    let sizes = sandbox.write("rings", script).run("run perf -o c -- bash rings").ok().out;
+    assert!(sizes.lines().any(|kilobytes| kilobytes.parse::<u64>().unwrap() > 2048), "{sizes}");
 }
 
 #[test]
@@ -90,7 +101,7 @@ fn a_binary_that_is_deleted_replaced_or_only_in_memory_keeps_its_own_names() {
     for link in ["", "-Wl,--build-id=none"] {
         let sandbox = Sandbox::new();
         let build = format!(
-            "cc -O2 {link} -o a $ROOT/tests/programs/work.c; cc -O2 {link} -Dsteady=second -o b $ROOT/tests/programs/work.c"
+            "cc -O2 {link} -o a $ROOT/tests/programs/work.c; cc -O1 {link} -Dsteady=second -o b $ROOT/tests/programs/work.c"
         );
         sandbox.write("memfd.py", "import os\nfd = os.memfd_create('m')\nos.write(fd, open('a', 'rb').read())\nos.execve(fd, ['m', '900', '0'], {})");
         for command in ["sh -c './a 300 0 & sleep 0.1; rm a; wait'", "/usr/bin/python3 memfd.py"] {
@@ -133,12 +144,11 @@ fn a_container_that_has_ended_keeps_its_binaries_and_its_perf_map() {
     }
 }
 
-/// Whether the capture's profile has this line of this file.
-fn has_line(sandbox: &Sandbox, place: &str) -> bool {
-    sandbox
-        .sh("tracehost run pprof -i c -o p.gz --force; go tool pprof -symbolize=none -lines -top p.gz")
-        .out
-        .contains(place)
+/// The function and the place of the capture's hottest line.
+fn hottest_line(sandbox: &Sandbox) -> String {
+    let script =
+        "tracehost run pprof -i c -o p.gz --force; go tool pprof -symbolize=none -lines -top -nodecount=1 p.gz";
+    sandbox.sh(script).out.lines().last().unwrap().into()
 }
 
 #[test]
@@ -153,7 +163,8 @@ fn nodes_jitdump_gives_names_and_lines_and_goes_into_the_capture() {
         record(&sandbox, &format!("--tool {tool} -- node --perf-prof --no-turbo-inlining hot.js"));
         sandbox.sh("rm jit-*.dump");
         assert_mostly(&sandbox.run("run folded --weight samples -i c").ok().out, "crunch");
-        assert!(has_line(&sandbox, "hot.js:3"), "{tool}");
+        let line = hottest_line(&sandbox);
+        assert!(line.contains("crunch") && line.ends_with(":3"), "{tool}: {line}");
     }
 }
 
@@ -211,7 +222,7 @@ fn stripped_go_has_names_and_lines() {
         let folded = record(&sandbox, "-- ./m");
         assert_mostly(&folded, ";main.crunch");
         assert_mostly(&folded, ";runtime.main;");
-        assert!(has_line(&sandbox, "m.go:5"), "{mode}");
+        assert!(hottest_line(&sandbox).ends_with("m.go:5"), "{mode}");
     }
 }
 
@@ -232,8 +243,8 @@ fn split_dwarf_gives_inlined_frames_and_its_absence_is_told() {
 
     sandbox.write(
         "r.rs",
-        "#[inline(always)] fn inner(n: u64) -> u64 { std::hint::black_box(n) % 7 }
-         fn main() { let mut n = 0; while n < 300_000_000 { n += 1 + inner(n) / 7; } }",
+        "#[inline(always)] fn inner() { for n in 0..400_000_000u64 { std::hint::black_box(n); } }
+         fn main() { inner() }",
     );
     for kind in ["packed", "unpacked"] {
         sandbox.sh(&format!("rm -f r.dwp; rustc -O -g -C split-debuginfo={kind} r.rs"));
@@ -247,7 +258,7 @@ fn each_recorder_weighs_a_wait_by_its_length() {
     sandbox.sh("cc -O2 -g -pthread -o causes $ROOT/tests/programs/causes.c");
     for tool in ["builtin", "perf"] {
         sandbox.run(&format!("run perf --tool {tool} --off-cpu -o c --force -- ./causes mutex")).ok();
-        let folded = sandbox.run("run folded --event off-cpu -i c").ok().out;
+        let folded = sandbox.run("run folded --event off-cpu --weight period -i c").ok().out;
         for stack in [";main;wait_for_lock;", ";sleep_under_lock;"] {
             assert!(weight(&folded, stack) > 990_000_000, "{tool}: {folded}");
         }

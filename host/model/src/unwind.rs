@@ -72,6 +72,10 @@ pub enum StackEnd {
     NoCaller,
     /// The caller's frame lies beyond the copied bytes.
     BeyondCopy,
+    /// The same, and it is the frame that the sampled frame pointer points to, so the kernel's chain starts there.
+    FirstFrameBeyondCopy,
+    /// So says the frame pointer of code that has no call frame information, and so may keep none.
+    MaybeBeyondCopy,
 }
 
 /// Unwinds copied stacks.

@@ -99,9 +99,11 @@ impl Sections {
 
     /// Those of a `.dwo` or `.dwp` file.
     pub fn load_split(elf: &Elf) -> Self {
-        let wanted = [DebugInfo, DebugAbbrev, DebugCuIndex, DebugLine, DebugRngLists, DebugStr, DebugStrOffsets];
+        let read = [DebugInfo, DebugAbbrev, DebugCuIndex, DebugLine, DebugRngLists, DebugStr, DebugStrOffsets];
+        // A package's index is checked against these too.
+        let indexed = [DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro];
         let load = |id: gimli::SectionId| Some((id, elf.section(id.dwo_name()?)?));
-        Self { list: wanted.into_iter().filter_map(load).collect(), endian: endian(elf) }
+        Self { list: read.into_iter().chain(indexed).filter_map(load).collect(), endian: endian(elf) }
     }
 
     pub fn empty(&self) -> Slice<'_> {

@@ -118,7 +118,9 @@ impl JitDump {
             let name = body.read_null_terminated_slice()?;
             let is_same = |last: &String| name.slice() == SAME_FILE || name.slice() == last.as_bytes();
             if !self.files.last().is_some_and(is_same) {
-                self.files.push(name.to_string_lossy().into_owned());
+                // Some versions of V8 write freed memory in place of the name.
+                let text = name.to_string().ok().filter(|text| !text.contains(char::is_control));
+                self.files.push(text.unwrap_or_default().into());
             }
             let offset = address.saturating_sub(start).saturating_sub(self.line_shift);
             lines.push(Line { offset, number, file: self.files.len() - 1 });

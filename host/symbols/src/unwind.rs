@@ -165,6 +165,18 @@ impl State<'_> {
 }
 
 impl Walker<'_> {
+    /// Why the last step could not find its caller in the copy. `fp` is the frame pointer's number.
+    #[cold]
+    fn end_beyond_copy(&self, step: Option<Step>, fp: usize, has_sampled_fp: bool) -> StackEnd {
+        let Some(Step::Rule(index)) = step else { return StackEnd::MaybeBeyondCopy };
+        match self.rules[index as usize].cfa {
+            Source::Register(number, _) if usize::from(number) == fp && has_sampled_fp => {
+                StackEnd::FirstFrameBeyondCopy
+            }
+            _ => StackEnd::BeyondCopy,
+        }
+    }
+
     /// None: nothing is mapped there.
     #[cold]
     fn learn(&mut self, space: u64, address: u64, mapped: Option<Mapped>) -> Option<Step> {
@@ -260,7 +272,9 @@ impl ThreadUnwinder for Walker<'_> {
                 Some(pc) if pc != 0 && (moved || (pc != state.pc && state.registers[sp] == before && depth < 64)) => {
                     state.pc = pc
                 }
-                _ if state.ran_out => return StackEnd::BeyondCopy,
+                _ if state.ran_out => {
+                    return self.end_beyond_copy(step, fp, state.registers[fp] == registers.values[fp]);
+                }
                 _ => return StackEnd::NoCaller,
             }
         }

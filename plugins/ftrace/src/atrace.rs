@@ -16,8 +16,19 @@ fn run(argv: &[&str]) -> Result {
     Ok(())
 }
 
+/// Journals the properties that atrace sets, and does not set back.
+fn protect_properties(apps: usize) -> Result {
+    let mut names = vec!["debug.atrace.tags.enableflags".to_string()];
+    names.extend((0..apps).map(|index| format!("debug.atrace.app_{index}")));
+    for name in &names {
+        target::on_restore(&["setprop", name, target::run(&["getprop", name])?.trim()])?;
+    }
+    Ok(())
+}
+
 /// Turns markers on until the run ends.
 pub fn start_markers(categories: &BTreeSet<String>, apps: &[String]) -> Result {
+    protect_properties(apps.len())?;
     target::on_restore(&["atrace", "--only_userspace", "--async_stop"])?;
     let (mut argv, apps) = (vec!["atrace", "--only_userspace", "--async_start"], apps.join(","));
     if !apps.is_empty() {
@@ -30,6 +41,7 @@ pub fn start_markers(categories: &BTreeSet<String>, apps: &[String]) -> Result {
 /// Has the vendor's HAL turn on its events until the run ends. atrace asks the HAL only when it also sets up the
 /// top-level buffer, whose settings must therefore be journalled already.
 pub fn start_hal(categories: &BTreeSet<String>) -> Result {
+    protect_properties(0)?;
     target::on_restore(&["atrace", "--async_stop", "-o", "/dev/null"])?;
     run(&Vec::from_iter(["atrace", "--async_start"].into_iter().chain(categories.iter().map(String::as_str))))
 }

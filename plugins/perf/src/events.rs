@@ -50,12 +50,19 @@ pub fn is_discrete(event: &str) -> bool {
     !has_own_rate && (name.contains(':') || ["context-switches", "cs", "cpu-migrations", "migrations"].contains(&name))
 }
 
-/// The event with a term that makes Linux perf sample each occurrence.
-pub fn with_period_one(event: &str) -> String {
-    match name_and_modifiers(event) {
-        (name, modifiers) if name.contains(':') => format!("{name}/period=1/{modifiers}"),
+/// The event with a term such as `freq=99`, unless it has a rate of its own. Linux perf takes none on a tracepoint.
+pub fn with_rate(event: &str, term: &str) -> String {
+    if let Some((members, modifiers)) = event.strip_prefix('{').and_then(|rest| rest.rsplit_once('}')) {
+        let members: Vec<String> = split(members).iter().map(|member| with_rate(member, term)).collect();
+        return format!("{{{}}}{modifiers}", members.join(","));
+    }
+    match (event.rsplit_once('/'), name_and_modifiers(event)) {
+        _ if event.contains("period=") || event.contains("freq=") => event.into(),
+        (Some((head, modifiers)), _) if head.ends_with('/') => format!("{head}{term}/{modifiers}"),
+        (Some((head, modifiers)), _) => format!("{head},{term}/{modifiers}"),
+        (None, (name, _)) if name.contains(':') => event.into(),
         // Otherwise the term would become part of its name.
-        (name, modifiers) => format!("{name}/period=1,name={name}/{modifiers}"),
+        (None, (name, modifiers)) => format!("{name}/{term},name={name}/{modifiers}"),
     }
 }
 
@@ -66,6 +73,18 @@ mod tests {
     #[test]
     fn lists_are_split_only_between_events() {
         assert_eq!(split("a,{b,c}:S,cpu/event=1,umask=2/u,d:e"), ["a", "{b,c}:S", "cpu/event=1,umask=2/u", "d:e"]);
+    }
+
+    #[test]
+    fn a_rate_goes_to_each_event_that_can_take_one() {
+        for (event, expected) in [
+            ("cycles:u", "cycles/freq=9,name=cycles/u"),
+            ("cpu/event=1/k", "cpu/event=1,freq=9/k"),
+            ("cpu/event=1,period=5/", "cpu/event=1,period=5/"),
+            ("{a,b:c_d}:S", "{a/freq=9,name=a/,b:c_d}:S"),
+        ] {
+            assert_eq!(with_rate(event, "freq=9"), expected);
+        }
     }
 
     #[test]

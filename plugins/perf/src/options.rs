@@ -104,6 +104,10 @@ impl Options {
                 "--count is ignored for tracepoints by perf before 4.16",
             ),
             (
+                matches!(tool, Tool::Perf(..)) && self.off_cpu && self.count.is_some() && discrete > 0,
+                "--count is ignored for tracepoints by perf with --off-cpu",
+            ),
+            (
                 self.call_graph.as_deref() == Some("dwarf") && !copies,
                 "--call-graph dwarf is ignored by perf before 3.12, so frame pointers are used",
             ),

@@ -135,27 +135,31 @@ impl Plan {
         }
     }
 
+    /// A tracepoint can have only the common rate. So beside one, that is 1, and the other events state their own.
     fn add_perf_events(&self, argv: &mut Vec<String>) {
         let names = self.event_names();
-        let is_frequency = matches!(self.rate, Rate::Frequency(_));
-        let all_discrete = names.iter().all(|event| events::is_discrete(event));
-        if is_frequency && all_discrete {
+        let (is_frequency, term) = match self.rate {
+            Rate::Frequency(hertz) => (true, format!("freq={hertz}")),
+            Rate::Period(count) => (false, format!("period={count}")),
+        };
+        let takes_each = |event: &String| is_frequency && events::is_discrete(event);
+        let is_mixed = self.wait_event().is_some() || (names.iter().any(takes_each) && self.tool.is_perf_since(4, 4));
+        if is_mixed || names.iter().all(takes_each) {
             add(argv, &["-c", "1"]);
         } else {
             self.add_rate(argv, "-F");
         }
         for event in &names {
-            if is_frequency && !all_discrete && events::is_discrete(event) && self.tool.is_perf_since(4, 4) {
-                add(argv, &["-e", &events::with_period_one(event)]);
-            } else {
-                add(argv, &["-e", event]);
-            }
+            add(
+                argv,
+                &["-e", &if is_mixed && !takes_each(event) { events::with_rate(event, &term) } else { event.clone() }],
+            );
         }
         if let Some(event) = self.wait_event() {
-            add(argv, &["-e", &events::with_period_one(event)]);
+            add(argv, &["-e", event]);
         }
         // With the period among its fields, a tracepoint is sampled every time.
-        if matches!(self.rate, Rate::Period(2..)) && self.tool.is_perf_since(4, 16) {
+        if !is_mixed && matches!(self.rate, Rate::Period(2..)) && self.tool.is_perf_since(4, 16) {
             add(argv, &["--no-period"]);
         }
     }
@@ -309,11 +313,7 @@ mod tests {
     fn each_tracepoint_and_context_switch_is_sampled() {
         for (tool, events, expected) in [
             (Tool::Perf(3, 4), &["sched:sched_switch", "cs"][..], "-c 1 -e sched:sched_switch -e cs "),
-            (
-                Tool::Perf(6, 1),
-                &["a:b_c", "cycles", "cs"],
-                "-F 2000 -e a:b_c/period=1/ -e cycles -e cs/period=1,name=cs/ ",
-            ),
+            (Tool::Perf(6, 1), &["a:b_c", "cycles", "cs"], "-c 1 -e a:b_c -e cycles/freq=2000,name=cycles/ -e cs "),
             (SIMPLEPERF, &["cs", "cycles"], "-f 2000 -e cpu-cycles -c 1 -e context-switches "),
         ] {
             assert!(flags(&plan(tool, events)).contains(expected), "{expected}");

@@ -114,7 +114,8 @@ pub fn describe_status(status: i32) -> String {
     let names = [(4, "SIGILL"), (6, "SIGABRT"), (7, "SIGBUS"), (9, "SIGKILL"), (11, "SIGSEGV"), (31, "SIGSYS")];
     match names.iter().find(|(number, _)| *number == signal) {
         Some((_, name)) => format!("was killed by {name} (status {status})"),
-        None if (1..=64).contains(&signal) => format!("was killed by signal {signal} (status {status})"),
+        // The recorder ignores SIGHUP, and perf ends with that signal's status after a usage error.
+        None if (SIGINT..=64).contains(&signal) => format!("was killed by signal {signal} (status {status})"),
         None => format!("ended with status {status}"),
     }
 }

@@ -1,7 +1,7 @@
 //! A sample's whole call chain, from the recorded one, a copied stack, branch records or a deferred record.
 
 use super::{
-    attr::Attr,
+    attr::{Attr, field},
     records::misc,
     sample::{self, BRANCH_ENTRY_SIZE, RawSample},
     scan::Scan,
@@ -66,14 +66,25 @@ impl<'a> ChainMaker<'a> {
         }
         if !raw.calls.is_empty() {
             self.add_branch_calls(raw, start, chain);
-        } else if !raw.stack.is_empty()
+        } else if self.can_unwind(raw, attr)
             && let Some(end) = self.unwind(raw, attr, start, chain)
         {
-            is_cut = end == StackEnd::BeyondCopy && raw.stack_is_partial;
+            // A copy also ends at a page that was never touched.
+            is_cut = match end {
+                StackEnd::NoCaller => false,
+                StackEnd::MaybeBeyondCopy => raw.stack_is_partial,
+                StackEnd::BeyondCopy | StackEnd::FirstFrameBeyondCopy => true,
+            };
         }
         if is_cut && chain.last() != Some(&CUT) {
             chain.push(CUT);
         }
+    }
+
+    /// Even an empty copy tells whether the kernel's frame pointers can be believed. simpleperf's chains are whole.
+    #[inline]
+    fn can_unwind(&self, raw: &RawSample, attr: &Attr) -> bool {
+        !raw.stack.is_empty() || (attr.has(field::STACK_USER) && !self.scan.features.is_simpleperf)
     }
 
     /// Says whether the chain is cut.
@@ -123,11 +134,18 @@ impl<'a> ChainMaker<'a> {
         let end = self.unwinder.unwind(registers, raw.stack, context.user_era, &mapped, chain);
         // In user mode, the marker and the program counter stand at the start already.
         let unwound = (recorded + if in_user { 2 } else { 0 }).min(chain.len());
-        let shared = agreement(&chain[user_part..recorded], &chain[unwound..]);
-        let beyond = shared.map_or(0..0, |count| user_part + count..recorded);
-        chain.extend_from_within(beyond.clone());
+        let by_pointers = &chain[user_part..recorded];
+        let shared = match end {
+            // In a kernel sample, the marker and the program counter come before the callers.
+            StackEnd::FirstFrameBeyondCopy => Some(by_pointers.len().min(if in_user { 0 } else { 2 })),
+            _ => agreement(by_pointers, &chain[unwound..]),
+        };
+        // In code that keeps no frame pointer, the kernel follows whatever the register holds.
+        let first = shared.map_or(recorded, |count| user_part + count);
+        let last = first + chain[first..recorded].iter().take_while(|address| mapped(**address).is_some()).count();
+        chain.extend_from_within(first..last);
         chain.drain(user_part..unwound);
-        beyond.is_empty().then_some(end)
+        if first == last { Some(end) } else { (last < recorded).then_some(StackEnd::NoCaller) }
     }
 }
 

@@ -204,9 +204,8 @@ impl Binaries {
             held.users.push(mapping.pid);
         }
         mapping.path.clone_from(&held.path);
-        if let Some(id) = held.build_id {
-            mapping.identity = Identity::BuildId(id);
-        }
+        // Its inode would make a reader doubt the file that is sent in its place.
+        mapping.identity = held.build_id.map_or(Identity::Unknown, Identity::BuildId);
     }
 
     /// The processes that were sampled, with those that they may have inherited mappings from.

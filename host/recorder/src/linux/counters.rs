@@ -125,7 +125,10 @@ fn map_ring(counter: &Counter, bytes: usize) -> rustix::io::Result<Ring> {
 /// The largest ring, up to `bytes`, that this user may lock for each CPU. It is found by trying.
 fn lockable(mut bytes: usize, cpus: usize) -> usize {
     let map_one = |bytes| {
-        let counter = Counter::open(Event::quiet(SW_EMULATION_FAULTS).attr(), THIS_THREAD, ANY)?;
+        // The kernel maps an inherited event only if it is bound to one CPU.
+        let mut event = Event::quiet(SW_EMULATION_FAULTS);
+        event.flags &= !flag::INHERIT;
+        let counter = Counter::open(event.attr(), THIS_THREAD, ANY)?;
         Ok((map_ring(&counter, bytes)?, counter))
     };
     while bytes > LEAST_RING_BYTES && (0..cpus).map(|_| map_one(bytes)).collect::<rustix::io::Result<Vec<_>>>().is_err()

@@ -9,7 +9,7 @@ use super::{
     options::Options,
     output::{self, Output},
     procfs,
-    records::{self, Fields, HEADER_SIZE, Mapping, Record, TRAILER_SIZE, u32_at, u64_at},
+    records::{self, Fields, HEADER_SIZE, Identity, Mapping, Record, TRAILER_SIZE, u32_at, u64_at},
     sys,
 };
 use crate::{
@@ -154,11 +154,11 @@ impl Writer {
     }
 
     fn add_mapping(&mut self, mut mapping: Mapping, trailer: &[u8]) {
-        let reported_path = mapping.path.clone();
+        let (reported_path, reported_identity) = (mapping.path.clone(), mapping.identity);
         self.binaries.identify(&mut mapping);
-        // Another path is of use only where the file is sent under it.
-        if self.packer.is_none() && mapping.path.starts_with(b"/proc/") {
-            mapping.path = reported_path;
+        // Where no files are sent, only a build id is better than what the kernel said.
+        if self.packer.is_none() && (mapping.identity == Identity::Unknown || mapping.path.starts_with(b"/proc/")) {
+            (mapping.path, mapping.identity) = (reported_path, reported_identity);
         }
         self.output.queue.extend(mapping.to_record(trailer));
     }
