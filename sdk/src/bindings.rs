@@ -30,6 +30,7 @@ macro_rules! role {
                     "tracehost:plugin/profile@1.1.0": crate::bindings::wit::profile,
                     "tracehost:plugin/timeline@1.1.0": crate::bindings::wit::timeline,
                     "tracehost:plugin/processor-trace@1.1.0": crate::bindings::wit::processor_trace,
+                    "tracehost:plugin/code@1.1.0": crate::bindings::wit::code,
                     "tracehost:plugin/output@1.1.0": crate::bindings::wit::output,
                 },
             );

@@ -21,7 +21,7 @@
 //! | read a format of your own | [`Decoder`] | [`artifacts`], [`rows`] |
 //! | say whether a file is of that format | [`Recognizer`] | |
 //! | rewrite frames before exporters see them | [`Transform`] | [`context`] |
-//! | write a recording out | [`Exporter`] | [`profile`], [`timeline`], [`processor_trace`], [`output`] |
+//! | write a recording out | [`Exporter`] | [`profile`], [`timeline`], [`code`], [`processor_trace`], [`output`] |
 //! | act on a target | [`Command`] | [`target`] |
 //! | add checks to `tracehost doctor` | [`Doctor`] | [`target`] |
 //!
@@ -30,6 +30,7 @@
 pub mod artifacts;
 #[doc(hidden)]
 pub mod bindings;
+pub mod code;
 #[doc(hidden)]
 pub mod glue;
 #[cfg(not(target_family = "wasm"))]

@@ -1,6 +1,6 @@
 //! Where an exporter writes. Nothing appears before the export succeeds, or [`commit`] is called.
 
-pub use crate::host::output::commit;
+pub use crate::host::output::{commit, is_terminal};
 use crate::{Result, host::output as host};
 use std::io;
 
@@ -11,6 +11,26 @@ pub struct File {
     file: host::File,
     buffer: Vec<u8>,
     used: usize,
+}
+
+/// A temporary file, for what would not fit in memory.
+pub struct Scratch(host::Scratch);
+
+impl Scratch {
+    /// Makes an empty one.
+    pub fn create() -> Result<Self> {
+        Ok(Self(host::Scratch::create()?))
+    }
+
+    /// Adds bytes, and gives their offset.
+    pub fn append(&self, bytes: &[u8]) -> Result<u64> {
+        Ok(self.0.append(bytes)?)
+    }
+
+    /// Reads at most 16 MiB.
+    pub fn read(&self, offset: u64, length: u32) -> Result<Vec<u8>> {
+        Ok(self.0.read(offset, length)?)
+    }
 }
 
 /// Writes the whole output at once.

@@ -13,6 +13,7 @@ macro_rules! files {
 pub const FILES: &[(&str, &str)] = files![
     "world.wit",
     "capture.wit",
+    "code.wit",
     "context.wit",
     "output.wit",
     "processor-trace.wit",

@@ -10,7 +10,8 @@ use clap::{
 };
 use serde_json::{Map, Value};
 use tracehost_manifest::{Manifest, OptionSpec, OptionType};
-use tracehost_model::Filter;
+use tracehost_model::{Filter, TimeRange};
+use tracehost_symbols::Narrowing;
 
 /// Makes a manifest's text safe for where it is going.
 pub type Clean = fn(&str) -> String;
@@ -55,16 +56,14 @@ fn argument(spec: &OptionSpec, clean: Clean) -> Arg {
         .default_values(default)
 }
 
-fn time_range(text: &str) -> Result<(u64, u64), String> {
+fn time_range(text: &str) -> Result<TimeRange, String> {
     let (from, to) = text.split_once("..").ok_or("expected FROM..TO, such as 1.5s..2s; either may be left out")?;
-    let end = |text: &str, open| {
-        if text.is_empty() {
-            Ok(open)
-        } else {
-            duration(text).map(|time| u64::try_from(time.as_nanos()).unwrap_or(u64::MAX))
-        }
+    let end = |text: &str, open| match text.trim().trim_start_matches('@') {
+        "" => Ok(open),
+        time => duration(time).map(|time| u64::try_from(time.as_nanos()).unwrap_or(u64::MAX)),
     };
-    Some((end(from, 0)?, end(to, u64::MAX)?)).filter(|(from, to)| from < to).ok_or("it ends before it starts".into())
+    let range = TimeRange { from: end(from, 0)?, to: end(to, u64::MAX)?, is_absolute: text.contains('@') };
+    if range.from < range.to { Ok(range) } else { Err("it ends before it starts".into()) }
 }
 
 fn export_options(has_viewer: bool) -> impl Iterator<Item = Arg> {
@@ -72,18 +71,17 @@ fn export_options(has_viewer: bool) -> impl Iterator<Item = Arg> {
         Arg::new(name).long(name).value_name(name.to_uppercase()).action(ArgAction::Append).help(help)
     };
     let flag = |name: &'static str, help| Arg::new(name).long(name).action(ArgAction::SetTrue).help(help);
-    let filters = [
-        list("event", "Only this event"),
-        list("pid", "Only these processes").value_delimiter(',').value_parser(value_parser!(i32)),
-        list("tid", "Only these threads").value_delimiter(',').value_parser(value_parser!(i32)),
-        list("comm", "Only threads of this name"),
-        Arg::new("time")
-            .long("time")
-            .value_name("FROM..TO")
-            .value_parser(time_range)
-            .help("Only this stretch, counted from the start, such as 1.5s..2s"),
-        flag("show-art-frames", "Keep the frames of Android's interpreter between Java methods"),
-    ];
+    let filters =
+        [
+            list("event", "Only this event"),
+            list("pid", "Only these processes").value_delimiter(',').value_parser(value_parser!(i32)),
+            list("tid", "Only these threads").value_delimiter(',').value_parser(value_parser!(i32)),
+            list("comm", "Only threads of this name, in which * and ? are wildcards"),
+            Arg::new("time").long("time").value_name("FROM..TO").value_parser(time_range).help(
+                "Only this stretch: from each input's start, such as 1.5s..2s, or in its own times, as @81.5s..82s",
+            ),
+            flag("show-art-frames", "Keep the frames of Android's interpreter between Java methods"),
+        ];
     filters
         .into_iter()
         .map(|filter| filter.help_heading("Filters"))
@@ -151,5 +149,20 @@ pub fn filter(matches: &ArgMatches) -> Filter {
         comms: many(matches, "comm"),
         time: many(matches, "time").pop(),
         slices: yielding::values(matches, "slice"),
+        no_idle: yielding::is_set(matches, "no-idle"),
+    }
+}
+
+/// What a plugin that only exports is not to see of stacks.
+pub fn narrowing(matches: &ArgMatches) -> Narrowing {
+    Narrowing {
+        focus: yielding::values(matches, "focus"),
+        ignore: yielding::values(matches, "ignore"),
+        hide: yielding::values(matches, "hide"),
+        hide_modules: yielding::values(matches, "hide-module"),
+        no_inlines: yielding::is_set(matches, "no-inlines"),
+        no_kernel: yielding::is_set(matches, "no-kernel"),
+        collapse_recursion: yielding::is_set(matches, "collapse-recursion"),
+        short_names: yielding::is_set(matches, "short-names"),
     }
 }

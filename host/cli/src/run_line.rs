@@ -3,7 +3,7 @@
 use crate::{
     App,
     options::{Common, RunOptions, first_plain_word},
-    plugin_command::{add_arguments, command, filter, is_given},
+    plugin_command::{add_arguments, command, filter, is_given, narrowing},
     yielding,
 };
 use anyhow::{Result, ensure};
@@ -95,6 +95,7 @@ fn segment(catalog: &Catalog, words: &[OsString], gathered: &mut Gathered) -> Re
     }
     if manifest.only_exports() {
         (segment.filter, segment.verbatim) = (filter(&matches), matches.get_flag("show-art-frames"));
+        (segment.narrowing, segment.source_folders) = (narrowing(&matches), yielding::values(&matches, "source"));
         segment.open = matches.try_get_one("open").is_ok_and(|open| open == Some(&true));
     }
     segment.arguments = arguments.into();

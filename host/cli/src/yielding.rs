@@ -2,6 +2,8 @@
 
 use crate::options::duration;
 use clap::{Arg, ArgAction, ArgMatches, value_parser};
+use regex::Regex;
+use std::path::PathBuf;
 use tracehost_manifest::Manifest;
 
 /// Sets the ids of these options apart from those of a plugin.
@@ -30,10 +32,28 @@ pub fn run_options() -> impl Iterator<Item = Arg> {
     options.into_iter().map(|option| option.help_heading("Run options"))
 }
 
+fn folder(text: &str) -> Result<PathBuf, String> {
+    std::fs::read_dir(text).map(|_| text.into()).map_err(|error| error.to_string())
+}
+
 /// Those that choose what an exporter sees.
 pub fn filters() -> impl Iterator<Item = Arg> {
-    let options =
-        [option("slice", "NAME", "Only what happened within the slices of this name").action(ArgAction::Append)];
+    let pattern = |name, help| option(name, "REGEX", help).action(ArgAction::Append).value_parser(Regex::new);
+    let options = [
+        option("slice", "NAME", "Only what happened within the slices of this name").action(ArgAction::Append),
+        pattern("focus", "Only samples with a matching function on their stack"),
+        pattern("ignore", "No samples with a matching function on their stack"),
+        pattern("hide", "Remove matching functions from stacks, and give their cost to the caller"),
+        pattern("hide-module", "Remove the frames of binaries whose path matches"),
+        flag("no-inlines", "Remove inlined functions from stacks"),
+        flag("no-kernel", "Remove the kernel's frames from stacks"),
+        flag("no-idle", "Leave out the CPUs' idle threads"),
+        flag("collapse-recursion", "Show a function that calls itself as one frame"),
+        flag("short-names", "Drop return types, parameters, template arguments and symbol versions"),
+        option("source", "DIR", "A folder of source files, found by the ends of their paths; may be repeated")
+            .action(ArgAction::Append)
+            .value_parser(folder),
+    ];
     options.into_iter().map(|option| option.help_heading("Filters"))
 }
 

@@ -1,8 +1,58 @@
 //! The user's filters, and sums over what passes them.
 
-use crate::{EventId, EventRole, Id, NO_CPU, Part, Profile, Sample, StackId, ThreadId, ThreadState, windows::Windows};
+use crate::{
+    EventId, EventRole, Id, NO_CPU, Part, Profile, Sample, SourceId, StackId, ThreadId, ThreadState, windows::Windows,
+};
 use foldhash::HashMap;
 use std::io;
+use wildmatch::WildMatch;
+
+/// How many bytes of a thread's name the kernel keeps.
+const COMM_LENGTH: usize = 15;
+const HYBRID_PMUS: [&str; 3] = ["cpu_core/", "cpu_atom/", "cpu_lowpower/"];
+const ALL_TIME: (u64, u64) = (0, u64::MAX);
+
+/// A stretch of time as the user gave it, in nanoseconds.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct TimeRange {
+    /// Its start, or 0.
+    pub from: u64,
+    /// Its end, which is excluded, or `u64::MAX`.
+    pub to: u64,
+    /// Whether the user said that these are the recording's own times.
+    pub is_absolute: bool,
+}
+
+impl TimeRange {
+    /// The first and last time that pass of an input. Times count from its start, unless they lie beyond its length,
+    /// as those that are copied from a report do.
+    pub fn within(self, first: u64, last: u64) -> (u64, u64) {
+        let length = last - first;
+        let is_copied = if self.from > 0 { self.from > length } else { self.to > length.max(first) };
+        let origin = if self.is_absolute || is_copied { 0 } else { first };
+        (origin.saturating_add(self.from), origin.saturating_add(self.to).saturating_sub(1))
+    }
+}
+
+/// The name of an event of one kind of core, such as `cpu_atom/cycles/u`, as it is on other CPUs: `cycles:u`.
+pub fn without_core_kind(name: &str) -> Option<String> {
+    let (event, modifiers) = HYBRID_PMUS.iter().find_map(|pmu| name.strip_prefix(pmu))?.split_once('/')?;
+    Some(if modifiers.is_empty() { event.into() } else { format!("{event}:{modifiers}") })
+}
+
+/// Whether `--event wanted` means the event of this name.
+pub fn matches_event(wanted: &str, name: &str) -> bool {
+    let matches = |name: &str| wanted == name || name.split(':').any(|part| part == wanted);
+    matches(name) || without_core_kind(name).is_some_and(|name| matches(&name))
+}
+
+/// Whether `--comm wanted` means a thread of this name, which the kernel may have cut.
+pub fn matches_comm(wanted: &str, name: &str) -> bool {
+    let is_glob = wanted.contains(['*', '?']);
+    wanted == name
+        || (name.len() == COMM_LENGTH && wanted.starts_with(name))
+        || (is_glob && WildMatch::new(wanted).matches(name))
+}
 
 /// What to keep. An empty list keeps everything.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -13,10 +63,12 @@ pub struct Filter {
     pub pids: Vec<i32>,
     /// Thread ids.
     pub tids: Vec<i32>,
-    /// Thread names.
+    /// Thread names, with `*` and `?`.
     pub comms: Vec<String>,
-    /// Nanoseconds from the first row, end excluded.
-    pub time: Option<(u64, u64)>,
+    /// Whether the CPUs' idle threads are left out.
+    pub no_idle: bool,
+    /// A stretch of each input.
+    pub time: Option<TimeRange>,
     /// Names of slices, outside of which nothing is kept.
     pub slices: Vec<String>,
 }
@@ -26,12 +78,19 @@ pub struct Filter {
 pub struct Selection {
     /// By sampled event.
     pub events: Vec<bool>,
+    /// By sampled event: the one that it is seen as. The halves of a hybrid CPU's event may be one.
+    pub seen_as: Vec<EventId>,
+    /// By node of the profile's tree, if only some stacks pass.
+    pub stacks: Option<std::sync::Arc<[bool]>>,
     /// By kind of trace event.
     pub kinds: Vec<bool>,
     threads: Vec<bool>,
     any_thread: bool,
-    /// The first and last time that pass.
-    pub time: (u64, u64),
+    /// The first and last time that pass, of any input.
+    time: (u64, u64),
+    /// The same by input, and each thread's input. Empty if all inputs have the same.
+    times: Vec<(u64, u64)>,
+    sources: Vec<SourceId>,
     windows: Option<Windows>,
     /// Files whose rows the exporter copies as they are, and so does not read.
     pub left_out: Vec<Part>,
@@ -59,32 +118,39 @@ pub struct Total {
 impl Filter {
     /// Works out which rows of `profile` pass.
     pub fn select(&self, profile: &Profile) -> io::Result<Selection> {
-        let is_listed = |name: &str| {
-            let matches = |wanted: &String| wanted == name || name.split(':').any(|part| part == wanted);
-            self.events.iter().any(matches)
-        };
-        let keeps_event = |event: &crate::Event| match self.events.is_empty() {
-            true => event.role != EventRole::Derived,
-            false => is_listed(&event.name),
-        };
         // A tracepoint is `sched:sched_switch` as a sampled event, and `sched_switch` as a trace event.
         let keeps_kind = |name: &String| {
             let is_qualified = |wanted: &String| wanted.split_once(':').is_some_and(|(_, bare)| bare == name);
-            self.events.is_empty() || is_listed(name) || self.events.iter().any(is_qualified)
+            self.events.is_empty()
+                || self.events.iter().any(|wanted| matches_event(wanted, name) || is_qualified(wanted))
         };
-        let threads = profile.threads.rows().iter();
-        let origin = profile.time_range.map_or(0, |range| range.0);
-        Ok(Selection {
-            events: profile.events.rows().iter().map(keeps_event).collect(),
+        let keeps_thread = |thread: &crate::Thread| {
+            let is_named = self.comms.is_empty() || self.comms.iter().any(|wanted| matches_comm(wanted, &thread.name));
+            is_named && self.keeps_task(thread.pid, thread.tid) && !(self.no_idle && thread.tid == 0)
+        };
+        let time_of = |source: &crate::Source| match (self.time, source.time_range) {
+            (Some(wanted), Some((first, last))) => wanted.within(first, last),
+            _ => ALL_TIME,
+        };
+        let (threads, times) = (profile.threads.rows(), Vec::from_iter(profile.sources.iter().map(time_of)));
+        let differ = times.iter().any(|time| *time != times[0]);
+        let mut selection = Selection {
+            events: profile.events.rows().iter().map(|event| event.role != EventRole::Derived).collect(),
+            seen_as: (0..profile.events.rows().len()).map(EventId::at).collect(),
+            stacks: None,
             kinds: profile.timeline.kinds.rows().iter().map(keeps_kind).collect(),
-            threads: threads.map(|t| self.keeps_task(t.pid, t.tid) && listed(&self.comms, &t.name)).collect(),
-            any_thread: self.pids.is_empty() && self.tids.is_empty() && self.comms.is_empty(),
-            time: self.time.map_or((0, u64::MAX), |(from, to)| {
-                (origin.saturating_add(from), origin.saturating_add(to).saturating_sub(1))
-            }),
+            threads: threads.iter().map(keeps_thread).collect(),
+            any_thread: self.pids.is_empty() && self.tids.is_empty() && self.comms.is_empty() && !self.no_idle,
+            time: times.iter().copied().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or(ALL_TIME),
+            sources: if differ { threads.iter().map(|thread| thread.source).collect() } else { Vec::new() },
+            times: if differ { times } else { Vec::new() },
             windows: if self.slices.is_empty() { None } else { Some(Windows::of_slices(profile, &self.slices)?) },
             left_out: Vec::new(),
-        })
+        };
+        if !self.events.is_empty() {
+            selection.choose_events(profile, |name| self.events.iter().any(|wanted| matches_event(wanted, name)));
+        }
+        Ok(selection)
     }
 
     /// Whether a thread passes by its ids.
@@ -98,6 +164,20 @@ fn listed<T: PartialEq>(list: &[T], value: &T) -> bool {
 }
 
 impl Selection {
+    /// Lets only the events with a `wanted` name pass. Halves that are wanted by their common name are seen as one.
+    pub fn choose_events(&mut self, profile: &Profile, wanted: impl Fn(&str) -> bool) {
+        let mut first_halves = HashMap::default();
+        for (index, event) in profile.events.rows().iter().enumerate() {
+            self.events[index] = wanted(&event.name);
+            self.seen_as[index] = match without_core_kind(&event.name) {
+                Some(common) if wanted(&common) => {
+                    *first_halves.entry((common, event.unit)).or_insert(EventId::at(index))
+                }
+                _ => EventId::at(index),
+            };
+        }
+    }
+
     /// Whether rows of this thread pass. Rows of no thread always do.
     #[inline]
     pub fn keeps_thread(&self, thread: ThreadId) -> bool {
@@ -133,7 +213,24 @@ impl Selection {
     /// The parts that pass of a stretch of one thread's time.
     #[inline]
     pub fn pieces(&self, thread: ThreadId, start: u64, end: u64) -> impl Iterator<Item = (u64, u64)> {
-        let clipped = if self.keeps_thread(thread) { self.clip(start, end) } else { None };
+        self.pieces_in(self.sources.get(thread.index()).copied().unwrap_or(SourceId::NONE), thread, start, end)
+    }
+
+    /// The same for a row of an input that may be of no thread.
+    #[inline]
+    pub fn pieces_in(
+        &self,
+        source: SourceId,
+        thread: ThreadId,
+        start: u64,
+        end: u64,
+    ) -> impl Iterator<Item = (u64, u64)> {
+        let clipped = match self.times.get(source.index()) {
+            _ if !self.keeps_thread(thread) => None,
+            None => self.clip(start, end),
+            Some(&(first, last)) if end >= first && start <= last => self.clip(start.max(first), end.min(last)),
+            Some(_) => None,
+        };
         let windows = match (clipped, &self.windows) {
             (None, _) => &[][..],
             (Some(_), None) => &[(0, u64::MAX)],
@@ -152,7 +249,7 @@ impl Selection {
     /// A sample's weight, if it passes. Of a wait, only the part that passes counts.
     #[inline]
     pub fn weight(&self, sample: &Sample) -> Option<u64> {
-        if !self.events[sample.event.index()] {
+        if !self.events[sample.event.index()] || self.stacks.as_ref().is_some_and(|kept| !kept[sample.stack.index()]) {
             return None;
         }
         if sample.state == ThreadState::RUNNING {
@@ -183,7 +280,7 @@ impl Selection {
             for (sample, &(stack, known)) in samples.iter().zip(&places) {
                 let Some(weight) = self.weight(sample) else { continue };
                 let zero = Total {
-                    event: sample.event,
+                    event: self.seen_as[sample.event.index()],
                     thread: groups[sample.thread.index()],
                     cpu: if by_cpu { sample.cpu } else { NO_CPU },
                     stack,

@@ -27,7 +27,7 @@ pub use builder::{
     mappings::{Region, Spaces, View},
 };
 pub use events::{EventSource, EventStream, Fields, TraceEvent, Value};
-pub use filter::{Filter, Selection, Total};
+pub use filter::{Filter, Selection, TimeRange, Total, matches_comm, matches_event, without_core_kind};
 pub use ids::*;
 pub use io::{FileRange, read_at, read_range};
 pub use module::{

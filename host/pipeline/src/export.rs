@@ -1,11 +1,11 @@
 //! Running exporters, and telling the user what the inputs lacked.
 
-use crate::{Host, Segment, Usage, outputs::real_path};
+use crate::{Host, Segment, Usage, filters, jit, outputs::real_path};
 use anyhow::{Result, anyhow, bail};
 use std::{collections::BTreeSet, path::Path, sync::Arc};
 use tracehost_manifest::{Content, Exporter};
 use tracehost_model::{Addressing, Id, ModuleId, ModuleKind, Profile};
-use tracehost_runtime::{Destination, Exporting, Output, Progress, Recording, Role, Step};
+use tracehost_runtime::{Destination, Exporting, Instance, Output, Progress, Recording, Role, Step};
 
 /// How many binaries a summary names.
 const NAMED: usize = 4;
@@ -82,6 +82,33 @@ impl Host {
         )
     }
 
+    /// Sets an exporter up, and says what is amiss with its filters.
+    fn exporter_instance(&self, segment: &Segment, recording: &Arc<Recording>, output: Output) -> Result<Instance> {
+        let mut exporting = Exporting {
+            recording: recording.clone(),
+            filter: segment.filter.clone(),
+            narrowing: segment.narrowing.clone(),
+            source_folders: segment.source_folders.clone(),
+            warnings: Vec::new(),
+            verbatim: segment.verbatim,
+            output,
+        };
+        let findings = filters::check(&exporting)?;
+        for warning in &findings.warnings {
+            self.warn(warning);
+        }
+        if let Some(note) = &findings.note {
+            self.ui.message("note", note);
+        }
+        exporting.warnings = findings.warnings;
+        let is_filtered = exporting.is_filtered();
+        let mut instance = self.instance(segment, Role::Exporting(exporting.into()))?;
+        if is_filtered {
+            instance.set("filtered", "true".into());
+        }
+        Ok(instance)
+    }
+
     pub(crate) fn export(&self, segment: &Segment, recording: &Arc<Recording>, suffix: Option<&str>) -> Result<()> {
         let exporter = segment
             .package
@@ -99,14 +126,9 @@ impl Host {
         let guard = self.guard(segment);
         let ledger = guard.ledger.clone();
         let output = Output::new(real.clone(), Box::new(move |path| guard.before_replacing(path)));
-        let progress = destination.place().map(|_| Progress::of(&self.ui, "Writing", output.written.clone()));
-        let exporting = Exporting {
-            recording: recording.clone(),
-            filter: segment.filter.clone(),
-            verbatim: segment.verbatim,
-            output,
-        };
-        let mut instance = self.instance(segment, Role::Exporting(exporting.into()))?;
+        let written = output.written.clone();
+        let mut instance = self.exporter_instance(segment, recording, output)?;
+        let progress = destination.place().map(|_| Progress::of(&self.ui, "Writing", written));
         // The first interrupt stops the plugin, so that its unfinished output is removed.
         self.interrupts.tolerate(1);
         let result = instance.call(Step::Export);
@@ -185,6 +207,9 @@ impl Host {
             self.warn(&format!(
                 "inlined functions are missing in {list}; give the folder of its .dwo or .dwp files with --symfs DIR"
             ));
+        }
+        for hint in jit::hints(&recording.profile, names.missing.iter().map(|(id, _)| module(id))).iter().take(NAMED) {
+            self.ui.message("note", hint);
         }
         if let Some(list) = list(names.unverified.iter().map(|id| module(id).name.clone()).collect()) {
             self.ui.message(

@@ -4,7 +4,7 @@ use std::{
     collections::HashMap,
     fs,
     io::{self, Read},
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, Mutex, OnceLock, atomic::AtomicU64},
     time::Duration,
 };
@@ -43,8 +43,15 @@ impl Fetcher {
     pub fn new(store: PathBuf, offline: bool, ui: Arc<dyn Ui>, pulling: Option<Pulling>) -> Self {
         let servers = if offline { String::new() } else { std::env::var("DEBUGINFOD_URLS").unwrap_or_default() };
         let servers = Mutex::new(servers.split_whitespace().map(|url| url.trim_end_matches('/').into()).collect());
-        let (client, pulls, failure) = Default::default();
-        Self { store, ui, servers, client, pulling: Mutex::new(pulling.map(Arc::new)), pulls, failure }
+        Self {
+            store,
+            ui,
+            servers,
+            client: OnceLock::new(),
+            pulling: Mutex::new(pulling.map(Arc::new)),
+            pulls: Mutex::default(),
+            failure: Mutex::default(),
+        }
     }
 
     /// Where the target's file was put, if it was pulled.
@@ -61,13 +68,14 @@ impl Fetcher {
     /// Lets go of the target. Gives how many files were pulled, or the failure that stopped the pulling.
     pub fn finish(&self) -> Result<usize, Error> {
         *lock(&self.pulling) = None;
-        lock(&self.failure)
-            .take()
-            .map_or(Ok(lock(&self.pulls).values().filter(|pull| pull.get().is_some_and(Option::is_some)).count()), Err)
+        if let Some(failure) = lock(&self.failure).take() {
+            return Err(failure);
+        }
+        Ok(lock(&self.pulls).values().filter(|pull| pull.get().is_some_and(Option::is_some)).count())
     }
 
-    /// False: the server does not have it.
-    fn download_from(&self, url: &str, id: BuildId, to: &std::path::Path) -> anyhow::Result<bool> {
+    /// False: the server does not have it. A binary must have the build id `id`.
+    fn download_from(&self, url: &str, id: Option<BuildId>, to: &Path) -> anyhow::Result<bool> {
         let build = || {
             reqwest::blocking::Client::builder()
                 .connect_timeout(Duration::from_secs(10))
@@ -89,21 +97,19 @@ impl Fetcher {
         self.ui.status("Downloading", url);
         write_whole(to, |file| {
             io::copy(&mut body, file)?;
-            let is_right = Elf::open(FileRange::whole(file.try_clone()?)?).is_some_and(|elf| elf.build_id == Some(id));
+            let is_right =
+                id.is_none() || Elf::open(FileRange::whole(file.try_clone()?)?).is_some_and(|elf| elf.build_id == id);
             if is_right { Ok(()) } else { Err(io::Error::other("it sent a file with another build id")) }
         })?;
         Ok(true)
     }
-}
 
-impl Fetch for Fetcher {
-    fn download(&self, id: BuildId, debug_info: bool) -> Option<PathBuf> {
-        let servers = Some(lock(&self.servers).clone()).filter(|servers| !servers.is_empty())?;
-        let (kind, path) = if debug_info {
-            ("debuginfo", store_path(&self.store, id).with_extension("debug"))
-        } else {
-            ("executable", store_path(&self.store, id))
-        };
+    /// Asks each server for `/buildid/ID/{route}`, and keeps the answer at `path`.
+    fn ask_servers(&self, id: BuildId, route: &str, is_binary: bool, path: PathBuf) -> Option<PathBuf> {
+        let servers = lock(&self.servers).clone();
+        if servers.is_empty() {
+            return None;
+        }
         let (miss, asked) = (path.with_added_extension("missing"), servers.join(" "));
         let is_fresh = || {
             fs::metadata(&miss)
@@ -115,10 +121,9 @@ impl Fetch for Fetcher {
         }
         let mut all_answered = true;
         for server in &servers {
-            let mut answers = id
-                .spellings()
-                .into_iter()
-                .map(|spelling| self.download_from(&format!("{server}/buildid/{spelling}/{kind}"), id, &path));
+            let mut answers = id.spellings().into_iter().map(|spelling| {
+                self.download_from(&format!("{server}/buildid/{spelling}/{route}"), is_binary.then_some(id), &path)
+            });
             match answers.find(|answer| !matches!(answer, Ok(false))) {
                 None => {}
                 Some(Ok(_)) => return Some(path),
@@ -134,9 +139,44 @@ impl Fetch for Fetcher {
             }
         }
         if all_answered {
-            drop(fs::create_dir_all(&self.store).and_then(|()| fs::write(miss, asked)));
+            drop(write_whole(&miss, |file| io::Write::write_all(file, asked.as_bytes())));
         }
         None
+    }
+}
+
+/// A path as part of a URL.
+fn escaped(path: &str) -> String {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte);
+    path.bytes()
+        .map(|byte| if is_plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") })
+        .collect()
+}
+
+impl Fetch for Fetcher {
+    fn download(&self, id: BuildId, debug_info: bool) -> Option<PathBuf> {
+        let path = store_path(&self.store, id);
+        if debug_info {
+            self.ask_servers(id, "debuginfo", true, path.with_extension("debug"))
+        } else {
+            self.ask_servers(id, "executable", true, path)
+        }
+    }
+
+    fn download_source(&self, id: BuildId, path: &str) -> Option<PathBuf> {
+        // A `..` that was left in would lead to another of the server's routes.
+        let mut names = Vec::new();
+        for name in path.strip_prefix('/')?.split('/') {
+            match name {
+                ".." => drop(names.pop()),
+                "" | "." => {}
+                _ => names.push(name),
+            }
+        }
+        let route = format!("source/{}", escaped(&names.join("/")));
+        let name = format!("{id}-{:016x}-{}", xxhash_rust::xxh3::xxh3_64(route.as_bytes()), escaped(names.last()?));
+        let kept = self.store.with_file_name("sources").join(name);
+        if kept.is_file() { Some(kept) } else { self.ask_servers(id, &route, false, kept) }
     }
 
     fn pull(&self, path: &str) -> Option<PathBuf> {

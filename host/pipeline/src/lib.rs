@@ -9,9 +9,11 @@ mod command;
 pub mod doctor;
 mod export;
 mod fetch;
+mod filters;
 mod finish;
 mod gather;
 mod input;
+mod jit;
 mod ledger;
 mod outputs;
 mod pack;
@@ -102,6 +104,10 @@ pub struct Segment {
     pub output: Option<PathBuf>,
     /// The rows that it is to see.
     pub filter: Filter,
+    /// What is left out of its stacks.
+    pub narrowing: tracehost_symbols::Narrowing,
+    /// `--source`.
+    pub source_folders: Vec<PathBuf>,
     /// Whether stacks are wanted exactly as recorded.
     pub verbatim: bool,
     /// `--open`.
@@ -120,6 +126,8 @@ impl Segment {
             subcommand: None,
             output: None,
             filter: Filter::default(),
+            narrowing: tracehost_symbols::Narrowing::default(),
+            source_folders: Vec::new(),
             verbatim: false,
             open: false,
             plugin: OnceLock::new(),

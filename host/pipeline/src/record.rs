@@ -289,6 +289,7 @@ impl<'a> Recorder<'a> {
                         self.host.warn(&format!("`{}` ended with status {status}", plan.command.name()));
                     }
                     self.status = Some(status);
+                    self.folder.contents().notes.insert("command-ns".into(), start.elapsed().as_nanos().to_string());
                     break;
                 }
                 Some(_) => break,

@@ -1,8 +1,13 @@
 //! What an instance is given.
 
 use crate::{Artifact, CaptureFolder, Output, Recording};
-use std::sync::{Arc, Mutex};
-use tracehost_model::{Builder, Filter};
+use std::{
+    io,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+};
+use tracehost_model::{Builder, Filter, Selection};
+use tracehost_symbols::Narrowing;
 use tracehost_target::Device;
 
 /// What the user said to a plugin.
@@ -52,8 +57,30 @@ pub struct Exporting {
     pub recording: Arc<Recording>,
     /// The user's filters on that.
     pub filter: Filter,
+    /// What the user wants left out of stacks.
+    pub narrowing: Narrowing,
+    /// Where source files are looked for, beside the current folder.
+    pub source_folders: Vec<PathBuf>,
+    /// What the user has been told of the filters.
+    pub warnings: Vec<String>,
     /// Whether the user asked for stacks exactly as recorded.
     pub verbatim: bool,
     /// Where it writes.
     pub output: Output,
+}
+
+impl Exporting {
+    /// Whether the user has left any rows out.
+    pub fn is_filtered(&self) -> bool {
+        self.filter != Filter::default() || self.narrowing.drops_samples()
+    }
+
+    /// The rows that pass the user's filters.
+    pub fn select(&self) -> io::Result<Selection> {
+        let mut selection = self.filter.select(&self.recording.profile)?;
+        if self.narrowing.drops_samples() {
+            selection.stacks = Some(self.narrowing.kept_stacks(&self.recording.profile, self.recording.names()).into());
+        }
+        Ok(selection)
+    }
 }

@@ -21,6 +21,8 @@ use tracehost_model::{BuildId, FileRange, Module, ModuleId, ModuleKind, SourceId
 pub trait Fetch: Send + Sync {
     /// From a symbol server, by build id.
     fn download(&self, id: BuildId, debug_info: bool) -> Option<PathBuf>;
+    /// A source file from a symbol server, by the path that the binary with this build id has for it.
+    fn download_source(&self, id: BuildId, path: &str) -> Option<PathBuf>;
     /// From the target, by path. None also if there is no target.
     fn pull(&self, path: &str) -> Option<PathBuf>;
 }
@@ -82,7 +84,7 @@ type Slot = Arc<OnceLock<Arc<Binary>>>;
 pub struct Binaries {
     /// Where to look.
     pub places: Places,
-    fetch: Option<Arc<dyn Fetch>>,
+    pub(crate) fetch: Option<Arc<dyn Fetch>>,
     origins: Mutex<HashMap<SourceId, Origin>>,
     named: Mutex<HashMap<ModuleId, PathBuf>>,
     found: Mutex<HashMap<(ModuleId, u64), Slot>>,

@@ -2,6 +2,7 @@
 
 /// A crafted name can expand without bound.
 const MAX_LENGTH: usize = 16 << 10;
+const HASH_DIGITS: usize = 32;
 
 struct Bounded(String);
 
@@ -35,16 +36,21 @@ pub(crate) fn demangle(name: &str) -> String {
     if !symbol.starts_with("_Z") && !symbol.starts_with("_R") {
         return name.into();
     }
+    // With control-flow integrity, LLVM adds a hash of the module to the names of local functions.
+    let symbol = match symbol.rsplit_once('$') {
+        Some((bare, hash)) if hash.len() == HASH_DIGITS && hash.bytes().all(|digit| digit.is_ascii_hexdigit()) => bare,
+        _ => symbol,
+    };
     // Rust's old mangling is also valid C++, but ends in a hash.
     let is_rust =
         symbol.starts_with("_R") || symbol.rfind("17h").is_some_and(|at| symbol.as_bytes().get(at + 19) == Some(&b'E'));
-    let rust = || rustc_demangle::try_demangle(symbol).ok().filter(|_| is_rust).map(|name| format!("{name:#}"));
+    let rust = if is_rust { rustc_demangle::try_demangle(symbol).ok().map(|name| format!("{name:#}")) } else { None };
     let cpp = || {
         let mut out = Bounded(String::new());
         cpp_demangle::Symbol::new(symbol).ok()?.structured_demangle(&mut out, &Default::default()).ok()?;
         Some(with_literal_suffixes(out.0))
     };
-    rust().or_else(cpp).map_or_else(|| name.into(), |readable| readable + suffix)
+    rust.or_else(cpp).map_or_else(|| name.into(), |readable| readable + suffix)
 }
 
 #[cfg(test)]
@@ -58,6 +64,7 @@ mod tests {
         assert_eq!(demangle("_RNvCs1234_5hello4main"), "hello::main");
         assert_eq!(demangle("_ZN1AILj4ELm8EE1fEl"), "A<4u, 8ul>::f(long)");
         assert_eq!(demangle("_Znwm@plt"), "operator new(unsigned long)@plt");
+        assert_eq!(demangle("_ZN1A1fEv$09bf97eb2c0d684adb6d215f7005036e"), "A::f()");
         assert_eq!(demangle("_Z99short"), "_Z99short");
     }
 }

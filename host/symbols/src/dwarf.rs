@@ -4,6 +4,7 @@ use crate::{
     binaries::Binary,
     demangle::demangle,
     elf::Elf,
+    qualify::Qualifier,
     split::{self, Split, Wanted},
 };
 use addr2line::{LookupContinuation, LookupResult};
@@ -48,8 +49,10 @@ impl Unneeded {
                 *is_needed |= first < end;
             }
         }
-        let tail = needed.iter().rev().take_while(|unit| !unit.1).last().filter(|_| !covered.contains(&false));
-        let tail = tail.map_or(u64::MAX, |unit| *unit.0 as u64);
+        let tail = match needed.iter().rev().take_while(|unit| !unit.1).last() {
+            Some((offset, _)) if !covered.contains(&false) => *offset as u64,
+            _ => u64::MAX,
+        };
         Some(Self { tail, units: needed.into_iter().filter(|unit| !unit.1).map(|unit| unit.0).collect() })
     }
 
@@ -90,8 +93,9 @@ impl Sections {
             DebugStr,
             DebugStrOffsets,
         ];
-        let load = |id: gimli::SectionId| {
-            unneeded.filter(|_| id == DebugInfo).map_or_else(|| elf.section(id.name()), |units| units.load(elf))
+        let load = |id: gimli::SectionId| match unneeded {
+            Some(units) if id == DebugInfo => units.load(elf),
+            _ => elf.section(id.name()),
         };
         let list = wanted.par_iter().with_max_len(1).map(|id| (*id, load(*id).unwrap_or_default())).collect();
         Self { list, endian: endian(elf) }
@@ -183,16 +187,33 @@ fn look_up(sections: &Sections, outside: &Outside, addresses: &[u64]) -> Vec<Opt
         let mut dwarf = sections.dwarf();
         dwarf.sup = outside.shared.as_ref().map(|shared| shared.dwarf().into());
         let context = addr2line::Context::from_dwarf(dwarf);
-        let at = |address: &u64| {
-            let mut frames = outside.complete(context.as_ref().ok()?.find_frames(*address)).ok()?;
-            let scope = |frame: addr2line::Frame<_>| Scope {
-                name: frame.function.and_then(|function| Some(demangle(&function.raw_name().ok()?))),
-                file: frame.location.as_ref().and_then(|location| location.file).map(String::from),
-                line: frame.location.and_then(|location| location.line).unwrap_or(0),
-            };
-            std::iter::from_fn(|| frames.next().transpose()).map(|frame| frame.ok().map(scope)).collect()
-        };
-        addresses.iter().map(at).collect::<Vec<_>>()
+        let mut qualifier = Qualifier::default();
+        addresses.iter().map(|address| scopes_at(context.as_ref().ok()?, outside, &mut qualifier, *address)).collect::<Vec<_>>()
     };
     addresses.par_chunks(share).flat_map_iter(in_one_context).collect()
+}
+
+fn scopes_at<'a>(
+    context: &addr2line::Context<Slice<'a>>,
+    outside: &'a Outside,
+    qualifier: &mut Qualifier<'a>,
+    address: u64,
+) -> Option<Vec<Scope>> {
+    let (mut frames, mut scopes) = (outside.complete(context.find_frames(address)).ok()?, Vec::new());
+    let mut next = frames.next().ok()?;
+    while let Some(frame) = next {
+        next = frames.next().ok()?;
+        let raw = frame.function.as_ref().and_then(|function| function.raw_name().ok());
+        let name = match raw {
+            // An inlined function that no other file can call has only its plain name.
+            Some(plain) if next.is_some() && !plain.starts_with("_Z") => {
+                let call = outside.complete(context.find_dwarf_and_unit(address)).zip(frame.dw_die_offset);
+                call.and_then(|(unit, call)| qualifier.name(unit, call)).or_else(|| Some(demangle(&plain)))
+            }
+            raw => raw.map(|raw| demangle(&raw)),
+        };
+        let (file, line) = frame.location.map_or((None, None), |location| (location.file, location.line));
+        scopes.push(Scope { name, file: file.map(String::from), line: line.unwrap_or(0) });
+    }
+    Some(scopes)
 }

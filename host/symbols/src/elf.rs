@@ -1,6 +1,6 @@
 //! One ELF file. Opening it reads only the headers and the build id; sections are read when asked for.
 
-use crate::symbol_table::SymbolTable;
+use crate::{disassemble::Encoding, symbol_table::SymbolTable};
 use object::{
     Endianness, elf,
     read::elf::{CompressionHeader, FileHeader, NoteIterator, ProgramHeader, SectionHeader, Sym},
@@ -51,7 +51,7 @@ pub struct Elf {
     pub build_id: Option<BuildId>,
     pub(crate) endian: Endianness,
     pub(crate) is_64: bool,
-    machine: u16,
+    pub(crate) machine: u16,
     is_relocatable: bool,
     segments: Vec<Segment>,
     sections: Vec<Section>,
@@ -214,6 +214,44 @@ impl Elf {
         }
         .ok()?;
         Some(out)
+    }
+
+    /// The code that is linked for an address, up to the end of its segment.
+    pub(crate) fn code_at(&self, address: u64, length: u64) -> Option<Vec<u8>> {
+        let holds = |segment: &&Segment| segment.is_code && address.wrapping_sub(segment.address) < segment.size;
+        let segment = self.segments.iter().find(holds)?;
+        self.file.slice(segment.offset, segment.size).slice(address.wrapping_sub(segment.address), length).to_vec().ok()
+    }
+
+    /// Where Arm code, Thumb code and data start, by the symbols of a 32-bit Arm file.
+    pub(crate) fn encodings(&self) -> Vec<(u64, Encoding)> {
+        if self.machine != elf::EM_ARM {
+            return Vec::new();
+        }
+        let mut found = self.mini_debug_info().and_then(|mini| mini.encodings_in(".symtab")).unwrap_or_default();
+        found.extend([".symtab", ".dynsym"].into_iter().filter_map(|name| self.encodings_in(name)).flatten());
+        found
+    }
+
+    fn encodings_in(&self, table_name: &str) -> Option<Vec<(u64, Encoding)>> {
+        type Entry = elf::Sym32<Endianness>;
+        let section = self.find(table_name)?;
+        let entries: Vec<Entry> = table(&section.data, 0, section.data.length as usize / size_of::<Entry>())?;
+        let strings = self.sections.get(section.link as usize)?.data.to_vec().ok()?;
+        let encoding = |entry: &Entry| {
+            let value = u64::from(entry.st_value(self.endian));
+            let encoding = match strings.get(entry.st_name(self.endian) as usize..)? {
+                _ if !self.sections.get(usize::from(entry.st_shndx(self.endian)))?.is_code => return None,
+                _ if entry.st_type() == elf::STT_FUNC && value & 1 == 1 => Encoding::Thumb,
+                _ if entry.st_type() == elf::STT_FUNC => Encoding::Arm,
+                [b'$', b'a', ..] => Encoding::Arm,
+                [b'$', b't', ..] => Encoding::Thumb,
+                [b'$', b'd', ..] => Encoding::Data,
+                _ => return None,
+            };
+            Some((value & !1, encoding))
+        };
+        Some(entries.iter().filter_map(encoding).collect())
     }
 
     /// The name and CRC of its separate debug file.

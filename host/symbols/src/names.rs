@@ -149,6 +149,11 @@ impl Names {
         names
     }
 
+    /// Whether any frame lies in this source file.
+    pub fn has_file(&self, file: &str) -> bool {
+        self.strings.find(file).is_some_and(|id| self.functions.iter().any(|function| function.file == id))
+    }
+
     /// The id of a string, or none if it is empty.
     pub(crate) fn intern(&mut self, text: &str) -> StringId {
         if text.is_empty() { StringId::NONE } else { self.strings.intern(text) }
@@ -191,7 +196,7 @@ pub fn name_addresses(binaries: &Binaries, module: &Module, addresses: &[u64]) -
     addresses.iter().map(name).collect()
 }
 
-fn file_symbols(binary: &Binary) -> SymbolTable {
+pub(crate) fn file_symbols(binary: &Binary) -> SymbolTable {
     let mut symbols = SymbolTable::default();
     let code = binary.code.as_ref().filter(|code| binary.debug.as_ref().is_none_or(|debug| !Arc::ptr_eq(code, debug)));
     for elf in binary.debug.iter().chain(code) {
@@ -204,7 +209,7 @@ fn file_symbols(binary: &Binary) -> SymbolTable {
 }
 
 /// The functions and lines at the sorted `addresses`, and whether split DWARF was missing for some.
-fn file_scopes(binary: &Binary, addresses: &[u64]) -> (Vec<Vec<Scope>>, bool) {
+pub(crate) fn file_scopes(binary: &Binary, addresses: &[u64]) -> (Vec<Vec<Scope>>, bool) {
     // A kernel module's DWARF would have to be relocated first.
     if let Some(elf) = binary.debug.as_ref().filter(|elf| elf.quality() == Quality::DebugInfo && !elf.is_relocatable())
     {

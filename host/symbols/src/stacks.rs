@@ -46,6 +46,8 @@ pub struct Stacks {
     pub tree: StackTree,
     /// For each node of the profile's tree that has samples, its node here.
     pub of_raw: Vec<StackId>,
+    /// Strings that [`Names`] lacks. Their ids follow those of its own.
+    pub added_strings: Vec<String>,
 }
 
 /// Interns frames by what the detail keeps of them.
@@ -56,6 +58,10 @@ pub(crate) struct Frames {
 }
 
 impl Frames {
+    pub fn new(detail: Detail) -> Self {
+        Self { detail, keys: Table::default(), rows: Vec::new() }
+    }
+
     pub fn intern(&mut self, mut frame: Frame) -> FrameId {
         if self.detail < Detail::Address {
             frame.address = 0;
@@ -100,11 +106,11 @@ impl Stacks {
     /// Unless `verbatim`, tidies stacks that hold Java methods.
     pub fn build(profile: &Profile, names: &Names, detail: Detail, verbatim: bool) -> io::Result<Self> {
         let _span = tracing::debug_span!("stacks").entered();
-        let mut frames = Frames { detail, keys: Table::default(), rows: Vec::new() };
+        let mut frames = Frames::new(detail);
         let mut tree = StackTree::sized_like(&profile.stacks);
         if !verbatim && java::is_present(profile) {
             let of_raw = java::tidy(profile, names, &mut frames, &mut tree)?;
-            return Ok(Self { frames: frames.rows, tree, of_raw });
+            return Ok(Self { frames: frames.rows, tree, of_raw, added_strings: Vec::new() });
         }
         let (mut starts, mut ids) = (vec![0], Vec::new());
         for location in 0..profile.locations.rows().len() {
@@ -127,6 +133,6 @@ impl Stacks {
             }
         }
         tree.finish();
-        Ok(Self { frames: frames.rows, tree, of_raw })
+        Ok(Self { frames: frames.rows, tree, of_raw, added_strings: Vec::new() })
     }
 }

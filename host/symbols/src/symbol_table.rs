@@ -68,14 +68,26 @@ impl SymbolTable {
         &self.names[entry.name.start as usize..entry.name.end as usize]
     }
 
-    pub fn find(&self, address: u64) -> Option<Cow<'_, str>> {
+    fn entry_at(&self, address: u64) -> Option<&Entry> {
         let after = self.entries.partition_point(|entry| entry.start <= address);
         // A label may lie inside a function, so a sized symbol a little further back comes first.
         let nearby = || self.entries[after.saturating_sub(8)..after].iter().rev();
         let sized = nearby().find(|entry| entry.has_size && address < entry.end);
-        sized
-            .or(nearby().next().filter(|entry| address < entry.end))
-            .map(|entry| String::from_utf8_lossy(self.name(entry)))
+        sized.or(nearby().next().filter(|entry| address < entry.end))
+    }
+
+    pub fn find(&self, address: u64) -> Option<Cow<'_, str>> {
+        self.entry_at(address).map(|entry| String::from_utf8_lossy(self.name(entry)))
+    }
+
+    /// The start and the end of the symbol at an address.
+    pub fn extent(&self, address: u64) -> Option<(u64, u64)> {
+        let entry = self.entry_at(address)?;
+        let next = self.entries.get(self.entries.partition_point(|other| other.start <= address));
+        Some(match next {
+            Some(next) if !entry.has_size => (entry.start, entry.end.min(next.start)),
+            _ => (entry.start, entry.end),
+        })
     }
 
     pub fn address_of(&self, name: &str) -> Option<u64> {

@@ -137,11 +137,12 @@ impl Exporter for ChromeJson {
             let cpu = if row.cpu == NONE { 0 } else { row.cpu };
             write!(
                 out,
-                "{comma}\n{{\"name\":{},{},\"cpu\":{cpu},\"ts\":{},\"sf\":\"{}\",\"weight\":1}}",
+                "{comma}\n{{\"name\":{},{},\"cpu\":{cpu},\"ts\":{},\"sf\":\"{}\",\"weight\":{}}}",
                 events[row.event],
                 tasks[row.thread],
                 Time(row.time),
-                row.stack
+                row.stack,
+                row.period
             )?;
         }
         out.put("\n]}\n")?;

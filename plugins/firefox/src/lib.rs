@@ -8,16 +8,22 @@ use fxprof_processed_profile::{
     MarkerTiming, ProcessHandle, Profile, ReferenceTimestamp, SamplingInterval, StaticSchemaMarker,
     StaticSchemaMarkerField, StringHandle, ThreadHandle, Timestamp,
 };
-use tables::Tables;
+use tables::{Sample, Tables, WeightType};
+use tracehost_plugin_shared::weights::{Weights, prefer_wall, sampled};
 use tracehost_sdk::{
-    Exporter, NONE, NoOptions, Result,
+    Exporter, NONE, Result,
     output::File,
-    profile::{self, Detail, Stacks, Thread},
-    timeline,
+    profile::{self, Detail, Row, Stacks, Thread},
+    timeline::{self, State},
 };
 
 struct Firefox;
 tracehost_sdk::plugin!(Firefox: exporter);
+
+#[derive(serde::Deserialize)]
+struct Options {
+    weight: String,
+}
 
 /// The level at which samply compresses its profiles.
 const GZIP_LEVEL: u8 = 2;
@@ -84,8 +90,7 @@ impl Builder {
         handle
     }
 
-    fn samples(&mut self) -> Result<Vec<Tables>> {
-        let (stacks, events) = (Stacks::load(Detail::Function)?, profile::events());
+    fn frames(&mut self, stacks: &Stacks) -> Vec<FrameInfo> {
         let [native, kernel, jit] =
             [("Native", CategoryColor::Yellow), ("Kernel", CategoryColor::Orange), ("JIT", CategoryColor::Green)]
                 .map(|(name, colour)| self.profile.add_category(name, colour));
@@ -101,39 +106,62 @@ impl Builder {
                 flags: FrameFlags::empty(),
             }
         };
-        let frames: Vec<FrameInfo> = stacks.frames.iter().map(describe).collect();
-        let main_event = events.iter().position(|event| event.samples > 0).unwrap_or(0);
+        stacks.frames.iter().map(describe).collect()
+    }
+
+    /// The samples, and the viewer's thread for each of their tables.
+    fn samples(&mut self, stacks: &Stacks, weights: &Weights) -> Result<(Tables, Vec<ThreadHandle>)> {
+        let main_event = sampled(&weights.events).first().copied();
         let (mut indexes, mut by_handle) = (HashMap::default(), HashMap::default());
-        let mut threads = Vec::<(ThreadHandle, Tables)>::new();
+        let (mut tables, mut handles) = (Tables::new(stacks), Vec::new());
         for row in stacks.samples()? {
-            let (row, event) = row.map(|row| (row, &events[row.event]))?;
+            let row = row?;
+            let event = &weights.events[row.event];
             let index = *indexes.entry((row.thread, row.event)).or_insert_with(|| {
                 let suffix = format!(" ({})", event.name);
-                let handle =
-                    self.thread(row.thread, if row.event == main_event { (0, "") } else { (row.event, &suffix) });
+                let kind = if Some(row.event) == main_event { (0, "") } else { (row.event + 1, &*suffix) };
+                let handle = self.thread(row.thread, kind);
                 *by_handle.entry(handle).or_insert_with(|| {
-                    threads.push((handle, Tables::default()));
-                    threads.len() - 1
+                    handles.push(handle);
+                    tables.add_thread(match &*event.unit {
+                        "nanoseconds" if weights.by_period(row.event) => WeightType::Nanoseconds,
+                        "bytes" if weights.by_period(row.event) => WeightType::Bytes,
+                        _ => WeightType::Samples,
+                    })
                 })
             });
-            let busy = if event.unit == "nanoseconds" { (row.period / 1000).min(i32::MAX as u64) as u32 } else { 0 };
-            threads[index].1.samples.push((row.time.saturating_sub(self.origin), row.stack, busy));
+            let is_busy = event.unit == "nanoseconds" && row.state == State::Running;
+            let sample = Sample {
+                nanoseconds: row.time.saturating_sub(self.origin),
+                weight: weights.of(&row),
+                stack: row.stack,
+                busy_microseconds: if is_busy { (row.period / 1000).min(i32::MAX as u64) as u32 } else { 0 },
+            };
+            tables.add_sample(index, sample)?;
         }
+        Ok((tables, handles))
+    }
+
+    fn tables(&mut self, weight: &str) -> Result<Tables> {
+        let stacks = Stacks::load(Detail::Function)?;
+        let totals: Vec<Row> = stacks.totals(&["thread"])?.collect::<Result<_>>()?;
+        let (weights, frames) = (Weights::new(weight, profile::events(), &totals), self.frames(&stacks));
+        let (mut tables, handles) = self.samples(&stacks, &weights)?;
         // A thread's frames are numbered in the order that they are first interned.
-        let (mut placed, mut numbered) = (vec![NONE; stacks.parent.len()], vec![(usize::MAX, 0); frames.len()]);
-        for (index, (thread, tables)) in threads.iter_mut().enumerate() {
+        let mut numbered = vec![(usize::MAX, 0); frames.len()];
+        for (index, thread) in handles.into_iter().enumerate() {
             let mut numbers = HashMap::default();
-            tables.take_stacks(&stacks, &mut placed, |frame| {
+            tables.take_stacks(index, &stacks, |frame| {
                 if numbered[frame].0 != index {
                     let (handle, next) =
-                        (self.profile.intern_frame(*thread, frames[frame].clone()), numbers.len() as u32);
+                        (self.profile.intern_frame(thread, frames[frame].clone()), numbers.len() as u32);
                     numbered[frame] = (index, *numbers.entry(handle).or_insert(next));
                 }
                 numbered[frame].1
-            });
-            self.profile.add_sample(*thread, self.time(0), None, CpuDelta::ZERO, index as i32);
+            })?;
+            self.profile.add_sample(thread, self.time(0), None, CpuDelta::ZERO, index as i32);
         }
-        Ok(threads.into_iter().map(|(_, tables)| tables).collect())
+        Ok(tables)
     }
 
     fn markers(&mut self) -> Result {
@@ -155,30 +183,29 @@ impl Builder {
                 add(self, run.thread, "Running", &format!("CPU {}", run.cpu), run.start, run.end);
             }
         }
-        timeline::slices(true).try_for_each(|slice| {
-            slice.map(|s| add(self, tracks[s.track].thread as usize, "Slice", &s.name, s.start, s.end))
-        })?;
-        for counter in timeline::counters(true) {
-            let (counter, track) = counter.map(|counter| (counter, &tracks[counter.track]))?;
-            let name = if track.cpu == NONE { track.name.clone() } else { format!("{} {}", track.name, track.cpu) };
-            add(
-                self,
-                track.thread as usize,
-                &name,
-                format!("{} {}", counter.value, track.unit).trim_end(),
-                counter.time,
-                counter.time,
-            );
+        for slice in timeline::slices(true) {
+            let slice = slice?;
+            add(self, tracks[slice.track].thread as usize, "Slice", &slice.name, slice.start, slice.end);
         }
-        timeline::events(true)
-            .try_for_each(|event| event.map(|e| add(self, e.thread, &kinds[e.kind].name, &e.fields, e.time, e.time)))
+        for counter in timeline::counters(true) {
+            let counter = counter?;
+            let track = &tracks[counter.track];
+            let name = if track.cpu == NONE { track.name.clone() } else { format!("{} {}", track.name, track.cpu) };
+            let value = format!("{} {}", counter.value, track.unit);
+            add(self, track.thread as usize, &name, value.trim_end(), counter.time, counter.time);
+        }
+        for event in timeline::events(true) {
+            let event = event?;
+            add(self, event.thread, &kinds[event.kind].name, &event.fields, event.time, event.time);
+        }
+        Ok(())
     }
 }
 
 impl Exporter for Firefox {
-    type Options = NoOptions;
+    type Options = Options;
 
-    fn export(_: NoOptions) -> Result {
+    fn export(options: Options) -> Result {
         let timed = profile::events().into_iter().find(|event| event.unit == "nanoseconds" && event.samples > 0);
         let interval =
             SamplingInterval::from_nanos(timed.map_or(1_000_000, |event| (event.period / event.samples).max(1)));
@@ -193,10 +220,13 @@ impl Exporter for Firefox {
             processes: HashMap::default(),
             handles: HashMap::default(),
         };
-        let tables = builder.samples()?;
         builder.markers()?;
+        if options.weight != "samples" {
+            prefer_wall();
+        }
+        let tables = builder.tables(&options.weight)?;
         let mut out = File::create()?.gzip(GZIP_LEVEL)?;
-        tables::splice(&serde_json::to_string(&builder.profile)?, &tables, &mut out)?;
+        tables.splice(&serde_json::to_string(&builder.profile)?, &mut out)?;
         out.close()
     }
 }
@@ -212,7 +242,8 @@ mod tests {
         let stacks: [(&str, &[&str]); 4] =
             [("a", &["main", "f"]), ("b", &["\"samples\":{", "f"]), ("a", &["main", "g", "f"]), ("a", &["main"])];
         let harness = stacks.iter().fold(Harness::default(), |all, (thread, stack)| all.samples(thread, stack, 1));
-        let ours: Value = serde_json::from_str(&harness.export::<Firefox>(NoOptions {}).text()).unwrap();
+        let ours: Value =
+            serde_json::from_str(&harness.export::<Firefox>(Options { weight: "auto".into() }).text()).unwrap();
 
         let epoch = ReferenceTimestamp::from_millis_since_unix_epoch(0.0);
         let mut profile = Profile::new("", epoch, SamplingInterval::from_nanos(1));

@@ -1,10 +1,15 @@
 //! `folded`: one line for each stack, outermost frame first, then its weight.
 
-use tracehost_plugin_shared::{roots::Roots, text::plain};
+use tracehost_plugin_shared::{
+    roots::Roots,
+    text::plain,
+    weights::{Weights, only_event, prefer_wall, sampled},
+};
 use tracehost_sdk::{
     Exporter, Result,
     output::File,
-    profile::{Detail, Frame, Stacks},
+    profile::{self, Detail, Event, Frame, Row, Stacks},
+    timeline::State,
 };
 
 pub(crate) struct Folded;
@@ -20,6 +25,8 @@ pub(crate) struct Options {
 /// How many bytes are copied at once. In WebAssembly a copy of unknown length is a call into the host, which
 /// costs more than a short name does.
 const STRIDE: usize = 16;
+/// Room for a wait's kind, a weight and a newline, or for the rest of a stride.
+const TAIL: usize = 48;
 
 /// The format has no escapes, so its separators cannot stand in a name.
 fn word(name: &str) -> String {
@@ -35,45 +42,96 @@ fn mark(stacks: &Stacks, frame: &Frame) -> &'static str {
     }
 }
 
+/// The events, of which those with samples are written. Counters that came along with one event's samples are not.
+fn choose_events(weight: &str) -> Vec<Event> {
+    if weight != "samples" {
+        prefer_wall();
+    }
+    let (events, roles) = (profile::events(), profile::event_roles());
+    let found = sampled(&events);
+    if let [first, second, ..] = found[..]
+        && roles[second] == "counted"
+        && profile::choose_event(&events[first].name)
+    {
+        only_event(&events);
+        return profile::events();
+    }
+    events
+}
+
+/// Makes lines, one after another, in one buffer.
+struct Lines {
+    /// Every frame's word, in strides.
+    words: Vec<[u8; STRIDE]>,
+    /// By frame: its first stride, and its length.
+    places: Vec<(usize, usize)>,
+    line: Vec<u8>,
+    root_length: usize,
+    path: Vec<(usize, usize)>,
+}
+
+impl Lines {
+    fn new(stacks: &Stacks, annotate: bool) -> Self {
+        let (mut words, mut places) = (Vec::new(), Vec::new());
+        for frame in &stacks.frames {
+            let word = word(&(stacks.label(frame) + if annotate { mark(stacks, frame) } else { "" }));
+            places.push((words.len(), word.len()));
+            for chunk in word.as_bytes().chunks(STRIDE) {
+                words.push(std::array::from_fn(|at| chunk.get(at).copied().unwrap_or(0)));
+            }
+        }
+        Self { words, places, line: Vec::new(), root_length: 0, path: Vec::new() }
+    }
+
+    fn set_roots(&mut self, names: &[String]) {
+        self.line = names.iter().flat_map(|name| word(name).into_bytes()).collect();
+        self.root_length = self.line.len();
+    }
+
+    #[inline]
+    fn line(&mut self, stacks: &Stacks, row: &Row, weight: u64) -> &[u8] {
+        let Self { words, places, line, root_length, path } = self;
+        path.clear();
+        path.extend(stacks.frames_of(row.stack).map(|frame| places[frame]));
+        line.resize(line.len().max(*root_length + path.iter().map(|place| place.1).sum::<usize>() + TAIL), 0);
+        let mut end = *root_length;
+        for &(first, length) in path.iter().rev() {
+            for (index, chunk) in words[first..first + length.div_ceil(STRIDE)].iter().enumerate() {
+                line[end + index * STRIDE..][..STRIDE].copy_from_slice(chunk);
+            }
+            end += length;
+        }
+        if row.state != State::Running {
+            let state = format!("[{}];", row.state.name());
+            line[end..][..state.len()].copy_from_slice(state.as_bytes());
+            end += state.len();
+        }
+        line[end - 1] = b' ';
+        for byte in itoa::Buffer::new().format(weight).bytes().chain([b'\n']) {
+            line[end] = byte;
+            end += 1;
+        }
+        &line[..end]
+    }
+}
+
 impl Exporter for Folded {
     type Options = Options;
 
     fn export(options: Options) -> Result {
-        let stacks = Stacks::load(if options.annotate { Detail::Function } else { Detail::Name })?;
-        let (mut words, mut places) = (Vec::<[u8; STRIDE]>::new(), Vec::new());
-        for frame in &stacks.frames {
-            let word = word(&(stacks.label(frame) + if options.annotate { mark(&stacks, frame) } else { "" }));
-            places.push((words.len(), word.len()));
-            words.extend(
-                word.as_bytes()
-                    .chunks(STRIDE)
-                    .map(|chunk| std::array::from_fn(|at| chunk.get(at).copied().unwrap_or(0))),
-            );
+        let (events, mut roots) = (choose_events(&options.weight), Roots::new(&options.root));
+        if sampled(&events).len() > 1 {
+            roots.name_events(&events);
         }
-        let (roots, mut out) = (Roots::new(&options.root, &options.weight), File::create()?);
-        let (mut line, mut path, mut root, mut root_length) = (Vec::new(), Vec::new(), None, 0);
-        for row in roots.totals(&stacks)? {
-            let row = row?;
-            if root.replace((row.event, row.thread)) != root {
-                line = roots.names(&row).iter().flat_map(|name| word(name).into_bytes()).collect();
-                root_length = line.len();
+        let stacks = Stacks::load(if options.annotate { Detail::Function } else { Detail::Name })?;
+        let rows = roots.totals(&stacks, options.annotate)?;
+        let weights = Weights::new(&options.weight, events, &rows);
+        let (mut lines, mut out) = (Lines::new(&stacks, options.annotate), File::create()?);
+        for group in rows.chunk_by(|a, b| (a.event, a.thread) == (b.event, b.thread)) {
+            lines.set_roots(&roots.names(&group[0]));
+            for row in group {
+                out.put(lines.line(&stacks, row, weights.of(row)))?;
             }
-            path.clear();
-            path.extend(stacks.frames_of(row.stack).map(|frame| places[frame]));
-            line.resize(line.len().max(root_length + path.iter().map(|place| place.1).sum::<usize>() + STRIDE + 24), 0);
-            let mut end = root_length;
-            for &(first, length) in path.iter().rev() {
-                for (index, chunk) in words[first..first + length.div_ceil(STRIDE)].iter().enumerate() {
-                    line[end + index * STRIDE..][..STRIDE].copy_from_slice(chunk);
-                }
-                end += length;
-            }
-            line[end - 1] = b' ';
-            for byte in itoa::Buffer::new().format(roots.weight(&row)).bytes().chain([b'\n']) {
-                line[end] = byte;
-                end += 1;
-            }
-            out.put(&line[..end])?;
         }
         out.close()
     }

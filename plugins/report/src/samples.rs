@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use std::cmp::Reverse;
 use tracehost_plugin_shared::text::{percent, plain, table};
 use tracehost_sdk::{
-    NONE, Result,
+    NONE, Result, context,
     profile::{self, Detail, Event, Frame, Row, Stacks, Thread},
 };
 
@@ -41,7 +41,6 @@ struct Line {
 
 pub struct Summary<'a> {
     options: &'a Options,
-    pub events: Vec<Event>,
     stacks: Stacks,
     threads: Vec<Thread>,
     lines: Vec<Line>,
@@ -49,74 +48,82 @@ pub struct Summary<'a> {
     calls: Vec<[Vec<(usize, Sum)>; 2]>,
 }
 
+/// Numbers keys as they are first met.
+#[derive(Default)]
+struct Numbers(HashMap<String, usize>);
+
+impl Numbers {
+    fn of(&mut self, key: Value) -> usize {
+        let next = self.0.len();
+        *self.0.entry(key.to_string()).or_insert(next)
+    }
+}
+
 impl<'a> Summary<'a> {
     pub fn read(options: &'a Options) -> Result<Self> {
         let has = |key: &str| options.sort.iter().any(|sort| sort == key);
+        let detail = match (has("address"), has("srcline")) {
+            (true, _) => Detail::Address,
+            (false, true) => Detail::Line,
+            (false, false) => Detail::Function,
+        };
         // As `simpleperf report` does, this counts a sample in Android's runtime as the runtime's.
-        let stacks = Stacks::load_verbatim(if has("srcline") { Detail::Line } else { Detail::Function })?;
-        let mut summary = Self {
-            options,
-            events: profile::events(),
-            stacks,
-            threads: profile::threads(),
-            lines: Vec::new(),
-            calls: Vec::new(),
-        };
-        let mut keys = HashMap::default();
-        let mut number_of = |key: String| {
-            let next = keys.len();
-            *keys.entry(key).or_insert(next)
-        };
-        let frame_keys: Vec<usize> = summary
-            .stacks
-            .frames
-            .iter()
-            .map(|frame| number_of(json!(summary.frame_cells(frame)).to_string()))
-            .collect();
-        let by: Vec<&str> = [("comm", "comm"), ("pid", "pid"), ("tid", "thread"), ("cpu", "cpu")]
-            .into_iter()
-            .filter(|key| has(key.0))
-            .map(|key| key.1)
-            .collect();
+        let stacks = Stacks::load_verbatim(detail)?;
+        let mut summary = Self { options, stacks, threads: profile::threads(), lines: Vec::new(), calls: Vec::new() };
+        let task_keys = [("comm", "comm"), ("pid", "pid"), ("tid", "thread"), ("cpu", "cpu")];
+        let by: Vec<&str> = task_keys.into_iter().filter(|key| has(key.0)).map(|key| key.1).collect();
+        let calls = summary.add_rows(&by, has("address"))?;
+        summary.set_calls(calls);
+        Ok(summary)
+    }
+
+    /// Makes the lines. Gives what passed through each call from one line to another, if that is wanted.
+    fn add_rows(&mut self, by: &[&str], by_address: bool) -> Result<HashMap<(usize, usize), Sum>> {
+        let mut numbers = Numbers::default();
+        // An address means something only within its module.
+        let key = |frame| json!([self.frame_cells(frame), by_address.then(|| &self.stacks.module(frame).path)]);
+        let frame_keys: Vec<usize> = self.stacks.frames.iter().map(|frame| numbers.of(key(frame))).collect();
         let (mut groups, mut lines, mut calls) = (HashMap::default(), HashMap::default(), HashMap::<_, Sum>::default());
         // The line that each frame key had in the latest group, which is nearly always the group at hand.
         let mut recent = vec![(usize::MAX, 0); frame_keys.len()];
-        for (number, row) in (1..).zip(summary.stacks.totals(&by)?) {
+        for (number, row) in (1..).zip(self.stacks.totals(by)?) {
             let row = row?;
-            let group = *groups
-                .entry((row.event, row.thread, row.cpu))
-                .or_insert_with(|| number_of(json!((row.event, summary.task_cells(&row))).to_string()));
+            let group = groups.entry((row.event, row.thread, row.cpu));
+            let group = *group.or_insert_with(|| numbers.of(json!((row.event, self.task_cells(&row)))));
             let mut callee = None;
-            for frame in summary.stacks.frames_of(row.stack) {
+            for frame in self.stacks.frames_of(row.stack) {
                 let key = frame_keys[frame];
                 if recent[key].0 != group {
                     let add = || {
-                        summary.lines.push(Line { row, frame, own: Sum::default(), total: Sum::default() });
-                        summary.lines.len() - 1
+                        self.lines.push(Line { row, frame, own: Sum::default(), total: Sum::default() });
+                        self.lines.len() - 1
                     };
                     recent[key] = (group, *lines.entry((group, key)).or_insert_with(add));
                 }
                 let line = recent[key].1;
-                summary.lines[line].total.add(number, &row);
+                self.lines[line].total.add(number, &row);
                 match callee.replace(line) {
-                    None => summary.lines[line].own.add(number, &row),
-                    Some(callee) if options.callers || options.callees => {
+                    None => self.lines[line].own.add(number, &row),
+                    Some(callee) if self.options.callers || self.options.callees => {
                         calls.entry((line, callee)).or_default().add(number, &row)
                     }
                     Some(_) => {}
                 }
             }
         }
-        let mut calls: Vec<_> = calls.into_iter().collect();
+        Ok(calls)
+    }
+
+    fn set_calls(&mut self, calls: HashMap<(usize, usize), Sum>) {
+        let mut calls = Vec::from_iter(calls);
         calls.sort_by_key(|((caller, callee), sum)| {
-            (Reverse(sum.period), summary.lines[*caller].frame, summary.lines[*callee].frame)
+            (Reverse(sum.period), self.lines[*caller].frame, self.lines[*callee].frame)
         });
-        summary.calls.resize_with(summary.lines.len(), Default::default);
+        self.calls.resize_with(self.lines.len(), Default::default);
         for ((caller, callee), sum) in calls {
-            summary.calls[callee][0].push((caller, sum));
-            summary.calls[caller][1].push((callee, sum));
+            self.calls[callee][0].push((caller, sum));
+            self.calls[caller][1].push((callee, sum));
         }
-        Ok(summary)
     }
 
     fn frame_cell(&self, key: &str, frame: &Frame) -> Option<Value> {
@@ -124,6 +131,7 @@ impl<'a> Summary<'a> {
             "dso" => json!(self.stacks.module(frame).path),
             "symbol" => json!(self.stacks.string(frame.name).unwrap_or("[unknown]")),
             "srcline" => json!(format!("{}:{}", self.stacks.string(frame.file).unwrap_or("??"), frame.line)),
+            "address" => json!(format!("{:#x}", frame.address)),
             _ => return None,
         })
     }
@@ -134,7 +142,7 @@ impl<'a> Summary<'a> {
             "comm" => json!(thread.name),
             "pid" => json!(thread.pid),
             "tid" => json!(thread.tid),
-            "cpu" => json!(Some(row.cpu).filter(|cpu| *cpu != NONE)),
+            "cpu" => json!((row.cpu != NONE).then_some(row.cpu)),
             _ => return None,
         })
     }
@@ -157,22 +165,23 @@ impl<'a> Summary<'a> {
         })
     }
 
-    /// Each event that has samples, with its lines in order.
-    fn sections(&self) -> impl Iterator<Item = (&Event, Vec<usize>)> {
-        let wanted = |line: &Line| {
-            self.options.symbol.as_ref().map(|text| self.stacks.label(&self.stacks.frames[line.frame]).contains(text))
-        };
+    /// An event's lines, in order.
+    fn section(&self, event: usize) -> Vec<usize> {
         let by_total = self.options.order == "total";
-        self.events.iter().enumerate().filter(|(_, event)| event.samples > 0).map(move |(index, event)| {
-            let is_shown =
-                |line: &Line| line.row.event == index && wanted(line).unwrap_or(by_total || line.own.samples > 0);
-            let mut lines: Vec<usize> = (0..self.lines.len()).filter(|line| is_shown(&self.lines[*line])).collect();
-            lines.sort_by_key(|line| {
-                let Line { own, total, .. } = &self.lines[*line];
-                Reverse(if by_total { (total.period, own.period) } else { (own.period, total.period) })
-            });
-            (event, lines)
-        })
+        let is_shown = |line: &Line| match &self.options.symbol {
+            _ if line.row.event != event => false,
+            Some(text) => self.stacks.label(&self.stacks.frames[line.frame]).contains(text),
+            None => by_total || line.own.samples > 0,
+        };
+        let mut lines: Vec<usize> = (0..self.lines.len()).filter(|line| is_shown(&self.lines[*line])).collect();
+        lines.sort_by_key(|line| {
+            let Line { own, total, .. } = &self.lines[*line];
+            Reverse(if by_total { (total.period, own.period) } else { (own.period, total.period) })
+        });
+        if let (Some(text), []) = (&self.options.symbol, &lines[..]) {
+            context::warn(&format!("--symbol {text} matches no function; `report --order total` lists them"));
+        }
+        lines
     }
 
     /// The lists of calls that were asked for.
@@ -184,7 +193,7 @@ impl<'a> Summary<'a> {
             .map(|(side, calls)| (side.0, calls))
     }
 
-    pub fn json(&self, limit: usize) -> Vec<Value> {
+    pub fn json(&self, event: usize, limit: usize) -> Value {
         let object = |line: usize, sum: &Sum| {
             let sums = [("samples".into(), json!(sum.samples)), ("period".into(), json!(sum.period))];
             Value::Object(self.cells(line).map(|(key, value)| (key.clone(), value)).chain(sums).collect())
@@ -192,63 +201,48 @@ impl<'a> Summary<'a> {
         let row = |line: usize| {
             let (mut row, total) = (object(line, &self.lines[line].own), self.lines[line].total);
             (row["total_samples"], row["total_period"]) = (json!(total.samples), json!(total.period));
-            self.sides(line).for_each(|(side, calls)| {
-                row[side] = calls.iter().take(limit).map(|(other, sum)| object(*other, sum)).collect()
-            });
+            for (side, calls) in self.sides(line) {
+                row[side] = calls.iter().take(limit).map(|(other, sum)| object(*other, sum)).collect();
+            }
             row
         };
-        let section = |(event, lines): (&Event, Vec<usize>)| {
-            let mut section =
-                json!({"name": event.name, "unit": event.unit, "samples": event.samples, "period": event.period});
-            section["rows"] = lines.into_iter().take(limit).map(row).collect();
-            section
-        };
-        self.sections().map(section).collect()
+        self.section(event).into_iter().take(limit).map(row).collect()
     }
 
-    pub fn text(&self, limit: usize) -> String {
-        let shown = |line| {
-            self.cells(line).map(|(key, value)| match value.as_str() {
-                Some(path) if key == "dso" && !path.starts_with('[') => path.rsplit('/').next().unwrap_or(path).into(),
-                Some(text) => text.into(),
-                None => value.to_string().replace("null", "-"),
-            })
-        };
-        let section = |(event, lines): (&Event, Vec<usize>)| {
-            let share = |sum: &Sum| format!("{:.2}%", percent(sum.period, event.period));
-            let mut rows = vec![
-                ["self", "total", "samples"]
-                    .map(String::from)
-                    .into_iter()
-                    .chain(self.options.sort.clone())
-                    .collect::<Vec<_>>(),
-            ];
-            for &line in lines.iter().take(limit) {
-                let Line { own, total, .. } = &self.lines[line];
-                rows.push([share(own), share(total), own.samples.to_string()].into_iter().chain(shown(line)).collect());
-                for (side, calls) in self.sides(line) {
-                    let call = |(other, sum): &(usize, Sum)| {
-                        [side[..6].into(), share(sum), sum.samples.to_string()]
-                            .into_iter()
-                            .chain(shown(*other).map(|cell| format!("  {cell}")))
-                            .collect()
-                    };
-                    rows.extend(calls.iter().take(limit).map(call));
+    fn shown_cells(&self, line: usize) -> impl Iterator<Item = String> {
+        self.cells(line).map(|(key, value)| match value {
+            Value::String(path) if key == "dso" && !path.starts_with('[') => {
+                path.rsplit('/').next().unwrap_or(&path).into()
+            }
+            Value::String(name) if key == "symbol" => self.options.shown_names(vec![name]).concat(),
+            Value::String(text) => text,
+            Value::Null => "-".into(),
+            number => number.to_string(),
+        })
+    }
+
+    pub fn text(&self, index: usize, event: &Event, limit: usize) -> String {
+        let share = |sum: &Sum| format!("{:.2}%", percent(sum.period, event.period));
+        let header = ["self", "total", "samples"].map(String::from).into_iter().chain(self.options.sort.clone());
+        let (mut rows, lines) = (vec![header.collect::<Vec<_>>()], self.section(index));
+        for &line in lines.iter().take(limit) {
+            let Line { own, total, .. } = &self.lines[line];
+            rows.push(
+                [share(own), share(total), own.samples.to_string()].into_iter().chain(self.shown_cells(line)).collect(),
+            );
+            for (side, calls) in self.sides(line) {
+                for (other, sum) in calls.iter().take(limit) {
+                    let numbers = [side.trim_end_matches('s').into(), share(sum), sum.samples.to_string()];
+                    rows.push(
+                        numbers.into_iter().chain(self.shown_cells(*other).map(|cell| format!("  {cell}"))).collect(),
+                    );
                 }
             }
-            let more = if lines.len() > limit {
-                format!("and {} more; `--limit 0` shows all\n", lines.len() - limit)
-            } else {
-                String::new()
-            };
-            format!(
-                "\n{}: {} samples, period {}\n{}{more}",
-                plain(&event.name),
-                event.samples,
-                event.period,
-                table(&rows, 3)
-            )
-        };
-        self.sections().map(section).collect()
+        }
+        let mut text = table(&rows, 3);
+        if lines.len() > limit {
+            text += &format!("and {} more; `--limit 0` shows all\n", lines.len() - limit);
+        }
+        text
     }
 }

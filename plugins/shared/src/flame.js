@@ -7,7 +7,8 @@
     const details = title.textContent ?? "";
     const number = (/** @type {Element} */ element, /** @type {string} */ name) => Number(element.getAttribute(name));
     const name = details.slice(0, details.lastIndexOf(" ("));
-    return { group, rect, text, details, name, start: number(group, "data-start"), weight: number(group, "data-weight"), y: number(rect, "y") };
+    const label = group.getAttribute("data-label") ?? name;
+    return { group, rect, text, details, name, label, start: number(group, "data-start"), weight: number(group, "data-weight"), y: number(rect, "y") };
   });
   let focus = boxes[0];
 
@@ -24,7 +25,7 @@
       box.text.setAttribute("x", x);
       box.rect.setAttribute("width", `${(100 * weight) / focus.weight}%`);
       const room = Math.floor(((pixels * weight) / focus.weight - 4) / 7.3);
-      box.text.textContent = room < 3 ? "" : box.name.length <= room ? box.name : `${box.name.slice(0, room - 1)}…`;
+      box.text.textContent = room < 3 ? "" : box.label.length <= room ? box.label : `${box.label.slice(0, room - 1)}…`;
     }
     byId("reset").classList.toggle("hidden", focus === boxes[0]);
   }

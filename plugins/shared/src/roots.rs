@@ -5,42 +5,48 @@ use tracehost_sdk::{
     profile::{self, Event, Row, Stacks, Thread},
 };
 
-/// The `--root` and `--weight` options.
+/// The `--root` option.
 pub struct Roots {
     root: String,
-    by_period: bool,
-    /// The events, if samples of more than one must be kept apart.
-    events: Option<Vec<Event>>,
+    /// The events' names, if samples of more than one must be kept apart.
+    events: Vec<String>,
     threads: Vec<Thread>,
 }
 
 impl Roots {
-    /// From the options' values.
-    pub fn new(root: &str, weight: &str) -> Self {
-        let events =
-            Some(profile::events()).filter(|events| events.iter().filter(|event| event.samples > 0).count() > 1);
-        Self { root: root.into(), by_period: weight == "period", events, threads: profile::threads() }
+    /// From the option's value.
+    pub fn new(root: &str) -> Self {
+        Self { root: root.into(), events: Vec::new(), threads: profile::threads() }
     }
 
-    /// The sums. Those of one root come together.
-    pub fn totals(&self, stacks: &Stacks) -> Result<impl Iterator<Item = Result<Row>> + use<>> {
-        stacks.totals(&[self.root.as_str()][..usize::from(self.root != "none")])
+    /// Puts each stack's event first.
+    pub fn name_events(&mut self, events: &[Event]) {
+        self.events = events.iter().map(|event| event.name.clone()).collect();
     }
 
-    /// A row's weight.
-    pub fn weight(&self, row: &Row) -> u64 {
-        if self.by_period { row.period } else { row.samples }
+    /// The sums, perhaps by the thread's state too. Those of one root come together.
+    pub fn totals(&self, stacks: &Stacks, by_state: bool) -> Result<Vec<Row>> {
+        let mut keys = Vec::new();
+        if self.root != "none" {
+            keys.push(self.root.as_str());
+        }
+        if by_state {
+            keys.push("state");
+        }
+        stacks.totals(&keys)?.collect()
     }
 
     /// The names below a row's stack, lowest first.
     pub fn names(&self, row: &Row) -> Vec<String> {
         let thread = &self.threads[row.thread];
         let task = match self.root.as_str() {
+            // The input knows of no threads.
+            _ if thread.name.is_empty() && thread.tid < 0 => None,
             "comm" => Some(thread.name.clone()),
             "pid" => Some(format!("{}-{}", thread.process_name, thread.pid)),
             "thread" => Some(format!("{}-{}/{}", thread.name, thread.pid, thread.tid)),
             _ => None,
         };
-        self.events.iter().map(|events| events[row.event].name.clone()).chain(task).collect()
+        self.events.get(row.event).cloned().into_iter().chain(task).collect()
     }
 }

@@ -27,6 +27,18 @@ pub fn percent(part: u64, whole: u64) -> f64 {
     if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 }
 }
 
+/// A weight in its event's unit. A count has none.
+pub fn amount(value: f64, unit: &str) -> String {
+    match unit {
+        "nanoseconds" if value >= 1e8 => format!("{:.3} s", value / 1e9),
+        "nanoseconds" if value >= 1e6 => format!("{:.2} ms", value / 1e6),
+        "nanoseconds" if value >= 1e3 => format!("{:.1} us", value / 1e3),
+        "nanoseconds" => format!("{value:.0} ns"),
+        "bytes" => format!("{value:.0} bytes"),
+        _ => format!("{value:.0}"),
+    }
+}
+
 /// Lays rows out in columns, the first `numeric` of them to the right.
 pub fn table(rows: &[Vec<String>], numeric: usize) -> String {
     let columns = rows.iter().map(Vec::len).max().unwrap_or(0);

@@ -1,75 +1,97 @@
 //! `speedscope`: its own JSON, with one sampled profile for each thread and event.
 
-use std::{collections::BTreeMap, io::Write};
-use tracehost_plugin_shared::text::json;
+use std::{cmp::Reverse, collections::BTreeMap, io::Write};
+use tracehost_plugin_shared::{
+    text::json,
+    weights::{Weights, prefer_wall},
+};
 use tracehost_sdk::{
-    Exporter, NoOptions, Result,
+    Exporter, Result,
     output::File,
-    profile::{self, Detail, Stacks},
+    profile::{self, Detail, Frame, Row, Stacks},
 };
 
 struct Speedscope;
 tracehost_sdk::plugin!(Speedscope: exporter);
 
-impl Exporter for Speedscope {
-    type Options = NoOptions;
+#[derive(serde::Deserialize)]
+struct Options {
+    weight: String,
+}
 
-    fn export(_: NoOptions) -> Result {
-        let (stacks, events, threads) = (Stacks::load(Detail::Function)?, profile::events(), profile::threads());
-        // The format wants each thread's samples together. Equal neighbours become one, with a weight.
-        let mut profiles: BTreeMap<(usize, usize), Vec<(u32, u32)>> = BTreeMap::new();
-        for row in stacks.samples()? {
-            let row = row?;
-            let samples = profiles.entry((row.event, row.thread)).or_default();
-            match samples.last_mut() {
-                Some((stack, count)) if *stack == row.stack && *count < u32::MAX => *count += 1,
-                _ => samples.push((row.stack, 1)),
-            }
+/// Stacks and their weights, in time order.
+type Samples = Vec<(u32, u64)>;
+
+fn total(samples: &Samples) -> u64 {
+    samples.iter().map(|sample| sample.1).fold(0, u64::saturating_add)
+}
+
+/// The samples of each event and thread, the heaviest thread first. Equal neighbours become one.
+fn profiles(stacks: &Stacks, weights: &Weights) -> Result<Vec<((usize, usize), Samples)>> {
+    let mut profiles: BTreeMap<(usize, usize), Samples> = BTreeMap::new();
+    for row in stacks.samples()? {
+        let row = row?;
+        let samples = profiles.entry((row.event, row.thread)).or_default();
+        match samples.last_mut() {
+            Some((stack, weight)) if *stack == row.stack => *weight = weight.saturating_add(weights.of(&row)),
+            _ => samples.push((row.stack, weights.of(&row))),
         }
-        let total = |samples: &[(u32, u32)]| samples.iter().map(|sample| u64::from(sample.1)).sum::<u64>();
-        let mut profiles: Vec<_> = profiles.into_iter().collect();
-        profiles.sort_by_cached_key(|((event, _), samples)| (*event, std::cmp::Reverse(total(samples))));
+    }
+    let mut profiles = Vec::from_iter(profiles);
+    profiles.sort_by_cached_key(|((event, _), samples)| (*event, Reverse(total(samples))));
+    Ok(profiles)
+}
 
-        let frame = |frame: &profile::Frame| {
-            format!(
-                r#"{{"name":{},"file":{}}}"#,
-                json(&stacks.label(frame)),
-                json(stacks.string(frame.file).unwrap_or(&stacks.module(frame).path))
-            )
+fn write_samples(out: &mut File, stacks: &Stacks, samples: &Samples) -> Result {
+    let (mut path, mut digits) = (Vec::new(), itoa::Buffer::new());
+    out.put("\"samples\":[")?;
+    for (index, (stack, _)) in samples.iter().enumerate() {
+        path.clear();
+        path.extend(stacks.frames_of(*stack));
+        out.put(if index == 0 { "[" } else { ",[" })?;
+        for (depth, frame) in path.iter().enumerate().rev() {
+            out.put(digits.format(*frame))?;
+            out.put(if depth == 0 { "]" } else { "," })?;
+        }
+    }
+    out.put("],\"weights\":[")?;
+    for (index, (_, weight)) in samples.iter().enumerate() {
+        out.put(if index == 0 { "" } else { "," })?;
+        out.put(digits.format(*weight))?;
+    }
+    out.put("]")
+}
+
+impl Exporter for Speedscope {
+    type Options = Options;
+
+    fn export(options: Options) -> Result {
+        if options.weight != "samples" {
+            prefer_wall();
+        }
+        let (stacks, threads) = (Stacks::load(Detail::Function)?, profile::threads());
+        let totals: Vec<Row> = stacks.totals(&["thread"])?.collect::<Result<_>>()?;
+        let weights = Weights::new(&options.weight, profile::events(), &totals);
+        let frame = |frame: &Frame| {
+            let file = stacks.string(frame.file).unwrap_or(&stacks.module(frame).path);
+            format!(r#"{{"name":{},"file":{}}}"#, json(&stacks.label(frame)), json(file))
         };
-        let (frames, name) =
-            (stacks.frames.iter().map(frame).collect::<Vec<_>>().join(",\n"), json(&profile::sources()[0].name));
-        let mut out = File::create()?;
-        write!(
-            out,
-            r#"{{"$schema":"https://www.speedscope.app/file-format-schema.json","exporter":"tracehost","name":{name},"activeProfileIndex":0,"shared":{{"frames":[{frames}]}},"profiles":["#
-        )?;
-        let (mut path, mut digits) = (Vec::new(), itoa::Buffer::new());
-        for (index, ((event, thread), samples)) in profiles.iter().enumerate() {
-            let (name, comma) = (
-                json(&format!("{} {} ({})", threads[*thread].name, threads[*thread].tid, events[*event].name)),
-                if index == 0 { "" } else { "," },
-            );
+        let frames = stacks.frames.iter().map(frame).collect::<Vec<_>>().join(",\n");
+        let (mut out, name) = (File::create()?, json(&profile::sources()[0].name));
+        out.put(r#"{"$schema":"https://www.speedscope.app/file-format-schema.json","exporter":"tracehost","#)?;
+        write!(out, r#""name":{name},"activeProfileIndex":0,"shared":{{"frames":[{frames}]}},"profiles":["#)?;
+        for (index, ((event, thread), samples)) in profiles(&stacks, &weights)?.iter().enumerate() {
+            let (thread, kind) = (&threads[*thread], &weights.events[*event]);
+            let name = json(&format!("{} {} ({})", thread.name, thread.tid, kind.name));
+            let unit = if weights.by_period(*event) && kind.unit != "count" { &kind.unit } else { "none" };
+            out.put(if index == 0 { "\n" } else { ",\n" })?;
             write!(
                 out,
-                "{comma}\n{{\"type\":\"sampled\",\"name\":{name},\"unit\":\"none\",\"startValue\":0,\"endValue\":{},\"samples\":[",
+                r#"{{"type":"sampled","name":{name},"unit":"{unit}","startValue":0,"endValue":{},"#,
                 total(samples)
             )?;
-            for (index, (stack, _)) in samples.iter().enumerate() {
-                path.clear();
-                path.extend(stacks.frames_of(*stack));
-                out.put(if index == 0 { "[" } else { ",[" })?;
-                for (depth, frame) in path.iter().enumerate().rev() {
-                    out.put(digits.format(*frame))?;
-                    out.put(if depth == 0 { "]" } else { "," })?;
-                }
-            }
-            out.put("],\"weights\":[")?;
-            samples
-                .iter()
-                .enumerate()
-                .try_for_each(|(index, sample)| write!(out, "{}{}", if index == 0 { "" } else { "," }, sample.1))?;
-            out.put("]}")?;
+            write_samples(&mut out, &stacks, samples)?;
+            out.put("}")?;
         }
         out.put("]}\n")?;
         out.close()

@@ -229,6 +229,24 @@ pub mod processor_trace {
     }
 }
 
+/// The harness has no binaries or sources, and leaves names as they are.
+pub mod code {
+    use super::{
+        Answer,
+        wit::code::{Instruction, SourceFile},
+    };
+
+    pub fn short_names(names: &[String]) -> Vec<String> {
+        names.to_vec()
+    }
+    pub fn source(_module: u32, _file: &str) -> Option<SourceFile> {
+        None
+    }
+    pub fn disassemble(_module: u32, _addresses: &[u64]) -> Answer<Vec<Instruction>> {
+        Err("its binary was not found".into())
+    }
+}
+
 pub mod output {
     use super::{Answer, artifacts, with};
 
@@ -271,6 +289,25 @@ pub mod output {
         }
     }
 
+    pub struct Scratch(std::cell::RefCell<Vec<u8>>);
+
+    impl Scratch {
+        pub fn create() -> Answer<Self> {
+            Ok(Self(Vec::new().into()))
+        }
+        pub fn append(&self, bytes: &[u8]) -> Answer<u64> {
+            let mut all = self.0.borrow_mut();
+            all.extend_from_slice(bytes);
+            Ok((all.len() - bytes.len()) as u64)
+        }
+        pub fn read(&self, offset: u64, length: u32) -> Answer<Vec<u8>> {
+            Ok(self.0.borrow().iter().skip(offset as usize).take(length as usize).copied().collect())
+        }
+    }
+
+    pub fn is_terminal() -> bool {
+        false
+    }
     pub fn commit() -> Answer {
         Ok(())
     }

@@ -4,6 +4,7 @@
 //! plugin, and is for what no well-behaved one does: passing a limit, or reaching for what it was not granted.
 
 mod capture;
+mod code;
 mod context;
 mod output;
 mod processor_trace;
@@ -46,6 +47,7 @@ mod bindings {
             "tracehost:plugin/timeline.wait-reader": super::timeline::WaitReader,
             "tracehost:plugin/timeline.log-reader": super::timeline::LogReader,
             "tracehost:plugin/output.file": super::output::OpenFile,
+            "tracehost:plugin/output.scratch": super::output::Scratch,
         },
     );
 }
@@ -87,6 +89,8 @@ pub(crate) struct State {
     target: target::Used,
     /// What the host has already copied for it, by name.
     copied: HashSet<String>,
+    /// The source files that the instructions it was given name.
+    listed_files: HashSet<String>,
     wasi: Option<wasi::Wasi>,
 }
 
@@ -138,6 +142,7 @@ impl State {
             frames: Vec::new(),
             target: target::Used::default(),
             copied: HashSet::new(),
+            listed_files: HashSet::new(),
             wasi: None,
         }
     }

@@ -1,12 +1,17 @@
 //! `output`.
 
-use super::{Answer, State, wit::output as wit};
-use crate::Output;
-use std::io;
+use super::{Answer, MAX_READ, State, answer, wit::output as wit};
+use crate::{Destination, Output};
+use std::{
+    fs::File,
+    io::{self, IsTerminal, Read, Seek, SeekFrom, Write},
+};
 use tracehost_model::FileRange;
 use wasmtime::{Result, component::Resource};
 
 pub struct OpenFile(usize);
+
+pub struct Scratch(File);
 
 impl State {
     fn output(&mut self) -> Result<&mut Output> {
@@ -87,7 +92,44 @@ impl wit::HostFile for State {
     }
 }
 
+fn in_scratch<T>(result: io::Result<T>) -> Answer<T> {
+    answer(
+        result.map_err(|error| format!("cannot use a temporary file in {}: {error}", std::env::temp_dir().display())),
+    )
+}
+
+impl wit::HostScratch for State {
+    fn create(&mut self) -> Answer<Resource<Scratch>> {
+        self.output()?;
+        match in_scratch(tempfile::tempfile())? {
+            Ok(file) => self.open_large(Scratch(file)).map(Ok),
+            Err(problem) => Ok(Err(problem)),
+        }
+    }
+
+    fn append(&mut self, this: Resource<Scratch>, bytes: Vec<u8>) -> Answer<u64> {
+        self.limits.output.spend(bytes.len() as u64)?;
+        let mut file = &self.table.get(&this)?.0;
+        in_scratch(file.seek(SeekFrom::End(0)).and_then(|offset| file.write_all(&bytes).map(|()| offset)))
+    }
+
+    fn read(&mut self, this: Resource<Scratch>, offset: u64, length: u32) -> Answer<Vec<u8>> {
+        let (mut file, length) = (&self.table.get(&this)?.0, length.min(MAX_READ));
+        let mut bytes = Vec::with_capacity(length as usize);
+        let read = file.seek(SeekFrom::Start(offset)).and_then(|_| file.take(length.into()).read_to_end(&mut bytes));
+        in_scratch(read.map(|_| bytes))
+    }
+
+    fn drop(&mut self, this: Resource<Scratch>) -> Result<()> {
+        self.release_large(this)
+    }
+}
+
 impl wit::Host for State {
+    fn is_terminal(&mut self) -> Result<bool> {
+        Ok(self.output()?.destination == Destination::Stdout && io::stdout().is_terminal())
+    }
+
     fn commit(&mut self) -> Answer<()> {
         Ok(self.output()?.commit())
     }

@@ -2,7 +2,9 @@
 
 use super::{Answer, BATCH, State, answer, selection::left_out, wit::profile as wit};
 use std::{collections::HashMap, io, sync::Arc};
-use tracehost_model::{EventRole, Id, Profile, Sample, Selection, SourceId, SpoolReader, ThreadId, Total};
+use tracehost_model::{
+    EventRole, Id, Profile, Sample, Selection, SourceId, SpoolReader, ThreadId, Total, without_core_kind,
+};
 use tracehost_symbols::{Detail, Stacks};
 use wasmtime::{Result, bail, component::Resource};
 
@@ -39,7 +41,8 @@ impl Samples {
     fn next_row(&mut self) -> io::Result<Option<Sample>> {
         while self.rest.is_none() {
             let Some(sample) = self.reader.next_row()? else { return Ok(None) };
-            self.rest = self.selection.weight(&sample).map(|period| Sample { period, ..sample });
+            let event = self.selection.seen_as[sample.event.index()];
+            self.rest = self.selection.weight(&sample).map(|period| Sample { period, event, ..sample });
         }
         Ok(match &mut self.rest {
             Some(rest) if self.repeats && rest.count > 1 => {
@@ -152,13 +155,15 @@ impl wit::HostStacks for State {
             "address" => Detail::Address,
             other => return Ok(Err(format!("{other:?} is not a level of detail"))),
         };
-        let verbatim = verbatim || self.exporting("profile")?.verbatim;
-        let stacks = Stacks::build(&recording.profile, recording.names(), detail, verbatim);
+        let exporting = self.exporting("profile")?;
+        let stacks =
+            exporting.narrowing.stacks(&recording.profile, recording.names(), detail, verbatim || exporting.verbatim);
         self.open_if(stacks.map(|stacks| OpenStacks(stacks.into())))
     }
 
-    fn strings(&mut self, _: Resource<OpenStacks>) -> Result<Vec<String>> {
-        Ok(self.recording()?.0.names().strings.rows().to_vec())
+    fn strings(&mut self, this: Resource<OpenStacks>) -> Result<Vec<String>> {
+        let (recording, _) = self.recording()?;
+        Ok([recording.names().strings.rows(), &self.table.get(&this)?.0.added_strings].concat())
     }
 
     fn frames(&mut self, this: Resource<OpenStacks>) -> Result<Vec<wit::Frame>> {
@@ -233,9 +238,17 @@ impl wit::Host for State {
             if source.unread_lines > 0 {
                 properties.push(("unread-lines".into(), source.unread_lines.to_string()));
             }
+            if let Some((first, last)) = source.time_range {
+                properties.extend([("start-ns".into(), first.to_string()), ("end-ns".into(), last.to_string())]);
+            }
             wit::Source { name: source.name.clone(), properties }
         };
-        Ok(self.recording()?.0.profile.sources.iter().map(describe).collect())
+        let exporting = self.exporting("profile")?;
+        let mut sources: Vec<wit::Source> = exporting.recording.profile.sources.iter().map(describe).collect();
+        if let Some(first) = sources.first_mut() {
+            first.properties.extend(exporting.warnings.iter().map(|warning| ("warning".into(), warning.clone())));
+        }
+        Ok(sources)
     }
 
     fn events(&mut self) -> Result<Vec<wit::Event>> {
@@ -247,9 +260,12 @@ impl wit::Host for State {
             period: 0,
         };
         let mut events: Vec<wit::Event> = listed_events(&recording.profile, &selection).iter().map(describe).collect();
+        for (index, joined) in selection.seen_as.iter().enumerate().filter(|(index, seen)| seen.index() != *index) {
+            events[joined.index()].name = without_core_kind(&events[index].name).unwrap_or_default();
+        }
         recording.profile.samples.for_each(|sample| {
             if let Some(weight) = selection.weight(sample) {
-                let event = &mut events[sample.event.index()];
+                let event = &mut events[selection.seen_as[sample.event.index()].index()];
                 event.samples = event.samples.saturating_add(sample.count);
                 event.period = event.period.saturating_add(weight);
             }

@@ -3,7 +3,7 @@
 use super::{State, not_granted};
 use crate::{Recording, Role};
 use std::{ops::Range, sync::Arc};
-use tracehost_model::{Filter, Part, Selection};
+use tracehost_model::{Filter, Part, Selection, matches_event};
 use wasmtime::{Result, bail};
 
 /// The positions in one table of the rows that the exporter has left out.
@@ -17,7 +17,7 @@ impl State {
         let Role::Exporting(exporting) = &self.role else { return Err(not_granted("profile")) };
         let selection = match &self.selection {
             Some(selection) => selection,
-            None => self.selection.insert(exporting.filter.select(&exporting.recording.profile)?.into()),
+            None => self.selection.insert(exporting.select()?.into()),
         };
         Ok((exporting.recording.clone(), selection.clone()))
     }
@@ -35,10 +35,12 @@ impl State {
             return Ok(false);
         }
         self.change_selection(|recording, selection| {
-            let chosen: Vec<bool> = recording.profile.events.rows().iter().map(|event| event.name == name).collect();
-            let exists = chosen.contains(&true);
+            let events = recording.profile.events.rows();
+            let is_exact = events.iter().any(|event| event.name == name);
+            let wanted = |other: &str| if is_exact { other == name } else { matches_event(name, other) };
+            let exists = events.iter().any(|event| wanted(&event.name));
             if exists {
-                selection.events = chosen;
+                selection.choose_events(&recording.profile, wanted);
             }
             exists
         })
@@ -56,9 +58,10 @@ impl State {
     }
 
     pub(super) fn clear_filters(&mut self) -> Result<()> {
-        let filter = &mut self.exporting("profile")?.filter;
-        let Filter { events, pids, tids, comms, time, slices, .. } = filter;
-        (*events, *pids, *tids, *comms, *time, *slices) = (vec![], vec![], vec![], vec![], None, vec![]);
+        let exporting = self.exporting("profile")?;
+        exporting.filter = Filter::default();
+        exporting.narrowing.focus.clear();
+        exporting.narrowing.ignore.clear();
         self.selection = None;
         Ok(())
     }

@@ -153,7 +153,8 @@ impl wit::HostSliceReader for State {
         let SliceReader { rows, texts, last_batch } = self.table.get_mut(&this)?;
         last_batch.clear();
         let filled = fill(rows, |slice| {
-            let mut pieces = selection.pieces(timeline.tracks[slice.track].thread, slice.start, slice.end);
+            let track = &timeline.tracks[slice.track];
+            let mut pieces = selection.pieces_in(track.source, track.thread, slice.start, slice.end);
             let Some(first) = pieces.next() else { return Ok((last_batch.len(), 0)) };
             let name = timeline.slice_name(&slice, texts)?;
             slices.start.push(first.0);
@@ -222,7 +223,8 @@ impl wit::HostCounterReader for State {
         let (recording, selection) = self.recording()?;
         let mut counters = wit::Counters { time: Vec::new(), track: Vec::new(), value: Vec::new() };
         let filled = fill(self.table.get_mut(&this)?, |counter| {
-            if selection.keeps_moment(recording.profile.timeline.tracks[counter.track].thread, counter.time) {
+            let track = &recording.profile.timeline.tracks[counter.track];
+            if selection.pieces_in(track.source, track.thread, counter.time, counter.time).next().is_some() {
                 counters.time.push(counter.time);
                 counters.track.push(counter.track.0);
                 counters.value.push(counter.value);

@@ -1,0 +1,102 @@
+//! The cost of functions, and of their lines and instructions.
+
+use foldhash::HashMap;
+use std::collections::BTreeMap;
+use tracehost_sdk::profile::{Frame, Row, Stacks};
+
+#[derive(Default, Clone, Copy)]
+pub struct Sum {
+    pub samples: u64,
+    pub period: u64,
+}
+
+impl Sum {
+    fn add(&mut self, samples: u64, period: u64) {
+        self.samples = self.samples.saturating_add(samples);
+        self.period = self.period.saturating_add(period);
+    }
+}
+
+#[derive(Default, Clone, Copy)]
+pub struct Cost {
+    pub own: Sum,
+    pub total: Sum,
+    /// The row that was added last, so that recursion counts once.
+    last: Option<usize>,
+}
+
+impl Cost {
+    fn charge(&mut self, number: usize, row: &Row, is_own: bool) {
+        if is_own {
+            self.own.add(row.samples, row.period);
+        }
+        if self.last.replace(number) != Some(number) {
+            self.total.add(row.samples, row.period);
+        }
+    }
+}
+
+/// A function of one binary.
+pub struct Function<'a> {
+    pub name: String,
+    pub frames: Vec<&'a Frame>,
+    pub cost: Cost,
+    /// By file and line.
+    pub lines: BTreeMap<(&'a str, u32), Cost>,
+    /// By an address within the instruction. Its own cost includes that of what was inlined there.
+    addresses: BTreeMap<u64, Cost>,
+}
+
+impl Function<'_> {
+    pub fn instruction_cost(&self, address: u64, size: u32) -> Cost {
+        let mut sum = Cost::default();
+        for (_, cost) in self.addresses.range(address..address.saturating_add(size.into())) {
+            sum.own.add(cost.own.samples, cost.own.period);
+            sum.total.add(cost.total.samples, cost.total.period);
+        }
+        sum
+    }
+}
+
+/// Every function that `rows` hit. Only those that are `wanted` get the costs of their lines and instructions.
+pub fn functions<'a>(stacks: &'a Stacks, rows: &[Row], wanted: impl Fn(&Function) -> bool) -> Vec<Function<'a>> {
+    let (mut functions, mut known, mut of_frame) = (Vec::<Function>::new(), HashMap::default(), Vec::new());
+    for frame in &stacks.frames {
+        let module = stacks.module(frame);
+        let index = *known.entry((frame.name, &module.path, &module.build_id)).or_insert(functions.len());
+        if index == functions.len() {
+            let (lines, addresses) = (BTreeMap::new(), BTreeMap::new());
+            functions.push(Function {
+                name: stacks.label(frame),
+                frames: Vec::new(),
+                cost: Cost::default(),
+                lines,
+                addresses,
+            });
+        }
+        functions[index].frames.push(frame);
+        of_frame.push(index);
+    }
+    let is_wanted: Vec<bool> = functions.iter().map(wanted).collect();
+    let in_kernel = |frame: &Frame| stacks.module(frame).kind == "kernel";
+    for (number, row) in rows.iter().enumerate() {
+        let mut callee: Option<&Frame> = None;
+        for (depth, index) in stacks.frames_of(row.stack).enumerate() {
+            let (frame, function) = (&stacks.frames[index], &mut functions[of_frame[index]]);
+            function.cost.charge(number, row, depth == 0);
+            if is_wanted[of_frame[index]] {
+                let line = (stacks.string(frame.file).unwrap_or_default(), frame.line);
+                function.lines.entry(line).or_default().charge(number, row, depth == 0);
+                // Code that the kernel interrupted has its own address, and not one to return to.
+                let is_call = callee.is_some_and(|callee| in_kernel(callee) == in_kernel(frame));
+                let address = frame.address.saturating_sub(is_call.into());
+                function.addresses.entry(address).or_default().charge(number, row, callee.is_none());
+            }
+            if !frame.inlined {
+                callee = Some(frame);
+            }
+        }
+    }
+    functions.retain(|function| function.cost.total.samples > 0);
+    functions
+}

@@ -1,0 +1,145 @@
+//! An annotated function as text or as JSON.
+
+use crate::costs::{Cost, Function, Sum};
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+use tracehost_plugin_shared::{
+    listing::{Excerpt, Lister, Listing},
+    text::{percent, plain},
+};
+use tracehost_sdk::{
+    code::Instruction,
+    profile::{Event, Module},
+};
+
+pub struct Annotated<'a> {
+    pub function: Function<'a>,
+    pub module: &'a Module,
+    pub listing: Listing,
+    pub event: &'a Event,
+    pub with_instructions: bool,
+}
+
+/// `object` with the keys of a cost, named as `report` names them.
+fn with_cost(mut object: Value, cost: Cost) -> Value {
+    object["samples"] = json!(cost.own.samples);
+    object["period"] = json!(cost.own.period);
+    object["total_samples"] = json!(cost.total.samples);
+    object["total_period"] = json!(cost.total.period);
+    object
+}
+
+impl Annotated<'_> {
+    pub fn problems(&self) -> Vec<String> {
+        let describe = |excerpt: &Excerpt| Some(format!("{}: {}", excerpt.file, excerpt.problem()?));
+        let mut problems: Vec<String> = self.listing.excerpts.iter().filter_map(describe).collect();
+        let name = &self.function.name;
+        if self.listing.excerpts.is_empty() {
+            problems.push(format!(
+                "{name} has no line information; build with -g, or give its debug info with --symfs DIR"
+            ));
+        }
+        if self.shows_instructions()
+            && let Some(problem) = &self.listing.problem
+        {
+            problems.push(format!("{name} cannot be disassembled: {problem}"));
+        }
+        problems
+    }
+
+    /// Without line information, instructions are all that there is to show.
+    fn shows_instructions(&self) -> bool {
+        self.with_instructions || self.listing.excerpts.is_empty()
+    }
+
+    /// The lines that are shown or have a cost. One that is beyond the file that was found has no text.
+    fn lines<'a>(&self, excerpt: &'a Excerpt) -> BTreeMap<u32, (Option<&'a str>, Cost)> {
+        let mut lines: BTreeMap<_, _> =
+            excerpt.lines.iter().map(|(line, text)| (*line, (Some(&**text), Cost::default()))).collect();
+        for ((_, line), cost) in
+            self.function.lines.iter().filter(|((file, line), _)| *file == excerpt.file && *line > 0)
+        {
+            lines.entry(*line).or_default().1 = *cost;
+        }
+        lines
+    }
+
+    pub fn json(&self) -> Value {
+        let file = |excerpt: &Excerpt| {
+            let line = |(line, (text, cost))| with_cost(json!({"line": line, "text": text}), cost);
+            let lines: Vec<Value> = self.lines(excerpt).into_iter().map(line).collect();
+            json!({"file": excerpt.file, "path": excerpt.path, "newer_than_binary": excerpt.is_newer, "lines": lines})
+        };
+        let instruction = |Instruction { address, size, text, places }: &Instruction| {
+            let places =
+                places.iter().map(|place| json!({"symbol": place.function, "file": place.file, "line": place.line}));
+            let object =
+                json!({"address": format!("{address:#x}"), "text": text, "frames": places.collect::<Vec<_>>()});
+            with_cost(object, self.function.instruction_cost(*address, *size))
+        };
+        let mut object = json!({"symbol": self.function.name, "dso": self.module.path, "warnings": self.problems()});
+        object["files"] = self.listing.excerpts.iter().map(file).collect();
+        if self.shows_instructions() {
+            object["instructions"] = self.listing.instructions.iter().map(instruction).collect();
+        }
+        with_cost(object, self.function.cost)
+    }
+
+    fn share(&self, sum: Sum) -> String {
+        if sum.samples == 0 { String::new() } else { format!("{:.2}%", percent(sum.period, self.event.period)) }
+    }
+
+    fn row(&self, cost: Cost, place: &str, text: &str) -> String {
+        let samples = if cost.own.samples == 0 { String::new() } else { cost.own.samples.to_string() };
+        let (own, total, text) = (self.share(cost.own), self.share(cost.total), plain(&text.replace('\t', "    ")));
+        format!("{own:>7} {total:>7} {samples:>7} {place:>8}  {text}").trim_end().to_string() + "\n"
+    }
+
+    fn source_text(&self) -> String {
+        let mut text = String::new();
+        for excerpt in &self.listing.excerpts {
+            let remark = if excerpt.is_newer { " (newer than the binary)" } else { "" };
+            text += &format!(
+                "   self   total samples     line  {}{remark}\n",
+                plain(excerpt.path.as_ref().unwrap_or(&excerpt.file))
+            );
+            let mut previous = None;
+            for (line, (source, cost)) in self.lines(excerpt) {
+                if previous.replace(line).is_some_and(|previous| previous + 1 < line) && source.is_some() {
+                    text += &self.row(Cost::default(), "...", "");
+                }
+                text += &self.row(cost, &line.to_string(), source.unwrap_or_default());
+            }
+        }
+        for (_, cost) in self.function.lines.iter().filter(|((file, line), _)| file.is_empty() || *line == 0) {
+            text += &self.row(*cost, "?", "(no line information)");
+        }
+        text
+    }
+
+    fn assembly_text(&self, lister: &mut Lister) -> String {
+        let (mut text, mut shown, mut next) = ("   self   total samples  address\n".to_string(), String::new(), None);
+        for instruction @ Instruction { address, size, .. } in &self.listing.instructions {
+            if next.replace(address.saturating_add((*size).into())).is_some_and(|next| next != *address) {
+                text += &self.row(Cost::default(), "...", "");
+            }
+            let origin = lister.origin(self.function.frames[0].module, &self.function.name, instruction);
+            if origin != shown && !origin.is_empty() {
+                text += &self.row(Cost::default(), "", &origin);
+            }
+            shown = origin;
+            let cost = self.function.instruction_cost(*address, *size);
+            text += &self.row(cost, &format!("{address:x}"), &format!("    {}", instruction.text));
+        }
+        text
+    }
+
+    pub fn text(&self, lister: &mut Lister) -> String {
+        let Cost { own, total, .. } = self.function.cost;
+        let [own, total] = [own, total].map(|sum| percent(sum.period, self.event.period));
+        let [name, module, event] = [&*self.function.name, self.module.name(), &self.event.name].map(plain);
+        let has_instructions = self.shows_instructions() && !self.listing.instructions.is_empty();
+        let body = if has_instructions { self.assembly_text(lister) } else { self.source_text() };
+        format!("{name}\nin {module}: {own:.2}% self and {total:.2}% total of {event}\n\n{body}")
+    }
+}

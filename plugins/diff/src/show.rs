@@ -1,0 +1,176 @@
+//! A comparison as a table, Markdown, JSON or a flame graph.
+
+use crate::{Comparison, changes::Change};
+use serde_json::{Value, json};
+use tracehost_plugin_shared::{
+    flame::{Flame, Look, Node, difference},
+    text::{amount, percent, plain, table},
+};
+use tracehost_sdk::{Result, code, output, profile::Stacks};
+
+fn growth(change: &Change) -> String {
+    change.growth_percent().map_or("new".into(), |growth| format!("{growth:+.1}%"))
+}
+
+fn noise_mark(is_significant: bool) -> String {
+    if is_significant { "" } else { "noise" }.into()
+}
+
+/// Text that Markdown shows as it stands, in a table too.
+fn code_span(text: &str) -> String {
+    format!("`{}`", plain(text).replace('`', "'").replace('|', "\u{a6}"))
+}
+
+impl Comparison {
+    fn cost(&self, value: f64) -> String {
+        amount(value, &self.inputs.sides[0].event.unit)
+    }
+
+    pub fn describe_growth(&self, change: &Change) -> String {
+        let [before, after] = change.costs.map(|cost| self.cost(cost.mean));
+        format!("went from {before} to {after} ({})", growth(change))
+    }
+
+    fn event_name(&self) -> String {
+        match self.inputs.sides.each_ref().map(|side| &side.event.name) {
+            [before, after] if before == after => before.clone(),
+            [before, after] => format!("{before} against {after}"),
+        }
+    }
+
+    /// The cost of a run, and how well it is known.
+    fn headline(&self) -> Option<String> {
+        let ([before, after], whole) = (&self.inputs.sides, &self.whole);
+        let noise = 100.0 * whole.noise / whole.costs[0].mean;
+        let basis = match (before.runs, after.runs) {
+            (1, 1) => "sampling alone".into(),
+            (before, after) => format!("{before} and {after} runs"),
+        };
+        let subject = if self.inputs.are_commands() { "A run" } else { "The total" };
+        let text = format!("{subject} {}. Noise is {noise:.1}%, from {basis}.", self.describe_growth(whole));
+        (self.inputs.has_costs && noise.is_finite()).then_some(text)
+    }
+
+    /// The table's heading and rows. The last column is the function.
+    fn rows(&self, short_names: bool) -> Vec<Vec<String>> {
+        let limit = if self.options.limit == 0 { usize::MAX } else { self.options.limit as usize };
+        let mut names: Vec<String> = self.changes.iter().take(limit).map(|change| change.function.clone()).collect();
+        if short_names && !self.options.full_names {
+            names = code::short_names(&names);
+        }
+        let mut heading = vec!["before", "after", "change", ""];
+        if self.inputs.has_costs {
+            heading.extend(["cost before", "cost after", "change", ""]);
+        }
+        let mut rows = vec![heading.into_iter().chain(["function"]).map(String::from).collect()];
+        for (change, name) in self.changes.iter().zip(names) {
+            let mut row = Vec::from(change.shares.map(|share| format!("{share:.2}%")));
+            row.extend([format!("{:+.2}", change.points()), noise_mark(change.share_is_significant)]);
+            if self.inputs.has_costs {
+                row.extend(change.costs.map(|cost| self.cost(cost.mean)));
+                row.extend([growth(change), noise_mark(change.cost_is_significant())]);
+            }
+            row.push(name);
+            rows.push(row);
+        }
+        rows
+    }
+
+    pub fn table(&self) -> String {
+        let ([before, after], rows) = (&self.whole.sums, self.rows(output::is_terminal()));
+        let headline = self.headline().map(|text| text + "\n").unwrap_or_default();
+        let (event, body) = (plain(&self.event_name()), table(&rows, rows[0].len() - 1));
+        format!("{event}: {} samples before, {} after\n{headline}{body}", before.samples, after.samples)
+    }
+
+    pub fn markdown(&self) -> String {
+        let [before, after] = self.inputs.sides.each_ref().map(|side| code_span(&side.source.name));
+        let mut text = format!("### {after} against {before}, by {}\n\n", code_span(&self.event_name()));
+        text += &self.headline().map(|headline| headline + "\n\n").unwrap_or_default();
+        let failures = self.failures();
+        if !failures.is_empty() {
+            let items: String = failures.iter().map(|failure| format!("- {}\n", code_span(failure))).collect();
+            text += &format!("**Failed:**\n\n{items}\n");
+        } else if self.judges_costs() || self.options.fail_above.is_some() {
+            text += "**Passed.**\n\n";
+        }
+        for (index, mut row) in self.rows(true).into_iter().enumerate() {
+            let name = row.pop().unwrap_or_default();
+            text += &format!("| {} | {} |\n", if index == 0 { name } else { code_span(&name) }, row.join(" | "));
+            if index == 0 {
+                text += &format!("|---|{}\n", "--:|".repeat(row.len()));
+            }
+        }
+        text
+    }
+
+    /// What the whole and each function have in common.
+    fn change_json(&self, change: &Change) -> Value {
+        let side = |side: usize| {
+            let (sum, cost) = (&change.sums[side], change.costs[side]);
+            json!({"samples": sum.samples, "period": sum.period, "cost": cost.mean, "cost_error": cost.error()})
+        };
+        let mut object = json!({"before": side(0), "after": side(1)});
+        if self.inputs.has_costs {
+            object["cost_change_percent"] = json!(change.growth_percent());
+            object["cost_significant"] = json!(change.cost_is_significant());
+        }
+        object
+    }
+
+    pub fn json(&self) -> Value {
+        let row = |change: &Change| {
+            let mut row = self.change_json(change);
+            row["symbol"] = json!(change.function);
+            row["before_percent"] = json!(change.shares[0]);
+            row["after_percent"] = json!(change.shares[1]);
+            row["change"] = json!(change.points());
+            row["significant"] = json!(change.share_is_significant);
+            row["regressed"] = json!(self.share_regressed(change));
+            row["slower"] = json!(self.function_is_slower(change));
+            row
+        };
+        let mut report = self.change_json(&self.whole);
+        for (key, side) in ["before", "after"].into_iter().zip(&self.inputs.sides) {
+            report[key]["event"] = json!(side.event.name);
+            report[key]["unit"] = json!(side.event.unit);
+            report[key]["runs"] = json!(side.runs);
+        }
+        report["event"] = json!(self.inputs.sides[0].event.name);
+        report["slower"] = json!(self.run_is_slower());
+        report["failures"] = json!(self.failures());
+        report["rows"] = self.changes.iter().map(row).collect();
+        report
+    }
+
+    /// The second input's graph. Each box's colour is the change of its cost, or else of its share.
+    pub fn write_svg(&self, stacks: &Stacks) -> Result {
+        let [before, after] = &self.inputs.sides;
+        let [old_total, new_total] = self.whole.sums.each_ref().map(|sum| sum.period);
+        let mut flame = Flame::new(stacks, new_total);
+        let old = before.rows.iter().map(|(_, row)| (row.stack, [0, row.period]));
+        flame.add(&[], old.chain(after.rows.iter().map(|(_, row)| (row.stack, [row.period, 0]))));
+        let points = |node: &Node| percent(node.weights[0], new_total) - percent(node.weights[1], old_total);
+        let costs =
+            |node: &Node| [node.weights[1] as f64 / before.runs as f64, node.weights[0] as f64 / after.runs as f64];
+        let by_cost = self.leads_with_costs();
+        let change = |node: &Node| match costs(node) {
+            [old, new] if by_cost => 100.0 * (new - old) / self.whole.costs[0].mean.max(1.0),
+            _ => points(node),
+        };
+        // Changes within the noise stay pale.
+        let least = if by_cost { 10.0 } else { 1.0 };
+        let largest = flame.nodes().iter().map(|node| change(node).abs()).fold(least, f64::max);
+        let look = |node: &Node| {
+            let [old, new] = costs(node);
+            let was = if self.inputs.has_costs { format!(", was {}", self.cost(old)) } else { String::new() };
+            let note = format!(", {:+.2} points{was}", points(node));
+            Look { fill: difference(change(node) / largest), amount: amount(new, &after.event.unit), note }
+        };
+        let measure = if by_cost { "cost" } else { "share" };
+        flame.write(
+            &format!("{} against {}, by {measure}: red grew, blue shrank", after.source.name, before.source.name),
+            look,
+        )
+    }
+}

@@ -1,0 +1,164 @@
+//! The page's functions, their frames, and the code of the hottest.
+
+use crate::columns::Column;
+use foldhash::HashMap;
+use serde_json::{Value, json};
+use std::cmp::Reverse;
+use tracehost_plugin_shared::{
+    listing::{Excerpt, Lister, Listing},
+    text::percent,
+};
+use tracehost_sdk::{
+    NONE, code,
+    profile::{Frame, Stacks},
+};
+
+/// How many functions get their code by their own weight, and how many more by their total weight.
+const LISTED: usize = 40;
+/// Only a function with this many percent gets its code.
+const LEAST_SHARE: f64 = 0.5;
+const MAX_INSTRUCTIONS: usize = 2000;
+/// How many modules are named as lacking symbols.
+const NAMED: usize = 4;
+
+pub struct Functions<'a> {
+    stacks: &'a Stacks,
+    /// Each function's frames. Functions of one name and one module's name are one, whichever input they are in.
+    frames: Vec<Vec<&'a Frame>>,
+    of_frame: Vec<u32>,
+    pub files: Vec<&'a str>,
+    file_of_frame: Vec<u32>,
+}
+
+impl<'a> Functions<'a> {
+    pub fn new(stacks: &'a Stacks) -> Self {
+        let mut all =
+            Self { stacks, frames: Vec::new(), of_frame: Vec::new(), files: Vec::new(), file_of_frame: Vec::new() };
+        let (mut functions, mut files) = (HashMap::default(), HashMap::default());
+        for frame in &stacks.frames {
+            let function = *functions.entry((frame.name, stacks.module(frame).name())).or_insert_with(|| {
+                all.frames.push(Vec::new());
+                all.frames.len() - 1
+            });
+            all.frames[function].push(frame);
+            all.of_frame.push(function as u32);
+            all.file_of_frame.push(*files.entry(frame.file).or_insert_with(|| {
+                all.files.push(stacks.string(frame.file).unwrap_or_default());
+                all.files.len() as u32 - 1
+            }));
+        }
+        all
+    }
+
+    pub fn json(&self) -> Value {
+        let names: Vec<String> = self.frames.iter().map(|frames| self.stacks.label(frames[0])).collect();
+        let describe = |((frames, name), short): ((&Vec<&Frame>, &String), String)| {
+            let module = self.stacks.module(frames[0]);
+            let mut function = json!({"name": name, "module": module.name(), "kind": module.kind});
+            if short != *name {
+                function["short"] = json!(short);
+            }
+            function
+        };
+        self.frames.iter().zip(&names).zip(code::short_names(&names)).map(describe).collect()
+    }
+
+    /// Each frame's function, file, line, the low 32 bits of its address, and whether it was inlined.
+    pub fn columns(&self) -> [Column; 5] {
+        let mut columns = <[Column; 5]>::default();
+        for (index, frame) in self.stacks.frames.iter().enumerate() {
+            let values = [
+                self.of_frame[index],
+                self.file_of_frame[index],
+                frame.line,
+                frame.address as u32,
+                frame.inlined.into(),
+            ];
+            for (column, value) in columns.iter_mut().zip(values) {
+                column.push(value);
+            }
+        }
+        columns
+    }
+
+    /// How much of the weight is in code without a name, and where.
+    pub fn unnamed(&self, weights: &HashMap<u32, u64>) -> Option<String> {
+        let (mut total, mut modules) = (0u64, HashMap::<&str, u64>::default());
+        for (stack, weight) in weights {
+            let frame = &self.stacks.frames[self.stacks.frame[*stack as usize] as usize];
+            total = total.saturating_add(*weight);
+            if frame.name == NONE {
+                let sum = modules.entry(self.stacks.module(frame).name()).or_default();
+                *sum = sum.saturating_add(*weight);
+            }
+        }
+        let share = percent(modules.values().copied().fold(0, u64::saturating_add), total);
+        let mut modules = Vec::from_iter(modules);
+        modules.sort_by_key(|(name, weight)| (Reverse(*weight), *name));
+        let names: Vec<&str> = modules.iter().take(NAMED).map(|module| module.0).collect();
+        let more = if modules.len() > NAMED { format!(" and {} more", modules.len() - NAMED) } else { String::new() };
+        (!names.is_empty())
+            .then(|| format!("{share:.2}% is in code that has no symbols, of {}{more}", names.join(", ")))
+    }
+
+    fn hottest(&self, weights: &HashMap<u32, u64>) -> Vec<usize> {
+        let (mut own, mut total) = (vec![0u64; self.frames.len()], vec![0u64; self.frames.len()]);
+        let mut last = vec![NONE; self.frames.len()];
+        for (&stack, &weight) in weights {
+            for (depth, frame) in self.stacks.frames_of(stack).enumerate() {
+                let function = self.of_frame[frame] as usize;
+                if depth == 0 {
+                    own[function] = own[function].saturating_add(weight);
+                }
+                if std::mem::replace(&mut last[function], stack) != stack {
+                    total[function] = total[function].saturating_add(weight);
+                }
+            }
+        }
+        let (all, mut chosen) = (own.iter().copied().fold(0, u64::saturating_add), Vec::new());
+        for sums in [own, total] {
+            let is_hot = |function: &usize| {
+                percent(sums[*function], all) >= LEAST_SHARE && self.frames[*function][0].name != NONE
+            };
+            let mut hot: Vec<usize> =
+                (0..sums.len()).filter(is_hot).filter(|function| !chosen.contains(function)).collect();
+            hot.sort_by_key(|function| Reverse(sums[*function]));
+            chosen.extend(hot.into_iter().take(LISTED));
+        }
+        chosen
+    }
+
+    fn listing_json(&self, frames: &[&Frame], mut listing: Listing, lister: &mut Lister) -> Value {
+        let build = |frame: &Frame| &self.stacks.module(frame).build_id;
+        if frames.iter().any(|frame| build(frame) != build(frames[0])) {
+            let problem = Some("the inputs have different builds of it; make a page of one to see its code".into());
+            listing = Listing { problem, ..Listing::default() };
+        }
+        if listing.instructions.len() > MAX_INSTRUCTIONS {
+            listing.problem =
+                Some(format!("only its first {MAX_INSTRUCTIONS} instructions are here; `annotate --asm` shows all"));
+            listing.instructions.truncate(MAX_INSTRUCTIONS);
+        }
+        let (name, mut instructions, mut shown) = (self.stacks.label(frames[0]), Vec::new(), String::new());
+        for instruction in &listing.instructions {
+            let origin = lister.origin(frames[0].module, &name, instruction);
+            let (address, heading) = (instruction.address, if origin == shown { "" } else { &origin });
+            instructions.push(json!([format!("{address:x}"), instruction.text, heading]));
+            shown = origin;
+        }
+        let source = |excerpt: &Excerpt| json!({"file": excerpt.file, "note": excerpt.problem().unwrap_or_default(), "lines": excerpt.lines});
+        let sources: Vec<Value> = listing.excerpts.iter().map(source).collect();
+        json!({"sources": sources, "instructions": instructions, "problem": listing.problem.unwrap_or_default()})
+    }
+
+    /// The source and instructions of the hottest functions, by their indexes.
+    pub fn listings(&self, weights: &HashMap<u32, u64>) -> Value {
+        let (hottest, mut lister) = (self.hottest(weights), Lister::default());
+        let frames: Vec<Vec<&Frame>> = hottest.iter().map(|function| self.frames[*function].clone()).collect();
+        let listings = hottest.iter().zip(lister.list(self.stacks, &frames));
+        let entry = |(function, listing): (&usize, _)| {
+            (function.to_string(), self.listing_json(&self.frames[*function], listing, &mut lister))
+        };
+        Value::Object(listings.map(entry).collect())
+    }
+}
