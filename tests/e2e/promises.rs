@@ -38,3 +38,14 @@ fn a_project_and_a_capture_of_format_1_still_open_whole() {
         .run("run report -i c")
         .ends(1, "install a newer tracehost");
 }
+
+#[test]
+fn a_lock_that_pins_a_built_in_of_the_first_release_runs_on_a_new_machine() {
+    let sandbox = Sandbox::new();
+    let digest = "3ada062d3982d745ff0f589bd26a1e6643d6e3e3295e587b918080cfa8d28c7e";
+    let pin = format!("name = 'folded'\nversion = '0.1.0'\nsource = 'builtin'\nhost = '0.1.0'\nsha256 = '{digest}'\n");
+    sandbox.write("tracehost.toml", "[plugins]\nfolded = '0.1.0'\n");
+    sandbox.write("tracehost.lock", format!("version = 1\n[[plugin]]\n{pin}"));
+    sandbox.run("run folded --locked --offline -i $ROOT/examples/capture").ok().prints("main;parse");
+    sandbox.run("info folded").ok().prints(digest);
+}

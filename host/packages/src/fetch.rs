@@ -77,6 +77,9 @@ impl Catalog {
         if let Some(package) = Package::builtin(&pin.name).filter(|package| package.sha256 == pin.sha256) {
             return Ok(Some(package));
         }
+        if let Some(package) = Package::released(&pin.sha256) {
+            return Ok(Some(package));
+        }
         let vendored =
             project.and_then(|project| Some(Self::vendored(&project.root.join(project.vendor.as_ref()?), pin)));
         let own = if let Source::Path(path) = &pin.source {

@@ -1,13 +1,17 @@
 //! What the user has allowed: which targets a plugin may act on, and whose projects are obeyed.
 
-use crate::{Catalog, Package, Reach, Source, lock::Pin, package::BUILTIN};
+use crate::{
+    Catalog, Package, Reach, Source,
+    lock::Pin,
+    package::{BUILTIN, RELEASED},
+};
 use anyhow::{Context, Result, bail, ensure};
 use std::path::Path;
 
 pub(crate) const AGAIN_WITH_YES: &str = "the same command with --yes";
 
 fn is_builtin(package: &Package) -> bool {
-    BUILTIN.iter().any(|entry| entry.1 == package.sha256)
+    BUILTIN.iter().any(|entry| entry.1 == package.sha256) || RELEASED.iter().any(|entry| entry.0 == package.sha256)
 }
 
 /// The user who owns a project's folder or one of its files, if that is neither this user nor root.

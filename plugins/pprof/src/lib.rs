@@ -1,15 +1,18 @@
-//! `pprof`: a gzipped `Profile` message. Field numbers are those of profile.proto.
+//! `pprof`: a gzipped `Profile` message.
 
 use foldhash::HashMap;
 use tracehost_plugin_shared::proto::Proto;
+use tracehost_protobuf::pprof as field;
 use tracehost_sdk::{
     Exporter, NONE, NoOptions, Result,
     output::File,
-    profile::{self, Detail, Stacks},
+    profile::{self, Detail, Event, Stacks},
 };
 
 struct Pprof;
 tracehost_sdk::plugin!(Pprof: exporter);
+
+const GZIP_LEVEL: u8 = 3;
 
 /// The profile's tables. A repeated field may be spread over the message, so each entry is written as it is met.
 struct Tables<'a> {
@@ -26,7 +29,7 @@ impl Tables<'_> {
     fn string(&mut self, text: &str) -> u64 {
         let next = self.strings.len() as u64;
         self.strings.get(text).copied().unwrap_or_else(|| {
-            self.pending.bytes(6, text);
+            self.pending.bytes(field::profile::STRING_TABLE, text);
             *self.strings.entry(text.into()).or_insert(next)
         })
     }
@@ -39,7 +42,12 @@ impl Tables<'_> {
             let key = (self.string(&stacks.label(frame)), self.string(stacks.string(frame.file).unwrap_or_default()));
             let next = self.functions.len() as u64 + 1;
             let function = *self.functions.entry(key).or_insert_with(|| {
-                self.pending.message(5, |function| function.uint(1, next).uint(2, key.0).uint(4, key.1));
+                self.pending.message(field::profile::FUNCTION, |function| {
+                    function
+                        .uint(field::function::ID, next)
+                        .uint(field::function::NAME, key.0)
+                        .uint(field::function::FILENAME, key.1)
+                });
                 next
             });
             lines.push((function, frame.line));
@@ -49,22 +57,70 @@ impl Tables<'_> {
         }
         let frame = &stacks.frames[id as usize];
         if !std::mem::replace(&mut self.has_mapping[frame.module as usize], true) {
-            let (path, build_id) =
-                (self.string(&stacks.module(frame).path), self.string(&stacks.module(frame).build_id));
-            // Fields 7 to 10 say that it is symbolized already.
-            self.pending.message(3, |m| {
-                (7..=10)
-                    .fold(m.uint(1, frame.module + 1).uint(3, u64::MAX).uint(5, path).uint(6, build_id), |m, field| {
-                        m.uint(field, true)
-                    })
-            });
+            self.mapping(frame.module);
         }
-        self.pending.message(4, |location| {
-            location.uint(1, id + 1).uint(2, frame.module + 1).uint(3, frame.address);
-            lines.iter().fold(location, |location, (function, line)| {
-                location.message(4, |entry| entry.uint(1, *function).uint(2, *line))
-            })
+        self.pending.message(field::profile::LOCATION, |location| {
+            location.uint(field::location::ID, id + 1).uint(field::location::MAPPING_ID, frame.module + 1);
+            location.uint(field::location::ADDRESS, frame.address);
+            for (function, line) in lines {
+                location.message(field::location::LINE, |entry| {
+                    entry.uint(field::line::FUNCTION_ID, function).uint(field::line::LINE, line)
+                });
+            }
+            location
         });
+    }
+
+    fn mapping(&mut self, index: u32) {
+        use field::mapping::*;
+        let module = &self.stacks.modules[index as usize];
+        let (path, build_id) = (self.string(&module.path), self.string(&module.build_id));
+        self.pending.message(field::profile::MAPPING, |mapping| {
+            mapping.uint(ID, index + 1).uint(MEMORY_LIMIT, u64::MAX).uint(FILENAME, path).uint(BUILD_ID, build_id);
+            // So that pprof does not symbolize it again.
+            for flag in [HAS_FUNCTIONS, HAS_FILENAMES, HAS_LINE_NUMBERS, HAS_INLINE_FRAMES] {
+                mapping.uint(flag, true);
+            }
+            mapping
+        });
+    }
+
+    fn value_type(&mut self, number: u64, name: &str, unit: &str) {
+        let (name, unit) = (self.string(name), self.string(unit));
+        self.pending
+            .message(number, |kind| kind.uint(field::value_type::TYPE, name).uint(field::value_type::UNIT, unit));
+    }
+
+    /// Each event has two values in every sample: how many, and their period. The first one's period is shown.
+    fn sample_types(&mut self, events: &[&Event]) {
+        for event in events {
+            let counted = if events.len() == 1 { "samples".into() } else { format!("{}_samples", event.name) };
+            self.value_type(field::profile::SAMPLE_TYPE, &counted, "count");
+            self.value_type(field::profile::SAMPLE_TYPE, &event.name, &event.unit);
+        }
+        if let Some(first) = events.first() {
+            let name = self.string(&first.name);
+            self.value_type(field::profile::PERIOD_TYPE, &first.name, &first.unit);
+            self.pending
+                .uint(field::profile::DEFAULT_SAMPLE_TYPE, name)
+                .uint(field::profile::PERIOD, first.period / first.samples);
+        }
+    }
+
+    /// Sets `ids` to those of a stack's locations, innermost first.
+    fn locations(&mut self, stack: u32, ids: &mut Vec<u64>) {
+        let (stacks, mut is_innermost) = (self.stacks, true);
+        ids.clear();
+        for node in stacks.nodes_of(stack) {
+            let frame = stacks.frame[node] as usize;
+            if is_innermost {
+                if !std::mem::replace(&mut self.has_location[frame], true) {
+                    self.location(node as u32);
+                }
+                ids.push(frame as u64 + 1);
+            }
+            is_innermost = !stacks.frames[frame].inlined && stacks.parent[node] != NONE;
+        }
     }
 }
 
@@ -72,62 +128,36 @@ impl Exporter for Pprof {
     type Options = NoOptions;
 
     fn export(_: NoOptions) -> Result {
+        use field::{label::*, sample::*};
         let (stacks, events, threads) = (Stacks::load(Detail::Address)?, profile::events(), profile::threads());
-        let (has_mapping, has_location) = (vec![false; stacks.modules.len()], vec![false; stacks.frames.len()]);
         let mut tables = Tables {
             stacks: &stacks,
             pending: Proto::default(),
             strings: HashMap::default(),
             functions: HashMap::default(),
-            has_mapping,
-            has_location,
+            has_mapping: vec![false; stacks.modules.len()],
+            has_location: vec![false; stacks.frames.len()],
         };
-        let [_, count, thread_key, pid_key, tid_key] =
-            ["", "count", "thread", "pid", "tid"].map(|text| tables.string(text));
-        // Each event has two values in every sample: how many, and their period.
+        let [_, thread_key, pid_key, tid_key] = ["", "thread", "pid", "tid"].map(|text| tables.string(text));
         let sampled: Vec<usize> = (0..events.len()).filter(|event| events[*event].samples > 0).collect();
-        for (position, event) in sampled.iter().map(|event| &events[*event]).enumerate() {
-            let counted = if sampled.len() == 1 { "samples".into() } else { format!("{}_samples", event.name) };
-            let [counted, name, unit] = [&counted, &event.name, &event.unit].map(|text| tables.string(text));
-            tables
-                .pending
-                .message(1, |kind| kind.uint(1, counted).uint(2, count))
-                .message(1, |kind| kind.uint(1, name).uint(2, unit));
-            if position == 0 {
-                tables
-                    .pending
-                    .uint(14, name)
-                    .message(11, |kind| kind.uint(1, name).uint(2, unit))
-                    .uint(12, event.period / event.samples);
-            }
-        }
-        tables.pending.uint(10, profile::time_range().map_or(0, |(first, last)| last - first));
-        let (mut out, mut locations) = (File::create()?.gzip(3)?, Vec::new());
+        tables.sample_types(&sampled.iter().map(|event| &events[*event]).collect::<Vec<_>>());
+        tables
+            .pending
+            .uint(field::profile::DURATION_NANOS, profile::time_range().map_or(0, |(first, last)| last - first));
+        let (mut out, mut locations) = (File::create()?.gzip(GZIP_LEVEL)?, Vec::new());
         for row in stacks.totals(&["thread"])? {
-            let (row, mut is_innermost) = (row?, true);
-            locations.clear();
-            for node in stacks.nodes_of(row.stack) {
-                let frame = stacks.frame[node] as usize;
-                if is_innermost {
-                    if !std::mem::replace(&mut tables.has_location[frame], true) {
-                        tables.location(node as u32);
-                    }
-                    locations.push(frame as u64 + 1);
-                }
-                is_innermost = !stacks.frames[frame].inlined && stacks.parent[node] != NONE;
-            }
+            let row = row?;
+            tables.locations(row.stack, &mut locations);
             let (thread, name) = (&threads[row.thread], tables.string(&threads[row.thread].name));
             let values = sampled.iter().flat_map(|event| {
                 if *event == row.event { [row.samples, row.period.min(i64::MAX as u64)] } else { [0, 0] }
             });
-            tables.pending.message(2, |sample| {
-                sample
-                    .message(1, |ids| locations.iter().fold(ids, |ids, id| ids.varint(*id)))
-                    .message(2, |packed| values.fold(packed, Proto::varint));
-                sample.message(3, |label| label.uint(1, thread_key).uint(2, name));
-                sample
-                    .message(3, |label| label.uint(1, pid_key).int(3, thread.pid))
-                    .message(3, |label| label.uint(1, tid_key).int(3, thread.tid))
+            tables.pending.message(field::profile::SAMPLE, |sample| {
+                sample.message(LOCATION_ID, |ids| locations.iter().fold(ids, |ids, id| ids.varint(*id)));
+                sample.message(VALUE, |packed| values.fold(packed, Proto::varint));
+                sample.message(LABEL, |label| label.uint(KEY, thread_key).uint(STR, name));
+                sample.message(LABEL, |label| label.uint(KEY, pid_key).int(NUM, thread.pid));
+                sample.message(LABEL, |label| label.uint(KEY, tid_key).int(NUM, thread.tid))
             });
             out.put(tables.pending.0.drain(..))?;
         }

@@ -4,7 +4,7 @@ use crate::Options;
 use foldhash::HashMap;
 use serde_json::{Value, json};
 use std::cmp::Reverse;
-use tracehost_plugin_shared::text::{percent, plain, table};
+use tracehost_plugin_shared::text::{percent, table};
 use tracehost_sdk::{
     NONE, Result, context,
     profile::{self, Detail, Event, Frame, Row, Stacks, Thread},
