@@ -8,6 +8,7 @@ mod bytes;
 pub mod ftrace;
 mod guess;
 pub mod perf;
+mod perfetto;
 pub mod thread_table;
 mod tracepoint;
 pub mod unpack;
@@ -32,7 +33,8 @@ pub struct Reader {
 }
 
 /// The formats that the host reads itself, in the order in which they are tried.
-pub const READERS: &[Reader] = &[perf::READER, ftrace::DAT_READER, bundle::READER, ftrace::TEXT_READER];
+pub const READERS: &[Reader] =
+    &[perf::READER, ftrace::DAT_READER, perfetto::READER, bundle::READER, ftrace::TEXT_READER];
 
 /// What a file named by a recording is said to be.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -59,6 +59,7 @@ impl TraceEvent<'_> {
         // The kernel prints these few without their names.
         let is_bare = match name {
             "sys_enter" | "sys_exit" => fields.starts_with(b"sys_"),
+            "print" => fields.starts_with(b"tracing_mark_write: "),
             "kernel_stack" | "user_stack" => fields.starts_with(b"<"),
             _ => name == "function" && !fields.starts_with(b" "),
         };

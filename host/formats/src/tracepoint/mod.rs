@@ -4,7 +4,7 @@
 //! builder of them, with [`calls`] for those that show kernel functions. The events themselves are not kept: an
 //! exporter that wants them has the container read again ([`replay`]).
 
-mod calls;
+pub(crate) mod calls;
 mod expression;
 pub(crate) mod format;
 mod import;

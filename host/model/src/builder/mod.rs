@@ -125,6 +125,11 @@ impl Builder {
         self.part_times = Times(self.part_times.0.min(time), self.part_times.1.max(time));
     }
 
+    /// The last time of the current file so far.
+    pub fn last_time(&self) -> u64 {
+        self.part_times.1
+    }
+
     /// The id of a kind of trace event.
     pub fn event_kind(&mut self, name: &str) -> KindId {
         let timeline = &mut self.profile.timeline;

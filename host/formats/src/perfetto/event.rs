@@ -1,0 +1,288 @@
+//! One kernel event's fields, and what it means.
+
+use super::schema::EventType;
+use crate::tracepoint::{
+    Decoded,
+    calls::Call,
+    meaning::{self, Meaning, Task},
+};
+use foldhash::HashMap;
+use std::{borrow::Cow, io::Write};
+use tracehost_model::{Fields as EventFields, Value as FieldValue};
+use tracehost_protobuf::{
+    Fields, Value,
+    perfetto::{cpu_state, generic_event, generic_field, print},
+};
+
+/// What the model knows of an event of some name.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Class {
+    Print,
+    Frequency,
+    Idle,
+    Wake,
+    Birth,
+    Rename,
+    Blocked,
+    ClockRate,
+    /// A vendor's marker for drivers, whose flags say what it is.
+    Zero,
+    /// The same, with a letter.
+    VendorMarker,
+    GraphEntry,
+    GraphExit,
+    Other,
+}
+
+impl Class {
+    pub fn of(name: &str, is_generic: bool) -> Self {
+        match name {
+            "print" if !is_generic => Self::Print,
+            "cpu_frequency" if !is_generic => Self::Frequency,
+            "cpu_idle" if !is_generic => Self::Idle,
+            "sched_waking" | "sched_wakeup" | "sched_wakeup_new" => Self::Wake,
+            "task_newtask" => Self::Birth,
+            "task_rename" => Self::Rename,
+            "sched_blocked_reason" => Self::Blocked,
+            "clock_set_rate" | "clk_set_rate" => Self::ClockRate,
+            "zero" | "0" => Self::Zero,
+            "funcgraph_entry" => Self::GraphEntry,
+            "funcgraph_exit" => Self::GraphExit,
+            _ if name.ends_with("tracing_mark_write") => Self::VendorMarker,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// An event that is a message.
+pub(super) struct Message<'a> {
+    pub class: Class,
+    /// None for a generic event, whose fields bring their names.
+    pub schema: Option<&'a EventType>,
+    pub fields: Fields<'a>,
+    pub symbols: &'a HashMap<u64, Box<str>>,
+}
+
+impl<'a> Message<'a> {
+    fn each(&self, mut visit: impl FnMut(&str, FieldValue<'a>)) {
+        let Some(schema) = self.schema else {
+            for field in self.fields.every(generic_event::FIELD).map(Value::fields) {
+                let value = field.clone().find_map(|(number, value)| match number {
+                    generic_field::STR_VALUE => Some(FieldValue::Text(value.bytes())),
+                    generic_field::INT_VALUE => Some(FieldValue::Signed(value.uint().cast_signed())),
+                    generic_field::UINT_VALUE => Some(FieldValue::Unsigned(value.uint())),
+                    _ => None,
+                });
+                visit(&field.get(generic_field::NAME).text(), value.unwrap_or(FieldValue::Text(b"")));
+            }
+            return;
+        };
+        for (number, value) in self.fields.clone() {
+            let field = schema.fields.iter().find(|field| field.number == number);
+            let name = field.map_or_else(|| format!("field_{number}").into(), |field| Cow::Borrowed(&*field.name));
+            let value = match value {
+                Value::Bytes(bytes) => FieldValue::Text(bytes),
+                Value::Number(id) if schema.is_symbol(&name) && self.symbols.contains_key(&id) => {
+                    FieldValue::Text(self.symbols[&id].as_bytes())
+                }
+                Value::Number(bits) if field.is_some_and(|field| field.is_signed) => {
+                    FieldValue::Signed(bits.cast_signed())
+                }
+                Value::Number(number) => FieldValue::Unsigned(number),
+            };
+            visit(&name, value);
+        }
+    }
+
+    /// For each entry of `names`, the value of the field that has one of those names.
+    #[inline]
+    fn pick<const N: usize>(&self, names: [&[&str]; N]) -> [Picked<'a>; N] {
+        let mut picked = [Picked(None); N];
+        self.each(|name, value| {
+            if let Some(index) = names.iter().position(|names| names.contains(&name)) {
+                picked[index] = Picked(Some(value));
+            }
+        });
+        picked
+    }
+
+    fn marker(&self) -> Option<Meaning<'a>> {
+        const FLAG_LETTERS: [u8; 3] = *b"BEC";
+        let [name, pid, value, letter, begins, flag] = self.pick([
+            &["name", "trace_name", "func_name"],
+            &["pid"],
+            &["value"],
+            &["type", "trace_type"],
+            &["trace_begin"],
+            &["flag"],
+        ]);
+        let letter = match (letter.number().unwrap_or(0), begins.number()) {
+            _ if self.class == Class::Zero => *FLAG_LETTERS.get(flag.number()?.trailing_zeros() as usize)?,
+            (0, Some(0)) => b'E',
+            (0, Some(_)) => b'B',
+            (letter, _) => letter as u8,
+        };
+        let name = name.text().unwrap_or_default();
+        // Some drivers give the pid of another process, so it says nothing of the running thread.
+        Some(match letter {
+            b'B' => Meaning::Begin { pid: 0, name },
+            b'E' => Meaning::End,
+            b'I' => Meaning::Instant { pid: 0, track: None, name },
+            b'C' => Meaning::Counter { pid: pid.number()? as i32, name, value: value.number().unwrap_or(0) as f64 },
+            _ => return None,
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Picked<'a>(Option<FieldValue<'a>>);
+
+impl<'a> Picked<'a> {
+    fn number(self) -> Option<i64> {
+        match self.0? {
+            FieldValue::Signed(number) => Some(number),
+            FieldValue::Unsigned(number) => Some(number.cast_signed()),
+            FieldValue::Text(_) => None,
+        }
+    }
+
+    fn text(self) -> Option<&'a [u8]> {
+        if let FieldValue::Text(text) = self.0? { Some(text) } else { None }
+    }
+
+    fn function(self) -> Option<Cow<'a, str>> {
+        self.text().map(String::from_utf8_lossy)
+    }
+}
+
+impl Decoded for Message<'_> {
+    fn meaning(&self) -> Option<Meaning<'_>> {
+        let number = |field| self.fields.get(field).uint().cast_signed();
+        Some(match self.class {
+            Class::Other => return None,
+            Class::Print => meaning::marker(self.fields.get(print::BUF).bytes())?,
+            Class::Frequency => meaning::frequency(number(cpu_state::STATE), number(cpu_state::CPU_ID)),
+            Class::Idle => meaning::idle(number(cpu_state::STATE), number(cpu_state::CPU_ID)),
+            Class::Zero | Class::VendorMarker => self.marker()?,
+            Class::Wake => {
+                let [comm, tid, priority] = self.pick([&["comm"], &["pid"], &["prio"]]);
+                let (comm, priority) = (comm.text().unwrap_or_default(), priority.number().unwrap_or(0) as i32);
+                Meaning::Wake(Task { comm, tid: tid.number()? as i32, priority })
+            }
+            Class::Birth => {
+                let [tid, flags] = self.pick([&["pid"], &["clone_flags"]]);
+                // Exported from text, the flags are still in hexadecimal.
+                meaning::birth(tid.number()?, flags.number().filter(|flags| *flags >= 0 && self.schema.is_some())?)
+            }
+            Class::Rename => {
+                let [tid, comm] = self.pick([&["pid"], &["newcomm"]]);
+                Meaning::Rename(Task {
+                    comm: comm.text()?,
+                    tid: tid.number().map_or(-1, |tid| tid as i32),
+                    priority: 0,
+                })
+            }
+            Class::Blocked => {
+                let [tid, caller] = self.pick([&["pid"], &["caller"]]);
+                Meaning::Blocked { tid: tid.number()? as i32, function: caller.function()? }
+            }
+            Class::ClockRate => {
+                let [name, rate] = self.pick([&["name"], &["state", "rate"]]);
+                Meaning::ClockRate(name.text()?, rate.number()?)
+            }
+            Class::GraphEntry => {
+                let [function, depth] = self.pick([&["func"], &["depth"]]);
+                Meaning::Call(Call::Enter {
+                    function: function.function().unwrap_or("[unknown]".into()),
+                    depth: depth.number()?,
+                })
+            }
+            Class::GraphExit => {
+                Meaning::Call(Call::Exit { duration: None, depth: self.pick([&["depth"]])[0].number()? })
+            }
+        })
+    }
+}
+
+impl EventFields for Message<'_> {
+    fn print(&self, out: &mut Vec<u8>) {
+        if self.class == Class::Print {
+            out.extend_from_slice(b"tracing_mark_write: ");
+            return out.extend_from_slice(self.fields.get(print::BUF).bytes().trim_ascii_end());
+        }
+        let start = out.len();
+        self.each(|name, value| {
+            if out.len() > start {
+                out.push(b' ');
+            }
+            out.extend(name.bytes().chain([b'=']));
+            match value {
+                FieldValue::Signed(number) => out.extend(itoa::Buffer::new().format(number).bytes()),
+                FieldValue::Unsigned(flags) if name == "clone_flags" => out.extend(format!("{flags:x}").bytes()),
+                FieldValue::Unsigned(number) => out.extend(itoa::Buffer::new().format(number).bytes()),
+                FieldValue::Text(text) => out.extend_from_slice(text),
+            }
+        });
+    }
+
+    fn for_each(&self, visit: &mut dyn FnMut(&str, FieldValue<'_>)) {
+        self.each(visit);
+    }
+}
+
+/// A `sched_switch` in either encoding.
+pub(super) struct Switch<'a> {
+    pub from: Task<'a>,
+    /// The kernel's bits, and their letter.
+    pub state: (u32, u8),
+    pub to: Task<'a>,
+}
+
+impl Decoded for Switch<'_> {
+    fn meaning(&self) -> Option<Meaning<'_>> {
+        Some(Meaning::Switch { from: self.from, state: self.state.1, to: self.to })
+    }
+}
+
+impl EventFields for Switch<'_> {
+    fn print(&self, out: &mut Vec<u8>) {
+        meaning::print_switch(&self.from, self.state.1, &self.to, out);
+    }
+
+    fn for_each(&self, visit: &mut dyn FnMut(&str, FieldValue<'_>)) {
+        visit("prev_comm", FieldValue::Text(self.from.comm));
+        visit("prev_pid", FieldValue::Signed(self.from.tid.into()));
+        visit("prev_prio", FieldValue::Signed(self.from.priority.into()));
+        visit("prev_state", FieldValue::Signed(self.state.0.into()));
+        visit("next_comm", FieldValue::Text(self.to.comm));
+        visit("next_pid", FieldValue::Signed(self.to.tid.into()));
+        visit("next_prio", FieldValue::Signed(self.to.priority.into()));
+    }
+}
+
+/// A `sched_waking` in the compact encoding.
+pub(super) struct Waking<'a> {
+    pub task: Task<'a>,
+    pub target_cpu: u32,
+}
+
+impl Decoded for Waking<'_> {
+    fn meaning(&self) -> Option<Meaning<'_>> {
+        Some(Meaning::Wake(self.task))
+    }
+}
+
+impl EventFields for Waking<'_> {
+    fn print(&self, out: &mut Vec<u8>) {
+        let Task { comm, tid, priority } = self.task;
+        let comm = String::from_utf8_lossy(comm);
+        drop(write!(out, "comm={comm} pid={tid} prio={priority} target_cpu={:03}", self.target_cpu));
+    }
+
+    fn for_each(&self, visit: &mut dyn FnMut(&str, FieldValue<'_>)) {
+        visit("comm", FieldValue::Text(self.task.comm));
+        visit("pid", FieldValue::Signed(self.task.tid.into()));
+        visit("prio", FieldValue::Signed(self.task.priority.into()));
+        visit("target_cpu", FieldValue::Signed(self.target_cpu.into()));
+    }
+}

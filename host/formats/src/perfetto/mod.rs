@@ -1,0 +1,90 @@
+//! Perfetto's protobuf traces.
+//!
+//! A first pass ([`scan`]) takes in what holds for the whole trace, and notes where the rest lies. Kernel events come
+//! in bundles of one CPU each: a second thread decodes and merges them ([`bundles`]), [`kernel`] follows who runs
+//! where, and [`event`] says what each means. The other packets are then read in the file's order, since each relies on those before it in its
+//! [`sequence`]: [`tracks`], [`samples`], [`android`] and [`counters`].
+
+mod android;
+mod bundles;
+mod clocks;
+mod counters;
+mod event;
+mod kernel;
+mod packets;
+mod samples;
+mod scan;
+mod schema;
+mod sequence;
+mod statistics;
+mod tracks;
+
+use crate::{Reader, Result, Surroundings};
+use foldhash::HashMap;
+use sequence::{Context, Sequence};
+use std::sync::Arc;
+use tracehost_model::{Builder, FileRange};
+use tracehost_protobuf::{Fields, Value, perfetto::packet};
+
+pub(crate) const READER: Reader =
+    Reader { format: "perfetto", matches: packets::matches, is_copied_by_exporters: true, read };
+
+fn read(file: &mut FileRange, surroundings: &dyn Surroundings, builder: &mut Builder) -> Result<()> {
+    let scan = tracing::debug_span!("scan").in_scope(|| scan::scan(file, builder))?;
+    // This tells the symbolizer where the input's binaries are.
+    surroundings.unwinder(builder.source());
+    let (plain, others) = (scan.file.clone(), scan.others.clone());
+    tracing::debug_span!("kernel").in_scope(|| kernel::import(Arc::new(scan), builder))?;
+    let _span = tracing::debug_span!("packets").entered();
+    let mut reader = OtherPackets::default();
+    for range in others {
+        packets::for_each(&plain.slice(range.start, range.end - range.start), |_, packet| {
+            reader.add(packet, builder);
+            Ok(())
+        })?;
+    }
+    reader.frames.finish(builder);
+    reader.tracks.finish(builder)
+}
+
+#[derive(Default)]
+struct OtherPackets {
+    sequences: HashMap<u64, Sequence>,
+    clocks: clocks::Conversions,
+    tracks: tracks::Tracks,
+    samples: samples::Samples,
+    frames: android::Frames,
+    counters: counters::Counters,
+}
+
+impl OtherPackets {
+    fn add(&mut self, fields: Fields, builder: &mut Builder) {
+        let id = fields.get(packet::TRUSTED_PACKET_SEQUENCE_ID).uint();
+        let sequence = self.sequences.entry(id).or_default();
+        if !sequence.update(&fields) {
+            builder.source().count_dropped("packets that rely on earlier ones which were lost", 1);
+            return;
+        }
+        let time = sequence.time(&fields, &mut self.clocks, builder);
+        let mut context = Context { id, sequence, time, clocks: &mut self.clocks, builder };
+        for (number, value) in fields {
+            let Value::Bytes(bytes) = value else { continue };
+            let (message, context) = (Fields::new(bytes), &mut context);
+            match number {
+                packet::TRACK_EVENT => self.tracks.add_event(message, context),
+                packet::TRACK_DESCRIPTOR => self.tracks.describe(message, context.builder),
+                packet::PROCESS_DESCRIPTOR => drop(tracks::describe_process(&message, context.builder)),
+                packet::THREAD_DESCRIPTOR => tracks::describe_sequence(&message, context),
+                packet::PERF_SAMPLE => self.samples.add_perf_sample(message, context),
+                packet::STREAMING_PROFILE_PACKET => self.samples.add_streamed(message, context),
+                packet::ANDROID_LOG => android::add_logs(message, context),
+                packet::FRAME_TIMELINE_EVENT => self.frames.add(message, context),
+                packet::PROCESS_STATS => counters::add_process_stats(message, context),
+                packet::SYS_STATS => counters::add_system_stats(message, context),
+                packet::BATTERY => counters::add_battery(message, context),
+                packet::POWER_RAILS => self.counters.add_power_rails(message, context),
+                _ => {}
+            }
+        }
+    }
+}

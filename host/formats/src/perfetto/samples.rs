@@ -1,0 +1,174 @@
+//! Stack samples: those of traced_perf, and Chrome's.
+
+use super::sequence::{Context, State};
+use foldhash::HashMap;
+use tracehost_model::{
+    Addressing, BuildId, Builder, EventId, EventRole, Location, LocationId, MAX_STACK_DEPTH, Module, ModuleId,
+    ModuleKind, NO_CPU, NamedFrame, Sample, StackId, TRUNCATED, Unit,
+};
+use tracehost_protobuf::{
+    Fields, Value,
+    perfetto::{
+        FIRST_OWN_SEQUENCE, callstack, frame, interned_data, mapping, packet_defaults, perf_sample,
+        perf_sample_defaults, skip_reason, streaming_profile, timebase, tracepoint,
+    },
+};
+
+/// perf's names for the values of `PerfEvents.Counter`, from 1 on.
+const COUNTERS: &str = "cpu-clock page-faults task-clock context-switches cpu-migrations minor-faults major-faults \
+    alignment-faults emulation-faults cycles instructions cache-references cache-misses branches branch-misses \
+    bus-cycles stalled-cycles-frontend stalled-cycles-backend ref-cycles dummy";
+
+/// What a sequence samples.
+#[derive(Clone, Copy)]
+struct Timebase {
+    event: EventId,
+    /// None if each sample's period follows from the count before.
+    period: Option<u64>,
+    /// Version 0.1.0 of the exporter kept one count for all CPUs.
+    has_one_count: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Samples {
+    /// By sequence.
+    timebases: HashMap<u64, Timebase>,
+    /// By sequence and CPU.
+    counts: HashMap<(u64, u32), u64>,
+    modules: HashMap<(String, Option<BuildId>), ModuleId>,
+}
+
+fn timebase(context: &mut Context) -> Timebase {
+    let defaults = context.sequence.state.default_for(packet_defaults::PERF_SAMPLE_DEFAULTS).fields();
+    let base = defaults.get(perf_sample_defaults::TIMEBASE).fields();
+    let traced = || base.get(timebase::TRACEPOINT).fields().find_value(tracepoint::NAME);
+    let counter = COUNTERS.split(' ').nth(base.get(timebase::COUNTER).uint().saturating_sub(1) as usize);
+    let name = match base.find_value(timebase::NAME).or_else(traced) {
+        Some(name) => name.text(),
+        None if base.find_value(timebase::RAW_EVENT).is_some() => "raw".into(),
+        None => counter.unwrap_or("samples").into(),
+    };
+    let is_time =
+        ["cpu-clock", "task-clock", "cpu", "off-cpu", "wall"].contains(&name.split(':').next().unwrap_or_default());
+    let (period, frequency) = (base.find_value(timebase::PERIOD), base.find_value(timebase::FREQUENCY));
+    let by_frequency =
+        if is_time { frequency.and_then(|rate| 1_000_000_000u64.checked_div(rate.uint())) } else { None };
+    Timebase {
+        event: context.builder.event(&name, if is_time { Unit::Nanoseconds } else { Unit::Count }, EventRole::Sampled),
+        period: period.map(Value::uint).or(by_frequency),
+        has_one_count: context.id < FIRST_OWN_SEQUENCE && base.clone().map(|field| field.0).eq([timebase::NAME]),
+    }
+}
+
+impl Samples {
+    fn module(&mut self, id: u64, state: &mut State, builder: &mut Builder) -> ModuleId {
+        if let Some(known) = state.modules.get(&id) {
+            return *known;
+        }
+        let fields = state.entry(interned_data::MAPPINGS, id).unwrap_or(Fields::new(&[]));
+        let parts = fields.every(mapping::PATH_STRING_IDS).flat_map(Value::varints).take(256);
+        let path: Vec<_> = parts.map(|part| state.string(interned_data::MAPPING_PATHS, part).text()).collect();
+        let path = path.join("/");
+        let (path, kind, addressing) = match path.trim_start_matches('/') {
+            "" => ("[unknown]".into(), ModuleKind::Unknown, Addressing::Opaque),
+            "kernel" | "[kernel.kallsyms]" => ("[kernel.kallsyms]".into(), ModuleKind::Kernel, Addressing::Opaque),
+            name if name.starts_with('[') => (name.into(), ModuleKind::Native, Addressing::Opaque),
+            path => (format!("/{path}"), ModuleKind::Native, Addressing::Virtual),
+        };
+        // An id is stored as its bytes, or as their hexadecimal digits.
+        let stored = state.string(interned_data::BUILD_IDS, fields.get(mapping::BUILD_ID).uint()).bytes();
+        let build_id = BuildId::new(&hex::decode(stored).unwrap_or(stored.into()));
+        let module = *self.modules.entry((path, build_id)).or_insert_with_key(|(path, _)| {
+            builder.add_module(Module { build_id, ..Module::new(builder.source_id(), path, kind, addressing) })
+        });
+        state.modules.insert(id, module);
+        module
+    }
+
+    fn frame(&mut self, id: u64, state: &mut State, builder: &mut Builder) -> LocationId {
+        if let Some(known) = state.frames.get(&id) {
+            return *known;
+        }
+        let fields = state.entry(interned_data::FRAMES, id).unwrap_or(Fields::new(&[]));
+        let text = |table, field| state.string(table, fields.get(field).uint()).text().into_owned();
+        let named = NamedFrame {
+            function: text(interned_data::FUNCTION_NAMES, frame::FUNCTION_NAME_ID),
+            file: text(interned_data::SOURCE_PATHS, frame::SOURCE_PATH_IID),
+            line: fields.get(frame::LINE_NUMBER).uint() as u32,
+            inlined: false,
+        };
+        let (mapping, address) = (fields.get(frame::MAPPING_ID).uint(), fields.get(frame::REL_PC).uint());
+        let module = self.module(mapping, state, builder);
+        // Android's unwinder has moved each caller's address into the call already.
+        let location = if named.function.is_empty() {
+            builder.location(Location { module, address, is_return: false })
+        } else {
+            builder.named_frame(module, address, named)
+        };
+        state.frames.insert(id, location);
+        location
+    }
+
+    fn stack(&mut self, id: u64, context: &mut Context) -> StackId {
+        let (state, builder) = (&mut context.sequence.state, &mut *context.builder);
+        if let Some(known) = state.stacks.get(&id) {
+            return *known;
+        }
+        let fields = state.entry(interned_data::CALLSTACKS, id).unwrap_or(Fields::new(&[]));
+        // Outermost first.
+        let frames: Vec<u64> = fields.every(callstack::FRAME_IDS).flat_map(Value::varints).collect();
+        let mut stack = StackId::NONE;
+        if frames.is_empty() || frames.len() > MAX_STACK_DEPTH {
+            let marker = builder.marker_frame(if frames.is_empty() { "[unknown]" } else { TRUNCATED });
+            stack = builder.stack(stack, marker);
+        }
+        for frame in &frames[frames.len().saturating_sub(MAX_STACK_DEPTH)..] {
+            let location = self.frame(*frame, state, builder);
+            stack = builder.stack(stack, location);
+        }
+        state.stacks.insert(id, stack);
+        stack
+    }
+
+    pub fn add_perf_sample(&mut self, fields: Fields, context: &mut Context) {
+        if let Some(lost) = fields.find_value(perf_sample::KERNEL_RECORDS_LOST) {
+            return context.builder.source().count_lost(lost.uint());
+        }
+        if fields.find_value(perf_sample::PRODUCER_EVENT).is_some() {
+            return context.drop("notices that sampling stopped early");
+        }
+        let base = *self.timebases.entry(context.id).or_insert_with(|| timebase(context));
+        let cpu = fields.find_value(perf_sample::CPU).map_or(NO_CPU, |cpu| cpu.uint() as u32);
+        let counted = fields.find_value(perf_sample::TIMEBASE_COUNT).map(Value::uint).map(|count| {
+            let before = self.counts.insert((context.id, if base.has_one_count { NO_CPU } else { cpu }), count);
+            count.saturating_sub(before.unwrap_or(0))
+        });
+        match fields.find_value(perf_sample::SAMPLE_SKIPPED_REASON).map(Value::uint) {
+            Some(skip_reason::NOT_IN_SCOPE) => return context.drop("samples of processes that were not asked for"),
+            Some(_) => return context.builder.source().count_lost(1),
+            None if fields.find_value(perf_sample::FOLLOWER_COUNTS).is_some() => {
+                context.drop("samples' further counters")
+            }
+            None => {}
+        }
+        let (stack, time) =
+            (self.stack(fields.get(perf_sample::CALLSTACK_IID).uint(), context), context.time.unwrap_or(0));
+        let [pid, tid] = [perf_sample::PID, perf_sample::TID].map(|field| fields.get(field).int32());
+        let task = context.builder.task(Some(pid), tid, time);
+        let sample =
+            Sample::new(base.event, context.builder.thread(task, time), stack, base.period.or(counted).unwrap_or(1));
+        context.builder.add_sample(Sample { time, cpu, ..sample });
+    }
+
+    pub fn add_streamed(&mut self, fields: Fields, context: &mut Context) {
+        let (pid, tid) = context.sequence.thread.unwrap_or((-1, -1));
+        let event = context.builder.event("samples", Unit::Count, EventRole::Sampled);
+        let mut deltas = fields.every(streaming_profile::TIMESTAMP_DELTA_US).flat_map(Value::varints);
+        for id in fields.every(streaming_profile::CALLSTACK_IID).flat_map(Value::varints) {
+            let (stack, time) = (self.stack(id, context), context.advance(deltas.next().unwrap_or(0)));
+            let task = context.builder.task(Some(pid), tid, time);
+            let sample = Sample::new(event, context.builder.thread(task, time), stack, 1);
+            context.builder.add_sample(Sample { time, ..sample });
+        }
+    }
+}
