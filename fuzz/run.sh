@@ -7,6 +7,7 @@ data=${TRACEHOST_CORPUS:-$PWD/../shared/data}
 seeds=$PWD/fuzz/corpus/$1
 mkdir -p "$seeds"
 small() { find "$@" -type f -size -256k -exec cp {} "$seeds" \;; }
+heads() { for file; do head -c 4000 "$file" >"$seeds/${file##*/}"; done; }
 
 case $1 in
 perf) small "$data/perf" examples/capture/perf.data ;;
@@ -15,7 +16,16 @@ trace-dat)
   small "$data"/ftrace/*.dat tests/frozen/capture/trace.dat
   trace-cmd convert --file-version 7 --compression none -i tests/frozen/capture/trace.dat -o "$seeds/7"
   ;;
-trace-text) for file in "$data"/ftrace/*.txt; do head -c 4000 "$file" >"$seeds/${file##*/}"; done ;;
+trace-text) heads "$data"/ftrace/*.txt ;;
+perfetto)
+  for size in 30000 200000; do head -c $size "$data"/perfetto/*.perfetto-trace >"$seeds/$size"; done
+  target/release/tracehost run perfetto -q --force -i examples/capture --time 100ms..120ms -o "$seeds/own"
+  ;;
+perf-script) heads "$data"/stacks/*.perf-script ;;
+folded) heads "$data"/stacks/*.folded ;;
+chrome-json) heads "$data"/stacks/*.json ;;
+android-studio) small "$data"/stacks/*.trace ;;
+pprof) for file in "$data"/stacks/*.pprof; do gzip -dcf "$file" >"$seeds/${file##*/}"; done ;;
 bundle)
   target/release/tracehost run intel-pt-bundle -q --force -i "$data/perf/perf.data.intel_pt-4.14" -o fuzz/corpus/files
   cp fuzz/corpus/files/trace.json "$seeds"
@@ -28,7 +38,11 @@ oprofile)
   ;;
 adb) printf 'DATA\2\0\0\0abDONE\0\0\0\0' >"$seeds/sync" && printf 'FAIL0002no\r\nMARK0 \r\n' >"$seeds/shell" ;;
 manifest) for file in plugins/*/plugin.toml tests/rogue.wasm; do head -c 20000 "$file" >"$seeds/${file//\//-}"; done ;;
-*) echo 'usage: run.sh perf|simpleperf|trace-dat|trace-text|bundle|oprofile|adb|manifest [SECONDS]' >&2 && exit 2 ;;
+*)
+  echo 'usage: run.sh PARSER [SECONDS], with one of perf simpleperf trace-dat trace-text perfetto perf-script folded' \
+    'chrome-json android-studio pprof bundle oprofile adb manifest' >&2
+  exit 2
+  ;;
 esac
 
 # The parsers hold no unsafe code, so a sanitizer would only slow them. A bundle's paths start in the current folder.

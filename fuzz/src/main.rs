@@ -2,14 +2,24 @@
 //! Built without cargo-fuzz, it parses the files that it is given, which is how a finding is replayed.
 #![cfg_attr(fuzzing, no_main)]
 
+#[path = "../../plugins/from-android-studio/src/lib.rs"]
+mod android_studio;
+#[path = "../../plugins/from-chrome-json/src/lib.rs"]
+mod chrome_json;
+#[path = "../../plugins/from-folded/src/lib.rs"]
+mod folded;
 #[path = "../../plugins/oprofile/src/lib.rs"]
 mod oprofile;
+#[path = "../../plugins/from-perf-script/src/lib.rs"]
+mod perf_script;
+#[path = "../../plugins/from-pprof/src/lib.rs"]
+mod pprof;
 
 use std::io::{self, Read, Write};
 use tracehost_formats::{FileNow, HEAD, NamedFile, READERS, Surroundings, unpack};
 use tracehost_manifest::{Manifest, section};
 use tracehost_model::{Builder, FileRange, ModuleId, Source, Unwinder};
-use tracehost_sdk::harness::Harness;
+use tracehost_sdk::{Decoder, Recognizer, harness::Harness};
 use tracehost_symbols::{Binaries, Detail, Names, Stacks};
 use tracehost_target::adb;
 
@@ -60,6 +70,17 @@ fn session(bytes: &[u8]) {
     }
 }
 
+/// A built-in decoder, with the defaults of all of their options.
+fn decode<D: Decoder>(bytes: &[u8]) {
+    let harness = Harness::default().option("name", "samples").option("unit", "count");
+    harness.option("tag-root", Vec::<String>::new()).artifact("in", bytes).decode::<D>();
+}
+
+fn probe_and_decode<D: Decoder + Recognizer>(bytes: &[u8]) {
+    D::recognize(bytes);
+    decode::<D>(bytes);
+}
+
 /// A socket that gives these bytes, whatever it is sent.
 struct Replies<'a>(&'a [u8]);
 
@@ -91,6 +112,11 @@ fn replies(bytes: &[u8]) {
 fn parse(bytes: &[u8]) {
     match std::env::var("PARSER").as_deref() {
         Ok("oprofile") => session(bytes),
+        Ok("android-studio") => decode::<android_studio::FromAndroidStudio>(bytes),
+        Ok("chrome-json") => probe_and_decode::<chrome_json::FromChromeJson>(bytes),
+        Ok("folded") => probe_and_decode::<folded::FromFolded>(bytes),
+        Ok("perf-script") => probe_and_decode::<perf_script::FromPerfScript>(bytes),
+        Ok("pprof") => probe_and_decode::<pprof::FromPprof>(bytes),
         Ok("adb") => replies(bytes),
         Ok("manifest") => {
             drop((Manifest::parse(bytes), section::read(bytes), section::embed(bytes, b"")));

@@ -82,6 +82,8 @@ pub struct Wait {
     pub cpu: u32,
     /// An index into [`blocked_reasons`].
     pub reason: Option<usize>,
+    /// Whether it still went on as the recording ended.
+    pub is_unfinished: bool,
 }
 
 /// A named stretch of time.
@@ -161,6 +163,7 @@ pub fn waits() -> impl Iterator<Item = Result<Wait>> {
             waker: index(b.waker[at]),
             cpu: b.cpu[at],
             reason: index(b.reason[at]),
+            is_unfinished: b.unfinished[at],
         },
     )
 }

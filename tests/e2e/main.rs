@@ -1,12 +1,17 @@
 //! The whole product, through its binary, with nothing but Rust. Nothing here needs leave to profile.
 
+mod android_metrics;
+mod archives;
 mod command_line;
+mod decoders;
 mod docs;
 mod exporters;
 mod guards;
 mod inputs;
 #[cfg(unix)]
 mod outputs;
+mod perf_records;
+mod perfetto;
 mod pinning;
 mod projects;
 mod promises;
@@ -14,6 +19,8 @@ mod promises;
 mod recording;
 #[path = "../support/mod.rs"]
 mod support;
+mod trace_text;
+mod waits;
 
 /// The committed capture, as an input.
 const EXAMPLE: &str = "-i $ROOT/examples/capture";

@@ -4,6 +4,7 @@
 pub mod hostile;
 pub mod perf_data;
 pub mod totals;
+pub mod trace_text;
 
 use serde_json::Value;
 use std::{

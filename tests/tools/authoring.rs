@@ -37,6 +37,11 @@ fn by_the_tutorial_a_vendor_publishes_a_lab_pins_and_a_job_with_no_network_runs_
          tracehost grant acme.wasm --local --yes",
     );
     sandbox.run("run acme.wasm + report -- sleep 0.5").ok().prints("/sys/kernel/uevent_seqnum");
+
+    sandbox
+        .sh("cd $ROOT/examples/acme-tree; cargo test --locked; tracehost build --locked -o $HERE/tree.wasm; cd $HERE
+         tracehost grant tree.wasm --local --yes");
+    sandbox.run("run tree.wasm + folded -- sh -c 'timeout 9 sleep 1; true'").ok().prints("sh;timeout;sleep ");
 }
 
 #[test]

@@ -4,6 +4,7 @@
 mod agent;
 mod authoring;
 mod intel_pt;
+mod perf_script;
 mod recording;
 mod registry;
 #[path = "../support/mod.rs"]

@@ -188,7 +188,10 @@ fn look_up(sections: &Sections, outside: &Outside, addresses: &[u64]) -> Vec<Opt
         dwarf.sup = outside.shared.as_ref().map(|shared| shared.dwarf().into());
         let context = addr2line::Context::from_dwarf(dwarf);
         let mut qualifier = Qualifier::default();
-        addresses.iter().map(|address| scopes_at(context.as_ref().ok()?, outside, &mut qualifier, *address)).collect::<Vec<_>>()
+        addresses
+            .iter()
+            .map(|address| scopes_at(context.as_ref().ok()?, outside, &mut qualifier, *address))
+            .collect::<Vec<_>>()
     };
     addresses.par_chunks(share).flat_map_iter(in_one_context).collect()
 }

@@ -1,6 +1,6 @@
 //! Slices and counters. Events come in any order, so beginnings and ends are paired after sorting.
 
-use crate::event::{Event, Task, Tasks, number, text};
+use super::event::{Event, Task, Tasks, number, text};
 use foldhash::HashMap;
 use serde_json::Value;
 use tracehost_sdk::{

@@ -1,6 +1,6 @@
 //! Samples: those of the file's `stackFrames`, and V8's, which come as `Profile` and `ProfileChunk` events.
 
-use crate::event::{Event, Task, Tasks, nanoseconds, number, text};
+use super::event::{Event, Task, Tasks, nanoseconds, number, text};
 use foldhash::HashMap;
 use serde::Deserialize;
 use serde_json::Value;

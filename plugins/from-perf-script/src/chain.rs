@@ -1,6 +1,6 @@
 //! Turning the lines of a call chain into frames. Most lines repeat, so each is parsed once.
 
-use crate::line;
+use super::line;
 use foldhash::HashMap;
 use tracehost_plugin_shared::decoding::{Known, Modules};
 use tracehost_sdk::{

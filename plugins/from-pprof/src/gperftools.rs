@@ -1,6 +1,6 @@
 //! gperftools' CPU profiles: a header, samples and a trailer, all in the machine's words, and then /proc/PID/maps.
 
-use crate::locations::Mapping;
+use super::locations::Mapping;
 use foldhash::HashMap;
 use std::collections::BTreeMap;
 use tracehost_plugin_shared::decoding::{Modules, UNKNOWN_MODULE};

@@ -1,6 +1,6 @@
 //! The `Profile` message.
 
-use crate::{events, locations::Locations};
+use super::{events, locations::Locations};
 use foldhash::HashMap;
 use tracehost_plugin_shared::decoding::Known;
 use tracehost_protobuf::{

@@ -1,46 +1,32 @@
 //! What Perfetto wants as ftrace events. It builds CPU tracks and thread states from these.
 
-use crate::Packets;
+use crate::packets::{Origin, Packets};
 use std::collections::BTreeMap;
-use tracehost_plugin_shared::proto::Proto;
+use tracehost_protobuf::perfetto::{ftrace_event, generic_event, generic_field, sched_switch, sched_waking};
 use tracehost_sdk::{
-    Result,
-    profile::Thread,
-    timeline::{self, Run},
+    NONE, Result, context,
+    timeline::{self, Run, Value},
 };
 
-/// One `FtraceEvent` in a bundle of its own. `field` says which event it is.
-pub fn event(
-    packets: &mut Packets,
-    time: u64,
-    cpu: u32,
+const DEFAULT_PRIORITY: i32 = 120;
+
+/// One side of a switch.
+struct Task<'a> {
+    comm: &'a str,
     tid: i32,
-    field: u64,
-    fill: impl FnOnce(&mut Proto) -> &mut Proto,
-) -> Result {
-    packets.write(1, |packet| {
-        packet.message(1, |bundle| {
-            bundle.uint(1, cpu).message(2, |event| event.uint(1, time).uint(2, tid.max(0) as u32).message(field, fill))
-        })
-    })
+    priority: i32,
 }
 
-/// A `sched_switch`. Where either side is not known, the CPU is shown as idle.
-fn switch(
-    packets: &mut Packets,
-    threads: &[Thread],
-    time: u64,
-    cpu: u32,
-    from: Option<&Run>,
-    to: Option<&Run>,
-) -> Result {
-    let task = |run: Option<&Run>| {
-        run.map_or(("swapper", 0, 120), |run| {
-            (threads[run.thread].name.as_str(), threads[run.thread].tid, run.priority)
-        })
-    };
-    // These bits mean the same in every kernel. Idle and parked threads count as sleeping.
-    let state = match from.and_then(|run| run.end_state).unwrap_or('R') {
+/// Where it is not known who ran, the CPU is shown as idle.
+fn task<'a>(packets: &mut Packets<'a>, run: Option<&Run>) -> Result<Task<'a>> {
+    let Some(run) = run else { return Ok(Task { comm: "swapper", tid: 0, priority: DEFAULT_PRIORITY }) };
+    let (_, tid) = packets.ids(run.thread, run.start)?;
+    Ok(Task { comm: &packets.threads[run.thread].name, tid, priority: run.priority })
+}
+
+/// These bits mean the same in every kernel. Idle and parked threads count as sleeping.
+fn state_bits(letter: char) -> i32 {
+    match letter {
         'R' => 0,
         'D' => 2,
         'T' => 4,
@@ -48,62 +34,86 @@ fn switch(
         'X' | 'x' => 16,
         'Z' => 32,
         _ => 1,
-    };
-    let (from, to) = (task(from), task(to));
-    event(packets, time, cpu, from.1, 4, |e| {
-        e.bytes(1, from.0).int(2, from.1).int(3, from.2).int(4, state).bytes(5, to.0).int(6, to.1).int(7, to.2)
+    }
+}
+
+fn switch(packets: &mut Packets, time: u64, cpu: u32, from: Option<&Run>, to: Option<&Run>) -> Result {
+    let state = state_bits(from.and_then(|run| run.end_state).unwrap_or('R'));
+    let (from, to) = (task(packets, from)?, task(packets, to)?);
+    let origin = Origin { time, cpu, tid: from.tid, in_interrupt: false };
+    packets.kernel_event(origin, ftrace_event::SCHED_SWITCH, |event| {
+        event
+            .bytes(sched_switch::PREV_COMM, from.comm)
+            .int(sched_switch::PREV_PID, from.tid)
+            .int(sched_switch::PREV_PRIO, from.priority)
+            .int(sched_switch::PREV_STATE, state)
+            .bytes(sched_switch::NEXT_COMM, to.comm)
+            .int(sched_switch::NEXT_PID, to.tid)
+            .int(sched_switch::NEXT_PRIO, to.priority)
     })
 }
 
-pub fn scheduling(packets: &mut Packets, threads: &[Thread]) -> Result {
+fn wake(packets: &mut Packets, run: &Run) -> Result {
+    let Some((time, waker)) = run.woken else { return Ok(()) };
+    let (woken, (_, tid)) = (task(packets, Some(run))?, packets.ids(waker, time)?);
+    let origin = Origin { time, cpu: run.cpu, tid, in_interrupt: waker == NONE as usize };
+    packets.kernel_event(origin, ftrace_event::SCHED_WAKING, |event| {
+        event
+            .bytes(sched_waking::COMM, woken.comm)
+            .int(sched_waking::PID, woken.tid)
+            .int(sched_waking::PRIO, woken.priority)
+            .int(sched_waking::TARGET_CPU, run.cpu)
+    })
+}
+
+pub fn scheduling(packets: &mut Packets) -> Result {
     let mut running: BTreeMap<u32, Run> = BTreeMap::new();
+    let mut without_cpu = 0u64;
     for run in timeline::runs(true) {
         let run = run?;
-        if let Some((time, waker)) = run.woken {
-            let thread = &threads[run.thread];
-            let waker = threads.get(waker).map_or(0, |waker| waker.tid);
-            event(packets, time, run.cpu, waker, 20, |e| {
-                e.bytes(1, &thread.name).int(2, thread.tid).int(3, run.priority).int(5, run.cpu)
-            })?;
+        if run.cpu == NONE {
+            without_cpu += 1;
+            continue;
         }
         let mut before = running.insert(run.cpu, run);
         if let Some(ended) = before.take_if(|before| before.end < run.start) {
-            switch(packets, threads, ended.end, run.cpu, Some(&ended), None)?;
+            switch(packets, ended.end, run.cpu, Some(&ended), None)?;
         }
-        switch(packets, threads, run.start, run.cpu, before.as_ref(), Some(&run))?;
+        wake(packets, &run)?;
+        switch(packets, run.start, run.cpu, before.as_ref(), Some(&run))?;
     }
-    running
-        .values()
-        .filter(|run| threads[run.thread].tid != 0)
-        .try_for_each(|run| switch(packets, threads, run.end, run.cpu, Some(run), None))
+    for run in running.values() {
+        if packets.threads[run.thread].tid != 0 {
+            switch(packets, run.end, run.cpu, Some(run), None)?;
+        }
+    }
+    if without_cpu > 0 {
+        context::warn(&format!("{without_cpu} runs are left out: Perfetto needs their CPU, which was not recorded"));
+    }
+    packets.end_bundles()
 }
 
-/// Every other event, as a `GenericFtraceEvent` with its `name=value` pairs as fields.
-pub fn other_events(packets: &mut Packets, threads: &[Thread]) -> Result {
+/// Every other event, as a `GenericFtraceEvent`.
+pub fn other_events(packets: &mut Packets) -> Result {
     let kinds = timeline::event_kinds();
-    for row in timeline::events(true) {
-        let row = row?;
-        let mut fields: Vec<(&str, String)> = Vec::new();
-        for word in row.fields.split(' ') {
-            let is_key = |key: &str| {
-                !key.is_empty()
-                    && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-                    && fields.iter().all(|field| field.0 != key)
-            };
-            match (word.split_once('=').filter(|pair| is_key(pair.0)), fields.last_mut()) {
-                (Some((key, value)), _) => fields.push((key, value.into())),
-                (None, Some((_, value))) => value.extend([" ", word]),
-                (None, None) => fields.push(("text", word.into())),
+    timeline::for_each_event(true, |event| {
+        let (_, tid) = packets.ids(event.thread, event.time)?;
+        let origin = Origin { time: event.time, cpu: event.cpu, tid, in_interrupt: false };
+        packets.kernel_event(origin, ftrace_event::GENERIC, |generic| {
+            generic.bytes(generic_event::EVENT_NAME, &kinds[event.kind].name);
+            for (name, value) in event.fields {
+                generic.message(generic_event::FIELD, |field| {
+                    field.bytes(generic_field::NAME, name);
+                    match value {
+                        Value::Signed(number) => field.int(generic_field::INT_VALUE, *number),
+                        Value::Unsigned(number) => field.uint(generic_field::UINT_VALUE, *number),
+                        Value::Text(text) => field.bytes(generic_field::STR_VALUE, text),
+                        _ => field,
+                    }
+                });
             }
-        }
-        event(packets, row.time, row.cpu, threads[row.thread].tid, 327, |generic| {
-            fields.iter().fold(generic.bytes(1, &kinds[row.kind].name), |generic, (key, value)| {
-                generic.message(2, |field| match value.parse::<i64>() {
-                    Ok(number) => field.bytes(1, key).int(4, number),
-                    Err(_) => field.bytes(1, key).bytes(3, value),
-                })
-            })
-        })?;
-    }
-    Ok(())
+            generic
+        })
+    })?;
+    packets.end_bundles()
 }

@@ -1,60 +1,49 @@
-//! `perfetto`: Perfetto's `Trace` message. Field numbers are those of perfetto_trace.proto.
+//! `perfetto`: Perfetto's `Trace` message. An input that is one already keeps its packets, and ours follow them.
 
 mod kernel;
+mod logs;
+mod packets;
 mod samples;
 mod tracks;
 
-use tracehost_plugin_shared::proto::Proto;
-use tracehost_sdk::{
-    Exporter, NoOptions, Result,
-    output::File,
-    profile::{self, Thread},
-};
+use packets::Packets;
+use tracehost_sdk::{Exporter, NoOptions, Result, artifacts, context, output::File, profile};
 
 struct Perfetto;
 tracehost_sdk::plugin!(Perfetto: exporter);
 
-/// Writes one `TracePacket` after another.
-struct Packets {
-    out: File,
-    buffer: Proto,
-}
-
-impl Packets {
-    /// `sequence` is the scope of interned ids.
-    fn write(&mut self, sequence: usize, fill: impl FnOnce(&mut Proto) -> &mut Proto) -> Result {
-        self.buffer.0.clear();
-        self.buffer.message(1, |packet| fill(packet.uint(10, sequence as u64)));
-        self.out.put(&self.buffer.0)
-    }
-}
-
-/// Perfetto has no unknown ids, and takes 0 for the idle task. So a thread without them gets a number that no
-/// kernel gives out, and a thread of an unknown process stands for that process.
-fn ids(index: usize, thread: &Thread) -> (i32, i32) {
-    let tid = if thread.tid < 0 { (1 << 22) + index as i32 } else { thread.tid };
-    (if thread.pid < 0 { tid } else { thread.pid }, tid)
+/// Copies the input's own Perfetto trace, and says whether it did.
+fn copy_original(out: &mut File) -> Result<bool> {
+    let all = artifacts::all();
+    let is_trace = |index: &usize| artifacts::format(*index as u32).is_some_and(|format| format == "perfetto");
+    let traces: Vec<usize> = (0..all.len()).filter(is_trace).collect();
+    let obstacle = match traces[..] {
+        [] => return Ok(false),
+        _ if context::setting("filtered").is_some() => "filters cannot apply to a trace's original packets",
+        [only] => {
+            out.copy_artifact(only, 0, all[only].size)?;
+            profile::leave_out(only as u32);
+            return Ok(true);
+        }
+        _ => "the packets of several Perfetto traces would clash",
+    };
+    context::warn(&format!("{obstacle}, so the output has only what tracehost reads of them"));
+    Ok(false)
 }
 
 impl Exporter for Perfetto {
     type Options = NoOptions;
 
     fn export(_: NoOptions) -> Result {
-        let (mut packets, threads) = (Packets { out: File::create()?, buffer: Proto::default() }, profile::threads());
-        let start = profile::time_range().map_or(0, |range| range.0);
-        for (index, thread) in threads.iter().enumerate().filter(|(_, thread)| thread.tid != 0) {
-            let (pid, tid) = ids(index, thread);
-            packets.write(1, |packet| {
-                packet.uint(8, start).message(2, |tree| {
-                    tree.message(1, |process| process.int(1, pid).bytes(3, &thread.process_name));
-                    tree.message(2, |entry| entry.int(1, tid).bytes(2, &thread.name).int(3, pid))
-                })
-            })?;
-        }
-        kernel::scheduling(&mut packets, &threads)?;
-        kernel::other_events(&mut packets, &threads)?;
-        tracks::write(&mut packets, &threads)?;
-        samples::write(&mut packets, &threads)?;
-        packets.out.close()
+        let mut out = File::create()?;
+        let follows_original = copy_original(&mut out)?;
+        let threads = profile::threads();
+        let mut packets = Packets::new(out, &threads);
+        kernel::scheduling(&mut packets)?;
+        kernel::other_events(&mut packets)?;
+        tracks::write(&mut packets)?;
+        logs::write(&mut packets, follows_original)?;
+        samples::write(&mut packets)?;
+        packets.close()
     }
 }

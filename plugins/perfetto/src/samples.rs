@@ -1,70 +1,114 @@
-//! Samples, as `PerfSample`s with interned stacks. Each event is a sequence of its own.
+//! Samples, as `PerfSample`s with interned stacks. Each event is a sequence of its own. Interned ids start at 1.
 
-use crate::{Packets, ids};
+use crate::packets::{PLAIN, Packets};
+use foldhash::HashMap;
+use tracehost_plugin_shared::proto::Proto;
+use tracehost_protobuf::perfetto::{
+    callstack, cpu_mode, frame, interned, interned_data, mapping, packet, packet_defaults, perf_sample,
+    perf_sample_defaults, sequence_flags, timebase,
+};
 use tracehost_sdk::{
     NONE, Result,
-    profile::{self, Detail, Stacks, Thread},
+    profile::{self, Detail, Row, Stacks},
 };
 
-/// Starts a sequence: names its event, and interns every mapping and frame. Interned ids start at 1.
-fn start(packets: &mut Packets, sequence: usize, event: &str, stacks: &Stacks) -> Result {
-    packets.write(sequence, |packet| {
-        packet
-            .uint(13, 1u32)
-            .message(59, |defaults| defaults.message(12, |perf| perf.message(1, |timebase| timebase.bytes(10, event))))
-    })?;
-    let mut known = vec![false; stacks.modules.len()];
-    for (id, frame) in (1u64..).zip(&stacks.frames) {
-        let (module, mapping) = (stacks.module(frame), u64::from(frame.module) + 1);
-        let is_new = !std::mem::replace(&mut known[frame.module as usize], true);
-        packets.write(sequence, |packet| {
-            packet.uint(13, 2u32).message(12, |data| {
-                if is_new {
-                    data.message(17, |path| path.uint(1, mapping).bytes(2, module.path.trim_start_matches('/')));
-                    data.message(16, |build_id| build_id.uint(1, mapping).bytes(2, &module.build_id));
-                    data.message(19, |entry| entry.uint(1, mapping).uint(2, mapping).uint(7, mapping));
-                }
-                data.message(5, |name| name.uint(1, id).bytes(2, stacks.label(frame)));
-                data.message(6, |entry| entry.uint(1, id).uint(2, id).uint(3, mapping))
-            })
-        })?;
-    }
-    Ok(())
+struct Sequence {
+    id: usize,
+    /// By node.
+    is_interned: Vec<bool>,
+    /// The sum of the periods so far, by CPU.
+    counts: HashMap<u32, u64>,
 }
 
-pub fn write(packets: &mut Packets, threads: &[Thread]) -> Result {
-    let (stacks, events) = (Stacks::load(Detail::Function)?, profile::events());
-    // By event: which stacks are interned, one bit each, and the sum of the periods so far.
-    let mut sequences: Vec<(Vec<u8>, u64)> = vec![Default::default(); events.len()];
-    let mut path = Vec::new();
-    for row in stacks.samples()? {
-        let row = row?;
-        let (sequence, (known, count), stack) = (row.event + 2, &mut sequences[row.event], row.stack as usize);
-        if known.is_empty() {
-            start(packets, sequence, &events[row.event].name, &stacks)?;
-            known.resize(stacks.parent.len() / 8 + 1, 0);
+fn intern(data: &mut Proto, table: u64, id: u64, text: &str) {
+    data.message(table, |entry| entry.uint(interned::IID, id).bytes(interned::STR, text));
+}
+
+impl Sequence {
+    /// Names the event, and interns every mapping and frame.
+    fn start(packets: &mut Packets, id: usize, event: &str, stacks: &Stacks) -> Result<Self> {
+        packets.write(id, |packet| {
+            packet.uint(packet::SEQUENCE_FLAGS, sequence_flags::INCREMENTAL_STATE_CLEARED);
+            packet.message(packet::TRACE_PACKET_DEFAULTS, |defaults| {
+                defaults.message(packet_defaults::PERF_SAMPLE_DEFAULTS, |perf| {
+                    perf.message(perf_sample_defaults::TIMEBASE, |base| base.bytes(timebase::NAME, event))
+                })
+            })
+        })?;
+        let mut is_known = vec![false; stacks.modules.len()];
+        for (frame_id, one) in (1u64..).zip(&stacks.frames) {
+            let (module, mapping_id) = (stacks.module(one), u64::from(one.module) + 1);
+            let is_new = !std::mem::replace(&mut is_known[one.module as usize], true);
+            packets.write(id, |packet| {
+                packet.uint(packet::SEQUENCE_FLAGS, sequence_flags::NEEDS_INCREMENTAL_STATE);
+                packet.message(packet::INTERNED_DATA, |data| {
+                    if is_new {
+                        intern(data, interned_data::MAPPING_PATHS, mapping_id, module.path.trim_start_matches('/'));
+                        intern(data, interned_data::BUILD_IDS, mapping_id, &module.build_id);
+                        data.message(interned_data::MAPPINGS, |entry| {
+                            entry.uint(interned::IID, mapping_id).uint(mapping::BUILD_ID, mapping_id);
+                            entry.uint(mapping::PATH_STRING_IDS, mapping_id)
+                        });
+                    }
+                    intern(data, interned_data::FUNCTION_NAMES, frame_id, &stacks.label(one));
+                    data.message(interned_data::FRAMES, |entry| {
+                        entry.uint(interned::IID, frame_id).uint(frame::FUNCTION_NAME_ID, frame_id);
+                        entry.uint(frame::MAPPING_ID, mapping_id)
+                    })
+                })
+            })?;
         }
-        path.clear();
-        if known[stack / 8] & 1 << (stack % 8) == 0 {
-            known[stack / 8] |= 1 << (stack % 8);
-            path.extend(stacks.frames_of(row.stack));
-        }
+        Ok(Self { id, is_interned: vec![false; stacks.parent.len()], counts: HashMap::default() })
+    }
+
+    fn add(&mut self, packets: &mut Packets, row: &Row, stacks: &Stacks) -> Result {
+        let (node, stack_id) = (row.stack as usize, u64::from(row.stack) + 1);
+        let is_new = !std::mem::replace(&mut self.is_interned[node], true);
+        let count = self.counts.entry(row.cpu).or_default();
         *count = count.saturating_add(row.period);
-        let (id, (pid, tid)) = (stack as u64 + 1, ids(row.thread, &threads[row.thread]));
-        let mode = if stacks.module(&stacks.frames[stacks.frame[stack] as usize]).kind == "kernel" { 1u32 } else { 2 };
-        packets.write(sequence, |packet| {
-            if !path.is_empty() {
-                packet.message(12, |data| {
-                    data.message(7, |entry| {
-                        path.iter().rev().fold(entry.uint(1, id), |entry, frame| entry.uint(2, *frame as u64 + 1))
+        let (pid, tid) = packets.ids(row.thread, row.time)?;
+        let is_kernel = stacks.module(&stacks.frames[stacks.frame[node] as usize]).kind == "kernel";
+        packets.write(self.id, |packet| {
+            packet
+                .uint(packet::TIMESTAMP, row.time)
+                .uint(packet::SEQUENCE_FLAGS, sequence_flags::NEEDS_INCREMENTAL_STATE);
+            if is_new {
+                let frames: Vec<usize> = stacks.frames_of(row.stack).collect();
+                packet.message(packet::INTERNED_DATA, |data| {
+                    data.message(interned_data::CALLSTACKS, |entry| {
+                        entry.uint(interned::IID, stack_id);
+                        for frame in frames.iter().rev() {
+                            entry.uint(callstack::FRAME_IDS, *frame as u64 + 1);
+                        }
+                        entry
                     })
                 });
             }
-            let cpu = if row.cpu == NONE { 0 } else { row.cpu };
-            packet.uint(8, row.time).uint(13, 2u32).message(66, |sample| {
-                sample.uint(1, cpu).int(2, pid).int(3, tid).uint(4, id).uint(5, mode).uint(6, *count)
+            packet.message(packet::PERF_SAMPLE, |sample| {
+                if row.cpu != NONE {
+                    sample.uint(perf_sample::CPU, row.cpu);
+                }
+                sample
+                    .int(perf_sample::PID, pid)
+                    .int(perf_sample::TID, tid)
+                    .uint(perf_sample::CALLSTACK_IID, stack_id)
+                    .uint(perf_sample::CPU_MODE, if is_kernel { cpu_mode::KERNEL } else { cpu_mode::USER })
+                    .uint(perf_sample::TIMEBASE_COUNT, *count)
             })
-        })?;
+        })
+    }
+}
+
+pub fn write(packets: &mut Packets) -> Result {
+    let (stacks, events) = (Stacks::load(Detail::Function)?, profile::events());
+    let mut sequences: Vec<Option<Sequence>> = events.iter().map(|_| None).collect();
+    for row in stacks.samples()? {
+        let row = row?;
+        let sequence = match &mut sequences[row.event] {
+            Some(sequence) => sequence,
+            none => none.insert(Sequence::start(packets, PLAIN + 1 + row.event, &events[row.event].name, &stacks)?),
+        };
+        sequence.add(packets, &row, &stacks)?;
     }
     Ok(())
 }

@@ -9,5 +9,6 @@ pub mod listing;
 pub mod proto;
 pub mod recorder;
 pub mod roots;
+pub mod schedule;
 pub mod text;
 pub mod weights;

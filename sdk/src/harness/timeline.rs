@@ -67,7 +67,7 @@ impl Timeline {
             let ready = run.woken.map_or(run.start, |woken| woken.0);
             let parts = [(before.end, ready, State::of_letter(before.end_state)), (ready, run.start, State::Runnable)];
             for (start, end, state) in parts.into_iter().filter(|part| part.0 < part.1) {
-                waits.push(Wait { start, end, thread, state, waker, cpu: run.cpu, reason: None });
+                waits.push(Wait { start, end, thread, state, waker, cpu: run.cpu, reason: None, is_unfinished: false });
             }
         }
         waits

@@ -67,6 +67,15 @@ struct Frame {
     arguments: Vec<(&'static str, String)>,
 }
 
+impl Frame {
+    fn add(&self, end: u64, builder: &mut Builder) {
+        let owner = builder.process(self.pid, self.start);
+        let track = builder.track(TrackKind::Async, owner, self.track.as_bytes(), "");
+        let arguments: Vec<_> = self.arguments.iter().map(|(key, value)| (*key, value.as_str())).collect();
+        builder.add_slice(track, (self.start, end), self.name.as_bytes(), &arguments);
+    }
+}
+
 /// Makes each frame a slice of its process: `Expected frame N`, and `Frame N` or `Janky frame N`.
 #[derive(Default)]
 pub(super) struct Frames {
@@ -121,18 +130,21 @@ impl Frames {
                 && let Some(end) = self.ended.remove(&cookie)
                 && let Some(frame) = self.begun.remove(&cookie)
             {
-                let builder = &mut *context.builder;
-                let owner = builder.process(frame.pid, frame.start);
-                let track = builder.track(TrackKind::Async, owner, frame.track.as_bytes(), "");
-                let arguments: Vec<_> = frame.arguments.iter().map(|(key, value)| (*key, value.as_str())).collect();
-                builder.add_slice(track, (frame.start, end), frame.name.as_bytes(), &arguments);
+                frame.add(end, context.builder);
             }
         }
     }
 
+    /// A frame that outlasts the trace ends with it, and has the argument `unfinished`.
     pub fn finish(self, builder: &mut Builder) {
+        builder.source().count_dropped("ends of frames that began before the trace", self.ended.len() as u64);
         builder
             .source()
-            .count_dropped("frames that lack their start or end", (self.begun.len() + self.ended.len()) as u64);
+            .count_dropped("ends of frames that outlast the trace, which end with it", self.begun.len() as u64);
+        let last = builder.last_time();
+        for mut frame in self.begun.into_values() {
+            frame.arguments.push(("unfinished", "true".into()));
+            frame.add(last.max(frame.start), builder);
+        }
     }
 }

@@ -8,6 +8,9 @@ use tracehost_protobuf::{
     perfetto::{buffer_stats, ftrace_cpu_stats, ftrace_phase, ftrace_stats, trace_stats},
 };
 
+/// How many events a warning names.
+const NAMED: usize = 4;
+
 #[derive(Default)]
 pub(super) struct Losses {
     /// The kernel's count of lost events as the trace started, and as it ended.
@@ -42,7 +45,9 @@ impl Losses {
         for (field, what) in lists {
             let words: Vec<_> = stats.every(field).map(Value::text).filter(|word| !word.trim().is_empty()).collect();
             if !words.is_empty() && self.messages.len() < 16 {
-                self.messages.insert(format!("{what}: {}", words.join(", ").trim()));
+                let (named, others) = words.split_at(words.len().min(NAMED));
+                let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+                self.messages.insert(format!("{what}: {}{more}", named.join(", ").trim()));
             }
         }
     }

@@ -140,7 +140,8 @@ impl<'a> Parser<'a> {
         if !self.eat("[") {
             return Some(value);
         }
-        Some(Expression::Operator("[", vec![value, self.conditional(depth + 1).filter(|_| self.eat("]"))?]))
+        let index = self.conditional(depth + 1)?;
+        self.eat("]").then(|| Expression::Operator("[", vec![value, index]))
     }
 
     /// Only a cast is nothing but lower-case words and stars in parentheses, with an operand after it.
@@ -163,7 +164,10 @@ impl<'a> Parser<'a> {
 
     fn primary(&mut self, depth: u32) -> Option<Expression> {
         if self.eat("(") {
-            let inner = self.conditional(depth + 1).filter(|_| self.eat(")"))?;
+            let inner = self.conditional(depth + 1)?;
+            if !self.eat(")") {
+                return None;
+            }
             return if self.eat("->") { self.field() } else { Some(inner) };
         }
         if self.eat("{") {

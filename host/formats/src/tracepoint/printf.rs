@@ -102,7 +102,10 @@ pub(super) fn print<'a>(
             _ => integer(conversion, flags, next(Some(size))?.number()?, size, out)?,
         }
         let numeric = !matches!(conversion, b's' | b'c');
-        let width = precision.filter(|_| numeric).map_or(width, |digits| width.max(digits.min(MAX_WIDTH)));
+        let width = match precision {
+            Some(digits) if numeric => width.max(digits.min(MAX_WIDTH)),
+            _ => width,
+        };
         let missing = width.saturating_sub(out.len() - start);
         if missing > 0 {
             let prefix = if out[start..].starts_with(b"0x") { 2 } else { usize::from(out[start..].starts_with(b"-")) };

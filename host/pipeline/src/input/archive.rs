@@ -112,9 +112,9 @@ impl Loader<'_> {
         };
         let mut extraction = Extraction { folder: &root, room, members: 0, skipped: 0 };
         if archive.head.starts_with(ZIP) {
-            extraction.unzip(archive.file)?;
+            extraction.unzip(archive.file).context("it is a zip archive that cannot be unpacked")?;
         } else {
-            extraction.untar(archive.file)?;
+            extraction.untar(archive.file).context("it is a tar archive that cannot be unpacked")?;
         }
         {
             let mut builder = self.builder();

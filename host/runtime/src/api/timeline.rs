@@ -85,10 +85,11 @@ impl wit::HostRunReader for State {
 }
 
 impl wit::Waits {
-    /// Adds what passes of the wait before `run`.
-    fn add(&mut self, run: &Run, selection: &Selection) {
+    /// Adds what passes of the wait before `run`. An open wait outlasted the recording, and led to no run.
+    fn add(&mut self, run: &Run, is_open: bool, selection: &Selection) {
         for (start, end, state) in run.wait() {
             let reason = if state == ThreadState::RUNNABLE { StringId::NONE } else { run.blocked_reason };
+            let is_unfinished = is_open && end == run.start;
             for (start, end) in selection.pieces(run.thread, start, end).filter(|(start, end)| start < end) {
                 self.start.push(start);
                 self.end.push(end);
@@ -97,6 +98,7 @@ impl wit::Waits {
                 self.waker.push(if run.woken == 0 { ThreadId::NONE.0 } else { run.waker.0 });
                 self.cpu.push(run.cpu);
                 self.reason.push(reason.0);
+                self.unfinished.push(is_unfinished);
             }
         }
     }
@@ -118,16 +120,17 @@ impl wit::HostWaitReader for State {
             waker: Vec::new(),
             cpu: Vec::new(),
             reason: Vec::new(),
+            unfinished: Vec::new(),
         };
         let reader = self.table.get_mut(&this)?;
         let filled = fill(&mut reader.runs, |run| {
-            waits.add(&run, &selection);
+            waits.add(&run, false, &selection);
             Ok((waits.start.len(), 0))
         });
         while waits.start.len() < BATCH
             && let Some(run) = recording.profile.timeline.open_waits.get(reader.open_waits)
         {
-            waits.add(&Run { cpu: NO_CPU, ..*run }, &selection);
+            waits.add(&Run { cpu: NO_CPU, ..*run }, true, &selection);
             reader.open_waits += 1;
         }
         answer(filled.map(|()| waits))

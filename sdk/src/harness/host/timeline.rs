@@ -54,6 +54,7 @@ impl WaitReader {
             waker: column(&rows, |wait| wait.waker.map_or(NONE, |waker| waker as u32)),
             cpu: column(&rows, |wait| wait.cpu),
             reason: vec![NONE; rows.len()],
+            unfinished: column(&rows, |wait| wait.is_unfinished),
         })
     }
 }

@@ -1,0 +1,155 @@
+//! Why a start-up or a frame took its time: what one of the app's threads did and waited for during it.
+
+use foldhash::HashMap;
+use serde::Serialize;
+use std::cmp::Reverse;
+use tracehost_plugin_shared::{
+    schedule::{
+        Largest, States, Stretch, Threads,
+        activity::{self, for_each_thread_slice},
+        critical_path::{self, Path},
+        index::Index,
+        waits::{self, Explained},
+    },
+    text::percent,
+    weights,
+};
+use tracehost_sdk::{
+    Result,
+    profile::{self, Stacks},
+    timeline::{self, Wait},
+};
+
+#[derive(Serialize)]
+pub struct Thread {
+    pub comm: String,
+    pub tid: i32,
+    #[serde(flatten)]
+    pub states: States,
+}
+
+#[derive(Serialize)]
+pub struct Slice {
+    pub name: String,
+    pub start_ns: u64,
+    /// Of the part that lies within the stretch.
+    pub duration_ns: u64,
+}
+
+#[derive(Serialize)]
+pub struct Function {
+    pub name: String,
+    /// Its own share of the samples of the app's process.
+    pub percent: f64,
+}
+
+#[derive(Default, Serialize)]
+pub struct Detail {
+    pub longest_slices: Vec<Slice>,
+    pub longest_waits: Vec<Explained>,
+    pub critical_path: Option<Path>,
+    pub hottest_functions: Vec<Function>,
+}
+
+struct Finder<'a> {
+    stretches: Vec<Stretch>,
+    /// The stretches by their tasks.
+    index: Index,
+    threads: &'a Threads,
+    limit: usize,
+}
+
+impl Finder<'_> {
+    fn lists<T>(&self) -> Vec<Largest<T>> {
+        self.stretches.iter().map(|_| Largest::new(self.limit)).collect()
+    }
+
+    fn longest_slices(&self) -> Result<Vec<Vec<Slice>>> {
+        let mut lists = self.lists();
+        for_each_thread_slice(|thread, slice| {
+            for (at, duration_ns) in self.index.overlaps(self.threads.task(thread), slice.start, slice.end) {
+                let start_ns = slice.start.max(self.stretches[at].start);
+                lists[at].offer(duration_ns, || Slice { name: slice.name.clone(), start_ns, duration_ns });
+            }
+        })?;
+        Ok(lists.into_iter().map(Largest::finish).collect())
+    }
+
+    /// Each is cut to its stretch.
+    fn longest_waits(&self) -> Result<Vec<Vec<Wait>>> {
+        let mut lists = self.lists();
+        for wait in timeline::waits() {
+            let wait = wait?;
+            for (at, shared) in self.index.overlaps(self.threads.task(wait.thread), wait.start, wait.end) {
+                let mut part = wait;
+                part.start = wait.start.max(self.stretches[at].start);
+                part.end = part.start + shared;
+                lists[at].offer(shared, || part);
+            }
+        }
+        Ok(lists.into_iter().map(Largest::finish).collect())
+    }
+
+    /// Of all threads of each stretch's process.
+    fn hottest_functions(&self) -> Result<Vec<Vec<Function>>> {
+        let events = profile::events();
+        let is_of_work = |event: &usize| !events[*event].name.contains("switch");
+        let mut weights: Vec<HashMap<String, u64>> = vec![HashMap::default(); self.stretches.len()];
+        if let Some(event) = weights::sampled(&events).into_iter().find(is_of_work) {
+            let (stacks, rows) = (Stacks::load(profile::Detail::Name)?, &self.threads.rows);
+            let by_pid =
+                Index::new(self.stretches.iter().map(|one| (rows[one.thread].pid as usize, one.start, one.end)));
+            for row in stacks.samples()? {
+                let row = row?;
+                for (at, _) in by_pid.overlaps(rows[row.thread].pid as usize, row.time, row.time) {
+                    if row.event == event && rows[row.thread].source == rows[self.stretches[at].thread].source {
+                        let name = stacks.label(&stacks.frames[stacks.frame[row.stack as usize] as usize]);
+                        let weight = weights[at].entry(name).or_default();
+                        *weight = weight.saturating_add(row.period);
+                    }
+                }
+            }
+        }
+        let hottest = |weights: HashMap<String, u64>| {
+            let total = weights.values().copied().fold(0, u64::saturating_add);
+            let mut weights: Vec<_> = weights.into_iter().map(|(name, weight)| (Reverse(weight), name)).collect();
+            weights.sort();
+            let function = |(Reverse(weight), name)| Function { name, percent: percent(weight, total) };
+            weights.into_iter().take(self.limit).map(function).collect()
+        };
+        Ok(weights.into_iter().map(hottest).collect())
+    }
+
+    fn details(&self) -> Result<Vec<(Option<Thread>, Detail)>> {
+        // The functions come first, since the rest chooses the event `wall`.
+        let mut functions = self.hottest_functions()?.into_iter();
+        let mut slices = self.longest_slices()?.into_iter();
+        let waits = self.longest_waits()?;
+        let mut explained = waits::explain(&waits.concat(), self.threads)?.into_iter();
+        let singly: Vec<_> = self.stretches.iter().map(|stretch| vec![*stretch]).collect();
+        let mut paths = critical_path::follow(&singly, self.threads, self.limit, false)?.into_iter();
+        let activities = activity::during(&self.stretches, self.threads)?;
+        let mut details = Vec::new();
+        for ((stretch, activity), waits) in self.stretches.iter().zip(activities).zip(waits) {
+            let (row, states) = (&self.threads.rows[stretch.thread], activity.states);
+            let thread = (states.total() > 0).then(|| Thread { comm: row.name.clone(), tid: row.tid, states });
+            let detail = Detail {
+                longest_slices: slices.next().unwrap_or_default(),
+                longest_waits: explained.by_ref().take(waits.len()).collect(),
+                critical_path: paths.next().filter(|path| path.duration_ns > 0),
+                hottest_functions: functions.next().unwrap_or_default(),
+            };
+            details.push((thread, detail));
+        }
+        Ok(details)
+    }
+}
+
+/// Each stretch's thread and detail. There are none where the trace lacks the thread or its scheduling.
+pub fn explain(wanted: &[Option<Stretch>], threads: &Threads, limit: usize) -> Result<Vec<(Option<Thread>, Detail)>> {
+    let stretches: Vec<Stretch> = wanted.iter().flatten().copied().collect();
+    let index = Index::new(stretches.iter().map(|one| (threads.task(one.thread), one.start, one.end)));
+    let finder = Finder { stretches, index, threads, limit };
+    let mut details = if finder.stretches.is_empty() { Vec::new() } else { finder.details()? }.into_iter();
+    Ok(wanted.iter().map(|stretch| stretch.and_then(|_| details.next()).unwrap_or_default()).collect())
+}

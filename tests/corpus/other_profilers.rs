@@ -1,0 +1,121 @@
+//! Perfetto's traces, other profilers' stacks, and simpleperf's waits.
+
+use crate::{input, support::*, text};
+use serde_json::{Value, json};
+
+const PIXEL: &str = "perfetto/api32_startup_warm.perfetto-trace";
+
+fn trace_processors(file: &str) -> Value {
+    serde_json::from_str::<Value>(&text("perfetto/answers.json")).unwrap()[file].take()
+}
+
+fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().unwrap().iter()
+}
+
+/// The number of slices that pass, and their nanoseconds.
+fn slice_totals(report: &Value, passes: impl Fn(&Value) -> bool) -> [u64; 2] {
+    ["count", "total_ns"]
+        .map(|key| items(&report["trace"]["slices"]).filter(|row| passes(row)).map(|row| number(&row[key])).sum())
+}
+
+#[test]
+fn every_file_of_stacks_has_its_count_in_every_exporter() {
+    let sandbox = Sandbox::new();
+    for row in answers("stack-samples.tsv") {
+        assert_eq!(totals::assert_all_agree(&sandbox, &input(&row[0])).to_string(), row[1], "{}", row[0]);
+    }
+    for file in ["multiprocess", "out-of-order", "unfinished"].map(|name| format!("stacks/{name}.json")) {
+        let expected = ["slices", "total_ns"].map(|key| number(&trace_processors(&file)[key]));
+        assert_eq!(slice_totals(&sandbox.report(&input(&file)), |_| true), expected, "{file}");
+    }
+}
+
+#[test]
+fn a_pixels_trace_has_the_trace_processors_events_runs_and_slices() {
+    let (sandbox, expected) = (Sandbox::new(), trace_processors(PIXEL));
+    let report = sandbox.report(&format!("+ parquet -o tables {}", input(PIXEL)));
+    assert_eq!(report["trace_events"], expected["ftrace_events"]);
+    for (name, count) in expected["events"].as_object().unwrap() {
+        assert_eq!(items(&report["trace"]["events"]).find(|kind| kind["name"] == *name).unwrap()["count"], *count);
+    }
+    for slice in items(&expected["slices"]) {
+        let found = slice_totals(&report, |row| row["name"] == slice["name"]);
+        assert_eq!(found, ["count", "total_ns"].map(|key| number(&slice[key])), "{slice}");
+    }
+    let query = "import duckdb, json
+print(json.dumps(dict((tid, [runs, time]) for tid, runs, time in duckdb.sql('''
+  with runs as (select *, start_ns + duration_ns as end_ns from 'tables/slices.parquet' where kind = 'sched')
+  select tid, count(*), sum(duration_ns) from runs where end_ns < (select max(end_ns) from runs) and tid != 0 group by tid
+''').fetchall())))";
+    sandbox.write("query.py", query);
+    let finished = sandbox.sh("python3 query.py").json();
+    let runs: u64 = finished.as_object().unwrap().values().map(|row| number(&row[0])).sum();
+    assert_eq!(runs, number(&expected["finished_runs_of_threads_other_than_idle"]));
+    for thread in items(&expected["threads"]) {
+        assert_eq!(finished[thread["tid"].to_string()], json!([thread["runs"], thread["cpu_ns"]]), "{thread}");
+    }
+}
+
+#[test]
+fn a_pixels_start_up_and_frames_are_the_trace_processors() {
+    let expected = trace_processors(PIXEL);
+    let metrics = Sandbox::new().run(&format!("run android-metrics --format json {}", input(PIXEL))).json();
+    let pick = |rows: &Value, keys: &[&str]| -> Vec<Vec<Value>> {
+        items(rows).map(|row| keys.iter().map(|key| row.pointer(key).unwrap().clone()).collect()).collect()
+    };
+    let keys = "/package /type /start_ns /duration_ns /main_thread/tid /main_thread/running_ns \
+                /main_thread/runnable_ns /main_thread/sleeping_ns";
+    let keys: Vec<&str> = keys.split_whitespace().collect();
+    assert_eq!(pick(&metrics["startups"], &keys), pick(&expected["startups"], &keys));
+    let keys = ["/process", "/frames", "/janky"];
+    assert_eq!(pick(&metrics["frames"], &keys), pick(&expected["frames"], &keys));
+    assert_eq!(metrics["startups"][0]["critical_path"]["duration_ns"], expected["startups"][0]["duration_ns"]);
+}
+
+#[test]
+fn a_perfetto_export_reads_back_with_the_same_totals() {
+    let sandbox = Sandbox::new();
+    let totals = |report: &Value| {
+        let sum =
+            |list: &Value, key: &str| list.as_array().into_iter().flatten().map(|row| number(&row[key])).sum::<u64>();
+        let (events, trace) = (&report["events"], &report["trace"]);
+        [
+            sum(events, "samples"),
+            sum(events, "period"),
+            sum(&trace["threads"], "cpu_ns"),
+            sum(&trace["slices"], "total_ns"),
+        ]
+    };
+    let files = ["samples.tsv", "trace-events.tsv"].into_iter().flat_map(answers).filter(|row| row[1] != "0");
+    for file in files.map(|row| row[0].clone()).chain([PIXEL.into()]) {
+        let before = sandbox.report(&format!("--sort dso + perfetto -o out --force {}", input(&file)));
+        assert_eq!(totals(&sandbox.report("--sort dso -i out")), totals(&before), "{file}");
+    }
+    assert_eq!(sandbox.bytes("out"), std::fs::read(corpus().join(PIXEL)).unwrap());
+}
+
+#[test]
+fn simpleperfs_waits_are_weighed_by_their_length() {
+    let recording = input("simpleperf/perf_with_trace_offcpu_v2.data");
+    let folded = Sandbox::new().run(&format!("run folded --event off-cpu {recording}")).ok().out;
+    let weights = ["", ";syscall ", ";__epoll_pwait "].map(|part| weight(&folded, part));
+    assert_eq!(weights, [344_124_304, 157_957_826, 136_581_577]);
+}
+
+#[test]
+fn r8s_mapping_gives_back_the_methods() {
+    let mapping = corpus().join("simpleperf/proguard_mapping.txt");
+    let recording = input("simpleperf/perf_need_proguard_mapping.data");
+    let ran = Sandbox::new().run(&format!("run proguard --mapping '{}' + folded {recording}", mapping.display())).ok();
+    ran.prints("ImageGridFragment.onItemClick").prints("FragmentActivity.startActivityForResult");
+}
+
+#[test]
+fn any_prefix_or_flipped_bytes_give_a_result_or_an_error() {
+    let files = answers("stack-samples.tsv").into_iter().map(|row| row[0].clone());
+    for (seed, file) in (2000..).zip(files.chain([PIXEL, "stacks/multiprocess.json"].map(String::from))) {
+        let line = "run report + perfetto + android-metrics + waits --force -i in";
+        damage(&Sandbox::new(), &std::fs::read(corpus().join(file)).unwrap(), "in", line, seed, 9);
+    }
+}

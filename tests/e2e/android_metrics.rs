@@ -1,0 +1,75 @@
+use crate::support::{trace_text::*, *};
+use serde_json::json;
+
+const SYSTEM: Task = Task("system_server", 500, 500);
+/// The kernel keeps the last 15 bytes of an app's name.
+const APP: Task = Task("xample.launched", 900, 900);
+const PACKAGE: &str = "com.example.launched";
+
+/// A cold start from 10 ms to 110 ms, in the words of one version of Android.
+fn cold_start(android: u32) -> TraceText {
+    let mut trace = TraceText::default();
+    trace.run(0, SYSTEM, 0, 200, 'S').run(1, APP, 20, 50, 'S').wake(90, 0, SYSTEM, APP).run(1, APP, 95, 190, 'S');
+    trace.slice(1, APP, "bindApplication", 21, 97).slice(1, APP, "activityStart", 98, 99);
+    let launching = format!("launching: {PACKAGE}");
+    if android >= 13 {
+        trace.async_slice(0, SYSTEM, "launchingActivity#4", 10, 110).async_slice(
+            0,
+            SYSTEM,
+            "launchingActivity#5",
+            120,
+            130,
+        );
+        trace.event(111, 0, SYSTEM, &format!("tracing_mark_write: I|500|launchingActivity#4:completed:{PACKAGE}"));
+    } else if android >= 10 {
+        trace.slice(0, SYSTEM, "MetricsLogger:launchObserverNotifyIntentStarted", 10, 11);
+        trace.async_slice(0, SYSTEM, &launching, 15, 110);
+        trace.slice(0, SYSTEM, "MetricsLogger:launchObserverNotifyActivityLaunchFinished", 111, 112);
+    } else {
+        trace.async_slice(0, SYSTEM, &launching, 10, 110);
+    }
+    trace
+}
+
+#[test]
+fn a_start_up_is_found_in_each_version_of_android() {
+    for android in [9, 11, 14] {
+        let sandbox = Sandbox::new();
+        let metrics =
+            sandbox.write("t", cold_start(android).text()).run("run android-metrics --format json -i t").json();
+        let [startup] = &metrics["startups"].as_array().unwrap()[..] else { panic!("{android}: {metrics}") };
+        let found = ["package", "type", "start_ns", "duration_ns"].map(|key| startup[key].clone());
+        assert_eq!(json!(found), json!([PACKAGE, "cold", at(10), 100 * MS]), "{android}");
+        let times = ["running_ns", "runnable_ns", "sleeping_ns"].map(|key| number(&startup["main_thread"][key]) / MS);
+        assert_eq!(times, [45, 5, 40]);
+        assert_eq!(startup["longest_slices"][0]["name"], "bindApplication");
+        assert_eq!(startup["longest_waits"][0]["waker"]["comm"], "system_server");
+        assert_eq!(metrics["unfinished_startups"], u64::from(android >= 13));
+    }
+}
+
+#[test]
+fn without_a_frame_timeline_frames_go_by_the_choreographer_and_that_is_said() {
+    let (sandbox, mut trace) = (Sandbox::new(), cold_start(14));
+    for (start, length) in [(100, 4), (110, 8), (130, 30), (170, 2)] {
+        trace.slice(1, APP, &format!("Choreographer#doFrame {start}"), start, start + length);
+    }
+    sandbox.write("t", trace.slice(1, APP, "Choreographer#doFrame - resynced to 7 in 1ms", 131, 159).text());
+    let metrics = sandbox.run("run android-metrics --format json -i t").ends(0, "no frame timeline").json();
+    let found = ["frames", "janky", "p50_ns", "p90_ns"].map(|key| number(&metrics["frames"][0][key]));
+    assert_eq!((found, number(&metrics["worst_frames"][0]["start_ns"])), ([4, 1, 4 * MS, 30 * MS], at(130)));
+    sandbox.run("run android-metrics -i t --fail-jank-above 25%").ok().prints("by Choreographer#doFrame");
+    sandbox.run("run android-metrics -i t --fail-jank-above 25% --frame-budget 7ms").ends(1, "2 of 4 frames");
+}
+
+#[test]
+fn a_gate_fails_above_its_limit_and_when_there_is_nothing_to_check() {
+    let sandbox = Sandbox::new();
+    let run = |words: &str| sandbox.run(&format!("run android-metrics -i t {words}"));
+    sandbox.write("t", cold_start(14).text());
+    run("--fail-startup-above 100ms").ok();
+    run("--fail-startup-above 99ms").ends(1, "com.example.launched took 100.0 ms to start").prints("bindApplication");
+    run("--fail-startup-above 1s --package com.other").ends(1, "there is no start-up");
+    run("--fail-jank-above 5%").ends(1, "there are no frames");
+    run("--fail-startup-above 500").ends(2, "such as 500ms");
+}

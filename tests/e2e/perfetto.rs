@@ -1,0 +1,94 @@
+//! Perfetto traces, made by hand from the schema's numbers.
+
+use crate::support::{totals::fields, *};
+use serde_json::{Value, json};
+use std::io::Write;
+
+fn varint(mut value: u64) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    while value >= 0x80 {
+        bytes.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    bytes.push(value as u8);
+    bytes
+}
+
+fn int(field: u64, value: u64) -> Vec<u8> {
+    [varint(field << 3), varint(value)].concat()
+}
+
+fn text(field: u64, bytes: impl AsRef<[u8]>) -> Vec<u8> {
+    [varint(field << 3 | 2), varint(bytes.as_ref().len() as u64), bytes.as_ref().into()].concat()
+}
+
+fn message(field: u64, parts: &[Vec<u8>]) -> Vec<u8> {
+    text(field, parts.concat())
+}
+
+/// A `TracePacket` of sequence 5.
+fn packet(parts: &[Vec<u8>]) -> Vec<u8> {
+    message(1, &[parts.concat(), int(10, 5)])
+}
+
+/// A slice of thread 8 from 2 us to 5 us, with an interned name, on the monotonic clock, which is 1 us behind.
+fn packets() -> Vec<Vec<u8>> {
+    let clock = |id, time| message(1, &[int(1, id), int(2, time)]);
+    let defaults = message(59, &[int(58, 3), message(11, &[int(11, 900)])]);
+    let names = message(12, &[message(2, &[int(1, 1), text(2, "load")])]);
+    let thread = message(4, &[int(1, 7), int(2, 8), text(5, "worker")]);
+    vec![
+        packet(&[message(6, &[clock(6, 1500), clock(3, 500), int(2, 6)])]),
+        packet(&[int(13, 1), defaults, names]),
+        packet(&[message(60, &[int(1, 900), thread])]),
+        packet(&[int(8, 1000), int(13, 2), message(11, &[int(9, 1), int(10, 1)])]),
+        packet(&[int(8, 4000), int(13, 2), message(11, &[int(9, 2)])]),
+        // A heap profile, which tracehost does not read.
+        packet(&[message(37, &[int(6, 1)])]),
+    ]
+}
+
+fn slices(sandbox: &Sandbox, input: &str) -> Value {
+    let trace = sandbox.run(&format!("run chrome-json -o - {input}")).json();
+    let events = trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["ph"] == "X");
+    events.map(|event| json!([event["name"], event["tid"], event["ts"].as_f64(), event["dur"].as_f64()])).collect()
+}
+
+fn compressed(packets: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::ZlibEncoder::new(Vec::new(), Default::default());
+    encoder.write_all(packets).unwrap();
+    message(1, &[text(50, encoder.finish().unwrap())])
+}
+
+#[test]
+fn track_events_get_their_interned_names_and_the_traces_clock_compressed_or_not() {
+    let (sandbox, plain) = (Sandbox::new(), packets().concat());
+    for trace in [compressed(&plain), plain] {
+        assert_eq!(slices(sandbox.write("t", trace), "-i t"), json!([["load", 8, 2.0, 3.0]]));
+        sandbox.run("run report -i t").ends(0, "left out: 1 ");
+    }
+}
+
+#[test]
+fn a_cut_trace_gives_what_it_has() {
+    let (sandbox, whole) = (Sandbox::new(), packets().concat());
+    sandbox.write("t", &whole[..whole.len() - 2]).run("run report -i t").ends(0, "warning: t:").prints("load");
+}
+
+#[test]
+fn exporting_a_trace_keeps_every_packet_and_adds_what_other_inputs_have() {
+    let (sandbox, original) = (Sandbox::new(), packets().concat());
+    sandbox.write("t", &original).write("stacks", "a;b 3\n").run("run perfetto -i t -i stacks -o out").ok();
+    let added = sandbox.bytes("out").strip_prefix(&original[..]).unwrap().to_vec();
+    assert!(fields(&added, 1).iter().all(|packet| fields(packet, 11).is_empty() && fields(packet, 10) != [&[5]]));
+    assert_eq!(slices(&sandbox, "-i out"), json!([["load", 8, 2.0, 3.0]]));
+    assert_eq!(sandbox.report("-i out")["samples"], 3);
+    sandbox.run("run perfetto -i t --tid 8 -o part").ends(0, "filters cannot apply to a trace's original packets");
+    assert_eq!(slices(&sandbox, "-i part"), json!([["load", 8, 2.0, 3.0]]));
+}
+
+#[test]
+fn cut_and_flipped_traces_give_a_result_or_an_error() {
+    let line = "run report + perfetto + chrome-json + android-metrics --force -i in";
+    damage(&Sandbox::new(), &packets().concat(), "in", line, 20, 45);
+}
