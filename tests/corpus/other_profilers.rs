@@ -89,8 +89,12 @@ fn a_perfetto_export_reads_back_with_the_same_totals() {
     };
     let files = ["samples.tsv", "trace-events.tsv"].into_iter().flat_map(answers).filter(|row| row[1] != "0");
     for file in files.map(|row| row[0].clone()).chain([PIXEL.into()]) {
-        let before = sandbox.report(&format!("--sort dso + perfetto -o out --force {}", input(&file)));
-        assert_eq!(totals(&sandbox.report("--sort dso -i out")), totals(&before), "{file}");
+        let ran =
+            sandbox.run(&format!("run report --format json --sort dso + perfetto -o out --force {}", input(&file)));
+        let has_no_cpus = ran.err.contains("runs are left out: Perfetto needs their CPU");
+        let [samples, period, cpu, slices] = totals(&ran.json());
+        let expected = [samples, period, if has_no_cpus { 0 } else { cpu }, slices];
+        assert_eq!(totals(&sandbox.report("--sort dso -i out")), expected, "{file}");
     }
     assert_eq!(sandbox.bytes("out"), std::fs::read(corpus().join(PIXEL)).unwrap());
 }

@@ -29,5 +29,9 @@ fn a_deferred_user_stack_is_joined_to_every_sample_with_its_cookie() {
 fn a_kind_of_record_that_is_not_known_is_counted_and_warned_of() {
     let (sandbox, mut perf) = (Sandbox::new(), with_three_binaries());
     perf.record(60, 0, &[0; 8]).record(60, 0, &[0; 8]).samples(&[0x1010], 1);
-    sandbox.write("in", perf.bytes()).run("run folded -i in").ends(0, "warning: in: 2 records").prints("app;[leaf] 1");
+    sandbox
+        .write("in", perf.bytes())
+        .run("run folded -i in")
+        .ends(0, "unknown types were skipped: 2 of type 60")
+        .prints("app;[leaf] 1");
 }

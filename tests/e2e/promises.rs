@@ -49,3 +49,35 @@ fn a_lock_that_pins_a_built_in_of_the_first_release_runs_on_a_new_machine() {
     sandbox.run("run folded --locked --offline -i $ROOT/examples/capture").ok().prints("main;parse");
     sandbox.run("info folded").ok().prints(digest);
 }
+
+/// Each interface and world in a folder of WIT, by name, with no comments or white space.
+fn wit_blocks(folder: &str) -> std::collections::HashMap<String, String> {
+    let files = std::fs::read_dir(root().join(folder)).unwrap();
+    let text: String = files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect();
+    let code = text.lines().filter(|line| !line.trim().starts_with("//") && !line.starts_with("package"));
+    let code = code.map(|line| if line == "}" { "\n".into() } else { line.replace(' ', "") }).collect::<String>();
+    code.lines().map(|block| block.split_once('{').unwrap()).map(|(name, body)| (name.into(), body.into())).collect()
+}
+
+#[test]
+fn every_type_and_function_of_a_released_api_is_still_there_unchanged() {
+    let current = wit_blocks("wit/v1");
+    for (name, body) in ["tests/frozen/wit-1.0", "tests/frozen/wit-1.1"].into_iter().flat_map(wit_blocks) {
+        // A type ends with its brace, and a function or method with its semicolon.
+        for item in body.split_inclusive([';', '}']) {
+            assert!(current[&name].contains(item), "{name} has lost {item}");
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_collector_built_for_api_1_1_still_pushes_its_helper_and_brings_named_stacks() {
+    let sandbox = Sandbox::new();
+    sandbox.run("grant $ROOT/tests/frozen/acme-tree.wasm --local --yes").ends(0, "sample");
+    let wait = "until grep -qs sleep c/tree.txt*; do sleep 0.2; done";
+    sandbox
+        .run(&format!("run $ROOT/tests/frozen/acme-tree.wasm -o c + folded -- sh -c '{wait}'"))
+        .ok()
+        .prints("sh;sleep ");
+}

@@ -46,7 +46,7 @@ fn a_groups_members_are_weighed_by_their_counters_deltas() {
             text.lines().filter(|line| line.contains(name)).map(|line| line.split_whitespace().next().unwrap());
         assert_eq!(
             number(&event(&report, name)["period"]),
-            periods.map(|text| text.parse::<u64>().unwrap()).sum(),
+            periods.map(|text| text.parse::<u64>().unwrap()).sum::<u64>(),
             "{name}"
         );
     }

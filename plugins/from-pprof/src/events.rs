@@ -35,18 +35,21 @@ fn counts_samples((name, unit): SampleType) -> bool {
     matches!(last_word, "samples" | "sample") && self::unit(unit).0 == Unit::Count
 }
 
-/// The events, with the one that pprof would show first. A type that counts samples belongs to the one after it.
+/// Whether a type counts the samples of the one after it. That one may itself be called `samples`.
+fn counts_for(counter: SampleType, next: SampleType) -> bool {
+    let is_named_for_it = counter.0 == next.0 || counter.0.strip_suffix("_samples") == Some(next.0);
+    counts_samples(counter) && (is_named_for_it || !counts_samples(next))
+}
+
+/// The events, with the one that pprof would show first.
 pub fn columns(types: &[SampleType], default: &str) -> Vec<Column> {
     let mut columns = Vec::new();
     for (index, (name, unit_name)) in types.iter().enumerate() {
-        let is_last = index + 1 == types.len();
-        if counts_samples(types[index]) && !is_last && !counts_samples(types[index + 1]) {
+        if types.get(index + 1).is_some_and(|next| counts_for(types[index], *next)) {
             continue;
         }
-        let count = match index.checked_sub(1) {
-            _ if counts_samples(types[index]) => Some(index),
-            before => before.filter(|before| counts_samples(types[*before])),
-        };
+        let before = index.checked_sub(1).filter(|before| counts_for(types[*before], types[index]));
+        let count = before.or(counts_samples(types[index]).then_some(index));
         let name = if count.is_some() { name.strip_suffix("_event").unwrap_or(name) } else { name };
         let (unit, scale) = unit(unit_name);
         columns.push(Column { name: name.into(), unit, scale, value: index, count });
@@ -77,6 +80,7 @@ mod tests {
         };
         assert_eq!(summary(&[("samples", "count"), ("cpu", "nanoseconds")], ""), [("cpu".into(), 1, Some(0))]);
         assert_eq!(summary(&[("samples", "count")], ""), [("samples".into(), 0, Some(0))]);
+        assert_eq!(summary(&[("samples", "count"); 2], "samples"), [("samples".into(), 1, Some(0))]);
         let heap = [("alloc_objects", "count"), ("alloc_space", "bytes"), ("inuse_space", "bytes")];
         assert_eq!(summary(&heap, "")[0], ("inuse_space".into(), 2, None));
         assert_eq!(summary(&heap, "alloc_space").iter().map(|column| column.1).collect::<Vec<_>>(), [1, 0, 2]);

@@ -222,8 +222,7 @@ impl Summary {
             text += "Of a whole machine, most long sleeps are those of idle threads; --pid, --comm or --slice narrows it.\n";
         }
         if !self.has_wakers {
-            text +=
-                "No wake-up by a thread was recorded. That takes the tracepoint sched_waking, and so root on Linux.\n";
+            text += "No wake-up by a thread was recorded. To see who woke whom, record with `+ ftrace sched`.\n";
         }
         text
     }

@@ -4,6 +4,7 @@ mod measure;
 #[path = "../../../tests/support/perf_data.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
 mod perf_data;
+mod readers;
 mod recorders;
 mod recordings;
 mod sandbox;
@@ -31,6 +32,10 @@ pub enum Group {
     Pt,
     /// Reading a kernel trace, which the test device records
     Trace,
+    /// Other profilers' files, once and at ten times the size
+    Decoders,
+    /// A Perfetto trace, beside the trace processor
+    Perfetto,
     /// Pulling from the test device
     Device,
     /// Ten times each size
@@ -112,6 +117,7 @@ impl Bench {
         let (binary, text) = (self.recording(Trace)?, self.recording(TraceText)?);
         let peer = ("`trace-cmd report`", format!("trace-cmd report {binary} >/dev/null"));
         self.compare(binary, &export("report", binary), &[peer])?;
+        self.compare("`waits`", &export("waits", binary), &[("`report`", export("report", binary))])?;
         let report = self.output(&format!("tracehost run report --format json -i {binary}"))?;
         self.note(binary, &format!("{} events", serde_json::from_str::<serde_json::Value>(&report)?["trace_events"]))?;
         let time = self.measure(&[&export("report", text)])?[0];
@@ -171,6 +177,8 @@ pub fn run_groups(groups: &[Group]) -> Result<()> {
                 bench.compare(input, &export("intel-pt-bundle", input), &[("`cp`", format!("cp {input} out"))])
             }
             Group::Trace => bench.trace(),
+            Group::Decoders => bench.decoders(),
+            Group::Perfetto => bench.perfetto(),
             Group::Device => bench.pulls(),
             Group::Record => bench.recorders(),
             Group::Scale => bench.scale(&TENFOLD),

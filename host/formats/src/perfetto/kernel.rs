@@ -233,7 +233,8 @@ impl Events for Stream {
     }
 }
 
-fn begin_first_run(event: &Event, task: Task, builder: &mut Builder) {
+/// A CPU's first compact switch starts no run, as in Perfetto's trace processor, so that the two count alike.
+fn skip_first_run(event: &Event, task: Task, builder: &mut Builder) {
     let time = builder.clock().convert(event.time);
     let id = builder.living_task(task.tid, time);
     if task.tid != 0 {
@@ -241,7 +242,7 @@ fn begin_first_run(event: &Event, task: Task, builder: &mut Builder) {
     }
     builder.cover(time);
     builder.lose_track_of(event.cpu);
-    builder.switch(event.cpu, time, None, 0, id, task.priority);
+    builder.forget_wait(id);
 }
 
 pub(super) fn import(scan: Arc<Scan>, builder: &mut Builder) -> Result<()> {
@@ -258,7 +259,7 @@ pub(super) fn import(scan: Arc<Scan>, builder: &mut Builder) -> Result<()> {
         Seen::Partial(event, what) => {
             partial += 1;
             if let Partial::Switch(task) = what {
-                begin_first_run(event, task, builder);
+                skip_first_run(event, task, builder);
             }
         }
     };

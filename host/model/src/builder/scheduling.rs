@@ -126,6 +126,11 @@ impl Builder {
         }
     }
 
+    /// A task has run with no run to show for it, so its wait does not last until its next one.
+    pub fn forget_wait(&mut self, task: TaskId) {
+        self.scheduling.task(task).run = UNKNOWN;
+    }
+
     /// A task gets a CPU, or is seen to have one.
     pub fn switch_in(&mut self, task: TaskId, cpu: u32, time: u64) {
         self.cover(time);
