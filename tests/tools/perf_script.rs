@@ -21,7 +21,7 @@ fn each_usual_set_of_fields_gives_the_recordings_samples() {
         "-G",
         "--no-inline",
         "--ns -F +pid,+srcline",
-        "-F comm,ip,sym",
+        "-F comm,tid,ip,sym",
         "-F comm,pid,tid,cpu,time,event,ip,sym,dso",
         "-F comm,tid,time,period,ip,sym,symoff,dso",
         "-F tid,ip,sym,dso -G",
@@ -55,13 +55,13 @@ fn a_groups_members_are_weighed_by_their_counters_deltas() {
 
 #[test]
 fn a_binary_that_was_replaced_lends_no_names_to_the_old_one() {
-    for options in ["", "--buildid-mmap"] {
+    for (options, replace) in [("", "mv"), ("", "cp"), ("-N", "mv"), ("-N", "cp -p"), ("--buildid-mmap", "mv")] {
         let sandbox = Sandbox::new();
         sandbox.sh(&format!(
             "{BUILD_WORK}; cc -O2 -Dhot=never_ran -Dsteady=never_ran_either -o other $ROOT/tests/programs/work.c
-             perf record -q -N -e cpu-clock:u {options} sh -c './work 100 100; mv other work'"
+             perf record -q -e cpu-clock:u {options} sh -c './work 100 100; {replace} other work'"
         ));
         let ran = sandbox.run("run folded -i perf.data").ends(0, "work");
-        assert!(weight(&ran.out, "[work]") > 10 && !ran.out.contains("never_ran"), "{options}: {ran:?}");
+        assert!(weight(&ran.out, "[work]") > 10 && !ran.out.contains("never_ran"), "{options} {replace}: {ran:?}");
     }
 }

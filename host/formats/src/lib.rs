@@ -66,6 +66,8 @@ pub struct FileNow {
     pub inode: u64,
     /// How many nanoseconds before the recording was finished it last changed. None if that was later.
     pub age_at_end: Option<u64>,
+    /// The same for its content, as far as that can be told from a change of its names.
+    pub content_age_at_end: Option<u64>,
 }
 
 /// Why a recording could not be read.

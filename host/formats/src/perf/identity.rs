@@ -9,6 +9,8 @@ use foldhash::HashMap;
 
 /// How long a recorder may take to finish its file.
 const FINISHING: u64 = 5_000_000_000;
+/// An overlay may put its layer's number in the other bits of an inode's.
+const OWN_BITS: u64 = (1 << 48) - 1;
 
 /// A file, as an MMAP2 record names it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -47,12 +49,15 @@ impl Identities {
         }
         let owner = |(path, inodes): (&str, HashMap<Inode, u64>)| {
             let now = file_now(path);
-            let is_there = |inode: &Inode| now.is_some_and(|now| now.inode == inode.number);
+            let is_there = |inode: &Inode| now.is_some_and(|now| (now.inode ^ inode.number) & OWN_BITS == 0);
             let (inode, first_mapped) =
                 inodes.into_iter().max_by_key(|(inode, time)| (is_there(inode), *time, inode.number))?;
-            let mapped_for =
-                end.saturating_sub(first_mapped).saturating_add(if is_there(&inode) { 0 } else { FINISHING });
-            let was_replaced = now.and_then(|now| now.age_at_end).is_some_and(|age| age < mapped_for);
+            let mapped_for = end.saturating_sub(first_mapped);
+            let was_replaced = match now {
+                Some(now) if is_there(&inode) => now.content_age_at_end.is_some_and(|age| age < mapped_for),
+                Some(now) => now.age_at_end.is_some_and(|age| age < mapped_for.saturating_add(FINISHING)),
+                None => false,
+            };
             Some((path.into(), (!was_replaced).then_some(inode)))
         };
         Self(mapped.into_iter().filter_map(owner).collect())

@@ -72,9 +72,13 @@ impl Surroundings for Place<'_> {
 #[cfg(unix)]
 fn describe(file: &fs::Metadata, recording: &fs::Metadata) -> Option<FileNow> {
     use std::{os::unix::fs::MetadataExt, time::Duration};
-    let since_epoch = Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec().try_into().ok()?);
-    let age = recording.modified().ok()?.duration_since(std::time::UNIX_EPOCH + since_epoch).ok();
-    Some(FileNow { inode: file.ino(), age_at_end: age.and_then(|age| age.as_nanos().try_into().ok()) })
+    let changed =
+        std::time::UNIX_EPOCH + Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec().try_into().ok()?);
+    // perf links each binary into its cache as it ends, and a new link counts as a change.
+    let written = if file.nlink() > 1 { file.modified().ok()? } else { changed };
+    let end = recording.modified().ok()?;
+    let age = |time| end.duration_since(time).ok()?.as_nanos().try_into().ok();
+    Some(FileNow { inode: file.ino(), age_at_end: age(changed), content_age_at_end: age(written) })
 }
 
 #[cfg(not(unix))]
