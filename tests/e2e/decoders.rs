@@ -91,6 +91,15 @@ fn cut_and_flipped_files_give_a_result_or_an_error() {
 #[test]
 fn a_transform_rewrites_frames_for_the_exporters_after_it() {
     let sandbox = Sandbox::new();
-    sandbox.write("mapping.txt", "com.shop.Cart -> a.b:\r\n    void checkOut() -> c\r\n").write("in", "main;a.b.c 3\n");
+    sandbox
+        .write("mapping.txt", "com.shop.Cart -> a.b:\r\n    void checkOut() -> c \r\n")
+        .write("in", "main;a.b.c 3\n");
     sandbox.run("run proguard --mapping mapping.txt + folded -i in").ok().prints("main;com.shop.Cart.checkOut 3");
+}
+
+#[test]
+fn an_id_in_a_json_trace_is_the_same_as_a_number_a_fraction_or_text() {
+    let events = r#"[{"ph":"B","name":"a","pid":1,"tid":2,"ts":0}, {"ph":"E","pid":1.0,"tid":"2","ts":3},
+                     {"ph":"X","name":"b","pid":1,"tid":2,"ts":8,"dur":1}]"#;
+    assert_eq!(Sandbox::new().write("in", events).report("-i in")["trace"]["slices"][0]["total_ns"], 3000);
 }

@@ -62,9 +62,8 @@ pub struct Tasks {
 
 impl Tasks {
     fn id(&mut self, value: &Value) -> i32 {
-        let numeric = value.as_i64().or_else(|| value.as_str()?.parse().ok());
-        match numeric.and_then(|id| i32::try_from(id).ok()) {
-            Some(id) => id,
+        match number(value).filter(|id| f64::from(*id as i32) == *id) {
+            Some(id) => id as i32,
             None if value.is_null() => -1,
             None => {
                 let next = FIRST_MADE_UP + self.made_up.len() as i32;

@@ -52,6 +52,8 @@ impl Original {
 impl Proguard {
     fn load(&mut self, path: &str, text: &str) -> Result {
         let (mut class, mut previous, mut unread) = (None, None, 0);
+        // White space at the end of a line would become part of a name.
+        let text: String = text.lines().flat_map(|line| [line.trim_end(), "\n"]).collect();
         for record in ProguardMapping::new(text.as_bytes()).iter() {
             match record {
                 Ok(ProguardRecord::Class { original, obfuscated }) => {

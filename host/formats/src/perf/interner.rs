@@ -2,6 +2,7 @@
 
 use super::{
     chains::{CUT, FIRST_MARKER, KERNEL, USER},
+    grower::{Callers, Group},
     samples::{Batch, Pending, part},
     scan::Scan,
     tasks::{self, Context, History, Sides},
@@ -9,8 +10,8 @@ use super::{
 use foldhash::HashMap;
 use std::ops::RangeInclusive;
 use tracehost_model::{
-    Builder, ClockMap, Descent, EventId, EventRole, Location, LocationId, NameSource, Sample, Slots, StackId,
-    TRUNCATED, ThreadId,
+    Builder, ClockMap, EventId, EventRole, Location, LocationId, NameSource, Sample, Slots, StackId, TRUNCATED,
+    ThreadId,
 };
 
 /// Before 6.16, `perf record --off-cpu` gave its sums made-up times from here up.
@@ -21,8 +22,9 @@ const GROUP: usize = 512;
 #[derive(Default)]
 struct Caches {
     threads: HashMap<(i32, i32), Known>,
-    /// By the hash of a chain's callers, mixed with the eras that give its addresses their meaning.
+    /// The numbers of the callers that were kept: by their hash, mixed with the eras that give addresses their meaning.
     callers: Slots<3>,
+    kept_callers: u32,
     /// By era and address. The era's top bit marks a return address.
     locations: HashMap<(u64, u64), LocationId>,
 }
@@ -52,17 +54,23 @@ impl<'a> Interner<'a> {
         Self { scan, history, builder, clock, events, counters: HashMap::default(), caches: Caches::default() }
     }
 
-    pub fn add(&mut self, batch: &Batch) {
-        for group in batch.samples.chunks(GROUP) {
-            for (pending, (thread, stack)) in group.iter().zip(self.identify(group, &batch.chains)) {
-                let event = self.event(pending.attr as usize, EventRole::Sampled);
-                let time = if pending.time >= MADE_UP_TIMES { 0 } else { tasks::convert(&self.clock, pending.time) };
-                let sample = Sample { time, cpu: pending.cpu, ..Sample::new(event, thread, stack, pending.period) };
-                if pending.counters.is_empty() {
-                    self.builder.add_sample(sample);
-                } else {
-                    self.add_group(sample, pending, part(&batch.counters, &pending.counters));
-                }
+    /// Each sample's thread, and the stacks for the tree.
+    pub fn identify(&mut self, batch: &Batch) -> (Vec<ThreadId>, Vec<Group>) {
+        let mut threads = Vec::with_capacity(batch.samples.len());
+        let groups =
+            batch.samples.chunks(GROUP).map(|samples| self.group(samples, &batch.chains, &mut threads)).collect();
+        (threads, groups)
+    }
+
+    pub fn add(&mut self, batch: &Batch, threads: &[ThreadId], stacks: &[StackId]) {
+        for ((pending, thread), stack) in batch.samples.iter().zip(threads).zip(stacks) {
+            let event = self.event(pending.attr as usize, EventRole::Sampled);
+            let time = if pending.time >= MADE_UP_TIMES { 0 } else { tasks::convert(&self.clock, pending.time) };
+            let sample = Sample { time, cpu: pending.cpu, ..Sample::new(event, *thread, *stack, pending.period) };
+            if pending.counters.is_empty() {
+                self.builder.add_sample(sample);
+            } else {
+                self.add_counters(sample, pending, part(&batch.counters, &pending.counters));
             }
         }
     }
@@ -77,7 +85,7 @@ impl<'a> Interner<'a> {
     }
 
     /// Each counter that a sample read is an event, which weighs what it has counted since the sample before.
-    fn add_group(&mut self, mut leader: Sample, pending: &Pending, counters: &[(u64, u64)]) {
+    fn add_counters(&mut self, mut leader: Sample, pending: &Pending, counters: &[(u64, u64)]) {
         let (attrs, mut members) = (&self.scan.attrs, Vec::new());
         let tid = if attrs.list[pending.attr as usize].is_inherited() { pending.task.1 } else { 0 };
         for &(id, value) in counters {
@@ -100,12 +108,11 @@ impl<'a> Interner<'a> {
         }
     }
 
-    /// Each sample's thread and stack. Each step is a loop of its own, so that its misses of the cache overlap.
-    fn identify(&mut self, group: &[Pending], chains: &[u64]) -> impl Iterator<Item = (ThreadId, StackId)> + use<> {
-        let chain = |pending: &Pending| part(chains, &pending.chain);
-        let (mut threads, mut contexts) = (std::mem::take(&mut self.caches.threads), Vec::with_capacity(group.len()));
-        for pending in group {
-            let entry = threads.entry(pending.task).or_insert_with(|| self.thread(pending));
+    /// Each step is a loop of its own, so that its misses of the cache overlap.
+    fn group(&mut self, samples: &[Pending], chains: &[u64], threads: &mut Vec<ThreadId>) -> Group {
+        let (mut known, mut contexts) = (std::mem::take(&mut self.caches.threads), Vec::with_capacity(samples.len()));
+        for pending in samples {
+            let entry = known.entry(pending.task).or_insert_with(|| self.thread(pending));
             let time = tasks::convert(&self.clock, pending.time);
             if !entry.context.valid.contains(&pending.time) || !entry.thread_valid.contains(&time) {
                 *entry = self.thread(pending);
@@ -113,32 +120,31 @@ impl<'a> Interner<'a> {
             let eras = u128::from(entry.context.user_era) << 64 | u128::from(entry.context.kernel_era);
             // The kernel's space is always the first, so its era's upper half says nothing.
             let key = [0, 64, 96].map(|shift| ((pending.callers_hash ^ eras) >> shift) as u32);
-            contexts.push((entry.context.sides(), entry.thread, key));
+            contexts.push((entry.context.sides(), key));
+            threads.push(entry.thread);
         }
-        self.caches.threads = threads;
-        std::hint::black_box(contexts.iter().fold(0, |sum, context| sum ^ self.caches.callers.touch(context.2)));
+        self.caches.threads = known;
+        std::hint::black_box(contexts.iter().fold(0, |sum, (_, key)| sum ^ self.caches.callers.touch(*key)));
 
-        let (mut descents, mut frames, mut fresh) = (Vec::with_capacity(group.len()), Vec::new(), Vec::new());
-        for (pending, (sides, _, key)) in group.iter().zip(&contexts) {
-            let (known, start) = (self.caches.callers.get(*key), frames.len());
-            if known.is_none() && self.callers(chain(pending), sides, &mut frames) {
-                fresh.push(descents.len());
-            }
-            descents.push(Descent { node: known.map_or(StackId::NONE, StackId), rest: start..frames.len() });
+        let mut group = Group::default();
+        for (pending, (sides, key)) in samples.iter().zip(&contexts) {
+            let chain = part(chains, &pending.chain);
+            let callers = match self.caches.callers.get(*key) {
+                Some(number) => Callers::Kept(number),
+                None => {
+                    let start = group.frames.len();
+                    let is_kept = self.callers(chain, sides, &mut group.frames);
+                    if is_kept {
+                        self.caches.callers.get_or_insert(*key, self.caches.kept_callers);
+                        self.caches.kept_callers += 1;
+                    }
+                    Callers::New { frames: start..group.frames.len(), is_kept }
+                }
+            };
+            group.callers.push(callers);
+            group.leaves.push(self.location(chain[0], chain[1], false, sides).0);
         }
-        let leaf = |(pending, context): (&Pending, &(Sides, _, _))| {
-            self.location(chain(pending)[0], chain(pending)[1], false, &context.0).0
-        };
-        let leaves: Vec<LocationId> = group.iter().zip(&contexts).map(leaf).collect();
-        self.builder.descend(&mut descents, &frames);
-        for (index, descent) in descents.iter_mut().enumerate() {
-            descent.rest = index..index + 1;
-        }
-        for at in fresh {
-            self.caches.callers.get_or_insert(contexts[at].2, descents[at].node.0);
-        }
-        self.builder.descend(&mut descents, &leaves);
-        contexts.into_iter().zip(descents).map(|(context, descent)| (context.1, descent.node))
+        group
     }
 
     fn thread(&mut self, pending: &Pending) -> Known {

@@ -10,6 +10,7 @@ mod aux_trace;
 mod chains;
 mod features;
 mod finish;
+mod grower;
 mod happenings;
 mod header;
 mod identity;

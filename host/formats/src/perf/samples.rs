@@ -1,8 +1,10 @@
-//! The second pass: workers parse and unwind samples, and one thread interns their stacks in the file's order.
+//! The second pass: workers parse and unwind samples. In the file's order, one thread then gives their addresses ids,
+//! and another grows the tree of stacks.
 
 use super::{
     attr::field,
     chains::{CUT, ChainMaker},
+    grower,
     happenings::Happenings,
     interner::Interner,
     records::{Frame, kind},
@@ -11,12 +13,19 @@ use super::{
     tasks::History,
 };
 use crate::{Result, bytes::Bytes, in_order};
-use std::{io::Read, ops::Range};
+use std::{
+    collections::VecDeque,
+    io::{self, Read},
+    ops::Range,
+    sync::mpsc,
+};
 use tracehost_model::{Builder, FileRange, Source, Unwinder};
 use tracehost_recorder::pack::Packer;
 
 /// Above this percentage of cut stacks, the user is told.
 const CUT_PERCENT: u64 = 1;
+/// How many batches may wait for the ids of their stacks.
+const WAITING: usize = 3;
 
 /// A sample whose chain starts with a marker and the sampled address.
 pub(super) struct Pending {
@@ -108,18 +117,34 @@ pub(super) fn read(
     happenings: &mut Happenings,
     builder: &mut Builder,
 ) -> Result<()> {
-    let (mut interner, mut tally) = (Interner::new(scan, history, builder), Tally::default());
-    in_order(
-        scan.chunks.len(),
-        || Worker { scan, chains: ChainMaker::new(scan, history, unwinder), buffer: Vec::new(), packer: None },
-        |worker, chunk| worker.chunk(scan.chunks[chunk].clone()),
-        |batch| {
-            interner.add(&batch);
-            happenings.add_samples(&batch, &scan.features.schema);
-            tally.add(batch.tally);
+    let (tree, mut tally) = (std::mem::take(builder.stack_tree()), Tally::default());
+    std::thread::scope(|scope| {
+        let ((to_grower, lists), (ids, from_grower)) = (mpsc::channel(), mpsc::channel());
+        let grower = scope.spawn(move || grower::grow(tree, lists, ids));
+        let (mut interner, mut waiting) = (Interner::new(scan, history, builder), VecDeque::new());
+        let add = |interner: &mut Interner, (batch, threads): (Batch, Vec<_>)| -> Result<()> {
+            interner.add(&batch, &threads, &from_grower.recv().map_err(io::Error::other)?);
             Ok(())
-        },
-    )?;
+        };
+        let read = in_order(
+            scan.chunks.len(),
+            || Worker { scan, chains: ChainMaker::new(scan, history, unwinder), buffer: Vec::new(), packer: None },
+            |worker, chunk| worker.chunk(scan.chunks[chunk].clone()),
+            |batch| {
+                happenings.add_samples(&batch, &scan.features.schema);
+                tally.add(batch.tally);
+                let (threads, groups) = interner.identify(&batch);
+                to_grower.send(groups).map_err(io::Error::other)?;
+                waiting.push_back((Batch { chains: Vec::new(), ..batch }, threads));
+                let excess = waiting.len().saturating_sub(WAITING);
+                waiting.drain(..excess).try_for_each(|oldest| add(&mut interner, oldest))
+            },
+        );
+        drop(to_grower);
+        let added = waiting.into_iter().try_for_each(|batch| add(&mut interner, batch));
+        *builder.stack_tree() = grower.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        read.and(added)
+    })?;
     tally.report(scan.attrs.list.iter().any(|attr| attr.has(field::STACK_USER)), builder.source());
     Ok(())
 }

@@ -2,8 +2,8 @@
 
 use super::Builder;
 use crate::{
-    Addressing, Descent, Event, EventId, EventRole, Id, Location, LocationId, Module, ModuleId, ModuleKind, NamedFrame,
-    Sample, StackId, Unit,
+    Addressing, Event, EventId, EventRole, Id, Location, LocationId, Module, ModuleId, ModuleKind, NamedFrame, Sample,
+    StackId, StackTree, Unit,
 };
 use foldhash::HashMap;
 
@@ -78,10 +78,9 @@ impl Builder {
         self.profile.stacks.child(caller, frame)
     }
 
-    /// Makes many stacks at once, which is faster.
-    #[inline]
-    pub fn descend(&mut self, descents: &mut [Descent], frames: &[LocationId]) {
-        self.profile.stacks.descend(descents, frames);
+    /// The tree of stacks, for a reader that takes it away to grow it on another thread, and then puts it back.
+    pub fn stack_tree(&mut self) -> &mut StackTree {
+        &mut self.profile.stacks
     }
 
     /// Adds a sample.
