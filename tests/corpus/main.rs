@@ -3,6 +3,7 @@
 mod other_profilers;
 #[path = "../support/mod.rs"]
 mod support;
+mod weights;
 
 use serde_json::Value;
 use std::{collections::BTreeMap, fs};
@@ -17,7 +18,7 @@ fn text(name: &str) -> String {
 }
 
 fn rows(report: &Value) -> impl Iterator<Item = &Value> {
-    report["events"].as_array().unwrap().iter().flat_map(|event| event["rows"].as_array().unwrap())
+    items(&report["events"]).filter(|event| event["role"] == "sampled").flat_map(|event| items(&event["rows"]))
 }
 
 #[test]
@@ -96,6 +97,12 @@ fn whole_stacks_are_those_of_simpleperfs_perf_script() {
     {
         let name = |line: &str| {
             let name = line.trim().split_once(' ').unwrap().1.rsplit_once(" (").unwrap().0;
+            // simpleperf leaves a name mangled if it ends in a hash.
+            if let Some((mangled, _)) = name.rsplit_once('$')
+                && name.starts_with("_Z")
+            {
+                return Sandbox::new().sh(&format!("c++filt '{mangled}'")).out.trim().into();
+            }
             name.split_once("[+").map_or(name.into(), |(module, _)| format!("[{}]", module.trim_matches(['[', ']'])))
         };
         let frames: Vec<String> = sample.lines().skip(1).map(name).collect();

@@ -73,3 +73,19 @@ fn a_gate_fails_above_its_limit_and_when_there_is_nothing_to_check() {
     run("--fail-jank-above 5%").ends(1, "there are no frames");
     run("--fail-startup-above 500").ends(2, "such as 500ms");
 }
+
+#[test]
+fn parquet_has_the_start_ups_the_frames_and_the_waits() {
+    let (sandbox, mut trace) = (Sandbox::new(), cold_start(14));
+    trace.slice(1, APP, "Choreographer#doFrame 1", 100, 104).slice(1, APP, "Choreographer#doFrame 2", 130, 160);
+    sandbox.write("t", trace.text()).run("run parquet -i t").ok();
+    let table = |name: &str, columns: &[&str]| {
+        let rows = totals::parquet_rows(&sandbox, &format!("tables/{name}.parquet"));
+        json!(rows.iter().map(|row| columns.iter().map(|column| &row[column]).collect()).collect::<Vec<Vec<_>>>())
+    };
+    assert_eq!(table("startups", &["package", "type", "duration_ns"]), json!([[PACKAGE, "cold", 100 * MS]]));
+    let frames = json!([[900, 4 * MS, null], [900, 30 * MS, "over the frame budget"]]);
+    assert_eq!(table("ui_frames", &["pid", "duration_ns", "jank"]), frames);
+    let waits = table("waits", &["tid", "state", "duration_ns", "waker_tid"]);
+    assert!(waits.as_array().unwrap().contains(&json!([900, "sleeping", 40 * MS, 500])), "{waits}");
+}

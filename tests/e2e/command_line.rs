@@ -82,7 +82,8 @@ fn nothing_is_replaced_without_force_and_never_an_input() {
 fn scripts_get_each_message_as_json() {
     let ran =
         Sandbox::new().run(&format!("run pprof -o p.gz + intel-pt-bundle {EXAMPLE} --message-format json")).ends(1, "");
-    let lines: Vec<Value> = ran.err.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let mut lines: Vec<Value> = ran.err.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    lines.retain(|line| line["reason"] != "progress");
     assert_eq!(lines[0], serde_json::json!({"reason": "wrote", "kind": "output", "path": "p.gz"}));
     assert_eq!(lines.last().unwrap()["level"], "error");
 }

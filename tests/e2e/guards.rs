@@ -56,7 +56,7 @@ fn an_output_is_not_written_through_a_link_in_an_earlier_one() {
 #[test]
 fn a_plugin_for_a_newer_api_is_told_so_with_both_versions() {
     let sandbox = Sandbox::new();
-    let mut bytes = sandbox.rogue("[exporter]").bytes("rogue.wasm");
+    let mut bytes = sandbox.rogue("[exporter]\n[decoder]\nformat = 'r'").bytes("rogue.wasm");
     for at in 0..bytes.len() {
         if bytes[at..].starts_with(format!("@{API_VERSION}").as_bytes()) {
             bytes[at + 3] = b'7';
@@ -66,6 +66,12 @@ fn a_plugin_for_a_newer_api_is_told_so_with_both_versions() {
         .write("rogue.wasm", bytes)
         .run(&format!("run rogue.wasm {EXAMPLE}"))
         .ends(1, &format!("plugin API 1.7.0, and this tracehost has {API_VERSION}"));
+    let capture = r#"{"version": 1, "artifacts": [{"name": "data", "plugin": "rogue", "format": "r"}]}"#;
+    sandbox
+        .write("c/capture.json", capture)
+        .write("c/data", "R")
+        .run("run rogue.wasm -i c")
+        .ends(1, "plugin API 1.7.0");
     sandbox
         .write("cut.wasm", &sandbox.bytes("rogue.wasm")[..999])
         .run("info cut.wasm")

@@ -6,8 +6,10 @@ mod command_line;
 mod decoders;
 mod docs;
 mod exporters;
+mod gate;
 mod guards;
 mod inputs;
+mod narrowing;
 #[cfg(unix)]
 mod outputs;
 mod perf_records;
@@ -21,6 +23,7 @@ mod recording;
 mod support;
 mod trace_text;
 mod waits;
+mod weights;
 
 /// The committed capture, as an input.
 const EXAMPLE: &str = "-i $ROOT/examples/capture";

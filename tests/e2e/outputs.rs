@@ -109,3 +109,41 @@ fn the_caches_are_shown_pruned_and_cleaned() {
     sandbox.run("cache clean").ok();
     assert_eq!(sandbox.list("home/cache/binaries"), [""; 0]);
 }
+
+#[test]
+fn a_capture_that_was_damaged_or_cut_off_says_so_in_its_json_too() {
+    let sandbox = Sandbox::new();
+    sandbox.sh("cp -r $ROOT/examples/capture c");
+    assert_eq!(sandbox.report("-i c")["warnings"], serde_json::json!([]));
+    let mut trace = sandbox.bytes("c/trace.dat");
+    let end = trace.len();
+    trace[end - 16_384..end - 8192].fill(0);
+    sandbox.write("c/trace.dat", trace);
+    sandbox
+        .write("c/capture.json", sandbox.read("c/capture.json").replace("\"complete\": true", "\"complete\": false"));
+    let warnings = sandbox.report("-i c")["warnings"].to_string();
+    assert!(warnings.contains("trace.dat is damaged") && warnings.contains("it is not complete"), "{warnings}");
+}
+
+#[test]
+fn a_bundle_cannot_pull_a_private_file_into_an_output() {
+    let (sandbox, mut perf) = (Sandbox::new(), perf_data::PerfData::intel_pt(false, true));
+    perf.thread(1, 1, b"app").map(0x1000, 0x1000, 0, "/app").aux(None, b"trace");
+    sandbox.write("p", perf.bytes()).write("private.txt", "a secret").run("run intel-pt-bundle -i p -o theirs").ok();
+    let mut bundle = sandbox.json("theirs/trace.json");
+    bundle["processes"][0]["threads"][0]["iptTrace"] = "../private.txt".into();
+    sandbox.write("theirs/trace.json", bundle.to_string());
+    sandbox.run("run intel-pt-bundle -i theirs -o copy").ends(1, "--allow-outside-files");
+    sandbox.run("run intel-pt-bundle -i theirs -o copy --allow-outside-files").ok();
+    sandbox.sh("grep -r 'a secret' copy");
+}
+
+#[test]
+fn a_long_step_reports_its_progress() {
+    use std::io::Write;
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.command("run folded -i - --message-format json");
+    let mut running = Running::start(command.stdin(std::process::Stdio::piped())).until(r#""verb":"Reading""#);
+    running.child.stdin.take().unwrap().write_all(b"a;b 1\n").unwrap();
+    assert_eq!(running.finish().ok().out, "a;b 1\n");
+}

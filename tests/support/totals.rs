@@ -1,10 +1,14 @@
 //! Reading each exporter's output back, with no code of the exporters', to count its samples.
 
 use super::{Sandbox, number, weight};
+use parquet::{
+    file::reader::{FileReader, SerializedFileReader},
+    record::Field,
+};
 use serde_json::Value;
 use std::io::Read;
 
-fn varint(bytes: &mut &[u8]) -> u64 {
+pub fn varint(bytes: &mut &[u8]) -> u64 {
     let length = bytes.iter().position(|byte| *byte < 0x80).unwrap() + 1;
     bytes.split_off(..length).unwrap().iter().rev().fold(0, |value, byte| value << 7 | u64::from(byte & 0x7f))
 }
@@ -20,7 +24,10 @@ pub fn fields(mut message: &[u8], wanted: u64) -> Vec<&[u8]> {
             2 => varint(&mut message) as usize,
             _ => 4,
         };
-        found.extend(Some(message.split_off(..length).unwrap()).filter(|_| key >> 3 == wanted));
+        let value = message.split_off(..length).unwrap();
+        if key >> 3 == wanted {
+            found.push(value);
+        }
     }
     found
 }
@@ -31,7 +38,7 @@ pub fn gunzip(bytes: &[u8]) -> Vec<u8> {
     plain
 }
 
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
+pub fn items(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().unwrap().iter()
 }
 
@@ -40,8 +47,19 @@ fn items(value: &Value) -> impl Iterator<Item = &Value> {
 pub fn assert_all_agree(sandbox: &Sandbox, input: &str) -> u64 {
     let names =
         ["folded", "flamegraph", "perfetto", "chrome-json", "firefox", "pprof", "speedscope", "parquet", "html"];
-    let line: String = names.iter().map(|name| format!("+ {name} -o out.{name} ")).collect();
-    let expected = number(&sandbox.report(&format!("{line} --force {input}"))["samples"]);
+    // The other members of a group are events of their own, which `samples` leaves out.
+    let report = sandbox.report(input);
+    let sampled = items(&report["events"]).filter(|event| event["role"] == "sampled");
+    let mut filters: String = sampled.map(|event| format!("--event {} ", event["name"])).collect();
+    if items(&report["events"]).all(|event| event["role"] == "sampled") {
+        filters.clear();
+    }
+    let segment = |name: &str| {
+        let has_weights = ["folded", "flamegraph", "firefox", "speedscope"].contains(&name);
+        format!("{name} -o out.{name} {filters}{}", if has_weights { "--weight samples" } else { "" })
+    };
+    sandbox.run(&format!("run {} --force {input}", names.map(segment).join(" + "))).ok();
+    let expected = number(&report["samples"]);
     let svg = sandbox.read("out.flamegraph");
     let page = sandbox.read("out.html");
     let page: Value =
@@ -51,7 +69,6 @@ pub fn assert_all_agree(sandbox: &Sandbox, input: &str) -> u64 {
         samples["weight"].as_array().map_or(number(&samples["length"]), |weights| weights.iter().map(number).sum())
     };
     let pprof = gunzip(&sandbox.bytes("out.pprof"));
-    let parquet = sandbox.bytes("out.parquet/samples.parquet");
     let counted = [
         weight(&sandbox.read("out.folded"), ""),
         svg.split_once("data-weight=\"").unwrap().1.split_once('"').unwrap().0.parse().unwrap(),
@@ -63,8 +80,8 @@ pub fn assert_all_agree(sandbox: &Sandbox, input: &str) -> u64 {
             .flat_map(|profile| items(&profile["weights"]))
             .map(number)
             .sum(),
-        parquet_rows(&parquet),
-        items(&page["events"]).map(|event| number(&event[1])).sum(),
+        parquet_rows(sandbox, "out.parquet/samples.parquet").len() as u64,
+        items(&page["events"]).filter(|event| event["waits"] == false).map(|event| number(&event["samples"])).sum(),
     ];
     assert_eq!(counted, [expected; 9], "{input}: {names:?}");
     expected
@@ -75,9 +92,12 @@ fn pprof_count(mut values: &[u8]) -> u64 {
     std::iter::from_fn(|| (!values.is_empty()).then(|| varint(&mut values))).step_by(2).sum()
 }
 
-fn parquet_rows(bytes: &[u8]) -> u64 {
-    use parquet::file::reader::{FileReader, SerializedFileReader};
-    let mut file = tempfile::tempfile().unwrap();
-    std::io::Write::write_all(&mut file, bytes).unwrap();
-    SerializedFileReader::new(file).unwrap().metadata().file_metadata().num_rows() as u64
+/// The rows of a Parquet file, as JSON objects.
+pub fn parquet_rows(sandbox: &Sandbox, file: &str) -> Vec<Value> {
+    let cell = |(name, field): (String, Field)| match field {
+        Field::Str(text) => (name, Value::from(text)),
+        other => (name, serde_json::from_str(&other.to_string()).unwrap()),
+    };
+    let reader = SerializedFileReader::new(std::fs::File::open(sandbox.path(file)).unwrap()).unwrap();
+    reader.get_row_iter(None).unwrap().map(|row| row.unwrap().into_columns().into_iter().map(cell).collect()).collect()
 }

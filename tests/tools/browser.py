@@ -6,8 +6,10 @@ Usage: browser.py VIEWER FILE [ARGUMENT]...
 import functools
 import http.server
 import importlib.util
+import itertools
 import json
 import shutil
+import statistics
 import sys
 import threading
 import time
@@ -61,45 +63,121 @@ def flamegraph(page, file, name):
     return {"widths": [before, box.get_attribute("width")], "matched": page.text_content("#matched")}
 
 
-def html(page, file, name):
-    """Use each control, and say what the page showed after it. Leaves light.png and dark.png."""
+def load(page, file):
     page.goto(file.as_uri())
-    seen = {"summary": page.inner_text("#summary"), "functions": page.inner_text("#functions"), "paper": []}
-    for scheme in ("light", "dark"):
+    page.wait_for_selector("#loading", state="detached")
+
+
+def tab(page, title):
+    page.get_by_role("tab", name=title).click()
+
+
+def rows(page, panel):
+    return [row.split("\t") for row in page.locator(f"#{panel} tbody tr").all_inner_texts()]
+
+
+def drag_timeline(page, start, end):
+    """Select from one share of the time that is shown to another."""
+    box, titles = page.locator("#timeline").bounding_box(), 190
+    page.mouse.move(box["x"] + titles + start * (box["width"] - titles), box["y"] + 10)
+    page.mouse.down()
+    page.mouse.move(box["x"] + titles + end * (box["width"] - titles), box["y"] + 10, steps=2)
+    page.mouse.up()
+
+
+def looks(page, file, *tabs):
+    """Open each tab in both schemes and at two widths. Leaves a screenshot of each beside the file."""
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    load(page, file)
+    seen = {"overflow": 0, "narrowest": 10_000, "papers": set()}
+    for title, scheme, width in itertools.product(tabs, ("light", "dark"), (1400, 800)):
+        page.set_viewport_size({"width": width, "height": 900})
         page.emulate_media(color_scheme=scheme)
-        seen["paper"].append(page.screenshot(clip={"x": 0, "y": 0, "width": 1, "height": 1}).hex())
-        page.screenshot(path=f"{scheme}.png", full_page=True)
+        tab(page, title)
+        page.screenshot(path=f"{file}-{title}-{scheme}-{width}.png")
+        seen["papers"].add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
+        seen["overflow"] = max(seen["overflow"], page.evaluate("document.documentElement.scrollWidth") - width)
+        for heading in page.locator("th.module:visible").all():
+            seen["narrowest"] = min(seen["narrowest"], heading.bounding_box()["width"])
+    loaded = [url for url in requests if url != file.as_uri()]
+    texts = {name: page.inner_text(f"#{name}") for name in ("summary", "problems")}
+    return seen | texts | {"papers": len(seen["papers"]), "loaded": loaded, "title": page.title()}
 
-    pictures = [page.locator("#flame").screenshot()]
-    box = {"x": 20, "y": 0.6 * page.locator("#flame").bounding_box()["height"]}
-    for action in (lambda: page.click("#flame", position=box), lambda: page.check("#invert")):
-        action()
-        pictures.append(page.locator("#flame").screenshot())
-    seen["pictures"] = len(set(pictures))
 
-    page.click("th[data-sort=name]")
-    seen["sorted"] = page.locator("#functions td:nth-child(3)").all_inner_texts()
-    page.fill("#search", name)
+def table(page, file, title, panel, search=""):
+    """Give the rows of a tab."""
+    load(page, file)
+    tab(page, title)
+    page.fill("#search", search)
+    return rows(page, panel)
+
+
+def functions(page, file, name):
+    """Use each control on a function, and say what the page showed after it."""
+    load(page, file)
+    seen = {"summary": page.inner_text("#summary")}
+    page.keyboard.press("/")
+    page.keyboard.type(f"^.*{name}")
     seen["searched"] = page.inner_text("#summary")
-    page.locator("#functions tr").first.click()
-    seen["lines"] = page.inner_text("#functions")
-
-    strip = page.locator("#strips canvas").first
-    width = strip.bounding_box()["width"]
-    strip.drag_to(strip, source_position={"x": 1, "y": 5}, target_position={"x": width / 2, "y": 5})
-    seen["half"] = page.inner_text("#summary")
+    tab(page, "Functions")
+    page.locator("#functions tbody tr", has_text=name).first.press("Enter")
+    seen |= {"callers": rows(page, "callers"), "line": page.inner_text("#code .hottest")}
+    page.check("#assembly")
+    seen["instruction"] = page.locator("#code .hottest").first.inner_text()
+    page.reload()
+    seen["reloaded"] = page.locator("#code .hottest").first.inner_text()
+    for entry in ("Focus on it", "Hide it", "Collapse what it calls"):
+        page.locator("#functions tbody tr", has_text=name).first.press("m")
+        page.get_by_role("menuitem", name=entry).click()
+        seen[entry] = {"summary": page.inner_text("#summary"), "rows": rows(page, "functions")}
+        page.go_back()
+        page.wait_for_selector("#narrowings button", state="detached")
     page.click("#reset")
-    return seen | {"reset": page.inner_text("#summary"), "title": page.title()}
+    tab(page, "Call tree")
+    for group in ("process", "thread", "module", ""):
+        page.select_option("#group", group)
+        seen[f"by {group}"] = rows(page, "tree")[0]
+    page.check("#invert")
+    seen["bottom-up"] = rows(page, "tree")[0]
+    drag_timeline(page, 0, 0.5)
+    seen |= {"half": page.inner_text("#summary"), "range": page.inner_text("#narrowings")}
+    page.click("#reset")
+    tab(page, "Flame graph")
+    for key in ("ArrowDown", "ArrowDown", "Enter"):
+        page.press("#flame", key)
+    return seen | {"zoomed": page.url, "reset": page.inner_text("#summary")}
+
+
+def timeline(page, file, name):
+    """Select a range and a slice, zoom and pan, and say what the other views showed."""
+    load(page, file)
+    tab(page, "Slices")
+    page.fill("#search", name)
+    seen = {"whole": rows(page, "slices")[0]}
+    drag_timeline(page, 0, 0.5)
+    seen["first half"] = rows(page, "slices")
+    drag_timeline(page, 0.5, 0.99)
+    seen["second half"] = rows(page, "slices")[0]
+    page.locator("#slices tbody tr").first.click()
+    page.fill("#search", "")
+    seen["inside"] = rows(page, "slices")
+    tab(page, "Threads")
+    seen["threads"] = rows(page, "threads")
+    pictures = set()
+    for key in ("w", "d", "s"):
+        page.press("#timeline", key)
+        pictures.add(page.evaluate("document.getElementById('timeline').toDataURL()"))
+    return seen | {"pictures": len(pictures)}
 
 
 def html_times(page, file, name):
     """Give the milliseconds from each action to the frame that shows it."""
-    strip = page.locator("#strips canvas").first
     actions = {
-        "open": lambda: page.goto(file.as_uri()),
+        "open": lambda: load(page, file),
         "zoom": lambda: page.click("#flame", position={"x": 20, "y": 90}),
         "search": lambda: page.fill("#search", name),
-        "range": lambda: strip.drag_to(strip, source_position={"x": 1, "y": 5}, target_position={"x": 300, "y": 5}),
+        "range": lambda: drag_timeline(page, 0, 0.3),
         "reset": lambda: page.click("#reset"),
         "invert": lambda: page.check("#invert"),
     }
@@ -110,6 +188,23 @@ def html_times(page, file, name):
         page.evaluate("new Promise(requestAnimationFrame)")
         times[label] = round(1000 * (time.monotonic() - start))
     return times
+
+
+def frame_times(page, file):
+    """Give the median and the longest milliseconds of a frame, while the timeline zooms in, pans and zooms out."""
+    load(page, file)
+    times = page.evaluate("""async () => {
+      const times = [], canvas = document.getElementById("timeline");
+      for (const key of "w".repeat(20) + "d".repeat(20) + "s".repeat(20)) {
+        await new Promise(requestAnimationFrame);
+        const start = performance.now();
+        canvas.dispatchEvent(new KeyboardEvent("keydown", { key }));
+        await new Promise(requestAnimationFrame);
+        times.push(performance.now() - start);
+      }
+      return times;
+    }""")
+    return {"median": round(statistics.median(times)), "longest": round(max(times))}
 
 
 def main(viewer, file, *arguments):

@@ -2,17 +2,24 @@
 //! `.ci/install` installs them. Only processes that a test starts are profiled.
 
 mod agent;
+mod annotate;
 mod authoring;
+mod fleets;
 mod intel_pt;
+mod page;
 mod perf_script;
 mod recording;
 mod registry;
 #[path = "../support/mod.rs"]
 mod support;
 mod symbols;
+mod truth;
 mod viewers;
 
 /// The committed capture, as an input.
 const EXAMPLE: &str = "-i $ROOT/examples/capture";
 /// Builds `work`, without frame pointers.
 const BUILD_WORK: &str = "cc -O2 -g -fomit-frame-pointer -o work $ROOT/tests/programs/work.c";
+
+/// Builds the tutorial's program, `orders`, with its source beside it.
+const BUILD_ORDERS: &str = "cp $ROOT/examples/tutorial/orders.cpp .; c++ -O2 -g -o orders orders.cpp";

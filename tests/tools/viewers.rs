@@ -22,7 +22,7 @@ const TRACE: &str = "# tracer: nop
 ";
 const ERRORS: &str = "select name from stats where severity in ('error', 'data_loss') and value > 0";
 
-fn browse(sandbox: &Sandbox, words: &[&str]) -> Value {
+pub fn browse(sandbox: &Sandbox, words: &[&str]) -> Value {
     Running::start(sandbox.program("python3").arg(root().join("tests/tools/browser.py")).args(words)).finish().json()
 }
 
@@ -105,9 +105,12 @@ fn duckdb_and_pyarrow_read_a_folder_of_captures_with_the_query_in_the_docs() {
     sandbox.write("query.sql", docs.split_once("```sql\n").unwrap().1.split_once("```").unwrap().0);
     let python =
         |code: &str| sandbox.sh(&format!("python3 -c \"import duckdb, glob, pyarrow.dataset as d; print({code})\""));
-    python("duckdb.sql(open('query.sql').read()).fetchall()")
-        .prints(&format!("'tokenize', {own})"))
+    let views = "[duckdb.read_parquet(f'fleet/*/{name}.parquet').create_view(name) for name in ('samples', 'frames')]";
+    python(&format!("{views} and duckdb.sql(open('query.sql').read()).fetchall()"))
+        .prints(&format!("'tokenize', {})", own * 2_000_000))
         .prints("</script>");
+    python("duckdb.sql('select tid, state, duration_ns from read_parquet(?)', params=['fleet/c/waits.parquet']).fetchall()")
+        .prints("(42, 'runnable', 100000)");
     python("d.dataset(glob.glob('fleet/*/samples.parquet')).to_table().num_rows")
         .prints(&format!("{}\n", samples + 15));
     python("d.dataset('fleet/c/counters.parquet').to_table()['value'].to_pylist()").prints("[3.0, 1800000.0, 1.0]");
@@ -123,29 +126,11 @@ fn the_flame_graph_zooms_and_searches_in_a_browser() {
 }
 
 #[test]
-fn each_control_of_the_page_works_in_a_browser() {
-    let (sandbox, samples, own) = exported("html");
-    let seen = browse(sandbox.write("out.html", sandbox.bytes("out")), &["html", "out.html", "tokenize"]);
-    let text = |key: &str| seen[key].as_str().unwrap();
-    let count = |key: &str| text(key).split(' ').next().unwrap().parse::<u64>().unwrap();
-    assert!(count("summary") == samples && count("reset") == samples, "{seen}");
-    let end = text("half").split(' ').nth(6).unwrap();
-    let in_half = number(&sandbox.report(&format!("--time ..{end} {EXAMPLE}"))["samples"]);
-    assert!(in_half < samples && count("half").abs_diff(in_half) <= 2, "{in_half}: {seen}");
-    assert!(text("searched").ends_with(&format!("{:.2}% matched", 100.0 * own as f64 / samples as f64)), "{seen}");
-    assert!(
-        text("lines").contains("demo.c:") && seen["pictures"] == 3 && seen["paper"][0] != seen["paper"][1],
-        "{seen}"
-    );
-    assert!(seen["sorted"].as_array().unwrap().iter().map(Value::as_str).is_sorted(), "{seen}");
-}
-
-#[test]
 fn hostile_names_are_shown_and_not_run_by_a_browser() {
     let sandbox = Sandbox::new();
     write_hostile(&sandbox);
     sandbox.run("run html -o h.html + flamegraph -o h.svg -i hostile.data --symfs .").ok();
-    let seen = browse(&sandbox, &["html", "h.html", "script"]);
-    assert!(seen["title"] != "owned" && seen["functions"].as_str().unwrap().contains("</script><script>"), "{seen}");
+    assert!(browse(&sandbox, &["looks", "h.html", "Flame graph", "Call tree"])["title"] != "owned");
+    assert!(browse(&sandbox, &["table", "h.html", "Functions", "functions"]).to_string().contains("</script>document"));
     assert_eq!(browse(&sandbox, &["flamegraph", "h.svg", "</script>"])["matched"], "Matched: 13.3%");
 }

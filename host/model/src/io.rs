@@ -2,7 +2,17 @@
 //!
 //! Nothing is memory-mapped: a mapped file that shrinks kills the process, while a read merely comes up short.
 
-use std::{fs::File, io, sync::Arc};
+use std::{
+    fs::File,
+    io,
+    sync::{
+        Arc, LazyLock,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+/// How many bytes this process has read by position, for showing progress.
+pub static BYTES_READ: LazyLock<Arc<AtomicU64>> = LazyLock::new(Arc::default);
 
 /// Fills as much of `buffer` as the file has from `offset` on, and says how much that was.
 pub fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
@@ -19,6 +29,7 @@ pub fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize>
             Err(error) => return Err(error),
         }
     }
+    BYTES_READ.fetch_add(done as u64, Ordering::Relaxed);
     Ok(done)
 }
 

@@ -29,7 +29,7 @@ pub use builder::{
 pub use events::{EventSource, EventStream, Fields, TraceEvent, Value};
 pub use filter::{Filter, Selection, TimeRange, Total, matches_comm, matches_event, without_core_kind};
 pub use ids::*;
-pub use io::{FileRange, read_at, read_range};
+pub use io::{BYTES_READ, FileRange, read_at, read_range};
 pub use module::{
     Addressing, BuildId, EmbeddedSymbols, Location, Module, ModuleKind, NamedFrame, Symbol, parse_kallsyms,
 };

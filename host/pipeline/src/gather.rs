@@ -98,8 +98,10 @@ impl Cache<'_> {
         };
         let pulled = pulled.filter(is_same_build);
         // Two builds of one path: the second goes where simpleperf would put it.
-        if let Some(id) = id.as_ref().filter(|_| self.placed.get(&relative).is_some_and(|other| *other != id)) {
-            relative = Path::new(id).join(relative.file_name().unwrap_or_default());
+        if let Some(own) = &id
+            && self.placed.get(&relative).is_some_and(|other| *other != id)
+        {
+            relative = Path::new(own).join(relative.file_name().unwrap_or_default());
         }
         if let Some(stored) = stored.as_ref().filter(|stored| pulled.is_some() && !stored.exists()) {
             // The store only saves time, so a failure to fill it is none of the capture's.
@@ -204,7 +206,8 @@ impl Host {
                     |(id, _)| if let Addressing::Process(pid @ 0..) = module(id).addressing { Some(pid) } else { None },
                 )
                 .collect();
-            for name in device.list("/tmp").ok().filter(|_| !pids.is_empty()).flatten().unwrap_or_default() {
+            let listed = if pids.is_empty() { None } else { device.list("/tmp").ok().flatten() };
+            for name in listed.unwrap_or_default() {
                 if name
                     .strip_prefix("perf-")
                     .and_then(|name| name.strip_suffix(".map")?.parse().ok())

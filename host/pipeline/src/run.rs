@@ -15,8 +15,9 @@ use std::{
     time::{Duration, SystemTime},
 };
 use tracehost_manifest::OptionType;
+use tracehost_model::BYTES_READ;
 use tracehost_packages::Reach;
-use tracehost_runtime::{Acting, Destination, Recording, Role, Step};
+use tracehost_runtime::{Acting, Destination, Progress, Recording, Role, Step};
 use tracehost_target::Spec;
 
 /// What the user asked for.
@@ -247,6 +248,7 @@ impl Host {
 
     /// Reads the inputs, while `to_compile` are compiled.
     fn read(&self, run: &Run, inputs: &[PathBuf], to_compile: &[&Segment]) -> Result<Recording> {
+        let _progress = Progress::of(&self.ui, "Reading", BYTES_READ.clone());
         std::thread::scope(|scope| {
             scope.spawn(|| to_compile.iter().for_each(|segment| drop(self.plugin(segment))));
             let mut loader = Loader::new(self, &run.segments, None)?;

@@ -207,14 +207,14 @@ fn scopes_at<'a>(
     while let Some(frame) = next {
         next = frames.next().ok()?;
         let raw = frame.function.as_ref().and_then(|function| function.raw_name().ok());
-        let name = match raw {
-            // An inlined function that no other file can call has only its plain name.
-            Some(plain) if next.is_some() && !plain.starts_with("_Z") => {
-                let call = outside.complete(context.find_dwarf_and_unit(address)).zip(frame.dw_die_offset);
-                call.and_then(|(unit, call)| qualifier.name(unit, call)).or_else(|| Some(demangle(&plain)))
-            }
-            raw => raw.map(|raw| demangle(&raw)),
-        };
+        let mut name = raw.as_deref().map(demangle);
+        // An inlined function that no other file can call has only its plain name. Another's may fail to demangle.
+        if next.is_some()
+            && raw.is_some_and(|raw| !raw.starts_with("_Z") || name.as_deref() == Some(&raw))
+            && let Some((unit, call)) = outside.complete(context.find_dwarf_and_unit(address)).zip(frame.dw_die_offset)
+        {
+            name = qualifier.name(unit, call).or(name);
+        }
         let (file, line) = frame.location.map_or((None, None), |location| (location.file, location.line));
         scopes.push(Scope { name, file: file.map(String::from), line: line.unwrap_or(0) });
     }

@@ -177,7 +177,8 @@ impl Elf {
         let holds = |segment: &&Segment| {
             (segment.offset & !0xfff..segment.offset.saturating_add(segment.size)).contains(&offset.0)
         };
-        let candidates = || self.segments.iter().filter(|_| self.has_code()).filter(holds);
+        let segments = if self.has_code() { &self.segments[..] } else { &[] };
+        let candidates = || segments.iter().filter(holds);
         let segment = candidates().find(|segment| segment.is_code).or(candidates().next());
         let bias = segment.map_or(self.base().0, |segment| segment.address.wrapping_sub(segment.offset));
         VirtualAddress(offset.0.wrapping_add(bias))

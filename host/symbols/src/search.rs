@@ -32,7 +32,8 @@ pub(crate) fn mirrored(module: &Module) -> Option<PathBuf> {
     match module.kind {
         ModuleKind::Kernel => Some("vmlinux".into()),
         _ if module.path == "[vdso]" => Some("[vdso]".into()),
-        _ => text::contained(&module.path).filter(|_| module.is_file()),
+        _ if module.is_file() => text::contained(&module.path),
+        _ => None,
     }
 }
 
@@ -92,7 +93,9 @@ impl Places {
         let relative = mirrored(module);
         let name = relative.as_deref().and_then(Path::file_name);
         let mut names: Vec<PathBuf> = name.into_iter().map(PathBuf::from).collect();
-        if let Some(name) = name.filter(|_| module.kind == ModuleKind::KernelModule) {
+        if let Some(name) = name
+            && module.kind == ModuleKind::KernelModule
+        {
             names.extend(
                 ["", "system/lib/modules", "vendor/lib/modules"]
                     .map(|folder| Path::new(folder).join(name).with_extension("ko")),

@@ -1,15 +1,15 @@
 //! `android-metrics`: apps' start-ups and frames, and why they took as long as they did.
 
 mod detail;
-mod frames;
-mod startups;
 mod table;
 
 use detail::{Detail, Thread};
-use frames::{Frame, Frames, Process};
 use serde::{Deserialize, Serialize};
-use startups::{Markers, Startup};
 use tracehost_plugin_shared::{
+    android::{
+        frames::{self, Frame, Frames, Process},
+        startups::{Markers, Startup},
+    },
     schedule::{Threads, duration},
     text::percent,
 };
@@ -64,12 +64,6 @@ fn nanoseconds(option: &str, text: &str) -> Result<u64> {
     let time = humantime::parse_duration(text)
         .map_err(|error| Error::Usage(format!("--{option} {text}: {error}; expected a time such as 500ms")))?;
     Ok(u64::try_from(time.as_nanos()).unwrap_or(u64::MAX))
-}
-
-/// Whether a process belongs to an app. Where only the kernel's name for it is known, that is the last 15 bytes.
-fn is_of_package(process: &str, package: &str) -> bool {
-    const COMM_LENGTH: usize = 15;
-    process.split(':').next() == Some(package) || (process.len() == COMM_LENGTH && package.ends_with(process))
 }
 
 fn measure(options: &Options) -> Result<Metrics> {

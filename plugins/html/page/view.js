@@ -52,7 +52,7 @@ export function viewMaker(/** @type {Profile} */ profile, /** @type {Change} */ 
     const paths = recallPaths(shape, () => pathsOf(profile, state, event));
     const weights = recallWeights(selection, () => weigh(profile, state, paths));
     const matches = matcher(state.search);
-    const marks = () => profile.functions.map((routine) => state.search !== "" && matches(routine.name));
+    const marks = () => profile.functions.map((routine) => state.search !== "" && (matches(routine.name) || matches(routine.short)));
     const { all } = weights;
     const unit = profile.events[event]?.unit ?? "";
     return {

@@ -151,11 +151,10 @@ impl Exporter for Bundle {
             trace::processes().into_iter().partition(|process| process.pid == -1);
         let is_kernel = options.kernel || trace::property("user").is_none();
         if is_kernel {
-            let image = kernel
-                .first()
-                .and_then(|kernel| kernel.images.first())
-                .filter(|_| per_cpu)
-                .ok_or("it has no trace of the kernel by CPU")?;
+            let image = match kernel.first().and_then(|kernel| kernel.images.first()) {
+                Some(image) if per_cpu => image,
+                _ => return Err("it has no trace of the kernel by CPU".into()),
+            };
             let (file, _) = binaries
                 .copy(image.module)?
                 .ok_or("a kernel bundle needs the kernel's image: give the folder of its vmlinux with --symfs")?;

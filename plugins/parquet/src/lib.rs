@@ -1,9 +1,13 @@
-//! `parquet`: five tables. Each starts with `device` and `capture`, so that those of a whole fleet can be read as one.
+//! `parquet`: tables of samples and of the timeline. Each starts with `device` and `capture`, so that those of a whole fleet can be read as one.
 
 mod table;
 
 use parquet::data_type::ByteArray;
 use table::{Cell, Table};
+use tracehost_plugin_shared::{
+    android::{frames::Frames, startups::Markers},
+    schedule::Threads,
+};
 use tracehost_sdk::{
     Exporter, NONE, NoOptions, Result,
     profile::{self, Detail, Stacks, Thread},
@@ -15,6 +19,8 @@ tracehost_sdk::plugin!(Parquet: exporter);
 
 const ORIGIN: &str = "device:text capture:text";
 const TASK: &str = "pid:int64 tid:int64 comm:text cpu:int64";
+/// A frame at 60 Hz, in nanoseconds. Only a trace without a frame timeline is judged by it.
+const FRAME_BUDGET: u64 = 16_666_667;
 
 fn int(value: impl TryInto<i64>) -> Cell<'static> {
     Cell::Int(value.try_into().ok())
@@ -164,6 +170,63 @@ fn traced(names: &Names) -> Result {
     counters.close()
 }
 
+fn waits(names: &Names) -> Result {
+    let columns =
+        "state:text start_ns:int64 duration_ns:int64 waker_tid:int64 waker_comm:text reason:text unfinished:boolean";
+    let mut table = Table::create("waits", &format!("{ORIGIN} {TASK} {columns}"))?;
+    let reasons = texts(timeline::blocked_reasons().iter());
+    for wait in timeline::waits() {
+        let wait = wait?;
+        let (thread, state) = (&names.threads[wait.thread].0, ByteArray::from(wait.state.name()));
+        let waker = wait.waker.map(|waker| &names.threads[waker]);
+        table.push(names.task(thread.source, wait.thread, wait.cpu).chain([
+            text(&state),
+            int(wait.start),
+            int(wait.end - wait.start),
+            Cell::Int(waker.map(|(thread, _)| thread.tid.into())),
+            Cell::Text(waker.map(|(_, name)| name)),
+            Cell::Text(wait.reason.map(|reason| &reasons[reason])),
+            Cell::Bool(wait.is_unfinished),
+        ]))?;
+    }
+    table.close()
+}
+
+/// The start-ups and frames of Android apps, as `android-metrics` finds them.
+fn android(names: &Names) -> Result {
+    let (threads, tracks) = (Threads::load(), timeline::tracks());
+    let (mut markers, mut frames) = (Markers::default(), Frames::new(FRAME_BUDGET));
+    for slice in timeline::slices_with_arguments(true) {
+        let slice = slice?;
+        markers.add(&slice, &tracks[slice.track], &threads);
+        frames.add(&slice, &tracks[slice.track], &threads);
+    }
+
+    let mut table =
+        Table::create("startups", &format!("{ORIGIN} package:text type:text start_ns:int64 duration_ns:int64"))?;
+    for startup in markers.finish(&threads).0 {
+        let (package, kind) = (ByteArray::from(&*startup.package), startup.kind.map(ByteArray::from));
+        let own = [text(&package), Cell::Text(kind.as_ref()), int(startup.start_ns), int(startup.duration_ns)];
+        table.push(names.origin(startup.source).into_iter().chain(own))?;
+    }
+    table.close()?;
+
+    let columns = "pid:int64 process:text start_ns:int64 duration_ns:int64 jank:text unfinished:boolean";
+    let mut table = Table::create("ui_frames", &format!("{ORIGIN} {columns}"))?;
+    for (source, pid, frame) in frames.all() {
+        let (process, jank) = (ByteArray::from(&*frame.process), frame.jank.as_deref().map(ByteArray::from));
+        table.push(names.origin(source).into_iter().chain([
+            int(pid),
+            text(&process),
+            int(frame.start_ns),
+            int(frame.duration_ns),
+            Cell::Text(jank.as_ref()),
+            Cell::Bool(frame.is_unfinished),
+        ]))?;
+    }
+    table.close()
+}
+
 impl Exporter for Parquet {
     type Options = NoOptions;
 
@@ -176,6 +239,9 @@ impl Exporter for Parquet {
             .map(|thread| (thread.name.as_str().into(), thread))
             .map(|(name, thread)| (thread, name));
         let names = Names { sources: profile::sources().iter().map(origin).collect(), threads: threads.collect() };
-        sampled(&names).and_then(|()| traced(&names))
+        sampled(&names)?;
+        traced(&names)?;
+        waits(&names)?;
+        android(&names)
     }
 }

@@ -95,8 +95,8 @@ fn advise_on_waits(sources: &[Source], events: &[Event], wall: u64) {
     }
 }
 
-fn event_json(event: &Event) -> Value {
-    json!({"name": event.name, "unit": event.unit, "samples": event.samples, "period": event.period})
+fn event_json(event: &Event, role: &str) -> Value {
+    json!({"name": event.name, "role": role, "unit": event.unit, "samples": event.samples, "period": event.period})
 }
 
 impl Exporter for Report {
@@ -109,7 +109,8 @@ impl Exporter for Report {
         let (sources, events, limit) = (profile::sources(), profile::events(), options.row_limit());
         let (table, trace) = (samples::Summary::read(&options)?, trace::Summary::read(limit)?);
         let tree = if options.tree.is_some() { Some(tree::Tree::read(&options)?) } else { None };
-        let recorded = events.iter().zip(profile::event_roles()).filter(|(_, role)| role == "sampled");
+        let roles = profile::event_roles();
+        let recorded = events.iter().zip(&roles).filter(|(_, role)| *role == "sampled");
         let samples = recorded.map(|(event, _)| event.samples).fold(0, u64::saturating_add);
         let count =
             |key| sources.iter().filter_map(|source| source.get(key)?.parse().ok()).fold(0, u64::saturating_add);
@@ -119,8 +120,8 @@ impl Exporter for Report {
         }
         let sections = events.iter().enumerate().filter(|(_, event)| event.samples > 0);
         if options.format == "json" {
-            let section = |(index, event)| {
-                let mut section = event_json(event);
+            let section = |(index, event): (usize, &Event)| {
+                let mut section = event_json(event, &roles[index]);
                 section["rows"] = table.json(index, limit);
                 if let Some(tree) = &tree {
                     section["tree"] = tree.json(index, event);

@@ -39,7 +39,7 @@
     } catch {
       // Not a regular expression, so it is searched for as it stands.
     }
-    const found = boxes.filter((box) => box.group.classList.toggle("match", term !== "" && matches(box.name)));
+    const found = boxes.filter((box) => box.group.classList.toggle("match", term !== "" && (matches(box.name) || matches(box.label))));
     let [covered, end] = [0, 0];
     for (const box of found.sort((a, b) => a.start - b.start || b.weight - a.weight)) {
       if (box.start >= end) [covered, end] = [covered + box.weight, box.start + box.weight];

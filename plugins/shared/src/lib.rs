@@ -1,5 +1,6 @@
 //! What several built-in plugins have in common. It uses only the SDK's public API, as any vendor's code would.
 
+pub mod android;
 pub mod categories;
 pub mod decoding;
 pub mod flame;

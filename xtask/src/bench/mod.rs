@@ -1,5 +1,6 @@
 //! tracehost beside its peers. docs/performance.md states the method.
 
+mod analysis;
 mod measure;
 #[path = "../../../tests/support/perf_data.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
@@ -26,6 +27,14 @@ pub enum Group {
     Start,
     /// Each viewer's format
     Viewers,
+    /// The `html` page in Chromium
+    Page,
+    /// How often the regression gate fails, with the same work and with more
+    Gate,
+    /// Hundreds of captures as one input
+    Merge,
+    /// Flame graphs of very many threads
+    Threads,
     /// An exporter in WebAssembly, and natively
     Sandbox,
     /// Saving an Intel PT bundle
@@ -107,10 +116,7 @@ impl Bench {
         EXPORTERS.iter().try_for_each(|name| {
             let peers = Vec::from_iter((*name == "firefox").then(|| samply(input)));
             self.compare(&format!("`{name}`"), &export(name, input), &peers)
-        })?;
-        let browser = "python3 \"$ROOT/tests/tools/browser.py\" html_times page.html layout";
-        let times = self.output(&format!("tracehost run html -q --force -i {input} -o page.html; {browser}"))?;
-        self.note("page.html", &format!("milliseconds in Chromium: {}", times.trim().replace(['{', '}', '"'], "")))
+        })
     }
 
     fn trace(&self) -> Result<()> {
@@ -171,6 +177,10 @@ pub fn run_groups(groups: &[Group]) -> Result<()> {
             Group::Dwarf => bench.folding(Dwarf, "--inline"),
             Group::Start => bench.start(),
             Group::Viewers => bench.viewers(),
+            Group::Page => bench.page(),
+            Group::Gate => bench.gate(),
+            Group::Merge => bench.merge(),
+            Group::Threads => bench.threads(),
             Group::Sandbox => sandbox::compare(&bench),
             Group::Pt => {
                 let input = bench.recording(Pt)?;

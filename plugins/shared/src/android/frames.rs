@@ -1,11 +1,12 @@
 //! Frames by process: those of SurfaceFlinger's frame timeline, or without one, each `Choreographer#doFrame`.
 
-use crate::is_of_package;
+use super::is_of_package;
+use crate::schedule::{Stretch, Threads};
 use serde::Serialize;
 use std::{cmp::Reverse, collections::BTreeMap};
-use tracehost_plugin_shared::schedule::{Stretch, Threads};
 use tracehost_sdk::timeline::{Slice, Track};
 
+/// The main thread's part of a frame.
 pub const DO_FRAME: &str = "Choreographer#doFrame";
 /// The render thread's part of a frame.
 const DRAW_FRAMES: &str = "DrawFrames";
@@ -13,36 +14,50 @@ const TIMELINE: &str = "frame timeline";
 /// The track on which the host puts the frames that happened.
 const ACTUAL: &str = "Actual Timeline";
 
+/// One frame of one process.
 #[derive(Serialize)]
 pub struct Frame {
+    /// Its process's name.
     pub process: String,
+    /// Its slice's name.
     pub name: String,
+    /// When it began.
     pub start_ns: u64,
+    /// How long it took.
     pub duration_ns: u64,
     /// Why it is janky, if it is.
     pub jank: Option<String>,
     /// The frame's time, of the thread that worked longest on it, or else of the main thread.
     #[serde(skip)]
     pub work: Option<Stretch>,
+    /// Whether the trace ended first.
     #[serde(skip)]
-    is_unfinished: bool,
+    pub is_unfinished: bool,
 }
 
+/// The sums of one process.
 #[derive(Serialize)]
 pub struct Process {
+    /// Its name.
     pub process: String,
+    /// Its id.
     pub pid: i32,
+    /// How many frames it drew.
     pub frames: u64,
+    /// How many of them are janky.
     pub janky: u64,
-    /// Of the frames that ended within the trace.
+    /// The median time of the frames that ended within the trace.
     pub p50_ns: Option<u64>,
+    /// The 90th percentile.
     pub p90_ns: Option<u64>,
+    /// The 99th percentile.
     pub p99_ns: Option<u64>,
 }
 
 /// By source and pid.
 type ByProcess = BTreeMap<(u32, i32), Vec<Frame>>;
 
+/// The frames that were found so far.
 pub struct Frames {
     budget: u64,
     of_timeline: ByProcess,
@@ -51,8 +66,11 @@ pub struct Frames {
     workers: BTreeMap<(u32, i32, i64), (u64, usize)>,
 }
 
+/// What the frames add up to.
 pub struct Summary {
+    /// What the frames were taken from, if there are any.
     pub source: Option<&'static str>,
+    /// By name.
     pub processes: Vec<Process>,
     /// The longest of the janky frames.
     pub worst: Vec<Frame>,
@@ -86,10 +104,12 @@ fn summarize(pid: i32, frames: &[Frame]) -> Process {
 }
 
 impl Frames {
+    /// Without a frame timeline, a frame that takes more than `budget` nanoseconds is janky.
     pub fn new(budget: u64) -> Self {
         Self { budget, of_timeline: ByProcess::new(), of_choreographer: ByProcess::new(), workers: BTreeMap::new() }
     }
 
+    /// Takes a slice, with its arguments, if it is a frame or a part of one.
     pub fn add(&mut self, slice: &Slice, track: &Track, threads: &Threads) {
         let duration_ns = slice.end - slice.start;
         if let Some(row) = threads.rows.get(track.thread as usize)
@@ -128,6 +148,13 @@ impl Frames {
         });
     }
 
+    /// Every frame, with its input and its process's id.
+    pub fn all(&self) -> impl Iterator<Item = (u32, i32, &Frame)> {
+        let all = if self.of_timeline.is_empty() { &self.of_choreographer } else { &self.of_timeline };
+        all.iter().flat_map(|(&(source, pid), frames)| frames.iter().map(move |frame| (source, pid, frame)))
+    }
+
+    /// Sums the frames of one app or of all, and keeps the `limit` worst.
     pub fn finish(self, package: Option<&str>, limit: usize) -> Summary {
         let (source, mut all) = match (self.of_timeline.is_empty(), self.of_choreographer.is_empty()) {
             (false, _) => (Some(TIMELINE), self.of_timeline),

@@ -6,10 +6,10 @@
 //! | 10 to 12 | from the intent to the end of `launching: PACKAGE` |
 //! | before | as long as `launching: PACKAGE` |
 
-use crate::is_of_package;
+use super::is_of_package;
+use crate::schedule::{Stretch, Threads};
 use foldhash::HashMap;
 use serde::Serialize;
-use tracehost_plugin_shared::schedule::{Stretch, Threads};
 use tracehost_sdk::{
     profile,
     timeline::{Slice, Track},
@@ -20,14 +20,22 @@ const FINISHED: &str = "MetricsLogger:launchObserverNotifyActivityLaunchFinished
 /// The slices of an app's main thread that show the type of its start, with the most telling first.
 const PHASES: [(&str, &str); 3] = [("bindApplication", "cold"), ("activityStart", "warm"), ("activityResume", "hot")];
 
+/// One launch of an app that finished.
 #[derive(Serialize)]
 pub struct Startup {
+    /// Its input.
+    #[serde(skip)]
+    pub source: u32,
+    /// The app.
     pub package: String,
     /// None if the trace lacks the app's own slices.
     #[serde(rename = "type")]
     pub kind: Option<&'static str>,
+    /// When it began.
     pub start_ns: u64,
+    /// How long it took.
     pub duration_ns: u64,
+    /// That time of the app's main thread, if that is known.
     #[serde(skip)]
     pub main: Option<Stretch>,
 }
@@ -47,11 +55,12 @@ struct OfSource {
     phases: Vec<(usize, Stretch)>,
 }
 
+/// The slices that were found so far to mark start-ups.
 #[derive(Default)]
 pub struct Markers(std::collections::BTreeMap<u32, OfSource>);
 
 fn startup(package: &str, kind: Option<&'static str>, start: u64, end: u64) -> Startup {
-    Startup { package: package.into(), kind, start_ns: start, duration_ns: end - start, main: None }
+    Startup { source: 0, package: package.into(), kind, start_ns: start, duration_ns: end - start, main: None }
 }
 
 impl OfSource {
@@ -108,6 +117,7 @@ impl OfSource {
             (None, [only]) => Some(*only),
             (None, _) => None,
         };
+        startup.source = source;
         startup.kind = startup.kind.or(phase.map(|(rank, _)| PHASES[*rank].1));
         startup.main = main.map(|thread| Stretch { thread, start, end });
     }

@@ -1,0 +1,60 @@
+//! Outputs follow each event's true weight, in its unit.
+
+use crate::support::*;
+
+/// `perf script` text: a sample each millisecond, of this event and period, in `main` and this function.
+fn script(samples: &[(&str, u64, &str)]) -> String {
+    let sample = |(number, (event, period, function)): (usize, &(&str, u64, &str))| {
+        format!("app 7/7 [000] 81.{number:03}000: {period} {event}:\n\t10 {function} (/app)\n\t20 main (/app)\n\n")
+    };
+    samples.iter().enumerate().map(sample).collect()
+}
+
+#[test]
+fn stacks_weigh_their_periods_unless_those_are_equal_or_samples_are_asked_for() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("varied", script(&[("page-faults", 97, "many"), ("page-faults", 1, "few"), ("page-faults", 2, "few")]));
+    sandbox.write("equal", script(&[("cycles", 500, "many"), ("cycles", 500, "few"), ("cycles", 500, "few")]));
+    for (words, many, few) in [("-i varied", 97, 3), ("-i varied --weight samples", 1, 2), ("-i equal", 1, 2)] {
+        let folded = sandbox.run(&format!("run folded {words}")).ok().out;
+        assert_eq!([weight(&folded, "many"), weight(&folded, "few")], [many, few], "{words}");
+    }
+    sandbox.run("run flamegraph -o - -i varied").ok().prints("many (97 page-faults, 97.00%)");
+    sandbox.run("run diff --format svg -i equal -i equal").ok().prints("few (1000, 66.67%");
+    sandbox.run("run diff --format svg -i varied -i varied").ok().prints("many (97, 97.00%");
+}
+
+#[test]
+fn events_of_different_units_are_not_added_in_one_graph() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "two",
+        script(&[("cpu-clock", 900, "busy"), ("cpu-clock", 100, "other"), ("page-faults", 5, "faulting")]),
+    );
+    let drawn = sandbox.run("run flamegraph -o - -i two").ends(0, "--event picks page-faults");
+    assert!(!drawn.prints("busy (900 ns, 90.00%)").out.contains("faulting"));
+}
+
+#[test]
+fn the_halves_of_a_hybrid_cpu_are_one_event_unless_one_is_chosen() {
+    let sandbox = Sandbox::new();
+    sandbox.write("hybrid", script(&[("cpu_core/cycles/", 30, "big"), ("cpu_atom/cycles/", 10, "little")]));
+    sandbox.run("run flamegraph -o - -i hybrid").ends(0, "all kinds of core").prints("75.00%").prints("little");
+    sandbox.run("run report --event cycles -i hybrid").ok().prints("75.00%").prints("25.00%");
+    assert_eq!(sandbox.run("run folded --event cpu_atom/cycles/ -i hybrid").ok().out, "app;main;little 1\n");
+}
+
+#[test]
+fn an_event_compares_with_its_user_only_form_with_a_note() {
+    let sandbox = Sandbox::new();
+    sandbox.write("all", script(&[("cpu-clock", 1000, "f")])).write("user", script(&[("cpu-clock:u", 2000, "f")]));
+    sandbox.run("run diff -i all -i user").ends(0, "comparing cpu-clock with cpu-clock:u").prints("+100.0%");
+}
+
+#[test]
+fn time_prints_in_seconds_with_the_wall_time_beside_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write("p", script(&[("cpu-clock", 900_000_000, "f"), ("cpu-clock", 42_000_000, "f")]));
+    sandbox.run("run report -i p").ok().prints("2 samples, 0.942 s of CPU time in 1.00 ms of wall time");
+}

@@ -1,0 +1,19 @@
+"""Answer a query with Spark, over the tables of every capture in a folder, and print the rows as JSON.
+
+Usage: spark.py FOLDER QUERY_FILE
+"""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+from pyspark.sql import SparkSession
+
+os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+folder, query = sys.argv[1:]
+settings = {"spark.ui.enabled": "false", "spark.sql.shuffle.partitions": "2", "spark.driver.host": "127.0.0.1"}
+spark = SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
+for table in ("samples", "frames"):
+    spark.read.parquet(f"{folder}/*/{table}.parquet").createOrReplaceTempView(table)
+print(json.dumps(spark.sql(Path(query).read_text()).collect()))

@@ -1,0 +1,69 @@
+//! Real recordings whose right answer is known, and what is said of those that cannot give one.
+
+use crate::{
+    BUILD_ORDERS, BUILD_WORK,
+    support::{totals::items, *},
+};
+
+#[test]
+fn inlined_functions_of_one_plain_name_are_told_apart_by_scope_and_place() {
+    let sandbox = Sandbox::new();
+    sandbox.sh("c++ -O2 -g -o namesakes $ROOT/tests/programs/namesakes.cpp; tracehost run perf -o c -- ./namesakes");
+    let report = sandbox.report("-i c");
+    let names = items(&report["events"][0]["rows"]).map(|row| row["symbol"].as_str().unwrap());
+    let mut names: Vec<&str> = names.filter(|name| name.ends_with("turn") || name.ends_with("operator()")).collect();
+    names.sort_unstable();
+    let expected = [
+        "(anonymous namespace)::Page::turn",
+        "(anonymous namespace)::Wheel::turn",
+        "main::{lambda at namesakes.cpp:20:5}::operator()",
+        "main::{lambda at namesakes.cpp:21:5}::operator()",
+    ];
+    assert_eq!(names, expected);
+}
+
+#[test]
+fn an_inlined_function_whose_name_does_not_demangle_goes_by_its_scope() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(&format!("{BUILD_ORDERS}; tracehost run perf -o c -- ./orders"));
+    let code =
+        sandbox.run("run annotate std::__introsort_loop --asm --format json -i c").ok().prints("std::swap<Order>");
+    assert!(!code.out.contains("\"_Z"));
+}
+
+#[test]
+fn jit_code_without_names_gets_a_hint_with_its_runtimes_flag() {
+    let script = "let x = 0; for (let i = 0; i < 3e8; i++) x = (x + i) | 0";
+    Sandbox::new().run(&format!("run perf + report -- node -e '{script}'")).ends(0, "run node with --perf-basic-prof");
+}
+
+#[test]
+fn report_suggests_off_cpu_only_for_a_command_that_mostly_waited() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(BUILD_WORK);
+    sandbox.run("run perf + report -- sh -c './work 20 0; sleep 1'").ends(0, "record with --off-cpu");
+    let waits = sandbox.run("run perf --off-cpu + report -- sh -c './work 20 0; sleep 1'").ok();
+    assert!(!waits.err.contains("record with --off-cpu"), "{waits:?}");
+}
+
+#[test]
+fn the_gate_in_the_docs_tells_more_work_from_the_same() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(BUILD_WORK);
+    for (name, times) in [("before", "60 20"), ("same", "60 20"), ("worse", "60 60")] {
+        sandbox.run(&format!("run perf -o {name} --repeat 10 --fail-with-command -- ./work {times}")).ok();
+    }
+    let gate = |after: &str| sandbox.run(&format!("run diff -i before -i {after} --fail-slower 10% --by total"));
+    gate("same").ok().prints("from 10 and 10 runs");
+    gate("worse").ends(1, "a run went from").ends(1, "hot went from");
+}
+
+#[test]
+fn a_full_staging_disk_ends_the_recording_at_once_and_is_named() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(BUILD_WORK);
+    // This command never ends by itself.
+    let script = "mount -t tmpfs -o size=2m none tmp; tracehost run perf --tool perf -o c -- ./work -1 0";
+    let ran = Running::start(sandbox.program("unshare").args(["--mount", "sh", "-ec", script])).finish();
+    ran.ends(1, &sandbox.path("tmp").to_string_lossy()).ends(1, "full");
+}

@@ -1,0 +1,93 @@
+//! What users do with recordings: the regression gate, merging many, and the page.
+
+use super::{export, measure::Bench, perf_data::PerfData, recordings::Recording};
+use anyhow::{Result, ensure};
+use std::{fmt::Write, fs};
+
+const COMPARISONS: usize = 40;
+const BUILD_ROUNDS: &str = "cc -O2 -g -o rounds \"$ROOT\"/xtask/src/bench/workloads/rounds.c";
+const BROWSER: &str = "python3 \"$ROOT/tests/tools/browser.py\"";
+
+/// A trace of ten threads, each with frames of ten nested slices.
+fn slices(count: u64) -> Result<String> {
+    let mut trace = String::from("# tracer: nop\n");
+    for mark in 0..2 * count {
+        let (tid, step) = (100 + mark / 20 % 10, mark % 20);
+        let text = if step < 10 { format!("B|100|step {}", mark * 7 % 500) } else { "E|100".into() };
+        let (seconds, microseconds) = (1 + mark * 5 / 1_000_000, mark * 5 % 1_000_000);
+        writeln!(trace, "app-{tid} (100) [000] ...1 {seconds}.{microseconds:06}: tracing_mark_write: {text}")?;
+    }
+    Ok(trace)
+}
+
+impl Bench {
+    /// Follows the recipe of docs/pinning.md, with new recordings each time.
+    pub fn gate(&self) -> Result<()> {
+        self.output(BUILD_ROUNDS)?;
+        let (mut same, mut slower) = (0, 0);
+        let fails = |after: &str| -> Result<usize> {
+            let said =
+                self.output(&format!("tracehost run diff -i out/before -i out/{after} --fail-slower 10% 2>&1 || :"))?;
+            ensure!(said.contains("from 10 and 10 runs"), "{said}");
+            Ok(said.contains("a run went from").into())
+        };
+        for _ in 0..COMPARISONS {
+            self.output("rm -rf out")?;
+            for (name, work) in [("same", 50), ("before", 50), ("slower", 65)] {
+                self.output(&format!(
+                    "tracehost run perf -o out/{name} --repeat 10 --fail-with-command -- ./rounds {work}"
+                ))?;
+            }
+            same += fails("same")?;
+            slower += fails("slower")?;
+        }
+        println!(
+            "| Of {COMPARISONS} comparisons, {same} fail with the same work, and {slower} with 30% more | | | | | | |"
+        );
+        Ok(())
+    }
+
+    /// Each capture is a recording of its own, with its own copies of the binaries.
+    pub fn merge(&self) -> Result<()> {
+        self.output(BUILD_ROUNDS)?;
+        self.output(
+            "mkdir -p fleet; for n in $(seq 400); do
+               [ -d fleet/$n ] || tracehost run perf -q -o fleet/$n -- ./rounds 10
+             done",
+        )?;
+        for (count, times) in [(400, 1), (2000, 5)] {
+            let inputs = format!("$(for _ in $(seq {times}); do printf -- '-i %s ' fleet/*; done)");
+            let line = format!("ulimit -n 1024; tracehost run folded -q {inputs} -o out; grep -q 'main;multiply' out");
+            self.compare(&format!("Merge {count} captures"), &line, &[])?;
+        }
+        Ok(())
+    }
+
+    pub fn page(&self) -> Result<()> {
+        let tidy = |json: String| json.trim().replace(['{', '}', '"'], "");
+        let input = self.recording(Recording::Stacks)?;
+        self.output(&format!("tracehost run html -q --force -i {input} -o page.html"))?;
+        let times = self.output(&format!("{BROWSER} html_times page.html layout"))?;
+        self.note("page.html", &format!("milliseconds in Chromium: {}", tidy(times)))?;
+
+        fs::write(self.folder.join("slices.txt"), slices(1_000_000)?)?;
+        self.output("tracehost run html -q --force -i slices.txt -o slices.html; rm slices.txt")?;
+        let times = self.output(&format!("{BROWSER} frame_times slices.html"))?;
+        self.note("slices.html", &format!("a million slices, milliseconds a frame: {}", tidy(times)))
+    }
+
+    /// Flame graphs of short-lived threads, with and without a root for each.
+    pub fn threads(&self) -> Result<()> {
+        for count in [100_000, 1_000_000] {
+            let mut perf = PerfData::default();
+            for tid in 1..=count {
+                perf.thread(1, tid, b"short").samples(&[u64::from(tid % 1000), 2, 3], 3);
+            }
+            fs::write(self.folder.join("threads.data"), perf.bytes())?;
+            let peer = ("with one root", export("flamegraph", "threads.data"));
+            let line = export("flamegraph --root thread", "threads.data");
+            self.compare(&format!("`flamegraph --root thread`, {count} threads"), &line, &[peer])?;
+        }
+        Ok(fs::remove_file(self.folder.join("threads.data"))?)
+    }
+}
