@@ -65,6 +65,13 @@ impl Guest {
         self
     }
 
+    /// The rows with which Perfetto's trace processor answers each query about a file.
+    pub fn ask_trace_processor(&self, file: &str, queries: &[&str]) -> serde_json::Value {
+        let mut browser = self.program("python3");
+        browser.arg(root().join("tests/tools/browser.py")).args(["perfetto", file]).args(queries);
+        Running::start(&mut browser).finish().json()
+    }
+
     pub fn state(&self) -> String {
         self.shell(STATE)
     }

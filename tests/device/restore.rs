@@ -77,15 +77,21 @@ fn a_recorder_ends_soon_after_its_host_falls_silent_and_the_next_run_restores() 
 #[ignore = "it takes minutes"]
 fn fifty_kills_at_random_moments_leave_nothing_changed() {
     let (guest, mut random) = (Guest::with_su(), Random(0x5eed));
-    let (before, line, start) = (guest.state(), busy_run("--duration 500ms"), std::time::Instant::now());
-    guest.run(&line).ok();
-    let (whole, mut journalled) = (start.elapsed().as_millis() as usize, 0);
-    for _ in 0..50 {
-        let (running, delay) = (guest.start(&line), random.below(whole) as u64);
+    let with_agent = format!("run perf --tool builtin -F 100 + traced sched + ftrace idle -s {PHONE} -o c --force");
+    let lines = [busy_run(""), with_agent].map(|line| line + " --duration 500ms");
+    let before = guest.state();
+    let lengths = lines.each_ref().map(|line| {
+        let start = std::time::Instant::now();
+        guest.run(line).ok();
+        start.elapsed().as_millis() as usize
+    });
+    let mut journalled = 0;
+    for (line, length) in lines.iter().zip(lengths).cycle().take(50) {
+        let (running, delay) = (guest.start(line), random.below(length) as u64);
         std::thread::sleep(std::time::Duration::from_millis(delay));
         drop(running);
         journalled += usize::from(guest.run("restore").ok().err.contains("Restored"));
-        guest.assert_restored(&before, &format!("a kill at {delay} ms"));
+        guest.assert_restored(&before, &format!("a kill at {delay} ms of `{line}`"));
         guest.sh("rm -rf c c.new*");
     }
     println!("{journalled} of 50 kills left a journal, and none left the device changed after `restore`");

@@ -1,25 +1,89 @@
 //! Off-CPU recordings of three planted causes.
 
 use crate::{guest::*, support::*};
+use serde_json::Value;
 
 /// A wait that the cause must account for, in nanoseconds.
 const PLANTED: u64 = 800_000_000;
 
+fn has_frame(place: &Value, function: &str) -> bool {
+    place["stack"].as_array().is_some_and(|stack| stack.iter().any(|frame| frame == function))
+}
+
+#[track_caller]
+fn assert_within_one_percent(ours: u64, theirs: u64, what: &str) {
+    // Microseconds are the finest that perf prints.
+    assert!(ours.abs_diff(theirs) <= theirs / 100 + 2000, "{what}: {ours} ns, and by the other tool {theirs} ns");
+}
+
+/// Records one cause with its stacks and its scheduling. Gives what `waits` says, and the main thread's first cause.
+fn explain(guest: &Guest, tool: &str, cause: &str, waiter: &str) -> (Value, Value) {
+    let collectors = format!("perf --tool {tool} -F 200 --off-cpu + ftrace sched");
+    guest.install("causes").run(&format!("run {collectors} -o c -s {ROOT} -- /opt/causes {cause}")).ok();
+    guest.sh("perf evlist -i c/perf.data").prints("sched:sched_switch");
+    let folded = guest.run("run folded --event off-cpu -i c/perf.data --symfs c/binary_cache").ok().out;
+    assert!(weight(&folded, &format!(";main;{waiter};")) > PLANTED, "{folded}");
+    let waits = guest.run("run waits --format json -i c").json();
+    let path = guest.run("run waits --format json --critical-path --comm causes -i c").json();
+    (waits, path["critical_path"]["causes"][0].clone())
+}
+
 #[test]
-fn each_recorder_has_the_stack_and_the_length_of_each_planted_wait() {
+fn a_mutex_held_across_a_sleep_comes_first_and_the_totals_are_perfettos() {
     let guest = Guest::new();
-    guest.install("causes");
-    for (tool, cause, stack) in [
-        ("builtin", "mutex", ";main;wait_for_lock;"),
-        ("builtin", "realtime", ";main;wait_for_cpu;"),
-        ("perf", "pipe", ";main;wait_for_reply;"),
-    ] {
-        guest
-            .run(&format!("run perf --tool {tool} -F 200 --off-cpu -o c --force -s {ROOT} -- /opt/causes {cause}"))
-            .ok();
-        guest.sh("perf evlist -i c/perf.data").prints("sched:sched_switch");
-        let folded = guest.run("run folded --event off-cpu --weight period -i c").ok().out;
-        assert!(weight(&folded, stack) > PLANTED, "{cause}: {folded}");
+    let (waits, cause) = explain(&guest, "builtin", "mutex", "wait_for_lock");
+    let wait = &waits["longest_waits"][0];
+    assert!(has_frame(wait, "wait_for_lock") && wait["waker"]["comm"] == "holder", "{wait:#}");
+    assert!(has_frame(&wait["waker"], "sleep_under_lock"), "{wait:#}");
+    assert!(cause["comm"] == "holder" && cause["state"] == "sleeping", "{cause:#}");
+
+    guest.run("run perfetto -i c/trace.dat -o timeline").ok();
+    let query =
+        "select tid, sum(iif(state = 'Running', dur, 0)), sum(iif(state glob 'R*' and state != 'Running', dur, 0)),
+        sum(iif(state = 'S', dur, 0)) from thread_state join thread using (utid)
+        where dur > 0 and name in ('causes', 'holder') group by tid";
+    let answers = guest.ask_trace_processor("timeline", &[query]);
+    let (rows, ours) = (answers[0].as_array().unwrap(), guest.run("run waits --format json -i c/trace.dat").json());
+    assert_eq!(rows.len(), 2);
+    for row in rows {
+        let thread = ours["threads"].as_array().unwrap().iter().find(|thread| thread["tid"] == row[0]).unwrap();
+        for (column, key) in (1..).zip(["running_ns", "runnable_ns", "sleeping_ns"]) {
+            assert_within_one_percent(number(&thread[key]), number(&row[column]), key);
+        }
+    }
+}
+
+#[test]
+fn a_real_time_thread_that_hogs_the_cpu_comes_first() {
+    let (waits, cause) = explain(&Guest::new(), "builtin", "realtime", "wait_for_cpu");
+    let delay = &waits["longest_delays"][0];
+    assert!(has_frame(delay, "wait_for_cpu") && delay["held_cpu"][0]["comm"] == "hog", "{delay:#}");
+    assert!(cause["comm"] == "causes" && cause["state"] == "runnable", "{cause:#}");
+}
+
+#[test]
+fn a_slow_reply_through_a_pipe_comes_first() {
+    let (waits, cause) = explain(&Guest::new(), "perf", "pipe", "wait_for_reply");
+    let wait = &waits["longest_waits"][0];
+    assert!(has_frame(wait, "wait_for_reply") && wait["waker"]["comm"] == "server", "{wait:#}");
+    assert!(cause["comm"] == "server" && has_frame(&cause, "prepare_reply"), "{cause:#}");
+}
+
+#[test]
+fn the_totals_of_perf_sched_record_are_those_of_perf_sched_timehist() {
+    let guest = Guest::new();
+    guest.install("causes").shell("cd /opt; perf sched record -N -o sched.data ./causes realtime 2>&1");
+    guest.sh(&format!("adb -s {ROOT} pull /opt/sched.data; perf sched timehist -s -i sched.data >summary"));
+    let (summary, waits) = (guest.read("summary"), guest.run("run waits --format json -i sched.data").json());
+    let is_planted = |thread: &&Value| thread["comm"] == "causes" || thread["comm"] == "hog";
+    let threads: Vec<&Value> = waits["threads"].as_array().unwrap().iter().filter(is_planted).collect();
+    assert_eq!(threads.len(), 2, "{waits:#}");
+    for thread in threads {
+        // The columns: NAME[TID] or NAME[TID/PID], the parent, the count of runs, and their milliseconds.
+        let is_its_row = |line: &&str| ["]", "/"].iter().any(|end| line.contains(&format!("[{}{end}", thread["tid"])));
+        let row: Vec<&str> = summary.lines().find(is_its_row).expect(&summary).split_whitespace().collect();
+        let milliseconds: f64 = row[3].parse().unwrap();
+        assert_within_one_percent(number(&thread["running_ns"]), (milliseconds * 1e6) as u64, row[0]);
     }
 }
 

@@ -13,7 +13,8 @@ fn record(sandbox: &Sandbox, words: &str) -> String {
 
 #[track_caller]
 fn assert_mostly(folded: &str, part: &str) {
-    assert!(weight(folded, part) > 100 && weight(folded, part) * 100 > weight(folded, "") * 70, "{part}: {folded}");
+    let (found, all) = (weight(folded, part), weight(folded, ""));
+    assert!(found > 100 && found * 100 > all * 70, "{part} has {found} of {all}: {folded:.4000}");
 }
 
 #[test]
@@ -157,7 +158,7 @@ fn nodes_jitdump_gives_names_and_lines_and_goes_into_the_capture() {
     sandbox.write(
         "hot.js",
         "function crunch(n) {\n  let sum = 0;\n  for (let i = 0; i < n; i++) sum = (sum * 31 + i) % 65521;\n  return sum;\n}\n\
-         for (const end = Date.now() + 1500; Date.now() < end; ) globalThis.sink = crunch(500000);",
+         for (const start = process.cpuUsage(); process.cpuUsage(start).user < 1.5e6; ) globalThis.sink = crunch(500000);",
     );
     for tool in ["builtin", "perf"] {
         record(&sandbox, &format!("--tool {tool} -- node --perf-prof --no-turbo-inlining hot.js"));

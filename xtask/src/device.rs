@@ -48,7 +48,8 @@ impl Machine {
                 "qemu-system-x86_64",
                 "-cpu Nehalem -m 2G -drive file=disk.img,format=raw,if=none,id=disk,snapshot=on \
                  -device nvme,drive=disk,serial=guest -device virtio-net-pci,netdev=net,romfile=",
-                "root=/dev/nvme0n1 rw rootwait init=/init console=ttyS0 quiet mitigations=off tsc=reliable",
+                "root=/dev/nvme0n1 rw rootwait init=/init console=ttyS0 quiet mitigations=off tsc=reliable \
+                 init_on_alloc=0 apparmor=0 audit=0",
             ),
             // This CPU has a cycle counter, and runs 32-bit programs too.
             Self::Board => (

@@ -14,7 +14,10 @@ pub struct Image {
 
 impl Image {
     pub fn name(&self) -> &str {
-        self.path.rsplit('/').next().filter(|_| self.path.starts_with('/')).unwrap_or(&self.path)
+        match self.path.rsplit_once('/') {
+            Some((_, file)) if self.path.starts_with('/') => file,
+            _ => &self.path,
+        }
     }
 }
 
