@@ -18,8 +18,8 @@ trace-dat)
   ;;
 trace-text) heads "$data"/ftrace/*.txt ;;
 perfetto)
-  for size in 30000 200000; do head -c $size "$data"/perfetto/*.perfetto-trace >"$seeds/$size"; done
-  target/release/tracehost run perfetto -q --force -i examples/capture --time 100ms..120ms -o "$seeds/own"
+  head -c 30000 "$data"/perfetto/*.perfetto-trace >"$seeds/pixel"
+  target/release/tracehost run perfetto -q --force -i examples/capture --time 100ms..105ms -o "$seeds/own"
   ;;
 perf-script) heads "$data"/stacks/*.perf-script ;;
 folded) heads "$data"/stacks/*.folded ;;

@@ -27,6 +27,9 @@ fn every_recording_has_its_own_tools_counts_by_binary() {
     for row in answers("samples.tsv") {
         let (file, report) = (&row[0], sandbox.report(&format!("--sort dso {}", input(&row[0]))));
         assert_eq!(report["samples"].to_string(), row[1], "{file}");
+        // Only this one has several files under one path.
+        let is_replaced = report["warnings"].to_string().contains("was replaced");
+        assert!(!is_replaced || file.ends_with("generated_by_linux_perf.data"), "{file}");
         let mut counts = BTreeMap::<String, u64>::new();
         for row in rows(&report) {
             let dso = row["dso"].as_str().unwrap();

@@ -57,6 +57,7 @@ fn read(file: &mut FileRange, surroundings: &dyn Surroundings, builder: &mut Bui
     let mut happenings = std::mem::take(&mut scan.happenings);
     happenings.expect(&scan, builder);
     tracing::debug_span!("samples").in_scope(|| samples::read(&scan, &history, unwinder, &mut happenings, builder))?;
+    history.warn_of_replaced(builder);
     aux_trace::collect(&scan, &history, builder);
     happenings.import(scan.features.schema, builder)
 }

@@ -17,8 +17,8 @@ pub(super) struct Modules<'a> {
     source: SourceId,
     features: &'a Features,
     identities: Identities,
-    /// Paths that stood for more than one file.
-    replaced: BTreeSet<String>,
+    /// Those of files that their paths no longer stand for.
+    pub replaced: BTreeSet<ModuleId>,
     known: HashMap<(String, Option<BuildId>, Addressing, u64), ModuleId>,
 }
 
@@ -43,15 +43,6 @@ impl<'a> Modules<'a> {
         Self { source, features, identities, replaced: BTreeSet::new(), known: HashMap::default() }
     }
 
-    pub fn warning(&self) -> Option<String> {
-        let (first, others) = (self.replaced.first()?, self.replaced.len() - 1);
-        let others = if others == 0 { String::new() } else { format!(" (and {others} more)") };
-        Some(format!(
-            "{first}{others} was replaced during the recording, or is another file in a container, so some of its \
-             samples have no names; `perf record --buildid-mmap` tells such files apart"
-        ))
-    }
-
     pub fn unknown(&self) -> Module {
         let name = if self.features.is_simpleperf { "unknown" } else { "[unknown]" };
         Module::new(self.source, name, ModuleKind::Unknown, Addressing::Opaque)
@@ -63,9 +54,11 @@ impl<'a> Modules<'a> {
             || self.features.build_ids.get(&module.path).or(self.features.build_ids.get(&module.name)).copied();
         module.build_id = mapping.build_id.or_else(recorded);
         let file = self.features.files.get(&module.path);
-        if file.is_none() && module.kind == ModuleKind::Native && module.is_file() && self.identities.is_stale(mapping)
-        {
-            self.replaced.insert(module.path.clone());
+        let is_stale = file.is_none()
+            && module.kind == ModuleKind::Native
+            && module.is_file()
+            && self.identities.is_stale(mapping);
+        if is_stale {
             (module.build_id, module.addressing) = (None, Addressing::Opaque);
         }
         let symbol_bias = file.map_or(0, |file| symbol_bias(file, mapping, &module.addressing));
@@ -74,6 +67,9 @@ impl<'a> Modules<'a> {
             module.embedded = file.and_then(|file| file.embedded(symbol_bias));
             builder.add_module(module)
         });
+        if is_stale {
+            self.replaced.insert(id);
+        }
         // perf run without privilege sees the kernel at address 0 with no length, and takes that to mean everywhere.
         let everywhere = mapping.in_kernel && mapping.start == 0 && mapping.length == 0 && !self.features.is_simpleperf;
         let end = if everywhere { u64::MAX } else { mapping.start.saturating_add(mapping.length) };

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::FileNow;
 use foldhash::HashMap;
-use std::ops::RangeInclusive;
+use std::{collections::BTreeSet, ops::RangeInclusive};
 use tracehost_model::{Builder, ClockMap, Id, Module, ModuleId, Origin, Source, Spaces, TaskId, Unwinder, View};
 
 const OWN_SHELL: &[u8] = b"tracehost-sh";
@@ -43,6 +43,8 @@ pub(super) struct History {
     pub unknown: ModuleId,
     /// A copy of them, for workers to read while the builder is being written.
     pub modules: Vec<Module>,
+    /// Those whose files were replaced.
+    replaced: BTreeSet<ModuleId>,
 }
 
 /// What a thread's samples mean for a while.
@@ -65,6 +67,24 @@ impl Context {
 }
 
 impl History {
+    /// Tells the user of the replaced files that samples hit.
+    pub fn warn_of_replaced(&self, builder: &mut Builder) {
+        if self.replaced.is_empty() {
+            return;
+        }
+        let profile = builder.profile();
+        let hit =
+            profile.locations.rows().iter().map(|location| location.module).filter(|id| self.replaced.contains(id));
+        let paths: BTreeSet<&str> = hit.map(|id| profile.modules[id.index()].path.as_str()).collect();
+        let Some(first) = paths.first() else { return };
+        let others = if paths.len() == 1 { String::new() } else { format!(" (and {} more)", paths.len() - 1) };
+        let warning = format!(
+            "{first}{others} was replaced during the recording, or is another file in a container, so some of its \
+             samples have no names; `perf record --buildid-mmap` tells such files apart"
+        );
+        builder.source().warnings.push(warning);
+    }
+
     pub fn replay(
         scan: &mut Scan,
         unwinder: &dyn Unwinder,
@@ -76,10 +96,13 @@ impl History {
         let is_monotonic = scan.attrs.list.iter().any(|attr| attr.is_monotonic);
         scan.warnings.extend(jit::add_generated_code(&mut changes, is_monotonic, builder.source_id(), unwinder));
         changes.sort_by_key(|change| change.0);
-        let identities = Identities::of(&changes, scan.last_time, |path| file_now(builder.source(), path));
+        // simpleperf leaves the inodes of the mappings that it lists uninitialised.
+        let with_inodes = if scan.features.is_simpleperf { &[] } else { &changes[..] };
+        let identities = Identities::of(with_inodes, scan.last_time, |path| file_now(builder.source(), path));
         let mut modules = Modules::new(builder.source_id(), &scan.features, identities);
         let mut spaces = Spaces::default();
         let mut history = Self {
+            replaced: BTreeSet::new(),
             kernel: spaces.create(None),
             empty: spaces.create(None),
             spaces,
@@ -107,7 +130,7 @@ impl History {
                 Change::Name { .. } | Change::Fork { .. } | Change::Exit { .. } => {}
             }
         }
-        scan.warnings.extend(modules.warning());
+        history.replaced = modules.replaced;
         if history.spaces.is_over_budget() {
             scan.warnings.push("its mappings overlap too often to follow, so the later ones were ignored".into());
         }
