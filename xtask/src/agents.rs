@@ -73,6 +73,12 @@ fn cargo(subcommand: &str) -> Result<Command> {
     cargo.args(["-Zbuild-std=core,alloc", "-Zbuild-std-features=compiler-builtins-mem"]);
     cargo.args(AGENTS.map(|(_, target)| format!("--target={target}")));
     cargo.env("PATH", path).env("RUSTC", toolchain.join("bin/rustc")).env("RUSTC_BOOTSTRAP", "1");
+    // The bytes must not depend on how the caller likes its own builds.
+    for (name, _) in std::env::vars_os() {
+        if name.to_string_lossy().starts_with("CARGO_PROFILE_") || name == "CARGO_INCREMENTAL" {
+            cargo.env_remove(name);
+        }
+    }
     cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
     Ok(cargo)
 }
