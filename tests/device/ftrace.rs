@@ -122,15 +122,24 @@ fn another_tracer_is_left_alone() {
 fn kernel_functions_kprobes_and_stacks_are_traced_as_trace_cmd_sees_them_and_all_is_restored() {
     let guest = Guest::new();
     let before = guest.state();
-    for (flags, each_call) in [
-        ("--function-graph ksys_sync --max-depth 2", "ksys_sync() {"),
-        ("--function ksys_sync", "function: "),
-        ("--kprobe 'p:flush ksys_sync first=%di' --stacktrace", "=> do_syscall_64"),
+    for (flags, each_call, stack) in [
+        ("--function-graph ksys_sync --max-depth 2", "ksys_sync() {", "ksys_sync;iterate_supers"),
+        ("--function ksys_sync", "function: ", "ksys_sync"),
+        ("--kprobe 'p:flush ksys_sync first=%di' --stacktrace", "=> do_syscall_64", "do_syscall_64;"),
     ] {
         guest.run(&format!("run ftrace {flags} -o c --force -s {ROOT} -- sync")).ok();
         guest.assert_restored(&before, flags);
         let report = guest.sh("trace-cmd report c/trace.dat").out;
         assert_eq!(report.lines().filter(|line| line.contains(each_call)).count(), 1, "{flags}: {report}");
+        let folded = guest.run("run folded -i c").ok().out;
+        assert!(weight(&folded, stack) > 0, "{flags}: {folded}");
+        // trace-cmd's last line of a graph has the outermost call's microseconds.
+        if let Some((before, _)) = report.trim_end().strip_suffix('}').and_then(|graph| graph.rsplit_once(" us")) {
+            let microseconds: f64 = before.rsplit(' ').next().unwrap().parse().unwrap();
+            assert!(weight(&folded, "ksys_sync").abs_diff((microseconds * 1e3) as u64) <= 1000, "{folded}{report}");
+        } else {
+            assert_eq!(guest.report("-i c")["trace_events"], report.matches("] ").count(), "{flags}: {report}");
+        }
     }
     guest.run(&format!("run ftrace --function no_such_* -s {ROOT} -- true")).ends(1, "names no kernel function");
     guest.run(&format!("run ftrace --kprobe no_such -s {ROOT} -- true")).ends(1, "refuses the kprobe");

@@ -10,6 +10,12 @@ fn has_frame(place: &Value, function: &str) -> bool {
     place["stack"].as_array().is_some_and(|stack| stack.iter().any(|frame| frame == function))
 }
 
+/// A thread has a row for each name that it had.
+fn total(waits: &Value, tid: &Value, key: &str) -> u64 {
+    let rows = waits["threads"].as_array().unwrap().iter().filter(|row| row["tid"] == *tid);
+    rows.map(|row| number(&row[key])).sum()
+}
+
 #[track_caller]
 fn assert_within_one_percent(ours: u64, theirs: u64, what: &str) {
     // Microseconds are the finest that perf prints.
@@ -46,9 +52,8 @@ fn a_mutex_held_across_a_sleep_comes_first_and_the_totals_are_perfettos() {
     let (rows, ours) = (answers[0].as_array().unwrap(), guest.run("run waits --format json -i c/trace.dat").json());
     assert_eq!(rows.len(), 2);
     for row in rows {
-        let thread = ours["threads"].as_array().unwrap().iter().find(|thread| thread["tid"] == row[0]).unwrap();
         for (column, key) in (1..).zip(["running_ns", "runnable_ns", "sleeping_ns"]) {
-            assert_within_one_percent(number(&thread[key]), number(&row[column]), key);
+            assert_within_one_percent(total(&ours, &row[0], key), number(&row[column]), key);
         }
     }
 }
@@ -72,18 +77,21 @@ fn a_slow_reply_through_a_pipe_comes_first() {
 #[test]
 fn the_totals_of_perf_sched_record_are_those_of_perf_sched_timehist() {
     let guest = Guest::new();
-    guest.install("causes").shell("cd /opt; perf sched record -N -o sched.data ./causes realtime 2>&1");
+    // perf cannot tell whose the last run of a thread was, so these are only stopped within the recording.
+    let load = "for n in 1 2 3; do ./work -1 0 & echo $! >>pids; done; sleep 1; kill -STOP $(cat pids); sleep 1";
+    let pids = guest.install("work").shell(&format!(
+        "cd /opt; perf sched record -N -o sched.data sh -c '{load}' >/dev/null 2>&1; kill -9 $(cat pids); cat pids; rm pids"
+    ));
     guest.sh(&format!("adb -s {ROOT} pull /opt/sched.data; perf sched timehist -s -i sched.data >summary"));
     let (summary, waits) = (guest.read("summary"), guest.run("run waits --format json -i sched.data").json());
-    let is_planted = |thread: &&Value| thread["comm"] == "causes" || thread["comm"] == "hog";
-    let threads: Vec<&Value> = waits["threads"].as_array().unwrap().iter().filter(is_planted).collect();
-    assert_eq!(threads.len(), 2, "{waits:#}");
-    for thread in threads {
-        // The columns: NAME[TID] or NAME[TID/PID], the parent, the count of runs, and their milliseconds.
-        let is_its_row = |line: &&str| ["]", "/"].iter().any(|end| line.contains(&format!("[{}{end}", thread["tid"])));
-        let row: Vec<&str> = summary.lines().find(is_its_row).expect(&summary).split_whitespace().collect();
+    assert_eq!(pids.lines().count(), 3);
+    for pid in pids.lines() {
+        // The columns: NAME[PID], the parent, the count of runs, and their milliseconds.
+        let row = summary.lines().find(|line| line.contains(&format!("[{pid}]"))).expect(&summary);
+        let row: Vec<&str> = row.split_whitespace().collect();
         let milliseconds: f64 = row[3].parse().unwrap();
-        assert_within_one_percent(number(&thread["running_ns"]), (milliseconds * 1e6) as u64, row[0]);
+        let ours = total(&waits, &pid.parse().unwrap(), "running_ns");
+        assert_within_one_percent(ours, (milliseconds * 1e6) as u64, row[0]);
     }
 }
 

@@ -106,9 +106,15 @@ fn boot(machine: Machine, image: &Path) -> Result<Owned> {
 fn write_ssh(folder: &Path, image: &Path) -> Result<()> {
     let options =
         "User root\nHostName 127.0.0.1\nStrictHostKeyChecking no\nUserKnownHostsFile /dev/null\nLogLevel ERROR";
+    // Logging in costs an emulated CPU most of a second, so the tests' own commands share one connection.
+    let sharing =
+        format!("ControlMaster auto\nControlPersist yes\nControlPath \"{}\"", folder.join("shared").display());
     fs::write(
         folder.join("config"),
-        format!("Host guest board\n{options}\nPort {SSH_PORT}\nIdentityFile \"{}\"\n", image.join("key").display()),
+        format!(
+            "Host guest board\n{options}\n{sharing}\nPort {SSH_PORT}\nIdentityFile \"{}\"\n",
+            image.join("key").display()
+        ),
     )?;
     fs::write(folder.join("ssh"), "#!/bin/sh\nexec /usr/bin/ssh -F \"${0%/*}/config\" \"$@\"\n")?;
     run(Command::new("chmod").arg("+x").arg(folder.join("ssh")))

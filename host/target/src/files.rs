@@ -39,6 +39,13 @@ pub(crate) fn write_script(path: &str, bytes: &[u8]) -> String {
     format!("{print} >{}", quote(path))
 }
 
+/// The kernel puts no links into its settings or into tracefs, and lets nobody make one. That spares a round trip for
+/// most of the paths that collectors use.
+fn may_have_links(path: &str) -> bool {
+    let is_in_plain_folder = ["/proc/sys/", "/sys/kernel/tracing/"].iter().any(|folder| path.starts_with(folder));
+    !is_in_plain_folder || path.contains("..")
+}
+
 /// Counts what passes through, for progress.
 struct Counted<'a>(&'a mut File, &'a AtomicU64);
 
@@ -111,14 +118,15 @@ impl Device {
         // file is taken to lead to the root.
         let command =
             r#"if [ -L "$f" ]; then readlink -f "$f" || echo /; else cd -P "${f%/*}/" && say "${PWD%/}/${f##*/}"; fi"#;
-        let found = self.for_each_path(paths, command, "following links")?.into_iter().zip(paths);
-        Ok(found
-            .map(|(found, path)| {
-                found.map_or(path.as_ref().into(), |found| {
-                    String::from_utf8_lossy(found.strip_suffix(b"\n").unwrap_or(&found)).into()
-                })
-            })
-            .collect())
+        let mut resolved: Vec<String> = paths.iter().map(|path| path.as_ref().into()).collect();
+        let mut doubtful: Vec<&mut String> = resolved.iter_mut().filter(|path| may_have_links(path)).collect();
+        let found = self.for_each_path(&doubtful, command, "following links")?;
+        for (path, found) in doubtful.iter_mut().zip(found) {
+            if let Some(found) = found {
+                **path = String::from_utf8_lossy(found.strip_suffix(b"\n").unwrap_or(&found)).into();
+            }
+        }
+        Ok(resolved)
     }
 
     /// A temporary path. It goes away with the run.
