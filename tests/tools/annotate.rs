@@ -95,7 +95,7 @@ fn a_terminal_gets_short_names_and_a_source_that_was_edited_is_flagged() {
     let sandbox = Sandbox::new();
     sandbox.sh(&format!("{BUILD_ORDERS}; tracehost run perf -o c -- ./orders"));
     let widest = |script: &str| sandbox.sh(script).out.lines().map(str::len).max().unwrap();
-    let report = "tracehost run report -q --order total -n 8 -i c";
+    let report = "tracehost run report -q --order total -n 8 -i c 2>/dev/null";
     assert!(widest(report) > 300 && widest(&format!("script -qc '{report}' /dev/null")) < 130);
     let is_newer = || {
         let annotated = sandbox.run("run annotate Catalog::lookup --format json -i c").json();

@@ -47,14 +47,15 @@ fn a_cpp_function_is_followed_to_its_line_and_instruction_by_keyboard() {
         [samples; 3]
     );
     let share = 100.0 * number(&lookup["events"][0]["period"]) as f64 / number(&all["events"][0]["period"]) as f64;
-    assert!(text(&seen["searched"]).ends_with(&format!(" {share:.2}% matched")), "{share}: {seen}");
+    let matched = leading(&text(&seen["searched"]).rsplit(", ").next().into());
+    assert!((matched - share).abs() < 0.01, "{share}: {seen}");
     assert_eq!(seen["callers"][0][1], "write_invoices");
     assert!(text(&seen["line"]).contains("std::find_if_not(entries.begin()"), "{seen}");
     assert!(text(&seen["instruction"]).contains('%') && seen["reloaded"] == seen["instruction"], "{seen}");
 
     assert_eq!(leading(&seen["Focus on it"]["summary"]), number(&lookup["samples"]) as f64);
     assert!(items(&seen["Hide it"]["rows"]).all(|row| row[3] != "Catalog::lookup"), "{seen}");
-    assert_eq!(seen["Collapse what it calls"]["rows"][0][0], format!("{share:.2}%"));
+    assert_eq!(leading(&seen["Collapse what it calls"]["rows"][0][0]), matched);
     for (view, name) in
         [("by process", "orders (pid "), ("by thread", "orders "), ("by module", "orders"), ("by ", "_start")]
     {

@@ -53,7 +53,7 @@ fn the_gate_in_the_docs_tells_more_work_from_the_same() {
     for (name, times) in [("before", "60 20"), ("same", "60 20"), ("worse", "60 60")] {
         sandbox.run(&format!("run perf -o {name} --repeat 10 --fail-with-command -- ./work {times}")).ok();
     }
-    let gate = |after: &str| sandbox.run(&format!("run diff -i before -i {after} --fail-slower 10% --by total"));
+    let gate = |after: &str| sandbox.run(&format!("run diff -i before -i {after} --fail-slower 10% --no-inlines"));
     gate("same").ok().prints("from 10 and 10 runs");
     gate("worse").ends(1, "a run went from").ends(1, "hot went from");
 }
@@ -66,4 +66,28 @@ fn a_full_staging_disk_ends_the_recording_at_once_and_is_named() {
     let script = "mount -t tmpfs -o size=2m none tmp; tracehost run perf --tool perf -o c -- ./work -1 0";
     let ran = Running::start(sandbox.program("unshare").args(["--mount", "sh", "-ec", script])).finish();
     ran.ends(1, &sandbox.path("tmp").to_string_lossy()).ends(1, "full");
+}
+
+/// The lock's format has not changed, so adding those components by path and renaming their source gives the lock
+/// that the first release wrote.
+#[test]
+fn a_project_that_pins_every_built_in_of_the_first_release_records_and_exports_on_a_new_machine() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(&format!(
+        r#"{BUILD_WORK}
+        for file in $ROOT/host/packages/released/*; do
+            zstd -qdc $file >old.wasm; TRACEHOST_HOME=gone tracehost add -q --yes --path old.wasm
+            sed -i -E 's/\{{ path = "old.wasm" \}}/"0.1.0"/' tracehost.toml
+            sed -i 's/"path+old.wasm"/"builtin"\nhost = "0.1.0"/' tracehost.lock
+        done; rm -r old.wasm gone"#
+    ));
+    let lock = sandbox.read("tracehost.lock");
+    assert_eq!(lock.matches("source = \"builtin\"").count(), 17);
+    let exporters = "folded + flamegraph + html + firefox + pprof + speedscope + parquet + perfetto + chrome-json";
+    for flags in ["--locked --offline", "--force"] {
+        sandbox.run(&format!("run perf -o c + {exporters} {flags} -- ./work 100 0")).ok().prints("main;middle;steady");
+    }
+    sandbox.run("run diff -i c -i c --fail-above 5% --locked").ok();
+    assert_eq!(sandbox.json("c/capture.json")["plugins"][0]["version"], "0.1.0");
+    assert_eq!(sandbox.read("tracehost.lock"), lock);
 }

@@ -248,9 +248,9 @@ impl Host {
 
     /// Reads the inputs, while `to_compile` are compiled.
     fn read(&self, run: &Run, inputs: &[PathBuf], to_compile: &[&Segment]) -> Result<Recording> {
-        let _progress = Progress::of(&self.ui, "Reading", BYTES_READ.clone());
         std::thread::scope(|scope| {
             scope.spawn(|| to_compile.iter().for_each(|segment| drop(self.plugin(segment))));
+            let _progress = Progress::of(&self.ui, "Reading", BYTES_READ.clone());
             let mut loader = Loader::new(self, &run.segments, None)?;
             inputs.iter().try_for_each(|input| loader.add(input))?;
             loader.finish()

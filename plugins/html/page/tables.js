@@ -67,7 +67,7 @@ export function showTree(/** @type {View} */ view) {
     boxes.push(box);
     for (const callee of isOpen(box) ? tree.callees(box).toReversed() : []) pending.push(callee);
   }
-  const columns = [...numeric("Total", "Self", "Total cost"), ...waitColumns(view), ...FUNCTION_COLUMNS];
+  const columns = [...numeric("Total", "Self", "Cost"), ...waitColumns(view), ...FUNCTION_COLUMNS];
   const describe = (/** @type {Box} */ box) => {
     const numbers = [view.share(box.weight), box.own ? view.share(box.own) : "", view.amount(box.weight)];
     const row = functionRow(view, box.key, [...numbers, ...waitCells(view, box)]);

@@ -66,7 +66,7 @@ fn problems(source: &Source) -> Vec<String> {
     {
         problems.push(format!("{lost} samples or events were lost while it was recorded"));
     }
-    problems.extend(source.values("dropped").map(|dropped| format!("{dropped} were not read")));
+    problems.extend(source.values("dropped").map(|dropped| format!("left out: {dropped}")));
     problems
 }
 
