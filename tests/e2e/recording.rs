@@ -105,3 +105,17 @@ fn root_belongs_to_the_plugin_that_asked_for_it() {
     let ran = sandbox.run(line).ends(0, "it said uid=").prints("uid=");
     assert!(sandbox.path("asked").exists() && !ran.err.contains("uid=0") && !ran.out.contains("uid=0"), "{ran:?}");
 }
+
+#[test]
+fn a_setting_that_a_refused_write_emptied_is_restored() {
+    let (_turn, sandbox) = (TURN.lock(), sandbox());
+    let setting = sandbox.path("setting").display().to_string();
+    sandbox.rogue(&format!("[collector]\n[permissions]\nwrite = ['{setting}']")).run("grant rogue.wasm --yes").ok();
+    // The first write may empty the file, and may not fill it.
+    let refuse = "case \"$*\" in *'[ -e '*/setting*) mkdir refused && trap '' XFSZ && ulimit -f 0; esac 2>/dev/null";
+    sandbox.write("bin/ssh", include_str!("ssh.sh").replacen('\n', &format!("\n{refuse}\n"), 1));
+    sandbox.write("setting", "0\n").sh("chmod 666 setting");
+    sandbox.run(&format!("run rogue.wasm --change {setting} --target ssh:lab -o c -- true")).ends(1, "cannot write");
+    assert!(sandbox.path("refused").exists());
+    assert_eq!((sandbox.read("setting"), sandbox.list("home/journals")), ("0\n".into(), vec![]));
+}

@@ -58,3 +58,12 @@ fn time_prints_in_seconds_with_the_wall_time_beside_it() {
     sandbox.write("p", script(&[("cpu-clock", 900_000_000, "f"), ("cpu-clock", 42_000_000, "f")]));
     sandbox.run("run report -i p").ok().prints("2 samples, 0.942 s of CPU time in 1.00 ms of wall time");
 }
+
+#[test]
+fn lost_events_come_with_a_remedy_and_many_inputs_do_not_flood_the_terminal() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t", "# tracer: nop\nCPU:0 [LOST 5 EVENTS]\napp-1 [000] 1.000001: fan: speed=9\n");
+    let run = |more: &str| sandbox.run(&format!("run report {more} {}", "-i t ".repeat(10)));
+    assert_eq!(run("").ends(0, "6 more inputs are not whole").err.matches("a larger buffer").count(), 4);
+    assert_eq!(run("-v").ok().err.matches("a larger buffer").count(), 10);
+}

@@ -4,10 +4,10 @@ use crate::{Host, Segment, Usage, filters, jit, outputs::real_path};
 use anyhow::{Result, anyhow, bail};
 use std::{collections::BTreeSet, path::Path, sync::Arc};
 use tracehost_manifest::{Content, Exporter};
-use tracehost_model::{Addressing, Id, ModuleId, ModuleKind, Profile};
+use tracehost_model::{Addressing, Id, ModuleId, ModuleKind, Profile, Source};
 use tracehost_runtime::{Destination, Exporting, Instance, Output, Progress, Recording, Role, Step};
 
-/// How many binaries a summary names.
+/// How many binaries or inputs a summary names.
 const NAMED: usize = 4;
 
 fn has(profile: &Profile, content: Content) -> bool {
@@ -152,21 +152,39 @@ impl Host {
         if pipe_closed { Ok(()) } else { result }
     }
 
+    /// Says what the inputs lacked. Of a whole fleet, a few speak for the rest.
     pub(crate) fn tell_of_reading(&self, recording: &Recording) {
-        for source in &recording.profile.sources {
-            source.warnings.iter().for_each(|warning| self.warn(&format!("{}: {warning}", source.name)));
-            if source.lost > 0 {
-                self.warn(&format!(
-                    "{}: {} samples or events were lost while it was recorded",
-                    source.name, source.lost
-                ));
-            }
-            let dropped: Vec<String> = source.dropped.iter().map(|(what, count)| format!("{count} {what}")).collect();
-            if !dropped.is_empty() {
-                let shown = if self.settings.verbose { dropped.len() } else { dropped.len().min(NAMED) };
-                let more = if shown < dropped.len() { "; and more, which -v lists" } else { "" };
-                self.ui.message("note", &format!("{}: left out: {}{more}", source.name, dropped[..shown].join("; ")));
-            }
+        let has_gaps = |source: &&Source| !source.warnings.is_empty() || source.lost > 0 || !source.dropped.is_empty();
+        let mut sources: Vec<&Source> = recording.profile.sources.iter().filter(has_gaps).collect();
+        let shown = if self.settings.verbose { sources.len() } else { sources.len().min(NAMED) };
+        if shown < sources.len() {
+            sources.sort_by_key(|source| source.warnings.is_empty() && source.lost == 0);
+        }
+        for source in &sources[..shown] {
+            self.tell_of_source(source);
+        }
+        if shown < sources.len() {
+            self.warn(&format!("{} more inputs are not whole; -v says how", sources.len() - shown));
+        }
+    }
+
+    fn tell_of_source(&self, source: &Source) {
+        let name = &source.name;
+        for warning in &source.warnings {
+            self.warn(&format!("{name}: {warning}"));
+        }
+        if source.lost > 0 {
+            self.warn(&format!(
+                "{name}: {} samples or events were lost while it was recorded; \
+                 record with a larger buffer, a lower frequency or fewer events",
+                source.lost
+            ));
+        }
+        let dropped: Vec<String> = source.dropped.iter().map(|(what, count)| format!("{count} {what}")).collect();
+        if !dropped.is_empty() {
+            let shown = if self.settings.verbose { dropped.len() } else { dropped.len().min(NAMED) };
+            let more = if shown < dropped.len() { "; and more, which -v lists" } else { "" };
+            self.ui.message("note", &format!("{name}: left out: {}{more}", dropped[..shown].join("; ")));
         }
     }
 

@@ -14,6 +14,9 @@
 /** @typedef {{weight: number, waiting: number, before: number}} Sum `before` is the first input's part of `weight`. */
 /** @typedef {Sum & {key: number, depth: number, own: number, stacks: Int32Array, caller?: Box, callees?: Box[]}} Box */
 
+const WAITS = 1;
+const IS_BEFORE = 2;
+
 /** Applies the user's changes, in place, to the path from `start` to `end`. Gives its new end. */
 function narrower(/** @type {Profile} */ profile, /** @type {State} */ state) {
   const [hidden, collapsed] = [state.hide, state.collapse].map((chosen) => {
@@ -54,8 +57,19 @@ export function pathsOf(/** @type {Profile} */ profile, /** @type {State} */ sta
     if (stacks.event[stack] === event) size += roots + nodes.depth[stacks.node[stack]];
   }
   const keys = new Int32Array(size);
+  // Stacks that differ only in the address within their innermost function share a path.
+  const lastUnder = new Int32Array(nodes.parent.length + 1).fill(-1);
+  const innermost = (/** @type {number} */ stack) => frames.routine[nodes.frame[stacks.node[stack]]];
   for (let stack = 0, used = 0; stack < start.length; stack++) {
     if (stacks.event[stack] !== event) continue;
+    const caller = nodes.parent[stacks.node[stack]] + 1;
+    const twin = lastUnder[caller];
+    if (twin >= 0 && innermost(twin) === innermost(stack) && groups?.[stacks.thread[twin]] === groups?.[stacks.thread[stack]]) {
+      start[stack] = start[twin];
+      end[stack] = end[twin];
+      continue;
+    }
+    lastUnder[caller] = stack;
     const first = used + roots;
     const full = first + nodes.depth[stacks.node[stack]];
     for (let node = stacks.node[stack], at = full; node >= 0; node = nodes.parent[node]) {
@@ -70,6 +84,17 @@ export function pathsOf(/** @type {Profile} */ profile, /** @type {State} */ sta
   return { keys, start, end, roots };
 }
 
+/** The stacks that have a weight, and by stack, which parts of a sum it belongs to. */
+function usedStacks(/** @type {Profile} */ { stacks, threads }, /** @type {Float64Array} */ byStack) {
+  const [used, traits] = [new Int32Array(byStack.length), new Uint8Array(byStack.length)];
+  let count = 0;
+  for (let stack = 0; stack < byStack.length; stack++) {
+    if (byStack[stack] > 0) used[count++] = stack;
+    traits[stack] = (stacks.state[stack] ? WAITS : 0) | (threads[stacks.thread[stack]].input === 0 ? IS_BEFORE : 0);
+  }
+  return { used: used.subarray(0, count), traits };
+}
+
 /** Each stack's weight in the selected threads and time. Of a wait, only the part within that time counts. */
 export function weigh(/** @type {Profile} */ profile, /** @type {State} */ state, /** @type {Paths} */ paths) {
   const { samples, stacks } = profile;
@@ -82,7 +107,8 @@ export function weigh(/** @type {Profile} */ profile, /** @type {State} */ state
   const byStack = new Float64Array(stacks.node.length);
   let count = 0;
   for (let at = 0; at < samples.stack.length; at++) {
-    const [stack, time] = [samples.stack[at], samples.time[at]];
+    const stack = samples.stack[at];
+    const time = samples.time[at];
     const thread = stacks.thread[stack];
     if (paths.end[stack] === 0 || !isShown[thread] || time >= to) continue;
     if (isAside[thread] && profile.events[stacks.event[stack]].waits) continue;
@@ -93,16 +119,16 @@ export function weigh(/** @type {Profile} */ profile, /** @type {State} */ state
     byStack[stack] += weight;
     count += samples.count[at];
   }
-  const used = Int32Array.from(byStack.keys()).filter((stack) => byStack[stack] > 0);
-  const isBefore = profile.threads.map((thread) => thread.input === 0);
+  const { used, traits } = usedStacks(profile, byStack);
   /** Adds a stack's weight to a sum. */
   const add = (/** @type {Sum} */ sum, /** @type {number} */ stack) => {
-    sum.weight += byStack[stack];
-    if (stacks.state[stack]) sum.waiting += byStack[stack];
-    if (isBefore[stacks.thread[stack]]) sum.before += byStack[stack];
+    const weight = byStack[stack];
+    sum.weight += weight;
+    if (traits[stack] & WAITS) sum.waiting += weight;
+    if (traits[stack] & IS_BEFORE) sum.before += weight;
   };
   const all = emptySum();
-  for (const stack of used) add(all, stack);
+  for (let at = 0; at < used.length; at++) add(all, used[at]);
   return { byStack, used, count, all, add };
 }
 
@@ -111,35 +137,50 @@ function emptySum() {
   return { weight: 0, waiting: 0, before: 0 };
 }
 
+/**
+ * Shares a box's stacks out among its callees. This is most of the work of opening a large page, so it is a counting
+ * sort on typed arrays.
+ * @returns {Box[]}
+ */
+function split(/** @type {Paths} */ paths, /** @type {Weights} */ weights, /** @type {Box} */ box, inverted = false) {
+  const { keys, start, end, roots } = paths;
+  const { stacks, depth } = box;
+  /** @type {Box[]} */
+  const callees = [];
+  /** @type {Map<number, number>} */
+  const slots = new Map();
+  const [counts, slotOf] = [/** @type {number[]} */ ([]), new Int32Array(stacks.length).fill(-1)];
+  for (let at = 0, lastKey = -1, slot = -1; at < stacks.length; at++) {
+    const stack = stacks[at];
+    const rest = end[stack] - start[stack] - depth;
+    if (rest <= 0) continue;
+    const key = keys[inverted && depth >= roots ? start[stack] + roots + rest - 1 : start[stack] + depth];
+    if (key !== lastKey) slot = slots.get(key) ?? callees.length;
+    lastKey = key;
+    if (slot === callees.length) {
+      slots.set(key, slot);
+      callees.push({ weight: 0, waiting: 0, before: 0, key, depth: depth + 1, own: 0, stacks, caller: box });
+      counts.push(0);
+    }
+    slotOf[at] = slot;
+    counts[slot]++;
+    weights.add(callees[slot], stack);
+    if (inverted ? depth === roots : rest === 1) callees[slot].own += weights.byStack[stack];
+  }
+  if (counts[0] === stacks.length) return callees;
+  for (const [slot, callee] of callees.entries()) callee.stacks = new Int32Array(counts[slot]);
+  for (let at = stacks.length - 1; at >= 0; at--) {
+    const slot = slotOf[at];
+    if (slot >= 0) callees[slot].stacks[--counts[slot]] = stacks[at];
+  }
+  return callees;
+}
+
 /** The tree of calls, top-down or bottom-up. A box's callees are worked out when they are first asked for. */
 export function callTree(/** @type {Paths} */ paths, /** @type {Weights} */ weights, /** @type {boolean} */ inverted) {
-  const { keys, start, end, roots } = paths;
-  const keyAt = (/** @type {number} */ stack, /** @type {number} */ depth) => {
-    if (start[stack] + depth >= end[stack]) return -1;
-    return keys[inverted && depth >= roots ? end[stack] - 1 - (depth - roots) : start[stack] + depth];
-  };
   /** Heaviest first. */
-  const callees = (/** @type {Box} */ box) => {
-    if (box.callees) return box.callees;
-    /** @type {Map<number, number[]>} */
-    const members = new Map();
-    for (const stack of box.stacks) {
-      const key = keyAt(stack, box.depth);
-      const known = members.get(key);
-      if (known) known.push(stack);
-      else if (key >= 0) members.set(key, [stack]);
-    }
-    const depth = box.depth + 1;
-    box.callees = Array.from(members, ([key, stacks]) => {
-      const callee = { weight: 0, waiting: 0, before: 0, key, depth, own: 0, stacks: Int32Array.from(stacks), caller: box };
-      for (const stack of stacks) {
-        weights.add(callee, stack);
-        if (inverted ? depth === roots + 1 : start[stack] + depth === end[stack]) callee.own += weights.byStack[stack];
-      }
-      return callee;
-    });
-    return box.callees.sort((a, b) => b.weight - a.weight || a.key - b.key);
-  };
+  const callees = (/** @type {Box} */ box) =>
+    (box.callees ??= split(paths, weights, box, inverted).sort((a, b) => b.weight - a.weight || a.key - b.key));
   /** @type {Box} */
   const root = { ...weights.all, key: -1, depth: 0, own: 0, stacks: weights.used };
   return { root, callees };
