@@ -91,3 +91,13 @@ fn a_project_that_pins_every_built_in_of_the_first_release_records_and_exports_o
     assert_eq!(sandbox.json("c/capture.json")["plugins"][0]["version"], "0.1.0");
     assert_eq!(sandbox.read("tracehost.lock"), lock);
 }
+
+#[test]
+fn a_thread_that_slept_throughout_is_set_aside_unless_wall_is_asked_for() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(BUILD_WORK);
+    sandbox.run("run perf --off-cpu -o c -- sh -c 'sleep 600 & ./work 3000 0; kill $!'").ok();
+    let shown = sandbox.run("run folded -i c").ends(0, "idle throughout").prints("main;middle;steady").out;
+    assert!(!shown.contains("nanosleep"), "{shown}");
+    sandbox.run("run folded --event wall -i c").ok().prints("nanosleep");
+}
