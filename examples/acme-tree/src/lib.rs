@@ -49,7 +49,8 @@ impl Decoder for Tree {
     fn decode() -> Result {
         let bytes = artifacts::read_all(0)?;
         let event = rows::add_event("process-samples", Unit::Count.name());
-        let (module, thread) = (rows::add_module("[processes]", ModuleKind::Unknown.name()), rows::add_thread(-1, -1, ""));
+        let (module, thread) =
+            (rows::add_module("[processes]", ModuleKind::Unknown.name()), rows::add_thread(-1, -1, ""));
         let (mut samples, mut frames) = (Samples::default(), HashMap::new());
         let text = String::from_utf8_lossy(&bytes);
         for line in text.lines() {

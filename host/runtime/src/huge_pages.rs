@@ -114,3 +114,32 @@ unsafe impl MemoryCreator for HugePages {
         Ok(Box::new(memory))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whether the kernel was asked for huge pages at an address.
+    fn is_advised(address: usize) -> bool {
+        let holds = |line: &str| {
+            let (start, end) = line.split(' ').next()?.split_once('-')?;
+            Some((usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?).contains(&address))
+        };
+        let maps = std::fs::read_to_string("/proc/self/smaps").unwrap();
+        let mut own = maps.lines().skip_while(|line| holds(line) != Some(true));
+        own.find(|line| line.starts_with("VmFlags:")).unwrap().contains(" hg")
+    }
+
+    #[test]
+    fn a_plugins_memory_grows_as_zeros_within_its_reservation_and_only_its_far_part_is_on_huge_pages() {
+        let mut memory =
+            HugePages.new_memory(MemoryType::new(1, None), 1 << 16, None, Some(4 * LARGE), 1 << 16).unwrap();
+        memory.grow_to(3 * LARGE).unwrap();
+        assert!(memory.grow_to(5 * LARGE).is_err());
+        // SAFETY: that much of it may be read, and nothing else uses it.
+        let bytes = unsafe { std::slice::from_raw_parts(memory.as_ptr(), memory.byte_size()) };
+        assert!(bytes.len() == 3 * LARGE && bytes.iter().all(|byte| *byte == 0));
+        let has_them = std::path::Path::new("/sys/kernel/mm/transparent_hugepage").exists();
+        assert_eq!([0, 2 * LARGE].map(|offset| is_advised(memory.as_ptr().addr() + offset)), [false, has_them]);
+    }
+}

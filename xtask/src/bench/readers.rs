@@ -96,6 +96,7 @@ impl Bench {
             whole,
             &format!("{:.0} MB/s", fs::metadata(self.folder.join(whole))?.len() as f64 / 1e6 / time.seconds),
         )?;
+        self.compare("`waits`", &export("waits", whole), &[("`report`", export("report", whole))])?;
         for exporter in ["report", "waits", "android-metrics"] {
             self.compare(&format!("`{exporter}`"), &export(exporter, whole), &[("a tenth", export(exporter, tenth))])?;
         }

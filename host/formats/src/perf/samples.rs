@@ -88,7 +88,8 @@ impl Tally {
         source.count_dropped("deferred user stacks that never came", self.unjoined);
         let cut = self.cut - self.unjoined;
         source.count_dropped("outer ends of stacks, which start at [truncated]", cut);
-        if cut * 100 > self.samples * CUT_PERCENT {
+        // A short recording often has one, which was taken during `exec`.
+        if cut > 1 && cut * 100 > self.samples * CUT_PERCENT {
             let share = 100.0 * cut as f64 / self.samples as f64;
             let remedy = "copy more of each stack (--stack-size 64K, or in perf --call-graph dwarf,65528)";
             let remedy = if has_copies {

@@ -18,11 +18,13 @@ pub enum Owner {
     Process(TaskId),
 }
 
+type ByName = HashMap<Box<[u8]>, TrackId>;
+
 #[derive(Default)]
 pub(super) struct Tracker {
     of_task: HashMap<TaskId, TrackId>,
     /// By kind and owner, and then by name.
-    named: HashMap<(TrackKind, Owner), HashMap<Box<[u8]>, TrackId>>,
+    named: HashMap<(TrackKind, Owner), ByName>,
     owned: Vec<(TrackId, TaskId)>,
     /// Slices that have only begun: nested ones by track, and others by track and cookie.
     nested: HashMap<TrackId, Vec<Slice>>,
