@@ -175,7 +175,7 @@ fn split_module(text: &str) -> Option<(&str, &str)> {
     let path = starts().find(|at| inner[at + 1..].starts_with(['/', '[']));
     let is_name =
         |name: &str| matches!(name, "inlined" | "unknown" | "") || (name.contains('.') && !name.contains(' '));
-    let at = path.or(starts().last().filter(|at| is_name(&inner[at + 1..])))?;
+    let at = path.or(starts().next_back().filter(|at| is_name(&inner[at + 1..])))?;
     Some((inner[..at].trim_end(), &inner[at + 1..]))
 }
 

@@ -261,7 +261,8 @@ impl Command for Ftrace {
             let patterns = offer.patterns_of(name);
             let usable = patterns.iter().filter(|pattern| offer.find(pattern).iter().any(is_open));
             let events = Vec::from_iter(usable.map(|pattern| short_name(pattern))).join(" ");
-            if !events.is_empty() && !(categories::has_markers(name) && rows.contains_key(name)) {
+            let is_listed = categories::has_markers(name) && rows.contains_key(name);
+            if !events.is_empty() && !is_listed {
                 rows.insert(name.into(), events);
             }
         }

@@ -13,7 +13,7 @@ pub fn profileable_apps() -> String {
     let apps: Vec<&str> = listing.lines().collect();
     match apps.len() {
         0 => "The app must be debuggable, or have <profileable android:shell=\"true\"/> in its manifest.".into(),
-        ..=MOST_LISTED => format!("These can be profiled: {}", apps.join(", ")),
+        1..=MOST_LISTED => format!("These can be profiled: {}", apps.join(", ")),
         count => format!("These can be profiled: {}, and {} more", apps[..MOST_LISTED].join(", "), count - MOST_LISTED),
     }
 }

@@ -46,14 +46,16 @@ pub struct Listing {
     pub problem: Option<String>,
 }
 
+type Lines = (SourceFile, Vec<String>);
+
 /// Lists functions, and reads each source file once.
 #[derive(Default)]
 pub struct Lister {
-    files: HashMap<(u32, String), Option<(SourceFile, Vec<String>)>>,
+    files: HashMap<(u32, String), Option<Lines>>,
 }
 
 impl Lister {
-    fn file(&mut self, module: u32, file: &str) -> Option<&(SourceFile, Vec<String>)> {
+    fn file(&mut self, module: u32, file: &str) -> Option<&Lines> {
         let read = || {
             let mut found = code::source(module, file)?;
             let lines = std::mem::take(&mut found.text).lines().map(String::from).collect();

@@ -105,7 +105,8 @@ impl Sequence {
         if has_changes {
             fields.clone().for_each(|(number, value)| self.change(number, value));
         }
-        !(needs_state && self.is_broken) && !super::bundles::is_of_another_machine(fields)
+        let lacks_state = needs_state && self.is_broken;
+        !lacks_state && !super::bundles::is_of_another_machine(fields)
     }
 
     fn change(&mut self, number: u64, value: Value) {
