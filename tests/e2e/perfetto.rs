@@ -70,6 +70,19 @@ fn track_events_get_their_interned_names_and_the_traces_clock_compressed_or_not(
 }
 
 #[test]
+fn a_log_line_is_moved_from_calendar_time_and_survives_an_export() {
+    let clock = |id, time| message(1, &[int(1, id), int(2, time)]);
+    let line = message(1, &[int(2, 7), int(3, 8), int(5, 93_000), text(6, "Tag"), int(7, 5), text(8, "low on memory")]);
+    let logs = [packet(&[message(6, &[clock(6, 1500), clock(1, 91_500)])]), packet(&[message(39, &[line])])];
+    let sandbox = Sandbox::new();
+    sandbox.write("t", [packets().concat(), logs.concat()].concat()).run("run perfetto -i t --pid 7 -o again").ok();
+    for input in ["t", "again"] {
+        let ran = sandbox.run(&format!("run chrome-json -o - -i {input}")).ok();
+        ran.prints(r#""name":"Tag","pid":7,"tid":8,"ts":3.000,"args":{"level":"W","message":"low on memory"}"#);
+    }
+}
+
+#[test]
 fn a_cut_trace_gives_what_it_has() {
     let (sandbox, whole) = (Sandbox::new(), packets().concat());
     sandbox.write("t", &whole[..whole.len() - 2]).run("run report -i t").ends(0, "warning: t:").prints("load");
