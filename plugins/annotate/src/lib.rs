@@ -99,7 +99,7 @@ impl Exporter for Annotate {
 mod tests {
     #[test]
     fn a_whole_name_fits_better_than_a_part() {
-        let fits = ["int a::run(Job)", "a::run", "run", "ru", "Job", "b"]
+        let fits = ["int a::run(Job)", "a::run", "run", "ru", "Job", "x"]
             .map(|wanted| super::fit(wanted, "int a::run(Job)", "a::run"));
         assert_eq!(fits, [Some(0), Some(1), Some(2), Some(3), Some(4), None]);
     }

@@ -247,6 +247,7 @@ mod tests {
 
         let epoch = ReferenceTimestamp::from_millis_since_unix_epoch(0.0);
         let mut profile = Profile::new("", epoch, SamplingInterval::from_nanos(1));
+        profile.add_category("Trace", CategoryColor::Blue);
         let (start, native) = (Timestamp::from_nanos_since_reference(0), profile.add_category("", CategoryColor::Red));
         let process = profile.add_process("", 1, start);
         let threads = [1, 2].map(|tid| profile.add_thread(process, tid, start, tid == 1));
