@@ -121,14 +121,15 @@ def functions(page, file, name):
     page.keyboard.type(f"^.*{name}")
     seen["searched"] = page.inner_text("#summary")
     tab(page, "Functions")
-    page.locator("#functions tbody tr", has_text=name).first.press("Enter")
+    row = page.locator("#functions tbody tr", has=page.get_by_text(name, exact=True))
+    row.press("Enter")
     seen |= {"callers": rows(page, "callers"), "line": page.inner_text("#code .hottest")}
     page.check("#assembly")
     seen["instruction"] = page.locator("#code .hottest").first.inner_text()
     page.reload()
     seen["reloaded"] = page.locator("#code .hottest").first.inner_text()
     for entry in ("Focus on it", "Hide it", "Collapse what it calls"):
-        page.locator("#functions tbody tr", has_text=name).first.press("m")
+        row.press("m")
         page.get_by_role("menuitem", name=entry).click()
         seen[entry] = {"summary": page.inner_text("#summary"), "rows": rows(page, "functions")}
         page.go_back()
