@@ -36,7 +36,10 @@ enrol_family() {
       id=${id#/proc/}
       case $family in *" $id "*) continue ;; esac
       stat_of "$id" || continue
-      case $family in *" $parent "*) ;; *) [ "$leader" -gt 1 ] && [ "$parent $group" = "1 $leader" ] || continue ;; esac
+      case $family in
+      *" $parent "*) ;;
+      *) if [ "$leader" -le 1 ] || [ "$parent $group" != "1 $leader" ]; then continue; fi ;;
+      esac
       family="$family$id "
       echo "$id $start 0" >"$1/pids/command.$id"
     done
