@@ -65,6 +65,13 @@ fn the_commands_arguments_are_any_bytes_and_it_can_be_repeated_and_fail_the_run(
 }
 
 #[test]
+fn a_command_whose_ssh_channel_was_closed_before_it_started_runs_once() {
+    let (_turn, sandbox) = (TURN.lock(), sandbox());
+    assert_eq!(sandbox.write("drop", "").run("run rogue.wasm --target ssh:lab -o c -- echo x").ok().out, "x\n");
+    assert!(!sandbox.path("drop").exists());
+}
+
+#[test]
 fn a_capture_is_replaced_only_while_it_holds_nothing_else() {
     let sandbox = sandbox();
     let record =

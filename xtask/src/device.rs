@@ -112,7 +112,7 @@ fn write_ssh(folder: &Path, image: &Path) -> Result<()> {
     fs::write(
         folder.join("config"),
         format!(
-            "Host guest board\n{options}\n{sharing}\nPort {SSH_PORT}\nIdentityFile \"{}\"\n",
+            "Host guest\n{sharing}\nHost guest board\n{options}\nPort {SSH_PORT}\nIdentityFile \"{}\"\n",
             image.join("key").display()
         ),
     )?;

@@ -21,12 +21,17 @@ fn status_code(status: ExitStatus) -> i32 {
 }
 
 /// Starts `command` with pipes, in a process group of its own: Ctrl-C at the terminal is for the host to act on.
-pub(crate) fn spawn(command: &mut Command) -> io::Result<Channel> {
+pub(crate) fn start(command: &mut Command) -> io::Result<Child> {
     #[cfg(unix)]
     std::os::unix::process::CommandExt::process_group(command, 0);
     #[cfg(windows)]
     std::os::windows::process::CommandExt::creation_flags(command, 0x200);
-    Ok(channel(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?))
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
+}
+
+/// The same, as a channel.
+pub(crate) fn spawn(command: &mut Command) -> io::Result<Channel> {
+    start(command).map(channel)
 }
 
 /// A channel over whichever of the child's streams are pipes.

@@ -2,9 +2,10 @@
 
 use crate::{Channel, Error, Output, Process, Result, STEP_LIMIT, Spec, Transport, local, quote};
 use std::{
-    io::{self, Read, Seek, Write},
+    io::{self, BufRead, Read, Seek, Write},
     path::PathBuf,
-    process::{Command, Stdio},
+    process::{Child, Command, Stdio},
+    sync::mpsc,
     time::Duration,
 };
 
@@ -12,6 +13,33 @@ use std::{
 const LOGIN_LIMIT: Duration = Duration::from_secs(120);
 /// ssh's own status for a failed connection.
 const SSH_FAILED: i32 = 255;
+/// What the target prints before it runs a script.
+const GREETING: &str = "tracehost-ready";
+const ATTEMPTS: usize = 8;
+/// How long to wait for the last words of an ssh that has ended.
+const LOG_LIMIT: Duration = Duration::from_secs(1);
+
+/// Does a read that may block, and gives up on it after `limit`.
+fn within<T: Send + 'static>(limit: Duration, read: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
+    let (sender, receiver) = mpsc::channel();
+    std::thread::spawn(move || drop(sender.send(read())));
+    receiver.recv_timeout(limit).unwrap_or(Err(io::ErrorKind::TimedOut.into()))
+}
+
+/// Waits for [`GREETING`], and lets the script run. What the login's start-up files printed before it is dropped.
+fn answer_greeting(child: &mut Child) -> io::Result<()> {
+    let mut stdout = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
+    child.stdout = Some(within(STEP_LIMIT, move || {
+        // Nothing follows the greeting until it is answered, so the buffer keeps nothing of the script's.
+        for line in io::BufReader::new(&mut stdout).split(b'\n') {
+            if line?.ends_with(GREETING.as_bytes()) {
+                return Ok(stdout);
+            }
+        }
+        Err(io::ErrorKind::UnexpectedEof.into())
+    })?);
+    child.stdin.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.write_all(b"\n")
+}
 
 pub(crate) struct Ssh {
     host: String,
@@ -64,6 +92,40 @@ impl Ssh {
         command
     }
 
+    /// Starts a script. Dropbear 2022.82 to 2024.85 closes a channel that opens just as another's command ends, so
+    /// that is tried again. No script runs twice, since each waits for an answer to its greeting.
+    fn open(&self, script: &str) -> Result<Channel> {
+        // The login shell may be any shell. The outer sh turns a death by signal into a status, and keeps 255 for ssh.
+        let outer = concat!(
+            r#"echo "$1" && read -r s || exit 254; "#,
+            r#"exec 3>&2 2>/dev/null; (exec sh -c "$0" 2>&3 3>&-); s=$?; exit $((s == 255 ? 254 : s))"#
+        );
+        let remote = crate::join(["exec", "sh", "-c", outer, script, GREETING]);
+        let mut said = String::new();
+        for _ in 0..ATTEMPTS {
+            let mut child = local::start(self.command(false).args(["--", &self.host, &remote]))?;
+            let greeted = answer_greeting(&mut child);
+            if greeted.is_ok() {
+                return Ok(local::channel(child));
+            }
+            drop(child.kill());
+            child.wait()?;
+            if greeted.is_err_and(|error| error.kind() == io::ErrorKind::TimedOut) {
+                return Err(Error::Link("ssh stopped answering".into()));
+            }
+            // The shared connection may hold the other end of this pipe for a moment longer.
+            let log = child.stderr.take().and_then(|log| within(LOG_LIMIT, || io::read_to_string(log)).ok());
+            said = log.unwrap_or_default();
+            if !said.is_empty() {
+                break;
+            }
+        }
+        Err(Error::Link(match said.trim() {
+            "" => "the ssh connection was lost".into(),
+            said => format!("the ssh connection was lost ({said})"),
+        }))
+    }
+
     /// Runs a transfer, which may take any time as long as bytes keep moving: ssh's keep-alives see to that.
     fn transfer(
         &self,
@@ -90,13 +152,7 @@ impl Transport for Ssh {
     }
 
     fn shell(&self, script: &str) -> Result<Channel> {
-        // The login shell may be any shell. The outer sh turns a death by signal into a status, and keeps 255 for ssh.
-        let outer = r#"exec 3>&2 2>/dev/null; (exec sh -c "$0" 2>&3 3>&-); s=$?; exit $((s == 255 ? 254 : s))"#;
-        let mut channel = local::spawn(self.command(false).args([
-            "--",
-            &self.host,
-            &crate::join(["exec", "sh", "-c", outer, script]),
-        ]))?;
+        let mut channel = self.open(script)?;
         let pump = channel.pump;
         channel.pump = Box::new(|out, err| match pump(out, err)? {
             SSH_FAILED => Err(Error::Link("the ssh connection was lost".into())),
