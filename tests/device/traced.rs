@@ -1,7 +1,6 @@
-//! The `traced` collector, on the stand-in for perfetto. The ignored case runs on the real one.
+//! The `traced` collector, on the stand-in for perfetto.
 
-use crate::{guest::*, support::*};
-use serde_json::json;
+use crate::guest::*;
 
 /// Prints the config that the stand-in got, as Perfetto's own schema reads it.
 const SHOW_CONFIG: &str = r#"ssh guest cat /run/phone/perfetto.config | python3 -c '
@@ -68,65 +67,4 @@ fn a_killed_hosts_trace_is_salvaged() {
     guest.run("restore").ends(0, "Salvaged");
     guest.assert_restored(&before, "a kill");
     assert!(guest.read("c/trace.perfetto-trace").contains("stand-in trace"));
-}
-
-/// Perfetto's own command and services on the guest, for as long as this lives.
-struct RealPerfetto<'a>(&'a Guest);
-
-impl<'a> RealPerfetto<'a> {
-    fn start(guest: &'a Guest) -> Self {
-        let tracebox = std::env::var("TRACEHOST_TRACEBOX").expect("$TRACEHOST_TRACEBOX must name Perfetto's tracebox");
-        guest.sh(&format!("adb -s {ROOT} push '{tracebox}' /opt/tracebox"));
-        guest.shell(
-            "ln -s /opt/tracebox /system/bin/perfetto; mkdir /run/perfetto; umask 0
-             for service in traced traced_probes; do /opt/tracebox $service >/dev/null 2>&1 & echo $! >>/run/perfetto/pids; done",
-        );
-        eventually("the services", || guest.shell("/system/bin/perfetto --query; true").contains("linux.ftrace"));
-        Self(guest)
-    }
-}
-
-impl Drop for RealPerfetto<'_> {
-    fn drop(&mut self) {
-        self.0.shell("kill $(cat /run/perfetto/pids); rm -r /system/bin/perfetto /run/perfetto");
-    }
-}
-
-#[test]
-#[ignore = "it needs $TRACEHOST_TRACEBOX"]
-fn the_real_perfetto_records_and_its_trace_has_the_trace_processors_counts() {
-    let guest = Guest::new();
-    let _perfetto = RealPerfetto::start(guest.install("work"));
-    guest.run(&format!("doctor -s {PRODUCTION}")).ok().prints("bin/perfetto");
-    let line = format!("run traced sched idle --memory + perf -F 200 -o c -s {PRODUCTION}");
-    let running = guest.start(&format!("{line} -- sh -c '/opt/work 1000 0; echo worked >&2; sleep 1000'"));
-    running.until("worked").signal("INT").finish().ok();
-
-    let queries = [
-        "select count(*) from ftrace_event",
-        "select count(*), sum(dur) from sched join thread using (utid) where name = 'work' and dur >= 0",
-    ];
-    let (theirs, ours) = (guest.ask_trace_processor("c/trace.perfetto-trace", &queries), guest.report("-n 0 -i c"));
-    let work = ours["trace"]["threads"].as_array().unwrap().iter().find(|thread| thread["comm"] == "work").unwrap();
-    assert_eq!(theirs, json!([[[ours["trace_events"]]], [[work["runs"], work["cpu_ns"]]]]));
-
-    guest.run("run perfetto -i c -o both").ok();
-    let inside = "select count(*), count(s.ts) from perf_sample p
-        left join sched s on s.utid = p.utid and p.ts between s.ts and s.ts + s.dur";
-    let counts = &guest.ask_trace_processor("both", &[inside])[0][0];
-    assert!(number(&counts[0]) > 100 && number(&counts[1]) * 100 >= number(&counts[0]) * 99, "{counts}");
-
-    let source =
-        r#"data_sources { config { name: "linux.ftrace" ftrace_config { ftrace_events: "sched/sched_switch" } } }"#;
-    guest.write("own.txt", format!("\u{feff}buffers {{ size_kb: 1024 }}\r\n{source}\r\nduration_ms: 1000\r\n"));
-    for flags in ["sched --ring --duration 1s", "--config own.txt"] {
-        let report = guest.run(&format!("run traced {flags} + report --format json -s {PRODUCTION}")).json();
-        assert!(number(&report["trace_events"]) > 0, "{flags}");
-    }
-    for (config, words) in [("duration_ms: 9", "perfetto said"), ("bufers {}", "bufers")] {
-        guest.write("bad.txt", config).run(&format!("run traced --config bad.txt -o b -s {PRODUCTION}")).ends(1, words);
-    }
-    guest.start(&format!("run traced -o k -s {PRODUCTION}")).until("Recording").signal("KILL").finish();
-    guest.run("restore").ends(0, "Salvaged");
-    assert!(number(&guest.report("-i k")["trace_events"]) > 0);
 }

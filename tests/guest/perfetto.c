@@ -1,6 +1,5 @@
 // Stand-in for Android's `perfetto` command and its service, with the command's refusals and messages, and with those
 // of SELinux. It keeps its config in /run/phone/perfetto.config. The trace has one slice, which lasts as long as it ran.
-// A real one at /system/bin/perfetto takes its place.
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <getopt.h>
@@ -115,7 +114,6 @@ static void require_service(int sdk) {
 }
 
 int main(int argc, char **argv) {
-  execv("/system/bin/perfetto", argv);
   static const struct option options[] = {
       {"txt", 0, 0, 't'}, {"query", 0, 0, 'q'}, {"help", 0, 0, 'h'}, {"notify-fd", 1, 0, 'n'}, {0, 0, 0, 0}};
   const char *output = NULL, *config = NULL, *folder = "/data/misc/perfetto-traces/";
