@@ -30,6 +30,16 @@ pub(super) struct ChainMaker<'a> {
     pub unjoined: u64,
 }
 
+/// simpleperf has moved each caller's address back into the call, so one more makes it a return address. The first
+/// address of each side is no caller's.
+fn make_returns(chain: &mut [u64]) {
+    for at in 1..chain.len() {
+        if chain[at - 1] < FIRST_MARKER && (CUT + 1..FIRST_MARKER - 1).contains(&chain[at]) {
+            chain[at] += 1;
+        }
+    }
+}
+
 impl<'a> ChainMaker<'a> {
     pub fn new(scan: &'a Scan, history: &'a History, unwinder: &'a dyn Unwinder) -> Self {
         let (unwinder, arch) = (unwinder.for_thread(), scan.features.get("arch"));
@@ -63,6 +73,9 @@ impl<'a> ChainMaker<'a> {
             if first == raw.ip || (same_side && !self.scan.features.is_simpleperf) {
                 chain.drain(start + 2..start + 3 + markers);
             }
+        }
+        if self.scan.features.is_simpleperf {
+            make_returns(&mut chain[start + 1..]);
         }
         if !raw.calls.is_empty() {
             self.add_branch_calls(raw, start, chain);
@@ -185,6 +198,15 @@ fn user_part(chain: &[u64], start: usize) -> usize {
 
 #[cfg(test)]
 mod tests {
+    use super::{USER, make_returns};
+
+    #[test]
+    fn only_callers_addresses_of_simpleperf_are_moved() {
+        let mut chain = [0x900, 0x910, USER, 0x100, 0x200, 0, 0x300];
+        make_returns(&mut chain);
+        assert_eq!(chain, [0x900, 0x911, USER, 0x100, 0x201, 0, 0x301]);
+    }
+
     #[test]
     fn frame_pointers_agree_only_if_they_pass_through_the_last_unwound_frame() {
         for (by_pointers, unwound, expected) in [
