@@ -14,22 +14,26 @@ impl Drop for Cleanup<'_> {
     }
 }
 
-fn with_each_simpleperf(case: impl Fn(&Guest)) {
+/// A case gets the apps that can be recorded. The real simpleperf uses simpleperf_app_runner only if Android's own
+/// store of properties gives it a version, and the guest has none. So it records only the debuggable app.
+fn with_each_simpleperf(case: impl Fn(&Guest, &[&str])) {
     for real in [None].into_iter().chain(std::env::var("TRACEHOST_SIMPLEPERF").map(Some)) {
         let guest = Guest::with_su();
         let _cleanup = Cleanup(guest.install("work"));
+        let mut apps = vec!["com.example.app", "com.example.release"];
         if let Some(path) = real {
+            apps.pop();
             println!("now with {path}");
             guest.sh(&format!("adb -s {ROOT} push '{path}' /system/bin/simpleperf"));
         }
-        case(&guest);
+        case(&guest, &apps);
     }
 }
 
 #[test]
 fn a_cold_start_has_named_frames_and_scheduling_on_one_timeline_without_root() {
-    with_each_simpleperf(|guest| {
-        for app in ["com.example.app", "com.example.release"] {
+    with_each_simpleperf(|guest, apps| {
+        for app in apps {
             let before = guest.state();
             let collectors = format!("perf -F 200 --app {app} --launch + ftrace sched gfx -o c --force");
             guest.run(&format!("run {collectors} + perfetto -s {PRODUCTION} --duration 3s")).ok();
@@ -52,18 +56,22 @@ fn samples_within_their_slices(guest: &Guest) -> [u64; 2] {
 
 #[test]
 fn an_app_that_the_command_starts_is_recorded_and_one_that_never_starts_leaves_nothing() {
-    with_each_simpleperf(|guest| {
-        let (before, record) =
-            (guest.state(), format!("run perf -F 200 --app com.example.release + folded -s {PRODUCTION}"));
-        guest.run(&format!("{record} -- true")).ends(1, "did not start during the recording");
-        guest.assert_restored(&before, "waiting for the app");
-        guest.run(&format!("{record} -- sh -c 'am start -n com.example.release/.Main; sleep 3'")).ok().prints("steady");
+    with_each_simpleperf(|guest, apps| {
+        let before = guest.state();
+        let record = |app: &str| format!("run perf -F 200 --app {app} + folded -s {PRODUCTION}");
+        for app in apps {
+            guest.run(&format!("{} -- true", record(app))).ends(1, "did not start during the recording");
+            guest.assert_restored(&before, app);
+        }
+        let app = apps[apps.len() - 1];
+        let record = record(app);
+        guest.run(&format!("{record} -- sh -c 'am start -n {app}/.Main; sleep 3'")).ok().prints("steady");
     });
 }
 
 #[test]
 fn what_cannot_work_is_refused_with_the_apps_that_can_be_recorded() {
-    with_each_simpleperf(|guest| {
+    with_each_simpleperf(|guest, _| {
         let (before, record) =
             (guest.state(), |flags| guest.run(&format!("run perf {flags} -s {PRODUCTION} --duration 1s")));
         record("-a").ends(1, "--app PACKAGE").ends(1, "com.example.app, com.example.release");
@@ -76,7 +84,7 @@ fn what_cannot_work_is_refused_with_the_apps_that_can_be_recorded() {
 
 #[test]
 fn denied_kernel_samples_are_left_out_with_a_note() {
-    with_each_simpleperf(|guest| {
+    with_each_simpleperf(|guest, _| {
         guest.shell("echo 2 >/proc/sys/kernel/perf_event_paranoid");
         let line = format!("run perf -F 200 --stack-size 64K + folded -s {PRODUCTION} -- /opt/work 300 0");
         guest.run(&line).ends(0, "only user space is sampled").prints("main;middle;steady");
@@ -85,7 +93,7 @@ fn denied_kernel_samples_are_left_out_with_a_note() {
 
 #[test]
 fn as_root_it_records_waits_takes_perfs_event_names_and_its_settings_are_restored() {
-    with_each_simpleperf(|guest| {
+    with_each_simpleperf(|guest, _| {
         let (before, record) =
             (guest.state(), |flags| guest.run(&format!("run perf -F 200 {flags} -s {PHONE} -- /opt/work 300 0")));
         assert!(!record("--off-cpu + folded").ok().prints("steady").err.contains("ignored"));

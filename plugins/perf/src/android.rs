@@ -67,7 +67,9 @@ impl App {
             Some(activity) => Some(component(package, activity)),
         };
         if target::property("root").is_none() {
-            let arguments = [package, launcher.as_deref().unwrap_or_default(), if is_pushed { "pushed" } else { "" }];
+            let list = script(r#"run-as "$1" sh -c 'echo TemporaryFile-??????' 2>/dev/null; true"#, &[package]);
+            let (earlier_files, pushed) = (target::run(&list)?, if is_pushed { "pushed" } else { "" });
+            let arguments = [package, launcher.as_deref().unwrap_or_default(), pushed, earlier_files.trim()];
             target::on_restore(&script(include_str!("release.sh"), &arguments))?;
         }
         Ok(Self { package: package.into(), launch })
