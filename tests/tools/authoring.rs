@@ -4,8 +4,10 @@ use crate::{EXAMPLE, registry::Registry, support::*};
 fn workshop(name: &str) -> Sandbox {
     let target = root().join("target/authoring").join(name);
     let sandbox = Sandbox::new().env("CARGO_TARGET_DIR", &target.to_string_lossy());
-    let rustc = root().join("target/wasm-toolchain/bin/rustc");
-    if rustc.exists() { sandbox.env("RUSTC", &rustc.to_string_lossy()) } else { sandbox }
+    match std::fs::read_to_string(root().join("target/wasm-rustc")) {
+        Ok(rustc) => sandbox.env("RUSTC", &rustc),
+        Err(_) => sandbox,
+    }
 }
 
 /// The tutorial's shell commands, up to the heading `until` and from it on.

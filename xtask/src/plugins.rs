@@ -73,9 +73,13 @@ fn pinned_rustc() -> Result<PathBuf> {
 }
 
 pub fn build() -> Result<()> {
+    let rustc = pinned_rustc()?;
+    // The tests that build plugins use the same one.
+    fs::create_dir_all(root().join("target"))?;
+    fs::write(root().join("target/wasm-rustc"), rustc.as_os_str().as_encoded_bytes())?;
     let mut cargo = Command::new("cargo");
     cargo.current_dir(root()).args(["build", "--profile", "plugin", "--target-dir", "target/plugins"]);
-    cargo.args(names()?.iter().map(|name| format!("--package=tracehost-plugin-{name}"))).env("RUSTC", pinned_rustc()?);
+    cargo.args(names()?.iter().map(|name| format!("--package=tracehost-plugin-{name}"))).env("RUSTC", rustc);
     // Without this, parquet's hash tables get a new seed in each build.
     cargo.env("CONST_RANDOM_SEED", "tracehost");
     // Panic messages hold paths, which would differ with the machine.
