@@ -19,10 +19,6 @@ use tracehost_packages::{Catalog, Home, Policy};
 use tracehost_pipeline::{Host, Reported, Settings, Usage, is_usage};
 use tracehost_runtime::{Interrupts, Ui};
 
-#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
-#[global_allocator]
-static ALLOCATOR: tracehost_runtime::HugePages = tracehost_runtime::HugePages;
-
 /// What every command starts from.
 struct App {
     terminal: Terminal,

@@ -39,8 +39,6 @@ impl Runtime {
             .wasm_backtrace_max_frames(None)
             .generate_address_map(false)
             .native_unwind_info(cfg!(windows));
-        #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
-        config.with_host_memory(Arc::new(crate::HugePages)).memory_init_cow(false);
         Ok(Self { engine: Engine::new(&config)?, cache })
     }
 

@@ -6,8 +6,6 @@
 mod api;
 mod capture_folder;
 mod compile;
-#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
-mod huge_pages;
 mod instance;
 mod limits;
 mod output;
@@ -17,8 +15,6 @@ mod ui;
 
 pub use capture_folder::{CaptureFolder, Declared, StackCopies, part_path};
 pub use compile::{Plugin, Runtime};
-#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
-pub use huge_pages::HugePages;
 pub use instance::{Check, Failure, Instance, Step};
 pub use output::{Destination, Output, Replacing, replace_folder};
 pub use recording::{Artifact, Recording};

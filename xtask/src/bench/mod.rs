@@ -79,13 +79,7 @@ impl Bench {
     fn folding(&self, recording: Recording, flags: &str) -> Result<()> {
         let input = self.recording(recording)?;
         let pipeline = format!("perf script {flags} -i {input} | inferno-collapse-perf >out");
-        self.output("cc -o small-pages \"$ROOT\"/xtask/src/bench/workloads/small-pages.c")?;
-        let small_pages = ("tracehost without huge pages", format!("./small-pages {}", export("folded", input)));
-        self.compare(
-            input,
-            &export("folded", input),
-            &[("`perf script`, inferno", pipeline), samply(input), small_pages],
-        )?;
+        self.compare(input, &export("folded", input), &[("`perf script`, inferno", pipeline), samply(input)])?;
         let folded = self.output(&format!("tracehost run folded -q -i {input}"))?;
         let weight = |line: &str| line.rsplit(' ').next().and_then(|count| count.parse::<u64>().ok());
         let all: u64 = folded.lines().filter_map(weight).sum();
