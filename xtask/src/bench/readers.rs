@@ -106,14 +106,15 @@ impl Bench {
 
     pub(super) fn decoders(&self) -> Result<()> {
         let stacks = self.recording(Recording::Stacks)?;
-        for (size, percent) in [("tenth", 10), ("whole", 100)] {
-            if !self.folder.join(format!("{size}.folded")).exists() {
-                self.output(&format!(
-                    "perf script --time 0%-{percent}% -i {stacks} >{size}.script
-                     tracehost run pprof -o {size}.pprof + chrome-json -o {size}.json + folded -o {size}.folded -q \\
-                       --force -i {size}.script; sync"
-                ))?;
-            }
+        if !self.folder.join("whole.folded").exists() {
+            self.output(&format!(
+                "perf script -i {stacks} >whole.script
+                 head -n $(($(wc -l <whole.script) / 10)) whole.script >tenth.script
+                 for size in tenth whole; do
+                   tracehost run pprof -o $size.pprof + chrome-json -o $size.json + folded -o $size.folded -q --force \\
+                     -i $size.script
+                 done; sync"
+            ))?;
         }
         let inferno = ("inferno on one thread", "inferno-collapse-perf -n 1 whole.script >out".into());
         self.compare("`perf script` text", &export("folded", "whole.script"), &[inferno])?;
