@@ -1,16 +1,16 @@
 //! Perfetto's traces, other profilers' stacks, and simpleperf's waits.
 
-use crate::{input, support::*, text};
+use crate::{
+    input,
+    support::{totals::items, *},
+    text,
+};
 use serde_json::{Value, json};
 
 const PIXEL: &str = "perfetto/api32_startup_warm.perfetto-trace";
 
 fn trace_processors(file: &str) -> Value {
     serde_json::from_str::<Value>(&text("perfetto/answers.json")).unwrap()[file].take()
-}
-
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().unwrap().iter()
 }
 
 /// The number of slices that pass, and their nanoseconds.

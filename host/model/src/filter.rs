@@ -8,7 +8,7 @@ use std::io;
 use wildmatch::WildMatch;
 
 /// How many bytes of a thread's name the kernel keeps.
-const COMM_LENGTH: usize = 15;
+pub(crate) const COMM_LENGTH: usize = 15;
 const HYBRID_PMUS: [&str; 3] = ["cpu_core/", "cpu_atom/", "cpu_lowpower/"];
 const ALL_TIME: (u64, u64) = (0, u64::MAX);
 

@@ -4,12 +4,10 @@
 //! row in the profile for each name under which it did something.
 
 use super::Builder;
-use crate::{Id, SourceId, TaskId, Thread, ThreadId};
+use crate::{Id, SourceId, TaskId, Thread, ThreadId, filter::COMM_LENGTH};
 use foldhash::HashMap;
 use std::ops::RangeInclusive;
 
-/// The kernel keeps this many bytes of a thread's name.
-const COMM_LENGTH: usize = 15;
 /// Two reports of a birth that are no further apart than this, with no death between, are of one birth.
 const SAME_BIRTH: u64 = 1_000_000_000;
 /// How far the times of one moment may differ between two files.
