@@ -4,8 +4,8 @@ use crate::{NONE, Result, host::profile as host, timeline::State};
 pub use crate::{
     bindings::wit::profile::{Event, Frame, Module, Source, Thread},
     host::profile::{
-        choose_event, event_roles, events, has_waits, leave_out, lift_filters, modules, set_idle_threads_aside,
-        sources, symbolize, thread_identities, threads, time_range,
+        choose_event, command_lines, event_roles, events, has_waits, leave_out, lift_filters, modules,
+        set_idle_threads_aside, sources, symbolize, thread_identities, threads, time_range,
     },
 };
 

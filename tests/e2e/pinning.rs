@@ -16,7 +16,7 @@ fn edits_keep_comments_and_the_lock_is_sorted_and_stable() {
         .sh("cd deep; tracehost add mine --path mine.wasm; tracehost add perf; tracehost add report@0.1");
     assert_eq!(
         sandbox.read("tracehost.toml"),
-        text.replace("keep\n", "keep\nmine = { path = \"deep/mine.wasm\" }\nperf = \"0.1.1\"\n")
+        text.replace("keep\n", "keep\nmine = { path = \"deep/mine.wasm\" }\nperf = \"0.1.2\"\n")
     );
     let lock = sandbox.read("tracehost.lock");
     assert_eq!(
@@ -42,7 +42,7 @@ fn the_project_beats_the_user_who_beats_the_built_in_and_a_requirement_picks_by_
     let version = |wanted: &str| sandbox.run(&format!("info {wanted} --message-format json")).json()["version"].clone();
     assert_eq!(
         ["folded", "folded@1", "folded@*", "folded@2.0.0-rc", "folded@0.1"].map(version),
-        ["1.2.0", "1.4.0", "1.4.0", "2.0.0-rc.1", "0.1.1"]
+        ["1.2.0", "1.4.0", "1.4.0", "2.0.0-rc.1", "0.1.2"]
     );
     sandbox.run("info folded@2").ends(1, "no version of `folded`");
     make(&sandbox, "f.wasm", "folded", "3.0.0").run("add --path f.wasm").ok();
@@ -53,7 +53,7 @@ fn the_project_beats_the_user_who_beats_the_built_in_and_a_requirement_picks_by_
     sandbox.sh("tracehost remove folded; tracehost uninstall folded@=1.2.0");
     assert_eq!(version("folded"), "2.0.0-rc.1");
     sandbox.run("uninstall folded").ok();
-    assert_eq!(version("folded"), "0.1.1");
+    assert_eq!(version("folded"), "0.1.2");
 }
 
 #[test]
@@ -154,7 +154,7 @@ fn a_mistake_in_a_toml_file_gets_its_line_and_other_ways_of_saving_read_the_same
     }
     let utf16: Vec<u8> = "\u{feff}# é\r\n[plugins]\r\nperf = '0.1'".encode_utf16().flat_map(u16::to_le_bytes).collect();
     sandbox.write("tracehost.toml", utf16).run("add report").ok();
-    assert_eq!(sandbox.read("tracehost.toml"), "# é\r\n[plugins]\r\nperf = '0.1'\r\nreport = \"0.1.1\"\r\n");
+    assert_eq!(sandbox.read("tracehost.toml"), "# é\r\n[plugins]\r\nperf = '0.1'\r\nreport = \"0.1.2\"\r\n");
     sandbox
         .write("tracehost.lock", sandbox.read("tracehost.lock").replace("sha256 = \"", "sha256 = \"../"))
         .run("info report")

@@ -5,6 +5,7 @@ mod agent;
 mod annotate;
 mod authoring;
 mod fleets;
+mod frames;
 mod intel_pt;
 mod page;
 mod perf_script;

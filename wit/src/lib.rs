@@ -3,7 +3,7 @@
 //! It holds no logic of either side. Each released major version keeps its own folder.
 
 /// The version of the `tracehost:plugin` package.
-pub const API_VERSION: &str = "1.1.0";
+pub const API_VERSION: &str = "1.2.0";
 
 macro_rules! files {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../v1/", $name)))),*] };

@@ -197,6 +197,9 @@ pub struct OptionSpec {
     /// Whether subcommands take it too.
     #[serde(default)]
     pub global: bool,
+    /// Whether it picks running processes. With it, a run that names no target and finds no device is on this machine.
+    #[serde(default)]
+    pub picks_processes: bool,
     /// Options that cannot be given with it.
     #[serde(default)]
     pub conflicts: Vec<String>,

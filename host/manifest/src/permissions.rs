@@ -17,6 +17,9 @@ pub struct Permissions {
     /// Paths that it may write, and read.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub write: Vec<String>,
+    /// Environment variables of the user's command that it may add to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub env: Vec<String>,
     /// Whether it may ask for root.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub root: bool,
@@ -88,8 +91,13 @@ impl Permissions {
 
     /// One line for each thing that it may do.
     pub fn lines(&self) -> Vec<String> {
-        let lists =
-            [("run", &self.run), ("read", &self.read), ("write", &self.write), ("push and run its own", &self.assets)];
+        let lists = [
+            ("run", &self.run),
+            ("read", &self.read),
+            ("write", &self.write),
+            ("set your command's", &self.env),
+            ("push and run its own", &self.assets),
+        ];
         let lines = lists.into_iter().flat_map(|(verb, items)| items.iter().map(move |item| format!("{verb} {item}")));
         lines.chain(self.root.then(|| "ask for root".into())).collect()
     }
@@ -109,6 +117,13 @@ impl Permissions {
         let bad_program = self.run.iter().find(|program| {
             program.is_empty() || program.contains(char::is_control) || (program.contains('/') && !is_plain(program))
         });
+        let is_variable = |name: &str| {
+            name.starts_with(|first: char| !first.is_ascii_digit())
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
+        if let Some(name) = self.env.iter().find(|name| !is_variable(name)) {
+            return Err(format!("the permission {name:?} is not the name of an environment variable"));
+        }
         match bad_path.or(bad_program) {
             Some(item) => {
                 Err(format!("the permission {item:?} must be absolute, with no `..` and at most one `*` in each name"))

@@ -40,7 +40,10 @@ pub use spool::{Row, Spool, SpoolReader};
 pub use stack_tree::{Descent, StackTree};
 pub use table::Table;
 pub use timeline::{Counter, Log, Run, Slice, ThreadState, Timeline, Track, TrackKind};
-pub use unwind::{Arch, GeneratedCode, Mapped, Registers, StackEnd, ThreadUnwinder, Unwinder};
+pub use unwind::{
+    Arch, CodeMap, FrameRole, GeneratedCode, Join, Mapped, Overlap, Position, Registers, Snapshot, StackEnd,
+    ThreadUnwinder, Unwinder,
+};
 
 /// The deepest stack that is kept. Frames beyond it are dropped from the outer end.
 pub const MAX_STACK_DEPTH: usize = 8192;

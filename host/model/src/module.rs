@@ -19,6 +19,11 @@ impl BuildId {
         (padded != [0; 20]).then_some(Self { bytes: padded, length: length as u8 })
     }
 
+    /// Its bytes, with no padding added.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes[..self.length.into()]
+    }
+
     /// All 40 hexadecimal digits.
     pub fn padded(&self) -> String {
         Self { length: 20, ..*self }.to_string()
@@ -48,7 +53,7 @@ impl std::hash::Hash for BuildId {
 
 impl fmt::Display for BuildId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.bytes[..self.length as usize].iter().try_for_each(|byte| write!(f, "{byte:02x}"))
+        self.bytes().iter().try_for_each(|byte| write!(f, "{byte:02x}"))
     }
 }
 
@@ -140,6 +145,8 @@ pub struct Module {
     pub path: String,
     /// The id that was recorded for it.
     pub build_id: Option<BuildId>,
+    /// Whether the recorder held its file open while it ran, so that it is known without a build id.
+    pub was_held: bool,
     /// What it holds.
     pub kind: ModuleKind,
     /// What addresses in it mean.
@@ -151,7 +158,16 @@ pub struct Module {
 impl Module {
     /// A module that is shown by its path, with no build id or symbols yet.
     pub fn new(source: SourceId, path: &str, kind: ModuleKind, addressing: Addressing) -> Self {
-        Self { source, name: path.into(), path: path.into(), build_id: None, kind, addressing, embedded: None }
+        Self {
+            source,
+            name: path.into(),
+            path: path.into(),
+            build_id: None,
+            was_held: false,
+            kind,
+            addressing,
+            embedded: None,
+        }
     }
 
     /// Whether the path names a file that could be fetched from the target.

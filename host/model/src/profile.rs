@@ -5,7 +5,7 @@ use crate::{
     Symbol, Table, TaskId, ThreadId, ThreadState, Timeline,
 };
 use foldhash::{HashMap, HashSet};
-use std::{collections::BTreeMap, ops::Range};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 /// How many kinds of dropped things one input names. The rest share one count.
 const MAX_DROPPED_KINDS: usize = 256;
@@ -21,6 +21,8 @@ pub struct Source {
     pub warnings: Vec<String>,
     /// Samples and events that the recorder dropped.
     pub lost: u64,
+    /// How many of those were samples.
+    pub lost_samples: u64,
     /// Lines of text that were not understood.
     pub unread_lines: u64,
     /// What it holds and the model does not, counted by a plural phrase that describes it.
@@ -142,6 +144,8 @@ pub struct Thread {
     pub name: String,
     /// Its process's stated name, or else the last name of its main thread, or else its own.
     pub process_name: String,
+    /// Its process's arguments, if they were recorded.
+    pub command_line: Option<Arc<str>>,
 }
 
 /// One sample, or `count` equal ones from a histogram.

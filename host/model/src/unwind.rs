@@ -41,6 +41,15 @@ pub struct Mapped<'a> {
     pub module: &'a Module,
 }
 
+/// A process's code at one moment.
+#[derive(Clone, Copy)]
+pub struct CodeMap<'a> {
+    /// Maps with an equal era have equal answers from `find`.
+    pub era: u64,
+    /// What is mapped at an address.
+    pub find: &'a dyn Fn(u64) -> Option<Mapped<'a>>,
+}
+
 /// A piece of code that a JIT compiler loaded or moved.
 #[derive(Debug, Clone, Copy)]
 pub struct GeneratedCode {
@@ -65,30 +74,102 @@ pub trait Unwinder: Sync {
     }
 }
 
+/// How a frame came to be at its address.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Position {
+    /// A sample or a signal stopped it there.
+    Interrupted,
+    /// It is a return address.
+    AfterCall,
+}
+
+impl Position {
+    /// An address within the instruction that the frame is at. A call may be the last one of its function.
+    #[inline]
+    pub fn within(self, address: u64) -> u64 {
+        address.wrapping_sub((self == Self::AfterCall).into())
+    }
+}
+
 /// Why unwinding stopped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum StackEnd {
-    /// There is no caller, or none can be found.
+    /// It reached an entry point, a thread's start, or a frame that its unwind table calls outermost.
+    Root,
+    /// No caller can be found.
     NoCaller,
+    /// The binary of the last frame is missing.
+    MissingBinary,
     /// The caller's frame lies beyond the copied bytes.
     BeyondCopy,
     /// The same, and it is the frame that the sampled frame pointer points to, so the kernel's chain starts there.
     FirstFrameBeyondCopy,
-    /// So says the frame pointer of code that has no call frame information, and so may keep none.
-    MaybeBeyondCopy,
+}
+
+/// What a frame is, to a stack that ends with it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FrameRole {
+    /// An entry point, a thread's start, or a frame that its unwind table calls outermost.
+    Root,
+    /// `main`. It is a root, and so is whatever calls it.
+    Main,
+    /// It has a caller.
+    Inner,
+    /// Its address holds no code.
+    Unmapped,
+    /// There is neither a binary nor a symbol to tell by.
+    Unknown,
+}
+
+/// A thread's stack as it was read from the live process, a little before or after a sample.
+#[derive(Debug, Clone, Copy)]
+pub struct Snapshot<'a> {
+    /// The address of its first byte.
+    pub start: u64,
+    /// From there to the stack's top.
+    pub bytes: &'a [u8],
+}
+
+/// How far a snapshot agrees with the outermost frames of a sample's copy.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Overlap {
+    /// It has other frames there, or the copy holds none to compare.
+    Nothing,
+    /// It has the same function at the same place, or a call of that function.
+    Function,
+    /// The return addresses and the saved registers are the same.
+    SavedRegisters,
+}
+
+/// A stack that was unwound out of its copy, and on through a snapshot to a root.
+#[derive(Debug, Clone, Copy)]
+pub struct Join {
+    /// A hash of where the stack leaves the copy: the place on the stack, and the function whose frame lies there.
+    pub site: u64,
+    /// What speaks for the snapshot.
+    pub overlap: Overlap,
+    /// A hash of the site, and of all the words that were compared.
+    pub compared_words: u64,
+    /// A hash of the return addresses that came from the snapshot.
+    pub outer_frames: u64,
 }
 
 /// Unwinds copied stacks.
 pub trait ThreadUnwinder {
-    /// Appends the program counter and then each return address to `chain`.
-    ///
-    /// `stack` starts at the stack pointer. Calls with an equal `space` have equal answers from `mapped`.
-    fn unwind<'a>(
+    /// Appends the program counter and then each return address to `chain`. `copy` starts at the stack pointer.
+    fn unwind(&mut self, registers: &Registers, copy: &[u8], code: CodeMap, chain: &mut Vec<u64>) -> StackEnd;
+
+    /// The same, with a snapshot for what lies beyond the copy. `chain` is empty at first. None: that leads to
+    /// no root, or has a call that does not fit its callee.
+    fn join(
         &mut self,
-        registers: Registers,
-        stack: &[u8],
-        space: u64,
-        mapped: &dyn Fn(u64) -> Option<Mapped<'a>>,
+        registers: &Registers,
+        copy: &[u8],
+        snapshot: Snapshot,
+        code: CodeMap,
         chain: &mut Vec<u64>,
-    ) -> StackEnd;
+    ) -> Option<Join>;
+
+    /// What the frame at an address is.
+    fn role(&mut self, address: u64, position: Position, code: CodeMap) -> FrameRole;
 }

@@ -7,6 +7,7 @@ use crate::{
     finish::Supply,
     in_parallel,
     input::Loader,
+    shared_copies::SharedCopies,
 };
 use anyhow::{Context, Result};
 use std::{
@@ -37,24 +38,28 @@ fn wanted(profile: &Profile) -> Vec<(ModuleId, u64)> {
     Vec::from_iter(places.collect::<BTreeSet<_>>())
 }
 
-fn copy(from: &FileRange, to: &Path) -> Result<()> {
+fn copy(from: &FileRange, to: &Path) -> io::Result<()> {
     write_whole(to, |file| {
         (&*from.file).seek(SeekFrom::Start(from.offset))?;
         io::copy(&mut (&*from.file).take(from.length), file).map(drop)
-    })?;
-    Ok(())
+    })
 }
 
-/// Gives a whole file that nothing will change a second name, without copying it if that can be done.
-fn link_or_copy(from: Option<&Path>, range: &FileRange, to: &Path) -> Result<()> {
+/// Gives a whole file that nothing will change a second name. False: that cannot be done.
+fn link(from: Option<&Path>, range: &FileRange, to: &Path) -> bool {
     let link = |from: &Path| fs::create_dir_all(to.parent().unwrap_or(to)).and_then(|()| fs::hard_link(from, to));
     let is_same = |from: &&Path| range.offset == 0 && fs::metadata(from).is_ok_and(|file| file.len() == range.length);
-    if from.filter(is_same).is_some_and(|from| link(from).is_ok()) { Ok(()) } else { copy(range, to) }
+    from.filter(is_same).is_some_and(|from| link(from).is_ok())
+}
+
+fn link_or_copy(from: Option<&Path>, range: &FileRange, to: &Path) -> Result<()> {
+    if link(from, range, to) { Ok(()) } else { Ok(copy(range, to)?) }
 }
 
 struct Cache<'a> {
     folder: &'a Path,
     store: PathBuf,
+    shared: SharedCopies,
     fetcher: &'a Fetcher,
     /// What this gathering has put at each path.
     placed: BTreeMap<PathBuf, Option<String>>,
@@ -67,13 +72,16 @@ impl Cache<'_> {
             .ok()
             .and_then(Elf::open)
             .is_some_and(|old| old.build_id == elf.build_id && old.quality() >= elf.quality());
-        if is_there { Ok(()) } else { link_or_copy(whole, &elf.file, &to) }
+        if is_there || link(whole, &elf.file, &to) {
+            return Ok(());
+        }
+        Ok(self.shared.place(elf, self.folder, relative, || copy(&elf.file, &to))?)
     }
 
     /// Adds a file that is not known by a build id, unless the cache has it.
     fn place_beside(&self, file: &FileRange, relative: &Path) -> Result<()> {
         let to = self.folder.join(relative);
-        if fs::metadata(&to).is_ok_and(|old| old.len() == file.length) { Ok(()) } else { copy(file, &to) }
+        if fs::metadata(&to).is_ok_and(|old| old.len() == file.length) { Ok(()) } else { Ok(copy(file, &to)?) }
     }
 
     fn add(&mut self, module: &Module, binary: &Binary) -> Result<()> {
@@ -175,8 +183,9 @@ impl Host {
         let module = |id: &ModuleId| &profile.modules[id.index()];
         let found =
             in_parallel(&wanted, PULLS_AT_ONCE, |(id, offset)| recording.binaries.get(*id, module(id), *offset));
+        let shared = SharedCopies::new(self.binary_store(), cache);
         let mut filled =
-            Cache { folder: cache, store: self.binary_store(), fetcher: &fetcher, placed: BTreeMap::new() };
+            Cache { folder: cache, store: self.binary_store(), shared, fetcher: &fetcher, placed: BTreeMap::new() };
         for ((id, _), binary) in wanted.iter().zip(&found) {
             filled.add(module(id), binary)?;
             if binary.code.is_none() && binary.mismatch.is_some() && fetcher.pulled(&module(id).path).is_some() {

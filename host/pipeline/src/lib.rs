@@ -20,6 +20,7 @@ mod pack;
 mod record;
 mod run;
 mod session;
+mod shared_copies;
 mod viewer;
 
 use anyhow::{Result, anyhow};

@@ -14,8 +14,16 @@ use std::{
     sync::Arc,
     time::{Duration, Instant},
 };
+use tracehost_model::Profile;
 use tracehost_runtime::{Acting, CaptureFolder, Failure, Instance, Recording, Role, Step, replace_folder};
 use tracehost_target::{Device, Held, Launch, Spec};
+
+/// How often the end of a recording is looked for.
+const TURN: Duration = Duration::from_millis(50);
+/// How long the status of a command may come after its recorder has seen it end.
+const STATUS_DELAY: Duration = Duration::from_secs(1);
+/// A capture that lost more than this percentage of its samples is not complete.
+const TOLERATED_LOSS_PERCENT: u64 = 1;
 
 /// What to record.
 pub(crate) struct Plan<'a> {
@@ -186,6 +194,9 @@ impl<'a> Recorder<'a> {
             if !plan.command.argv.is_empty() {
                 instance.set("has-command", "true".into());
             }
+            if plan.duration.is_some() {
+                instance.set("has-duration", "true".into());
+            }
             self.instances.push(instance);
         }
         if plan.segments[0].subcommand.is_some() {
@@ -202,7 +213,8 @@ impl<'a> Recorder<'a> {
             self.instances[index].call(Step::Prepare).with_context(|| self.name())?;
         }
         self.checkpoint()?;
-        let launch = Launch { divert: plan.divert, repeat: plan.command.repeat };
+        let variables = self.instances.iter().flat_map(Instance::command_variables).cloned().collect();
+        let launch = Launch { divert: plan.divert, repeat: plan.command.repeat, variables };
         let held = match &plan.command.argv[..] {
             [] => None,
             argv => Some(self.device.hold(argv, launch).with_context(|| self.name())?),
@@ -271,31 +283,42 @@ impl<'a> Recorder<'a> {
         if let Some(held) = held {
             self.device.signal(&held.spawned, "CONT").with_context(|| self.name())?;
         }
+        self.wait_for_end(plan, held);
+        Ok(())
+    }
+
+    fn wait_for_end(&mut self, plan: &Plan, mut command: Option<&Held>) {
         let start = Instant::now();
-        while self.host.interrupts.count() == 0
-            && self.device.is_alive()
-            && !self.instances.iter().any(Instance::has_ended)
-        {
-            let turn = plan
-                .duration
-                .map_or(Duration::MAX, |duration| duration.saturating_sub(start.elapsed()))
-                .min(Duration::from_millis(50));
-            match held.map(|held| held.spawned.process.wait(turn)) {
-                _ if turn.is_zero() => break,
-                None => std::thread::sleep(turn),
-                Some(Ok(None)) => {}
+        // With a duration, what the command leaves running is recorded for as long as a recorder follows it.
+        let outlasts_command = plan.duration.is_some() && self.instances.iter().any(Instance::has_ending_process);
+        while self.host.interrupts.count() == 0 && self.device.is_alive() {
+            let left = plan.duration.map_or(Duration::MAX, |duration| duration.saturating_sub(start.elapsed()));
+            let has_ended = self.instances.iter().any(Instance::has_ended);
+            let turn = left.min(if has_ended { STATUS_DELAY } else { TURN });
+            match command.map(|held| held.spawned.process.wait(turn)) {
+                None if !has_ended => std::thread::sleep(turn),
+                None | Some(Ok(None)) => {}
                 Some(Ok(Some(status))) if self.host.interrupts.count() == 0 => {
-                    if status != 0 && !plan.command.fails_run {
-                        self.host.warn(&format!("`{}` ended with status {status}", plan.command.name()));
+                    self.note_status(plan, status, start.elapsed());
+                    command = None;
+                    if !outlasts_command {
+                        return;
                     }
-                    self.status = Some(status);
-                    self.folder.contents().notes.insert("command-ns".into(), start.elapsed().as_nanos().to_string());
-                    break;
                 }
-                Some(_) => break,
+                Some(_) => return,
+            }
+            if has_ended || turn.is_zero() {
+                return;
             }
         }
-        Ok(())
+    }
+
+    fn note_status(&mut self, plan: &Plan, status: i32, length: Duration) {
+        if status != 0 && !plan.command.fails_run {
+            self.host.warn(&format!("`{}` ended with status {status}", plan.command.name()));
+        }
+        self.status = Some(status);
+        self.folder.contents().notes.insert("command-ns".into(), length.as_nanos().to_string());
     }
 
     /// Calls a step of every collector that can still be called. One's failure does not stop the others.
@@ -354,6 +377,20 @@ impl<'a> Recorder<'a> {
         self.problems.extend(problems);
     }
 
+    /// Puts the losses that only the recordings themselves tell of into the description.
+    fn note_losses(&mut self, profile: &Profile) {
+        let lost: u64 = profile.sources.iter().map(|source| source.lost).sum();
+        let unaccounted = lost.saturating_sub(self.description.lost.values().sum());
+        if unaccounted > 0 {
+            self.description.lost.insert("artifacts".into(), unaccounted);
+        }
+        let lost_samples: u64 = profile.sources.iter().map(|source| source.lost_samples).sum();
+        if lost_samples.saturating_mul(100) > profile.sample_count.saturating_mul(TOLERATED_LOSS_PERCENT) {
+            self.description.problems.push(format!("{lost_samples} samples were lost"));
+            self.description.complete = false;
+        }
+    }
+
     /// Undoes the collectors' changes, gathers the binaries, and writes the final capture.json.
     fn finish(&mut self, plan: &Plan) -> Option<Recording> {
         self.hints = self.instances.drain(..).flat_map(|instance| instance.finish().1).collect();
@@ -400,11 +437,8 @@ impl<'a> Recorder<'a> {
                 None
             }
         };
-        let unaccounted =
-            recording.iter().flat_map(|recording| &recording.profile.sources).map(|source| source.lost).sum::<u64>();
-        let unaccounted = unaccounted.saturating_sub(self.description.lost.values().sum());
-        if unaccounted > 0 {
-            self.description.lost.insert("artifacts".into(), unaccounted);
+        if let Some(recording) = &recording {
+            self.note_losses(&recording.profile);
         }
         if let Err(error) = self.description.save(&path)
             && self.problems.is_empty()

@@ -18,7 +18,7 @@ use tracehost_manifest::OptionType;
 use tracehost_model::BYTES_READ;
 use tracehost_packages::Reach;
 use tracehost_runtime::{Acting, Destination, Progress, Recording, Role, Step};
-use tracehost_target::Spec;
+use tracehost_target::{Spec, adb::Server};
 
 /// What the user asked for.
 #[derive(Default)]
@@ -133,7 +133,7 @@ impl Host {
         let roles = run.roles(self.settings.force)?;
         let targets = match &run.targets[..] {
             _ if roles.acting.is_empty() => Vec::new(),
-            [] if run.command.argv.is_empty() => vec![Spec::Adb(None)],
+            [] if run.command.argv.is_empty() => vec![default_target(&roles.acting)],
             [] => vec![Spec::Local],
             named => named.to_vec(),
         };
@@ -281,6 +281,17 @@ impl Host {
         }
         self.report(results.into_iter().chain(opened))
     }
+}
+
+/// The attached device. Where there is none, the processes that the user picked are this machine's.
+fn default_target(collectors: &[&Segment]) -> Spec {
+    let picks_processes = |segment: &&Segment| {
+        let options = &segment.package.manifest.options;
+        options.iter().any(|option| option.picks_processes && segment.given.contains(&option.name))
+    };
+    let has_device = || Server::from_environment().and_then(|server| server.devices()).is_ok_and(|all| !all.is_empty());
+    let is_local = cfg!(target_os = "linux") && collectors.iter().any(picks_processes) && !has_device();
+    if is_local { Spec::Local } else { Spec::Adb(None) }
 }
 
 /// A plugin's own file, and those that the user gave to its options.

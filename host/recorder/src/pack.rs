@@ -12,6 +12,8 @@ const MAX_WORDS: usize = 1 << 13;
 /// Where a thread's registers lie in its part of the history, before its other fields.
 const REGISTER_WORDS: usize = 64;
 const DICTIONARY_BITS: u32 = 15;
+/// How many words are compared at a time.
+const BLOCK_WORDS: usize = 32;
 
 /// The first byte of each token. Below `LONG_RUN`, it is a count of unchanged words, less one.
 mod token {
@@ -46,19 +48,29 @@ pub struct Sample<'a> {
 
 /// What the packing and the unpacking side both remember. One value does one of the two jobs.
 pub struct Packer {
-    history: Vec<u64>,
+    history: Vec<Word>,
     dictionary: Vec<u64>,
 }
 
 impl Default for Packer {
     fn default() -> Self {
-        Self { history: vec![0; HISTORY_WORDS + REGISTER_WORDS + MAX_WORDS], dictionary: vec![0; 1 << DICTIONARY_BITS] }
+        Self {
+            history: vec![[0; 8]; HISTORY_WORDS + REGISTER_WORDS + MAX_WORDS],
+            dictionary: vec![0; 1 << DICTIONARY_BITS],
+        }
     }
 }
 
 fn hash(value: u64, bits: u32) -> usize {
     const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
     (value.wrapping_mul(GOLDEN_RATIO) >> (64 - bits)) as usize
+}
+
+/// Where the history has the word at an address of a thread's stack.
+fn stack_slot(tid: u32, address: u64) -> usize {
+    // A 32-bit stack pointer may lie in the middle of a word. Such copies have a history of their own.
+    let key = u64::from(tid) << 8 | 8 | (address % 8);
+    hash(key, HISTORY_WORDS.ilog2()).wrapping_add((address / 8) as usize) % HISTORY_WORDS
 }
 
 fn significant_bytes(value: u64) -> usize {
@@ -76,6 +88,27 @@ fn push_run(mut count: usize, out: &mut Vec<u8>) {
     }
 }
 
+fn push_word(word: u64, old: u64, dictionary: &mut [u64], out: &mut Vec<u8>) {
+    let index = hash(word, DICTIONARY_BITS);
+    if word != 0 && dictionary[index] == word {
+        out.extend([token::KNOWN | (index >> 8) as u8, index as u8]);
+        return;
+    }
+    dictionary[index] = word;
+    let change = word ^ old;
+    let (kind, value) = if change < word { (token::CHANGE, change) } else { (token::LITERAL, word) };
+    let size = significant_bytes(value);
+    out.push(kind | size as u8);
+    out.extend_from_slice(&value.to_le_bytes()[..size]);
+}
+
+/// It has no branch and calls no `memcmp`, which the agent has only as a loop over bytes.
+#[inline]
+fn same_words(one: &[Word], other: &[Word]) -> bool {
+    one.iter().zip(other).fold(0, |all, (one, other)| all | (u64::from_ne_bytes(*one) ^ u64::from_ne_bytes(*other)))
+        == 0
+}
+
 fn take<'a>(input: &mut &'a [u8], count: usize) -> Option<&'a [u8]> {
     input.split_off(..count)
 }
@@ -89,17 +122,14 @@ fn take_number(input: &mut &[u8], size: usize) -> Option<u64> {
 impl Packer {
     /// Forgets all earlier samples.
     pub fn reset(&mut self) {
-        self.history.fill(0);
+        self.history.fill([0; 8]);
         self.dictionary.fill(0);
     }
 
     /// Appends the packed form of a sample to `out`.
     pub fn pack(&mut self, sample: &Sample, out: &mut Vec<u8>) {
         let thread_slot = hash(sample.tid.into(), HISTORY_WORDS.ilog2());
-        // A 32-bit stack pointer may lie in the middle of a word. Such copies have a history of their own.
-        let stack_key = u64::from(sample.tid) << 8 | 8 | (sample.stack_pointer % 8);
-        let stack_base = hash(stack_key, HISTORY_WORDS.ilog2());
-        let stack_slot = stack_base.wrapping_add((sample.stack_pointer / 8) as usize) % HISTORY_WORDS;
+        let stack_slot = stack_slot(sample.tid, sample.stack_pointer);
         let header = [
             (thread_slot, 3),
             (sample.fields.len() / 8, 2),
@@ -118,26 +148,38 @@ impl Packer {
         out.extend_from_slice(rest);
     }
 
+    /// Appends the packed form of up to 64K of a thread's stack.
+    pub(crate) fn pack_stack(&mut self, tid: u32, address: u64, bytes: &[u8], out: &mut Vec<u8>) {
+        self.pack_words(stack_slot(tid, address), bytes.as_chunks().0, out);
+    }
+
+    pub(crate) fn unpack_stack(
+        &mut self,
+        tid: u32,
+        address: u64,
+        size: usize,
+        mut input: &[u8],
+        out: &mut Vec<u8>,
+    ) -> Option<()> {
+        self.unpack_words(stack_slot(tid, address), size / 8, &mut input, out)
+    }
+
     fn pack_words(&mut self, slot: usize, words: &[Word], out: &mut Vec<u8>) {
         let mut unchanged = 0;
-        for (word, old) in words.iter().zip(&mut self.history[slot..]) {
-            let word = u64::from_le_bytes(*word);
-            if word == *old {
-                unchanged += 1;
+        for (block, history) in words.chunks(BLOCK_WORDS).zip(self.history[slot..].chunks_mut(BLOCK_WORDS)) {
+            if same_words(block, history) {
+                unchanged += block.len();
                 continue;
             }
-            push_run(core::mem::take(&mut unchanged), out);
-            let change = word ^ core::mem::replace(old, word);
-            let index = hash(word, DICTIONARY_BITS);
-            if word != 0 && self.dictionary[index] == word {
-                out.extend([token::KNOWN | (index >> 8) as u8, index as u8]);
-                continue;
+            for (word, old) in block.iter().zip(history) {
+                if word == old {
+                    unchanged += 1;
+                    continue;
+                }
+                push_run(core::mem::take(&mut unchanged), out);
+                let old = u64::from_le_bytes(core::mem::replace(old, *word));
+                push_word(u64::from_le_bytes(*word), old, &mut self.dictionary, out);
             }
-            self.dictionary[index] = word;
-            let (kind, value) = if change < word { (token::CHANGE, change) } else { (token::LITERAL, word) };
-            let size = significant_bytes(value);
-            out.push(kind | size as u8);
-            out.extend_from_slice(&value.to_le_bytes()[..size]);
         }
         push_run(unchanged, out);
     }
@@ -175,20 +217,17 @@ impl Packer {
             match first {
                 ..token::LONG_RUN => at += usize::from(first),
                 token::LONG_RUN..token::CHANGE => at += with_low_byte(first - token::LONG_RUN)?,
-                token::KNOWN.. => words[at] = self.dictionary[with_low_byte(first - token::KNOWN)?],
+                token::KNOWN.. => words[at] = self.dictionary[with_low_byte(first - token::KNOWN)?].to_le_bytes(),
                 _ => {
                     let value = take_number(input, usize::from(first & 0xf))?;
-                    words[at] = if first < token::LITERAL { words[at] ^ value } else { value };
-                    self.dictionary[hash(words[at], DICTIONARY_BITS)] = words[at];
+                    let word = if first < token::LITERAL { u64::from_le_bytes(words[at]) ^ value } else { value };
+                    words[at] = word.to_le_bytes();
+                    self.dictionary[hash(word, DICTIONARY_BITS)] = word;
                 }
             }
             at += 1;
         }
-        let start = body.len();
-        body.resize(start + 8 * count, 0);
-        for (bytes, word) in body[start..].as_chunks_mut().0.iter_mut().zip(words) {
-            *bytes = word.to_le_bytes();
-        }
+        body.extend_from_slice(words.as_flattened());
         Some(())
     }
 }

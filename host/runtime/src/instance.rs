@@ -208,6 +208,16 @@ impl Instance {
         self.store.data().has_ended()
     }
 
+    /// Whether the plugin has marked any process so.
+    pub fn has_ending_process(&self) -> bool {
+        self.store.data().has_ending_process()
+    }
+
+    /// What the plugin adds to the environment of the user's command.
+    pub fn command_variables(&self) -> &[tracehost_target::Addition] {
+        self.store.data().command_variables()
+    }
+
     /// Ends the instance. Gives back what it was given, and the hints that it logged.
     pub fn finish(self) -> (Role, Vec<String>) {
         let state = self.store.into_data();

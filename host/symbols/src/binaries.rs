@@ -2,11 +2,17 @@
 
 use crate::{
     apk,
-    cfi::Tables,
+    disassemble::Encoding,
     elf::{Elf, Quality},
-    jitdump,
+    go::GoTable,
+    jitdump::{self, JitDump},
+    kernel::read_text,
+    names::file_symbols,
+    perf_map::PerfMap,
     search::{self, Places},
+    symbol_table::SymbolTable,
     this_machine,
+    unwind::Tables,
 };
 use foldhash::HashMap;
 use std::{
@@ -28,7 +34,7 @@ pub trait Fetch: Send + Sync {
 }
 
 /// What was found for one module.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Binary {
     /// The best file that has the code itself, for unwinding and for turning offsets into addresses.
     pub code: Option<Arc<Elf>>,
@@ -48,11 +54,48 @@ pub struct Binary {
     pub member_offset: u64,
     /// The APK, if the recording named only that and not the library in it.
     pub archive: Option<FileRange>,
-    pub(crate) tables: OnceLock<Tables>,
+    parsed: Parsed,
     identity: Option<Identity>,
 }
 
+/// The tables of a binary, each read when it is first asked for.
+#[derive(Default)]
+struct Parsed {
+    unwind_tables: OnceLock<Tables>,
+    go_table: OnceLock<Option<GoTable>>,
+    generated: OnceLock<Option<JitDump>>,
+    symbols: OnceLock<SymbolTable>,
+    encodings: OnceLock<Vec<(u64, Encoding)>>,
+}
+
 impl Binary {
+    pub(crate) fn unwind_tables(&self) -> &Tables {
+        self.parsed.unwind_tables.get_or_init(|| Tables::load(self))
+    }
+
+    pub(crate) fn go_table(&self) -> Option<&GoTable> {
+        self.parsed.go_table.get_or_init(|| GoTable::read(self.code.as_deref()?)).as_ref()
+    }
+
+    pub(crate) fn generated(&self) -> Option<&JitDump> {
+        self.parsed.generated.get_or_init(|| self.jit_dump.as_ref().map(JitDump::read)).as_ref()
+    }
+
+    /// For the unwinder, which asks again and again. Naming asks once, and keeps no table.
+    pub(crate) fn kept_symbols(&self) -> &SymbolTable {
+        self.parsed.symbols.get_or_init(|| file_symbols(self))
+    }
+
+    /// Where Arm code, Thumb code or data last starts at or before an address, by the symbols of a 32-bit Arm file.
+    pub(crate) fn encoding_at(&self, address: u64) -> Option<(u64, Encoding)> {
+        let changes = self.parsed.encodings.get_or_init(|| {
+            let mut changes: Vec<_> = self.debug.iter().chain(&self.code).flat_map(|elf| elf.encodings()).collect();
+            changes.sort_unstable();
+            changes
+        });
+        changes[..changes.partition_point(|change| change.0 <= address)].last().copied()
+    }
+
     fn worth(&self) -> (bool, Option<Quality>, bool, bool) {
         (
             self.code.is_some(),
@@ -348,11 +391,13 @@ impl Binaries {
             .collect()
     }
 
-    /// The copies of a process's `perf-PID.map` to try, best first.
-    pub(crate) fn jit_maps(&self, source: SourceId, pid: i32) -> Vec<PathBuf> {
+    /// The best copy of a process's `perf-PID.map`.
+    pub(crate) fn perf_map(&self, source: SourceId, pid: i32) -> Option<PerfMap> {
         let origin = lock(&self.origins).get(&source).cloned().unwrap_or_default();
         let roots =
             origin.cache.iter().chain(&self.places.symfs).cloned().chain(origin.is_this_machine.then(|| "/".into()));
-        roots.flat_map(|root| [root.join("tmp"), root]).map(|folder| folder.join(format!("perf-{pid}.map"))).collect()
+        let mut folders = roots.flat_map(|root| [root.join("tmp"), root]);
+        let text = folders.find_map(|folder| read_text(&folder.join(format!("perf-{pid}.map"))))?;
+        Some(PerfMap::parse(&text))
     }
 }

@@ -124,12 +124,7 @@ fn raw(bytes: &[u8]) -> String {
 pub fn disassemble(binary: &Binary, addresses: &[u64]) -> Result<Vec<Instruction>, String> {
     let code = binary.code.as_ref().ok_or("its binary was not found; give a folder that holds it with --symfs DIR")?;
     let (usual, symbols) = (Encoding::of(code)?, file_symbols(binary));
-    let mut changes: Vec<_> = binary.debug.iter().chain([code]).flat_map(|elf| elf.encodings()).collect();
-    changes.sort_unstable();
-    let encoding_at = |address: u64| {
-        let after = changes.partition_point(|change| change.0 <= address);
-        changes[..after].last().map_or(usual, |change| change.1)
-    };
+    let encoding_at = |address: u64| binary.encoding_at(address).map_or(usual, |(_, encoding)| encoding);
     let functions: BTreeSet<(u64, u64)> = addresses.iter().filter_map(|address| symbols.extent(*address)).collect();
     let (mut instructions, mut budget, mut done) = (Vec::new(), MAX_CODE, 0);
     for (start, end) in functions {

@@ -52,6 +52,8 @@ pub struct Elf {
     pub(crate) endian: Endianness,
     pub(crate) is_64: bool,
     pub(crate) machine: u16,
+    /// The address of its entry point, or 0.
+    pub(crate) entry: u64,
     is_relocatable: bool,
     segments: Vec<Segment>,
     sections: Vec<Section>,
@@ -130,6 +132,7 @@ impl Elf {
             endian,
             is_64: header.is_class_64(),
             machine: header.e_machine(endian),
+            entry: header.e_entry(endian).into(),
             is_relocatable: header.e_type(endian) == elf::ET_REL,
             segments: segments.collect(),
             sections: sections.collect(),
@@ -219,9 +222,18 @@ impl Elf {
 
     /// The code that is linked for an address, up to the end of its segment.
     pub(crate) fn code_at(&self, address: u64, length: u64) -> Option<Vec<u8>> {
-        let holds = |segment: &&Segment| segment.is_code && address.wrapping_sub(segment.address) < segment.size;
-        let segment = self.segments.iter().find(holds)?;
-        self.file.slice(segment.offset, segment.size).slice(address.wrapping_sub(segment.address), length).to_vec().ok()
+        self.loaded_from(address).filter(|(segment, _)| segment.is_code)?.1.slice(0, length).to_vec().ok()
+    }
+
+    /// The same for any bytes that are loaded.
+    pub(crate) fn bytes_at(&self, address: u64, length: u64) -> Option<Vec<u8>> {
+        self.loaded_from(address)?.1.slice(0, length).to_vec().ok()
+    }
+
+    fn loaded_from(&self, address: u64) -> Option<(&Segment, FileRange)> {
+        let segment = self.segments.iter().find(|segment| address.wrapping_sub(segment.address) < segment.size)?;
+        let whole = self.file.slice(segment.offset, segment.size);
+        Some((segment, whole.slice(address.wrapping_sub(segment.address), u64::MAX)))
     }
 
     /// Where Arm code, Thumb code and data start, by the symbols of a 32-bit Arm file.

@@ -20,6 +20,8 @@ const V8_PADDING: u32 = 0xdead_beef;
 const V8_LINE_SHIFT: u64 = 0x40;
 /// In place of a file's name: the same as the line before.
 const SAME_FILE: &[u8] = b"\xff";
+/// No source file is longer. Compilers write -1 for "no line", and V8 sometimes a stray value.
+const MAX_LINE: u32 = 1 << 22;
 
 type Body<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -30,10 +32,11 @@ struct Line {
     file: usize,
 }
 
-struct Function {
-    offset: u64,
-    size: u64,
-    name: String,
+pub(crate) struct Function {
+    /// Where the dump has the copy of its code.
+    pub offset: u64,
+    pub size: u64,
+    pub name: String,
     lines: Vec<Line>,
 }
 
@@ -123,6 +126,7 @@ impl JitDump {
                 self.files.push(text.unwrap_or_default().into());
             }
             let offset = address.saturating_sub(start).saturating_sub(self.line_shift);
+            let number = if number <= MAX_LINE { number } else { 0 };
             lines.push(Line { offset, number, file: self.files.len() - 1 });
         }
         lines.sort_by_key(|line| line.offset);
@@ -130,13 +134,19 @@ impl JitDump {
         Ok(())
     }
 
+    /// The function at an offset in the dump.
+    pub fn function_at(&self, offset: u64) -> Option<&Function> {
+        let function = self.functions[..self.functions.partition_point(|function| function.offset <= offset)].last()?;
+        (offset - function.offset < function.size).then_some(function)
+    }
+
     /// The function and line at an offset in the dump.
     pub fn scope(&self, offset: u64) -> Option<Scope> {
-        let function = self.functions[..self.functions.partition_point(|function| function.offset <= offset)].last()?;
+        let function = self.function_at(offset)?;
         let within = offset - function.offset;
         let line = function.lines[..function.lines.partition_point(|line| line.offset <= within)].last();
         let line = line.or(function.lines.first());
-        (within < function.size).then(|| Scope {
+        Some(Scope {
             name: Some(function.name.clone()),
             file: line.map(|line| self.files[line.file].clone()),
             line: line.map_or(0, |line| line.number),

@@ -4,20 +4,20 @@
 //! This crate reads ELF and DWARF, and knows no recording format, target or plugin. A binary that is damaged, or
 //! whose build id is not the recorded one, is treated as missing.
 
+mod analysis;
 mod apk;
 mod binaries;
-mod cfi;
 mod demangle;
 mod disassemble;
 mod dwarf;
 mod elf;
-mod exidx;
 mod go;
 mod java;
 mod jitdump;
 mod kernel;
 mod names;
 mod narrowing;
+mod perf_map;
 mod qualify;
 mod rewrite;
 mod search;

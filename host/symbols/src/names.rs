@@ -5,9 +5,7 @@ use crate::{
     demangle::demangle,
     dwarf::{self, Scope},
     elf::Quality,
-    go::GoTable,
-    jitdump::JitDump,
-    kernel::{Kernels, read_text},
+    kernel::Kernels,
     symbol_table::SymbolTable,
 };
 use foldhash::HashMap;
@@ -15,7 +13,7 @@ use rayon::prelude::*;
 use std::{collections::BTreeMap, ops::Range, path::PathBuf, sync::Arc};
 use tracehost_model::{
     Addressing, FileOffset, Id, Location, LocationId, Module, ModuleId, ModuleKind, NamedFrame, Profile, StringId,
-    Symbol, Table,
+    Table,
 };
 
 /// A function at a location, with its strings interned.
@@ -130,7 +128,7 @@ impl Names {
                 let module = &profile.modules[id.index()];
                 if !found.has_symbols && module.kind != ModuleKind::Unknown && module.addressing != Addressing::Opaque {
                     names.missing.push((id, group.binary.mismatch.clone()));
-                } else if found.used_file && module.build_id.is_none() {
+                } else if found.used_file && module.build_id.is_none() && !module.was_held {
                     names.unverified.push(id);
                 }
                 if found.lacks_split {
@@ -211,12 +209,18 @@ pub(crate) fn file_symbols(binary: &Binary) -> SymbolTable {
 /// The functions and lines at the sorted `addresses`, and whether split DWARF was missing for some.
 pub(crate) fn file_scopes(binary: &Binary, addresses: &[u64]) -> (Vec<Vec<Scope>>, bool) {
     // A kernel module's DWARF would have to be relocated first.
-    if let Some(elf) = binary.debug.as_ref().filter(|elf| elf.quality() == Quality::DebugInfo && !elf.is_relocatable())
-    {
-        return dwarf::scopes(elf, binary, addresses);
+    let debug = binary.debug.as_ref().filter(|elf| elf.quality() == Quality::DebugInfo && !elf.is_relocatable());
+    let (mut scopes, lacks_split) = debug.map(|elf| dwarf::scopes(elf, binary, addresses)).unwrap_or_default();
+    // Go's own table comes first, so that a program has the same frames whether or not it is stripped.
+    if let Some((table, code)) = binary.go_table().zip(binary.code.as_deref()) {
+        scopes.resize(addresses.len(), Vec::new());
+        for (known, address) in scopes.iter_mut().zip(addresses) {
+            if let Some(own) = table.scopes(code, *address).filter(|_| known.is_empty() || table.has_inlined_calls()) {
+                *known = own;
+            }
+        }
     }
-    let Some(table) = binary.code.as_deref().and_then(GoTable::read) else { return (Vec::new(), false) };
-    (addresses.iter().map(|address| Vec::from_iter(table.scope(*address))).collect(), false)
+    (scopes, lacks_split)
 }
 
 /// The address that the module's file has for a location's. For the kernel itself, KASLR is not yet undone.
@@ -232,21 +236,17 @@ fn linked_address(module: &Module, binary: &Binary, address: u64) -> Option<u64>
     })
 }
 
-fn parse_jit_map(text: &[u8]) -> Vec<Symbol> {
-    let hex = |word: &str| u64::from_str_radix(word.trim_start_matches("0x"), 16).ok();
-    let symbol = |line: &str| {
-        let (start, rest) = line.trim().split_once([' ', '\t'])?;
-        let (size, name) = rest.trim_start().split_once([' ', '\t'])?;
-        Some(Symbol { start: hex(start)?, size: hex(size)?.max(1), name: name.trim_start().into() })
-    };
-    String::from_utf8_lossy(text).trim_start_matches('\u{feff}').lines().filter_map(symbol).collect()
+/// What a function with no symbol is called: its binary, and where the binary's unwind table says that it starts.
+fn name_by_range(module: &Module, binary: &Binary, address: u64) -> Option<String> {
+    let start = (module.kind == ModuleKind::Native).then(|| binary.unwind_tables().start_of(address))??;
+    Some(format!("{}+{start:#x}", module.name.rsplit('/').next()?))
 }
 
 impl Resolver<'_> {
     /// `locations` are sorted.
     fn module(&self, module: &Module, binary: &Binary, locations: &[Location]) -> Found {
         let before_return = |location: &Location| location.address.wrapping_sub(location.is_return.into());
-        if let Some(dump) = binary.jit_dump.as_ref().map(JitDump::read) {
+        if let Some(dump) = binary.generated() {
             let place = |at: &Location| (at.address, vec![dump.scope(before_return(at)).unwrap_or_default()]);
             return Found { places: locations.iter().map(place).collect(), has_symbols: true, ..Found::default() };
         }
@@ -272,12 +272,9 @@ impl Resolver<'_> {
         let embedded =
             module.embedded.as_ref().map(|embedded| (embedded.bias, SymbolTable::from_symbols(&embedded.symbols)));
         let jit_map = match module.addressing {
-            Addressing::Process(pid @ 0..) => {
-                self.binaries.jit_maps(module.source, pid).iter().find_map(|path| read_text(path))
-            }
+            Addressing::Process(pid @ 0..) => self.binaries.perf_map(module.source, pid),
             _ => None,
         };
-        let jit_map = jit_map.map(|text| SymbolTable::from_symbols(&parse_jit_map(&text)));
         let in_kernel = matches!(module.addressing, Addressing::Kernel { .. });
         // Modules move apart from the kernel, so only a copy from the same boot names their addresses.
         let kernel =
@@ -300,14 +297,18 @@ impl Resolver<'_> {
             };
             let in_kallsyms =
                 || in_kernel.then(kernel)?.and_then(|kernel| kernel.symbols.find(address.wrapping_add(kernel.slide)));
-            let symbol =
-                in_file().or_else(in_recording).or_else(|| jit_map.as_ref()?.find(address)).or_else(in_kallsyms);
+            let in_jit_map = || Some(jit_map.as_ref()?.find(address)?.name.as_ref().into());
+            let symbol = in_file().or_else(in_recording).or_else(in_jit_map).or_else(in_kallsyms);
             found.has_symbols |= symbol.is_some();
             let mut scopes =
                 scopes.next().filter(|scopes| !scopes.is_empty()).unwrap_or_else(|| vec![Scope::default()]);
-            if let Some((outermost, symbol)) = scopes.last_mut().zip(symbol) {
-                outermost.name =
-                    Some(readable.entry(symbol.into_owned()).or_insert_with_key(|symbol| demangle(symbol)).clone());
+            let is_go = || Some(binary.go_table()?.holds(linked(address)?));
+            if let Some(outermost) = scopes.last_mut().filter(|_| is_go() != Some(true)) {
+                let demangled = symbol.map(|symbol| {
+                    readable.entry(symbol.into_owned()).or_insert_with_key(|symbol| demangle(symbol)).clone()
+                });
+                let by_range = || name_by_range(module, binary, linked(address)?);
+                outermost.name = demangled.or(outermost.name.take()).or_else(by_range);
             }
             let own = linked(location.address)
                 .unwrap_or(location.address.wrapping_add(embedded.as_ref().map_or(0, |embedded| embedded.0)));

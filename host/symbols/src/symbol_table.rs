@@ -19,7 +19,7 @@ pub(crate) struct SymbolTable {
 }
 
 impl SymbolTable {
-    /// Of symbols at one address the last wins, as it does in a JIT's log.
+    /// Of symbols at one address the last wins.
     pub fn from_symbols(symbols: &[Symbol]) -> Self {
         let mut table = Self::default();
         for symbol in symbols.iter().rev() {
@@ -88,6 +88,11 @@ impl SymbolTable {
             Some(next) if !entry.has_size => (entry.start, entry.end.min(next.start)),
             _ => (entry.start, entry.end),
         })
+    }
+
+    /// The same, only if the symbol states its size.
+    pub fn stated_extent(&self, address: u64) -> Option<Range<u64>> {
+        self.entry_at(address).filter(|entry| entry.has_size).map(|entry| entry.start..entry.end)
     }
 
     pub fn address_of(&self, name: &str) -> Option<u64> {

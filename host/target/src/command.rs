@@ -1,7 +1,7 @@
 //! The user's command: starting it held, repeating it, and asking it to end.
 
 use crate::{
-    Channel, Device, Error, Process, Result, Sink, Spawned, Spec,
+    Addition, Channel, Device, Error, Process, Result, Sink, Spawned, Spec,
     device::PROCESSES,
     local,
     shell::{join_bytes, script},
@@ -14,12 +14,14 @@ use std::{
 };
 
 /// How to run the user's command.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Launch {
     /// Whether what it prints goes to standard error.
     pub divert: bool,
     /// How many times to run it, one after another, unless one fails.
     pub repeat: Option<u32>,
+    /// What collectors add to its environment.
+    pub variables: Vec<Addition>,
 }
 
 /// The user's command, stopped just before `exec`.
@@ -52,7 +54,8 @@ impl Device {
         let start = if is_local { "enrol \"$1\" shared" } else { "enrol \"$1\"; exec </dev/null" };
         let prelude = script(&[PROCESSES, include_str!("scripts/repeat.sh"), start], [&pid_file, &self.workspace]);
         let runner = launch.repeat.map_or("exec".into(), |count| format!("run_repeatedly \"$2/runs\" {count}"));
-        let text = format!("{prelude}\nkill -s STOP $$\n{runner}{}", join_bytes(argv));
+        let variables: String = launch.variables.iter().map(Addition::to_script).collect();
+        let text = format!("{prelude}\nkill -s STOP $$\n{variables}{runner}{}", join_bytes(argv));
 
         let (channel, witness) = if is_local {
             let stdout = if launch.divert { std::io::stderr().into() } else { Stdio::inherit() };

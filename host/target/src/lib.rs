@@ -19,6 +19,7 @@ mod settings;
 mod shell;
 mod ssh;
 mod supervisor;
+mod variables;
 
 pub use command::{Held, Launch};
 pub use device::{Device, Facts, Spawned};
@@ -31,6 +32,7 @@ use std::{
     io::{self, Read, Write},
     time::Duration,
 };
+pub use variables::Addition;
 
 /// What went wrong with a target. The caller adds which target that was.
 #[derive(Debug, thiserror::Error)]

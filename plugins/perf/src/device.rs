@@ -1,4 +1,4 @@
-//! Getting a target ready: its CPUs, and the settings that simpleperf changes.
+//! Getting a target ready: its CPUs, and what simpleperf and Linux perf change by themselves.
 
 use tracehost_plugin_shared::recorder::script;
 use tracehost_sdk::{Result, context, target};
@@ -21,6 +21,21 @@ const SIMPLEPERF_SETTINGS: [&str; 4] = [
 /// Takes pairs of a file and its value, and writes those that differ.
 const RESTORE_SETTINGS: &str =
     r#"while [ $# -gt 0 ]; do [ "$(cat "$1")" = "$2" ] || echo "$2" >"$1" || exit; shift 2; done"#;
+
+/// Prints each place where Linux perf would mount a file system that is not yet there.
+const FREE_MOUNT_POINTS: &str = r#"grep -q " tracefs " /proc/mounts && exit
+for place in /sys/kernel/tracing /sys/kernel/debug/tracing /sys/kernel/debug; do grep -q " $place " /proc/mounts || echo $place; done"#;
+const UNMOUNT: &str = r#"for place; do ! grep -q " $place " /proc/mounts || umount -l "$place" || exit; done"#;
+
+/// Linux perf mounts tracefs when it looks for tracepoints, and leaves it mounted.
+pub fn protect_from_perf() -> Result {
+    if target::property("root").is_none() {
+        return Ok(());
+    }
+    let free = target::run(&script(FREE_MOUNT_POINTS, &[]))?;
+    let places: Vec<&str> = free.lines().collect();
+    if places.is_empty() { Ok(()) } else { target::on_restore(&script(UNMOUNT, &places)) }
+}
 
 /// Whether any counter hardware is there. When in doubt, the recorder is left to find out.
 pub fn has_cycles() -> Result<bool> {

@@ -7,6 +7,7 @@ mod events;
 mod options;
 mod policy;
 mod processes;
+mod runtimes;
 mod tool;
 
 use android::App;
@@ -91,6 +92,12 @@ fn make_plan(options: &Options, recorder: Found, is_root: bool) -> Result<Plan> 
         rate: options.rate(),
         call_graph: options.call_graph(tool, &scope, &target::property("arch").unwrap_or_default()),
         is_default_call_graph: options.call_graph.is_none(),
+        buffer_size: options.buffer_size,
+        is_launched: scope == Scope::Command,
+        follows_children: matches!(scope, Scope::Processes(_)) && !options.no_children,
+        // Only the agent removes those files.
+        has_temporary_maps: scope == Scope::Command && tool == Tool::Builtin && !options.keep_env,
+        asks_jvms: !options.no_attach,
         raw_samples: options.raw_samples,
         waits: choose_waits(options, tool)?,
         is_root,
@@ -159,6 +166,10 @@ fn relay_warnings(log: &str) {
     for line in log.lines() {
         if let Some(warning) = line.strip_prefix("warning: ").filter(|warning| !warning.contains("frequency rate")) {
             context::warn(warning);
+        } else if let Some(children) = line.strip_prefix("left running: ") {
+            let remedy =
+                if context::setting("has-duration").is_some() { "" } else { "; --duration goes on recording them" };
+            context::warn(&format!("the command left processes running when the recording ended: {children}{remedy}"));
         } else if line.contains("Maximum frequency rate") || line.contains("Adjust sample freq") {
             context::warn("kernel.perf_event_max_sample_rate is below --freq, so fewer samples were taken");
         }
@@ -193,6 +204,13 @@ impl Collector for Perf {
         } else {
             capture::unwind_stacks(ARTIFACT, options.keep_stacks)?;
         }
+        let has_tracepoints = options.off_cpu || plan.events.iter().any(|event| events::is_discrete(event));
+        if matches!(plan.tool, Tool::Perf(..)) && has_tracepoints {
+            device::protect_from_perf()?;
+        }
+        if plan.has_temporary_maps {
+            runtimes::turn_on_perf_maps()?;
+        }
         if is_root && kind == "adb" && !options.keep_governor {
             device::hold_cpus()?;
         }
@@ -203,6 +221,9 @@ impl Collector for Perf {
 
     fn start(&mut self) -> Result {
         self.plan.scope.settle();
+        if self.plan.follows_children && self.plan.tool != Tool::Builtin {
+            processes::add_children(&mut self.plan.scope);
+        }
         let readiness = self.readiness()?;
         while self.recorder.is_none() {
             match Recorder::start(&self.plan.argv(), &readiness, &self.plan.scope)? {
@@ -277,10 +298,13 @@ impl Command for Perf {
         // An installed recorder knows more events than the agent, and is used for those.
         let named = tool::chosen(options.tool.as_deref(), options.push.is_some())?;
         let order = if target::property("android").is_some() { ["simpleperf", "perf"] } else { ["perf", "simpleperf"] };
-        let Found { program, .. } = match named {
+        let Found { program, tool } = match named {
             Some(recorder) => recorder,
             None => tool::installed(&order)?.map_or_else(|| tool::default(&[]), Ok)?,
         };
+        if matches!(tool, Tool::Perf(..)) {
+            device::protect_from_perf()?;
+        }
         // Some builds list their events and then exit with an error.
         let outcome = target::invocation(&[&program, "list"]).run()?;
         if outcome.stdout.trim_ascii().is_empty() {

@@ -20,14 +20,18 @@ pub struct Options {
     pub count: Option<u64>,
     pub call_graph: Option<String>,
     pub stack_size: Option<u64>,
+    pub buffer_size: Option<u64>,
     pub keep_stacks: bool,
     pub pid: Vec<u64>,
     pub process: Vec<String>,
+    pub no_children: bool,
     pub all_cpus: bool,
     pub app: Option<String>,
     pub launch: Option<String>,
     pub raw_samples: bool,
     pub off_cpu: bool,
+    pub keep_env: bool,
+    pub no_attach: bool,
     pub keep_governor: bool,
     pub tool: Option<String>,
     pub push: Option<String>,
@@ -39,6 +43,8 @@ impl Options {
             "--freq and --count must be above 0".into()
         } else if self.stack_size.is_some_and(|size| !(8..=64 << 10).contains(&size)) {
             "--stack-size must be from 8 to 64K".into()
+        } else if self.buffer_size.is_some_and(|size| !(128 << 10..=1 << 30).contains(&size)) {
+            "--buffer-size must be from 128K to 1G".into()
         } else if self.launch.is_some() && self.app.is_none() {
             "--launch needs --app PACKAGE".into()
         } else if let Some(app) = self.app.as_ref().filter(|app| !android::is_package(app)) {
@@ -110,6 +116,10 @@ impl Options {
             (
                 self.call_graph.as_deref() == Some("dwarf") && !copies,
                 "--call-graph dwarf is ignored by perf before 3.12, so frame pointers are used",
+            ),
+            (
+                self.no_children && self.pid.is_empty() && self.process.is_empty(),
+                "--no-children is ignored without -p or --process",
             ),
             (self.stack_size.is_some() && !copies, "--stack-size is ignored: only --call-graph dwarf copies stacks"),
             (self.keep_stacks && !copies, "--keep-stacks is ignored: only --call-graph dwarf copies stacks"),

@@ -1,10 +1,11 @@
 //! Which flags for which recorder. Nothing here touches a target.
 
-use crate::{events, tool::Tool};
+use crate::{events, runtimes::RUNTIMES, tool::Tool};
 use tracehost_plugin_shared::recorder::{ANNOUNCER, LOG_DESCRIPTOR, Scope};
 
 const SWITCH_TRACEPOINT: &str = "sched:sched_switch";
 const SWITCH_EVENT: &str = "context-switches";
+const USUAL_PAGE: u64 = 4096;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Rate {
@@ -47,6 +48,15 @@ pub struct Plan {
     pub rate: Rate,
     pub call_graph: CallGraph,
     pub is_default_call_graph: bool,
+    /// Of each CPU, in bytes.
+    pub buffer_size: Option<u64>,
+    /// Whether the scope is the user's command.
+    pub is_launched: bool,
+    /// Whether the children that the scope's processes already have are recorded too.
+    pub follows_children: bool,
+    /// Whether the command's runtimes were made to write perf maps.
+    pub has_temporary_maps: bool,
+    pub asks_jvms: bool,
     pub raw_samples: bool,
     pub waits: Waits,
     pub is_root: bool,
@@ -59,6 +69,14 @@ pub struct Plan {
 
 fn add(argv: &mut Vec<String>, words: &[&str]) {
     argv.extend(words.iter().map(|word| word.to_string()));
+}
+
+fn add_those_that_apply(argv: &mut Vec<String>, optional: &[(bool, &[&str])]) {
+    for (applies, flags) in optional {
+        if *applies {
+            add(argv, flags);
+        }
+    }
 }
 
 impl Plan {
@@ -107,6 +125,10 @@ impl Plan {
     /// The flags that all recorders spell nearly alike.
     fn add_common_flags(&self, argv: &mut Vec<String>, clock_flag: &str) {
         add(argv, &self.scope.flags());
+        if let Some(size) = self.buffer_size.map(u64::next_power_of_two) {
+            let takes_size = self.tool == Tool::Builtin || self.tool.is_perf_since(3, 13);
+            add(argv, &["-m", &if takes_size { format!("{}K", size >> 10) } else { (size / USUAL_PAGE).to_string() }]);
+        }
         if let Some(clock) = self.clock() {
             add(argv, &[clock_flag, clock]);
         }
@@ -127,12 +149,15 @@ impl Plan {
             add(argv, &["-e", &event]);
         }
         self.add_common_flags(argv, "-k");
-        if self.waits != Waits::None {
-            add(argv, &["--switch-events"]);
-        }
-        if self.raw_samples {
-            add(argv, &["-R"]);
-        }
+        let optional: [(bool, &[&str]); 6] = [
+            (self.waits != Waits::None, &["--switch-events"]),
+            (self.raw_samples, &["-R"]),
+            (self.is_launched, &["--launched"]),
+            (self.follows_children, &["--children"]),
+            (self.has_temporary_maps, &["--temporary-maps", RUNTIMES]),
+            (self.asks_jvms, &["--ask-jvms"]),
+        ];
+        add_those_that_apply(argv, &optional);
     }
 
     /// A tracepoint can have only the common rate. So beside one, that is 1, and the other events state their own.
@@ -183,13 +208,12 @@ impl Plan {
             // Watching for BPF programs adds a second to perf's exit.
             (since(5, 1) && self.scope != Scope::AllCpus, &["--no-bpf-event"]),
             // Only root may lock enough memory for a second of copied stacks.
-            (self.is_root && matches!(self.call_graph, CallGraph::Dwarf(_)), &["-m", "2048"]),
+            (
+                self.is_root && self.buffer_size.is_none() && matches!(self.call_graph, CallGraph::Dwarf(_)),
+                &["-m", "2048"],
+            ),
         ];
-        for (applies, flags) in optional {
-            if applies {
-                add(argv, flags);
-            }
-        }
+        add_those_that_apply(argv, &optional);
         // Otherwise perf would leave copies of binaries in the target's ~/.debug.
         add(argv, &["-N"]);
         add(argv, &ANNOUNCER);
@@ -276,6 +300,11 @@ mod tests {
             rate: Rate::Frequency(2000),
             call_graph: CallGraph::Dwarf(Some(8192)),
             is_default_call_graph: true,
+            buffer_size: None,
+            is_launched: false,
+            follows_children: false,
+            has_temporary_maps: false,
+            asks_jvms: false,
             raw_samples: false,
             waits: Waits::None,
             is_root: false,
@@ -306,6 +335,14 @@ mod tests {
             (Tool::Simpleperf { modern: false }, "-o o -f 2000 -e cpu-cycles -p 1,2 --call-graph dwarf,8192".into()),
         ] {
             assert_eq!(flags(&plan(tool, &[])), expected);
+        }
+    }
+
+    #[test]
+    fn a_buffers_size_is_a_power_of_two_in_each_recorders_unit() {
+        for (tool, expected) in [(Tool::Builtin, "4096K"), (Tool::Perf(6, 1), "4096K"), (SIMPLEPERF, "1024")] {
+            let flags = flags(&Plan { buffer_size: Some(3 << 20), is_root: true, ..plan(tool, &[]) });
+            assert!(flags.contains(&format!("-m {expected} ")) && flags.matches("-m ").count() == 1, "{flags}");
         }
     }
 

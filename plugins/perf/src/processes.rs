@@ -1,8 +1,8 @@
-//! Picking processes by name.
+//! Picking processes by name, and finding their children.
 
 use std::collections::{BTreeMap, BTreeSet};
-use tracehost_plugin_shared::recorder::script;
-use tracehost_sdk::{Result, target};
+use tracehost_plugin_shared::recorder::{Scope, script};
+use tracehost_sdk::{Result, context, target};
 
 /// The names by which each process can be picked: the kernel's, which has at most 15 bytes, and its program's, with
 /// and without the folder. Android gives an app's process its package's name.
@@ -49,6 +49,16 @@ impl Processes {
             near => format!("these are near: {}", near.join(", ")),
         };
         Err(format!("no process is named `{wanted}`; {hint}").into())
+    }
+}
+
+/// Adds the descendants of a scope's processes, for a recorder that follows only those born later.
+pub fn add_children(scope: &mut Scope) {
+    let Scope::Processes(list) = scope else { return };
+    let children = || target::run(&[&target::push_agent()?, "children", list]);
+    match children() {
+        Ok(children) => list.extend(children.lines().map(|pid| format!(",{pid}"))),
+        Err(problem) => context::warn(&format!("the children that exist already are not recorded: {problem}")),
     }
 }
 

@@ -86,7 +86,7 @@ fn knows(agent: &Found, events: &[String]) -> Result<bool> {
     if events.is_empty() {
         return Ok(true);
     }
-    let said = target::invocation(&[&agent.program, "check", "-e", &events.join(",")]).run()?.text();
+    let said = target::invocation(&[&agent.program, "names", "-e", &events.join(",")]).run()?.text();
     Ok(!said.contains("is unknown"))
 }
 

@@ -43,6 +43,8 @@ pub struct Summary<'a> {
     options: &'a Options,
     stacks: Stacks,
     threads: Vec<Thread>,
+    /// Each thread's index into the list, if rows are told apart by them.
+    command_lines: (Vec<u32>, Vec<String>),
     lines: Vec<Line>,
     /// By line: its callers, then its callees, each a line and what passed through the call.
     calls: Vec<[Vec<(usize, Sum)>; 2]>,
@@ -69,9 +71,14 @@ impl<'a> Summary<'a> {
         };
         // As `simpleperf report` does, this counts a sample in Android's runtime as the runtime's.
         let stacks = Stacks::load_verbatim(detail)?;
-        let mut summary = Self { options, stacks, threads: profile::threads(), lines: Vec::new(), calls: Vec::new() };
+        let command_lines = if has("cmdline") { profile::command_lines() } else { Default::default() };
+        let threads = profile::threads();
+        let mut summary = Self { options, stacks, threads, command_lines, lines: Vec::new(), calls: Vec::new() };
         let task_keys = [("comm", "comm"), ("pid", "pid"), ("tid", "thread"), ("cpu", "cpu")];
-        let by: Vec<&str> = task_keys.into_iter().filter(|key| has(key.0)).map(|key| key.1).collect();
+        let mut by: Vec<&str> = task_keys.into_iter().filter(|key| has(key.0)).map(|key| key.1).collect();
+        if has("cmdline") && !has("tid") {
+            by.push("thread");
+        }
         let calls = summary.add_rows(&by, has("address"))?;
         summary.set_calls(calls);
         Ok(summary)
@@ -140,6 +147,12 @@ impl<'a> Summary<'a> {
         let thread = &self.threads[row.thread];
         Some(match key {
             "comm" => json!(thread.name),
+            "cmdline" => {
+                let (indexes, lines) = &self.command_lines;
+                // As `ps` shows a process whose arguments it cannot read.
+                let unknown = || format!("[{}]", thread.process_name);
+                json!(lines.get(indexes[row.thread] as usize).cloned().unwrap_or_else(unknown))
+            }
             "pid" => json!(thread.pid),
             "tid" => json!(thread.tid),
             "cpu" => json!((row.cpu != NONE).then_some(row.cpu)),

@@ -149,7 +149,12 @@ impl Recorder {
             }
         }
         recorder.process.watch();
-        if *scope != Scope::AllCpus && context::setting("command-pid").is_none() {
+        // With a duration, the recording goes on for as long as the command's children do.
+        let ends_recording = match context::setting("command-pid") {
+            Some(pid) => *scope == Scope::Processes(pid) && context::setting("has-duration").is_some(),
+            None => *scope != Scope::AllCpus,
+        };
+        if ends_recording {
             recorder.process.ends_recording();
         }
         Ok(Ok(recorder))

@@ -124,6 +124,9 @@ pub mod target {
     pub fn on_start(argv: &[String]) {
         with(|h| h.seen.commands.push(argv.to_vec()));
     }
+    pub fn prepend_to_variable(name: &str, value: &str, _separator: &str) {
+        with(|h| h.seen.variables.push((name.into(), value.into())));
+    }
     pub fn push_agent() -> Answer<String> {
         which("tracehost-agent")?.ok_or("there is no agent for this target".into())
     }

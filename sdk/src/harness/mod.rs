@@ -82,6 +82,8 @@ pub struct Seen {
     pub checks: Vec<Check>,
     /// The programs that it journalled.
     pub on_restore: Vec<Vec<String>>,
+    /// Each variable of the user's command that it added to, and what it added.
+    pub variables: Vec<(String, String)>,
     /// The signals that it sent.
     pub signals: Vec<String>,
     /// The settings that it wrote, as path and value.
@@ -120,6 +122,7 @@ impl Default for Seen {
             stdin: Vec::new(),
             checks: Vec::new(),
             on_restore: Vec::new(),
+            variables: Vec::new(),
             signals: Vec::new(),
             writes: Vec::new(),
             artifacts: BTreeMap::new(),

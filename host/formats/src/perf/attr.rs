@@ -127,6 +127,11 @@ impl Attr {
         self.flags & flag::EXCLUDE_KERNEL == 0
     }
 
+    /// Whether tracehost made its call chains. No kernel records so many frames.
+    pub fn has_marked_chains(&self) -> bool {
+        self.max_stack == u16::MAX
+    }
+
     /// Whether each thread has a counter of its own under the event's one id.
     pub fn is_inherited(&self) -> bool {
         self.flags & flag::INHERIT != 0

@@ -1,14 +1,22 @@
 //! A sample's whole call chain, from the recorded one, a copied stack, branch records or a deferred record.
+//!
+//! A chain is whole only if it reached a root. Any other ends with the [`Cut`] that says why.
 
 use super::{
     attr::{Attr, field},
+    cuts::Cut,
+    joins::DeepSample,
     records::misc,
     sample::{self, BRANCH_ENTRY_SIZE, RawSample},
     scan::Scan,
-    tasks::History,
+    tasks::{Context, History},
 };
 use crate::bytes::Bytes;
-use tracehost_model::{BlobReader, FileOffset, MAX_STACK_DEPTH, Mapped, StackEnd, ThreadUnwinder, Unwinder};
+use foldhash::HashMap;
+use tracehost_model::{
+    BlobReader, CodeMap, FrameRole, Join, MAX_STACK_DEPTH, Position, Registers, Snapshot, StackEnd, ThreadUnwinder,
+    Unwinder,
+};
 
 /// Values from here up in a call chain are not addresses: they say whose addresses follow.
 pub(super) const FIRST_MARKER: u64 = -4095i64 as u64;
@@ -17,8 +25,8 @@ pub(super) const USER: u64 = -512i64 as u64;
 /// A cookie follows, by which a later record gives the user part.
 const USER_DEFERRED: u64 = -640i64 as u64;
 const ELSEWHERE: u64 = -32i64 as u64;
-/// As the last entry: the stack went on. tracehost's own recordings hold it too.
-pub(super) const CUT: u64 = 1;
+/// No code lies in the first page.
+const LOWEST_ADDRESS: u64 = 4096;
 
 pub(super) struct ChainMaker<'a> {
     scan: &'a Scan,
@@ -26,30 +34,111 @@ pub(super) struct ChainMaker<'a> {
     unwinder: Box<dyn ThreadUnwinder + 'a>,
     arch: Option<&'a str>,
     blobs: BlobReader,
-    /// How many chains lack their deferred part.
-    pub unjoined: u64,
+    /// Each process's latest context.
+    contexts: HashMap<i32, Context>,
+    scratch: Vec<u64>,
+    /// How many chains end in a binary that is missing, and so may or may not be whole.
+    pub unknown_ends: u64,
 }
 
 /// simpleperf has moved each caller's address back into the call, so one more makes it a return address. The first
 /// address of each side is no caller's.
 fn make_returns(chain: &mut [u64]) {
     for at in 1..chain.len() {
-        if chain[at - 1] < FIRST_MARKER && (CUT + 1..FIRST_MARKER - 1).contains(&chain[at]) {
+        if chain[at - 1] < FIRST_MARKER && (1..FIRST_MARKER - 1).contains(&chain[at]) {
             chain[at] += 1;
+        }
+    }
+}
+
+/// Where the parts of the chain that is being made lie, at the end of a list of chains.
+#[derive(Clone, Copy)]
+struct Parts {
+    /// The marker of its user part, or its end if it has none.
+    user_marker: usize,
+    is_in_user: bool,
+}
+
+impl Parts {
+    #[inline]
+    fn of(chain: &[u64], start: usize) -> Self {
+        let found = chain[start..].iter().position(|word| *word == USER);
+        Self { user_marker: found.map_or(chain.len(), |position| start + position), is_in_user: found == Some(0) }
+    }
+
+    /// The user's program counter, and then its callers.
+    #[inline]
+    fn user<'a>(&self, chain: &'a [u64]) -> &'a [u64] {
+        chain.get(self.user_marker + 1..).unwrap_or_default()
+    }
+
+    /// With precise sampling the sampled address is better than the registers', so it stays.
+    fn replace_user(&self, frames: &[u64], chain: &mut Vec<u64>) {
+        if self.is_in_user {
+            chain.truncate(self.user_marker + 2);
+            chain.extend(frames.iter().skip(1));
+        } else {
+            chain.truncate(self.user_marker);
+            chain.push(USER);
+            chain.extend(frames);
         }
     }
 }
 
 impl<'a> ChainMaker<'a> {
     pub fn new(scan: &'a Scan, history: &'a History, unwinder: &'a dyn Unwinder) -> Self {
-        let (unwinder, arch) = (unwinder.for_thread(), scan.features.get("arch"));
-        Self { scan, history, unwinder, arch, blobs: BlobReader::default(), unjoined: 0 }
+        Self {
+            scan,
+            history,
+            unwinder: unwinder.for_thread(),
+            arch: scan.features.get("arch"),
+            blobs: BlobReader::default(),
+            contexts: HashMap::default(),
+            scratch: Vec::new(),
+            unknown_ends: 0,
+        }
     }
 
-    /// Appends a marker, the sampled address, and then its callers with their markers.
+    /// Runs `work` with a process's code at one moment.
     #[inline]
-    pub fn append(&mut self, raw: &RawSample, attr: &Attr, misc: u16, chain: &mut Vec<u64>) {
+    fn with_code<T>(&mut self, pid: i32, time: u64, work: impl FnOnce(&mut dyn ThreadUnwinder, CodeMap) -> T) -> T {
+        let history = self.history;
+        let context = self.contexts.entry(pid).or_insert_with(|| history.context(pid, time));
+        if !context.valid.contains(&time) {
+            *context = history.context(pid, time);
+        }
+        let find = |address| history.mapped(context.user, address);
+        work(&mut *self.unwinder, CodeMap { era: context.user_era, find: &find })
+    }
+
+    /// Appends a marker, the sampled address, and then its callers with their markers. `joined` is its user part, if
+    /// a snapshot has given that.
+    #[inline]
+    pub fn append(&mut self, raw: &RawSample, attr: &Attr, misc: u16, joined: Option<&[u64]>, chain: &mut Vec<u64>) {
         let start = chain.len();
+        let mut cut = self.append_recorded(raw, attr, misc, chain);
+        let parts = Parts::of(chain, start);
+        if let Some(frames) = joined {
+            return parts.replace_user(frames, chain);
+        }
+        if !raw.calls.is_empty() {
+            self.add_branch_calls(raw, parts, chain);
+            cut = self.check_root(raw, parts, chain).map(|_| Cut::NoCaller);
+        } else if !parts.is_in_user && self.is_inside_exec(raw, attr, parts.user(chain)) {
+            return chain.truncate(parts.user_marker);
+        } else if let Some(registers) = self.registers(raw, attr) {
+            cut = self.unwind(raw, &registers, parts, chain);
+        } else if attr.has(field::CALLCHAIN) && !self.scan.facts.are_chains_checked {
+            cut = cut.or_else(|| self.check_root(raw, parts, chain));
+        }
+        chain.extend(cut.map(|cut| cut as u64));
+    }
+
+    /// Appends the chain as the recording has it, and says if that is known to be cut.
+    #[inline]
+    fn append_recorded(&mut self, raw: &RawSample, attr: &Attr, misc: u16, chain: &mut Vec<u64>) -> Option<Cut> {
+        let start = chain.len();
+        let is_simpleperf = self.scan.features.is_simpleperf;
         let mode = match misc & misc::MODE {
             _ if attr.is_off_cpu_time() => USER,
             misc::KERNEL => KERNEL,
@@ -57,66 +146,67 @@ impl<'a> ChainMaker<'a> {
             _ => ELSEWHERE,
         };
         chain.extend([mode, raw.ip]);
-        let mut is_cut = append_words(raw.chain, self.scan.big_endian, chain);
+        let mut cut = append_words(raw.chain, self.scan.big_endian, chain);
         let recorded = &chain[start + 2..];
+        let max_stack = usize::from(attr.max_stack);
+        let address_count = || recorded.iter().filter(|word| **word < FIRST_MARKER).count();
         if let [.., USER_DEFERRED, cookie] = *recorded {
             chain.truncate(chain.len() - 2);
-            is_cut |= self.join_deferred(raw.tid, cookie, chain);
-        } else if recorded.len() >= attr.max_stack.into() && !self.scan.features.is_simpleperf {
-            is_cut |= recorded.iter().filter(|word| **word < FIRST_MARKER).count() == usize::from(attr.max_stack);
+            cut = cut.or(self.join_deferred(raw.tid, cookie, chain));
+        } else if recorded.len() >= max_stack && !is_simpleperf && address_count() == max_stack {
+            cut = Some(Cut::KernelLimit);
         }
         // The recorded chain repeats the sampled address, or with precise sampling has the interrupted one.
         let recorded = &chain[start + 2..];
         let markers = recorded.iter().take_while(|word| **word >= FIRST_MARKER).count();
         if let Some(&first) = recorded.get(markers) {
             let same_side = markers == 0 || recorded[markers - 1] == mode;
-            if first == raw.ip || (same_side && !self.scan.features.is_simpleperf) {
+            if first == raw.ip || (same_side && !is_simpleperf) {
                 chain.drain(start + 2..start + 3 + markers);
             }
         }
-        if self.scan.features.is_simpleperf {
+        if is_simpleperf {
             make_returns(&mut chain[start + 1..]);
         }
-        if !raw.calls.is_empty() {
-            self.add_branch_calls(raw, start, chain);
-        } else if self.can_unwind(raw, attr)
-            && let Some(end) = self.unwind(raw, attr, start, chain)
-        {
-            // A copy also ends at a page that was never touched.
-            is_cut = match end {
-                StackEnd::NoCaller => false,
-                StackEnd::MaybeBeyondCopy => raw.stack_is_partial,
-                StackEnd::BeyondCopy | StackEnd::FirstFrameBeyondCopy => true,
-            };
+        // A chain of frame pointers may end with any small number, which must not be taken for a mark.
+        while let Some(mark) = Cut::of(&chain[start + 2..]) {
+            chain.pop();
+            cut = cut.or(attr.has_marked_chains().then_some(mark));
         }
-        if is_cut && chain.last() != Some(&CUT) {
-            chain.push(CUT);
-        }
+        cut
     }
 
-    /// Even an empty copy tells whether the kernel's frame pointers can be believed. simpleperf's chains are whole.
+    /// Even an empty copy tells whether the kernel's frame pointers can be believed. simpleperf has unwound its own.
     #[inline]
-    fn can_unwind(&self, raw: &RawSample, attr: &Attr) -> bool {
-        !raw.stack.is_empty() || (attr.has(field::STACK_USER) && !self.scan.features.is_simpleperf)
+    fn registers(&self, raw: &RawSample, attr: &Attr) -> Option<Registers> {
+        let (abi, bytes) = raw.registers?;
+        let can_unwind = !raw.stack.is_empty() || (attr.has(field::STACK_USER) && !self.scan.features.is_simpleperf);
+        let is_arm = sample::is_arm(self.arch, attr.user_registers).filter(|_| can_unwind)?;
+        Some(sample::registers(is_arm, attr.user_registers, abi, bytes))
     }
 
-    /// Says whether the chain is cut.
-    fn join_deferred(&mut self, tid: i32, cookie: u64, chain: &mut Vec<u64>) -> bool {
+    /// While `execve` replaces a program, the thread's registers are still the old one's, and its stack is gone.
+    #[inline]
+    fn is_inside_exec(&self, raw: &RawSample, attr: &Attr, user: &[u64]) -> bool {
+        let [pc] = *user else { return false };
+        let has_copy = attr.has(field::STACK_USER);
+        raw.stack.is_empty() && self.history.is_inside_exec(raw.pid, raw.time, pc, has_copy)
+    }
+
+    fn join_deferred(&mut self, tid: i32, cookie: u64, chain: &mut Vec<u64>) -> Option<Cut> {
         let deferred = &self.scan.deferred;
         let blob = deferred.by_cookie.get(&(tid, cookie));
         let Some(words) = blob.and_then(|blob| self.blobs.get(&deferred.chains, *blob).ok()) else {
-            self.unjoined += 1;
-            return true;
+            return Some(Cut::NeverJoined);
         };
         chain.push(USER);
         append_words(words, self.scan.big_endian, chain)
     }
 
     /// Replaces the user part of the chain with one from the CPU's branch records.
-    fn add_branch_calls(&self, raw: &RawSample, start: usize, chain: &mut Vec<u64>) {
-        let (in_user, user_part) = (chain[start] == USER, user_part(chain, start));
-        chain.truncate(if in_user { user_part } else { user_part + 2 });
-        if !in_user && chain.len() == user_part {
+    fn add_branch_calls(&self, raw: &RawSample, parts: Parts, chain: &mut Vec<u64>) {
+        chain.truncate(parts.user_marker + 2);
+        if chain.len() == parts.user_marker {
             chain.push(USER);
         }
         let entries = raw.calls.chunks_exact(BRANCH_ENTRY_SIZE);
@@ -125,41 +215,89 @@ impl<'a> ChainMaker<'a> {
         chain.extend(calls.map(|call| call.wrapping_add(1)));
     }
 
-    /// Replaces the user part of the chain with one from the copied stack. None: the recorded chain still ends it.
-    fn unwind(&mut self, raw: &RawSample, attr: &Attr, start: usize, chain: &mut Vec<u64>) -> Option<StackEnd> {
-        let (in_user, user_part) = (chain[start] == USER, user_part(chain, start));
-        let ((abi, bytes), is_arm) = raw.registers.zip(sample::is_arm(self.arch, attr.user_registers))?;
-        let history = self.history;
-        let context = history.context(raw.pid, raw.time);
-        let mapped = |address| {
-            let region = history.spaces.find(context.user, address)?;
-            Some(Mapped {
-                start: region.start,
-                end: region.end,
-                offset: FileOffset(region.start.wrapping_add(region.bias)),
-                id: region.module,
-                module: history.module(region.module),
-            })
-        };
-        let recorded = chain.len();
-        chain.push(USER);
-        let registers = sample::registers(is_arm, attr.user_registers, abi, bytes);
-        let end = self.unwinder.unwind(registers, raw.stack, context.user_era, &mapped, chain);
-        // In user mode, the marker and the program counter stand at the start already.
-        let unwound = (recorded + if in_user { 2 } else { 0 }).min(chain.len());
-        let by_pointers = &chain[user_part..recorded];
-        let shared = match end {
-            // In a kernel sample, the marker and the program counter come before the callers.
-            StackEnd::FirstFrameBeyondCopy => Some(by_pointers.len().min(if in_user { 0 } else { 2 })),
-            _ => agreement(by_pointers, &chain[unwound..]),
-        };
-        // In code that keeps no frame pointer, the kernel follows whatever the register holds.
-        let first = shared.map_or(recorded, |count| user_part + count);
-        let last = first + chain[first..recorded].iter().take_while(|address| mapped(**address).is_some()).count();
-        chain.extend_from_within(first..last);
-        chain.drain(user_part..unwound);
-        if first == last { Some(end) } else { (last < recorded).then_some(StackEnd::NoCaller) }
+    /// Says if the user part of a chain of frame pointers did not reach a root. A root's own frame pointer may hold
+    /// anything, so what follows one is dropped.
+    #[inline]
+    fn check_root(&mut self, raw: &RawSample, parts: Parts, chain: &mut Vec<u64>) -> Option<Cut> {
+        let user = parts.user(chain);
+        if user.is_empty() {
+            return None;
+        }
+        match self.with_code(raw.pid, raw.time, |unwinder, code| outermost_role(unwinder, code, user)) {
+            (FrameRole::Root | FrameRole::Main, count) => chain.truncate(parts.user_marker + 1 + count),
+            (FrameRole::Unknown, count) if count == user.len() => self.unknown_ends += 1,
+            _ => return Some(Cut::FramePointers),
+        }
+        None
     }
+
+    /// Replaces the user part of the chain with one from the copied stack. Where that stops short, the kernel's chain
+    /// of frame pointers continues it if the two agree.
+    fn unwind(&mut self, raw: &RawSample, registers: &Registers, parts: Parts, chain: &mut Vec<u64>) -> Option<Cut> {
+        let mut frames = std::mem::take(&mut self.scratch);
+        frames.clear();
+        let by_pointers = parts.user(chain).get(1..).unwrap_or_default();
+        let cut = self.with_code(raw.pid, raw.time, |unwinder, code| {
+            let end = unwinder.unwind(registers, raw.stack, code, &mut frames);
+            let cut = match end {
+                StackEnd::Root => return None,
+                _ if frames.len() >= MAX_STACK_DEPTH => return Some(Cut::TooDeep),
+                StackEnd::NoCaller => Cut::NoCaller,
+                StackEnd::MissingBinary => Cut::MissingBinary,
+                StackEnd::BeyondCopy | StackEnd::FirstFrameBeyondCopy => Cut::BeyondCopy,
+            };
+            let shared = agreement(by_pointers, &frames[1..]).or((end == StackEnd::FirstFrameBeyondCopy).then_some(0));
+            let unwound = frames.len();
+            // In code that keeps no frame pointer, the kernel follows whatever the register holds.
+            let rest = shared.map_or(&[][..], |count| &by_pointers[count..]);
+            frames.extend(rest.iter().take_while(|address| (code.find)(address.wrapping_sub(1)).is_some()));
+            let is_whole = frames.len() > unwound
+                && matches!(outermost_role(unwinder, code, &frames).0, FrameRole::Root | FrameRole::Main);
+            (!is_whole).then_some(cut)
+        });
+        parts.replace_user(&frames, chain);
+        self.scratch = frames;
+        cut
+    }
+
+    /// None: the sample's copy is enough, or a snapshot would not help.
+    pub fn deep_sample(&mut self, raw: &RawSample, attr: &Attr) -> Option<DeepSample> {
+        let registers = self.registers(raw, attr)?;
+        let mut frames = std::mem::take(&mut self.scratch);
+        frames.clear();
+        let end = self
+            .with_code(raw.pid, raw.time, |unwinder, code| unwinder.unwind(&registers, raw.stack, code, &mut frames));
+        self.scratch = frames;
+        let is_deep = matches!(end, StackEnd::BeyondCopy | StackEnd::FirstFrameBeyondCopy);
+        is_deep.then(|| DeepSample { pid: raw.pid, time: raw.time, registers, copy: raw.stack.into() })
+    }
+
+    /// Appends the user part of a sample's chain, as it would be with this snapshot.
+    pub fn join(&mut self, sample: &DeepSample, snapshot: Snapshot, frames: &mut Vec<u64>) -> Option<Join> {
+        self.with_code(sample.pid, sample.time, |unwinder, code| {
+            unwinder.join(&sample.registers, &sample.copy, snapshot, code, frames)
+        })
+    }
+}
+
+/// The role of the outermost frame that lies in code, and how many frames there are up to that one.
+#[inline]
+fn outermost_role(unwinder: &mut dyn ThreadUnwinder, code: CodeMap, user: &[u64]) -> (FrameRole, usize) {
+    let mut role_at = |index: usize| match user[index] {
+        LOWEST_ADDRESS.. if index > 0 => unwinder.role(user[index], Position::AfterCall, code),
+        _ if index > 0 => FrameRole::Unmapped,
+        pc => unwinder.role(pc, Position::Interrupted, code),
+    };
+    for index in (0..user.len()).rev() {
+        match role_at(index) {
+            FrameRole::Unmapped => {}
+            FrameRole::Inner | FrameRole::Unknown if index > 0 && role_at(index - 1) == FrameRole::Main => {
+                return (FrameRole::Root, index + 1);
+            }
+            role => return (role, index + 1),
+        }
+    }
+    (FrameRole::Unmapped, 0)
 }
 
 /// How much of a chain of frame pointers leads up to the last unwound frame. None: it does not pass through that one.
@@ -174,9 +312,9 @@ fn agreement(by_pointers: &[u64], unwound: &[u64]) -> Option<usize> {
     has_last.then_some(count)
 }
 
-/// Says whether there were too many to keep.
+/// Says if there were too many to keep.
 #[inline]
-fn append_words(bytes: &[u8], big_endian: bool, chain: &mut Vec<u64>) -> bool {
+fn append_words(bytes: &[u8], big_endian: bool, chain: &mut Vec<u64>) -> Option<Cut> {
     let words = bytes.as_chunks::<8>().0;
     let kept = words[..words.len().min(MAX_STACK_DEPTH)].iter();
     if big_endian {
@@ -184,16 +322,7 @@ fn append_words(bytes: &[u8], big_endian: bool, chain: &mut Vec<u64>) -> bool {
     } else {
         chain.extend(kept.map(|word| u64::from_le_bytes(*word)));
     }
-    words.len() > MAX_STACK_DEPTH
-}
-
-/// Where the user's callers start, with their marker if the sample was taken in the kernel.
-fn user_part(chain: &[u64], start: usize) -> usize {
-    match chain[start..].iter().position(|word| *word == USER) {
-        Some(0) => start + 2,
-        Some(position) => start + position,
-        None => chain.len(),
-    }
+    (words.len() > MAX_STACK_DEPTH).then_some(Cut::TooDeep)
 }
 
 #[cfg(test)]

@@ -19,6 +19,8 @@ const FILES: usize = 128;
 const META_INFO: usize = 129;
 const FILES_V2: usize = 132;
 pub(super) const INIT_MAP: usize = 134;
+/// tracehost's own. It holds the records of [`super::facts`].
+pub(super) const FACTS: usize = 250;
 /// The sections that hold one string, and the property that each becomes.
 const STRINGS: [(usize, &str); 6] =
     [(3, "device"), (4, "kernel"), (5, "recorder-version"), (6, "arch"), (8, "cpu"), (9, "cpuid")];
@@ -53,6 +55,17 @@ impl Features {
 
     pub fn get(&self, key: &str) -> Option<&str> {
         self.properties.iter().find(|(name, _)| *name == key).map(|(_, value)| value.as_str())
+    }
+
+    /// Whether tracehost's own recorder made it.
+    pub fn is_agent(&self) -> bool {
+        self.get("command").is_some_and(|command| command.starts_with(tracehost_recorder::AGENT))
+    }
+
+    /// Whether simpleperf was asked to unwind copied stacks.
+    pub fn has_copied_stacks(&self) -> bool {
+        self.get("command")
+            .is_some_and(|command| command.split(' ').any(|word| word == "-g" || word.starts_with("dwarf")))
     }
 
     /// Takes what it can from a section. None: the section is damaged.

@@ -1,7 +1,8 @@
 //! Turning parsed samples into rows: their threads, locations and stacks each become an id.
 
 use super::{
-    chains::{CUT, FIRST_MARKER, KERNEL, USER},
+    chains::{FIRST_MARKER, KERNEL, USER},
+    cuts::Cut,
     grower::{Callers, Group},
     samples::{Batch, Pending, part},
     scan::Scan,
@@ -168,8 +169,8 @@ impl<'a> Interner<'a> {
     /// may be so later.
     fn callers(&mut self, chain: &[u64], sides: &Sides, frames: &mut Vec<LocationId>) -> bool {
         let (mut mode, mut is_return, mut settled, start) = (chain[0], true, true, frames.len());
-        let whole = chain[2..].strip_suffix(&[CUT]);
-        for &word in whole.unwrap_or(&chain[2..]) {
+        let is_cut = Cut::of(&chain[2..]).is_some();
+        for &word in &chain[2..chain.len() - usize::from(is_cut)] {
             if word >= FIRST_MARKER {
                 // The first address on each side is where that side was interrupted.
                 (mode, is_return) = (word, word == mode);
@@ -179,7 +180,7 @@ impl<'a> Interner<'a> {
                 (is_return, settled) = (true, settled && mapped);
             }
         }
-        if whole.is_some() {
+        if is_cut {
             frames.push(self.builder.marker_frame(TRUNCATED));
         }
         frames[start..].reverse();

@@ -3,17 +3,17 @@
 use super::{
     Parsed,
     attr::{field, offset},
-    features::{BUILD_IDS, EVENT_NAMES, TRACING_DATA},
+    features::{BUILD_IDS, EVENT_NAMES, FACTS, TRACING_DATA},
     finish::has_copies,
     header,
-    records::{Frame, kind},
+    records::{Frame, kind, misc},
 };
 use crate::{Error, Result, bytes::Bytes};
 use std::{
     collections::BTreeMap,
     io::{self, Seek, SeekFrom, Write},
 };
-use tracehost_model::FileRange;
+use tracehost_model::{BuildId, FileRange};
 
 const HEADER_SIZE: u64 = 104;
 /// An offset and a size.
@@ -114,6 +114,30 @@ impl Layout {
                 }
             }
         }
+    }
+
+    /// Adds whole records to tracehost's own section.
+    pub fn add_facts(&mut self, records: &[u8]) {
+        if !records.is_empty() {
+            self.features.entry(FACTS).or_default().extend(records);
+        }
+    }
+
+    /// Adds a user binary to the table that `perf buildid-list` prints.
+    pub fn add_build_id(&mut self, path: &str, id: BuildId) {
+        const HOST_PID: i32 = -1;
+        const FIELDS_SIZE: usize = 36;
+        let padded = (path.len() + 1).next_multiple_of(64);
+        let Ok(size) = u16::try_from(FIELDS_SIZE + padded) else { return };
+        let mut id_field = [0; 24];
+        id_field[..id.bytes().len()].copy_from_slice(id.bytes());
+        id_field[20] = id.bytes().len() as u8;
+        let section = self.features.entry(BUILD_IDS).or_default();
+        section.extend(0u32.to_le_bytes());
+        section.extend([misc::USER | misc::BUILD_ID_SIZE, size].map(u16::to_le_bytes).concat());
+        section.extend(HOST_PID.to_le_bytes());
+        section.extend(id_field);
+        section.extend(path.bytes().chain(std::iter::repeat(0)).take(padded));
     }
 
     fn attr_size(&self) -> u64 {

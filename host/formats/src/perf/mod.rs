@@ -8,6 +8,8 @@
 mod attr;
 mod aux_trace;
 mod chains;
+mod cuts;
+mod facts;
 mod features;
 mod finish;
 mod grower;
@@ -17,6 +19,7 @@ mod identity;
 mod inflate;
 mod interner;
 mod jit;
+mod joins;
 mod layout;
 mod modules;
 mod records;
@@ -25,6 +28,7 @@ mod samples;
 mod scan;
 mod simpleperf;
 mod tasks;
+mod verdict;
 
 use crate::{NamedFile, Reader, Result, Surroundings};
 pub use finish::{SentFile, Unfinished};
@@ -52,6 +56,7 @@ fn read(file: &mut FileRange, surroundings: &dyn Surroundings, builder: &mut Bui
     let file_now = |facts: &Source, path: &str| surroundings.file_now(facts, path);
     let history = tasks::History::replay(&mut scan, unwinder, &file_now, builder);
     builder.source().count_lost(scan.lost());
+    builder.source().lost_samples = scan.lost();
     builder.source().warnings.append(&mut scan.warnings);
 
     let mut happenings = std::mem::take(&mut scan.happenings);

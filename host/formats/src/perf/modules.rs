@@ -1,6 +1,7 @@
 //! What a mapping's name says about its code, and how addresses in it become addresses in its module.
 
 use super::{
+    facts::Facts,
     features::Features,
     identity::Identities,
     jit::is_jitdump,
@@ -16,6 +17,7 @@ const KERNEL: &str = "[kernel.kallsyms]";
 pub(super) struct Modules<'a> {
     source: SourceId,
     features: &'a Features,
+    facts: &'a Facts,
     identities: Identities,
     /// Those of files that their paths no longer stand for.
     pub replaced: BTreeSet<ModuleId>,
@@ -39,8 +41,8 @@ fn kernel_module_name(path: &str) -> String {
 }
 
 impl<'a> Modules<'a> {
-    pub fn new(source: SourceId, features: &'a Features, identities: Identities) -> Self {
-        Self { source, features, identities, replaced: BTreeSet::new(), known: HashMap::default() }
+    pub fn new(source: SourceId, features: &'a Features, facts: &'a Facts, identities: Identities) -> Self {
+        Self { source, features, facts, identities, replaced: BTreeSet::new(), known: HashMap::default() }
     }
 
     pub fn unknown(&self) -> Module {
@@ -53,6 +55,7 @@ impl<'a> Modules<'a> {
         let recorded =
             || self.features.build_ids.get(&module.path).or(self.features.build_ids.get(&module.name)).copied();
         module.build_id = mapping.build_id.or_else(recorded);
+        module.was_held = self.facts.held_files.contains(&module.path);
         let file = self.features.files.get(&module.path);
         let is_stale = file.is_none()
             && module.kind == ModuleKind::Native

@@ -48,6 +48,11 @@ pub(super) mod kind {
     pub const SIMPLEPERF_TRACING_DATA: u32 = 32777;
     pub const DEBUG: u32 = 32778;
 
+    /// Whether it is one of the agent's that a finished recording keeps in a feature section.
+    pub fn is_fact(kind: u32) -> bool {
+        matches!(kind, COMMAND_LINE..=CHAINS_CHECKED)
+    }
+
     /// Whether the kind is either read, or known to say nothing about samples.
     pub fn is_known(kind: u32) -> bool {
         matches!(kind, MMAP..=CALLCHAIN_DEFERRED | ATTR..=SCHEDSTAT_DOMAIN | KERNEL_SYMBOLS..=DEBUG)

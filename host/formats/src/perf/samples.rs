@@ -2,8 +2,8 @@
 //! and another grows the tree of stacks.
 
 use super::{
-    attr::field,
-    chains::{CUT, ChainMaker},
+    chains::ChainMaker,
+    cuts::Endings,
     grower,
     happenings::Happenings,
     interner::Interner,
@@ -20,10 +20,8 @@ use std::{
     sync::mpsc,
 };
 use tracehost_model::{Builder, FileRange, Source, Unwinder};
-use tracehost_recorder::pack::Packer;
+use tracehost_recorder::{pack::Packer, snapshot};
 
-/// Above this percentage of cut stacks, the user is told.
-const CUT_PERCENT: u64 = 1;
 /// How many batches may wait for the ids of their stacks.
 const WAITING: usize = 3;
 
@@ -60,8 +58,7 @@ pub(super) fn part<'a, T>(list: &'a [T], range: &Range<u32>) -> &'a [T] {
 #[derive(Default, Clone, Copy)]
 struct Tally {
     samples: u64,
-    cut: u64,
-    unjoined: u64,
+    endings: Endings,
     damaged: u64,
     /// Its offset.
     first_damaged: Option<u64>,
@@ -70,8 +67,7 @@ struct Tally {
 impl Tally {
     fn add(&mut self, other: Self) {
         self.samples += other.samples;
-        self.cut += other.cut;
-        self.unjoined += other.unjoined;
+        self.endings.add(&other.endings);
         self.damaged += other.damaged;
         self.first_damaged = self.first_damaged.or(other.first_damaged);
     }
@@ -81,23 +77,15 @@ impl Tally {
         self.first_damaged.get_or_insert(offset);
     }
 
-    fn report(self, has_copies: bool, source: &mut Source) {
+    fn report(self, scan: &Scan, source: &mut Source) {
         if let Some(offset) = self.first_damaged {
             source.warnings.push(format!("{} samples could not be read, the first at offset {offset}", self.damaged));
         }
-        source.count_dropped("deferred user stacks that never came", self.unjoined);
-        let cut = self.cut - self.unjoined;
-        source.count_dropped("outer ends of stacks, which start at [truncated]", cut);
-        // A short recording often has one, which was taken during `exec`.
-        if cut > 1 && cut * 100 > self.samples * CUT_PERCENT {
-            let share = 100.0 * cut as f64 / self.samples as f64;
-            let remedy = "copy more of each stack (--stack-size 64K, or in perf --call-graph dwarf,65528)";
-            let remedy = if has_copies {
-                format!("{remedy}, or build with frame pointers")
-            } else {
-                format!("{remedy}, or use frame pointers and raise kernel.perf_event_max_stack")
-            };
-            source.warnings.push(format!("{share:.1}% of the stacks are cut, and start at [truncated]; {remedy}"));
+        self.endings.report(scan, source);
+        if self.samples == 0 && !scan.aux.is_present() && scan.lost() == 0 {
+            source.warnings.push(format!("it has no samples: {}", scan.facts.explain_no_samples()));
+        } else {
+            scan.facts.check_totals(&scan.attrs, scan.lost() > 0, source);
         }
     }
 }
@@ -146,7 +134,7 @@ pub(super) fn read(
         *builder.stack_tree() = grower.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         read.and(added)
     })?;
-    tally.report(scan.attrs.list.iter().any(|attr| attr.has(field::STACK_USER)), builder.source());
+    tally.report(scan, builder.source());
     Ok(())
 }
 
@@ -165,6 +153,10 @@ impl Worker<'_> {
             let read = match frame.kind {
                 kind::SAMPLE => self.sample(frame.misc, body, &mut batch),
                 kind::PACKED_SAMPLE => self.packed_sample(frame.misc, body.rest, &mut unpacked, &mut batch),
+                // Later samples are packed against it.
+                kind::STACK_SNAPSHOT => {
+                    self.packer.as_mut().and_then(|packer| snapshot::decode(body.rest, packer, &mut unpacked)).map(drop)
+                }
                 kind::PACKING_RESET => {
                     self.packer.get_or_insert_default().reset();
                     continue;
@@ -179,7 +171,7 @@ impl Worker<'_> {
             batch.tally.count_damaged(start + filled as u64);
         }
         batch.tally.samples = batch.samples.len() as u64;
-        batch.tally.unjoined = std::mem::take(&mut self.chains.unjoined);
+        batch.tally.endings.unknown = std::mem::take(&mut self.chains.unknown_ends);
         self.buffer = buffer;
         Ok(batch)
     }
@@ -204,9 +196,9 @@ impl Worker<'_> {
         if !sample.counters.is_empty() {
             batch.counters.extend(sample.counters(attr, body.big_endian));
         }
-        self.chains.append(&sample, attr, misc, &mut batch.chains);
+        self.chains.append(&sample, attr, misc, None, &mut batch.chains);
         let callers = &batch.chains[chain + 2..];
-        batch.tally.cut += u64::from(callers.last() == Some(&CUT));
+        batch.tally.endings.count(callers);
         batch.samples.push(Pending {
             time: sample.time,
             period: sample.period,

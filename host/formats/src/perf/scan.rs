@@ -4,6 +4,7 @@ use super::{
     Parsed,
     attr::{Attr, Attrs, field},
     aux_trace::AuxRecords,
+    facts::Facts,
     features::{self, Features},
     finish::SentFile,
     happenings::Happenings,
@@ -52,6 +53,7 @@ pub(super) enum Change {
     Name { pid: i32, tid: i32, name: String, is_exec: bool },
     Fork { pid: i32, tid: i32, parent_pid: i32, parent_tid: i32, copies_maps: bool },
     Exit { pid: i32, tid: i32 },
+    CommandLine { pid: i32, text: String },
 }
 
 /// The user parts of call chains that the kernel unwound on its way back to user space.
@@ -67,11 +69,13 @@ pub(super) struct Scan {
     pub big_endian: bool,
     pub attrs: Attrs,
     pub features: Features,
+    pub facts: Facts,
     pub changes: Vec<(u64, Change)>,
     /// Runs of whole records that hold samples.
     pub chunks: Vec<FileRange>,
     /// Whether it is the agent's stream.
     pub is_packed: bool,
+    pub has_snapshots: bool,
     pub is_compressed: bool,
     /// The files that the agent sent after its samples, and where in the file they start.
     pub sent: Vec<SentFile>,
@@ -106,7 +110,7 @@ pub(super) fn scan(file: &FileRange, parts: &dyn Fn() -> Vec<FileRange>) -> Resu
     }
     let mut is_split = false;
     for (feature, section) in header.features {
-        if feature == features::INIT_MAP {
+        if feature == features::INIT_MAP || feature == features::FACTS {
             scan.walk(section, unfinished, false)?;
         } else if feature == features::DIRECTORY {
             is_split = true;
@@ -289,6 +293,8 @@ impl Scan {
     fn side_record(&mut self, frame: Frame, mut body: Bytes, payload: FileRange) -> Parsed {
         match frame.kind {
             kind::PACKING_RESET..=kind::FILE_DATA => self.agent_record(frame, body, payload)?,
+            kind::STACK_SNAPSHOT => self.has_snapshots = true,
+            fact if kind::is_fact(fact) => self.facts.add(fact, body, &mut self.changes)?,
             other if !kind::is_known(other) => *self.unknown.entry(other).or_default() += 1,
             kind::LOST => self.lost_records = self.lost_records.saturating_add(body.at(8)?.u64()?),
             kind::LOST_SAMPLES if frame.misc & misc::LOST_BY_FILTER == 0 => {

@@ -3,15 +3,23 @@
 use super::{
     identity::Identities,
     jit,
-    modules::Modules,
-    scan::{Change, Scan},
+    modules::{Modules, is_anonymous},
+    scan::{Change, Mapping, Scan},
 };
 use crate::FileNow;
 use foldhash::HashMap;
-use std::{collections::BTreeSet, ops::RangeInclusive};
-use tracehost_model::{Builder, ClockMap, Id, Module, ModuleId, Origin, Source, Spaces, TaskId, Unwinder, View};
+use std::{
+    collections::BTreeSet,
+    ops::{Range, RangeInclusive},
+};
+use tracehost_model::{
+    Builder, ClockMap, FileOffset, Id, Mapped, Module, ModuleId, Origin, Source, Spaces, TaskId, Unwinder, View,
+};
 
 const OWN_SHELL: &[u8] = b"tracehost-sh";
+/// How long `execve` may take on either side of its record, which comes once the old program's memory is freed.
+const LONGEST_EXEC: u64 = 200_000_000;
+const USUAL_EXEC: u64 = 2_000_000;
 
 /// A record's time on the builder's clock. 0 is no time.
 #[inline]
@@ -39,6 +47,8 @@ pub(super) struct History {
     kernel: u32,
     empty: u32,
     pub processes: HashMap<i32, Timeline<u32>>,
+    /// When each process ran another program.
+    execs: HashMap<i32, Vec<u64>>,
     /// The first of this file's modules.
     pub unknown: ModuleId,
     /// A copy of them, for workers to read while the builder is being written.
@@ -95,11 +105,12 @@ impl History {
         let mut changes = std::mem::take(&mut scan.changes);
         let is_monotonic = scan.attrs.list.iter().any(|attr| attr.is_monotonic);
         scan.warnings.extend(jit::add_generated_code(&mut changes, is_monotonic, builder.source_id(), unwinder));
-        changes.sort_by_key(|change| change.0);
+        // A command line has the time of its `exec`, and follows that.
+        changes.sort_by_key(|(time, change)| (*time, matches!(change, Change::CommandLine { .. })));
         // simpleperf leaves the inodes of the mappings that it lists uninitialised.
         let with_inodes = if scan.features.is_simpleperf { &[] } else { &changes[..] };
         let identities = Identities::of(with_inodes, scan.last_time, |path| file_now(builder.source(), path));
-        let mut modules = Modules::new(builder.source_id(), &scan.features, identities);
+        let mut modules = Modules::new(builder.source_id(), &scan.features, &scan.facts, identities);
         let mut spaces = Spaces::default();
         let mut history = Self {
             replaced: BTreeSet::new(),
@@ -107,27 +118,34 @@ impl History {
             empty: spaces.create(None),
             spaces,
             processes: HashMap::default(),
+            execs: HashMap::default(),
             unknown: builder.add_module(modules.unknown()),
             modules: Vec::new(),
         };
+        let mut programs = Programs::default();
         for (time, change) in changes {
             tell_of_threads(&change, convert(builder.clock(), time), builder);
             match change {
+                Change::Map(mapping) if programs.is_moved_text(&mapping) => {}
                 Change::Map(mapping) => {
+                    programs.add(&mapping);
                     let space = if mapping.in_kernel { history.kernel } else { history.space_of(mapping.pid) };
                     history.spaces.map(space, time, modules.region(&mapping, builder));
                 }
                 // Like perf, keep the old mappings across an exec: the kernel's stack still returns into them.
                 Change::Name { pid, is_exec: true, .. } => {
+                    programs.0.insert(pid, None);
+                    history.execs.entry(pid).or_default().push(time);
                     let old = history.space_of(pid);
                     history.processes.entry(pid).or_default().push((time, history.spaces.create(Some(old))));
                 }
                 Change::Fork { pid, parent_pid, copies_maps, .. } if pid != parent_pid => {
+                    programs.0.remove(&pid);
                     let parent = history.processes.get(&parent_pid).and_then(|spaces| spaces.last());
                     let space = history.spaces.create(if copies_maps { parent.map(|entry| entry.1) } else { None });
                     history.processes.entry(pid).or_default().push((time, space));
                 }
-                Change::Name { .. } | Change::Fork { .. } | Change::Exit { .. } => {}
+                Change::Name { .. } | Change::Fork { .. } | Change::Exit { .. } | Change::CommandLine { .. } => {}
             }
         }
         history.replaced = modules.replaced;
@@ -140,6 +158,29 @@ impl History {
 
     pub fn module(&self, id: ModuleId) -> &Module {
         &self.modules[id.index() - self.unknown.index()]
+    }
+
+    pub fn mapped(&self, view: View, address: u64) -> Option<Mapped<'_>> {
+        let region = self.spaces.find(view, address)?;
+        let offset = FileOffset(region.start.wrapping_add(region.bias));
+        Some(Mapped {
+            start: region.start,
+            end: region.end,
+            offset,
+            id: region.module,
+            module: self.module(region.module),
+        })
+    }
+
+    /// Whether a sample in the kernel that found no user stack was taken inside `execve`. Without `tried_to_copy`,
+    /// all that is known is that the frame pointer led nowhere.
+    pub fn is_inside_exec(&self, pid: i32, time: u64, pc: u64, tried_to_copy: bool) -> bool {
+        let Some(execs) = self.execs.get(&pid) else { return false };
+        let (earlier, later) = execs.split_at(execs.partition_point(|exec| *exec <= time));
+        let reach = if tried_to_copy { LONGEST_EXEC } else { USUAL_EXEC };
+        let is_old_code = || !self.spaces.has_own(self.context(pid, time).user, pc);
+        later.first().is_some_and(|exec| exec - time <= reach)
+            || (earlier.last().is_some_and(|exec| time - exec <= LONGEST_EXEC) && is_old_code())
     }
 
     fn space_of(&mut self, pid: i32) -> u32 {
@@ -164,9 +205,33 @@ impl History {
     }
 }
 
+/// The code of each process's program, which is the first file that it maps after `exec`. None: that is yet to come.
+#[derive(Default)]
+struct Programs(HashMap<i32, Option<Range<u64>>>);
+
+impl Programs {
+    fn add(&mut self, mapping: &Mapping) {
+        if let Some(code @ None) =
+            self.0.get_mut(&mapping.pid).filter(|_| !mapping.is_data && !is_anonymous(&mapping.path))
+        {
+            *code = Some(mapping.start..mapping.start.saturating_add(mapping.length));
+        }
+    }
+
+    /// A program is never unloaded, so anonymous memory in the place of its code is a copy of that code.
+    fn is_moved_text(&self, mapping: &Mapping) -> bool {
+        let Some(Some(code)) = self.0.get(&mapping.pid).filter(|_| is_anonymous(&mapping.path)) else { return false };
+        code.start <= mapping.start && mapping.start.saturating_add(mapping.length) <= code.end
+    }
+}
+
 fn tell_of_threads(change: &Change, time: u64, builder: &mut Builder) {
     match *change {
-        Change::Name { pid, tid, ref name, .. } => {
+        Change::CommandLine { pid, ref text } => builder.set_command_line(pid, time, Some(text)),
+        Change::Name { pid, tid, ref name, is_exec } => {
+            if is_exec {
+                builder.set_command_line(pid, time, None);
+            }
             let named = task(builder, pid, tid, time);
             // What tracehost's shell runs on the target stays marked as tracehost's own.
             if builder.task_name(named, time) != Some(OWN_SHELL) {
@@ -176,6 +241,9 @@ fn tell_of_threads(change: &Change, time: u64, builder: &mut Builder) {
         Change::Fork { pid, tid, parent_pid, parent_tid, .. } if tid >= 0 => {
             let parent = task(builder, parent_pid, parent_tid, time);
             let name = builder.task_name(parent, time).map(<[u8]>::to_vec);
+            if pid != parent_pid {
+                builder.inherit_command_line(pid, parent_pid, time);
+            }
             let child = builder.begin_task(tid, Origin::Process(pid), time);
             if let Some(name) = name {
                 builder.name_task(child, time, &name);

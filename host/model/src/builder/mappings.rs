@@ -160,6 +160,12 @@ impl Spaces {
         })
     }
 
+    /// Whether the space itself has mapped an address, and did not only inherit it.
+    pub fn has_own(&self, view: View, address: u64) -> bool {
+        let piece = self.spaces[view.space as usize].pieces.range(..=address).next_back();
+        piece.is_some_and(|(_, (end, history))| address < *end && history[0] < view.version)
+    }
+
     /// Every mapping made up to `view`, oldest first.
     pub fn regions(&self, view: View) -> Vec<Region> {
         let space = &self.spaces[view.space as usize];

@@ -1,10 +1,11 @@
 //! The only way into the model, for readers and decoders alike.
 //!
 //! Each concern has a tracker of its own, whose methods are events of the domain: [`threads`], [`clocks`],
-//! [`mappings`], [`scheduling`], [`tracks`] and [`stacks`]. An input is a *source*, and each of its files a *part*.
+//! [`command_lines`], [`mappings`], [`scheduling`], [`tracks`] and [`stacks`]. An input is a *source*, and each of its files a *part*.
 //! The parts of a source share its threads and clocks. Times are on the source's main clock: see [`Builder::clock`].
 
 mod clocks;
+mod command_lines;
 pub(crate) mod mappings;
 mod scheduling;
 mod stacks;
@@ -27,6 +28,7 @@ pub use wall::{OFF_CPU, WALL};
 pub struct Builder {
     profile: Profile,
     threads: threads::Tracker,
+    command_lines: command_lines::Tracker,
     clocks: clocks::Tracker,
     scheduling: scheduling::Tracker,
     tracks: tracks::Tracker,
@@ -75,6 +77,7 @@ impl Builder {
         self.end_part();
         self.settle_tracks();
         self.settle_threads();
+        self.command_lines = command_lines::Tracker::default();
         self.clocks = clocks::Tracker::default();
         self.scheduling = scheduling::Tracker::default();
         self.stacks.end_source();

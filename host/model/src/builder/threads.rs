@@ -73,6 +73,12 @@ impl Task {
         Some(self.names.partition_point(|naming| naming.since <= time).saturating_sub(1))
     }
 
+    /// When it last stopped going by the name of this row.
+    fn end_of_row(&self, row: ThreadId) -> u64 {
+        let next = self.names.iter().rposition(|naming| naming.row == row).and_then(|at| self.names.get(at + 1));
+        next.map(|naming| naming.since).or(self.exited).unwrap_or(u64::MAX)
+    }
+
     fn last_name(&self) -> Option<&[u8]> {
         self.names.last().map(|naming| &*naming.name).or(self.hint.as_ref().map(|hint| &*hint.1))
     }
@@ -339,7 +345,15 @@ impl Builder {
 
     fn new_row(&mut self, source: SourceId, task: TaskId, name: &[u8]) -> ThreadId {
         let (tid, name) = (self.threads.tasks[task.index()].tid, String::from_utf8_lossy(name).into());
-        self.profile.threads.push(Thread { source, task, pid: -1, tid, name, process_name: String::new() })
+        self.profile.threads.push(Thread {
+            source,
+            task,
+            pid: -1,
+            tid,
+            name,
+            process_name: String::new(),
+            command_line: None,
+        })
     }
 
     /// The row of a task under the name that it had at `time`.
@@ -423,6 +437,7 @@ impl Builder {
                 let unknown: &[u8] = if task.tid == 0 { b"swapper" } else { b"<...>" };
                 row.name = String::from_utf8_lossy(task.last_name().unwrap_or(unknown)).into();
             }
+            row.command_line = self.command_lines.before(row.pid, task.end_of_row(id));
             row.process_name = self.threads.process_name(task).unwrap_or_else(|| row.name.clone());
         }
         let tasks = std::mem::take(&mut self.threads.tasks);

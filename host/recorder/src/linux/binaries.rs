@@ -5,7 +5,6 @@
 
 use super::{
     build_id::{self, BuildId},
-    perf_maps::PerfMaps,
     procfs,
     records::{Identity, Mapping},
 };
@@ -69,19 +68,12 @@ pub struct Binaries {
     taken_paths: BTreeSet<Vec<u8>>,
     /// The root folders of recorded processes, for those of their children that end before they can be looked at.
     roots: Vec<(Version, OwnedFd)>,
-    parents: BTreeMap<i32, i32>,
-    sampled: BTreeSet<i32>,
     own_vdso: OnceCell<Option<BuildId>>,
-    pub perf_maps: PerfMaps,
 }
 
 fn is_jitdump(path: &[u8]) -> bool {
     let name = path.rsplit(|byte| *byte == b'/').next().unwrap_or_default();
     name.starts_with(b"jit-") && name.ends_with(b".dump")
-}
-
-fn is_anonymous(path: &[u8]) -> bool {
-    ["//anon", "[anon:", "/dev/zero", "/anon_hugepage"].iter().any(|prefix| path.starts_with(prefix.as_bytes()))
 }
 
 /// Opens a path if it is the regular file that was mapped. Opening a device could have effects.
@@ -101,16 +93,6 @@ fn open_if_mapped(folder: BorrowedFd, path: &[u8], identity: Identity) -> Option
 }
 
 impl Binaries {
-    pub fn note_fork(&mut self, pid: i32, parent: i32) {
-        if pid != parent {
-            self.parents.insert(pid, parent);
-        }
-    }
-
-    pub fn note_sample(&mut self, pid: i32) {
-        self.sampled.insert(pid);
-    }
-
     fn note_root(&mut self, pid: i32) {
         let root = format!("/proc/{pid}/root/");
         let Some(version) = Version::at_path(root.as_bytes()) else { return };
@@ -167,9 +149,6 @@ impl Binaries {
 
     /// Holds the mapping's file, and gives the mapping that file's build id and its path in the recording.
     pub fn identify(&mut self, mapping: &mut Mapping) {
-        if is_anonymous(&mapping.path) {
-            return self.perf_maps.expect(mapping.pid);
-        }
         let is_as_wide = (mapping.start > u32::MAX.into()) == cfg!(target_pointer_width = "64");
         if mapping.path == build_id::VDSO
             && is_as_wide
@@ -177,7 +156,7 @@ impl Binaries {
         {
             mapping.identity = Identity::BuildId(*id);
         }
-        if !mapping.path.starts_with(b"/") {
+        if mapping.is_anonymous() || !mapping.path.starts_with(b"/") {
             return;
         }
         let key = (mapping.path.clone(), mapping.identity);
@@ -208,23 +187,20 @@ impl Binaries {
         mapping.identity = held.build_id.map_or(Identity::Unknown, Identity::BuildId);
     }
 
-    /// The processes that were sampled, with those that they may have inherited mappings from.
-    fn relevant_processes(&self) -> BTreeSet<i32> {
-        let mut relevant = BTreeSet::new();
-        for sampled in &self.sampled {
-            let mut next = Some(*sampled);
-            while let Some(pid) = next.filter(|pid| relevant.insert(*pid)) {
-                next = self.parents.get(&pid).copied();
-            }
-        }
-        relevant
+    fn used_by(&self, processes: &BTreeSet<i32>) -> impl Iterator<Item = &Binary> {
+        self.held.iter().filter(|held| held.users.iter().any(|pid| processes.contains(pid)))
+    }
+
+    /// The paths of the files that have no build id, and are still as they were when they ran.
+    pub fn unchanged_without_id(&self, processes: &BTreeSet<i32>) -> impl Iterator<Item = &[u8]> {
+        let is_wanted = |held: &&Binary| held.build_id.is_none() && Version::of_file(&held.file) == Some(held.version);
+        self.used_by(processes).filter(is_wanted).map(|held| &held.path[..])
     }
 
     /// The files that the host needs and cannot pull, each with its path in the recording.
-    pub fn to_send(&self, mut warn: impl FnMut(String)) -> Vec<(Vec<u8>, &OwnedFd)> {
-        let relevant = self.relevant_processes();
+    pub fn to_send(&self, processes: &BTreeSet<i32>, mut warn: impl FnMut(String)) -> Vec<(Vec<u8>, &OwnedFd)> {
         let mut files = Vec::new();
-        for held in self.held.iter().filter(|held| held.users.iter().any(|pid| relevant.contains(pid))) {
+        for held in self.used_by(processes) {
             let now = Version::of_file(&held.file);
             if is_jitdump(&held.path) {
                 files.push((held.path.clone(), &held.file));
@@ -237,9 +213,6 @@ impl Binaries {
             } else if Version::at_path(&held.path) != now {
                 files.push((held.path.clone(), &held.file));
             }
-        }
-        for (pid, file) in self.perf_maps.found().filter(|(pid, _)| relevant.contains(pid)) {
-            files.push((format!("/tmp/perf-{pid}.map").into(), file));
         }
         files
     }

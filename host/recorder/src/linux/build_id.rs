@@ -70,8 +70,8 @@ pub fn of_file(file: &OwnedFd) -> Option<BuildId> {
 
 /// That of the vdso which the kernel gives to programs of the recorder's own width.
 pub fn of_own_vdso() -> Option<BuildId> {
-    let mappings = procfs::mappings(rustix::process::getpid().as_raw_pid());
-    let vdso = mappings.iter().find(|mapping| mapping.path == VDSO)?;
+    let areas = procfs::areas(rustix::process::getpid().as_raw_pid());
+    let vdso = areas.iter().map(|area| &area.mapping).find(|mapping| mapping.path == VDSO)?;
     of_image(&procfs::open("/proc/self/mem").ok()?, vdso.start)
 }
 

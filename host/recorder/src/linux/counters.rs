@@ -16,6 +16,8 @@ const ANY: i32 = -1;
 /// The smallest ring that holds the largest record.
 const LEAST_RING_BYTES: usize = 128 << 10;
 const SW_EMULATION_FAULTS: u64 = 8;
+/// A larger ring is there to outlast a stall, and not to be read later.
+const MAX_WATERMARK: usize = 1 << 20;
 const TRACKING_RING_BYTES: usize = 128 << 10;
 
 /// The counters that write into one ring. The first is the one that was mapped.
@@ -28,6 +30,8 @@ pub struct Counters {
     pub events: Vec<Event>,
     /// Those of mappings, names and forks come first, so that a binary is found before its process can end.
     pub buffers: Vec<Buffer>,
+    /// The processes that they were opened on. None for all CPUs.
+    pub pids: Vec<i32>,
 }
 
 /// The optional flags that this kernel knows. Each came with a later version than 3.10.
@@ -99,7 +103,7 @@ fn open_on_each_cpu(events: &mut [Event], tasks: &[i32]) -> Result<Vec<Vec<Count
             for task in tasks {
                 match open(event, *task, cpu, pmu) {
                     Ok(counter) => {
-                        event.ids.push(counter.id().map_err(|error| explain(event, error))?);
+                        event.ids.push(counter.read().map_err(|error| explain(event, error))?.id);
                         counters.push(counter);
                     }
                     // The thread has ended meanwhile.
@@ -161,8 +165,8 @@ fn map_rings(by_cpu: Vec<Vec<Counter>>, mut bytes: usize) -> Result<Vec<Buffer>>
 
 /// An eighth of a second of copied stacks at the default rate, as far as the machine's memory allows.
 fn ring_bytes(options: &Options, cpus: usize) -> usize {
-    if let Some(pages) = options.pages {
-        return (pages * rustix::param::page_size()).max(LEAST_RING_BYTES);
+    if let Some(bytes) = options.ring_bytes {
+        return bytes.clamp(LEAST_RING_BYTES, 1 << 30).next_power_of_two();
     }
     let wanted = if matches!(options.call_graph, CallGraph::Dwarf(_)) { 8 << 20 } else { 2 << 20 };
     let memory = procfs::field("/proc/meminfo", "MemTotal");
@@ -185,15 +189,27 @@ fn parse_events(options: &Options) -> Result<Vec<Event>> {
     Ok(events)
 }
 
-/// Opens each event once, disabled, and gives it as the kernel took it.
-fn try_events(options: &Options) -> Result<Vec<Event>> {
+/// Opens each event once, disabled, and leaves it as the kernel took it.
+///
+/// Closing the last counter of a tracepoint makes the kernel wait for all CPUs, so the caller keeps these for as long
+/// as it opens others.
+fn try_events(events: &mut [Event], options: &Options) -> Result<Vec<Counter>> {
     let first_cpu = procfs::online_cpus().first().copied().unwrap_or(0);
     let (pid, cpu) = if options.all_cpus { (ANY, first_cpu) } else { (THIS_THREAD, ANY) };
-    let mut events = parse_events(options)?;
-    for event in &mut events {
-        open(event, pid, cpu, 0).map_err(|error| explain(event, error))?;
+    events.iter_mut().map(|event| open(event, pid, cpu, 0).map_err(|error| explain(event, error))).collect()
+}
+
+/// The descendants of these processes, less those that this user may not record.
+fn recordable_descendants(pids: &[i32]) -> Vec<i32> {
+    let is_denied = |pid: &i32| {
+        matches!(Counter::open(Event::quiet(SW_EMULATION_FAULTS).attr(), *pid, ANY), Err(Errno::ACCESS | Errno::PERM))
+    };
+    let (denied, allowed): (Vec<i32>, Vec<i32>) = procfs::descendants(pids).into_iter().partition(is_denied);
+    if let Some(first) = denied.first() {
+        let count = denied.len();
+        output::log(&format!("warning: this user may not record {count} of the child processes, such as {first}"));
     }
-    Ok(events)
+    allowed
 }
 
 /// The event that reports mappings, names and forks. It has rings of its own: these wake the recorder at once, and a
@@ -212,32 +228,54 @@ impl Counters {
     /// They are left disabled.
     pub fn open(options: &Options) -> Result<Self> {
         // This comes first so that a refusal names the user's event, and not one of the recorder's own.
-        let mut events = try_events(options)?;
+        let mut events = parse_events(options)?;
+        let _trials = try_events(&mut events, options)?;
+        let mut pids = options.pids.clone();
+        if options.children {
+            pids.extend(recordable_descendants(&options.pids));
+        }
+        let with_lost = Event { counts_lost: true, ..Event::quiet(SW_EMULATION_FAULTS) };
+        let counts_lost = !options.oldest_kernel && Counter::open(with_lost.attr(), THIS_THREAD, ANY).is_ok();
         let clock = if options.monotonic { supported(&[flag::USE_CLOCKID], options) } else { 0 };
         let tasks = match options.all_cpus {
             true => vec![ANY],
-            false => options.pids.iter().flat_map(|pid| procfs::threads(*pid)).collect(),
+            false => pids.iter().flat_map(|pid| procfs::threads(*pid)).collect(),
         };
         let cpus = procfs::online_cpus().len().max(1);
         let wanted = ring_bytes(options, cpus);
 
-        let mut tracker = tracking_event(options, clock);
+        let mut tracker = Event { counts_lost, ..tracking_event(options, clock) };
         let tracking = open_on_each_cpu(core::slice::from_mut(&mut tracker), &tasks)?;
         let tracking_bytes = if options.all_cpus { TRACKING_RING_BYTES.max(wanted / 16) } else { TRACKING_RING_BYTES };
         let mut buffers = map_rings(tracking, tracking_bytes)?;
 
         let bytes = lockable(wanted, cpus);
+        if options.ring_bytes.is_some() && bytes < wanted {
+            let kilobytes = bytes >> 10;
+            output::log(&format!("warning: each CPU's buffer has only {kilobytes}K; raise `ulimit -l` for more"));
+        }
         for event in &mut events {
             event.flags |= clock;
-            event.watermark = (bytes / 8) as u32;
+            event.counts_lost = counts_lost;
+            event.watermark = (bytes / 8).min(MAX_WATERMARK) as u32;
         }
         buffers.extend(map_rings(open_on_each_cpu(&mut events, &tasks)?, bytes)?);
         events[0].ids.extend(tracker.ids);
-        Ok(Self { events, buffers })
+        Ok(Self { events, buffers, pids })
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Counter> {
         self.buffers.iter().flat_map(|buffer| &buffer.counters)
+    }
+
+    /// How many of the buffers are those of mappings, names and forks.
+    pub fn tracking_count(&self) -> usize {
+        self.buffers.len() / 2
+    }
+
+    /// That of the first event that is sampled at a frequency.
+    pub fn frequency(&self) -> Option<u64> {
+        self.events.iter().find(|event| event.flags & flag::FREQ != 0).map(|event| event.rate)
     }
 
     pub fn is_monotonic(&self) -> bool {
@@ -247,10 +285,19 @@ impl Counters {
 
 /// The `check` command. Nothing is recorded.
 pub fn check(options: &Options) -> Result {
-    for event in try_events(options)? {
-        output::print(&event.name)?;
-    }
-    Ok(())
+    let mut events = parse_events(options)?;
+    try_events(&mut events, options)?;
+    events.iter().try_for_each(|event| output::print(&event.name))
+}
+
+/// The `names` command.
+pub fn names(options: &Options) -> Result {
+    parse_events(options)?.iter().try_for_each(|event| output::print(&event.name))
+}
+
+/// The `children` command.
+pub fn print_children(pids: &[i32]) -> Result {
+    recordable_descendants(pids).iter().try_for_each(|pid| output::print(&format!("{pid}")))
 }
 
 /// The `list` command.

@@ -87,6 +87,7 @@ pub mod flag {
 }
 
 const FORMAT_ID: u64 = 1 << 2;
+const FORMAT_LOST: u64 = 1 << 4;
 const CLOCK_MONOTONIC: u32 = 1;
 const DEFAULT_FREQUENCY: u64 = 2000;
 
@@ -126,6 +127,8 @@ pub struct Event {
     pub stack_size: u32,
     /// How many bytes in its ring wake the recorder.
     pub watermark: u32,
+    /// Whether reading it gives the number of lost records too.
+    pub counts_lost: bool,
 }
 
 /// Each event that has a fixed number: its spellings, its type and its config.
@@ -244,7 +247,7 @@ impl Event {
             .u64(self.config)
             .u64(self.rate)
             .u64(self.fields)
-            .u64(FORMAT_ID)
+            .u64(if self.counts_lost { FORMAT_ID | FORMAT_LOST } else { FORMAT_ID })
             .u64(self.flags)
             .u32(self.watermark)
             // bp_type, config1, config2 and branch_sample_type.

@@ -72,7 +72,9 @@ pub fn start(events: &[Event], options: &Options) -> Vec<u8> {
         // The first event stands also for the one that reports mappings.
         let tracking = if index == 0 { flag::MMAP | flag::COMM | flag::TASK | flag::MMAP2 } else { 0 };
         let comm_exec = if index == 0 && !options.oldest_kernel { flag::COMM_EXEC } else { 0 };
-        let attr: [u8; ATTR_SIZE] = Event { flags: event.flags | tracking | comm_exec, ..event.clone() }.attr();
+        // No sample holds a reading, and perf before 6.0 refuses a format that it does not know.
+        let described = Event { flags: event.flags | tracking | comm_exec, counts_lost: false, ..event.clone() };
+        let attr: [u8; ATTR_SIZE] = described.attr();
         bytes.extend(Fields::default().bytes(&attr).u64(stream_id(index)).into_record(records::HEADER_ATTR, 0));
     }
     bytes.extend(tracing_data(events));

@@ -5,15 +5,24 @@ mod build_id;
 mod counters;
 mod events;
 mod header;
+mod jvm;
+mod moved_text;
+mod node_logs;
 mod options;
 pub mod output;
+mod pacing;
 mod pages;
 mod perf_maps;
+mod processes;
 mod procfs;
 mod record;
 mod records;
+mod session;
+mod stacks;
 mod sys;
+mod totals;
 mod tracepoints;
+mod writer;
 
 use alloc::{format, string::String};
 use options::Options;
@@ -24,7 +33,10 @@ type Result<T = ()> = core::result::Result<T, String>;
 
 const USAGE: &str = "usage:
   record -e EVENT... (-a | -p PID,...) [-F HZ | -c PERIOD] [-k monotonic] [--call-graph fp|dwarf,SIZE]
-         [-R] [--switch-events] [-m PAGES] [-o FILE | --pack] [--oldest-kernel]
+         [-R] [--switch-events] [-m PAGES | -m SIZEK] [-o FILE | --pack] [--oldest-kernel]
+         [--children] [--launched] [--temporary-maps python,node] [--ask-jvms]
+  names -e EVENT...                    print the names that the events stand for, and open none
+  children PID,...                     print the descendants of these processes that may be recorded
   check -e EVENT... [-a] [OPTION]...   try the events of `record`, and print their names as opened
   list                                 print the events that can be sampled
   pages FILE PAGE-SIZE STOP-FILE       copy a trace_pipe_raw until STOP-FILE exists and the buffer is empty
@@ -35,6 +47,8 @@ pub fn run(arguments: &[&str]) -> u8 {
     let result = match arguments {
         ["record", options @ ..] => Options::parse(options).and_then(|options| record::record(&options)),
         ["check", options @ ..] => Options::parse(options).and_then(|options| counters::check(&options)),
+        ["names", options @ ..] => Options::parse(options).and_then(|options| counters::names(&options)),
+        ["children", pids] => options::pid_list(pids).and_then(|pids| counters::print_children(&pids)),
         ["list"] => counters::list(),
         ["pages", file, page_size, stop_file] => pages::copy(file, page_size, stop_file),
         ["clocks"] => {

@@ -23,13 +23,21 @@ pub struct Options<'a> {
     pub frequency: Option<u64>,
     pub period: Option<u64>,
     pub pids: Vec<i32>,
+    /// Whether the descendants that those already have are recorded too.
+    pub children: bool,
+    /// Whether the process is a command that has yet to be run.
+    pub is_launched: bool,
+    /// The runtimes that were made to write perf maps for this recording alone.
+    pub temporary_maps: Vec<&'a str>,
+    /// Whether JVMs are asked for their perf maps.
+    pub asks_jvms: bool,
     pub all_cpus: bool,
     pub monotonic: bool,
     pub call_graph: CallGraph,
     pub raw_samples: bool,
     pub switch_events: bool,
     /// Of each CPU's ring.
-    pub pages: Option<usize>,
+    pub ring_bytes: Option<usize>,
     /// Uses only what Linux 3.10 has, whatever the kernel offers.
     pub oldest_kernel: bool,
     pub command_line: &'a [&'a str],
@@ -37,6 +45,18 @@ pub struct Options<'a> {
 
 pub fn number<T: FromStr>(text: &str) -> Result<T> {
     text.parse().map_err(|_| format!("`{text}` is not a number in range"))
+}
+
+pub fn pid_list(text: &str) -> Result<Vec<i32>> {
+    text.split(',').map(number).collect()
+}
+
+/// A count of pages, or of kilobytes with a `K`.
+fn ring_bytes(text: &str) -> Result<usize> {
+    Ok(match text.strip_suffix('K') {
+        Some(kilobytes) => number::<usize>(kilobytes)?.saturating_mul(1024),
+        None => number::<usize>(text)?.saturating_mul(rustix::param::page_size()),
+    })
 }
 
 fn call_graph(text: &str) -> Result<CallGraph> {
@@ -58,10 +78,14 @@ impl<'a> Options<'a> {
                 "-e" => options.events.extend(value()?.split(',')),
                 "-F" => options.frequency = Some(number(value()?)?),
                 "-c" => options.period = Some(number(value()?)?),
-                "-p" => options.pids.extend(value()?.split(',').map(number::<i32>).collect::<Result<Vec<_>>>()?),
-                "-m" => options.pages = Some(number(value()?)?),
+                "-p" => options.pids.extend(pid_list(value()?)?),
+                "-m" => options.ring_bytes = Some(ring_bytes(value()?)?),
                 "-k" if value()? == "monotonic" => options.monotonic = true,
                 "--call-graph" => options.call_graph = call_graph(value()?)?,
+                "--temporary-maps" => options.temporary_maps.extend(value()?.split(',')),
+                "--children" => options.children = true,
+                "--launched" => options.is_launched = true,
+                "--ask-jvms" => options.asks_jvms = true,
                 "-a" => options.all_cpus = true,
                 "-R" => options.raw_samples = true,
                 "--switch-events" => options.switch_events = true,

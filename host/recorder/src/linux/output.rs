@@ -1,6 +1,6 @@
 //! Where the recorder's bytes go.
 
-use super::{Result, sys};
+use super::{Result, records, sys};
 use alloc::{format, string::String, vec::Vec};
 use rustix::{
     event::{PollFd, PollFlags},
@@ -11,6 +11,7 @@ use rustix::{
 
 /// How much may wait for a slow link. Beyond it the recorder waits too, and the kernel counts what is lost meanwhile.
 const MAX_QUEUE: usize = 8 << 20;
+const BATCH: usize = 48 << 10;
 
 /// Writes as much as the descriptor takes now, and says how much that was.
 fn write_some(fd: BorrowedFd, bytes: &[u8]) -> rustix::io::Result<usize> {
@@ -21,7 +22,7 @@ fn write_some(fd: BorrowedFd, bytes: &[u8]) -> rustix::io::Result<usize> {
 }
 
 fn wait_until_writable(fd: BorrowedFd) {
-    sys::poll(&mut [PollFd::new(&fd, PollFlags::OUT)], 1000);
+    sys::poll(&mut [PollFd::new(&fd, PollFlags::OUT)], sys::SECOND);
 }
 
 pub fn write_all(fd: BorrowedFd, mut bytes: &[u8]) -> rustix::io::Result<()> {
@@ -68,6 +69,10 @@ pub struct Output {
     pub queue: Vec<u8>,
     /// How much of the queue has been written.
     written: usize,
+    /// How many bytes have left the queue.
+    removed: u64,
+    /// Whether the descriptor took less than it was last offered.
+    is_blocked: bool,
 }
 
 impl Output {
@@ -83,14 +88,32 @@ impl Output {
             };
             let original_flags = rustix::fs::fcntl_getfl(&fd)?;
             rustix::fs::fcntl_setfl(&fd, original_flags | OFlags::NONBLOCK)?;
-            Ok(Self { fd, name: name.into(), original_flags, queue: Vec::new(), written: 0 })
+            Ok(Self {
+                fd,
+                name: name.into(),
+                original_flags,
+                queue: Vec::new(),
+                written: 0,
+                removed: 0,
+                is_blocked: false,
+            })
         };
         open().map_err(|error| cannot_write(name, error))
     }
 
+    /// Whether so much is waiting that only what is needed should be added.
+    pub fn is_far_behind(&self) -> bool {
+        self.queue.len() - self.written > MAX_QUEUE / 8
+    }
+
+    /// How many bytes have been queued in all.
+    pub fn position(&self) -> u64 {
+        self.removed + self.queue.len() as u64
+    }
+
     /// The descriptor to wait on, if bytes are waiting for it.
     pub fn backlog(&self) -> Option<BorrowedFd<'_>> {
-        (self.written < self.queue.len()).then(|| self.fd.as_fd())
+        self.is_blocked.then(|| self.fd.as_fd())
     }
 
     fn write_until(&mut self, most_left: usize) -> Result {
@@ -102,7 +125,9 @@ impl Output {
                 count => self.written += count,
             }
         }
+        self.is_blocked = self.written < self.queue.len();
         if self.written >= (self.queue.len() - self.written).min(MAX_QUEUE / 4) {
+            self.removed += self.written as u64;
             self.queue.drain(..core::mem::take(&mut self.written));
         }
         Ok(())
@@ -111,6 +136,25 @@ impl Output {
     /// Writes what can be written now, and waits only if the queue is full.
     pub fn send(&mut self) -> Result {
         self.write_until(MAX_QUEUE)
+    }
+
+    /// The same, once there is enough to be worth waking the reader for.
+    pub fn send_if_large(&mut self) -> Result {
+        if self.is_blocked || self.queue.len() - self.written >= BATCH { self.send() } else { Ok(()) }
+    }
+
+    /// Queues a record. Its body is padded to a multiple of 8 bytes.
+    pub fn push(&mut self, kind: u32, body: &[u8]) {
+        let size = body.len().next_multiple_of(8);
+        self.queue.extend(records::header(kind, 0, size));
+        self.queue.extend_from_slice(body);
+        self.queue.resize(self.queue.len() + size - body.len(), 0);
+    }
+
+    /// Queues a record whose size need not be a multiple of 8.
+    pub fn push_unpadded(&mut self, kind: u32, body: &[u8]) {
+        self.queue.extend(records::header(kind, 0, body.len()));
+        self.queue.extend_from_slice(body);
     }
 
     /// Writes everything.

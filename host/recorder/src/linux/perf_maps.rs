@@ -1,75 +1,126 @@
 //! The `perf-PID.map` files in which JIT compilers name their code.
 //!
-//! A process in a container writes its file under its own pid and in its own /tmp, and both go away with it.
+//! A process in a container writes its file under its own pid and in its own /tmp, and both go away with it. A file
+//! that was written only for this recording is removed as soon as it is open.
 
 use super::procfs;
-use alloc::{collections::BTreeMap, format, string::String};
-use rustix::{
-    fd::OwnedFd,
-    fs::{FileType, Mode, OFlags},
-};
+use alloc::{collections::BTreeMap, format, string::String, vec::Vec};
+use rustix::{fd::OwnedFd, fs::AtFlags};
 
 /// How many folders and files are held open at most.
-const MAX_PROCESSES: usize = 512;
+const MAX_PROCESSES: usize = 4096;
+/// Each runtime that can be made to write a map, and what only its maps have near their start.
+const SIGNS: [(&str, &str); 2] = [("python", " py::"), ("node", " Builtin:")];
 
-enum Map {
-    /// It may yet be written.
-    Awaited {
-        folder: OwnedFd,
-        name: String,
-    },
-    Open(OwnedFd),
+/// Whether a process was itself told to write a perf map or a log. tracehost spells Node's option with underscores.
+pub fn was_asked_for(pid: i32) -> bool {
+    let words = procfs::arguments_and_environment(pid);
+    let is_node_option = |word: &str| ["--prof", "--log"].contains(&word) || word.starts_with("--perf-");
+    let is_sign = |(index, word): (usize, &String)| {
+        let follows_x = index > 0 && words[index - 1] == "-X";
+        let starts = ["-Xperf", "PYTHONPERFSUPPORT=1", "PYTHON_PERF_JIT_SUPPORT=1"];
+        starts.iter().any(|start| word.starts_with(start))
+            || (follows_x && word.starts_with("perf"))
+            || is_node_option(word)
+            || word.strip_prefix("NODE_OPTIONS=").is_some_and(|options| options.split(' ').any(is_node_option))
+    };
+    words.iter().enumerate().any(is_sign)
 }
 
-#[derive(Default)]
-pub struct PerfMaps(BTreeMap<i32, Map>);
+struct Map {
+    /// None once the file is known to stay, or is gone.
+    folder: Option<OwnedFd>,
+    name: String,
+    file: Option<OwnedFd>,
+    may_be_temporary: bool,
+}
+
+pub struct PerfMaps {
+    maps: BTreeMap<i32, Map>,
+    ended: Vec<(i32, OwnedFd)>,
+    /// Those of the runtimes whose maps are temporary.
+    signs: Vec<&'static str>,
+}
 
 impl Map {
-    fn try_open(&mut self) {
-        let Self::Awaited { folder, name } = self else { return };
-        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK;
-        if let Ok(file) = rustix::fs::openat(&*folder, name.as_str(), flags, Mode::empty())
-            && rustix::fs::fstat(&file).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_file())
+    fn look(&mut self, signs: &[&str]) {
+        let Some(folder) = &self.folder else { return };
+        self.file = self.file.take().or_else(|| procfs::open_regular(folder, &self.name));
+        let Some(file) = &self.file else { return };
+        if self.may_be_temporary {
+            let mut start = [0; 256];
+            let size = rustix::io::pread(file, &mut start, 0).unwrap_or(0);
+            if !start[..size].contains(&b'\n') {
+                return;
+            }
+            if signs.iter().any(|sign| String::from_utf8_lossy(&start).contains(sign)) {
+                _ = rustix::fs::unlinkat(folder, &self.name, AtFlags::empty());
+            }
+        }
+        self.folder = None;
+    }
+
+    /// A runtime that ran nothing more leaves an empty file.
+    fn remove_if_empty(&mut self) {
+        if let Some((folder, file)) = self.folder.take().zip(self.file.as_ref())
+            && self.may_be_temporary
+            && rustix::fs::fstat(file).is_ok_and(|stat| stat.st_size == 0)
         {
-            *self = Self::Open(file);
+            _ = rustix::fs::unlinkat(folder, &self.name, AtFlags::empty());
         }
     }
 }
 
 impl PerfMaps {
+    pub fn new(temporary: &[&str]) -> Self {
+        let signs = SIGNS.iter().filter(|(runtime, _)| temporary.contains(runtime)).map(|(_, sign)| *sign);
+        Self { maps: BTreeMap::new(), ended: Vec::new(), signs: signs.collect() }
+    }
+
     /// Called when a process maps anonymous memory for code.
     pub fn expect(&mut self, pid: i32) {
-        if self.0.contains_key(&pid) || self.0.len() >= MAX_PROCESSES {
+        if self.maps.contains_key(&pid) || self.maps.len() >= MAX_PROCESSES {
             return;
         }
-        let Ok(folder) = procfs::open(&format!("/proc/{pid}/root/tmp/")) else { return };
-        let pids = procfs::field(&format!("/proc/{pid}/status"), "NSpid").unwrap_or_else(|| format!("{pid}"));
-        let own_pid = pids.split_whitespace().last().unwrap_or_default();
-        let mut map = Map::Awaited { folder, name: format!("perf-{own_pid}.map") };
-        map.try_open();
-        self.0.insert(pid, map);
+        // One that has ended already most likely had our own /tmp.
+        let folder = procfs::open(&format!("/proc/{pid}/root/tmp/")).or_else(|_| procfs::open("/tmp/")).ok();
+        let name = format!("perf-{}.map", procfs::own_pid(pid));
+        let may_be_temporary = !self.signs.is_empty() && !was_asked_for(pid);
+        self.maps.insert(pid, Map { folder, name, file: None, may_be_temporary });
     }
 
     /// Opens the files that have appeared.
     pub fn look(&mut self) {
-        self.0.values_mut().for_each(Map::try_open);
-    }
-
-    /// Called when a process ends. Its file will not appear any more.
-    pub fn end(&mut self, pid: i32) {
-        if let Some(mut map) = self.0.remove(&pid) {
-            map.try_open();
-            if matches!(map, Map::Open(_)) {
-                self.0.insert(pid, map);
-            }
+        for map in self.maps.values_mut() {
+            map.look(&self.signs);
         }
     }
 
-    /// Each process's file, by the pid that the recording has for it.
-    pub fn found(&self) -> impl Iterator<Item = (i32, &OwnedFd)> {
-        self.0.iter().filter_map(|(pid, map)| match map {
-            Map::Open(file) => Some((*pid, file)),
-            Map::Awaited { .. } => None,
-        })
+    /// Called when a process ends or runs another program. Its file will not appear any more.
+    pub fn end(&mut self, pid: i32) {
+        let Some(mut map) = self.maps.remove(&pid) else { return };
+        map.look(&self.signs);
+        map.remove_if_empty();
+        if self.ended.len() < MAX_PROCESSES {
+            self.ended.extend(map.file.map(|file| (pid, file)));
+        }
+    }
+
+    /// Called when a process that was never sampled has ended.
+    pub fn discard(&mut self, pid: i32) {
+        self.ended.retain(|(owner, _)| *owner != pid);
+    }
+
+    /// The files of the programs that had this pid in the recording, oldest first.
+    pub fn found(&self, pid: i32) -> impl Iterator<Item = &OwnedFd> {
+        let ended = self.ended.iter().filter(move |(owner, _)| *owner == pid).map(|(_, file)| file);
+        ended.chain(self.maps.get(&pid).and_then(|map| map.file.as_ref()))
+    }
+}
+
+impl Drop for PerfMaps {
+    fn drop(&mut self) {
+        self.look();
+        self.maps.values_mut().for_each(Map::remove_if_empty);
     }
 }

@@ -4,22 +4,25 @@ use super::records::{Identity, Mapping};
 use alloc::{format, string::String, vec::Vec};
 use rustix::{
     fd::OwnedFd,
-    fs::{Dir, Mode, OFlags},
+    fs::{Dir, FileType, Mode, OFlags},
 };
 
 pub const KERNEL: &str = "[kernel.kallsyms]";
 /// The pid of the kernel's mappings.
 pub const KERNEL_PID: i32 = -1;
+/// The agent's heap is small.
+const MAX_FILE: usize = 8 << 20;
 
 pub fn open(path: &str) -> rustix::io::Result<OwnedFd> {
     rustix::fs::open(path, OFlags::RDONLY, Mode::empty())
 }
 
-/// Reads a file until it ends, or until `is_enough` says so of what has been read.
-fn read_until(path: &str, is_enough: impl Fn(&[u8]) -> bool) -> Option<Vec<u8>> {
-    let (file, mut bytes, mut block) = (open(path).ok()?, Vec::new(), [0; 16 << 10]);
-    while !is_enough(&bytes) {
-        match rustix::io::read(&file, &mut block).ok()? {
+/// Reads a file until it ends, or until it has given at least `enough` bytes.
+pub fn read_open(file: &OwnedFd, enough: usize) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let mut block = [0; 16 << 10];
+    while bytes.len() < enough {
+        match rustix::io::read(file, &mut block).ok()? {
             0 => break,
             count => bytes.extend_from_slice(&block[..count]),
         }
@@ -27,8 +30,19 @@ fn read_until(path: &str, is_enough: impl Fn(&[u8]) -> bool) -> Option<Vec<u8>> 
     Some(bytes)
 }
 
+pub fn read_start(path: &str, enough: usize) -> Option<Vec<u8>> {
+    read_open(&open(path).ok()?, enough)
+}
+
 pub fn read(path: &str) -> Option<Vec<u8>> {
-    read_until(path, |_| false)
+    read_start(path, MAX_FILE)
+}
+
+/// Opens a regular file in a folder that others may write to.
+pub fn open_regular(folder: &OwnedFd, name: &str) -> Option<OwnedFd> {
+    let file =
+        rustix::fs::openat(folder, name, OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK, Mode::empty()).ok()?;
+    FileType::from_raw_mode(rustix::fs::fstat(&file).ok()?.st_mode).is_file().then_some(file)
 }
 
 pub fn read_text(path: &str) -> Option<String> {
@@ -37,7 +51,11 @@ pub fn read_text(path: &str) -> Option<String> {
 
 /// The names in a folder, sorted.
 pub fn list(path: &str) -> Vec<String> {
-    let entries = open(path).and_then(Dir::new).into_iter().flatten().map_while(Result::ok);
+    open(path).map(|folder| list_open(&folder)).unwrap_or_default()
+}
+
+pub fn list_open(folder: &OwnedFd) -> Vec<String> {
+    let entries = Dir::read_from(folder).into_iter().flatten().map_while(Result::ok);
     let mut names: Vec<String> = entries.filter_map(|entry| Some(entry.file_name().to_str().ok()?.into())).collect();
     names.retain(|name| !name.starts_with('.'));
     names.sort_unstable();
@@ -72,6 +90,49 @@ pub fn is_alive(pid: i32) -> bool {
     is_running(&pid) || threads(pid).iter().any(is_running)
 }
 
+/// A number in /proc/PID/stat, by its position in the manual, which counts from 1.
+fn stat_number(pid: i32, position: usize) -> Option<u64> {
+    let stat = read_text(&format!("/proc/{pid}/stat"))?;
+    let (_, after_name) = stat.rsplit_once(") ")?;
+    after_name.split(' ').nth(position - 3)?.parse().ok()
+}
+
+/// Where the stack of a process's first thread starts, below its arguments.
+pub fn stack_start(pid: i32) -> Option<u64> {
+    stat_number(pid, 28).filter(|address| *address != 0)
+}
+
+/// The children of these processes, their children and so on, but never this process.
+pub fn descendants(pids: &[i32]) -> Vec<i32> {
+    let own = rustix::process::getpid().as_raw_pid();
+    let others = processes().into_iter().filter(|pid| *pid != own && !pids.contains(pid));
+    let mut parents: Vec<(i32, i32)> = others.filter_map(|pid| Some((pid, stat_number(pid, 4)? as i32))).collect();
+    let mut family = pids.to_vec();
+    let mut next = 0;
+    while let Some(parent) = family.get(next).copied() {
+        family.extend(parents.extract_if(.., |(_, its_parent)| *its_parent == parent).map(|(pid, _)| pid));
+        next += 1;
+    }
+    family.split_off(pids.len())
+}
+
+/// The pid that a process has in its own container.
+pub fn own_pid(pid: i32) -> i32 {
+    let pids = field(&format!("/proc/{pid}/status"), "NSpid").unwrap_or_default();
+    pids.split_whitespace().last().and_then(|own| own.parse().ok()).unwrap_or(pid)
+}
+
+/// A process's arguments, and then its environment variables.
+pub fn arguments_and_environment(pid: i32) -> Vec<String> {
+    let text = ["cmdline", "environ"].map(|file| read(&format!("/proc/{pid}/{file}")).unwrap_or_default()).concat();
+    String::from_utf8_lossy(&text).split('\0').map(String::from).collect()
+}
+
+/// How many threads are on a CPU or wait for one.
+pub fn runnable_threads() -> Option<u64> {
+    read_text("/proc/loadavg")?.split([' ', '/']).nth(3)?.parse().ok()
+}
+
 /// Reads a list such as `0-3,6`.
 pub fn cpu_list(path: &str) -> Vec<i32> {
     let range = |part: &str| {
@@ -94,17 +155,21 @@ fn hex(text: &str) -> Option<u64> {
     u64::from_str_radix(text.trim_start_matches("0x"), 16).ok()
 }
 
-/// A line of /proc/PID/maps, if it holds code.
-fn mapping(pid: i32, line: &[u8]) -> Option<Mapping> {
+/// A line of /proc/PID/maps.
+pub struct Area {
+    pub mapping: Mapping,
+    pub is_code: bool,
+    /// Whether it can be neither read, written nor run.
+    pub is_guard: bool,
+}
+
+fn area(pid: i32, line: &[u8]) -> Option<Area> {
     let mut fields = line.splitn(6, |byte| *byte == b' ');
     let mut text = || str::from_utf8(fields.next()?).ok();
-    let (range, modes, offset, device, inode) = (text()?, text()?, text()?, text()?, text()?);
-    if !modes.contains('x') {
-        return None;
-    }
+    let [range, modes, offset, device, inode] = [text()?, text()?, text()?, text()?, text()?];
     let ((start, end), (major, minor)) = (range.split_once('-')?, device.split_once(':')?);
     let path = fields.next().unwrap_or_default().trim_ascii_start();
-    Some(Mapping {
+    let mapping = Mapping {
         pid,
         tid: pid,
         start: hex(start)?,
@@ -117,18 +182,19 @@ fn mapping(pid: i32, line: &[u8]) -> Option<Mapping> {
         },
         path: if path.is_empty() { b"//anon".into() } else { path.into() },
         ..Mapping::default()
-    })
+    };
+    Some(Area { mapping, is_code: modes.contains('x'), is_guard: modes.starts_with("---") })
 }
 
-pub fn mappings(pid: i32) -> Vec<Mapping> {
+pub fn areas(pid: i32) -> Vec<Area> {
     let maps = read(&format!("/proc/{pid}/maps")).unwrap_or_default();
-    maps.split(|byte| *byte == b'\n').filter_map(|line| mapping(pid, line)).collect()
+    maps.split(|byte| *byte == b'\n').filter_map(|line| area(pid, line)).collect()
 }
 
 /// The kernel, then its modules. As in perf, the kernel is named after a symbol, whose address stands as its offset.
 pub fn kernel_mappings() -> Vec<Mapping> {
     // The symbol is among the first few hundred, and making the whole file takes the kernel long.
-    let symbols = read_until("/proc/kallsyms", |bytes| bytes.len() >= 48 << 10).unwrap_or_default();
+    let symbols = read_start("/proc/kallsyms", 48 << 10).unwrap_or_default();
     let symbols = String::from_utf8_lossy(&symbols);
     let start = symbols.lines().find_map(|line| hex(line.strip_suffix(" _stext")?.split(' ').next()?)).unwrap_or(0);
     let new = |start, length, offset, path: String| Mapping {

@@ -9,6 +9,7 @@ pub const EXIT: u32 = 4;
 pub const FORK: u32 = 7;
 pub const SAMPLE: u32 = 9;
 pub const MMAP2: u32 = 10;
+pub const LOST_SAMPLES: u32 = 13;
 pub const HEADER_ATTR: u32 = 64;
 pub const HEADER_TRACING_DATA: u32 = 66;
 pub const HEADER_BUILD_ID: u32 = 67;
@@ -17,12 +18,14 @@ pub const HEADER_FEATURE: u32 = 80;
 
 pub const MISC_KERNEL: u16 = 1;
 pub const MISC_USER: u16 = 2;
+pub const MISC_COMM_EXEC: u16 = 1 << 13;
 pub const MISC_MMAP_BUILD_ID: u16 = 1 << 14;
 pub const MISC_BUILD_ID_SIZE: u16 = 1 << 15;
 
 pub const HEADER_SIZE: usize = 8;
 /// What `sample_id_all` adds to a record: the task, the time, the event's id and the CPU.
 pub const TRAILER_SIZE: usize = 32;
+const TRAILER_TIME: usize = 8;
 const PROT_READ_EXEC: u32 = 5;
 const MAP_PRIVATE: u32 = 2;
 
@@ -77,6 +80,11 @@ pub fn u64_at(bytes: &[u8], at: usize) -> Option<u64> {
     Some(u64::from_ne_bytes(*bytes.get(at..)?.first_chunk()?))
 }
 
+/// The time of a record that is not a sample.
+pub fn time_in_trailer(record: &[u8]) -> Option<u64> {
+    u64_at(record.last_chunk::<TRAILER_SIZE>()?, TRAILER_TIME)
+}
+
 /// A record from the kernel.
 #[derive(Clone, Copy)]
 pub struct Record<'a> {
@@ -106,7 +114,7 @@ pub enum Identity {
     BuildId(BuildId),
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone)]
 pub struct Mapping {
     pub pid: i32,
     pub tid: i32,
@@ -120,6 +128,22 @@ pub struct Mapping {
 }
 
 impl Mapping {
+    pub fn end(&self) -> u64 {
+        self.start.saturating_add(self.length)
+    }
+
+    /// Whether no file backs it.
+    pub fn is_anonymous(&self) -> bool {
+        ["//anon", "[anon:", "/dev/zero", "/anon_hugepage"]
+            .iter()
+            .any(|prefix| self.path.starts_with(prefix.as_bytes()))
+    }
+
+    /// The last part of its path.
+    pub fn file_name(&self) -> &[u8] {
+        self.path.rsplit(|byte| *byte == b'/').next().unwrap_or_default()
+    }
+
     /// Reads an MMAP or MMAP2 record, and gives its trailer too.
     pub fn parse(record: Record<'_>) -> Option<(Self, &[u8])> {
         let (body, trailer) = record.body.split_last_chunk::<TRAILER_SIZE>()?;

@@ -15,6 +15,9 @@ use syscalls::{Sysno, syscall};
 
 /// PERF_ATTR_SIZE_VER5. An older kernel takes it too, as long as the fields that it lacks are zero.
 pub const ATTR_SIZE: usize = 112;
+/// In nanoseconds.
+pub const MILLISECOND: u64 = 1_000_000;
+pub const SECOND: u64 = 1000 * MILLISECOND;
 const PERF_IOCTL_TYPE: u8 = b'$';
 /// Where `data_head` stands in a ring's first page. `data_tail` follows it.
 const DATA_HEAD: usize = 1024;
@@ -48,15 +51,43 @@ pub fn stderr() -> BorrowedFd<'static> {
 
 /// This machine's monotonic and boot clocks, in nanoseconds.
 pub fn clocks() -> [u64; 2] {
-    let read = |clock| {
-        let time = clock_gettime(clock);
-        time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
-    };
     // The process may be preempted between two readings, so the tightest of several attempts is taken.
-    let attempts = [(); 8].map(|()| [ClockId::Monotonic, ClockId::Boottime, ClockId::Monotonic].map(read));
+    let attempts = [(); 8].map(|()| [ClockId::Monotonic, ClockId::Boottime, ClockId::Monotonic].map(read_clock));
     let [before, boot, after] =
         attempts.into_iter().min_by_key(|[before, _, after]| after - before).unwrap_or_default();
     [before.midpoint(after), boot]
+}
+
+/// The monotonic clock, in nanoseconds.
+pub fn now() -> u64 {
+    read_clock(ClockId::Monotonic)
+}
+
+/// How long the recorder has been on a CPU, in nanoseconds.
+pub fn cpu_time() -> u64 {
+    read_clock(ClockId::ThreadCPUTime)
+}
+
+fn read_clock(clock: ClockId) -> u64 {
+    let time = clock_gettime(clock);
+    time.tv_sec as u64 * SECOND + time.tv_nsec as u64
+}
+
+/// Copies another process's memory, up to its first unmapped page, and says how much that was.
+pub fn read_memory(pid: i32, address: u64, buffer: &mut [u8]) -> Result<usize> {
+    let own = [buffer.as_mut_ptr() as usize, buffer.len()];
+    let other = [usize::try_from(address).map_err(|_| Errno::FAULT)?, buffer.len()];
+    // SAFETY: both are laid out as `struct iovec`, and the kernel writes only within our buffer.
+    checked(unsafe { syscall!(Sysno::process_vm_readv, pid, own.as_ptr(), 1, other.as_ptr(), 1, 0) })
+}
+
+/// The address of a thread's list of robust mutexes. glibc keeps it just above the thread's stack.
+pub fn robust_list(tid: i32) -> Result<u64> {
+    let mut head_and_size = [0usize; 2];
+    let [head, size] = head_and_size.each_mut().map(core::ptr::from_mut);
+    // SAFETY: the kernel writes one word to each.
+    checked(unsafe { syscall!(Sysno::get_robust_list, tid, head, size) })?;
+    Ok(head_and_size[0] as u64)
 }
 
 /// What `uname` says.
@@ -88,8 +119,8 @@ pub fn stop_signals() -> Result<OwnedFd> {
 }
 
 /// Waits until one of `fds` is ready, or the time has passed.
-pub fn poll(fds: &mut [PollFd], milliseconds: u32) {
-    let limit = Timespec { tv_sec: (milliseconds / 1000).into(), tv_nsec: (milliseconds % 1000 * 1_000_000) as _ };
+pub fn poll(fds: &mut [PollFd], nanoseconds: u64) {
+    let limit = Timespec { tv_sec: (nanoseconds / SECOND) as _, tv_nsec: (nanoseconds % SECOND) as _ };
     // An interrupted wait is a short one.
     _ = rustix::event::poll(fds, Some(&limit));
 }
@@ -97,17 +128,21 @@ pub fn poll(fds: &mut [PollFd], milliseconds: u32) {
 /// Whether a descriptor is readable within this time.
 pub fn is_readable(fd: &OwnedFd, milliseconds: u32) -> bool {
     let mut fds = [PollFd::new(fd, PollFlags::IN)];
-    poll(&mut fds, milliseconds);
+    poll(&mut fds, u64::from(milliseconds) * MILLISECOND);
     fds[0].revents().contains(PollFlags::IN)
 }
 
-/// Takes as many descriptors and as much priority as this user may have. A recorder that waits for a CPU loses data.
+/// Takes as many descriptors and as much priority as this user may have, and asks to be woken on time. A recorder
+/// that waits for a CPU loses data.
 pub fn raise_limits() {
     for resource in [Resource::Nofile, Resource::Memlock] {
         let maximum = rustix::process::getrlimit(resource).maximum;
         _ = rustix::process::setrlimit(resource, Rlimit { current: maximum, maximum });
     }
     _ = rustix::process::setpriority_process(None, -20);
+    const PR_SET_TIMERSLACK: usize = 29;
+    // SAFETY: this request takes an integer, in nanoseconds.
+    _ = unsafe { syscall!(Sysno::prctl, PR_SET_TIMERSLACK, 1, 0, 0, 0) };
 }
 
 /// One event, of one thread or of all, on one CPU.
@@ -150,12 +185,21 @@ impl Counter {
         self.control(PERF_EVENT_IOC_SET_OUTPUT, other.0.as_raw_fd())
     }
 
-    /// It is read after the counter's value, since the ioctl for it came only with Linux 3.12.
-    pub fn id(&self) -> Result<u64> {
-        let mut values = [[0u8; 8]; 2];
-        rustix::io::read(&self.0, values.as_flattened_mut())?;
-        Ok(u64::from_ne_bytes(values[1]))
+    pub fn read(&self) -> Result<Reading> {
+        let mut words = [[0u8; 8]; 3];
+        let size = rustix::io::read(&self.0, words.as_flattened_mut())?;
+        let [count, id, lost] = words.map(u64::from_ne_bytes);
+        Ok(Reading { count, id, lost: (size == size_of_val(&words)).then_some(lost) })
     }
+}
+
+/// What a counter says, of its own thread and of all that inherited it.
+pub struct Reading {
+    pub count: u64,
+    /// The ioctl for it came only with Linux 3.12.
+    pub id: u64,
+    /// How many records did not fit in the ring. Linux says since 6.0.
+    pub lost: Option<u64>,
 }
 
 /// A counter's buffer: a page of positions, then the data.
@@ -165,6 +209,9 @@ pub struct Ring {
     size: usize,
     /// For a record that wraps around the end.
     joined: Vec<u8>,
+    /// Whether it had no room for a large record when it last held any. The kernel reports a loss only with the next
+    /// record, so one may be outstanding.
+    pub was_full: bool,
 }
 
 impl Ring {
@@ -176,7 +223,7 @@ impl Ring {
         let base = unsafe {
             rustix::mm::mmap(core::ptr::null_mut(), (pages + 1) * page, access, MapFlags::SHARED, counter, 0)
         }?;
-        Ok(Self { base: base.cast(), page, size: pages * page, joined: Vec::new() })
+        Ok(Self { base: base.cast(), page, size: pages * page, joined: Vec::new(), was_full: false })
     }
 
     /// Hands over each record that has arrived, and frees its room.
@@ -189,6 +236,9 @@ impl Ring {
             core::slice::from_raw_parts(self.base.add(self.page + start), length)
         };
         let (mut position, end) = (tail.load(Ordering::Relaxed), head.load(Ordering::Acquire));
+        if position != end {
+            self.was_full = end.wrapping_sub(position) as u32 as usize + usize::from(u16::MAX) > self.size;
+        }
         // A 32-bit kernel's positions wrap at 4 GB, so only their low bits are compared.
         while position as u32 != end as u32 {
             let start = position as usize % self.size;

@@ -3,7 +3,8 @@
 use super::{Answer, BATCH, State, answer, selection::left_out, wit::profile as wit};
 use std::{collections::HashMap, io, sync::Arc};
 use tracehost_model::{
-    EventRole, Id, Profile, Sample, Selection, SourceId, SpoolReader, ThreadId, Total, without_core_kind,
+    EventRole, Id, Profile, Sample, Selection, SourceId, SpoolReader, StringId, Table, Thread, ThreadId, Total,
+    without_core_kind,
 };
 use tracehost_symbols::{Detail, Stacks};
 use wasmtime::{Result, bail, component::Resource};
@@ -310,6 +311,14 @@ impl wit::Host for State {
 
     fn thread_identities(&mut self) -> Result<Vec<u32>> {
         Ok(self.recording()?.0.profile.threads.rows().iter().map(|thread| thread.task.0).collect())
+    }
+
+    fn command_lines(&mut self) -> Result<(Vec<u32>, Vec<String>)> {
+        let (recording, _) = self.recording()?;
+        let mut lines = Table::<StringId, String>::default();
+        let id = |thread: &Thread| thread.command_line.as_deref().map_or(StringId::NONE, |line| lines.intern(line)).0;
+        let ids = recording.profile.threads.rows().iter().map(id).collect();
+        Ok((ids, lines.rows().to_vec()))
     }
 
     fn has_waits(&mut self) -> Result<bool> {

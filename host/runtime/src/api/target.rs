@@ -4,7 +4,7 @@ use super::{Answer, MAX_READ, State, answer, wit::target as wit};
 use crate::{Progress, limits::Waiting};
 use std::{collections::HashSet, io::Write, path::Path, sync::Arc, time::Duration};
 use tracehost_manifest::{Asset, section};
-use tracehost_target::{Device, STEP_LIMIT, Sink, Spawned, Spec};
+use tracehost_target::{Addition, Device, STEP_LIMIT, Sink, Spawned, Spec};
 use wasmtime::{Result, bail, component::Resource};
 
 const MAX_PROCESSES: usize = 2048;
@@ -49,6 +49,7 @@ pub(super) struct Used {
     /// Those whose failure ends the recording.
     watched: Vec<Arc<Spawned>>,
     on_start: Vec<Vec<String>>,
+    variables: Vec<Addition>,
 }
 
 /// The target, with the plugin's own privileges, for the length of one call.
@@ -73,6 +74,14 @@ impl State {
         };
         self.target.ending.iter().any(|spawned| !matches!(spawned.process.wait(Duration::ZERO), Ok(None)))
             || self.target.watched.iter().any(has_failed)
+    }
+
+    pub fn has_ending_process(&self) -> bool {
+        !self.target.ending.is_empty()
+    }
+
+    pub fn command_variables(&self) -> &[Addition] {
+        &self.target.variables
     }
 
     /// Runs the programs that the plugin gave to `on-start`.
@@ -350,6 +359,19 @@ impl wit::Host for State {
         self.check_program(&argv)?;
         self.limits.messages.spend(argv.iter().map(|word| 100 + word.len() as u64).sum())?;
         self.target.on_start.push(argv);
+        Ok(())
+    }
+
+    fn prepend_to_variable(&mut self, name: String, value: String, separator: String) -> Result<()> {
+        self.acting("target")?;
+        if !self.manifest.permissions.env.contains(&name) {
+            bail!("it tried to set {name:?}, which is not among its `env` permissions");
+        }
+        if value.contains('\0') || separator.contains('\0') {
+            bail!("it gave {name} a value with a NUL in it");
+        }
+        self.limits.messages.spend((100 + value.len() + separator.len()) as u64)?;
+        self.target.variables.push(Addition { name, value, separator });
         Ok(())
     }
 

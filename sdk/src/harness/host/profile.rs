@@ -96,6 +96,9 @@ pub fn threads() -> Vec<Thread> {
 pub fn thread_identities() -> Vec<u32> {
     (0..with(|h| h.threads.len() as u32)).collect()
 }
+pub fn command_lines() -> (Vec<u32>, Vec<String>) {
+    (vec![crate::NONE; with(|h| h.threads.len())], Vec::new())
+}
 pub fn modules() -> Vec<Module> {
     vec![Module { path: "/bin/app".into(), build_id: String::new(), kind: "native".into() }]
 }

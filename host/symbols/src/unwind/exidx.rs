@@ -1,16 +1,16 @@
 //! 32-bit Arm's exception tables, which it has in place of `.eh_frame`.
 //!
-//! They describe the body of each function. A sample within a prologue or an epilogue may get a wrong caller.
+//! They describe the body of each function, and not its prologue or its epilogues.
 
-use crate::{
-    cfi::{Rule, Source},
-    elf::Elf,
-};
+use super::rule::{Rule, Source};
+use crate::elf::Elf;
 use object::Endian;
 
 const SP: u8 = 13;
 const LR: u8 = 14;
 const PC: u8 = 15;
+/// In place of the instructions of code that has none.
+const CANNOT_UNWIND: u32 = 1;
 
 /// A section, as words.
 #[derive(Debug, Default)]
@@ -46,11 +46,18 @@ impl ExceptionTables {
         Some(Self { index, long: Words::load(elf, ".ARM.extab").unwrap_or_default(), starts })
     }
 
+    fn entry_at(&self, address: u64) -> Option<usize> {
+        let entry = self.starts.partition_point(|start| u64::from(*start) <= address).checked_sub(1)?;
+        (self.index.words[2 * entry + 1] != CANNOT_UNWIND).then_some(entry)
+    }
+
+    pub fn start_of(&self, address: u64) -> Option<u64> {
+        Some(self.starts[self.entry_at(address)?].into())
+    }
+
     pub fn rule(&self, address: u64) -> Option<Rule> {
-        let at = 2 * self.starts.partition_point(|start| u64::from(*start) <= address).checked_sub(1)? + 1;
+        let at = 2 * self.entry_at(address)? + 1;
         let words = match self.index.words[at] {
-            // The function cannot be unwound.
-            1 => return None,
             0x8000_0000.. => &self.index.words[at..=at],
             _ => self.long.words.get(self.index.target(at).wrapping_sub(self.long.address) as usize / 4..)?,
         };

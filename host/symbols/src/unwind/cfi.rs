@@ -1,33 +1,14 @@
 //! Call frame information: for an address, how to find the caller's registers.
 
-use crate::{binaries::Binary, dwarf::endian, elf::Elf, exidx::ExceptionTables};
+use super::{
+    exidx::ExceptionTables,
+    rule::{Rule, Source},
+};
+use crate::{binaries::Binary, dwarf::endian, elf::Elf};
 use gimli::{BaseAddresses, CfaRule, CieOrFde, EndianSlice, RegisterRule, RunTimeEndian, UnwindContext, UnwindSection};
-use tracehost_model::VirtualAddress;
+use std::ops::Range;
 
 type Slice<'a> = EndianSlice<'a, RunTimeEndian>;
-
-/// How to compute a value. CFA is the canonical frame address: the caller's stack pointer.
-#[derive(Debug, Clone)]
-pub(crate) enum Source {
-    /// Saved at this offset from the CFA.
-    Saved(i64),
-    /// A register's value plus an offset.
-    Register(u8, i64),
-    /// The CFA plus an offset.
-    Frame(i64),
-    /// A DWARF expression, and whether it gives the address of the value.
-    Expression(Box<[u8]>, bool),
-    Undefined,
-}
-
-#[derive(Debug, Clone)]
-pub(crate) struct Rule {
-    pub cfa: Source,
-    pub registers: Box<[(u8, Source)]>,
-    pub return_register: u8,
-    /// A signal handler returns to an instruction, not to just after a call.
-    pub is_signal: bool,
-}
 
 #[derive(Debug)]
 struct Table {
@@ -36,8 +17,16 @@ struct Table {
     endian: RunTimeEndian,
     address_size: u8,
     bases: BaseAddresses,
-    /// Each entry's first address and its offset in the section, by address.
-    index: Vec<(u64, usize)>,
+    /// By address.
+    index: Vec<Entry>,
+}
+
+#[derive(Debug)]
+struct Entry {
+    start: u64,
+    length: u32,
+    /// Where it is in the section.
+    offset: u32,
 }
 
 #[derive(Debug)]
@@ -62,14 +51,21 @@ macro_rules! with_section {
     };
 }
 
-fn index<'a, S: UnwindSection<Slice<'a>>>(section: &S, bases: &BaseAddresses) -> Vec<(u64, usize)> {
-    let (mut entries, mut index) = (section.entries(bases), Vec::new());
+fn index<'a, S: UnwindSection<Slice<'a>>>(section: &S, bases: &BaseAddresses) -> Vec<Entry> {
+    let mut entries = section.entries(bases);
+    let mut index = Vec::new();
     while let Ok(Some(entry)) = entries.next() {
-        if let CieOrFde::Fde(partial) = entry {
-            index.extend(partial.parse(S::cie_from_offset).ok().map(|entry| (entry.initial_address(), entry.offset())));
+        if let CieOrFde::Fde(partial) = entry
+            && let Ok(entry) = partial.parse(S::cie_from_offset)
+        {
+            index.push(Entry {
+                start: entry.initial_address(),
+                length: entry.len() as u32,
+                offset: entry.offset() as u32,
+            });
         }
     }
-    index.sort_unstable();
+    index.sort_unstable_by_key(|entry| (entry.start, entry.length));
     index
 }
 
@@ -80,10 +76,7 @@ fn rule<'a, S: UnwindSection<Slice<'a>>>(
     address: u64,
     context: &mut UnwindContext<usize>,
 ) -> Option<Rule> {
-    let entry = section
-        .fde_from_offset(bases, offset.into(), S::cie_from_offset)
-        .ok()
-        .filter(|entry| entry.contains(address))?;
+    let entry = section.fde_from_offset(bases, offset.into(), S::cie_from_offset).ok()?;
     let row = entry.unwind_info_for_address(section, bases, context, address).ok()?;
     let number = |register: gimli::Register| u8::try_from(register.0).ok().filter(|number| *number < 32);
     let program = |at: &gimli::UnwindExpression<usize>, is_address| {
@@ -130,23 +123,45 @@ impl Table {
         table.index = with_section!(table, index());
         Some(table)
     }
+
+    fn entry_at(&self, address: u64) -> Option<&Entry> {
+        let entry = self.index[..self.index.partition_point(|entry| entry.start <= address)].last()?;
+        (address - entry.start < entry.length.into()).then_some(entry)
+    }
 }
 
-impl Binary {
-    pub(crate) fn rule(&self, address: VirtualAddress, context: &mut UnwindContext<usize>) -> Option<Rule> {
-        let tables = self.tables.get_or_init(|| {
-            let own = self.code.as_deref().and_then(|code| Table::load(code, ".eh_frame"));
-            let debug =
-                [&self.debug, &self.code].into_iter().flatten().find_map(|elf| Table::load(elf, ".debug_frame"));
-            Tables {
-                dwarf: own.into_iter().chain(debug).collect(),
-                arm: self.code.as_deref().and_then(ExceptionTables::load),
-            }
-        });
-        let exact = tables.dwarf.iter().find_map(|table| {
-            let (_, offset) = table.index[table.index.partition_point(|entry| entry.0 <= address.0).checked_sub(1)?];
-            with_section!(table, rule(offset, address.0, context))
-        });
-        exact.or_else(|| tables.arm.as_ref()?.rule(address.0))
+impl Tables {
+    pub fn load(binary: &Binary) -> Self {
+        let own = binary.code.as_deref().and_then(|code| Table::load(code, ".eh_frame"));
+        let mut files = [&binary.debug, &binary.code].into_iter().flatten();
+        let debug = files.find_map(|elf| Table::load(elf, ".debug_frame"));
+        Self {
+            dwarf: own.into_iter().chain(debug).collect(),
+            arm: binary.code.as_deref().and_then(ExceptionTables::load),
+        }
+    }
+
+    /// The rule of DWARF's tables, which describe every instruction.
+    pub(super) fn exact_rule(&self, address: u64, context: &mut UnwindContext<usize>) -> Option<Rule> {
+        self.dwarf.iter().find_map(|table| {
+            let offset = table.entry_at(address)?.offset as usize;
+            with_section!(table, rule(offset, address, context))
+        })
+    }
+
+    /// The rule of Arm's tables, which describe only a function's body.
+    pub(super) fn body_rule(&self, address: u64) -> Option<Rule> {
+        self.arm.as_ref()?.rule(address)
+    }
+
+    /// The function at an address, by DWARF's tables.
+    pub(super) fn function_at(&self, address: u64) -> Option<Range<u64>> {
+        let entry = self.dwarf.iter().find_map(|table| table.entry_at(address))?;
+        Some(entry.start..entry.start.saturating_add(entry.length.into()))
+    }
+
+    /// Where the code starts that one entry of any table describes. Arm's linker merges neighbours that unwind alike.
+    pub fn start_of(&self, address: u64) -> Option<u64> {
+        self.function_at(address).map(|function| function.start).or_else(|| self.arm.as_ref()?.start_of(address))
     }
 }

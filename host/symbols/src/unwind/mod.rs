@@ -1,0 +1,282 @@
+//! Walking a copied stack: by unwind tables where there are any, else by what the instructions say, and else by
+//! frame pointer.
+
+mod cfi;
+mod exidx;
+mod memory;
+mod roots;
+pub(crate) mod rule;
+mod runtimes;
+mod state;
+mod steps;
+
+use crate::{binaries::Binaries, jitdump::JitDump};
+pub(crate) use cfi::Tables;
+use foldhash::HashMap;
+use memory::{Copied, Joined, Memory};
+use rule::{Source, Step};
+use state::{Layout, State};
+use steps::{Callee, Finder, Place};
+use tracehost_model::{
+    Arch, CodeMap, FrameRole, GeneratedCode, Join, MAX_STACK_DEPTH, Module, ModuleId, Overlap, Position, Registers,
+    Snapshot, StackEnd, ThreadUnwinder, Unwinder,
+};
+
+/// How many addresses a cache holds before it starts again.
+const MAX_CACHED: usize = 1 << 19;
+/// How many frames may have no size. Only those of leaves and of small stubs do.
+const MAX_EMPTY_FRAMES: usize = 64;
+
+/// What has been found out about addresses.
+struct Cache<T> {
+    by_address: HashMap<(u64, u64), T>,
+    /// Behind the other map, so that many processes of one program share the work.
+    by_offset: HashMap<(ModuleId, u64), T>,
+}
+
+impl<T: Copy> Cache<T> {
+    fn new() -> Self {
+        Self { by_address: HashMap::default(), by_offset: HashMap::default() }
+    }
+
+    /// None: nothing is mapped there.
+    #[inline]
+    fn get(&mut self, pc: u64, position: Position, code: CodeMap, learn: impl FnOnce(Place) -> T) -> Option<T> {
+        match self.by_address.get(&(code.era, position.within(pc))) {
+            Some(known) => Some(*known),
+            None => self.insert(pc, position, code, learn),
+        }
+    }
+
+    #[cold]
+    fn insert(&mut self, pc: u64, position: Position, code: CodeMap, learn: impl FnOnce(Place) -> T) -> Option<T> {
+        let place = Place::find(pc, position, code)?;
+        let key = (place.id, position.within(place.offset));
+        let found = *self.by_offset.entry(key).or_insert_with(|| learn(place));
+        if self.by_address.len() > MAX_CACHED {
+            self.by_address.clear();
+        }
+        self.by_address.insert((code.era, position.within(pc)), found);
+        Some(found)
+    }
+}
+
+struct Walker<'a> {
+    finder: Finder<'a>,
+    steps: Vec<Step>,
+    /// Positions in `steps`.
+    step_at: Cache<u32>,
+    roles: Cache<FrameRole>,
+    return_addresses: Cache<bool>,
+    /// How far each lies from its function's start.
+    function_offsets: Cache<u64>,
+    callees: Cache<Option<Callee>>,
+}
+
+impl Unwinder for Binaries {
+    fn for_thread(&self) -> Box<dyn ThreadUnwinder + '_> {
+        Box::new(Walker {
+            finder: Finder::new(self),
+            steps: Vec::new(),
+            step_at: Cache::new(),
+            roles: Cache::new(),
+            return_addresses: Cache::new(),
+            function_offsets: Cache::new(),
+            callees: Cache::new(),
+        })
+    }
+
+    fn generated_code(&self, dump: &Module) -> Option<Vec<GeneratedCode>> {
+        Some(JitDump::read(&self.search(None, dump, 0).jit_dump?).loads)
+    }
+}
+
+/// The bits of a return address that say where it leads.
+fn address_mask(registers: &Registers) -> u64 {
+    let stack_pointer = registers.values[Layout::of(registers.arch).sp];
+    match registers.arch {
+        // Pointer authentication signs return addresses in the bits above those that user addresses use.
+        Arch::Aarch64 => u64::MAX >> (stack_pointer | registers.pc | ((1 << 39) - 1)).leading_zeros(),
+        Arch::Arm => !1,
+        Arch::X86_64 | Arch::X86 => u64::MAX,
+    }
+}
+
+/// How far a walk came.
+struct Stop {
+    pc: u64,
+    position: Position,
+    step: Option<u32>,
+    has_sampled_fp: bool,
+    ran_out: bool,
+}
+
+impl Walker<'_> {
+    #[inline]
+    fn step(&mut self, pc: u64, position: Position, is_thumb: Option<bool>, arch: Arch, code: CodeMap) -> Option<u32> {
+        self.step_at.get(pc, position, code, |mut place| {
+            place.is_thumb = is_thumb;
+            self.steps.push(self.finder.step(&place, arch));
+            self.steps.len() as u32 - 1
+        })
+    }
+
+    fn follows_call(&mut self, address: u64, arch: Arch, code: CodeMap) -> bool {
+        let learn = |place: Place| self.finder.follows_call(&place, arch);
+        self.return_addresses.get(address, Position::AfterCall, code, learn) == Some(true)
+    }
+
+    /// The start of the function at an address, or failing that the address.
+    fn function_of(&mut self, pc: u64, position: Position, code: CodeMap) -> u64 {
+        let offset = self.function_offsets.get(pc, position, code, |place| self.finder.offset_in_function(&place));
+        position.within(pc).wrapping_sub(offset.unwrap_or(0))
+    }
+
+    /// The caller of an interrupted frame that nothing describes, and which may be a leaf with no frame record.
+    fn leave_unknown_leaf(&mut self, state: &mut State<impl Memory>, arch: Arch, code: CodeMap) -> Option<u64> {
+        let recorded = state.recorded_return_address();
+        if let Some(lr) = state.layout.lr {
+            let in_register = state.registers[lr];
+            return if recorded == Some(in_register) { state.follow_frame_pointer() } else { Some(in_register) };
+        }
+        let on_top = state.memory.read(state.sp()).filter(|word| self.follows_call(*word, arch, code));
+        if on_top.is_none() || recorded.is_some_and(|address| (code.find)(address).is_some()) {
+            return state.follow_frame_pointer();
+        }
+        state.registers[state.layout.sp] += state.layout.word;
+        on_top
+    }
+
+    /// None: it reached a frame that has no caller.
+    #[inline]
+    fn walk(
+        &mut self,
+        sampled: &Registers,
+        memory: &mut impl Memory,
+        code: CodeMap,
+        chain: &mut Vec<u64>,
+    ) -> Option<Stop> {
+        let mask = address_mask(sampled);
+        let mut state = State::new(sampled, memory);
+        let mut position = Position::Interrupted;
+        let mut is_thumb = None;
+        let mut stop = Stop { pc: state.pc, position, step: None, has_sampled_fp: true, ran_out: false };
+        for depth in 0..MAX_STACK_DEPTH {
+            let index = self.step(state.pc, position, is_thumb, sampled.arch, code);
+            if index.is_none() && depth > 0 {
+                break;
+            }
+            let has_sampled_fp = state.fp() == sampled.values[state.layout.fp];
+            stop = Stop { pc: state.pc, position, step: index, has_sampled_fp, ran_out: false };
+            let step = index.map_or(&Step::FramePointer, |index| &self.steps[index as usize]);
+            // Callers are named by the byte before their address. No call led to a signal's trampoline, or to the
+            // instruction that the signal interrupted, so those are given as one byte later.
+            let is_trampoline = matches!(step, Step::Rule(rule) if rule.is_signal);
+            let was_not_called = is_trampoline || position == Position::Interrupted;
+            chain.push(state.pc.wrapping_add((depth > 0 && was_not_called).into()));
+
+            let sp_before = state.sp();
+            let has_rule = matches!(step, Step::Rule(_));
+            let caller = match step {
+                Step::Outermost => return None,
+                Step::Rule(rule) => state.follow(rule),
+                Step::FramePointer if position == Position::AfterCall => state.follow_frame_pointer(),
+                Step::FramePointer => self.leave_unknown_leaf(&mut state, sampled.arch, code),
+            };
+            let ran_out = state.memory.take_ran_out();
+            is_thumb = caller.filter(|_| !is_trampoline).map(|pc| pc & 1 != 0);
+            let caller = caller.map(|pc| pc & mask);
+            // AArch64's entry points clear both registers of a frame record, and may then jump and not call.
+            if sampled.arch == Arch::Aarch64 && caller == Some(0) && state.fp() == 0 && has_rule && depth > 0 {
+                return None;
+            }
+            let is_in_place = state.sp() == sp_before && caller != Some(state.pc) && depth < MAX_EMPTY_FRAMES;
+            // A signal's handler may have a stack of its own.
+            let has_moved = state.sp() > sp_before || is_in_place || is_trampoline;
+            let Some(caller) = caller.filter(|caller| *caller != 0 && has_moved) else {
+                stop.ran_out = ran_out;
+                break;
+            };
+            state.memory.end_frame(caller);
+            state.pc = caller;
+            position = if is_trampoline { Position::Interrupted } else { Position::AfterCall };
+        }
+        Some(stop)
+    }
+
+    #[cold]
+    fn explain(&mut self, stop: Stop, arch: Arch, code: CodeMap) -> StackEnd {
+        let step = stop.step.map(|index| &self.steps[index as usize]);
+        let is_by_fp = |number: u8| usize::from(number) == Layout::of(arch).fp && stop.has_sampled_fp;
+        match step {
+            Some(Step::Rule(rule)) if stop.ran_out => match rule.cfa {
+                Source::Register(number, _) if is_by_fp(number) => StackEnd::FirstFrameBeyondCopy,
+                _ => StackEnd::BeyondCopy,
+            },
+            _ => match self.role(stop.pc, stop.position, code) {
+                FrameRole::Root => StackEnd::Root,
+                _ if Place::find(stop.pc, stop.position, code)
+                    .is_some_and(|place| self.finder.lacks_binary(&place)) =>
+                {
+                    StackEnd::MissingBinary
+                }
+                _ if stop.ran_out => StackEnd::BeyondCopy,
+                _ => StackEnd::NoCaller,
+            },
+        }
+    }
+}
+
+fn copied<'a>(registers: &Registers, bytes: &'a [u8]) -> Copied<'a> {
+    let layout = Layout::of(registers.arch);
+    Copied::new(registers.values[layout.sp], bytes, layout.word)
+}
+
+impl ThreadUnwinder for Walker<'_> {
+    fn unwind(&mut self, registers: &Registers, copy: &[u8], code: CodeMap, chain: &mut Vec<u64>) -> StackEnd {
+        match self.walk(registers, &mut copied(registers, copy), code, chain) {
+            Some(stop) => self.explain(stop, registers.arch, code),
+            None => StackEnd::Root,
+        }
+    }
+
+    fn join(
+        &mut self,
+        registers: &Registers,
+        copy: &[u8],
+        snapshot: Snapshot,
+        code: CodeMap,
+        chain: &mut Vec<u64>,
+    ) -> Option<Join> {
+        let mut memory = Joined::new(copied(registers, copy), snapshot);
+        if let Some(stop) = self.walk(registers, &mut memory, code, chain)
+            && self.role(stop.pc, stop.position, code) != FrameRole::Root
+        {
+            return None;
+        }
+        let sampled = self.function_of(registers.pc, Position::Interrupted, code);
+        let mask = address_mask(registers);
+        let mut join = memory.join(sampled, |address| self.function_of(address & mask, Position::AfterCall, code))?;
+        // A frame that has returned stays in memory, and may then lie under a call that its caller made later.
+        let first_outer = chain.len().checked_sub(memory.outer_count).filter(|first| *first > 0)?;
+        for index in first_outer..chain.len() {
+            let inner =
+                if index == 1 { sampled } else { self.function_of(chain[index - 1], Position::AfterCall, code) };
+            let named = self.callees.get(chain[index], Position::AfterCall, code, |place| self.finder.callee(&place));
+            let Some(Some(Callee { distance, may_tail_call })) = named else { continue };
+            let is_its_call = chain[index].wrapping_add(distance) == inner;
+            if !is_its_call && !may_tail_call {
+                return None;
+            }
+            if is_its_call && index == first_outer {
+                join.overlap = join.overlap.max(Overlap::Function);
+            }
+        }
+        Some(join)
+    }
+
+    #[inline]
+    fn role(&mut self, address: u64, position: Position, code: CodeMap) -> FrameRole {
+        self.roles.get(address, position, code, |place| self.finder.role(&place)).unwrap_or(FrameRole::Unmapped)
+    }
+}

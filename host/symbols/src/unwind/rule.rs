@@ -1,0 +1,46 @@
+//! How to find a caller's registers, whichever table or analysis says so.
+
+/// How to compute a value. CFA is the canonical frame address: the caller's stack pointer.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Source {
+    /// Saved at this offset from the CFA.
+    Saved(i64),
+    /// Saved at this offset from a register's value.
+    SavedAt(u8, i64),
+    /// A register's value plus an offset.
+    Register(u8, i64),
+    /// The CFA plus an offset.
+    Frame(i64),
+    /// A DWARF expression, and whether it gives the address of the value.
+    Expression(Box<[u8]>, bool),
+    Undefined,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Rule {
+    pub cfa: Source,
+    pub registers: Box<[(u8, Source)]>,
+    pub return_register: u8,
+    /// A signal handler returns to an instruction, not to just after a call.
+    pub is_signal: bool,
+}
+
+impl Rule {
+    pub fn source_of(&self, register: u8) -> Option<&Source> {
+        self.registers.iter().find(|(number, _)| *number == register).map(|(_, source)| source)
+    }
+
+    /// Whether it says that the frame has no caller.
+    pub fn is_outermost(&self) -> bool {
+        self.source_of(self.return_register) == Some(&Source::Undefined)
+    }
+}
+
+/// What to do at an address.
+#[derive(Debug, Clone)]
+pub(crate) enum Step {
+    Rule(Rule),
+    /// Nothing describes the frame.
+    FramePointer,
+    Outermost,
+}
