@@ -11,6 +11,34 @@ heads() { for file; do head -c 4000 "$file" >"$seeds/${file##*/}"; done; }
 
 case $1 in
 perf) small "$data/perf" examples/capture/perf.data ;;
+agent)
+  cc -O1 -o "$seeds/deep" tests/programs/deep.c
+  "$seeds/deep" 200 &
+  install host/target/agents/x86_64 "$seeds/agent"
+  "$seeds/agent" record --pack -e cpu-clock -F 100 -k monotonic --call-graph dwarf,512 -p $! | head -c 30000 >"$seeds/stream"
+  rm "$seeds/deep" "$seeds/agent"
+  ;;
+code)
+  for cc in cc aarch64-linux-gnu-gcc 'arm-linux-gnueabihf-gcc -marm' 'arm-linux-gnueabihf-gcc -mthumb'; do
+    for flags in -s '-s -fno-asynchronous-unwind-tables -fno-unwind-tables' -funwind-tables; do
+      # shellcheck disable=SC2086
+      $cc $flags -O2 -shared -fPIC -nostdlib -Wl,-z,max-page-size=16,-z,noseparate-code,-z,norelro \
+        -o "$seeds/$cc$flags" tests/programs/callers.c
+    done
+  done
+  ;;
+go)
+  printf 'package main\nfunc main() {}' >"$seeds/m.go"
+  go build -ldflags='-s -w' -o "$seeds/m" "$seeds/m.go"
+  rm "$seeds/m.go"
+  ;;
+jit)
+  printf '0 20 py::f:a.py\n0x10 0x40 Interpreter\r\n30 8 JS:*f a.js:1\n' >"$seeds/map"
+  (cd "$seeds" && node --perf-prof -e 'for (let i = 0; i < 1e8; i++);')
+  { head -c 40 "$seeds"/jit-*.dump && tail -c 4000 "$seeds"/jit-*.dump; } >"$seeds/end"
+  truncate -s 8000 "$seeds"/jit-*.dump
+  rm -f "$seeds"/isolate-*.log
+  ;;
 simpleperf) small "$data/simpleperf" ;;
 trace-dat)
   small "$data"/ftrace/*.dat tests/frozen/capture/trace.dat
@@ -39,8 +67,8 @@ oprofile)
 adb) printf 'DATA\2\0\0\0abDONE\0\0\0\0' >"$seeds/sync" && printf 'FAIL0002no\r\nMARK0 \r\n' >"$seeds/shell" ;;
 manifest) for file in plugins/*/plugin.toml tests/rogue.wasm; do head -c 20000 "$file" >"$seeds/${file//\//-}"; done ;;
 *)
-  echo 'usage: run.sh PARSER [SECONDS], with one of perf simpleperf trace-dat trace-text perfetto perf-script folded' \
-    'chrome-json android-studio pprof bundle oprofile adb manifest' >&2
+  echo 'usage: run.sh PARSER [SECONDS], with one of perf agent code go jit simpleperf trace-dat trace-text perfetto' \
+    'perf-script folded chrome-json android-studio pprof bundle oprofile adb manifest' >&2
   exit 2
   ;;
 esac

@@ -6,6 +6,7 @@
 mod android_studio;
 #[path = "../../plugins/from-chrome-json/src/lib.rs"]
 mod chrome_json;
+mod code;
 #[path = "../../plugins/from-folded/src/lib.rs"]
 mod folded;
 #[path = "../../plugins/oprofile/src/lib.rs"]
@@ -117,6 +118,7 @@ fn parse(bytes: &[u8]) {
         Ok("folded") => probe_and_decode::<folded::FromFolded>(bytes),
         Ok("perf-script") => probe_and_decode::<perf_script::FromPerfScript>(bytes),
         Ok("pprof") => probe_and_decode::<pprof::FromPprof>(bytes),
+        Ok("code" | "go" | "jit") => drop(code::unwind_and_name(bytes)),
         Ok("adb") => replies(bytes),
         Ok("manifest") => {
             drop((Manifest::parse(bytes), section::read(bytes), section::embed(bytes, b"")));

@@ -8,13 +8,13 @@ use support::*;
 
 const STATE: &str = "ls -A /tmp /run /root /dev /sys/kernel/tracing/instances; ! pidof tracehost-agent";
 
-/// A sandbox, once tests/programs/work.c is on the board as /opt/work, built by this compiler.
-fn with_work(compiler: &str) -> Sandbox {
+/// A sandbox, once one of tests/programs is in the board's /opt, built by this compiler.
+fn with_program(name: &str, compiler: &str) -> Sandbox {
     assert!(std::env::var_os("TRACEHOST_GUEST_NAMESPACE").is_some(), "run this with `cargo xtask device-test --board`");
     let sandbox = Sandbox::new();
     sandbox.sh(&format!(
-        "{compiler} -O2 -g -static -o work $ROOT/tests/programs/work.c
-         ssh board 'rm -f /opt/work; cat >/opt/work; chmod 755 /opt/work' <work; rm work"
+        "{compiler} -O2 -static -o {name} $ROOT/tests/programs/{name}.c
+         ssh board 'rm -f /opt/{name}; cat >/opt/{name}; chmod 755 /opt/{name}' <{name}; rm {name}"
     ));
     sandbox
 }
@@ -33,7 +33,7 @@ fn assert_whole_stacks(sandbox: &Sandbox) -> String {
 
 #[test]
 fn the_whole_board_is_sampled_by_its_cycle_counter_and_nothing_is_left_on_it() {
-    let sandbox = with_work("aarch64-linux-gnu-gcc");
+    let sandbox = with_program("work", "aarch64-linux-gnu-gcc -g");
     let (pid, before) = (shell(&sandbox, "/opt/work -1 0 >/dev/null 2>&1 & echo $!"), shell(&sandbox, STATE));
     let ran = sandbox.run("run perf -o c + flamegraph --target ssh:board --duration 5s");
     shell(&sandbox, &format!("kill {pid}"));
@@ -46,7 +46,7 @@ fn the_whole_board_is_sampled_by_its_cycle_counter_and_nothing_is_left_on_it() {
 
 #[test]
 fn a_32_bit_program_is_unwound_and_the_armv7_agent_records_it_too() {
-    let sandbox = with_work("arm-linux-gnueabihf-gcc");
+    let sandbox = with_program("work", "arm-linux-gnueabihf-gcc -g");
     let record = |flags: &str| {
         sandbox.run(&format!("run perf -F 500 {flags} -o c --force --target ssh:board -- /opt/work 500 0"))
     };
@@ -61,8 +61,29 @@ fn a_32_bit_program_is_unwound_and_the_armv7_agent_records_it_too() {
 }
 
 #[test]
+fn code_with_no_unwind_tables_is_unwound_by_its_instructions() {
+    for compiler in ["aarch64-linux-gnu-gcc", "arm-linux-gnueabihf-gcc -marm", "arm-linux-gnueabihf-gcc -mthumb"] {
+        let sandbox = with_program(
+            "work",
+            &format!("{compiler} -fomit-frame-pointer -fno-asynchronous-unwind-tables -fno-unwind-tables"),
+        );
+        sandbox.run("run perf -F 500 -o c --target ssh:board -- /opt/work 500 0").ok();
+        assert_whole_stacks(&sandbox);
+    }
+}
+
+#[test]
+fn a_stack_that_is_deeper_than_its_copy_is_read_from_the_process() {
+    for compiler in ["aarch64-linux-gnu-gcc", "arm-linux-gnueabihf-gcc"] {
+        let sandbox = with_program("deep", &format!("{compiler} -g -fomit-frame-pointer"));
+        let ran = sandbox.run("run perf -F 200 + folded --weight samples --target ssh:board -- /opt/deep 1000").ok();
+        assert!(weight(&ran.out, ";main;nest;") * 2 > weight(&ran.out, ";spin"), "{compiler}: {ran:?}");
+    }
+}
+
+#[test]
 fn the_agent_and_busyboxs_shell_both_read_the_kernels_trace() {
-    let sandbox = with_work("aarch64-linux-gnu-gcc");
+    let sandbox = with_program("work", "aarch64-linux-gnu-gcc -g");
     let before = shell(&sandbox, STATE);
     for flags in ["", "--no-agent"] {
         sandbox.run(&format!("run ftrace sched {flags} -o c --force --target ssh:board -- /opt/work 200 0")).ok();

@@ -108,7 +108,10 @@ fn whole_stacks_are_those_of_simpleperfs_perf_script() {
             }
             name.split_once("[+").map_or(name.into(), |(module, _)| format!("[{}]", module.trim_matches(['[', ']'])))
         };
-        let frames: Vec<String> = sample.lines().skip(1).map(name).collect();
+        let mut frames: Vec<String> = sample.lines().skip(1).map(name).collect();
+        if !["__start_thread", "__libc_init"].contains(&frames.last().unwrap().as_str()) {
+            frames.push("[truncated]".into());
+        }
         *expected.entry(words(&frames.into_iter().rev().collect::<Vec<_>>().join(";"))).or_default() += 1;
     }
     let folded = Sandbox::new()

@@ -99,3 +99,43 @@ fn several_devices_record_side_by_side_and_one_failure_does_not_stop_the_rest() 
     assert_eq!(guest.list("c"), ["127-0-0-1-15555", "127-0-0-1-15556", "127-0-0-1-15557"]);
     assert!(guest.list("c").iter().all(|name| guest.path(&format!("p-{name}.gz")).exists()));
 }
+
+#[test]
+fn a_pattern_of_tracepoints_records_them_all() {
+    let guest = Guest::new();
+    let line = "run perf -e 'syscalls:sys_enter_*' --call-graph none -o c --target ssh:guest -- /opt/marks 500 0";
+    guest.install("marks").run(line).ok();
+    assert_eq!(guest.report("--event syscalls:sys_enter_write --comm marks -i c")["samples"], 500);
+}
+
+#[test]
+fn listing_the_events_leaves_tracefs_unmounted() {
+    let guest = Guest::new();
+    guest.shell("umount -l /sys/kernel/tracing");
+    let mounts = guest.shell("cat /proc/mounts");
+    let ran = guest.run("run perf list --target ssh:guest");
+    let mounts_after = guest.shell("cat /proc/mounts; mount -t tracefs tracefs /sys/kernel/tracing");
+    ran.ok().prints("sched:sched_switch");
+    assert!(!mounts.contains("tracefs"), "{mounts}");
+    assert_eq!(mounts_after, mounts);
+}
+
+/// tracehost itself runs in the guest, since a setting of the kernel may be changed only there.
+#[test]
+fn under_yama_an_ordinary_user_gets_a_commands_deep_stacks_and_is_told_how_to_get_another_processs() {
+    let guest = Guest::new();
+    guest.install("deep").sh(&format!("adb -s {ROOT} push $(command -v tracehost) /opt/"));
+    let script = "export TRACEHOST_HOME=/opt/user TMPDIR=/opt/user; cd /opt/user
+        /opt/tracehost run perf -F 200 -o command -- sh -c '/opt/deep 1000; true'
+        /opt/deep 600000 & /opt/tracehost run perf -F 200 -o process -p $! --duration 1s; kill $!";
+    guest.write("script", script).sh(&format!("adb -s {ROOT} push script /opt/"));
+    guest.shell(
+        "cd /proc/sys/kernel; level=$(cat perf_event_paranoid); echo 2 >perf_event_paranoid; echo 1 >yama/ptrace_scope
+         install -d -o 65534 /opt/user; setpriv --reuid 65534 --regid 65534 --clear-groups sh /opt/script
+         echo $level >perf_event_paranoid; echo 0 >yama/ptrace_scope",
+    );
+    guest.sh("ssh guest 'cd /opt/user; tar -c command process; rm -r /opt/user /opt/tracehost' | tar -x");
+    let folded = guest.run("run folded --weight samples -i command").ok().out;
+    assert!(weight(&folded, ";main;nest;") * 2 > weight(&folded, ";spin"), "{folded}");
+    guest.run("run folded -i process").ends(0, "kernel.yama.ptrace_scope=0").prints("[truncated];nest;");
+}

@@ -59,7 +59,8 @@ fn hostile_names_stay_text_in_every_format() {
     write_hostile(&sandbox);
     assert_eq!(assert_all_agree(&sandbox, "-i hostile.data --symfs ."), 15);
     let folded = sandbox.read("out.folded");
-    assert!(folded.lines().count() == 5 && folded.lines().all(|line| line.split(';').count() == 3), "{folded}");
+    let has_two_frames = |line: &str| line.split(';').filter(|part| *part != "[truncated]").count() == 3;
+    assert!(folded.lines().count() == 5 && folded.lines().all(has_two_frames), "{folded}");
     let frames = sandbox.json("out.speedscope")["shared"]["frames"].clone();
     assert!(
         HOSTILE.iter().all(|name| frames

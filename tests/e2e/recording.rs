@@ -126,3 +126,18 @@ fn a_setting_that_a_refused_write_emptied_is_restored() {
     assert!(sandbox.path("refused").exists());
     assert_eq!((sandbox.read("setting"), sandbox.list("home/journals")), ("0\n".into(), vec![]));
 }
+
+#[test]
+fn a_collector_adds_only_to_the_variables_that_its_manifest_names_and_their_values_stay_text() {
+    let _turn = TURN.lock();
+    let sandbox = sandbox().env("SEARCH", "own");
+    sandbox.rogue("[collector]\n[permissions]\nenv = ['SEARCH']").run("grant rogue.wasm --local --yes").ok();
+    for target in TARGETS {
+        let run = |name: &str| {
+            let flags = format!("--act variable --on {name} --step prepare --target {target} -o c --force");
+            sandbox.run(&format!("run rogue.wasm {flags} -- printenv SEARCH"))
+        };
+        assert_eq!(run("SEARCH").ok().out, "it's $(id):own\n");
+        run("LD_PRELOAD").ends(1, "not among its `env` permissions");
+    }
+}

@@ -5,6 +5,7 @@ pub mod hostile;
 pub mod perf_data;
 pub mod totals;
 pub mod trace_text;
+pub mod user;
 
 use serde_json::Value;
 use std::{

@@ -3,16 +3,16 @@
 use crate::{BUILD_WORK, support::*};
 use std::collections::BTreeSet;
 
-const WHOLE: &str = "main;middle;steady";
+pub const WHOLE: &str = "main;middle;steady";
 
 /// The folded stacks of a recording, counted in samples.
-fn record(sandbox: &Sandbox, words: &str) -> String {
+pub fn record(sandbox: &Sandbox, words: &str) -> String {
     sandbox.run(&format!("run perf -e cpu-clock -o c --force {words}")).ok();
     sandbox.run("run folded --weight samples -i c").ok().out
 }
 
 #[track_caller]
-fn assert_mostly(folded: &str, part: &str) {
+pub fn assert_mostly(folded: &str, part: &str) {
     let (found, all) = (weight(folded, part), weight(folded, ""));
     assert!(found > 100 && found * 100 > all * 70, "{part} has {found} of {all}: {folded:.4000}");
 }
@@ -48,30 +48,6 @@ fn kept_copies_give_the_same_stacks_as_the_call_chains_made_of_them() {
     let unwound = record(&sandbox, "--push replay -- true");
     assert_eq!(BTreeSet::from_iter(unwound.lines()), BTreeSet::from_iter(kept.lines()));
     assert!(sandbox.bytes("c/perf.data").len() * 10 < sandbox.bytes("kept/perf.data").len());
-}
-
-#[test]
-fn frame_pointers_continue_a_stack_past_its_copy_and_without_them_it_is_marked_as_cut() {
-    let sandbox = Sandbox::new();
-    sandbox.write(
-        "deep.c",
-        "volatile unsigned sink;
-         __attribute__((noipa)) void spin(void) { for (unsigned i = 0; i < 300000000; i++) sink += i; }
-         __attribute__((noipa)) void nest(int n) { volatile char pad[8000]; pad[0] = n; if (n) nest(n - 1); else spin(); sink += pad[0]; }
-         int main(void) { nest(11); return 0; }",
-    );
-    sandbox.sh("cc -O1 -fno-omit-frame-pointer -o with deep.c; cc -O1 -fomit-frame-pointer -o without deep.c");
-    assert_mostly(&record(&sandbox, "-- ./with"), &format!(";main;{}spin", "nest;".repeat(12)));
-    assert_mostly(&record(&sandbox, "-- ./without"), "without;[truncated];nest;");
-}
-
-#[test]
-fn the_agents_rings_hold_megabytes() {
-    let sandbox = Sandbox::new();
-    let script = "for p in $(pgrep -x tracehost-agent); do grep -qa \" $$ \" <(tr '\\0' ' ' </proc/$p/cmdline) &&
-        awk '/perf_event/ { getline; print $2 }' /proc/$p/smaps; done; true";
-    let sizes = sandbox.write("rings", script).run("run perf -o c -- bash rings").ok().out;
-    assert!(sizes.lines().any(|kilobytes| kilobytes.parse::<u64>().unwrap() > 2048), "{sizes}");
 }
 
 #[test]

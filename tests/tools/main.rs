@@ -11,9 +11,12 @@ mod page;
 mod perf_script;
 mod recording;
 mod registry;
+mod runtimes;
+mod stacks;
 #[path = "../support/mod.rs"]
 mod support;
 mod symbols;
+mod totals;
 mod truth;
 mod viewers;
 

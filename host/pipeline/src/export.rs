@@ -176,7 +176,7 @@ impl Host {
         if source.lost > 0 {
             self.warn(&format!(
                 "{name}: {} samples or events were lost while it was recorded; \
-                 record with a larger --buffer-size, a lower frequency or fewer events",
+                 record with a larger buffer (--buffer-size), a lower frequency or fewer events",
                 source.lost
             ));
         }

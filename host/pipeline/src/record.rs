@@ -215,6 +215,12 @@ impl<'a> Recorder<'a> {
         self.checkpoint()?;
         let variables = self.instances.iter().flat_map(Instance::command_variables).cloned().collect();
         let launch = Launch { divert: plan.divert, repeat: plan.command.repeat, variables };
+        #[cfg(target_os = "linux")]
+        if self.device.spec() == Spec::Local
+            && let Some(lender) = tracehost_recorder::Lender::new()
+        {
+            std::thread::spawn(|| lender.serve());
+        }
         let held = match &plan.command.argv[..] {
             [] => None,
             argv => Some(self.device.hold(argv, launch).with_context(|| self.name())?),

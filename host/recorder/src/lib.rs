@@ -14,7 +14,7 @@ pub mod snapshot;
 pub mod stream;
 
 #[cfg(target_os = "linux")]
-pub use linux::{clocks, exit, output::abort, run};
+pub use linux::{Lender, clocks, exit, output::abort, run};
 
 /// The name of the agent's file and process.
 pub const AGENT: &str = "tracehost-agent";

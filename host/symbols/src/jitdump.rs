@@ -153,3 +153,20 @@ impl JitDump {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_that_no_file_has_is_unknown() {
+        let words = |words: &[u64]| words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<u8>>();
+        let line = |address, number: u32| [words(&[address, number.into()]), b"a.js\0".into()].concat();
+        let lines = [words(&[0x100, 3]), line(0x100, 7), line(0x101, u32::MAX), line(0x102, 1 << 30)].concat();
+        let load = [words(&[0, 0x100, 0x100, 3, 1]), b"f\0abc".into()].concat();
+        let mut dump = JitDump::default();
+        dump.add_lines(Body::new(&lines, LittleEndian)).unwrap();
+        dump.add_load(Body::new(&load, LittleEndian), 0, 1003).unwrap();
+        assert_eq!([1000, 1001, 1002].map(|offset| dump.scope(offset).unwrap().line), [7, 0, 0]);
+    }
+}

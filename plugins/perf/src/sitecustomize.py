@@ -9,22 +9,18 @@ Every Python on the way reads this file, so it has only the syntax of Python 2.
 import os
 import sys
 
-MYPY = False
-if MYPY:
-    from collections.abc import Callable
-
 SAFE_DEPTH = 2000
 SAFE_THREAD_STACK = 2 << 20
 
 
-def guard(module, name, is_safe):
-    # type: (object, str, Callable[[int], bool]) -> None
+def guard(module, name, unsafe_values):
+    # type: (object, str, range) -> None
     original = getattr(module, name)
 
     def guarded(*arguments):
         # type: (int) -> object
         result = original(*arguments)
-        if arguments and not is_safe(arguments[0]):
+        if arguments and int(arguments[0]) in unsafe_values:
             sys.deactivate_stack_trampoline()
         return result
 
@@ -53,8 +49,8 @@ def turn_on_trampolines():
         sys.activate_stack_trampoline("perf")
     except (ImportError, AttributeError, ValueError):
         return
-    guard(sys, "setrecursionlimit", lambda depth: depth <= SAFE_DEPTH)
-    guard(_thread, "stack_size", lambda size: size == 0 or size >= SAFE_THREAD_STACK)
+    guard(sys, "setrecursionlimit", range(SAFE_DEPTH + 1, sys.maxsize))
+    guard(_thread, "stack_size", range(1, SAFE_THREAD_STACK))
 
 
 folder = os.path.dirname(__file__)

@@ -44,6 +44,7 @@ fn misbehave(options: &Options) -> Result {
         "run" => drop(target::run(&[on])?),
         "read" => context::warn(&format!("it holds {:?}", target::read_text(on)?)),
         "write" => target::set(on, "changed")?,
+        "variable" => target::prepend_to_variable(on, "it's $(id)", ":"),
         "root" => drop(target::request_root()?),
         "say" => context::warn(&format!("it said {}", target::run(&[on])?.trim())),
         "stage" => target::set(&target::staging("data")?, on)?,

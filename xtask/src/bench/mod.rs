@@ -5,6 +5,7 @@ mod measure;
 #[path = "../../../tests/support/perf_data.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
 mod perf_data;
+mod programs;
 mod readers;
 mod recorders;
 mod recordings;
@@ -53,6 +54,8 @@ pub enum Group {
     ScaleLarge,
     /// What recording costs, beside `perf record`
     Record,
+    /// How many stacks of real programs are whole, beside perf and samply
+    Programs,
 }
 
 const TENFOLD: [(Recording, &str); 6] = [
@@ -191,6 +194,7 @@ pub fn run_groups(groups: &[Group]) -> Result<()> {
             Group::Perfetto => bench.perfetto(),
             Group::Device => bench.pulls(),
             Group::Record => bench.recorders(),
+            Group::Programs => programs::compare(),
             Group::Scale => bench.scale(&TENFOLD),
             Group::ScaleLarge => bench.scale(&[(Dwarf, "folded"), (TraceText, "report")]),
         }?;

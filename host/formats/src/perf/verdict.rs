@@ -176,3 +176,39 @@ pub(super) fn believed_chains(attempts: Vec<Attempt>) -> Vec<Option<Vec<u64>>> {
     };
     attempts.into_iter().map(choose).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SOON: u64 = 100_000;
+
+    /// One sample between each two snapshots. A letter stands for the callers that a snapshot shows, and the result has
+    /// the one that each sample gets, or `-`.
+    fn believed(snapshots: &str, overlap: Overlap, distance: u64) -> String {
+        let candidate = |index: usize| {
+            let callers = u64::from(snapshots.as_bytes()[index]);
+            let join = Join { site: 1, overlap, compared_words: 1, outer_frames: callers };
+            Some(Candidate { join, snapshot: index as u32, distance, chain: vec![callers] })
+        };
+        let attempts =
+            (1..snapshots.len()).map(|next| Attempt { thread: 1, before: candidate(next - 1), after: candidate(next) });
+        let letter = |chain: Option<Vec<u64>>| chain.map_or('-', |chain| chain[0] as u8 as char);
+        believed_chains(attempts.collect()).into_iter().map(letter).collect()
+    }
+
+    #[test]
+    fn callers_are_believed_only_where_they_are_seen_to_last() {
+        for (snapshots, overlap, distance, expected) in [
+            ("aaaaa", Overlap::Function, SOON, "aaaa"),
+            ("aaaaabbbbb", Overlap::Function, SOON, "aaaa-bbbb"),
+            ("aabbaabbaabb", Overlap::SavedRegisters, SOON, "-----------"),
+            ("aaaaa", Overlap::Function, 2 * NEAR, "----"),
+            ("aaaaaaaaaaa", Overlap::Function, 2 * NEAR, "aaaaaaaaaa"),
+            ("aaaaaaaaaaa", Overlap::Function, 2 * MAX_DISTANCE, "----------"),
+            ("aaaaa", Overlap::Nothing, SOON, "----"),
+        ] {
+            assert_eq!(believed(snapshots, overlap, distance), expected, "{snapshots}, {overlap:?}, {distance}");
+        }
+    }
+}

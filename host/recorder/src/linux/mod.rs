@@ -6,6 +6,8 @@ mod counters;
 mod events;
 mod header;
 mod jvm;
+mod lending;
+mod memory;
 mod moved_text;
 mod node_logs;
 mod options;
@@ -25,6 +27,7 @@ mod tracepoints;
 mod writer;
 
 use alloc::{format, string::String};
+pub use lending::Lender;
 use options::Options;
 pub use sys::{clocks, exit};
 

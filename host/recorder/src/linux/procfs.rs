@@ -102,11 +102,20 @@ pub fn stack_start(pid: i32) -> Option<u64> {
     stat_number(pid, 28).filter(|address| *address != 0)
 }
 
+fn parent(pid: i32) -> Option<i32> {
+    stat_number(pid, 4).map(|parent| parent as i32)
+}
+
+/// A process's parent, that one's parent, and so on.
+pub fn ancestors(pid: i32) -> impl Iterator<Item = i32> {
+    core::iter::successors(parent(pid), |pid| parent(*pid))
+}
+
 /// The children of these processes, their children and so on, but never this process.
 pub fn descendants(pids: &[i32]) -> Vec<i32> {
     let own = rustix::process::getpid().as_raw_pid();
     let others = processes().into_iter().filter(|pid| *pid != own && !pids.contains(pid));
-    let mut parents: Vec<(i32, i32)> = others.filter_map(|pid| Some((pid, stat_number(pid, 4)? as i32))).collect();
+    let mut parents: Vec<(i32, i32)> = others.filter_map(|pid| Some((pid, parent(pid)?))).collect();
     let mut family = pids.to_vec();
     let mut next = 0;
     while let Some(parent) = family.get(next).copied() {

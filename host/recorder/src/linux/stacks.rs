@@ -4,6 +4,7 @@
 //! [`Pacer`] allows. The process is never stopped, so the host decides which samples a snapshot can continue.
 
 use super::{
+    memory::Memory,
     pacing::{Pacer, Round},
     procfs,
     sys::{self, MILLISECOND},
@@ -12,7 +13,6 @@ use super::{
 use crate::{pack::Sample, snapshot, stream};
 use alloc::{collections::BTreeMap, vec::Vec};
 use core::ops::Range;
-use rustix::io::Errno;
 
 /// How long a list of a process's stacks is believed to be complete.
 const LIST_LIFETIME: u64 = 50 * MILLISECOND;
@@ -53,6 +53,7 @@ pub struct Stacks {
     /// As much of each thread's stack as it has been seen to use.
     threads: BTreeMap<i32, Range<u64>>,
     layouts: BTreeMap<i32, Layout>,
+    memories: BTreeMap<i32, Memory>,
     buffer: Vec<u8>,
     pub pacer: Pacer,
     /// Whether samples are on the clock that the recorder can read.
@@ -66,6 +67,7 @@ impl Stacks {
             seen: BTreeMap::new(),
             threads: BTreeMap::new(),
             layouts: BTreeMap::new(),
+            memories: BTreeMap::new(),
             buffer: Vec::new(),
             pacer: Pacer::new(frequency),
             is_monotonic,
@@ -93,6 +95,7 @@ impl Stacks {
         self.seen.remove(&tid);
         self.threads.remove(&tid);
         self.layouts.remove(&tid);
+        self.memories.remove(&tid);
     }
 
     /// Whether samples wait for a snapshot.
@@ -137,12 +140,13 @@ impl Stacks {
             self.buffer = alloc::vec![0; length.next_power_of_two()];
         }
         let time = if self.is_monotonic { sys::now() } else { seen.time };
-        let read = sys::read_memory(tid, stack.start, &mut self.buffer[..length]);
-        if matches!(read, Err(Errno::PERM | Errno::NOSYS)) && !self.was_denied {
+        let memory = self.memories.entry(seen.pid).or_default();
+        let read = memory.read(tid, stack.start, &mut self.buffer[..length]);
+        if matches!(memory, Memory::Denied) && !self.was_denied {
             self.was_denied = true;
             writer.output.push(stream::MEMORY_DENIED, &[]);
         }
-        let bytes = &self.buffer[..read.ok()? & !7];
+        let bytes = &self.buffer[..read? & !7];
         writer.add_snapshot(tid as u32, time, stack.start, bytes);
         Some(bytes)
     }

@@ -2,7 +2,7 @@
 //!
 //! HotSpot's compiled code keeps no frame pointer, so the host needs its instructions to find each caller.
 
-use crate::linux::{output, records::Fields, sys};
+use crate::linux::{memory::Memory, output, records::Fields};
 use alloc::{
     collections::{BTreeMap, BTreeSet},
     vec,
@@ -40,6 +40,7 @@ impl Method {
 
 pub struct Dump {
     pid: i32,
+    memory: Memory,
     pub file: OwnedFd,
     /// What the file has of the code that is there now, by its start.
     loaded: BTreeMap<u64, Method>,
@@ -64,7 +65,7 @@ impl Dump {
         let version = 1;
         let header = Fields::default().u32(MAGIC).u32(version).u32(HEADER_SIZE).u64(0).u32(pid as u32).u64(0).u64(0);
         output::write_all(file.as_fd(), &header.0).ok()?;
-        Some(Self { pid, file, loaded: BTreeMap::new(), count: 0 })
+        Some(Self { pid, memory: Memory::default(), file, loaded: BTreeMap::new(), count: 0 })
     }
 
     pub fn holds(&self, address: u64) -> bool {
@@ -74,7 +75,7 @@ impl Dump {
     fn load(&mut self, method: Method, time: u64) {
         // Without leave to read the process, the code stays zero and only the name is known.
         let mut code = vec![0; method.size as usize];
-        _ = sys::read_memory(self.pid, method.start, &mut code);
+        self.memory.read(self.pid, method.start, &mut code);
         let size = LOAD_SIZE + method.name.len() + 1 + code.len();
         let record = Fields::default().u32(JIT_CODE_LOAD).u32(size as u32).u64(time).task(self.pid, self.pid);
         let record = record.u64(method.start).u64(method.start).u64(method.size).u64(self.count);

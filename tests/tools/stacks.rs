@@ -1,0 +1,138 @@
+//! Which stacks are whole, and that those are true.
+
+use crate::{
+    BUILD_WORK,
+    agent::{WHOLE, assert_mostly, record},
+    support::{user::User, *},
+};
+use std::collections::BTreeSet;
+
+const BUILD_DEEP: &str = "cc -O1 -fomit-frame-pointer -o deep $ROOT/tests/programs/deep.c";
+
+fn whole_deep_stack() -> String {
+    format!(";main;{}spin", "nest;".repeat(12))
+}
+
+#[test]
+fn a_stack_that_is_deeper_than_its_copy_is_whole_for_any_user() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(BUILD_DEEP);
+    for user in [User::Root, User::Ordinary] {
+        let folded = sandbox.start_as(user, "tracehost run perf + folded --weight samples -- ./deep 500").finish();
+        assert_mostly(&folded.ok().out, &whole_deep_stack());
+    }
+    assert_mostly(&record(&sandbox, "--keep-stacks -- ./deep 500"), &whole_deep_stack());
+}
+
+#[test]
+fn with_linux_perf_only_frame_pointers_continue_a_stack_and_the_advice_is_the_agent() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(&BUILD_DEEP.replace("-fomit", "-fno-omit"));
+    assert_mostly(&record(&sandbox, "--tool perf -- ./deep 300"), &whole_deep_stack());
+    sandbox.sh(BUILD_DEEP);
+    assert_mostly(&record(&sandbox, "--tool perf -- ./deep 300"), "deep;[truncated];nest;");
+    sandbox.run("run report -i c").ends(0, "--tool builtin");
+}
+
+#[test]
+fn callers_that_change_every_millisecond_are_never_mixed_up() {
+    let sandbox = Sandbox::new();
+    sandbox.sh("cc -O1 -o callers $ROOT/tests/programs/callers.c");
+    for shape in ["same 1000 1000", "shifted 1000 1000", "shallow 1000 1000", "same 1900 100", "same 50000 50000"] {
+        let folded = record(&sandbox, &format!("-- ./callers {shape} 1500"));
+        let is_wrong = |line: &&str| {
+            let contradicts = |side: &&str| {
+                line.contains(&format!(";in_{side}")) && !line.contains(&format!(";main;outer_{side};middle_{side};"))
+            };
+            !line.contains("[truncated]") && ["a", "b"].iter().any(contradicts)
+        };
+        let wrong = folded.lines().filter(is_wrong).collect::<Vec<_>>().join("\n");
+        let samples = weight(&folded, ";in_");
+        assert!(samples > 500 && weight(&wrong, "") * 1000 <= samples, "{shape}, of {samples}: {wrong}");
+    }
+}
+
+#[test]
+fn a_chain_of_frame_pointers_is_marked_unless_it_reaches_a_root() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(&BUILD_WORK.replace("-O2", "-O0").replace("-fomit", "-fno-omit"));
+    let folded = record(&sandbox, "--call-graph fp -- ./work 300 0");
+    assert_mostly(&folded, WHOLE);
+    assert!(!folded.lines().any(|line| line.contains(WHOLE) && line.contains("[truncated]")), "{folded}");
+
+    sandbox.sh(BUILD_WORK);
+    assert_mostly(&record(&sandbox, "--call-graph fp -- ./work 300 0"), "work;[truncated];");
+    sandbox.run("run report -i c").ends(0, "record with --call-graph dwarf");
+}
+
+/// Runs on a stack that nothing leads back from, and in code that no table describes.
+const LOSES_ITS_CALLERS: &str = r#"
+static char stack[8192] __attribute__((used));
+__asm__(".globl main; .type main, @function; main: jmp adrift; .size main, .-main\n"
+        ".type adrift, @function; adrift: lea stack+4096(%rip), %rsp; xor %ebp, %ebp; mov $1500000000, %ecx\n"
+        "1: dec %ecx; jnz 1b; xor %edi, %edi; mov $231, %eax; syscall; ud2; .size adrift, .-adrift");"#;
+
+#[test]
+fn a_stack_that_ends_in_code_with_no_callers_is_marked_and_gets_no_advice() {
+    let sandbox = Sandbox::new();
+    sandbox.write("adrift.c", LOSES_ITS_CALLERS).sh("cc -o lost adrift.c");
+    assert_mostly(&record(&sandbox, "-- ./lost"), "lost;[truncated];adrift");
+    let said = sandbox.run("run folded -i c").ends(0, "callers cannot be found").err;
+    assert!(!said.contains("--"), "{said}");
+}
+
+#[test]
+fn a_sample_inside_execve_is_not_cut() {
+    let folded = record(&Sandbox::new(), "-- sh -c 'for n in $(seq 600); do /bin/true; done'");
+    let inside: Vec<&str> = folded.lines().filter(|line| line.contains(";load_elf_binary")).collect();
+    let inside = inside.join("\n");
+    assert!(weight(&inside, "") > 10 && weight(&inside, "[truncated]") == 0, "{inside}");
+}
+
+#[test]
+fn programs_on_musl_and_without_unwind_tables_have_their_callers() {
+    let sandbox = Sandbox::new();
+    for compiler in ["musl-gcc", "musl-gcc -static", "cc", "cc -fno-omit-frame-pointer"] {
+        sandbox.sh(&format!("{compiler} -O2 -fno-asynchronous-unwind-tables -o work $ROOT/tests/programs/work.c"));
+        let folded = record(&sandbox, "-- ./work 300 0");
+        assert_mostly(&folded, WHOLE);
+        assert!(weight(&folded, "[truncated]") * 100 <= weight(&folded, "") * 3, "{compiler}: {folded}");
+    }
+}
+
+const GO_WITH_A_LEAF: &str = "package main
+var sink int
+func mix(i int) { sink = sink*31 + i }
+//go:noinline
+func leaf() { for i := 0; i < 1000000; i++ { mix(i) } }
+//go:noinline
+func caller() { leaf(); sink++ }
+func main() { for n := 0; n < 300; n++ { caller() } }";
+
+#[test]
+fn stripped_go_has_the_same_stacks_as_unstripped() {
+    let sandbox = Sandbox::new();
+    sandbox.write("m.go", GO_WITH_A_LEAF);
+    for flags in ["", "-ldflags='-s -w'", "-ldflags='-s -w' -buildmode=pie"] {
+        sandbox.sh(&format!("GOCACHE=$HERE/go go build {flags} -o m m.go"));
+        let folded = record(&sandbox, "-- ./m");
+        let in_leaf = folded.lines().filter_map(|line| line.split_once("main.leaf"));
+        let callers: BTreeSet<&str> = in_leaf.map(|(callers, _)| callers).collect();
+        assert_eq!(Vec::from_iter(callers), ["m;runtime.goexit;runtime.main;main.main;main.caller;"], "{flags}");
+        assert!(weight(&folded, "main.leaf;main.mix") > 0, "{flags}: {folded}");
+    }
+}
+
+#[test]
+fn a_stripped_binarys_functions_are_named_by_where_they_start() {
+    let sandbox = Sandbox::new();
+    let symbols = sandbox.sh(&format!("{BUILD_WORK}; nm work; strip work")).out;
+    let name = |function: &str| {
+        let address = symbols.lines().find_map(|line| line.strip_suffix(&format!(" t {function}"))).unwrap();
+        format!("work+0x{}", address.trim_start_matches('0'))
+    };
+    let folded = record(&sandbox, "-- ./work 200 200");
+    for leaf in ["steady", "hot"] {
+        assert!(weight(&folded, &format!(";{};{} ", name("middle"), name(leaf))) > 100, "{leaf}: {folded}");
+    }
+}
