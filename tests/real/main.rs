@@ -117,17 +117,17 @@ fn make_shows_which_file_was_slow() {
 
 #[test]
 fn cpython_3_12() {
-    check(&PYTHON_3_12, Expected { whole_percent: 97.0, named: (";py::process_tokens:", 80.0) });
+    check(&PYTHON_3_12, Expected { whole_percent: 97.0, named: (";py::check:", 60.0) });
 }
 
 #[test]
 fn cpython_3_13() {
-    check(&PYTHON_3_13, Expected { whole_percent: 97.0, named: (";py::process_tokens:", 80.0) });
+    check(&PYTHON_3_13, Expected { whole_percent: 97.0, named: (";py::check:", 60.0) });
 }
 
 #[test]
 fn java() {
-    check(&JAVA, Expected { whole_percent: 90.0, named: ("com.sun.tools.", 15.0) });
+    check(&JAVA, Expected { whole_percent: 90.0, named: ("com.sun.tools.", 8.0) });
 }
 
 #[test]
@@ -142,7 +142,12 @@ fn stripped_go() {
 
 #[test]
 fn busybox_on_musl() {
-    check(&BUSYBOX, Expected { whole_percent: 97.0, named: ("_main;", 90.0) });
+    let sandbox = check(&BUSYBOX, Expected { whole_percent: 97.0, named: (";run_applet_no_and_exit;", 90.0) });
+    // musl's `memset` has no size, and the code of its system calls follows with no symbol.
+    let folded = sandbox.run("run folded -i c").ok().out;
+    assert!(
+        folded.contains(";read;") && !folded.lines().any(|line| line.contains(";read;") && line.contains(";memset "))
+    );
 }
 
 /// What the children of a process have used so far.

@@ -53,14 +53,14 @@ pub const MAKE: Program = Program {
 pub const PYTHON_3_12: Program = Program {
     name: "CPython 3.12",
     set_up: r#"cp -r "$ROOT/target/tools/python3.12" cpython"#,
-    command: "cpython/bin/python -m tabnanny cpython/lib/python3.12/idlelib cpython/lib/python3.12/encodings",
+    command: "cpython/bin/python -m tabnanny cpython/lib/python3.12/site-packages",
     threads: None,
 };
 
 pub const PYTHON_3_13: Program = Program {
     name: "CPython 3.13",
     set_up: r#"cp -r "$ROOT/target/tools/python3.13" cpython"#,
-    command: "cpython/bin/python -m tabnanny cpython/lib/python3.13/idlelib cpython/lib/python3.13/encodings",
+    command: "cpython/bin/python -m tabnanny cpython/lib/python3.13/site-packages",
     threads: None,
 };
 

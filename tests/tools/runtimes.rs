@@ -68,7 +68,7 @@ fn node_is_named_and_leaves_no_file() {
          function crunch() { let x = 0; for (let i = 0; i < 1e9; i++) x = (x + i) | 0; return x; }
          crunch();",
     );
-    let ran = sandbox.sh("cd work; tracehost run perf + folded --weight samples -- node busy.js");
+    let ran = sandbox.sh("cd work; tracehost run perf -o ../c + folded --weight samples -- node busy.js");
     assert_mostly(&ran.out, "crunch ");
     assert_eq!(files_left(&ran.err), [""; 0]);
     assert_eq!(sandbox.list("work"), ["busy.js"]);

@@ -25,13 +25,20 @@ fn a_stack_that_is_deeper_than_its_copy_is_whole_for_any_user() {
 }
 
 #[test]
-fn with_linux_perf_only_frame_pointers_continue_a_stack_and_the_advice_is_the_agent() {
+fn with_linux_perf_a_deep_stack_is_cut_and_the_advice_is_the_agent() {
     let sandbox = Sandbox::new();
-    sandbox.sh(&BUILD_DEEP.replace("-fomit", "-fno-omit"));
-    assert_mostly(&record(&sandbox, "--tool perf -- ./deep 300"), &whole_deep_stack());
     sandbox.sh(BUILD_DEEP);
     assert_mostly(&record(&sandbox, "--tool perf -- ./deep 300"), "deep;[truncated];nest;");
     sandbox.run("run report -i c").ends(0, "--tool builtin");
+}
+
+#[test]
+fn with_no_snapshot_frame_pointers_continue_a_stack_past_its_copy() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(&BUILD_DEEP.replace("-fomit", "-fno-omit"));
+    sandbox.sh("install $ROOT/host/target/agents/x86_64 agent; ./deep 500 &
+                ./agent record -e cpu-clock -F 1000 --call-graph dwarf -o p -p $!");
+    assert_mostly(&sandbox.run("run folded --weight samples -i p").ok().out, &whole_deep_stack());
 }
 
 #[test]
@@ -69,7 +76,7 @@ fn a_chain_of_frame_pointers_is_marked_unless_it_reaches_a_root() {
 const LOSES_ITS_CALLERS: &str = r#"
 static char stack[8192] __attribute__((used));
 __asm__(".globl main; .type main, @function; main: jmp adrift; .size main, .-main\n"
-        ".type adrift, @function; adrift: lea stack+4096(%rip), %rsp; xor %ebp, %ebp; mov $1500000000, %ecx\n"
+        ".type adrift, @function; adrift: lea stack+4096(%rip), %rsp; xor %ebp, %ebp; push %rbp; mov $1500000000, %ecx\n"
         "1: dec %ecx; jnz 1b; xor %edi, %edi; mov $231, %eax; syscall; ud2; .size adrift, .-adrift");"#;
 
 #[test]

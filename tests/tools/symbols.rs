@@ -24,7 +24,7 @@ fn symbols_are_found_wherever_a_build_has_put_them() {
     sandbox.sh("objcopy --only-keep-debug built work.debug; strip -o stripped built");
     let by_id = "id=$(readelf -n built | sed -n 's/.*Build ID: //p'); mkdir -p t/.build-id/${id:0:2}";
     for (arrange, stack) in [
-        ("true", "[work];[work];[work]"),
+        ("true", "__libc_start_call_main;work+0x"),
         ("strip -g -o t/work built", "main;middle;steady "),
         ("objcopy --compress-debug-sections=zlib built t/work", "main;middle;steady;churn"),
         ("objcopy --compress-debug-sections=zstd built t/work", "main;middle;steady;churn"),
@@ -77,7 +77,7 @@ fn cpp_and_rust_names_are_demangled() {
     perf.thread(1, 1, b"app").map(0, 1 << 20, 0, "/n.so");
     names.iter().for_each(|name| _ = perf.samples(&[address_of(&sandbox, "n.so", name)], 1));
     assert_eq!(
-        sandbox.write("p", perf.bytes()).run("run folded -i p --symfs .").ok().out,
+        sandbox.write("p", perf.bytes()).run("run folded --hide truncated -i p --symfs .").ok().out,
         "app;ui::View<int>::draw(char const*) 1\napp;core::fmt::write 1\napp;mycrate::run 1\n"
     );
 }

@@ -1,6 +1,10 @@
 //! One ELF file. Opening it reads only the headers and the build id; sections are read when asked for.
 
-use crate::{disassemble::Encoding, symbol_table::SymbolTable};
+use crate::{
+    analysis::{InstructionSet, end_of_function},
+    disassemble::Encoding,
+    symbol_table::SymbolTable,
+};
 use object::{
     Endianness, elf,
     read::elf::{CompressionHeader, FileHeader, NoteIterator, ProgramHeader, SectionHeader, Sym},
@@ -10,6 +14,8 @@ use tracehost_model::{BuildId, FileOffset, FileRange, VirtualAddress, text};
 
 /// The most that one compressed section may expand to.
 const MAX_SECTION: u64 = 4 << 30;
+/// How many of a file's symbols that have no size get one from their instructions.
+const MAX_SWEPT_SYMBOLS: usize = 1000;
 
 /// How much a file says about its code, from least to most.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -305,11 +311,24 @@ impl Elf {
         }
     }
 
+    /// `value` is that of the function's symbol.
+    fn end_of_function(&self, value: u64) -> Option<u64> {
+        let read = |address, length| self.code_at(address, length);
+        match self.machine {
+            elf::EM_X86_64 => end_of_function(InstructionSet::X86_64, &read, value),
+            elf::EM_AARCH64 => end_of_function(InstructionSet::Aarch64, &read, value),
+            elf::EM_ARM if value & 1 == 0 => end_of_function(InstructionSet::Arm, &read, value),
+            elf::EM_ARM => end_of_function(InstructionSet::Thumb, &read, value - 1),
+            _ => None,
+        }
+    }
+
     fn add_table<S: Sym<Endian = Endianness>>(&self, table_name: &str, symbols: &mut SymbolTable) -> Option<()> {
         let (section, endian) = (self.find(table_name)?, self.endian);
         let entries: Vec<S> = table(&section.data, 0, section.data.length as usize / size_of::<S>())?;
         let strings = self.sections.get(section.link as usize)?.data.to_vec().ok()?;
         let name_of = |entry: &S| strings.get(entry.st_name(endian) as usize..)?.split(|byte| *byte == 0).next();
+        let mut swept = 0;
         for entry in &entries {
             let Some((home, name)) = self.sections.get(usize::from(entry.st_shndx(endian))).zip(name_of(entry)) else {
                 continue;
@@ -330,7 +349,13 @@ impl Elf {
                 entry.st_size(endian).into(),
                 4 * u8::from(is_function) + [1, 2, 0, 0][usize::from(entry.st_bind() & 3)],
             );
-            symbols.add(start, size, home.address.saturating_add(home.size), rank, name);
+            let mut limit = home.address.saturating_add(home.size);
+            // What follows an exported function may be many others, whose symbols were stripped.
+            if size == 0 && table_name == ".dynsym" && swept < MAX_SWEPT_SYMBOLS {
+                swept += 1;
+                limit = self.end_of_function(entry.st_value(endian).into()).unwrap_or(limit);
+            }
+            symbols.add(start, size, limit, rank, name);
         }
         if table_name == ".dynsym" && self.is_64 {
             let (stubs, skipped) = match (self.machine, self.find(".plt.sec")) {

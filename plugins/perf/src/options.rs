@@ -85,7 +85,8 @@ impl Options {
             (Some(size), _) => Some(size.min(LARGEST_COPY) / 8 * 8),
             // simpleperf unwinds as it records, so there the largest copy costs no disk.
             (None, Tool::Simpleperf { .. }) => None,
-            (None, Tool::Builtin) => Some(if is_busy { 16 << 10 } else { 32 << 10 }),
+            // The agent chooses by the size of the buffers that it gets.
+            (None, Tool::Builtin) => is_busy.then_some(16 << 10),
             (None, Tool::Perf(..)) => Some(if is_busy { 8 << 10 } else { 16 << 10 }),
         }
     }

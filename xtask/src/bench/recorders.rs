@@ -88,7 +88,7 @@ impl Bench {
     fn agent_footprint(&self) -> Result<()> {
         let said = self.output(&format!(
             "install \"$ROOT/host/target/agents/$(uname -m)\" agent; {} >/dev/null &
-             ./agent record --pack -e cpu-clock --call-graph dwarf,32768 -p $! >stream &
+             ./agent record --pack -e cpu-clock --call-graph dwarf -p $! >stream &
              sleep {}; awk '/RssAnon/ {{ print $2 }}' /proc/$!/status; wait; stat -c %s stream",
             python(),
             f64::from(SECONDS) - 0.3

@@ -19,6 +19,10 @@ const SW_EMULATION_FAULTS: u64 = 8;
 /// A larger ring is there to outlast a stall, and not to be read later.
 const MAX_WATERMARK: usize = 1 << 20;
 const TRACKING_RING_BYTES: usize = 128 << 10;
+/// The frames that change too fast for a snapshot must lie within the copy, and rustc's take more than 32K.
+const LARGE_COPY: u32 = 48 << 10;
+/// In a smaller ring, or at no steady rate, such copies would soon be lost.
+const RING_FOR_LARGE_COPIES: usize = 2 << 20;
 
 /// The counters that write into one ring. The first is the one that was mapped.
 pub struct Buffer {
@@ -163,7 +167,7 @@ fn map_rings(by_cpu: Vec<Vec<Counter>>, mut bytes: usize) -> Result<Vec<Buffer>>
     Ok(by_cpu.into_iter().zip(rings).map(|(counters, ring)| Buffer { counters, ring }).collect())
 }
 
-/// An eighth of a second of copied stacks at the default rate, as far as the machine's memory allows.
+/// About a tenth of a second of copied stacks at the default rate, as far as the machine's memory allows.
 fn ring_bytes(options: &Options, cpus: usize) -> usize {
     if let Some(bytes) = options.ring_bytes {
         return bytes.clamp(LEAST_RING_BYTES, 1 << 30).next_power_of_two();
@@ -254,9 +258,13 @@ impl Counters {
             let kilobytes = bytes >> 10;
             output::log(&format!("warning: each CPU's buffer has only {kilobytes}K; raise `ulimit -l` for more"));
         }
+        let has_room = options.call_graph == CallGraph::Dwarf(None) && bytes >= RING_FOR_LARGE_COPIES;
         for event in &mut events {
             event.flags |= clock;
             event.counts_lost = counts_lost;
+            if has_room && event.flags & flag::FREQ != 0 {
+                event.stack_size = LARGE_COPY;
+            }
             event.watermark = (bytes / 8).min(MAX_WATERMARK) as u32;
         }
         buffers.extend(map_rings(open_on_each_cpu(&mut events, &tasks)?, bytes)?);

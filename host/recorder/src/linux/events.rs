@@ -14,6 +14,7 @@ pub const TYPE_SOFTWARE: u32 = 1;
 pub const TYPE_TRACEPOINT: u32 = 2;
 pub const TYPE_HW_CACHE: u32 = 3;
 const TYPE_RAW: u32 = 4;
+const USUAL_COPY: u32 = 32 << 10;
 
 /// By their `config`. Each has perf's name first, and then its other spellings.
 const HARDWARE: [&str; 10] = [
@@ -233,7 +234,7 @@ impl Event {
         if let CallGraph::Dwarf(size) = options.call_graph {
             self.fields |= field::REGS_USER | field::STACK_USER;
             self.registers = Registers::of(arch)?;
-            self.stack_size = size;
+            self.stack_size = size.unwrap_or(USUAL_COPY);
         }
         Ok(())
     }

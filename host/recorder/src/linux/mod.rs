@@ -7,6 +7,7 @@ mod events;
 mod header;
 mod jvm;
 mod lending;
+mod load;
 mod memory;
 mod moved_text;
 mod node_logs;
@@ -35,7 +36,7 @@ pub use sys::{clocks, exit};
 type Result<T = ()> = core::result::Result<T, String>;
 
 const USAGE: &str = "usage:
-  record -e EVENT... (-a | -p PID,...) [-F HZ | -c PERIOD] [-k monotonic] [--call-graph fp|dwarf,SIZE]
+  record -e EVENT... (-a | -p PID,...) [-F HZ | -c PERIOD] [-k monotonic] [--call-graph fp|dwarf[,SIZE]]
          [-R] [--switch-events] [-m PAGES | -m SIZEK] [-o FILE | --pack] [--oldest-kernel]
          [--children] [--launched] [--temporary-maps python,node] [--ask-jvms]
   names -e EVENT...                    print the names that the events stand for, and open none

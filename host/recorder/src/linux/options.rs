@@ -9,8 +9,8 @@ pub enum CallGraph {
     #[default]
     None,
     FramePointers,
-    /// Copies this many bytes of each stack, beside the frame-pointer chain.
-    Dwarf(u32),
+    /// Copies this many bytes of each stack, beside the frame-pointer chain. None: as many as suit the rings.
+    Dwarf(Option<u32>),
 }
 
 #[derive(Debug, Default)]
@@ -60,9 +60,10 @@ fn ring_bytes(text: &str) -> Result<usize> {
 }
 
 fn call_graph(text: &str) -> Result<CallGraph> {
-    match text.split_once(',').unwrap_or((text, "8192")) {
-        ("fp", _) => Ok(CallGraph::FramePointers),
-        ("dwarf", size) => Ok(CallGraph::Dwarf(number(size)?)),
+    match text.split(',').collect::<Vec<_>>()[..] {
+        ["fp"] => Ok(CallGraph::FramePointers),
+        ["dwarf"] => Ok(CallGraph::Dwarf(None)),
+        ["dwarf", size] => Ok(CallGraph::Dwarf(Some(number(size)?))),
         _ => Err(format!("`{text}` is neither fp nor dwarf")),
     }
 }

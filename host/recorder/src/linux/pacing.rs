@@ -4,7 +4,7 @@
 //! for every sample only while a CPU is idle. Otherwise its time would be the program's, and it takes a small share.
 
 use super::{
-    procfs,
+    load::Load,
     sys::{self, MILLISECOND},
 };
 
@@ -20,13 +20,12 @@ const SAMPLE_DELAY: u64 = 25_000;
 /// What waking up costs, which the recorder cannot measure.
 const WAKING: u64 = 10_000;
 /// For each thread that is read, the work may take one part in this many of the time, with a CPU idle and without.
-const PARTS_WHEN_IDLE: u64 = 3;
+const PARTS_WHEN_IDLE: u64 = 2;
 const PARTS_WHEN_BUSY: u64 = 30;
 /// And it may give a byte in this many nanoseconds.
 const NANOSECONDS_A_BYTE: u64 = 80;
 /// So much of that allowance can be saved up.
 const SAVINGS: u64 = 500 * MILLISECOND;
-const LOAD_LIFETIME: u64 = 5 * MILLISECOND;
 
 /// What one round of snapshots did.
 #[derive(Default)]
@@ -41,15 +40,13 @@ pub struct Round {
 pub struct Pacer {
     /// The time between two samples of a busy thread.
     period: u64,
-    cpus: u64,
+    load: Load,
     next_read: u64,
     /// How long to wait for a sample that is late.
     patience: u64,
     alert_until: u64,
     /// The work so far is paid for at this time.
     paid_at: u64,
-    has_idle_cpu: bool,
-    load_read_at: u64,
     random: u64,
 }
 
@@ -59,13 +56,11 @@ impl Pacer {
         let period = frequency.map_or(LONGEST_PERIOD, |hertz| sys::SECOND / hertz.max(1));
         Self {
             period: period.clamp(SHORTEST_PERIOD, LONGEST_PERIOD),
-            cpus: procfs::online_cpus().len().max(1) as u64,
+            load: Load::new(),
             next_read: 0,
             patience: SAMPLE_DELAY,
             alert_until: 0,
             paid_at: 0,
-            has_idle_cpu: true,
-            load_read_at: 0,
             random: sys::now() | 1,
         }
     }
@@ -95,14 +90,11 @@ impl Pacer {
         if round.threads > 0 {
             self.alert_until = now + ALERT_AFTER_DEEP;
         }
-        if now < self.alert_until && now - self.load_read_at > LOAD_LIFETIME {
-            // The count includes the recorder.
-            self.has_idle_cpu = procfs::runnable_threads().is_some_and(|count| count <= self.cpus);
-            self.load_read_at = now;
-        }
         let spent = round.cpu_time + WAKING;
-        let parts = if self.has_idle_cpu { PARTS_WHEN_IDLE } else { PARTS_WHEN_BUSY };
-        let price = (spent * parts).max(round.bytes * NANOSECONDS_A_BYTE) / round.threads.clamp(1, self.cpus);
+        let is_idle = now >= self.alert_until || self.load.has_idle_cpu(now);
+        let parts = if is_idle { PARTS_WHEN_IDLE } else { PARTS_WHEN_BUSY };
+        let price =
+            (spent * parts).max(round.bytes * NANOSECONDS_A_BYTE) / round.threads.clamp(1, self.load.cpu_count());
         self.paid_at = self.paid_at.max(now.saturating_sub(SAVINGS)) + price.max(2 * spent);
         // Where samples are skipped, chance picks them, so that no rhythm of the program's stays unseen.
         let owed = self.paid_at.saturating_sub(now);

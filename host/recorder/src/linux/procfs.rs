@@ -137,18 +137,26 @@ pub fn arguments_and_environment(pid: i32) -> Vec<String> {
     String::from_utf8_lossy(&text).split('\0').map(String::from).collect()
 }
 
-/// How many threads are on a CPU or wait for one.
-pub fn runnable_threads() -> Option<u64> {
-    read_text("/proc/loadavg")?.split([' ', '/']).nth(3)?.parse().ok()
-}
-
-/// Reads a list such as `0-3,6`.
-pub fn cpu_list(path: &str) -> Vec<i32> {
+/// Parses a list such as `0-3,6`.
+fn parse_cpus(list: &str) -> Vec<i32> {
     let range = |part: &str| {
         let (first, last) = part.split_once('-').unwrap_or((part, part));
         Some(first.parse().ok()?..=last.parse().ok()?)
     };
-    read_text(path).unwrap_or_default().split(',').filter_map(range).flatten().collect()
+    list.split(',').filter_map(range).flatten().collect()
+}
+
+pub fn cpu_list(path: &str) -> Vec<i32> {
+    parse_cpus(&read_text(path).unwrap_or_default())
+}
+
+/// The online CPUs that this process may run on.
+pub fn allowed_cpus() -> Vec<i32> {
+    let mut cpus = online_cpus();
+    if let Some(allowed) = field("/proc/self/status", "Cpus_allowed_list").map(|list| parse_cpus(&list)) {
+        cpus.retain(|cpu| allowed.contains(cpu));
+    }
+    cpus
 }
 
 pub fn online_cpus() -> Vec<i32> {

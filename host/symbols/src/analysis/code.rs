@@ -9,7 +9,7 @@ use std::{collections::BTreeMap, ops::Range};
 const WINDOW: u64 = 4096;
 /// More than the longest instruction, with those that it makes conditional.
 const LOOK_AHEAD: usize = 32;
-/// How far before an address the start of its function is looked for.
+/// How far from an address the start or the end of its function is looked for.
 const MAX_SWEEP: u64 = 16 << 10;
 /// How much of a function is searched for tail calls.
 const MAX_FUNCTION: u64 = 256 << 10;
@@ -86,6 +86,23 @@ impl<'a> Code<'a> {
             at = at.saturating_add(instruction.size);
         }
         false
+    }
+
+    /// Where the function ends that starts here: after the first way out that no earlier branch leads past.
+    pub fn end_of_function(&mut self, start: u64) -> Option<u64> {
+        let mut at = start;
+        let mut furthest = start;
+        while at - start < MAX_SWEEP {
+            let instruction = self.instruction(at)?;
+            at = at.checked_add(instruction.size)?;
+            furthest = furthest.max(instruction.branch.unwrap_or(0));
+            match instruction.flow {
+                Flow::Jump(target) if target >= at => furthest = furthest.max(target),
+                Flow::Jump(_) | Flow::Return(_) | Flow::TailCall | Flow::Stop if at > furthest => return Some(at),
+                _ => {}
+            }
+        }
+        None
     }
 
     /// The places up to `address` that the instruction before does not lead to, nearest first. Every function starts

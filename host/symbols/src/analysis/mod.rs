@@ -45,6 +45,11 @@ pub(crate) fn guess_arm_or_thumb(read: ReadCode, address: u64) -> InstructionSet
     if address.is_multiple_of(4) && arm::looks_like_arm(&around) { InstructionSet::Arm } else { InstructionSet::Thumb }
 }
 
+/// Where a function ends whose symbol has no size. None: its instructions do not tell.
+pub(crate) fn end_of_function(set: InstructionSet, read: ReadCode, start: u64) -> Option<u64> {
+    Code::new(set, read).end_of_function(start)
+}
+
 impl<'a> Analysis<'a> {
     pub fn new(
         set: InstructionSet,
