@@ -25,7 +25,7 @@ fn binaries_are_pulled_once_checked_and_reached_even_inside_an_apk_or_behind_roo
     gather("").ends(0, "changed.so is not the build that was recorded").ends(0, "unverified");
     assert_eq!(guest.list("binary_cache"), ["build_id_list", "opt"]);
     assert!(guest.read("binary_cache/build_id_list").contains("=opt/bin/secret.so\n"));
-    let folded = guest.run("run folded -i perf.data").ok().out;
+    let folded = guest.run("run folded --hide truncated -i perf.data").ok().out;
     assert_eq!(folded, "app;in_open 1\napp;in_secret 1\napp;[changed.so] 1\napp;in_packed 1\n");
     guest.assert_restored(&before, "gathering");
 

@@ -9,7 +9,11 @@
 
 #define APART __attribute__((noipa))
 
-enum { DEPTH = 60, PAD = 2000 };
+#ifndef DEPTH
+#define DEPTH 60
+#endif
+
+enum { PAD = 2000 };
 
 static volatile long sink;
 // These are not arguments, so that nothing in the deep frames tells the two ways apart.

@@ -35,9 +35,10 @@ fn python_is_named_with_any_flag_or_none_and_only_a_map_that_the_user_asked_for_
     }
 }
 
-const OBSERVANT_PYTHON: &str = "import sys, sitecustomize
+const OBSERVANT_PYTHON: &str = "import pickle, resource, sitecustomize, sys, threading
 def down(depth): return depth and down(depth - 1) + 1
-print(down(900), sitecustomize.mark, sys.path)
+print(down(900), sitecustomize.mark, resource.mark, sys.path, open(__file__).fileno())
+print(pickle.loads(pickle.dumps([sys.setrecursionlimit, threading.stack_size])))
 sys.setrecursionlimit(200_000)
 print(down(150_000))";
 
@@ -45,9 +46,40 @@ print(down(150_000))";
 fn python_keeps_its_path_its_own_sitecustomize_and_its_depth_of_recursion() {
     let sandbox = Sandbox::new().env("PYTHONPATH", "mine");
     sandbox.write("observant.py", OBSERVANT_PYTHON).write("mine/sitecustomize.py", "mark = 'mine'");
+    sandbox.write("mine/resource.py", "print('imported'); mark = 'too'");
     for python in [PYTHONS[0], PYTHONS[1], "/usr/bin/python3"] {
         let alone = sandbox.sh(&format!("{python} observant.py")).prints("900 mine").out;
-        assert_eq!(sandbox.run(&format!("run perf -o c --force -- {python} observant.py")).ok().out, alone);
+        let ran = sandbox.run(&format!("run perf -o c --force -- {python} observant.py")).ok();
+        assert_eq!(ran.out, alone);
+        assert_eq!(ran.err.contains("raised its recursion limit"), PYTHONS.contains(&python), "{ran:?}");
+    }
+}
+
+#[test]
+fn python_recurses_as_deeply_on_a_small_stack() {
+    let sandbox = Sandbox::new();
+    sandbox.write("down.py", "def down(depth): return depth and down(depth - 1) + 1\nprint(down(900))");
+    for python in PYTHONS {
+        sandbox.run(&format!("run perf -o c --force -- sh -c 'ulimit -s 256; {python} down.py'")).ok().prints("900");
+    }
+}
+
+const DAEMON: &str = "import os, sys
+if os.fork(): sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+def crunch(): return sum(i * i for i in range(5_000_000))
+crunch()
+os.closerange(3, 100_000)
+with open('own', 'w') as file:
+    import json
+    json.dump([file.fileno()], file)";
+
+#[test]
+fn a_python_daemon_that_closes_its_descriptors_gets_no_lines_of_the_map_in_its_files() {
+    let sandbox = Sandbox::new();
+    sandbox.write("daemon.py", DAEMON);
+    for python in PYTHONS {
+        assert_mostly(&record(&sandbox, &format!("--fail-with-command -- {python} daemon.py")), ";py::crunch:");
+        assert_eq!(sandbox.read("own"), "[3]");
     }
 }
 
@@ -72,6 +104,8 @@ fn node_is_named_and_leaves_no_file() {
     assert_mostly(&ran.out, "crunch ");
     assert_eq!(files_left(&ran.err), [""; 0]);
     assert_eq!(sandbox.list("work"), ["busy.js"]);
+    let interpreted = sandbox.run(r#"run perf -o d -- node --jitless -e 'console.error("pid " + process.pid)'"#).ok();
+    assert_eq!(files_left(&interpreted.err), [""; 0]);
 }
 
 #[test]
@@ -89,6 +123,26 @@ fn a_jvm_is_named_and_is_never_harmed() {
             assert_mostly(&folded, ";JavaMain;");
         }
     }
+}
+
+const THROWS: &str = "public class Throws {
+    static final RuntimeException SAME = new RuntimeException();
+    static long sink;
+    static void thrower() { if (sink >= 0) throw SAME; }
+    static void passer() { thrower(); sink++; }
+    static void catcher() { try { passer(); } catch (RuntimeException e) { sink++; } }
+    public static void main(String[] arguments) { while (sink < 6_000_000) catcher(); }
+}";
+
+#[test]
+fn a_jvm_that_passes_exceptions_on_has_the_frames_that_they_pass_through() {
+    let sandbox = Sandbox::new();
+    sandbox.write("Throws.java", THROWS).sh("javac Throws.java");
+    let folded = record(&sandbox, "-- java -XX:CompileCommand=dontinline,Throws::* Throws");
+    let in_blob: Vec<&str> = folded.lines().filter(|line| line.contains("ExceptionBlob;")).collect();
+    let in_blob = in_blob.join("\n");
+    assert_mostly(&in_blob, "Throws.catcher()");
+    assert_eq!(weight(&in_blob, "Interpreter;ExceptionBlob"), 0, "{in_blob}");
 }
 
 #[test]

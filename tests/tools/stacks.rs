@@ -41,21 +41,55 @@ fn with_no_snapshot_frame_pointers_continue_a_stack_past_its_copy() {
     assert_mostly(&sandbox.run("run folded --weight samples -i p").ok().out, &whole_deep_stack());
 }
 
+/// Only `bare` keeps no frame pointer, so their chain passes from it straight to `main`.
+const MIXES_FRAME_POINTERS: &str = r#"
+#include <time.h>
+#define APART __attribute__((noipa))
+static volatile unsigned sink;
+APART void spin(void) { volatile char pad[70000]; pad[0] = 1; while (clock() < 500000) for (int i = 0; i < 99999; i++) sink++; }
+APART __attribute__((optimize("omit-frame-pointer"))) void bare(void) { spin(); sink++; }
+APART void skipped(void) { bare(); sink++; }
+int main(void) { skipped(); return 0; }"#;
+
+#[test]
+fn they_continue_it_only_as_far_as_every_function_keeps_one() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("mixed.c", MIXES_FRAME_POINTERS)
+        .sh("cc -O1 -fno-omit-frame-pointer -o mixed mixed.c; install $ROOT/host/target/agents/x86_64 agent; ./mixed &
+         ./agent record -e cpu-clock -F 1000 --call-graph dwarf -o p -p $!");
+    assert_mostly(&sandbox.run("run folded --weight samples -i p").ok().out, "mixed;[truncated];bare;spin");
+}
+
+#[track_caller]
+fn assert_true_stacks(sandbox: &Sandbox, shape: &str) {
+    let folded = record(sandbox, &format!("-- ./callers {shape} 1500"));
+    let is_wrong = |line: &&str| {
+        let contradicts = |side: &&str| {
+            line.contains(&format!(";in_{side}")) && !line.contains(&format!(";main;outer_{side};middle_{side};"))
+        };
+        !line.contains("[truncated]") && ["a", "b"].iter().any(contradicts)
+    };
+    let wrong = folded.lines().filter(is_wrong).collect::<Vec<_>>().join("\n");
+    let samples = weight(&folded, ";in_");
+    assert!(samples > 500 && weight(&wrong, "") * 1000 <= samples, "{shape}, of {samples}: {wrong}");
+}
+
 #[test]
 fn callers_that_change_every_millisecond_are_never_mixed_up() {
     let sandbox = Sandbox::new();
     sandbox.sh("cc -O1 -o callers $ROOT/tests/programs/callers.c");
     for shape in ["same 1000 1000", "shifted 1000 1000", "shallow 1000 1000", "same 1900 100", "same 50000 50000"] {
-        let folded = record(&sandbox, &format!("-- ./callers {shape} 1500"));
-        let is_wrong = |line: &&str| {
-            let contradicts = |side: &&str| {
-                line.contains(&format!(";in_{side}")) && !line.contains(&format!(";main;outer_{side};middle_{side};"))
-            };
-            !line.contains("[truncated]") && ["a", "b"].iter().any(contradicts)
-        };
-        let wrong = folded.lines().filter(is_wrong).collect::<Vec<_>>().join("\n");
-        let samples = weight(&folded, ";in_");
-        assert!(samples > 500 && weight(&wrong, "") * 1000 <= samples, "{shape}, of {samples}: {wrong}");
+        assert_true_stacks(&sandbox, shape);
+    }
+}
+
+#[test]
+fn nor_are_they_where_the_copy_ends_among_them() {
+    let sandbox = Sandbox::new();
+    sandbox.sh("cc -O1 -DDEPTH=24 -o callers $ROOT/tests/programs/callers.c");
+    for shape in ["shifted 1000 1000", "shallow 1000 1000"] {
+        assert_true_stacks(&sandbox, shape);
     }
 }
 
@@ -90,7 +124,7 @@ fn a_stack_that_ends_in_code_with_no_callers_is_marked_and_gets_no_advice() {
 
 #[test]
 fn a_sample_inside_execve_is_not_cut() {
-    let folded = record(&Sandbox::new(), "-- sh -c 'for n in $(seq 600); do /bin/true; done'");
+    let folded = record(&Sandbox::new(), "-- sh -c 'for n in $(seq 3000); do /bin/true; done'");
     let inside: Vec<&str> = folded.lines().filter(|line| line.contains(";load_elf_binary")).collect();
     let inside = inside.join("\n");
     assert!(weight(&inside, "") > 10 && weight(&inside, "[truncated]") == 0, "{inside}");
@@ -128,6 +162,18 @@ fn stripped_go_has_the_same_stacks_as_unstripped() {
         assert_eq!(Vec::from_iter(callers), ["m;runtime.goexit;runtime.main;main.main;main.caller;"], "{flags}");
         assert!(weight(&folded, "main.leaf;main.mix") > 0, "{flags}: {folded}");
     }
+}
+
+const GO_WITH_C: &str = "package main
+// static void in_c(void) { for (volatile long i = 0; i < 3000000; i++); }
+import \"C\"
+func main() { for n := 0; n < 100; n++ { C.in_c() } }";
+
+#[test]
+fn c_that_go_calls_has_its_callers_in_go() {
+    let sandbox = Sandbox::new();
+    sandbox.write("m.go", GO_WITH_C).sh("GOCACHE=$HERE/go go build -o m m.go");
+    assert_mostly(&record(&sandbox, "-- ./m"), ";runtime.main;main.main;main._Cfunc_in_c;");
 }
 
 #[test]

@@ -26,6 +26,26 @@ pub struct Registers {
     pub values: [u64; 32],
 }
 
+impl Arch {
+    /// The DWARF number of the stack pointer.
+    pub const fn stack_pointer(self) -> usize {
+        match self {
+            Self::X86_64 => 7,
+            Self::X86 => 4,
+            Self::Aarch64 => 31,
+            Self::Arm => 13,
+        }
+    }
+}
+
+impl Registers {
+    /// Where the thread's stack ends, and so where a copy of it starts.
+    #[inline]
+    pub fn stack_pointer(&self) -> u64 {
+        self.values[self.arch.stack_pointer()]
+    }
+}
+
 /// The file behind a range of a process's memory.
 #[derive(Debug, Clone, Copy)]
 pub struct Mapped<'a> {
@@ -169,6 +189,9 @@ pub trait ThreadUnwinder {
         code: CodeMap,
         chain: &mut Vec<u64>,
     ) -> Option<Join>;
+
+    /// Whether the link that follows this one, in a chain of frame pointers, is its own caller's.
+    fn keeps_frame_pointer(&mut self, return_address: u64, arch: Arch, code: CodeMap) -> bool;
 
     /// What the frame at an address is.
     fn role(&mut self, address: u64, position: Position, code: CodeMap) -> FrameRole;

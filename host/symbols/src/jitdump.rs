@@ -3,7 +3,7 @@
 //! An address of generated code is its offset in the dump, which stays the same when the code moves, and differs for
 //! code that replaces it.
 
-use crate::dwarf::Scope;
+use crate::{dwarf::Scope, unwind::JAVA_INTERPRETER};
 use foldhash::HashMap;
 use gimli::{EndianSlice, LittleEndian, Reader};
 use std::io::{BufReader, Read};
@@ -46,6 +46,7 @@ pub(crate) struct JitDump {
     functions: Vec<Function>,
     files: Vec<String>,
     pub loads: Vec<GeneratedCode>,
+    pub is_of_hotspot: bool,
     /// Lines come before the code that they describe.
     lines_by_address: HashMap<u64, Vec<Line>>,
     offset_by_index: HashMap<u64, u64>,
@@ -99,6 +100,7 @@ impl JitDump {
         let name = body.read_null_terminated_slice()?.to_string_lossy().into_owned();
         let (offset, size) = (end - body.len() as u64, size.min(body.len() as u64));
         let lines = self.lines_by_address.remove(&start).unwrap_or_default();
+        self.is_of_hotspot |= name == JAVA_INTERPRETER;
         self.functions.push(Function { offset, size, name, lines });
         self.offset_by_index.insert(index, offset);
         self.loads.push(GeneratedCode { time, start, size, offset: FileOffset(offset) });

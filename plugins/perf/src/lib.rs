@@ -251,6 +251,9 @@ impl Collector for Perf {
         }
         recorder.stop()?;
         relay_warnings(&recorder.log());
+        if self.plan.has_temporary_maps {
+            runtimes::tell_of_lost_names()?;
+        }
         Ok(())
     }
 

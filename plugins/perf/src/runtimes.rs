@@ -1,7 +1,7 @@
 //! Making the runtimes in a launched command name the code that they generate.
 
 use tracehost_plugin_shared::recorder::script;
-use tracehost_sdk::{Result, target};
+use tracehost_sdk::{Result, context, target};
 
 /// As the agent knows them. It removes the files that they then write.
 pub const RUNTIMES: &str = "python,node";
@@ -9,6 +9,9 @@ pub const RUNTIMES: &str = "python,node";
 const NODE_OPTION: &str = "--perf_basic_prof";
 /// A file in the place of Python's cache keeps a process of another user from leaving one that we cannot remove.
 const INSTALL: &str = r#"umask 022 && mkdir "$1" && : >"$1/__pycache__" && cat >"$1/sitecustomize.py""#;
+
+/// sitecustomize.py makes this file beside its folder when it turns the trampolines off.
+const TURNED_OFF: &str = "python.off";
 
 pub fn turn_on_perf_maps() -> Result {
     let folder = target::scratch("python")?;
@@ -18,5 +21,15 @@ pub fn turn_on_perf_maps() -> Result {
         target::prepend_to_variable("PYTHONPATH", &folder, ":");
     }
     target::prepend_to_variable("NODE_OPTIONS", NODE_OPTION, " ");
+    Ok(())
+}
+
+pub fn tell_of_lost_names() -> Result {
+    if target::read_text(&target::scratch(TURNED_OFF)?)?.is_some() {
+        context::note(
+            "a Python raised its recursion limit above 2,000 or has under 2 MB of stack, so its functions are not named \
+             from then on; `python -X perf` names them, if the program does not really recurse that deeply",
+        );
+    }
     Ok(())
 }

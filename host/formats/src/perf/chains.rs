@@ -25,6 +25,8 @@ pub(super) const USER: u64 = -512i64 as u64;
 /// A cookie follows, by which a later record gives the user part.
 const USER_DEFERRED: u64 = -640i64 as u64;
 const ELSEWHERE: u64 = -32i64 as u64;
+/// Ends a chain that a snapshot made whole, in a sample that keeps its copy. perf passes over such a marker.
+pub(super) const JOINED: u64 = USER;
 /// No code lies in the first page.
 const LOWEST_ADDRESS: u64 = 4096;
 
@@ -121,6 +123,9 @@ impl<'a> ChainMaker<'a> {
         if let Some(frames) = joined {
             return parts.replace_user(frames, chain);
         }
+        if !raw.stack.is_empty() && matches!(parts.user(chain), [_, _, .., JOINED]) {
+            return chain.truncate(chain.len() - 1);
+        }
         if !raw.calls.is_empty() {
             self.add_branch_calls(raw, parts, chain);
             cut = self.check_root(raw, parts, chain).map(|_| Cut::NoCaller);
@@ -178,7 +183,7 @@ impl<'a> ChainMaker<'a> {
 
     /// Even an empty copy tells whether the kernel's frame pointers can be believed. simpleperf has unwound its own.
     #[inline]
-    fn registers(&self, raw: &RawSample, attr: &Attr) -> Option<Registers> {
+    pub fn registers(&self, raw: &RawSample, attr: &Attr) -> Option<Registers> {
         let (abi, bytes) = raw.registers?;
         let can_unwind = !raw.stack.is_empty() || (attr.has(field::STACK_USER) && !self.scan.features.is_simpleperf);
         let is_arm = sample::is_arm(self.arch, attr.user_registers).filter(|_| can_unwind)?;
@@ -248,9 +253,17 @@ impl<'a> ChainMaker<'a> {
             };
             let shared = agreement(by_pointers, &frames[1..]).or((end == StackEnd::FirstFrameBeyondCopy).then_some(0));
             let unwound = frames.len();
-            // In code that keeps no frame pointer, the kernel follows whatever the register holds.
-            let rest = shared.map_or(&[][..], |count| &by_pointers[count..]);
-            frames.extend(rest.iter().take_while(|address| (code.find)(address.wrapping_sub(1)).is_some()));
+            for &caller in shared.map_or(&[][..], |count| &by_pointers[count..]) {
+                // After code that keeps no frame pointer, the kernel skips callers, or follows whatever the register holds.
+                let is_linked = match frames[..] {
+                    [_, .., callee] => unwinder.keeps_frame_pointer(callee, registers.arch, code),
+                    _ => end == StackEnd::FirstFrameBeyondCopy,
+                };
+                if !is_linked || (code.find)(caller.wrapping_sub(1)).is_none() {
+                    break;
+                }
+                frames.push(caller);
+            }
             let is_whole = frames.len() > unwound
                 && matches!(outermost_role(unwinder, code, &frames).0, FrameRole::Root | FrameRole::Main);
             (!is_whole).then_some(cut)

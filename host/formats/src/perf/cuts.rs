@@ -58,7 +58,9 @@ fn explain(cut: Cut, recorder: Recorder) -> &'static str {
             "they are deep, and the kernel did not let the recorder read the rest from the process; \
              record as root, or run `sudo sysctl kernel.yama.ptrace_scope=0`"
         }
-        Cut::BeyondCopy if recorder.is_agent => "they are deep, and their outer frames changed too fast to be read",
+        Cut::BeyondCopy if recorder.is_agent => {
+            "they are deep, and their outer frames change too briefly or too often to be sure of"
+        }
         Cut::BeyondCopy => "they are deeper than was copied; tracehost's own recorder (--tool builtin) reads the rest",
         Cut::NoCaller => "they end in code whose callers cannot be found",
         Cut::MissingBinary if recorder.has_copies => {

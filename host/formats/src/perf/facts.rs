@@ -91,7 +91,7 @@ impl Facts {
             let cause = if has_losses {
                 "the rest were lost"
             } else if is_time && !attr.traces_kernel() {
-                "time in the kernel was not sampled"
+                "time in the kernel was not sampled; that takes root or kernel.perf_event_paranoid=1, and no `:u`"
             } else if is_time && !attr.traces_user() {
                 "time in user space was not sampled"
             } else {

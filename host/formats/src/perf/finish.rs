@@ -3,7 +3,7 @@
 use super::{
     Parsed,
     attr::{Attr, field},
-    chains::ChainMaker,
+    chains::{ChainMaker, JOINED},
     cuts::Cut,
     joins::{JoinedChains, Joiner},
     layout::Layout,
@@ -233,8 +233,7 @@ impl<'a> Rewriter<'a> {
         Ok(facts)
     }
 
-    /// Puts the finished record into `self.record`. A copy that is kept gets the chain that a snapshot gave, which
-    /// then continues it as the kernel's chain would.
+    /// Puts the finished record into `self.record`.
     fn sample(&mut self, misc: u16, body: &[u8], joined: Option<&[u64]>) -> Parsed {
         let attr = self.attr_of(body)?;
         self.record.clear();
@@ -259,6 +258,9 @@ impl<'a> Rewriter<'a> {
         let kept = if self.keeps_copies { after_chain } else { after_chain.get(..raw_size)? };
         self.chain.clear();
         self.chains.append(&sample, attr, misc, joined, &mut self.chain);
+        if self.keeps_copies {
+            self.chain.push(JOINED);
+        }
         let room = MAX_RECORD_SIZE.checked_sub(HEADER_SIZE + chain_start + kept.len())? / 8;
         if self.chain.len() > room {
             self.chain.truncate(room.checked_sub(1)?);

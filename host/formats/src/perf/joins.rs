@@ -10,7 +10,6 @@ use super::{
     verdict::{self, Attempt, Candidate},
 };
 use foldhash::HashMap;
-use std::collections::VecDeque;
 use tracehost_model::{Registers, Snapshot};
 use tracehost_recorder::snapshot::Header;
 
@@ -30,6 +29,14 @@ pub(super) struct DeepSample {
     pub copy: Vec<u8>,
 }
 
+impl DeepSample {
+    /// Whether the frames just beyond its copy are gone once the stack pointer has risen to here. A snapshot on the far
+    /// side of that moment has at best their remains.
+    fn is_undone_by(&self, stack_pointer: u64) -> bool {
+        stack_pointer.saturating_sub(self.registers.stack_pointer()) > self.copy.len() as u64
+    }
+}
+
 struct Waiting {
     sample: DeepSample,
     /// Its position in `attempts`.
@@ -40,9 +47,11 @@ struct Waiting {
 struct Thread {
     /// Its last snapshot, or the parts of that so far.
     bytes: Vec<u8>,
-    /// That snapshot's header and number, if it is whole and can still serve.
+    /// That snapshot's header and number, if it is whole.
     latest: Option<(Header, u32)>,
-    waiting: VecDeque<Waiting>,
+    /// The highest stack pointer of a sample since then that needed no snapshot.
+    shallowest: u64,
+    waiting: Vec<Waiting>,
 }
 
 /// Joins the samples of one piece of the stream.
@@ -58,7 +67,7 @@ pub(super) struct Joiner {
 
 impl Thread {
     fn try_latest(&self, sample: &DeepSample, chains: &mut ChainMaker) -> Option<Candidate> {
-        let (header, number) = self.latest?;
+        let (header, number) = self.latest.filter(|_| !sample.is_undone_by(self.shallowest))?;
         let snapshot = Snapshot { start: header.start, bytes: &self.bytes };
         let mut chain = Vec::new();
         let join = chains.join(sample, snapshot, &mut chain)?;
@@ -69,10 +78,11 @@ impl Thread {
 impl Joiner {
     pub fn add_sample(&mut self, position: usize, raw: &RawSample, attr: &Attr, chains: &mut ChainMaker) {
         let Some(sample) = chains.deep_sample(raw, attr) else {
-            // Its deep frames are gone, and a snapshot on the far side of this sample has at best their remains.
             if let Some(thread) = self.threads.get_mut(&(raw.tid as u32)) {
-                thread.latest = None;
-                self.held_bytes -= thread.waiting.drain(..).map(|waiting| waiting.sample.copy.len()).sum::<usize>();
+                let pointer = chains.registers(raw, attr).map_or(u64::MAX, |registers| registers.stack_pointer());
+                thread.shallowest = thread.shallowest.max(pointer);
+                let undone = thread.waiting.extract_if(.., |waiting| waiting.sample.is_undone_by(pointer));
+                self.held_bytes -= undone.map(|waiting| waiting.sample.copy.len()).sum::<usize>();
             }
             return;
         };
@@ -80,9 +90,9 @@ impl Joiner {
         self.attempts.push(Attempt { thread: raw.tid, before: thread.try_latest(&sample, chains), after: None });
         self.positions.push(position);
         self.held_bytes += sample.copy.len();
-        thread.waiting.push_back(Waiting { sample, attempt: self.attempts.len() - 1 });
+        thread.waiting.push(Waiting { sample, attempt: self.attempts.len() - 1 });
         if thread.waiting.len() > MAX_WAITING || self.held_bytes > MAX_HELD_BYTES {
-            self.held_bytes -= thread.waiting.pop_front().map_or(0, |oldest| oldest.sample.copy.len());
+            self.held_bytes -= thread.waiting.remove(0).sample.copy.len();
         }
     }
 
@@ -100,6 +110,7 @@ impl Joiner {
         self.held_bytes += part.len();
         if thread.bytes.len() == header.length as usize {
             self.snapshot_count += 1;
+            thread.shallowest = 0;
             thread.latest = Some((header, self.snapshot_count));
             for Waiting { sample, attempt } in std::mem::take(&mut thread.waiting) {
                 self.attempts[attempt].after = thread.try_latest(&sample, chains);

@@ -15,6 +15,8 @@ const NEAR: u64 = 4_000_000;
 const MANY_SNAPSHOTS: usize = 8;
 /// Callers that lasted for fewer snapshots than this were brief, and others like them may have gone unseen.
 const BRIEF: usize = 3;
+/// No more went unseen than were seen. So one in this many snapshots may have shown such callers.
+const SNAPSHOTS_PER_BRIEF_RUN: usize = 1000;
 /// How many samples' doubt a thread gets the benefit of, until its own have shown how restless it is.
 const INITIAL_TRUST: i64 = 8;
 
@@ -73,11 +75,13 @@ impl History {
         sightings.dedup();
         let runs: Vec<&[Sighting]> = sightings.chunk_by(|one, next| one.answer == next.answer).collect();
         let answers: HashSet<u64> = runs.iter().map(|run| run[0].answer).collect();
+        let inner_runs = if answers.len() < runs.len() { &runs[1..runs.len() - 1] } else { &[] };
+        let brief_runs = inner_runs.iter().filter(|run| run.len() < BRIEF).count();
         Self {
             snapshots: sightings.len(),
             live_snapshots: sightings.iter().filter(|sighting| sighting.is_live).count(),
             only_answer: if let [run] = runs[..] { Some(run[0].answer) } else { None },
-            is_restless: answers.len() < runs.len() && runs[1..runs.len() - 1].iter().any(|run| run.len() < BRIEF),
+            is_restless: brief_runs * SNAPSHOTS_PER_BRIEF_RUN > sightings.len(),
         }
     }
 
@@ -209,6 +213,14 @@ mod tests {
             ("aaaaa", Overlap::Nothing, SOON, "----"),
         ] {
             assert_eq!(believed(snapshots, overlap, distance), expected, "{snapshots}, {overlap:?}, {distance}");
+        }
+    }
+
+    #[test]
+    fn one_brief_change_costs_only_its_neighbours_if_it_is_rare_enough() {
+        for (steady, cut) in [(600, 2), (100, 200)] {
+            let snapshots = format!("{0}b{0}", "a".repeat(steady));
+            assert_eq!(believed(&snapshots, Overlap::SavedRegisters, SOON).matches('-').count(), cut);
         }
     }
 }

@@ -77,7 +77,7 @@ impl PerfMaps {
         Self { maps: BTreeMap::new(), ended: Vec::new(), signs: signs.collect() }
     }
 
-    /// Called when a process maps anonymous memory for code.
+    /// Called when a process may be about to write a map.
     pub fn expect(&mut self, pid: i32) {
         if self.maps.contains_key(&pid) || self.maps.len() >= MAX_PROCESSES {
             return;

@@ -68,6 +68,8 @@ impl<'a> Session<'a> {
             self.jvms.add(mapping.pid);
         } else if is_node && self.options.temporary_maps.contains(&"node") {
             self.node_logs.add(mapping.pid);
+            // Under `--jitless` it writes a map, though it generates no code.
+            self.perf_maps.expect(mapping.pid);
         }
     }
 

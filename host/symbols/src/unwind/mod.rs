@@ -15,6 +15,7 @@ pub(crate) use cfi::Tables;
 use foldhash::HashMap;
 use memory::{Copied, Joined, Memory};
 use rule::{Source, Step};
+pub(crate) use runtimes::JAVA_INTERPRETER;
 use state::{Layout, State};
 use steps::{Callee, Finder, Place};
 use tracehost_model::{
@@ -68,6 +69,7 @@ struct Walker<'a> {
     step_at: Cache<u32>,
     roles: Cache<FrameRole>,
     return_addresses: Cache<bool>,
+    frame_pointers: Cache<bool>,
     /// How far each lies from its function's start.
     function_offsets: Cache<u64>,
     callees: Cache<Option<Callee>>,
@@ -81,6 +83,7 @@ impl Unwinder for Binaries {
             step_at: Cache::new(),
             roles: Cache::new(),
             return_addresses: Cache::new(),
+            frame_pointers: Cache::new(),
             function_offsets: Cache::new(),
             callees: Cache::new(),
         })
@@ -93,7 +96,7 @@ impl Unwinder for Binaries {
 
 /// The bits of a return address that say where it leads.
 fn address_mask(registers: &Registers) -> u64 {
-    let stack_pointer = registers.values[Layout::of(registers.arch).sp];
+    let stack_pointer = registers.stack_pointer();
     match registers.arch {
         // Pointer authentication signs return addresses in the bits above those that user addresses use.
         Arch::Aarch64 => u64::MAX >> (stack_pointer | registers.pc | ((1 << 39) - 1)).leading_zeros(),
@@ -180,8 +183,9 @@ impl Walker<'_> {
             let caller = match step {
                 Step::Outermost => return None,
                 Step::Rule(rule) => state.follow(rule),
-                Step::FramePointer if position == Position::AfterCall => state.follow_frame_pointer(),
-                Step::FramePointer => self.leave_unknown_leaf(&mut state, sampled.arch, code),
+                Step::DeadEnd => None,
+                _ if position == Position::AfterCall => state.follow_frame_pointer(),
+                Step::FramePointer | Step::SwitchedStack => self.leave_unknown_leaf(&mut state, sampled.arch, code),
             };
             let ran_out = state.memory.take_ran_out();
             is_thumb = caller.filter(|_| !is_trampoline).map(|pc| pc & 1 != 0);
@@ -213,6 +217,9 @@ impl Walker<'_> {
                 Source::Register(number, _) if is_by_fp(number) => StackEnd::FirstFrameBeyondCopy,
                 _ => StackEnd::BeyondCopy,
             },
+            Some(Step::SwitchedStack) if stop.has_sampled_fp && stop.position == Position::AfterCall => {
+                StackEnd::FirstFrameBeyondCopy
+            }
             _ => match self.role(stop.pc, stop.position, code) {
                 FrameRole::Root => StackEnd::Root,
                 _ if Place::find(stop.pc, stop.position, code)
@@ -228,8 +235,7 @@ impl Walker<'_> {
 }
 
 fn copied<'a>(registers: &Registers, bytes: &'a [u8]) -> Copied<'a> {
-    let layout = Layout::of(registers.arch);
-    Copied::new(registers.values[layout.sp], bytes, layout.word)
+    Copied::new(registers.stack_pointer(), bytes, Layout::of(registers.arch).word)
 }
 
 impl ThreadUnwinder for Walker<'_> {
@@ -273,6 +279,11 @@ impl ThreadUnwinder for Walker<'_> {
             }
         }
         Some(join)
+    }
+
+    fn keeps_frame_pointer(&mut self, return_address: u64, arch: Arch, code: CodeMap) -> bool {
+        let learn = |place: Place| self.finder.keeps_frame_pointer(&place, arch);
+        self.frame_pointers.get(return_address, Position::AfterCall, code, learn) == Some(true)
     }
 
     #[inline]

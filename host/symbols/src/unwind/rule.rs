@@ -1,5 +1,8 @@
 //! How to find a caller's registers, whichever table or analysis says so.
 
+use super::state::Layout;
+use tracehost_model::Arch;
+
 /// How to compute a value. CFA is the canonical frame address: the caller's stack pointer.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Source {
@@ -30,6 +33,20 @@ impl Rule {
         self.registers.iter().find(|(number, _)| *number == register).map(|(_, source)| source)
     }
 
+    /// Whether the frame pointer leads to the caller's, with the return address beside it.
+    pub(super) fn has_frame_record(&self, arch: Arch) -> bool {
+        let fp = Layout::of(arch).fp as u8;
+        match (&self.cfa, self.source_of(fp), self.source_of(self.return_register)) {
+            // A function that realigns its stack has this.
+            (Source::Expression(..), Some(Source::Expression(..)), _) => !self.is_signal,
+            (_, Some(Source::Saved(record)), Some(Source::Saved(return_address))) if arch == Arch::Aarch64 => {
+                return_address.wrapping_sub(*record) == 8
+            }
+            (Source::Register(base, _), ..) => *base == fp,
+            _ => false,
+        }
+    }
+
     /// Whether it says that the frame has no caller.
     pub fn is_outermost(&self) -> bool {
         self.source_of(self.return_register) == Some(&Source::Undefined)
@@ -42,5 +59,9 @@ pub(crate) enum Step {
     Rule(Rule),
     /// Nothing describes the frame.
     FramePointer,
+    /// It has moved to a stack of its own, and its frame pointer leads back to the caller's.
+    SwitchedStack,
+    /// Nothing describes it, and it is known to keep no frame pointer.
+    DeadEnd,
     Outermost,
 }

@@ -6,21 +6,34 @@ use tracehost_model::{Arch, Position, Symbol};
 const RBP: u8 = 6;
 const RSP: u8 = 7;
 const RETURN_COLUMN: u8 = 16;
-/// What HotSpot calls its interpreter.
-pub(super) const JAVA_INTERPRETER: &str = "Interpreter";
+/// What HotSpot calls its interpreter, and the code through which compiled methods pass exceptions on.
+pub(crate) const JAVA_INTERPRETER: &str = "Interpreter";
+pub(super) const JAVA_EXCEPTION_BLOB: &str = "ExceptionBlob";
 
 fn rule(cfa: Source, return_register: u8, registers: &[(u8, Source)]) -> Rule {
     Rule { cfa, registers: registers.into(), return_register, is_signal: false }
 }
 
+/// The stack pointer, the frame pointer and the return address, where HotSpot's frames are known.
+fn java_registers(arch: Arch) -> Option<[u8; 3]> {
+    match arch {
+        Arch::X86_64 => Some([RSP, RBP, RETURN_COLUMN]),
+        Arch::Aarch64 => Some([31, 29, 30]),
+        Arch::X86 | Arch::Arm => None,
+    }
+}
+
+/// It is entered and left by jumps. For its call, it pushes the exception's address as if that were a return address.
+pub(super) fn java_exception_blob(position: Position, arch: Arch) -> Option<Rule> {
+    let [sp, fp, return_register] = java_registers(arch).filter(|_| position == Position::AfterCall)?;
+    let saved = [(return_register, Source::Saved(-8)), (fp, Source::Saved(-16))];
+    Some(rule(Source::Register(sp, 16), return_register, &saved))
+}
+
 /// HotSpot's interpreter keeps frame pointers. It may grow its caller's frame, so it saves that one's stack pointer
 /// just below the frame record.
 pub(super) fn java_interpreter(arch: Arch) -> Option<Rule> {
-    let [sp, fp, return_register] = match arch {
-        Arch::X86_64 => [RSP, RBP, RETURN_COLUMN],
-        Arch::Aarch64 => [31, 29, 30],
-        Arch::X86 | Arch::Arm => return None,
-    };
+    let [sp, fp, return_register] = java_registers(arch)?;
     let saved = [(return_register, Source::Saved(-8)), (fp, Source::Saved(-16)), (sp, Source::Saved(-24))];
     Some(rule(Source::Register(fp, 16), return_register, &saved))
 }

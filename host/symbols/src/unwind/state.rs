@@ -18,11 +18,12 @@ pub(super) struct Layout {
 
 impl Layout {
     pub fn of(arch: Arch) -> Self {
+        let sp = arch.stack_pointer();
         match arch {
-            Arch::X86_64 => Self { word: 8, sp: 7, fp: 6, lr: None },
-            Arch::X86 => Self { word: 4, sp: 4, fp: 5, lr: None },
-            Arch::Aarch64 => Self { word: 8, sp: 31, fp: 29, lr: Some(30) },
-            Arch::Arm => Self { word: 4, sp: 13, fp: 11, lr: Some(14) },
+            Arch::X86_64 => Self { word: 8, sp, fp: 6, lr: None },
+            Arch::X86 => Self { word: 4, sp, fp: 5, lr: None },
+            Arch::Aarch64 => Self { word: 8, sp, fp: 29, lr: Some(30) },
+            Arch::Arm => Self { word: 4, sp, fp: 11, lr: Some(14) },
         }
     }
 }

@@ -158,10 +158,22 @@ impl<'a> Finder<'a> {
         let binary = self.binary(place);
         match Linked::new(&binary, place) {
             Some(linked) => self.step_in_file(&linked, arch),
-            None => {
-                let rule = in_jitdump(&binary, place, arch).or_else(|| self.by_perf_map(place, arch));
-                rule.map_or(Step::FramePointer, Step::Rule)
-            }
+            None => match in_jitdump(&binary, place, arch).or_else(|| self.by_perf_map(place, arch)) {
+                Some(rule) => Step::Rule(rule),
+                // There the register may still point to an interpreted frame, far above the caller.
+                None if binary.generated().is_some_and(|dump| dump.is_of_hotspot) => Step::DeadEnd,
+                None => Step::FramePointer,
+            },
+        }
+    }
+
+    /// Whether the next link of a chain of frame pointers is this frame's own caller.
+    pub fn keeps_frame_pointer(&mut self, place: &Place, arch: Arch) -> bool {
+        let is_go = Linked::new(&self.binary(place), place).is_some_and(|linked| linked.go_frame().is_some());
+        match self.step(place, arch) {
+            Step::Rule(rule) => is_go || rule.has_frame_record(arch),
+            Step::FramePointer | Step::SwitchedStack => true,
+            Step::DeadEnd | Step::Outermost => false,
         }
     }
 
@@ -182,7 +194,7 @@ impl<'a> Finder<'a> {
         }
         match go_frame {
             Some(GoFrame::Outermost) => Step::Outermost,
-            Some(GoFrame::SwitchesStack) => Step::FramePointer,
+            Some(GoFrame::SwitchesStack) => Step::SwitchedStack,
             Some(GoFrame::Size(size)) => Step::Rule(runtimes::go_frame(size, arch)),
             None if linked.is_entry_or_clone() => Step::Outermost,
             None => linked.rule_without_dwarf().map_or(Step::FramePointer, Step::Rule),
@@ -292,6 +304,7 @@ fn analyse_generated<T>(
 fn in_jitdump(binary: &Binary, place: &Place, arch: Arch) -> Option<Rule> {
     match &*binary.generated()?.function_at(place.position.within(place.offset))?.name {
         runtimes::JAVA_INTERPRETER => runtimes::java_interpreter(arch),
+        runtimes::JAVA_EXCEPTION_BLOB => runtimes::java_exception_blob(place.position, arch),
         _ => analyse_generated(binary, place, arch, |code| code.rule()),
     }
 }
