@@ -12,7 +12,7 @@ const MAX_WORDS: usize = 1 << 13;
 /// Where a thread's registers lie in its part of the history, before its other fields.
 const REGISTER_WORDS: usize = 64;
 const DICTIONARY_BITS: u32 = 15;
-/// How many words are compared at a time.
+/// How many words are compared at a time: one for each bit of a `u32`.
 const BLOCK_WORDS: usize = 32;
 
 /// The first byte of each token. Below `LONG_RUN`, it is a count of unchanged words, less one.
@@ -99,7 +99,9 @@ fn push_word(word: u64, old: u64, dictionary: &mut [u64], out: &mut Vec<u8>) {
     let (kind, value) = if change < word { (token::CHANGE, change) } else { (token::LITERAL, word) };
     let size = significant_bytes(value);
     out.push(kind | size as u8);
-    out.extend_from_slice(&value.to_le_bytes()[..size]);
+    // A copy of a fixed size is no call.
+    out.extend_from_slice(&value.to_le_bytes());
+    out.truncate(out.len() - size_of::<Word>() + size);
 }
 
 /// It has no branch and calls no `memcmp`, which the agent has only as a loop over bytes.
@@ -107,6 +109,17 @@ fn push_word(word: u64, old: u64, dictionary: &mut [u64], out: &mut Vec<u8>) {
 fn same_words(one: &[Word], other: &[Word]) -> bool {
     one.iter().zip(other).fold(0, |all, (one, other)| all | (u64::from_ne_bytes(*one) ^ u64::from_ne_bytes(*other)))
         == 0
+}
+
+/// Where two blocks differ, found with no branch for each word.
+#[inline]
+fn changed_positions(one: &[Word], other: &[Word]) -> impl Iterator<Item = usize> + Clone + use<> {
+    let mut bits = one.iter().zip(other).rfold(0u32, |bits, (one, other)| bits << 1 | u32::from(one != other));
+    core::iter::from_fn(move || {
+        let position = (bits != 0).then(|| bits.trailing_zeros())?;
+        bits &= bits - 1;
+        Some(position as usize)
+    })
 }
 
 fn take<'a>(input: &mut &'a [u8], count: usize) -> Option<&'a [u8]> {
@@ -171,15 +184,18 @@ impl Packer {
                 unchanged += block.len();
                 continue;
             }
-            for (word, old) in block.iter().zip(history) {
-                if word == old {
-                    unchanged += 1;
-                    continue;
-                }
-                push_run(core::mem::take(&mut unchanged), out);
-                let old = u64::from_le_bytes(core::mem::replace(old, *word));
-                push_word(u64::from_le_bytes(*word), old, &mut self.dictionary, out);
+            let changed = changed_positions(block, history);
+            // Most of the dictionary is not in the cache. Read apart from the decisions, its misses overlap.
+            let entry = |at: usize| self.dictionary[hash(u64::from_le_bytes(block[at]), DICTIONARY_BITS)];
+            core::hint::black_box(changed.clone().map(entry).fold(0, |all, entry| all | entry));
+            let mut next = 0;
+            for at in changed {
+                push_run(core::mem::take(&mut unchanged) + at - next, out);
+                let old = u64::from_le_bytes(core::mem::replace(&mut history[at], block[at]));
+                push_word(u64::from_le_bytes(block[at]), old, &mut self.dictionary, out);
+                next = at + 1;
             }
+            unchanged = block.len() - next;
         }
         push_run(unchanged, out);
     }

@@ -1,7 +1,7 @@
 //! When to read stacks from the live process.
 //!
-//! A snapshot is worth the most just after a sample, so the recorder wakes when the next one is expected. It does so
-//! for every sample only while a CPU is idle. Otherwise its time would be the program's, and it takes a small share.
+//! A snapshot is worth the most just after a sample, so the recorder wakes when the next one is expected. It spends
+//! a small share of the time on that, and a smaller one while no CPU is idle, since its time is then the program's.
 
 use super::{
     load::Load,
@@ -20,12 +20,12 @@ const SAMPLE_DELAY: u64 = 25_000;
 /// What waking up costs, which the recorder cannot measure.
 const WAKING: u64 = 10_000;
 /// For each thread that is read, the work may take one part in this many of the time, with a CPU idle and without.
-const PARTS_WHEN_IDLE: u64 = 2;
-const PARTS_WHEN_BUSY: u64 = 30;
+const PARTS_WHEN_IDLE: u64 = 12;
+const PARTS_WHEN_BUSY: u64 = 50;
 /// And it may give a byte in this many nanoseconds.
 const NANOSECONDS_A_BYTE: u64 = 80;
 /// So much of that allowance can be saved up.
-const SAVINGS: u64 = 500 * MILLISECOND;
+const SAVINGS: u64 = 200 * MILLISECOND;
 
 /// What one round of snapshots did.
 #[derive(Default)]

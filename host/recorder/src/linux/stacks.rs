@@ -14,6 +14,8 @@ use crate::{pack::Sample, snapshot, stream};
 use alloc::{collections::BTreeMap, vec::Vec};
 use core::ops::Range;
 
+/// How much of a copy's end is read again, for the host to compare. Reading the busy rest would slow the thread.
+const OVERLAP: u64 = 16 << 10;
 /// How long a list of a process's stacks is believed to be complete.
 const LIST_LIFETIME: u64 = 50 * MILLISECOND;
 
@@ -118,14 +120,14 @@ impl Stacks {
         Some(area.end).filter(|top| *has_guard && is_above(top))
     }
 
-    /// The part of a thread's stack that is in use. None: its samples' copies held all of it, or its end is unknown.
+    /// The part of a thread's stack that is to be read. None: its samples' copies held all of it, or its end is unknown.
     fn deep_part(&mut self, tid: i32, seen: &Seen) -> Option<Range<u64>> {
-        let start = seen.lowest_pointer & !7;
-        let top = match self.threads.get(&tid).filter(|stack| stack.contains(&start)) {
+        let start = seen.lowest_pointer.max(seen.lowest_copy_end.saturating_sub(OVERLAP)) & !7;
+        let top = match self.threads.get(&tid).filter(|stack| stack.contains(&seen.lowest_pointer)) {
             Some(stack) => stack.end,
             None => {
-                let top = self.find_top(seen.pid, tid, start, sys::now())? & !7;
-                self.threads.insert(tid, start..top);
+                let top = self.find_top(seen.pid, tid, seen.lowest_pointer, sys::now())? & !7;
+                self.threads.insert(tid, seen.lowest_pointer..top);
                 top
             }
         };
