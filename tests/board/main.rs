@@ -76,7 +76,7 @@ fn code_with_no_unwind_tables_is_unwound_by_its_instructions() {
 fn a_stack_that_is_deeper_than_its_copy_is_read_from_the_process() {
     for compiler in ["aarch64-linux-gnu-gcc", "arm-linux-gnueabihf-gcc"] {
         let sandbox = with_program("deep", &format!("{compiler} -g -fomit-frame-pointer"));
-        let ran = sandbox.run("run perf -F 200 + folded --weight samples --target ssh:board -- /opt/deep 1000").ok();
+        let ran = sandbox.run("run perf -F 200 + folded --weight samples --target ssh:board -- /opt/deep 4000").ok();
         assert!(weight(&ran.out, ";main;nest;") * 2 > weight(&ran.out, ";spin"), "{compiler}: {ran:?}");
     }
 }

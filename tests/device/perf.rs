@@ -126,7 +126,7 @@ fn under_yama_an_ordinary_user_gets_a_commands_deep_stacks_and_is_told_how_to_ge
     let guest = Guest::new();
     guest.install("deep").sh(&format!("adb -s {ROOT} push $(command -v tracehost) /opt/"));
     let script = "export TRACEHOST_HOME=/opt/user TMPDIR=/opt/user; cd /opt/user
-        /opt/tracehost run perf -F 200 -o command -- sh -c '/opt/deep 1000; true'
+        /opt/tracehost run perf -F 200 -o command -- sh -c '/opt/deep 4000; true'
         /opt/deep 600000 & /opt/tracehost run perf -F 200 -o process -p $! --duration 1s; kill $!";
     guest.write("script", script).sh(&format!("adb -s {ROOT} push script /opt/"));
     guest.shell(

@@ -22,6 +22,9 @@ const WAKING: u64 = 10_000;
 /// For each thread that is read, the work may take one part in this many of the time, with a CPU idle and without.
 const PARTS_WHEN_IDLE: u64 = 12;
 const PARTS_WHEN_BUSY: u64 = 50;
+/// On a slow CPU, snapshots would then be too far apart to bear each other out. To keep this gap, it may take more.
+const LONGEST_GAP: u64 = 25 * MILLISECOND;
+const PARTS_WHEN_SLOW: u64 = 4;
 /// And it may give a byte in this many nanoseconds.
 const NANOSECONDS_A_BYTE: u64 = 80;
 /// So much of that allowance can be saved up.
@@ -93,8 +96,9 @@ impl Pacer {
         let spent = round.cpu_time + WAKING;
         let is_idle = now >= self.alert_until || self.load.has_idle_cpu(now);
         let parts = if is_idle { PARTS_WHEN_IDLE } else { PARTS_WHEN_BUSY };
-        let price =
-            (spent * parts).max(round.bytes * NANOSECONDS_A_BYTE) / round.threads.clamp(1, self.load.cpu_count());
+        let most = (LONGEST_GAP * round.threads.max(1)).max(spent * PARTS_WHEN_SLOW);
+        let for_all = (spent * parts).min(most).max(round.bytes * NANOSECONDS_A_BYTE);
+        let price = for_all / round.threads.clamp(1, self.load.cpu_count());
         self.paid_at = self.paid_at.max(now.saturating_sub(SAVINGS)) + price.max(2 * spent);
         // Where samples are skipped, chance picks them, so that no rhythm of the program's stays unseen.
         let owed = self.paid_at.saturating_sub(now);
