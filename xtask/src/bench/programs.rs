@@ -13,23 +13,30 @@ const AS_NOBODY: &str = "setpriv --reuid 65534 --regid 65534 --clear-groups bash
 
 struct Recorder {
     command: &'static str,
-    /// What it writes.
+    /// What makes `file` of its recording.
+    conversion: &'static str,
     file: &'static str,
 }
 
-/// Each has its defaults, but for perf's `--call-graph`, without which it takes no stacks.
+/// perf takes no stacks without `--call-graph`. `samply record` refuses the usual `perf_event_paranoid` of 2 even as
+/// root, so samply imports what perf recorded at samply's own rate and size of copy.
 const RECORDERS: [Recorder; 3] = [
-    Recorder { command: "tracehost run perf -q --force -o capture", file: "capture/perf.data" },
-    Recorder { command: "perf record -q -N --call-graph dwarf -o perf.data", file: "perf.data" },
-    Recorder { command: "samply record --save-only -o profile.json", file: "profile.json" },
+    Recorder { command: "tracehost run perf -q --force -o capture", conversion: ":", file: "capture/perf.data" },
+    Recorder { command: "perf record -q -N --call-graph dwarf -o perf.data", conversion: ":", file: "perf.data" },
+    Recorder {
+        command: "perf record -q -N -F 1000 --call-graph dwarf,32000 -o perf.data",
+        conversion: "samply import --save-only -o profile.json perf.data",
+        file: "profile.json",
+    },
 ];
 
 impl Bench {
     /// `record` makes the script with which a recorder's command records the program.
     fn whole_stacks(&self, name: &str, threads: &str, record: impl Fn(&str) -> String) -> Result<()> {
         let mut shares = Vec::new();
-        for Recorder { command, file } in RECORDERS {
-            let said = self.output(&format!("{{ {}; }} >/dev/null; {JUDGE} {file} {threads}", record(command)))?;
+        for Recorder { command, conversion, file } in RECORDERS {
+            let said =
+                self.output(&format!("{{ {}; {conversion}; }} >/dev/null; {JUDGE} {file} {threads}", record(command)))?;
             shares.push(said.trim().to_string());
         }
         println!("| {name} | {} |", shares.join(" | "));
@@ -56,7 +63,7 @@ fn postgresql() -> Result<()> {
             r#"{AS_NOBODY} '. ./serve' & server=$!; trap 'kill -INT $server; wait' EXIT
             {PGBENCH_SET_UP}
             ({PGBENCH}) & sleep 1
-            timeout --preserve-status -s INT 3 {recorder} -p $server"#
+            timeout --preserve-status -s INT 3 {recorder} -p $server || [ $? = 130 ]"#
         )
     })
 }
