@@ -123,22 +123,23 @@ fn kernel_functions_kprobes_and_stacks_are_traced_as_trace_cmd_sees_them_and_all
     let guest = Guest::new();
     let before = guest.state();
     for (flags, each_call, stack) in [
-        ("--function-graph ksys_sync --max-depth 2", "ksys_sync() {", "ksys_sync;iterate_supers"),
+        ("--function-graph ksys_sync --max-depth 2", "func=ksys_sync depth=0 overrun=0", "ksys_sync;iterate_supers"),
         ("--function ksys_sync", "function: ", "ksys_sync"),
         ("--kprobe 'p:flush ksys_sync first=%di' --stacktrace", "=> do_syscall_64", "do_syscall_64;"),
     ] {
         guest.run(&format!("run ftrace {flags} -o c --force -s {ROOT} -- sync")).ok();
         guest.assert_restored(&before, flags);
-        let report = guest.sh("trace-cmd report c/trace.dat").out;
+        // Raw, because trace-cmd's drawing of a graph merges and reorders the lines of a thread that changes CPU.
+        let report = guest.sh("trace-cmd report -r 'funcgraph_.*' c/trace.dat").out;
         assert_eq!(report.lines().filter(|line| line.contains(each_call)).count(), 1, "{flags}: {report}");
+        assert_eq!(guest.report("-i c")["trace_events"], report.matches("] ").count(), "{flags}: {report}");
         let folded = guest.run("run folded -i c").ok().out;
         assert!(weight(&folded, stack) > 0, "{flags}: {folded}");
-        // trace-cmd's last line of a graph has the outermost call's microseconds.
-        if let Some((before, _)) = report.trim_end().strip_suffix('}').and_then(|graph| graph.rsplit_once(" us")) {
-            let microseconds: f64 = before.rsplit(' ').next().unwrap().parse().unwrap();
-            assert!(weight(&folded, "ksys_sync").abs_diff((microseconds * 1e3) as u64) <= 1000, "{folded}{report}");
-        } else {
-            assert_eq!(guest.report("-i c")["trace_events"], report.matches("] ").count(), "{flags}: {report}");
+        // The last event of a graph is the outermost call's return.
+        if let Some((_, times)) = report.trim_end().rsplit_once("calltime=") {
+            let (called, returned) = times.split_once(" rettime=").unwrap();
+            let [called, returned] = [called, returned].map(|time| u64::from_str_radix(time, 16).unwrap());
+            assert_eq!(weight(&folded, "ksys_sync"), returned - called, "{folded}{report}");
         }
     }
     guest.run(&format!("run ftrace --function no_such_* -s {ROOT} -- true")).ends(1, "names no kernel function");
