@@ -124,7 +124,8 @@ fn a_stack_that_ends_in_code_with_no_callers_is_marked_and_gets_no_advice() {
 
 #[test]
 fn a_sample_inside_execve_is_not_cut() {
-    let folded = record(&Sandbox::new(), "-- sh -c 'for n in $(seq 3000); do /bin/true; done'");
+    // At the default rate, `true` may end before its first sample.
+    let folded = record(&Sandbox::new(), "-F 10000 -- sh -c 'for n in $(seq 1000); do /bin/true; done'");
     let inside: Vec<&str> = folded.lines().filter(|line| line.contains(";load_elf_binary")).collect();
     let inside = inside.join("\n");
     assert!(weight(&inside, "") > 10 && weight(&inside, "[truncated]") == 0, "{inside}");

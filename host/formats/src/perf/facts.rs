@@ -95,7 +95,7 @@ impl Facts {
             } else if is_time && !attr.traces_user() {
                 "time in user space was not sampled"
             } else {
-                "threads that end before their next sample, and the kernel's throttling, leave the rest"
+                "the kernel throttled it, or threads ended before their next sample, which a higher `-F` would catch"
             };
             let share = 100.0 * *sampled as f64 / *counted as f64;
             let name = attr.name();
