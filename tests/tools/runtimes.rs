@@ -109,6 +109,31 @@ fn node_is_named_and_leaves_no_file() {
 }
 
 #[test]
+fn node_leaves_the_files_that_it_would_leave_unrecorded() {
+    for (variable, option) in [
+        ("", "--perf-prof"),
+        ("", "--prof"),
+        ("", "--log-deopt"),
+        ("", "--perf-basic-prof"),
+        ("", "--perf_basic_prof"),
+        ("", "--perf-basic-prof-only-functions"),
+        ("--perf_basic_prof", ""),
+        ("--no-warnings", ""),
+    ] {
+        let [alone, recorded] = ["", "tracehost run perf -o ../c --"].map(|recorder| {
+            let sandbox = Sandbox::new();
+            sandbox.write("work/a.js", "console.error('pid ' + process.pid); for (let i = 0; i < 1e8; i++);");
+            let node = format!("node {option} a.js --log-level");
+            let ran = sandbox.sh(&format!("cd work; NODE_OPTIONS={variable} {recorder} {node}"));
+            let maps = files_left(&ran.err);
+            sandbox.sh(&format!("rm -f {}", maps.join(" ")));
+            (maps.len(), sandbox.list("work").len())
+        });
+        assert_eq!(recorded, alone, "{variable} {option}");
+    }
+}
+
+#[test]
 fn a_jvm_is_named_and_is_never_harmed() {
     let sandbox = Sandbox::new();
     sandbox.sh(BUILD_BUSY);

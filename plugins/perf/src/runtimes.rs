@@ -5,7 +5,7 @@ use tracehost_sdk::{Result, context, target};
 
 /// As the agent knows them. It removes the files that they then write.
 pub const RUNTIMES: &str = "python,node";
-/// Spelled with underscores, so that the agent can tell it from the user's own option.
+/// The agent knows it, and takes any other such option for the user's own.
 const NODE_OPTION: &str = "--perf_basic_prof";
 /// A file in the place of Python's cache keeps a process of another user from leaving one that we cannot remove.
 const INSTALL: &str = r#"umask 022 && mkdir "$1" && : >"$1/__pycache__" && cat >"$1/sitecustomize.py""#;

@@ -20,6 +20,7 @@ mod processes;
 mod procfs;
 mod record;
 mod records;
+mod requests;
 mod session;
 mod stacks;
 mod sys;

@@ -2,7 +2,7 @@
 //! recording, the log is removed as soon as it appears, which is before the program's own code runs.
 
 use super::{
-    perf_maps, procfs,
+    procfs, requests,
     sys::{self, MILLISECOND},
 };
 use alloc::{collections::BTreeMap, format, string::String};
@@ -11,12 +11,16 @@ use rustix::{fd::OwnedFd, fs::AtFlags};
 /// For how long after a new thread a log may appear.
 const WATCH: u64 = 300 * MILLISECOND;
 const LEAST_PAUSE: u64 = 2 * MILLISECOND;
+/// A Node that ended before its options were read is judged by its log. The perf map alone gives a few KB, and `--prof`
+/// gives hundreds.
+const BARE_LOG_SIZE: i64 = 32 << 10;
 
 struct Node {
     /// Its current folder, as last seen.
     folder: Option<OwnedFd>,
     /// How the names of its logs end.
     suffix: String,
+    largest_to_remove: i64,
     watch_until: u64,
 }
 
@@ -34,7 +38,11 @@ impl Node {
     fn remove_logs(&self) {
         let Some(folder) = &self.folder else { return };
         for name in procfs::list_open(folder) {
-            if name.starts_with("isolate-0x") && name.ends_with(&self.suffix) {
+            if !name.starts_with("isolate-0x") || !name.ends_with(&self.suffix) {
+                continue;
+            }
+            let stat = rustix::fs::statat(folder, &name, AtFlags::empty());
+            if stat.is_ok_and(|stat| stat.st_size <= self.largest_to_remove) {
                 _ = rustix::fs::unlinkat(folder, name, AtFlags::empty());
             }
         }
@@ -48,14 +56,16 @@ impl Drop for Node {
 }
 
 impl NodeLogs {
-    /// Called when a process maps Node's program or library.
+    /// Called once for each Node, when its options are in place.
     pub fn add(&mut self, pid: i32) {
-        if self.nodes.contains_key(&pid) || perf_maps::was_asked_for(pid) {
-            return;
-        }
+        let largest_to_remove = match requests::asks_for_v8_log(pid) {
+            Some(true) => return,
+            Some(false) => i64::MAX,
+            None => BARE_LOG_SIZE,
+        };
         let folder = current_folder(pid).or_else(|| procfs::open(".").ok());
         let suffix = format!("-{}-v8.log", procfs::own_pid(pid));
-        self.nodes.insert(pid, Node { folder, suffix, watch_until: sys::now() + WATCH });
+        self.nodes.insert(pid, Node { folder, suffix, largest_to_remove, watch_until: sys::now() + WATCH });
     }
 
     /// A worker has an isolate of its own.

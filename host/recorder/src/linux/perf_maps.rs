@@ -3,7 +3,7 @@
 //! A process in a container writes its file under its own pid and in its own /tmp, and both go away with it. A file
 //! that was written only for this recording is removed as soon as it is open.
 
-use super::procfs;
+use super::{procfs, requests};
 use alloc::{collections::BTreeMap, format, string::String, vec::Vec};
 use rustix::{fd::OwnedFd, fs::AtFlags};
 
@@ -11,21 +11,6 @@ use rustix::{fd::OwnedFd, fs::AtFlags};
 const MAX_PROCESSES: usize = 4096;
 /// Each runtime that can be made to write a map, and what only its maps have near their start.
 const SIGNS: [(&str, &str); 2] = [("python", " py::"), ("node", " Builtin:")];
-
-/// Whether a process was itself told to write a perf map or a log. tracehost spells Node's option with underscores.
-pub fn was_asked_for(pid: i32) -> bool {
-    let words = procfs::arguments_and_environment(pid);
-    let is_node_option = |word: &str| ["--prof", "--log"].contains(&word) || word.starts_with("--perf-");
-    let is_sign = |(index, word): (usize, &String)| {
-        let follows_x = index > 0 && words[index - 1] == "-X";
-        let starts = ["-Xperf", "PYTHONPERFSUPPORT=1", "PYTHON_PERF_JIT_SUPPORT=1"];
-        starts.iter().any(|start| word.starts_with(start))
-            || (follows_x && word.starts_with("perf"))
-            || is_node_option(word)
-            || word.strip_prefix("NODE_OPTIONS=").is_some_and(|options| options.split(' ').any(is_node_option))
-    };
-    words.iter().enumerate().any(is_sign)
-}
 
 struct Map {
     /// None once the file is known to stay, or is gone.
@@ -85,7 +70,7 @@ impl PerfMaps {
         // One that has ended already most likely had our own /tmp.
         let folder = procfs::open(&format!("/proc/{pid}/root/tmp/")).or_else(|_| procfs::open("/tmp/")).ok();
         let name = format!("perf-{}.map", procfs::own_pid(pid));
-        let may_be_temporary = !self.signs.is_empty() && !was_asked_for(pid);
+        let may_be_temporary = !self.signs.is_empty() && !requests::asks_for_perf_map(pid);
         self.maps.insert(pid, Map { folder, name, file: None, may_be_temporary });
     }
 

@@ -32,6 +32,8 @@ pub struct Session<'a> {
     binaries: Binaries,
     file_code: FileCode,
     perf_maps: PerfMaps,
+    /// The processes that have mapped Node, and have only one thread so far.
+    starting_nodes: BTreeSet<i32>,
     node_logs: NodeLogs,
     jvms: Jvms,
     stacks: Stacks,
@@ -52,6 +54,7 @@ impl<'a> Session<'a> {
             binaries: Binaries::default(),
             file_code: FileCode::default(),
             perf_maps: PerfMaps::new(&options.temporary_maps),
+            starting_nodes: BTreeSet::new(),
             node_logs: NodeLogs::default(),
             jvms: Jvms::new(counters.is_monotonic()),
             stacks: Stacks::new(counters.is_monotonic(), counters.frequency()),
@@ -67,10 +70,18 @@ impl<'a> Session<'a> {
         if name.starts_with(b"libjvm.so") && self.options.asks_jvms {
             self.jvms.add(mapping.pid);
         } else if is_node && self.options.temporary_maps.contains(&"node") {
-            self.node_logs.add(mapping.pid);
-            // Under `--jitless` it writes a map, though it generates no code.
-            self.perf_maps.expect(mapping.pid);
+            self.starting_nodes.insert(mapping.pid);
         }
+    }
+
+    /// Node is mapped inside `execve`, before its options can be read. It starts threads before it writes any file.
+    fn note_thread(&mut self, pid: i32) {
+        if self.starting_nodes.remove(&pid) {
+            self.node_logs.add(pid);
+            // Under `--jitless` it writes a map, though it generates no code.
+            self.perf_maps.expect(pid);
+        }
+        self.node_logs.note_thread(pid);
     }
 
     fn add_mapping(&mut self, mut mapping: Mapping, trailer: &[u8]) {
@@ -125,6 +136,7 @@ impl<'a> Session<'a> {
     fn end_program(&mut self, pid: i32) {
         self.jvms.end(pid);
         self.perf_maps.end(pid);
+        self.starting_nodes.remove(&pid);
         self.node_logs.end(pid);
         self.file_code.forget(pid);
     }
@@ -160,7 +172,7 @@ impl<'a> Session<'a> {
                 self.processes.note_exec(pid, records::time_in_trailer(bytes)?);
             }
             // Both have the pid, the parent's pid, and then the tid.
-            records::FORK if pid == id_at(4)? => self.node_logs.note_thread(pid),
+            records::FORK if pid == id_at(4)? => self.note_thread(pid),
             records::FORK => self.processes.note_fork(pid, id_at(4)?),
             records::EXIT => {
                 self.stacks.forget(id_at(8)?);
