@@ -51,7 +51,10 @@ pub fn decode(mut body: &[u8], packer: &mut Packer, part: &mut Vec<u8>) -> Optio
         length: u32::from_le_bytes(next(&mut body)?),
         offset: u32::from_le_bytes(next(&mut body)?),
     };
-    let left = header.length.checked_sub(header.offset).filter(|_| header.length as usize <= MAX_BYTES)?;
+    if header.length as usize > MAX_BYTES {
+        return None;
+    }
+    let left = header.length.checked_sub(header.offset)?;
     part.clear();
     packer.unpack_stack(
         header.tid,

@@ -218,7 +218,8 @@ impl GoTable {
         let function = self.function_at(address)?;
         let mut offset = address - function.entry;
         let mut scopes = Vec::new();
-        while let Some(call) = function.inlined_call(elf, offset).filter(|_| scopes.len() < MAX_INLINE_DEPTH) {
+        while scopes.len() < MAX_INLINE_DEPTH {
+            let Some(call) = function.inlined_call(elf, offset) else { break };
             scopes.push(function.scope(call.name, offset));
             offset = call.offset_in_caller;
         }

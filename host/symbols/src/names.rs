@@ -215,7 +215,10 @@ pub(crate) fn file_scopes(binary: &Binary, addresses: &[u64]) -> (Vec<Vec<Scope>
     if let Some((table, code)) = binary.go_table().zip(binary.code.as_deref()) {
         scopes.resize(addresses.len(), Vec::new());
         for (known, address) in scopes.iter_mut().zip(addresses) {
-            if let Some(own) = table.scopes(code, *address).filter(|_| known.is_empty() || table.has_inlined_calls()) {
+            if !known.is_empty() && !table.has_inlined_calls() {
+                continue;
+            }
+            if let Some(own) = table.scopes(code, *address) {
                 *known = own;
             }
         }
@@ -302,8 +305,8 @@ impl Resolver<'_> {
             found.has_symbols |= symbol.is_some();
             let mut scopes =
                 scopes.next().filter(|scopes| !scopes.is_empty()).unwrap_or_else(|| vec![Scope::default()]);
-            let is_go = || Some(binary.go_table()?.holds(linked(address)?));
-            if let Some(outermost) = scopes.last_mut().filter(|_| is_go() != Some(true)) {
+            let is_go = binary.go_table().is_some_and(|table| linked(address).is_some_and(|at| table.holds(at)));
+            if !is_go && let Some(outermost) = scopes.last_mut() {
                 let demangled = symbol.map(|symbol| {
                     readable.entry(symbol.into_owned()).or_insert_with_key(|symbol| demangle(symbol)).clone()
                 });

@@ -186,7 +186,10 @@ impl<'a> ChainMaker<'a> {
     pub fn registers(&self, raw: &RawSample, attr: &Attr) -> Option<Registers> {
         let (abi, bytes) = raw.registers?;
         let can_unwind = !raw.stack.is_empty() || (attr.has(field::STACK_USER) && !self.scan.features.is_simpleperf);
-        let is_arm = sample::is_arm(self.arch, attr.user_registers).filter(|_| can_unwind)?;
+        if !can_unwind {
+            return None;
+        }
+        let is_arm = sample::is_arm(self.arch, attr.user_registers)?;
         Some(sample::registers(is_arm, attr.user_registers, abi, bytes))
     }
 

@@ -67,7 +67,10 @@ pub(super) struct Joiner {
 
 impl Thread {
     fn try_latest(&self, sample: &DeepSample, chains: &mut ChainMaker) -> Option<Candidate> {
-        let (header, number) = self.latest.filter(|_| !sample.is_undone_by(self.shallowest))?;
+        let (header, number) = self.latest?;
+        if sample.is_undone_by(self.shallowest) {
+            return None;
+        }
         let snapshot = Snapshot { start: header.start, bytes: &self.bytes };
         let mut chain = Vec::new();
         let join = chains.join(sample, snapshot, &mut chain)?;

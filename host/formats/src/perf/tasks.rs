@@ -211,16 +211,20 @@ struct Programs(HashMap<i32, Option<Range<u64>>>);
 
 impl Programs {
     fn add(&mut self, mapping: &Mapping) {
-        if let Some(code @ None) =
-            self.0.get_mut(&mapping.pid).filter(|_| !mapping.is_data && !is_anonymous(&mapping.path))
-        {
+        if mapping.is_data || is_anonymous(&mapping.path) {
+            return;
+        }
+        if let Some(code @ None) = self.0.get_mut(&mapping.pid) {
             *code = Some(mapping.start..mapping.start.saturating_add(mapping.length));
         }
     }
 
     /// A program is never unloaded, so anonymous memory in the place of its code is a copy of that code.
     fn is_moved_text(&self, mapping: &Mapping) -> bool {
-        let Some(Some(code)) = self.0.get(&mapping.pid).filter(|_| is_anonymous(&mapping.path)) else { return false };
+        if !is_anonymous(&mapping.path) {
+            return false;
+        }
+        let Some(Some(code)) = self.0.get(&mapping.pid) else { return false };
         code.start <= mapping.start && mapping.start.saturating_add(mapping.length) <= code.end
     }
 }

@@ -34,15 +34,16 @@ fn node_options(words: &[String]) -> Vec<String> {
     options.map(|option| option.replace('_', "-")).collect()
 }
 
+fn has_python_perf_option(words: &[String]) -> bool {
+    let starts = ["-Xperf", "PYTHONPERFSUPPORT=1", "PYTHON_PERF_JIT_SUPPORT=1"];
+    let in_one_word = words.iter().any(|word| starts.iter().any(|start| word.starts_with(start)));
+    let in_two_words = words.windows(2).any(|pair| pair[0] == "-X" && pair[1].starts_with("perf"));
+    in_one_word || in_two_words
+}
+
 pub fn asks_for_perf_map(pid: i32) -> bool {
     let words = procfs::arguments_and_environment(pid);
-    let is_pythons = |(index, word): (usize, &String)| {
-        let follows_x = index > 0 && words[index - 1] == "-X";
-        let starts = ["-Xperf", "PYTHONPERFSUPPORT=1", "PYTHON_PERF_JIT_SUPPORT=1"];
-        starts.iter().any(|start| word.starts_with(start)) || (follows_x && word.starts_with("perf"))
-    };
-    let is_nodes = |option: &String| option.starts_with("--perf-basic-prof");
-    words.iter().enumerate().any(is_pythons) || node_options(&words).iter().any(is_nodes)
+    has_python_perf_option(&words) || node_options(&words).iter().any(|option| option.starts_with("--perf-basic-prof"))
 }
 
 /// None if the process has ended.

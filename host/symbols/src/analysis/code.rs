@@ -61,9 +61,10 @@ impl<'a> Code<'a> {
         let mut at = function.start;
         let mut has_frame = false;
         while at < function.end {
-            let Some(instruction) = self.instruction(at).filter(|_| at - function.start < MAX_FUNCTION) else {
+            if at - function.start >= MAX_FUNCTION {
                 return true;
-            };
+            }
+            let Some(instruction) = self.instruction(at) else { return true };
             let leaves = match instruction.flow {
                 Flow::Jump(target) => !function.contains(&target),
                 Flow::TailCall => true,

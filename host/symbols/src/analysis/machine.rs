@@ -177,12 +177,14 @@ impl Machine {
     /// The rule for the end of a path that started where its function was entered.
     pub fn rule_at_end(&self) -> Option<Rule> {
         let abi = self.abi;
+        let is_x86 = abi.link_register.is_none();
         // An x86 call has pushed its return address.
-        let cfa_height = if abi.link_register.is_none() { abi.word } else { 0 };
+        let cfa_height = if is_x86 { abi.word } else { 0 };
         // Only on x86 is a frame pointer that points to its own slot sure to be one, and not a local's address.
+        let candidates = if is_x86 { abi.frame_pointers } else { &[] };
         let is_chained =
             |pointer: &Register| self.slot_of(*pointer).is_some_and(|slot| Some(slot) == self.height_of(*pointer));
-        let chained = abi.frame_pointers.iter().copied().filter(is_chained).filter(|_| abi.link_register.is_none());
+        let chained = candidates.iter().copied().filter(is_chained);
         let mut bases = chained.chain([abi.stack_pointer]).chain(abi.frame_pointers.iter().copied());
         let cfa = bases.find_map(|base| Some(Source::Register(base, cfa_height - self.height_of(base)?)))?;
 

@@ -219,7 +219,11 @@ impl<'a> Analysis<'a> {
             }
         }
         let can_be_in_body = !is_guess || goes_past || self.position == Position::AfterCall;
-        let path = found.or(body.filter(|_| can_be_in_body))?;
+        let path = match found {
+            Some(path) => path,
+            None if can_be_in_body => body?,
+            None => return None,
+        };
         let height = path.machine.height_of(abi.stack_pointer);
         let has_frame = height.is_none_or(|height| height < 0);
         if height.is_some_and(|height| height > 0) || (!has_frame && (is_guess || path.has_called)) {

@@ -122,7 +122,10 @@ impl Memory for Joined<'_> {
             self.words.push(Compared { copied, in_snapshot });
             return Some(copied);
         }
-        let word = in_snapshot.filter(|_| address >= self.copy.start)?;
+        if address < self.copy.start {
+            return None;
+        }
+        let word = in_snapshot?;
         self.boundary.get_or_insert(address);
         Some(word)
     }

@@ -188,7 +188,7 @@ impl Walker<'_> {
                 Step::FramePointer | Step::SwitchedStack => self.leave_unknown_leaf(&mut state, sampled.arch, code),
             };
             let ran_out = state.memory.take_ran_out();
-            is_thumb = caller.filter(|_| !is_trampoline).map(|pc| pc & 1 != 0);
+            is_thumb = if is_trampoline { None } else { caller.map(|pc| pc & 1 != 0) };
             let caller = caller.map(|pc| pc & mask);
             // AArch64's entry points clear both registers of a frame record, and may then jump and not call.
             if sampled.arch == Arch::Aarch64 && caller == Some(0) && state.fp() == 0 && has_rule && depth > 0 {

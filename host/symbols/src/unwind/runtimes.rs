@@ -25,7 +25,10 @@ fn java_registers(arch: Arch) -> Option<[u8; 3]> {
 
 /// It is entered and left by jumps. For its call, it pushes the exception's address as if that were a return address.
 pub(super) fn java_exception_blob(position: Position, arch: Arch) -> Option<Rule> {
-    let [sp, fp, return_register] = java_registers(arch).filter(|_| position == Position::AfterCall)?;
+    if position != Position::AfterCall {
+        return None;
+    }
+    let [sp, fp, return_register] = java_registers(arch)?;
     let saved = [(return_register, Source::Saved(-8)), (fp, Source::Saved(-16))];
     Some(rule(Source::Register(sp, 16), return_register, &saved))
 }

@@ -166,7 +166,7 @@ impl Attachment {
             Err(Errno::AGAIN) => return Progress::Waiting,
             read => read.is_ok() && answer[0] == b'0',
         };
-        let map = procfs::open_regular(&self.folder, &self.map_name()).filter(|_| has_succeeded);
+        let map = if has_succeeded { procfs::open_regular(&self.folder, &self.map_name()) } else { None };
         self.tidy();
         self.has_answered |= map.is_some();
         map.map_or(Progress::Refused, Progress::Done)
