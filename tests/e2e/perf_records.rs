@@ -22,7 +22,7 @@ fn a_deferred_user_stack_is_joined_to_every_sample_with_its_cookie() {
     perf.record(CALLCHAIN_DEFERRED, 2, &words(&[77, 3, USER, 0x2010, 0x3010]));
     let folded =
         sandbox.write("in", perf.bytes()).run("run folded -i in").ends(0, "1 deferred user stacks that never came").out;
-    assert_eq!(folded, "app;[root];[middle];[leaf] 2\napp;[truncated];[leaf] 1\n");
+    assert_eq!(folded, "app;[truncated];[root];[middle];[leaf] 2\napp;[truncated];[leaf] 1\n");
 }
 
 #[test]
@@ -33,5 +33,5 @@ fn a_kind_of_record_that_is_not_known_is_counted_and_warned_of() {
         .write("in", perf.bytes())
         .run("run folded -i in")
         .ends(0, "unknown types were skipped: 2 of type 60")
-        .prints("app;[leaf] 1");
+        .prints("app;[truncated];[leaf] 1");
 }

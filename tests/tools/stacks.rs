@@ -106,6 +106,18 @@ fn a_chain_of_frame_pointers_is_marked_unless_it_reaches_a_root() {
     sandbox.run("run report -i c").ends(0, "record with --call-graph dwarf");
 }
 
+#[test]
+fn a_chain_of_frame_pointers_that_ends_in_a_missing_binary_is_marked_until_that_is_given() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(&(BUILD_WORK.replace("-O2", "-O0").replace("-fomit", "-fno-omit") + " -static"));
+    sandbox.sh("perf record -N -e cpu-clock:u -g -o in ./work 300 0 && mkdir kept && mv work kept");
+    assert_mostly(&sandbox.run("run folded -i in").ends(0, "not found; give a folder").out, "work;[truncated];");
+
+    let folded = sandbox.run("run folded -i in --symfs kept").ok().out;
+    assert_mostly(&folded, WHOLE);
+    assert!(!folded.lines().any(|line| line.contains(WHOLE) && line.contains("[truncated]")), "{folded}");
+}
+
 /// Runs on a stack that nothing leads back from, and in code that no table describes.
 const LOSES_ITS_CALLERS: &str = r#"
 static char stack[8192] __attribute__((used));

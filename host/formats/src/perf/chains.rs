@@ -39,8 +39,6 @@ pub(super) struct ChainMaker<'a> {
     /// Each process's latest context.
     contexts: HashMap<i32, Context>,
     scratch: Vec<u64>,
-    /// How many chains end in a binary that is missing, and so may or may not be whole.
-    pub unknown_ends: u64,
 }
 
 /// simpleperf has moved each caller's address back into the call, so one more makes it a return address. The first
@@ -97,7 +95,6 @@ impl<'a> ChainMaker<'a> {
             blobs: BlobReader::default(),
             contexts: HashMap::default(),
             scratch: Vec::new(),
-            unknown_ends: 0,
         }
     }
 
@@ -232,11 +229,13 @@ impl<'a> ChainMaker<'a> {
             return None;
         }
         match self.with_code(raw.pid, raw.time, |unwinder, code| outermost_role(unwinder, code, user)) {
-            (FrameRole::Root | FrameRole::Main, count) => chain.truncate(parts.user_marker + 1 + count),
-            (FrameRole::Unknown, count) if count == user.len() => self.unknown_ends += 1,
-            _ => return Some(Cut::FramePointers),
+            (FrameRole::Root | FrameRole::Main, count) => {
+                chain.truncate(parts.user_marker + 1 + count);
+                None
+            }
+            (FrameRole::Unknown, _) => Some(Cut::MissingBinary),
+            (FrameRole::Inner | FrameRole::Unmapped, _) => Some(Cut::FramePointers),
         }
-        None
     }
 
     /// Replaces the user part of the chain with one from the copied stack. Where that stops short, the kernel's chain
@@ -296,7 +295,7 @@ impl<'a> ChainMaker<'a> {
     }
 }
 
-/// The role of the outermost frame that lies in code, and how many frames there are up to that one.
+/// The role of the outermost true frame, and how many frames there are up to that one.
 #[inline]
 fn outermost_role(unwinder: &mut dyn ThreadUnwinder, code: CodeMap, user: &[u64]) -> (FrameRole, usize) {
     let mut role_at = |index: usize| match user[index] {
@@ -304,16 +303,19 @@ fn outermost_role(unwinder: &mut dyn ThreadUnwinder, code: CodeMap, user: &[u64]
         _ if index > 0 => FrameRole::Unmapped,
         pc => unwinder.role(pc, Position::Interrupted, code),
     };
-    for index in (0..user.len()).rev() {
-        match role_at(index) {
-            FrameRole::Unmapped => {}
-            FrameRole::Inner | FrameRole::Unknown if index > 0 && role_at(index - 1) == FrameRole::Main => {
-                return (FrameRole::Root, index + 1);
-            }
-            role => return (role, index + 1),
-        }
+    let outermost =
+        (0..user.len()).rev().map(|index| (role_at(index), index)).find(|(role, _)| *role != FrameRole::Unmapped);
+    let Some((role, last)) = outermost else { return (FrameRole::Unmapped, 0) };
+    if matches!(role, FrameRole::Root | FrameRole::Main) {
+        return (role, last + 1);
     }
-    (FrameRole::Unmapped, 0)
+    // What calls `main` keeps no frame pointer, and the junk that the kernel finds beyond it may lie in code.
+    let calls_main =
+        |&index: &usize| role_at(index - 1) == FrameRole::Main && (index == last || role_at(index) == FrameRole::Root);
+    match (1..=last).rev().find(calls_main) {
+        Some(index) => (FrameRole::Root, index + 1),
+        None => (role, last + 1),
+    }
 }
 
 /// How much of a chain of frame pointers leads up to the last unwound frame. None: it does not pass through that one.

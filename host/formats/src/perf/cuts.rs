@@ -1,6 +1,6 @@
 //! Why a stack did not reach a root, and what would help.
 
-use super::{attr::field, scan::Scan};
+use super::scan::Scan;
 use tracehost_model::Source;
 
 /// Above this percentage of truncated stacks, the user is warned.
@@ -47,8 +47,8 @@ impl Cut {
 struct Recorder {
     is_agent: bool,
     was_denied_memory: bool,
-    /// Whether the copied stacks are still there, to be unwound again.
-    has_copies: bool,
+    /// Whether the chains were finished when the recording ended, so that a binary found later changes nothing.
+    are_chains_final: bool,
 }
 
 /// The cause, and the remedy if there is one that is not in use already.
@@ -63,10 +63,12 @@ fn explain(cut: Cut, recorder: Recorder) -> &'static str {
         }
         Cut::BeyondCopy => "they are deeper than was copied; tracehost's own recorder (--tool builtin) reads the rest",
         Cut::NoCaller => "they end in code whose callers cannot be found",
-        Cut::MissingBinary if recorder.has_copies => {
+        Cut::MissingBinary if recorder.are_chains_final => {
+            "they end in binaries that were not found when the recording ended"
+        }
+        Cut::MissingBinary => {
             "they end in binaries that were not found; give a folder that holds them with --symfs DIR"
         }
-        Cut::MissingBinary => "they end in binaries that were not found when the recording ended",
         Cut::FramePointers => "they end in code that keeps no frame pointer; record with --call-graph dwarf",
         Cut::KernelLimit => "they are deeper than kernel.perf_event_max_stack; raise that, or use --call-graph dwarf",
         Cut::TooDeep => "they have more frames than tracehost keeps",
@@ -80,8 +82,6 @@ pub(super) struct Endings {
     all: u64,
     /// By reason.
     cut: [u64; CUTS.len()],
-    /// Those that end in a binary that is missing, and so may or may not be whole.
-    pub unknown: u64,
 }
 
 impl Endings {
@@ -95,7 +95,6 @@ impl Endings {
 
     pub fn add(&mut self, other: &Self) {
         self.all += other.all;
-        self.unknown += other.unknown;
         for (sum, count) in self.cut.iter_mut().zip(other.cut) {
             *sum += count;
         }
@@ -104,27 +103,19 @@ impl Endings {
     pub fn report(mut self, scan: &Scan, source: &mut Source) {
         let never_joined = std::mem::take(&mut self.cut[Cut::NeverJoined as usize - 1]);
         source.count_dropped("deferred user stacks that never came", never_joined);
-        let is_notable = |count: u64| count * 100 > self.all * WARNING_PERCENT;
-        let share = |count: u64| 100.0 * count as f64 / self.all as f64;
-        if is_notable(self.unknown) {
-            let share = share(self.unknown);
-            source
-                .warnings
-                .push(format!("{share:.1}% of the stacks end in missing binaries, so they may be truncated"));
-        }
         let cut: u64 = self.cut.iter().sum();
         source.count_dropped("outer ends of stacks, which start at [truncated]", cut);
         let Some((_, commonest)) = self.cut.iter().zip(CUTS).max_by_key(|(count, _)| **count) else { return };
-        if is_notable(cut) {
+        if cut * 100 > self.all * WARNING_PERCENT {
             let recorder = Recorder {
                 is_agent: scan.features.is_agent(),
                 was_denied_memory: scan.facts.was_denied_memory,
-                has_copies: scan.attrs.list.iter().any(|attr| attr.has(field::STACK_USER)),
+                are_chains_final: scan.facts.are_chains_checked,
             };
             // simpleperf unwinds as it records, and does not say why it stopped.
             let is_explained = !(scan.features.is_simpleperf && scan.features.has_copied_stacks());
             let reason = explain(if is_explained { commonest } else { Cut::NoCaller }, recorder);
-            let share = share(cut);
+            let share = 100.0 * cut as f64 / self.all as f64;
             source.warnings.push(format!("{share:.1}% of the stacks are cut, and start at [truncated]: {reason}"));
         }
     }
@@ -136,7 +127,7 @@ mod tests {
 
     #[test]
     fn advice_never_names_what_is_in_use() {
-        let agent = Recorder { is_agent: true, ..Recorder::default() };
+        let agent = Recorder { is_agent: true, are_chains_final: true, ..Recorder::default() };
         for cut in [Cut::BeyondCopy, Cut::NoCaller, Cut::MissingBinary] {
             assert!(!explain(cut, agent).contains("--"), "{cut:?}");
         }

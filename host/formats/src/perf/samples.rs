@@ -171,7 +171,6 @@ impl Worker<'_> {
             batch.tally.count_damaged(start + filled as u64);
         }
         batch.tally.samples = batch.samples.len() as u64;
-        batch.tally.endings.unknown = std::mem::take(&mut self.chains.unknown_ends);
         self.buffer = buffer;
         Ok(batch)
     }
