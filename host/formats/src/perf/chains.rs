@@ -29,6 +29,8 @@ const ELSEWHERE: u64 = -32i64 as u64;
 pub(super) const JOINED: u64 = USER;
 /// No code lies in the first page.
 const LOWEST_ADDRESS: u64 = 4096;
+/// How many frames may follow the caller of `main` in a whole chain. Each chain that is cut pays for the search.
+const MAX_JUNK_FRAMES: usize = 4;
 
 pub(super) struct ChainMaker<'a> {
     scan: &'a Scan,
@@ -312,7 +314,7 @@ fn outermost_role(unwinder: &mut dyn ThreadUnwinder, code: CodeMap, user: &[u64]
     // What calls `main` keeps no frame pointer, and the junk that the kernel finds beyond it may lie in code.
     let calls_main =
         |&index: &usize| role_at(index - 1) == FrameRole::Main && (index == last || role_at(index) == FrameRole::Root);
-    match (1..=last).rev().find(calls_main) {
+    match (1..=last).rev().take(MAX_JUNK_FRAMES + 1).find(calls_main) {
         Some(index) => (FrameRole::Root, index + 1),
         None => (role, last + 1),
     }
