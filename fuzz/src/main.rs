@@ -53,6 +53,10 @@ fn recording(bytes: &[u8]) -> Result<(), Box<dyn std::error::Error>> {
     let head = file.slice(0, HEAD).to_vec()?;
     let reader = READERS.iter().find(|reader| (reader.matches)(&head)).ok_or("no reader")?;
     (reader.read)(&mut file, &nowhere, &mut builder)?;
+    if let Some(remove_arguments) = reader.remove_arguments {
+        let cleaned = remove_arguments(&file)?;
+        assert_eq!(remove_arguments(&cleaned)?.to_vec()?, cleaned.to_vec()?, "a second pass found more to remove");
+    }
     let profile = builder.finish(true)?;
     Stacks::build(&profile, &Names::resolve(&profile, &nowhere.0), Detail::Name, false)?;
     for trace in &profile.timeline.traces {

@@ -15,19 +15,5 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     }
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("builtin.rs"), format!("&[{list}]"))?;
-    fs::write(out.join("released.rs"), released()?)?;
     Ok(())
-}
-
-/// The components of earlier releases, which are named `NAME-SHA256.zst`.
-fn released() -> Result<String, Box<dyn std::error::Error>> {
-    println!("cargo::rerun-if-changed=released");
-    let mut entries = Vec::new();
-    for entry in fs::read_dir(PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join("released"))? {
-        let path = entry?.path();
-        let digest = path.file_stem().and_then(|stem| stem.to_str()?.rsplit('-').next()).unwrap_or_default();
-        entries.push(format!("({digest:?}, include_bytes!({path:?})),\n"));
-    }
-    entries.sort();
-    Ok(format!("&[{}]", entries.concat()))
 }

@@ -5,6 +5,9 @@
 
 pub mod perfetto;
 pub mod pprof;
+mod write;
+
+pub use write::Proto;
 
 const VARINT: u64 = 0;
 const FIXED64: u64 = 1;

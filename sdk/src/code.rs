@@ -3,7 +3,7 @@
 use crate::host::code as host;
 pub use crate::{
     bindings::wit::code::{Instruction, Place, SourceFile},
-    host::code::{short_names, source},
+    host::code::{given_source, short_names, source},
 };
 
 /// Every instruction, in order, of the functions that hold these addresses of a module. The error says why there is

@@ -96,7 +96,14 @@ fn a_perfetto_export_reads_back_with_the_same_totals() {
         let expected = [samples, period, if has_no_cpus { 0 } else { cpu }, slices];
         assert_eq!(totals(&sandbox.report("--sort dso -i out")), expected, "{file}");
     }
-    assert_eq!(sandbox.bytes("out"), std::fs::read(corpus().join(PIXEL)).unwrap());
+    let original = std::fs::read(corpus().join(PIXEL)).unwrap();
+    let cleaned = sandbox.bytes("out");
+    let (before, after) = (totals::fields(&original, 1), totals::fields(&cleaned, 1));
+    let is_process_tree = |packet: &[u8]| !totals::fields(packet, 2).is_empty();
+    assert_eq!(before.len(), after.len());
+    assert!(before.iter().zip(after).all(|(before, after)| *before == after || is_process_tree(before)));
+    sandbox.run(&format!("run perfetto --with-arguments -o whole {}", input(PIXEL))).ok();
+    assert!(sandbox.bytes("whole") == original);
 }
 
 #[test]
@@ -121,5 +128,37 @@ fn any_prefix_or_flipped_bytes_give_a_result_or_an_error() {
     for (seed, file) in (2000..).zip(files.chain([PIXEL, "stacks/multiprocess.json"].map(String::from))) {
         let line = "run report + perfetto + android-metrics + waits --force -i in";
         damage(&Sandbox::new(), &std::fs::read(corpus().join(file)).unwrap(), "in", line, seed, 9);
+    }
+}
+
+#[test]
+fn the_pixels_trace_passes_a_gate_only_whole_and_is_exported_without_arguments() {
+    let sandbox = Sandbox::new();
+    let trace = std::fs::read(corpus().join(PIXEL)).unwrap();
+    let gate = "run android-metrics --fail-startup-above 10s --fail-jank-above 100% -i t";
+    sandbox.write("t", &trace).run(gate).ok();
+    assert!(secrets::export_with_all(&sandbox, "-i t") >= 8);
+    assert_eq!(secrets::holding(&sandbox, "t", b"second_stage"), ["t"]);
+    assert_eq!(secrets::holding(&sandbox, "outputs", b"second_stage"), [""; 0]);
+    sandbox.write("t", &trace[..trace.len() - 1000]).run(gate).ends(1, "t is not complete");
+}
+
+#[test]
+fn no_cut_recording_passes_a_gate() {
+    let sandbox = Sandbox::new();
+    let mut random = Random(24);
+    // Where a stream is cut between two records, or text between two lines, nothing shows it.
+    let recordings = answers("samples.tsv").into_iter().filter(|row| row[1] != "0" && !row[0].contains("piped"));
+    let others =
+        answers("stack-samples.tsv").into_iter().filter(|row| !row[0].contains("folded") && !row[0].contains("script"));
+    for file in recordings.chain(others).map(|row| row[0].clone()) {
+        let bytes = std::fs::read(corpus().join(&file)).unwrap();
+        sandbox.write("cut", &bytes[..bytes.len() / 10 + random.below(bytes.len() * 8 / 10)]);
+        let ran = sandbox.run("run diff -i cut -i cut --fail-slower 10%");
+        assert!(
+            ran.status == Some(1)
+                && ["not complete", "cannot read", "no samples"].iter().any(|words| ran.err.contains(words)),
+            "{file}: {ran:?}"
+        );
     }
 }

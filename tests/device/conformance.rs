@@ -19,6 +19,11 @@ fn conforms(device: Device) {
     device.begin(&sandbox.path("journals"), None).unwrap();
     let run = |words: &[&str]| device.run(&argv(words), STEP_LIMIT, None).unwrap();
 
+    // A recording, or a copy of a file of root's, lies where no other user of the target can reach it.
+    for path in [device.staging(""), device.scratch("")] {
+        assert!(run(&["ls", "-ld", &path]).text().starts_with("drwx------"), "{path}");
+    }
+
     let output = run(&["sh", "-c", "echo out; echo err >&2; exit 7"]);
     assert_eq!((output.status, &*output.stdout, &*output.stderr), (7, &b"out\n"[..], &b"err\n"[..]));
     assert_eq!([run(&["no-such-program"]).status, run(&["sh", "-c", "kill -9 $$"]).status], [127, 137]);

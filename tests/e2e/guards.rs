@@ -167,15 +167,13 @@ mod on_this_machine {
         sandbox.run("grant rogue.wasm").ends(1, "--yes");
         sandbox.run("add --path rogue.wasm --yes").ok();
         sandbox.run("run rogue -- true").ends(1, "tracehost grant rogue --local");
-        // A stranger's project, which passes its plugin off as a built-in one of an older host.
+        // A stranger's project, which passes its plugin off as a built-in one.
         let lock = sandbox.read("tracehost.lock").replace("path+rogue.wasm", "builtin");
         sandbox
             .write("theirs/tracehost.lock", lock)
             .write("theirs/tracehost.toml", "vendor = 'v'\n[plugins]\nrogue = '1'")
             .write("theirs/v/rogue-1.0.0.wasm", sandbox.bytes("rogue.wasm"));
-        sandbox
-            .sh("cd theirs; ! tracehost run rogue --locked -- true 2>&1")
-            .prints("has not been granted this machine");
+        sandbox.sh("cd theirs; ! tracehost run rogue --locked -- true 2>&1").prints("`rogue` is not built in");
         sandbox.run("grant rogue --local --yes").ok();
         sandbox
             .run("run rogue -o c -- sh -c 'echo \"$0\"; exit 3' '$(a) b'")

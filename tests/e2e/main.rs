@@ -3,11 +3,13 @@
 mod android_metrics;
 mod archives;
 mod command_line;
+mod damage;
 mod decoders;
 mod docs;
 mod exporters;
 mod gate;
 mod guards;
+mod host_pin;
 mod inputs;
 mod narrowing;
 #[cfg(unix)]
@@ -15,6 +17,8 @@ mod outputs;
 mod perf_records;
 mod perfetto;
 mod pinning;
+#[cfg(unix)]
+mod privacy;
 mod projects;
 mod promises;
 #[cfg(target_os = "linux")]
@@ -22,6 +26,7 @@ mod recording;
 #[path = "../support/mod.rs"]
 mod support;
 mod trace_text;
+mod vendoring;
 mod waits;
 mod weights;
 

@@ -130,6 +130,4 @@ fn annotate_shows_source_only_from_where_the_user_allows() {
     assert!(!sandbox.run(&line).ends(0, "give the folder that holds it with --source DIR").out.contains("tokenize("));
     sandbox.run(&format!("{line} --source $ROOT/examples")).ok().prints("tokenize(");
     sandbox.run(&format!("run annotate absent {EXAMPLE}")).ends(1, "the hottest are");
-    let page = |more: &str| sandbox.run(&format!("run html -o - {EXAMPLE} {more}")).ok().out.contains("tokenize(");
-    assert_eq!(["", "--source $ROOT/examples", "--source $ROOT/examples --no-source"].map(page), [false, true, false]);
 }

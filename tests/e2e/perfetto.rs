@@ -101,6 +101,49 @@ fn exporting_a_trace_keeps_every_packet_and_adds_what_other_inputs_have() {
 }
 
 #[test]
+fn no_exporter_writes_a_processs_arguments_unless_asked() {
+    let process =
+        |pid, words: &[&str]| message(1, &[int(1, pid), words.iter().flat_map(|word| text(3, word)).collect()]);
+    let descriptor = |pid| [int(1, pid), text(2, "/bin/lab"), text(2, "hunter2")];
+    let with_secrets = [
+        message(2, &[process(7, &["/bin/app", "--password=hunter2"]), process(9, &["/opt/chrome --key=hunter2"])]),
+        message(122, &[process(10, &["/bin/daemon --key hunter2"])]),
+        message(43, &descriptor(11)),
+        message(60, &[int(1, 901), message(3, &descriptor(12))]),
+        message(5, &[message(2, &[text(1, "command_line"), text(2, "chrome --key=hunter2")])]),
+    ];
+    let titled = [
+        packet(&[message(60, &[int(1, 902), message(4, &[int(1, 9), int(2, 9)])])]),
+        packet(&[int(8, 2000), message(11, &[int(9, 3), int(11, 902), text(23, "tick")])]),
+    ];
+    let plain = [packets().concat(), with_secrets.map(|field| packet(&[field])).concat(), titled.concat()].concat();
+    let sandbox = Sandbox::new();
+    for trace in [compressed(&plain), plain.clone()] {
+        assert!(secrets::export_with_all(sandbox.write("t", &trace), "-i t") >= 6);
+        assert_eq!(secrets::holding(&sandbox, "outputs", b"hunter2"), [""; 0]);
+        assert!(secrets::holding(&sandbox, "outputs", b"/opt/chrome").contains(&"outputs/chrome-json".into()));
+        let copy = sandbox.bytes("outputs/perfetto");
+        assert!(copy.starts_with(&packets().concat()) && fields(&copy, 1).len() >= fields(&plain, 1).len());
+        assert_eq!(slices(&sandbox, "-i outputs/perfetto"), slices(&sandbox, "-i t"));
+        sandbox.run("run perfetto --with-arguments -i t -o whole --force").ok();
+        assert!(sandbox.bytes("whole").starts_with(&trace));
+    }
+}
+
+#[test]
+fn a_gate_weighs_what_the_traces_own_buffers_lost_and_not_what_the_service_lost_in_all() {
+    let sandbox = Sandbox::new();
+    sandbox.write("stacks", "a;b 30\n").run("run perfetto -i stacks -o t").ok();
+    let buffer = |field, count| message(1, &[int(2, 1000), int(field, count)]);
+    for (stats, status) in
+        [(int(8, 500), 0), (buffer(3, 5), 0), (buffer(3, 50), 1), (buffer(18, 50), 1), (buffer(19, 1), 1)]
+    {
+        sandbox.write("lossy", [sandbox.bytes("t"), packet(&[message(35, &[stats])])].concat());
+        sandbox.run("run diff -i t -i lossy --fail-slower 10%").ends(status, "the trace lost data");
+    }
+}
+
+#[test]
 fn cut_and_flipped_traces_give_a_result_or_an_error() {
     let line = "run report + perfetto + chrome-json + android-metrics --force -i in";
     damage(&Sandbox::new(), &packets().concat(), "in", line, 20, 45);

@@ -10,8 +10,10 @@ fn make<'a>(sandbox: &'a Sandbox, file: &str, name: &str, version: &str) -> &'a 
 
 #[test]
 fn edits_keep_comments_and_the_lock_is_sorted_and_stable() {
-    let (sandbox, text) =
-        (Sandbox::new(), "# Ours.\n[plugins]\nreport = \"0.1\" # keep\n\n# Last.\n[alias]\nx = 'report'\n");
+    let (sandbox, text) = (
+        Sandbox::new(),
+        "tracehost = '0.2'\n# Ours.\n[plugins]\nreport = \"0.1\" # keep\n\n# Last.\n[alias]\nx = 'report'\n",
+    );
     make(sandbox.write("tracehost.toml", text), "deep/mine.wasm", "mine", "1.0.0")
         .sh("cd deep; tracehost add mine --path mine.wasm; tracehost add perf; tracehost add report@0.1");
     assert_eq!(
@@ -70,23 +72,6 @@ fn locked_names_each_difference_and_changes_nothing() {
         .ends(1, "now has other bytes");
     assert_eq!(sandbox.read("tracehost.lock"), lock);
     sandbox.run(&format!("run mine {EXAMPLE}")).ends(0, "Updating mine 1.0.0");
-}
-
-#[test]
-fn a_pinned_built_in_outlives_its_host() {
-    let sandbox = Sandbox::new();
-    let old = make(&sandbox, "old.wasm", "folded", "0.0.9").bytes("old.wasm");
-    let digest = hex::encode(Sha256::digest(&old));
-    sandbox.write("tracehost.toml", "vendor = 'v'\n[plugins]\nfolded = '0.0.9'\n");
-    sandbox.write("tracehost.lock", format!("version = 1\n[[plugin]]\nname = 'folded'\nversion = '0.0.9'\nsource = 'builtin'\nhost = '0.0.7'\nsha256 = '{digest}'\n"));
-    let run = || sandbox.run(&format!("run folded --top 1 --locked --offline {EXAMPLE}"));
-    run().ends(1, "built into tracehost 0.0.7");
-    sandbox.write("v/folded-0.0.9.wasm", &old[1..]);
-    run().ends(1, &format!("tracehost.lock pins {digest}"));
-    sandbox.write("v/folded-0.0.9.wasm", &old);
-    run().ok();
-    std::fs::remove_dir_all(sandbox.path("v")).unwrap();
-    run().ok();
 }
 
 #[test]
@@ -149,12 +134,16 @@ fn a_mistake_in_a_toml_file_gets_its_line_and_other_ways_of_saving_read_the_same
         ("[plugins]\na = { verison = '1' }", "did you mean `version`?"),
         ("[plugins]\na = { tag = 'x' }", "need `git`"),
         ("version = 2", "newer tracehost"),
+        ("tracehost = 0.2", "line 1"),
     ] {
         sandbox.write("tracehost.toml", text).run("list").ends(1, "tracehost.toml").ends(1, words);
     }
     let utf16: Vec<u8> = "\u{feff}# é\r\n[plugins]\r\nperf = '0.1'".encode_utf16().flat_map(u16::to_le_bytes).collect();
     sandbox.write("tracehost.toml", utf16).run("add report").ok();
-    assert_eq!(sandbox.read("tracehost.toml"), "# é\r\n[plugins]\r\nperf = '0.1'\r\nreport = \"0.1.2\"\r\n");
+    assert_eq!(
+        sandbox.read("tracehost.toml"),
+        "tracehost = \"0.2\"\r\n# é\r\n[plugins]\r\nperf = '0.1'\r\nreport = \"0.1.2\"\r\n"
+    );
     sandbox
         .write("tracehost.lock", sandbox.read("tracehost.lock").replace("sha256 = \"", "sha256 = \"../"))
         .run("info report")

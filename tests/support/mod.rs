@@ -3,6 +3,7 @@
 
 pub mod hostile;
 pub mod perf_data;
+pub mod secrets;
 pub mod totals;
 pub mod trace_text;
 pub mod user;

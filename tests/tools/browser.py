@@ -150,6 +150,23 @@ def functions(page, file, name):
     return seen | {"zoomed": page.url, "reset": page.inner_text("#summary")}
 
 
+def pick_source(page, file, name, folder):
+    """Give a function's hottest line, before and after a folder of sources is picked."""
+    load(page, file)
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    tab(page, "Functions")
+    page.locator("#functions tbody tr", has=page.get_by_text(name, exact=True)).press("Enter")
+    cells = page.locator("#code .hottest").first.locator("td")
+    seen = {"disclosure": page.inner_text("#disclosure"), "before": cells.all_inner_texts()}
+    with page.expect_file_chooser() as chooser:
+        page.click("#pick-source")
+    chooser.value.set_files(Path(folder).resolve())
+    page.wait_for_selector("#code .soft")
+    page.screenshot(path=f"{file}-picked.png", full_page=True)
+    return seen | {"after": cells.all_inner_texts(), "loaded": requests}
+
+
 def timeline(page, file, name):
     """Select a range and a slice, zoom and pan, and say what the other views showed."""
     load(page, file)

@@ -12,6 +12,7 @@ mod perf_script;
 mod recording;
 mod registry;
 mod runtimes;
+mod secrets;
 mod stacks;
 #[path = "../support/mod.rs"]
 mod support;

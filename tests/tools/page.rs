@@ -38,7 +38,7 @@ fn the_scripts_unit_tests_pass() {
 #[test]
 fn a_cpp_function_is_followed_to_its_line_and_instruction_by_keyboard() {
     let sandbox = Sandbox::new();
-    sandbox.sh(&format!("{BUILD_ORDERS}; tracehost run perf -o c + html -o p.html -- ./orders"));
+    sandbox.sh(&format!("{BUILD_ORDERS}; tracehost run perf -o c + html -o p.html --source . -- ./orders"));
     assert_laid_out(&sandbox, &["Flame graph", "Functions"]);
     let (seen, all) = (browse(&sandbox, &["functions", "p.html", "Catalog::lookup"]), sandbox.report("-i c"));
     let (samples, lookup) = (number(&all["samples"]) as f64, sandbox.report("--focus Catalog::lookup -i c"));
@@ -66,6 +66,24 @@ fn a_cpp_function_is_followed_to_its_line_and_instruction_by_keyboard() {
     let end = text(&seen["range"]).rsplit(' ').nth(1).unwrap();
     let in_half = number(&sandbox.report(&format!("--time ..{end} -i c"))["samples"]) as f64;
     assert!(in_half < samples && (leading(&seen["half"]) - in_half).abs() <= 2.0, "{in_half}: {seen}");
+}
+
+#[test]
+fn without_source_the_page_has_each_lines_cost_and_takes_the_text_from_the_readers_folder() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(&format!(
+        "{BUILD_ORDERS}; tracehost run perf -o c + html -o p.html -- ./orders; tracehost run html -o s.html --source . -i c
+         mkdir -p mine/old; cp orders.cpp mine; echo stale >mine/old/orders.cpp"
+    ));
+    let wanted = "std::find_if_not(entries.begin()";
+    assert!(!sandbox.read("p.html").contains(wanted));
+    let seen = browse(&sandbox, &["pick_source", "p.html", "Catalog::lookup", "mine"]);
+    let held = browse(&sandbox, &["pick_source", "s.html", "Catalog::lookup", "mine"]);
+    assert_eq!((text(&seen["disclosure"]), &seen["loaded"]), ("", &json!([])));
+    assert!(text(&held["disclosure"]).starts_with("This page contains source code"), "{held}");
+    assert!(text(&seen["after"][3]).contains(wanted) && seen["after"] == held["before"], "{seen}{held}");
+    assert!(text(&seen["before"][3]).ends_with(&format!("orders.cpp:{}", text(&seen["after"][2]))), "{seen}");
+    assert_eq!(seen["before"][1], seen["after"][1]);
 }
 
 #[test]

@@ -66,7 +66,7 @@ fn python_recurses_as_deeply_on_a_small_stack() {
 
 const DAEMON: &str = "import os, sys
 if os.fork(): sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
-def crunch(): return sum(i * i for i in range(5_000_000))
+def crunch(): return sum(i * i for i in range(20_000_000))
 crunch()
 os.closerange(3, 100_000)
 with open('own', 'w') as file:

@@ -70,38 +70,6 @@ fn a_full_staging_disk_ends_the_recording_at_once_and_is_named() {
     ran.ends(1, &sandbox.path("tmp").to_string_lossy()).ends(1, "full");
 }
 
-/// The lock's format has not changed, so adding a release's components by path and renaming their source gives the lock
-/// that it wrote.
-#[test]
-fn a_project_that_pins_every_built_in_of_an_earlier_release_records_and_exports_on_a_new_machine() {
-    // Of each plugin's versions, the first release has the lowest if it has any, and the last one the highest.
-    for (order, perf_version) in [("-r", "0.1.0"), ("", "0.1.1")] {
-        let sandbox = Sandbox::new();
-        sandbox.sh(&format!(
-            r#"{BUILD_WORK}; export TRACEHOST_HOME=gone
-            for file in $ROOT/host/packages/released/*; do
-                zstd -qdc $file >old.wasm
-                mv old.wasm "old-$(tracehost info old.wasm --message-format json | jq -r '.version + "-" + .name').wasm"
-            done
-            for file in $(ls {order} old-*.wasm); do
-                version=$(cut -d- -f2 <<<$file); tracehost add -q --yes --path $file
-                sed -i -E "s/\{{ path = \"$file\" \}}/\"$version\"/" tracehost.toml
-                sed -i "s/\"path+$file\"/\"builtin\"\nhost = \"0.1.0\"/" tracehost.lock
-            done; rm -r old-*.wasm gone"#
-        ));
-        let lock = sandbox.read("tracehost.lock");
-        assert_eq!(lock.matches("source = \"builtin\"").count(), 27);
-        let exporters = "folded + flamegraph + html + firefox + pprof + speedscope + parquet + perfetto + chrome-json";
-        for flags in ["--locked --offline", "--force"] {
-            let line = format!("run perf -o c + {exporters} {flags} -- ./work 100 0");
-            sandbox.run(&line).ok().prints("main;middle;steady");
-        }
-        sandbox.run("run diff -i c -i c --fail-above 5% --locked").ok();
-        assert_eq!(sandbox.json("c/capture.json")["plugins"][0]["version"], perf_version);
-        assert_eq!(sandbox.read("tracehost.lock"), lock);
-    }
-}
-
 #[test]
 fn a_thread_that_slept_throughout_is_set_aside_unless_wall_is_asked_for() {
     let sandbox = Sandbox::new();

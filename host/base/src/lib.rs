@@ -1,11 +1,16 @@
-//! Locks and atomic writes, which several crates need. This crate knows nothing of profiling.
+//! Locks, private files and atomic writes, which several crates need. This crate knows nothing of profiling.
 
+mod access;
+mod temporary;
+
+pub use access::{Access, hand_to_sudo_user, is_private, link_private, make_private};
 use std::{
-    fs::{self, File},
+    fs::File,
     io,
     path::Path,
     sync::{Mutex, MutexGuard, PoisonError},
 };
+pub use temporary::{TEMPORARY_PREFIX, TempFile, TempFolder, remove_temporaries, uninterrupted};
 
 /// Locks a mutex, even if a thread panicked while it held it.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -17,16 +22,22 @@ pub fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// Writes a file, and the folders above it, so that it appears whole. Of several writers that race, any may win.
+/// Writes a private file, and the folders above it, so that it appears whole. Of several writers that race, any may win.
 pub fn write_whole(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
+    write_whole_with(Access::Private, path, write)
+}
+
+/// The same, with any access.
+pub fn write_whole_with(
+    access: Access,
+    path: &Path,
+    write: impl FnOnce(&mut File) -> io::Result<()>,
+) -> io::Result<()> {
     let attempt = || {
-        fs::create_dir_all(parent(path))?;
-        // tempfile's own files are private, and these get the user's usual mode.
-        let mut file =
-            tempfile::Builder::new().prefix(".tracehost").make_in(parent(path), |path| File::create_new(path))?;
-        write(file.as_file_mut())?;
-        file.persist(path)?;
-        Ok(())
+        access.create_folders(parent(path))?;
+        let mut temporary = TempFile::new(parent(path), access)?;
+        write(&mut temporary.file)?;
+        temporary.persist(path)
     };
     attempt()
         .map_err(|error: io::Error| io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display())))
@@ -35,15 +46,24 @@ pub fn write_whole(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>)
 /// Waits until no other process has `folder` locked. The lock lasts as long as the result.
 /// None: the folder is missing, or its file system cannot lock it.
 pub fn lock_folder(folder: &Path) -> Option<File> {
-    let file = if cfg!(windows) { File::create(folder.join(".tracehost-busy")) } else { File::open(folder) }.ok()?;
+    let file = lock_file(folder).ok()?;
     file.lock().ok()?;
     Some(file)
+}
+
+/// Whether a process holds the lock of [`lock_folder`].
+pub fn is_locked(folder: &Path) -> bool {
+    lock_file(folder).is_ok_and(|file| matches!(file.try_lock(), Err(std::fs::TryLockError::WouldBlock)))
+}
+
+fn lock_file(folder: &Path) -> io::Result<File> {
+    if cfg!(windows) { File::create(folder.join(".tracehost-busy")) } else { File::open(folder) }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::io::Write;
+    use std::{fs, io::Write};
 
     #[test]
     fn a_write_that_fails_leaves_the_old_file_and_nothing_else() {
@@ -54,5 +74,17 @@ mod tests {
         assert!(failed.unwrap_err().to_string().ends_with("file: no room"));
         assert_eq!(fs::read(&path).unwrap(), b"old");
         assert_eq!(fs::read_dir(parent(&path)).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn a_file_and_its_folders_are_private_before_the_first_byte() {
+        let folder = tempfile::tempdir().unwrap();
+        let deep = folder.path().join("deep");
+        let check = |_: &mut File| {
+            let unfinished = fs::read_dir(&deep)?.next().unwrap()?.path();
+            assert!(is_private(&deep) && is_private(&unfinished));
+            Ok(())
+        };
+        write_whole(&deep.join("file"), check).unwrap();
     }
 }

@@ -89,9 +89,9 @@ pub enum Command {
         /// The plugin
         name: String,
     },
-    /// Move pins to the newest versions that tracehost.toml allows
+    /// Move pins to the newest versions that tracehost.toml allows, and the project to this tracehost
     Update {
-        /// Only this plugin
+        /// Only this plugin, or `tracehost` for only the host and its built-in plugins
         name: Option<String>,
         /// Exactly this version, or for git, this commit
         #[arg(long, requires = "name", value_name = "VERSION")]
@@ -238,7 +238,8 @@ impl App {
                 .map(|package| Request { name: package.manifest.name.clone(), version: None })
         };
         let Request { name, version } = plugin.map_or_else(own_name, Ok)?;
-        how(&self.catalog(yes)?, &name, Dependency { version, registry, git, tag, branch, rev, file, path }).map(drop)
+        how(&self.unchecked_catalog(yes)?, &name, Dependency { version, registry, git, tag, branch, rev, file, path })
+            .map(drop)
     }
 
     fn list(&self) -> Result<()> {
@@ -385,7 +386,9 @@ impl App {
             Command::Doctor(targets) => self.doctor(&targets)?,
             Command::Restore(targets) => {
                 let is_named = !targets.serial.is_empty() || !targets.target.is_empty() || targets.all_devices;
-                host(Settings::default())?.restore(&if is_named { targets.named()? } else { Vec::new() })?;
+                // No state of a project may keep a device from being restored.
+                let host = self.host(self.unchecked_catalog(false)?, Settings::default())?;
+                host.restore(&if is_named { targets.named()? } else { Vec::new() })?;
             }
             Command::BinaryCache { input, output, symfs, no_root, targets } => {
                 let host = host(Settings { symfs, ..Settings::default() })?;
@@ -398,11 +401,13 @@ impl App {
             Command::Info { plugin } => self.info(&plugin)?,
             Command::Add(wanted) => self.obtain(wanted, Catalog::add)?,
             Command::Install(wanted) => self.obtain(wanted, Catalog::install)?,
-            Command::Remove { name } => self.catalog(false)?.remove(&name)?,
-            Command::Uninstall { plugin } => self.catalog(false)?.uninstall(&plugin)?,
-            Command::Update { name, precise, yes } => self.catalog(yes)?.update(name.as_deref(), precise.as_deref())?,
+            Command::Remove { name } => self.unchecked_catalog(false)?.remove(&name)?,
+            Command::Uninstall { plugin } => self.unchecked_catalog(false)?.uninstall(&plugin)?,
+            Command::Update { name, precise, yes } => {
+                self.unchecked_catalog(yes)?.update(name.as_deref(), precise.as_deref())?
+            }
             Command::Fetch { vendor, yes } => {
-                let count = self.catalog(yes)?.fetch(vendor.as_deref())?;
+                let count = self.unchecked_catalog(yes)?.fetch(vendor.as_deref())?;
                 terminal.status("Finished", &format!("{count} pinned, all on this machine"));
             }
             Command::Grant { plugin, revoke: true, yes, .. } => self.grant(&plugin, Reach::None, yes)?,
@@ -421,7 +426,7 @@ impl App {
             }
             Command::Publish { file, registry } => self.publish(file, &registry)?,
             Command::Completions { shell } => {
-                let script = completions::script(shell, &self.catalog(false)?);
+                let script = completions::script(shell, &self.unchecked_catalog(false)?);
                 terminal.result(&script, json!(script));
             }
             Command::Wit { folder } => self.wit(&folder)?,

@@ -26,7 +26,15 @@ struct App {
 }
 
 impl App {
+    /// For using plugins. The project's pins are checked first.
     fn catalog(&self, yes: bool) -> Result<Catalog> {
+        let catalog = self.unchecked_catalog(yes)?;
+        catalog.check_project()?;
+        Ok(catalog)
+    }
+
+    /// For changing the pins, or for reading only names.
+    fn unchecked_catalog(&self, yes: bool) -> Result<Catalog> {
         Catalog::new(
             Policy { locked: self.common.locked, offline: self.common.offline, yes },
             Box::new(self.terminal.clone()),
@@ -58,7 +66,7 @@ impl App {
                 .command(Cli::from_arg_matches(&cli.try_get_matches_from(words_for_clap(words))?)?.command)
                 .map(|()| ExitCode::SUCCESS);
         }
-        let catalog = self.catalog(false)?;
+        let catalog = self.unchecked_catalog(false)?;
         let aliases = catalog.project.as_ref().map(|project| project.aliases.clone()).unwrap_or_default();
         if let Some(alias) = aliases.get(&name) {
             let own = shlex::split(alias)
@@ -118,6 +126,7 @@ fn watch_signals(interrupts: Interrupts) -> std::io::Result<()> {
             // `timeout` and `sudo` pass on a signal that has reached us already.
             let is_echo = last.replace(Instant::now()).is_some_and(|last| last.elapsed() < Duration::from_millis(50));
             if !is_echo && !interrupts.raise(signal == SIGINT) {
+                tracehost_base::remove_temporaries();
                 drop(signal_hook::low_level::emulate_default_handler(signal));
             }
         }
@@ -133,6 +142,7 @@ fn watch_signals(interrupts: Interrupts) -> std::io::Result<()> {
         while !pressed.swap(false, std::sync::atomic::Ordering::Relaxed) || interrupts.raise(true) {
             std::thread::sleep(std::time::Duration::from_millis(20));
         }
+        tracehost_base::remove_temporaries();
         std::process::exit(130);
     });
     Ok(())
@@ -142,7 +152,7 @@ fn main() -> ExitCode {
     let mut words: Vec<OsString> = std::env::args_os().collect();
     let _own_name = words.drain(..words.len().min(1)).next().unwrap_or_default();
     #[cfg(target_os = "linux")]
-    if tracehost_recorder::NAMES.iter().any(|name| std::path::Path::new(&_own_name).ends_with(name)) {
+    if std::path::Path::new(&_own_name).ends_with(tracehost_recorder::AGENT) {
         let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
         return tracehost_recorder::run(&Vec::from_iter(words.iter().map(AsRef::as_ref))).into();
     }
@@ -150,7 +160,7 @@ fn main() -> ExitCode {
     app.adopt(Common::peek(&words));
     let result = app.dispatch(words);
     if let Ok(home) = Home::locate()
-        && let Err(error) = tracehost_pipeline::cache::prune_if_grown(&home)
+        && let Err(error) = tracehost_pipeline::cache::tidy(&home)
     {
         app.terminal.message("warning", &format!("the cache is not pruned: {error:#}"));
     }

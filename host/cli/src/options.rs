@@ -17,7 +17,7 @@ pub enum MessageFormat {
 #[derive(Debug, Clone, Default, Args)]
 #[command(next_help_heading = "Common options")]
 pub struct Common {
-    /// Fail if tracehost.lock would change, or a plugin's bytes differ from it
+    /// Fail if tracehost.lock would change, or if tracehost or any pinned plugin differs from it
     #[arg(long, global = true)]
     pub locked: bool,
     /// Fetch no plugins and no symbols

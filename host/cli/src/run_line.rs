@@ -96,6 +96,7 @@ fn segment(catalog: &Catalog, words: &[OsString], gathered: &mut Gathered) -> Re
     if manifest.only_exports() {
         (segment.filter, segment.verbatim) = (filter(&matches), matches.get_flag("show-art-frames"));
         (segment.narrowing, segment.source_folders) = (narrowing(&matches), yielding::values(&matches, "source"));
+        segment.with_arguments = yielding::is_set(&matches, "with-arguments");
         segment.open = matches.try_get_one("open").is_ok_and(|open| open == Some(&true));
     }
     segment.arguments = arguments.into();

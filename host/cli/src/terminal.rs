@@ -183,6 +183,10 @@ impl Prompt for Terminal {
         Ui::status(self, verb, message);
     }
 
+    fn note(&self, message: &str) {
+        self.message("note", message);
+    }
+
     fn warn(&self, message: &str) {
         self.message("warning", message);
     }

@@ -53,6 +53,7 @@ pub fn filters() -> impl Iterator<Item = Arg> {
         option("source", "DIR", "A folder of source files, found by the ends of their paths; may be repeated")
             .action(ArgAction::Append)
             .value_parser(folder),
+        flag("with-arguments", "Let the output hold commands' arguments, which may be secret"),
     ];
     options.into_iter().map(|option| option.help_heading("Filters"))
 }

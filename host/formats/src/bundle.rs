@@ -11,7 +11,7 @@ use tracehost_model::{
     TracedProcess, text,
 };
 
-pub(crate) const READER: Reader = Reader { format: "bundle", is_copied_by_exporters: false, matches, read };
+pub(crate) const READER: Reader = Reader { format: "bundle", remove_arguments: None, matches, read };
 
 const MAX_DESCRIPTION: u64 = 256 << 20;
 const PERF_RECORD_SWITCH_CPU_WIDE: u32 = 15;

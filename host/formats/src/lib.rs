@@ -5,6 +5,7 @@
 
 mod bundle;
 mod bytes;
+mod command_line;
 pub mod ftrace;
 mod guess;
 pub mod perf;
@@ -26,8 +27,8 @@ pub struct Reader {
     pub format: &'static str,
     /// Whether a file with this start is of the format.
     pub matches: fn(&[u8]) -> bool,
-    /// Whether exporters copy such files into their output, and so need the plain and whole part of each.
-    pub is_copied_by_exporters: bool,
+    /// Set if exporters copy such files into their output. It gives a file without its commands' arguments.
+    pub remove_arguments: Option<fn(&FileRange) -> io::Result<FileRange>>,
     /// Feeds a file to the builder. It may shorten the file to the part that is whole.
     pub read: fn(&mut FileRange, &dyn Surroundings, &mut Builder) -> Result<()>,
 }

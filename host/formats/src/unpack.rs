@@ -9,7 +9,7 @@ const GZIP: &[u8] = &[0x1f, 0x8b];
 const ZSTD: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
 
 /// Decompresses and transcodes `file` until it is plain, into a temporary file if need be.
-pub fn plain(mut file: FileRange, warnings: &mut Vec<String>) -> Result<FileRange> {
+pub fn plain(mut file: FileRange, damage: &mut Vec<String>) -> Result<FileRange> {
     let limit = expansion_limit(file.length);
     for _ in 0..4 {
         let head = file.slice(0, HEAD).to_vec()?;
@@ -34,12 +34,12 @@ pub fn plain(mut file: FileRange, warnings: &mut Vec<String>) -> Result<FileRang
         } else {
             return Ok(file);
         };
-        file = expand(reader, limit, warnings)?;
+        file = expand(reader, limit, damage)?;
     }
     Err(Error::Unusable("it is compressed too many times over".into()))
 }
 
-fn expand(mut reader: impl Read, limit: u64, warnings: &mut Vec<String>) -> Result<FileRange> {
+fn expand(mut reader: impl Read, limit: u64, damage: &mut Vec<String>) -> Result<FileRange> {
     let mut out = tempfile::tempfile()?;
     let (mut buffer, mut total) = (vec![0; 256 << 10], 0);
     loop {
@@ -54,7 +54,7 @@ fn expand(mut reader: impl Read, limit: u64, warnings: &mut Vec<String>) -> Resu
             }
             Err(error) if total == 0 => return Err(Error::at(0, format!("damaged compressed data ({error})"))),
             Err(error) => {
-                warnings.push(format!("its compressed data is cut short or damaged after {total} bytes ({error})"));
+                damage.push(format!("its compressed data is cut short or damaged after {total} bytes ({error})"));
                 break;
             }
         }

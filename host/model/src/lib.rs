@@ -13,6 +13,7 @@ mod module;
 mod processor_trace;
 mod profile;
 mod slots;
+mod source;
 mod spool;
 mod stack_tree;
 mod table;
@@ -34,8 +35,9 @@ pub use module::{
     Addressing, BuildId, EmbeddedSymbols, Location, Module, ModuleKind, NamedFrame, Symbol, parse_kallsyms,
 };
 pub use processor_trace::{Image, ProcessorTrace, Switch, TraceBuffer, TracedProcess};
-pub use profile::{Event, EventRole, Part, Profile, Sample, Source, Thread, Unit};
+pub use profile::{Event, EventRole, Part, Profile, Sample, Thread, Unit};
 pub use slots::Slots;
+pub use source::{Source, TOLERATED_LOSS_PERCENT, loss_percent};
 pub use spool::{Row, Spool, SpoolReader};
 pub use stack_tree::{Descent, StackTree};
 pub use table::Table;

@@ -1,75 +1,11 @@
 //! The tables of everything that was read.
 
 use crate::{
-    EventId, Location, LocationId, Module, NamedFrame, ProcessorTrace, Row, SourceId, Spool, StackId, StackTree,
-    Symbol, Table, TaskId, ThreadId, ThreadState, Timeline,
+    EventId, Location, LocationId, Module, NamedFrame, ProcessorTrace, Row, Source, SourceId, Spool, StackId,
+    StackTree, Table, TaskId, ThreadId, ThreadState, Timeline,
 };
 use foldhash::{HashMap, HashSet};
-use std::{collections::BTreeMap, ops::Range, sync::Arc};
-
-/// How many kinds of dropped things one input names. The rest share one count.
-const MAX_DROPPED_KINDS: usize = 256;
-
-/// One input.
-#[derive(Debug, Clone, Default)]
-pub struct Source {
-    /// The name that the user knows it by.
-    pub name: String,
-    /// Facts about it, for exporters. A key may repeat. The host decides nothing by them.
-    pub properties: Vec<(String, String)>,
-    /// What the user should know about how it was read.
-    pub warnings: Vec<String>,
-    /// Samples and events that the recorder dropped.
-    pub lost: u64,
-    /// How many of those were samples.
-    pub lost_samples: u64,
-    /// Lines of text that were not understood.
-    pub unread_lines: u64,
-    /// What it holds and the model does not, counted by a plural phrase that describes it.
-    pub dropped: BTreeMap<String, u64>,
-    /// Kernel symbols that came with the recording.
-    pub kernel_symbols: Vec<Symbol>,
-    /// The first and last time of any of its rows.
-    pub time_range: Option<(u64, u64)>,
-}
-
-impl Source {
-    /// Adds a fact, unless the key has one already or the value is empty.
-    pub fn set(&mut self, key: &str, value: impl Into<String>) {
-        let value = value.into();
-        if !value.is_empty() && self.get(key).is_none() {
-            self.properties.push((key.into(), value));
-        }
-    }
-
-    /// The first fact with this key.
-    pub fn get(&self, key: &str) -> Option<&str> {
-        self.properties.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
-    }
-
-    /// Counts samples or events that the recorder dropped.
-    pub fn count_lost(&mut self, count: u64) {
-        self.lost = self.lost.saturating_add(count);
-    }
-
-    /// Counts things that did not enter the model.
-    pub fn count_dropped(&mut self, what: &str, count: u64) {
-        if count == 0 {
-            return;
-        }
-        let has_room = self.dropped.len() < MAX_DROPPED_KINDS || self.dropped.contains_key(what);
-        let total = self.dropped.entry(if has_room { what } else { "other things" }.into()).or_default();
-        *total = total.saturating_add(count);
-    }
-
-    /// Counts lines that were not understood, and warns of them.
-    pub fn count_unread_lines(&mut self, count: u64, first: u64) {
-        if count > 0 {
-            self.unread_lines = self.unread_lines.saturating_add(count);
-            self.warnings.push(format!("{count} lines were not understood, the first being line {first}"));
-        }
-    }
-}
+use std::{ops::Range, sync::Arc};
 
 /// What an event's periods are in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -197,6 +133,15 @@ pub struct Part {
     pub counters: Range<usize>,
     pub logs: Range<usize>,
     pub traces: Range<usize>,
+}
+
+impl Part {
+    /// Whether the file gave no rows.
+    pub fn is_empty(&self) -> bool {
+        [&self.samples, &self.runs, &self.slices, &self.counters, &self.logs, &self.traces]
+            .into_iter()
+            .all(Range::is_empty)
+    }
 }
 
 /// Everything that was read from all inputs, with addresses not yet named. A [`Builder`](crate::Builder) makes it.

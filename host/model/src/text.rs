@@ -13,6 +13,11 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     text.chars().map(|c| if obeyed(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
+/// The same with newlines escaped too, so that a name cannot pass for a line of its own.
+pub fn one_line(text: &str) -> String {
+    printable(text).replace('\n', "\\n")
+}
+
 /// The bytes before the first NUL, as text.
 pub fn c_string(bytes: &[u8]) -> Cow<'_, str> {
     String::from_utf8_lossy(bytes.split(|byte| *byte == 0).next().unwrap_or_default())

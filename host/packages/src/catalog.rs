@@ -34,6 +34,8 @@ pub struct Policy {
 pub trait Prompt: Send + Sync {
     /// Shows a step, as a verb and its object.
     fn status(&self, verb: &str, message: &str);
+    /// Shows a remark.
+    fn note(&self, message: &str);
     /// Shows a warning.
     fn warn(&self, message: &str);
     /// Asks for a yes or no. None: there is no terminal to ask on.
@@ -85,7 +87,7 @@ impl Catalog {
     pub fn peek(&self, name: &str) -> Option<Package> {
         let pins = match &self.project {
             Some(project) if project.plugins.contains_key(name) => lock::load(&project.lock_path()).ok()?,
-            _ => Lock::new(),
+            _ => Lock::default(),
         };
         match self.choose(&Request { name: name.into(), version: None }, &pins).ok()? {
             Choice::Project(pin) => self.find_locally(&pin, self.project.as_ref()).ok()?,
@@ -95,18 +97,18 @@ impl Catalog {
     }
 
     /// What a request means, given the project's pins.
-    pub(crate) fn choose(&self, request: &Request, pins: &Lock) -> Result<Choice> {
+    pub(crate) fn choose(&self, request: &Request, lock: &Lock) -> Result<Choice> {
         let (name, mut seen) = (&request.name, Vec::new());
         let wanted = request
             .version
             .as_ref()
             .map_or(name.clone(), |version| format!("{name}@{}", version.to_string().trim_start_matches('^')));
-        match pins.get(name) {
+        match &lock.pins.get(name).map(Pin::following_host) {
             Some(pin) if request.allows(&pin.version) => return Ok(Choice::Project(pin.clone())),
             Some(pin) if self.policy.locked => {
                 bail!("--locked: tracehost.lock pins {}, which is not {wanted}", pin.describe())
             }
-            pin => seen.extend(pin.map(|pin| pin.version.to_string())),
+            pin => seen.extend(pin.iter().map(|pin| pin.version.to_string())),
         }
         let installed = self.home.installed(name)?.versions;
         let allowed = installed.iter().filter(|pin| request.allows(&pin.version));
@@ -155,7 +157,8 @@ impl Catalog {
         if let Some(project) = &self.project {
             let lock = lock::load(&project.lock_path())?;
             for (name, dependency) in &project.plugins {
-                let pin = lock.get(name).filter(|pin| satisfies(pin, dependency));
+                let pin = lock.pins.get(name).map(Pin::following_host).filter(|pin| satisfies(pin, dependency));
+                let pin = pin.as_ref();
                 let version = pin.map_or_else(
                     || dependency.version.clone().unwrap_or_default().to_string(),
                     |pin| pin.version.to_string(),

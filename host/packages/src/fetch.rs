@@ -2,10 +2,14 @@
 
 use crate::{
     Catalog, Dependency, Package, Project, Source, git::Fetched, lock::Pin, package::sha256, read_if_there,
-    registry::Repository,
+    registry::Repository, vendor,
 };
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use std::path::{Path, PathBuf};
+use std::path::Path;
+
+fn not_built_in(name: &str) -> String {
+    format!("`{name}` is not built in, so it needs a `path`, `git` or `registry`")
+}
 
 impl Catalog {
     fn online(&self, what: &str) -> Result<()> {
@@ -28,8 +32,7 @@ impl Catalog {
         let (source, wanted) = (dependency.source()?, dependency.version.clone().unwrap_or_default());
         let (mut commit, mut digest) = (None, None);
         let package = match &source {
-            Source::Builtin => Package::builtin(name)
-                .with_context(|| format!("`{name}` is not built in, so it needs a `path`, `git` or `registry`"))?,
+            Source::Builtin => Package::builtin(name).with_context(|| not_built_in(name))?,
             Source::Path(path) => Package::open(&base.join(path))?.named(name, None)?,
             Source::Git { url, reference, file } => {
                 self.online(url)?;
@@ -58,9 +61,11 @@ impl Catalog {
                 package.named(name, Some(version))?
             }
         };
+        let remark =
+            if source == Source::Builtin { "; a built-in plugin has the version that its host has" } else { "" };
         ensure!(
             dependency.version.is_none() || wanted.matches(&package.manifest.version),
-            "{} ({}) does not match {wanted}",
+            "{} ({}) does not match {wanted}{remark}",
             package.title(),
             package.origin
         );
@@ -68,20 +73,12 @@ impl Catalog {
         Ok((package, pin))
     }
 
-    pub(crate) fn vendored(folder: &Path, pin: &Pin) -> PathBuf {
-        folder.join(format!("{}-{}.wasm", pin.name, pin.version))
-    }
-
     /// A pin's bytes, if they can be had with no network.
     pub(crate) fn find_locally(&self, pin: &Pin, project: Option<&Project>) -> Result<Option<Package>> {
-        if let Some(package) = Package::builtin(&pin.name).filter(|package| package.sha256 == pin.sha256) {
-            return Ok(Some(package));
+        if pin.source == Source::Builtin {
+            return Ok(Package::builtin(&pin.name));
         }
-        if let Some(package) = Package::released(&pin.sha256) {
-            return Ok(Some(package));
-        }
-        let vendored =
-            project.and_then(|project| Some(Self::vendored(&project.root.join(project.vendor.as_ref()?), pin)));
+        let vendored = project.and_then(|project| vendor::path(project, pin));
         let own = if let Source::Path(path) = &pin.source {
             Some(project.map_or(path.into(), |project| project.root.join(path)))
         } else {
@@ -97,7 +94,13 @@ impl Catalog {
                     return Package::new(bytes, &path.display().to_string()).map(Some);
                 }
                 Some(bytes) if must_match => {
-                    bail!("{} has sha256 {}, and tracehost.lock pins {}", path.display(), sha256(&bytes), pin.sha256)
+                    bail!(
+                        "{} has sha256 {}, and tracehost.lock pins {}. To put the pinned bytes back, run:\n    {}",
+                        path.display(),
+                        sha256(&bytes),
+                        pin.sha256,
+                        project.map(vendor::repair).unwrap_or_default()
+                    )
                 }
                 _ => {}
             }
@@ -110,11 +113,7 @@ impl Catalog {
         let name = &pin.name;
         let package = match (self.find_locally(pin, project)?, &pin.source) {
             (Some(package), _) => package,
-            (None, Source::Builtin) => bail!(
-                "the pinned {} is built into tracehost {}, and is neither in this one, the store nor a vendor folder. Install that version, or run:\n    tracehost update {name}",
-                pin.describe(),
-                pin.host.as_deref().unwrap_or("of another version")
-            ),
+            (None, Source::Builtin) => bail!(not_built_in(name)),
             (None, Source::Path(path)) => {
                 bail!("{path} is gone or has changed, and the store does not have {}", pin.describe())
             }

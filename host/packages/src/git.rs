@@ -9,7 +9,7 @@ use std::{
 
 /// A bare repository that holds what was fetched, and goes away with this value.
 pub(crate) struct Fetched {
-    folder: tempfile::TempDir,
+    folder: tracehost_base::TempFolder,
     url: String,
     pub commit: String,
 }
@@ -41,7 +41,7 @@ fn git(folder: &Path, base: &Path, arguments: &[&str]) -> Result<Vec<u8>> {
 
 impl Fetched {
     pub fn new(url: &str, reference: Option<(&str, &str)>, base: &Path) -> Result<Self> {
-        let folder = tempfile::tempdir()?;
+        let folder = tracehost_base::TempFolder::new(&std::env::temp_dir())?;
         let git = |arguments: &[&str]| git(folder.path(), base, arguments);
         let fetch = || {
             git(&["init", "--quiet", "--bare", "--template="])?;

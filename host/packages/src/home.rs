@@ -4,7 +4,11 @@ use crate::{Package, Reach, lock::Pin, package::sha256, read_if_there};
 use anyhow::{Context, Result, ensure};
 use etcetera::BaseStrategy;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use std::path::{Path, PathBuf};
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+};
+use tracehost_base::Access;
 
 const VERSION: u32 = 1;
 
@@ -53,9 +57,13 @@ fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     Ok(Some(file.content))
 }
 
+fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    Ok(tracehost_base::write_whole(path, |file| file.write_all(bytes))?)
+}
+
 fn save<T: Serialize>(path: &Path, content: Option<T>) -> Result<()> {
     match content {
-        Some(content) => crate::save(path, &serde_json::to_vec_pretty(&Versioned { version: VERSION, content })?),
+        Some(content) => write(path, &serde_json::to_vec_pretty(&Versioned { version: VERSION, content })?),
         None if path.exists() => {
             std::fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display()))
         }
@@ -75,6 +83,15 @@ impl Home {
         Ok(Self { data: base.data_dir().join("tracehost"), cache: base.cache_dir().join("tracehost") })
     }
 
+    /// Closes the folders that hold recordings and binaries to other users, whoever made them.
+    pub fn protect(&self) {
+        let kept = ["journals", "outputs", "replaced", "salvaged"].map(|name| self.data.join(name));
+        for folder in kept.iter().chain([&self.cache]) {
+            // One that is missing is private when it is made.
+            drop(tracehost_base::make_private(folder));
+        }
+    }
+
     fn store_path(&self, digest: &str) -> PathBuf {
         self.data.join(format!("store/{digest}.wasm"))
     }
@@ -88,12 +105,15 @@ impl Home {
         if self.stored(&package.sha256).is_some() {
             Ok(())
         } else {
-            crate::save(&self.store_path(&package.sha256), &package.bytes)
+            write(&self.store_path(&package.sha256), &package.bytes)
         }
     }
 
     pub(crate) fn installed(&self, name: &str) -> Result<Installed> {
-        Ok(load(&self.data.join(format!("installed/{name}.json")))?.unwrap_or_default())
+        let mut installed: Installed = load(&self.data.join(format!("installed/{name}.json")))?.unwrap_or_default();
+        installed.versions = installed.versions.iter().map(Pin::following_host).collect();
+        installed.versions.dedup();
+        Ok(installed)
     }
 
     pub(crate) fn set_installed(&self, name: &str, installed: Installed) -> Result<()> {
@@ -133,7 +153,7 @@ impl Home {
     /// Waits until no other command is changing what is installed.
     pub(crate) fn lock_installed(&self) -> Option<std::fs::File> {
         let folder = self.data.join("installed");
-        std::fs::create_dir_all(&folder).ok()?;
+        Access::Private.create_folders(&folder).ok()?;
         tracehost_base::lock_folder(&folder)
     }
 }

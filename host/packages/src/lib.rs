@@ -8,6 +8,7 @@ mod catalog;
 mod fetch;
 mod git;
 mod home;
+mod host;
 mod lock;
 mod manage;
 mod package;
@@ -16,6 +17,7 @@ mod project;
 mod registry;
 mod source;
 mod trust;
+mod vendor;
 
 pub use catalog::{Catalog, Listed, Policy, Prompt};
 pub use home::Home;
@@ -25,8 +27,9 @@ pub use registry::publish;
 pub use source::{Dependency, Source};
 use std::{io::Write, path::Path};
 
+/// Writes a file of a project, which is there to be shared.
 fn save(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
-    Ok(tracehost_base::write_whole(path, |file| file.write_all(bytes))?)
+    Ok(tracehost_base::write_whole_with(tracehost_base::Access::Usual, path, |file| file.write_all(bytes))?)
 }
 
 /// A file's bytes. None if it does not exist.

@@ -1,4 +1,4 @@
-//! `tracehost.lock`: exactly which bytes each of a project's plugins is, and what they were granted.
+//! `tracehost.lock`: exactly which tracehost a project is for, which bytes each of its plugins is, and what they were granted.
 
 use crate::{Package, Source, read_if_there};
 use anyhow::{Result, anyhow, ensure};
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, path::Path};
 use tracehost_manifest::{Permissions, is_valid_name, toml_file};
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// One plugin, pinned.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -15,9 +15,9 @@ pub(crate) struct Pin {
     pub name: String,
     pub version: semver::Version,
     pub source: Source,
-    /// For a built-in plugin: a version of tracehost that has these bytes.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub host: Option<String>,
+    /// Where version 1 has the version of tracehost: with each built-in plugin.
+    #[serde(skip_serializing)]
+    pub host: Option<semver::Version>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
     /// Of its OCI manifest.
@@ -36,12 +36,18 @@ impl Pin {
             name: manifest.name.clone(),
             version: manifest.version.clone(),
             source: source.clone(),
-            host: (*source == Source::Builtin).then(|| env!("CARGO_PKG_VERSION").into()),
+            host: None,
             commit: None,
             digest: None,
             sha256: package.sha256.clone(),
             permissions: manifest.uses_target().then(|| manifest.permissions.clone()),
         }
+    }
+
+    /// The pin of this tracehost's own plugin, if it is that of a built-in one. Any other stays as it is.
+    pub fn following_host(&self) -> Self {
+        let own = if self.source == Source::Builtin { Package::builtin(&self.name) } else { None };
+        own.map_or_else(|| self.clone(), |package| Self::new(&package, &Source::Builtin))
     }
 
     pub fn describe(&self) -> String {
@@ -71,30 +77,38 @@ impl Pin {
 #[serde(deny_unknown_fields)]
 struct File {
     version: u32,
+    tracehost: Option<semver::Version>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     plugin: Vec<Pin>,
 }
 
-pub(crate) type Lock = BTreeMap<String, Pin>;
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Lock {
+    /// The version of tracehost. None: there is no lock, or it is of version 1 and pins no built-in plugin.
+    pub host: Option<semver::Version>,
+    pub pins: BTreeMap<String, Pin>,
+}
 
 pub(crate) fn load(path: &Path) -> Result<Lock> {
-    let Some(bytes) = read_if_there(path)? else { return Ok(Lock::new()) };
+    let Some(bytes) = read_if_there(path)? else { return Ok(Lock::default()) };
     let file: File = toml_file::parse_versioned(&bytes, "version", VERSION)
         .map_err(|problem| anyhow!("{}: {problem}", path.display()))?;
-    let mut lock = Lock::new();
-    for pin in file.plugin {
+    let mut lock = Lock { host: file.tracehost, ..Lock::default() };
+    for mut pin in file.plugin {
         ensure!(
-            pin.is_well_formed() && !lock.contains_key(&pin.name),
+            pin.is_well_formed() && !lock.pins.contains_key(&pin.name),
             "{}: the entry of `{}` is damaged or stands twice",
             path.display(),
             pin.name
         );
-        lock.insert(pin.name.clone(), pin);
+        lock.host = lock.host.max(pin.host.take());
+        lock.pins.insert(pin.name.clone(), pin);
     }
     Ok(lock)
 }
 
 pub(crate) fn save(path: &Path, lock: &Lock) -> Result<()> {
-    let text = toml::to_string(&File { version: VERSION, plugin: lock.values().cloned().collect() })?;
+    let file = File { version: VERSION, tracehost: lock.host.clone(), plugin: lock.pins.values().cloned().collect() };
+    let text = toml::to_string(&file)?;
     crate::save(path, format!("# tracehost writes this file. Commit it.\n{text}").as_bytes())
 }

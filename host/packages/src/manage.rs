@@ -4,17 +4,29 @@ use crate::{
     Catalog, Dependency, Package, Project, Reach, Request, Source,
     catalog::Choice,
     home::Installed,
-    lock::{self, Lock, Pin},
+    host,
+    lock::{Lock, Pin},
     trust::AGAIN_WITH_YES,
 };
 use anyhow::{Context, Result, ensure};
-use semver::Version;
+use semver::{Version, VersionReq};
 use std::{fs::File, path::Path};
 
 fn check_listed(project: &Project, name: &str) -> Result<()> {
     let file = project.root.join("tracehost.toml");
     ensure!(project.plugins.contains_key(name), "`{name}` is not among the plugins of {}", file.display());
     Ok(())
+}
+
+/// The requirement that this version, and later ones that are compatible with it, meet.
+fn from_version(version: &Version) -> Result<VersionReq> {
+    Ok(Version { build: semver::BuildMetadata::EMPTY, ..version.clone() }.to_string().parse()?)
+}
+
+/// Whether it asks for a built-in plugin in a version that this tracehost does not have.
+fn is_left_behind(name: &str, dependency: &Dependency, wanted: &VersionReq) -> bool {
+    let is_builtin = dependency.source().is_ok_and(|source| source == Source::Builtin);
+    is_builtin && Package::builtin(name).is_some_and(|package| !wanted.matches(&package.manifest.version))
 }
 
 impl Catalog {
@@ -32,11 +44,13 @@ impl Catalog {
         }
         let request: Request = wanted.parse()?;
         let pins = match &self.project {
-            Some(project) if self.policy.locked || project.plugins.contains_key(&request.name) => {
+            Some(project)
+                if self.policy.locked || project.host.is_some() || project.plugins.contains_key(&request.name) =>
+            {
                 let (project, _turn) = self.take_project()?;
                 self.synced(&project, Some(&request.name))?
             }
-            _ => Lock::new(),
+            _ => Lock::default(),
         };
         match self.choose(&request, &pins)? {
             Choice::Project(pin) => self.pinned(&pin, self.project.as_ref()),
@@ -45,10 +59,12 @@ impl Catalog {
         }
     }
 
-    fn pinned(&self, pin: &Pin, project: Option<&Project>) -> Result<Package> {
+    pub(crate) fn pinned(&self, pin: &Pin, project: Option<&Project>) -> Result<Package> {
         let package = self.with_reach_of_pin(self.fetch_pinned(pin, project)?, pin)?;
-        // A read-only home only means that it is fetched again next time.
-        drop(self.home.store(&package));
+        if pin.source != Source::Builtin {
+            // A read-only home only means that it is fetched again next time.
+            drop(self.home.store(&package));
+        }
         let origin = format!("{}, {}", if project.is_some() { "project" } else { "user" }, pin.source);
         Ok(Package { origin, ..package })
     }
@@ -70,18 +86,23 @@ impl Catalog {
         if let Some(known) = project.plugins.get(name)
             && dependency.source()? == Source::Builtin
         {
-            dependency = Dependency { version: dependency.version.or(known.version.clone()), ..known.clone() };
+            let known_version = known.version.clone().filter(|wanted| !is_left_behind(name, known, wanted));
+            dependency = Dependency { version: dependency.version.or(known_version), ..known.clone() };
         }
-        let old = lock::load(&project.lock_path())?;
-        let same_source = old.get(name).filter(|pin| dependency.source().is_ok_and(|source| source == pin.source));
+        let old = self.load_lock(&project)?;
+        let same_source = old.pins.get(name).filter(|pin| dependency.source().is_ok_and(|source| source == pin.source));
         let (package, pin) = self.pin_newest(name, &dependency, &project.root, same_source, AGAIN_WITH_YES)?;
         if matches!(pin.source, Source::Builtin | Source::Registry(_)) && dependency.version.is_none() {
-            dependency.version =
-                Some(Version { build: semver::BuildMetadata::EMPTY, ..pin.version.clone() }.to_string().parse()?);
+            dependency.version = Some(from_version(&pin.version)?);
+        }
+        if pin.source == Source::Builtin {
+            self.prompt
+                .note(&format!("`{name}` is built in, so it follows the project's tracehost, and is not vendored"));
         }
         let mut new = old.clone();
-        new.insert(name.into(), pin);
-        self.save(&project, &old, &new)?;
+        new.pins.insert(name.into(), pin);
+        self.save(&project, &old, new)?;
+        self.follow_host(&project)?;
         project.set_plugin(name, Some(&dependency)).map(|()| package)
     }
 
@@ -89,23 +110,47 @@ impl Catalog {
     pub fn remove(&self, name: &str) -> Result<()> {
         let (project, _turn) = &self.take_project()?;
         check_listed(project, name)?;
-        let old = lock::load(&project.lock_path())?;
-        self.save(project, &old, &old.clone().into_iter().filter(|entry| entry.0 != name).collect())?;
+        let old = self.load_lock(project)?;
+        let mut new = old.clone();
+        new.pins.remove(name);
+        self.save(project, &old, new)?;
+        self.follow_host(project)?;
         project.set_plugin(name, None)
     }
 
-    /// Moves one pin, or all, to the newest that `tracehost.toml` allows, or to exactly `precise`.
+    /// Has tracehost.toml ask for the tracehost that the lock now names, and for its built-in plugins.
+    fn follow_host(&self, project: &Project) -> Result<()> {
+        if self.policy.locked {
+            return Ok(());
+        }
+        project.require_this_host()?;
+        for (name, dependency) in &project.plugins {
+            if let (Some(wanted), Some(package)) = (&dependency.version, Package::builtin(name))
+                && is_left_behind(name, dependency, wanted)
+            {
+                let version = Some(from_version(&package.manifest.version)?);
+                project.set_plugin(name, Some(&Dependency { version, ..Dependency::default() }))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves one pin, or all, to the newest that `tracehost.toml` allows, or to exactly `precise`. With no name, or
+    /// with `tracehost`, it moves the project to this tracehost even if it asked for another.
     pub fn update(&self, only: Option<&str>, precise: Option<&str>) -> Result<()> {
         let (project, _turn) = &self.take_project()?;
-        if let Some(name) = only {
+        let moves_host = only.is_none_or(|name| name == host::NAME);
+        if let Some(name) = only
+            && (!moves_host || precise.is_some())
+        {
             check_listed(project, name)?;
         }
-        let old = lock::load(&project.lock_path())?;
+        let old = self.load_lock(project)?;
         let mut new = old.clone();
-        new.retain(|name, _| project.plugins.contains_key(name));
+        new.pins.retain(|name, _| project.plugins.contains_key(name));
         for (name, listed) in project.plugins.iter().filter(|(name, _)| only.is_none_or(|only| only == *name)) {
             let dependency = match precise {
-                None => listed.clone(),
+                None => listed.following_host(),
                 Some(commit) if listed.git.is_some() => {
                     Dependency { rev: Some(commit.into()), tag: None, branch: None, ..listed.clone() }
                 }
@@ -124,40 +169,51 @@ impl Catalog {
                 name,
                 &dependency,
                 &project.root,
-                old.get(name),
+                old.pins.get(name),
                 &format!("tracehost update {name} --yes"),
             )?;
-            new.insert(name.clone(), Pin { source: listed.source()?, ..pin });
+            new.pins.insert(name.clone(), Pin { source: listed.source()?, ..pin });
         }
-        self.save(project, &old, &new)
+        let host = if moves_host && !self.policy.locked { None } else { project.host.clone() };
+        self.save(&Project { host, ..project.clone() }, &old, new)?;
+        self.follow_host(project)
     }
 
     /// Brings every pinned plugin into the store, and into `vendor`, which the project then names.
     pub fn fetch(&self, vendor: Option<&Path>) -> Result<usize> {
         let (project, _turn) = &self.take_project()?;
         let lock = self.synced(project, None)?;
-        // The vendor folder is being written, so what it holds now must not be in the way.
-        let mut reading = project.clone();
-        if vendor.is_some() && !self.policy.offline {
-            reading.vendor = None;
-        }
-        for pin in lock.values() {
-            let package =
-                self.pinned(pin, Some(&reading)).or_else(|error| self.pinned(pin, Some(project)).ok().ok_or(error))?;
-            self.home.store(&package)?;
-            if let Some(folder) = vendor {
-                crate::save(&Self::vendored(folder, pin), &package.bytes)?;
+        self.tell_of_host(project, &lock);
+        let mut now = project.clone();
+        if let Some(folder) = vendor {
+            std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
+            let name = project.relative(folder)?;
+            now.vendor = Some(name.clone());
+            for pin in lock.pins.values() {
+                self.copy_to_vendor_folder(pin, project, &now)?;
+            }
+            self.clear_vendor_folder(&now, &lock, &lock)?;
+            if project.vendor != now.vendor {
+                project.set_vendor(&name)?;
             }
         }
-        if let Some(folder) = vendor
-            && !lock.is_empty()
-        {
-            let folder = project.relative(folder)?;
-            if project.vendor.as_ref() != Some(&folder) {
-                project.set_vendor(&folder)?;
+        let mut built_in = Vec::new();
+        for pin in lock.pins.values() {
+            if self.policy.locked {
+                self.check_files(pin, &now)?;
+            }
+            let package = self.pinned(&pin.following_host(), Some(&now))?;
+            if pin.source == Source::Builtin {
+                built_in.push(format!("`{}`", pin.name));
+            } else {
+                self.home.store(&package)?;
             }
         }
-        Ok(lock.len())
+        if vendor.is_some() && !built_in.is_empty() {
+            self.prompt
+                .note(&format!("built-in plugins come with tracehost, and are not vendored: {}", built_in.join(", ")));
+        }
+        Ok(lock.pins.len())
     }
 
     /// Makes a plugin the user's own, in every folder.

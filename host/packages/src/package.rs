@@ -12,9 +12,6 @@ pub(crate) const MAX_SIZE: u64 = 256 << 20;
 /// Each built-in plugin's name, digest and bytes.
 pub(crate) static BUILTIN: &[(&str, &str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/builtin.rs"));
 
-/// The digest and compressed bytes of each built-in plugin of an earlier release, which lock files still pin.
-pub(crate) static RELEASED: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/released.rs"));
-
 /// Which targets a plugin may act on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -75,12 +72,6 @@ impl Package {
             origin: "built in".into(),
             reach: Reach::Local,
         })
-    }
-
-    /// The plugin with this digest that was built into an earlier release.
-    pub(crate) fn released(sha256: &str) -> Option<Self> {
-        let (_, compressed) = RELEASED.iter().find(|entry| entry.0 == sha256)?;
-        Self::new(zstd::decode_all(*compressed).ok()?, "built into an earlier release").ok()
     }
 
     /// Its name and version.

@@ -1,6 +1,6 @@
 //! `tracehost.toml`: the plugins and aliases of a folder and all below it.
 
-use crate::{Dependency, read_if_there};
+use crate::{Dependency, host, read_if_there};
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Deserializer, de};
 use std::{
@@ -20,6 +20,8 @@ pub struct Project {
     pub root: PathBuf,
     /// What each alias puts after `tracehost run`, as a shell would split it.
     pub aliases: BTreeMap<String, String>,
+    /// Which versions of tracehost will do.
+    pub(crate) host: Option<semver::VersionReq>,
     pub(crate) plugins: BTreeMap<String, Dependency>,
     pub(crate) vendor: Option<String>,
 }
@@ -29,6 +31,7 @@ pub struct Project {
 struct File {
     #[serde(rename = "version")]
     _version: Option<u32>,
+    tracehost: Option<semver::VersionReq>,
     vendor: Option<String>,
     #[serde(default)]
     plugins: BTreeMap<String, Entry>,
@@ -90,7 +93,7 @@ impl Project {
             );
         }
         let plugins = file.plugins.into_iter().map(|(name, entry)| (name, entry.0)).collect();
-        Ok(Self { root: root.into(), aliases: file.alias, plugins, vendor: file.vendor })
+        Ok(Self { root: root.into(), aliases: file.alias, host: file.tracehost, plugins, vendor: file.vendor })
     }
 
     pub(crate) fn lock_path(&self) -> PathBuf {
@@ -129,6 +132,14 @@ impl Project {
                 None => drop(plugins.as_table_like_mut().and_then(|table| table.remove(name))),
             }
         })
+    }
+
+    /// Has the file ask for a tracehost such as this one, unless it does.
+    pub(crate) fn require_this_host(&self) -> Result<()> {
+        if self.host.as_ref().is_some_and(|wanted| wanted.matches(&host::VERSION)) {
+            return Ok(());
+        }
+        self.edit(|document| replace(&mut document["tracehost"], host::requirement().into()))
     }
 
     pub(crate) fn set_vendor(&self, folder: &str) -> Result<()> {

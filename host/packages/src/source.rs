@@ -73,6 +73,12 @@ impl Dependency {
         Ok(source)
     }
 
+    /// The same, except that a built-in plugin may have whichever version this tracehost has.
+    pub(crate) fn following_host(&self) -> Self {
+        let is_builtin = self.source().is_ok_and(|source| source == Source::Builtin);
+        if is_builtin { Self::default() } else { self.clone() }
+    }
+
     pub(crate) fn to_toml(&self) -> toml_edit::Value {
         let version = self.version.as_ref().map(|version| version.to_string().trim_start_matches('^').to_string());
         let keys = ["version", "registry", "git", "tag", "branch", "rev", "file", "path"];

@@ -1,17 +1,13 @@
 //! What the user has allowed: which targets a plugin may act on, and whose projects are obeyed.
 
-use crate::{
-    Catalog, Package, Reach, Source,
-    lock::Pin,
-    package::{BUILTIN, RELEASED},
-};
+use crate::{Catalog, Package, Reach, lock::Pin, package::BUILTIN};
 use anyhow::{Context, Result, bail, ensure};
 use std::path::Path;
 
 pub(crate) const AGAIN_WITH_YES: &str = "the same command with --yes";
 
 fn is_builtin(package: &Package) -> bool {
-    BUILTIN.iter().any(|entry| entry.1 == package.sha256) || RELEASED.iter().any(|entry| entry.0 == package.sha256)
+    BUILTIN.iter().any(|entry| entry.1 == package.sha256)
 }
 
 /// The user who owns a project's folder or one of its files, if that is neither this user nor root.
@@ -68,18 +64,11 @@ impl Catalog {
             more.join(", "),
             pin.name
         );
-        if is_builtin(&package) && self.home.granted(&package.sha256)? != Some(Reach::Local) {
-            // So that it is still trusted once this binary has been replaced by a newer one.
-            drop(self.home.grant(&package, Reach::Local));
-        }
         self.with_reach(package, if pin.permissions.is_some() { Reach::Devices } else { Reach::None })
     }
 
     /// Has the user accept whatever a new pin permits that `old` did not.
     pub(crate) fn accept(&self, package: &Package, pin: &Pin, old: Option<&Pin>, retry: &str) -> Result<()> {
-        if pin.source == Source::Builtin {
-            return self.home.grant(package, Reach::Local);
-        }
         let Some(wanted) = &pin.permissions else { return Ok(()) };
         let (heading, lines) = match old.and_then(|old| old.permissions.as_ref()) {
             Some(had) if wanted.beyond(had).is_empty() => return Ok(()),
@@ -115,7 +104,7 @@ impl Catalog {
         ensure!(package.manifest.uses_target(), "{} acts on no target, so it needs no grant", package.title());
         if is_builtin(package) {
             ensure!(reach != Reach::None, "{} is built in, and as trusted as tracehost itself", package.title());
-            return self.home.grant(package, Reach::Local);
+            return Ok(());
         }
         if reach > self.home.granted(&package.sha256)?.unwrap_or(Reach::None) {
             let place = if reach == Reach::Local { "this machine, as you" } else { "the devices that you record" };

@@ -3,18 +3,21 @@
 use crate::ledger::{Ledger, leaves};
 use anyhow::{Context, Result, anyhow};
 use std::{
-    fs,
+    fs::{self, File},
     path::{Path, PathBuf},
     time::SystemTime,
 };
+use tracehost_base::{Access, TempFolder, is_locked, lock_folder};
 use tracehost_packages::Home;
 
 /// Each cache's folder, and what it holds.
-const CACHES: [(&str, &str); 3] = [
+const CACHES: [(&str, &str); 4] = [
     ("compiled", "plugins as machine code"),
     ("binaries", "binaries and debug info from targets and debuginfod"),
     ("sources", "source files from debuginfod"),
+    (UNPACKED, "archives that are being read, or that a killed run left"),
 ];
+const UNPACKED: &str = "unpacked";
 const DEFAULT_LIMIT: u64 = 5 << 30;
 /// An empty file whose time is that of the last pruning.
 const STAMP: &str = "pruned";
@@ -32,6 +35,57 @@ pub struct Usage {
     pub files: usize,
     /// Their size.
     pub bytes: u64,
+}
+
+/// The folder that one archive is unpacked into. It is locked while it is in use, and removed afterwards.
+pub(crate) struct Unpacked {
+    folder: TempFolder,
+    _lock: Option<File>,
+}
+
+impl Unpacked {
+    pub fn new(home: &Home) -> Result<Self> {
+        let parent = home.cache.join(UNPACKED);
+        let make = || {
+            Access::Private.create_folders(&parent)?;
+            // Until it is locked, it would look abandoned.
+            let _turn = lock_folder(&parent);
+            let folder = TempFolder::new(&parent)?;
+            std::io::Result::Ok(Self { _lock: lock_folder(folder.path()), folder })
+        };
+        make().with_context(|| format!("cannot write in {}", parent.display()))
+    }
+
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+}
+
+/// Removes the unpacked archives that no run is reading, and gives their size.
+fn remove_abandoned(home: &Home) -> Result<u64> {
+    let parent = home.cache.join(UNPACKED);
+    let Some(_turn) = lock_folder(&parent) else { return Ok(0) };
+    let mut freed = 0;
+    for path in fs::read_dir(&parent).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        if is_locked(&path) {
+            continue;
+        }
+        freed += size(&files(&path));
+        remove(&path)?;
+    }
+    Ok(freed)
+}
+
+fn remove(path: &Path) -> Result<()> {
+    match if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
+        // Another run removed it first.
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+        removed => removed.with_context(|| format!("cannot remove {}", path.display())),
+    }
+}
+
+fn size(files: &[Cached]) -> u64 {
+    files.iter().map(|file| file.bytes).sum()
 }
 
 struct Cached {
@@ -64,39 +118,39 @@ pub fn usage(home: &Home) -> Vec<Usage> {
     let measure = |(name, holds): (&'static str, &'static str)| {
         let folder = home.cache.join(name);
         let files = files(&folder);
-        let bytes = files.iter().map(|file| file.bytes).sum();
-        Usage { name, holds, path: folder.display().to_string(), files: files.len(), bytes }
+        Usage { name, holds, path: folder.display().to_string(), files: files.len(), bytes: size(&files) }
     };
     CACHES.map(measure).into()
 }
 
 /// Removes the files that were used longest ago, until at most `limit` bytes are left. Gives the bytes freed.
+/// An archive that another run is reading counts, and stays.
 pub fn prune(home: &Home, limit: u64) -> Result<u64> {
+    let mut freed = remove_abandoned(home)?;
     let mut all: Vec<Cached> = CACHES.iter().flat_map(|(name, _)| files(&home.cache.join(name))).collect();
+    let mut left = size(&all);
+    all.retain(|file| !file.path.starts_with(home.cache.join(UNPACKED)));
     all.sort_by_key(|file| file.last_used);
-    let (total, mut freed) = (all.iter().map(|file| file.bytes).sum::<u64>(), 0);
     for file in &all {
-        if limit > 0 && total - freed <= limit {
+        if limit > 0 && left <= limit {
             break;
         }
-        match fs::remove_file(&file.path) {
-            // Another run pruned it first.
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
-            removed => removed.with_context(|| format!("cannot remove {}", file.path.display()))?,
-        }
+        remove(&file.path)?;
+        left -= file.bytes;
         freed += file.bytes;
     }
     Ledger::new(home).prune();
     Ok(freed)
 }
 
-/// Prunes the caches if one has gained a file since the last time.
-pub fn prune_if_grown(home: &Home) -> Result<()> {
+/// Removes what killed runs left, and prunes the caches if one has gained a file since the last time.
+pub fn tidy(home: &Home) -> Result<()> {
+    remove_abandoned(home)?;
     let modified = |name: &str| fs::metadata(home.cache.join(name)).and_then(|file| file.modified()).ok();
     if CACHES.iter().filter_map(|(name, _)| modified(name)).max() > modified(STAMP) {
         prune(home, limit()?)?;
         // Without the stamp, the next run only looks again.
-        drop(fs::File::create(home.cache.join(STAMP)).and_then(|stamp| stamp.set_modified(SystemTime::now())));
+        drop(Access::Private.create(&home.cache.join(STAMP)).and_then(|stamp| stamp.set_modified(SystemTime::now())));
     }
     Ok(())
 }

@@ -4,12 +4,12 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs,
     io::{self, BufRead, Write},
     path::{Path, PathBuf},
 };
-use tracehost_base::write_whole;
+use tracehost_base::{TEMPORARY_PREFIX, write_whole};
 use tracehost_model::{FileRange, text};
 use tracehost_runtime::{CaptureFolder, part_path};
 use xxhash_rust::xxh3::Xxh3;
@@ -34,7 +34,7 @@ pub(crate) struct Description {
     pub artifacts: Vec<Listed>,
     pub notes: BTreeMap<String, String>,
     pub lost: BTreeMap<String, u64>,
-    /// The files that were put into the binary cache when the recording ended.
+    /// The files that tracehost put into the binary cache.
     pub gathered: Option<Vec<String>>,
     pub complete: bool,
     /// Why it is not complete.
@@ -164,9 +164,7 @@ impl Description {
 
     pub fn load(folder: &Path) -> Result<Self> {
         let read = || {
-            let json: serde_json::Value = serde_json::from_str(
-                &text::decode(&FileRange::open(&folder.join(FILE))?.to_vec()?).map_err(|problem| anyhow!(problem))?,
-            )?;
+            let json = read_json(folder)?;
             match json["version"].as_u64() {
                 Some(version) if version <= VERSION.into() => Ok(serde_json::from_value(json)?),
                 Some(version) => bail!(
@@ -201,41 +199,80 @@ impl Description {
     }
 
     pub fn save(&self, folder: &Path) -> Result<()> {
-        let text = serde_json::to_string_pretty(self)? + "\n";
-        Ok(write_whole(&folder.join(FILE), |file| file.write_all(text.as_bytes()))?)
+        write_json(folder, self)
     }
 
-    /// Whether the file at `relative` in the capture's folder is one that the recording made.
-    pub fn lists(&self, folder: &Path, relative: &Path) -> bool {
+    /// Whether the file at `relative` in the capture's folder is a part of the capture.
+    pub fn owns(&self, folder: &Path, relative: &Path) -> bool {
         let is_its = |artifact: &Listed| {
-            relative.starts_with(&artifact.name) || relative == part_path(Path::new(&artifact.name))
+            let Some(name) = text::contained(&artifact.name) else { return false };
+            relative.starts_with(&name) || relative == part_path(&name)
         };
-        if let Ok(inner) = relative.strip_prefix(BINARIES) {
-            return self.has_gathered(&folder.join(BINARIES), inner);
+        if is_unfinished(relative) {
+            return false;
         }
-        relative == Path::new(FILE) || is_unfinished(relative) || self.artifacts.iter().any(is_its)
+        match relative.strip_prefix(BINARIES) {
+            Ok(inner) => self.has_gathered(&folder.join(BINARIES), inner),
+            Err(_) => relative == Path::new(FILE) || self.artifacts.iter().any(is_its),
+        }
+    }
+
+    /// Whether tracehost wrote that file: it is a part of the capture, or a killed run left it.
+    pub fn lists(&self, folder: &Path, relative: &Path) -> bool {
+        is_unfinished(relative) || self.owns(folder, relative)
     }
 
     fn has_gathered(&self, cache: &Path, file: &Path) -> bool {
-        let name = file.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
-        // `tracehost binary-cache` adds these after the recording.
-        let index = fs::read_to_string(cache.join("build_id_list")).unwrap_or_default();
-        let is_indexed = index.lines().filter_map(|line| line.split_once('=')).any(|(_, path)| path == name);
-        let is_fixed = ["build_id_list", "kallsyms", "[vdso]"].contains(&name.as_str());
-        if is_indexed || is_fixed || name.starts_with(".build-id/") || is_unfinished(file) {
+        let name = gathered_name(file);
+        if self.gathered.as_ref().is_some_and(|gathered| gathered.contains(&name)) {
             return true;
         }
-        if let Some(gathered) = &self.gathered {
-            return gathered.contains(&name);
+        // Any release's `tracehost binary-cache` may have added these after the recording.
+        let is_fixed = ["build_id_list", "kallsyms", "[vdso]"].contains(&name.as_str());
+        let is_debug_info = name.starts_with(".build-id/") && name.ends_with(".debug");
+        let is_perf_map = name.starts_with("tmp/perf-") && name.ends_with(".map");
+        let index = fs::read_to_string(cache.join("build_id_list")).unwrap_or_default();
+        let is_indexed = index.lines().filter_map(|line| line.split_once('=')).any(|(_, path)| path == name);
+        if is_fixed || is_debug_info || is_perf_map || is_indexed {
+            return true;
         }
         // An older capture, or one that was cut off, has no list.
-        let head = FileRange::open(&cache.join(file)).and_then(|file| file.slice(0, 4).to_vec()).unwrap_or_default();
-        name.starts_with("tmp/perf-") || head == b"\x7fELF" || head == b"PK\x03\x04"
+        let head = || FileRange::open(&cache.join(file)).and_then(|file| file.slice(0, 4).to_vec()).unwrap_or_default();
+        self.gathered.is_none() && matches!(&head()[..], b"\x7fELF" | b"PK\x03\x04" | b"DTiJ" | b"JiTD")
+    }
+
+    /// Lists more files of the binary cache in a capture's capture.json, and keeps all else that it says.
+    pub fn add_gathered(folder: &Path, files: &BTreeSet<PathBuf>) -> Result<()> {
+        let Some(listed) = Self::load(folder)?.gathered else { return Ok(()) };
+        let mut names = BTreeSet::from_iter(listed);
+        let count = names.len();
+        names.extend(files.iter().map(|file| gathered_name(file)));
+        if names.len() == count {
+            return Ok(());
+        }
+        let mut json = read_json(folder)?;
+        json["gathered"] = Vec::from_iter(names).into();
+        write_json(folder, &json)
     }
 }
 
-/// Whether a path is a temporary one that a killed run left.
+/// How capture.json names a file of the binary cache, which is given by its path within that.
+pub(crate) fn gathered_name(file: &Path) -> String {
+    file.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+}
+
+fn read_json(folder: &Path) -> Result<serde_json::Value> {
+    let bytes = FileRange::open(&folder.join(FILE))?.to_vec()?;
+    Ok(serde_json::from_str(&text::decode(&bytes).map_err(|problem| anyhow!(problem))?)?)
+}
+
+fn write_json(folder: &Path, json: &impl Serialize) -> Result<()> {
+    let text = serde_json::to_string_pretty(json)? + "\n";
+    Ok(write_whole(&folder.join(FILE), |file| file.write_all(text.as_bytes()))?)
+}
+
+/// Whether a path is a temporary one that a killed run left. Those of earlier releases may start with `.pull`.
 fn is_unfinished(relative: &Path) -> bool {
     let name = |part: &std::ffi::OsStr| part.to_string_lossy().into_owned();
-    relative.iter().map(name).any(|part| part.starts_with(".pull") || part.starts_with(".tracehost"))
+    relative.iter().map(name).any(|part| part.starts_with(".pull") || part.starts_with(TEMPORARY_PREFIX))
 }

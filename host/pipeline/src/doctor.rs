@@ -60,7 +60,6 @@ impl Host {
     /// The checks of every collector that has some.
     fn examine(&self, device: &Arc<Device>) -> Result<Vec<Check>> {
         device.visit(&self.journals())?;
-        self.equip(device)?;
         let mut checks = Vec::new();
         for row in self.catalog.list()?.into_iter().filter(|row| !row.shadowed && row.roles.contains("collector")) {
             let Ok(package) = self.catalog.find(&row.name) else { continue };

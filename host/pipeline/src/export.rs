@@ -1,14 +1,14 @@
-//! Running exporters, and telling the user what the inputs lacked.
+//! Running exporters.
 
-use crate::{Host, Segment, Usage, filters, jit, outputs::real_path};
+use crate::{Host, Segment, Usage, filters, outputs::real_path};
 use anyhow::{Result, anyhow, bail};
-use std::{collections::BTreeSet, path::Path, sync::Arc};
+use std::{
+    path::Path,
+    sync::{Arc, OnceLock},
+};
 use tracehost_manifest::{Content, Exporter};
-use tracehost_model::{Addressing, Id, ModuleId, ModuleKind, Profile, Source};
+use tracehost_model::Profile;
 use tracehost_runtime::{Destination, Exporting, Instance, Output, Progress, Recording, Role, Step};
-
-/// How many binaries or inputs a summary names.
-const NAMED: usize = 4;
 
 fn has(profile: &Profile, content: Content) -> bool {
     let timeline = &profile.timeline;
@@ -91,20 +91,28 @@ impl Host {
             source_folders: segment.source_folders.clone(),
             warnings: Vec::new(),
             verbatim: segment.verbatim,
+            with_arguments: segment.with_arguments,
+            cleaned_artifacts: OnceLock::new(),
             output,
         };
         let findings = filters::check(&exporting)?;
         for warning in &findings.warnings {
-            self.warn(warning);
+            self.warn_of_input(warning);
         }
         if let Some(note) = &findings.note {
-            self.ui.message("note", note);
+            self.say_of_input("note", note);
         }
         exporting.warnings = findings.warnings;
-        let is_filtered = exporting.is_filtered();
+        let settings = [
+            ("filtered", exporting.is_filtered()),
+            ("has-source", !segment.source_folders.is_empty()),
+            ("with-arguments", segment.with_arguments),
+        ];
         let mut instance = self.instance(segment, Role::Exporting(exporting.into()))?;
-        if is_filtered {
-            instance.set("filtered", "true".into());
+        for (name, is_set) in settings {
+            if is_set {
+                instance.set(name, "true".into());
+            }
         }
         Ok(instance)
     }
@@ -125,12 +133,10 @@ impl Host {
         };
         let guard = self.guard(segment);
         let ledger = guard.ledger.clone();
-        let output = Output::new(real.clone(), Box::new(move |path| guard.before_replacing(path)));
+        let output = Output::new(real.clone(), recording.access, Box::new(move |path| guard.before_replacing(path)));
         let written = output.written.clone();
         let mut instance = self.exporter_instance(segment, recording, output)?;
         let progress = destination.place().map(|_| Progress::of(&self.ui, "Writing", written));
-        // The first interrupt stops the plugin, so that its unfinished output is removed.
-        self.interrupts.tolerate(1);
         let result = instance.call(Step::Export);
         let (Role::Exporting(exporting), hints) = instance.finish() else { return Ok(result?) };
         let mut output = exporting.output;
@@ -139,7 +145,6 @@ impl Host {
             .and_then(|()| if output.committed { Ok(()) } else { output.commit().map_err(|problem| anyhow!(problem)) });
         let (is_written, pipe_closed) = (output.committed, output.pipe_closed);
         drop((output, progress));
-        self.interrupts.tolerate(0);
         if is_written && let Some(path) = real.place() {
             ledger.record(path);
         }
@@ -150,90 +155,5 @@ impl Host {
             self.ui.message("note", hint);
         }
         if pipe_closed { Ok(()) } else { result }
-    }
-
-    /// Says what the inputs lacked. Of a whole fleet, a few speak for the rest.
-    pub(crate) fn tell_of_reading(&self, recording: &Recording) {
-        let has_gaps = |source: &&Source| !source.warnings.is_empty() || source.lost > 0 || !source.dropped.is_empty();
-        let mut sources: Vec<&Source> = recording.profile.sources.iter().filter(has_gaps).collect();
-        let shown = if self.settings.verbose { sources.len() } else { sources.len().min(NAMED) };
-        if shown < sources.len() {
-            sources.sort_by_key(|source| source.warnings.is_empty() && source.lost == 0);
-        }
-        for source in &sources[..shown] {
-            self.tell_of_source(source);
-        }
-        if shown < sources.len() {
-            self.warn(&format!("{} more inputs are not whole; -v says how", sources.len() - shown));
-        }
-    }
-
-    fn tell_of_source(&self, source: &Source) {
-        let name = &source.name;
-        for warning in &source.warnings {
-            self.warn(&format!("{name}: {warning}"));
-        }
-        if source.lost > 0 {
-            self.warn(&format!(
-                "{name}: {} samples or events were lost while it was recorded; \
-                 record with a larger buffer (--buffer-size), a lower frequency or fewer events",
-                source.lost
-            ));
-        }
-        let dropped: Vec<String> = source.dropped.iter().map(|(what, count)| format!("{count} {what}")).collect();
-        if !dropped.is_empty() {
-            let shown = if self.settings.verbose { dropped.len() } else { dropped.len().min(NAMED) };
-            let more = if shown < dropped.len() { "; and more, which -v lists" } else { "" };
-            self.ui.message("note", &format!("{name}: left out: {}{more}", dropped[..shown].join("; ")));
-        }
-    }
-
-    /// Says which binaries lacked symbols, if any were wanted.
-    pub(crate) fn tell_of_symbols(&self, recording: &Recording, with_unverified: bool) {
-        let Some(names) = recording.names_if_used() else { return };
-        let module = |id: &ModuleId| &recording.profile.modules[id.index()];
-        let list = |names: BTreeSet<String>| {
-            let shown = if self.settings.verbose { names.len() } else { NAMED };
-            let more = if names.len() > shown {
-                format!(" and {} more (-v names them)", names.len() - shown)
-            } else {
-                String::new()
-            };
-            Some(names.into_iter().take(shown).collect::<Vec<_>>().join(", ") + &more).filter(|list| !list.is_empty())
-        };
-        let missing = |wanted: &dyn Fn(&tracehost_model::Module) -> bool| {
-            let name = |(id, other): &(ModuleId, Option<_>)| {
-                format!(
-                    "{}{}",
-                    module(id).name,
-                    if other.is_some() { " (the file found has another build id)" } else { "" }
-                )
-            };
-            list(names.missing.iter().filter(|entry| wanted(module(&entry.0))).map(name).collect())
-        };
-        let is_kernel =
-            |module: &tracehost_model::Module| matches!(module.kind, ModuleKind::Kernel | ModuleKind::KernelModule);
-        if let Some(list) =
-            missing(&|module| !is_kernel(module) && !matches!(module.addressing, Addressing::Process(_)))
-        {
-            self.warn(&format!("there are no symbols for {list}; give a folder that holds them with --symfs DIR, or set DEBUGINFOD_URLS"));
-        }
-        if let Some(list) = missing(&is_kernel) {
-            self.warn(&format!("there are no symbols for {list}; give the target's /proc/kallsyms with --kallsyms FILE, or its vmlinux with --symfs DIR"));
-        }
-        if let Some(list) = list(names.missing_split.iter().map(|id| module(id).name.clone()).collect()) {
-            self.warn(&format!(
-                "inlined functions are missing in {list}; give the folder of its .dwo or .dwp files with --symfs DIR"
-            ));
-        }
-        for hint in jit::hints(&recording.profile, names.missing.iter().map(|(id, _)| module(id))).iter().take(NAMED) {
-            self.ui.message("note", hint);
-        }
-        if let Some(list) = list(names.unverified.iter().map(|id| module(id).name.clone()).collect()) {
-            self.ui.message(
-                if with_unverified { "note" } else { "debug" },
-                &format!("no build id was recorded for {list}, so the files used are unverified"),
-            );
-        }
     }
 }

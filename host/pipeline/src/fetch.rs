@@ -3,12 +3,12 @@
 use std::{
     collections::HashMap,
     fs,
-    io::{self, Read},
+    io::{self, Read, Write},
     path::{Path, PathBuf},
     sync::{Arc, Mutex, OnceLock, atomic::AtomicU64},
     time::Duration,
 };
-use tracehost_base::{lock, write_whole};
+use tracehost_base::{TempFolder, lock, write_whole};
 use tracehost_model::{BuildId, FileRange};
 use tracehost_runtime::{Interrupts, Ui};
 use tracehost_symbols::{Elf, Fetch, store_path};
@@ -21,7 +21,7 @@ const MAX_DOWNLOAD: u64 = 16 << 30;
 /// A target to pull from, and where its files wait until they have been checked.
 pub(crate) struct Pulling {
     pub device: Arc<Device>,
-    pub folder: tempfile::TempDir,
+    pub folder: TempFolder,
     pub progress: Arc<AtomicU64>,
     pub interrupts: Interrupts,
 }
@@ -139,7 +139,7 @@ impl Fetcher {
             }
         }
         if all_answered {
-            drop(write_whole(&miss, |file| io::Write::write_all(file, asked.as_bytes())));
+            drop(write_whole(&miss, |file| file.write_all(asked.as_bytes())));
         }
         None
     }
@@ -190,7 +190,9 @@ impl Fetch for Fetcher {
         let copy = || {
             let to = pulling.folder.path().join(format!("{number}-{:?}", std::thread::current().id()));
             let result = match path {
-                "[vdso]" => pulling.device.vdso().and_then(|image| Ok(fs::write(&to, image)?)),
+                "[vdso]" => {
+                    pulling.device.vdso().and_then(|image| Ok(write_whole(&to, |file| file.write_all(&image))?))
+                }
                 _ => pulling.device.pull(path, &to, &pulling.progress),
             };
             match result {

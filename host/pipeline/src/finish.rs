@@ -3,7 +3,7 @@
 use crate::{Host, fetch::Fetcher};
 use anyhow::{Context, Result};
 use std::{fs::File, io, path::Path, sync::Arc};
-use tracehost_base::{parent, write_whole};
+use tracehost_base::{Access, TempFile, parent, write_whole};
 use tracehost_formats::perf::{SentFile, Unfinished};
 use tracehost_model::{Builder, FileRange, text};
 use tracehost_runtime::StackCopies;
@@ -41,9 +41,8 @@ impl Host {
         }
         let (mut builder, binaries) = (Builder::default(), Binaries::new(self.places()?, Some(supply.fetcher.clone())));
         binaries.set_origin(builder.begin_source(""), Some(supply.cache.into()), supply.is_this_machine);
-        // Only its owner may read a temporary file, as befits one that may hold the contents of stacks.
-        let mut finished = tempfile::Builder::new().prefix(".tracehost").tempfile_in(parent(path))?;
-        recording.write(&binaries, &mut builder, finished.as_file_mut())?;
+        let mut finished = TempFile::new(parent(path), Access::Private)?;
+        recording.write(&binaries, &mut builder, &mut finished.file)?;
         // Stacks that were unwound without their binaries would be wrong for good.
         anyhow::ensure!(supply.fetcher.is_pulling_whole(), "not all of its binaries could be pulled");
         finished.persist(path)?;

@@ -17,7 +17,7 @@ use std::{
     path::{Path, PathBuf},
     sync::Arc,
 };
-use tracehost_base::write_whole;
+use tracehost_base::{Access, TempFolder, link_private, write_whole};
 use tracehost_model::{Addressing, FileRange, Id, Module, ModuleId, ModuleKind, Profile, text};
 use tracehost_runtime::{Progress, Recording, StackCopies};
 use tracehost_symbols::{Binary, Elf, store_path};
@@ -47,9 +47,8 @@ fn copy(from: &FileRange, to: &Path) -> io::Result<()> {
 
 /// Gives a whole file that nothing will change a second name. False: that cannot be done.
 fn link(from: Option<&Path>, range: &FileRange, to: &Path) -> bool {
-    let link = |from: &Path| fs::create_dir_all(to.parent().unwrap_or(to)).and_then(|()| fs::hard_link(from, to));
     let is_same = |from: &&Path| range.offset == 0 && fs::metadata(from).is_ok_and(|file| file.len() == range.length);
-    from.filter(is_same).is_some_and(|from| link(from).is_ok())
+    from.filter(is_same).is_some_and(|from| link_private(from, to).is_ok())
 }
 
 fn link_or_copy(from: Option<&Path>, range: &FileRange, to: &Path) -> Result<()> {
@@ -63,6 +62,8 @@ struct Cache<'a> {
     fetcher: &'a Fetcher,
     /// What this gathering has put at each path.
     placed: BTreeMap<PathBuf, Option<String>>,
+    /// The files that lie beside those, and are known by no build id.
+    companions: BTreeSet<PathBuf>,
 }
 
 impl Cache<'_> {
@@ -79,7 +80,8 @@ impl Cache<'_> {
     }
 
     /// Adds a file that is not known by a build id, unless the cache has it.
-    fn place_beside(&self, file: &FileRange, relative: &Path) -> Result<()> {
+    fn place_beside(&mut self, file: &FileRange, relative: &Path) -> Result<()> {
+        self.companions.insert(relative.into());
         let to = self.folder.join(relative);
         if fs::metadata(&to).is_ok_and(|old| old.len() == file.length) { Ok(()) } else { Ok(copy(file, &to)?) }
     }
@@ -129,6 +131,15 @@ impl Cache<'_> {
         Ok(())
     }
 
+    /// If the cache is that of a finished capture, has the capture list what was added, so that `pack` takes it.
+    fn tell_capture(&self) -> Result<()> {
+        let capture = tracehost_base::parent(self.folder);
+        if !self.folder.ends_with(BINARIES) || !capture.join(capture::FILE).is_file() {
+            return Ok(());
+        }
+        Description::add_gathered(capture, &self.placed.keys().chain(&self.companions).cloned().collect())
+    }
+
     fn write_list(&self) -> Result<()> {
         let old = fs::read(self.folder.join(LIST)).ok().and_then(|bytes| text::decode(&bytes).ok()).unwrap_or_default();
         let old = old
@@ -159,13 +170,10 @@ impl Host {
         load: impl FnOnce(&mut Loader) -> Result<()>,
     ) -> Result<Recording> {
         let _span = tracing::debug_span!("gather").entered();
-        fs::create_dir_all(cache).with_context(|| format!("cannot make {}", cache.display()))?;
+        Access::Private.create_folders(cache).with_context(|| format!("cannot make {}", cache.display()))?;
         let progress = Progress::show(&self.ui, "Gathering");
         let pulling = |device: &Arc<Device>| {
-            let folder = tempfile::Builder::new()
-                .prefix(".pulled")
-                .tempdir_in(cache)
-                .with_context(|| format!("cannot write in {}", cache.display()));
+            let folder = TempFolder::new(cache).with_context(|| format!("cannot write in {}", cache.display()));
             folder.map(|folder| Pulling {
                 device: device.clone(),
                 folder,
@@ -184,18 +192,25 @@ impl Host {
         let found =
             in_parallel(&wanted, PULLS_AT_ONCE, |(id, offset)| recording.binaries.get(*id, module(id), *offset));
         let shared = SharedCopies::new(self.binary_store(), cache);
-        let mut filled =
-            Cache { folder: cache, store: self.binary_store(), shared, fetcher: &fetcher, placed: BTreeMap::new() };
+        let mut filled = Cache {
+            folder: cache,
+            store: self.binary_store(),
+            shared,
+            fetcher: &fetcher,
+            placed: BTreeMap::new(),
+            companions: BTreeSet::new(),
+        };
         for ((id, _), binary) in wanted.iter().zip(&found) {
             filled.add(module(id), binary)?;
             if binary.code.is_none() && binary.mismatch.is_some() && fetcher.pulled(&module(id).path).is_some() {
-                self.warn(&format!(
+                self.warn_of_input(&format!(
                     "the target's {} is not the build that was recorded, so it is left out",
                     module(id).path
                 ));
             }
         }
         filled.write_list()?;
+        filled.tell_capture()?;
         let pulled = fetcher.finish().context("cannot pull the binaries")?;
         if let Some(device) = device {
             let in_kernel = wanted.iter().any(|(id, _)| matches!(module(id).addressing, Addressing::Kernel { .. }));
@@ -305,7 +320,7 @@ impl Host {
             recording.names();
             self.tell_of_symbols(&recording, true);
             self.ui.wrote("output", &cache);
-            Ok(())
+            self.fail_if_unread(&recording)
         };
         let Some(spec) = spec else { return gather(None) };
         self.interrupts.tolerate(2);

@@ -10,6 +10,7 @@ pub mod doctor;
 mod export;
 mod fetch;
 mod filters;
+mod findings;
 mod finish;
 mod gather;
 mod input;
@@ -86,7 +87,7 @@ pub struct Host {
     pub settings: Settings,
     runtime: OnceLock<Result<Runtime, String>>,
     /// The folders that archives were unpacked into, which go away with this.
-    unpacked: Mutex<Vec<tempfile::TempDir>>,
+    unpacked: Mutex<Vec<cache::Unpacked>>,
 }
 
 /// One plugin of a run, with what the user said to it.
@@ -111,6 +112,8 @@ pub struct Segment {
     pub source_folders: Vec<PathBuf>,
     /// Whether stacks are wanted exactly as recorded.
     pub verbatim: bool,
+    /// `--with-arguments`.
+    pub with_arguments: bool,
     /// `--open`.
     pub open: bool,
     plugin: OnceLock<Result<Plugin, String>>,
@@ -130,6 +133,7 @@ impl Segment {
             narrowing: tracehost_symbols::Narrowing::default(),
             source_folders: Vec::new(),
             verbatim: false,
+            with_arguments: false,
             open: false,
             plugin: OnceLock::new(),
         }
@@ -143,6 +147,7 @@ impl Segment {
 impl Host {
     /// Puts the parts together.
     pub fn new(catalog: Catalog, ui: Arc<dyn Ui>, interrupts: Interrupts, settings: Settings) -> Self {
+        catalog.home.protect();
         Self { catalog, ui, interrupts, settings, runtime: OnceLock::new(), unpacked: Mutex::default() }
     }
 

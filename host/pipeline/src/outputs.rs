@@ -14,7 +14,7 @@ use std::{
     path::{Path, PathBuf},
     sync::Arc,
 };
-use tracehost_base::parent;
+use tracehost_base::{Access, parent};
 use tracehost_packages::Reach;
 use tracehost_runtime::{Destination, Ui};
 
@@ -175,13 +175,11 @@ impl Guard {
             return Ok(());
         }
         let keep = || {
-            fs::create_dir_all(&self.kept)?;
-            let copy = tempfile::Builder::new()
-                .prefix("")
-                .tempdir_in(&self.kept)?
-                .keep()
-                .join(real.file_name().unwrap_or_default());
-            fs::copy(real, &copy).map(|_| copy)
+            Access::Private.create_folders(&self.kept)?;
+            let make = |folder: &Path| Access::Private.create_folder(folder);
+            let ((), folder) = tempfile::Builder::new().prefix("").make_in(&self.kept, make)?.keep()?;
+            let copy = folder.join(real.file_name().unwrap_or_default());
+            io::copy(&mut fs::File::open(real)?, &mut Access::Private.create_new(&copy)?).map(|_| copy)
         };
         let copy = keep().map_err(|error| {
             io::Error::other(format!(

@@ -14,7 +14,8 @@ use std::{
     sync::Arc,
     time::{Duration, Instant},
 };
-use tracehost_model::Profile;
+use tracehost_base::{Access, make_private};
+use tracehost_model::{Profile, TOLERATED_LOSS_PERCENT, loss_percent};
 use tracehost_runtime::{Acting, CaptureFolder, Failure, Instance, Recording, Role, Step, replace_folder};
 use tracehost_target::{Device, Held, Launch, Spec};
 
@@ -22,8 +23,6 @@ use tracehost_target::{Device, Held, Launch, Spec};
 const TURN: Duration = Duration::from_millis(50);
 /// How long the status of a command may come after its recorder has seen it end.
 const STATUS_DELAY: Duration = Duration::from_secs(1);
-/// A capture that lost more than this percentage of its samples is not complete.
-const TOLERATED_LOSS_PERCENT: u64 = 1;
 
 /// What to record.
 pub(crate) struct Plan<'a> {
@@ -70,7 +69,10 @@ impl Host {
             fs::read_dir(path).map_or(path.symlink_metadata().is_ok(), |mut entries| entries.next().is_some());
         let making = |path: &Path| format!("cannot make the capture {}", path.display());
         if !is_taken {
-            return fs::create_dir_all(path).map(|()| path.into()).with_context(|| making(path));
+            Access::Private.create_folders(path).with_context(|| making(path))?;
+            // An empty folder that was there may be another user's. The files in it are private all the same.
+            drop(make_private(path));
+            return Ok(path.into());
         }
         check_earlier_capture(path, &Ledger::new(&self.catalog.home))?;
         let subcommand = plan.segments[0]
@@ -86,17 +88,17 @@ impl Host {
             .map(|number| path.with_added_extension(format!("new{number}")))
             .find(|path| path.symlink_metadata().is_err())
             .unwrap_or_default();
-        fs::create_dir(&fresh).with_context(|| making(&fresh)).map(|()| fresh)
+        Access::Private.create_folder(&fresh).with_context(|| making(&fresh)).map(|()| fresh)
     }
 
     /// Records `spec` into a capture at `path`.
     pub(crate) fn record(&self, spec: &Spec, path: &Path, plan: &Plan, outcome: &mut Outcome) -> Result<()> {
-        let existed = path.exists();
+        let found = fs::metadata(path).ok();
         let folder = self.claim(path, plan)?;
         let discard = || {
             drop(fs::remove_dir_all(&folder));
-            if existed {
-                drop(fs::create_dir(path));
+            if let Some(found) = &found {
+                drop(fs::create_dir(path).and_then(|()| fs::set_permissions(path, found.permissions())));
             }
         };
         let (mut hints, mut is_kept, mut is_whole) = (Vec::new(), false, false);
@@ -391,7 +393,7 @@ impl<'a> Recorder<'a> {
             self.description.lost.insert("artifacts".into(), unaccounted);
         }
         let lost_samples: u64 = profile.sources.iter().map(|source| source.lost_samples).sum();
-        if lost_samples.saturating_mul(100) > profile.sample_count.saturating_mul(TOLERATED_LOSS_PERCENT) {
+        if loss_percent(lost_samples, profile.sample_count) > TOLERATED_LOSS_PERCENT {
             self.description.problems.push(format!("{lost_samples} samples were lost"));
             self.description.complete = false;
         }
@@ -427,9 +429,7 @@ impl<'a> Recorder<'a> {
         self.description.artifacts = self.description.measured(&path, is_rewritten);
         if gathered.is_ok() {
             let cache = path.join(capture::BINARIES);
-            let name = |file: PathBuf| {
-                Some(file.strip_prefix(&cache).ok()?.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/"))
-            };
+            let name = |file: PathBuf| Some(capture::gathered_name(file.strip_prefix(&cache).ok()?));
             self.description.gathered = Some(leaves(&cache).filter_map(name).collect());
         }
         let recording = match gathered {

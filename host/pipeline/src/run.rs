@@ -14,6 +14,7 @@ use std::{
     sync::Arc,
     time::{Duration, SystemTime},
 };
+use tracehost_base::Access;
 use tracehost_manifest::OptionType;
 use tracehost_model::BYTES_READ;
 use tracehost_packages::Reach;
@@ -185,6 +186,7 @@ impl Host {
             // It is empty if every device failed.
             drop(std::fs::remove_dir(&base));
         }
+        // The target is restored, so from here on a signal ends the process, even while an output blocks.
         self.interrupts.tolerate(0);
         let mut results = Vec::new();
         for ((result, outcome), (_, suffix)) in recorded.into_iter().zip(jobs) {
@@ -265,9 +267,9 @@ impl Host {
             recording.rewrite(&mut |frames| instance.rewrite(frames))?;
             instance.finish().1.iter().for_each(|hint| self.ui.message("note", hint));
         }
-        let (recording, before) = (Arc::new(recording), self.interrupts.count());
-        let wanted = exporters.iter().take_while(|_| self.interrupts.count() == before);
-        let results: Vec<Result<()>> = wanted.map(|segment| self.export(segment, &recording, suffix)).collect();
+        let recording = Arc::new(recording);
+        let results: Vec<Result<()>> =
+            exporters.iter().map(|segment| self.export(segment, &recording, suffix)).collect();
         self.tell_of_symbols(&recording, exporters.iter().all(|segment| segment.subcommand.is_none()));
         let opened: Vec<Result<()>> = exporters
             .iter()
@@ -275,11 +277,12 @@ impl Host {
             .filter(|(segment, result)| segment.open && result.is_ok())
             .map(|(segment, _)| self.open(segment, suffix))
             .collect();
+        let reading = self.fail_if_unread(&recording);
         // Freeing millions of rows one by one would only delay the exit.
         if suffix.is_none() {
             std::mem::forget(recording);
         }
-        self.report(results.into_iter().chain(opened))
+        self.report(results.into_iter().chain(opened).chain([reading]))
     }
 }
 
@@ -335,6 +338,8 @@ fn fresh_capture_name() -> PathBuf {
         PathBuf::from(if number == 1 { format!("capture-{time}") } else { format!("capture-{time}-{number}") })
     });
     names
-        .find(|name| !std::fs::create_dir(name).is_err_and(|error| error.kind() == std::io::ErrorKind::AlreadyExists))
+        .find(|name| {
+            !Access::Private.create_folder(name).is_err_and(|error| error.kind() == std::io::ErrorKind::AlreadyExists)
+        })
         .unwrap_or_default()
 }

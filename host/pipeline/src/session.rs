@@ -41,7 +41,6 @@ impl Host {
             for problem in &restored.problems {
                 self.warn(&format!("{name} is not all as an earlier run found it: {problem}"));
             }
-            self.equip(&device)?;
             work(&device)
         });
         let ended = tracing::debug_span!("restore").in_scope(|| device.end());
@@ -56,17 +55,6 @@ impl Host {
             }
             (result, Err(error)) => self.report([result, Err(anyhow!("{name} could not be restored: {error}\n{fix}"))]),
         }
-    }
-
-    /// Makes the host's own programs available to plugins.
-    pub(crate) fn equip(&self, device: &Device) -> Result<()> {
-        #[cfg(target_os = "linux")]
-        if device.spec() == Spec::Local {
-            for name in tracehost_recorder::NAMES {
-                device.provide(name, &std::env::current_exe()?)?;
-            }
-        }
-        Ok(())
     }
 
     /// Undoes what dead runs left on `only`, or if that is empty, on every target that has a journal.

@@ -8,7 +8,7 @@ use std::{
     fs, io,
     path::{Path, PathBuf},
 };
-use tracehost_base::parent;
+use tracehost_base::{link_private, parent};
 use tracehost_model::FileRange;
 use tracehost_symbols::Elf;
 
@@ -66,19 +66,18 @@ impl SharedCopies {
         let to = cache.join(relative);
         let wanted = fingerprint(elf)?;
         let stored = self.store.join(&wanted);
-        fs::create_dir_all(parent(&to))?;
         let is_same = |path: &PathBuf| {
             let other = FileRange::open(path).ok().filter(|file| file.length == elf.file.length).and_then(Elf::open);
             // Another user could change their copy later.
             has_same_owner(path, cache) && other.is_some_and(|other| fingerprint(&other).is_ok_and(|it| it == wanted))
         };
         let earlier = [stored.clone()].into_iter().chain(self.neighbours.iter().map(|other| other.join(relative)));
-        if earlier.filter(is_same).any(|path| fs::hard_link(path, &to).is_ok()) {
+        if earlier.filter(is_same).any(|path| link_private(&path, &to).is_ok()) {
             return Ok(());
         }
         copy()?;
         // The store only saves room, so a failure to fill it is none of the capture's.
-        drop(fs::create_dir_all(&self.store).and_then(|()| fs::hard_link(&to, stored)));
+        drop(link_private(&to, &stored));
         Ok(())
     }
 }

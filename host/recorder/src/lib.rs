@@ -1,5 +1,5 @@
 //! tracehost's own recorder. It is built into the static agent that the host pushes to a target, and into the
-//! `tracehost` binary, which becomes it when it is run under one of [`NAMES`].
+//! `tracehost` binary, which becomes it when it is run under the name [`AGENT`].
 //!
 //! It writes a perf.data in pipe mode, with the extra records of [`stream`]. It uses no C library, so the agent's
 //! bytes depend on the Rust compiler alone. This crate knows no plugin, target or capture.
@@ -18,5 +18,3 @@ pub use linux::{Lender, clocks, exit, output::abort, run};
 
 /// The name of the agent's file and process.
 pub const AGENT: &str = "tracehost-agent";
-/// The names under which the local target has the recorder. Plugins built for API 1.0 use the second.
-pub const NAMES: [&str; 2] = [AGENT, "tracehost-perf"];

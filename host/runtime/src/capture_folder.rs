@@ -7,6 +7,7 @@ use std::{
     path::{Path, PathBuf},
     sync::{Mutex, MutexGuard},
 };
+use tracehost_base::Access;
 use tracehost_model::text;
 
 /// What a collector said about one of its files.
@@ -110,19 +111,12 @@ impl CaptureFolder {
     /// Opens an artifact to add to its end.
     pub(crate) fn append(&self, plugin: &str, name: &str) -> Result<File, String> {
         let path = self.claim(plugin, name)?;
-        let mut options = File::options();
-        options.create(true).append(true);
-        // Samples may hold the contents of stacks.
-        #[cfg(unix)]
-        if self.contents().artifacts.get(name).is_some_and(|declared| declared.format.as_deref() == Some("perf")) {
-            std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        }
         let open = || {
-            fs::create_dir_all(path.parent().unwrap_or(&self.path))?;
+            Access::Private.create_folders(path.parent().unwrap_or(&self.path))?;
             if path.is_file() {
                 fs::rename(&path, part_path(&path))?;
             }
-            options.open(part_path(&path))
+            Access::Private.options().create(true).append(true).open(part_path(&path))
         };
         open().map_err(|error| format!("cannot write {}: {error}", path.display()))
     }

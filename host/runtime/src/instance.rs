@@ -144,10 +144,11 @@ impl Instance {
         });
         let result = self.call_export(names, parameters);
         drop(running);
+        let said = |message: &str| format!("{name}: {}", self.store.data().message_text(message));
         let (is_usage, is_trap, message) = match result {
             Ok(Ok(value)) => return Ok(value),
-            Ok(Err(WitFailure::Usage(message))) => (true, false, format!("{name}: {}", api::shortened(&message))),
-            Ok(Err(WitFailure::Failed(message))) => (false, false, format!("{name}: {}", api::shortened(&message))),
+            Ok(Err(WitFailure::Usage(message))) => (true, false, said(&message)),
+            Ok(Err(WitFailure::Failed(message))) => (false, false, said(&message)),
             Err(error) => {
                 let reason = match (self.store.data_mut().last_words(), error.downcast_ref::<Trap>()) {
                     (Some(words), Some(_)) => format!("it panicked: {words}"),

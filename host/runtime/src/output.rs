@@ -12,8 +12,7 @@ use std::{
     },
     thread::JoinHandle,
 };
-use tempfile::{Builder, TempDir, TempPath};
-use tracehost_base::parent;
+use tracehost_base::{Access, TempFile, TempFolder, hand_to_sudo_user, make_private, parent, uninterrupted};
 use tracehost_model::{FileRange, text};
 
 /// Where the user wants an output.
@@ -76,12 +75,13 @@ pub struct Output {
     pub committed: bool,
     /// How many bytes have been written.
     pub written: Arc<AtomicU64>,
+    access: Access,
     replacing: Replacing,
     /// The first write that failed. The output is then cut short, whatever the plugin goes on to say.
     failure: Option<String>,
     streams: Vec<Option<Stream>>,
-    file: Option<TempPath>,
-    folder: Option<TempDir>,
+    file: Option<TempFile>,
+    folder: Option<TempFolder>,
 }
 
 /// Whether the path is something like /dev/null or a named pipe, which is written to and never replaced.
@@ -94,9 +94,12 @@ pub fn replace_folder(new: &Path, path: &Path) -> io::Result<()> {
     if fs::symlink_metadata(path).is_err() {
         return fs::rename(new, path);
     }
-    let aside = Builder::new().prefix(".old").tempdir_in(parent(path))?;
-    fs::rename(path, aside.path().join("old"))?;
-    fs::rename(new, path).or_else(|error| fs::rename(aside.path().join("old"), path).and(Err(error)))
+    let aside = TempFolder::new(parent(path))?;
+    let old = aside.path().join("old");
+    uninterrupted(|| {
+        fs::rename(path, &old)?;
+        fs::rename(new, path).or_else(|error| fs::rename(&old, path).and(Err(error)))
+    })
 }
 
 impl Destination {
@@ -154,12 +157,13 @@ fn raw_stdout() -> io::Result<Box<dyn Write + Send>> {
 
 impl Output {
     /// `destination` must not be a symbolic link, which would be replaced.
-    pub fn new(destination: Destination, replacing: Replacing) -> Self {
+    pub fn new(destination: Destination, access: Access, replacing: Replacing) -> Self {
         Self {
             destination,
             pipe_closed: false,
             committed: false,
             written: Arc::default(),
+            access,
             replacing,
             failure: None,
             streams: Vec::new(),
@@ -187,11 +191,11 @@ impl Output {
                 };
                 let folder = match &self.folder {
                     Some(folder) => folder,
-                    None => self.folder.insert(Builder::new().prefix(".tracehost").tempdir_in(parent(path))?),
+                    None => self.folder.insert(TempFolder::new(parent(path))?),
                 };
                 let file = folder.path().join("new").join(relative);
-                fs::create_dir_all(parent(&file))?;
-                Stream::File(File::create_new(file)?, Background(None))
+                self.access.create_folders(parent(&file))?;
+                Stream::File(self.access.create_new(&file)?, Background(None))
             }
             (Destination::Folder(_), None) => {
                 return Err(io::Error::other("it is a folder, so each file needs a path"));
@@ -205,12 +209,8 @@ impl Output {
                 Stream::Pipe(Box::new(File::options().append(true).open(path)?))
             }
             (Destination::File(path), _) => {
-                let (file, temporary) = Builder::new()
-                    .prefix(".tracehost")
-                    .make_in(parent(path), |path| File::create_new(path))?
-                    .into_parts();
-                self.file = Some(temporary);
-                Stream::File(file, Background(None))
+                let temporary = self.file.insert(TempFile::new(parent(path), self.access)?);
+                Stream::File(temporary.file.try_clone()?, Background(None))
             }
         };
         self.streams.push(Some(stream));
@@ -269,6 +269,15 @@ impl Output {
         if copied == range.length { Ok(()) } else { Err(io::Error::other("an input shrank while it was being copied")) }
     }
 
+    /// Call it before a file is copied in. From then on the output is as private as that file.
+    pub(crate) fn inherit_access(&mut self, original: &File) -> io::Result<()> {
+        self.access = self.access.and(Access::of_file(original));
+        match &self.file {
+            Some(file) if self.access == Access::Private => make_private(file.path()),
+            _ => Ok(()),
+        }
+    }
+
     pub(crate) fn close(&mut self, index: usize) -> io::Result<()> {
         match self.streams.get_mut(index).and_then(Option::take) {
             Some(mut stream) => stream.close(),
@@ -291,20 +300,39 @@ impl Output {
         })
     }
 
+    /// Makes a finished file or folder private, if it is to be.
+    fn settle_access(&self, root: &Path) -> io::Result<()> {
+        if self.access == Access::Usual {
+            return Ok(());
+        }
+        for entry in walkdir::WalkDir::new(root).contents_first(true) {
+            let entry = entry?;
+            // Some file systems have neither modes nor owners.
+            drop(make_private(entry.path()));
+            drop(hand_to_sudo_user(entry.path()));
+        }
+        Ok(())
+    }
+
     fn put_in_place(&mut self) -> io::Result<()> {
         let Some(path) = self.destination.path() else { return Ok(()) };
         let old = fs::symlink_metadata(path).ok();
         if let Some(file) = self.file.take() {
-            let Some(old) = old else { return Ok(file.persist_noclobber(path)?) };
+            self.settle_access(file.path())?;
+            let Some(old) = old else { return file.persist_new(path) };
             (self.replacing)(path)?;
-            // A file that the user made private stays so.
-            fs::set_permissions(&file, old.permissions())?;
+            if self.access == Access::Usual {
+                // A file that the user made private stays so.
+                fs::set_permissions(file.path(), old.permissions())?;
+            }
             file.persist(path)?;
         } else if let Some(folder) = self.folder.take() {
+            let new = folder.path().join("new");
             if old.is_some() {
                 (self.replacing)(path)?;
             }
-            replace_folder(&folder.path().join("new"), path)?;
+            self.settle_access(&new)?;
+            replace_folder(&new, path)?;
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Everything that exporters read.
 
-use std::{path::PathBuf, sync::OnceLock};
+use std::{io, path::PathBuf, sync::OnceLock};
+use tracehost_base::Access;
 use tracehost_model::{FileRange, Part, Profile, SourceId};
 use tracehost_symbols::{Binaries, Names, Rewrite};
 
@@ -19,18 +20,29 @@ pub struct Artifact {
     pub read_as: Option<(String, Part)>,
     /// What plugins get in place of the file at `path`, such as its decompressed bytes.
     pub content: Option<FileRange>,
+    /// Set for a format that exporters copy. It gives the bytes without the arguments of the commands in them.
+    pub remove_arguments: Option<fn(&FileRange) -> io::Result<FileRange>>,
 }
 
 impl Artifact {
     /// A file as it lies on disk.
     pub fn new(source: SourceId, name: String, path: PathBuf) -> Self {
         let size = std::fs::metadata(&path).map_or(0, |file| file.len());
-        Self { source, name, path, size, read_as: None, content: None }
+        Self { source, name, path, size, read_as: None, content: None, remove_arguments: None }
     }
 
     /// Has plugins get `content` in place of the file.
     pub fn set_content(&mut self, content: FileRange) {
         (self.size, self.content) = (content.length, Some(content));
+    }
+
+    pub(crate) fn without_arguments(&self) -> Result<Self, String> {
+        let mut cleaned = self.clone();
+        if let Some(remove) = self.remove_arguments {
+            let content = remove(&self.open()?).map_err(|error| format!("cannot copy {}: {error}", self.name))?;
+            cleaned.set_content(content);
+        }
+        Ok(cleaned)
     }
 
     /// Its bytes.
@@ -50,13 +62,15 @@ pub struct Recording {
     pub binaries: Binaries,
     /// Their raw files.
     pub artifacts: Vec<Artifact>,
+    /// Who may read what is made from them.
+    pub access: Access,
     names: OnceLock<Names>,
 }
 
 impl Recording {
     /// Puts the parts together.
-    pub fn new(profile: Profile, binaries: Binaries, artifacts: Vec<Artifact>) -> Self {
-        Self { profile, binaries, artifacts, names: OnceLock::new() }
+    pub fn new(profile: Profile, binaries: Binaries, artifacts: Vec<Artifact>, access: Access) -> Self {
+        Self { profile, binaries, artifacts, access, names: OnceLock::new() }
     }
 
     /// The names of its addresses.

@@ -4,7 +4,7 @@ use crate::{Artifact, CaptureFolder, Output, Recording};
 use std::{
     io,
     path::PathBuf,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock},
 };
 use tracehost_model::{Builder, Filter, Selection};
 use tracehost_symbols::Narrowing;
@@ -65,6 +65,10 @@ pub struct Exporting {
     pub warnings: Vec<String>,
     /// Whether the user asked for stacks exactly as recorded.
     pub verbatim: bool,
+    /// Whether the user asked for commands' arguments.
+    pub with_arguments: bool,
+    /// The raw files without those, once it has asked for them.
+    pub cleaned_artifacts: OnceLock<Result<Vec<Artifact>, String>>,
     /// Where it writes.
     pub output: Output,
 }
@@ -73,6 +77,16 @@ impl Exporting {
     /// Whether the user has left any rows out.
     pub fn is_filtered(&self) -> bool {
         self.filter != Filter::default() || self.narrowing.drops_samples()
+    }
+
+    /// The inputs' raw files, as it may see them.
+    pub fn artifacts(&self) -> Result<&[Artifact], String> {
+        let all = &self.recording.artifacts;
+        if self.with_arguments {
+            return Ok(all);
+        }
+        let cleaned = self.cleaned_artifacts.get_or_init(|| all.iter().map(Artifact::without_arguments).collect());
+        cleaned.as_deref().map_err(String::clone)
     }
 
     /// The rows that pass the user's filters.

@@ -38,6 +38,6 @@ pub use narrowing::{Narrowing, matches_any_frame};
 pub use rewrite::{Rewritable, Rewrite};
 pub use search::{Places, store_path};
 pub use short::short_name;
-pub use source::SourceFile;
+pub use source::{SourceFile, SourceSearch};
 pub use stacks::{Detail, Frame, Stacks};
 pub use this_machine::{host_name, kernel_build_id, own_vdso};

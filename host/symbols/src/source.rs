@@ -24,6 +24,15 @@ pub struct SourceFile {
     pub is_newer: bool,
 }
 
+/// Where source files are looked for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SourceSearch {
+    /// Only in the folders that the user gave.
+    GivenFolders,
+    /// In the current folder and on symbol servers too.
+    Everywhere,
+}
+
 /// The real path of `path`, if that is a file inside `folder` with no hidden name on the way.
 fn inside(folder: &Path, path: &Path) -> Option<PathBuf> {
     let (folder, real) = (folder.canonicalize().ok()?, folder.join(path).canonicalize().ok()?);
@@ -48,12 +57,16 @@ fn parts(file: &str) -> Vec<&str> {
     parts
 }
 
-/// The file of `folders` that has the longest ending of the path, or else that very path within `current`.
-fn find(file: &str, folders: &[PathBuf], current: &Path) -> Option<PathBuf> {
+/// The file of `folders` that has the longest ending of the path.
+fn find_given(file: &str, folders: &[PathBuf]) -> Option<PathBuf> {
     let parts = parts(file);
     let mut endings = (0..parts.len()).map(|skipped| PathBuf::from_iter(&parts[skipped..]));
-    let given = endings.find_map(|ending| folders.iter().find_map(|folder| inside(folder, &ending)));
-    given.or_else(|| inside(current, Path::new(file)).filter(|path| is_code(path)))
+    endings.find_map(|ending| folders.iter().find_map(|folder| inside(folder, &ending)))
+}
+
+/// The same, or else that very path within `current`.
+fn find(file: &str, folders: &[PathBuf], current: &Path) -> Option<PathBuf> {
+    find_given(file, folders).or_else(|| inside(current, Path::new(file)).filter(|path| is_code(path)))
 }
 
 /// When a binary was written. A copy is younger than the file that it was made from.
@@ -66,8 +79,18 @@ fn build_time(module: &Module, binary: &Binary) -> Option<SystemTime> {
 
 impl Binaries {
     /// A source file of a module, from `folders`, the current folder or a symbol server.
-    pub fn source(&self, module: &Module, binary: &Binary, file: &str, folders: &[PathBuf]) -> Option<SourceFile> {
-        let local = find(file, folders, Path::new("."));
+    pub fn source(
+        &self,
+        module: &Module,
+        binary: &Binary,
+        file: &str,
+        folders: &[PathBuf],
+        search: SourceSearch,
+    ) -> Option<SourceFile> {
+        let local = match search {
+            SourceSearch::GivenFolders => Some(find_given(file, folders)?),
+            SourceSearch::Everywhere => find(file, folders, Path::new(".")),
+        };
         let is_local = local.is_some();
         let id = binary.debug.as_ref().and_then(|elf| elf.build_id).or(module.build_id);
         let path = local.or_else(|| self.fetch.as_ref()?.download_source(id?, file))?;

@@ -18,6 +18,13 @@ fn build_for(arch: &str) -> Option<&'static [u8]> {
     }
 }
 
+/// This machine's agent is a link to the running program, which becomes the recorder under that name.
+fn link_agent(path: String) -> Result<String> {
+    #[cfg(unix)]
+    std::os::unix::fs::symlink(std::env::current_exe()?, &path)?;
+    Ok(path)
+}
+
 impl Device {
     /// The agent's path on the target. The first call uploads it, and it is removed when the run ends.
     pub fn agent(&self) -> Result<String> {
@@ -26,8 +33,7 @@ impl Device {
             return Ok(path.clone());
         }
         let path = format!("{}/bin/{NAME}", self.workspace);
-        // This machine's agent is a link to the running program.
-        let path = if self.spec() == Spec::Local { path } else { self.upload_agent(path)? };
+        let path = if self.spec() == Spec::Local { link_agent(path)? } else { self.upload_agent(path)? };
         Ok(known.insert(path).clone())
     }
 

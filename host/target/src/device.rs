@@ -3,7 +3,6 @@
 use crate::{
     Error, Output, Process, Restored, Result, STEP_LIMIT, Sink, Spec, Transport, join,
     journal::{Entry, Journal},
-    quote,
     root::Root,
     shell::{join_bytes, script, unique_word},
     supervisor::Supervisor,
@@ -207,11 +206,7 @@ impl Device {
 
     fn shell(&self, script: &str) -> Result<crate::Channel> {
         self.check_link()?;
-        let wrapped = match self.spec() {
-            Spec::Local => format!("PATH=$PATH:{}/bin\n{script}", quote(&self.workspace)),
-            _ => self.privilege().wrap(script),
-        };
-        self.transport.shell(&wrapped)
+        self.transport.shell(&self.privilege().wrap(script))
     }
 
     /// Runs a script of the host's own to its end.
@@ -261,12 +256,6 @@ impl Device {
         self.script(&script(&[PROCESSES, body], [&spawned.pid_file, name]), "sending a signal")?
             .checked(|| format!("send SIG{name}"))
             .map(drop)
-    }
-
-    /// Puts a program of this machine on the local target's PATH, under `name`.
-    #[cfg(unix)]
-    pub fn provide(&self, name: &str, program: &Path) -> Result<()> {
-        Ok(std::os::unix::fs::symlink(program, format!("{}/bin/{name}", self.workspace))?)
     }
 
     /// Ends every process of the run, gently at first.

@@ -11,7 +11,7 @@ use std::{
     path::Path,
     sync::atomic::{AtomicU64, Ordering},
 };
-use tracehost_base::lock;
+use tracehost_base::{Access, TempFile, lock, make_private};
 
 const SAY: &str = include_str!("scripts/say.sh");
 /// How many bytes of paths go into one script, for an old adbd's sake.
@@ -134,6 +134,11 @@ impl Device {
         format!("{}/tmp/{name}", self.workspace)
     }
 
+    /// The same, where other users' processes can reach it.
+    pub fn public_scratch(&self, name: &str) -> String {
+        format!("{}/bin/{name}", self.workspace)
+    }
+
     /// A temporary path for a recording. If the run dies, restoring salvages the file first.
     pub fn staging(&self, name: &str) -> String {
         format!("{}/out/{name}", self.workspace)
@@ -141,11 +146,24 @@ impl Device {
 
     /// Uploads a program, and gives its temporary path.
     pub fn push(&self, file: &Path) -> Result<String> {
-        self.check_link()?;
-        let path = format!("{}/bin/{}", self.workspace, file.file_name().unwrap_or_default().to_string_lossy());
         let mut from =
             File::open(file).map_err(|error| io::Error::other(format!("cannot read {}: {error}", file.display())))?;
-        self.transport.push(&mut from, &path)?;
+        self.upload(&mut from, self.public_scratch(&file.file_name().unwrap_or_default().to_string_lossy()))
+    }
+
+    /// The same for a program that is in memory.
+    pub fn push_program(&self, name: &str, mut bytes: &[u8]) -> Result<String> {
+        self.upload(&mut bytes, self.public_scratch(name))
+    }
+
+    /// The same for data, which other users cannot read.
+    pub fn push_data(&self, name: &str, mut bytes: &[u8]) -> Result<String> {
+        self.upload(&mut bytes, self.scratch(name))
+    }
+
+    fn upload(&self, from: &mut (dyn io::Read + Send), path: String) -> Result<String> {
+        self.check_link()?;
+        self.transport.push(from, &path)?;
         Ok(path)
     }
 
@@ -156,20 +174,20 @@ impl Device {
         self.check_link()?;
         let folder = to.parent().unwrap_or(Path::new("."));
         let named = |error: io::Error| Error::Io(io::Error::other(format!("cannot write {}: {error}", to.display())));
-        fs::create_dir_all(folder).map_err(named)?;
+        Access::Private.create_folders(folder).map_err(named)?;
         // Renaming spares a recording made here a second copy, and needs no room on a disk that is full.
         if self.spec() == Spec::Local
             && path.starts_with(&self.staging(""))
             && fs::symlink_metadata(path).is_ok_and(|file| file.is_file())
+            && make_private(Path::new(path)).is_ok()
             && fs::rename(path, to).is_ok()
         {
             return Ok(());
         }
         let pull = |path: &str| {
-            let mut file = tempfile::Builder::new().prefix(".pull").make_in(folder, |path| File::create_new(path))?;
-            self.transport.pull(path, &mut Counted(file.as_file_mut(), progress))?;
-            file.persist(to).map_err(io::Error::from)?;
-            Ok(())
+            let mut temporary = TempFile::new(folder, Access::Private)?;
+            self.transport.pull(path, &mut Counted(&mut temporary.file, progress))?;
+            Ok(temporary.persist(to)?)
         };
         let result = match pull(path) {
             Err(Error::Refused(reason)) if self.spec() != Spec::Local && !reason.contains("No such file") => {

@@ -155,7 +155,7 @@ impl Journal {
             header.run
         ));
         let create = || {
-            fs::create_dir_all(folder)?;
+            tracehost_base::Access::Private.create_folders(folder)?;
             let mut file = tempfile::NamedTempFile::new_in(folder)?;
             file.as_file().lock()?;
             write_line(file.as_file_mut(), &header)?;

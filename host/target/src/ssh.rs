@@ -8,6 +8,7 @@ use std::{
     sync::mpsc,
     time::Duration,
 };
+use tracehost_base::TempFolder;
 
 /// Time to type a password or touch a key.
 const LOGIN_LIMIT: Duration = Duration::from_secs(120);
@@ -44,17 +45,14 @@ fn answer_greeting(child: &mut Child) -> io::Result<()> {
 pub(crate) struct Ssh {
     host: String,
     socket: PathBuf,
-    _folder: tempfile::TempDir,
+    _folder: TempFolder,
 }
 
 impl Ssh {
     pub fn connect(host: &str) -> Result<Self> {
         // A socket's path is limited to about a hundred bytes, which macOS's temporary folder nearly uses up.
-        let folder = if cfg!(unix) {
-            tempfile::tempdir_in("/tmp").or_else(|_| tempfile::tempdir())
-        } else {
-            tempfile::tempdir()
-        }?;
+        let usual = || TempFolder::new(&std::env::temp_dir());
+        let folder = if cfg!(unix) { TempFolder::new("/tmp".as_ref()).or_else(|_| usual()) } else { usual() }?;
         let ssh = Self { host: host.into(), socket: folder.path().join("ssh"), _folder: folder };
         // This one stays in the terminal's process group, where it can prompt. The shared connection that it leaves
         // behind ends by itself soon after the last command, even if we are killed.

@@ -10,6 +10,7 @@ use tracehost_plugin_shared::{
         frames::{self, Frame, Frames, Process},
         startups::{Markers, Startup},
     },
+    gate,
     schedule::{Threads, duration},
     text::percent,
 };
@@ -34,6 +35,9 @@ struct Metrics {
     startups: Vec<ExplainedStartup>,
     /// Launches that failed, or that the trace does not hold the end of.
     unfinished_startups: usize,
+    /// Those of them that still went on as the trace ended, each with its length so far.
+    #[serde(skip)]
+    cut_startups: Vec<Startup>,
     frames: Vec<Process>,
     /// `frame timeline`, `Choreographer#doFrame`, or none.
     frames_source: Option<&'static str>,
@@ -76,8 +80,10 @@ fn measure(options: &Options) -> Result<Metrics> {
         markers.add(&slice, &tracks[slice.track], &threads);
         frames.add(&slice, &tracks[slice.track], &threads);
     }
+    let is_wanted = |startup: &Startup| options.package.as_ref().is_none_or(|package| startup.package == *package);
+    let cut_startups = markers.cut_short().into_iter().filter(is_wanted).collect();
     let (mut startups, unfinished_startups) = markers.finish(&threads);
-    startups.retain(|startup| options.package.as_ref().is_none_or(|package| startup.package == *package));
+    startups.retain(is_wanted);
     let frames = frames.finish(options.package.as_deref(), limit);
 
     profile::lift_filters();
@@ -90,6 +96,7 @@ fn measure(options: &Options) -> Result<Metrics> {
     Ok(Metrics {
         startups: startups.into_iter().zip(details).map(of_startup).collect(),
         unfinished_startups,
+        cut_startups,
         frames: frames.processes,
         frames_source: frames.source,
         frame_budget_ns: (frames.source == Some(frames::DO_FRAME)).then_some(budget),
@@ -102,11 +109,12 @@ impl Metrics {
         if self.startups.is_empty() {
             return vec!["there is no start-up for --fail-startup-above to check".into()];
         }
-        let slow = self.startups.iter().map(|one| &one.startup).filter(|startup| startup.duration_ns > limit);
-        slow.map(|one| {
-            format!("{} took {} to start, above {}", one.package, duration(one.duration_ns), duration(limit))
-        })
-        .collect()
+        let finished = self.startups.iter().map(|one| (&one.startup, ""));
+        let cut = self.cut_startups.iter().map(|startup| (startup, "over "));
+        let describe = |(one, over): (&Startup, &str)| {
+            format!("{} took {over}{} to start, above {}", one.package, duration(one.duration_ns), duration(limit))
+        };
+        finished.chain(cut).filter(|(startup, _)| startup.duration_ns > limit).map(describe).collect()
     }
 
     fn janky_processes(&self, limit: f64) -> Vec<String> {
@@ -136,7 +144,11 @@ impl Exporter for AndroidMetrics {
             output::write(metrics.table().as_bytes())?;
         }
         output::commit()?;
-        let mut failures = startup_limit.map(|limit| metrics.slow_startups(limit)).unwrap_or_default();
+        let mut failures = Vec::new();
+        if startup_limit.is_some() || options.fail_jank_above.is_some() {
+            failures.extend(gate::faults(&profile::sources(), options.fail_jank_above.unwrap_or(100.0)));
+        }
+        failures.extend(startup_limit.map(|limit| metrics.slow_startups(limit)).unwrap_or_default());
         failures.extend(options.fail_jank_above.map(|limit| metrics.janky_processes(limit)).unwrap_or_default());
         if failures.is_empty() { Ok(()) } else { Err(failures.join("; ").into()) }
     }

@@ -47,7 +47,7 @@ impl Side {
             _ if self.rows.iter().all(|(run, _)| run.is_none()) => {
                 Some(format!("{name} has no samples of its command"))
             }
-            _ => self.source.get("incomplete").map(|reason| format!("{name} is not complete: {reason}")),
+            _ => None,
         }
     }
 }

@@ -7,6 +7,7 @@ mod show;
 
 use changes::Change;
 use inputs::Inputs;
+use tracehost_plugin_shared::gate;
 use tracehost_sdk::{
     Exporter, Result, context, output,
     profile::{Detail, Stacks},
@@ -45,6 +46,12 @@ impl Comparison {
         self.options.fail_slower.is_some() || self.options.function_slower.is_some()
     }
 
+    /// The least of the gates' limits. None: there is no gate.
+    fn strictest_limit(&self) -> Option<f64> {
+        let Options { fail_above, fail_slower, function_slower, .. } = self.options;
+        [fail_above, fail_slower, function_slower].into_iter().flatten().reduce(f64::min)
+    }
+
     /// Whether costs matter more than shares do.
     fn leads_with_costs(&self) -> bool {
         self.inputs.has_costs && (self.judges_costs() || self.inputs.sides.iter().all(|side| side.runs > 1))
@@ -66,6 +73,9 @@ impl Comparison {
     /// Why the gates fail. Empty if they pass.
     fn failures(&self) -> Vec<String> {
         let mut failures = Vec::new();
+        if let Some(limit) = self.strictest_limit() {
+            failures.extend(gate::faults(self.inputs.sides.iter().map(|side| &side.source), limit));
+        }
         if self.judges_costs() {
             failures.extend(self.inputs.sides.iter().filter_map(inputs::Side::fault));
             if !self.inputs.has_costs {

@@ -91,7 +91,7 @@ impl Comparison {
         if !failures.is_empty() {
             let items: String = failures.iter().map(|failure| format!("- {}\n", code_span(failure))).collect();
             text += &format!("**Failed:**\n\n{items}\n");
-        } else if self.judges_costs() || self.options.fail_above.is_some() {
+        } else if self.strictest_limit().is_some() {
             text += "**Passed.**\n\n";
         }
         for (index, mut row) in self.rows(true).into_iter().enumerate() {

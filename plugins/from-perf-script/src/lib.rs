@@ -130,6 +130,26 @@ fn is_chain_line(text: &[u8]) -> bool {
     text.get(17).is_some_and(|byte| *byte != b' ') || text.get(16) == Some(&b' ')
 }
 
+/// A whole sample ends with a module in brackets, or with a source line, if any do.
+#[derive(Default)]
+struct Endings {
+    any_has_module: bool,
+    last_is_whole: bool,
+}
+
+impl Endings {
+    fn add(&mut self, text: &[u8]) {
+        let has_module = text.ends_with(b")");
+        let is_source_line = matches!(text, [b' ', b' ', first, ..] if *first != b' ');
+        self.any_has_module |= has_module;
+        self.last_is_whole = has_module || is_source_line || text.starts_with(b"#");
+    }
+
+    fn is_last_unfinished(&self) -> bool {
+        self.any_has_module && !self.last_is_whole
+    }
+}
+
 fn comment(text: &str) {
     let Some((key, value)) = text.split_once(':') else { return };
     if let Some((_, ours)) = FACTS.iter().find(|(theirs, _)| *theirs == key.trim()) {
@@ -153,7 +173,14 @@ impl Decoder for FromPerfScript {
     fn decode() -> Result {
         let mut reader = Reader::default();
         for artifact in 0..artifacts::all().len() {
-            for_each_line(artifact, |text| reader.line(text))?;
+            let mut endings = Endings::default();
+            let has_line_end = for_each_line(artifact, |text| {
+                endings.add(text);
+                reader.line(text)
+            })?;
+            if !has_line_end && endings.is_last_unfinished() {
+                rows::warn("it is cut short in its last line");
+            }
             reader.end_sample()?;
         }
         rows::count_dropped("sets of tracepoint fields", reader.with_fields);

@@ -148,8 +148,12 @@ pub fn read(bytes: &[u8], root_keys: &[String], samples: &mut Samples) -> Result
         }
     }
     rows::count_dropped("negative values", negative);
-    rows::count_dropped("samples that do not have one value for each sample type", misfits);
+    if misfits > 0 {
+        rows::warn(&format!("{misfits} samples do not have one value for each sample type, and were skipped"));
+    }
     rows::count_dropped("samples' numeric labels, which `from-pprof --tag-root KEY` shows", unused_numbers);
-    rows::count_dropped("locations that the profile uses and lacks", tables.missing);
+    if tables.missing > 0 {
+        rows::warn(&format!("it lacks {} of the locations that its samples use", tables.missing));
+    }
     Ok(())
 }

@@ -1,23 +1,51 @@
 // The chosen function: its callers and callees, and its source or instructions.
 
 /** @import {TableRow} from "./dom.js" */
-/** @import {Listing} from "./profile.js" */
+/** @import {Listing, SourceText} from "./profile.js" */
 /** @import {View} from "./view.js" */
 import { byInstruction, costsOf } from "./costs.js";
 import { byId, showTable } from "./dom.js";
 import { neighbours } from "./paths.js";
+import { SourceFolder } from "./sources.js";
 import { functionRow, numeric } from "./tables.js";
 
 /** @typedef {{own: number, total: number}} Charged */
 /** @typedef {{place: string, text: string, cost?: Charged, style?: string}} CodeLine */
 
-/** The source that the page holds, and then the lines with a cost whose text it lacks. */
-function sourceLines(/** @type {Listing | undefined} */ listing, /** @type {Map<string, Charged>} */ costs) {
+let sourceFolder = new SourceFolder();
+/** Counts the times that code was shown, so that text which comes late is not put under another function. */
+let codeTurn = 0;
+
+/** Lets the reader pick a folder of sources, and calls `render` when they have. */
+export function connectSourceFolder(/** @type {() => void} */ render) {
+  byId("pick-source").onclick = () => byId("source-folder").click();
+  byId("source-folder").onchange = () => {
+    sourceFolder = new SourceFolder(Array.from(byId("source-folder").files ?? []));
+    render();
+  };
+}
+
+/** The text from the reader's folder around the lines with a cost, for the files that the page does not hold. */
+function pickedSources(/** @type {SourceText[]} */ held, /** @type {Map<string, Charged>} */ costs) {
+  /** @type {Map<string, number[]>} */
+  const wanted = new Map();
+  for (const place of costs.keys()) {
+    const colon = place.lastIndexOf(":");
+    const file = place.slice(0, colon);
+    const line = Number(place.slice(colon + 1));
+    if (line > 0 && held.every((source) => source.file !== file)) wanted.set(file, [...(wanted.get(file) ?? []), line]);
+  }
+  return Promise.all([...wanted].map(([file, lines]) => sourceFolder.excerpt(file, lines)));
+}
+
+/** The source that there is, and then the lines with a cost whose text is lacking. */
+function sourceLines(/** @type {SourceText[]} */ sources, /** @type {Map<string, Charged>} */ costs) {
   /** @type {CodeLine[]} */
   const lines = [];
   const rest = new Map(costs);
-  for (const { file, note, lines: texts } of listing?.sources ?? []) {
-    lines.push({ place: "", text: note ? `${file}: ${note}` : file, style: note ? "bad" : "soft" });
+  for (const { file, from, note, lines: texts } of sources) {
+    const heading = from ? `${file}, from your ${from}` : file;
+    lines.push({ place: "", text: note ? `${heading}: ${note}` : heading, style: note ? "bad" : "soft" });
     for (const [index, [number, text]] of texts.entries()) {
       if (index > 0 && texts[index - 1][0] !== number - 1) lines.push({ place: "", text: "…", style: "soft" });
       lines.push({ place: String(number), text, cost: costs.get(`${file}:${number}`) });
@@ -41,12 +69,21 @@ function assemblyLines(/** @type {Listing} */ listing, /** @type {ReturnType<typ
   return lines;
 }
 
-function showCode(/** @type {View} */ view) {
+async function showCode(/** @type {View} */ view) {
   const { profile, state } = view;
   const listing = profile.listings[state.chosen];
   const costs = costsOf(profile, view.weights, state.chosen);
   const isAssembly = state.assembly && listing !== undefined;
-  const lines = isAssembly ? assemblyLines(listing, costs) : sourceLines(listing, costs.lines);
+  const turn = ++codeTurn;
+  const held = listing?.sources ?? [];
+  Object.assign(byId("assembly"), { checked: isAssembly, disabled: !listing, title: listing ? "" : "Instructions are in a page that was made with --source DIR" });
+  showCodeLines(view, isAssembly ? assemblyLines(listing, costs) : sourceLines(held, costs.lines), isAssembly);
+  if (isAssembly || !sourceFolder.isPicked) return;
+  const picked = await pickedSources(held, costs.lines);
+  if (turn === codeTurn) showCodeLines(view, sourceLines([...held, ...picked], costs.lines), false);
+}
+
+function showCodeLines(/** @type {View} */ view, /** @type {CodeLine[]} */ lines, /** @type {boolean} */ isAssembly) {
   const hottest = lines.reduce((most, { cost }) => Math.max(most, cost?.total ?? 0), 0);
   const share = (weight = 0) => (weight > 0 ? view.share(weight) : "");
   /** @returns {TableRow} */
@@ -58,7 +95,6 @@ function showCode(/** @type {View} */ view) {
   const columns = [...numeric("Self", "Total", isAssembly ? "Address" : "Line"), { title: isAssembly ? "Instruction" : "Source", style: "code" }];
   const place = byId("code");
   showTable(place, columns, lines, describe, Infinity);
-  Object.assign(byId("assembly"), { checked: isAssembly, disabled: !listing });
   place.scrollTop = /** @type {HTMLElement | null} */ (place.querySelector(".hottest"))?.offsetTop ?? 0;
   place.scrollTop -= place.scrollTop + place.clientHeight < place.scrollHeight ? place.clientHeight / 2 : 0;
 }

@@ -3,7 +3,7 @@
 /** @import {Profile} from "./profile.js" */
 /** @import {Change, State} from "./state.js" */
 /** @import {View} from "./view.js" */
-import { showDetails } from "./details.js";
+import { connectSourceFolder, showDetails } from "./details.js";
 import { byId, element, keyHandler } from "./dom.js";
 import { showFlame } from "./flame.js";
 import { moment } from "./format.js";
@@ -125,6 +125,7 @@ function startPage(/** @type {Profile} */ profile) {
   byId("tabs").append(...buttons);
   showHeader(profile);
   connectControls(profile, change);
+  connectSourceFolder(render);
   onpopstate = onresize = matchMedia("(prefers-color-scheme: dark)").onchange = render;
   render();
 }

@@ -1,6 +1,6 @@
 //! Numbers as the page's script reads them.
 
-use tracehost_plugin_shared::proto::Proto;
+use tracehost_protobuf::Proto;
 
 /// A list of varints.
 #[derive(Default)]

@@ -147,13 +147,14 @@ impl<'a> Functions<'a> {
             shown = origin;
         }
         let source = |excerpt: &Excerpt| json!({"file": excerpt.file, "note": excerpt.problem().unwrap_or_default(), "lines": excerpt.lines});
-        let sources: Vec<Value> = listing.excerpts.iter().map(source).collect();
+        let found = listing.excerpts.iter().filter(|excerpt| excerpt.path.is_some());
+        let sources: Vec<Value> = found.map(source).collect();
         json!({"sources": sources, "instructions": instructions, "problem": listing.problem.unwrap_or_default()})
     }
 
     /// The source and instructions of the hottest functions, by their indexes.
     pub fn listings(&self, weights: &HashMap<u32, u64>) -> Value {
-        let (hottest, mut lister) = (self.hottest(weights), Lister::default());
+        let (hottest, mut lister) = (self.hottest(weights), Lister::of_given_folders());
         let frames: Vec<Vec<&Frame>> = hottest.iter().map(|function| self.frames[*function].clone()).collect();
         let listings = hottest.iter().zip(lister.list(self.stacks, &frames));
         let entry = |(function, listing): (&usize, _)| {

@@ -16,7 +16,7 @@ use std::io::Write;
 use tasks::Tasks;
 use tracehost_plugin_shared::text::xml;
 use tracehost_sdk::{
-    Exporter, Result,
+    Exporter, Result, context,
     output::File,
     profile::{self, Detail, Source, Stacks},
     timeline,
@@ -30,7 +30,7 @@ const FACTS: [&str; 7] = ["device", "command", "app", "kernel", "arch", "cpu", "
 const DEFLATE_LEVEL: u32 = 3;
 
 /// The script's modules, each after those that it uses as it loads.
-const MODULES: [&str; 14] = [
+const MODULES: [&str; 15] = [
     include_str!("../page/format.js"),
     include_str!("../page/state.js"),
     include_str!("../page/profile.js"),
@@ -41,6 +41,7 @@ const MODULES: [&str; 14] = [
     include_str!("../page/view.js"),
     include_str!("../page/flame.js"),
     include_str!("../page/tables.js"),
+    include_str!("../page/sources.js"),
     include_str!("../page/details.js"),
     include_str!("../page/painter.js"),
     include_str!("../page/timeline.js"),
@@ -56,10 +57,10 @@ struct Options {
 /// What an input lost, or holds and the page does not.
 fn problems(source: &Source) -> Vec<String> {
     let mut problems: Vec<String> = source.values("warning").map(String::from).collect();
-    if let Some(reason) = source.get("incomplete")
-        && !problems.iter().any(|problem| problem.contains(reason))
-    {
-        problems.push(format!("it is not complete: {reason}"));
+    for reason in source.values("incomplete") {
+        if !problems.iter().any(|problem| problem.contains(reason)) {
+            problems.push(format!("it is not complete: {reason}"));
+        }
     }
     if let Some(lost) = source.get("lost")
         && lost != "0"
@@ -75,10 +76,28 @@ fn describe(source: &Source) -> Value {
     json!({"name": source.name, "facts": facts})
 }
 
-fn write_page(title: &str, data: &Value, columns: impl Iterator<Item = columns::Column>) -> Result {
+/// What the page holds because the user asked, and whoever passes it on should know of. Empty if there is nothing.
+fn disclosure(listings: &Value) -> String {
+    let has = |key: &str| {
+        let mut all = listings.as_object().into_iter().flat_map(|listings| listings.values());
+        all.any(|listing| listing[key].as_array().is_some_and(|items| !items.is_empty()))
+    };
+    let parts = [
+        (has("sources"), "source code"),
+        (has("instructions"), "machine instructions"),
+        (context::setting("with-arguments").is_some(), "the command's arguments"),
+    ];
+    let held: Vec<&str> = parts.into_iter().filter(|(is_held, _)| *is_held).map(|(_, what)| what).collect();
+    if held.is_empty() {
+        return String::new();
+    }
+    format!("This page contains {}. Share it only with those who may see that.", held.join(" and "))
+}
+
+fn write_page(title: &str, disclosure: &str, data: &Value, columns: impl Iterator<Item = columns::Column>) -> Result {
     let mut out = File::create()?;
     let page = include_str!("../page/page.html").replace("/* style */", include_str!("../page/page.css"));
-    out.put(page.replace("{title}", &xml(title)))?;
+    out.put(page.replace("{disclosure}", &xml(disclosure)).replace("{title}", &xml(title)))?;
     out.put(r#"<script type="text/plain" id="numbers">"#)?;
     let mut encoder = ZlibEncoder::new(EncoderWriter::new(out, &STANDARD), Compression::new(DEFLATE_LEVEL));
     for column in columns {
@@ -120,6 +139,9 @@ impl Exporter for Html {
         }
         all_problems.extend(functions.unnamed(&samples.weights));
         all_problems.extend(rows.problems.iter().chain(&samples.problems).cloned());
+        let holds_code = context::setting("has-source").is_some() && !options.no_source;
+        let listings = if holds_code { functions.listings(&samples.weights) } else { json!({}) };
+        let disclosure = disclosure(&listings);
         let data = json!({
             "inputs": sources.iter().map(describe).collect::<Vec<_>>(),
             "problems": all_problems,
@@ -128,7 +150,7 @@ impl Exporter for Html {
             "events": samples.events,
             "functions": functions.json(),
             "files": functions.files,
-            "listings": if options.no_source { json!({}) } else { functions.listings(&samples.weights) },
+            "listings": listings,
             "counts": {
                 "frames": stacks.frames.len(), "nodes": stacks.parent.len(),
                 "stacks": samples.stack_count, "samples": samples.count, "tick": samples.tick,
@@ -139,6 +161,6 @@ impl Exporter for Html {
         });
         let columns = functions.columns().into_iter().chain(samples::tree_columns(&stacks));
         let title = sources.iter().map(|source| source.name.as_str()).collect::<Vec<_>>().join(", ");
-        write_page(&title, &data, columns.chain(samples.columns).chain(rows.columns))
+        write_page(&title, &disclosure, &data, columns.chain(samples.columns).chain(rows.columns))
     }
 }

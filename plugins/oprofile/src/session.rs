@@ -1,7 +1,7 @@
 //! OProfile's sample files: what their paths say, and what their bytes hold, as the session's `abi` file lays them out.
 
 use std::collections::BTreeMap;
-use tracehost_sdk::{Result, artifacts, context};
+use tracehost_sdk::{Result, artifacts, rows};
 
 /// A binary or a region that samples fall in.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -142,7 +142,7 @@ fn parse(abi: &Abi, path: &str, bytes: &[u8]) -> std::result::Result<SampleFile,
     Ok(file)
 }
 
-/// Every sample file of the input. With `warn`, a damaged one is named as it is skipped.
+/// Every sample file of the input. With `warn`, which is for the decoder, a damaged one is named as it is skipped.
 pub fn read(warn: bool) -> Result<Vec<SampleFile>> {
     let all = artifacts::all();
     let abi = Abi::parse(&artifacts::read_all(
@@ -162,7 +162,7 @@ pub fn read(warn: bool) -> Result<Vec<SampleFile>> {
     for (index, artifact) in all.iter().enumerate().filter(|(_, file)| is_sample(&file.name)) {
         match parse(&abi, &artifact.name, &artifacts::read_all(index)?) {
             Ok(file) => files.push(file),
-            Err(problem) if warn => context::warn(&format!("skipping {}: {problem}", artifact.name)),
+            Err(problem) if warn => rows::warn(&format!("skipping {}: {problem}", artifact.name)),
             Err(_) => {}
         }
     }

@@ -14,7 +14,8 @@ const INSTALL: &str = r#"umask 022 && mkdir "$1" && : >"$1/__pycache__" && cat >
 const TURNED_OFF: &str = "python.off";
 
 pub fn turn_on_perf_maps() -> Result {
-    let folder = target::scratch("python")?;
+    // The command may become another user before it starts a Python.
+    let folder = target::public_scratch("python")?;
     let install = target::invocation(&script(INSTALL, &[&folder]));
     install.stdin(include_bytes!("sitecustomize.py"));
     if install.run()?.status == 0 {
@@ -25,7 +26,7 @@ pub fn turn_on_perf_maps() -> Result {
 }
 
 pub fn tell_of_lost_names() -> Result {
-    if target::read_text(&target::scratch(TURNED_OFF)?)?.is_some() {
+    if target::read_text(&target::public_scratch(TURNED_OFF)?)?.is_some() {
         context::note(
             "a Python raised its recursion limit above 2,000 or has under 2 MB of stack, so its functions are not named \
              from then on; `python -X perf` names them, if the program does not really recurse that deeply",

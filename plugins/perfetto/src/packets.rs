@@ -1,7 +1,7 @@
 //! Writing one `TracePacket` after another.
 
 use std::collections::BTreeMap;
-use tracehost_plugin_shared::proto::Proto;
+use tracehost_protobuf::Proto;
 use tracehost_protobuf::perfetto::{
     FIRST_OWN_SEQUENCE, ftrace_bundle, ftrace_event, packet, process_tree, trace, tree_process, tree_thread,
 };

@@ -2,7 +2,7 @@
 
 use crate::packets::{PLAIN, Packets};
 use foldhash::HashMap;
-use tracehost_plugin_shared::proto::Proto;
+use tracehost_protobuf::Proto;
 use tracehost_protobuf::perfetto::{
     callstack, cpu_mode, frame, interned, interned_data, mapping, packet, packet_defaults, perf_sample,
     perf_sample_defaults, sequence_flags, timebase,

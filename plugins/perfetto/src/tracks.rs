@@ -2,7 +2,8 @@
 
 use crate::packets::{Origin, PLAIN, Packets};
 use foldhash::HashSet;
-use tracehost_plugin_shared::{lanes::Lanes, proto::Proto};
+use tracehost_plugin_shared::lanes::Lanes;
+use tracehost_protobuf::Proto;
 use tracehost_protobuf::perfetto::{
     counter_descriptor, cpu_state, debug_annotation, ftrace_event, packet, process_descriptor, thread_descriptor,
     track_descriptor, track_event, track_event_type,

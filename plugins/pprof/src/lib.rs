@@ -1,7 +1,7 @@
 //! `pprof`: a gzipped `Profile` message.
 
 use foldhash::HashMap;
-use tracehost_plugin_shared::proto::Proto;
+use tracehost_protobuf::Proto;
 use tracehost_protobuf::pprof as field;
 use tracehost_sdk::{
     Exporter, NONE, NoOptions, Result,

@@ -27,8 +27,8 @@ pub fn first_lines(head: &[u8]) -> Vec<&[u8]> {
 }
 
 /// Shows `visit` each line of an artifact, without the white space at its end. Lines for which it answers false are
-/// counted as not understood.
-pub fn for_each_line(artifact: usize, mut visit: impl FnMut(&[u8]) -> Result<bool>) -> Result {
+/// counted as not understood. Says whether the last line has its line end.
+pub fn for_each_line(artifact: usize, mut visit: impl FnMut(&[u8]) -> Result<bool>) -> Result<bool> {
     let (mut number, mut unread, mut first_unread) = (0, 0, 0);
     let mut take = |line: &[u8]| -> Result {
         number += 1;
@@ -61,7 +61,7 @@ pub fn for_each_line(artifact: usize, mut visit: impl FnMut(&[u8]) -> Result<boo
         take(&begun)?;
     }
     rows::count_unread_lines(unread, first_unread);
-    Ok(())
+    Ok(begun.is_empty())
 }
 
 /// Remembers a number for each distinct text.

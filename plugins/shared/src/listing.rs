@@ -52,12 +52,19 @@ type Lines = (SourceFile, Vec<String>);
 #[derive(Default)]
 pub struct Lister {
     files: HashMap<(u32, String), Option<Lines>>,
+    reads_given_folders_only: bool,
 }
 
 impl Lister {
+    /// One that reads nothing outside the user's `--source` folders.
+    pub fn of_given_folders() -> Self {
+        Self { reads_given_folders_only: true, ..Self::default() }
+    }
+
     fn file(&mut self, module: u32, file: &str) -> Option<&Lines> {
+        let find = if self.reads_given_folders_only { code::given_source } else { code::source };
         let read = || {
-            let mut found = code::source(module, file)?;
+            let mut found = find(module, file)?;
             let lines = std::mem::take(&mut found.text).lines().map(String::from).collect();
             Some((found, lines))
         };

@@ -133,6 +133,9 @@ pub mod target {
     pub fn scratch(name: &str) -> Answer<String> {
         Ok(format!("/scratch/{name}"))
     }
+    pub fn public_scratch(name: &str) -> Answer<String> {
+        scratch(name)
+    }
     pub fn staging(artifact: &str) -> Answer<String> {
         Ok(format!("/staging/{artifact}"))
     }
@@ -244,6 +247,9 @@ pub mod code {
     }
     pub fn source(_module: u32, _file: &str) -> Option<SourceFile> {
         None
+    }
+    pub fn given_source(module: u32, file: &str) -> Option<SourceFile> {
+        source(module, file)
     }
     pub fn disassemble(_module: u32, _addresses: &[u64]) -> Answer<Vec<Instruction>> {
         Err("its binary was not found".into())

@@ -37,6 +37,10 @@ fn misbehave(options: &Options) -> Result {
                 file.put(&block)?;
             }
         }
+        "hang" => {
+            let _unfinished = File::create()?;
+            context::sleep(60_000);
+        }
         "escape" => {
             context::warn("\x1b[2Jcleared\x07");
             return Err("\x1b]0;title\x07".into());
@@ -87,10 +91,33 @@ impl Collector for Rogue {
     }
 }
 
-/// Any file is one slice, as long as the file is. A file that says `stray` puts it on a track that does not exist.
+/// Each line is a sample of the function that it names, up to one that says how to go wrong.
+fn decode_samples(text: &str) -> Result {
+    let mut samples = rows::Samples::default();
+    let event = rows::add_event("ticks", "count");
+    let thread = rows::add_thread(1, 1, "app");
+    let module = rows::add_module("app", "native");
+    for line in text.lines() {
+        if let Some(act) = line.strip_prefix('!') {
+            samples.finish()?;
+            if act == "warn" {
+                rows::warn("it is cut short");
+            }
+            return misbehave(&Options { act: Some(act.into()), on: None, step: None, change: None });
+        }
+        let frame = samples.frame(rows::Frame::named(module, line));
+        samples.add(rows::Taken::of(thread), &[frame], &[event], &[1])?;
+    }
+    samples.finish()
+}
+
+/// Any other file is one slice, as long as the file is. One that says `stray` puts it on a track that does not exist.
 impl Decoder for Rogue {
     fn decode() -> Result {
         let text = String::from_utf8_lossy(&artifacts::read_all(0)?).into_owned();
+        if let Some(lines) = text.strip_prefix("samples\n") {
+            return decode_samples(lines);
+        }
         let track = rows::add_track("lane", "async", "") + u32::from(text.contains("stray"));
         Ok(rows::add_slices(&[rows::Slice { track, start: 1000, end: 1000 + text.len() as u64, name: text }])?)
     }

@@ -9,7 +9,7 @@ use std::{
     io::Write,
     path::PathBuf,
 };
-use tracehost_plugin_shared::proto::Proto;
+use tracehost_protobuf::Proto;
 use tracehost_protobuf::{
     Fields, Value,
     perfetto::{compact_sched, ftrace_bundle, ftrace_event, packet, trace},

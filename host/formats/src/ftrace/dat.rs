@@ -47,7 +47,7 @@ pub(super) struct Dat {
     pub scale: Option<(u32, u32)>,
     pub time_offset: i64,
     pub lost: u64,
-    pub warnings: Vec<String>,
+    pub damage: Vec<String>,
     pub uname: String,
     compression: Compression,
 }
@@ -125,7 +125,7 @@ impl Dat {
         // The size of compressed data leaves out the count of blocks that starts it.
         let data = file.slice(offset, size.saturating_add(if compression == Compression::None { 0 } else { 4 }));
         if data.length < size {
-            self.warnings.push(format!("the file is cut short: CPU {cpu} has {} of {size} bytes", data.length));
+            self.damage.push(format!("the file is cut short: CPU {cpu} has {} of {size} bytes", data.length));
         }
         if size > 0 {
             self.add_pages(cpu, data, compression);

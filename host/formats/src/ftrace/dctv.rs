@@ -22,7 +22,7 @@ pub(super) fn read_footer(file: &FileRange, builder: &mut Builder) -> Result<()>
     let head = file.slice(0, 64).to_vec()?;
     let Some(rest) = without_bom(&head).strip_prefix(START) else { return Ok(()) };
     let Some(footer) = footer(file, rest) else {
-        builder.source().warnings.push("this DCTV file is incomplete: it has no footer".into());
+        builder.source().report_damage("this DCTV file is incomplete: it has no footer");
         return Ok(());
     };
     let strings = |key: &str| footer[key].as_array().into_iter().flatten().filter_map(|item| item.as_str());

@@ -102,10 +102,10 @@ fn name_and_fields(rest: &[u8]) -> (&[u8], &[u8]) {
 }
 
 /// The CPU and count of `CPU:3 [LOST 12 EVENTS]`, or of trace-cmd's `CPU:3 [12 EVENTS DROPPED]`.
-pub(super) fn lost(line: &[u8]) -> Option<(u32, u64)> {
+pub(super) fn lost(line: &[u8]) -> Option<(u32, Option<u64>)> {
     let (cpu, _, rest) = number(&line[memmem::find(line, b"CPU:")? + 4..])?;
     let rest = rest.strip_prefix(b" [").filter(|rest| memmem::find(rest, b"EVENTS").is_some())?;
-    Some((cpu as u32, number(rest.strip_prefix(b"LOST ").unwrap_or(rest)).map_or(1, |count| count.0)))
+    Some((cpu as u32, number(rest.strip_prefix(b"LOST ").unwrap_or(rest)).map(|count| count.0)))
 }
 
 #[cfg(test)]

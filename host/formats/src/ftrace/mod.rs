@@ -11,16 +11,18 @@ use crate::{Reader, Result, tracepoint};
 use std::sync::Arc;
 use tracehost_model::{Builder, FileRange};
 
+const UNCOUNTED_LOSS: &str = "it lost events, and does not say how many";
+
 pub(crate) const DAT_READER: Reader = Reader {
     format: "ftrace",
-    is_copied_by_exporters: false,
+    remove_arguments: None,
     matches: |head| head.starts_with(b"\x17\x08\x44tracing"),
     read: |file, _, builder| read_pages(file.clone(), Vec::new(), builder),
 };
 
 pub(crate) const TEXT_READER: Reader = Reader {
     format: "ftrace",
-    is_copied_by_exporters: false,
+    remove_arguments: None,
     matches: text::matches,
     read: |file, _, builder| {
         dctv::read_footer(file, builder)?;

@@ -30,6 +30,8 @@ struct Cursor {
     event: Range<usize>,
     after_gap: bool,
     lost: u64,
+    /// Whether a page had no room to say how many were lost before it.
+    has_uncounted_loss: bool,
     damaged: u64,
 }
 
@@ -63,7 +65,9 @@ impl Cursor {
         if commit & MISSED_EVENTS != 0 {
             let is_stored = commit & MISSED_COUNT_STORED != 0;
             let stored = if is_stored { page.at(length).and_then(|mut at| at.uint(self.commit_size)) } else { None };
-            (self.lost, self.after_gap) = (self.lost.saturating_add(stored.unwrap_or(1)), true);
+            self.lost = self.lost.saturating_add(stored.unwrap_or(1));
+            self.has_uncounted_loss |= stored.is_none();
+            self.after_gap = true;
         }
         Ok(true)
     }
@@ -134,6 +138,7 @@ impl Merger {
                 event: 0..0,
                 after_gap: false,
                 lost: 0,
+                has_uncounted_loss: false,
                 damaged: 0,
             };
             if cursor.advance()? {
@@ -177,13 +182,18 @@ impl Events for Merger {
         // The saved statistics and the pages' marks count the same losses.
         let marked = self.cursors.iter().map(|cursor| cursor.lost).fold(0, u64::saturating_add);
         source.count_lost(self.dat.lost.max(marked));
-        source.warnings.append(&mut self.dat.warnings);
+        if self.dat.lost < marked && self.cursors.iter().any(|cursor| cursor.has_uncounted_loss) {
+            source.mark_incomplete(super::UNCOUNTED_LOSS);
+        }
+        for message in self.dat.damage.drain(..) {
+            source.report_damage(message);
+        }
         let damaged: u64 = self.cursors.iter().map(|cursor| cursor.damaged).sum();
         if damaged > 0 {
-            source.warnings.push(format!("{damaged} pages or blocks are damaged and were skipped"));
+            source.report_damage(format!("{damaged} pages or blocks are damaged and were skipped"));
         }
         if self.unknown > 0 {
-            source.warnings.push(format!("{} events have no format in the file and were skipped", self.unknown));
+            source.report_damage(format!("{} events have no format in the file and were skipped", self.unknown));
         }
         Ok(())
     }

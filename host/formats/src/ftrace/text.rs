@@ -10,7 +10,7 @@ use crate::{
 use foldhash::{HashMap, HashSet};
 use memchr::{memchr, memmem, memrchr};
 use std::io::Read;
-use tracehost_model::{Builder, FileRange};
+use tracehost_model::{Builder, FileRange, TOLERATED_LOSS_PERCENT, loss_percent};
 
 const BLOCK: u64 = 256 << 10;
 /// Longer lines, which only a page's scripts and a DCTV footer have, are skipped.
@@ -76,6 +76,10 @@ struct Lines {
     kinds: HashMap<Box<[u8]>, (usize, String)>,
     gaps: HashSet<u32>,
     lost: u64,
+    has_uncounted_loss: bool,
+    /// How many events the headers say there are, and how many there were.
+    announced: u64,
+    events: u64,
     number: u64,
     /// Whether this part of the file has shown itself to be a trace. What comes before is adb's chatter.
     started: bool,
@@ -85,6 +89,7 @@ struct Lines {
     tables: Vec<String>,
     strange: u64,
     first_strange: u64,
+    last_strange: u64,
     chatter: u64,
 }
 
@@ -126,6 +131,12 @@ impl Events for Reader {
         source.count_unread_lines(strange, first_strange);
         source.count_dropped("lines before the trace starts", chatter);
         source.count_lost(lost);
+        if self.lines.has_uncounted_loss {
+            source.mark_incomplete(super::UNCOUNTED_LOSS);
+        }
+        if let Some(sign) = self.lines.sign_of_cut() {
+            source.mark_incomplete(format!("it seems cut short: {sign}"));
+        }
         Ok(())
     }
 }
@@ -141,6 +152,20 @@ fn split_line(text: &[u8]) -> (&[u8], &[u8]) {
 }
 
 impl Lines {
+    /// Once all is read: what shows that the file's end is missing.
+    fn sign_of_cut(&self) -> Option<String> {
+        let missing = self.announced.saturating_sub(self.events);
+        if loss_percent(missing, self.events) > TOLERATED_LOSS_PERCENT {
+            Some(format!("its header counts {} events, and it has {}", self.announced, self.events))
+        } else if matches!(self.place, Place::Script | Place::Literal) {
+            Some("the page ends inside its data".into())
+        } else if self.strange > 0 && self.last_strange == self.number {
+            Some("its last line is no whole event".into())
+        } else {
+            None
+        }
+    }
+
     /// Reads whole lines, and says how many bytes it used. Unless this is `last`, it leaves the final event, whose
     /// text may go on.
     fn read(&mut self, text: &[u8], last: bool, visit: &mut dyn FnMut(&Raw)) -> usize {
@@ -234,6 +259,7 @@ impl Lines {
         let after_gap = !self.gaps.is_empty() && self.gaps.remove(&line.cpu);
         let line::Line { time, cpu, tid, pid, comm, flags, .. } = *line;
         visit(&Raw { time, cpu, tid, pid, comm, flags, kind: *kind, name, payload, after_gap });
+        self.events += 1;
         joined.clear();
     }
 
@@ -241,16 +267,21 @@ impl Lines {
     fn other(&mut self, line: &[u8]) {
         let text = line.trim_ascii();
         if let Some((cpu, count)) = line::lost(text) {
-            self.lost = self.lost.saturating_add(count);
+            self.lost = self.lost.saturating_add(count.unwrap_or(1));
+            self.has_uncounted_loss |= count.is_none();
             self.gaps.insert(cpu);
         } else if text.starts_with(b"#") || text.starts_with(b"cpus=") {
             (self.started, self.ever_started) = (true, true);
-            self.lost = self.lost.saturating_add(overwritten(text).unwrap_or(0));
+            if let Some((kept, written)) = entry_counts(text) {
+                self.lost = self.lost.saturating_add(written.saturating_sub(kept));
+                self.announced = self.announced.saturating_add(kept);
+            }
         } else if !self.started && self.place != Place::Plain && self.table.len() < MAX_LINE {
             self.table.extend([&*String::from_utf8_lossy(line), "\n"]);
         } else if text.is_empty() || text.ends_with(b" is empty") || self.graph.is_decoration(text) {
         } else if self.started {
             self.first_strange = if self.strange == 0 { self.number } else { self.first_strange };
+            self.last_strange = self.number;
             self.strange += 1;
         } else {
             self.chatter += 1;
@@ -258,10 +289,13 @@ impl Lines {
     }
 }
 
-/// The difference in `# entries-in-buffer/entries-written: 10/25`.
-fn overwritten(comment: &[u8]) -> Option<u64> {
+/// The two numbers in `# entries-in-buffer/entries-written: 10/25`.
+fn entry_counts(comment: &[u8]) -> Option<(u64, u64)> {
+    /// Perfetto's traceconv writes this for every trace.
+    const MADE_UP: (u64, u64) = (30624, 30624);
     let (kept, _, rest) = number(comment.strip_prefix(b"# entries-in-buffer/entries-written: ")?)?;
-    Some(number(rest.get(1..)?)?.0.saturating_sub(kept))
+    let counts = (kept, number(rest.get(1..)?)?.0);
+    (counts != MADE_UP).then_some(counts)
 }
 
 /// Whether a line that is no event belongs to the one before it: stacks and free text run over several lines.

@@ -2,11 +2,10 @@
 
 use super::{
     Parsed,
-    attr::Attrs,
     records::kind,
-    scan::{Change, Mapping},
+    scan::{Change, Mapping, Scan},
 };
-use crate::bytes::Bytes;
+use crate::{bytes::Bytes, command_line};
 use foldhash::HashSet;
 use tracehost_model::{Source, Unit};
 
@@ -33,31 +32,13 @@ pub(super) struct Facts {
     totals: Vec<Total>,
 }
 
-/// A command line as a shell would take it. A program that renames itself leaves NULs after its title.
-fn command_line(arguments: &[u8]) -> String {
-    let text = String::from_utf8_lossy(arguments);
-    let words: Vec<&str> = text.trim_end_matches('\0').split('\0').collect();
-    match words[..] {
-        [title] => title.into(),
-        _ => {
-            let needs_quotes =
-                |word: &str| word.is_empty() || word.contains(|c: char| c.is_whitespace() || "'\"".contains(c));
-            let quoted = |word: &&str| match needs_quotes(word) {
-                true => format!("'{}'", word.replace('\'', r"'\''")),
-                false => word.to_string(),
-            };
-            words.iter().map(quoted).collect::<Vec<_>>().join(" ")
-        }
-    }
-}
-
 impl Facts {
     /// Takes in one record. One that is about a process goes to `changes`, with its time.
     pub fn add(&mut self, record_kind: u32, mut body: Bytes, changes: &mut Vec<(u64, Change)>) -> Parsed {
         match record_kind {
             kind::COMMAND_LINE => {
                 let pid = body.u64()? as i32;
-                changes.push((body.u64()?, Change::CommandLine { pid, text: command_line(body.rest) }));
+                changes.push((body.u64()?, Change::CommandLine { pid, text: command_line::quoted(body.rest) }));
             }
             kind::JIT_DUMP => {
                 let pid = body.u64()? as i32;
@@ -79,7 +60,9 @@ impl Facts {
     }
 
     /// Warns of each event whose samples fall short of what the kernel counted.
-    pub fn check_totals(&self, attrs: &Attrs, has_losses: bool, source: &mut Source) {
+    pub fn check_totals(&self, scan: &Scan, source: &mut Source) {
+        let attrs = &scan.attrs;
+        let has_losses = scan.lost() > 0;
         for Total { id, counted, sampled } in &self.totals {
             let Some(attr) = attrs.by_id.get(id).and_then(|index| attrs.list.get(*index)) else { continue };
             let is_time = attr.unit() == Unit::Nanoseconds;
@@ -99,9 +82,11 @@ impl Facts {
             };
             let share = 100.0 * *sampled as f64 / *counted as f64;
             let name = attr.name();
-            source
-                .warnings
-                .push(format!("the samples hold {share:.0}% of the {name} that the kernel counted: {cause}"));
+            let warning = format!("the samples hold {share:.0}% of the {name} that the kernel counted: {cause}");
+            if has_losses || scan.throttled > 0 {
+                source.mark_incomplete(&warning);
+            }
+            source.warnings.push(warning);
         }
     }
 
@@ -115,16 +100,5 @@ impl Facts {
         } else {
             "the processes ran too briefly for one, or only where this user may not sample; a higher -F takes more"
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::command_line;
-
-    #[test]
-    fn a_command_line_shows_where_its_arguments_end() {
-        assert_eq!(command_line(b"cc\0-c\0my file.c\0\0it's\0"), r"cc -c 'my file.c' '' 'it'\''s'");
-        assert_eq!(command_line(b"postgres: walwriter\0\0\0\0"), "postgres: walwriter");
     }
 }

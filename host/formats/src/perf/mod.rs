@@ -37,7 +37,7 @@ use tracehost_model::{Builder, FileRange, Source};
 /// The reader of perf.data.
 pub const READER: Reader = Reader {
     format: "perf",
-    is_copied_by_exporters: false,
+    remove_arguments: None,
     matches: |head| head.starts_with(b"PERFILE2") || head.starts_with(b"2ELIFREP"),
     read,
 };
@@ -55,8 +55,10 @@ fn read(file: &mut FileRange, surroundings: &dyn Surroundings, builder: &mut Bui
     let unwinder = surroundings.unwinder(source);
     let file_now = |facts: &Source, path: &str| surroundings.file_now(facts, path);
     let history = tasks::History::replay(&mut scan, unwinder, &file_now, builder);
-    builder.source().count_lost(scan.lost());
-    builder.source().lost_samples = scan.lost();
+    builder.source().count_lost_samples(scan.lost());
+    for message in scan.damage.drain(..) {
+        builder.source().report_damage(message);
+    }
     builder.source().warnings.append(&mut scan.warnings);
 
     let mut happenings = std::mem::take(&mut scan.happenings);
@@ -65,6 +67,12 @@ fn read(file: &mut FileRange, surroundings: &dyn Surroundings, builder: &mut Bui
     history.warn_of_replaced(builder);
     aux_trace::collect(&scan, &history, builder);
     happenings.import(scan.features.schema, builder)
+}
+
+/// Whether a recording's samples have copies of the threads' stacks.
+pub fn has_stack_memory(file: &FileRange) -> Result<bool> {
+    let scan = scan::scan(file, &Vec::new)?;
+    Ok(scan.has_snapshots || scan.attrs.list.iter().any(|attr| attr.has(attr::field::STACK_USER)))
 }
 
 /// Lets any kind of failure to parse end in `None`.

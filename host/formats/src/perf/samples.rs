@@ -79,13 +79,15 @@ impl Tally {
 
     fn report(self, scan: &Scan, source: &mut Source) {
         if let Some(offset) = self.first_damaged {
-            source.warnings.push(format!("{} samples could not be read, the first at offset {offset}", self.damaged));
+            source.report_damage(format!("{} samples could not be read, the first at offset {offset}", self.damaged));
         }
         self.endings.report(scan, source);
+        // Each pause costs a sample at least.
+        source.weigh_loss(scan.throttled, self.samples);
         if self.samples == 0 && !scan.aux.is_present() && scan.lost() == 0 {
             source.warnings.push(format!("it has no samples: {}", scan.facts.explain_no_samples()));
         } else {
-            scan.facts.check_totals(&scan.attrs, scan.lost() > 0, source);
+            scan.facts.check_totals(scan, source);
         }
     }
 }

@@ -86,9 +86,11 @@ pub(super) struct Scan {
     /// The latest time that the first pass saw.
     pub last_time: u64,
     pub warnings: Vec<String>,
+    /// Where it is cut short or damaged.
+    pub damage: Vec<String>,
     /// How many records there are of each kind that is not known.
     unknown: BTreeMap<u32, u64>,
-    throttled: u64,
+    pub throttled: u64,
     lost_records: u64,
     lost_samples: u64,
     /// Totals that perf 6.1 and later add at the end, which repeat what the kernel reported.
@@ -104,7 +106,7 @@ pub(super) fn scan(file: &FileRange, parts: &dyn Fn() -> Vec<FileRange>) -> Resu
     let header = header::read(file)?;
     let mut scan = Scan { big_endian: header.big_endian, attrs: header.attrs, ..Scan::default() };
     let unfinished = header.warning.is_some();
-    scan.warnings.extend(header.warning);
+    scan.damage.extend(header.warning);
     for entry in header.event_types.slice(0, 1 << 20).to_vec()?.chunks_exact(EVENT_TYPE_SIZE) {
         scan.features.add_event_type(Bytes::new(entry, scan.big_endian));
     }
@@ -117,14 +119,14 @@ pub(super) fn scan(file: &FileRange, parts: &dyn Fn() -> Vec<FileRange>) -> Resu
         } else if Features::is_read(feature)
             && scan.features.add(feature, Bytes::new(&section.to_vec()?, scan.big_endian)).is_none()
         {
-            scan.warnings.push(format!("feature section {feature}, at offset {}, is damaged", section.offset));
+            scan.damage.push(format!("feature section {feature}, at offset {}, is damaged", section.offset));
         }
     }
     scan.walk(header.data, unfinished, false)?;
     if is_split {
         let parts = parts();
         if parts.is_empty() && scan.chunks.is_empty() {
-            scan.warnings.push("it is part of a folder that perf made, and its samples are not beside it".into());
+            scan.damage.push("it is part of a folder that perf made, and its samples are not beside it".into());
         }
         for part in parts {
             scan.walk(part, unfinished, false)?;
@@ -145,7 +147,7 @@ impl Scan {
 
     fn warn_of_skipped(&mut self) {
         if self.damaged > 0 {
-            self.warnings.push(format!("{} records are too short for their type and were skipped", self.damaged));
+            self.damage.push(format!("{} records are too short for their type and were skipped", self.damaged));
         }
         if !self.unknown.is_empty() {
             let kinds: Vec<_> = self.unknown.iter().map(|(kind, count)| format!("{count} of type {kind}")).collect();
@@ -186,8 +188,7 @@ impl Scan {
             }
             let Some(frame) = frame.filter(|frame| frame.stride() <= data.length - at) else {
                 if !unfinished {
-                    self.warnings
-                        .push(format!("the file is cut short inside the record at offset {}", data.offset + at));
+                    self.damage.push(format!("the file is cut short inside the record at offset {}", data.offset + at));
                 }
                 break;
             };
@@ -205,7 +206,7 @@ impl Scan {
                 }
                 let payload = data.slice(at + frame.size, frame.payload);
                 let Some(body) = window.get(at, frame.size as usize)?.get(8..frame.size as usize) else {
-                    self.warnings.push("the file shrank while it was being read".into());
+                    self.damage.push("the file shrank while it was being read".into());
                     break;
                 };
                 let mut body = Bytes::new(body, self.big_endian);

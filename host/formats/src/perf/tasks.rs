@@ -150,7 +150,7 @@ impl History {
         }
         history.replaced = modules.replaced;
         if history.spaces.is_over_budget() {
-            scan.warnings.push("its mappings overlap too often to follow, so the later ones were ignored".into());
+            scan.damage.push("its mappings overlap too often to follow, so the later ones were ignored".into());
         }
         history.modules = builder.profile().modules[history.unknown.index()..].to_vec();
         history

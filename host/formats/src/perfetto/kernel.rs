@@ -222,12 +222,14 @@ impl Events for Stream {
     }
 
     fn finish(&mut self, builder: &mut Builder) -> Result<()> {
-        let warnings = &mut builder.source().warnings;
+        let source = builder.source();
         if self.damaged > 0 {
-            warnings.push(format!("{} kernel events or bundles are damaged, and were not read", self.damaged));
+            source.report_damage(format!("{} kernel events or bundles are damaged, and were not read", self.damaged));
         }
         if self.is_out_of_order {
-            warnings.push("too many of its bundles overlap in time, so some events were read out of order".into());
+            source
+                .warnings
+                .push("too many of its bundles overlap in time, so some events were read out of order".into());
         }
         Ok(())
     }

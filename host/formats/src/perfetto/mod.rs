@@ -6,6 +6,7 @@
 //! [`sequence`]: [`tracks`], [`samples`], [`android`] and [`counters`].
 
 mod android;
+mod arguments;
 mod bundles;
 mod clocks;
 mod counters;
@@ -26,8 +27,12 @@ use std::sync::Arc;
 use tracehost_model::{Builder, FileRange};
 use tracehost_protobuf::{Fields, Value, perfetto::packet};
 
-pub(crate) const READER: Reader =
-    Reader { format: "perfetto", matches: packets::matches, is_copied_by_exporters: true, read };
+pub(crate) const READER: Reader = Reader {
+    format: "perfetto",
+    matches: packets::matches,
+    remove_arguments: Some(|file| arguments::remove(file).map_err(std::io::Error::other)),
+    read,
+};
 
 fn read(file: &mut FileRange, surroundings: &dyn Surroundings, builder: &mut Builder) -> Result<()> {
     let scan = tracing::debug_span!("scan").in_scope(|| scan::scan(file, builder))?;

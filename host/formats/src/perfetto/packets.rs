@@ -12,7 +12,7 @@ use tracehost_protobuf::{Fields, Value, perfetto::packet, varint};
 const TAG: u8 = 0x0a;
 const BLOCK: u64 = 1 << 20;
 /// A longer packet is taken for damage.
-const MAX_PACKET: u64 = 128 << 20;
+pub(super) const MAX_PACKET: u64 = 128 << 20;
 
 /// The sizes of the header and of the body of the packet that `bytes` start with.
 fn sizes(bytes: &[u8]) -> Option<(usize, u64)> {
@@ -72,6 +72,15 @@ pub(super) fn compressed<'a>(number: u64, value: Value<'a>) -> Option<Box<dyn Re
     }
 }
 
+/// How much of `bytes` is whole packets.
+pub(super) fn whole_length(bytes: &[u8]) -> usize {
+    let mut rest = bytes;
+    while let Some(after) = sizes(rest).and_then(|(header, length)| rest.get(header + length as usize..)) {
+        rest = after;
+    }
+    bytes.len() - rest.len()
+}
+
 /// A trace with its compressed packets replaced by what they hold.
 pub(super) struct Expanded {
     pub file: FileRange,
@@ -91,12 +100,9 @@ pub(super) fn expand(file: &FileRange) -> Result<Expanded> {
         inner.clear();
         let is_sound = reader.take(MAX_PACKET).read_to_end(&mut inner).is_ok();
         room = room.checked_sub(inner.len() as u64).ok_or_else(too_expanded)?;
-        let mut rest = &inner[..];
-        while let Some(after) = sizes(rest).and_then(|(header, length)| rest.get(header + length as usize..)) {
-            rest = after;
-        }
-        damaged += u64::from(!is_sound || !rest.is_empty());
-        Ok(out.write_all(&inner[..inner.len() - rest.len()])?)
+        let whole = whole_length(&inner);
+        damaged += u64::from(!is_sound || whole < inner.len());
+        Ok(out.write_all(&inner[..whole])?)
     })?;
     Ok(Expanded { file: FileRange::whole(out.into_inner().map_err(io::Error::from)?)?, whole, damaged })
 }

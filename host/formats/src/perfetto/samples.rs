@@ -132,9 +132,10 @@ impl Samples {
 
     pub fn add_perf_sample(&mut self, fields: Fields, context: &mut Context) {
         if let Some(lost) = fields.find_value(perf_sample::KERNEL_RECORDS_LOST) {
-            return context.builder.source().count_lost(lost.uint());
+            return context.builder.source().count_lost_samples(lost.uint());
         }
         if fields.find_value(perf_sample::PRODUCER_EVENT).is_some() {
+            context.builder.source().mark_incomplete("its sampling stopped early");
             return context.drop("notices that sampling stopped early");
         }
         let base = *self.timebases.entry(context.id).or_insert_with(|| timebase(context));
@@ -145,7 +146,7 @@ impl Samples {
         });
         match fields.find_value(perf_sample::SAMPLE_SKIPPED_REASON).map(Value::uint) {
             Some(skip_reason::NOT_IN_SCOPE) => return context.drop("samples of processes that were not asked for"),
-            Some(_) => return context.builder.source().count_lost(1),
+            Some(_) => return context.builder.source().count_lost_samples(1),
             None if fields.find_value(perf_sample::FOLLOWER_COUNTS).is_some() => {
                 context.drop("samples' further counters")
             }

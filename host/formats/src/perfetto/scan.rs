@@ -1,6 +1,6 @@
 //! The first pass: clocks, threads, facts and losses, and where the other packets lie.
 
-use super::{bundles, clocks, packets, schema::Schema, statistics::Losses};
+use super::{arguments::CommandLine, bundles, clocks, packets, schema::Schema, statistics::Losses};
 use crate::Result;
 use foldhash::HashMap;
 use std::{collections::BTreeMap, ops::Range};
@@ -82,10 +82,12 @@ struct Scanner {
 
 fn list_threads(tree: &Fields, builder: &mut Builder) {
     for process in tree.every(process_tree::PROCESSES).map(Value::fields) {
-        let (pid, command) = (process.get(tree_process::PID).int32(), process.get(tree_process::CMDLINE).text());
-        builder.list_thread(Some(pid), pid, command.as_bytes());
-        if !command.is_empty() {
-            builder.name_process(pid, &command);
+        let pid = process.get(tree_process::PID).int32();
+        let command = CommandLine::of(&process, tree_process::CMDLINE);
+        builder.list_thread(Some(pid), pid, command.program());
+        if !command.program().is_empty() {
+            builder.name_process(pid, &String::from_utf8_lossy(command.program()));
+            builder.set_command_line(pid, 0, Some(&crate::command_line::quoted(&command.joined())));
         }
     }
     for thread in tree.every(process_tree::THREADS).map(Value::fields) {
@@ -140,7 +142,8 @@ impl Scanner {
                 ftrace_bundle::COMPACT_SCHED => start = start.min(bundles::compact_start(value)),
                 ftrace_bundle::LOST_EVENTS => self.losses.bundle_gaps += u64::from(value.uint() != 0),
                 ftrace_bundle::ERROR => {
-                    builder.source().count_dropped("pages of kernel events that Perfetto could not parse", 1)
+                    builder.source().count_dropped("pages of kernel events that Perfetto could not parse", 1);
+                    builder.source().mark_incomplete("Perfetto could not parse some of its kernel events");
                 }
                 ftrace_bundle::GENERIC_EVENT_DESCRIPTORS => self.scan.schema.add(&value.fields()),
                 ftrace_bundle::FTRACE_CLOCK if value.uint() == ftrace_clock::MONO_RAW => {
@@ -229,7 +232,7 @@ impl Scanner {
         }
         source.count_dropped("packets of other machines", self.of_other_machines);
         if self.damaged > 0 {
-            source.warnings.push(format!("{} packets are damaged, and were read only in part", self.damaged));
+            source.report_damage(format!("{} packets are damaged, and were read only in part", self.damaged));
         }
         self.losses.report(source);
         self.scan.chunks.sort_by_key(|chunk| chunk.start);
@@ -277,8 +280,7 @@ pub(super) fn scan(file: &mut FileRange, builder: &mut Builder) -> Result<Scan> 
         let rest = file.length - whole;
         builder
             .source()
-            .warnings
-            .push(format!("it is cut short or damaged at offset {whole}; {rest} bytes were not read"));
+            .report_damage(format!("it is cut short or damaged at offset {whole}; {rest} bytes were not read"));
         file.length = whole;
     }
     Ok(scanner.finish(builder))

@@ -15,12 +15,24 @@ const NAMED: usize = 4;
 pub(super) struct Losses {
     /// The kernel's count of lost events as the trace started, and as it ended.
     kernel: [u64; 2],
-    /// From the last statistics: what happened, and how often.
-    buffers: Vec<(&'static str, u64)>,
+    /// From the last statistics.
+    buffers: Vec<Buffer>,
+    /// The service counts these over all its sessions, so they may be another trace's.
+    service_discarded: u64,
+    service_invalid: u64,
     messages: BTreeSet<String>,
     seen_sequences: HashSet<u64>,
     sequence_gaps: u64,
     pub bundle_gaps: u64,
+}
+
+/// Counts of one of the service's buffers. The first three are of chunks.
+struct Buffer {
+    written: u64,
+    overwritten: u64,
+    discarded: u64,
+    writer_losses: u64,
+    violations: u64,
 }
 
 fn sum(messages: impl Iterator<Item = u64>) -> u64 {
@@ -53,18 +65,16 @@ impl Losses {
     }
 
     pub fn add_trace_stats(&mut self, stats: &Fields) {
-        let of_buffers = |field| sum(stats.every(trace_stats::BUFFER_STATS).map(|one| one.fields().get(field).uint()));
-        let discarded = of_buffers(buffer_stats::CHUNKS_DISCARDED);
-        let invalid = of_buffers(buffer_stats::ABI_VIOLATIONS);
-        self.buffers = vec![
-            ("chunks were overwritten in a full ring buffer", of_buffers(buffer_stats::CHUNKS_OVERWRITTEN)),
-            (
-                "chunks were lost for lack of room",
-                discarded.saturating_add(stats.get(trace_stats::CHUNKS_DISCARDED).uint()),
-            ),
-            ("times a program lost packets", of_buffers(buffer_stats::TRACE_WRITER_PACKET_LOSS)),
-            ("packets were invalid", invalid.saturating_add(stats.get(trace_stats::INVALID_PACKETS).uint())),
-        ];
+        let buffer = |counts: Fields| Buffer {
+            written: counts.get(buffer_stats::CHUNKS_WRITTEN).uint(),
+            overwritten: counts.get(buffer_stats::CHUNKS_OVERWRITTEN).uint(),
+            discarded: counts.get(buffer_stats::CHUNKS_DISCARDED).uint(),
+            writer_losses: counts.get(buffer_stats::TRACE_WRITER_PACKET_LOSS).uint(),
+            violations: counts.get(buffer_stats::ABI_VIOLATIONS).uint(),
+        };
+        self.buffers = stats.every(trace_stats::BUFFER_STATS).map(Value::fields).map(buffer).collect();
+        self.service_discarded = stats.get(trace_stats::CHUNKS_DISCARDED).uint();
+        self.service_invalid = stats.get(trace_stats::INVALID_PACKETS).uint();
     }
 
     /// The first packet of a sequence always says that one before it was dropped.
@@ -75,11 +85,34 @@ impl Losses {
     }
 
     pub fn report(self, source: &mut Source) {
-        source.count_lost(self.kernel[1].saturating_sub(self.kernel[0]));
-        let gaps =
-            [("gaps are in its packets", self.sequence_gaps), ("gaps are in its kernel events", self.bundle_gaps)];
-        for (what, count) in self.buffers.into_iter().chain(gaps).filter(|loss| loss.1 > 0) {
-            source.warnings.push(format!("the trace lost data: {count} {what}; a larger buffer would help"));
+        let lost_events = self.kernel[1].saturating_sub(self.kernel[0]);
+        source.count_lost(lost_events);
+        for buffer in &self.buffers {
+            let lost = buffer.overwritten.saturating_add(buffer.discarded);
+            source.weigh_loss(lost, buffer.written.saturating_sub(buffer.overwritten));
+        }
+        let total = |count: fn(&Buffer) -> u64| sum(self.buffers.iter().map(count));
+        let mut of_known_size = vec![
+            ("chunks were overwritten in a full ring buffer", total(|buffer| buffer.overwritten)),
+            (
+                "chunks were lost for lack of room",
+                total(|buffer| buffer.discarded).saturating_add(self.service_discarded),
+            ),
+            ("packets were invalid", self.service_invalid),
+        ];
+        let mut of_unknown_size = vec![
+            ("times a program lost packets", total(|buffer| buffer.writer_losses)),
+            ("chunks were invalid", total(|buffer| buffer.violations)),
+            ("gaps are in its packets", self.sequence_gaps),
+        ];
+        let kernel_gaps = if lost_events > 0 { &mut of_known_size } else { &mut of_unknown_size };
+        kernel_gaps.push(("gaps are in its kernel events", self.bundle_gaps));
+        let describe = |(what, count): (&str, u64)| {
+            (count > 0).then(|| format!("the trace lost data: {count} {what}; a larger buffer would help"))
+        };
+        source.warnings.extend(of_known_size.into_iter().filter_map(describe));
+        for message in of_unknown_size.into_iter().filter_map(describe) {
+            source.report_damage(message);
         }
         source.warnings.extend(self.messages);
     }

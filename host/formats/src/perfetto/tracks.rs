@@ -74,9 +74,10 @@ pub(super) struct Tracks {
 
 pub(super) fn describe_process(process: &Fields, builder: &mut Builder) -> i32 {
     let pid = process.get(process_descriptor::PID).int32();
-    let name = process.find_value(process_descriptor::PROCESS_NAME).or(process.find_value(process_descriptor::CMDLINE));
-    if let Some(name) = name {
-        builder.name_process(pid, &name.text());
+    let program = || super::arguments::CommandLine::of(process, process_descriptor::CMDLINE).program();
+    let name = process.find_value(process_descriptor::PROCESS_NAME).map_or_else(program, Value::bytes);
+    if !name.is_empty() {
+        builder.name_process(pid, &String::from_utf8_lossy(name));
     }
     pid
 }

@@ -6,6 +6,7 @@
 
 mod clocks;
 mod command_lines;
+mod losses;
 pub(crate) mod mappings;
 mod scheduling;
 mod stacks;
@@ -41,6 +42,9 @@ pub struct Builder {
     /// How many trace events of each kind there were before the current source, and before the current part.
     counts_before_source: Vec<u64>,
     counts_before_part: Vec<u64>,
+    /// What had been read and lost before the current source, and before the current part.
+    before_source: losses::Totals,
+    before_part: losses::Totals,
 }
 
 /// The first and last of some times.
@@ -66,7 +70,8 @@ impl Builder {
     /// Starts an input, and ends the one before. It comes before any other call.
     pub fn begin_source(&mut self, name: &str) -> SourceId {
         self.end_source();
-        self.profile.sources.push(Source { name: name.into(), ..Source::default() });
+        self.profile.sources.push(Source::new(name));
+        self.start_weighing_losses();
         self.source_id()
     }
 
@@ -104,6 +109,7 @@ impl Builder {
     pub fn end_part(&mut self) -> Part {
         self.end_scheduling();
         self.end_open_slices();
+        self.weigh_losses_of_part();
         let times = std::mem::take(&mut self.part_times);
         times.widen(&mut self.profile.time_range);
         times.widen(&mut self.source().time_range);

@@ -1,14 +1,16 @@
 //! Reading the one recording or capture in a zip or tar archive.
 
 use super::{Loader, Plain};
-use crate::capture::{self, BINARIES};
+use crate::{
+    cache::Unpacked,
+    capture::{self, BINARIES},
+};
 use anyhow::{Context, Result, bail, ensure};
 use std::{
-    fs,
     io::{self, BufReader, Read},
     path::{Path, PathBuf},
 };
-use tracehost_base::lock;
+use tracehost_base::{Access, lock};
 use tracehost_formats::{expansion_limit, too_expanded};
 use tracehost_model::{FileRange, text};
 
@@ -42,10 +44,10 @@ impl Extraction<'_> {
         };
         let path = self.folder.join(relative);
         let write = || {
-            fs::create_dir_all(tracehost_base::parent(&path))?;
-            io::copy(&mut content.take(self.room + 1), &mut fs::File::create(&path)?)
+            Access::Private.create_folders(tracehost_base::parent(&path))?;
+            io::copy(&mut content.take(self.room + 1), &mut Access::Private.create(&path)?)
         };
-        let size = write().with_context(|| format!("cannot unpack its member {name}"))?;
+        let size = write().with_context(|| format!("cannot unpack its member {}", text::one_line(&name)))?;
         self.room = self.room.checked_sub(size).ok_or_else(too_expanded)?;
         Ok(())
     }
@@ -82,7 +84,7 @@ impl Extraction<'_> {
                 }
                 rawzip::CompressionMethod::STORE => Box::new(member.reader()),
                 rawzip::CompressionMethod::DEFLATE => Box::new(flate2::read::DeflateDecoder::new(member.reader())),
-                other => bail!("its member {name} is compressed with {other:?}; unpack the archive first"),
+                other => bail!("its member {name:?} is compressed with {other:?}; unpack the archive first"),
             };
             self.add(name.as_bytes(), member.verifying_reader(content))?;
         }
@@ -98,10 +100,8 @@ fn members(root: &Path) -> Vec<PathBuf> {
 }
 
 impl Loader<'_> {
-    pub(super) fn add_archive(&mut self, archive: Plain) -> Result<()> {
-        let parent = self.host.catalog.home.cache.join("unpacked");
-        let make = || fs::create_dir_all(&parent).and_then(|()| tempfile::tempdir_in(&parent));
-        let folder = make().with_context(|| format!("cannot write in {}", parent.display()))?;
+    pub(super) fn add_archive(&mut self, mut archive: Plain) -> Result<()> {
+        let folder = Unpacked::new(&self.host.catalog.home)?;
         let root = folder.path().to_owned();
         lock(&self.host.unpacked).push(folder);
         // What came out of a compressed file has been measured against that file's size already.
@@ -110,19 +110,16 @@ impl Loader<'_> {
         } else {
             expansion_limit(archive.file.length)
         };
+        archive.report_damage(self.builder().source());
         let mut extraction = Extraction { folder: &root, room, members: 0, skipped: 0 };
         if archive.head.starts_with(ZIP) {
             extraction.unzip(archive.file).context("it is a zip archive that cannot be unpacked")?;
         } else {
             extraction.untar(archive.file).context("it is a tar archive that cannot be unpacked")?;
         }
-        {
-            let mut builder = self.builder();
-            builder.source().warnings.extend(archive.warnings);
-            builder.source().count_dropped("members that are links or lead out of the archive", extraction.skipped);
-        }
+        self.builder().source().count_dropped("members that are links or lead out of the archive", extraction.skipped);
         let found = self.recordings_in(&root);
-        let name = |path: &PathBuf| path.strip_prefix(&root).unwrap_or(path).display().to_string();
+        let name = |path: &PathBuf| text::one_line(&path.strip_prefix(&root).unwrap_or(path).to_string_lossy());
         match &found[..] {
             [] => bail!("it is an archive with no recording in it"),
             [folder] if folder.is_dir() => self.add_folder(folder),

@@ -10,6 +10,7 @@ use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
 };
+use tracehost_base::Access;
 use tracehost_formats::{READERS, ftrace, thread_table};
 use tracehost_model::{Builder, FileRange, Source, parse_kallsyms};
 
@@ -18,6 +19,22 @@ const MAX_DESCRIPTION: u64 = 256 << 20;
 
 /// Formats of artifacts that hold no rows of their own, and so need no decoder.
 const PLAIN: [&str; 6] = ["threads", "cpuinfo", "kallsyms", "vdso", "text", "ftrace-pages"];
+
+/// A capture has a format that nothing here reads. That is no failure while the rest of it can be read.
+#[derive(Debug)]
+struct NoDecoder {
+    format: String,
+    plugin: String,
+}
+
+impl std::fmt::Display for NoDecoder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { format, plugin } = self;
+        write!(f, "no plugin here decodes `{format}`: add the plugin `{plugin}`, or name its .wasm in the run")
+    }
+}
+
+impl std::error::Error for NoDecoder {}
 
 /// An artifact, and where its files are among the loader's.
 struct Entry<'a> {
@@ -43,13 +60,15 @@ fn describe(capture: &Description, facts: &mut Source) {
         let reason =
             if capture.problems.is_empty() { "no reason is given".into() } else { capture.problems.join("; ") };
         facts.warnings.push(format!("it is not complete: {reason}"));
-        facts.set("incomplete", reason);
+        facts.mark_incomplete(reason);
     }
     for (key, value) in &capture.notes {
         facts.set(key, value);
     }
     facts.set("android", target.android.clone().unwrap_or_default());
     facts.set("command", tracehost_target::join(&capture.command_line));
+    let mut recorded = capture.command_line.iter().skip_while(|word| *word != "--");
+    facts.set("program", recorded.nth(1).cloned().unwrap_or_default());
 }
 
 /// The capture's own clock is the boot clock if any artifact is on it.
@@ -64,9 +83,10 @@ fn set_clocks(capture: &Description, builder: &mut Builder) {
 }
 
 impl Loader<'_> {
-    /// Adds a capture whose description is at hand.
+    /// Adds a capture that has just been recorded.
     pub fn add_capture(&mut self, path: &Path, capture: &Description) -> Result<()> {
         self.builder().begin_source(&path.display().to_string());
+        self.access = Access::Private;
         self.add_captured(path, capture)
     }
 
@@ -83,9 +103,10 @@ impl Loader<'_> {
             (result, damage)
         });
         let mut builder = self.builder();
-        let facts = builder.source();
-        facts.lost = facts.lost.max(capture.lost.values().fold(0, |sum, count| sum.saturating_add(*count)));
-        facts.warnings.extend(damage.iter().cloned());
+        builder.set_lost_at_least(capture.lost.values().fold(0, |sum, count| sum.saturating_add(*count)));
+        for message in &damage {
+            builder.source().report_damage(message);
+        }
         match damage.first() {
             Some(damage) => result.context(damage.clone()),
             None => result,
@@ -125,8 +146,13 @@ impl Loader<'_> {
         if results.iter().all(Result::is_err) && self.cache.is_none() {
             return results.pop().unwrap_or(Ok(()));
         }
-        let failures = results.into_iter().filter_map(Result::err);
-        self.builder().source().warnings.extend(failures.map(|failure| format!("{failure:#}")));
+        for error in results.into_iter().filter_map(Result::err) {
+            if error.is::<NoDecoder>() {
+                self.builder().source().report_damage(error.to_string());
+            } else {
+                self.builder().source().failures.push(format!("{error:#}"));
+            }
+        }
         Ok(())
     }
 
@@ -191,9 +217,8 @@ impl Loader<'_> {
 
     fn decode_entry(&mut self, listed: &Listed, format: &str, files: &[usize]) -> Result<()> {
         let plugin = &listed.plugin;
-        let decoder = self.decoders.for_format(format, plugin).with_context(|| {
-            format!("no plugin here decodes `{format}`: add the plugin `{plugin}`, or name its .wasm in the run")
-        })?;
+        let missing = || NoDecoder { format: format.into(), plugin: plugin.clone() };
+        let decoder = self.decoders.for_format(format, plugin)?.ok_or_else(missing)?;
         self.use_clock_of(listed);
         self.decode(&decoder, files)
     }

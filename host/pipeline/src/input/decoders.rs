@@ -2,7 +2,7 @@
 
 use super::Loader;
 use crate::{Host, Segment};
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use std::{cell::OnceCell, path::Path, rc::Rc};
 use tracehost_manifest::{Decoder, Manifest, OptionType};
 use tracehost_model::text;
@@ -69,7 +69,14 @@ impl<'a> Decoders<'a> {
         // A plugin that has not been fetched has no roles yet.
         rows.retain(|row| !row.shadowed && (row.roles.is_empty() || row.roles.contains("decoder")));
         rows.sort_by_key(|row| row.scope == "built-in");
-        rows.iter().filter_map(|row| catalog.find(&row.name).ok()).map(with_defaults).collect()
+        let mut decoders = Vec::new();
+        for row in &rows {
+            match catalog.find(&row.name) {
+                Ok(package) => decoders.push(with_defaults(package)),
+                Err(error) => self.host.warn(&format!("`{}` is not tried as a decoder: {error:#}", row.name)),
+            }
+        }
+        decoders
     }
 
     fn all(&self) -> impl Iterator<Item = Chosen<'a>> {
@@ -77,14 +84,21 @@ impl<'a> Decoders<'a> {
         self.named.iter().map(Chosen::Named).chain(others.cloned().map(Chosen::Found))
     }
 
-    /// The decoder of an artifact that `plugin` recorded, which is tried before the other installed ones.
-    pub fn for_format(&self, format: &str, plugin: &str) -> Option<Chosen<'a>> {
+    /// The decoder of an artifact that `plugin` recorded, which is tried before the other installed ones. It is an
+    /// error if that plugin is pinned or installed, and cannot be had.
+    pub fn for_format(&self, format: &str, plugin: &str) -> Result<Option<Chosen<'a>>> {
         let fits = |chosen: &Chosen| chosen.table().is_some_and(|table| table.format == format);
-        let own = || {
-            let package = tracehost_manifest::is_valid_name(plugin).then(|| self.host.catalog.find(plugin))?.ok()?;
-            Some(Chosen::Found(with_defaults(package))).filter(fits)
-        };
-        self.named.iter().map(Chosen::Named).find(fits).or_else(own).or_else(|| self.all().find(fits))
+        if let Some(named) = self.named.iter().map(Chosen::Named).find(fits) {
+            return Ok(Some(named));
+        }
+        if self.host.catalog.names().contains(plugin) {
+            let package = self.host.catalog.find(plugin).with_context(|| format!("cannot load `{plugin}`"))?;
+            let own = Chosen::Found(with_defaults(package));
+            if fits(&own) {
+                return Ok(Some(own));
+            }
+        }
+        Ok(self.all().find(fits))
     }
 
     /// The decoder of a raw file with this start. No plugin is run for a file that a manifest's `magic` claims.
@@ -119,7 +133,7 @@ impl<'a> Decoders<'a> {
 }
 
 impl Loader<'_> {
-    /// Runs a decoder on some of the artifacts.
+    /// Runs a decoder on some of the artifacts. If it fails after some rows, those are kept, and the failure noted.
     pub(super) fn decode(&mut self, decoder: &Chosen, files: &[usize]) -> Result<()> {
         let artifacts = files.iter().map(|index| self.artifacts[*index].clone()).collect();
         let role = Role::Decoding(Decoding { artifacts, builder: self.builder.clone() });
@@ -128,7 +142,14 @@ impl Loader<'_> {
         for index in files {
             self.artifacts[*index].read_as = decoder.table().map(|table| (table.format.clone(), part.clone()));
         }
-        // Whatever the decoder calls it, a file that cannot be read is no wrong usage.
-        result.map_err(|failure| anyhow!("{failure}"))
+        match result {
+            Ok(()) => Ok(()),
+            // Whatever the decoder calls it, a file that cannot be read is no wrong usage.
+            Err(failure) if part.is_empty() => Err(anyhow!("{failure}")),
+            Err(failure) => {
+                self.builder().source().failures.push(failure.message);
+                Ok(())
+            }
+        }
     }
 }

@@ -18,9 +18,9 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 use surroundings::Place;
-use tracehost_base::lock;
+use tracehost_base::{Access, lock};
 use tracehost_formats::{HEAD, READERS, Reader, looks_like, unpack};
-use tracehost_model::{Builder, FileRange, OFF_CPU, WALL};
+use tracehost_model::{Builder, FileRange, OFF_CPU, Source, WALL};
 use tracehost_runtime::{Artifact, Recording};
 use tracehost_symbols::{Binaries, Places};
 
@@ -30,6 +30,8 @@ pub(crate) struct Loader<'a> {
     builder: Arc<Mutex<Builder>>,
     binaries: Binaries,
     artifacts: Vec<Artifact>,
+    /// The strictest of the inputs'.
+    access: Access,
     /// Whether the user asked for an event that is derived from scheduling.
     wants_waits: bool,
     pub fetcher: Arc<Fetcher>,
@@ -45,15 +47,16 @@ struct Plain {
     head: Vec<u8>,
     /// Whether `file` is a temporary one, and not what lies at the path.
     is_copy: bool,
-    warnings: Vec<String>,
+    /// Where its compressed data was cut short or damaged.
+    damage: Vec<String>,
 }
 
 impl Plain {
     fn new(raw: FileRange) -> Result<Self> {
-        let mut warnings = Vec::new();
-        let file = unpack::plain(raw.clone(), &mut warnings)?;
+        let mut damage = Vec::new();
+        let file = unpack::plain(raw.clone(), &mut damage)?;
         let head = file.slice(0, HEAD).to_vec()?;
-        Ok(Self { is_copy: !Arc::ptr_eq(&raw.file, &file.file), file, head, warnings })
+        Ok(Self { is_copy: !Arc::ptr_eq(&raw.file, &file.file), file, head, damage })
     }
 
     fn open(path: &Path) -> Result<Self> {
@@ -65,6 +68,12 @@ impl Plain {
         let mut copy = tempfile::tempfile()?;
         io::copy(&mut stream, &mut copy)?;
         Ok(Self { is_copy: true, ..Self::new(FileRange::whole(copy)?)? })
+    }
+
+    fn report_damage(&mut self, source: &mut Source) {
+        for message in self.damage.drain(..) {
+            source.report_damage(message);
+        }
     }
 
     fn reader(&self) -> Option<&'static Reader> {
@@ -108,6 +117,7 @@ impl<'a> Loader<'a> {
             builder: Arc::default(),
             binaries: Binaries::new(host.places()?, Some(fetcher.clone())),
             artifacts: Vec::new(),
+            access: Access::Usual,
             wants_waits: events.any(|event| event == OFF_CPU || event == WALL),
             fetcher,
             cache: None,
@@ -122,7 +132,7 @@ impl<'a> Loader<'a> {
     pub fn finish(self) -> Result<Recording> {
         let builder = std::mem::take(&mut *self.builder());
         let profile = builder.finish(self.wants_waits).context("cannot work out the waits")?;
-        Ok(Recording::new(profile, self.binaries, self.artifacts))
+        Ok(Recording::new(profile, self.binaries, self.artifacts, self.access))
     }
 
     /// Adds a capture, a raw file or folder, an archive of one of those, or with `-`, standard input.
@@ -131,7 +141,10 @@ impl<'a> Loader<'a> {
         let name = if path == Path::new("-") { "standard input".into() } else { path.display().to_string() };
         let path = if path.ends_with(capture::FILE) && path.is_file() { tracehost_base::parent(path) } else { path };
         self.builder().begin_source(&name);
-        self.add_path(path).with_context(|| format!("cannot read {name}"))
+        let first = self.artifacts.len();
+        self.add_path(path).with_context(|| format!("cannot read {name}"))?;
+        self.access = self.access.and(access_of(path, &self.artifacts[first..]));
+        Ok(())
     }
 
     fn add_path(&mut self, path: &Path) -> Result<()> {
@@ -170,7 +183,7 @@ impl<'a> Loader<'a> {
                 looks_like(&plain.head)
             );
         };
-        self.builder().source().warnings.append(&mut plain.warnings);
+        plain.report_damage(self.builder().source());
         if plain.is_copy {
             self.artifacts[index].set_content(plain.file);
         }
@@ -189,16 +202,19 @@ impl<'a> Loader<'a> {
             is_this_machine: self.is_this_machine,
             allows_outside_files: self.host.settings.allow_outside_files,
         };
-        builder.source().warnings.append(&mut plain.warnings);
+        plain.report_damage(builder.source());
         let result = (reader.read)(&mut plain.file, &place, &mut builder);
         artifact.read_as = Some((reader.format.into(), builder.end_part()));
-        if reader.is_copied_by_exporters && (plain.is_copy || plain.file.length != artifact.size) {
+        artifact.remove_arguments = reader.remove_arguments;
+        // Exporters that copy it need its plain and whole part.
+        if reader.remove_arguments.is_some() && (plain.is_copy || plain.file.length != artifact.size) {
             artifact.set_content(plain.file);
         }
         Ok(result?)
     }
 
     fn add_folder(&mut self, path: &Path) -> Result<()> {
+        fs::read_dir(path)?;
         if path.join(capture::FILE).is_file() {
             return self.add_captured(path, &Description::load(path)?);
         }
@@ -215,6 +231,17 @@ impl<'a> Loader<'a> {
         self.binaries.set_origin(self.builder().source_id(), Some(cache), false);
         let files = self.list(entries.iter().flat_map(|name| capture::files(path, name)).collect());
         self.decode(&decoder, &files)
+    }
+}
+
+/// Who may read what is made from an input and its files. Nothing is known of what comes through a pipe.
+fn access_of(input: &Path, files: &[Artifact]) -> Access {
+    if input.is_dir() {
+        files.iter().fold(Access::of(input), |access, file| access.and(Access::of(&file.path)))
+    } else if input.is_file() && input != Path::new("-") {
+        Access::of(input)
+    } else {
+        Access::Private
     }
 }
 

@@ -92,8 +92,6 @@ impl<'a> Options<'a> {
                 "--switch-events" => options.switch_events = true,
                 "--pack" => options.pack = true,
                 "--oldest-kernel" => options.oldest_kernel = true,
-                // Plugins built for API 1.0 ask for the start to be announced, which it always is.
-                "--announce" => {}
                 _ => return Err(format!("the option {flag} is unknown, or has a wrong value")),
             }
         }

@@ -16,7 +16,12 @@ impl State {
 
     fn artifacts(&self) -> Result<&[Artifact]> {
         match &self.role {
-            Role::Exporting(exporting) => Ok(&exporting.recording.artifacts),
+            Role::Exporting(exporting) => {
+                // Rewriting a large trace is the host's time, and not the plugin's.
+                let mut waiting = self.limits.waiting()?;
+                waiting.is_transfer = exporting.cleaned_artifacts.get().is_none();
+                exporting.artifacts().map_err(|problem| format_err!("{problem}"))
+            }
             Role::Decoding(decoding) => Ok(&decoding.artifacts),
             Role::Acting(_) | Role::Answering => Err(not_granted("artifacts")),
         }

@@ -4,7 +4,7 @@ use super::{Answer, State, wit::code as wit};
 use crate::Recording;
 use std::sync::Arc;
 use tracehost_model::{Id, Module, ModuleId};
-use tracehost_symbols::{Binary, Instruction, Place};
+use tracehost_symbols::{Binary, Instruction, Place, SourceSearch};
 use wasmtime::Result;
 
 /// A module and its binary.
@@ -16,6 +16,24 @@ fn binary(recording: &Recording, module: u32) -> Option<(&Module, Arc<Binary>)> 
     Some((module, recording.binaries.get(id, module, hit?.address)))
 }
 
+impl State {
+    fn find_source(&mut self, module: u32, file: &str, search: SourceSearch) -> Result<Option<wit::SourceFile>> {
+        let (recording, _) = self.recording()?;
+        // A plugin may read the recording's sources, and not whatever else the user's folders hold.
+        if !self.listed_files.contains(file) && !recording.names().has_file(file) {
+            return Ok(None);
+        }
+        let Some((module, binary)) = binary(&recording, module) else { return Ok(None) };
+        let _waiting = self.limits.waiting()?;
+        let found = recording.binaries.source(module, &binary, file, &self.exporting("code")?.source_folders, search);
+        Ok(found.map(|found| wit::SourceFile {
+            path: found.path.display().to_string(),
+            text: found.text,
+            is_newer: found.is_newer,
+        }))
+    }
+}
+
 impl wit::Host for State {
     fn short_names(&mut self, names: Vec<String>) -> Result<Vec<String>> {
         self.exporting("code")?;
@@ -23,19 +41,11 @@ impl wit::Host for State {
     }
 
     fn source(&mut self, module: u32, file: String) -> Result<Option<wit::SourceFile>> {
-        let (recording, _) = self.recording()?;
-        // A plugin may read the recording's sources, and not whatever else the user's folders hold.
-        if !self.listed_files.contains(&file) && !recording.names().has_file(&file) {
-            return Ok(None);
-        }
-        let Some((module, binary)) = binary(&recording, module) else { return Ok(None) };
-        let _waiting = self.limits.waiting()?;
-        let found = recording.binaries.source(module, &binary, &file, &self.exporting("code")?.source_folders);
-        Ok(found.map(|found| wit::SourceFile {
-            path: found.path.display().to_string(),
-            text: found.text,
-            is_newer: found.is_newer,
-        }))
+        self.find_source(module, &file, SourceSearch::Everywhere)
+    }
+
+    fn given_source(&mut self, module: u32, file: String) -> Result<Option<wit::SourceFile>> {
+        self.find_source(module, &file, SourceSearch::GivenFolders)
     }
 
     fn disassemble(&mut self, module: u32, addresses: Vec<u64>) -> Answer<Vec<wit::Instruction>> {

@@ -1,6 +1,6 @@
 //! `context`.
 
-use super::{Answer, MAX_READ, State, shortened, wit};
+use super::{Answer, MAX_READ, State, wit};
 use std::{io::Write, path::Path, time::Duration};
 use tracehost_manifest::{OptionSpec, OptionType};
 use tracehost_model::{FileRange, text};
@@ -72,11 +72,11 @@ impl wit::context::Host for State {
     }
 
     fn log(&mut self, level: String, message: String) -> Result<()> {
-        let message = shortened(&message);
+        let message = self.message_text(&message);
         self.limits.messages.spend(100 + message.len() as u64)?;
         match level.as_str() {
-            "panic" => self.panic = Some(message.into()),
-            "hint" => self.hints.push(message.into()),
+            "panic" => self.panic = Some(message),
+            "hint" => self.hints.push(message),
             level => self.ui.message(
                 if matches!(level, "debug" | "warning") { level } else { "note" },
                 &format!("{}: {message}", self.manifest.name),

@@ -11,6 +11,7 @@ mod processor_trace;
 mod profile;
 mod rows;
 mod selection;
+mod sources;
 mod target;
 mod timeline;
 mod trace_events;
@@ -22,7 +23,7 @@ use crate::{
 };
 use std::{borrow::Cow, collections::HashSet, sync::Arc};
 use tracehost_manifest::Manifest;
-use tracehost_model::{LocationId, Selection};
+use tracehost_model::{LocationId, Selection, text};
 use wasmtime::{
     Result, bail,
     component::{Component, HasSelf, Linker, Resource, ResourceTable},
@@ -103,7 +104,7 @@ pub(crate) fn link(linker: &mut Linker<State>, component: &Component) -> Result<
 }
 
 /// A plugin's message, cut to a length that a person would read.
-pub(crate) fn shortened(message: &str) -> &str {
+fn shortened(message: &str) -> &str {
     &message[..message.floor_char_boundary(16 << 10)]
 }
 
@@ -158,6 +159,14 @@ impl State {
             bail!("interrupted");
         }
         Ok(())
+    }
+
+    /// A plugin's message for the user. That of one which reads recordings may quote any name, so it is one line.
+    pub fn message_text(&self, message: &str) -> String {
+        match self.role {
+            Role::Acting(_) => shortened(message).into(),
+            _ => text::one_line(shortened(message).trim_end()),
+        }
     }
 
     /// What the plugin said just before it trapped.

@@ -77,10 +77,13 @@ impl wit::HostFile for State {
     }
 
     fn copy_binary(&mut self, this: Resource<OpenFile>, module: u32) -> Answer<()> {
-        match super::processor_trace::binary(&self.recording()?.0, module) {
-            Some(elf) => self.copy(&this, format!("binary {module}"), std::slice::from_ref(&elf.file)),
-            None => Ok(Err(format!("the binary of module {module} was not found"))),
+        let Some(elf) = super::processor_trace::binary(&self.recording()?.0, module) else {
+            return Ok(Err(format!("the binary of module {module} was not found")));
+        };
+        if let Err(problem) = self.output()?.attempt(|output| output.inherit_access(&elf.file.file)) {
+            return Ok(Err(problem));
         }
+        self.copy(&this, format!("binary {module}"), std::slice::from_ref(&elf.file))
     }
 
     fn close(&mut self, this: Resource<OpenFile>) -> Answer<()> {

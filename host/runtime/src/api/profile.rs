@@ -231,20 +231,8 @@ impl wit::HostStacks for State {
 
 impl wit::Host for State {
     fn sources(&mut self) -> Result<Vec<wit::Source>> {
-        let describe = |source: &tracehost_model::Source| {
-            let mut properties = source.properties.clone();
-            properties.extend(source.warnings.iter().map(|warning| ("warning".into(), warning.clone())));
-            properties.extend(source.dropped.iter().map(|(what, count)| ("dropped".into(), format!("{count} {what}"))));
-            properties.push(("lost".into(), source.lost.to_string()));
-            if source.unread_lines > 0 {
-                properties.push(("unread-lines".into(), source.unread_lines.to_string()));
-            }
-            if let Some((first, last)) = source.time_range {
-                properties.extend([("start-ns".into(), first.to_string()), ("end-ns".into(), last.to_string())]);
-            }
-            wit::Source { name: source.name.clone(), properties }
-        };
         let exporting = self.exporting("profile")?;
+        let describe = |source| super::sources::describe(source, exporting.with_arguments);
         let mut sources: Vec<wit::Source> = exporting.recording.profile.sources.iter().map(describe).collect();
         if let Some(first) = sources.first_mut() {
             first.properties.extend(exporting.warnings.iter().map(|warning| ("warning".into(), warning.clone())));

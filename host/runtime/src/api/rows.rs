@@ -292,7 +292,7 @@ impl wit::Host for State {
     }
 
     fn warn(&mut self, message: String) -> Result<()> {
-        self.builder_for_text(message.len())?.source().warnings.push(shortened(&message).into());
+        self.builder_for_text(message.len())?.source().report_damage(shortened(&message));
         Ok(())
     }
 
@@ -307,7 +307,12 @@ impl wit::Host for State {
     }
 
     fn count_unread_lines(&mut self, count: u64, first: u64) -> Result<()> {
-        self.builder_for_text(0)?.source().count_unread_lines(count, first);
+        let mut builder = self.builder_for_text(0)?;
+        let source = builder.source();
+        // One line may hold any weight.
+        if let Some(warning) = source.count_unread_lines(count, first) {
+            source.mark_incomplete(warning);
+        }
         Ok(())
     }
 }

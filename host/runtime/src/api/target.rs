@@ -3,6 +3,7 @@
 use super::{Answer, MAX_READ, State, answer, wit::target as wit};
 use crate::{Progress, limits::Waiting};
 use std::{collections::HashSet, io::Write, path::Path, sync::Arc, time::Duration};
+use tracehost_base::Access;
 use tracehost_manifest::{Asset, section};
 use tracehost_target::{Addition, Device, STEP_LIMIT, Sink, Spawned, Spec};
 use wasmtime::{Result, bail, component::Resource};
@@ -168,7 +169,7 @@ impl State {
         if let Some(bytes) = stdin {
             self.target.inputs += 1;
             let name = format!("{}.stdin{}", self.manifest.name, self.target.inputs);
-            match upload(&*self.device()?, &name, bytes) {
+            match self.device()?.push_data(&name, bytes) {
                 Ok(path) => command = vec!["sh".into(), "-c".into(), feed.into(), path],
                 Err(error) => return answer(Err(error)),
             }
@@ -197,18 +198,11 @@ impl State {
         if !self.manifest.permissions.allows_tree(path) && !self.target.temporary.iter().any(|own| own == path) {
             bail!("it tried to read all of {path:?}, which is not among its `read` permissions");
         }
-        let made = std::fs::create_dir_all(to).map_err(Into::into);
+        let made = Access::Private.create_folders(to).map_err(Into::into);
         answer(made.and_then(|()| {
             files.iter().try_for_each(|file| device.pull(&format!("{path}/{file}"), &to.join(file), &progress.bytes))
         }))
     }
-}
-
-/// Puts bytes on the target as a file that may be run, and gives its path.
-fn upload(device: &Device, name: &str, bytes: &[u8]) -> tracehost_target::Result<String> {
-    let folder = tempfile::tempdir()?;
-    std::fs::write(folder.path().join(name), bytes)?;
-    device.push(&folder.path().join(name))
 }
 
 impl wit::HostInvocation for State {
@@ -380,6 +374,11 @@ impl wit::Host for State {
         self.temporary(&name, path)
     }
 
+    fn public_scratch(&mut self, name: String) -> Answer<String> {
+        let path = self.device()?.public_scratch(&format!("{}.{name}", self.manifest.name));
+        self.temporary(&name, path)
+    }
+
     fn staging(&mut self, artifact: String) -> Answer<String> {
         let path = self.device()?.staging(&artifact);
         or_answer!(self.capture()?.claim(&self.manifest.name, &artifact));
@@ -404,7 +403,7 @@ impl wit::Host for State {
         let asset = or_answer!(Asset::choose(&self.manifest.assets, &name, &device.facts.arch));
         let bytes = or_answer!(section::asset(&self.component, asset));
         // Two plugins of one run may have assets of one name.
-        let path = or_answer!(answer(upload(&device, &format!("{}.{name}", self.manifest.name), bytes))?);
+        let path = or_answer!(answer(device.push_program(&format!("{}.{name}", self.manifest.name), bytes))?);
         self.target.pushed.push(path.clone());
         Ok(Ok(path))
     }

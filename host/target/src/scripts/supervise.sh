@@ -13,8 +13,11 @@ if [ -n "$lease" ] && ! ln -s "$me" "$lease" 2>/dev/null; then
   rm -f "$lease"
   ln -s "$me" "$lease" || { echo busy && exit; }
 fi
-umask 022
-{ [ -d "$work" ] || mkdir "$work" "$work/pids" "$work/out" "$work/bin" "$work/tmp"; } && echo "ready $$"
+# Other users' processes, such as an app's, reach only what is in bin, and only by name.
+make_workspace() {
+  umask 066 && mkdir "$work" "$work/bin" && umask 077 && mkdir "$work/pids" "$work/out" "$work/tmp"
+}
+{ [ -d "$work" ] || make_workspace; } && echo "ready $$"
 beat() { read -r line; }
 # shellcheck disable=SC3045
 if [ -z "$5" ]; then

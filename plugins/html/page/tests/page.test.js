@@ -5,6 +5,7 @@ import { duration, matcher, moment, roundStep } from "../format.js";
 import { lanesOf, sliceSums } from "../lanes.js";
 import { callTree, functionSums, matchedWeight, neighbours, pathsOf, weigh } from "../paths.js";
 import { decode, varints } from "../profile.js";
+import { linesAround, SourceFolder } from "../sources.js";
 import { defaultState, fromHash, toHash } from "../state.js";
 
 const [MAIN, F, G] = [0, 1, 2];
@@ -102,4 +103,27 @@ test("numbers and searches read as a person would write them", () => {
   assert.deepEqual([942e6, 1.5e6, 999].map(duration), ["0.942 s", "1.50 ms", "999 ns"]);
   assert.deepEqual([moment(1.25e9, 5e7), roundStep(130), roundStep(600)], ["1.25 s", 200, 1000]);
   assert.ok(matcher("^std::.*find")("std::__find_if") && matcher("operator(")("f::operator()"));
+});
+
+test("a picked file is the one with the longest ending, and a doubtful one is not shown", async () => {
+  const file = (path, text) => ({ webkitRelativePath: path, size: text.length, text: async () => text });
+  const folder = new SourceFolder([
+    file("mine/src/a.c", "one\r\ntwo\r\n"),
+    file("mine/test/a.c", "other\n"),
+    file("mine/b.c", "top\n"),
+    file("mine/old/b.c", "stale\n"),
+  ]);
+  const shown = async (path, line) => {
+    const { lines, note } = await folder.excerpt(path, [line]);
+    return note || lines.map(([, text]) => text).join();
+  };
+  assert.equal(await shown("/build/src/a.c", 2), "one,two");
+  assert.equal(await shown("C:\\build\\b.c", 1), "top");
+  assert.match(await shown("/build/lib/a.c", 1), /2 files/);
+  assert.match(await shown("/build/src/a.c", 3), /too short/);
+  assert.match(await shown("/usr/include/c.h", 1), /not in the folder/);
+});
+
+test("lines near each other are shown with all between them", () => {
+  assert.deepEqual(linesAround([40, 1, 9], 41), [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 37, 38, 39, 40, 41]);
 });

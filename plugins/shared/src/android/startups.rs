@@ -63,6 +63,10 @@ fn startup(package: &str, kind: Option<&'static str>, start: u64, end: u64) -> S
     Startup { source: 0, package: package.into(), kind, start_ns: start, duration_ns: end - start, main: None }
 }
 
+fn last_time(source: &profile::Source) -> u64 {
+    source.get("end-ns").and_then(|time| time.parse().ok()).unwrap_or(u64::MAX)
+}
+
 impl OfSource {
     fn add_launch(&mut self, rest: &str, slice: &Slice) {
         match rest.splitn(3, ':').collect::<Vec<_>>()[..] {
@@ -142,11 +146,23 @@ impl Markers {
         }
     }
 
+    /// The launches that still went on as their trace ended, each with its length so far.
+    pub fn cut_short(&self) -> Vec<Startup> {
+        let sources = profile::sources();
+        let mut cut = Vec::new();
+        for (source, markers) in &self.0 {
+            let last = last_time(&sources[*source as usize]);
+            let open = markers.launchings.iter().filter(|(_, _, end)| *end >= last);
+            cut.extend(open.map(|(package, start, end)| startup(package, None, *start, *end)));
+        }
+        cut
+    }
+
     /// The start-ups, and how many launches did not finish.
     pub fn finish(self, threads: &Threads) -> (Vec<Startup>, usize) {
         let (sources, mut startups, mut unfinished) = (profile::sources(), Vec::new(), 0);
         for (source, markers) in self.0 {
-            let last = sources[source as usize].get("end-ns").and_then(|time| time.parse().ok()).unwrap_or(u64::MAX);
+            let last = last_time(&sources[source as usize]);
             for launch in markers.launches(last) {
                 match launch {
                     Some(mut startup) => {

@@ -1,0 +1,46 @@
+//! What an exporter is told of each input.
+
+use super::wit::profile as wit;
+use tracehost_model::Source;
+
+/// Whether a fact is a command line: that of the run, or a collector's `PLUGIN.command`.
+fn is_command_line(key: &str) -> bool {
+    key == "command" || key.ends_with(".command")
+}
+
+/// A fact, with a command line cut to its program. That of a capture is the one that was recorded.
+fn without_arguments(source: &Source, key: &str, value: &str) -> String {
+    match source.get("program") {
+        Some(program) if key == "command" => program.into(),
+        _ if is_command_line(key) => value.split_whitespace().next().unwrap_or_default().into(),
+        _ => value.into(),
+    }
+}
+
+/// Arguments may hold secrets, so no exporter sees them here unless the user says `with_arguments`.
+pub(super) fn describe(source: &Source, with_arguments: bool) -> wit::Source {
+    let mut properties = Vec::new();
+    let mut add = |key: &str, value: String| properties.push((key.to_string(), value));
+    for (key, value) in &source.properties {
+        add(key, if with_arguments { value.clone() } else { without_arguments(source, key, value) });
+    }
+    for warning in source.failures.iter().chain(&source.warnings) {
+        add("warning", warning.clone());
+    }
+    for reason in source.incompleteness() {
+        add("incomplete", reason);
+    }
+    for (what, count) in &source.dropped {
+        add("dropped", format!("{count} {what}"));
+    }
+    add("lost", source.lost.to_string());
+    add("lost-percent", source.lost_percent().to_string());
+    if source.unread_lines > 0 {
+        add("unread-lines", source.unread_lines.to_string());
+    }
+    if let Some((first, last)) = source.time_range {
+        add("start-ns", first.to_string());
+        add("end-ns", last.to_string());
+    }
+    wit::Source { name: source.name.clone(), properties }
+}
