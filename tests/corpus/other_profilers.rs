@@ -144,6 +144,14 @@ fn the_pixels_trace_passes_a_gate_only_whole_and_is_exported_without_arguments()
 }
 
 #[test]
+fn an_android_studio_trace_with_a_hole_of_zeros_passes_no_gate() {
+    let mut bytes = std::fs::read(corpus().join("stacks/android-studio.trace")).unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle..middle + 1024].fill(0);
+    Sandbox::new().write("t", bytes).run("run diff -i t -i t --fail-slower 10%").ends(1, "cut short or damaged");
+}
+
+#[test]
 fn no_cut_recording_passes_a_gate() {
     let sandbox = Sandbox::new();
     let mut random = Random(24);

@@ -98,11 +98,37 @@ fn a_fourfold_regression_that_was_cut_to_a_quarter_passes_no_gate_in_any_format(
 }
 
 #[test]
+fn a_recording_with_a_hole_of_zeros_passes_no_gate() {
+    let sandbox = Sandbox::new();
+    sandbox.rogue(DECODER);
+    let with_hole = |mut bytes: Vec<u8>| {
+        let end = bytes.len() - 4096;
+        bytes[end - 8192..end].fill(0);
+        bytes
+    };
+    let sample = "app 7 [000] 5.000100: 1000 cycles:\n\t    1100 work+0x20 (/opt/app)\n\n";
+    for text in [sample.repeat(2000), "main;work 5\n".repeat(9000)] {
+        sandbox.write("before", &text).write("after", with_hole(text.into()));
+        assert_no_gate_passes(&sandbox, "before", "after", "a part of its text is zeros");
+    }
+    sandbox.write("before", sample).write("after", sample.to_owned() + sample.lines().next().unwrap() + "\n");
+    assert_no_gate_passes(&sandbox, "before", "after", "cut short in its last sample");
+
+    sandbox.run("run dctv -o text -i $ROOT/examples/capture/trace.dat").ok();
+    for trace in [sandbox.bytes("text"), std::fs::read(root().join("examples/capture/trace.dat")).unwrap()] {
+        sandbox
+            .write("t", with_hole(trace))
+            .run("run android-metrics --fail-jank-above 1% -i t")
+            .ends(1, "t is not complete");
+    }
+}
+
+#[test]
 fn a_loss_fails_a_gate_once_it_could_hide_the_change() {
     let sandbox = Sandbox::new();
     sandbox.rogue(DECODER).write("whole", recording(1000, 0));
     sandbox.write("much", recording(1000, 3000)).write("little", recording(1000, 5));
-    assert_no_gate_passes(&sandbox, "whole", "much", "75.0% of its samples or events were lost");
+    assert_no_gate_passes(&sandbox, "whole", "much", "75.00% of its samples or events were lost");
     sandbox.run("run diff -i whole -i much").ok();
     sandbox.run("run diff -i whole -i little --fail-slower 10%").ok();
     sandbox.run("run diff -i whole -i little --fail-slower 2%").ends(1, "lost 0.50%");
@@ -117,7 +143,7 @@ fn a_loss_fails_a_gate_once_it_could_hide_the_change() {
         "both",
         &[("perf.data", "perf", &recording(1000, 100)), ("t", "ftrace", trace.text().as_bytes())],
     );
-    assert_no_gate_passes(&sandbox, "whole", "both", "9.1% of its samples");
+    assert_no_gate_passes(&sandbox, "whole", "both", "9.09% of its samples");
 }
 
 #[test]

@@ -38,6 +38,9 @@ fn another_host_is_an_error_under_locked_even_for_a_built_in_that_was_never_adde
         // The run before this one must not have moved the pin.
         sandbox.run(&format!("{line} --locked")).ends(1, "install tracehost 0.2.99").ends(1, "tracehost update");
     }
+    for line in ["add diff", "remove folded", "update folded"] {
+        sandbox.run(line).ends(1, "tracehost.lock has to change, but");
+    }
     assert_eq!(sandbox.read("tracehost.lock"), lock);
     sandbox.run("update").ends(0, &format!("tracehost 0.2.99 -> tracehost {OURS}"));
     sandbox.run(&format!("run report --locked {EXAMPLE}")).ok();

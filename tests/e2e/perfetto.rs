@@ -104,7 +104,7 @@ fn exporting_a_trace_keeps_every_packet_and_adds_what_other_inputs_have() {
 fn no_exporter_writes_a_processs_arguments_unless_asked() {
     let process =
         |pid, words: &[&str]| message(1, &[int(1, pid), words.iter().flat_map(|word| text(3, word)).collect()]);
-    let descriptor = |pid| [int(1, pid), text(2, "/bin/lab"), text(2, "hunter2")];
+    let descriptor = |pid| [int(1, pid), text(2, "/bin/lab"), text(2, "hunter2"), text(6, "lab -k hunter2")];
     let with_secrets = [
         message(2, &[process(7, &["/bin/app", "--password=hunter2"]), process(9, &["/opt/chrome --key=hunter2"])]),
         message(122, &[process(10, &["/bin/daemon --key hunter2"])]),

@@ -28,13 +28,18 @@ fn an_output_is_private_if_any_input_is() {
     };
     assert_eq!(modes("-i c"), [0o644, 0o755, 0o644]);
     sandbox.sh(
-        "cp c/perf.data own; chmod 640 own; cp -r c closed; chmod 700 closed; cp -r c mixed; chmod 600 mixed/perf.data",
+        "cp c/perf.data own; chmod 640 own; cp -r c closed; chmod 700 closed; cp -r c mixed; chmod 600 mixed/perf.data; mkdir -m 700 hidden; cp -r c hidden",
     );
-    for input in ["-i own", "-i closed", "-i mixed", "-i c -i own", "-i - <c/perf.data"] {
+    for input in ["-i own", "-i closed", "-i mixed", "-i hidden/c/perf.data", "-i c -i own", "-i - <c/perf.data"] {
         assert_eq!(modes(input), [0o600, 0o700, 0o600], "{input}");
     }
     sandbox.sh("umask 022; tracehost run folded -o f -i c; tracehost run folded -o f -i own --force");
-    assert_eq!(mode(&sandbox, "f"), 0o600);
+    sandbox.sh("umask 022; tracehost run folded -o hidden/f -i hidden/c");
+    assert_eq!([mode(&sandbox, "f"), mode(&sandbox, "hidden/f")], [0o600, 0o644]);
+    sandbox
+        .sh("umask 022; install -Dm 600 $ROOT/examples/demo.c src/demo.c; tracehost run html -o s --source src -i c");
+    sandbox.sh("umask 022; chmod 700 c/binary_cache/opt/demo; tracehost run annotate --asm -o a -i c");
+    assert_eq!([mode(&sandbox, "s"), mode(&sandbox, "a")], [0o600; 2]);
 }
 
 /// Only root can give a file away. For any other user, this shows that they keep it.
@@ -51,8 +56,14 @@ fn under_sudo_a_private_output_belongs_to_the_user_who_asked() {
 fn pack_takes_only_the_captures_own_files_and_names_the_rest() {
     let sandbox = copy_of_example();
     let own = sandbox.sh("find c -type f | sort").out;
-    let strays =
-        [".env", "notes.txt", "ftrace/todo", "binary_cache/.netrc", "binary_cache/.build-id/x", "perf.data.old"];
+    let strays = [
+        ".env",
+        "notes.txt",
+        "ftrace/todo",
+        "binary_cache/.netrc",
+        "binary_cache/.build-id/notes.debug",
+        "perf.data.part",
+    ];
     for stray in strays {
         sandbox.write(&format!("c/{stray}"), "private");
     }
@@ -71,6 +82,8 @@ fn pack_takes_only_the_captures_own_files_and_names_the_rest() {
     own.sort();
     files.sort();
     assert_eq!(files, own);
+    sandbox.sh("mv c/perf.data .; ln -s ../perf.data c");
+    sandbox.run("pack c --force").ends(1, "its perf.data is a link");
 }
 
 #[test]
@@ -158,6 +171,22 @@ fn the_command_of_a_foreign_recording_is_shown_only_when_asked_for() {
     assert_eq!(holding(&sandbox, "outputs", b"hunter2"), [""; 0]);
     let page = sandbox.run("run html -o - -i in --with-arguments").ok();
     page.prints("--password=hunter2").prints("This page contains the command&#39;s arguments");
+}
+
+#[test]
+fn a_command_line_that_a_program_wrote_into_its_own_trace_is_shown_only_when_asked_for() {
+    let sandbox = Sandbox::new();
+    let slice = |arguments| serde_json::json!({"ph": "X", "name": "a", "pid": 1, "tid": 1, "ts": 1, "dur": 1, "args": arguments});
+    let events = serde_json::json!([
+        {"ph": "M", "name": "process_name", "pid": 1, "tid": 1, "args": {"name": "server --password=hunter2"}},
+        // As Node writes it.
+        slice(serde_json::json!({"args": {"args": ["node", "hunter2"], "exec_args": []}})),
+        slice(serde_json::json!({"argv": ["app", "hunter2"], "rows": "harmless"})),
+    ]);
+    assert!(export_with_all(sandbox.write("in", events.to_string()), "-i in") >= 5);
+    assert_eq!(holding(&sandbox, "outputs", b"hunter2"), [""; 0]);
+    assert!(sandbox.read("outputs/chrome-json").contains("harmless"));
+    sandbox.run("run chrome-json -o - --with-arguments -i in").ok().prints("hunter2");
 }
 
 #[test]

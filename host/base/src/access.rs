@@ -24,6 +24,14 @@ impl Access {
         }
     }
 
+    /// The access that is right at `place` for something made from what lies at `origin`. A closed folder above
+    /// `origin` makes it private, unless that folder hides `place` too. Both paths are real ones.
+    pub fn beside(origin: &Path, place: &Path) -> Self {
+        let mut folders = origin.ancestors().skip(1).take_while(|folder| !place.starts_with(folder));
+        let is_closed = |folder: &Path| fs::metadata(folder).is_ok_and(|found| !system::is_passable(&found));
+        if folders.any(is_closed) { Self::Private } else { Self::Usual }
+    }
+
     /// The access that is right for a copy of an open file.
     pub fn of_file(file: &File) -> Self {
         match file.metadata() {
@@ -119,6 +127,10 @@ mod system {
         found.mode() & needed == needed
     }
 
+    pub fn is_passable(folder: &Metadata) -> bool {
+        folder.mode() & 0o001 != 0
+    }
+
     pub fn is_private(found: &Metadata) -> bool {
         found.mode() & 0o077 == 0
     }
@@ -147,6 +159,10 @@ mod system {
     };
 
     pub fn is_public(_: &Metadata) -> bool {
+        true
+    }
+
+    pub fn is_passable(_: &Metadata) -> bool {
         true
     }
 

@@ -117,7 +117,7 @@ impl Source {
     pub fn incompleteness(&self) -> Vec<String> {
         let mut reasons = [&self.failures[..], &self.gaps].concat();
         if self.lost_percent > TOLERATED_LOSS_PERCENT {
-            reasons.push(format!("{:.1}% of its samples or events were lost", self.lost_percent));
+            reasons.push(format!("{:.2}% of its samples or events were lost", self.lost_percent));
         }
         reasons
     }

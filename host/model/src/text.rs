@@ -18,6 +18,12 @@ pub fn one_line(text: &str) -> String {
     printable(text).replace('\n', "\\n")
 }
 
+/// A process's name without the options after it. A program that sets its own title may put its arguments there.
+pub fn without_options(title: &[u8]) -> &[u8] {
+    let starts_option = |part: &[u8]| matches!(part, [b' ', b'-', next] if *next != b' ');
+    &title[..title.windows(3).position(starts_option).unwrap_or(title.len())]
+}
+
 /// The bytes before the first NUL, as text.
 pub fn c_string(bytes: &[u8]) -> Cow<'_, str> {
     String::from_utf8_lossy(bytes.split(|byte| *byte == 0).next().unwrap_or_default())

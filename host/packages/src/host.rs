@@ -87,15 +87,15 @@ pub(crate) fn is_outdated(project: &Project, lock: &Lock) -> bool {
     project.host.is_some() && allows(project, &VERSION) && !is_satisfied
 }
 
-/// Fails unless this tracehost may write the project's lock.
-pub(crate) fn check_allowed(project: &Project) -> Result<()> {
-    match &project.host {
-        Some(wanted) if !wanted.matches(&VERSION) => {
-            let difference = Difference::Required(wanted.clone());
-            bail!("tracehost.lock has to change, but {difference}. {}", difference.advice())
-        }
-        _ => Ok(()),
-    }
+/// Fails unless this tracehost may change the project's lock, which would then name it. Only `update` moves a project
+/// to an older tracehost, or to one that it does not ask for.
+pub(crate) fn check_allowed(project: &Project, lock: &Lock) -> Result<()> {
+    let difference = match (&project.host, difference(project, lock)) {
+        (Some(wanted), _) if !wanted.matches(&VERSION) => Difference::Required(wanted.clone()),
+        (_, Some(Difference::Pinned(pinned))) if pinned > *VERSION => Difference::Pinned(pinned),
+        _ => return Ok(()),
+    };
+    bail!("tracehost.lock has to change, but {difference}. {}", difference.advice())
 }
 
 /// The same lock for this tracehost. Only the pins of built-in plugins change.

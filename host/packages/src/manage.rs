@@ -90,6 +90,7 @@ impl Catalog {
             dependency = Dependency { version: dependency.version.or(known_version), ..known.clone() };
         }
         let old = self.load_lock(&project)?;
+        host::check_allowed(&project, &old)?;
         let same_source = old.pins.get(name).filter(|pin| dependency.source().is_ok_and(|source| source == pin.source));
         let (package, pin) = self.pin_newest(name, &dependency, &project.root, same_source, AGAIN_WITH_YES)?;
         if matches!(pin.source, Source::Builtin | Source::Registry(_)) && dependency.version.is_none() {
@@ -111,6 +112,7 @@ impl Catalog {
         let (project, _turn) = &self.take_project()?;
         check_listed(project, name)?;
         let old = self.load_lock(project)?;
+        host::check_allowed(project, &old)?;
         let mut new = old.clone();
         new.pins.remove(name);
         self.save(project, &old, new)?;
@@ -123,7 +125,10 @@ impl Catalog {
         if self.policy.locked {
             return Ok(());
         }
-        project.require_this_host()?;
+        if project.host.as_ref().is_none_or(|wanted| !wanted.matches(&host::VERSION)) {
+            project.set_host(&host::requirement())?;
+            self.prompt.status("Requiring", &format!("tracehost {} in tracehost.toml", host::requirement()));
+        }
         for (name, dependency) in &project.plugins {
             if let (Some(wanted), Some(package)) = (&dependency.version, Package::builtin(name))
                 && is_left_behind(name, dependency, wanted)
@@ -140,12 +145,14 @@ impl Catalog {
     pub fn update(&self, only: Option<&str>, precise: Option<&str>) -> Result<()> {
         let (project, _turn) = &self.take_project()?;
         let moves_host = only.is_none_or(|name| name == host::NAME);
-        if let Some(name) = only
-            && (!moves_host || precise.is_some())
-        {
-            check_listed(project, name)?;
-        }
         let old = self.load_lock(project)?;
+        match only {
+            Some(name) if !moves_host => {
+                check_listed(project, name)?;
+                host::check_allowed(project, &old)?;
+            }
+            _ => ensure!(precise.is_none(), "to pin another tracehost, install it and run its `tracehost update`"),
+        }
         let mut new = old.clone();
         new.pins.retain(|name, _| project.plugins.contains_key(name));
         for (name, listed) in project.plugins.iter().filter(|(name, _)| only.is_none_or(|only| only == *name)) {
@@ -174,8 +181,7 @@ impl Catalog {
             )?;
             new.pins.insert(name.clone(), Pin { source: listed.source()?, ..pin });
         }
-        let host = if moves_host && !self.policy.locked { None } else { project.host.clone() };
-        self.save(&Project { host, ..project.clone() }, &old, new)?;
+        self.save(project, &old, new)?;
         self.follow_host(project)
     }
 

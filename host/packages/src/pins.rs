@@ -101,12 +101,12 @@ impl Catalog {
         if new == old && !host::is_outdated(project, &old) {
             return Ok(old);
         }
+        host::check_allowed(project, &old)?;
         self.save(project, &old, new)
     }
 
     /// Writes the lock, which then names this tracehost, and brings the vendor folder in step with it.
     pub(crate) fn save(&self, project: &Project, old: &Lock, new: Lock) -> Result<Lock> {
-        host::check_allowed(project)?;
         let new = host::moved_here(new);
         let changes = changes(old, &new);
         if self.policy.locked {

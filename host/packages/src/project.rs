@@ -1,6 +1,6 @@
 //! `tracehost.toml`: the plugins and aliases of a folder and all below it.
 
-use crate::{Dependency, host, read_if_there};
+use crate::{Dependency, read_if_there};
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Deserializer, de};
 use std::{
@@ -134,12 +134,8 @@ impl Project {
         })
     }
 
-    /// Has the file ask for a tracehost such as this one, unless it does.
-    pub(crate) fn require_this_host(&self) -> Result<()> {
-        if self.host.as_ref().is_some_and(|wanted| wanted.matches(&host::VERSION)) {
-            return Ok(());
-        }
-        self.edit(|document| replace(&mut document["tracehost"], host::requirement().into()))
+    pub(crate) fn set_host(&self, requirement: &str) -> Result<()> {
+        self.edit(|document| replace(&mut document["tracehost"], requirement.into()))
     }
 
     pub(crate) fn set_vendor(&self, folder: &str) -> Result<()> {

@@ -91,6 +91,7 @@ impl Catalog {
                 drop(Package::open(&copy).and_then(|package| self.home.store(&package)));
             }
             std::fs::remove_file(&copy).with_context(|| format!("cannot remove {}", copy.display()))?;
+            self.prompt.status("Removed", &copy.display().to_string());
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use anyhow::{Context, Result, anyhow};
 use std::{
     fs::{self, File},
     path::{Path, PathBuf},
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 use tracehost_base::{Access, TempFolder, is_locked, lock_folder};
 use tracehost_packages::Home;
@@ -18,6 +18,8 @@ const CACHES: [(&str, &str); 4] = [
     (UNPACKED, "archives that are being read, or that a killed run left"),
 ];
 const UNPACKED: &str = "unpacked";
+/// Where folders cannot be locked, as on NFS, an unpacked archive counts as abandoned after this long.
+const LONGEST_READ: Duration = Duration::from_secs(6 * 3600);
 const DEFAULT_LIMIT: u64 = 5 << 30;
 /// An empty file whose time is that of the last pruning.
 const STAMP: &str = "pruned";
@@ -64,10 +66,15 @@ impl Unpacked {
 /// Removes the unpacked archives that no run is reading, and gives their size.
 fn remove_abandoned(home: &Home) -> Result<u64> {
     let parent = home.cache.join(UNPACKED);
-    let Some(_turn) = lock_folder(&parent) else { return Ok(0) };
+    let turn = lock_folder(&parent);
+    let is_old = |path: &Path| {
+        let modified = fs::metadata(path).and_then(|found| found.modified());
+        modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > LONGEST_READ))
+    };
     let mut freed = 0;
     for path in fs::read_dir(&parent).into_iter().flatten().flatten().map(|entry| entry.path()) {
-        if is_locked(&path) {
+        let is_in_use = if turn.is_some() { is_locked(&path) } else { !is_old(&path) };
+        if is_in_use {
             continue;
         }
         freed += size(&files(&path));

@@ -206,7 +206,7 @@ impl Description {
     pub fn owns(&self, folder: &Path, relative: &Path) -> bool {
         let is_its = |artifact: &Listed| {
             let Some(name) = text::contained(&artifact.name) else { return false };
-            relative.starts_with(&name) || relative == part_path(&name)
+            relative.starts_with(&name) || (relative == part_path(&name) && !folder.join(name).exists())
         };
         if is_unfinished(relative) {
             return false;
@@ -229,8 +229,12 @@ impl Description {
         }
         // Any release's `tracehost binary-cache` may have added these after the recording.
         let is_fixed = ["build_id_list", "kallsyms", "[vdso]"].contains(&name.as_str());
-        let is_debug_info = name.starts_with(".build-id/") && name.ends_with(".debug");
-        let is_perf_map = name.starts_with("tmp/perf-") && name.ends_with(".map");
+        let is_numbered = |start: &str, end: &str| {
+            let number = name.strip_prefix(start).and_then(|rest| rest.strip_suffix(end));
+            number.is_some_and(|number| number.chars().all(|digit| digit.is_ascii_hexdigit() || digit == '/'))
+        };
+        let is_debug_info = is_numbered(".build-id/", ".debug");
+        let is_perf_map = is_numbered("tmp/perf-", ".map");
         let index = fs::read_to_string(cache.join("build_id_list")).unwrap_or_default();
         let is_indexed = index.lines().filter_map(|line| line.split_once('=')).any(|(_, path)| path == name);
         if is_fixed || is_debug_info || is_perf_map || is_indexed {
@@ -243,7 +247,7 @@ impl Description {
 
     /// Lists more files of the binary cache in a capture's capture.json, and keeps all else that it says.
     pub fn add_gathered(folder: &Path, files: &BTreeSet<PathBuf>) -> Result<()> {
-        let Some(listed) = Self::load(folder)?.gathered else { return Ok(()) };
+        let Ok(Self { gathered: Some(listed), .. }) = Self::load(folder) else { return Ok(()) };
         let mut names = BTreeSet::from_iter(listed);
         let count = names.len();
         names.extend(files.iter().map(|file| gathered_name(file)));

@@ -6,6 +6,7 @@ use std::{
     path::Path,
     sync::{Arc, OnceLock},
 };
+use tracehost_base::Access;
 use tracehost_manifest::{Content, Exporter};
 use tracehost_model::Profile;
 use tracehost_runtime::{Destination, Exporting, Instance, Output, Progress, Recording, Role, Step};
@@ -131,9 +132,10 @@ impl Host {
             (Destination::Folder(_), Some(path)) => Destination::Folder(path),
             _ => destination.clone(),
         };
+        let access = real.place().map_or(Access::Private, |place| recording.access_at(place));
         let guard = self.guard(segment);
         let ledger = guard.ledger.clone();
-        let output = Output::new(real.clone(), recording.access, Box::new(move |path| guard.before_replacing(path)));
+        let output = Output::new(real.clone(), access, Box::new(move |path| guard.before_replacing(path)));
         let written = output.written.clone();
         let mut instance = self.exporter_instance(segment, recording, output)?;
         let progress = destination.place().map(|_| Progress::of(&self.ui, "Writing", written));

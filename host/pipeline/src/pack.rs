@@ -34,6 +34,14 @@ impl Contents {
         for path in leaves(folder) {
             let relative = path.strip_prefix(folder)?;
             let is_file = fs::symlink_metadata(&path).is_ok_and(|found| found.is_file());
+            let is_recording =
+                description.artifacts.iter().any(|artifact| Path::new(&artifact.name).starts_with(relative));
+            // A link may lead to any file of this machine.
+            ensure!(
+                is_file || !is_recording,
+                "its {} is a link or a special file; put a copy there",
+                relative.display()
+            );
             if is_file && description.owns(folder, relative) {
                 contents.own.push(relative.into());
             } else {
@@ -120,8 +128,9 @@ impl Host {
         ensure!(destination.place().is_some(), "{} is a pipe or a device; give -o a file", output.display());
         let guard = self.guard_of_name(true);
         guard.check(&destination)?;
-        let damage = damage(&real, &description).with_context(|| format!("cannot pack {}", capture.display()))?;
-        let contents = Contents::sort(&real, &description)?;
+        let packing = || format!("cannot pack {}", capture.display());
+        let contents = Contents::sort(&real, &description).with_context(packing)?;
+        let damage = damage(&real, &description).with_context(packing)?;
         if target.exists() {
             guard.before_replacing(&target)?;
         }

@@ -269,12 +269,14 @@ impl Output {
         if copied == range.length { Ok(()) } else { Err(io::Error::other("an input shrank while it was being copied")) }
     }
 
-    /// Call it before a file is copied in. From then on the output is as private as that file.
-    pub(crate) fn inherit_access(&mut self, original: &File) -> io::Result<()> {
-        self.access = self.access.and(Access::of_file(original));
-        match &self.file {
-            Some(file) if self.access == Access::Private => make_private(file.path()),
-            _ => Ok(()),
+    /// Call it before a binary or a source file can get into the output, which is then as private as that file.
+    pub(crate) fn restrict(&mut self, access: Access) {
+        self.access = self.access.and(access);
+        if let Some(file) = &self.file
+            && self.access == Access::Private
+        {
+            // Some file systems have no modes.
+            drop(make_private(file.path()));
         }
     }
 

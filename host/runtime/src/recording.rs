@@ -1,6 +1,10 @@
 //! Everything that exporters read.
 
-use std::{io, path::PathBuf, sync::OnceLock};
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::OnceLock,
+};
 use tracehost_base::Access;
 use tracehost_model::{FileRange, Part, Profile, SourceId};
 use tracehost_symbols::{Binaries, Names, Rewrite};
@@ -62,8 +66,8 @@ pub struct Recording {
     pub binaries: Binaries,
     /// Their raw files.
     pub artifacts: Vec<Artifact>,
-    /// Who may read what is made from them.
-    pub access: Access,
+    /// Who may read what is made from them, going by their own modes.
+    access: Access,
     names: OnceLock<Names>,
 }
 
@@ -71,6 +75,13 @@ impl Recording {
     /// Puts the parts together.
     pub fn new(profile: Profile, binaries: Binaries, artifacts: Vec<Artifact>, access: Access) -> Self {
         Self { profile, binaries, artifacts, access, names: OnceLock::new() }
+    }
+
+    /// Who may read what is made from them at a real path.
+    pub fn access_at(&self, place: &Path) -> Access {
+        let first_of_each = self.artifacts.chunk_by(|one, other| one.source == other.source).map(|files| &files[0]);
+        let origins = first_of_each.filter_map(|file| file.path.canonicalize().ok());
+        origins.fold(self.access, |access, origin| access.and(Access::beside(&origin, place)))
     }
 
     /// The names of its addresses.

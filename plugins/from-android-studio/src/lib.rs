@@ -27,15 +27,19 @@ tracehost_protobuf::messages! {
     context_switch { SWITCH_ON = 1, TIME = 2, THREAD_ID = 3 }
 }
 
-/// Each record's kind and fields, and whether the end mark was reached.
+/// Each record's kind and fields, and whether all were sound up to an end mark that ends the file.
 fn records(mut rest: &[u8]) -> (Vec<(u64, Fields<'_>)>, bool) {
     let mut records = Vec::new();
     while let Some((size, after)) = rest.split_first_chunk() {
         let Some((record, after)) = after.split_at_checked(u32::from_le_bytes(*size) as usize) else { break };
         if record.is_empty() {
-            return (records, true);
+            return (records, after.is_empty());
         }
-        records.extend(Fields::new(record).map(|(kind, value)| (kind, value.fields())));
+        let mut fields = Fields::new(record);
+        records.extend(fields.by_ref().map(|(kind, value)| (kind, value.fields())));
+        if !fields.rest().is_empty() {
+            break;
+        }
         rest = after;
     }
     (records, false)
@@ -160,7 +164,7 @@ impl Decoder for FromAndroidStudio {
             let (records, is_whole) =
                 records(bytes.strip_prefix(START).ok_or("it is not of version 1 of this format")?);
             if !is_whole {
-                rows::warn("it is cut short, and its names, which come last, may be missing");
+                rows::warn("it is cut short or damaged, and its names, which come last, may be missing");
             }
             let mut reader = Reader::default();
             records.iter().for_each(|(kind, fields)| reader.describe(*kind, fields));

@@ -135,18 +135,24 @@ fn is_chain_line(text: &[u8]) -> bool {
 struct Endings {
     any_has_module: bool,
     last_is_whole: bool,
+    any_has_chain: bool,
+    /// Whether the last line ends with its event, which a call chain would follow.
+    last_is_heading: bool,
 }
 
 impl Endings {
     fn add(&mut self, text: &[u8]) {
         let has_module = text.ends_with(b")");
         let is_source_line = matches!(text, [b' ', b' ', first, ..] if *first != b' ');
+        self.any_has_chain |= text.starts_with(b"\t");
+        self.last_is_heading = text.ends_with(b":");
         self.any_has_module |= has_module;
         self.last_is_whole = has_module || is_source_line || text.starts_with(b"#");
     }
 
-    fn is_last_unfinished(&self) -> bool {
-        self.any_has_module && !self.last_is_whole
+    fn is_cut(&self, has_line_end: bool) -> bool {
+        let is_cut_in_line = !has_line_end && self.any_has_module && !self.last_is_whole;
+        is_cut_in_line || (self.any_has_chain && self.last_is_heading && !self.last_is_whole)
     }
 }
 
@@ -178,8 +184,8 @@ impl Decoder for FromPerfScript {
                 endings.add(text);
                 reader.line(text)
             })?;
-            if !has_line_end && endings.is_last_unfinished() {
-                rows::warn("it is cut short in its last line");
+            if endings.is_cut(has_line_end) {
+                rows::warn("it is cut short in its last sample");
             }
             reader.end_sample()?;
         }

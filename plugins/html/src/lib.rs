@@ -88,10 +88,12 @@ fn disclosure(listings: &Value) -> String {
         (context::setting("with-arguments").is_some(), "the command's arguments"),
     ];
     let held: Vec<&str> = parts.into_iter().filter(|(is_held, _)| *is_held).map(|(_, what)| what).collect();
-    if held.is_empty() {
-        return String::new();
-    }
-    format!("This page contains {}. Share it only with those who may see that.", held.join(" and "))
+    let list = match &held[..] {
+        [] => return String::new(),
+        [only] => only.to_string(),
+        [first @ .., last] => format!("{} and {last}", first.join(", ")),
+    };
+    format!("This page contains {list}. Share it only with those who may see that.")
 }
 
 fn write_page(title: &str, disclosure: &str, data: &Value, columns: impl Iterator<Item = columns::Column>) -> Result {

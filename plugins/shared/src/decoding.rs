@@ -40,9 +40,13 @@ pub fn for_each_line(artifact: usize, mut visit: impl FnMut(&[u8]) -> Result<boo
         }
         Ok(())
     };
+    // A crash or a failed copy leaves zeros in the place of any number of lines.
+    let hole = memchr::memmem::Finder::new(&[0; 16]);
+    let mut has_hole = false;
     // Holds a line that lies in two blocks.
     let (mut reader, mut begun) = (artifacts::Reader::new(artifact), Vec::new());
     while let block @ [_, ..] = reader.fill_buf()? {
+        has_hole = has_hole || hole.find(block).is_some();
         let mut start = 0;
         for end in memchr::memchr_iter(b'\n', block) {
             if begun.is_empty() {
@@ -59,6 +63,9 @@ pub fn for_each_line(artifact: usize, mut visit: impl FnMut(&[u8]) -> Result<boo
     }
     if !begun.is_empty() {
         take(&begun)?;
+    }
+    if has_hole {
+        rows::warn("it is damaged: a part of its text is zeros");
     }
     rows::count_unread_lines(unread, first_unread);
     Ok(begun.is_empty())

@@ -32,6 +32,8 @@ struct Cursor {
     lost: u64,
     /// Whether a page had no room to say how many were lost before it.
     has_uncounted_loss: bool,
+    /// Pages of zeros since the last real one. They are damage if another follows, and otherwise padding.
+    zeroed: u64,
     damaged: u64,
 }
 
@@ -60,6 +62,11 @@ impl Cursor {
         self.time = page.u64().unwrap_or(0);
         let commit = page.uint(self.commit_size).unwrap_or(0);
         let length = (commit & ((1 << 27) - 1)) as usize;
+        if self.time == 0 && commit == 0 {
+            self.zeroed += 1;
+        } else {
+            self.damaged += std::mem::take(&mut self.zeroed);
+        }
         self.damaged += u64::from(length > source.page_size);
         self.events = start + header..if length > source.page_size { 0 } else { end.min(start + header + length) };
         if commit & MISSED_EVENTS != 0 {
@@ -139,6 +146,7 @@ impl Merger {
                 after_gap: false,
                 lost: 0,
                 has_uncounted_loss: false,
+                zeroed: 0,
                 damaged: 0,
             };
             if cursor.advance()? {

@@ -19,6 +19,8 @@ const MAX_KINDS: usize = 1 << 16;
 
 /// What a web page or a word processor makes of a space.
 const NO_BREAK_SPACE: &[u8] = "\u{a0}".as_bytes();
+/// What a crash or a failed copy leaves in the place of any number of lines.
+const HOLE: &[u8] = &[0; 16];
 
 fn is_page(head: &[u8]) -> bool {
     let head = head[..head.len().min(1024)].to_ascii_lowercase();
@@ -64,6 +66,7 @@ pub(super) struct Reader {
     file: FileRange,
     buffer: Vec<u8>,
     lines: Lines,
+    has_hole: bool,
 }
 
 /// What is remembered from one line to the next.
@@ -99,13 +102,14 @@ impl Reader {
         let place = if is_page(&head) { Place::Markup } else { Place::Plain };
         let lines = Lines { place, is_dctv: without_bom(&head).starts_with(dctv::START), ..Lines::default() };
         let file = file.slice((head.len() - without_bom(&head).len()) as u64, u64::MAX);
-        Ok(Self { file, buffer: Vec::new(), lines })
+        Ok(Self { file, buffer: Vec::new(), lines, has_hole: false })
     }
 }
 
 impl Events for Reader {
     fn advance(&mut self, visit: &mut dyn FnMut(&Raw)) -> Result<bool> {
         let at_end = (&mut self.file).take(BLOCK).read_to_end(&mut self.buffer)? == 0;
+        self.has_hole = self.has_hole || memmem::find(&self.buffer, HOLE).is_some();
         if !self.lines.is_dctv && memmem::find(&self.buffer, NO_BREAK_SPACE).is_some() {
             self.buffer = with_plain_spaces(&self.buffer);
         }
@@ -131,6 +135,9 @@ impl Events for Reader {
         source.count_unread_lines(strange, first_strange);
         source.count_dropped("lines before the trace starts", chatter);
         source.count_lost(lost);
+        if self.has_hole {
+            source.report_damage("it is damaged: a part of its text is zeros");
+        }
         if self.lines.has_uncounted_loss {
             source.mark_incomplete(super::UNCOUNTED_LOSS);
         }

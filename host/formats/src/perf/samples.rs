@@ -19,7 +19,7 @@ use std::{
     ops::Range,
     sync::mpsc,
 };
-use tracehost_model::{Builder, FileRange, Source, Unwinder};
+use tracehost_model::{Builder, FileRange, Source, TOLERATED_LOSS_PERCENT, Unwinder, loss_percent};
 use tracehost_recorder::{pack::Packer, snapshot};
 
 /// How many batches may wait for the ids of their stacks.
@@ -83,7 +83,9 @@ impl Tally {
         }
         self.endings.report(scan, source);
         // Each pause costs a sample at least.
-        source.weigh_loss(scan.throttled, self.samples);
+        if loss_percent(scan.throttled, self.samples) > TOLERATED_LOSS_PERCENT {
+            source.mark_incomplete(scan.throttling());
+        }
         if self.samples == 0 && !scan.aux.is_present() && scan.lost() == 0 {
             source.warnings.push(format!("it has no samples: {}", scan.facts.explain_no_samples()));
         } else {

@@ -145,6 +145,10 @@ impl Scan {
         self.lost_records.max(self.lost_totals).saturating_add(self.lost_samples)
     }
 
+    pub fn throttling(&self) -> String {
+        format!("the kernel paused sampling {} times; a lower frequency avoids that", self.throttled)
+    }
+
     fn warn_of_skipped(&mut self) {
         if self.damaged > 0 {
             self.damage.push(format!("{} records are too short for their type and were skipped", self.damaged));
@@ -158,8 +162,7 @@ impl Scan {
             self.warnings.push(format!("its samples have unknown fields ({unknown_fields:#x}), which were skipped"));
         }
         if self.throttled > 0 {
-            let count = self.throttled;
-            self.warnings.push(format!("the kernel paused sampling {count} times; a lower frequency avoids that"));
+            self.warnings.push(self.throttling());
         }
     }
 

@@ -3,7 +3,7 @@
 use super::packets;
 use crate::Result;
 use std::io::{self, BufReader, BufWriter, Read, Write};
-use tracehost_model::FileRange;
+use tracehost_model::{FileRange, text::without_options};
 use tracehost_protobuf::{
     Fields, Proto, Value,
     perfetto::{chrome_events, chrome_metadata, packet, process_descriptor, process_tree, trace},
@@ -24,11 +24,9 @@ impl<'a> CommandLine<'a> {
 
     /// Its first word. A program that sets its own title, as Chrome does, leaves all its words in one string.
     pub fn program(&self) -> &'a [u8] {
-        match self.0[..] {
-            [] => b"",
-            [title] if title.len() > MAX_COMM => title.split(|byte| *byte == b' ').next().unwrap_or_default(),
-            [program, ..] => program,
-        }
+        let Some((first, others)) = self.0.split_first() else { return b"" };
+        let is_title = first.len() > MAX_COMM && others.iter().all(|word| word.is_empty());
+        if is_title { first.split(|byte| *byte == b' ').next().unwrap_or_default() } else { without_options(first) }
     }
 
     /// Its words, with a NUL between them as in /proc.
@@ -72,23 +70,28 @@ fn edit_each(fields: Fields, wanted: u64, change: impl Fn(Fields) -> Change) -> 
     edit(fields, |number, value| if number == wanted { change(value.fields()) } else { Change::Keep })
 }
 
-fn clean_process(process: Fields, command_field: u64) -> Change {
+/// The change that leaves a field with `bytes`.
+fn set(value: Value, bytes: &[u8]) -> Change {
+    if value.bytes() == bytes { Change::Keep } else { Change::Replace(bytes.into()) }
+}
+
+fn clean_process(process: Fields, command_field: u64, name_field: Option<u64>) -> Change {
     let mut program = Some(CommandLine::of(&process, command_field).program());
     edit(process, |number, value| {
-        if number != command_field {
-            return Change::Keep;
-        }
-        match program.take() {
-            Some(program) if program == value.bytes() => Change::Keep,
-            Some(program) => Change::Replace(program.into()),
-            None => Change::Remove,
+        if number == command_field {
+            program.take().map_or(Change::Remove, |program| set(value, program))
+        } else if Some(number) == name_field {
+            set(value, without_options(value.bytes()))
+        } else {
+            Change::Keep
         }
     })
 }
 
 fn clean_packet(fields: Fields) -> Change {
-    let of_tree = |process: Fields| clean_process(process, tree_process::CMDLINE);
-    let of_descriptor = |process: Fields| clean_process(process, process_descriptor::CMDLINE);
+    let of_tree = |process: Fields| clean_process(process, tree_process::CMDLINE, None);
+    let of_descriptor =
+        |process: Fields| clean_process(process, process_descriptor::CMDLINE, Some(process_descriptor::PROCESS_NAME));
     let of_chrome = |entry: Fields| match entry.get(chrome_metadata::NAME).bytes() {
         b"command_line" => Change::Remove,
         _ => Change::Keep,
@@ -148,11 +151,14 @@ mod tests {
 
     #[test]
     fn a_program_is_the_first_word_even_of_a_title() {
-        let cases: [(&[&str], &str); 5] = [
+        let cases: [(&[&str], &str); 8] = [
             (&["/opt/My App/app", "--key=1"], "/opt/My App/app"),
             (&["/opt/chrome --type=renderer --key=1"], "/opt/chrome"),
             (&["Signal Catcher"], "Signal Catcher"),
             (&["com.example.app:remote"], "com.example.app:remote"),
+            (&["/opt/app secret-word", "", ""], "/opt/app"),
+            (&["app -p secret"], "app"),
+            (&["Tab - News"], "Tab - News"),
             (&[], ""),
         ];
         for (words, program) in cases {

@@ -286,6 +286,7 @@ impl Builder {
 
     /// A process has this name, whatever its main thread is called.
     pub fn name_process(&mut self, pid: i32, name: &str) {
+        let name = String::from_utf8_lossy(crate::text::without_options(name.as_bytes()));
         self.threads.process_names.insert(pid, name.into());
     }
 

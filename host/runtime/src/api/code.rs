@@ -3,6 +3,7 @@
 use super::{Answer, State, wit::code as wit};
 use crate::Recording;
 use std::sync::Arc;
+use tracehost_base::Access;
 use tracehost_model::{Id, Module, ModuleId};
 use tracehost_symbols::{Binary, Instruction, Place, SourceSearch};
 use wasmtime::Result;
@@ -26,6 +27,9 @@ impl State {
         let Some((module, binary)) = binary(&recording, module) else { return Ok(None) };
         let _waiting = self.limits.waiting()?;
         let found = recording.binaries.source(module, &binary, file, &self.exporting("code")?.source_folders, search);
+        if let Some(found) = &found {
+            self.exporting("code")?.output.restrict(Access::of(&found.path));
+        }
         Ok(found.map(|found| wit::SourceFile {
             path: found.path.display().to_string(),
             text: found.text,
@@ -57,6 +61,9 @@ impl wit::Host for State {
             Ok(instructions) => instructions,
             Err(problem) => return Ok(Err(problem)),
         };
+        if let Some(elf) = &binary.code {
+            self.exporting("code")?.output.restrict(Access::of_file(&elf.file.file));
+        }
         let places = instructions.iter().flat_map(|instruction| &instruction.places);
         self.listed_files.extend(places.map(|place| place.file.clone()));
         let place = |Place { function, file, line }| wit::Place { function, file, line };

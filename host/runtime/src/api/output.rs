@@ -6,6 +6,7 @@ use std::{
     fs::File,
     io::{self, IsTerminal, Read, Seek, SeekFrom, Write},
 };
+use tracehost_base::Access;
 use tracehost_model::FileRange;
 use wasmtime::{Result, component::Resource};
 
@@ -80,9 +81,7 @@ impl wit::HostFile for State {
         let Some(elf) = super::processor_trace::binary(&self.recording()?.0, module) else {
             return Ok(Err(format!("the binary of module {module} was not found")));
         };
-        if let Err(problem) = self.output()?.attempt(|output| output.inherit_access(&elf.file.file)) {
-            return Ok(Err(problem));
-        }
+        self.output()?.restrict(Access::of_file(&elf.file.file));
         self.copy(&this, format!("binary {module}"), std::slice::from_ref(&elf.file))
     }
 

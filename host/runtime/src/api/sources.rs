@@ -1,7 +1,17 @@
-//! What an exporter is told of each input.
+//! What an exporter is told of each input, and which of its texts are command lines.
 
 use super::wit::profile as wit;
 use tracehost_model::Source;
+
+/// The keys under which programs write their own command line into a trace. Node's has `exec_args` beside it.
+const COMMAND_LINE_KEYS: [&str; 6] = ["argv", "cmdline", "cmd_line", "command_line", "commandLine", "exec_args"];
+
+/// Whether an argument of a slice is a command line, or is JSON that holds one.
+pub(super) fn holds_command_line(key: &str, value: &str) -> bool {
+    let is_in_json = |known: &str| value.starts_with(['{', '[']) && value.contains(&format!("\"{known}\":"));
+    let is_named = |known: &str| key.split(['.', '[']).any(|part| part == known);
+    COMMAND_LINE_KEYS.iter().any(|known| is_named(known) || is_in_json(known))
+}
 
 /// Whether a fact is a command line: that of the run, or a collector's `PLUGIN.command`.
 fn is_command_line(key: &str) -> bool {

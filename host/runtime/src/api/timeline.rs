@@ -172,10 +172,15 @@ impl wit::HostSliceReader for State {
 
     fn arguments(&mut self, this: Resource<SliceReader>) -> Answer<Vec<(u32, String, String)>> {
         let (recording, _) = self.recording()?;
+        let with_arguments = self.exporting("timeline")?.with_arguments;
+        let is_shown =
+            |(key, value): &(String, String)| with_arguments || !super::sources::holds_command_line(key, value);
         let (reader, mut all) = (self.table.get_mut(&this)?, Vec::new());
         for (row, slice) in (0..).zip(&reader.last_batch) {
             match recording.profile.timeline.slice_arguments(slice, &mut reader.texts) {
-                Ok(arguments) => all.extend(arguments.into_iter().map(|(key, value)| (row, key, value))),
+                Ok(arguments) => {
+                    all.extend(arguments.into_iter().filter(is_shown).map(|(key, value)| (row, key, value)))
+                }
                 Err(error) => return answer(Err(error)),
             }
         }
