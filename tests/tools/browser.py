@@ -105,6 +105,16 @@ def looks(page, file, *tabs):
     return seen | texts | {"papers": len(seen["papers"]), "loaded": loaded, "title": page.title()}
 
 
+def narrow(page, file):
+    """Shrink the window until the timeline has no room, and give the summary before and once it is wide again."""
+    load(page, file)
+    before = page.inner_text("#summary")
+    for width in (*range(240, 180, -2), 100, 1, 1100):
+        page.set_viewport_size({"width": width, "height": 600})
+        page.wait_for_function("dispatchEvent(new Event('resize'))")
+    return [before, page.inner_text("#summary")]
+
+
 def table(page, file, title, panel, search=""):
     """Give the rows of a tab."""
     load(page, file)
@@ -163,7 +173,6 @@ def pick_source(page, file, name, folder):
         page.click("#pick-source")
     chooser.value.set_files(Path(folder).resolve())
     page.wait_for_selector("#code .soft")
-    page.screenshot(path=f"{file}-picked.png", full_page=True)
     return seen | {"after": cells.all_inner_texts(), "loaded": requests}
 
 

@@ -103,6 +103,14 @@ fn selecting_a_range_or_a_slice_of_a_systrace_updates_the_other_views() {
 }
 
 #[test]
+fn the_page_still_answers_after_a_window_narrower_than_the_timelines_titles() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&format!("run html -o p.html {EXAMPLE}")).ok();
+    let seen = browse(&sandbox, &["narrow", "p.html"]);
+    assert!(leading(&seen[0]) > 0.0 && seen[0] == seen[1], "{seen}");
+}
+
+#[test]
 fn an_android_app_has_its_java_methods_and_what_is_unnamed_at_the_top() {
     let sandbox = page_of("simpleperf/perf_display_bitmaps.data");
     let seen = assert_laid_out(&sandbox, &["Call tree"]);

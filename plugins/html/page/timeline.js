@@ -62,7 +62,8 @@ export class Timeline {
   /** @returns {Scale} */
   scale() {
     const [from, to] = this.window;
-    const perPixel = (to - from) / (this.canvas.clientWidth - TITLE_WIDTH);
+    // A narrow or hidden frame has no room beside the titles, and time must still run forwards.
+    const perPixel = (to - from) / Math.max(this.canvas.clientWidth - TITLE_WIDTH, 1);
     return { from, to, x: (time) => TITLE_WIDTH + (time - from) / perPixel, time: (x) => from + (x - TITLE_WIDTH) * perPixel };
   }
 
