@@ -83,6 +83,27 @@ fn a_python_daemon_that_closes_its_descriptors_gets_no_lines_of_the_map_in_its_f
     }
 }
 
+const REOPENING_PYTHON: &str = "import ctypes, os, sys, time
+print('pid', os.getpid(), file=sys.stderr)
+for _ in range(int(sys.argv[1])):
+    time.sleep(0.5)
+    ctypes.pythonapi.PyUnstable_PerfMapState_Fini()
+    exec('pass')
+def crunch(): return sum(i * i for i in range(20_000_000))
+crunch()";
+
+#[test]
+fn a_map_that_is_opened_again_after_its_removal_is_read_and_removed_too() {
+    let sandbox = Sandbox::new();
+    sandbox.write("reopening.py", REOPENING_PYTHON);
+    for (python, times) in [(PYTHONS[0], 1), (PYTHONS[1], 8)] {
+        let ran = sandbox.run(&format!("run perf + folded --weight samples -- {python} reopening.py {times}")).ok();
+        assert_mostly(&ran.out, ";py::crunch:");
+        assert_mostly(&ran.out, ";py::<module>:");
+        assert_eq!(files_left(&ran.err), [""; 0]);
+    }
+}
+
 #[test]
 fn with_keep_env_the_command_has_the_variables_that_it_would_have() {
     let sandbox = Sandbox::new().env("NODE_OPTIONS", "--no-warnings");
