@@ -98,7 +98,8 @@ fn a_perfetto_export_reads_back_with_the_same_totals() {
     }
     let original = std::fs::read(corpus().join(PIXEL)).unwrap();
     let cleaned = sandbox.bytes("out");
-    let (before, after) = (totals::fields(&original, 1), totals::fields(&cleaned, 1));
+    let before = totals::fields(&original, 1);
+    let after = totals::fields(&cleaned, 1);
     let is_process_tree = |packet: &[u8]| !totals::fields(packet, 2).is_empty();
     assert_eq!(before.len(), after.len());
     assert!(before.iter().zip(after).all(|(before, after)| *before == after || is_process_tree(before)));

@@ -10,10 +10,8 @@ fn make<'a>(sandbox: &'a Sandbox, file: &str, name: &str, version: &str) -> &'a 
 
 #[test]
 fn edits_keep_comments_and_the_lock_is_sorted_and_stable() {
-    let (sandbox, text) = (
-        Sandbox::new(),
-        "tracehost = '0.2'\n# Ours.\n[plugins]\nreport = \"0.1\" # keep\n\n# Last.\n[alias]\nx = 'report'\n",
-    );
+    let sandbox = Sandbox::new();
+    let text = "tracehost = '0.2'\n# Ours.\n[plugins]\nreport = \"0.1\" # keep\n\n# Last.\n[alias]\nx = 'report'\n";
     make(sandbox.write("tracehost.toml", text), "deep/mine.wasm", "mine", "1.0.0")
         .sh("cd deep; tracehost add mine --path mine.wasm; tracehost add perf; tracehost add report@0.1");
     assert_eq!(

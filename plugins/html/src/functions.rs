@@ -154,7 +154,8 @@ impl<'a> Functions<'a> {
 
     /// The source and instructions of the hottest functions, by their indexes.
     pub fn listings(&self, weights: &HashMap<u32, u64>) -> Value {
-        let (hottest, mut lister) = (self.hottest(weights), Lister::of_given_folders());
+        let hottest = self.hottest(weights);
+        let mut lister = Lister::of_given_folders();
         let frames: Vec<Vec<&Frame>> = hottest.iter().map(|function| self.frames[*function].clone()).collect();
         let listings = hottest.iter().zip(lister.list(self.stacks, &frames));
         let entry = |(function, listing): (&usize, _)| {
