@@ -5,7 +5,7 @@ use tracehost_model::{
     Addressing, Arch, Builder, CodeMap, FileOffset, Location, Mapped, Module, ModuleKind, Position, Registers,
     Snapshot, Unwinder,
 };
-use tracehost_symbols::{Binaries, Names};
+use tracehost_symbols::{Binaries, name_locations};
 
 const ADDRESSES: u64 = 24;
 const STACK_POINTER: u64 = 0x7000_0000;
@@ -58,6 +58,6 @@ pub fn unwind_and_name(bytes: &[u8]) -> Result<(), Box<dyn Error>> {
         unwinder.role(pc, Position::AfterCall, code);
         builder.location(Location { module: id, address: pc, is_return: false });
     }
-    Names::resolve(&builder.finish(false)?, &binaries);
+    name_locations(&builder.finish(false)?, &binaries);
     Ok(())
 }

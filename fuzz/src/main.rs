@@ -21,7 +21,7 @@ use tracehost_formats::{FileNow, HEAD, NamedFile, READERS, Surroundings, unpack}
 use tracehost_manifest::{Manifest, section};
 use tracehost_model::{Builder, FileRange, ModuleId, Source, Unwinder};
 use tracehost_sdk::{Decoder, Recognizer, harness::Harness};
-use tracehost_symbols::{Binaries, Detail, Names, Stacks};
+use tracehost_symbols::{Binaries, Detail, Stacks, name_locations};
 use tracehost_target::adb;
 
 /// A machine with no other files.
@@ -58,7 +58,7 @@ fn recording(bytes: &[u8]) -> Result<(), Box<dyn std::error::Error>> {
         assert_eq!(remove_arguments(&cleaned)?.to_vec()?, cleaned.to_vec()?, "a second pass found more to remove");
     }
     let profile = builder.finish(true)?;
-    Stacks::build(&profile, &Names::resolve(&profile, &nowhere.0), Detail::Name, false)?;
+    Stacks::build(&profile, &name_locations(&profile, &nowhere.0), Detail::Name, false)?;
     for trace in &profile.timeline.traces {
         let mut events = trace.open()?;
         while events.next_batch(&mut |event| event.fields.print(&mut Vec::new()))? {}

@@ -31,15 +31,23 @@ pub mod artifacts;
 #[doc(hidden)]
 pub mod bindings;
 pub mod code;
+pub mod decoding;
+pub mod gate;
 #[doc(hidden)]
 pub mod glue;
 #[cfg(not(target_family = "wasm"))]
 pub mod harness;
+pub mod kernel;
+pub mod listing;
 pub mod output;
 pub mod profile;
+pub mod recorder;
+pub mod roots;
 pub mod rows;
 pub mod target;
+pub mod text;
 pub mod timeline;
+pub mod weights;
 
 #[cfg(target_family = "wasm")]
 use bindings::wit as host;

@@ -32,7 +32,7 @@ fn digests() -> Result<BTreeMap<String, String>> {
     let digest = |name: String| {
         let (mut hash, (sources, component)) = (Sha256::new(), places(&name));
         hash.update(RUST);
-        for part in [&sources, "plugins/shared", "protobuf", "sdk", "wit", "Cargo.lock", "Cargo.toml", &component] {
+        for part in [&sources, "libraries", "protobuf", "sdk", "wit", "Cargo.lock", "Cargo.toml", &component] {
             for file in walkdir::WalkDir::new(root().join(part))
                 .sort_by_file_name()
                 .into_iter()

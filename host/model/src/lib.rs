@@ -7,11 +7,14 @@ mod blobs;
 mod builder;
 mod events;
 mod filter;
+mod findings;
 mod ids;
 mod io;
 mod module;
+mod names;
 mod processor_trace;
 mod profile;
+mod short_name;
 mod slots;
 mod source;
 mod spool;
@@ -29,13 +32,16 @@ pub use builder::{
 };
 pub use events::{EventSource, EventStream, Fields, TraceEvent, Value};
 pub use filter::{Filter, Selection, TimeRange, Total, matches_comm, matches_event, without_core_kind};
+pub use findings::{Finding, FindingKind, Severity};
 pub use ids::*;
 pub use io::{BYTES_READ, FileRange, read_at, read_range};
 pub use module::{
     Addressing, BuildId, EmbeddedSymbols, Location, Module, ModuleKind, NamedFrame, Symbol, parse_kallsyms,
 };
+pub use names::{Function, Names, Rewritable, Rewrite};
 pub use processor_trace::{Image, ProcessorTrace, Switch, TraceBuffer, TracedProcess};
 pub use profile::{Event, EventRole, Part, Profile, Sample, Thread, Unit};
+pub use short_name::short_name;
 pub use slots::Slots;
 pub use source::{Source, TOLERATED_LOSS_PERCENT, loss_percent};
 pub use spool::{Row, Spool, SpoolReader};

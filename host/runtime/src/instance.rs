@@ -7,7 +7,7 @@ use crate::{
     limits::TICK,
 };
 use std::sync::{Arc, mpsc};
-use tracehost_symbols::Rewritable;
+use tracehost_model::Rewritable;
 use wasmtime::{
     Store, Trap, UpdateDeadline,
     component::{ComponentNamedList, ComponentType, Lift, Linker, Lower},

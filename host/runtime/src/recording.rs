@@ -6,8 +6,8 @@ use std::{
     sync::OnceLock,
 };
 use tracehost_base::Access;
-use tracehost_model::{FileRange, Part, Profile, SourceId};
-use tracehost_symbols::{Binaries, Names, Rewrite};
+use tracehost_model::{FileRange, Names, Part, Profile, Rewrite, SourceId};
+use tracehost_symbols::{Binaries, name_locations};
 
 /// A raw file of an input.
 #[derive(Debug, Clone)]
@@ -86,12 +86,12 @@ impl Recording {
 
     /// The names of its addresses.
     pub fn names(&self) -> &Names {
-        self.names.get_or_init(|| Names::resolve(&self.profile, &self.binaries))
+        self.names.get_or_init(|| name_locations(&self.profile, &self.binaries))
     }
 
     /// Lets a transform replace frames.
     pub fn rewrite<E>(&mut self, rewrite: &mut Rewrite<'_, E>) -> Result<(), E> {
-        let mut names = self.names.take().unwrap_or_else(|| Names::resolve(&self.profile, &self.binaries));
+        let mut names = self.names.take().unwrap_or_else(|| name_locations(&self.profile, &self.binaries));
         let result = names.rewrite(&self.profile, rewrite);
         self.names = names.into();
         result

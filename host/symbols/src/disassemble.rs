@@ -109,7 +109,7 @@ fn with_target(text: String, origin: u64, own: (u64, u64), symbols: &SymbolTable
     let Some((before, target)) = target() else { return text };
     match symbols.find(target) {
         Some(name) if !(own.0 + 1..own.1).contains(&target) && !text.starts_with("adr") => {
-            format!("{before}{target:#x} <{}>", crate::short_name(&demangle(&name)))
+            format!("{before}{target:#x} <{}>", tracehost_model::short_name(&demangle(&name)))
         }
         _ => format!("{before}{target:#x}"),
     }

@@ -3,12 +3,10 @@
 //! The runtime's own frames around a Java method only say how it was invoked, so they are dropped. A method that
 //! ran both interpreted and compiled becomes one frame.
 
-use crate::{
-    names::Names,
-    stacks::{Frame, Frames, frames_at},
-};
+use crate::stacks::{Frame, Frames, frames_at};
 use foldhash::HashMap;
 use std::io;
+use tracehost_model::Names;
 use tracehost_model::{
     Addressing, Id, LocationId, Module, ModuleId, ModuleKind, Profile, StackId, StackTree, StringId,
 };

@@ -1,5 +1,5 @@
 //! From addresses to names: finding binaries ([`Binaries`]), unwinding copied stacks with them, and naming each
-//! distinct address once ([`Names`]). [`Stacks`] is the result in the shape that exporters take.
+//! distinct address once ([`name_locations`]). [`Stacks`] is the result in the shape that exporters take.
 //!
 //! This crate reads ELF and DWARF, and knows no recording format, target or plugin. A binary that is damaged, or
 //! whose build id is not the recorded one, is treated as missing.
@@ -19,9 +19,7 @@ mod names;
 mod narrowing;
 mod perf_map;
 mod qualify;
-mod rewrite;
 mod search;
-mod short;
 mod source;
 mod split;
 mod stacks;
@@ -33,11 +31,9 @@ pub use apk::{member_at, member_named};
 pub use binaries::{Binaries, Binary, Fetch};
 pub use disassemble::{Instruction, Place, disassemble};
 pub use elf::{Elf, Quality};
-pub use names::{Names, name_addresses};
+pub use names::{name_addresses, name_locations};
 pub use narrowing::{Narrowing, matches_any_frame};
-pub use rewrite::{Rewritable, Rewrite};
 pub use search::{Places, store_path};
-pub use short::short_name;
 pub use source::{SourceFile, SourceSearch};
 pub use stacks::{Detail, Frame, Stacks};
 pub use this_machine::{host_name, kernel_build_id, own_vdso};

@@ -10,39 +10,10 @@ use crate::{
 };
 use foldhash::HashMap;
 use rayon::prelude::*;
-use std::{collections::BTreeMap, ops::Range, path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 use tracehost_model::{
-    Addressing, FileOffset, Id, Location, LocationId, Module, ModuleId, ModuleKind, NamedFrame, Profile, StringId,
-    Table,
+    Addressing, FileOffset, Function, Id, Location, LocationId, Module, ModuleId, ModuleKind, Names, Profile,
 };
-
-/// A function at a location, with its strings interned.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Named {
-    pub name: StringId,
-    pub file: StringId,
-    pub line: u32,
-    pub inlined: bool,
-}
-
-/// The names of all of a profile's locations.
-#[derive(Debug, Default)]
-pub struct Names {
-    /// Function and file names.
-    pub strings: Table<StringId, String>,
-    /// Outermost first within each location.
-    pub(crate) functions: Vec<Named>,
-    /// By location: its address within its module's file, and its functions.
-    pub(crate) locations: Vec<(u64, Range<u32>)>,
-    /// The functions that a transform renamed.
-    pub(crate) renamed: HashMap<StringId, StringId>,
-    /// Modules that had no symbols, each with a file of its name whose build id differed.
-    pub missing: Vec<(ModuleId, Option<PathBuf>)>,
-    /// Modules whose file was taken on trust, because no build id was recorded.
-    pub unverified: Vec<ModuleId>,
-    /// Modules whose split DWARF was not found, and which so lack inlined frames.
-    pub missing_split: Vec<ModuleId>,
-}
 
 struct Resolver<'a> {
     binaries: &'a Binaries,
@@ -109,81 +80,49 @@ fn groups(profile: &Profile, binaries: &Binaries) -> Vec<Group> {
     joined
 }
 
-impl Names {
-    /// Names every location of `profile`.
-    pub fn resolve(profile: &Profile, binaries: &Binaries) -> Self {
-        let _span = tracing::debug_span!("symbolize").entered();
-        let resolver = Resolver { binaries, kernels: Kernels::new(profile, binaries) };
-        let resolve = |mut group: Group| {
-            let at = |id: &LocationId| profile.locations[*id];
-            group.locations.sort_unstable_by_key(|id| (at(id).address, !at(id).is_return));
-            let places: Vec<Location> = group.locations.iter().map(at).collect();
-            let found = resolver.module(&profile.modules[group.modules[0].index()], &group.binary, &places);
-            (group, found)
-        };
-        let results: Vec<_> = groups(profile, binaries).into_par_iter().with_max_len(1).map(resolve).collect();
-        let mut names = Self { locations: vec![(0, 0..0); profile.locations.rows().len()], ..Self::default() };
-        for (group, found) in results {
-            for id in group.modules {
-                let module = &profile.modules[id.index()];
-                if !found.has_symbols && module.kind != ModuleKind::Unknown && module.addressing != Addressing::Opaque {
-                    names.missing.push((id, group.binary.mismatch.clone()));
-                } else if found.used_file && module.build_id.is_none() && !module.was_held {
-                    names.unverified.push(id);
-                }
-                if found.lacks_split {
-                    names.missing_split.push(id);
-                }
+/// Names every location of `profile`.
+pub fn name_locations(profile: &Profile, binaries: &Binaries) -> Names {
+    let _span = tracing::debug_span!("symbolize").entered();
+    let resolver = Resolver { binaries, kernels: Kernels::new(profile, binaries) };
+    let resolve = |mut group: Group| {
+        let at = |id: &LocationId| profile.locations[*id];
+        group.locations.sort_unstable_by_key(|id| (at(id).address, !at(id).is_return));
+        let places: Vec<Location> = group.locations.iter().map(at).collect();
+        let found = resolver.module(&profile.modules[group.modules[0].index()], &group.binary, &places);
+        (group, found)
+    };
+    let results: Vec<_> = groups(profile, binaries).into_par_iter().with_max_len(1).map(resolve).collect();
+    let mut names = Names::for_profile(profile);
+    for (group, found) in results {
+        for id in group.modules {
+            let module = &profile.modules[id.index()];
+            if !found.has_symbols && module.kind != ModuleKind::Unknown && module.addressing != Addressing::Opaque {
+                names.missing.push((id, group.binary.mismatch.clone()));
+            } else if found.used_file && module.build_id.is_none() && !module.was_held {
+                names.unverified.push(id);
             }
-            for (location, (address, scopes)) in group.locations.into_iter().zip(found.places) {
-                names.add_scopes(location, address, &scopes);
+            if found.lacks_split {
+                names.missing_split.push(id);
             }
         }
-        let mut named: Vec<_> = profile.named_frames.iter().collect();
-        named.sort_unstable_by_key(|(location, _)| **location);
-        for (location, frame) in named {
-            names.add_named(*location, profile.locations[*location].address, frame);
+        for (location, (address, scopes)) in group.locations.into_iter().zip(found.places) {
+            let functions = intern_scopes(&mut names, &scopes);
+            names.set(location, address, &functions);
         }
-        names
     }
+    names.set_named_frames(profile, demangle);
+    names
+}
 
-    /// Whether any frame lies in this source file.
-    pub fn has_file(&self, file: &str) -> bool {
-        self.strings.find(file).is_some_and(|id| self.functions.iter().any(|function| function.file == id))
+/// From scopes, innermost first, to functions, outermost first.
+fn intern_scopes(names: &mut Names, scopes: &[Scope]) -> Vec<Function> {
+    let mut functions = Vec::with_capacity(scopes.len());
+    for scope in scopes.iter().rev() {
+        let name = names.intern(scope.name.as_deref().unwrap_or_default());
+        let file = names.intern(scope.file.as_deref().unwrap_or_default());
+        functions.push(Function { name, file, line: scope.line, inlined: !functions.is_empty() });
     }
-
-    /// The id of a string, or none if it is empty.
-    pub(crate) fn intern(&mut self, text: &str) -> StringId {
-        if text.is_empty() { StringId::NONE } else { self.strings.intern(text) }
-    }
-
-    /// What the function of this recorded name is now called.
-    pub(crate) fn find(&self, name: &str) -> Option<StringId> {
-        let id = self.strings.find(name)?;
-        Some(self.renamed.get(&id).copied().unwrap_or(id))
-    }
-
-    fn add_scopes(&mut self, location: LocationId, address: u64, scopes: &[Scope]) {
-        let start = self.functions.len() as u32;
-        for (depth, scope) in scopes.iter().rev().enumerate() {
-            let [name, file] = [&scope.name, &scope.file].map(|text| self.intern(text.as_deref().unwrap_or("")));
-            self.functions.push(Named { name, file, line: scope.line, inlined: depth > 0 });
-        }
-        self.locations[location.index()] = (address, start..self.functions.len() as u32);
-    }
-
-    fn add_named(&mut self, location: LocationId, address: u64, frame: &NamedFrame) {
-        let (name, file) = (self.intern(&demangle(&frame.function)), self.intern(&frame.file));
-        let start = self.functions.len() as u32;
-        self.functions.push(Named { name, file, line: frame.line, inlined: frame.inlined });
-        self.locations[location.index()] = (address, start..start + 1);
-    }
-
-    /// A location's address in its file, and its functions, outermost first. There is always at least one.
-    pub(crate) fn at(&self, location: LocationId) -> (u64, &[Named]) {
-        let (address, range) = &self.locations[location.index()];
-        (*address, &self.functions[range.start as usize..range.end as usize])
-    }
+    functions
 }
 
 /// The symbol at each address of a module that need not be in the profile.

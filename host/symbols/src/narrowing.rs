@@ -1,14 +1,11 @@
 //! The user's narrowing of stacks: which are kept, and which frames they lose.
 
-use crate::{
-    names::Names,
-    short::short_name,
-    stacks::{Detail, Frame, Frames, Stacks, frames_at},
-};
+use crate::stacks::{Detail, Frame, Frames, Stacks, frames_at};
 use foldhash::HashMap;
 use regex::Regex;
 use std::io;
 use tracehost_model::{FrameId, Id, LocationId, Module, ModuleKind, Profile, StackId, StackTree, StringId};
+use tracehost_model::{Names, short_name};
 
 /// What stands for a stack that has lost all of its frames.
 const HIDDEN: &str = "[hidden]";

@@ -1,7 +1,8 @@
 //! The symbolized stack tree, at the detail that an exporter asks for.
 
-use crate::{java, names::Names};
+use crate::java;
 use std::io;
+use tracehost_model::Names;
 use tracehost_model::{FrameId, Id, LocationId, ModuleId, Profile, StackId, StackTree, StringId, Table};
 
 /// How many nodes are symbolized at a time.
@@ -90,8 +91,9 @@ pub(crate) fn frames_at<'a>(
     names: &'a Names,
     location: LocationId,
 ) -> impl Iterator<Item = Frame> + 'a {
-    let ((address, functions), module) = (names.at(location), profile.locations[location].module);
-    let frame = move |named: &crate::names::Named| Frame {
+    let ((address, functions), module) =
+        ((names.address(location), names.functions(location)), profile.locations[location].module);
+    let frame = move |named: &tracehost_model::Function| Frame {
         name: named.name,
         module,
         file: named.file,

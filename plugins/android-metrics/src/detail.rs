@@ -3,21 +3,19 @@
 use foldhash::HashMap;
 use serde::Serialize;
 use std::cmp::Reverse;
-use tracehost_plugin_shared::{
-    schedule::{
-        Largest, States, Stretch, Threads,
-        activity::{self, for_each_thread_slice},
-        critical_path::{self, Path},
-        index::Index,
-        waits::{self, Explained},
-    },
-    text::percent,
-    weights,
+use tracehost_scheduling::{
+    Largest, States, Stretch, Threads,
+    activity::{self, for_each_thread_slice},
+    critical_path::{self, Path},
+    index::Index,
+    waits::{self, Explained},
 };
 use tracehost_sdk::{
     Result,
     profile::{self, Stacks},
+    text::percent,
     timeline::{self, Wait},
+    weights,
 };
 
 #[derive(Serialize)]

@@ -5,16 +5,12 @@ mod table;
 
 use detail::{Detail, Thread};
 use serde::{Deserialize, Serialize};
-use tracehost_plugin_shared::{
-    android::{
-        frames::{self, Frame, Frames, Process},
-        startups::{Markers, Startup},
-    },
-    gate,
-    schedule::{Threads, duration},
-    text::percent,
+use tracehost_android::{
+    frames::{self, Frame, Frames, Process},
+    startups::{Markers, Startup},
 };
-use tracehost_sdk::{Error, Exporter, Result, context, output, profile, timeline};
+use tracehost_scheduling::{Threads, duration};
+use tracehost_sdk::{Error, Exporter, Result, context, gate, output, profile, text::percent, timeline};
 
 struct AndroidMetrics;
 tracehost_sdk::plugin!(AndroidMetrics: exporter);

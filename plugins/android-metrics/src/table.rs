@@ -4,10 +4,8 @@ use crate::{
     ExplainedFrame, ExplainedStartup, Metrics,
     detail::{Detail, Thread},
 };
-use tracehost_plugin_shared::{
-    schedule::{duration, moment},
-    text::{percent, plain, table},
-};
+use tracehost_scheduling::{duration, moment};
+use tracehost_sdk::text::{percent, plain, table};
 
 impl Detail {
     fn lines(&self, thread: Option<&Thread>) -> String {

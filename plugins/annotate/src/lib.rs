@@ -7,13 +7,12 @@ use costs::Function;
 use serde_json::json;
 use show::Annotated;
 use std::cmp::Reverse;
-use tracehost_plugin_shared::{
-    listing::Lister,
-    weights::{join_hybrid_halves, only_event},
-};
 use tracehost_sdk::{
-    Exporter, Result, code, context, output,
+    Exporter, Result, code, context,
+    listing::Lister,
+    output,
     profile::{Detail, Row, Stacks},
+    weights::{join_hybrid_halves, only_event},
 };
 
 struct Annotate;

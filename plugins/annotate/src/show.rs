@@ -3,13 +3,11 @@
 use crate::costs::{Cost, Function, Sum};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
-use tracehost_plugin_shared::{
-    listing::{Excerpt, Lister, Listing},
-    text::{percent, plain},
-};
 use tracehost_sdk::{
     code::Instruction,
+    listing::{Excerpt, Lister, Listing},
     profile::{Event, Module},
+    text::{percent, plain},
 };
 
 pub struct Annotated<'a> {

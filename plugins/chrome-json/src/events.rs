@@ -2,11 +2,11 @@
 
 use crate::Time;
 use std::{collections::BTreeMap, fmt::Display, io::Write};
-use tracehost_plugin_shared::text::json;
 use tracehost_sdk::{
     NONE, Result,
     output::File,
     profile::Thread,
+    text::json,
     timeline::{self, Track},
 };
 

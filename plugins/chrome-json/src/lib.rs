@@ -3,11 +3,11 @@
 mod events;
 
 use std::{fmt, io::Write};
-use tracehost_plugin_shared::text::json;
 use tracehost_sdk::{
     Exporter, NONE, NoOptions, Result,
     output::File,
     profile::{self, Detail, Stacks, Thread},
+    text::json,
 };
 
 struct ChromeJson;

@@ -5,8 +5,10 @@ use crate::{
     noise::{Cost, Subject, noise, share_changed},
 };
 use foldhash::HashMap;
-use tracehost_plugin_shared::text::percent;
-use tracehost_sdk::profile::{Row, Stacks};
+use tracehost_sdk::{
+    profile::{Row, Stacks},
+    text::percent,
+};
 
 /// What one input has of a function, or in all.
 #[derive(Clone, Default)]

@@ -1,9 +1,9 @@
 //! The two inputs: which of their events are compared, and which run each sample belongs to.
 
-use tracehost_plugin_shared::weights::{base_name, join_hybrid_halves, sampled};
 use tracehost_sdk::{
     Error, Result, context,
     profile::{self, Event, Row, Source, Stacks},
+    weights::{base_name, join_hybrid_halves, sampled},
 };
 
 /// One input.

@@ -7,9 +7,8 @@ mod show;
 
 use changes::Change;
 use inputs::Inputs;
-use tracehost_plugin_shared::gate;
 use tracehost_sdk::{
-    Exporter, Result, context, output,
+    Exporter, Result, context, gate, output,
     profile::{Detail, Stacks},
 };
 

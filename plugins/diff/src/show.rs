@@ -2,11 +2,12 @@
 
 use crate::{Comparison, changes::Change};
 use serde_json::{Value, json};
-use tracehost_plugin_shared::{
-    flame::{Flame, Look, Node, difference},
+use tracehost_flamegraph::{Flame, Look, Node, difference};
+use tracehost_sdk::{
+    Result, code, output,
+    profile::Stacks,
     text::{amount, percent, plain, table},
 };
-use tracehost_sdk::{Result, code, output, profile::Stacks};
 
 fn growth(change: &Change) -> String {
     change.growth_percent().map_or("new".into(), |growth| format!("{growth:+.1}%"))

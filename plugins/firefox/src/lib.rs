@@ -9,12 +9,12 @@ use fxprof_processed_profile::{
     StaticSchemaMarkerField, StringHandle, ThreadHandle, Timestamp,
 };
 use tables::{Sample, Tables, WeightType};
-use tracehost_plugin_shared::weights::{Weights, prefer_wall, sampled};
 use tracehost_sdk::{
     Exporter, NONE, Result,
     output::File,
     profile::{self, Detail, Row, Stacks, Thread},
     timeline::{self, State},
+    weights::{Weights, prefer_wall, sampled},
 };
 
 struct Firefox;

@@ -1,16 +1,14 @@
 //! `flamegraph`: one self-contained SVG.
 
 use std::collections::BTreeMap;
-use tracehost_plugin_shared::{
-    flame::{Flame, Look, Node, colour},
-    roots::Roots,
-    text::percent,
-    weights::{Weights, join_hybrid_halves, only_event, prefer_wall, sampled},
-};
+use tracehost_flamegraph::{Flame, Look, Node, colour};
 use tracehost_sdk::{
     Exporter, Result,
     profile::{self, Detail, Event, Row, Stacks},
+    roots::Roots,
+    text::percent,
     timeline::State,
+    weights::{Weights, join_hybrid_halves, only_event, prefer_wall, sampled},
 };
 
 pub(crate) struct Flamegraph;

@@ -1,15 +1,13 @@
 //! `folded`: one line for each stack, outermost frame first, then its weight.
 
-use tracehost_plugin_shared::{
-    roots::Roots,
-    text::plain,
-    weights::{Weights, only_event, prefer_wall, sampled},
-};
 use tracehost_sdk::{
     Exporter, Result,
     output::File,
     profile::{self, Detail, Event, Frame, Row, Stacks},
+    roots::Roots,
+    text::plain,
     timeline::State,
+    weights::{Weights, only_event, prefer_wall, sampled},
 };
 
 pub(crate) struct Folded;

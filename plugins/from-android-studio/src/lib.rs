@@ -2,10 +2,10 @@
 //! follows its size. Files and threads come after the samples that refer to them.
 
 use foldhash::HashMap;
-use tracehost_plugin_shared::decoding::{Modules, unit_of};
 use tracehost_protobuf::{Fields, Value};
 use tracehost_sdk::{
     Decoder, Result, artifacts,
+    decoding::{Modules, unit_of},
     rows::{self, EndState, Frame, ModuleKind, Run, Samples, Taken},
 };
 

@@ -11,9 +11,9 @@ use serde::de::IgnoredAny;
 use slices::{Lane, Phase, Timeline};
 use stacks::Stacks;
 use std::collections::BTreeMap;
-use tracehost_plugin_shared::decoding::without_bom;
 use tracehost_sdk::{
     Decoder, Recognizer, Result, artifacts,
+    decoding::without_bom,
     rows::{self, Samples},
 };
 

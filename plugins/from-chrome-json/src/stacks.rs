@@ -4,9 +4,9 @@ use super::event::{Event, Task, Tasks, nanoseconds, number, text};
 use foldhash::HashMap;
 use serde::Deserialize;
 use serde_json::Value;
-use tracehost_plugin_shared::decoding::{Known, Modules, unit_of};
 use tracehost_sdk::{
     NONE, Result,
+    decoding::{Known, Modules, unit_of},
     rows::{self, Frame, Samples, Taken, Unit},
 };
 

@@ -1,8 +1,8 @@
 //! `from-folded`: lines of frames, outermost first and joined by `;`, each followed by a weight.
 
-use tracehost_plugin_shared::decoding::{KERNEL, Known, Modules, UNKNOWN_MODULE, decimal, first_lines, for_each_line};
 use tracehost_sdk::{
     Decoder, Recognizer, Result, artifacts, context,
+    decoding::{KERNEL, Known, Modules, UNKNOWN_MODULE, decimal, first_lines, for_each_line},
     rows::{self, Frame, Samples, Taken, Unit},
 };
 

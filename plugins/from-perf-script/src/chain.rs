@@ -2,9 +2,9 @@
 
 use super::line;
 use foldhash::HashMap;
-use tracehost_plugin_shared::decoding::{Known, Modules};
 use tracehost_sdk::{
     NONE,
+    decoding::{Known, Modules},
     rows::{Frame, Samples},
 };
 

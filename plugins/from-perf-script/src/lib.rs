@@ -5,9 +5,9 @@ mod line;
 
 use chain::Chain;
 use line::{Header, Task};
-use tracehost_plugin_shared::decoding::{Known, decimal, first_lines, for_each_line, unit_of};
 use tracehost_sdk::{
     Decoder, NONE, Recognizer, Result, artifacts,
+    decoding::{Known, decimal, first_lines, for_each_line, unit_of},
     rows::{self, Samples, Taken, Unit},
 };
 

@@ -1,6 +1,6 @@
 //! The lines of `perf script`. Each field may be missing, so some are told apart by the width that perf pads them to.
 
-use tracehost_plugin_shared::decoding::decimal;
+use tracehost_sdk::decoding::decimal;
 
 /// The columns that a period and an address take, with the space before them.
 const PERIOD_WIDTH: usize = 11;

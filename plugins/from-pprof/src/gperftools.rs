@@ -3,9 +3,9 @@
 use super::locations::Mapping;
 use foldhash::HashMap;
 use std::collections::BTreeMap;
-use tracehost_plugin_shared::decoding::{Modules, UNKNOWN_MODULE};
 use tracehost_sdk::{
     Result,
+    decoding::{Modules, UNKNOWN_MODULE},
     rows::{self, Frame, Samples, Taken, Unit},
 };
 

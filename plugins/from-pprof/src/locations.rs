@@ -1,12 +1,14 @@
 //! Mappings and locations, as frames.
 
 use foldhash::HashMap;
-use tracehost_plugin_shared::decoding::{Modules, UNKNOWN_MODULE, module_kind};
 use tracehost_protobuf::{
     Fields,
     pprof::{function, line, location, mapping},
 };
-use tracehost_sdk::rows::{self, Addressing, Frame, ModuleKind, Samples};
+use tracehost_sdk::{
+    decoding::{Modules, UNKNOWN_MODULE, module_kind},
+    rows::{self, Addressing, Frame, ModuleKind, Samples},
+};
 
 /// A mapped file, for the host to find symbols in.
 pub struct Mapping {

@@ -2,13 +2,13 @@
 
 use super::{events, locations::Locations};
 use foldhash::HashMap;
-use tracehost_plugin_shared::decoding::Known;
 use tracehost_protobuf::{
     Fields, Value,
     pprof::{function, label, location, mapping, profile, sample, value_type},
 };
 use tracehost_sdk::{
     Result,
+    decoding::Known,
     rows::{self, Frame, Samples, Taken},
 };
 

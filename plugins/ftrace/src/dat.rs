@@ -2,8 +2,7 @@
 
 use crate::{functions::PROBE_SYSTEM, offer::system_of};
 use std::collections::{BTreeMap, BTreeSet};
-use tracehost_plugin_shared::kernel;
-use tracehost_sdk::{Result, capture, target};
+use tracehost_sdk::{Result, capture, kernel, target};
 
 /// A trace.dat without pages. It lets the host read those that have arrived, should the run go no further.
 const INTERIM: &str = "ftrace/header.dat";

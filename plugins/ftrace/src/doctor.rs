@@ -1,8 +1,8 @@
 //! The checks for `tracehost doctor`.
 
 use crate::offer::{self, Access, Events};
-use tracehost_plugin_shared::{categories, recorder::script};
-use tracehost_sdk::{Check, Result, target};
+use tracehost_android::categories;
+use tracehost_sdk::{Check, Result, recorder::script, target};
 
 /// Opens the files that every trace needs, and neither writes nor takes anything.
 const TRY_FILES: &str = r#"cd "$1" && true >>tracing_on && true >>buffer_size_kb && true <per_cpu/cpu0/stats &&

@@ -1,8 +1,7 @@
 //! Tracing the kernel's functions: its two function tracers, kprobes, and stacks.
 
 use crate::tracefs::Buffer;
-use tracehost_plugin_shared::recorder::script;
-use tracehost_sdk::{Error, Result, target};
+use tracehost_sdk::{Error, Result, recorder::script, target};
 
 /// The system of the kprobes that a run adds.
 pub const PROBE_SYSTEM: &str = "tracehost";

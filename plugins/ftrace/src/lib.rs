@@ -13,10 +13,12 @@ use offer::{Access, Offer};
 use selection::{Selection, short_name};
 use std::collections::BTreeMap;
 use tracefs::{Buffer, Request, count};
-use tracehost_plugin_shared::{categories, recorder::script, text::table};
+use tracehost_android::categories;
 use tracehost_sdk::{
     Check, Collector, Command, Doctor, Error, Result, capture, context,
+    recorder::script,
     target::{self, Process},
+    text::table,
 };
 
 struct Ftrace {

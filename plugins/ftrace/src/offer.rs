@@ -1,8 +1,8 @@
 //! Finding tracefs, and what this user may trace with it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use tracehost_plugin_shared::{categories, recorder::script};
-use tracehost_sdk::{Result, target};
+use tracehost_android::categories;
+use tracehost_sdk::{Result, recorder::script, target};
 
 const MOUNTS: [&str; 3] = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing", "/d/tracing"];
 const VENDOR_CATEGORIES: &str = "/vendor/etc/atrace/atrace_categories.txt";

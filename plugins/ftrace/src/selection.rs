@@ -2,7 +2,7 @@
 
 use crate::offer::{Access, Offer, system_of};
 use std::collections::BTreeSet;
-use tracehost_plugin_shared::categories;
+use tracehost_android::categories;
 
 fn matches(pattern: &str, name: &str) -> bool {
     match pattern.split_once('*') {

@@ -4,13 +4,11 @@ use crate::columns::Column;
 use foldhash::HashMap;
 use serde_json::{Value, json};
 use std::cmp::Reverse;
-use tracehost_plugin_shared::{
-    listing::{Excerpt, Lister, Listing},
-    text::percent,
-};
 use tracehost_sdk::{
     NONE, code,
+    listing::{Excerpt, Lister, Listing},
     profile::{Frame, Stacks},
+    text::percent,
 };
 
 /// How many functions get their code by their own weight, and how many more by their total weight.

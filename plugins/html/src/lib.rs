@@ -14,11 +14,11 @@ use flate2::{Compression, write::ZlibEncoder};
 use serde_json::{Value, json};
 use std::io::Write;
 use tasks::Tasks;
-use tracehost_plugin_shared::text::xml;
 use tracehost_sdk::{
     Exporter, Result, context,
     output::File,
     profile::{self, Detail, Source, Stacks},
+    text::xml,
     timeline,
 };
 

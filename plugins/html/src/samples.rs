@@ -4,11 +4,11 @@ use crate::{columns::Column, tasks::Tasks};
 use foldhash::HashMap;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
-use tracehost_plugin_shared::weights::{base_name, sampled};
 use tracehost_sdk::{
     NONE, Result,
     profile::{self, Event, Stacks},
     timeline::State,
+    weights::{base_name, sampled},
 };
 
 /// Samples' times are kept to a microsecond, or in a long recording to this part of it.

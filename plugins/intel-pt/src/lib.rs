@@ -1,7 +1,10 @@
 //! `intel-pt`: drives perf's `intel_pt//` event. The flags are those of perf-intel-pt(1).
 
-use tracehost_plugin_shared::recorder::{ANNOUNCER, Readiness, Recorder, Scope, refusal};
-use tracehost_sdk::{Check, Collector, Doctor, Error, Result, capture, context, target};
+use tracehost_sdk::{
+    Check, Collector, Doctor, Error, Result, capture, context,
+    recorder::{ANNOUNCER, Readiness, Recorder, Scope, refusal},
+    target,
+};
 
 const UNIT: &str = "/sys/bus/event_source/devices/intel_pt";
 /// Not perf.data, so that it can be recorded beside the `perf` collector.

@@ -1,7 +1,6 @@
 //! Driving opcontrol.
 
-use tracehost_plugin_shared::kernel;
-use tracehost_sdk::{Check, Result, capture, context, target};
+use tracehost_sdk::{Check, Result, capture, context, kernel, target};
 
 const PLACES: [&str; 2] = ["/system/xbin/opcontrol", "opcontrol"];
 

@@ -2,8 +2,10 @@
 
 use super::session::{Event, Image, SampleFile};
 use std::{cmp::Reverse, collections::BTreeMap, fmt::Write};
-use tracehost_plugin_shared::text::{percent, plain};
-use tracehost_sdk::{Result, profile};
+use tracehost_sdk::{
+    Result, profile,
+    text::{percent, plain},
+};
 
 #[derive(serde::Deserialize, Default)]
 #[serde(default)]

@@ -4,10 +4,8 @@ mod table;
 
 use parquet::data_type::ByteArray;
 use table::{Cell, Table};
-use tracehost_plugin_shared::{
-    android::{frames::Frames, startups::Markers},
-    schedule::Threads,
-};
+use tracehost_android::{frames::Frames, startups::Markers};
+use tracehost_scheduling::Threads;
 use tracehost_sdk::{
     Exporter, NONE, NoOptions, Result,
     profile::{self, Detail, Stacks, Thread},

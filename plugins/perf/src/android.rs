@@ -1,8 +1,7 @@
 //! Android apps: which can be recorded, and starting one.
 
 use crate::processes::Processes;
-use tracehost_plugin_shared::recorder::script;
-use tracehost_sdk::{Error, Result, context, target};
+use tracehost_sdk::{Error, Result, context, recorder::script, target};
 
 const MOST_LISTED: usize = 20;
 const WAIT_LIMIT_MS: u32 = 90_000;

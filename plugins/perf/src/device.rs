@@ -1,7 +1,6 @@
 //! Getting a target ready: its CPUs, and what simpleperf and Linux perf change by themselves.
 
-use tracehost_plugin_shared::recorder::script;
-use tracehost_sdk::{Result, context, target};
+use tracehost_sdk::{Result, context, recorder::script, target};
 
 const CPUS: &str = "/sys/devices/system/cpu";
 /// simpleperf sets these, and does not set them back.

@@ -4,11 +4,11 @@ use crate::{
     device,
     tool::{self, Found, Tool},
 };
-use tracehost_plugin_shared::{
-    kernel,
+use tracehost_sdk::{
+    Check, Result, kernel,
     recorder::{describe_status, paranoid_fix, script},
+    target,
 };
-use tracehost_sdk::{Check, Result, target};
 
 /// What the recorder objects to. None: it can sample the event.
 fn objection(recorder: &Found, event: &str, all_cpus: bool) -> Result<Option<String>> {

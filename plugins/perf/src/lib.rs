@@ -15,12 +15,12 @@ use options::Options;
 use policy::{Plan, Waits};
 use processes::Processes;
 use tool::{Found, Tool};
-use tracehost_plugin_shared::{
-    kernel,
+use tracehost_sdk::{
+    Check, Collector, Command, Doctor, Error, Result, capture, context, kernel,
     recorder::{GaveUp, Readiness, Recorder, Scope, paranoid_fix, refusal},
+    target,
     text::shell,
 };
-use tracehost_sdk::{Check, Collector, Command, Doctor, Error, Result, capture, context, target};
 
 const ARTIFACT: &str = "perf.data";
 const NO_ROOT: &str = "there is no root here, so expect no kernel symbols, only this user's processes or profileable \

@@ -5,8 +5,7 @@ use crate::{
     policy::{CallGraph, Rate},
     tool::Tool,
 };
-use tracehost_plugin_shared::recorder::Scope;
-use tracehost_sdk::{Error, Result};
+use tracehost_sdk::{Error, Result, recorder::Scope};
 
 const DEFAULT_FREQUENCY: u64 = 2000;
 /// A record's size has 16 bits. simpleperf refuses this size itself.

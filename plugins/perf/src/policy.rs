@@ -1,7 +1,7 @@
 //! Which flags for which recorder. Nothing here touches a target.
 
 use crate::{events, runtimes::RUNTIMES, tool::Tool};
-use tracehost_plugin_shared::recorder::{ANNOUNCER, LOG_DESCRIPTOR, Scope};
+use tracehost_sdk::recorder::{ANNOUNCER, LOG_DESCRIPTOR, Scope};
 
 const SWITCH_TRACEPOINT: &str = "sched:sched_switch";
 const SWITCH_EVENT: &str = "context-switches";

@@ -1,8 +1,11 @@
 //! Picking processes by name, and finding their children.
 
 use std::collections::{BTreeMap, BTreeSet};
-use tracehost_plugin_shared::recorder::{Scope, script};
-use tracehost_sdk::{Result, context, target};
+use tracehost_sdk::{
+    Result, context,
+    recorder::{Scope, script},
+    target,
+};
 
 /// The names by which each process can be picked: the kernel's, which has at most 15 bytes, and its program's, with
 /// and without the folder. Android gives an app's process its package's name.

@@ -1,7 +1,6 @@
 //! Making the runtimes in a launched command name the code that they generate.
 
-use tracehost_plugin_shared::recorder::script;
-use tracehost_sdk::{Result, context, target};
+use tracehost_sdk::{Result, context, recorder::script, target};
 
 /// As the agent knows them. It removes the files that they then write.
 pub const RUNTIMES: &str = "python,node";

@@ -1,6 +1,7 @@
 //! `perfetto`: Perfetto's `Trace` message. An input that is one already keeps its packets, and ours follow them.
 
 mod kernel;
+mod lanes;
 mod logs;
 mod packets;
 mod samples;

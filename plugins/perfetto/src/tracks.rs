@@ -1,8 +1,10 @@
 //! Slices and counters, as track events.
 
-use crate::packets::{Origin, PLAIN, Packets};
+use crate::{
+    lanes::Lanes,
+    packets::{Origin, PLAIN, Packets},
+};
 use foldhash::HashSet;
-use tracehost_plugin_shared::lanes::Lanes;
 use tracehost_protobuf::Proto;
 use tracehost_protobuf::perfetto::{
     counter_descriptor, cpu_state, debug_annotation, ftrace_event, packet, process_descriptor, thread_descriptor,

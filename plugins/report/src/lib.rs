@@ -5,13 +5,11 @@ mod trace;
 mod tree;
 
 use serde_json::{Value, json};
-use tracehost_plugin_shared::{
-    text::{amount, plain},
-    weights::base_name,
-};
 use tracehost_sdk::{
     Exporter, Result, code, context, output,
     profile::{self, Event, Source},
+    text::{amount, plain},
+    weights::base_name,
 };
 
 struct Report;

@@ -4,10 +4,10 @@ use crate::Options;
 use foldhash::HashMap;
 use serde_json::{Value, json};
 use std::cmp::Reverse;
-use tracehost_plugin_shared::text::{percent, table};
 use tracehost_sdk::{
     NONE, Result, context,
     profile::{self, Detail, Event, Frame, Row, Stacks, Thread},
+    text::{percent, table},
 };
 
 #[derive(Default, Clone, Copy)]

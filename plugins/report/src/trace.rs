@@ -3,8 +3,7 @@
 use foldhash::HashMap;
 use serde_json::{Value, json};
 use std::{cmp::Reverse, collections::BinaryHeap};
-use tracehost_plugin_shared::text::table;
-use tracehost_sdk::{NONE, Result, profile, timeline};
+use tracehost_sdk::{NONE, Result, profile, text::table, timeline};
 
 /// Each table's key, heading, columns, and how many of those are numbers.
 const TABLES: [(&str, &str, &[&str], usize); 5] = [

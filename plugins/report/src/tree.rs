@@ -4,10 +4,10 @@ use crate::{Options, heading};
 use foldhash::HashMap;
 use serde_json::{Value, json};
 use std::cmp::Reverse;
-use tracehost_plugin_shared::text::{percent, table};
 use tracehost_sdk::{
     NONE, Result,
     profile::{Detail, Event, Row, Stacks},
+    text::{percent, table},
 };
 
 /// Beyond this, rows show their depth as a number.

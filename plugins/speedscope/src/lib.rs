@@ -1,14 +1,12 @@
 //! `speedscope`: its own JSON, with one sampled profile for each thread and event.
 
 use std::{cmp::Reverse, collections::BTreeMap, io::Write};
-use tracehost_plugin_shared::{
-    text::json,
-    weights::{Weights, prefer_wall},
-};
 use tracehost_sdk::{
     Exporter, Result,
     output::File,
     profile::{self, Detail, Frame, Row, Stacks},
+    text::json,
+    weights::{Weights, prefer_wall},
 };
 
 struct Speedscope;

@@ -1,7 +1,7 @@
 //! Perfetto's TraceConfig: made from the options, or read from the user's file. Nothing here touches a target.
 
 use std::collections::BTreeSet;
-use tracehost_plugin_shared::categories;
+use tracehost_android::categories;
 use tracehost_protobuf::Proto;
 
 /// The fields' numbers, by message, under the names of Perfetto's `.proto` files.

@@ -3,12 +3,10 @@
 mod config;
 
 use config::Request;
-use tracehost_plugin_shared::{
-    categories,
-    recorder::{describe_status, full_staging_folder, script},
-};
+use tracehost_android::categories;
 use tracehost_sdk::{
     Check, Collector, Doctor, Error, Result, capture, context,
+    recorder::{describe_status, full_staging_folder, script},
     target::{self, Process},
 };
 

@@ -4,7 +4,7 @@ mod path;
 mod summary;
 
 use serde::{Deserialize, Serialize};
-use tracehost_plugin_shared::schedule::Threads;
+use tracehost_scheduling::Threads;
 use tracehost_sdk::{Error, Exporter, Result, output};
 
 struct Waits;

@@ -3,7 +3,7 @@
 use crate::no_scheduling;
 use serde::Serialize;
 use std::collections::BTreeMap;
-use tracehost_plugin_shared::schedule::{
+use tracehost_scheduling::{
     Stretch, Threads, Who,
     critical_path::{self, Path},
     duration, moment,

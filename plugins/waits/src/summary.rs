@@ -4,16 +4,14 @@ use crate::no_scheduling;
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 use std::cmp::Reverse;
-use tracehost_plugin_shared::{
-    schedule::{
-        Largest, States, Threads, Who, duration,
-        waits::{self, Explained, waker_of},
-    },
-    text::table,
+use tracehost_scheduling::{
+    Largest, States, Threads, Who, duration,
+    waits::{self, Explained, waker_of},
 };
 use tracehost_sdk::{
     Result, context,
     profile::{self, Detail, Stacks, Thread},
+    text::table,
     timeline::{self, State, Wait},
 };
 

@@ -41,7 +41,7 @@ impl State {
 impl wit::Host for State {
     fn short_names(&mut self, names: Vec<String>) -> Result<Vec<String>> {
         self.exporting("code")?;
-        Ok(names.iter().map(|name| tracehost_symbols::short_name(name)).collect())
+        Ok(names.iter().map(|name| tracehost_model::short_name(name)).collect())
     }
 
     fn source(&mut self, module: u32, file: String) -> Result<Option<wit::SourceFile>> {

@@ -7,11 +7,11 @@ use super::{
     index::Index,
     moment,
 };
-use crate::text::plain;
 use serde::Serialize;
 use std::{cmp::Reverse, collections::BTreeMap, fmt};
 use tracehost_sdk::{
     NONE, Result,
+    text::plain,
     timeline::{self, State, Wait},
 };
 

@@ -1,5 +1,8 @@
 //! Names from a recording, made safe for each kind of output.
 
+use std::io::Write;
+use tabwriter::{Alignment, TabWriter};
+
 /// One line with no control characters, for tables.
 pub fn plain(text: &str) -> String {
     text.replace(|c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}'), "\u{fffd}")
@@ -18,8 +21,7 @@ pub fn json(text: &str) -> String {
 
 /// A word for a command line that a user may paste into a shell.
 pub fn shell(word: &str) -> String {
-    let is_plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "_-./:,+@".contains(c));
-    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    shlex::try_quote(&plain(word)).unwrap_or_default().into()
 }
 
 /// `part` as a percentage of `whole`.
@@ -41,19 +43,37 @@ pub fn amount(value: f64, unit: &str) -> String {
 
 /// Lays rows out in columns, the first `numeric` of them to the right.
 pub fn table(rows: &[Vec<String>], numeric: usize) -> String {
-    let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
-    let width = |column| {
-        rows.iter()
-            .filter_map(|row| row.get(column))
-            .map(|cell: &String| cell.chars().count())
-            .max()
-            .unwrap_or(0)
-            .min(48)
-    };
-    let widths: Vec<usize> = (0..columns).map(width).collect();
-    let cell = |(column, cell): (usize, &String)| {
-        let (cell, width) = (plain(cell), widths[column]);
-        if column < numeric { format!("{cell:>width$}  ") } else { format!("{cell:<width$}  ") }
-    };
-    rows.iter().map(|row| row.iter().enumerate().map(cell).collect::<String>().trim_end().to_string() + "\n").collect()
+    let numbers = align(rows.iter().map(|row| &row[..numeric.min(row.len())]), Alignment::Right);
+    let names = align(rows.iter().map(|row| &row[numeric.min(row.len())..]), Alignment::Left);
+    let mut text = String::new();
+    for (numbers, names) in numbers.lines().zip(names.lines()) {
+        text += format!("{numbers}{names}").trim_end();
+        text.push('\n');
+    }
+    text
+}
+
+/// One line for each row, with two spaces after each column.
+fn align<'a>(rows: impl Iterator<Item = &'a [String]>, alignment: Alignment) -> String {
+    let mut cells = String::new();
+    for row in rows {
+        cells.extend(row.iter().map(|cell| plain(cell) + "  \t"));
+        cells.push('\n');
+    }
+    let mut writer = TabWriter::new(Vec::new()).alignment(alignment).minwidth(0).padding(0);
+    // Writing to a vector cannot fail.
+    drop(writer.write_all(cells.as_bytes()));
+    String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_stand_to_the_right_and_names_to_the_left_whatever_their_width_on_a_terminal() {
+        let rows = [["n", "comm", "symbol"], ["100", "日本語", "a\tb"], ["7", "x", ""]];
+        let rows = rows.map(|row| row.map(String::from).to_vec());
+        assert_eq!(table(&rows, 1), "  n  comm    symbol\n100  日本語  a\u{fffd}b\n  7  x\n");
+    }
 }

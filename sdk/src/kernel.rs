@@ -1,6 +1,6 @@
 //! Seeing the kernel's addresses.
 
-use tracehost_sdk::{Result, target};
+use crate::{Result, target};
 
 const KPTR_RESTRICT: &str = "/proc/sys/kernel/kptr_restrict";
 

@@ -11,12 +11,12 @@ use super::{
     index::Index,
     waits::waker_of,
 };
-use crate::text::{percent, plain};
 use foldhash::HashMap;
 use serde::Serialize;
 use std::{cmp::Reverse, collections::BTreeMap};
 use tracehost_sdk::{
     Result,
+    text::{percent, plain},
     timeline::{self, State},
 };
 

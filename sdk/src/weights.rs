@@ -1,9 +1,9 @@
 //! Which event an output shows, and what its stacks are weighed by.
 
-use crate::text::amount;
-use tracehost_sdk::{
+use crate::{
     context,
     profile::{self, Event, Row},
+    text::amount,
 };
 
 /// The letters that perf allows after an event's name.

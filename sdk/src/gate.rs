@@ -1,6 +1,6 @@
 //! What every gate asks of its inputs.
 
-use tracehost_sdk::profile::Source;
+use crate::profile::Source;
 
 /// A loss matters once it is this part of the change that a gate looks for.
 const TOLERATED_PART_OF_LIMIT: f64 = 0.1;

@@ -1,6 +1,6 @@
 //! Running `perf record`, or something like it, until told to stop.
 
-use tracehost_sdk::{
+use crate::{
     Error, Result, capture, context,
     target::{self, Process},
 };

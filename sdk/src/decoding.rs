@@ -1,11 +1,11 @@
 //! What the decoders of other profilers' files have in common.
 
-use foldhash::{HashMap, fast::RandomState};
-use std::{hash::BuildHasher, io::BufRead};
-use tracehost_sdk::{
+use crate::{
     Result, artifacts,
     rows::{self, ModuleKind, Unit},
 };
+use foldhash::{HashMap, fast::RandomState};
+use std::{hash::BuildHasher, io::BufRead};
 
 /// The module of a frame that names none.
 pub const UNKNOWN_MODULE: &str = "[unknown]";

@@ -1,11 +1,11 @@
 //! The source and the instructions of functions.
 
-use foldhash::HashMap;
-use std::collections::{BTreeMap, BTreeSet};
-use tracehost_sdk::{
+use crate::{
     code::{self, Instruction, SourceFile},
     profile::{Frame, Stacks},
 };
+use foldhash::HashMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// How many lines are shown around those that belong to a function.
 const CONTEXT: u32 = 3;

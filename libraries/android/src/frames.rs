@@ -1,9 +1,9 @@
 //! Frames by process: those of SurfaceFlinger's frame timeline, or without one, each `Choreographer#doFrame`.
 
 use super::is_of_package;
-use crate::schedule::{Stretch, Threads};
 use serde::Serialize;
 use std::{cmp::Reverse, collections::BTreeMap};
+use tracehost_scheduling::{Stretch, Threads};
 use tracehost_sdk::timeline::{Slice, Track};
 
 /// The main thread's part of a frame.

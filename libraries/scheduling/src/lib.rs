@@ -9,12 +9,12 @@ pub mod critical_path;
 pub mod index;
 pub mod waits;
 
-use crate::text::{amount, plain};
 use foldhash::HashMap;
 use serde::Serialize;
 use std::fmt;
 use tracehost_sdk::{
     profile::{self, Thread},
+    text::{amount, plain},
     timeline::State,
 };
 

@@ -1,6 +1,6 @@
 //! What stands below the outermost frame, in folded stacks and flame graphs.
 
-use tracehost_sdk::{
+use crate::{
     Result,
     profile::{self, Event, Row, Stacks, Thread},
 };

@@ -1,13 +1,13 @@
 //! What threads were doing during stretches of time.
 
 use super::{States, Stretch, Threads, index::Index};
-use crate::text::plain;
 use foldhash::HashMap;
 use serde::Serialize;
 use std::cmp::Reverse;
 use tracehost_sdk::{
     Result,
     profile::{self, Detail, Stacks},
+    text::plain,
     timeline::{self, Slice, State},
 };
 

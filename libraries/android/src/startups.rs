@@ -7,9 +7,9 @@
 //! | before | as long as `launching: PACKAGE` |
 
 use super::is_of_package;
-use crate::schedule::{Stretch, Threads};
 use foldhash::HashMap;
 use serde::Serialize;
+use tracehost_scheduling::{Stretch, Threads};
 use tracehost_sdk::{
     profile,
     timeline::{Slice, Track},

@@ -1,5 +1,6 @@
 //! Finding the start-ups and frames of Android apps among a trace's slices.
 
+pub mod categories;
 pub mod frames;
 pub mod startups;
 

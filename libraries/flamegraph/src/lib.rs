@@ -1,9 +1,13 @@
 //! Flame graphs as SVG.
 
-use crate::text::{percent, xml};
 use foldhash::HashMap;
 use std::io::Write;
-use tracehost_sdk::{NONE, Result, code, output::File, profile::Stacks};
+use tracehost_sdk::{
+    NONE, Result, code,
+    output::File,
+    profile::Stacks,
+    text::{percent, xml},
+};
 
 const WIDTH: f64 = 1200.0;
 const LETTER_WIDTH: f64 = 7.3;
