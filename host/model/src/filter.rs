@@ -1,7 +1,8 @@
 //! The user's filters, and sums over what passes them.
 
 use crate::{
-    EventId, EventRole, Id, NO_CPU, Part, Profile, Sample, SourceId, StackId, ThreadId, ThreadState, windows::Windows,
+    EventId, EventRole, Id, NO_CPU, Part, Profile, Sample, SourceId, Span, StackId, ThreadId, ThreadState, Time,
+    windows::Windows, without_core_kind,
 };
 use foldhash::HashMap;
 use std::io;
@@ -9,8 +10,6 @@ use wildmatch::WildMatch;
 
 /// How many bytes of a thread's name the kernel keeps.
 pub(crate) const COMM_LENGTH: usize = 15;
-const HYBRID_PMUS: [&str; 3] = ["cpu_core/", "cpu_atom/", "cpu_lowpower/"];
-const ALL_TIME: (u64, u64) = (0, u64::MAX);
 
 /// A stretch of time as the user gave it, in nanoseconds.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -26,18 +25,13 @@ pub struct TimeRange {
 impl TimeRange {
     /// The first and last time that pass of an input. Times count from its start, unless they lie beyond its length,
     /// as those that are copied from a report do.
-    pub fn within(self, first: u64, last: u64) -> (u64, u64) {
-        let length = last - first;
+    pub fn within(self, times: Span) -> Span {
+        let length = times.length();
+        let first = times.start.since(Time::ZERO);
         let is_copied = if self.from > 0 { self.from > length } else { self.to > length.max(first) };
-        let origin = if self.is_absolute || is_copied { 0 } else { first };
-        (origin.saturating_add(self.from), origin.saturating_add(self.to).saturating_sub(1))
+        let origin = if self.is_absolute || is_copied { Time::ZERO } else { times.start };
+        Span::new(origin.after(self.from), origin.after(self.to).before(1))
     }
-}
-
-/// The name of an event of one kind of core, such as `cpu_atom/cycles/u`, as it is on other CPUs: `cycles:u`.
-pub fn without_core_kind(name: &str) -> Option<String> {
-    let (event, modifiers) = HYBRID_PMUS.iter().find_map(|pmu| name.strip_prefix(pmu))?.split_once('/')?;
-    Some(if modifiers.is_empty() { event.into() } else { format!("{event}:{modifiers}") })
 }
 
 /// Whether `--event wanted` means the event of this name.
@@ -87,9 +81,9 @@ pub struct Selection {
     threads: Vec<bool>,
     any_thread: bool,
     /// The first and last time that pass, of any input.
-    time: (u64, u64),
+    time: Span,
     /// The same by input, and each thread's input. Empty if all inputs have the same.
-    times: Vec<(u64, u64)>,
+    times: Vec<Span>,
     sources: Vec<SourceId>,
     windows: Option<Windows>,
     /// Files whose rows the exporter copies as they are, and so does not read.
@@ -112,7 +106,7 @@ pub struct Total {
     /// How many.
     pub samples: u64,
     /// Their weight.
-    pub period: u64,
+    pub weight: f64,
 }
 
 impl Filter {
@@ -129,8 +123,8 @@ impl Filter {
             is_named && self.keeps_task(thread.pid, thread.tid) && !(self.no_idle && thread.tid == 0)
         };
         let time_of = |source: &crate::Source| match (self.time, source.time_range) {
-            (Some(wanted), Some((first, last))) => wanted.within(first, last),
-            _ => ALL_TIME,
+            (Some(wanted), Some(times)) => wanted.within(times),
+            _ => Span::ALL,
         };
         let (threads, times) = (profile.threads.rows(), Vec::from_iter(profile.sources.iter().map(time_of)));
         let differ = times.iter().any(|time| *time != times[0]);
@@ -141,7 +135,7 @@ impl Filter {
             kinds: profile.timeline.kinds.rows().iter().map(keeps_kind).collect(),
             threads: threads.iter().map(keeps_thread).collect(),
             any_thread: self.pids.is_empty() && self.tids.is_empty() && self.comms.is_empty() && !self.no_idle,
-            time: times.iter().copied().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or(ALL_TIME),
+            time: times.iter().copied().reduce(Span::union).unwrap_or(Span::ALL),
             sources: if differ { threads.iter().map(|thread| thread.source).collect() } else { Vec::new() },
             times: if differ { times } else { Vec::new() },
             windows: if self.slices.is_empty() { None } else { Some(Windows::of_slices(profile, &self.slices)?) },
@@ -202,61 +196,53 @@ impl Selection {
 
     /// The part of a stretch of time that passes, without regard to threads or to the gaps between slices.
     #[inline]
-    pub fn clip(&self, start: u64, end: u64) -> Option<(u64, u64)> {
-        let (first, last) = match &self.windows {
-            Some(windows) => windows.bounds().map(|(first, last)| (first.max(self.time.0), last.min(self.time.1)))?,
+    pub fn clip(&self, span: Span) -> Option<Span> {
+        let passing = match &self.windows {
+            Some(windows) => windows.bounds()?.intersection(self.time)?,
             None => self.time,
         };
-        (end >= first && start <= last && first <= last).then(|| (start.max(first), end.min(last)))
+        passing.intersection(span)
     }
 
     /// The parts that pass of a stretch of one thread's time.
     #[inline]
-    pub fn pieces(&self, thread: ThreadId, start: u64, end: u64) -> impl Iterator<Item = (u64, u64)> {
-        self.pieces_in(self.sources.get(thread.index()).copied().unwrap_or(SourceId::NONE), thread, start, end)
+    pub fn pieces(&self, thread: ThreadId, span: Span) -> impl Iterator<Item = Span> {
+        self.pieces_in(self.sources.get(thread.index()).copied().unwrap_or(SourceId::NONE), thread, span)
     }
 
     /// The same for a row of an input that may be of no thread.
     #[inline]
-    pub fn pieces_in(
-        &self,
-        source: SourceId,
-        thread: ThreadId,
-        start: u64,
-        end: u64,
-    ) -> impl Iterator<Item = (u64, u64)> {
+    pub fn pieces_in(&self, source: SourceId, thread: ThreadId, span: Span) -> impl Iterator<Item = Span> {
         let clipped = match self.times.get(source.index()) {
             _ if !self.keeps_thread(thread) => None,
-            None => self.clip(start, end),
-            Some(&(first, last)) if end >= first && start <= last => self.clip(start.max(first), end.min(last)),
-            Some(_) => None,
+            None => self.clip(span),
+            Some(times) => times.intersection(span).and_then(|span| self.clip(span)),
         };
         let windows = match (clipped, &self.windows) {
             (None, _) => &[][..],
-            (Some(_), None) => &[(0, u64::MAX)],
-            (Some((start, end)), Some(windows)) => windows.within(thread, start, end),
+            (Some(_), None) => &[Span::ALL],
+            (Some(clipped), Some(windows)) => windows.within(thread, clipped),
         };
-        let (start, end) = clipped.unwrap_or_default();
-        windows.iter().map(move |window| (start.max(window.0), end.min(window.1)))
+        windows.iter().filter_map(move |window| window.intersection(clipped?))
     }
 
     /// Whether something that a thread did at one moment passes.
     #[inline]
-    pub fn keeps_moment(&self, thread: ThreadId, time: u64) -> bool {
-        self.pieces(thread, time, time).next().is_some()
+    pub fn keeps_moment(&self, thread: ThreadId, time: Time) -> bool {
+        self.pieces(thread, Span::at(time)).next().is_some()
     }
 
     /// A sample's weight, if it passes. Of a wait, only the part that passes counts.
     #[inline]
-    pub fn weight(&self, sample: &Sample) -> Option<u64> {
+    pub fn weight(&self, sample: &Sample) -> Option<f64> {
         if !self.events[sample.event.index()] || self.stacks.as_ref().is_some_and(|kept| !kept[sample.stack.index()]) {
             return None;
         }
-        if sample.state == ThreadState::RUNNING {
-            return self.keeps_moment(sample.thread, sample.time).then_some(sample.period);
+        if sample.state == ThreadState::RUNNING || sample.time == Time::UNKNOWN {
+            return self.keeps_moment(sample.thread, sample.time).then_some(sample.weight);
         }
-        let pieces = self.pieces(sample.thread, sample.time, sample.time.saturating_add(sample.period));
-        pieces.map(|(start, end)| end - start).reduce(|sum, length| sum + length)
+        let pieces = self.pieces(sample.thread, Span::new(sample.time, sample.time.after(sample.weight as u64)));
+        pieces.map(|piece| piece.length() as f64).reduce(|sum, length| sum + length)
     }
 
     /// Sums the samples that pass, by event, by `stacks[stack]`, by `groups[thread]`, and perhaps by CPU and state.
@@ -286,7 +272,7 @@ impl Selection {
                     stack,
                     state: if by_state { sample.state } else { ThreadState::RUNNING },
                     samples: 0,
-                    period: 0,
+                    weight: 0.0,
                 };
                 let fresh = totals.len() as u32 + 1;
                 let place = match if known == 0 { first[stack.index()] } else { known } {
@@ -302,7 +288,7 @@ impl Selection {
                 }
                 let total = &mut totals[place as usize - 1];
                 total.samples = total.samples.saturating_add(sample.count);
-                total.period = total.period.saturating_add(weight);
+                total.weight += weight;
             }
         })?;
         totals.sort_unstable_by_key(key);

@@ -42,6 +42,12 @@ ids! {
     ThreadId,
     /// A thread from its birth to its death, under whatever names.
     TaskId,
+    /// A process from its birth to its death. A pid that is used again belongs to another.
+    ProcessId,
+    /// The labels of a sample.
+    LabelSetId,
+    /// A slice. One that encloses another on its track with the same span has the lower id.
+    SliceId,
     /// A binary or other region of code.
     ModuleId,
     /// An address in a module.

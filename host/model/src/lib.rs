@@ -5,7 +5,7 @@
 
 mod blobs;
 mod builder;
-mod events;
+mod event;
 mod filter;
 mod findings;
 mod ids;
@@ -21,8 +21,11 @@ mod spool;
 mod stack_tree;
 mod table;
 pub mod text;
+mod time;
 mod timeline;
+mod trace_events;
 mod unwind;
+mod value;
 mod windows;
 
 pub use blobs::{Blob, BlobReader, Blobs};
@@ -30,8 +33,8 @@ pub use builder::{
     Builder, ClockMap, NameSource, OFF_CPU, Origin, Owner, TRUNCATED, ThreadHistory, WALL,
     mappings::{Region, Spaces, View},
 };
-pub use events::{EventSource, EventStream, Fields, TraceEvent, Value};
-pub use filter::{Filter, Selection, TimeRange, Total, matches_comm, matches_event, without_core_kind};
+pub use event::{Event, EventKind, EventRole, Precision, Unit, without_core_kind};
+pub use filter::{Filter, Selection, TimeRange, Total, matches_comm, matches_event};
 pub use findings::{Finding, FindingKind, Severity};
 pub use ids::*;
 pub use io::{BYTES_READ, FileRange, read_at, read_range};
@@ -40,18 +43,21 @@ pub use module::{
 };
 pub use names::{Function, Names, Rewritable, Rewrite};
 pub use processor_trace::{Image, ProcessorTrace, Switch, TraceBuffer, TracedProcess};
-pub use profile::{Event, EventRole, Part, Profile, Sample, Thread, Unit};
+pub use profile::{Part, Profile, Sample, Thread};
 pub use short_name::short_name;
 pub use slots::Slots;
 pub use source::{Source, TOLERATED_LOSS_PERCENT, loss_percent};
-pub use spool::{Row, Spool, SpoolReader};
+pub use spool::{Order, Row, Spool, SpoolReader};
 pub use stack_tree::{Descent, StackTree};
 pub use table::Table;
-pub use timeline::{Counter, Log, Run, Slice, ThreadState, Timeline, Track, TrackKind};
+pub use time::{Span, Time};
+pub use timeline::{Counter, EndState, Flow, FlowEnd, Log, Run, Slice, ThreadState, Timeline, Track, TrackKind, Wait};
+pub use trace_events::{EventSource, EventStream, Fields, TraceEvent};
 pub use unwind::{
     Arch, CodeMap, FrameRole, GeneratedCode, Join, Mapped, Overlap, Position, Registers, Snapshot, StackEnd,
     ThreadUnwinder, Unwinder,
 };
+pub use value::{Arguments, Label, LabelValue, Value};
 
 /// The deepest stack that is kept. Frames beyond it are dropped from the outer end.
 pub const MAX_STACK_DEPTH: usize = 8192;

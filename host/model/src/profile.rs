@@ -1,69 +1,11 @@
 //! The tables of everything that was read.
 
 use crate::{
-    EventId, Location, LocationId, Module, NamedFrame, ProcessorTrace, Row, Source, SourceId, Spool, StackId,
-    StackTree, Table, TaskId, ThreadId, ThreadState, Timeline,
+    Event, EventId, Id, Label, LabelSetId, Location, LocationId, Module, NamedFrame, ProcessId, ProcessorTrace, Row,
+    Source, SourceId, Span, Spool, StackId, StackTree, Table, TaskId, ThreadId, ThreadState, Time, Timeline,
 };
 use foldhash::{HashMap, HashSet};
 use std::{ops::Range, sync::Arc};
-
-/// What an event's periods are in.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[expect(missing_docs, reason = "the names say it")]
-pub enum Unit {
-    Count,
-    Nanoseconds,
-    Bytes,
-}
-
-impl Unit {
-    /// The name that plugins see.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Count => "count",
-            Self::Nanoseconds => "nanoseconds",
-            Self::Bytes => "bytes",
-        }
-    }
-
-    /// The unit that has this [`name`](Self::name).
-    pub fn named(name: &str) -> Option<Self> {
-        [Self::Count, Self::Nanoseconds, Self::Bytes].into_iter().find(|unit| unit.name() == name)
-    }
-}
-
-/// Where an event's samples come from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum EventRole {
-    /// Each is a sample record of the input.
-    Sampled,
-    /// They came with other records, as the members of a group of counters do.
-    Counted,
-    /// They were worked out from other events and scheduling. An exporter sees them only on request.
-    Derived,
-}
-
-impl EventRole {
-    /// The name that plugins see.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Sampled => "sampled",
-            Self::Counted => "counted",
-            Self::Derived => "derived",
-        }
-    }
-}
-
-/// Something that has samples.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Event {
-    /// Such as `cycles`.
-    pub name: String,
-    /// That of its periods.
-    pub unit: Unit,
-    /// Where its samples come from.
-    pub role: EventRole,
-}
 
 /// A thread under one name.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -72,6 +14,9 @@ pub struct Thread {
     pub source: SourceId,
     /// What it shares with its rows under other names, and not with a later thread that got the same tid.
     pub task: TaskId,
+    /// What it shares with the other threads of its process, and not with a later process that got the same pid.
+    /// None if its process is unknown.
+    pub process: ProcessId,
     /// -1 if unknown.
     pub pid: i32,
     /// -1 if unknown.
@@ -88,10 +33,10 @@ pub struct Thread {
 #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub struct Sample {
-    /// Nanoseconds; 0 if unknown. A wait starts then, and lasts for its period.
-    pub time: u64,
-    /// The weight of them all.
-    pub period: u64,
+    /// It may be [`Time::UNKNOWN`]. A wait starts then, and lasts for its weight.
+    pub time: Time,
+    /// The weight of them all, in the event's unit. It is finite, and may be negative or fractional.
+    pub weight: f64,
     /// A node of [`Profile::stacks`].
     pub stack: StackId,
     /// Who ran.
@@ -102,24 +47,40 @@ pub struct Sample {
     pub cpu: u32,
     /// How many.
     pub count: u64,
+    /// One of [`Profile::label_sets`], or none.
+    pub labels: LabelSetId,
     /// [`ThreadState::RUNNING`], except in the waits of a derived event.
     pub state: ThreadState,
     /// Zero.
-    pub padding: [u8; 7],
+    pub padding: [u8; 3],
 }
 
 impl Sample {
     /// One sample of a running thread, with no time or CPU.
     #[inline]
-    pub fn new(event: EventId, thread: ThreadId, stack: StackId, period: u64) -> Self {
-        let (cpu, state) = (crate::NO_CPU, ThreadState::RUNNING);
-        Self { time: 0, period, stack, thread, event, cpu, count: 1, state, padding: [0; 7] }
+    pub fn new(event: EventId, thread: ThreadId, stack: StackId, weight: f64) -> Self {
+        Self {
+            time: Time::UNKNOWN,
+            weight,
+            stack,
+            thread,
+            event,
+            cpu: crate::NO_CPU,
+            count: 1,
+            labels: LabelSetId::NONE,
+            state: ThreadState::RUNNING,
+            padding: [0; 3],
+        }
     }
 }
 
+const _: () = assert!(size_of::<Sample>() == 48);
+
 impl Row for Sample {
-    fn order(&self) -> (u64, u64) {
-        (self.time, 0)
+    type Key = Time;
+
+    fn key(&self) -> Time {
+        self.time
     }
 }
 
@@ -130,6 +91,7 @@ pub struct Part {
     pub samples: Range<usize>,
     pub runs: Range<usize>,
     pub slices: Range<usize>,
+    pub flows: Range<usize>,
     pub counters: Range<usize>,
     pub logs: Range<usize>,
     pub traces: Range<usize>,
@@ -138,7 +100,7 @@ pub struct Part {
 impl Part {
     /// Whether the file gave no rows.
     pub fn is_empty(&self) -> bool {
-        [&self.samples, &self.runs, &self.slices, &self.counters, &self.logs, &self.traces]
+        [&self.samples, &self.runs, &self.slices, &self.flows, &self.counters, &self.logs, &self.traces]
             .into_iter()
             .all(Range::is_empty)
     }
@@ -164,6 +126,8 @@ pub struct Profile {
     pub stacks: StackTree,
     /// The samples.
     pub samples: Spool<Sample>,
+    /// The labels of samples. Each set is sorted, and none is empty.
+    pub label_sets: Table<LabelSetId, Vec<Label>>,
     /// How many samples those rows stand for, without the derived ones.
     pub sample_count: u64,
     /// What traces hold.
@@ -171,7 +135,7 @@ pub struct Profile {
     /// Hardware traces, one for each input that has any.
     pub processor_traces: Vec<ProcessorTrace>,
     /// The first and last time of any row.
-    pub time_range: Option<(u64, u64)>,
+    pub time_range: Option<Span>,
     /// Whether any wait of the derived events has a recorded stack.
     pub has_wait_stacks: bool,
     /// The threads that slept through nearly all of their recording, unless all did. Set with the derived events.
@@ -179,6 +143,11 @@ pub struct Profile {
 }
 
 impl Profile {
+    /// The labels of a set. [`LabelSetId::NONE`] has none.
+    pub fn labels(&self, set: LabelSetId) -> &[Label] {
+        self.label_sets.rows().get(set.index()).map_or(&[], Vec::as_slice)
+    }
+
     /// The locations that only a binary can name.
     pub fn addresses(&self) -> impl Iterator<Item = (LocationId, &Location)> {
         let all = (0..).map(LocationId).zip(self.locations.rows());

@@ -1,6 +1,6 @@
 //! One input: what is known of it, and whether it is whole.
 
-use crate::Symbol;
+use crate::{Span, Symbol};
 use std::collections::BTreeMap;
 
 /// How many kinds of dropped things one input names. The rest share one count.
@@ -30,7 +30,7 @@ pub struct Source {
     /// Kernel symbols that came with the recording.
     pub kernel_symbols: Vec<Symbol>,
     /// The first and last time of any of its rows.
-    pub time_range: Option<(u64, u64)>,
+    pub time_range: Option<Span>,
     /// What is missing from it, where nobody can say how much that is.
     gaps: Vec<String>,
     /// The largest share that any of its recordings lost.

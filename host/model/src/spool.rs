@@ -1,17 +1,21 @@
 //! Lists of rows that may be larger than memory.
+//!
+//! Time order comes from an external merge sort. The first ordered read sorts each block and keeps the result, and
+//! every ordered read merges those blocks. A block that was pushed in order is read where it lies.
 
 use crate::read_at;
 use std::{
     cmp::Reverse,
-    collections::BinaryHeap,
+    collections::{BinaryHeap, binary_heap::PeekMut},
+    fmt::Debug,
     fs::File,
     io::{self, Seek, Write},
     ops::Range,
-    sync::Arc,
+    sync::{Arc, Mutex, PoisonError},
 };
 
 const BLOCK_BYTES: usize = 4 << 20;
-const READ_ROWS: usize = 2048;
+const ROWS_PER_READ: usize = 2048;
 
 pub(crate) fn spill_failure(error: &io::Error) -> String {
     format!("cannot write a temporary file in {}: {error}", std::env::temp_dir().display())
@@ -19,59 +23,148 @@ pub(crate) fn spill_failure(error: &io::Error) -> String {
 
 /// A row of a [`Spool`].
 pub trait Row: bytemuck::Pod + Send + Sync {
-    /// What rows are ordered by.
-    fn order(&self) -> (u64, u64);
+    /// What rows are ordered by: a time, and whatever breaks ties.
+    type Key: Ord + Copy + Debug + Send + Sync;
+
+    /// This row's key.
+    fn key(&self) -> Self::Key;
+}
+
+/// The order in which rows are read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    /// By [`Row::key`], and ties in the order pushed.
+    Time,
+    /// The cheapest, which is the order pushed.
+    Any,
 }
 
 /// Rows in the order that they were pushed. Each full block moves to a temporary file.
 #[derive(Debug)]
 pub struct Spool<T> {
     tail: Vec<T>,
-    file: Option<Arc<File>>,
-    blocks: usize,
+    spilled: RowFile,
     failure: Option<String>,
+    /// The positions at which parts end. No sorted block spans one, so a part can be left out of a read.
+    part_ends: Vec<usize>,
+    sorted: Mutex<Sorted<T>>,
+}
+
+/// A temporary file of rows, which is made when the first are written.
+#[derive(Debug, Default)]
+struct RowFile {
+    file: Option<Arc<File>>,
+    rows: usize,
+}
+
+/// The rows that have been sorted so far.
+#[derive(Debug)]
+struct Sorted<T> {
+    blocks: Vec<SortedBlock<T>>,
+    file: RowFile,
+}
+
+#[derive(Debug)]
+struct SortedBlock<T> {
+    /// Where its rows are in the order pushed.
+    positions: Range<usize>,
+    rows: Stored<T>,
+}
+
+/// Some rows that lie one after another.
+#[derive(Debug, Clone)]
+enum Stored<T> {
+    Memory(Arc<[T]>),
+    Disk { file: Arc<File>, rows: Range<usize> },
+}
+
+impl RowFile {
+    fn append<T: Row>(&mut self, rows: &[T]) -> io::Result<Stored<T>> {
+        let file = match &self.file {
+            Some(file) => file,
+            None => self.file.insert(Arc::new(tempfile::tempfile()?)),
+        };
+        let mut writer: &File = file;
+        writer.seek(io::SeekFrom::Start((self.rows * size_of::<T>()) as u64))?;
+        writer.write_all(bytemuck::cast_slice(rows))?;
+        let first = self.rows;
+        self.rows += rows.len();
+        Ok(Stored::Disk { file: file.clone(), rows: first..self.rows })
+    }
+}
+
+impl<T: Row> Stored<T> {
+    /// Fills `buffer` with up to `most` rows, after the first `skipped`.
+    fn load(&self, skipped: usize, most: usize, buffer: &mut Vec<T>) -> io::Result<()> {
+        match self {
+            Self::Memory(rows) => {
+                let rest = &rows[skipped..];
+                buffer.clear();
+                buffer.extend_from_slice(&rest[..rest.len().min(most)]);
+            }
+            Self::Disk { file, rows } => {
+                buffer.resize((rows.len() - skipped).min(most), T::zeroed());
+                let bytes: &mut [u8] = bytemuck::cast_slice_mut(buffer);
+                let offset = (rows.start + skipped) * size_of::<T>();
+                if read_at(file, offset as u64, bytes)? < bytes.len() {
+                    return Err(io::ErrorKind::UnexpectedEof.into());
+                }
+            }
+        }
+        Ok(())
+    }
 }
 
 impl<T> Default for Spool<T> {
     fn default() -> Self {
-        Self { tail: Vec::new(), file: None, blocks: 0, failure: None }
+        Self {
+            tail: Vec::new(),
+            spilled: RowFile::default(),
+            failure: None,
+            part_ends: Vec::new(),
+            sorted: Mutex::new(Sorted { blocks: Vec::new(), file: RowFile::default() }),
+        }
     }
 }
 
 impl<T: Row> Spool<T> {
-    const BLOCK: usize = BLOCK_BYTES / size_of::<T>();
+    const BLOCK_ROWS: usize = BLOCK_BYTES / size_of::<T>();
 
     /// Adds a row. A failure to write is reported by the next read.
     #[inline]
     pub fn push(&mut self, row: T) {
         self.tail.push(row);
-        if self.tail.len() == Self::BLOCK {
-            if let Err(error) = self.spill() {
-                self.failure = Some(spill_failure(&error));
-            }
-            self.tail.clear();
+        if self.tail.len() == Self::BLOCK_ROWS {
+            self.spill();
         }
     }
 
-    fn spill(&mut self) -> io::Result<()> {
-        let mut file: &File = match &self.file {
-            Some(file) => file,
-            None => self.file.insert(Arc::new(tempfile::tempfile()?)),
-        };
-        file.seek(io::SeekFrom::End(0))?;
-        file.write_all(bytemuck::cast_slice(&self.tail))?;
-        self.blocks += 1;
-        Ok(())
+    #[cold]
+    fn spill(&mut self) {
+        if let Err(error) = self.spilled.append(&self.tail) {
+            self.failure = Some(spill_failure(&error));
+        }
+        self.tail.clear();
+    }
+
+    /// Ends a part, and gives the positions of the rows that were pushed since the last one ended.
+    pub fn end_part(&mut self) -> Range<usize> {
+        let start = self.part_ends.last().copied().unwrap_or(0);
+        let end = self.len().max(start);
+        if start < end {
+            self.part_ends.push(end);
+        }
+        start..end
     }
 
     /// How many rows there are.
     pub fn len(&self) -> usize {
-        self.blocks * Self::BLOCK + self.tail.len()
+        self.spilled.rows + self.tail.len()
     }
 
     /// Whether there are no rows.
     pub fn is_empty(&self) -> bool {
-        self.blocks == 0 && self.tail.is_empty()
+        self.len() == 0
     }
 
     /// Shows every row to `visit`, in the order pushed.
@@ -82,12 +175,15 @@ impl<T: Row> Spool<T> {
     /// The same, a few thousand rows at a time.
     pub fn for_each_block(&self, mut visit: impl FnMut(&[T])) -> io::Result<()> {
         self.check()?;
-        let mut stretch = Stretch::on_disk(self.file.clone(), 0, self.blocks * Self::BLOCK);
-        while stretch.peek()?.is_some() {
-            visit(&stretch.rows);
-            stretch.at = stretch.rows.len();
+        if let Some(stored) = self.on_disk(0..self.len()) {
+            let mut cursor = Cursor::new(stored);
+            while cursor.refill()? {
+                visit(&cursor.buffer);
+            }
         }
-        self.tail.chunks(READ_ROWS).for_each(visit);
+        for rows in self.tail.chunks(ROWS_PER_READ) {
+            visit(rows);
+        }
         Ok(())
     }
 
@@ -98,108 +194,176 @@ impl<T: Row> Spool<T> {
         }
     }
 
-    /// As [`Spool::read`], without the rows at the positions `left_out`.
-    pub fn read_without(&self, ordered: bool, left_out: &[Range<usize>]) -> io::Result<SpoolReader<T>> {
-        if left_out.iter().all(Range::is_empty) {
-            return self.read(ordered);
-        }
-        let (mut kept, mut position) = (Self::default(), 0);
-        self.for_each(|row| {
-            if !left_out.iter().any(|range| range.contains(&position)) {
-                kept.push(*row);
-            }
-            position += 1;
-        })?;
-        kept.read(ordered)
+    /// Those of the rows at `positions` that have spilled.
+    fn on_disk(&self, positions: Range<usize>) -> Option<Stored<T>> {
+        let rows = positions.start..positions.end.min(self.spilled.rows);
+        let file = self.spilled.file.clone().filter(|_| !rows.is_empty())?;
+        Some(Stored::Disk { file, rows })
     }
 
-    /// Reads the rows: by [`Row::order`] if `ordered`, ties in the order pushed.
-    pub fn read(&self, ordered: bool) -> io::Result<SpoolReader<T>> {
+    /// Those of the rows at `positions` that have not.
+    fn in_tail(&self, positions: Range<usize>) -> &[T] {
+        let first = self.spilled.rows;
+        &self.tail[positions.start.saturating_sub(first)..positions.end.saturating_sub(first)]
+    }
+
+    /// Reads all rows.
+    pub fn read(&self, order: Order) -> io::Result<SpoolReader<T>> {
+        self.read_without(order, &[])
+    }
+
+    /// Reads all rows but those at the positions `left_out`.
+    pub fn read_without(&self, order: Order, left_out: &[Range<usize>]) -> io::Result<SpoolReader<T>> {
         self.check()?;
-        let mut tail = self.tail.clone();
-        let mut runs = Vec::new();
-        if !ordered {
-            runs.push(Stretch::on_disk(self.file.clone(), 0, self.blocks * Self::BLOCK));
-        } else if let Some(file) = &self.file {
-            let sorted = Arc::new(tempfile::tempfile()?);
-            let mut block = vec![T::zeroed(); Self::BLOCK];
-            for index in 0..self.blocks {
-                read_rows(file, index * Self::BLOCK, &mut block)?;
-                block.sort_by_key(T::order);
-                (&*sorted).write_all(bytemuck::cast_slice(&block))?;
-                runs.push(Stretch::on_disk(Some(sorted.clone()), index * Self::BLOCK, Self::BLOCK));
+        let pieces = match order {
+            Order::Time => self.sorted_pieces(left_out)?,
+            Order::Any => self.unsorted_pieces(left_out),
+        };
+        SpoolReader::new(pieces, order)
+    }
+
+    fn unsorted_pieces(&self, left_out: &[Range<usize>]) -> Vec<Stored<T>> {
+        let mut pieces = Vec::new();
+        for kept in subtract(0..self.len(), left_out) {
+            pieces.extend(self.on_disk(kept.clone()));
+            pieces.push(Stored::Memory(self.in_tail(kept).into()));
+        }
+        pieces
+    }
+
+    fn sorted_pieces(&self, left_out: &[Range<usize>]) -> io::Result<Vec<Stored<T>>> {
+        let mut sorted = self.sorted.lock().unwrap_or_else(PoisonError::into_inner);
+        let Sorted { blocks, file } = &mut *sorted;
+        let mut start = blocks.last().map_or(0, |block| block.positions.end);
+        while start < self.len() {
+            let end = self.end_of_block(start);
+            blocks.push(SortedBlock { positions: start..end, rows: self.sort(start..end, file)? });
+            start = end;
+        }
+        let mut pieces = Vec::new();
+        for block in blocks {
+            for kept in subtract(block.positions.clone(), left_out) {
+                pieces.push(if kept == block.positions { block.rows.clone() } else { self.sort(kept, file)? });
             }
         }
-        if ordered {
-            tail.sort_by_key(T::order);
+        Ok(pieces)
+    }
+
+    fn end_of_block(&self, start: usize) -> usize {
+        let next_part = self.part_ends.partition_point(|end| *end <= start);
+        let end_of_part = self.part_ends.get(next_part).copied().unwrap_or(self.len());
+        end_of_part.min((start + 1).next_multiple_of(Self::BLOCK_ROWS))
+    }
+
+    /// `positions` lie within one block.
+    fn sort(&self, positions: Range<usize>, file: &mut RowFile) -> io::Result<Stored<T>> {
+        let Some(stored) = self.on_disk(positions.clone()) else {
+            let mut rows: Arc<[T]> = self.in_tail(positions).into();
+            Arc::make_mut(&mut rows).sort_by_key(T::key);
+            return Ok(Stored::Memory(rows));
+        };
+        let mut rows = Vec::new();
+        stored.load(0, positions.len(), &mut rows)?;
+        if rows.is_sorted_by_key(T::key) {
+            return Ok(stored);
         }
-        runs.push(Stretch { file: None, next: 0, left: 0, rows: tail, at: 0 });
-        let mut waiting = BinaryHeap::new();
-        for (index, run) in runs.iter_mut().enumerate() {
-            if let Some(row) = run.peek()? {
-                waiting.push(Reverse((if ordered { row.order() } else { (0, 0) }, index)));
-            }
-        }
-        Ok(SpoolReader { runs, waiting, ordered })
+        rows.sort_by_key(T::key);
+        file.append(&rows).map_err(|error| io::Error::other(spill_failure(&error)))
     }
 }
 
-fn read_rows<T: Row>(file: &File, first: usize, rows: &mut [T]) -> io::Result<()> {
-    let bytes: &mut [u8] = bytemuck::cast_slice_mut(rows);
-    match read_at(file, (first * size_of::<T>()) as u64, bytes)? == bytes.len() {
-        true => Ok(()),
-        false => Err(io::ErrorKind::UnexpectedEof.into()),
+/// The parts of `whole` that lie in none of `holes`, in order.
+fn subtract(whole: Range<usize>, holes: &[Range<usize>]) -> Vec<Range<usize>> {
+    let mut holes: Vec<_> = holes.iter().filter(|hole| !hole.is_empty() && hole.start < whole.end).collect();
+    holes.sort_by_key(|hole| hole.start);
+    let mut kept = Vec::new();
+    let mut start = whole.start;
+    for hole in holes {
+        if start < hole.start {
+            kept.push(start..hole.start);
+        }
+        start = start.max(hole.end);
     }
+    if start < whole.end {
+        kept.push(start..whole.end);
+    }
+    kept
 }
 
-struct Stretch<T> {
-    file: Option<Arc<File>>,
+/// Reads [`Stored`] rows through a small buffer.
+struct Cursor<T> {
+    stored: Stored<T>,
+    loaded: usize,
+    buffer: Vec<T>,
+    /// The position in `buffer` of the next row.
     next: usize,
-    left: usize,
-    rows: Vec<T>,
-    at: usize,
 }
 
-impl<T: Row> Stretch<T> {
-    fn on_disk(file: Option<Arc<File>>, first: usize, count: usize) -> Self {
-        Self { file, next: first, left: count, rows: Vec::new(), at: 0 }
+impl<T: Row> Cursor<T> {
+    fn new(stored: Stored<T>) -> Self {
+        Self { stored, loaded: 0, buffer: Vec::new(), next: 0 }
+    }
+
+    /// False if there are no more rows.
+    fn refill(&mut self) -> io::Result<bool> {
+        self.stored.load(self.loaded, ROWS_PER_READ, &mut self.buffer)?;
+        self.loaded += self.buffer.len();
+        self.next = 0;
+        Ok(!self.buffer.is_empty())
     }
 
     #[inline]
     fn peek(&mut self) -> io::Result<Option<&T>> {
-        if self.at == self.rows.len()
-            && let Some(file) = &self.file
-        {
-            let count = self.left.min(READ_ROWS);
-            self.rows.resize(count, T::zeroed());
-            read_rows(file, self.next, &mut self.rows)?;
-            (self.next, self.left, self.at) = (self.next + count, self.left - count, 0);
+        if self.next == self.buffer.len() {
+            self.refill()?;
         }
-        Ok(self.rows.get(self.at))
+        Ok(self.buffer.get(self.next))
     }
 }
 
+/// A cursor that has more rows.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Pending<K> {
+    /// That of its next row. None in a read of any order, which takes one cursor after another.
+    key: Option<K>,
+    cursor: usize,
+}
+
 /// Reads a [`Spool`] without borrowing it.
-pub struct SpoolReader<T> {
-    runs: Vec<Stretch<T>>,
-    waiting: BinaryHeap<Reverse<((u64, u64), usize)>>,
-    ordered: bool,
+pub struct SpoolReader<T: Row> {
+    cursors: Vec<Cursor<T>>,
+    pending: BinaryHeap<Reverse<Pending<T::Key>>>,
+    order: Order,
 }
 
 impl<T: Row> SpoolReader<T> {
+    fn new(pieces: Vec<Stored<T>>, order: Order) -> io::Result<Self> {
+        let mut cursors: Vec<Cursor<T>> = pieces.into_iter().map(Cursor::new).collect();
+        let mut pending = BinaryHeap::new();
+        for (index, cursor) in cursors.iter_mut().enumerate() {
+            if let Some(row) = cursor.peek()? {
+                let key = (order == Order::Time).then(|| row.key());
+                pending.push(Reverse(Pending { key, cursor: index }));
+            }
+        }
+        Ok(Self { cursors, pending, order })
+    }
+
     /// The next row.
     #[inline]
     pub fn next_row(&mut self) -> io::Result<Option<T>> {
-        let Some(&Reverse((_, index))) = self.waiting.peek() else { return Ok(None) };
-        let run = &mut self.runs[index];
-        let row = run.rows[run.at];
-        run.at += 1;
-        match run.peek()? {
-            None => drop(self.waiting.pop()),
-            Some(next) if self.ordered => {
-                if let Some(mut top) = self.waiting.peek_mut() {
-                    top.0.0 = next.order();
-                }
+        let Some(mut top) = self.pending.peek_mut() else { return Ok(None) };
+        let Reverse(first) = &*top;
+        let cursor = &mut self.cursors[first.cursor];
+        let Some(&row) = cursor.peek()? else { return Ok(None) };
+        cursor.next += 1;
+        match cursor.peek()? {
+            None => {
+                PeekMut::pop(top);
+            }
+            Some(next) if self.order == Order::Time => {
+                let Reverse(first) = &mut *top;
+                first.key = Some(next.key());
             }
             Some(_) => {}
         }
@@ -211,25 +375,81 @@ impl<T: Row> SpoolReader<T> {
 mod tests {
     use super::*;
 
-    impl Row for [u64; 2] {
-        fn order(&self) -> (u64, u64) {
-            (self[0], 0)
+    /// A key, and the row's position.
+    type Pair = [u64; 2];
+
+    impl Row for Pair {
+        type Key = u64;
+
+        fn key(&self) -> u64 {
+            self[0]
         }
+    }
+
+    fn shuffled(positions: Range<u64>) -> Vec<Pair> {
+        positions.map(|position| [position.wrapping_mul(2_654_435_761) % 1000, position]).collect()
+    }
+
+    fn push_all(spool: &mut Spool<Pair>, rows: &[Pair]) -> Range<usize> {
+        for row in rows {
+            spool.push(*row);
+        }
+        spool.end_part()
+    }
+
+    fn read(spool: &Spool<Pair>, order: Order, left_out: &[Range<usize>]) -> Vec<Pair> {
+        let mut reader = spool.read_without(order, left_out).unwrap();
+        std::iter::from_fn(|| reader.next_row().unwrap()).collect()
+    }
+
+    fn sorted(mut rows: Vec<Pair>) -> Vec<Pair> {
+        rows.sort();
+        rows
+    }
+
+    fn rows_copied(spool: &Spool<Pair>) -> usize {
+        spool.sorted.lock().unwrap().file.rows
     }
 
     #[test]
     fn rows_that_spilled_come_back_whole_in_either_order() {
-        let rows: Vec<[u64; 2]> = (0..600_000u64).map(|n| [n.wrapping_mul(2_654_435_761) % 1000, n]).collect();
+        let rows = shuffled(0..600_000);
         let mut spool = Spool::default();
-        rows.iter().for_each(|row| spool.push(*row));
-        assert_eq!(spool.blocks, 2);
-        let read = |ordered| {
-            let mut reader = spool.read(ordered).unwrap();
-            std::iter::from_fn(|| reader.next_row().unwrap()).collect::<Vec<_>>()
-        };
-        assert!(read(false) == rows);
-        let mut sorted = rows.clone();
-        sorted.sort();
-        assert!(read(true) == sorted);
+        push_all(&mut spool, &rows);
+        assert!(spool.spilled.rows > 0);
+        assert!(read(&spool, Order::Any, &[]) == rows);
+        assert!(read(&spool, Order::Time, &[]) == sorted(rows));
+    }
+
+    #[test]
+    fn each_row_is_sorted_once_whatever_parts_are_left_out() {
+        let first = shuffled(0..300_000);
+        let second = shuffled(300_000..600_000);
+        let mut spool = Spool::default();
+        let first_part = push_all(&mut spool, &first);
+        assert!(read(&spool, Order::Time, &[]) == sorted(first.clone()));
+        let second_part = push_all(&mut spool, &second);
+        assert!(read(&spool, Order::Time, &[second_part]) == sorted(first));
+        let copied = rows_copied(&spool);
+        assert!(copied <= spool.spilled.rows);
+        assert!(read(&spool, Order::Any, std::slice::from_ref(&first_part)) == second);
+        assert!(read(&spool, Order::Time, &[first_part]) == sorted(second));
+        assert_eq!(rows_copied(&spool), copied);
+    }
+
+    #[test]
+    fn rows_that_were_pushed_in_order_are_not_copied() {
+        let rows = sorted(shuffled(0..600_000));
+        let mut spool = Spool::default();
+        push_all(&mut spool, &rows);
+        assert!(read(&spool, Order::Time, &[]) == rows);
+        assert_eq!(rows_copied(&spool), 0);
+    }
+
+    #[test]
+    fn any_positions_can_be_left_out() {
+        let mut spool = Spool::default();
+        push_all(&mut spool, &[[4, 0], [3, 1], [2, 2], [1, 3], [0, 4]]);
+        assert_eq!(read(&spool, Order::Time, &[3..4, 1..2]), [[0, 4], [2, 2], [4, 0]]);
     }
 }

@@ -1,17 +1,29 @@
 //! What traces say happened when.
 
-use crate::{Blob, BlobReader, Blobs, EventSource, KindId, Row, SourceId, Spool, StringId, Table, ThreadId, TrackId};
-use std::io;
+use crate::{
+    Blob, BlobReader, Blobs, EventSource, KindId, Row, SliceId, SourceId, Span, Spool, StringId, Table, ThreadId, Time,
+    TrackId, Value, value,
+};
+use std::{cmp::Reverse, io};
 
 /// What a track holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum TrackKind {
     /// The nested slices of one thread.
     Thread,
+    /// Nested slices that are no thread's own, as on one of Perfetto's custom tracks.
+    Nested,
     /// Slices that may overlap.
     Async,
     /// The values of one counter.
     Counter,
+}
+
+impl TrackKind {
+    /// Whether a slice that lies within another on such a track is a part of it.
+    pub fn nests(self) -> bool {
+        matches!(self, Self::Thread | Self::Nested)
+    }
 }
 
 /// A row of the timeline.
@@ -48,14 +60,6 @@ impl ThreadState {
     /// One of the last two: the recording does not say which.
     pub const BLOCKED: Self = Self(b'B');
 
-    /// From the letter that a thread was switched out with.
-    pub fn of_letter(letter: u8) -> Self {
-        match letter {
-            b'R' | b'D' | b'B' => Self(letter),
-            _ => Self::SLEEPING,
-        }
-    }
-
     /// Its name.
     pub fn name(self) -> &'static str {
         match self {
@@ -68,18 +72,76 @@ impl ThreadState {
     }
 }
 
+/// The state that a thread left its CPU in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(transparent)]
+pub struct EndState(u8);
+
+impl EndState {
+    /// The recording does not show the thread leaving.
+    pub const UNFINISHED: Self = Self(0);
+    /// It was preempted.
+    pub const RUNNABLE: Self = Self(b'R');
+    /// It waits for a lock, a timer, a pipe and so on.
+    pub const SLEEPING: Self = Self(b'S');
+    /// It is in uninterruptible sleep.
+    pub const DISK: Self = Self(b'D');
+    /// One of the last two: the recording does not say which.
+    pub const BLOCKED: Self = Self(b'B');
+    /// It has exited.
+    pub const DEAD: Self = Self(b'X');
+
+    /// From the letter that the kernel prints as `prev_state`.
+    #[inline]
+    pub const fn from_letter(letter: u8) -> Self {
+        Self(letter)
+    }
+
+    /// The kernel's letter. None for [`UNFINISHED`](Self::UNFINISHED).
+    #[inline]
+    pub fn letter(self) -> Option<u8> {
+        (self != Self::UNFINISHED).then_some(self.0)
+    }
+
+    /// Whether the thread will never run again.
+    #[inline]
+    pub fn is_dead(self) -> bool {
+        matches!(self.0, b'X' | b'Z' | b'x')
+    }
+
+    /// What the thread does until it is woken.
+    #[inline]
+    pub fn wait_state(self) -> ThreadState {
+        match self {
+            Self::RUNNABLE => ThreadState::RUNNABLE,
+            Self::DISK => ThreadState::DISK,
+            Self::BLOCKED => ThreadState::BLOCKED,
+            _ => ThreadState::SLEEPING,
+        }
+    }
+}
+
+/// A stretch that a thread spent off the CPU, in one state.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Wait {
+    /// When.
+    pub span: Span,
+    /// What it was doing.
+    pub state: ThreadState,
+}
+
 /// A stretch during which one thread held one CPU, and the wait before it.
 #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub struct Run {
     /// When it was switched in.
-    pub start: u64,
+    pub start: Time,
     /// When it was switched out.
-    pub end: u64,
-    /// When it was woken; 0 if it was not.
-    pub woken: u64,
-    /// When its run before this one ended; 0 if that is unknown.
-    pub slept: u64,
+    pub end: Time,
+    /// When it was woken. Unknown if it was not.
+    pub woken: Time,
+    /// When its run before this one ended. That may be unknown.
+    pub slept: Time,
     /// Who woke it. None if an interrupt did.
     pub waker: ThreadId,
     /// Who ran.
@@ -90,8 +152,8 @@ pub struct Run {
     pub blocked_reason: StringId,
     /// Its kernel priority.
     pub priority: i32,
-    /// The letter of the state that it was left in; 0 if the trace ended first.
-    pub end_state: u8,
+    /// The state that it was left in.
+    pub end_state: EndState,
     /// The state that it was in from `slept` on.
     pub wait_state: ThreadState,
     /// Zero.
@@ -99,15 +161,22 @@ pub struct Run {
 }
 
 impl Run {
-    /// The wait before it as start, end and state: asleep until woken, and then runnable. Either part may be missing.
-    pub fn wait(&self) -> impl Iterator<Item = (u64, u64, ThreadState)> + use<> {
-        let ready = match (self.wait_state, self.woken) {
-            (ThreadState::RUNNABLE, _) if self.slept != 0 => self.slept,
-            (_, 0) => self.start,
-            (_, woken) => woken.max(self.slept),
+    /// When it held the CPU.
+    #[inline]
+    pub fn span(&self) -> Span {
+        Span::new(self.start, self.end)
+    }
+
+    /// The wait before it: asleep until woken, and then runnable. Either part may be missing.
+    pub fn wait(&self) -> impl Iterator<Item = Wait> + use<> {
+        let ready = match (self.slept.known(), self.woken.known()) {
+            (Some(slept), _) if self.wait_state == ThreadState::RUNNABLE => slept,
+            (_, Some(woken)) => woken.max(self.slept),
+            (_, None) => self.start,
         };
-        let asleep = (if self.slept == 0 { ready } else { self.slept }, ready, self.wait_state);
-        [asleep, (ready, self.start, ThreadState::RUNNABLE)].into_iter().filter(|(start, end, _)| start < end)
+        let asleep = Wait { span: Span::new(self.slept.known().unwrap_or(ready), ready), state: self.wait_state };
+        let runnable = Wait { span: Span::new(ready, self.start), state: ThreadState::RUNNABLE };
+        [asleep, runnable].into_iter().filter(|wait| wait.span.start < wait.span.end)
     }
 }
 
@@ -116,14 +185,45 @@ impl Run {
 #[repr(C)]
 pub struct Slice {
     /// When it began.
-    pub start: u64,
+    pub start: Time,
     /// When it ended.
-    pub end: u64,
-    /// Its name, and then each argument's key and value, each followed by a NUL.
+    pub end: Time,
+    /// Its name. If it has arguments, a NUL and their packed form follow.
     pub(crate) text: Blob,
-    pub(crate) name_length: u32,
+    /// What flows know it by.
+    pub id: SliceId,
     /// Its track.
     pub track: TrackId,
+}
+
+impl Slice {
+    /// From its start to its end.
+    #[inline]
+    pub fn span(&self) -> Span {
+        Span::new(self.start, self.end)
+    }
+}
+
+/// The slice at one end of a [`Flow`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct FlowEnd {
+    /// The slice.
+    pub slice: SliceId,
+    /// Its track.
+    pub track: TrackId,
+    /// Its start.
+    pub start: Time,
+}
+
+/// An arrow from a slice to one that it caused.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct Flow {
+    /// The cause.
+    pub from: FlowEnd,
+    /// The effect.
+    pub to: FlowEnd,
 }
 
 /// A counter's new value.
@@ -131,7 +231,7 @@ pub struct Slice {
 #[repr(C)]
 pub struct Counter {
     /// When it changed.
-    pub time: u64,
+    pub time: Time,
     /// To what.
     pub value: f64,
     /// Its track.
@@ -144,7 +244,7 @@ pub struct Counter {
 #[repr(C)]
 pub struct Log {
     /// When it was written.
-    pub time: u64,
+    pub time: Time,
     /// Its tag, and then its message.
     pub(crate) text: Blob,
     /// Who wrote it, or none.
@@ -156,26 +256,43 @@ pub struct Log {
 }
 
 impl Row for Run {
-    fn order(&self) -> (u64, u64) {
-        (self.start, 0)
+    type Key = Time;
+
+    fn key(&self) -> Time {
+        self.start
     }
 }
 
+/// A slice comes before those that it encloses.
 impl Row for Slice {
-    fn order(&self) -> (u64, u64) {
-        (self.start, !self.end)
+    type Key = (Time, Reverse<Time>, SliceId);
+
+    fn key(&self) -> Self::Key {
+        (self.start, Reverse(self.end), self.id)
+    }
+}
+
+impl Row for Flow {
+    type Key = Time;
+
+    fn key(&self) -> Time {
+        self.from.start
     }
 }
 
 impl Row for Counter {
-    fn order(&self) -> (u64, u64) {
-        (self.time, 0)
+    type Key = Time;
+
+    fn key(&self) -> Time {
+        self.time
     }
 }
 
 impl Row for Log {
-    fn order(&self) -> (u64, u64) {
-        (self.time, 0)
+    type Key = Time;
+
+    fn key(&self) -> Time {
+        self.time
     }
 }
 
@@ -192,6 +309,8 @@ pub struct Timeline {
     pub blocked_reasons: Table<StringId, String>,
     /// Slices.
     pub slices: Spool<Slice>,
+    /// Arrows between slices.
+    pub flows: Spool<Flow>,
     /// Counter values.
     pub counters: Spool<Counter>,
     /// Log lines.
@@ -205,26 +324,41 @@ pub struct Timeline {
     pub(crate) texts: Blobs,
 }
 
-fn split_text(text: &[u8], at: usize) -> (&[u8], &[u8]) {
-    text.split_at(at.min(text.len()))
+/// A slice's text as its name and its packed arguments.
+#[inline]
+pub(crate) fn split_slice_text(text: &[u8]) -> (&[u8], &[u8]) {
+    match memchr::memchr(0, text) {
+        Some(end) => (&text[..end], &text[end + 1..]),
+        None => (text, &[]),
+    }
 }
 
 impl Timeline {
     /// A slice's name.
+    #[inline]
     pub fn slice_name<'a>(&'a self, slice: &Slice, reader: &'a mut BlobReader) -> io::Result<&'a [u8]> {
-        Ok(split_text(reader.get(&self.texts, slice.text)?, slice.name_length as usize).0)
+        let (name, _) = split_slice_text(reader.get(&self.texts, slice.text)?);
+        Ok(name)
     }
 
-    /// A slice's arguments, as keys and values.
-    pub fn slice_arguments(&self, slice: &Slice, reader: &mut BlobReader) -> io::Result<Vec<(String, String)>> {
-        let (_, arguments) = split_text(reader.get(&self.texts, slice.text)?, slice.name_length as usize);
-        let mut words = arguments.split(|byte| *byte == 0).map(|word| String::from_utf8_lossy(word).into_owned());
-        Ok(std::iter::from_fn(|| words.next().zip(words.next())).collect())
+    /// Shows the key and value of each of a slice's arguments to `visit`.
+    pub fn slice_arguments(
+        &self,
+        slice: &Slice,
+        reader: &mut BlobReader,
+        mut visit: impl FnMut(&str, Value<'_>),
+    ) -> io::Result<()> {
+        let (_, packed) = split_slice_text(reader.get(&self.texts, slice.text)?);
+        for (key, value) in value::unpack(packed) {
+            visit(key, value);
+        }
+        Ok(())
     }
 
     /// A log line's tag and message.
     pub fn log_text(&self, log: &Log, reader: &mut BlobReader) -> io::Result<(String, String)> {
-        let (tag, message) = split_text(reader.get(&self.texts, log.text)?, log.tag_length.into());
+        let text = reader.get(&self.texts, log.text)?;
+        let (tag, message) = text.split_at(text.len().min(log.tag_length.into()));
         Ok((String::from_utf8_lossy(tag).into(), String::from_utf8_lossy(message).into()))
     }
 }

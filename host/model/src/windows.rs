@@ -3,12 +3,12 @@
 //! A slice of a thread keeps what that thread did during it. One of a process, such as a frame, keeps what all of its
 //! threads did, and one that nobody owns keeps everything.
 
-use crate::{BlobReader, Id, Profile, SourceId, TaskId, ThreadId, TrackKind};
+use crate::{BlobReader, Id, Order, Profile, SourceId, Span, TaskId, ThreadId, TrackKind};
 use foldhash::HashMap;
 use std::io;
 
 /// Sorted, and apart from each other. Each is a first and a last time.
-type Stretches = Vec<(u64, u64)>;
+type Stretches = Vec<Span>;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Scope {
@@ -29,9 +29,9 @@ pub(crate) struct Windows {
 fn merged(mut stretches: Stretches) -> Stretches {
     stretches.sort_unstable();
     stretches.dedup_by(|next, kept| {
-        let overlaps = next.0 <= kept.1;
+        let overlaps = next.start <= kept.end;
         if overlaps {
-            kept.1 = kept.1.max(next.1);
+            kept.end = kept.end.max(next.end);
         }
         overlaps
     });
@@ -55,7 +55,7 @@ impl Windows {
     pub fn of_slices(profile: &Profile, names: &[String]) -> io::Result<Self> {
         let timeline = &profile.timeline;
         let mut by_scope: HashMap<Scope, Stretches> = HashMap::default();
-        let (mut slices, mut texts) = (timeline.slices.read(false)?, BlobReader::default());
+        let (mut slices, mut texts) = (timeline.slices.read(Order::Any)?, BlobReader::default());
         while let Some(slice) = slices.next_row()? {
             let name = timeline.slice_name(&slice, &mut texts)?;
             if names.iter().any(|wanted| matches(wanted, name)) {
@@ -65,7 +65,7 @@ impl Windows {
                     Some(thread) => Scope::Process(track.source, thread.pid),
                     None => Scope::Source(track.source),
                 };
-                by_scope.entry(scope).or_default().push((slice.start, slice.end));
+                by_scope.entry(scope).or_default().push(slice.span());
             }
         }
         let mut windows = Self { any: merged(by_scope.values().flatten().copied().collect()), ..Self::default() };
@@ -84,15 +84,15 @@ impl Windows {
     }
 
     /// The first and last time of any window.
-    pub fn bounds(&self) -> Option<(u64, u64)> {
-        Some((self.any.first()?.0, self.any.last()?.1))
+    pub fn bounds(&self) -> Option<Span> {
+        Some(Span::new(self.any.first()?.start, self.any.last()?.end))
     }
 
     /// A thread's windows that share more than an edge with a stretch, or that hold a moment.
-    pub fn within(&self, thread: ThreadId, start: u64, end: u64) -> &[(u64, u64)] {
+    pub fn within(&self, thread: ThreadId, span: Span) -> &[Span] {
         let all = self.of_thread.get(thread.index()).map_or(&self.any, |index| &self.lists[*index]);
-        let edge = u64::from(start < end);
-        let later = &all[all.partition_point(|window| window.1 < start + edge)..];
-        &later[..later.partition_point(|window| window.0 <= end - edge)]
+        let edge = u64::from(span.start < span.end);
+        let later = &all[all.partition_point(|window| window.end < span.start.after(edge))..];
+        &later[..later.partition_point(|window| window.start <= span.end.before(edge))]
     }
 }

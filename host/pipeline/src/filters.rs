@@ -67,13 +67,14 @@ fn check_threads(filter: &Filter, profile: &Profile, warnings: &mut Vec<String>)
 fn check_time(filter: &Filter, profile: &Profile, warnings: &mut Vec<String>) {
     let Some(wanted) = filter.time else { return };
     for source in &profile.sources {
-        let Some((first, last)) = source.time_range else {
+        let Some(times) = source.time_range else {
             warnings.push(format!("--time cannot apply to {}, which has no times; all of it is kept", source.name));
             continue;
         };
-        let (from, to) = wanted.within(first, last);
-        if from > last || to < first {
-            let [length, first, last] = [last - first, first, last].map(|time| time as f64 / 1e9);
+        let kept = wanted.within(times);
+        if kept.start > times.end || kept.end < times.start {
+            let [length, first, last] =
+                [times.length().cast_signed(), times.start.nanos(), times.end.nanos()].map(|time| time as f64 / 1e9);
             let name = &source.name;
             warnings.push(format!(
                 "--time matches nothing of {name}: it lasts {length:.6} s, from {first:.6} s to {last:.6} s"

@@ -4,6 +4,7 @@ use super::line::Line;
 use crate::bytes::number;
 use foldhash::HashMap;
 use memchr::{memchr, memmem};
+use tracehost_model::Time;
 
 /// The thread on each CPU, for a trace that shows only when that changes.
 #[derive(Default)]
@@ -34,7 +35,8 @@ fn task(text: &[u8]) -> Option<(&[u8], i32)> {
 impl Graph {
     pub fn parse<'a>(&self, line: &'a [u8]) -> Option<Line<'a>> {
         let (first, after_first) = column(line)?;
-        let (time, rest) = seconds(first).map_or((0, line), |time| (time, after_first));
+        let (time, rest) =
+            seconds(first).map_or((Time::UNKNOWN, line), |time| (Time::from_unsigned(time), after_first));
         let (cpu, mut rest) = cpu(rest)?;
         let (mut comm, mut tid) = (&b""[..], self.running.get(&cpu).copied().unwrap_or(-1));
         if let Some((named, after)) = column(rest).and_then(|(text, after)| Some((task(text)?, after))) {

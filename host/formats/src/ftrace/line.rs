@@ -2,6 +2,7 @@
 
 use crate::bytes::number;
 use memchr::{memchr_iter, memmem};
+use tracehost_model::Time;
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Line<'a> {
@@ -10,7 +11,7 @@ pub(super) struct Line<'a> {
     pub pid: Option<i32>,
     pub cpu: u32,
     pub flags: &'a [u8],
-    pub time: u64,
+    pub time: Time,
     pub name: &'a [u8],
     pub fields: &'a [u8],
 }
@@ -46,7 +47,7 @@ fn parse_around<'a>(before: &'a [u8], after: &'a [u8]) -> Option<Line<'a>> {
         pid,
         cpu: u32::try_from(cpu).ok()?,
         flags,
-        time,
+        time: Time::from_unsigned(time),
         name,
         fields,
     })
@@ -123,7 +124,7 @@ mod tests {
         ] {
             let line = parse(text.as_bytes()).expect(text);
             assert_eq!(
-                (line.comm, line.tid, line.pid, line.cpu, line.time),
+                (line.comm, line.tid, line.pid, line.cpu, line.time.nanos()),
                 (comm.as_bytes(), 12, pid, 3, 7_000_250_000)
             );
             assert_eq!((line.name, line.fields), (&b"ev"[..], &b"a=1"[..]));

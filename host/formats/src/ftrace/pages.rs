@@ -7,7 +7,7 @@ use crate::{
     tracepoint::{Events, Raw},
 };
 use std::{cmp::Reverse, collections::BinaryHeap, ops::Range};
-use tracehost_model::Builder;
+use tracehost_model::{Builder, Time};
 
 const MISSED_EVENTS: u64 = 1 << 31;
 const MISSED_COUNT_STORED: u64 = 1 << 30;
@@ -166,7 +166,7 @@ impl Events for Merger {
             let cursor = &mut self.cursors[first.0.1];
             let ticks = u128::from(cursor.time);
             let time = dat.scale.map_or(cursor.time, |(times, shift)| ((ticks * u128::from(times)) >> shift) as u64);
-            let (time, cpu) = (time.wrapping_add_signed(dat.time_offset), cursor.source.cpu);
+            let (time, cpu) = (Time::from_nanos(time.cast_signed().wrapping_add(dat.time_offset)), cursor.source.cpu);
             let show = |event: Raw| visit(&Raw { time, cpu, after_gap: cursor.after_gap, ..event });
             match dat.schema.with_event(&cursor.buffer[cursor.event.clone()], show) {
                 Some(()) => cursor.after_gap = false,

@@ -3,7 +3,7 @@
 use super::Parsed;
 use crate::bytes::Bytes;
 use foldhash::HashMap;
-use tracehost_model::Unit;
+use tracehost_model::{Event, EventKind, EventRole, Precision, Unit};
 
 /// Bits of `sample_type`.
 pub(super) mod field {
@@ -58,6 +58,9 @@ const HARDWARE_TYPE: u32 = 0;
 const SOFTWARE_TYPE: u32 = 1;
 pub(super) const TRACEPOINT_TYPE: u32 = 2;
 const CLOCK_MONOTONIC: u32 = 1;
+const CPU_CYCLES: u32 = 0;
+const BUS_CYCLES: u32 = 6;
+const REF_CPU_CYCLES: u32 = 9;
 const TASK_CLOCK: u64 = 1;
 const CONTEXT_SWITCHES: u64 = 3;
 /// The default of kernel.perf_event_max_stack.
@@ -155,6 +158,30 @@ impl Attr {
     pub fn unit(&self) -> Unit {
         let is_clock = self.kind == SOFTWARE_TYPE && self.config <= TASK_CLOCK;
         if is_clock || self.is_off_cpu_time() { Unit::Nanoseconds } else { Unit::Count }
+    }
+
+    fn event_kind(&self) -> EventKind {
+        match self.kind {
+            _ if self.is_switch() => EventKind::ContextSwitch,
+            _ if self.is_off_cpu_time() => EventKind::OffCpuTime,
+            // On a hybrid CPU, the upper half of `config` names the PMU.
+            HARDWARE_TYPE if matches!(self.config as u32, CPU_CYCLES | BUS_CYCLES | REF_CPU_CYCLES) => {
+                EventKind::Cycles
+            }
+            SOFTWARE_TYPE if self.config <= TASK_CLOCK => EventKind::CpuTime,
+            HARDWARE_TYPE | SOFTWARE_TYPE | TRACEPOINT_TYPE => EventKind::Other,
+            // A PMU's own numbers say nothing.
+            _ if Event::from_name(&self.name()).kind == EventKind::Cycles => EventKind::Cycles,
+            _ => EventKind::Other,
+        }
+    }
+
+    /// The event as the model knows it.
+    pub fn event(&self, role: EventRole) -> Event {
+        let samples_each = self.flags & flag::FREQUENCY == 0 && self.period == 1;
+        let is_exact = samples_each && role == EventRole::Sampled && self.unit() == Unit::Count;
+        let precision = if is_exact { Precision::Exact } else { Precision::Sampled };
+        Event { name: self.name(), unit: self.unit(), role, kind: self.event_kind(), precision }
     }
 
     fn words(&self, fields: u64) -> usize {

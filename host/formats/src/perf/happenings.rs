@@ -12,7 +12,7 @@ use crate::{
 };
 use foldhash::HashMap;
 use std::sync::Arc;
-use tracehost_model::{Blob, BlobReader, Blobs, Builder, NO_CPU, Row, Spool, SpoolReader};
+use tracehost_model::{Blob, BlobReader, Blobs, Builder, EndState, NO_CPU, Order, Row, Spool, SpoolReader, Time};
 
 /// A recording has whole CPUs if this many of 100 switches start from the thread that the one before went to.
 const CONTINUOUS_PERCENT: u64 = 99;
@@ -39,8 +39,10 @@ struct Happening {
 }
 
 impl Row for Happening {
-    fn order(&self) -> (u64, u64) {
-        (self.time, 0)
+    type Key = u64;
+
+    fn key(&self) -> u64 {
+        self.time
     }
 }
 
@@ -173,13 +175,13 @@ impl Happenings {
 }
 
 fn follow_thread(happening: &Happening, samples_end_waits: bool, builder: &mut Builder) {
-    let time = builder.clock().convert(happening.time);
+    let time = tasks::convert(builder.clock(), happening.time);
     let task = tasks::task(builder, happening.pid, happening.tid, time);
     match happening.what {
         what::SEEN if builder.has_run(task) && !samples_end_waits => {}
         what::SEEN | what::SWITCHED_IN => builder.switch_in(task, happening.cpu, time),
-        what::PREEMPTED => builder.switch_out(task, time, b'R'),
-        _ => builder.switch_out(task, time, b'B'),
+        what::PREEMPTED => builder.switch_out(task, time, EndState::RUNNABLE),
+        _ => builder.switch_out(task, time, EndState::BLOCKED),
     }
 }
 
@@ -191,7 +193,7 @@ struct Sorted {
 
 impl Sorted {
     fn open(self: Arc<Self>) -> Result<Reader> {
-        Ok(Reader { rows: self.list.read(true)?, blobs: BlobReader::default(), sorted: self })
+        Ok(Reader { rows: self.list.read(Order::Time)?, blobs: BlobReader::default(), sorted: self })
     }
 }
 
@@ -208,7 +210,7 @@ impl Reader {
         let shown = self.sorted.schema.with_event(self.blobs.get(&self.sorted.records, record)?, |event| {
             // In a pid namespace, perf's ids are not those of the record. A thread that exits has none.
             let tid = if tid > 0 { tid } else { event.tid };
-            visit(&Raw { time, cpu, tid, pid: (pid > 0).then_some(pid), ..event });
+            visit(&Raw { time: Time::from_unsigned(time), cpu, tid, pid: (pid > 0).then_some(pid), ..event });
         });
         Ok(shown.is_some())
     }

@@ -9,10 +9,9 @@ use super::{
     tasks::{self, Context, History, Sides},
 };
 use foldhash::HashMap;
-use std::ops::RangeInclusive;
 use tracehost_model::{
-    Builder, ClockMap, EventId, EventRole, Location, LocationId, NameSource, Sample, Slots, StackId, TRUNCATED,
-    ThreadId,
+    Builder, ClockMap, EventId, EventRole, Location, LocationId, NameSource, Sample, Slots, Span, StackId, TRUNCATED,
+    ThreadId, Time,
 };
 
 /// Before 6.16, `perf record --off-cpu` gave its sums made-up times from here up.
@@ -35,7 +34,7 @@ struct Known {
     context: Context,
     thread: ThreadId,
     /// On the builder's clock.
-    thread_valid: RangeInclusive<u64>,
+    thread_valid: Span,
 }
 
 pub(super) struct Interner<'a> {
@@ -66,8 +65,10 @@ impl<'a> Interner<'a> {
     pub fn add(&mut self, batch: &Batch, threads: &[ThreadId], stacks: &[StackId]) {
         for ((pending, thread), stack) in batch.samples.iter().zip(threads).zip(stacks) {
             let event = self.event(pending.attr as usize, EventRole::Sampled);
-            let time = if pending.time >= MADE_UP_TIMES { 0 } else { tasks::convert(&self.clock, pending.time) };
-            let sample = Sample { time, cpu: pending.cpu, ..Sample::new(event, *thread, *stack, pending.period) };
+            let time =
+                if pending.time >= MADE_UP_TIMES { Time::UNKNOWN } else { tasks::convert(&self.clock, pending.time) };
+            let sample =
+                Sample { time, cpu: pending.cpu, ..Sample::new(event, *thread, *stack, pending.period as f64) };
             if pending.counters.is_empty() {
                 self.builder.add_sample(sample);
             } else {
@@ -80,7 +81,7 @@ impl<'a> Interner<'a> {
     fn event(&mut self, index: usize, role: EventRole) -> EventId {
         if self.events[index] == EventId::NONE {
             let attr = &self.scan.attrs.list[index];
-            self.events[index] = self.builder.event(&attr.name(), attr.unit(), role);
+            self.events[index] = self.builder.event(attr.event(role));
         }
         self.events[index]
     }
@@ -99,13 +100,13 @@ impl<'a> Interner<'a> {
             if index != pending.attr as usize {
                 members.push((index, period));
             } else if !self.scan.features.is_simpleperf {
-                leader.period = period;
+                leader.weight = period as f64;
             }
         }
         self.builder.add_sample(leader);
         for (index, period) in members.into_iter().filter(|(_, period)| *period > 0) {
             let event = self.event(index, EventRole::Counted);
-            self.builder.add_sample(Sample { event, period, ..leader });
+            self.builder.add_sample(Sample { event, weight: period as f64, ..leader });
         }
     }
 
@@ -115,7 +116,7 @@ impl<'a> Interner<'a> {
         for pending in samples {
             let entry = known.entry(pending.task).or_insert_with(|| self.thread(pending));
             let time = tasks::convert(&self.clock, pending.time);
-            if !entry.context.valid.contains(&pending.time) || !entry.thread_valid.contains(&time) {
+            if !entry.context.valid.contains(&pending.time) || !entry.thread_valid.contains(time) {
                 *entry = self.thread(pending);
             }
             let eras = u128::from(entry.context.user_era) << 64 | u128::from(entry.context.kernel_era);

@@ -13,7 +13,7 @@ use std::{
     ops::{Range, RangeInclusive},
 };
 use tracehost_model::{
-    Builder, ClockMap, FileOffset, Id, Mapped, Module, ModuleId, Origin, Source, Spaces, TaskId, Unwinder, View,
+    Builder, ClockMap, FileOffset, Id, Mapped, Module, ModuleId, Origin, Source, Spaces, TaskId, Time, Unwinder, View,
 };
 
 const OWN_SHELL: &[u8] = b"tracehost-sh";
@@ -23,12 +23,12 @@ const USUAL_EXEC: u64 = 2_000_000;
 
 /// A record's time on the builder's clock. 0 is no time.
 #[inline]
-pub(super) fn convert(clock: &ClockMap, time: u64) -> u64 {
-    if time == 0 { 0 } else { clock.convert(time) }
+pub(super) fn convert(clock: &ClockMap, time: u64) -> Time {
+    if time == 0 { Time::UNKNOWN } else { clock.convert(Time::from_unsigned(time)) }
 }
 
 /// The task that a record names.
-pub(super) fn task(builder: &mut Builder, pid: i32, tid: i32, time: u64) -> TaskId {
+pub(super) fn task(builder: &mut Builder, pid: i32, tid: i32, time: Time) -> TaskId {
     builder.task((pid >= 0).then_some(pid), tid, time)
 }
 
@@ -229,7 +229,7 @@ impl Programs {
     }
 }
 
-fn tell_of_threads(change: &Change, time: u64, builder: &mut Builder) {
+fn tell_of_threads(change: &Change, time: Time, builder: &mut Builder) {
     match *change {
         Change::CommandLine { pid, ref text } => builder.set_command_line(pid, time, Some(text)),
         Change::Name { pid, tid, ref name, is_exec } => {
@@ -253,7 +253,7 @@ fn tell_of_threads(change: &Change, time: u64, builder: &mut Builder) {
                 builder.name_task(child, time, &name);
             }
         }
-        Change::Exit { pid, tid } if time != 0 => {
+        Change::Exit { pid, tid } if time != Time::UNKNOWN => {
             let ended = task(builder, pid, tid, time);
             builder.exit_task(ended, time);
         }

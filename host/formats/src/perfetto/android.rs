@@ -2,7 +2,7 @@
 
 use super::sequence::Context;
 use std::collections::BTreeMap;
-use tracehost_model::{Builder, ThreadId, TrackKind};
+use tracehost_model::{Arguments, Builder, Span, ThreadId, Time, TrackKind};
 use tracehost_protobuf::{
     Fields, Value,
     perfetto::{
@@ -60,7 +60,7 @@ pub(super) fn add_logs(packet: Fields, context: &mut Context) {
 }
 
 struct Frame {
-    start: u64,
+    start: Time,
     pid: i32,
     track: &'static str,
     name: String,
@@ -68,11 +68,14 @@ struct Frame {
 }
 
 impl Frame {
-    fn add(&self, end: u64, builder: &mut Builder) {
+    fn add(&self, end: Time, builder: &mut Builder) {
         let owner = builder.process(self.pid, self.start);
         let track = builder.track(TrackKind::Async, owner, self.track.as_bytes(), "");
-        let arguments: Vec<_> = self.arguments.iter().map(|(key, value)| (*key, value.as_str())).collect();
-        builder.add_slice(track, (self.start, end), self.name.as_bytes(), &arguments);
+        let mut arguments = Arguments::default();
+        for (key, value) in &self.arguments {
+            arguments.push(key, value.as_str().into());
+        }
+        builder.add_slice(track, Span::new(self.start, end), self.name.as_bytes(), &arguments);
     }
 }
 
@@ -81,7 +84,7 @@ impl Frame {
 pub(super) struct Frames {
     /// By cookie. Either half may come first.
     begun: BTreeMap<u64, Frame>,
-    ended: BTreeMap<u64, u64>,
+    ended: BTreeMap<u64, Time>,
 }
 
 fn jank_names(bits: u64) -> String {
@@ -93,7 +96,7 @@ fn jank_names(bits: u64) -> String {
     names.join(", ")
 }
 
-fn describe(kind: u64, fields: &Fields, start: u64) -> Frame {
+fn describe(kind: u64, fields: &Fields, start: Time) -> Frame {
     let is_surface =
         matches!(kind, frame_timeline::EXPECTED_SURFACE_FRAME_START | frame_timeline::ACTUAL_SURFACE_FRAME_START);
     let [pid, present, jank] = if is_surface {

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use std::{borrow::Cow, ops::Range};
-use tracehost_model::{Builder, ClockMap};
+use tracehost_model::{Builder, ClockMap, Time};
 use tracehost_protobuf::{
     Fields, Value,
     perfetto::{builtin_clock, clock, clock_snapshot},
@@ -19,6 +19,12 @@ pub(super) fn name(id: u64) -> Cow<'static, str> {
         builtin_clock::BOOTTIME => "boottime".into(),
         _ => format!("perfetto-{id}").into(),
     }
+}
+
+/// Timestamps are declared unsigned, and Perfetto's own tools read them as signed.
+#[inline]
+pub(super) fn timestamp(nanoseconds: u64) -> Time {
+    Time::from_nanos(nanoseconds.cast_signed())
 }
 
 /// One clock of a snapshot.
@@ -51,7 +57,7 @@ pub(super) fn add_snapshot(snapshot: &Fields, builder: &mut Builder) {
     let shared = readings(snapshot).into_iter().filter(|reading| !OF_SEQUENCE.contains(&reading.id));
     let named: Vec<_> = shared.map(|reading| (name(reading.id), reading.nanoseconds)).collect();
     if named.len() > 1 {
-        builder.add_clock_snapshot(named.iter().map(|(name, time)| (&**name, *time)));
+        builder.add_clock_snapshot(named.iter().map(|(name, time)| (&**name, timestamp(*time))));
     }
 }
 
@@ -60,7 +66,8 @@ pub(super) fn add_snapshot(snapshot: &Fields, builder: &mut Builder) {
 pub(super) struct Conversions(HashMap<u64, Option<ClockMap>>);
 
 impl Conversions {
-    pub fn convert(&mut self, id: u64, time: u64, builder: &mut Builder) -> u64 {
+    pub fn convert(&mut self, id: u64, time: u64, builder: &mut Builder) -> Time {
+        let time = timestamp(time);
         match self.0.entry(id).or_insert_with(|| builder.conversion_from(&name(id))) {
             Some(conversion) => conversion.convert(time),
             None => {

@@ -2,7 +2,7 @@
 
 use super::sequence::Context;
 use foldhash::HashMap;
-use tracehost_model::{Owner, TrackKind};
+use tracehost_model::{Owner, Time, TrackKind};
 use tracehost_protobuf::{
     Fields, Value,
     perfetto::{
@@ -29,7 +29,8 @@ fn signed(value: Value) -> f64 {
 
 pub(super) fn add_process_stats(stats: Fields, context: &mut Context) {
     for process in stats.every(process_stats::PROCESSES).map(Value::fields) {
-        let owner = context.builder.process(process.get(process_counters::PID).int32(), context.time.unwrap_or(0));
+        let owner =
+            context.builder.process(process.get(process_counters::PID).int32(), context.time.unwrap_or(Time::UNKNOWN));
         for (number, value) in process {
             let name = match number {
                 process_counters::VM_SIZE_KB => "mem.virt",

@@ -8,7 +8,7 @@ use crate::tracepoint::{
 };
 use foldhash::HashMap;
 use std::{borrow::Cow, io::Write};
-use tracehost_model::{Fields as EventFields, Value as FieldValue};
+use tracehost_model::{EndState, Fields as EventFields, Value as FieldValue};
 use tracehost_protobuf::{
     Fields, Value,
     perfetto::{cpu_state, generic_event, generic_field, print},
@@ -142,7 +142,7 @@ impl<'a> Picked<'a> {
         match self.0? {
             FieldValue::Signed(number) => Some(number),
             FieldValue::Unsigned(number) => Some(number.cast_signed()),
-            FieldValue::Text(_) => None,
+            _ => None,
         }
     }
 
@@ -221,6 +221,7 @@ impl EventFields for Message<'_> {
                 FieldValue::Unsigned(flags) if name == "clone_flags" => out.extend(format!("{flags:x}").bytes()),
                 FieldValue::Unsigned(number) => out.extend(itoa::Buffer::new().format(number).bytes()),
                 FieldValue::Text(text) => out.extend_from_slice(text),
+                FieldValue::Float(_) | FieldValue::Bool(_) => out.extend(value.to_string().bytes()),
             }
         });
     }
@@ -234,7 +235,7 @@ impl EventFields for Message<'_> {
 pub(super) struct Switch<'a> {
     pub from: Task<'a>,
     /// The kernel's bits, and their letter.
-    pub state: (u32, u8),
+    pub state: (u32, EndState),
     pub to: Task<'a>,
 }
 

@@ -2,6 +2,7 @@
 
 use super::{
     bundles::{self, Batch, Block, Body, Event},
+    clocks::timestamp,
     event::{Class, Message, Switch, Waking},
     scan::Scan,
 };
@@ -17,7 +18,7 @@ use std::{
     io,
     sync::{Arc, mpsc},
 };
-use tracehost_model::Builder;
+use tracehost_model::{Builder, EndState};
 use tracehost_protobuf::{
     Fields,
     perfetto::{ftrace_event, generic_event, sched_switch},
@@ -116,7 +117,11 @@ impl Stream {
         let after_gap = std::mem::take(&mut cpu.after_gap);
         match from.or(cpu.tid.map(|tid| Task { comm: &cpu.comm, tid, priority: cpu.priority })) {
             Some(from) => {
-                let switch = Switch { from, state: (bits, state_letter(bits, self.scan.kernel_version)), to };
+                let switch = Switch {
+                    from,
+                    state: (bits, EndState::from_letter(state_letter(bits, self.scan.kernel_version))),
+                    to,
+                };
                 show(event, from.tid, (SWITCH, "sched_switch"), &switch, after_gap, visit);
             }
             None => visit(Seen::Partial(event, Partial::Switch(to))),
@@ -199,7 +204,7 @@ fn show(
     visit: &mut impl FnMut(Seen),
 ) {
     visit(Seen::Whole(&Raw {
-        time: event.time,
+        time: timestamp(event.time),
         cpu: event.cpu,
         tid,
         pid: None,
@@ -237,7 +242,7 @@ impl Events for Stream {
 
 /// A CPU's first compact switch starts no run, as in Perfetto's trace processor, so that the two count alike.
 fn skip_first_run(event: &Event, task: Task, builder: &mut Builder) {
-    let time = builder.clock().convert(event.time);
+    let time = builder.clock().convert(timestamp(event.time));
     let id = builder.living_task(task.tid, time);
     if task.tid != 0 {
         builder.name_task(id, time, task.comm);

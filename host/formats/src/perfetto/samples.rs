@@ -3,8 +3,8 @@
 use super::sequence::{Context, State};
 use foldhash::HashMap;
 use tracehost_model::{
-    Addressing, BuildId, Builder, EventId, EventRole, Location, LocationId, MAX_STACK_DEPTH, Module, ModuleId,
-    ModuleKind, NO_CPU, NamedFrame, Sample, StackId, TRUNCATED, Unit,
+    Addressing, BuildId, Builder, Event, EventId, Location, LocationId, MAX_STACK_DEPTH, Module, ModuleId, ModuleKind,
+    NO_CPU, NamedFrame, Sample, StackId, TRUNCATED, Time, Unit,
 };
 use tracehost_protobuf::{
     Fields, Value,
@@ -48,13 +48,13 @@ fn timebase(context: &mut Context) -> Timebase {
         None if base.find_value(timebase::RAW_EVENT).is_some() => "raw".into(),
         None => counter.unwrap_or("samples").into(),
     };
-    let is_time =
-        ["cpu-clock", "task-clock", "cpu", "off-cpu", "wall"].contains(&name.split(':').next().unwrap_or_default());
+    let event = Event::from_name(&name);
+    let is_time = event.unit == Unit::Nanoseconds;
     let (period, frequency) = (base.find_value(timebase::PERIOD), base.find_value(timebase::FREQUENCY));
     let by_frequency =
         if is_time { frequency.and_then(|rate| 1_000_000_000u64.checked_div(rate.uint())) } else { None };
     Timebase {
-        event: context.builder.event(&name, if is_time { Unit::Nanoseconds } else { Unit::Count }, EventRole::Sampled),
+        event: context.builder.event(event),
         period: period.map(Value::uint).or(by_frequency),
         has_one_count: context.id < FIRST_OWN_SEQUENCE && base.clone().map(|field| field.0).eq([timebase::NAME]),
     }
@@ -153,22 +153,26 @@ impl Samples {
             None => {}
         }
         let (stack, time) =
-            (self.stack(fields.get(perf_sample::CALLSTACK_IID).uint(), context), context.time.unwrap_or(0));
+            (self.stack(fields.get(perf_sample::CALLSTACK_IID).uint(), context), context.time.unwrap_or(Time::UNKNOWN));
         let [pid, tid] = [perf_sample::PID, perf_sample::TID].map(|field| fields.get(field).int32());
         let task = context.builder.task(Some(pid), tid, time);
-        let sample =
-            Sample::new(base.event, context.builder.thread(task, time), stack, base.period.or(counted).unwrap_or(1));
+        let sample = Sample::new(
+            base.event,
+            context.builder.thread(task, time),
+            stack,
+            base.period.or(counted).unwrap_or(1) as f64,
+        );
         context.builder.add_sample(Sample { time, cpu, ..sample });
     }
 
     pub fn add_streamed(&mut self, fields: Fields, context: &mut Context) {
         let (pid, tid) = context.sequence.thread.unwrap_or((-1, -1));
-        let event = context.builder.event("samples", Unit::Count, EventRole::Sampled);
+        let event = context.builder.event(Event::from_name("samples"));
         let mut deltas = fields.every(streaming_profile::TIMESTAMP_DELTA_US).flat_map(Value::varints);
         for id in fields.every(streaming_profile::CALLSTACK_IID).flat_map(Value::varints) {
             let (stack, time) = (self.stack(id, context), context.advance(deltas.next().unwrap_or(0)));
             let task = context.builder.task(Some(pid), tid, time);
-            let sample = Sample::new(event, context.builder.thread(task, time), stack, 1);
+            let sample = Sample::new(event, context.builder.thread(task, time), stack, 1.0);
             context.builder.add_sample(Sample { time, ..sample });
         }
     }

@@ -4,7 +4,7 @@ use super::{arguments::CommandLine, bundles, clocks, packets, schema::Schema, st
 use crate::Result;
 use foldhash::HashMap;
 use std::{collections::BTreeMap, ops::Range};
-use tracehost_model::{Builder, FileRange};
+use tracehost_model::{Builder, FileRange, Time};
 use tracehost_protobuf::{
     Fields, Value,
     perfetto::{
@@ -87,7 +87,7 @@ fn list_threads(tree: &Fields, builder: &mut Builder) {
         builder.list_thread(Some(pid), pid, command.program());
         if !command.program().is_empty() {
             builder.name_process(pid, &String::from_utf8_lossy(command.program()));
-            builder.set_command_line(pid, 0, Some(&crate::command_line::quoted(&command.joined())));
+            builder.set_command_line(pid, Time::UNKNOWN, Some(&crate::command_line::quoted(&command.joined())));
         }
     }
     for thread in tree.every(process_tree::THREADS).map(Value::fields) {
@@ -156,7 +156,10 @@ impl Scanner {
             }
         }
         if let [Some(own), Some(boot)] = clock_pair {
-            builder.add_clock_snapshot([(FTRACE_CLOCK, own), (&*clocks::name(builtin_clock::BOOTTIME), boot)]);
+            builder.add_clock_snapshot([
+                (FTRACE_CLOCK, clocks::timestamp(own)),
+                (&*clocks::name(builtin_clock::BOOTTIME), clocks::timestamp(boot)),
+            ]);
         }
         match self.scan.chunks.last_mut() {
             Some(last) if last.symbols == symbols && place.end - last.place.start <= CHUNK => {

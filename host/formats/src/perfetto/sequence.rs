@@ -5,7 +5,7 @@ use super::{
     scan::clears_state,
 };
 use foldhash::HashMap;
-use tracehost_model::{Builder, LocationId, ModuleId, StackId};
+use tracehost_model::{Builder, LocationId, ModuleId, StackId, Time};
 use tracehost_protobuf::{
     Fields, Value,
     perfetto::{builtin_clock, interned, packet, packet_defaults, sequence_flags},
@@ -50,18 +50,18 @@ pub(super) struct Context<'a> {
     pub id: u64,
     pub sequence: &'a mut Sequence,
     /// On the main clock.
-    pub time: Option<u64>,
+    pub time: Option<Time>,
     pub clocks: &'a mut Conversions,
     pub builder: &'a mut Builder,
 }
 
 impl Context<'_> {
-    pub fn convert(&mut self, clock: u64, time: u64) -> u64 {
+    pub fn convert(&mut self, clock: u64, time: u64) -> Time {
         self.clocks.convert(clock, time, self.builder)
     }
 
     /// Moves the sequence's reference time on by some microseconds, and gives it on the main clock.
-    pub fn advance(&mut self, microseconds: u64) -> u64 {
+    pub fn advance(&mut self, microseconds: u64) -> Time {
         self.sequence.reference_time = self.sequence.reference_time.wrapping_add(microseconds.wrapping_mul(1000));
         self.convert(builtin_clock::MONOTONIC, self.sequence.reference_time)
     }
@@ -131,17 +131,17 @@ impl Sequence {
     }
 
     /// A packet's time on the main clock.
-    pub fn time(&mut self, fields: &Fields, clocks: &mut Conversions, builder: &mut Builder) -> Option<u64> {
+    pub fn time(&mut self, fields: &Fields, clocks: &mut Conversions, builder: &mut Builder) -> Option<Time> {
         let ticks = fields.find_value(packet::TIMESTAMP)?.uint();
         let given = fields.find_value(packet::TIMESTAMP_CLOCK_ID);
         let id = given.unwrap_or_else(|| self.state.default_for(packet_defaults::TIMESTAMP_CLOCK_ID)).uint();
         let Some(clock) = self.clocks.get_mut(&id) else {
             // With no id, a time is on the trace's own clock.
-            return Some(if id == 0 { ticks } else { clocks.convert(id, ticks, builder) });
+            return Some(if id == 0 { clocks::timestamp(ticks) } else { clocks.convert(id, ticks, builder) });
         };
         let base = if clock.now.is_incremental { clock.now.nanoseconds } else { 0 };
         clock.now.nanoseconds = base.wrapping_add(ticks.wrapping_mul(clock.now.unit));
-        let Some(shared) = clock.shared else { return Some(clock.now.nanoseconds) };
+        let Some(shared) = clock.shared else { return Some(clocks::timestamp(clock.now.nanoseconds)) };
         Some(clocks.convert(
             shared.id,
             shared.nanoseconds.wrapping_add(clock.now.nanoseconds.wrapping_sub(clock.then)),

@@ -3,7 +3,9 @@
 use super::sequence::{Context, State};
 use crate::Result;
 use foldhash::HashMap;
-use tracehost_model::{Blob, BlobReader, Blobs, Builder, Owner, Row, Spool, TrackId, TrackKind};
+use tracehost_model::{
+    Arguments, Blob, BlobReader, Blobs, Builder, Order, Owner, Row, Span, Spool, Time, TrackId, TrackKind,
+};
 use tracehost_protobuf::{
     Fields, Value,
     perfetto::{
@@ -45,7 +47,7 @@ struct Counter {
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 struct Mark {
-    time: u64,
+    time: Time,
     /// The bits of a counter's value, or an instant's duration.
     value: u64,
     /// The name, and each argument's key and value, separated by NULs.
@@ -57,8 +59,10 @@ struct Mark {
 }
 
 impl Row for Mark {
-    fn order(&self) -> (u64, u64) {
-        (self.time, 0)
+    type Key = Time;
+
+    fn key(&self) -> Time {
+        self.time
     }
 }
 
@@ -169,7 +173,7 @@ struct Parsed<'a> {
     name_id: u64,
     counter: f64,
     legacy: Option<Fields<'a>>,
-    time: Option<u64>,
+    time: Option<Time>,
     has_arguments: bool,
 }
 
@@ -293,11 +297,11 @@ impl Tracks {
     }
 
     pub fn finish(self, builder: &mut Builder) -> Result<()> {
-        let (mut marks, mut reader) = (self.marks.read(true)?, BlobReader::default());
+        let (mut marks, mut reader) = (self.marks.read(Order::Time)?, BlobReader::default());
         // For each key, its track of slices and its track of values.
         let mut tracks = vec![[None; 2]; self.keys.len()];
         let (mut open, mut unmatched) = (vec![Vec::<Mark>::new(); self.keys.len()], 0);
-        let mut add = |mark: Mark, end: u64, builder: &mut Builder| -> Result<()> {
+        let mut add = |mark: Mark, end: Time, builder: &mut Builder| -> Result<()> {
             let text = String::from_utf8_lossy(reader.get(&self.texts, mark.text)?);
             let mut words = text.split('\0');
             let (name, is_counter) =
@@ -307,8 +311,11 @@ impl Tracks {
             if is_counter {
                 builder.add_counter(track, mark.time, f64::from_bits(mark.value));
             } else {
-                let arguments: Vec<_> = std::iter::from_fn(|| words.next().zip(words.next())).collect();
-                builder.add_slice(track, (mark.time, end), name, &arguments);
+                let mut arguments = Arguments::default();
+                while let Some((key, value)) = words.next().zip(words.next()) {
+                    arguments.push(key, value.into());
+                }
+                builder.add_slice(track, Span::new(mark.time, end), name, &arguments);
             }
             Ok(())
         };
@@ -320,7 +327,7 @@ impl Tracks {
                     Some(begun) => add(begun, mark.time, builder)?,
                     None => unmatched += 1,
                 },
-                _ => add(mark, mark.time.saturating_add(mark.value), builder)?,
+                _ => add(mark, mark.time.after(mark.value), builder)?,
             }
         }
         let (unfinished, end) = (open.concat(), builder.last_time());

@@ -3,8 +3,8 @@
 use foldhash::HashMap;
 use std::borrow::Cow;
 use tracehost_model::{
-    Builder, EventId, EventRole, KindId, LocationId, MAX_STACK_DEPTH, ModuleKind, NamedFrame, Sample, StackId, TaskId,
-    ThreadId, Unit,
+    Arguments, Builder, Event, EventId, EventRole, KindId, LocationId, MAX_STACK_DEPTH, ModuleKind, NamedFrame,
+    Precision, Sample, Span, StackId, TaskId, ThreadId, Time, Unit,
 };
 
 /// The event whose samples are calls, each weighed by the time spent in the function itself.
@@ -42,7 +42,7 @@ struct Open {
     frame: LocationId,
     stack: StackId,
     depth: i64,
-    start: u64,
+    start: Time,
     /// How long its calls have taken.
     in_callees: u64,
 }
@@ -53,14 +53,18 @@ pub(super) struct Calls {
     /// By task, and for the idle task by CPU too.
     open: HashMap<(TaskId, u32), Vec<Open>>,
     /// The latest event of each of the first CPUs.
-    latest: Vec<Option<(u64, KindId, ThreadId)>>,
+    latest: Vec<Option<(Time, KindId, ThreadId)>>,
     function_time: Option<EventId>,
     unmatched: u64,
 }
 
+fn traced_event(name: &str, unit: Unit) -> Event {
+    Event { unit, role: EventRole::Counted, precision: Precision::Exact, ..Event::from_name(name) }
+}
+
 impl Calls {
     #[inline]
-    pub fn note_event(&mut self, cpu: u32, time: u64, kind: KindId, thread: ThreadId) {
+    pub fn note_event(&mut self, cpu: u32, time: Time, kind: KindId, thread: ThreadId) {
         const MAX_CPUS: u32 = 8192;
         if cpu < MAX_CPUS {
             if self.latest.len() <= cpu as usize {
@@ -94,7 +98,7 @@ impl Calls {
         stack
     }
 
-    pub fn add(&mut self, call: Call, cpu: u32, time: u64, task: TaskId, builder: &mut Builder) {
+    pub fn add(&mut self, call: Call, cpu: u32, time: Time, task: TaskId, builder: &mut Builder) {
         let thread = builder.thread(task, time);
         let key = (task, if builder.profile().threads[thread].tid > 0 { 0 } else { cpu });
         match call {
@@ -106,8 +110,8 @@ impl Calls {
             }
             Call::Seen { function, caller } => {
                 let stack = self.stack(caller.iter().chain([&function]), builder);
-                let event = builder.event("function", Unit::Count, EventRole::Counted);
-                builder.add_sample(Sample { time, cpu, ..Sample::new(event, thread, stack, 1) });
+                let event = builder.event(traced_event("function", Unit::Count));
+                builder.add_sample(Sample { time, cpu, ..Sample::new(event, thread, stack, 1.0) });
             }
             Call::Stack(functions) => {
                 let latest = self.latest.get_mut(cpu as usize).and_then(Option::take);
@@ -115,14 +119,14 @@ impl Calls {
                 let stack = self.stack(functions.iter().take(MAX_STACK_DEPTH).rev(), builder);
                 if stack != StackId::NONE {
                     let name = builder.profile().timeline.kinds[kind].clone();
-                    let event = builder.event(&name, Unit::Count, EventRole::Counted);
-                    builder.add_sample(Sample { time, cpu, ..Sample::new(event, thread, stack, 1) });
+                    let event = builder.event(traced_event(&name, Unit::Count));
+                    builder.add_sample(Sample { time, cpu, ..Sample::new(event, thread, stack, 1.0) });
                 }
             }
         }
     }
 
-    fn enter(&mut self, key: (TaskId, u32), function: &str, depth: i64, start: u64, builder: &mut Builder) {
+    fn enter(&mut self, key: (TaskId, u32), function: &str, depth: i64, start: Time, builder: &mut Builder) {
         let frame = self.frame(function, builder);
         let open = self.open.entry(key).or_default();
         while open.len() >= MAX_STACK_DEPTH || open.last().is_some_and(|call| call.depth >= depth) {
@@ -137,7 +141,7 @@ impl Calls {
         &mut self,
         key: (TaskId, u32),
         depth: i64,
-        (cpu, time): (u32, u64),
+        (cpu, time): (u32, Time),
         duration: Option<u64>,
         builder: &mut Builder,
     ) {
@@ -149,19 +153,23 @@ impl Calls {
             self.unmatched += 1;
             return;
         };
-        let duration = duration.unwrap_or(time.saturating_sub(call.start));
+        let duration = duration.unwrap_or(time.since(call.start));
         if let Some(caller) = open.last_mut() {
             caller.in_callees = caller.in_callees.saturating_add(duration);
         }
-        let event = *self
-            .function_time
-            .get_or_insert_with(|| builder.event(FUNCTION_TIME, Unit::Nanoseconds, EventRole::Counted));
+        let event =
+            *self.function_time.get_or_insert_with(|| builder.event(traced_event(FUNCTION_TIME, Unit::Nanoseconds)));
         let (thread, own) = (builder.thread(key.0, time), duration.saturating_sub(call.in_callees));
-        builder.add_sample(Sample { time: call.start, cpu, ..Sample::new(event, thread, call.stack, own) });
-        if call.start != 0 {
+        builder.add_sample(Sample { time: call.start, cpu, ..Sample::new(event, thread, call.stack, own as f64) });
+        if call.start != Time::UNKNOWN {
             let name = builder.profile().named_frames[&call.frame].function.clone();
             let track = builder.thread_track(key.0);
-            builder.add_slice(track, (call.start, call.start.saturating_add(duration)), name.as_bytes(), &[]);
+            builder.add_slice(
+                track,
+                Span::new(call.start, call.start.after(duration)),
+                name.as_bytes(),
+                &Arguments::NONE,
+            );
         }
     }
 

@@ -238,6 +238,7 @@ pub(crate) fn print_pair(name: &str, value: Value, start: usize, out: &mut Vec<u
         Value::Signed(number) => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
         Value::Unsigned(number) => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
         Value::Text(text) => out.extend_from_slice(text),
+        Value::Float(_) | Value::Bool(_) => out.extend(value.to_string().bytes()),
     }
 }
 

@@ -6,7 +6,9 @@ use super::{
     meaning::{Interpreter, Meaning, Task},
     replay::Replay,
 };
-use tracehost_model::{Builder, ClockMap, KindId, NameSource, Origin, Owner, TaskId, ThreadId, TrackKind};
+use tracehost_model::{
+    Arguments, Builder, ClockMap, KindId, NameSource, Origin, Owner, Span, TaskId, ThreadId, Time, TrackKind,
+};
 
 /// Whose switches a container has.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,7 +34,7 @@ fn is_in_interrupt(flags: &[u8]) -> bool {
 }
 
 #[inline]
-fn named(builder: &mut Builder, id: TaskId, task: Task, time: u64) -> TaskId {
+fn named(builder: &mut Builder, id: TaskId, task: Task, time: Time) -> TaskId {
     // Each CPU's idle task has tid 0, and a name of its own.
     if task.tid != 0 && !task.comm.is_empty() {
         builder.name_task(id, time, task.comm);
@@ -53,6 +55,9 @@ impl Importer {
         let (kind, interpreter) =
             self.kinds[event.kind].get_or_insert_with(|| (builder.event_kind(event.name), Interpreter::new(event)));
         let (kind, meaning, time) = (*kind, interpreter.read(event.payload), self.clock.convert(event.time));
+        let stated_time = time;
+        // The timeline has no rows without a time.
+        let time = time.known().unwrap_or(Time::ZERO);
         builder.count_event(kind, time);
         let current = builder.task(None, event.tid, time);
         if let Some(pid) = event.pid {
@@ -85,11 +90,11 @@ impl Importer {
                 named(builder, woken, task, time);
                 builder.wake(woken, time, if is_in_interrupt(event.flags) { ThreadId::NONE } else { thread });
             }
-            Some(Meaning::Call(call)) => return self.calls.add(call, event.cpu, time, current, builder),
+            Some(Meaning::Call(call)) => return self.calls.add(call, event.cpu, stated_time, current, builder),
             Some(meaning) => mark(meaning, current, time, builder),
             None => {}
         }
-        self.calls.note_event(event.cpu, time, kind, thread);
+        self.calls.note_event(event.cpu, stated_time, kind, thread);
         builder.extend_run(event.cpu, time);
     }
 
@@ -102,7 +107,13 @@ impl Importer {
     }
 }
 
-fn process_track(builder: &mut Builder, kind: TrackKind, pid: i32, name: &[u8], time: u64) -> tracehost_model::TrackId {
+fn process_track(
+    builder: &mut Builder,
+    kind: TrackKind,
+    pid: i32,
+    name: &[u8],
+    time: Time,
+) -> tracehost_model::TrackId {
     let owner = builder.process(pid, time);
     builder.track(kind, owner, name, "")
 }
@@ -115,7 +126,7 @@ fn marked_track(builder: &mut Builder, task: TaskId, pid: i32) -> tracehost_mode
     builder.thread_track(task)
 }
 
-fn mark(meaning: Meaning, current: TaskId, time: u64, builder: &mut Builder) {
+fn mark(meaning: Meaning, current: TaskId, time: Time, builder: &mut Builder) {
     match meaning {
         Meaning::CpuCounter(name, unit, cpu, value) => {
             let track = builder.track(TrackKind::Counter, Owner::Cpu(cpu), name.as_bytes(), unit);
@@ -139,7 +150,7 @@ fn mark(meaning: Meaning, current: TaskId, time: u64, builder: &mut Builder) {
                 Some(track) => process_track(builder, TrackKind::Async, pid, track, time),
                 None => marked_track(builder, current, pid),
             };
-            builder.add_slice(track, (time, time), name, &[]);
+            builder.add_slice(track, Span::at(time), name, &Arguments::NONE);
         }
         Meaning::AsyncBegin { pid, track, name, cookie } => {
             let track = process_track(builder, TrackKind::Async, pid, track, time);

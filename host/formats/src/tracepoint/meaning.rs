@@ -9,6 +9,7 @@ use crate::bytes::{Bytes, number};
 use foldhash::HashMap;
 use memchr::{memchr_iter, memmem};
 use std::borrow::Cow;
+use tracehost_model::EndState;
 
 const CLONE_THREAD: i64 = 0x1_0000;
 
@@ -23,7 +24,7 @@ pub(crate) struct Task<'a> {
 pub(crate) enum Meaning<'a> {
     Switch {
         from: Task<'a>,
-        state: u8,
+        state: EndState,
         to: Task<'a>,
     },
     Wake(Task<'a>),
@@ -83,12 +84,20 @@ impl Meaning<'_> {
 }
 
 /// Appends the fields of a `sched_switch` as the kernel prints them.
-pub(crate) fn print_switch(from: &Task, state: u8, to: &Task, out: &mut Vec<u8>) {
+pub(crate) fn print_switch(from: &Task, state: EndState, to: &Task, out: &mut Vec<u8>) {
     let task = |side: &str, task: &Task| {
         let comm = String::from_utf8_lossy(task.comm);
         format!("{side}_comm={comm} {side}_pid={} {side}_prio={}", task.tid, task.priority)
     };
-    out.extend(format!("{} prev_state={} ==> {}", task("prev", from), char::from(state), task("next", to)).bytes());
+    out.extend(
+        format!(
+            "{} prev_state={} ==> {}",
+            task("prev", from),
+            char::from(state.letter().unwrap_or(b'R')),
+            task("next", to)
+        )
+        .bytes(),
+    );
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -115,7 +124,7 @@ pub(crate) struct Interpreter {
     /// For binary events, the positions of the fields that the class needs.
     fields: [usize; 7],
     /// What the bits of `prev_state` mean differs between kernels, so each value's letter is learnt by printing it.
-    states: HashMap<i64, u8>,
+    states: HashMap<i64, EndState>,
 }
 
 /// What one of the function tracers' records says.
@@ -188,7 +197,8 @@ impl Interpreter {
                 let state = *self.states.entry(integer(6)?).or_insert_with(|| {
                     let mut printed = Vec::new();
                     record.print(&mut printed);
-                    memmem::rfind(&printed, b"prev_state=").map_or(b'S', |at| state_letter(&printed[at + 11..]))
+                    memmem::rfind(&printed, b"prev_state=")
+                        .map_or(EndState::SLEEPING, |at| state_letter(&printed[at + 11..]))
                 });
                 Meaning::Switch { from: task(0)?, state, to: task(3)? }
             }
@@ -319,12 +329,12 @@ pub(crate) fn short_task(text: &[u8]) -> Option<(Task<'_>, &[u8])> {
 }
 
 #[inline]
-fn state_letter(text: &[u8]) -> u8 {
-    match number(text) {
+fn state_letter(text: &[u8]) -> EndState {
+    EndState::from_letter(match number(text) {
         // Printed raw. Bits from 8 up mark a preempted task, which is still runnable.
         Some((bits, ..)) => *b"SDTtXZxI".get(bits.trailing_zeros() as usize).unwrap_or(&b'R'),
         None => text.first().copied().filter(u8::is_ascii_alphabetic).unwrap_or(b'S'),
-    }
+    })
 }
 
 /// atrace's markers: a letter, the process, and more, separated by bars.

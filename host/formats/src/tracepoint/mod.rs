@@ -16,7 +16,7 @@ pub(crate) mod schema;
 use crate::Result;
 pub(crate) use import::{Importer, Switches};
 use std::sync::Arc;
-use tracehost_model::{Builder, Fields};
+use tracehost_model::{Builder, Fields, Time};
 
 /// An event that its container has taken apart itself.
 pub(crate) trait Decoded: Fields {
@@ -33,8 +33,8 @@ pub(crate) enum Payload<'a> {
 
 /// One event as a container holds it.
 pub(crate) struct Raw<'a> {
-    /// 0 if the container has no times.
-    pub time: u64,
+    /// On the container's own clock. Unknown if it has no times.
+    pub time: Time,
     pub cpu: u32,
     pub tid: i32,
     pub pid: Option<i32>,

@@ -9,7 +9,7 @@ use std::{
     io::{self, Write},
     sync::Arc,
 };
-use tracehost_model::{ClockMap, EventSource, EventStream, Fields, KindId, ThreadHistory, TraceEvent, Value};
+use tracehost_model::{ClockMap, EventSource, EventStream, Fields, KindId, ThreadHistory, Time, TraceEvent, Value};
 
 #[derive(Clone)]
 pub(super) struct Replay {
@@ -36,7 +36,7 @@ impl EventStream for Stream {
     fn next_batch(&mut self, visit: &mut dyn FnMut(TraceEvent<'_>)) -> io::Result<bool> {
         let Self { replay, events: Some(events), interpreters } = self else { return Ok(false) };
         let more = events.advance(&mut |event| {
-            let time = replay.clock.convert(event.time);
+            let time = replay.clock.convert(event.time).known().unwrap_or(Time::ZERO);
             // Either is missing only if the file has changed since it was first read.
             let kind = replay.kinds.get(event.kind).filter(|kind| **kind != KindId::NONE);
             let Some((&kind, thread)) = kind.zip(replay.threads.at(event.tid, time)) else { return };

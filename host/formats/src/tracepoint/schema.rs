@@ -5,6 +5,7 @@ use super::{
     format::{Format, Kernel, Record},
 };
 use crate::bytes::Bytes;
+use tracehost_model::Time;
 
 /// The parts of the description, by the numbers that version 7 of trace.dat gives them. Others have this order.
 pub(crate) mod section {
@@ -115,7 +116,7 @@ impl Schema {
         let kind = (*self.positions.get(usize::from(common.u16()?))?)? as usize;
         let (flags, tid, format) = (flag_letters(common.u8()?, common.u8()?), common.i32()?, &self.formats[kind]);
         Some(visit(Raw {
-            time: 0,
+            time: Time::UNKNOWN,
             cpu: 0,
             tid,
             pid: None,

@@ -1,6 +1,7 @@
 //! The clocks of one input, and the offsets between them.
 
 use super::Builder;
+use crate::Time;
 use std::collections::BTreeMap;
 
 /// How many clocks one input may name.
@@ -8,21 +9,23 @@ const MAX_CLOCKS: usize = 64;
 
 /// Moves times from one clock to another, by the offsets that were measured between them.
 #[derive(Debug, Clone, Default)]
-pub struct ClockMap(Vec<(u64, u64)>);
+pub struct ClockMap(Vec<(Time, Time)>);
 
 impl ClockMap {
     /// From readings of both clocks at the same moments, as (from, to).
-    pub fn new(mut pairs: Vec<(u64, u64)>) -> Self {
+    pub fn new(mut pairs: Vec<(Time, Time)>) -> Self {
         pairs.sort_unstable();
         Self(pairs)
     }
 
-    /// Converts by the last pair before `time`, or by the first of all.
+    /// Converts by the last pair before `time`, or by the first of all. An unknown time stays unknown.
     #[inline]
-    pub fn convert(&self, time: u64) -> u64 {
+    pub fn convert(&self, time: Time) -> Time {
         match self.0.get(self.0.partition_point(|pair| pair.0 <= time).saturating_sub(1)) {
-            Some((from, to)) => time.wrapping_sub(*from).wrapping_add(*to),
-            None => time,
+            Some((from, to)) if time != Time::UNKNOWN => {
+                Time::from_nanos((time.nanos() - from.nanos()).saturating_add(to.nanos()))
+            }
+            _ => time,
         }
     }
 }
@@ -31,7 +34,7 @@ impl ClockMap {
 pub(super) struct Tracker {
     main: Option<String>,
     /// For each clock, the number and the value of each snapshot that read it.
-    readings: BTreeMap<String, BTreeMap<usize, u64>>,
+    readings: BTreeMap<String, BTreeMap<usize, Time>>,
     snapshots: usize,
     current: ClockMap,
 }
@@ -41,7 +44,7 @@ impl Tracker {
         self.current = ClockMap::default();
     }
 
-    fn pairs(&self, from: &str, to: &str) -> Option<Vec<(u64, u64)>> {
+    fn pairs(&self, from: &str, to: &str) -> Option<Vec<(Time, Time)>> {
         let (from, to) = (self.readings.get(from)?, self.readings.get(to)?);
         let pairs: Vec<_> = from.iter().filter_map(|(snapshot, time)| Some((*time, *to.get(snapshot)?))).collect();
         (!pairs.is_empty()).then_some(pairs)
@@ -64,7 +67,7 @@ impl Builder {
     }
 
     /// Several clocks were read at one moment.
-    pub fn add_clock_snapshot<'a>(&mut self, readings: impl IntoIterator<Item = (&'a str, u64)>) {
+    pub fn add_clock_snapshot<'a>(&mut self, readings: impl IntoIterator<Item = (&'a str, Time)>) {
         let clocks = &mut self.clocks;
         clocks.snapshots += 1;
         for (name, time) in readings {

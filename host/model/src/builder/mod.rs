@@ -16,7 +16,7 @@ mod threads;
 mod tracks;
 mod wall;
 
-use crate::{EventSource, Id, KindId, Part, ProcessorTrace, Profile, Source, SourceId};
+use crate::{EventSource, Id, KindId, Part, ProcessorTrace, Profile, Source, SourceId, Span, Time};
 pub use clocks::ClockMap;
 pub use stacks::TRUNCATED;
 use std::io;
@@ -34,9 +34,11 @@ pub struct Builder {
     scheduling: scheduling::Tracker,
     tracks: tracks::Tracker,
     stacks: stacks::Tracker,
-    /// Where the current part's rows start, and its times.
-    part: Part,
-    part_times: Times,
+    /// The current part's first trace, and its times.
+    first_trace_of_part: usize,
+    part_times: Option<Span>,
+    /// How many slices have begun.
+    slice_count: u32,
     /// How many parts have ended.
     part_number: u32,
     /// How many trace events of each kind there were before the current source, and before the current part.
@@ -45,25 +47,6 @@ pub struct Builder {
     /// What had been read and lost before the current source, and before the current part.
     before_source: losses::Totals,
     before_part: losses::Totals,
-}
-
-/// The first and last of some times.
-#[derive(Clone, Copy)]
-struct Times(u64, u64);
-
-impl Default for Times {
-    fn default() -> Self {
-        Self(u64::MAX, 0)
-    }
-}
-
-impl Times {
-    fn widen(self, range: &mut Option<(u64, u64)>) {
-        if self.0 <= self.1 {
-            let (first, last) = range.unwrap_or((self.0, self.1));
-            *range = Some((first.min(self.0), last.max(self.1)));
-        }
-    }
 }
 
 impl Builder {
@@ -110,33 +93,38 @@ impl Builder {
         self.end_scheduling();
         self.end_open_slices();
         self.weigh_losses_of_part();
-        let times = std::mem::take(&mut self.part_times);
-        times.widen(&mut self.profile.time_range);
-        times.widen(&mut self.source().time_range);
+        if let Some(times) = self.part_times.take() {
+            times.widen(&mut self.profile.time_range);
+            times.widen(&mut self.source().time_range);
+        }
         self.clocks.end_part();
         self.part_number += 1;
-        let timeline = &self.profile.timeline;
+        let timeline = &mut self.profile.timeline;
         self.counts_before_part.clone_from(&timeline.kind_counts);
-        let take = |range: &mut std::ops::Range<usize>, end: usize| std::mem::replace(range, end..end).start..end;
+        let traces = self.first_trace_of_part..timeline.traces.len();
+        self.first_trace_of_part = traces.end;
         Part {
-            samples: take(&mut self.part.samples, self.profile.samples.len()),
-            runs: take(&mut self.part.runs, timeline.runs.len()),
-            slices: take(&mut self.part.slices, timeline.slices.len()),
-            counters: take(&mut self.part.counters, timeline.counters.len()),
-            logs: take(&mut self.part.logs, timeline.logs.len()),
-            traces: take(&mut self.part.traces, timeline.traces.len()),
+            samples: self.profile.samples.end_part(),
+            runs: timeline.runs.end_part(),
+            slices: timeline.slices.end_part(),
+            flows: timeline.flows.end_part(),
+            counters: timeline.counters.end_part(),
+            logs: timeline.logs.end_part(),
+            traces,
         }
     }
 
-    /// Widens the recording's time range to hold `time`.
+    /// Widens the recording's time range to hold `time`, if that is known.
     #[inline]
-    pub fn cover(&mut self, time: u64) {
-        self.part_times = Times(self.part_times.0.min(time), self.part_times.1.max(time));
+    pub fn cover(&mut self, time: Time) {
+        if time != Time::UNKNOWN {
+            Span::at(time).widen(&mut self.part_times);
+        }
     }
 
-    /// The last time of the current file so far.
-    pub fn last_time(&self) -> u64 {
-        self.part_times.1
+    /// The last time of the current file so far. Unknown if it has none.
+    pub fn last_time(&self) -> Time {
+        self.part_times.map_or(Time::UNKNOWN, |times| times.end)
     }
 
     /// The id of a kind of trace event.
@@ -156,7 +144,7 @@ impl Builder {
 
     /// A trace event happened.
     #[inline]
-    pub fn count_event(&mut self, kind: KindId, time: u64) {
+    pub fn count_event(&mut self, kind: KindId, time: Time) {
         self.profile.timeline.kind_counts[kind.index()] += 1;
         self.cover(time);
     }

@@ -4,7 +4,7 @@
 //! [`Builder::switch_out`]). Calls come in time order.
 
 use super::Builder;
-use crate::{Id, NO_CPU, Run, StringId, TaskId, ThreadId, ThreadState};
+use crate::{EndState, Id, NO_CPU, Run, Span, StringId, TaskId, ThreadId, ThreadState, Time};
 use foldhash::HashMap;
 
 const DEFAULT_PRIORITY: i32 = 120;
@@ -18,16 +18,16 @@ struct Task {
 }
 
 const UNKNOWN: Run = Run {
-    start: 0,
-    end: 0,
-    woken: 0,
-    slept: 0,
+    start: Time::UNKNOWN,
+    end: Time::UNKNOWN,
+    woken: Time::UNKNOWN,
+    slept: Time::UNKNOWN,
     waker: ThreadId::NONE,
     thread: ThreadId::NONE,
     cpu: NO_CPU,
     blocked_reason: StringId::NONE,
     priority: DEFAULT_PRIORITY,
-    end_state: 0,
+    end_state: EndState::UNFINISHED,
     wait_state: ThreadState::SLEEPING,
     padding: 0,
 };
@@ -38,8 +38,8 @@ pub(super) struct Tracker {
     /// What each CPU runs. The run's end is the time of the CPU's latest event.
     cpus: HashMap<u32, (Run, TaskId)>,
     /// The first and last time of the runs of this part, and of the input's earlier parts.
-    times: super::Times,
-    covered: Option<(u64, u64)>,
+    times: Option<Span>,
+    covered: Option<Span>,
     repeated: u64,
 }
 
@@ -50,25 +50,21 @@ impl Tracker {
     }
 }
 
-fn is_dead(state: u8) -> bool {
-    matches!(state, b'X' | b'Z' | b'x')
-}
-
 impl Builder {
     #[inline]
     fn push_run(&mut self, run: Run) {
         let scheduling = &mut self.scheduling;
         // Where perf and a kernel trace both saw the switches, the file that was read first has them.
-        if scheduling.covered.is_some_and(|(first, last)| run.start <= last && run.end >= first) {
+        if scheduling.covered.is_some_and(|covered| covered.intersection(run.span()).is_some()) {
             scheduling.repeated += 1;
             return;
         }
-        scheduling.times = super::Times(scheduling.times.0.min(run.start), scheduling.times.1.max(run.end));
+        run.span().widen(&mut scheduling.times);
         self.profile.timeline.runs.push(run);
     }
 
     #[inline]
-    fn begin_run(&mut self, task: TaskId, cpu: u32, time: u64, priority: i32) -> Run {
+    fn begin_run(&mut self, task: TaskId, cpu: u32, time: Time, priority: i32) -> Run {
         let thread = self.thread(task, time);
         let state = self.scheduling.task(task);
         let mut wait = std::mem::replace(state, Task { is_running: true, has_run: true, run: UNKNOWN }).run;
@@ -79,19 +75,19 @@ impl Builder {
     }
 
     #[inline]
-    fn begin_wait(&mut self, task: TaskId, time: u64, state: u8) {
+    fn begin_wait(&mut self, task: TaskId, time: Time, state: EndState) {
         let mut run = UNKNOWN;
-        if is_dead(state) {
+        if state.is_dead() {
             self.bury_task(task, time);
         } else if !self.is_idle_task(task) {
-            (run.slept, run.wait_state) = (time, ThreadState::of_letter(state));
+            (run.slept, run.wait_state) = (time, state.wait_state());
         }
         *self.scheduling.task(task) = Task { is_running: false, has_run: true, run };
     }
 
     /// A CPU goes from one task to another: `sched_switch`. `state` is the letter that `from` is left in.
     #[inline]
-    pub fn switch(&mut self, cpu: u32, time: u64, from: Option<TaskId>, state: u8, to: TaskId, priority: i32) {
+    pub fn switch(&mut self, cpu: u32, time: Time, from: Option<TaskId>, state: EndState, to: TaskId, priority: i32) {
         let next = self.begin_run(to, cpu, time, priority);
         match self.scheduling.cpus.insert(cpu, (next, to)) {
             Some((run, task)) if Some(task) == from => {
@@ -112,7 +108,7 @@ impl Builder {
 
     /// Something else happened on a CPU, so its run has lasted at least until `time`.
     #[inline]
-    pub fn extend_run(&mut self, cpu: u32, time: u64) {
+    pub fn extend_run(&mut self, cpu: u32, time: Time) {
         if let Some((run, _)) = self.scheduling.cpus.get_mut(&cpu) {
             run.end = time.max(run.start);
         }
@@ -132,7 +128,7 @@ impl Builder {
     }
 
     /// A task gets a CPU, or is seen to have one.
-    pub fn switch_in(&mut self, task: TaskId, cpu: u32, time: u64) {
+    pub fn switch_in(&mut self, task: TaskId, cpu: u32, time: Time) {
         self.cover(time);
         if !self.scheduling.task(task).is_running {
             self.scheduling.task(task).run = self.begin_run(task, cpu, time, DEFAULT_PRIORITY);
@@ -145,7 +141,7 @@ impl Builder {
     }
 
     /// A task leaves its CPU. A second report of one switch may say more exactly what state it is left in.
-    pub fn switch_out(&mut self, task: TaskId, time: u64, state: u8) {
+    pub fn switch_out(&mut self, task: TaskId, time: Time, state: EndState) {
         self.cover(time);
         let Task { is_running, has_run, run } = *self.scheduling.task(task);
         if is_running {
@@ -155,15 +151,15 @@ impl Builder {
         if is_running || !has_run {
             self.begin_wait(task, time, state);
         } else if run.wait_state == ThreadState::BLOCKED {
-            self.scheduling.task(task).run.wait_state = ThreadState::of_letter(state);
+            self.scheduling.task(task).run.wait_state = state.wait_state();
         }
     }
 
     /// A task is made runnable: `sched_waking` or `sched_wakeup`. `waker` is none in an interrupt.
     #[inline]
-    pub fn wake(&mut self, task: TaskId, time: u64, waker: ThreadId) {
+    pub fn wake(&mut self, task: TaskId, time: Time, waker: ThreadId) {
         let state = self.scheduling.task(task);
-        if !state.is_running && state.run.woken == 0 {
+        if !state.is_running && state.run.woken == Time::UNKNOWN {
             (state.run.woken, state.run.waker) = (time, waker);
         }
     }
@@ -178,13 +174,20 @@ impl Builder {
     }
 
     /// A whole run, from a format that has them ready. A thread's runs come in their order.
-    pub fn add_run(&mut self, thread: ThreadId, cpu: u32, (start, end): (u64, u64), priority: i32, end_state: u8) {
+    pub fn add_run(
+        &mut self,
+        thread: ThreadId,
+        cpu: u32,
+        Span { start, end }: Span,
+        priority: i32,
+        end_state: EndState,
+    ) {
         let (task, end) = (self.profile.threads[thread].task, end.max(start));
         self.cover(start);
         self.cover(end);
         let run = self.begin_run(task, cpu, start, priority);
         self.push_run(Run { end, end_state, thread, ..run });
-        if end_state == 0 {
+        if end_state == EndState::UNFINISHED {
             self.scheduling.task(task).is_running = false;
         } else {
             self.begin_wait(task, end, end_state);
@@ -193,7 +196,7 @@ impl Builder {
 
     /// Ends each open run and wait with the part.
     pub(super) fn end_scheduling(&mut self) {
-        let last = self.part_times.1;
+        let last = self.last_time();
         let mut cpus: Vec<_> = self.scheduling.cpus.drain().map(|(_, open)| open).collect();
         cpus.sort_by_key(|(run, _)| run.cpu);
         let sees_cpus = !cpus.is_empty();
@@ -208,7 +211,7 @@ impl Builder {
             if is_running && run.thread != ThreadId::NONE {
                 let thread = self.thread(task, end);
                 self.push_run(Run { end: end.max(run.start), thread, ..run });
-            } else if !is_running && self.scheduling.covered.is_none() && (run.slept != 0 || sees_cpus) {
+            } else if !is_running && self.scheduling.covered.is_none() && (run.slept != Time::UNKNOWN || sees_cpus) {
                 let wait = Run { start: end, end, ..run };
                 if wait.wait().next().is_some() {
                     let thread = self.thread(task, end);
@@ -216,7 +219,9 @@ impl Builder {
                 }
             }
         }
-        std::mem::take(&mut self.scheduling.times).widen(&mut self.scheduling.covered);
+        if let Some(times) = self.scheduling.times.take() {
+            times.widen(&mut self.scheduling.covered);
+        }
         let repeated = std::mem::take(&mut self.scheduling.repeated);
         self.source().count_dropped("runs that another file of the capture has too", repeated);
     }

@@ -2,8 +2,8 @@
 
 use super::Builder;
 use crate::{
-    Addressing, Event, EventId, EventRole, Id, Location, LocationId, Module, ModuleId, ModuleKind, NamedFrame, Sample,
-    StackId, StackTree, Unit,
+    Addressing, Event, EventId, EventRole, Id, Label, LabelSetId, Location, LocationId, Module, ModuleId, ModuleKind,
+    NamedFrame, Precision, Sample, StackId, StackTree, Unit,
 };
 use foldhash::HashMap;
 
@@ -26,11 +26,26 @@ impl Tracker {
 }
 
 impl Builder {
-    /// The id of an event. Inputs share those of one name and unit.
-    pub fn event(&mut self, name: &str, unit: Unit, role: EventRole) -> EventId {
-        let key = (name.into(), unit, role == EventRole::Derived);
+    /// The id of an event. Inputs share those of one name and unit, and such an event is exact only if it is in all.
+    pub fn event(&mut self, event: Event) -> EventId {
+        let key = (event.name.clone(), event.unit, event.role == EventRole::Derived);
+        let precision = event.precision;
         let events = &mut self.profile.events;
-        *self.stacks.events.entry(key).or_insert_with(|| events.push(Event { name: name.into(), unit, role }))
+        let id = *self.stacks.events.entry(key).or_insert_with(|| events.push(event));
+        if precision == Precision::Sampled {
+            events.pushed(id).precision = precision;
+        }
+        id
+    }
+
+    /// The id of a set of labels, in whatever order they come.
+    pub fn label_set(&mut self, mut labels: Vec<Label>) -> LabelSetId {
+        if labels.is_empty() {
+            return LabelSetId::NONE;
+        }
+        labels.sort();
+        labels.dedup();
+        self.profile.label_sets.intern(&labels)
     }
 
     /// Adds a module.
@@ -86,9 +101,7 @@ impl Builder {
     /// Adds a sample.
     #[inline]
     pub fn add_sample(&mut self, sample: Sample) {
-        if sample.time != 0 {
-            self.cover(sample.time);
-        }
+        self.cover(sample.time);
         self.profile.sample_count = self.profile.sample_count.saturating_add(sample.count);
         self.profile.samples.push(sample);
     }

@@ -1,7 +1,13 @@
 //! The builder's rules, on made-up events.
 
-use crate::{Builder, ClockMap, EventRole, Id, NO_CPU, Origin, Profile, Sample, StackId, ThreadId, Unit, WALL};
+use crate::{
+    Builder, ClockMap, EndState, Event, Id, NO_CPU, Origin, Profile, Sample, Span, StackId, ThreadId, Time, WALL,
+};
 use std::collections::BTreeMap;
+
+fn at(nanos: i64) -> Time {
+    Time::from_nanos(nanos)
+}
 
 fn builder() -> Builder {
     let mut builder = Builder::default();
@@ -10,19 +16,21 @@ fn builder() -> Builder {
 }
 
 /// CPU 0 goes from one tid and name to another.
-fn switch(builder: &mut Builder, time: u64, from: (i32, &str), state: u8, to: (i32, &str)) {
+fn switch(builder: &mut Builder, time: i64, from: (i32, &str), state: u8, to: (i32, &str)) {
+    let time = at(time);
     let (leaving, coming) = (builder.task(None, from.0, time), builder.living_task(to.0, time));
     builder.name_task(leaving, time, from.1.as_bytes());
     builder.name_task(coming, time, to.1.as_bytes());
     builder.cover(time);
-    builder.switch(0, time, Some(leaving), state, coming, 120);
+    builder.switch(0, time, Some(leaving), EndState::from_letter(state), coming, 120);
 }
 
-fn sample(builder: &mut Builder, event: &str, time: u64, tid: i32, function: &str) {
-    let event = builder.event(event, Unit::Count, EventRole::Sampled);
+fn sample(builder: &mut Builder, event: &str, time: i64, tid: i32, function: &str) {
+    let time = at(time);
+    let event = builder.event(Event::from_name(event));
     let (task, frame) = (builder.task(None, tid, time), builder.marker_frame(function));
     let (thread, stack) = (builder.thread(task, time), builder.stack(StackId::NONE, frame));
-    builder.add_sample(Sample { time, ..Sample::new(event, thread, stack, 1) });
+    builder.add_sample(Sample { time, ..Sample::new(event, thread, stack, 1.0) });
 }
 
 fn cpu_times(profile: &Profile) -> Vec<(&str, u32, u64)> {
@@ -30,7 +38,7 @@ fn cpu_times(profile: &Profile) -> Vec<(&str, u32, u64)> {
     let add = |run: &crate::Run| {
         let thread = &profile.threads[run.thread];
         if thread.tid != 0 {
-            times.push((thread.name.as_str(), thread.task.0, run.end - run.start));
+            times.push((thread.name.as_str(), thread.task.0, run.span().length()));
         }
     };
     profile.timeline.runs.for_each(add).unwrap();
@@ -54,9 +62,9 @@ fn two_files_of_one_input_share_a_thread_whose_name_only_one_has_whole() {
     let mut builder = builder();
     switch(&mut builder, 10, (0, "idle"), b'R', (7, "example.gallery"));
     builder.end_part();
-    let task = builder.begin_task(7, Origin::Process(7), 0);
-    builder.name_task(task, 0, b"com.example.gallery");
-    let row = builder.thread(task, 12);
+    let task = builder.begin_task(7, Origin::Process(7), Time::UNKNOWN);
+    builder.name_task(task, Time::UNKNOWN, b"com.example.gallery");
+    let row = builder.thread(task, at(12));
     let profile = builder.finish(false).unwrap();
     let rows: Vec<_> = profile.threads.rows().iter().filter(|thread| thread.tid == 7).collect();
     assert_eq!(rows, [&profile.threads[row]]);
@@ -70,18 +78,18 @@ fn wall_time_adds_up_to_the_life_of_a_thread() {
     sample(&mut builder, "cycles", 110, 7, "compute");
     sample(&mut builder, "sched:sched_switch", 115, 7, "fsync");
     switch(&mut builder, 115, app, b'D', idle);
-    let task = builder.task(None, 7, 170);
-    builder.wake(task, 170, ThreadId::NONE);
+    let task = builder.task(None, 7, at(170));
+    builder.wake(task, at(170), ThreadId::NONE);
     switch(&mut builder, 175, idle, b'R', app);
     sample(&mut builder, "cycles", 180, 7, "print");
     switch(&mut builder, 190, app, b'S', idle);
-    builder.cover(200);
+    builder.cover(at(200));
     let (profile, mut wall) = (builder.finish(false).unwrap(), BTreeMap::new());
     let add = |sample: &Sample| {
         let location = crate::LocationId(profile.stacks.frames()[sample.stack.index()]);
         if profile.events[sample.event].name == WALL {
             *wall.entry((&*profile.named_frames[&location].function, sample.state.name())).or_default() +=
-                sample.period;
+                sample.weight as u64;
         }
     };
     profile.samples.for_each(add).unwrap();
@@ -100,7 +108,7 @@ fn a_second_file_adds_no_runs_for_the_time_that_the_first_has() {
     let mut builder = builder();
     for _ in 0..2 {
         let thread = builder.named_thread(7, 7, "app");
-        builder.add_run(thread, NO_CPU, (10, 20), 120, b'S');
+        builder.add_run(thread, NO_CPU, Span::new(at(10), at(20)), 120, EndState::SLEEPING);
         builder.end_part();
     }
     let profile = builder.finish(false).unwrap();
@@ -110,18 +118,18 @@ fn a_second_file_adds_no_runs_for_the_time_that_the_first_has() {
 
 #[test]
 fn a_suspend_between_two_clock_readings_moves_only_later_times() {
-    let clock = ClockMap::new(vec![(500, 9500), (100, 1100)]);
-    assert_eq!([50, 100, 499, 500, 600].map(|time| clock.convert(time)), [1050, 1100, 1499, 9500, 9600]);
-    assert_eq!(ClockMap::default().convert(7), 7);
+    let clock = ClockMap::new(vec![(at(500), at(9500)), (at(100), at(1100))]);
+    assert_eq!([50, 100, 499, 500, 600].map(|time| clock.convert(at(time)).nanos()), [1050, 1100, 1499, 9500, 9600]);
+    assert_eq!(ClockMap::default().convert(at(7)), at(7));
 }
 
 #[test]
 fn clocks_are_connected_through_a_third() {
     let mut builder = builder();
     builder.set_main_clock("boottime");
-    builder.add_clock_snapshot([("boottime", 1000), ("monotonic", 400)]);
-    builder.add_clock_snapshot([("gpu", 5), ("monotonic", 500)]);
+    builder.add_clock_snapshot([("boottime", at(1000)), ("monotonic", at(400))]);
+    builder.add_clock_snapshot([("gpu", at(5)), ("monotonic", at(500))]);
     assert!(builder.use_clock("gpu"));
-    assert_eq!(builder.clock().convert(15), 1110);
+    assert_eq!(builder.clock().convert(at(15)), at(1110));
     assert!(!builder.use_clock("other"));
 }

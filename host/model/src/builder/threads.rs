@@ -4,9 +4,8 @@
 //! row in the profile for each name under which it did something.
 
 use super::Builder;
-use crate::{Id, SourceId, TaskId, Thread, ThreadId, filter::COMM_LENGTH};
+use crate::{Id, ProcessId, SourceId, Span, TaskId, Thread, ThreadId, Time, filter::COMM_LENGTH};
 use foldhash::HashMap;
-use std::ops::RangeInclusive;
 
 /// Two reports of a birth that are no further apart than this, with no death between, are of one birth.
 const SAME_BIRTH: u64 = 1_000_000_000;
@@ -38,7 +37,7 @@ pub enum Origin {
 }
 
 struct Naming {
-    since: u64,
+    since: Time,
     name: Box<[u8]>,
     /// None until something happens under this name.
     row: ThreadId,
@@ -49,11 +48,11 @@ struct Task {
     pid: Option<i32>,
     sibling: Option<TaskId>,
     /// Its birth, or else when it was first seen.
-    since: u64,
+    since: Time,
     birth_is_known: bool,
     /// When it began to exit, and when it left a CPU for the last time.
-    exited: Option<u64>,
-    died: Option<u64>,
+    exited: Option<Time>,
+    died: Option<Time>,
     /// In time order. The first also stands for all earlier times.
     names: Vec<Naming>,
     /// The part that first named it.
@@ -65,7 +64,7 @@ struct Task {
 
 impl Task {
     #[inline]
-    fn naming_at(&self, time: u64) -> Option<usize> {
+    fn naming_at(&self, time: Time) -> Option<usize> {
         let last = self.names.len().checked_sub(1)?;
         if self.names[last].since <= time {
             return Some(last);
@@ -74,9 +73,9 @@ impl Task {
     }
 
     /// When it last stopped going by the name of this row.
-    fn end_of_row(&self, row: ThreadId) -> u64 {
+    fn end_of_row(&self, row: ThreadId) -> Time {
         let next = self.names.iter().rposition(|naming| naming.row == row).and_then(|at| self.names.get(at + 1));
-        next.map(|naming| naming.since).or(self.exited).unwrap_or(u64::MAX)
+        next.map(|naming| naming.since).or(self.exited).unwrap_or(Time::MAX)
     }
 
     fn last_name(&self) -> Option<&[u8]> {
@@ -109,12 +108,12 @@ fn is_shortened(short: &[u8], long: &[u8]) -> bool {
 impl Tracker {
     /// How many of `tasks` had begun by `time`.
     #[inline]
-    fn begun(&self, tasks: &[TaskId], time: u64) -> usize {
+    fn begun(&self, tasks: &[TaskId], time: Time) -> usize {
         tasks.partition_point(|task| self.tasks[task.index()].since <= time)
     }
 
     #[inline]
-    fn find(&self, pid: Option<i32>, tid: i32, time: u64) -> Option<TaskId> {
+    fn find(&self, pid: Option<i32>, tid: i32, time: Time) -> Option<TaskId> {
         let tasks = self.by_tid.get(&tid)?;
         let fits = |task: &&TaskId| pid.is_none() || self.tasks[task.index()].pid.is_none_or(|own| Some(own) == pid);
         if let [only] = &tasks[..] {
@@ -124,7 +123,7 @@ impl Tracker {
         earlier.iter().rev().take(SEARCHED).chain(later.iter().take(SEARCHED)).find(fits).copied()
     }
 
-    fn create(&mut self, pid: Option<i32>, tid: i32, since: u64) -> TaskId {
+    fn create(&mut self, pid: Option<i32>, tid: i32, since: Time) -> TaskId {
         self.tasks.push(Task {
             tid,
             pid: if tid == 0 { pid.or(Some(0)) } else { pid },
@@ -150,7 +149,7 @@ impl Tracker {
         if let Some(task) = self.anonymous.get(&(pid, name.into())) {
             return *task;
         }
-        let task = self.create(Some(pid), -1, 0);
+        let task = self.create(Some(pid), -1, Time::UNKNOWN);
         self.anonymous.insert((pid, name.into()), task);
         task
     }
@@ -163,7 +162,7 @@ impl Tracker {
         for (pid, tid, name) in listed.into_iter().rev() {
             let is_named_so = |id: &&TaskId| self.tasks[id.index()].names.iter().any(|naming| naming.name == name);
             let id = match self.by_tid.get(&tid).map(Vec::as_slice) {
-                None => self.create(pid, tid, 0),
+                None => self.create(pid, tid, Time::UNKNOWN),
                 Some([only]) => *only,
                 Some(several) => match several.iter().rev().take(SEARCHED).find(is_named_so) {
                     Some(id) => *id,
@@ -200,12 +199,12 @@ impl Tracker {
 
 /// Which row each tid stood for at each time, for reading a trace again.
 #[derive(Debug, Default)]
-pub struct ThreadHistory(HashMap<i32, Vec<(u64, ThreadId)>>);
+pub struct ThreadHistory(HashMap<i32, Vec<(Time, ThreadId)>>);
 
 impl ThreadHistory {
     /// The row of `tid` at `time`.
     #[inline]
-    pub fn at(&self, tid: i32, time: u64) -> Option<ThreadId> {
+    pub fn at(&self, tid: i32, time: Time) -> Option<ThreadId> {
         let rows = self.0.get(&tid.max(-1))?;
         Some(rows.get(rows.partition_point(|row| row.0 <= time).saturating_sub(1))?.1)
     }
@@ -214,7 +213,7 @@ impl ThreadHistory {
 impl Builder {
     /// The task that had `tid` at `time`, in the process `pid` if that is known.
     #[inline]
-    pub fn task(&mut self, pid: Option<i32>, tid: i32, time: u64) -> TaskId {
+    pub fn task(&mut self, pid: Option<i32>, tid: i32, time: Time) -> TaskId {
         let threads = &mut self.threads;
         if tid < 0 {
             return threads.anonymous(pid.unwrap_or(-1), b"");
@@ -227,7 +226,7 @@ impl Builder {
 
     /// The task that is woken or switched in. If the last one with this tid has died, that is a new one.
     #[inline]
-    pub fn living_task(&mut self, tid: i32, time: u64) -> TaskId {
+    pub fn living_task(&mut self, tid: i32, time: Time) -> TaskId {
         let id = self.task(None, tid, time);
         match self.threads.tasks[id.index()].died {
             Some(death) if death < time => self.threads.create(None, tid, time),
@@ -236,18 +235,18 @@ impl Builder {
     }
 
     /// A thread is born: `task_newtask`, or perf's FORK record.
-    pub fn begin_task(&mut self, tid: i32, origin: Origin, time: u64) -> TaskId {
+    pub fn begin_task(&mut self, tid: i32, origin: Origin, time: Time) -> TaskId {
         let threads = &mut self.threads;
         let pid = if let Origin::Process(pid) = origin { Some(pid) } else { None };
         let is_this_one = |id: &TaskId| {
             let task = &threads.tasks[id.index()];
             let is_alive = task.exited.or(task.died).is_none_or(|end| end > time);
-            is_alive && task.since.saturating_add(if task.birth_is_known { SAME_BIRTH } else { CLOCK_SKEW }) >= time
+            is_alive && task.since.after(if task.birth_is_known { SAME_BIRTH } else { CLOCK_SKEW }) >= time
         };
-        let known = threads.find(pid, tid, time.saturating_add(CLOCK_SKEW)).filter(is_this_one);
+        let known = threads.find(pid, tid, time.after(CLOCK_SKEW)).filter(is_this_one);
         let id = known.unwrap_or_else(|| threads.create(pid, tid, time));
         let task = &mut threads.tasks[id.index()];
-        (task.pid, task.birth_is_known) = (task.pid.or(pid), time != 0);
+        (task.pid, task.birth_is_known) = (task.pid.or(pid), time != Time::UNKNOWN);
         if let Origin::Sibling(sibling) = origin {
             task.sibling = Some(sibling);
         }
@@ -255,16 +254,16 @@ impl Builder {
     }
 
     /// A thread begins to exit: perf's EXIT record. It may run a little longer.
-    pub fn exit_task(&mut self, task: TaskId, time: u64) {
+    pub fn exit_task(&mut self, task: TaskId, time: Time) {
         self.threads.tasks[task.index()].exited = Some(time);
     }
 
     /// A thread leaves a CPU for the last time.
-    pub(super) fn bury_task(&mut self, task: TaskId, time: u64) {
+    pub(super) fn bury_task(&mut self, task: TaskId, time: Time) {
         self.threads.tasks[task.index()].died = Some(time);
     }
 
-    pub(super) fn exit_time(&self, task: TaskId) -> Option<u64> {
+    pub(super) fn exit_time(&self, task: TaskId) -> Option<Time> {
         self.threads.tasks[task.index()].exited
     }
 
@@ -281,7 +280,7 @@ impl Builder {
 
     /// The process of the last task that had `tid`.
     pub fn process_of(&self, tid: i32) -> Option<i32> {
-        self.threads.tasks[self.threads.find(None, tid, u64::MAX)?.index()].pid
+        self.threads.tasks[self.threads.find(None, tid, Time::MAX)?.index()].pid
     }
 
     /// A process has this name, whatever its main thread is called.
@@ -292,7 +291,7 @@ impl Builder {
 
     /// An event states a task's name: a switch, a wake-up, a renaming, or perf's COMM record.
     #[inline]
-    pub fn name_task(&mut self, id: TaskId, time: u64, name: &[u8]) {
+    pub fn name_task(&mut self, id: TaskId, time: Time, name: &[u8]) {
         let task = &self.threads.tasks[id.index()];
         if task.naming_at(time).is_none_or(|at| *task.names[at].name != *name) {
             self.rename_task(id, time, name);
@@ -300,7 +299,7 @@ impl Builder {
     }
 
     #[cold]
-    fn rename_task(&mut self, id: TaskId, time: u64, name: &[u8]) {
+    fn rename_task(&mut self, id: TaskId, time: Time, name: &[u8]) {
         let task = &mut self.threads.tasks[id.index()];
         match task.naming_at(time).map(|at| &mut task.names[at]) {
             None => task.named_in_part = self.part_number,
@@ -325,7 +324,7 @@ impl Builder {
     }
 
     /// A task's name at `time`, if an event has stated one.
-    pub fn task_name(&self, task: TaskId, time: u64) -> Option<&[u8]> {
+    pub fn task_name(&self, task: TaskId, time: Time) -> Option<&[u8]> {
         let task = &self.threads.tasks[task.index()];
         Some(&task.names[task.naming_at(time)?].name)
     }
@@ -349,6 +348,7 @@ impl Builder {
         self.profile.threads.push(Thread {
             source,
             task,
+            process: ProcessId::NONE,
             pid: -1,
             tid,
             name,
@@ -359,7 +359,7 @@ impl Builder {
 
     /// The row of a task under the name that it had at `time`.
     #[inline]
-    pub fn thread(&mut self, id: TaskId, time: u64) -> ThreadId {
+    pub fn thread(&mut self, id: TaskId, time: Time) -> ThreadId {
         let task = &self.threads.tasks[id.index()];
         let naming = task.naming_at(time);
         match naming.map_or(task.unnamed_row, |at| task.names[at].row) {
@@ -383,7 +383,7 @@ impl Builder {
     }
 
     /// The times around `time` at which a task's tid stands for the same row as then.
-    pub fn same_thread_during(&self, id: TaskId, time: u64) -> RangeInclusive<u64> {
+    pub fn same_thread_during(&self, id: TaskId, time: Time) -> Span {
         let threads = &self.threads;
         let task = &threads.tasks[id.index()];
         let tasks = threads.by_tid.get(&task.tid).map_or(&[][..], Vec::as_slice);
@@ -392,7 +392,7 @@ impl Builder {
         let first_task = if begun > 1 { since(begun - 1) } else { None };
         let first_name = if named > 0 { Some(task.names[named].since) } else { None };
         let next = since(begun).into_iter().chain(task.names.get(named + 1).map(|naming| naming.since)).min();
-        first_task.max(first_name).unwrap_or(0)..=next.map_or(u64::MAX, |next| next.saturating_sub(1))
+        Span::new(first_task.max(first_name).unwrap_or(Time::UNKNOWN), next.map_or(Time::MAX, |next| next.before(1)))
     }
 
     /// The row of a thread that is known by ids and a name, at no particular time. -1 is an unknown id.
@@ -400,12 +400,12 @@ impl Builder {
         let id = if tid < 0 {
             self.threads.anonymous(pid, name.as_bytes())
         } else {
-            self.task(Some(pid).filter(|pid| *pid >= 0), tid, u64::MAX)
+            self.task(Some(pid).filter(|pid| *pid >= 0), tid, Time::MAX)
         };
         if let Some(row) = self.threads.rows.get(&(id, name.as_bytes().into())) {
             return *row;
         }
-        let latest = self.threads.tasks[id.index()].names.last().map_or(0, |naming| naming.since);
+        let latest = self.threads.tasks[id.index()].names.last().map_or(Time::UNKNOWN, |naming| naming.since);
         self.name_task(id, latest, name.as_bytes());
         self.thread(id, latest)
     }
@@ -415,7 +415,7 @@ impl Builder {
         let mut history = ThreadHistory::default();
         for task in &self.threads.tasks[self.threads.first_task..] {
             let named = task.names.iter().map(|naming| (naming.since, naming.row));
-            let mut rows = named.chain([(0, task.unnamed_row)]).filter(|(_, row)| *row != ThreadId::NONE);
+            let mut rows = named.chain([(Time::UNKNOWN, task.unnamed_row)]).filter(|(_, row)| *row != ThreadId::NONE);
             let first = rows.next().map(|(_, row)| (task.since, row));
             history.0.entry(task.tid).or_default().extend(first.into_iter().chain(rows));
         }
@@ -430,10 +430,14 @@ impl Builder {
         self.threads.apply_lists();
         self.threads.inherit_processes();
         let row_count = self.profile.threads.rows().len();
+        let mut processes = HashMap::default();
         for id in (self.threads.first_row..row_count).map(ThreadId::at) {
             let row = self.profile.threads.pushed(id);
             let task = &self.threads.tasks[row.task.index()];
             row.pid = task.pid.unwrap_or(-1);
+            if row.pid >= 0 {
+                row.process = *processes.entry(row.pid).or_insert(ProcessId(id.0));
+            }
             if task.unnamed_row == id {
                 let unknown: &[u8] = if task.tid == 0 { b"swapper" } else { b"<...>" };
                 row.name = String::from_utf8_lossy(task.last_name().unwrap_or(unknown)).into();

@@ -1,7 +1,7 @@
 //! Slices, counters and log lines.
 
 use super::Builder;
-use crate::{Blob, Counter, Log, NO_CPU, Slice, TaskId, ThreadId, Track, TrackId, TrackKind};
+use crate::{Arguments, Counter, Log, NO_CPU, Slice, SliceId, Span, TaskId, ThreadId, Time, Track, TrackId, TrackKind};
 use foldhash::HashMap;
 
 /// How many slices may be open on one track. More means that their ends were lost.
@@ -73,46 +73,47 @@ impl Builder {
 
     /// The process `pid`, as the owner of tracks.
     #[inline]
-    pub fn process(&mut self, pid: i32, time: u64) -> Owner {
+    pub fn process(&mut self, pid: i32, time: Time) -> Owner {
         let main = self.task(None, pid, time);
         self.set_process(main, pid);
         Owner::Process(main)
     }
 
     #[inline]
-    fn new_slice(&mut self, track: TrackId, start: u64, name: &[u8], arguments: &[(&str, &str)]) -> Slice {
+    fn new_slice(&mut self, track: TrackId, start: Time, name: &[u8], arguments: &Arguments) -> Slice {
         self.cover(start);
         let texts = &mut self.profile.timeline.texts;
-        let text = if arguments.is_empty() {
+        let text = if arguments.is_empty() && !name.contains(&0) {
             texts.intern(name)
         } else {
             let text = &mut self.tracks.text;
             text.clear();
-            text.extend_from_slice(name);
-            for word in arguments.iter().flat_map(|(key, value)| [key, value]) {
-                text.extend(word.bytes().filter(|byte| *byte != 0).chain([0]));
-            }
+            text.extend(name.iter().filter(|byte| **byte != 0));
+            text.push(0);
+            text.extend_from_slice(arguments.packed());
             texts.intern(text)
         };
-        Slice { start, end: start, text, name_length: name.len().min(Blob::MAX_LENGTH) as u32, track }
+        let id = SliceId(self.slice_count);
+        self.slice_count = self.slice_count.wrapping_add(1);
+        Slice { start, end: start, text, id, track }
     }
 
     #[inline]
-    fn push_slice(&mut self, slice: Slice, end: u64) {
+    fn push_slice(&mut self, slice: Slice, end: Time) {
         self.cover(end.max(slice.start));
         self.profile.timeline.slices.push(Slice { end: end.max(slice.start), ..slice });
     }
 
     /// A whole slice. An instant is one that ends as it starts.
-    pub fn add_slice(&mut self, track: TrackId, (start, end): (u64, u64), name: &[u8], arguments: &[(&str, &str)]) {
+    pub fn add_slice(&mut self, track: TrackId, Span { start, end }: Span, name: &[u8], arguments: &Arguments) {
         let slice = self.new_slice(track, start, name, arguments);
         self.push_slice(slice, end);
     }
 
     /// A slice begins, inside those that are open on its track.
     #[inline]
-    pub fn begin_slice(&mut self, track: TrackId, time: u64, name: &[u8]) {
-        let slice = self.new_slice(track, time, name, &[]);
+    pub fn begin_slice(&mut self, track: TrackId, time: Time, name: &[u8]) {
+        let slice = self.new_slice(track, time, name, &Arguments::NONE);
         let open = self.tracks.nested.entry(track).or_default();
         if open.len() < MAX_NESTING {
             open.push(slice);
@@ -123,7 +124,7 @@ impl Builder {
 
     /// The innermost open slice of a track ends.
     #[inline]
-    pub fn end_slice(&mut self, track: TrackId, time: u64) {
+    pub fn end_slice(&mut self, track: TrackId, time: Time) {
         match self.tracks.nested.get_mut(&track).and_then(Vec::pop) {
             Some(slice) => self.push_slice(slice, time),
             None => self.tracks.unmatched_ends += 1,
@@ -132,20 +133,20 @@ impl Builder {
 
     /// The innermost open slice of a task ends.
     #[inline]
-    pub fn end_thread_slice(&mut self, task: TaskId, time: u64) {
+    pub fn end_thread_slice(&mut self, task: TaskId, time: Time) {
         self.end_slice(self.tracks.of_task.get(&task).copied().unwrap_or(TrackId::NONE), time);
     }
 
     /// A slice begins that its cookie tells from others on its track. An open one with that cookie ends.
-    pub fn begin_async_slice(&mut self, track: TrackId, cookie: &[u8], time: u64, name: &[u8]) {
-        let slice = self.new_slice(track, time, name, &[]);
+    pub fn begin_async_slice(&mut self, track: TrackId, cookie: &[u8], time: Time, name: &[u8]) {
+        let slice = self.new_slice(track, time, name, &Arguments::NONE);
         if let Some(earlier) = self.tracks.overlapping.insert((track, cookie.into()), slice) {
             self.push_slice(earlier, time);
         }
     }
 
     /// The open slice with this cookie ends.
-    pub fn end_async_slice(&mut self, track: TrackId, cookie: &[u8], time: u64) {
+    pub fn end_async_slice(&mut self, track: TrackId, cookie: &[u8], time: Time) {
         match self.tracks.overlapping.remove(&(track, cookie.into())) {
             Some(slice) => self.push_slice(slice, time),
             None => self.tracks.unmatched_ends += 1,
@@ -154,7 +155,7 @@ impl Builder {
 
     /// A counter changes.
     #[inline]
-    pub fn add_counter(&mut self, track: TrackId, time: u64, value: f64) {
+    pub fn add_counter(&mut self, track: TrackId, time: Time, value: f64) {
         if value.is_finite() {
             self.cover(time);
             self.profile.timeline.counters.push(Counter { time, value, track, padding: 0 });
@@ -164,7 +165,7 @@ impl Builder {
     }
 
     /// A line is logged. `level` is one of Android's letters.
-    pub fn add_log(&mut self, time: u64, thread: ThreadId, level: u8, tag: &[u8], message: &[u8]) {
+    pub fn add_log(&mut self, time: Time, thread: ThreadId, level: u8, tag: &[u8], message: &[u8]) {
         self.cover(time);
         let tag = &tag[..tag.len().min(u16::MAX.into())];
         let timeline = &mut self.profile.timeline;
@@ -181,14 +182,14 @@ impl Builder {
         self.source().count_dropped("ends of slices that began before the trace", unmatched);
         self.source().count_dropped("ends of slices that outlast the trace, which end with it", open.len() as u64);
         for slice in open {
-            self.push_slice(slice, self.part_times.1);
+            self.push_slice(slice, self.last_time());
         }
     }
 
     /// A track goes by the last name of its task.
     pub(super) fn settle_tracks(&mut self) {
         for (track, task) in std::mem::take(&mut self.tracks).owned {
-            self.profile.timeline.tracks.pushed(track).thread = self.thread(task, u64::MAX);
+            self.profile.timeline.tracks.pushed(track).thread = self.thread(task, Time::MAX);
         }
     }
 }

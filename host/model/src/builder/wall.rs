@@ -4,7 +4,10 @@
 //! switched out. Time on a CPU goes to the thread's next CPU sample, so that nothing of it is lost or counted twice.
 
 use super::Builder;
-use crate::{Event, EventId, EventRole, Id, NO_CPU, Run, Sample, StackId, TaskId, ThreadId, ThreadState, Unit};
+use crate::{
+    Event, EventId, EventKind, EventRole, Id, NO_CPU, Order, Precision, Run, Sample, Span, StackId, TaskId, ThreadId,
+    ThreadState, Unit, Wait,
+};
 use std::{collections::BTreeMap, io};
 
 /// The event whose samples are the waits that ended within the recording.
@@ -31,15 +34,14 @@ enum Sign {
 
 impl Sign {
     fn of(event: &Event) -> Self {
-        let has = |word: &str| event.name.split([':', '/']).any(|part| part == word);
-        if has("sched_switch") || has("context-switches") || has("cs") {
-            Self::Leaving
-        } else if has("offcpu-time") {
-            Self::Waited
-        } else if event.role == EventRole::Sampled && (event.name.contains("-clock") || event.name.contains("cycles")) {
-            Self::Running { is_time: event.unit == Unit::Nanoseconds }
-        } else {
-            Self::Nothing
+        match event.kind {
+            EventKind::ContextSwitch => Self::Leaving,
+            // An input that has this very event is an export, whose waits were derived before.
+            EventKind::OffCpuTime if event.name != OFF_CPU => Self::Waited,
+            EventKind::CpuTime | EventKind::Cycles if event.role == EventRole::Sampled => {
+                Self::Running { is_time: event.unit == Unit::Nanoseconds }
+            }
+            _ => Self::Nothing,
         }
     }
 }
@@ -83,7 +85,7 @@ impl Deriver<'_> {
     }
 
     fn push(&mut self, event: EventId, sample: Sample) {
-        if sample.period > 0 {
+        if sample.weight > 0.0 {
             self.builder.profile.samples.push(Sample { event, ..sample });
         }
     }
@@ -91,13 +93,14 @@ impl Deriver<'_> {
     fn wait_before(&mut self, run: &Run, has_ended: bool) {
         let Some(life) = self.life(run.thread) else { return };
         let recorded = life.last_leaving.take();
-        for (start, end, state) in run.wait() {
+        for Wait { span, state } in run.wait() {
             if let (ThreadState::SLEEPING | ThreadState::BLOCKED, Some(life)) = (state, self.life(run.thread)) {
-                life.longest_sleep = life.longest_sleep.max(end - start);
+                life.longest_sleep = life.longest_sleep.max(span.length());
             }
             self.builder.profile.has_wait_stacks |= recorded.is_some();
             let stack = recorded.unwrap_or_else(|| self.stand_in(state));
-            let sample = Sample { time: start, state, ..Sample::new(self.wall, run.thread, stack, end - start) };
+            let sample =
+                Sample { time: span.start, state, ..Sample::new(self.wall, run.thread, stack, span.length() as f64) };
             self.push(self.wall, sample);
             if has_ended {
                 self.push(self.off_cpu, sample);
@@ -109,7 +112,7 @@ impl Deriver<'_> {
         self.wait_before(&run, true);
         let Some(life) = self.life(run.thread) else { return };
         if let Some(earlier) = life.run.replace(run) {
-            life.earlier_runs = life.earlier_runs.saturating_add(earlier.end - earlier.start);
+            life.earlier_runs = life.earlier_runs.saturating_add(earlier.span().length());
         }
     }
 
@@ -120,10 +123,10 @@ impl Deriver<'_> {
         match (sign, life.run) {
             (Sign::Leaving, _) => life.last_leaving = Some(sample.stack),
             (Sign::Running { .. }, Some(run)) => {
-                let so_far = life.earlier_runs.saturating_add(sample.time.clamp(run.start, run.end) - run.start);
-                let period = so_far.saturating_sub(life.charged);
+                let so_far = life.earlier_runs.saturating_add(sample.time.clamp(run.start, run.end).since(run.start));
+                let weight = so_far.saturating_sub(life.charged) as f64;
                 (life.charged, life.last_running) = (so_far.max(life.charged), Some(sample.stack));
-                self.push(self.wall, Sample { period, ..sample });
+                self.push(self.wall, Sample { weight, ..sample });
             }
             // It has been running since before its first switch.
             (Sign::Running { is_time: true }, None) => self.push(self.wall, sample),
@@ -131,7 +134,7 @@ impl Deriver<'_> {
             (Sign::Waited, _) if !has_runs => {
                 self.builder.profile.has_wait_stacks = true;
                 // Such a sample is taken as the wait ends.
-                let time = sample.time.saturating_sub(sample.period);
+                let time = sample.time.before(sample.weight as u64);
                 let wait = Sample { time, state: ThreadState::BLOCKED, cpu: NO_CPU, ..sample };
                 self.push(self.wall, wait);
                 self.push(self.off_cpu, wait);
@@ -149,14 +152,14 @@ impl Deriver<'_> {
         let lives = std::mem::take(&mut self.lives);
         for life in lives.values() {
             let Some(run) = life.run else { continue };
-            let rest = life.earlier_runs.saturating_add(run.end - run.start).saturating_sub(life.charged);
+            let rest = life.earlier_runs.saturating_add(run.span().length()).saturating_sub(life.charged);
             let stack = life.last_running.unwrap_or_else(|| self.stand_in(ThreadState::RUNNING));
-            self.push(self.wall, Sample { time: run.end, ..Sample::new(self.wall, run.thread, stack, rest) });
+            self.push(self.wall, Sample { time: run.end, ..Sample::new(self.wall, run.thread, stack, rest as f64) });
         }
         let profile = &mut self.builder.profile;
         for thread in profile.threads.rows() {
-            let (first, last) = profile.sources[thread.source.index()].time_range.unwrap_or_default();
-            if lives.get(&thread.task).is_some_and(|life| life.longest_sleep > (last - first) / 100 * IDLE_PERCENT) {
+            let length = profile.sources[thread.source.index()].time_range.map_or(0, Span::length);
+            if lives.get(&thread.task).is_some_and(|life| life.longest_sleep > length / 100 * IDLE_PERCENT) {
                 idle.insert(thread.task);
             }
         }
@@ -180,10 +183,14 @@ impl Builder {
         }
         let mut has_runs = vec![false; profile.sources.len()];
         profile.timeline.runs.for_each(|run| has_runs[profile.threads[run.thread].source.index()] = true)?;
-        let (mut samples, mut runs) = (profile.samples.read(true)?, profile.timeline.runs.read(true)?);
+        let (mut samples, mut runs) = (profile.samples.read(Order::Time)?, profile.timeline.runs.read(Order::Time)?);
         let mut deriver = Deriver {
-            off_cpu: self.event(OFF_CPU, Unit::Nanoseconds, EventRole::Derived),
-            wall: self.event(WALL, Unit::Nanoseconds, EventRole::Derived),
+            off_cpu: self.event(Event {
+                role: EventRole::Derived,
+                precision: Precision::Exact,
+                ..Event::from_name(OFF_CPU)
+            }),
+            wall: self.event(Event { role: EventRole::Derived, ..Event::from_name(WALL) }),
             builder: self,
             lives: BTreeMap::new(),
             stand_ins: BTreeMap::new(),

@@ -12,7 +12,7 @@ use std::{
 };
 use tracehost_base::Access;
 use tracehost_formats::{READERS, ftrace, thread_table};
-use tracehost_model::{Builder, FileRange, Source, parse_kallsyms};
+use tracehost_model::{Builder, FileRange, Source, Time, parse_kallsyms};
 
 /// How much is read of an artifact that describes the target.
 const MAX_DESCRIPTION: u64 = 256 << 20;
@@ -78,7 +78,7 @@ fn set_clocks(capture: &Description, builder: &mut Builder) {
         builder.set_main_clock(main);
     }
     for readings in &capture.clocks {
-        builder.add_clock_snapshot(readings.iter().map(|(name, time)| (name.as_str(), *time)));
+        builder.add_clock_snapshot(readings.iter().map(|(name, time)| (name.as_str(), Time::from_unsigned(*time))));
     }
 }
 

@@ -201,3 +201,8 @@ impl State {
         Ok(())
     }
 }
+
+/// A time as the released API has it, where 0 is unknown and none is negative.
+fn unsigned(time: tracehost_model::Time) -> u64 {
+    time.since(tracehost_model::Time::ZERO)
+}

@@ -1,9 +1,9 @@
 //! `profile`.
 
-use super::{Answer, BATCH, State, answer, selection::left_out, wit::profile as wit};
+use super::{Answer, BATCH, State, answer, selection::left_out, unsigned, wit::profile as wit};
 use std::{collections::HashMap, io, sync::Arc};
 use tracehost_model::{
-    EventRole, Id, Profile, Sample, Selection, SourceId, SpoolReader, StringId, Table, Thread, ThreadId, Total,
+    EventRole, Id, Order, Profile, Sample, Selection, SourceId, SpoolReader, StringId, Table, Thread, ThreadId, Total,
     without_core_kind,
 };
 use tracehost_symbols::{Detail, Stacks};
@@ -43,13 +43,14 @@ impl Samples {
         while self.rest.is_none() {
             let Some(sample) = self.reader.next_row()? else { return Ok(None) };
             let event = self.selection.seen_as[sample.event.index()];
-            self.rest = self.selection.weight(&sample).map(|period| Sample { period, event, ..sample });
+            self.rest = self.selection.weight(&sample).map(|weight| Sample { weight, event, ..sample });
         }
         Ok(match &mut self.rest {
             Some(rest) if self.repeats && rest.count > 1 => {
-                let period = rest.period / rest.count;
-                (rest.count, rest.period) = (rest.count - 1, rest.period - period);
-                Some(Sample { count: 1, period, ..*rest })
+                let weight = (rest.weight / rest.count as f64).trunc();
+                rest.count -= 1;
+                rest.weight -= weight;
+                Some(Sample { count: 1, weight, ..*rest })
             }
             _ => self.rest.take(),
         })
@@ -63,9 +64,9 @@ impl Rows {
             Self::Totals(totals) => Ok(totals.next().map(|total| (0, total))),
             Self::Samples(samples) => {
                 let Some(sample) = samples.next_row()? else { return Ok(None) };
-                let Sample { time, period, thread, event, cpu, state, count, .. } = sample;
+                let Sample { time, weight, thread, event, cpu, state, count, .. } = sample;
                 let stack = samples.stacks.of_raw[sample.stack.index()];
-                Ok(Some((time, Total { event, thread, cpu, stack, state, samples: count, period })))
+                Ok(Some((unsigned(time), Total { event, thread, cpu, stack, state, samples: count, weight })))
             }
         }
     }
@@ -96,7 +97,7 @@ impl Cursor {
             batch.cpu.push(total.cpu);
             batch.stack.push(total.stack.0);
             batch.samples.push(total.samples);
-            batch.period.push(total.period);
+            batch.period.push(total.weight as u64);
             self.states.push(total.state.0);
         }
         Ok(batch)
@@ -218,7 +219,7 @@ impl wit::HostStacks for State {
 
     fn samples(&mut self, this: Resource<OpenStacks>) -> Answer<Resource<Cursor>> {
         let ((recording, selection), stacks) = (self.recording()?, self.table.get(&this)?.0.clone());
-        let reader = recording.profile.samples.read_without(true, &left_out(&selection, |part| &part.samples));
+        let reader = recording.profile.samples.read_without(Order::Time, &left_out(&selection, |part| &part.samples));
         let repeats = recording.profile.sample_count <= MAX_REPEATED;
         let samples = reader.map(|reader| Samples { reader, stacks, selection, repeats, rest: None });
         self.open_if(samples.map(|samples| Cursor::new(Rows::Samples(samples.into()))))
@@ -256,7 +257,7 @@ impl wit::Host for State {
             if let Some(weight) = selection.weight(sample) {
                 let event = &mut events[selection.seen_as[sample.event.index()].index()];
                 event.samples = event.samples.saturating_add(sample.count);
-                event.period = event.period.saturating_add(weight);
+                event.period = event.period.saturating_add(weight as u64);
             }
         })?;
         Ok(events)
@@ -284,7 +285,11 @@ impl wit::Host for State {
 
     fn time_range(&mut self) -> Result<Option<(u64, u64)>> {
         let (recording, selection) = self.recording()?;
-        Ok(recording.profile.time_range.and_then(|(first, last)| selection.clip(first, last)))
+        Ok(recording
+            .profile
+            .time_range
+            .and_then(|times| selection.clip(times))
+            .map(|times| (unsigned(times.start), unsigned(times.end))))
     }
 
     fn symbolize(&mut self, path: String, addressing: String, addresses: Vec<u64>) -> Result<Vec<Option<String>>> {

@@ -3,8 +3,9 @@
 use super::{Answer, State, shortened, wit::rows as wit};
 use std::sync::{MutexGuard, PoisonError};
 use tracehost_model::{
-    Addressing, BuildId, Builder, EventId, EventRole, Id, Location, LocationId, MAX_STACK_DEPTH, Module, ModuleId,
-    ModuleKind, NO_CPU, NamedFrame, Owner, Sample, SourceId, StackId, TRUNCATED, ThreadId, TrackId, TrackKind, Unit,
+    Addressing, Arguments, BuildId, Builder, EndState, Event, EventId, EventRole, Id, Location, LocationId,
+    MAX_STACK_DEPTH, Module, ModuleId, ModuleKind, NO_CPU, NamedFrame, Owner, Sample, SourceId, Span, StackId,
+    TRUNCATED, ThreadId, Time, TrackId, TrackKind, Unit,
 };
 use wasmtime::{Result, bail, format_err};
 
@@ -69,8 +70,11 @@ fn track(builder: &Builder, id: u32, for_counters: bool) -> Result<TrackId> {
     }
 }
 
-fn add_slice(builder: &mut Builder, slice: &wit::Slice, arguments: &[(&str, &str)]) -> Result<()> {
-    let times = (builder.clock().convert(slice.start), builder.clock().convert(slice.end));
+fn add_slice(builder: &mut Builder, slice: &wit::Slice, arguments: &Arguments) -> Result<()> {
+    let times = Span::new(
+        builder.clock().convert(Time::from_unsigned(slice.start)),
+        builder.clock().convert(Time::from_unsigned(slice.end)),
+    );
     builder.add_slice(track(builder, slice.track, false)?, times, shortened(&slice.name).as_bytes(), arguments);
     Ok(())
 }
@@ -126,11 +130,17 @@ impl wit::Host for State {
     }
 
     fn add_event(&mut self, name: String, its_unit: String) -> Result<u32> {
-        Ok(self.builder(1 + name.len() / 16)?.event(&name, unit(&its_unit)?, EventRole::Sampled).0)
+        Ok(self
+            .builder(1 + name.len() / 16)?
+            .event(Event { unit: unit(&its_unit)?, role: EventRole::Sampled, ..Event::from_name(&name) })
+            .0)
     }
 
     fn add_counted_event(&mut self, name: String, its_unit: String) -> Result<u32> {
-        Ok(self.builder(1 + name.len() / 16)?.event(&name, unit(&its_unit)?, EventRole::Counted).0)
+        Ok(self
+            .builder(1 + name.len() / 16)?
+            .event(Event { unit: unit(&its_unit)?, role: EventRole::Counted, ..Event::from_name(&name) })
+            .0)
     }
 
     fn add_thread(&mut self, pid: i32, tid: i32, name: String) -> Result<u32> {
@@ -144,7 +154,7 @@ impl wit::Host for State {
 
     fn add_process_track(&mut self, pid: i32, name: String, kind: String, unit: String) -> Result<u32> {
         let mut builder = self.builder(1 + (name.len() + unit.len()) / 16)?;
-        let owner = builder.process(pid, u64::MAX);
+        let owner = builder.process(pid, Time::MAX);
         Ok(builder.track(track_kind(&kind)?, owner, name.as_bytes(), &unit).0)
     }
 
@@ -182,9 +192,12 @@ impl wit::Host for State {
                 let location = builder.location(Location { module, address: at.address, is_return: depth > 0 });
                 stack = builder.stack(stack, location);
             }
-            let (count, time) = (sample.count.into(), sample.time.map_or(0, |time| builder.clock().convert(time)));
+            let (count, time) = (
+                sample.count.into(),
+                sample.time.map_or(Time::UNKNOWN, |time| builder.clock().convert(Time::from_unsigned(time))),
+            );
             let (event, thread) = (event(&builder, sample.event)?, thread(&builder, sample.thread)?);
-            let row = Sample::new(event, thread, stack, sample.period.saturating_mul(count));
+            let row = Sample::new(event, thread, stack, sample.period as f64 * count as f64);
             builder.add_sample(Sample { time, count, cpu: sample.cpu.unwrap_or(NO_CPU), ..row });
         }
         Ok(Ok(()))
@@ -202,11 +215,20 @@ impl wit::Host for State {
             let own;
             (own, rest) = rest.split_at(*depth as usize);
             let (stack, thread) = (stack(builder, &self.frames, own)?, thread(builder, samples.thread[row])?);
-            let time = if samples.time[row] == 0 { 0 } else { builder.clock().convert(samples.time[row]) };
+            let time = if samples.time[row] == 0 {
+                Time::UNKNOWN
+            } else {
+                builder.clock().convert(Time::from_unsigned(samples.time[row]))
+            };
             let (cpu, count) = (samples.cpu[row], samples.count[row]);
             for (event, value) in events.iter().zip(&samples.values[row * events.len()..]) {
                 if count > 0 && (*value > 0 || events.len() == 1) {
-                    builder.add_sample(Sample { time, cpu, count, ..Sample::new(*event, thread, stack, *value) });
+                    builder.add_sample(Sample {
+                        time,
+                        cpu,
+                        count,
+                        ..Sample::new(*event, thread, stack, *value as f64)
+                    });
                 }
             }
         }
@@ -216,16 +238,19 @@ impl wit::Host for State {
     fn add_slices(&mut self, slices: Vec<wit::Slice>) -> Answer<()> {
         let mut builder = self.builder(slices.iter().map(|slice| 1 + slice.name.len() / 64).sum())?;
         for slice in &slices {
-            add_slice(&mut builder, slice, &[])?;
+            add_slice(&mut builder, slice, &Arguments::NONE)?;
         }
         Ok(Ok(()))
     }
 
     fn add_slices_with_arguments(&mut self, slices: Vec<(wit::Slice, Vec<(String, String)>)>) -> Result<()> {
         for (slice, arguments) in &slices {
-            let arguments: Vec<(&str, &str)> = arguments.iter().map(|(key, value)| (&**key, &**value)).collect();
+            let mut packed = Arguments::default();
+            for (key, value) in arguments {
+                packed.push(key, value.as_str().into());
+            }
             let length: usize = arguments.iter().map(|(key, value)| 2 + key.len() + value.len()).sum();
-            add_slice(&mut *self.builder(1 + (slice.name.len() + length) / 64)?, slice, &arguments)?;
+            add_slice(&mut *self.builder(1 + (slice.name.len() + length) / 64)?, slice, &packed)?;
         }
         Ok(())
     }
@@ -236,7 +261,8 @@ impl wit::Host for State {
             if !counter.value.is_finite() {
                 return Ok(Err("a counter's value must be finite".into()));
             }
-            let (track, time) = (track(&builder, counter.track, true)?, builder.clock().convert(counter.time));
+            let (track, time) =
+                (track(&builder, counter.track, true)?, builder.clock().convert(Time::from_unsigned(counter.time)));
             builder.add_counter(track, time, counter.value);
         }
         Ok(Ok(()))
@@ -250,11 +276,15 @@ impl wit::Host for State {
             let (own, state) = (thread(&builder, run.thread)?, one_of("end-state", &run.end_state, &states)?);
             if let Some((time, waker)) = run.woken {
                 let waker = waker.map(|id| thread(&builder, id)).transpose()?.unwrap_or(ThreadId::NONE);
-                let (task, time) = (builder.profile().threads[own].task, builder.clock().convert(time));
+                let (task, time) =
+                    (builder.profile().threads[own].task, builder.clock().convert(Time::from_unsigned(time)));
                 builder.wake(task, time, waker);
             }
-            let times = (builder.clock().convert(run.start), builder.clock().convert(run.end));
-            builder.add_run(own, run.cpu.unwrap_or(NO_CPU), times, DEFAULT_PRIORITY, state);
+            let times = Span::new(
+                builder.clock().convert(Time::from_unsigned(run.start)),
+                builder.clock().convert(Time::from_unsigned(run.end)),
+            );
+            builder.add_run(own, run.cpu.unwrap_or(NO_CPU), times, DEFAULT_PRIORITY, EndState::from_letter(state));
         }
         Ok(())
     }
@@ -265,7 +295,8 @@ impl wit::Host for State {
         let mut builder = self.builder(logs.iter().map(|log| 1 + (log.tag.len() + log.message.len()) / 64).sum())?;
         for log in logs {
             let thread = log.thread.map(|id| thread(&builder, id)).transpose()?.unwrap_or(ThreadId::NONE);
-            let (time, level) = (builder.clock().convert(log.time), one_of("level", &log.level, &levels)?);
+            let (time, level) =
+                (builder.clock().convert(Time::from_unsigned(log.time)), one_of("level", &log.level, &levels)?);
             builder.add_log(time, thread, level, log.tag.as_bytes(), log.message.as_bytes());
         }
         Ok(())
@@ -278,7 +309,7 @@ impl wit::Host for State {
 
     fn add_clock_snapshot(&mut self, readings: Vec<(String, u64)>) -> Result<()> {
         let mut builder = self.builder(readings.iter().map(|(name, _)| 4 + name.len() / 16).sum())?;
-        builder.add_clock_snapshot(readings.iter().map(|(name, time)| (&**name, *time)));
+        builder.add_clock_snapshot(readings.iter().map(|(name, time)| (&**name, Time::from_unsigned(*time))));
         Ok(())
     }
 

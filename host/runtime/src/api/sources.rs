@@ -48,9 +48,9 @@ pub(super) fn describe(source: &Source, with_arguments: bool) -> wit::Source {
     if source.unread_lines > 0 {
         add("unread-lines", source.unread_lines.to_string());
     }
-    if let Some((first, last)) = source.time_range {
-        add("start-ns", first.to_string());
-        add("end-ns", last.to_string());
+    if let Some(times) = source.time_range {
+        add("start-ns", times.start.nanos().to_string());
+        add("end-ns", times.end.nanos().to_string());
     }
     wit::Source { name: source.name.clone(), properties }
 }

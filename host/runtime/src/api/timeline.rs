@@ -1,10 +1,12 @@
 //! `timeline`.
 
-use super::{Answer, BATCH, State, answer, selection::left_out, trace_events::EventReader, wit::timeline as wit};
+use super::{
+    Answer, BATCH, State, answer, selection::left_out, trace_events::EventReader, unsigned, wit::timeline as wit,
+};
 use std::io;
 use tracehost_model::{
-    BlobReader, Counter, Filter, Id, Log, NO_CPU, Row, Run, Selection, Slice, SpoolReader, StringId, ThreadId,
-    ThreadState, TrackKind,
+    BlobReader, Counter, Filter, Id, Log, NO_CPU, Order, Row, Run, Selection, Slice, Span, SpoolReader, StringId,
+    ThreadId, ThreadState, Time, TrackKind, Wait,
 };
 use wasmtime::{Result, component::Resource};
 
@@ -31,6 +33,10 @@ pub struct LogReader {
     texts: BlobReader,
 }
 
+fn order(ordered: bool) -> Order {
+    if ordered { Order::Time } else { Order::Any }
+}
+
 /// Offers rows to `take` until it has a batch. It says how many rows it has, and how many bytes of text it just took.
 fn fill<T: Row>(reader: &mut SpoolReader<T>, mut take: impl FnMut(T) -> io::Result<(usize, usize)>) -> io::Result<()> {
     let mut bytes = 0;
@@ -47,7 +53,8 @@ fn fill<T: Row>(reader: &mut SpoolReader<T>, mut take: impl FnMut(T) -> io::Resu
 impl wit::HostRunReader for State {
     fn new(&mut self, ordered: bool) -> Result<Resource<RunReader>> {
         let (recording, selection) = self.recording()?;
-        let reader = recording.profile.timeline.runs.read_without(ordered, &left_out(&selection, |part| &part.runs))?;
+        let reader =
+            recording.profile.timeline.runs.read_without(order(ordered), &left_out(&selection, |part| &part.runs))?;
         self.open_large(reader)
     }
 
@@ -64,15 +71,15 @@ impl wit::HostRunReader for State {
             end_state: Vec::new(),
         };
         let filled = fill(self.table.get_mut(&this)?, |run| {
-            for (start, end) in selection.pieces(run.thread, run.start, run.end) {
-                runs.start.push(start);
-                runs.end.push(end);
-                runs.woken.push(if start == run.start { run.woken } else { 0 });
+            for Span { start, end } in selection.pieces(run.thread, run.span()) {
+                runs.start.push(unsigned(start));
+                runs.end.push(unsigned(end));
+                runs.woken.push(if start == run.start { unsigned(run.woken) } else { 0 });
                 runs.waker.push(run.waker.0);
                 runs.cpu.push(run.cpu);
                 runs.thread.push(run.thread.0);
                 runs.priority.push(run.priority);
-                runs.end_state.push(if end == run.end { run.end_state } else { 0 });
+                runs.end_state.push(if end == run.end { run.end_state.letter().unwrap_or(0) } else { 0 });
             }
             Ok((runs.start.len(), 0))
         });
@@ -87,15 +94,15 @@ impl wit::HostRunReader for State {
 impl wit::Waits {
     /// Adds what passes of the wait before `run`. An open wait outlasted the recording, and led to no run.
     fn add(&mut self, run: &Run, is_open: bool, selection: &Selection) {
-        for (start, end, state) in run.wait() {
+        for Wait { span, state } in run.wait() {
             let reason = if state == ThreadState::RUNNABLE { StringId::NONE } else { run.blocked_reason };
-            let is_unfinished = is_open && end == run.start;
-            for (start, end) in selection.pieces(run.thread, start, end).filter(|(start, end)| start < end) {
-                self.start.push(start);
-                self.end.push(end);
+            let is_unfinished = is_open && span.end == run.start;
+            for Span { start, end } in selection.pieces(run.thread, span).filter(|piece| piece.length() > 0) {
+                self.start.push(unsigned(start));
+                self.end.push(unsigned(end));
                 self.thread.push(run.thread.0);
                 self.state.push(state.0);
-                self.waker.push(if run.woken == 0 { ThreadId::NONE.0 } else { run.waker.0 });
+                self.waker.push(if run.woken == Time::UNKNOWN { ThreadId::NONE.0 } else { run.waker.0 });
                 self.cpu.push(run.cpu);
                 self.reason.push(reason.0);
                 self.unfinished.push(is_unfinished);
@@ -106,7 +113,7 @@ impl wit::Waits {
 
 impl wit::HostWaitReader for State {
     fn new(&mut self) -> Result<Resource<WaitReader>> {
-        let runs = self.recording()?.0.profile.timeline.runs.read(false)?;
+        let runs = self.recording()?.0.profile.timeline.runs.read(Order::Any)?;
         self.open_large(WaitReader { runs, open_waits: 0 })
     }
 
@@ -145,7 +152,7 @@ impl wit::HostSliceReader for State {
     fn new(&mut self, ordered: bool) -> Result<Resource<SliceReader>> {
         let (recording, selection) = self.recording()?;
         let left_out = left_out(&selection, |part| &part.slices);
-        let rows = recording.profile.timeline.slices.read_without(ordered, &left_out)?;
+        let rows = recording.profile.timeline.slices.read_without(order(ordered), &left_out)?;
         self.open_large(SliceReader { rows, texts: BlobReader::default(), last_batch: Vec::new() })
     }
 
@@ -157,11 +164,11 @@ impl wit::HostSliceReader for State {
         last_batch.clear();
         let filled = fill(rows, |slice| {
             let track = &timeline.tracks[slice.track];
-            let mut pieces = selection.pieces_in(track.source, track.thread, slice.start, slice.end);
+            let mut pieces = selection.pieces_in(track.source, track.thread, slice.span());
             let Some(first) = pieces.next() else { return Ok((last_batch.len(), 0)) };
             let name = timeline.slice_name(&slice, texts)?;
-            slices.start.push(first.0);
-            slices.end.push(pieces.last().unwrap_or(first).1);
+            slices.start.push(unsigned(first.start));
+            slices.end.push(unsigned(pieces.last().unwrap_or(first).end));
             slices.track.push(slice.track.0);
             slices.name.push(String::from_utf8_lossy(name).into());
             last_batch.push(slice);
@@ -173,15 +180,16 @@ impl wit::HostSliceReader for State {
     fn arguments(&mut self, this: Resource<SliceReader>) -> Answer<Vec<(u32, String, String)>> {
         let (recording, _) = self.recording()?;
         let with_arguments = self.exporting("timeline")?.with_arguments;
-        let is_shown =
-            |(key, value): &(String, String)| with_arguments || !super::sources::holds_command_line(key, value);
         let (reader, mut all) = (self.table.get_mut(&this)?, Vec::new());
         for (row, slice) in (0..).zip(&reader.last_batch) {
-            match recording.profile.timeline.slice_arguments(slice, &mut reader.texts) {
-                Ok(arguments) => {
-                    all.extend(arguments.into_iter().filter(is_shown).map(|(key, value)| (row, key, value)))
+            let read = recording.profile.timeline.slice_arguments(slice, &mut reader.texts, |key, value| {
+                let value = value.to_string();
+                if with_arguments || !super::sources::holds_command_line(key, &value) {
+                    all.push((row, key.into(), value));
                 }
-                Err(error) => return answer(Err(error)),
+            });
+            if let Err(error) = read {
+                return answer(Err(error));
             }
         }
         Ok(Ok(all))
@@ -195,7 +203,8 @@ impl wit::HostSliceReader for State {
 impl wit::HostLogReader for State {
     fn new(&mut self) -> Result<Resource<LogReader>> {
         let (recording, selection) = self.recording()?;
-        let rows = recording.profile.timeline.logs.read_without(true, &left_out(&selection, |part| &part.logs))?;
+        let rows =
+            recording.profile.timeline.logs.read_without(Order::Time, &left_out(&selection, |part| &part.logs))?;
         self.open_large(LogReader { rows, texts: BlobReader::default() })
     }
 
@@ -208,7 +217,7 @@ impl wit::HostLogReader for State {
             }
             let (tag, message) = recording.profile.timeline.log_text(&log, texts)?;
             let length = tag.len() + message.len();
-            logs.push(wit::Log { time: log.time, thread: log.thread.0, level: log.level, tag, message });
+            logs.push(wit::Log { time: unsigned(log.time), thread: log.thread.0, level: log.level, tag, message });
             Ok((logs.len(), length))
         });
         answer(filled.map(|()| logs))
@@ -223,7 +232,7 @@ impl wit::HostCounterReader for State {
     fn new(&mut self, ordered: bool) -> Result<Resource<CounterReader>> {
         let (recording, selection) = self.recording()?;
         let left_out = left_out(&selection, |part| &part.counters);
-        let reader = recording.profile.timeline.counters.read_without(ordered, &left_out)?;
+        let reader = recording.profile.timeline.counters.read_without(order(ordered), &left_out)?;
         self.open_large(reader)
     }
 
@@ -232,8 +241,8 @@ impl wit::HostCounterReader for State {
         let mut counters = wit::Counters { time: Vec::new(), track: Vec::new(), value: Vec::new() };
         let filled = fill(self.table.get_mut(&this)?, |counter| {
             let track = &recording.profile.timeline.tracks[counter.track];
-            if selection.pieces_in(track.source, track.thread, counter.time, counter.time).next().is_some() {
-                counters.time.push(counter.time);
+            if selection.pieces_in(track.source, track.thread, Span::at(counter.time)).next().is_some() {
+                counters.time.push(unsigned(counter.time));
                 counters.track.push(counter.track.0);
                 counters.value.push(counter.value);
             }
@@ -252,7 +261,7 @@ impl wit::Host for State {
         let describe = |track: &tracehost_model::Track| {
             let kind = match track.kind {
                 TrackKind::Thread => "thread",
-                TrackKind::Async => "async",
+                TrackKind::Nested | TrackKind::Async => "async",
                 TrackKind::Counter => "counter",
             };
             wit::Track {

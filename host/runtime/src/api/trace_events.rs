@@ -1,6 +1,6 @@
 //! `timeline.event-reader`.
 
-use super::{Answer, State, answer, wit::timeline as wit};
+use super::{Answer, State, answer, unsigned, wit::timeline as wit};
 use crate::Recording;
 use std::io;
 use tracehost_model::{EventStream, Id, Selection, StringId, Table, TraceEvent, Value};
@@ -57,7 +57,7 @@ impl wit::HostEventReader for State {
         let mut events =
             wit::Events { time: Vec::new(), kind: Vec::new(), cpu: Vec::new(), thread: Vec::new(), fields: Vec::new() };
         let read = self.table.get_mut(&this)?.advance(&recording, &selection, |event| {
-            events.time.push(event.time);
+            events.time.push(unsigned(event.time));
             events.kind.push(event.kind.0);
             events.cpu.push(event.cpu);
             events.thread.push(event.thread.0);
@@ -92,7 +92,7 @@ impl wit::HostEventReader for State {
             text: Vec::new(),
         };
         let read = self.table.get_mut(&this)?.advance(&recording, &selection, |event| {
-            events.time.push(event.time);
+            events.time.push(unsigned(event.time));
             events.kind.push(event.kind.0);
             events.cpu.push(event.cpu);
             events.thread.push(event.thread.0);
@@ -101,6 +101,12 @@ impl wit::HostEventReader for State {
                 let (type_, value) = match value {
                     Value::Signed(number) => (b'i', number as u64),
                     Value::Unsigned(number) => (b'u', number),
+                    Value::Bool(truth) => (b'u', truth.into()),
+                    Value::Float(number) => {
+                        let text = number.to_string();
+                        events.text.extend_from_slice(text.as_bytes());
+                        (b's', text.len() as u64)
+                    }
                     Value::Text(text) => {
                         events.text.extend_from_slice(text);
                         (b's', text.len() as u64)

@@ -1,16 +1,7 @@
 //! Trace events. They are too many to keep, and few exporters want them, so their file is read again.
 
-use crate::{KindId, Thread, ThreadId};
+use crate::{KindId, Thread, ThreadId, Time, Value};
 use std::io::{self, Write};
-
-/// The value of an event's field.
-#[derive(Debug, Clone, Copy, PartialEq)]
-#[expect(missing_docs, reason = "the names say it")]
-pub enum Value<'a> {
-    Signed(i64),
-    Unsigned(u64),
-    Text(&'a [u8]),
-}
 
 /// An event's fields, which are decoded only when asked for.
 pub trait Fields {
@@ -23,8 +14,8 @@ pub trait Fields {
 /// One event of a trace, valid until the next is read.
 #[derive(Clone, Copy)]
 pub struct TraceEvent<'a> {
-    /// Nanoseconds.
-    pub time: u64,
+    /// When it happened.
+    pub time: Time,
     /// Its kind.
     pub kind: KindId,
     /// Where it happened.
@@ -52,7 +43,7 @@ impl TraceEvent<'_> {
         }
         write!(out, " [{:03}] ", if self.cpu == crate::NO_CPU { 0 } else { self.cpu })?;
         out.extend_from_slice(if self.flags.is_empty() { b"...." } else { self.flags });
-        let microseconds = self.time.saturating_add(500) / 1000;
+        let microseconds = self.time.since(Time::ZERO).saturating_add(500) / 1000;
         write!(out, " {:>5}.{:06}: ", microseconds / 1_000_000, microseconds % 1_000_000)?;
         fields.clear();
         self.fields.print(fields);
