@@ -10,8 +10,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     paths.sort();
     let mut list = String::new();
     for path in paths.iter().filter(|path| path.extension().is_some_and(|extension| extension == "wasm")) {
-        let (name, digest) = (path.file_stem().unwrap_or_default(), hex::encode(Sha256::digest(fs::read(path)?)));
-        list += &format!("({name:?}, {digest:?}, include_bytes!({path:?})),\n");
+        let name = path.file_stem().unwrap_or_default();
+        let digest = hex::encode(Sha256::digest(fs::read(path)?));
+        list += &format!("Builtin {{ name: {name:?}, sha256: {digest:?}, bytes: include_bytes!({path:?}) }},\n");
     }
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("builtin.rs"), format!("&[{list}]"))?;

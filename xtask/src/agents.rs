@@ -16,7 +16,8 @@ const AGENTS: [(&str, &str); 3] = [
     ("armv7", "armv7-unknown-linux-musleabi"),
 ];
 /// The crates from the registry whose code is in an agent.
-const DEPENDENCIES: [&str; 7] = ["bitflags", "linux-raw-sys", "lock_api", "rustix", "scopeguard", "syscalls", "talc"];
+const DEPENDENCIES: [&str; 9] =
+    ["bitflags", "linux-raw-sys", "lock_api", "rustix", "scopeguard", "syscalls", "talc", "thiserror", "wildcard"];
 
 /// A digest of the agents' sources, their dependencies' versions, this recipe, and the agents themselves.
 fn digest() -> Result<String> {

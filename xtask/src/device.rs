@@ -65,18 +65,21 @@ impl Machine {
     }
 }
 
-struct Owned(Child);
+struct Owned {
+    child: Child,
+}
 
 impl Drop for Owned {
     fn drop(&mut self) {
-        drop(self.0.kill());
-        drop(self.0.wait());
+        drop(self.child.kill());
+        drop(self.child.wait());
     }
 }
 
 /// Builds the guest's kernel and disk, unless they were built from the same files.
 fn image(machine: Machine) -> Result<PathBuf> {
-    let (folder, mut hash) = (root().join("target").join(machine.name()), Sha256::new());
+    let folder = root().join("target").join(machine.name());
+    let mut hash = Sha256::new();
     for file in walkdir::WalkDir::new(root().join("tests/guest"))
         .sort_by_file_name()
         .into_iter()
@@ -85,7 +88,8 @@ fn image(machine: Machine) -> Result<PathBuf> {
     {
         hash.update(fs::read(file.path())?);
     }
-    let (stamp, digest) = (folder.join("built-from"), hex::encode(hash.finalize()));
+    let stamp = folder.join("built-from");
+    let digest = hex::encode(hash.finalize());
     if fs::read_to_string(&stamp).ok().as_ref() != Some(&digest) {
         let script = if machine == Machine::Guest { "build.sh" } else { "build-arm.sh" };
         run(Command::new("sh").arg(root().join("tests/guest").join(script)).arg(&folder))?;
@@ -99,7 +103,7 @@ fn boot(machine: Machine, image: &Path) -> Result<Owned> {
     let forwards: String = forwards.map(|(host, guest)| format!(",hostfwd=tcp:127.0.0.1:{host}-:{guest}")).collect();
     let mut qemu = machine.qemu();
     qemu.current_dir(image).args(["-netdev", &format!("user,id=net,restrict=on{forwards}")]).stdin(Stdio::null());
-    Ok(Owned(qemu.spawn().with_context(|| format!("cannot run {}", qemu.get_program().display()))?))
+    Ok(Owned { child: qemu.spawn().with_context(|| format!("cannot run {}", qemu.get_program().display()))? })
 }
 
 /// A wrapper for the real ssh, since ssh takes its config from no variable.
@@ -151,7 +155,8 @@ pub fn with_machine(machine: Machine, command: &[String]) -> Result<()> {
             .env(INSIDE, "1"));
     }
     run(Command::new("ip").args(["link", "set", "lo", "up"]))?;
-    let (mut qemu, folder) = (boot(machine, &image)?, tempfile::tempdir()?);
+    let mut qemu = boot(machine, &image)?;
+    let folder = tempfile::tempdir()?;
     write_ssh(folder.path(), &image)?;
     let path = env::join_paths(
         [folder.path().into()].into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap_or_default())),
@@ -180,7 +185,7 @@ pub fn with_machine(machine: Machine, command: &[String]) -> Result<()> {
         |serial: &String| succeeds("adb", &["connect", serial]) && succeeds("adb", &["-s", serial, "shell", "true"]);
     let start = Instant::now();
     while !(succeeds("ssh", &[machine.name(), "true"]) && serials.iter().all(is_attached)) {
-        if qemu.0.try_wait()?.is_some() || start.elapsed() > Duration::from_secs(180) {
+        if qemu.child.try_wait()?.is_some() || start.elapsed() > Duration::from_secs(180) {
             bail!("the guest did not come up; see {}", image.join("console.log").display());
         }
         std::thread::sleep(Duration::from_secs(1));

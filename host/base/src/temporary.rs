@@ -19,21 +19,30 @@ static LIVE: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
 /// A path's place in [`LIVE`].
 #[derive(Debug)]
-struct Listing(PathBuf);
+struct Listing {
+    path: PathBuf,
+}
 
 impl Drop for Listing {
     fn drop(&mut self) {
-        lock(&LIVE).remove(&self.0);
+        lock(&LIVE).remove(&self.path);
     }
 }
 
+/// A file or folder that has just been made.
+struct Made<T> {
+    handle: T,
+    path: TempPath,
+    listing: Listing,
+}
+
 /// Makes something under a new name in `folder`.
-fn make<T>(folder: &Path, create: impl FnMut(&Path) -> io::Result<T>) -> io::Result<(T, TempPath, Listing)> {
+fn make<T>(folder: &Path, create: impl FnMut(&Path) -> io::Result<T>) -> io::Result<Made<T>> {
     let mut live = lock(&LIVE);
-    let (made, path) = tempfile::Builder::new().prefix(TEMPORARY_PREFIX).make_in(folder, create)?.into_parts();
+    let (handle, path) = tempfile::Builder::new().prefix(TEMPORARY_PREFIX).make_in(folder, create)?.into_parts();
     live.insert(path.to_path_buf());
-    let listing = Listing(path.to_path_buf());
-    Ok((made, path, listing))
+    let listing = Listing { path: path.to_path_buf() };
+    Ok(Made { handle, path, listing })
 }
 
 /// Removes every temporary file and folder, and lets no more be made. The process must end next.
@@ -67,8 +76,8 @@ pub struct TempFile {
 impl TempFile {
     /// Makes one in `folder`.
     pub fn new(folder: &Path, access: Access) -> io::Result<Self> {
-        let (file, path, _listing) = make(folder, |path| access.create_new(path))?;
-        Ok(Self { file, path, _listing })
+        let made = make(folder, |path| access.create_new(path))?;
+        Ok(Self { file: made.handle, path: made.path, _listing: made.listing })
     }
 
     /// Where it is.
@@ -96,14 +105,14 @@ pub struct TempFolder {
 impl TempFolder {
     /// Makes one in `parent`.
     pub fn new(parent: &Path) -> io::Result<Self> {
-        let ((), path, listing) = make(parent, |path| Access::Private.create_folder(path))?;
-        path.keep()?;
-        Ok(Self { listing })
+        let made = make(parent, |path| Access::Private.create_folder(path))?;
+        made.path.keep()?;
+        Ok(Self { listing: made.listing })
     }
 
     /// Where it is.
     pub fn path(&self) -> &Path {
-        &self.listing.0
+        &self.listing.path
     }
 }
 

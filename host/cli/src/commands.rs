@@ -348,11 +348,9 @@ impl App {
         let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2);
         let own = checkout.map(|checkout| checkout.join("sdk")).filter(|sdk| sdk.is_dir());
         let sdk = sdk.or(own.map(author::Sdk::Path));
-        author::new(
-            name,
-            is_collector,
-            &sdk.ok_or(Usage("the SDK is on no registry: give --sdk-path or --sdk-git".into()))?,
-        )?;
+        let sdk = sdk.ok_or(Usage("the SDK is on no registry: give --sdk-path or --sdk-git".into()))?;
+        let template = if is_collector { author::Template::COLLECTOR } else { author::Template::EXPORTER };
+        author::new(name, &template, &sdk)?;
         let next = format!("{}; there, `cargo test` tests it and `tracehost build` builds it", name.display());
         self.terminal.status("Created", &next);
         Ok(())

@@ -9,7 +9,7 @@ pub mod section;
 pub mod toml_file;
 
 pub use assets::{Architecture, Asset};
-pub use permissions::Permissions;
+pub use permissions::{PathUse, Permissions};
 use serde::Deserialize;
 use std::collections::HashSet;
 
@@ -262,7 +262,7 @@ impl Manifest {
             ("transform", self.transform.is_some()),
             ("exporter", self.exporter.is_some()),
         ];
-        let roles: Vec<&str> = roles.into_iter().filter(|role| role.1).map(|role| role.0).collect();
+        let roles: Vec<&str> = roles.into_iter().filter(|(_, has_role)| *has_role).map(|(name, _)| name).collect();
         if roles.is_empty() { "commands".into() } else { roles.join(", ") }
     }
 
@@ -342,7 +342,10 @@ impl Manifest {
     }
 
     fn check_options(&self, options: &[&OptionSpec]) -> Result<(), String> {
-        let (mut names, mut letters, mut list_seen, mut optional_seen) = (HashSet::new(), HashSet::new(), false, false);
+        let mut names = HashSet::new();
+        let mut letters = HashSet::new();
+        let mut list_seen = false;
+        let mut optional_seen = false;
         for option in options {
             let name = option.name.as_str();
             let mut others = option.conflicts.iter().chain(option.required_unless.iter().flatten());

@@ -1,6 +1,7 @@
 //! What a plugin may do to a target.
 
 use serde::{Deserialize, Serialize};
+use wildcard::WildcardBuilder;
 
 /// The `[permissions]` table. In a path, `*` stands for any part of one name, and a final `**` for a folder and
 /// everything in it.
@@ -28,11 +29,29 @@ pub struct Permissions {
     pub assets: Vec<String>,
 }
 
-fn name_matches(pattern: &str, name: &str) -> bool {
-    match pattern.split_once('*') {
-        Some((before, after)) => name.strip_prefix(before).is_some_and(|rest| rest.ends_with(after)),
-        None => pattern == name,
+/// What a plugin does with a path.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum PathUse {
+    /// It reads it.
+    Read,
+    /// It writes it.
+    Write,
+}
+
+impl PathUse {
+    /// The key of its list in `[permissions]`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Write => "write",
+        }
     }
+}
+
+/// Only `*` is special.
+fn name_matches(pattern: &str, name: &str) -> bool {
+    let pattern = WildcardBuilder::new(pattern.as_bytes()).without_one_metasymbol().without_escape().build();
+    pattern.is_ok_and(|pattern| pattern.is_match(name.as_bytes()))
 }
 
 fn is_plain(path: &str) -> bool {
@@ -53,26 +72,27 @@ fn path_matches(pattern: &str, path: &str) -> bool {
 }
 
 impl Permissions {
-    /// Whether `path` may be read, or with `write`, written. It must be absolute, with no `..`.
-    pub fn allows(&self, path: &str, write: bool) -> bool {
-        let any_matches = |patterns: &[String]| patterns.iter().any(|pattern| path_matches(pattern, path));
-        is_plain(path) && (any_matches(&self.write) || (!write && any_matches(&self.read)))
+    /// The patterns that allow this use of a path. What may be written may be read.
+    fn patterns(&self, path_use: PathUse) -> impl Iterator<Item = &String> {
+        let read_only: &[String] = if path_use == PathUse::Read { &self.read } else { &[] };
+        self.write.iter().chain(read_only)
+    }
+
+    /// Whether `path` may be used so. It must be absolute, with no `..`.
+    pub fn allows(&self, path: &str, path_use: PathUse) -> bool {
+        is_plain(path) && self.patterns(path_use).any(|pattern| path_matches(pattern, path))
     }
 
     /// Whether `path` and everything in it may be read.
     pub fn allows_tree(&self, path: &str) -> bool {
         is_plain(path)
-            && self
-                .write
-                .iter()
-                .chain(&self.read)
-                .any(|pattern| pattern.ends_with("/**") && path_matches(pattern, path))
+            && self.patterns(PathUse::Read).any(|pattern| pattern.ends_with("/**") && path_matches(pattern, path))
     }
 
     /// The starts of an allowed path under /sys up to which its links may lead anywhere in sysfs: as far as a
     /// permission spells the path out, and as far as the link that stands for a device in a list of devices. Links
     /// beyond that, such as `subsystem` and `driver`, must stay below it.
-    pub fn sysfs_anchors(&self, path: &str, write: bool) -> Vec<String> {
+    pub fn sysfs_anchors(&self, path: &str, path_use: PathUse) -> Vec<String> {
         let names: Vec<&str> = path.split('/').filter(|name| !name.is_empty()).collect();
         let device_depth = match names[..] {
             ["sys", "class" | "dev", ..] => 4,
@@ -81,12 +101,12 @@ impl Permissions {
             ["sys", ..] => 0,
             _ => return Vec::new(),
         };
-        let readable: &[String] = if write { &[] } else { &self.read };
+
         let anchor = |pattern: &String| {
             let spelled = pattern.split('/').filter(|part| !part.is_empty() && *part != "**").count();
             format!("/{}", names[..spelled.max(device_depth).min(names.len())].join("/"))
         };
-        self.write.iter().chain(readable).filter(|pattern| path_matches(pattern, path)).map(anchor).collect()
+        self.patterns(path_use).filter(|pattern| path_matches(pattern, path)).map(anchor).collect()
     }
 
     /// One line for each thing that it may do.
@@ -146,8 +166,8 @@ mod tests {
             ("/sys/bus/pci/**", "/sys/bus/pci/devices/1/power/control", "/sys/bus/pci/devices/1"),
         ] {
             let permissions = Permissions { read: vec![pattern.into()], ..Default::default() };
-            assert_eq!(permissions.sysfs_anchors(path, false), [anchor]);
-            assert_eq!(permissions.sysfs_anchors(path, true), [""; 0]);
+            assert_eq!(permissions.sysfs_anchors(path, PathUse::Read), [anchor]);
+            assert_eq!(permissions.sysfs_anchors(path, PathUse::Write), [""; 0]);
         }
     }
 
@@ -168,7 +188,25 @@ mod tests {
             ("/d/tracing/../../etc/passwd", false, false),
             ("d/tracing/a", false, false),
         ] {
-            assert_eq!((permissions.allows(path, false), permissions.allows(path, true)), (read, write), "{path}");
+            assert_eq!(permissions.allows(path, PathUse::Read), read, "{path}");
+            assert_eq!(permissions.allows(path, PathUse::Write), write, "{path}");
+        }
+    }
+
+    #[test]
+    fn only_a_star_is_special_in_a_name() {
+        for (pattern, name, is_match) in [
+            ("a?c", "abc", false),
+            ("a?c", "a?c", true),
+            ("a[bc]", "ab", false),
+            ("a[bc]", "a[bc]", true),
+            (r"a\*", r"a\b", true),
+            (r"a\*", "a*", false),
+            ("ab*ba", "aba", false),
+            ("ab*ba", "abba", true),
+            ("cpu*", "CPU0", false),
+        ] {
+            assert_eq!(name_matches(pattern, name), is_match, "{pattern} {name}");
         }
     }
 }

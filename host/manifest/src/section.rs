@@ -18,7 +18,9 @@ fn sections(component: &[u8]) -> Result<Vec<Payload<'_>>, String> {
         return Err("it is not WebAssembly".into());
     }
     let damaged = |problem: &str| format!("it is cut short or damaged: {problem}");
-    let (mut parser, mut rest, mut sections) = (Parser::new(0), component, Vec::new());
+    let mut parser = Parser::new(0);
+    let mut rest = component;
+    let mut sections = Vec::new();
     loop {
         let Chunk::Parsed { mut consumed, payload } = parser.parse(rest, true).map_err(|e| damaged(e.message()))?
         else {
@@ -108,5 +110,9 @@ pub fn api_version(component: &[u8]) -> Option<semver::Version> {
             _ => {}
         }
     }
-    names.into_iter().filter_map(|name| name.strip_prefix("tracehost:plugin/")?.split_once('@')?.1.parse().ok()).max()
+    let version_in = |name: &str| {
+        let (_interface, version) = name.strip_prefix("tracehost:plugin/")?.split_once('@')?;
+        version.parse().ok()
+    };
+    names.into_iter().filter_map(version_in).max()
 }

@@ -19,41 +19,54 @@ pub enum Sdk {
     Git(String),
 }
 
-/// Makes a crate that holds a small working collector, or else an exporter.
-pub fn new(folder: &Path, is_collector: bool, sdk: &Sdk) -> Result<()> {
+impl Sdk {
+    /// The key and value by which a Cargo.toml depends on it.
+    fn dependency(&self) -> Result<String> {
+        match self {
+            Self::Git(url) => Ok(format!("git = {}", toml_edit::Value::from(url))),
+            Self::Path(path) => {
+                let found = [path.join("sdk"), path.clone()].into_iter().find(|path| path.join("src/harness").is_dir());
+                let found =
+                    found.with_context(|| format!("{} is not the SDK, or a checkout that holds it", path.display()))?;
+                Ok(format!("path = {}", toml_edit::Value::from(&*std::path::absolute(found)?.to_string_lossy())))
+            }
+        }
+    }
+}
+
+/// A small working plugin to start from.
+pub struct Template {
+    manifest: &'static str,
+    code: &'static str,
+}
+
+impl Template {
+    /// A collector.
+    pub const COLLECTOR: Self =
+        Self { manifest: include_str!("../templates/collector.toml"), code: include_str!("../templates/collector.rs") };
+    /// An exporter.
+    pub const EXPORTER: Self =
+        Self { manifest: include_str!("../templates/exporter.toml"), code: include_str!("../templates/exporter.rs") };
+}
+
+/// Makes a crate from a template.
+pub fn new(folder: &Path, template: &Template, sdk: &Sdk) -> Result<()> {
     let name = folder.file_name().and_then(|name| name.to_str()).filter(|name| is_valid_name(name));
     let name = name.with_context(|| {
         format!("`{}` cannot name a plugin: use lower-case letters, digits and dashes", folder.display())
     })?;
     ensure!(folder.symlink_metadata().is_err(), "{} exists already", folder.display());
-    let (key, place) = match sdk {
-        Sdk::Git(url) => ("git", url.clone()),
-        Sdk::Path(path) => {
-            let found = [path.join("sdk"), path.clone()].into_iter().find(|path| path.join("src/harness").is_dir());
-            (
-                "path",
-                std::path::absolute(
-                    found.with_context(|| format!("{} is not the SDK, or a checkout that holds it", path.display()))?,
-                )?
-                .to_string_lossy()
-                .into(),
-            )
-        }
-    };
-    let (manifest, code) = match is_collector {
-        true => (include_str!("../templates/collector.toml"), include_str!("../templates/collector.rs")),
-        false => (include_str!("../templates/exporter.toml"), include_str!("../templates/exporter.rs")),
-    };
-    let sdk = format!("{key} = {}", toml_edit::Value::from(place));
+    let sdk = sdk.dependency()?;
     let files = [
         ("Cargo.toml", include_str!("../templates/crate.toml")),
-        ("plugin.toml", manifest),
-        ("src/lib.rs", code),
+        ("plugin.toml", template.manifest),
+        ("src/lib.rs", template.code),
         (".gitignore", "/target\n"),
     ];
-    files.into_iter().try_for_each(|(file, text)| {
-        crate::save(&folder.join(file), text.replace("PLUGIN-NAME", name).replace("sdk = true", &sdk).as_bytes())
-    })
+    for (file, text) in files {
+        crate::save(&folder.join(file), text.replace("PLUGIN-NAME", name).replace("sdk = true", &sdk).as_bytes())?;
+    }
+    Ok(())
 }
 
 /// Makes a plugin of a core module or a component, and the text of its manifest.
@@ -61,13 +74,14 @@ pub fn assemble(wasm: &[u8], manifest: &Path) -> Result<Package> {
     let text = read(manifest)?;
     let parsed = Manifest::parse(&text).map_err(|problem| anyhow!("{}: {problem}", manifest.display()))?;
     let text = tracehost_model::text::decode(&text).map_err(anyhow::Error::msg)?;
-    let mut component = match wasm.starts_with(b"\0asm\x01\0\0\0") {
-        true => wit_component::ComponentEncoder::default()
+    let mut component = if wasm.starts_with(b"\0asm\x01\0\0\0") {
+        wit_component::ComponentEncoder::default()
             .validate(true)
             .module(wasm)?
             .encode()
-            .context("cannot make a component of the module")?,
-        false => wasm.into(),
+            .context("cannot make a component of the module")?
+    } else {
+        wasm.into()
     };
     for asset in &parsed.assets {
         let bytes = read(&manifest.with_file_name(&asset.path))?;

@@ -98,7 +98,8 @@ impl Catalog {
 
     /// What a request means, given the project's pins.
     pub(crate) fn choose(&self, request: &Request, lock: &Lock) -> Result<Choice> {
-        let (name, mut seen) = (&request.name, Vec::new());
+        let name = &request.name;
+        let mut seen = Vec::new();
         let wanted = request
             .version
             .as_ref()
@@ -134,7 +135,7 @@ impl Catalog {
     /// The name of every plugin.
     pub fn names(&self) -> BTreeSet<String> {
         let pinned = self.project.iter().flat_map(|project| project.plugins.keys().cloned());
-        pinned.chain(self.home.installed_names()).chain(BUILTIN.iter().map(|entry| entry.0.into())).collect()
+        pinned.chain(self.home.installed_names()).chain(BUILTIN.iter().map(|builtin| builtin.name.into())).collect()
     }
 
     /// Every plugin, without fetching any.
@@ -174,17 +175,20 @@ impl Catalog {
         }
         for name in self.home.installed_names() {
             let installed = self.home.installed(&name)?;
-            let (roles, description) = (&installed.roles, &installed.description);
+            let roles = &installed.roles;
+            let description = &installed.description;
             rows.extend(installed.versions.iter().map(|pin| Listed {
                 roles: roles.clone(),
                 description: description.clone(),
                 ..row(&name, pin.version.to_string(), "user", &pin.source, None)
             }));
         }
-        let builtin = BUILTIN.iter().filter_map(|entry| Some((entry.0, Package::builtin(entry.0)?)));
-        rows.extend(builtin.map(|(name, package)| {
-            row(name, package.manifest.version.to_string(), "built-in", &Source::Builtin, Some(package))
-        }));
+        for builtin in BUILTIN {
+            if let Some(package) = Package::builtin(builtin.name) {
+                let version = package.manifest.version.to_string();
+                rows.push(row(builtin.name, version, "built-in", &Source::Builtin, Some(package)));
+            }
+        }
         rows.sort_by(|a, b| a.name.cmp(&b.name));
         for at in 1..rows.len() {
             rows[at].shadowed = rows[at].name == rows[at - 1].name;

@@ -29,8 +29,10 @@ impl Catalog {
         base: &Path,
         old: Option<&Pin>,
     ) -> Result<(Package, Pin)> {
-        let (source, wanted) = (dependency.source()?, dependency.version.clone().unwrap_or_default());
-        let (mut commit, mut digest) = (None, None);
+        let source = dependency.source()?;
+        let wanted = dependency.version.clone().unwrap_or_default();
+        let mut commit = None;
+        let mut digest = None;
         let package = match &source {
             Source::Builtin => Package::builtin(name).with_context(|| not_built_in(name))?,
             Source::Path(path) => Package::open(&base.join(path))?.named(name, None)?,
@@ -125,7 +127,8 @@ impl Catalog {
             }
             (None, Source::Registry(registry)) => {
                 self.online(&pin.describe())?;
-                Repository::new(registry, name)?.pull(&pin.version, pin.digest.as_deref())?.0
+                let (package, _digest) = Repository::new(registry, name)?.pull(&pin.version, pin.digest.as_deref())?;
+                package
             }
         };
         ensure!(

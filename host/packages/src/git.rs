@@ -77,7 +77,8 @@ impl Fetched {
     pub fn package(&self, name: &str, file: Option<&str>) -> Result<Package> {
         let git = |arguments: &[&str]| git(self.folder.path(), self.folder.path(), arguments);
         let listing = String::from_utf8_lossy(&git(&["ls-tree", "-r", "-z", "--long", &self.commit])?).into_owned();
-        let (mut found, mut problem) = (Vec::<Package>::new(), None);
+        let mut found = Vec::<Package>::new();
+        let mut problem = None;
         for (fields, path) in listing.split('\0').filter_map(|line| line.split_once('\t')) {
             let [_, "blob", object, size] = fields.split_whitespace().collect::<Vec<_>>()[..] else { continue };
             if file.map_or(path.ends_with(".wasm"), |file| file == path)

@@ -228,7 +228,8 @@ impl Catalog {
             *path = std::path::absolute(&*path)?.to_string_lossy().into();
         }
         let _turn = self.home.lock_installed();
-        let (mut versions, source) = (self.home.installed(name)?.versions, dependency.source()?);
+        let mut versions = self.home.installed(name)?.versions;
+        let source = dependency.source()?;
         let (package, pin) = self.pin_newest(
             name,
             &dependency,

@@ -9,8 +9,14 @@ use tracehost_manifest::{Manifest, is_valid_name, section};
 /// The largest component. One that holds a Python interpreter has about 20 MiB.
 pub(crate) const MAX_SIZE: u64 = 256 << 20;
 
-/// Each built-in plugin's name, digest and bytes.
-pub(crate) static BUILTIN: &[(&str, &str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/builtin.rs"));
+/// A plugin that is embedded in the host.
+pub(crate) struct Builtin {
+    pub name: &'static str,
+    pub sha256: &'static str,
+    bytes: &'static [u8],
+}
+
+pub(crate) static BUILTIN: &[Builtin] = include!(concat!(env!("OUT_DIR"), "/builtin.rs"));
 
 /// Which targets a plugin may act on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
@@ -63,7 +69,7 @@ impl Package {
 
     /// The built-in plugin of this name.
     pub(crate) fn builtin(name: &str) -> Option<Self> {
-        let (_, sha256, bytes) = BUILTIN.iter().find(|entry| entry.0 == name)?;
+        let Builtin { sha256, bytes, .. } = BUILTIN.iter().find(|builtin| builtin.name == name)?;
         let manifest = section::read(bytes).ok()?.into();
         Some(Self {
             manifest,

@@ -92,7 +92,7 @@ impl Project {
                 path.display()
             );
         }
-        let plugins = file.plugins.into_iter().map(|(name, entry)| (name, entry.0)).collect();
+        let plugins = file.plugins.into_iter().map(|(name, Entry(dependency))| (name, dependency)).collect();
         Ok(Self { root: root.into(), aliases: file.alias, host: file.tracehost, plugins, vendor: file.vendor })
     }
 
@@ -103,7 +103,8 @@ impl Project {
     /// A path that the user typed, as the project's files hold it: relative to the project, with `/`.
     pub(crate) fn relative(&self, path: &Path) -> Result<String> {
         let real = |path: &Path| path.canonicalize().with_context(|| format!("cannot find {}", path.display()));
-        let (to, from) = (real(path)?, real(&self.root)?);
+        let to = real(path)?;
+        let from = real(&self.root)?;
         let shared = to.components().zip(from.components()).take_while(|(a, b)| a == b).count();
         if path.is_absolute() && !to.starts_with(&from) || shared == 0 {
             return Ok(std::path::absolute(path)?.to_string_lossy().into());

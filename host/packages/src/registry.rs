@@ -13,7 +13,7 @@ use oci_wasm::{WasmClient, WasmConfig};
 use semver::Version;
 use std::{collections::BTreeSet, net::IpAddr, time::Duration};
 
-const TAGS_A_PAGE: usize = 100;
+const TAGS_PER_PAGE: usize = 100;
 const RETRIES: u32 = 3;
 
 pub(crate) struct Repository {
@@ -136,11 +136,12 @@ impl Repository {
     }
 
     pub fn versions(&self) -> Result<Vec<Version>> {
-        let (mut tags, mut last) = (BTreeSet::new(), None::<String>);
+        let mut tags = BTreeSet::new();
+        let mut last = None::<String>;
         while tags.len() < 100_000 {
             let page = async || {
                 let reference = self.tagged("latest".into());
-                match self.client.list_tags(&reference, &self.auth, Some(TAGS_A_PAGE), last.as_deref()).await {
+                match self.client.list_tags(&reference, &self.auth, Some(TAGS_PER_PAGE), last.as_deref()).await {
                     Ok(page) => Ok(page.tags),
                     // Registries written in Go, such as ghcr.io, give an empty list as null. The client refuses that.
                     Err(Error::JsonError(error))
@@ -151,7 +152,8 @@ impl Repository {
                     Err(error) => Err(error.into()),
                 }
             };
-            let (page, known) = (self.request("list", page)?.unwrap_or_default(), tags.len());
+            let page = self.request("list", page)?.unwrap_or_default();
+            let known = tags.len();
             last = page.last().cloned();
             tags.extend(page);
             // A registry may cut pages shorter than asked, or ignore paging, so only a page with no news is the end.
@@ -188,8 +190,9 @@ impl Repository {
 /// Uploads a plugin, unless its version is there already. Gives the reference that it now has.
 pub fn publish(package: &Package, registry: &str) -> Result<String> {
     let repository = Repository::new(registry, &package.manifest.name)?;
-    let (client, auth, reference) =
-        (&repository.client, &repository.auth, repository.tagged(tag(&package.manifest.version)));
+    let client = &repository.client;
+    let auth = &repository.auth;
+    let reference = repository.tagged(tag(&package.manifest.version));
     let existing = repository.request("publish to", async || Ok(client.pull_manifest(&reference, auth).await?))?;
     ensure!(
         existing.is_none(),

@@ -100,8 +100,13 @@ impl fmt::Display for Source {
             Self::Registry(registry) => write!(f, "registry+{registry}"),
             Self::Git { url, reference, file } => {
                 write!(f, "git+{url}")?;
-                reference.iter().try_for_each(|(key, value)| write!(f, "#{key}={value}"))?;
-                file.iter().try_for_each(|file| write!(f, "#file={file}"))
+                if let Some((key, value)) = reference {
+                    write!(f, "#{key}={value}")?;
+                }
+                if let Some(file) = file {
+                    write!(f, "#file={file}")?;
+                }
+                Ok(())
             }
         }
     }
@@ -122,15 +127,17 @@ impl TryFrom<String> for Source {
             Some(("registry", registry)) => Self::Registry(registry.into()),
             Some(("git", rest)) => {
                 let mut parts = rest.split('#');
-                let (url, pairs) =
-                    (parts.next().unwrap_or_default().into(), parts.filter_map(|part| part.split_once('=')));
-                let reference =
-                    pairs.clone().find(|pair| pair.0 != "file").map(|(key, value)| (key.into(), value.into()));
-                Self::Git {
-                    url,
-                    reference,
-                    file: pairs.clone().find(|pair| pair.0 == "file").map(|pair| pair.1.into()),
+                let url = parts.next().unwrap_or_default().into();
+                let mut reference = None;
+                let mut file = None;
+                for (key, value) in parts.filter_map(|part| part.split_once('=')) {
+                    if key == "file" {
+                        file.get_or_insert(value.into());
+                    } else {
+                        reference.get_or_insert((key.into(), value.into()));
+                    }
                 }
+                Self::Git { url, reference, file }
             }
             _ => return Err(format!("{text:?} is not a source")),
         })

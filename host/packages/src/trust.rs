@@ -7,7 +7,7 @@ use std::path::Path;
 pub(crate) const AGAIN_WITH_YES: &str = "the same command with --yes";
 
 fn is_builtin(package: &Package) -> bool {
-    BUILTIN.iter().any(|entry| entry.1 == package.sha256)
+    BUILTIN.iter().any(|builtin| builtin.sha256 == package.sha256)
 }
 
 /// The user who owns a project's folder or one of its files, if that is neither this user nor root.

@@ -96,7 +96,8 @@ fn push_word(word: u64, old: u64, dictionary: &mut [u64], out: &mut Vec<u8>) {
     }
     dictionary[index] = word;
     let change = word ^ old;
-    let (kind, value) = if change < word { (token::CHANGE, change) } else { (token::LITERAL, word) };
+    let kind = if change < word { token::CHANGE } else { token::LITERAL };
+    let value = change.min(word);
     let size = significant_bytes(value);
     out.push(kind | size as u8);
     // A copy of a fixed size is no call.
@@ -204,8 +205,12 @@ impl Packer {
     pub fn unpack(&mut self, mut input: &[u8], body: &mut Vec<u8>) -> Option<()> {
         let input = &mut input;
         let mut number = |size| take_number(input, size).map(|value| value as usize);
-        let (thread_slot, field_words, register_words) = (number(3)?, number(2)?, number(1)?);
-        let (stack_slot, stack_bytes, is_whole) = (number(3)?, number(2)?, number(1)? != 0);
+        let thread_slot = number(3)?;
+        let field_words = number(2)?;
+        let register_words = number(1)?;
+        let stack_slot = number(3)?;
+        let stack_bytes = number(2)?;
+        let is_whole = number(1)? != 0;
         body.clear();
         self.unpack_words(thread_slot + REGISTER_WORDS, field_words, input, body)?;
         if register_words == 0 {
@@ -261,18 +266,23 @@ mod tests {
 
     #[test]
     fn every_sample_comes_back_as_it_was_and_repeated_stacks_cost_little() {
-        let (mut packer, mut unpacker, mut state) = (Packer::default(), Packer::default(), 1);
+        let mut packer = Packer::default();
+        let mut unpacker = Packer::default();
+        let mut state = 1;
         let mut memory: Vec<u8> = (0..40_000).map(|_| random(&mut state) as u8).collect();
-        let (mut packed_bytes, mut body) = (0, Vec::new());
+        let mut packed_bytes = 0;
+        let mut body = Vec::new();
         for _ in 0..2000 {
             let start = (random(&mut state) % 500 * 4) as usize;
             for _ in 0..10 {
                 memory[start + (random(&mut state) % 1000) as usize] = random(&mut state) as u8;
             }
             let stack = &memory[start..];
-            let (fields, registers) = (random(&mut state).to_le_bytes(), [2; 24]);
+            let fields = random(&mut state).to_le_bytes();
+            let registers = [2; 24];
             let tid = (random(&mut state) % 3) as u32;
-            let (stack_pointer, is_whole) = (start as u64, tid == 0);
+            let stack_pointer = start as u64;
+            let is_whole = tid == 0;
             let sample = Sample { tid, fields: &fields, registers: &registers, stack_pointer, stack, is_whole };
             let mut packed = Vec::new();
             packer.pack(&sample, &mut packed);
@@ -280,7 +290,8 @@ mod tests {
 
             unpacker.unpack(&packed, &mut body).unwrap();
             let size = (stack.len() + usize::from(is_whole)).next_multiple_of(8);
-            let (size, padding) = (size as u64, vec![0; size - stack.len()]);
+            let padding = vec![0; size - stack.len()];
+            let size = size as u64;
             let filled = (stack.len() as u64).to_ne_bytes();
             assert!(body == [&fields[..], &registers, &size.to_ne_bytes(), stack, &padding, &filled].concat());
         }
@@ -289,7 +300,9 @@ mod tests {
 
     #[test]
     fn random_bytes_never_panic() {
-        let (mut unpacker, mut state, mut refused) = (Packer::default(), 7, 0);
+        let mut unpacker = Packer::default();
+        let mut state = 7;
+        let mut refused = 0;
         for round in 0..20_000 {
             let mask = [0xff, 0x03][round % 2];
             let header = (0..12).map(|_| random(&mut state) as u8 & mask).collect::<Vec<_>>();

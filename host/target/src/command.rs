@@ -1,7 +1,7 @@
 //! The user's command: starting it held, repeating it, and asking it to end.
 
 use crate::{
-    Addition, Channel, Device, Error, Process, Result, Sink, Spawned, Spec,
+    Addition, Channel, Device, Error, Process, Result, Sink, Spawned, Spec, Stdout,
     device::PROCESSES,
     local,
     shell::{join_bytes, script},
@@ -50,22 +50,25 @@ impl Device {
     /// terminal.
     pub fn hold(&self, argv: &[impl AsRef<OsStr>], launch: Launch) -> Result<Held> {
         self.has_spawned.store(true, Ordering::Relaxed);
-        let (pid_file, is_local) = (format!("{}/pids/command", self.workspace), self.spec() == Spec::Local);
+        let pid_file = format!("{}/pids/command", self.workspace);
+        let is_local = self.spec() == Spec::Local;
         let start = if is_local { "enrol \"$1\" shared" } else { "enrol \"$1\"; exec </dev/null" };
         let prelude = script(&[PROCESSES, include_str!("scripts/repeat.sh"), start], [&pid_file, &self.workspace]);
         let runner = launch.repeat.map_or("exec".into(), |count| format!("run_repeatedly \"$2/runs\" {count}"));
         let variables: String = launch.variables.iter().map(Addition::to_script).collect();
         let text = format!("{prelude}\nkill -s STOP $$\n{variables}{runner}{}", join_bytes(argv));
 
-        let (channel, witness) = if is_local {
+        let mut witness = None;
+        let channel = if is_local {
             let stdout = if launch.divert { std::io::stderr().into() } else { Stdio::inherit() };
-            let witness = Process::start(local_shell("read -r _", Stdio::piped(), Stdio::null())?, None, None, true);
-            (local_shell(&text, Stdio::inherit(), stdout)?, Some(witness))
+            let idle = local_shell("read -r _", Stdio::piped(), Stdio::null())?;
+            witness = Some(Process::start_with_input(idle, Stdout::Tail, None));
+            local_shell(&text, Stdio::inherit(), stdout)?
         } else {
-            (self.transport.shell(&text)?, None)
+            self.transport.shell(&text)?
         };
         let stdout: Sink = if launch.divert { Box::new(std::io::stderr()) } else { Box::new(std::io::stdout()) };
-        let process = Process::start(channel, Some(stdout), Some(Box::new(std::io::stderr())), true).0;
+        let (process, _) = Process::start_with_input(channel, Stdout::To(stdout), Some(Box::new(std::io::stderr())));
         let wait = "until alive \"$1\" && [ \"$state\" = T ]; do pause 400 || exit; done; echo \"$pid\"";
         let pid = self.script(&script(&[PROCESSES, wait], [&pid_file]), "starting the command")?.text().parse();
         let pid = pid.map_err(|_| Error::Refused("the command did not start".into()))?;

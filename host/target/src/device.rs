@@ -1,7 +1,7 @@
 //! A target for the length of one run.
 
 use crate::{
-    Error, Output, Process, Restored, Result, STEP_LIMIT, Sink, Spec, Transport, join,
+    Error, Output, Process, Restored, Result, STEP_LIMIT, Sink, Spec, Stdout, Transport, join,
     journal::{Entry, Journal},
     root::Root,
     shell::{join_bytes, script, unique_word},
@@ -46,6 +46,13 @@ pub struct Spawned {
     pub(crate) pid_file: String,
 }
 
+/// Whether other runs may use a target at the same time.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Lease {
+    Shared,
+    Exclusive,
+}
+
 /// A connected target. Clones share the connection.
 #[derive(Clone)]
 pub struct Device {
@@ -69,7 +76,7 @@ fn probe(transport: &dyn Transport, limit: Duration) -> Result<Facts> {
     let own_temp =
         if transport.spec() == Spec::Local { std::env::temp_dir().to_string_lossy().into() } else { String::new() };
     let process =
-        Process::start(transport.shell(&script(&[include_str!("scripts/probe.sh")], [own_temp]))?, None, None, false).0;
+        Process::start(transport.shell(&script(&[include_str!("scripts/probe.sh")], [own_temp]))?, Stdout::Whole);
     let text = process.finish(limit, "looking at the target")?.checked(|| "run a shell".into())?.text();
     let get = |key: &str| {
         text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('=')).unwrap_or_default().trim().to_string()
@@ -97,7 +104,8 @@ impl Device {
 
     /// The same, over a transport that is already open.
     pub fn over(transport: Box<dyn Transport>) -> Result<Self> {
-        let (facts, run) = (probe(&*transport, STEP_LIMIT)?, unique_word());
+        let facts = probe(&*transport, STEP_LIMIT)?;
+        let run = unique_word();
         let root = if facts.is_root { Root::Direct } else { Root::NotAsked };
         Ok(Self {
             workspace: format!("{}/tracehost-{run}", facts.temp.trim_end_matches('/')),
@@ -128,8 +136,8 @@ impl Device {
             Journal::orphans(journals, |header| header.target == name || header.boot_id == self.facts.boot_id)?;
         let dead: Vec<String> = orphans.iter().map(|journal| journal.header.run.clone()).collect();
         self.start_journal(journals, capture.clone())?;
-        // Runs on this machine share it until one of them changes a setting.
-        if let Err(error) = self.supervise(self.spec() != Spec::Local, &dead) {
+
+        if let Err(error) = self.supervise(self.first_lease(), &dead) {
             if matches!(error, Error::Refused(_)) {
                 lock(&self.journal).take().map(Journal::remove).transpose()?;
             }
@@ -145,24 +153,31 @@ impl Device {
     /// Like [`Device::begin`], but beside any other run, and without restoring what dead runs left.
     pub fn visit(&self, journals: &Path) -> Result<()> {
         self.start_journal(journals, None)?;
-        self.supervise(false, &[])
+        self.supervise(Lease::Shared, &[])
     }
 
     fn start_journal(&self, journals: &Path, capture: Option<PathBuf>) -> Result<()> {
-        let (name, boot_id) = (self.spec().to_string(), self.facts.boot_id.clone());
+        let name = self.spec().to_string();
+        let boot_id = self.facts.boot_id.clone();
         let journal = Journal::create(journals, name, boot_id, self.run.clone(), self.workspace.clone(), capture)?;
         *lock(&self.journal) = Some(journal);
         Ok(())
     }
 
-    pub(crate) fn supervise(&self, exclusive: bool, dead: &[String]) -> Result<()> {
+    /// Runs on this machine share it until one of them changes a setting.
+    fn first_lease(&self) -> Lease {
+        if self.spec() == Spec::Local { Lease::Shared } else { Lease::Exclusive }
+    }
+
+    pub(crate) fn supervise(&self, lease: Lease, dead: &[String]) -> Result<()> {
         let is_local = self.spec() == Spec::Local;
-        let lease = if exclusive {
+        let lease = if lease == Lease::Exclusive {
             format!("{}/tracehost.lease", if is_local { "/tmp" } else { &self.facts.temp })
         } else {
             String::new()
         };
-        let (heartbeat, dead) = (if is_local { "" } else { "heartbeat" }, format!("{} {}", self.run, dead.join(" ")));
+        let heartbeat = if is_local { "" } else { "heartbeat" };
+        let dead = format!("{} {}", self.run, dead.join(" "));
         let arguments = [&self.workspace, &lease, &self.facts.boot_id, &self.run, heartbeat, &dead];
         let channel = self.shell(&script(&[PROCESSES, include_str!("scripts/supervise.sh")], arguments))?;
         let busy = || {
@@ -190,7 +205,7 @@ impl Device {
             }
         };
         let is_back = facts.is_ok_and(|facts| facts.boot_id == self.facts.boot_id)
-            && self.supervise(self.spec() != Spec::Local, &[]).is_ok();
+            && self.supervise(self.first_lease(), &[]).is_ok();
         self.is_lost.store(!is_back, Ordering::Relaxed);
         is_back
     }
@@ -212,7 +227,7 @@ impl Device {
     /// Runs a script of the host's own to its end.
     pub fn script(&self, script: &str, what: &str) -> Result<Output> {
         let _span = tracing::trace_span!("script", what).entered();
-        Process::start(self.shell(script)?, None, None, false).0.finish(STEP_LIMIT, what)
+        Process::start(self.shell(script)?, Stdout::Whole).finish(STEP_LIMIT, what)
     }
 
     /// A new name in one of the workspace's folders.
@@ -236,7 +251,7 @@ impl Device {
         // What a program that has ended left running, such as a daemon, it meant to.
         let body = "f=$1; shift; enrol \"$f\"; (exec \"$@\") </dev/null; s=$?; : >\"$f\"; exit $s";
         let channel = self.shell(&script(&[PROCESSES, body], [&pid_file].into_iter().chain(argv)))?;
-        Process::start(channel, stdout, None, false).0.finish(limit, &format!("`{}`", join(argv)))
+        Process::start(channel, stdout.map_or(Stdout::Whole, Stdout::To)).finish(limit, &format!("`{}`", join(argv)))
     }
 
     /// Starts a program. It ignores a hang-up, so that the supervisor can end it gently instead.
@@ -244,7 +259,7 @@ impl Device {
         let pid_file = self.enrol();
         let body = "enrol \"$1\"; shift; trap '' HUP PIPE; exec \"$@\" </dev/null";
         let channel = self.shell(&script(&[PROCESSES, body], [&pid_file].into_iter().chain(argv)))?;
-        Ok(Spawned { process: Process::start(channel, stdout, None, true).0, pid_file })
+        Ok(Spawned { process: Process::start(channel, stdout.map_or(Stdout::Tail, Stdout::To)), pid_file })
     }
 
     /// Sends a signal, by name, to that one process, unless it has ended.
@@ -273,7 +288,7 @@ impl Device {
     /// Writes an entry to the journal, and gives its position.
     pub(crate) fn journal(&self, entry: Entry) -> Result<usize> {
         if self.spec() == Spec::Local && lock(&self.supervisors).len() == 1 {
-            self.supervise(true, &[])?;
+            self.supervise(Lease::Exclusive, &[])?;
         }
         Ok(lock(&self.journal).as_mut().ok_or_else(|| Error::Refused("the run is over".into()))?.add(entry)?)
     }

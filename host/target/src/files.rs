@@ -46,12 +46,29 @@ fn may_have_links(path: &str) -> bool {
     !is_in_plain_folder || path.contains("..")
 }
 
+/// How many of the first paths go into one script: at least one.
+fn batch_length<S: AsRef<str>>(paths: &[S]) -> usize {
+    let mut size = 0;
+    for (index, path) in paths.iter().enumerate() {
+        size += path.as_ref().len() + "'' ".len();
+        if size >= BATCH_BYTES {
+            return index.max(1);
+        }
+    }
+    paths.len()
+}
+
 /// Counts what passes through, for progress.
-struct Counted<'a>(&'a mut File, &'a AtomicU64);
+struct Counted<'a> {
+    file: &'a mut File,
+    progress: &'a AtomicU64,
+}
 
 impl Write for Counted<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.write(bytes).inspect(|count| _ = self.1.fetch_add(*count as u64, Ordering::Relaxed))
+        let count = self.file.write(bytes)?;
+        self.progress.fetch_add(count as u64, Ordering::Relaxed);
+        Ok(count)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -62,17 +79,14 @@ impl Write for Counted<'_> {
 impl Device {
     /// Runs `command` with each path in `$f`, in few round trips, and gives what it printed where it succeeded.
     fn for_each_path<S: AsRef<str>>(&self, paths: &[S], command: &str, what: &str) -> Result<Vec<Option<Vec<u8>>>> {
-        let (marker, mut results, mut rest) = (unique_word(), Vec::new(), paths);
+        let marker = unique_word();
+        let mut results = Vec::new();
+        let mut rest = paths;
         let body =
             format!("for f; do if {{ {command}; }} 2>/dev/null; then echo {marker}+; else echo {marker}-; fi; done");
         while !rest.is_empty() {
-            let mut size = 0;
-            let fits = |path: &&S| {
-                size += path.as_ref().len() + 3;
-                size < BATCH_BYTES
-            };
-            let batch;
-            (batch, rest) = rest.split_at(rest.iter().take_while(fits).count().max(1));
+            let (batch, later) = rest.split_at(batch_length(rest));
+            rest = later;
             let output = self.script(&script(&[SAY, &body], batch), what)?.stdout;
             let mut start = 0;
             for end in memmem::find_iter(&output, &marker) {
@@ -186,7 +200,7 @@ impl Device {
         }
         let pull = |path: &str| {
             let mut temporary = TempFile::new(folder, Access::Private)?;
-            self.transport.pull(path, &mut Counted(&mut temporary.file, progress))?;
+            self.transport.pull(path, &mut Counted { file: &mut temporary.file, progress })?;
             Ok(temporary.persist(to)?)
         };
         let result = match pull(path) {
@@ -206,7 +220,8 @@ impl Device {
 
     /// The files below a folder, relative to it. None if it is not a folder.
     pub fn walk(&self, path: &str) -> Result<Option<Vec<String>>> {
-        let (path, marker) = (path.trim_end_matches('/'), unique_word());
+        let path = path.trim_end_matches('/');
+        let marker = unique_word();
         let output =
             self.script(&script(&[SAY, include_str!("scripts/walk.sh")], [path, &marker]), "listing a folder")?;
         let relative = |file: &str| {
@@ -228,9 +243,9 @@ impl Device {
         let maps = self.read_text(&format!("/proc/{pid}/maps"))?.unwrap_or_default();
         let pages = maps.lines().find(|line| line.ends_with("[vdso]")).and_then(|line| {
             let (start, end) = line.split(' ').next()?.split_once('-')?;
-            let [start, end] =
-                [start, end].map(|address| u64::from_str_radix(address, 16).ok().map(|address| address / 4096));
-            Some((start?, end?.checked_sub(start?)?))
+            let page = |address| Some(u64::from_str_radix(address, 16).ok()? / 4096);
+            let first = page(start)?;
+            Some((first, page(end)?.checked_sub(first)?))
         });
         let (first, count) = pages.ok_or_else(|| Error::Refused("it has no vdso".into()))?;
         let copy =

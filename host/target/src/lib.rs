@@ -24,7 +24,7 @@ mod variables;
 pub use command::{Held, Launch};
 pub use device::{Device, Facts, Spawned};
 pub use journal::{Pending, pending};
-pub use process::{Channel, Output, Process, Sink};
+pub use process::{Channel, Output, Process, Sink, Stdout};
 pub use restore::Restored;
 pub use shell::{join, quote};
 use std::{
@@ -118,6 +118,15 @@ impl Spec {
     }
 }
 
+/// Whom adbd runs as.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DaemonUser {
+    /// Root.
+    Root,
+    /// The ordinary `shell` user.
+    Shell,
+}
+
 /// A way to reach a target.
 pub trait Transport: Send + Sync {
     /// The target, with nothing left implicit.
@@ -128,8 +137,8 @@ pub trait Transport: Send + Sync {
     fn pull(&self, path: &str, to: &mut (dyn Write + Send)) -> Result<()>;
     /// Creates an executable file there.
     fn push(&self, from: &mut (dyn Read + Send), path: &str) -> Result<()>;
-    /// Restarts the daemon that serves us, as root or not, and waits for it. False: it cannot.
-    fn restart_daemon(&self, _as_root: bool) -> Result<bool> {
+    /// Restarts the daemon that serves us, as this user, and waits for it. False: it cannot.
+    fn restart_daemon(&self, _user: DaemonUser) -> Result<bool> {
         Ok(false)
     }
     /// Gets ready to be used again after the connection broke.

@@ -37,7 +37,8 @@ pub(crate) fn spawn(command: &mut Command) -> io::Result<Channel> {
 /// A channel over whichever of the child's streams are pipes.
 pub(crate) fn channel(mut child: Child) -> Channel {
     let input = child.stdin.take().map_or(Box::new(io::sink()) as crate::Sink, |input| Box::new(input));
-    let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
+    let stdout = child.stdout.take();
+    let stderr = child.stderr.take();
     let child = Arc::new(Mutex::new(child));
     let to_abort = child.clone();
     let pump = move |out: &mut (dyn Write + Send), err: &mut (dyn Write + Send)| {

@@ -60,7 +60,31 @@ struct State {
     output: Output,
     /// How many bytes of standard output there have been.
     received: u64,
-    ended: Option<std::result::Result<(), (bool, String)>>,
+    ended: Option<End>,
+}
+
+#[derive(Clone)]
+enum End {
+    Exited,
+    LinkBroke(String),
+    Failed(String),
+}
+
+/// What becomes of a script's standard output.
+pub enum Stdout {
+    /// All of it is kept, as its result.
+    Whole,
+    /// Only its end is kept, as a log.
+    Tail,
+    /// It is passed on.
+    To(Sink),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stream {
+    WholeStdout,
+    StdoutTail,
+    StderrTail,
 }
 
 #[derive(Default)]
@@ -71,21 +95,23 @@ struct Shared {
 
 struct Collector {
     shared: Arc<Shared>,
-    is_stdout: bool,
-    is_log: bool,
+    stream: Stream,
 }
 
 impl Write for Collector {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let state = &mut *lock(&self.shared.state);
-        let kept = if self.is_stdout { &mut state.output.stdout } else { &mut state.output.stderr };
+        let is_stdout = self.stream != Stream::StderrTail;
+        let kept = if is_stdout { &mut state.output.stdout } else { &mut state.output.stderr };
         kept.extend_from_slice(bytes);
-        if self.is_log && kept.len() > 2 * MAX_LOG {
+        if self.stream != Stream::WholeStdout && kept.len() > 2 * MAX_LOG {
             kept.drain(..kept.len() - MAX_LOG);
         } else if kept.len() > MAX_OUTPUT {
             return Err(io::Error::other("a program printed more than 64 MiB"));
         }
-        state.received += if self.is_stdout { bytes.len() as u64 } else { 0 };
+        if is_stdout {
+            state.received += bytes.len() as u64;
+        }
         self.shared.changed.notify_all();
         Ok(bytes.len())
     }
@@ -102,22 +128,35 @@ pub struct Process {
 }
 
 impl Process {
-    /// Collects the output of `channel`, or sends a stream to its sink, and gives its input too.
-    /// With `is_log`, only the end of standard output is kept.
-    pub fn start(channel: Channel, stdout: Option<Sink>, stderr: Option<Sink>, is_log: bool) -> (Self, Sink) {
+    /// Collects the output of `channel`, and closes its input.
+    pub fn start(channel: Channel, stdout: Stdout) -> Self {
+        let (process, _input) = Self::start_with_input(channel, stdout, None);
+        process
+    }
+
+    /// The same, but gives its input, and may send its standard error to a sink.
+    pub fn start_with_input(channel: Channel, stdout: Stdout, stderr: Option<Sink>) -> (Self, Sink) {
         let shared = Arc::new(Shared::default());
-        let collector = |is_stdout, is_log| Box::new(Collector { shared: shared.clone(), is_stdout, is_log }) as Sink;
-        let (mut stdout, mut stderr) =
-            (stdout.unwrap_or_else(|| collector(true, is_log)), stderr.unwrap_or_else(|| collector(false, true)));
-        let (pump, reporter) = (channel.pump, shared.clone());
+        let collector = |stream| Box::new(Collector { shared: shared.clone(), stream }) as Sink;
+        let mut stdout = match stdout {
+            Stdout::Whole => collector(Stream::WholeStdout),
+            Stdout::Tail => collector(Stream::StdoutTail),
+            Stdout::To(sink) => sink,
+        };
+        let mut stderr = stderr.unwrap_or_else(|| collector(Stream::StderrTail));
+        let pump = channel.pump;
+        let reporter = shared.clone();
         std::thread::spawn(move || {
             let status = pump(&mut stdout, &mut stderr).and_then(|status| Ok(stdout.flush().map(|()| status)?));
             let state = &mut *lock(&reporter.state);
-            state.ended = Some(
-                status
-                    .map(|status| state.output.status = status)
-                    .map_err(|error| (matches!(error, Error::Link(_)), error.to_string())),
-            );
+            state.ended = Some(match status {
+                Ok(status) => {
+                    state.output.status = status;
+                    End::Exited
+                }
+                Err(error @ Error::Link(_)) => End::LinkBroke(error.to_string()),
+                Err(error) => End::Failed(error.to_string()),
+            });
             reporter.changed.notify_all();
         });
         (Self { shared, abort: channel.abort }, channel.input)
@@ -128,7 +167,8 @@ impl Process {
             .shared
             .changed
             .wait_timeout_while(lock(&self.shared.state), limit, |state| state.ended.is_none() && !done(state));
-        waited.unwrap_or_else(PoisonError::into_inner).0
+        let (state, _timeout) = waited.unwrap_or_else(PoisonError::into_inner);
+        state
     }
 
     /// Its status. None: it still runs after `limit`.
@@ -136,9 +176,9 @@ impl Process {
         let state = self.wait_for(limit, |_| false);
         match state.ended.clone() {
             None => Ok(None),
-            Some(Ok(())) => Ok(Some(state.output.status)),
-            Some(Err((true, message))) => Err(Error::Link(message)),
-            Some(Err((false, message))) => Err(io::Error::other(message).into()),
+            Some(End::Exited) => Ok(Some(state.output.status)),
+            Some(End::LinkBroke(message)) => Err(Error::Link(message)),
+            Some(End::Failed(message)) => Err(io::Error::other(message).into()),
         }
     }
 

@@ -1,14 +1,13 @@
 //! Restoring a target, for this run or for one that died.
 
 use crate::{
-    Device, Error, Result,
+    DaemonUser, Device, Error, Result,
     device::PROCESSES,
     files::write_script,
     join,
     journal::{Entry, Journal},
     quote,
     shell::script,
-    supervisor::Supervisor,
 };
 use std::{
     fs,
@@ -33,6 +32,48 @@ pub(crate) fn is_volatile(path: &str) -> bool {
     ["/sys/", "/proc/", "/d/", "/dev/"].iter().any(|prefix| path.starts_with(prefix))
 }
 
+/// How a journalled change is undone.
+struct Undo {
+    script: String,
+    /// For messages.
+    doing: String,
+    /// Whether the change is still there after a reboot.
+    survives_reboot: bool,
+}
+
+impl Undo {
+    /// None: no script undoes it.
+    fn of(entry: &Entry) -> Result<Option<Self>> {
+        Ok(match entry {
+            Entry::Write { path, hex, .. } => {
+                // A setting that has gone, as with its CPU or its folder, needs no restoring.
+                let write = write_script(path, &hex::decode(hex).map_err(std::io::Error::other)?);
+                Some(Self {
+                    script: format!("[ ! -e {} ] || {write}", quote(path)),
+                    doing: format!("restore {path}"),
+                    survives_reboot: !is_volatile(path),
+                })
+            }
+            // A tracefs instance is busy for a moment after its last reader has been killed.
+            Entry::RemoveFolder { path } => {
+                let remove = r#"while [ -d "$1" ] && ! rmdir "$1" 2>/dev/null && pause 40; do :; done
+                    [ ! -d "$1" ] || rmdir "$1""#;
+                Some(Self {
+                    script: script(&[PROCESSES, remove], [path]),
+                    doing: format!("remove {path}"),
+                    survives_reboot: !is_volatile(path),
+                })
+            }
+            Entry::Run { argv, .. } => Some(Self {
+                script: format!("exec {} </dev/null", join(argv)),
+                doing: format!("run `{}`", join(argv)),
+                survives_reboot: false,
+            }),
+            Entry::Root { .. } | Entry::Done { .. } => None,
+        })
+    }
+}
+
 impl Device {
     /// Ends the run's processes and undoes its settings. The run goes on, with its workspace and with root.
     pub fn undo_changes(&self) -> Result<()> {
@@ -48,16 +89,20 @@ impl Device {
     /// Ends the run and restores the target. Recordings that nobody fetched are salvaged first.
     /// On an error, the journal keeps what is left for `tracehost restore`.
     pub fn end(&self) -> Result<Vec<PathBuf>> {
-        let (undone, mut salvaged) = (self.undo_changes(), Vec::new());
+        let undone = self.undo_changes();
+        let mut salvaged = Vec::new();
         let Some(journal) = lock(&self.journal).take() else { return Ok(salvaged) };
         let cleared = match undone {
             Err(Error::Link(_)) => Ok(()),
             _ => self.salvage_own(&journal, &mut salvaged).and_then(|()| self.remove_workspace(&journal)),
         };
-        std::mem::take(&mut *lock(&self.supervisors)).into_iter().for_each(Supervisor::leave);
+        let supervisors = std::mem::take(&mut *lock(&self.supervisors));
+        for supervisor in supervisors {
+            supervisor.leave();
+        }
         undone.and(cleared)?;
         if journal.outstanding().iter().any(|(_, entry)| *entry == Entry::Root { daemon: true }) {
-            self.transport.restart_daemon(false)?;
+            self.transport.restart_daemon(DaemonUser::Shell)?;
         }
         journal.remove()?;
         Ok(salvaged)
@@ -79,7 +124,10 @@ impl Device {
             self.remove_workspace(&orphan)
         });
         match undone {
-            Ok(()) => restored.runs += orphan.remove().map(|()| 1)?,
+            Ok(()) => {
+                orphan.remove()?;
+                restored.runs += 1;
+            }
             Err(error @ Error::Link(_)) => return Err(error),
             Err(error) => restored.problems.push(error.to_string()),
         }
@@ -105,27 +153,11 @@ impl Device {
 
     /// False: the entry is not undone here.
     fn undo_entry(&self, entry: &Entry, same_boot: bool) -> Result<bool> {
-        let (text, doing, survives_reboot) = match entry {
-            Entry::Write { path, hex, .. } => {
-                // A setting that has gone, as with its CPU or its folder, needs no restoring.
-                let write = write_script(path, &hex::decode(hex).map_err(std::io::Error::other)?);
-                (format!("[ ! -e {} ] || {write}", quote(path)), format!("restore {path}"), !is_volatile(path))
-            }
-            // A tracefs instance is busy for a moment after its last reader has been killed.
-            Entry::RemoveFolder { path } => {
-                let remove = r#"while [ -d "$1" ] && ! rmdir "$1" 2>/dev/null && pause 40; do :; done
-                    [ ! -d "$1" ] || rmdir "$1""#;
-                (script(&[PROCESSES, remove], [path]), format!("remove {path}"), !is_volatile(path))
-            }
-            Entry::Run { argv, .. } => {
-                (format!("exec {} </dev/null", join(argv)), format!("run `{}`", join(argv)), false)
-            }
-            Entry::Root { .. } | Entry::Done { .. } => return Ok(false),
-        };
-        if same_boot || survives_reboot {
+        let Some(undo) = Undo::of(entry)? else { return Ok(false) };
+        if same_boot || undo.survives_reboot {
             let is_unprivileged =
                 matches!(entry, Entry::Write { unprivileged: true, .. } | Entry::Run { unprivileged: true, .. });
-            Self { is_unprivileged, ..self.clone() }.script(&text, &doing)?.checked(|| doing)?;
+            Self { is_unprivileged, ..self.clone() }.script(&undo.script, &undo.doing)?.checked(|| undo.doing)?;
         }
         Ok(true)
     }

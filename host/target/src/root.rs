@@ -1,6 +1,6 @@
 //! Becoming root.
 
-use crate::{Device, Process, Result, Spec, join, journal::Entry, supervisor::Supervisor};
+use crate::{DaemonUser, Device, Process, Result, Spec, Stdout, device::Lease, join, journal::Entry};
 use std::time::Duration;
 use tracehost_base::lock;
 
@@ -55,7 +55,7 @@ impl Device {
         // Restarting adbd ends every process that it started, so it is only done before any is.
         if matches!(self.spec(), Spec::Adb(_)) && !self.has_spawned() {
             let entry = self.journal(Entry::Root { daemon: true })?;
-            if self.transport.restart_daemon(true)? {
+            if self.transport.restart_daemon(DaemonUser::Root)? {
                 return self.become_root(Root::Direct);
             }
             self.mark_done(entry);
@@ -68,7 +68,7 @@ impl Device {
         };
         for way in ways.iter().map(|words| Root::Through(words)) {
             let process =
-                Process::start(self.transport.shell(&format!("{} </dev/null", way.wrap("id")))?, None, None, false).0;
+                Process::start(self.transport.shell(&format!("{} </dev/null", way.wrap("id")))?, Stdout::Whole);
             if process.finish(PROMPT_LIMIT, "su").is_ok_and(|output| output.text().contains("uid=0(")) {
                 self.journal(Entry::Root { daemon: false })?;
                 return self.become_root(way);
@@ -81,8 +81,10 @@ impl Device {
     fn become_root(&self, root: Root) -> Result<bool> {
         *lock(&self.root) = root;
         let old = std::mem::take(&mut *lock(&self.supervisors));
-        self.supervise(true, &[])?;
-        old.into_iter().for_each(Supervisor::leave);
+        self.supervise(Lease::Exclusive, &[])?;
+        for supervisor in old {
+            supervisor.leave();
+        }
         Ok(true)
     }
 }

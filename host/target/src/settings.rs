@@ -16,7 +16,8 @@ impl Device {
 
     /// Writes a setting, to be written back as `original`, or else as it is now, when the run ends.
     pub fn set(&self, path: &str, value: &str, original: Option<&str>) -> Result<()> {
-        let (write, doing) = (write_script(path, value.as_bytes()), format!("write {path}"));
+        let write = write_script(path, value.as_bytes());
+        let doing = format!("write {path}");
         if path.starts_with(&format!("{}/", self.workspace)) {
             return self.script(&write, &doing)?.checked(|| doing).map(drop);
         }

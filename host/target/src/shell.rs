@@ -1,18 +1,19 @@
 //! The one place where words become shell text.
 
+/// No shell can take a NUL. One is left inside the quotes, where whatever cuts the script there leaves a syntax error.
+fn quoter() -> shlex::Quoter {
+    shlex::Quoter::new().allow_nul(true)
+}
+
 /// `word` as a POSIX shell reads it back unchanged.
 pub fn quote(word: &str) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-./:,+@%".contains(c);
-    if !word.is_empty() && word.chars().all(is_plain) {
-        word.into()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
-    }
+    join([word])
 }
 
 /// A command line that gives a program exactly these arguments.
 pub fn join<S: AsRef<str>>(argv: impl IntoIterator<Item = S>) -> String {
-    argv.into_iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
+    let words: Vec<S> = argv.into_iter().collect();
+    quoter().join(words.iter().map(AsRef::as_ref)).expect("only a NUL is refused, and that is allowed")
 }
 
 /// The same for the user's words, which need not be UTF-8. Scripts are text, so printf makes the other bytes.
@@ -43,4 +44,28 @@ pub(crate) fn script<S: AsRef<str>>(texts: &[&str], arguments: impl IntoIterator
 pub(crate) fn unique_word() -> String {
     use std::hash::{BuildHasher, RandomState};
     format!("{:016x}", RandomState::new().hash_one((std::process::id(), std::time::SystemTime::now())))
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shell_reads_every_word_back_unchanged_through_three_levels() {
+        let words = ["", "a b", "it's", "$HOME `id`", "\"\\\"", "a\nb", "{a,b}", "~", "*", "^!", "x=1", "é", "#", "\\"];
+        let mut script = format!("printf '%s|' {}", join(words));
+        for _ in 0..3 {
+            let ran = std::process::Command::new("sh").args(["-c", &script]).output().unwrap();
+            assert_eq!(String::from_utf8_lossy(&ran.stdout), words.join("|") + "|");
+            script = join(["sh", "-c", &script]);
+        }
+    }
+
+    #[test]
+    fn a_script_that_is_cut_at_a_nul_does_not_run() {
+        let script = join(["echo", "a\0b"]);
+        let (cut, _) = script.split_once('\0').unwrap();
+        let ran = std::process::Command::new("sh").args(["-c", cut]).output().unwrap();
+        assert!(!ran.status.success() && ran.stdout.is_empty());
+    }
 }

@@ -1,6 +1,6 @@
 //! A machine behind the user's own `ssh`, so that their config, keys and jump hosts all apply.
 
-use crate::{Channel, Error, Output, Process, Result, STEP_LIMIT, Spec, Transport, local, quote};
+use crate::{Channel, Error, Output, Process, Result, STEP_LIMIT, Spec, Stdout, Transport, local, quote};
 use std::{
     io::{self, BufRead, Read, Seek, Write},
     path::PathBuf,
@@ -9,6 +9,13 @@ use std::{
     time::Duration,
 };
 use tracehost_base::TempFolder;
+
+/// Whether an ssh process makes the connection, or uses the one that is there.
+#[derive(PartialEq)]
+enum Session {
+    Master,
+    Shared,
+}
 
 /// Time to type a password or touch a key.
 const LOGIN_LIMIT: Duration = Duration::from_secs(120);
@@ -57,7 +64,7 @@ impl Ssh {
         // This one stays in the terminal's process group, where it can prompt. The shared connection that it leaves
         // behind ends by itself soon after the last command, even if we are killed.
         let mut log = tempfile::tempfile()?;
-        let mut first = ssh.command(true);
+        let mut first = ssh.command(Session::Master);
         let first = first
             .args(["--", host, "true"])
             .stdin(Stdio::null())
@@ -65,27 +72,27 @@ impl Ssh {
             .stderr(log.try_clone()?)
             .spawn();
         let first = first.map_err(|error| Error::Link(format!("cannot run ssh: {error}; install OpenSSH's client")))?;
-        if Process::start(local::channel(first), None, None, true).0.finish(LOGIN_LIMIT, "logging in")?.status != 0 {
+        if Process::start(local::channel(first), Stdout::Tail).finish(LOGIN_LIMIT, "logging in")?.status != 0 {
             log.rewind()?;
             return Err(Error::Link(format!("cannot log in: {}", io::read_to_string(log).unwrap_or_default().trim())));
         }
         Ok(ssh)
     }
 
-    fn command(&self, is_first: bool) -> Command {
+    fn command(&self, session: Session) -> Command {
         let mut command = Command::new("ssh");
         let mut options =
             vec!["ConnectTimeout=20", "ServerAliveInterval=10", "RemoteCommand=none", "ClearAllForwardings=yes"];
         // Windows' OpenSSH cannot share a connection.
         if cfg!(unix) {
             command.arg("-S").arg(&self.socket);
-            options.extend(if is_first {
+            options.extend(if session == Session::Master {
                 &["ControlMaster=yes", "ControlPersist=20"][..]
             } else {
                 &["ControlMaster=no"]
             });
         }
-        options.extend(if is_first { &[][..] } else { &["BatchMode=yes", "LogLevel=ERROR"] });
+        options.extend(if session == Session::Master { &[][..] } else { &["BatchMode=yes", "LogLevel=ERROR"] });
         command.arg("-T").args(options.into_iter().flat_map(|option| ["-o", option]));
         command
     }
@@ -101,7 +108,7 @@ impl Ssh {
         let remote = crate::join(["exec", "sh", "-c", outer, script, GREETING]);
         let mut said = String::new();
         for _ in 0..ATTEMPTS {
-            let mut child = local::start(self.command(false).args(["--", &self.host, &remote]))?;
+            let mut child = local::start(self.command(Session::Shared).args(["--", &self.host, &remote]))?;
             let greeted = answer_greeting(&mut child);
             if greeted.is_ok() {
                 return Ok(local::channel(child));
@@ -176,8 +183,8 @@ impl Transport for Ssh {
 
 impl Drop for Ssh {
     fn drop(&mut self) {
-        if let Ok(channel) = local::spawn(self.command(false).args(["-O", "exit", "--", &self.host])) {
-            drop(Process::start(channel, None, None, true).0.wait(STEP_LIMIT));
+        if let Ok(channel) = local::spawn(self.command(Session::Shared).args(["-O", "exit", "--", &self.host])) {
+            drop(Process::start(channel, Stdout::Tail).wait(STEP_LIMIT));
         }
     }
 }

@@ -12,9 +12,11 @@ const BROWSER: &str = "python3 \"$ROOT/tests/tools/browser.py\"";
 fn slices(count: u64) -> Result<String> {
     let mut trace = String::from("# tracer: nop\n");
     for mark in 0..2 * count {
-        let (tid, step) = (100 + mark / 20 % 10, mark % 20);
+        let tid = 100 + mark / 20 % 10;
+        let step = mark % 20;
         let text = if step < 10 { format!("B|100|step {}", mark * 7 % 500) } else { "E|100".into() };
-        let (seconds, microseconds) = (1 + mark * 5 / 1_000_000, mark * 5 % 1_000_000);
+        let seconds = 1 + mark * 5 / 1_000_000;
+        let microseconds = mark * 5 % 1_000_000;
         writeln!(trace, "app-{tid} (100) [000] ...1 {seconds}.{microseconds:06}: tracing_mark_write: {text}")?;
     }
     Ok(trace)
@@ -24,7 +26,8 @@ impl Bench {
     /// Follows the recipe of docs/pinning.md, with new recordings each time.
     pub fn gate(&self) -> Result<()> {
         self.output(BUILD_ROUNDS)?;
-        let (mut same, mut slower) = (0, 0);
+        let mut same = 0;
+        let mut slower = 0;
         let fails = |after: &str| -> Result<usize> {
             let said =
                 self.output(&format!("tracehost run diff -i out/before -i out/{after} --fail-slower 10% 2>&1 || :"))?;

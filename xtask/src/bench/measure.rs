@@ -10,8 +10,8 @@ use std::{
 };
 
 /// Each command runs at least this often, and then until it has used its time.
-const LEAST_RUNS: usize = 3;
-const TIME_FOR_EACH: Duration = Duration::from_secs(3);
+const MIN_RUNS: usize = 3;
+const TIME_PER_COMMAND: Duration = Duration::from_secs(3);
 
 pub struct Bench {
     /// Where the recordings are kept and the commands run. They write to `out`.
@@ -76,7 +76,7 @@ impl Bench {
         self.once(scripts[0])?;
         let mut runs = vec![Vec::<Figure>::new(); scripts.len()];
         let wants_more = |runs: &Vec<Figure>| {
-            runs.len() < LEAST_RUNS || runs.iter().map(|run| run.seconds).sum::<f64>() < TIME_FOR_EACH.as_secs_f64()
+            runs.len() < MIN_RUNS || runs.iter().map(|run| run.seconds).sum::<f64>() < TIME_PER_COMMAND.as_secs_f64()
         };
         while runs.iter().any(wants_more) {
             for (script, runs) in scripts.iter().zip(&mut runs).filter(|(_, runs)| wants_more(runs)) {
@@ -101,11 +101,15 @@ impl Bench {
     }
 
     pub fn compare(&self, job: &str, ours: &str, peers: &[(&str, String)]) -> Result<()> {
-        let figures = self.measure(&[ours].into_iter().chain(peers.iter().map(|peer| &*peer.1)).collect::<Vec<_>>())?;
+        let figures = self.measure(
+            &[ours].into_iter().chain(peers.iter().map(|(_, command)| command.as_str())).collect::<Vec<_>>(),
+        )?;
         if peers.is_empty() {
             self.row(job, figures[0], None);
         }
-        peers.iter().zip(&figures[1..]).for_each(|(peer, figure)| self.row(job, figures[0], Some((peer.0, *figure))));
+        for ((peer, _), figure) in peers.iter().zip(&figures[1..]) {
+            self.row(job, figures[0], Some((peer, *figure)));
+        }
         Ok(())
     }
 }

@@ -116,14 +116,16 @@ impl Bench {
 
     fn viewers(&self) -> Result<()> {
         let input = self.recording(Stacks)?;
-        EXPORTERS.iter().try_for_each(|name| {
-            let peers = Vec::from_iter((*name == "firefox").then(|| samply(input)));
-            self.compare(&format!("`{name}`"), &export(name, input), &peers)
-        })
+        for name in EXPORTERS {
+            let peers = Vec::from_iter((name == "firefox").then(|| samply(input)));
+            self.compare(&format!("`{name}`"), &export(name, input), &peers)?;
+        }
+        Ok(())
     }
 
     fn trace(&self) -> Result<()> {
-        let (binary, text) = (self.recording(Trace)?, self.recording(TraceText)?);
+        let binary = self.recording(Trace)?;
+        let text = self.recording(TraceText)?;
         let peer = ("`trace-cmd report`", format!("trace-cmd report {binary} >/dev/null"));
         self.compare(binary, &export("report", binary), &[peer])?;
         self.compare("`waits`", &export("waits", binary), &[("`report`", export("report", binary))])?;
@@ -157,7 +159,8 @@ impl Bench {
 
     fn scale(&self, jobs: &[(Recording, &str)]) -> Result<()> {
         for &(recording, exporter) in jobs {
-            let (once, tenfold) = (self.recording(recording)?, self.tenfold(recording)?);
+            let once = self.recording(recording)?;
+            let tenfold = self.tenfold(recording)?;
             let peer = ("at its own size", export(exporter, once));
             let result = self.compare(&format!("`{exporter}`, ten times {once}"), &export(exporter, tenfold), &[peer]);
             fs::remove_file(self.folder.join(tenfold))?;

@@ -44,8 +44,8 @@ fn shifted<'a>(out: &'a mut Proto, bundle: Value, shift: u64) -> &'a mut Proto {
     };
     // Each time of a compact column counts from the one before.
     let in_compact = |out: &mut Proto, number, value: Value| {
-        let (mut rest, is_times) =
-            (value.bytes(), matches!(number, compact_sched::SWITCH_TIMESTAMP | compact_sched::WAKING_TIMESTAMP));
+        let mut rest = value.bytes();
+        let is_times = matches!(number, compact_sched::SWITCH_TIMESTAMP | compact_sched::WAKING_TIMESTAMP);
         if is_times && let Some(first) = varint(&mut rest) {
             out.bytes(number, [&Proto::default().varint(first + shift).0[..], rest].concat());
         }
@@ -68,7 +68,8 @@ impl Bench {
         let original = fs::read(corpus.join(PIXEL)).with_context(|| format!("cannot read {PIXEL} in the corpus"))?;
         let mut file = File::create(self.folder.join(name))?;
         file.write_all(&original)?;
-        let (mut written, mut shift) = (original.len(), 0);
+        let mut written = original.len();
+        let mut shift = 0;
         while written < size {
             shift += PERIOD;
             let mut copy = Proto::default();
@@ -88,7 +89,8 @@ impl Bench {
     }
 
     pub(super) fn perfetto(&self) -> Result<()> {
-        let (tenth, whole) = ("tenth.pftrace", "whole.pftrace");
+        let tenth = "tenth.pftrace";
+        let whole = "whole.pftrace";
         self.write_perfetto(tenth, 20_000_000)?;
         self.write_perfetto(whole, 200_000_000)?;
         let time = self.measure(&[&export("report", whole)])?[0];
@@ -121,7 +123,8 @@ impl Bench {
         let go = ("`go tool pprof -top`", "go tool pprof -symbolize=none -top whole.pprof >top".into());
         self.compare("pprof", &export("report", "whole.pprof"), &[go])?;
         for kind in ["script", "folded", "pprof", "json"] {
-            let (whole, tenth) = (format!("whole.{kind}"), format!("tenth.{kind}"));
+            let whole = format!("whole.{kind}");
+            let tenth = format!("tenth.{kind}");
             self.compare(&whole, &export("report", &whole), &[("a tenth of its samples", export("report", &tenth))])?;
             self.note(&whole, "the input")?;
         }

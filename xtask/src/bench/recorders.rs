@@ -36,7 +36,8 @@ impl Bench {
         let work = self.number(&format!("rm -rf out; {recorder} -- {workload}"))?;
         let report: serde_json::Value =
             serde_json::from_str(&self.output("tracehost run report -q --format json -i out/perf.data")?)?;
-        let [samples, lost] = ["samples", "lost"].map(|key| report[key].as_f64().unwrap_or(f64::NAN));
+        let samples = report["samples"].as_f64().unwrap_or(f64::NAN);
+        let lost = report["lost"].as_f64().unwrap_or(f64::NAN);
         Ok(Run { work, samples, lost, bytes: fs::metadata(self.folder.join("out/perf.data"))?.len() as f64 })
     }
 
@@ -56,7 +57,8 @@ impl Bench {
         println!("| {job} | none | {:.0} rounds a second | | | |", alone / f64::from(SECONDS));
         for ((name, _), runs) in recorders.iter().zip(&runs[1..]) {
             let Run { work, bytes, samples, lost } = runs[ROUNDS / 2];
-            let (slowdown, lost) = (100.0 * (alone / work - 1.0), 100.0 * lost / (samples + lost));
+            let slowdown = 100.0 * (alone / work - 1.0);
+            let lost = 100.0 * lost / (samples + lost);
             println!(
                 "| {job} | {name} | {slowdown:.1}% | {:.1} MB | {:.0} | {lost:.2}% |",
                 bytes / 1e6,
@@ -94,7 +96,8 @@ impl Bench {
             f64::from(SECONDS) - 0.3
         ))?;
         let numbers = said.lines().map(str::parse).collect::<Result<Vec<f64>, _>>()?;
-        let (megabytes, rate) = (numbers[0] / 1024.0, numbers[1] / 1e6 / f64::from(SECONDS));
+        let megabytes = numbers[0] / 1024.0;
+        let rate = numbers[1] / 1e6 / f64::from(SECONDS);
         println!("The agent has {megabytes:.1} MB beside its rings, and sends {rate:.2} MB/s for one busy CPU.");
         Ok(())
     }

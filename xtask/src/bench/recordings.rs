@@ -35,14 +35,18 @@ fn set_word(bytes: &mut [u8], at: usize, value: u64) {
 
 /// A perf.data with all its records repeated.
 fn repeat_records(mut file: Vec<u8>, times: u64, to: &mut File) -> Result<()> {
-    let (start, size) = (word(&file, 40) as usize, word(&file, 48));
-    let (end, features) = (start + size as usize, file[72..104].iter().map(|byte| byte.count_ones()).sum::<u32>());
+    let start = word(&file, 40) as usize;
+    let size = word(&file, 48);
+    let end = start + size as usize;
+    let features = file[72..104].iter().map(|byte| byte.count_ones()).sum::<u32>();
     for at in (0..features as usize).map(|index| end + 16 * index).chain([48]) {
         let moved = word(&file, at) + (times - 1) * size;
         set_word(&mut file, at, moved);
     }
     to.write_all(&file[..start])?;
-    (0..times).try_for_each(|_| to.write_all(&file[start..end]))?;
+    for _ in 0..times {
+        to.write_all(&file[start..end])?;
+    }
     Ok(to.write_all(&file[end..])?)
 }
 
@@ -50,7 +54,7 @@ fn repeat_records(mut file: Vec<u8>, times: u64, to: &mut File) -> Result<()> {
 fn repeat_pages(mut file: Vec<u8>, times: u64, to: &mut File) -> Result<()> {
     let table = file.windows(10).position(|bytes| bytes == b"flyrecord\0").context("the trace has no pages")? + 10;
     let cpus = [table, table + 16].map(|at| (at, word(&file, at), word(&file, at + 8)));
-    let start = cpus[0].1;
+    let start = word(&file, table);
     for (at, offset, size) in cpus {
         set_word(&mut file, at, start + (offset - start) * times);
         set_word(&mut file, at + 8, size * times);
@@ -60,7 +64,9 @@ fn repeat_pages(mut file: Vec<u8>, times: u64, to: &mut File) -> Result<()> {
         let pages = &mut file[offset as usize..][..size as usize];
         for _ in 0..times {
             to.write_all(pages)?;
-            pages.chunks_mut(4096).for_each(|page| set_word(page, 0, word(page, 0) + 3_600_000_000_000));
+            for page in pages.chunks_mut(4096) {
+                set_word(page, 0, word(page, 0) + 3_600_000_000_000);
+            }
         }
     }
     Ok(())
@@ -73,7 +79,9 @@ fn processes(count: u32, program: &str) -> Vec<u8> {
     for pid in 2..2 + count {
         let base = u64::from(pid) << 24;
         perf.fork(1, pid).thread(pid, pid, b"child").map(base, 1 << 20, 0, program);
-        (0..10).for_each(|n| _ = perf.samples(&[base + 0x2000 + 64 * n, base + 0x3000, base + 0x4000], 1));
+        for n in (0..10) {
+            perf.samples(&[base + 0x2000 + 64 * n, base + 0x3000, base + 0x4000], 1);
+        }
     }
     perf.bytes()
 }
@@ -91,7 +99,8 @@ fn mappings(count: u64, program: &str) -> Vec<u8> {
 impl Bench {
     /// Writes a recording of its usual size, or `times` that.
     fn make(&self, recording: Recording, times: u64, name: &str) -> Result<()> {
-        let (part, program) = (self.folder.join("part"), self.folder.join("stacks").display().to_string());
+        let part = self.folder.join("part");
+        let program = self.folder.join("stacks").display().to_string();
         let original = || anyhow::Ok(fs::read(self.folder.join(self.recording(recording)?))?);
         let script = |text: &str| self.output(text).map(drop);
         if !fs::exists(&program)? {

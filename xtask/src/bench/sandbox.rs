@@ -15,8 +15,11 @@ use tracehost_sdk::{Exporter, NONE, harness::Harness};
 
 /// A harness that holds these folded stacks.
 fn harness(folded: &str) -> Result<Harness> {
-    let (mut names, mut name_ids) = (Vec::new(), HashMap::new());
-    let (mut nodes, mut node_ids, mut counts) = (Vec::new(), HashMap::new(), Vec::new());
+    let mut names = Vec::new();
+    let mut name_ids = HashMap::new();
+    let mut nodes = Vec::new();
+    let mut node_ids = HashMap::new();
+    let mut counts = Vec::new();
     for (stack, count) in folded.lines().filter_map(|line| line.rsplit_once(' ')) {
         let leaf = stack.split(';').fold(NONE, |parent, name| {
             let name = *name_ids.entry(name).or_insert_with(|| {
@@ -35,14 +38,18 @@ fn harness(folded: &str) -> Result<Harness> {
 
 fn native<E: Exporter>(folded: &str) -> Result<f64> {
     let options = serde_json::json!({"weight": "samples", "root": "comm", "annotate": false});
-    let (harness, options) = (harness(folded)?, serde_json::from_value(options)?);
+    let harness = harness(folded)?;
+    let options = serde_json::from_value(options)?;
     let start = Instant::now();
     let seen = harness.export::<E>(options);
     let all = start.elapsed();
     seen.result.map_err(|error| anyhow!("{error}"))?;
     // The harness keeps the output in memory, which the host does not, so the time to do that is taken off.
-    let (start, mut copy) = (Instant::now(), Vec::new());
-    seen.outputs[""].chunks(256 << 10).for_each(|block| copy.extend_from_slice(block));
+    let start = Instant::now();
+    let mut copy = Vec::new();
+    for block in seen.outputs[""].chunks(256 << 10) {
+        copy.extend_from_slice(block);
+    }
     black_box(&copy);
     Ok(all.saturating_sub(start.elapsed()).as_secs_f64())
 }
@@ -51,7 +58,8 @@ fn native<E: Exporter>(folded: &str) -> Result<f64> {
 fn sandboxed(bench: &Bench, name: &str, input: &str) -> Result<f64> {
     let log = bench.output(&format!("tracehost run {name} -v -i {input} -o /dev/null 2>&1"))?;
     let busy = |span: &str| {
-        let time = log.split_once(&format!("{span}: close time.busy="))?.1.split(' ').next()?;
+        let (_, rest) = log.split_once(&format!("{span}: close time.busy="))?;
+        let time = rest.split(' ').next()?;
         let (number, unit) = time.split_at(time.find(char::is_alphabetic)?);
         Some(number.parse::<f64>().ok()? / 1e3f64.powi(["s", "ms", "µs", "ns"].iter().position(|u| *u == unit)? as i32))
     };
@@ -69,7 +77,8 @@ pub fn compare(bench: &Bench) -> Result<()> {
     let exporters =
         [("folded", native::<folded::Folded> as fn(&str) -> _), ("flamegraph", native::<flamegraph::Flamegraph>)];
     for (name, native) in exporters {
-        let (ours, peer) = (median(&|| sandboxed(bench, name, input))?, median(&|| native(&stacks))?);
+        let ours = median(&|| sandboxed(bench, name, input))?;
+        let peer = median(&|| native(&stacks))?;
         bench.row(&format!("`{name}`'s own code"), ours, Some(("compiled natively", peer)));
     }
     Ok(())

@@ -139,9 +139,10 @@ impl Binaries {
         let build_id = build_id::of_file(&file);
         // Without a build id, only their paths can tell two files apart.
         let is_ambiguous = build_id.is_none() && !self.taken_paths.insert(path.into());
-        let path = match is_ambiguous || path.starts_with(b"/memfd:") {
-            true => [format!("/proc/{}/file-{}", mapping.pid, self.held.len()).as_bytes(), path].concat(),
-            false => path.into(),
+        let path = if is_ambiguous || path.starts_with(b"/memfd:") {
+            [format!("/proc/{}/file-{}", mapping.pid, self.held.len()).as_bytes(), path].concat()
+        } else {
+            path.into()
         };
         self.held.push(Binary { file, version, build_id, path, users: Vec::new() });
         Some(self.held.len() - 1)

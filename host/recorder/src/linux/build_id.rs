@@ -23,7 +23,8 @@ pub struct BuildId {
 
 impl BuildId {
     pub fn new(id: &[u8]) -> Option<Self> {
-        let (mut bytes, length) = ([0; 20], id.len().min(20));
+        let mut bytes = [0; 20];
+        let length = id.len().min(20);
         bytes[..length].copy_from_slice(&id[..length]);
         (length > 0).then_some(Self { bytes, length: length as u8 })
     }
@@ -42,7 +43,9 @@ pub fn is_elf(file: &OwnedFd) -> bool {
 
 pub fn in_notes(mut notes: &[u8]) -> Option<BuildId> {
     loop {
-        let (name_size, size, kind) = (u32_at(notes, 0)?, u32_at(notes, 4)?, u32_at(notes, 8)?);
+        let name_size = u32_at(notes, 0)?;
+        let size = u32_at(notes, 4)?;
+        let kind = u32_at(notes, 8)?;
         notes = &notes[12..];
         let name = notes.split_off(..name_size.checked_next_multiple_of(4)? as usize)?;
         let content = notes.split_off(..size.checked_next_multiple_of(4)? as usize)?;

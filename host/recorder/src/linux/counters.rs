@@ -2,7 +2,7 @@
 
 use super::{
     Result,
-    events::{self, Event, SW_DUMMY, TYPE_HARDWARE, TYPE_HW_CACHE, TYPE_SOFTWARE, flag},
+    events::{self, Event, EventCode, SW_DUMMY, TYPE_HARDWARE, TYPE_HW_CACHE, TYPE_SOFTWARE, flag},
     options::{CallGraph, Options},
     output, procfs,
     sys::{self, Counter, Ring},
@@ -14,7 +14,7 @@ use rustix::io::Errno;
 const THIS_THREAD: i32 = 0;
 const ANY: i32 = -1;
 /// The smallest ring that holds the largest record.
-const LEAST_RING_BYTES: usize = 128 << 10;
+const MIN_RING_BYTES: usize = 128 << 10;
 const SW_EMULATION_FAULTS: u64 = 8;
 /// A larger ring is there to outlast a stall, and not to be read later.
 const MAX_WATERMARK: usize = 1 << 20;
@@ -80,7 +80,8 @@ fn open(event: &mut Event, pid: i32, cpu: i32, pmu: u64) -> rustix::io::Result<C
 }
 
 fn explain(event: &Event, error: Errno) -> String {
-    let (name, reason) = (&event.name, sys::describe(error));
+    let name = &event.name;
+    let reason = sys::describe(error);
     match error {
         Errno::NOENT | Errno::OPNOTSUPP | Errno::NODEV => format!("the {name} event is not supported here"),
         Errno::ACCESS | Errno::PERM => {
@@ -99,7 +100,8 @@ fn explain(event: &Event, error: Errno) -> String {
 
 /// For each CPU, the counters of all the events and tasks.
 fn open_on_each_cpu(events: &mut [Event], tasks: &[i32]) -> Result<Vec<Vec<Counter>>> {
-    let (pmus, mut by_cpu) = (hybrid_pmus(), Vec::new());
+    let pmus = hybrid_pmus();
+    let mut by_cpu = Vec::new();
     for cpu in procfs::online_cpus() {
         let pmu = pmus.iter().find(|(_, cpus)| cpus.contains(&cpu)).map_or(0, |(kind, _)| *kind);
         let mut counters = Vec::new();
@@ -139,8 +141,7 @@ fn lockable(mut bytes: usize, cpus: usize) -> usize {
         let counter = Counter::open(event.attr(), THIS_THREAD, ANY)?;
         Ok((map_ring(&counter, bytes)?, counter))
     };
-    while bytes > LEAST_RING_BYTES && (0..cpus).map(|_| map_one(bytes)).collect::<rustix::io::Result<Vec<_>>>().is_err()
-    {
+    while bytes > MIN_RING_BYTES && (0..cpus).map(|_| map_one(bytes)).collect::<rustix::io::Result<Vec<_>>>().is_err() {
         bytes /= 2;
     }
     bytes
@@ -151,7 +152,7 @@ fn map_rings(by_cpu: Vec<Vec<Counter>>, mut bytes: usize) -> Result<Vec<Buffer>>
     let rings = loop {
         match by_cpu.iter().map(|counters| map_ring(&counters[0], bytes)).collect::<rustix::io::Result<Vec<_>>>() {
             Ok(rings) => break rings,
-            Err(_) if bytes > LEAST_RING_BYTES => bytes /= 2,
+            Err(_) if bytes > MIN_RING_BYTES => bytes /= 2,
             Err(error) => {
                 return Err(format!("cannot map a buffer: {}; raise kernel.perf_event_mlock_kb", sys::describe(error)));
             }
@@ -170,17 +171,18 @@ fn map_rings(by_cpu: Vec<Vec<Counter>>, mut bytes: usize) -> Result<Vec<Buffer>>
 /// About a tenth of a second of copied stacks at the default rate, as far as the machine's memory allows.
 fn ring_bytes(options: &Options, cpus: usize) -> usize {
     if let Some(bytes) = options.ring_bytes {
-        return bytes.clamp(LEAST_RING_BYTES, 1 << 30).next_power_of_two();
+        return bytes.clamp(MIN_RING_BYTES, 1 << 30).next_power_of_two();
     }
     let wanted = if matches!(options.call_graph, CallGraph::Dwarf(_)) { 8 << 20 } else { 2 << 20 };
     let memory = procfs::field("/proc/meminfo", "MemTotal");
     let kilobytes = memory.and_then(|text| text.trim_end_matches(" kB").parse::<u64>().ok()).unwrap_or(u32::MAX.into());
-    let affordable = (kilobytes * 1024 / 32 / cpus as u64).clamp(2 * LEAST_RING_BYTES as u64, wanted);
+    let affordable = (kilobytes * 1024 / 32 / cpus as u64).clamp(2 * MIN_RING_BYTES as u64, wanted);
     1 << affordable.ilog2()
 }
 
 fn parse_events(options: &Options) -> Result<Vec<Event>> {
-    let (arch, mut events) = (sys::machine().arch, Vec::new());
+    let arch = sys::machine().arch;
+    let mut events = Vec::new();
     for text in &options.events {
         events.extend(Event::parse(text, options, &arch)?);
     }
@@ -199,7 +201,8 @@ fn parse_events(options: &Options) -> Result<Vec<Event>> {
 /// as it opens others.
 fn try_events(events: &mut [Event], options: &Options) -> Result<Vec<Counter>> {
     let first_cpu = procfs::online_cpus().first().copied().unwrap_or(0);
-    let (pid, cpu) = if options.all_cpus { (ANY, first_cpu) } else { (THIS_THREAD, ANY) };
+    let pid = if options.all_cpus { ANY } else { THIS_THREAD };
+    let cpu = if options.all_cpus { first_cpu } else { ANY };
     events.iter_mut().map(|event| open(event, pid, cpu, 0).map_err(|error| explain(event, error))).collect()
 }
 
@@ -241,10 +244,8 @@ impl Counters {
         let with_lost = Event { counts_lost: true, ..Event::quiet(SW_EMULATION_FAULTS) };
         let counts_lost = !options.oldest_kernel && Counter::open(with_lost.attr(), THIS_THREAD, ANY).is_ok();
         let clock = if options.monotonic { supported(&[flag::USE_CLOCKID], options) } else { 0 };
-        let tasks = match options.all_cpus {
-            true => vec![ANY],
-            false => pids.iter().flat_map(|pid| procfs::threads(*pid)).collect(),
-        };
+        let tasks =
+            if options.all_cpus { vec![ANY] } else { pids.iter().flat_map(|pid| procfs::threads(*pid)).collect() };
         let cpus = procfs::online_cpus().len().max(1);
         let wanted = ring_bytes(options, cpus);
 
@@ -295,23 +296,33 @@ impl Counters {
 pub fn check(options: &Options) -> Result {
     let mut events = parse_events(options)?;
     try_events(&mut events, options)?;
-    events.iter().try_for_each(|event| output::print(&event.name))
+    print_names(&events)
+}
+
+fn print_names(events: &[Event]) -> Result {
+    for event in events {
+        output::print(&event.name)?;
+    }
+    Ok(())
 }
 
 /// The `names` command.
 pub fn names(options: &Options) -> Result {
-    parse_events(options)?.iter().try_for_each(|event| output::print(&event.name))
+    print_names(&parse_events(options)?)
 }
 
 /// The `children` command.
 pub fn print_children(pids: &[i32]) -> Result {
-    recordable_descendants(pids).iter().try_for_each(|pid| output::print(&format!("{pid}")))
+    for pid in recordable_descendants(pids) {
+        output::print(&format!("{pid}"))?;
+    }
+    Ok(())
 }
 
 /// The `list` command.
 pub fn list() -> Result {
     let mut names = Vec::new();
-    for (spellings, kind, config) in events::generic() {
+    for EventCode { name: spellings, kind, config } in events::generic() {
         let mut event = Event { kind, rate: 100_000, ..Event::quiet(config) };
         if kind != TYPE_SOFTWARE {
             event.flags &= !flag::USER_ONLY;

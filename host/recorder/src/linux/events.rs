@@ -14,7 +14,7 @@ pub const TYPE_SOFTWARE: u32 = 1;
 pub const TYPE_TRACEPOINT: u32 = 2;
 pub const TYPE_HW_CACHE: u32 = 3;
 const TYPE_RAW: u32 = 4;
-const USUAL_COPY: u32 = 32 << 10;
+const DEFAULT_STACK_COPY: u32 = 32 << 10;
 
 /// By their `config`. Each has perf's name first, and then its other spellings.
 const HARDWARE: [&str; 10] = [
@@ -132,34 +132,42 @@ pub struct Event {
     pub counts_lost: bool,
 }
 
-/// Each event that has a fixed number: its spellings, its type and its config.
-pub fn generic() -> Vec<(String, u32, u64)> {
+/// An event's name, and the `type` and `config` by which the kernel knows it.
+pub struct EventCode {
+    pub name: String,
+    pub kind: u32,
+    pub config: u64,
+}
+
+/// Each event that has a fixed number. Its name is all of its spellings, with spaces between them.
+pub fn generic() -> Vec<EventCode> {
     let mut events = Vec::new();
     for (kind, names) in [(TYPE_HARDWARE, &HARDWARE[..]), (TYPE_SOFTWARE, &SOFTWARE)] {
-        events.extend(names.iter().zip(0..).map(|(names, config)| (String::from(*names), kind, config)));
+        events.extend(names.iter().zip(0..).map(|(names, config)| EventCode {
+            name: String::from(*names),
+            kind,
+            config,
+        }));
     }
     for (cache, cache_id) in CACHES.iter().zip(0..) {
         for (results, operation_id) in CACHE_OPERATIONS.iter().zip(0..) {
             for (result, result_id) in results.iter().zip(0..) {
-                events.push((
-                    format!("{cache}-{result}"),
-                    TYPE_HW_CACHE,
-                    cache_id | operation_id << 8 | result_id << 16,
-                ));
+                let config = cache_id | operation_id << 8 | result_id << 16;
+                events.push(EventCode { name: format!("{cache}-{result}"), kind: TYPE_HW_CACHE, config });
             }
         }
     }
     events
 }
 
-/// The name, type and config of each event that `name` stands for.
-fn find(name: &str) -> Result<Vec<(String, u32, u64)>> {
-    let known = generic().into_iter().find(|(spellings, ..)| spellings.split(' ').any(|spelling| spelling == name));
-    if let Some((_, kind, config)) = known {
-        return Ok([(name.into(), kind, config)].into());
+/// Each event that `name` stands for.
+fn find(name: &str) -> Result<Vec<EventCode>> {
+    let known = generic().into_iter().find(|code| code.name.split(' ').any(|spelling| spelling == name));
+    if let Some(code) = known {
+        return Ok([EventCode { name: name.into(), ..code }].into());
     }
     if let Some(config) = name.strip_prefix('r').and_then(|digits| u64::from_str_radix(digits, 16).ok()) {
-        return Ok([(name.into(), TYPE_RAW, config)].into());
+        return Ok([EventCode { name: name.into(), kind: TYPE_RAW, config }].into());
     }
     let found = match name.split_once(':') {
         Some((system, pattern)) => tracepoints::find(system, pattern),
@@ -168,7 +176,7 @@ fn find(name: &str) -> Result<Vec<(String, u32, u64)>> {
     if found.is_empty() {
         return Err(format!("the event `{name}` is unknown to tracehost's own recorder, or cannot be read in tracefs"));
     }
-    Ok(found.into_iter().map(|(name, id)| (name, TYPE_TRACEPOINT, id)).collect())
+    Ok(found.into_iter().map(|(name, id)| EventCode { name, kind: TYPE_TRACEPOINT, config: id }).collect())
 }
 
 impl Event {
@@ -184,12 +192,14 @@ impl Event {
             Some((text, period)) => (text, Some(number(period)?)),
             None => (text, options.period),
         };
-        let (name, modifier, side) = match text.rsplit_once(':') {
-            Some((name, "u")) => (name, ":u", flag::USER_ONLY),
-            Some((name, "k")) => (name, ":k", flag::EXCLUDE_USER),
-            _ => (text, "", 0),
+        let name = text.strip_suffix(":u").or(text.strip_suffix(":k")).unwrap_or(text);
+        let modifier = &text[name.len()..];
+        let side = match modifier {
+            ":u" => flag::USER_ONLY,
+            ":k" => flag::EXCLUDE_USER,
+            _ => 0,
         };
-        let new = |(name, kind, config)| {
+        let new = |EventCode { name, kind, config }| {
             let mut event = Self { name: format!("{name}{modifier}"), kind, ..Self::quiet(config) };
             event.flags = event.flags & !flag::USER_ONLY | side | flag::EXCLUDE_GUEST;
             event.set_rate(period, options.frequency);
@@ -234,7 +244,7 @@ impl Event {
         if let CallGraph::Dwarf(size) = options.call_graph {
             self.fields |= field::REGS_USER | field::STACK_USER;
             self.registers = Registers::of(arch)?;
-            self.stack_size = size.unwrap_or(USUAL_COPY);
+            self.stack_size = size.unwrap_or(DEFAULT_STACK_COPY);
         }
         Ok(())
     }
@@ -257,7 +267,7 @@ impl Event {
             .u32(self.stack_size)
             .u32(clock);
         let mut attr = [unused; ATTR_SIZE];
-        attr[..fields.0.len()].copy_from_slice(&fields.0);
+        attr[..fields.buffer.len()].copy_from_slice(&fields.buffer);
         attr
     }
 }

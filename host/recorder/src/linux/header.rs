@@ -26,13 +26,14 @@ pub fn stream_id(index: usize) -> u64 {
 }
 
 fn feature(number: u64, content: Fields) -> Vec<u8> {
-    let mut fields = Fields::default().u64(number).bytes(&content.0);
-    fields.0.resize(fields.0.len().next_multiple_of(8), 0);
+    let mut fields = Fields::default().u64(number).bytes(&content.buffer);
+    fields.buffer.resize(fields.buffer.len().next_multiple_of(8), 0);
     fields.into_record(records::HEADER_FEATURE, 0)
 }
 
 fn machine(options: &Options) -> Vec<u8> {
-    let (machine, cpus) = (sys::machine(), procfs::online_cpus());
+    let machine = sys::machine();
+    let cpus = procfs::online_cpus();
     let cpu_counts = Fields::default().u32(cpus.last().map_or(0, |last| *last as u32 + 1)).u32(cpus.len() as u32);
     let words = [&[crate::AGENT, "record"], options.command_line].concat();
     let command_line = words.iter().fold(Fields::default().u32(words.len() as u32), |all, word| all.string(word));
@@ -43,7 +44,7 @@ fn machine(options: &Options) -> Vec<u8> {
         feature(FEATURE_NRCPUS, cpu_counts),
     ]
     .concat();
-    if command_line.0.len() < 60_000 {
+    if command_line.buffer.len() < 60_000 {
         bytes.extend(feature(FEATURE_CMDLINE, command_line));
     }
     if let Some(id) = procfs::read("/sys/kernel/notes").and_then(|notes| build_id::in_notes(&notes)) {
@@ -67,7 +68,7 @@ fn tracing_data(events: &[Event]) -> Vec<u8> {
 }
 
 pub fn start(events: &[Event], options: &Options) -> Vec<u8> {
-    let mut bytes = Fields::default().u64(u64::from_le_bytes(*b"PERFILE2")).u64(PIPE_HEADER_SIZE).0;
+    let mut bytes = Fields::default().u64(u64::from_le_bytes(*b"PERFILE2")).u64(PIPE_HEADER_SIZE).buffer;
     for (index, event) in events.iter().enumerate() {
         // The first event stands also for the one that reports mappings.
         let tracking = if index == 0 { flag::MMAP | flag::COMM | flag::TASK | flag::MMAP2 } else { 0 };

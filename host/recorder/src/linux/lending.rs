@@ -17,7 +17,7 @@ use rustix::{
 };
 
 /// How long either side waits for the other. The recorder's rings outlast it.
-const PATIENCE: Duration = Duration::from_millis(100);
+const PEER_TIMEOUT: Duration = Duration::from_millis(100);
 const BACKLOG: i32 = 16;
 
 fn address(lender: i32) -> Option<SocketAddrUnix> {
@@ -29,8 +29,8 @@ fn new_socket() -> Option<OwnedFd> {
 }
 
 fn limit_waiting(socket: &OwnedFd) -> Option<()> {
-    sockopt::set_socket_timeout(socket, Timeout::Recv, Some(PATIENCE)).ok()?;
-    sockopt::set_socket_timeout(socket, Timeout::Send, Some(PATIENCE)).ok()
+    sockopt::set_socket_timeout(socket, Timeout::Recv, Some(PEER_TIMEOUT)).ok()?;
+    sockopt::set_socket_timeout(socket, Timeout::Send, Some(PEER_TIMEOUT)).ok()
 }
 
 /// The host's end.

@@ -11,9 +11,9 @@ use alloc::vec::Vec;
 /// The kernel states idle time in ticks of 10 ms, so it is taken over several.
 const WINDOW: u64 = 50 * MILLISECOND;
 /// A window that has grown this long says nothing about the present.
-const STALE: u64 = 6 * WINDOW;
+const STALE_WINDOW: u64 = 6 * WINDOW;
 /// There is time to spare if the idle time is at least one part in this many of a CPU's.
-const IDLE_PARTS: u64 = 10;
+const IDLE_SHARE_DIVISOR: u64 = 10;
 
 pub struct Load {
     cpus: Vec<i32>,
@@ -46,8 +46,8 @@ impl Load {
         if window >= WINDOW {
             let idle = procfs::read_text("/proc/stat").map(|stat| idle_time(&stat, &self.cpus));
             match idle.zip(self.idle_at_start) {
-                Some((idle, earlier)) if window < STALE => {
-                    self.has_idle_cpu = idle.saturating_sub(earlier) * IDLE_PARTS >= window;
+                Some((idle, earlier)) if window < STALE_WINDOW => {
+                    self.has_idle_cpu = idle.saturating_sub(earlier) * IDLE_SHARE_DIVISOR >= window;
                 }
                 _ => self.has_idle_cpu = idle.is_some(),
             }

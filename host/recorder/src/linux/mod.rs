@@ -45,7 +45,7 @@ const USAGE: &str = "usage:
   check -e EVENT... [-a] [OPTION]...   try the events of `record`, and print their names as opened
   list                                 print the events that can be sampled
   pages FILE PAGE-SIZE STOP-FILE       copy a trace_pipe_raw until STOP-FILE exists and the buffer is empty
-  clocks                               print the monotonic and the boot clock, in nanoseconds";
+  clocks                               print the name and the time of each clock, in nanoseconds";
 
 /// Runs a command line, which does not include the program's name, and gives the exit status.
 pub fn run(arguments: &[&str]) -> u8 {
@@ -56,10 +56,7 @@ pub fn run(arguments: &[&str]) -> u8 {
         ["children", pids] => options::pid_list(pids).and_then(|pids| counters::print_children(&pids)),
         ["list"] => counters::list(),
         ["pages", file, page_size, stop_file] => pages::copy(file, page_size, stop_file),
-        ["clocks"] => {
-            let [monotonic, boot] = clocks();
-            output::print(&format!("{monotonic} {boot}"))
-        }
+        ["clocks"] => output::print(&clocks().map(|(name, time)| format!("{name} {time}")).join("\n")),
         ["--version"] => output::print(concat!("tracehost-agent ", env!("CARGO_PKG_VERSION"))),
         _ => Err(USAGE.into()),
     };

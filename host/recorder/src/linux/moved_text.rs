@@ -9,7 +9,7 @@ use super::{
 use alloc::{collections::BTreeMap, format, vec::Vec};
 
 /// How many bytes must be those of the file.
-const COMPARED: usize = 512;
+const COMPARED_BYTES: usize = 512;
 /// How many mappings are remembered in all.
 const MAX_MAPPINGS: usize = 40_000;
 
@@ -64,14 +64,14 @@ pub fn moved_earlier(areas: &[Area], index: usize) -> Option<Mapping> {
     let mut neighbours =
         areas[index.saturating_sub(1)..areas.len().min(index + 2)].iter().filter(is_file).filter(touches);
     neighbours.find_map(|Area { mapping: file, .. }| {
-        let mut in_memory = [0; COMPARED];
+        let mut in_memory = [0; COMPARED_BYTES];
         sys::read_memory(anonymous.pid, anonymous.start, &mut in_memory).ok()?;
         let opened = procfs::open(&format!("/proc/{}/root{}", file.pid, str::from_utf8(&file.path).ok()?)).ok()?;
         let holds_it = |offset: &u64| {
-            let mut in_file = [0; COMPARED];
+            let mut in_file = [0; COMPARED_BYTES];
             rustix::io::pread(&opened, &mut in_file, *offset).is_ok()
                 && in_file == in_memory
-                && in_file != [0; COMPARED]
+                && in_file != [0; COMPARED_BYTES]
         };
         // Two segments may share a page of the file.
         let contiguous = file.offset.wrapping_add(anonymous.start).wrapping_sub(file.start);

@@ -9,8 +9,8 @@ use alloc::{collections::BTreeMap, format, string::String};
 use rustix::{fd::OwnedFd, fs::AtFlags};
 
 /// For how long after a new thread a log may appear.
-const WATCH: u64 = 300 * MILLISECOND;
-const LEAST_PAUSE: u64 = 2 * MILLISECOND;
+const WATCH_DURATION: u64 = 300 * MILLISECOND;
+const MIN_PAUSE: u64 = 2 * MILLISECOND;
 /// A Node that ended before its options were read is judged by its log. The perf map alone gives a few KB, and `--prof`
 /// gives hundreds.
 const BARE_LOG_SIZE: i64 = 32 << 10;
@@ -65,13 +65,13 @@ impl NodeLogs {
         };
         let folder = current_folder(pid).or_else(|| procfs::open(".").ok());
         let suffix = format!("-{}-v8.log", procfs::own_pid(pid));
-        self.nodes.insert(pid, Node { folder, suffix, largest_to_remove, watch_until: sys::now() + WATCH });
+        self.nodes.insert(pid, Node { folder, suffix, largest_to_remove, watch_until: sys::now() + WATCH_DURATION });
     }
 
     /// A worker has an isolate of its own.
     pub fn note_thread(&mut self, pid: i32) {
         if let Some(node) = self.nodes.get_mut(&pid) {
-            node.watch_until = sys::now() + WATCH;
+            node.watch_until = sys::now() + WATCH_DURATION;
         }
     }
 
@@ -89,7 +89,7 @@ impl NodeLogs {
                 node.folder = current_folder(*pid).or(node.folder.take());
             }
             // A folder may have very many files.
-            self.next_look = now + LEAST_PAUSE.max(20 * (sys::now() - now));
+            self.next_look = now + MIN_PAUSE.max(20 * (sys::now() - now));
         }
         Some(self.next_look)
     }

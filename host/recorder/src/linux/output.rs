@@ -11,7 +11,7 @@ use rustix::{
 
 /// How much may wait for a slow link. Beyond it the recorder waits too, and the kernel counts what is lost meanwhile.
 const MAX_QUEUE: usize = 8 << 20;
-const BATCH: usize = 48 << 10;
+const BATCH_BYTES: usize = 48 << 10;
 
 /// Writes as much as the descriptor takes now, and says how much that was.
 fn write_some(fd: BorrowedFd, bytes: &[u8]) -> rustix::io::Result<usize> {
@@ -140,7 +140,7 @@ impl Output {
 
     /// The same, once there is enough to be worth waking the reader for.
     pub fn send_if_large(&mut self) -> Result {
-        if self.is_blocked || self.queue.len() - self.written >= BATCH { self.send() } else { Ok(()) }
+        if self.is_blocked || self.queue.len() - self.written >= BATCH_BYTES { self.send() } else { Ok(()) }
     }
 
     /// Queues a record. Its body is padded to a multiple of 8 bytes.

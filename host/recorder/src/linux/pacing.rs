@@ -18,17 +18,17 @@ const LONGEST_PERIOD: u64 = 2 * MILLISECOND;
 /// How long the kernel takes to write a sample.
 const SAMPLE_DELAY: u64 = 25_000;
 /// What waking up costs, which the recorder cannot measure.
-const WAKING: u64 = 10_000;
+const WAKEUP_COST: u64 = 10_000;
 /// For each thread that is read, the work may take one part in this many of the time, with a CPU idle and without.
-const PARTS_WHEN_IDLE: u64 = 12;
-const PARTS_WHEN_BUSY: u64 = 50;
+const IDLE_SHARE_DIVISOR: u64 = 12;
+const BUSY_SHARE_DIVISOR: u64 = 50;
 /// On a slow CPU, snapshots would then be too far apart to bear each other out. To keep this gap, it may take more.
 const LONGEST_GAP: u64 = 25 * MILLISECOND;
-const PARTS_WHEN_SLOW: u64 = 4;
+const SLOW_SHARE_DIVISOR: u64 = 4;
 /// And it may give a byte in this many nanoseconds.
-const NANOSECONDS_A_BYTE: u64 = 80;
+const NANOSECONDS_PER_BYTE: u64 = 80;
 /// So much of that allowance can be saved up.
-const SAVINGS: u64 = 200 * MILLISECOND;
+const MAX_SAVED_ALLOWANCE: u64 = 200 * MILLISECOND;
 
 /// What one round of snapshots did.
 #[derive(Default)]
@@ -93,13 +93,13 @@ impl Pacer {
         if round.threads > 0 {
             self.alert_until = now + ALERT_AFTER_DEEP;
         }
-        let spent = round.cpu_time + WAKING;
+        let spent = round.cpu_time + WAKEUP_COST;
         let is_idle = now >= self.alert_until || self.load.has_idle_cpu(now);
-        let parts = if is_idle { PARTS_WHEN_IDLE } else { PARTS_WHEN_BUSY };
-        let most = (LONGEST_GAP * round.threads.max(1)).max(spent * PARTS_WHEN_SLOW);
-        let for_all = (spent * parts).min(most).max(round.bytes * NANOSECONDS_A_BYTE);
+        let parts = if is_idle { IDLE_SHARE_DIVISOR } else { BUSY_SHARE_DIVISOR };
+        let most = (LONGEST_GAP * round.threads.max(1)).max(spent * SLOW_SHARE_DIVISOR);
+        let for_all = (spent * parts).min(most).max(round.bytes * NANOSECONDS_PER_BYTE);
         let price = for_all / round.threads.clamp(1, self.load.cpu_count());
-        self.paid_at = self.paid_at.max(now.saturating_sub(SAVINGS)) + price.max(2 * spent);
+        self.paid_at = self.paid_at.max(now.saturating_sub(MAX_SAVED_ALLOWANCE)) + price.max(2 * spent);
         // Where samples are skipped, chance picks them, so that no rhythm of the program's stays unseen.
         let owed = self.paid_at.saturating_sub(now);
         let earliest = now + if owed > 0 { owed + self.random_below(owed + 2 * self.period) } else { SAMPLE_DELAY };

@@ -23,7 +23,9 @@ pub fn copy(path: &str, page_size: &str, stop_file: &str) -> Result {
     let mut batch = vec![0; page_size.clamp(64, 1 << 20) * PAGES_AT_ONCE];
     loop {
         let is_last = rustix::fs::access(stop_file, Access::EXISTS).is_ok();
-        let (mut filled, mut is_caught_up, mut is_empty) = (0, false, false);
+        let mut filled = 0;
+        let mut is_caught_up = false;
+        let mut is_empty = false;
         while !is_caught_up && !is_empty && filled + page_size <= batch.len() {
             let page = &mut batch[filled..filled + page_size];
             match rustix::io::read(&pipe, &mut *page) {

@@ -117,6 +117,8 @@ impl PerfMaps {
 impl Drop for PerfMaps {
     fn drop(&mut self) {
         self.look();
-        self.maps.values_mut().for_each(Map::remove_last);
+        for map in self.maps.values_mut() {
+            map.remove_last();
+        }
     }
 }

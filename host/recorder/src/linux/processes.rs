@@ -58,7 +58,7 @@ impl Processes {
             arguments.truncate(MAX_COMMAND_LINE);
             output.push_unpadded(
                 stream::COMMAND_LINE,
-                &Fields::default().u64(*pid as u64).u64(*time).bytes(&arguments).0,
+                &Fields::default().u64(*pid as u64).u64(*time).bytes(&arguments).buffer,
             );
             false
         });

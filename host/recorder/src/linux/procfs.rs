@@ -183,8 +183,13 @@ pub struct Area {
 fn area(pid: i32, line: &[u8]) -> Option<Area> {
     let mut fields = line.splitn(6, |byte| *byte == b' ');
     let mut text = || str::from_utf8(fields.next()?).ok();
-    let [range, modes, offset, device, inode] = [text()?, text()?, text()?, text()?, text()?];
-    let ((start, end), (major, minor)) = (range.split_once('-')?, device.split_once(':')?);
+    let range = text()?;
+    let modes = text()?;
+    let offset = text()?;
+    let device = text()?;
+    let inode = text()?;
+    let (start, end) = range.split_once('-')?;
+    let (major, minor) = device.split_once(':')?;
     let path = fields.next().unwrap_or_default().trim_ascii_start();
     let mapping = Mapping {
         pid,

@@ -75,8 +75,10 @@ fn tell_of_survivors(survivors: &[i32]) {
 }
 
 fn enable(buffers: &[Buffer]) -> Result {
-    let enabled = buffers.iter().flat_map(|buffer| &buffer.counters).try_for_each(sys::Counter::enable);
-    enabled.map_err(|error| format!("cannot enable the events: {}", sys::describe(error)))
+    for counter in buffers.iter().flat_map(|buffer| &buffer.counters) {
+        counter.enable().map_err(|error| format!("cannot enable the events: {}", sys::describe(error)))?;
+    }
+    Ok(())
 }
 
 pub fn record(options: &Options) -> Result {

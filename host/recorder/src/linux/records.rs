@@ -31,11 +31,13 @@ const MAP_PRIVATE: u32 = 2;
 
 /// Bytes being put together, in this machine's byte order.
 #[derive(Default)]
-pub struct Fields(pub Vec<u8>);
+pub struct Fields {
+    pub buffer: Vec<u8>,
+}
 
 impl Fields {
     pub fn bytes(mut self, bytes: &[u8]) -> Self {
-        self.0.extend_from_slice(bytes);
+        self.buffer.extend_from_slice(bytes);
         self
     }
 
@@ -62,12 +64,13 @@ impl Fields {
     }
 
     pub fn into_record(self, kind: u32, misc: u16) -> Vec<u8> {
-        [&header(kind, misc, self.0.len())[..], &self.0].concat()
+        [&header(kind, misc, self.buffer.len())[..], &self.buffer].concat()
     }
 }
 
 pub fn header(kind: u32, misc: u16, body_size: usize) -> [u8; HEADER_SIZE] {
-    let ([a, b, c, d], [e, f]) = (kind.to_ne_bytes(), misc.to_ne_bytes());
+    let [a, b, c, d] = kind.to_ne_bytes();
+    let [e, f] = misc.to_ne_bytes();
     let [g, h] = ((HEADER_SIZE + body_size) as u16).to_ne_bytes();
     [a, b, c, d, e, f, g, h]
 }
@@ -187,5 +190,5 @@ impl Mapping {
 
 /// The trailer of a record about what was there before the recording: it has the time 0.
 pub fn early_trailer(pid: i32, tid: i32, event_id: u64) -> Vec<u8> {
-    Fields::default().task(pid, tid).u64(0).u64(event_id).u64(0).0
+    Fields::default().task(pid, tid).u64(0).u64(event_id).u64(0).buffer
 }

@@ -23,7 +23,7 @@ use crate::stream;
 use alloc::{collections::BTreeSet, format, vec::Vec};
 
 /// The longest that data stays in a ring, or in the queue.
-const ROUND: u64 = 100 * MILLISECOND;
+const MAX_ROUND_DURATION: u64 = 100 * MILLISECOND;
 
 pub struct Session<'a> {
     options: &'a Options<'a>,
@@ -113,7 +113,7 @@ impl<'a> Session<'a> {
             for tid in procfs::threads(pid) {
                 let Some(name) = procfs::thread_name(pid, tid) else { continue };
                 let fields = Fields::default().task(pid, tid).padded(&name).bytes(&trailer(pid, tid));
-                self.writer.output.push(records::COMM, &fields.0);
+                self.writer.output.push(records::COMM, &fields.buffer);
             }
             // A command that waits to be run is still tracehost's own shell.
             if !self.options.is_launched {
@@ -236,7 +236,7 @@ impl<'a> Session<'a> {
                 self.perf_maps.look();
             }
             self.writer.output.send()?;
-            self.next_round = now + ROUND;
+            self.next_round = now + MAX_ROUND_DURATION;
         }
         Ok(wishes.into_iter().flatten().fold(self.next_round, u64::min))
     }
@@ -244,13 +244,13 @@ impl<'a> Session<'a> {
     fn write_facts(&mut self, relevant: &BTreeSet<i32>) {
         let output = &mut self.writer.output;
         for path in self.binaries.unchanged_without_id(relevant) {
-            output.push(stream::HELD_FILE, &Fields::default().padded(path).0);
+            output.push(stream::HELD_FILE, &Fields::default().padded(path).buffer);
         }
         for &pid in relevant {
             if let Some(jvm) = self.jvms.found(pid).filter(|jvm| jvm.dump.is_some()) {
                 output.push(
                     stream::JIT_DUMP,
-                    &Fields::default().u64(pid as u64).u64(jvm.since).padded(&dump_path(pid)).0,
+                    &Fields::default().u64(pid as u64).u64(jvm.since).padded(&dump_path(pid)).buffer,
                 );
             }
         }

@@ -15,7 +15,7 @@ use alloc::{collections::BTreeMap, vec::Vec};
 use core::ops::Range;
 
 /// How much of a copy's end is read again, for the host to compare. Reading the busy rest would slow the thread.
-const OVERLAP: u64 = 16 << 10;
+const OVERLAP_BYTES: u64 = 16 << 10;
 /// How long a list of a process's stacks is believed to be complete.
 const LIST_LIFETIME: u64 = 50 * MILLISECOND;
 
@@ -122,7 +122,7 @@ impl Stacks {
 
     /// The part of a thread's stack that is to be read. None: its samples' copies held all of it, or its end is unknown.
     fn deep_part(&mut self, tid: i32, seen: &Seen) -> Option<Range<u64>> {
-        let start = seen.lowest_pointer.max(seen.lowest_copy_end.saturating_sub(OVERLAP)) & !7;
+        let start = seen.lowest_pointer.max(seen.lowest_copy_end.saturating_sub(OVERLAP_BYTES)) & !7;
         let top = match self.threads.get(&tid).filter(|stack| stack.contains(&seen.lowest_pointer)) {
             Some(stack) => stack.end,
             None => {

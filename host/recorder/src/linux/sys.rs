@@ -49,13 +49,32 @@ pub fn stderr() -> BorrowedFd<'static> {
     unsafe { BorrowedFd::borrow_raw(2) }
 }
 
-/// This machine's monotonic and boot clocks, in nanoseconds.
-pub fn clocks() -> [u64; 2] {
-    // The process may be preempted between two readings, so the tightest of several attempts is taken.
-    let attempts = [(); 8].map(|()| [ClockId::Monotonic, ClockId::Boottime, ClockId::Monotonic].map(read_clock));
-    let [before, boot, after] =
-        attempts.into_iter().min_by_key(|[before, _, after]| after - before).unwrap_or_default();
-    [before.midpoint(after), boot]
+/// This machine's clocks at one moment: the name of each, and its time in nanoseconds.
+pub fn clocks() -> [(&'static str, u64); 4] {
+    let moment = now();
+    let at_moment = |clock| moment.wrapping_add(offset_from_monotonic(clock));
+    [
+        ("monotonic", moment),
+        ("boottime", at_moment(ClockId::Boottime)),
+        ("realtime", at_moment(ClockId::Realtime)),
+        ("monotonic-raw", at_moment(ClockId::MonotonicRaw)),
+    ]
+}
+
+/// The process may be preempted between two readings, so the tightest of several attempts is taken.
+fn offset_from_monotonic(clock: ClockId) -> u64 {
+    let mut tightest = u64::MAX;
+    let mut offset = 0;
+    for _ in 0..8 {
+        let before = now();
+        let time = read_clock(clock);
+        let after = now();
+        if after - before < tightest {
+            tightest = after - before;
+            offset = time.wrapping_sub(before.midpoint(after));
+        }
+    }
+    offset
 }
 
 /// The monotonic clock, in nanoseconds.
@@ -229,13 +248,15 @@ impl Ring {
     /// Hands over each record that has arrived, and frees its room.
     pub fn drain(&mut self, mut take: impl FnMut(&[u8])) {
         // SAFETY: both positions are aligned u64s inside the mapping, which the kernel too accesses atomically.
-        let [head, tail] =
-            [DATA_HEAD, DATA_HEAD + 8].map(|at| unsafe { AtomicU64::from_ptr(self.base.add(at).cast()) });
+        let position_at = |at: usize| unsafe { AtomicU64::from_ptr(self.base.add(at).cast()) };
+        let head = position_at(DATA_HEAD);
+        let tail = position_at(DATA_HEAD + 8);
         // SAFETY: each range lies within the data pages, and the kernel leaves it alone until the tail passes it.
         let data = |start: usize, length: usize| unsafe {
             core::slice::from_raw_parts(self.base.add(self.page + start), length)
         };
-        let (mut position, end) = (tail.load(Ordering::Relaxed), head.load(Ordering::Acquire));
+        let mut position = tail.load(Ordering::Relaxed);
+        let end = head.load(Ordering::Acquire);
         if position != end {
             self.was_full = end.wrapping_sub(position) as u32 as usize + usize::from(u16::MAX) > self.size;
         }

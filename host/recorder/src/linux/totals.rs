@@ -54,13 +54,13 @@ impl Totals {
         for (event, total) in self.0.iter().enumerate() {
             let id = header::stream_id(event);
             if options.pack {
-                output.push(stream::EVENT_TOTAL, &Fields::default().u64(id).u64(total.count).u64(total.period).0);
+                output.push(stream::EVENT_TOTAL, &Fields::default().u64(id).u64(total.count).u64(total.period).buffer);
             }
             let lost = total.lost.unwrap_or(if ended_full { total.unaccounted() } else { 0 });
             if lost > 0 {
                 // This is how perf states a total, which includes the losses that were reported on the way.
                 let body = Fields::default().u64(lost).bytes(&records::early_trailer(0, 0, id));
-                output.push(records::LOST_SAMPLES, &body.0);
+                output.push(records::LOST_SAMPLES, &body.buffer);
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use super::{procfs, records::Fields};
 use alloc::{collections::BTreeMap, format, string::String, vec::Vec};
+use wildcard::Wildcard;
 
 const MOUNTS: [&str; 2] = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing"];
 
@@ -15,9 +16,7 @@ fn list(folder: &str) -> Vec<String> {
 }
 
 fn matches(pattern: &str, name: &str) -> bool {
-    let Some((head, tail)) = pattern.split_once('*') else { return pattern == name };
-    let Some(rest) = name.strip_prefix(head) else { return false };
-    (0..=rest.len()).filter_map(|at| rest.get(at..)).any(|rest| matches(tail, rest))
+    Wildcard::new(pattern.as_bytes()).is_ok_and(|pattern| pattern.is_match(name.as_bytes()))
 }
 
 /// The name and id of each readable tracepoint that the patterns match.
@@ -63,6 +62,8 @@ pub fn tracing_data(names: &[&str]) -> Vec<u8> {
             data = sized(data, &format!("{system}/{event}/format"));
         }
     }
-    let (kallsyms_size, printk_size, command_names_size) = (0, 0, 0);
-    data.u32(kallsyms_size).u32(printk_size).u64(command_names_size).0
+    let kallsyms_size = 0;
+    let printk_size = 0;
+    let command_names_size = 0;
+    data.u32(kallsyms_size).u32(printk_size).u64(command_names_size).buffer
 }

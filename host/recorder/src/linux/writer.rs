@@ -187,7 +187,7 @@ impl Writer {
 
     /// Adds a file whose content is that of `parts`, one after another.
     pub fn add_file(&mut self, path: &[u8], parts: &[&OwnedFd]) -> Result {
-        self.output.push(stream::FILE_START, &Fields::default().padded(path).0);
+        self.output.push(stream::FILE_START, &Fields::default().padded(path).buffer);
         let mut block = vec![0; 60 << 10];
         for file in parts {
             // A JIT compiler may still be writing, so the end is fixed beforehand.

@@ -4,6 +4,7 @@ use super::{Answer, MAX_READ, State, answer, wit::target as wit};
 use crate::{Progress, limits::Waiting};
 use std::{collections::HashSet, io::Write, path::Path, sync::Arc, time::Duration};
 use tracehost_base::Access;
+use tracehost_manifest::PathUse;
 use tracehost_manifest::{Asset, section};
 use tracehost_target::{Addition, Device, STEP_LIMIT, Sink, Spawned, Spec};
 use wasmtime::{Result, bail, component::Resource};
@@ -126,9 +127,10 @@ impl State {
 
     /// Checks paths as written, and again where their links lead.
     fn check_paths(&mut self, paths: &[String], write: bool) -> Answer<()> {
+        let path_use = if write { PathUse::Write } else { PathUse::Read };
         let permissions = &self.manifest.permissions;
-        let allowed = |path: &String| self.target.temporary.contains(path) || permissions.allows(path, write);
-        let verb = if write { "write" } else { "read" };
+        let allowed = |path: &String| self.target.temporary.contains(path) || permissions.allows(path, path_use);
+        let verb = path_use.name();
         if let Some(path) = paths.iter().find(|path| !allowed(path)) {
             bail!("it tried to {verb} {path:?}, which is not among its `{verb}` permissions");
         }
@@ -137,7 +139,7 @@ impl State {
         let device = self.device()?;
         let resolved = or_answer!(answer(device.resolve(&unchecked))?);
         for (path, real) in unchecked.iter().zip(&resolved).filter(|(_, real)| !allowed(real)) {
-            let anchors = or_answer!(answer(device.resolve(&permissions.sysfs_anchors(path, write)))?);
+            let anchors = or_answer!(answer(device.resolve(&permissions.sysfs_anchors(path, path_use)))?);
             if !real.starts_with("/sys/") || !anchors.iter().any(|anchor| Path::new(real).starts_with(anchor)) {
                 bail!("it tried to {verb} {path:?}, a link to {real:?}, which is not among its `{verb}` permissions");
             }

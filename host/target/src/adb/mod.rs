@@ -4,7 +4,7 @@ mod server;
 pub mod shell;
 pub mod sync;
 
-use crate::{Channel, Error, Result, Spec, Transport};
+use crate::{Channel, DaemonUser, Error, Result, Spec, Transport};
 use server::Socket;
 pub use server::{Listed, Server, parse_devices, read_status};
 use std::{
@@ -127,7 +127,8 @@ impl Transport for Adb {
             Shell::Old { .. } => self.open(&format!("shell:{}", shell::wrap_for_old(script, &marker))),
         }?;
         socket.set_read_limit(None)?;
-        let (writer, to_abort) = (socket.duplicate()?, socket.duplicate()?);
+        let writer = socket.duplicate()?;
+        let to_abort = socket.duplicate()?;
         let abort = Box::new(move || to_abort.shut_down());
         Ok(match self.shell {
             Shell::V2 => Channel {
@@ -151,7 +152,8 @@ impl Transport for Adb {
         self.with_sync(|socket| sync::push(socket, from, path))
     }
 
-    fn restart_daemon(&self, as_root: bool) -> Result<bool> {
+    fn restart_daemon(&self, user: DaemonUser) -> Result<bool> {
+        let as_root = user == DaemonUser::Root;
         match self.reply(if as_root { "root:" } else { "unroot:" }) {
             Ok(reply) if reply.contains("restarting") => self.reset(),
             // An adbd without the service closes the stream, which the server reports as a failure.

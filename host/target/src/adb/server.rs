@@ -1,6 +1,6 @@
 //! The adb server: finding it, starting it, and its requests and replies.
 
-use crate::{Error, Process, Result, STEP_LIMIT, local};
+use crate::{Error, Process, Result, STEP_LIMIT, Stdout, local};
 use std::{
     io::{self, Read, Write},
     net::{Shutdown, TcpStream, ToSocketAddrs},
@@ -216,7 +216,7 @@ impl Server {
         let missing = "no adb server is running, and adb is not on PATH to start one: install Android's platform-tools, \
                        or choose `--target local`, `--target ssh:HOST` or `-- COMMAND`";
         let child = programs.find_map(start).ok_or_else(|| Error::Link(missing.into()))?;
-        Process::start(local::channel(child), None, None, true).0.finish(STEP_LIMIT, "`adb start-server`").map(drop)
+        Process::start(local::channel(child), Stdout::Tail).finish(STEP_LIMIT, "`adb start-server`").map(drop)
     }
 
     pub(super) fn request(&self, request: &str) -> Result<Socket> {

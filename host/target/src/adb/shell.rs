@@ -40,7 +40,8 @@ impl Drop for Input {
 
 /// Reads shell v2 packets until the exit status.
 pub fn pump_v2(from: impl Read, out: &mut dyn Write, err: &mut dyn Write) -> Result<i32> {
-    let (mut from, mut data) = (BufReader::new(from), Vec::new());
+    let mut from = BufReader::new(from);
+    let mut data = Vec::new();
     loop {
         let [kind, length @ ..] = read_array::<5>(&mut from)?;
         let length = Some(u32::from_le_bytes(length)).filter(|length| *length <= MAX_PACKET);
@@ -69,7 +70,9 @@ pub fn pump_old(
     out: &mut dyn Write,
     err: &mut dyn Write,
 ) -> Result<i32> {
-    let (mut buffer, mut pending, mut ended) = (vec![0; 64 << 10], Vec::new(), false);
+    let mut buffer = vec![0; 64 << 10];
+    let mut pending = Vec::new();
+    let mut ended = false;
     loop {
         let count = from.read(&mut buffer).map_err(broken)?;
         if count == 0 || (ended && pending.len() > MAX_PACKET as usize) {
@@ -100,10 +103,28 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_longest_script_fits_an_old_adbd_when_it_is_quoted_for_su() {
+        use crate::{
+            device::PROCESSES,
+            root::Root,
+            shell::{script, unique_word},
+        };
+        let run = unique_word();
+        let workspace = format!("/data/local/tmp/tracehost-{run}");
+        let boot_id = "01234567-89ab-cdef-0123-456789abcdef";
+        let arguments = [&workspace, "/data/local/tmp/tracehost.lease", boot_id, &run, "heartbeat", &run];
+        let supervisor = script(&[PROCESSES, include_str!("../scripts/supervise.sh")], arguments);
+        let as_root = Root::Through(&["su", "0", "sh", "-c"]).wrap(&supervisor);
+        let request = format!("shell:{}", wrap_for_old(&as_root, &run));
+        assert!(request.len() < 4096, "{}", request.len());
+    }
+
+    #[test]
     fn binary_data_survives_the_old_shell_however_it_is_cut_up() {
         let wire = b"a\r\r\n\rMA\r\n\0MARK3 oops\r\n";
         for cut in 0..wire.len() {
-            let (mut out, mut err) = (Vec::new(), Vec::new());
+            let mut out = Vec::new();
+            let mut err = Vec::new();
             assert_eq!(pump_old(wire[..cut].chain(&wire[cut..]), "MARK", true, &mut out, &mut err).unwrap(), 3);
             assert_eq!((&out[..], &err[..]), (&b"a\r\n\rMA\n\0"[..], &b"oops\n"[..]));
         }

@@ -12,7 +12,7 @@ const MAX_CHUNK: usize = 64 << 10;
 const MAX_PATH: usize = 1024;
 /// The server takes a pushed file into its memory faster than the device does, so the answer comes long after the last
 /// byte. This allows for a link of 256 KiB a second.
-const LIMIT_FOR_CHUNK: Duration = Duration::from_millis(250);
+const TIMEOUT_PER_CHUNK: Duration = Duration::from_millis(250);
 
 fn send(to: &mut impl Write, kind: &[u8; 4], number: usize, data: &[u8]) -> Result<()> {
     to.write_all(&[kind, &(number as u32).to_le_bytes()[..], data].concat()).map_err(broken)
@@ -27,7 +27,8 @@ fn request(to: &mut impl Write, kind: &[u8; 4], path: &str) -> Result<()> {
 
 /// Reads the next message into `data`, and says whether it is more of a file.
 fn receive(from: &mut impl Read, data: &mut Vec<u8>, doing: &str) -> Result<bool> {
-    let (kind, length) = (read_array::<4>(from)?, u32::from_le_bytes(read_array(from)?) as usize);
+    let kind = read_array::<4>(from)?;
+    let length = u32::from_le_bytes(read_array(from)?) as usize;
     match &kind {
         b"DONE" | b"OKAY" => return Ok(false),
         b"DATA" | b"FAIL" if length <= MAX_CHUNK => data.resize(length, 0),
@@ -44,7 +45,9 @@ fn receive(from: &mut impl Read, data: &mut Vec<u8>, doing: &str) -> Result<bool
 /// Copies a file from the device.
 pub fn pull(socket: &mut (impl Read + Write), path: &str, to: &mut dyn Write) -> Result<()> {
     request(socket, b"RECV", path)?;
-    let (mut from, mut data, doing) = (BufReader::with_capacity(256 << 10, socket), Vec::new(), format!("read {path}"));
+    let mut from = BufReader::with_capacity(256 << 10, socket);
+    let mut data = Vec::new();
+    let doing = format!("read {path}");
     while receive(&mut from, &mut data, &doing)? {
         to.write_all(&data)?;
     }
@@ -53,11 +56,12 @@ pub fn pull(socket: &mut (impl Read + Write), path: &str, to: &mut dyn Write) ->
 
 pub(super) fn push(socket: &mut Socket, from: &mut dyn Read, path: &str) -> Result<()> {
     request(socket, b"SEND", &format!("{path},{}", 0o100_755))?;
-    let (mut chunk, mut limit) = (Vec::with_capacity(MAX_CHUNK), REPLY_LIMIT);
+    let mut chunk = Vec::with_capacity(MAX_CHUNK);
+    let mut limit = REPLY_LIMIT;
     while from.take(MAX_CHUNK as u64).read_to_end(&mut chunk)? > 0 {
         send(socket, b"DATA", chunk.len(), &chunk)?;
         chunk.clear();
-        limit += LIMIT_FOR_CHUNK;
+        limit += TIMEOUT_PER_CHUNK;
     }
     let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     send(socket, b"DONE", now as usize, &[])?;

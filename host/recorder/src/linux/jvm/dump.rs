@@ -54,7 +54,9 @@ fn for_each_line(file: &OwnedFd, mut take: impl FnMut(&[u8])) {
     while let Ok(count) = rustix::io::pread(file, &mut block[..], offset)
         && let Some(last_end) = block[..count].iter().rposition(|byte| *byte == b'\n')
     {
-        block[..last_end].split(|byte| *byte == b'\n').for_each(&mut take);
+        for line in block[..last_end].split(|byte| *byte == b'\n') {
+            take(line);
+        }
         offset += last_end as u64 + 1;
     }
 }
@@ -64,7 +66,7 @@ impl Dump {
         let file = rustix::fs::memfd_create("jitdump", MemfdFlags::empty()).ok()?;
         let version = 1;
         let header = Fields::default().u32(MAGIC).u32(version).u32(HEADER_SIZE).u64(0).u32(pid as u32).u64(0).u64(0);
-        output::write_all(file.as_fd(), &header.0).ok()?;
+        output::write_all(file.as_fd(), &header.buffer).ok()?;
         Some(Self { pid, memory: Memory::default(), file, loaded: BTreeMap::new(), count: 0 })
     }
 
@@ -79,13 +81,15 @@ impl Dump {
         let size = LOAD_SIZE + method.name.len() + 1 + code.len();
         let record = Fields::default().u32(JIT_CODE_LOAD).u32(size as u32).u64(time).task(self.pid, self.pid);
         let record = record.u64(method.start).u64(method.start).u64(method.size).u64(self.count);
-        _ = output::write_all(self.file.as_fd(), &record.bytes(&method.name).bytes(&[0]).bytes(&code).0);
+        _ = output::write_all(self.file.as_fd(), &record.bytes(&method.name).bytes(&[0]).bytes(&code).buffer);
         self.count += 1;
         let end = method.start + method.size;
         let before = self.loaded.range(..method.start).next_back();
         let first =
             before.filter(|(start, old)| *start + old.size > method.start).map_or(method.start, |(start, _)| *start);
-        self.loaded.extract_if(first..end, |_, _| true).for_each(drop);
+        while let Some((&replaced, _)) = self.loaded.range(first..end).next() {
+            self.loaded.remove(&replaced);
+        }
         self.loaded.insert(method.start, method);
     }
 

@@ -18,15 +18,15 @@ use rustix::fd::OwnedFd;
 
 /// How many samples of new code are worth a question at once, and how long fewer wait.
 const URGENT_SAMPLES: u32 = 6;
-const LEISURE: u64 = SECOND / 2;
+const RELAXED_DELAY: u64 = SECOND / 2;
 /// How often a JVM is asked with no new address in sight, since new code may have replaced the old.
-const REFRESH: u64 = 10 * SECOND;
+const REFRESH_INTERVAL: u64 = 10 * SECOND;
 /// Answering may take one part in this many of the time.
-const TIME_PARTS: u64 = 12;
-const LEAST_PAUSE: u64 = 20 * MILLISECOND;
-const POLL: u64 = MILLISECOND;
+const TIME_SHARE_DIVISOR: u64 = 12;
+const MIN_PAUSE: u64 = 20 * MILLISECOND;
+const POLL_INTERVAL: u64 = MILLISECOND;
 /// How long the last answers are waited for.
-const PATIENCE: u64 = 5 * SECOND;
+const FINAL_ANSWER_TIMEOUT: u64 = 5 * SECOND;
 const MAX_ADDRESSES: usize = 200_000;
 
 #[derive(Default)]
@@ -72,8 +72,8 @@ impl Jvm {
     fn due(&self) -> Option<u64> {
         let wait = match self.new_samples {
             _ if self.is_over || self.seen.is_empty() => return None,
-            0 => REFRESH,
-            1..URGENT_SAMPLES => LEISURE,
+            0 => REFRESH_INTERVAL,
+            1..URGENT_SAMPLES => RELAXED_DELAY,
             _ => 0,
         };
         Some(self.not_before.max(self.asked_at + wait))
@@ -109,7 +109,7 @@ impl Jvm {
         }
         // The first answer also takes the time of starting a thread.
         let spent = (sys::now() - self.asked_at).min(SECOND);
-        self.not_before = now + LEAST_PAUSE.max(TIME_PARTS * spent);
+        self.not_before = now + MIN_PAUSE.max(TIME_SHARE_DIVISOR * spent);
     }
 
     fn end(&mut self) {
@@ -183,7 +183,8 @@ impl Jvms {
             }
         }
         // One that takes long is looked at less often.
-        let next = |jvm: &Jvm| if jvm.is_busy() { Some(now + POLL.max((now - jvm.asked_at) / 8)) } else { jvm.due() };
+        let next =
+            |jvm: &Jvm| if jvm.is_busy() { Some(now + POLL_INTERVAL.max((now - jvm.asked_at) / 8)) } else { jvm.due() };
         self.jvms.values().filter_map(next).min()
     }
 
@@ -193,8 +194,8 @@ impl Jvms {
         for (pid, jvm) in self.jvms.iter_mut().filter(|(_, jvm)| jvm.due().is_some()) {
             jvm.advance(*pid, start, self.is_monotonic);
         }
-        while self.are_busy() && sys::now() - start < PATIENCE {
-            sys::poll(&mut [], POLL);
+        while self.are_busy() && sys::now() - start < FINAL_ANSWER_TIMEOUT {
+            sys::poll(&mut [], POLL_INTERVAL);
             for (pid, jvm) in self.jvms.iter_mut().filter(|(_, jvm)| jvm.is_busy()) {
                 jvm.advance(*pid, sys::now(), self.is_monotonic);
                 if !super::procfs::is_alive(*pid) {
@@ -202,7 +203,9 @@ impl Jvms {
                 }
             }
         }
-        self.jvms.values_mut().for_each(Jvm::end);
+        for jvm in self.jvms.values_mut() {
+            jvm.end();
+        }
     }
 
     pub fn found(&self, pid: i32) -> Option<Found<'_>> {
