@@ -135,6 +135,13 @@ impl Ui for Terminal {
         }
     }
 
+    fn verbose_status(&self, verb: &str, message: &str) {
+        let is_verbose = self.state().common.verbose > 0;
+        if is_verbose || self.is_json() {
+            Ui::status(self, verb, message);
+        }
+    }
+
     fn message(&self, level: &str, message: &str) {
         let common = self.state().common.clone();
         let colour = match level {

@@ -1,10 +1,60 @@
 //! What was lost, cut, unnamed or left out of an answer.
+//!
+//! A finding's kind and share decide how much it matters, and whether its input is whole. Who prints it, and when, is
+//! not known here.
 
 use crate::SourceId;
+
+/// A smaller share than this cannot change an answer, and an input that lost no more is whole.
+pub const SIGNIFICANT_SHARE: f64 = 0.01;
 
 /// What sort of thing was found.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum FindingKind {
+    /// The reading of a file stopped. Outputs are still written, and the run fails. The subject is the error.
+    ReadFailure,
+    /// An unknown part of a file is missing: it is cut short or damaged, or does not say how much it lost. The subject
+    /// is a sentence that says so.
+    Damage,
+    /// The recording of a capture did not end well. The subject says why.
+    IncompleteCapture,
+    /// The recorder dropped samples.
+    LostSamples,
+    /// The recorder dropped trace events, or what may be samples or events.
+    LostEvents,
+    /// The recorder dropped data that it counts in another unit. The subject is a plural phrase for that. Without a
+    /// share, nobody knows how much is missing.
+    LostData,
+    /// The kernel paused sampling. The count is of the pauses.
+    Throttled,
+    /// Lines of text were not understood. The subject is the number of the first.
+    UnreadLines,
+    /// The samples add up to less than the kernel counted. The subject says of what, and why.
+    Unsampled,
+    /// A recording of samples has none. The subject says why that may be.
+    NoSamples,
+    /// Stacks did not reach a root. The subject says where most of them end.
+    TruncatedStacks,
+    /// A file holds things that are not read. The subject is a plural phrase for them.
+    Skipped,
+    /// Something else that puts a recording in doubt, such as a complaint of its recorder. The subject is a sentence.
+    Anomaly,
+    /// No snapshot connects the clock of a file with that of the others. The subject names the file and the clocks.
+    UnconnectedClock,
+    /// A path stood for several files during a recording. The subject is the path.
+    ReplacedFile,
+    /// A binary was not found, or has no symbols. The subject is its name, as for the next four.
+    MissingSymbols,
+    /// The file that was found for a binary has another build id.
+    WrongBuild,
+    /// The kernel, or one of its modules, has no symbols.
+    MissingKernelSymbols,
+    /// A binary's split DWARF was not found, so it lacks inlined functions.
+    MissingSplitDwarf,
+    /// A binary's file was taken on trust, because no build id was recorded.
+    UnverifiedFile,
+    /// A program ran code that it had generated, and did not name. The subject is the program.
+    UnnamedJitCode,
     /// A filter matches nothing. The subject is the option as the user gave it.
     UnmatchedFilter,
     /// A filter cannot apply to an input, or is taken in a way that the user may not expect. The subject says how.
@@ -23,6 +73,27 @@ impl FindingKind {
     /// The name that plugins see.
     pub fn name(self) -> &'static str {
         match self {
+            Self::ReadFailure => "read-failure",
+            Self::Damage => "damage",
+            Self::IncompleteCapture => "incomplete-capture",
+            Self::LostSamples => "lost-samples",
+            Self::LostEvents => "lost-events",
+            Self::LostData => "lost-data",
+            Self::Throttled => "throttled",
+            Self::UnreadLines => "unread-lines",
+            Self::Unsampled => "unsampled",
+            Self::NoSamples => "no-samples",
+            Self::TruncatedStacks => "truncated-stacks",
+            Self::Skipped => "skipped",
+            Self::Anomaly => "anomaly",
+            Self::UnconnectedClock => "unconnected-clock",
+            Self::ReplacedFile => "replaced-file",
+            Self::MissingSymbols => "missing-symbols",
+            Self::WrongBuild => "wrong-build",
+            Self::MissingKernelSymbols => "missing-kernel-symbols",
+            Self::MissingSplitDwarf => "missing-split-dwarf",
+            Self::UnverifiedFile => "unverified-file",
+            Self::UnnamedJitCode => "unnamed-jit-code",
             Self::UnmatchedFilter => "unmatched-filter",
             Self::ReinterpretedFilter => "reinterpreted-filter",
             Self::FilteredStacks => "filtered-stacks",
@@ -30,6 +101,36 @@ impl FindingKind {
             Self::IdleThreads => "idle-threads",
             Self::RoundedWeights => "rounded-weights",
         }
+    }
+
+    /// Whether it is of something that the input should hold, and does not.
+    pub fn is_loss(self) -> bool {
+        matches!(
+            self,
+            Self::ReadFailure
+                | Self::Damage
+                | Self::IncompleteCapture
+                | Self::LostSamples
+                | Self::LostEvents
+                | Self::LostData
+                | Self::Throttled
+                | Self::UnreadLines
+        )
+    }
+
+    /// Whether its subject is a name, and its share is of the samples whose stacks pass through what has that name.
+    /// One sentence can tell of several such findings.
+    pub fn is_of_names(self) -> bool {
+        matches!(
+            self,
+            Self::ReplacedFile
+                | Self::MissingSymbols
+                | Self::WrongBuild
+                | Self::MissingKernelSymbols
+                | Self::MissingSplitDwarf
+                | Self::UnverifiedFile
+                | Self::UnnamedJitCode
+        )
     }
 }
 
@@ -62,6 +163,8 @@ pub struct Finding {
     pub kind: FindingKind,
     /// Its input, or none if it is of them all.
     pub source: SourceId,
+    /// Which of that input's files it is of, counted in the order of reading. A loss's share is of that file.
+    pub part: usize,
     /// What it is about, as its kind says.
     pub subject: String,
     /// How many things it is of.
@@ -72,38 +175,169 @@ pub struct Finding {
     pub remedy: Option<String>,
 }
 
+/// A count and its noun, whose plural ends in `s`.
+pub fn count_of(count: u64, noun: &str) -> String {
+    if count == 1 { format!("1 {noun}") } else { format!("{count} {noun}s") }
+}
+
+/// A share as a percentage, with no more digits than matter. Only a whole is 100%.
+fn percentage(share: f64) -> String {
+    match 100.0 * share {
+        ..0.1 => "under 0.1%".into(),
+        percent @ (..10.0 | 99.5..99.95) => format!("{percent:.1}%"),
+        99.95..100.0 => "over 99.9%".into(),
+        percent => format!("{percent:.0}%"),
+    }
+}
+
 impl Finding {
     /// One of no input, with no count, share or remedy yet.
     pub fn new(kind: FindingKind, subject: impl Into<String>) -> Self {
-        Self { kind, source: SourceId::NONE, subject: subject.into(), count: 0, share: None, remedy: None }
+        Self { kind, source: SourceId::NONE, part: 0, subject: subject.into(), count: 0, share: None, remedy: None }
     }
 
-    /// How much it matters.
+    /// A recording lacks `lost` things, and has `kept`. It gets the remedy that fits any recorder.
+    pub fn loss(kind: FindingKind, subject: impl Into<String>, lost: u64, kept: u64) -> Self {
+        let remedy = match kind {
+            FindingKind::LostSamples => Some("record with a larger buffer or a lower frequency"),
+            FindingKind::LostEvents | FindingKind::LostData => Some("record with a larger buffer or fewer events"),
+            FindingKind::Throttled => Some("record with a lower frequency"),
+            _ => None,
+        };
+        let finding = Self::new(kind, subject).with_count(lost).with_share(lost, lost.saturating_add(kept));
+        Self { remedy: remedy.map(String::from), ..finding }
+    }
+
+    /// The same, of this many things.
+    pub fn with_count(self, count: u64) -> Self {
+        Self { count, ..self }
+    }
+
+    /// The same, of this part of a whole.
+    pub fn with_share(self, part: u64, whole: u64) -> Self {
+        Self { share: Some(if part == 0 { 0.0 } else { (part as f64 / whole as f64).min(1.0) }), ..self }
+    }
+
+    /// The same, with a remedy.
+    pub fn with_remedy(self, remedy: impl Into<String>) -> Self {
+        Self { remedy: Some(remedy.into()), ..self }
+    }
+
+    /// How much it matters. What has an unknown extent matters, unless it was merely skipped.
     pub fn severity(&self) -> Severity {
+        use FindingKind::*;
         match self.kind {
-            FindingKind::UnmatchedFilter | FindingKind::ReinterpretedFilter | FindingKind::RoundedWeights => {
-                Severity::Warning
-            }
-            FindingKind::FilteredStacks | FindingKind::OtherEvents | FindingKind::IdleThreads => Severity::Note,
+            UnmatchedFilter | ReinterpretedFilter | RoundedWeights => Severity::Warning,
+            FilteredStacks | OtherEvents | IdleThreads => Severity::Note,
+            Skipped if self.share.is_none() => Severity::Detail,
+            _ if self.share.is_some_and(|share| share < SIGNIFICANT_SHARE) => Severity::Detail,
+            UnverifiedFile => Severity::Note,
+            _ => Severity::Warning,
         }
     }
 
     /// What was found, in words, without its input or its remedy.
     pub fn message(&self) -> String {
+        use FindingKind::*;
         let Self { subject, count, .. } = self;
-        let percent = 100.0 * self.share.unwrap_or(0.0);
+        let share = self.share.map_or(String::new(), |share| format!(" ({})", percentage(share)));
+        let was = if *count == 1 { "was" } else { "were" };
         match self.kind {
-            FindingKind::UnmatchedFilter => format!("{subject} matches nothing"),
-            FindingKind::ReinterpretedFilter => subject.clone(),
-            FindingKind::FilteredStacks => {
+            ReadFailure | Damage | Anomaly | ReinterpretedFilter => subject.clone(),
+            IncompleteCapture => format!("it is not complete: {subject}"),
+            LostSamples => format!("{}{share} {was} lost", count_of(*count, "sample")),
+            LostEvents => format!("{}{share} {was} lost", count_of(*count, "event")),
+            LostData => format!("the trace lost data: {subject}: {count}{share}"),
+            Throttled => format!("the kernel paused sampling {}{share}", count_of(*count, "time")),
+            UnreadLines if *count == 1 => format!("line {subject} was not understood"),
+            UnreadLines => format!("{count} lines{share} were not understood, the first being line {subject}"),
+            Unsampled => format!("the samples miss {} of the {subject}", percentage(self.share.unwrap_or(0.0))),
+            NoSamples => format!("it has no samples: {subject}"),
+            TruncatedStacks if *count == 1 => format!("1 stack{share} is truncated {subject}"),
+            TruncatedStacks => format!("{count} stacks{share} are truncated {subject}"),
+            Skipped => format!("left out: {subject}: {count}{share}"),
+            UnconnectedClock => format!("no snapshot connects {subject}"),
+            ReplacedFile | MissingSymbols | WrongBuild | MissingKernelSymbols | MissingSplitDwarf | UnverifiedFile
+            | UnnamedJitCode => Self::message_of_names(&[self], 0),
+            UnmatchedFilter => format!("{subject} matches nothing"),
+            FilteredStacks => {
+                let percent = 100.0 * self.share.unwrap_or(0.0);
                 format!("the filters leave out {percent:.1}% of the samples, and shares are of the other {count}")
             }
-            FindingKind::OtherEvents => format!("showing {subject}, since events cannot be added up"),
-            FindingKind::IdleThreads if *count == 1 => "1 thread that was idle throughout is left out".into(),
-            FindingKind::IdleThreads => format!("{count} threads that were idle throughout are left out"),
-            FindingKind::RoundedWeights => {
+            OtherEvents => format!("showing {subject}, since events cannot be added up"),
+            IdleThreads if *count == 1 => "1 thread that was idle throughout is left out".into(),
+            IdleThreads => format!("{count} threads that were idle throughout are left out"),
+            RoundedWeights => {
                 format!("`{subject}` reads only whole positive weights, so negative and fractional ones are rounded")
             }
+        }
+    }
+
+    /// One sentence for findings of one kind that [is of names](FindingKind::is_of_names), and `more` that go unnamed.
+    pub fn message_of_names(findings: &[&Self], more: usize) -> String {
+        let Some(first) = findings.first() else { return String::new() };
+        let mut names = Vec::new();
+        for Self { subject, share, .. } in findings {
+            names.push(match share.map(percentage) {
+                Some(share) if names.is_empty() => format!("{subject} (in {share} of the samples)"),
+                Some(share) => format!("{subject} ({share})"),
+                None => subject.clone(),
+            });
+        }
+        let mut names = names.join(", ");
+        if more > 0 {
+            names += &format!(" and {more} more");
+        }
+        match first.kind {
+            FindingKind::ReplacedFile => format!("there are no symbols for {names}: replaced during the recording"),
+            FindingKind::WrongBuild => format!("there are no symbols for {names}: the file found has another build id"),
+            FindingKind::MissingSplitDwarf => format!("inlined functions are missing in {names}"),
+            FindingKind::UnverifiedFile => format!("no build id was recorded for {names}, so the names are unverified"),
+            FindingKind::UnnamedJitCode => format!("there are no names for the JIT code of {names}"),
+            _ => format!("there are no symbols for {names}"),
+        }
+    }
+
+    /// A message, followed by this finding's remedy.
+    pub fn with_remedy_after(&self, message: String) -> String {
+        match &self.remedy {
+            Some(remedy) => format!("{message}; {remedy}"),
+            None => message,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{FindingKind::*, *};
+
+    #[test]
+    fn what_matters_is_one_percent_or_more_or_of_unknown_extent() {
+        for (kind, share, severity) in [
+            (LostSamples, Some(0.009), Severity::Detail),
+            (LostSamples, Some(0.01), Severity::Warning),
+            (LostData, None, Severity::Warning),
+            (Damage, None, Severity::Warning),
+            (Skipped, None, Severity::Detail),
+            (Skipped, Some(0.5), Severity::Warning),
+            (MissingSymbols, Some(0.0), Severity::Detail),
+            (UnverifiedFile, Some(1.0), Severity::Note),
+        ] {
+            assert_eq!(Finding { share, ..Finding::new(kind, "") }.severity(), severity, "{kind:?} {share:?}");
+        }
+    }
+
+    #[test]
+    fn a_message_agrees_with_its_count() {
+        for (kind, subject, lost, kept, message) in [
+            (LostSamples, "", 1, 49, "1 sample (2.0%) was lost"),
+            (LostEvents, "", 2, 2, "2 events (50%) were lost"),
+            (Throttled, "", 1, 9999, "the kernel paused sampling 1 time (under 0.1%)"),
+            (UnreadLines, "7", 1, 9, "line 7 was not understood"),
+            (TruncatedStacks, "here", 1, 0, "1 stack (100%) is truncated here"),
+            (TruncatedStacks, "here", 997, 3, "997 stacks (99.7%) are truncated here"),
+        ] {
+            assert_eq!(Finding::loss(kind, subject, lost, kept).message(), message);
         }
     }
 }

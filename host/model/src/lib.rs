@@ -14,6 +14,7 @@ mod module;
 mod names;
 mod processor_trace;
 mod profile;
+mod shares;
 mod short_name;
 mod slots;
 mod source;
@@ -35,7 +36,7 @@ pub use builder::{
 };
 pub use event::{Event, EventKind, EventRole, Precision, Unit, without_core_kind};
 pub use filter::{Filter, Selection, TimeRange, Total, matches_comm, matches_event};
-pub use findings::{Finding, FindingKind, Severity};
+pub use findings::{Finding, FindingKind, SIGNIFICANT_SHARE, Severity, count_of};
 pub use ids::*;
 pub use io::{BYTES_READ, FileRange, read_at, read_range};
 pub use module::{
@@ -46,7 +47,7 @@ pub use processor_trace::{Image, ProcessorTrace, Switch, TraceBuffer, TracedProc
 pub use profile::{Part, Profile, Sample, Thread};
 pub use short_name::short_name;
 pub use slots::Slots;
-pub use source::{Source, TOLERATED_LOSS_PERCENT, loss_percent};
+pub use source::Source;
 pub use spool::{Order, Row, Spool, SpoolReader};
 pub use stack_tree::{Descent, StackTree};
 pub use table::Table;

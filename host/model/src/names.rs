@@ -2,7 +2,7 @@
 
 use crate::{Finding, Id, LocationId, ModuleId, NamedFrame, Profile, StringId, Table};
 use foldhash::HashMap;
-use std::{ops::Range, path::PathBuf};
+use std::ops::Range;
 
 /// How many frames a transform is shown at a time.
 const REWRITE_BATCH: usize = 4096;
@@ -34,12 +34,7 @@ pub struct Names {
     pub strings: Table<StringId, String>,
     /// What could not be named.
     pub findings: Vec<Finding>,
-    /// Modules that had no symbols, each with a file of its name whose build id differed.
-    pub missing: Vec<(ModuleId, Option<PathBuf>)>,
-    /// Modules whose file was taken on trust, because no build id was recorded.
-    pub unverified: Vec<ModuleId>,
-    /// Modules whose split DWARF was not found, and which so lack inlined frames.
-    pub missing_split: Vec<ModuleId>,
+
     /// Outermost first within each location.
     functions: Vec<Function>,
     /// By location.

@@ -187,6 +187,24 @@ impl<T: Row> Spool<T> {
         Ok(())
     }
 
+    /// Up to `most` of the rows at `positions`, in short runs that are spread evenly over them.
+    pub fn spread(&self, positions: Range<usize>, most: usize) -> io::Result<Vec<T>> {
+        const RUN: usize = 16;
+        self.check()?;
+        let stride = RUN * positions.len().div_ceil(most).max(1);
+        let mut rows = Vec::new();
+        let mut buffer = Vec::new();
+        for start in positions.clone().step_by(stride) {
+            let run = start..positions.end.min(start + RUN);
+            if let Some(stored) = self.on_disk(run.clone()) {
+                stored.load(0, RUN, &mut buffer)?;
+                rows.extend_from_slice(&buffer);
+            }
+            rows.extend_from_slice(self.in_tail(run));
+        }
+        Ok(rows)
+    }
+
     fn check(&self) -> io::Result<()> {
         match &self.failure {
             Some(failure) => Err(io::Error::other(failure.clone())),

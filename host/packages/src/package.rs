@@ -68,7 +68,7 @@ impl Package {
     }
 
     /// The built-in plugin of this name.
-    pub(crate) fn builtin(name: &str) -> Option<Self> {
+    pub fn builtin(name: &str) -> Option<Self> {
         let Builtin { sha256, bytes, .. } = BUILTIN.iter().find(|builtin| builtin.name == name)?;
         let manifest = section::read(bytes).ok()?.into();
         Some(Self {

@@ -16,6 +16,10 @@ use xxhash_rust::xxh3::Xxh3;
 
 pub(crate) const FILE: &str = "capture.json";
 pub(crate) const BINARIES: &str = "binary_cache";
+/// The key of `lost` that counts what the artifacts say and their collectors did not. The others are `PLUGIN.ORIGIN`.
+pub(crate) const LOST_IN_ARTIFACTS: &str = "artifacts";
+/// What follows the count in the problem of a capture that lost too many samples.
+pub(crate) const LOST_SAMPLES_PROBLEM: &str = " samples were lost";
 const VERSION: u32 = 1;
 
 /// Keys that this version does not know are ignored, so later ones may add some.

@@ -18,14 +18,15 @@ use std::{
     sync::Arc,
 };
 use tracehost_base::{Access, TempFolder, link_private, write_whole};
-use tracehost_model::{Addressing, FileRange, Id, Module, ModuleId, ModuleKind, Profile, text};
+use tracehost_model::{Addressing, FileRange, FindingKind, Id, Module, ModuleId, ModuleKind, Profile, text};
 use tracehost_runtime::{Progress, Recording, StackCopies};
-use tracehost_symbols::{Binary, Elf, store_path};
+use tracehost_symbols::{Binary, Elf, ModuleFindings, store_path};
 use tracehost_target::{Device, Spec};
 
 /// Pulls wait on round trips more than on bytes, so several at once pay even with few cores.
 const PULLS_AT_ONCE: usize = 8;
 const LIST: &str = "build_id_list";
+const HIDDEN_KALLSYMS: &str = "the target hides /proc/kallsyms, so record as root, or give --kallsyms FILE";
 
 /// Each module that was hit, with a byte of it. An APK has one for each page, as it may hold several libraries.
 fn wanted(profile: &Profile) -> Vec<(ModuleId, u64)> {
@@ -160,6 +161,13 @@ impl Cache<'_> {
     }
 }
 
+/// False: the target hides its addresses.
+fn copy_kallsyms(device: &Device, cache: &Path) -> Result<bool> {
+    let Some(text) = device.kallsyms()? else { return Ok(false) };
+    write_whole(&cache.join("kallsyms"), |file| file.write_all(&text))?;
+    Ok(true)
+}
+
 impl Host {
     /// Reads with `load`, and fills `cache` with what the recording needs.
     fn gather(
@@ -200,13 +208,11 @@ impl Host {
             placed: BTreeMap::new(),
             companions: BTreeSet::new(),
         };
+        let mut findings = ModuleFindings::new(profile);
         for ((id, _), binary) in wanted.iter().zip(&found) {
             filled.add(module(id), binary)?;
             if binary.code.is_none() && binary.mismatch.is_some() && fetcher.pulled(&module(id).path).is_some() {
-                self.warn_of_input(&format!(
-                    "the target's {} is not the build that was recorded, so it is left out",
-                    module(id).path
-                ));
+                findings.add_unnamed(*id, binary);
             }
         }
         filled.write_list()?;
@@ -221,8 +227,19 @@ impl Host {
             let has_kernel =
                 profile.modules.iter().any(|module| matches!(module.addressing, Addressing::Kernel { .. }));
             if is_its_kernel && (in_kernel || (has_kernel && device.is_root())) {
-                self.pull_kallsyms(device, cache, in_kernel)
+                let is_copied = copy_kallsyms(device, cache)
                     .with_context(|| format!("{}: cannot copy /proc/kallsyms", device.spec()))?;
+                let has_own_symbols = profile.sources.iter().any(|source| !source.kernel_symbols.is_empty());
+                if !is_copied && !has_own_symbols && self.settings.kallsyms.is_none() {
+                    for ((id, _), binary) in wanted.iter().zip(&found) {
+                        if matches!(module(id).addressing, Addressing::Kernel { .. })
+                            && module(id).embedded.is_none()
+                            && binary.debug.is_none()
+                        {
+                            findings.add(FindingKind::MissingKernelSymbols, *id, Some(HIDDEN_KALLSYMS));
+                        }
+                    }
+                }
             }
             let pids: BTreeSet<i32> = wanted
                 .iter()
@@ -243,26 +260,13 @@ impl Host {
             }
         }
         drop(progress);
+        self.report_findings(profile, &findings.finish());
         if !filled.placed.is_empty() {
             let count = filled.placed.len();
-            self.ui.status(
-                "Gathered",
-                &format!("{count} {}, {pulled} pulled", if count == 1 { "binary" } else { "binaries" }),
-            );
+            let binaries = if count == 1 { "binary" } else { "binaries" };
+            self.ui.verbose_status("Gathered", &format!("{count} {binaries}, {pulled} pulled"));
         }
         Ok(recording)
-    }
-
-    fn pull_kallsyms(&self, device: &Device, cache: &Path, is_needed: bool) -> Result<()> {
-        if let Some(text) = device.kallsyms()? {
-            write_whole(&cache.join("kallsyms"), |file| file.write_all(&text))?;
-        } else if is_needed {
-            self.warn(&format!(
-                "{} hides the addresses in /proc/kallsyms; record as root, or give --kallsyms FILE",
-                device.spec()
-            ));
-        }
-        Ok(())
     }
 
     /// Fills the binary cache of a capture that has just been recorded, and gives what was read.
@@ -316,9 +320,8 @@ impl Host {
         let gather = |device: Option<&Arc<Device>>| {
             let recording =
                 self.gather(&cache, device, &[], |loader| inputs.iter().try_for_each(|input| loader.add(input)))?;
-            self.tell_of_reading(&recording);
-            recording.names();
-            self.tell_of_symbols(&recording, true);
+            self.report_input_findings(&recording.profile);
+            self.report_findings(&recording.profile, &recording.names().findings);
             self.ui.wrote("output", &cache);
             self.fail_if_unread(&recording)
         };

@@ -14,7 +14,7 @@ mod findings;
 mod finish;
 mod gather;
 mod input;
-mod jit;
+
 mod ledger;
 mod outputs;
 mod pack;
@@ -88,6 +88,7 @@ pub struct Host {
     runtime: OnceLock<Result<Runtime, String>>,
     /// The folders that archives were unpacked into, which go away with this.
     unpacked: Mutex<Vec<cache::Unpacked>>,
+    told: Mutex<findings::Told>,
 }
 
 /// One plugin of a run, with what the user said to it.
@@ -148,7 +149,15 @@ impl Host {
     /// Puts the parts together.
     pub fn new(catalog: Catalog, ui: Arc<dyn Ui>, interrupts: Interrupts, settings: Settings) -> Self {
         catalog.home.protect();
-        Self { catalog, ui, interrupts, settings, runtime: OnceLock::new(), unpacked: Mutex::default() }
+        Self {
+            catalog,
+            ui,
+            interrupts,
+            settings,
+            runtime: OnceLock::new(),
+            unpacked: Mutex::default(),
+            told: Mutex::default(),
+        }
     }
 
     /// Compiles a segment's plugin, once.

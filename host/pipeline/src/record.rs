@@ -15,7 +15,7 @@ use std::{
     time::{Duration, Instant},
 };
 use tracehost_base::{Access, make_private};
-use tracehost_model::{Profile, TOLERATED_LOSS_PERCENT, loss_percent};
+use tracehost_model::{FindingKind, Profile, SIGNIFICANT_SHARE, Source};
 use tracehost_runtime::{Acting, CaptureFolder, Failure, Instance, Recording, Role, Step, replace_folder};
 use tracehost_target::{Device, Held, Launch, Spec};
 
@@ -34,6 +34,7 @@ pub(crate) struct Plan<'a> {
     pub duration: Option<Duration>,
     /// Whether standard output is an exporter's, so that the command's must go elsewhere.
     pub divert: bool,
+    pub has_exporter: bool,
     pub replace: bool,
 }
 
@@ -199,6 +200,9 @@ impl<'a> Recorder<'a> {
             if plan.duration.is_some() {
                 instance.set("has-duration", "true".into());
             }
+            if plan.has_exporter {
+                instance.set("has-exporter", "true".into());
+            }
             self.instances.push(instance);
         }
         if plan.segments[0].subcommand.is_some() {
@@ -284,7 +288,13 @@ impl<'a> Recorder<'a> {
             _ => "until Ctrl-C".into(),
         };
         let names: Vec<&str> = plan.segments.iter().map(|segment| segment.name()).collect();
-        self.host.ui.status("Recording", &format!("{} on {} {until}", names.join(" + "), self.name()));
+        let what = format!("{} on {} {until}", names.join(" + "), self.name());
+        // Without a command, it is the user who must know when to begin.
+        if held.is_some() {
+            self.host.ui.verbose_status("Recording", &what);
+        } else {
+            self.host.ui.status("Recording", &what);
+        }
         for instance in &mut self.instances {
             instance.run_on_start().with_context(|| self.device.spec().to_string())?;
         }
@@ -387,15 +397,16 @@ impl<'a> Recorder<'a> {
 
     /// Puts the losses that only the recordings themselves tell of into the description.
     fn note_losses(&mut self, profile: &Profile) {
-        let lost: u64 = profile.sources.iter().map(|source| source.lost).sum();
+        let lost: u64 = profile.sources.iter().map(Source::lost).sum();
         let unaccounted = lost.saturating_sub(self.description.lost.values().sum());
         if unaccounted > 0 {
-            self.description.lost.insert("artifacts".into(), unaccounted);
+            self.description.lost.insert(capture::LOST_IN_ARTIFACTS.into(), unaccounted);
         }
-        let lost_samples: u64 = profile.sources.iter().map(|source| source.lost_samples).sum();
-        if loss_percent(lost_samples, profile.sample_count) > TOLERATED_LOSS_PERCENT {
-            self.description.problems.push(format!("{lost_samples} samples were lost"));
-            self.description.complete = false;
+        for finding in profile.sources.iter().flat_map(|source| &source.findings) {
+            if finding.kind == FindingKind::LostSamples && finding.share > Some(SIGNIFICANT_SHARE) {
+                self.description.problems.push(format!("{}{}", finding.count, capture::LOST_SAMPLES_PROBLEM));
+                self.description.complete = false;
+            }
         }
     }
 

@@ -16,7 +16,7 @@ use std::{
 };
 use tracehost_base::Access;
 use tracehost_manifest::OptionType;
-use tracehost_model::BYTES_READ;
+use tracehost_model::{BYTES_READ, FindingKind};
 use tracehost_packages::Reach;
 use tracehost_runtime::{Acting, Destination, Progress, Recording, Role, Step};
 use tracehost_target::{Spec, adb::Server};
@@ -167,6 +167,7 @@ impl Host {
             command: &run.command,
             duration: run.duration,
             divert: prints,
+            has_exporter: !roles.exporters.is_empty(),
             replace: roles.replace,
         };
         let jobs: Vec<_> = targets.iter().zip(suffixes.iter().map(Option::as_deref)).collect();
@@ -218,6 +219,11 @@ impl Host {
             _ if roles.exporters.is_empty() => return Ok(()),
             _ => self.read(run, &[&roles.inputs[..], &[path]].concat(), &[])?,
         };
+        if !is_whole && let Some(capture) = recording.profile.sources.last() {
+            // Its problems were this run's errors.
+            let problems = capture.findings.iter().filter(|finding| finding.kind == FindingKind::IncompleteCapture);
+            self.skip_findings(&recording.profile, problems);
+        }
         let is_empty = recording.profile.time_range.is_none() && recording.profile.sample_count == 0;
         if !is_whole && is_empty { Ok(()) } else { self.export_all(roles, recording, suffix) }
     }
@@ -261,7 +267,7 @@ impl Host {
 
     fn export_all(&self, roles: &Roles, mut recording: Recording, suffix: Option<&str>) -> Result<()> {
         let exporters = &roles.exporters;
-        self.tell_of_reading(&recording);
+        self.report_input_findings(&recording.profile);
         for segment in &roles.transforms {
             let mut instance = self.instance(segment, Role::Answering)?;
             recording.rewrite(&mut |frames| instance.rewrite(frames))?;
@@ -270,7 +276,9 @@ impl Host {
         let recording = Arc::new(recording);
         let results: Vec<Result<()>> =
             exporters.iter().map(|segment| self.export(segment, &recording, suffix)).collect();
-        self.tell_of_symbols(&recording, exporters.iter().all(|segment| segment.subcommand.is_none()));
+        if let Some(names) = recording.names_if_used() {
+            self.report_findings(&recording.profile, &names.findings);
+        }
         let opened: Vec<Result<()>> = exporters
             .iter()
             .zip(&results)

@@ -14,6 +14,10 @@ use std::{
 pub trait Ui: Send + Sync {
     /// A step, as a verb and its object.
     fn status(&self, verb: &str, message: &str);
+    /// A step that only programs, and users who asked for details, are told of.
+    fn verbose_status(&self, verb: &str, message: &str) {
+        self.message("debug", &format!("{verb} {message}"));
+    }
     /// A message at the level `debug`, `note`, `warning` or `error`.
     fn message(&self, level: &str, message: &str);
     /// How far a long step has come. None: it is over.

@@ -5,6 +5,7 @@ use crate::{
     demangle::demangle,
     dwarf::{self, Scope},
     elf::Quality,
+    findings::ModuleFindings,
     kernel::Kernels,
     symbol_table::SymbolTable,
 };
@@ -12,7 +13,8 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 use std::{collections::BTreeMap, sync::Arc};
 use tracehost_model::{
-    Addressing, FileOffset, Function, Id, Location, LocationId, Module, ModuleId, ModuleKind, Names, Profile,
+    Addressing, FileOffset, FindingKind, Function, Id, Location, LocationId, Module, ModuleId, ModuleKind, Names,
+    Profile,
 };
 
 struct Resolver<'a> {
@@ -93,16 +95,21 @@ pub fn name_locations(profile: &Profile, binaries: &Binaries) -> Names {
     };
     let results: Vec<_> = groups(profile, binaries).into_par_iter().with_max_len(1).map(resolve).collect();
     let mut names = Names::for_profile(profile);
+    let mut findings = ModuleFindings::new(profile);
     for (group, found) in results {
         for id in group.modules {
             let module = &profile.modules[id.index()];
-            if !found.has_symbols && module.kind != ModuleKind::Unknown && module.addressing != Addressing::Opaque {
-                names.missing.push((id, group.binary.mismatch.clone()));
+            if !found.has_symbols {
+                findings.add_unnamed(id, &group.binary);
             } else if found.used_file && module.build_id.is_none() && !module.was_held {
-                names.unverified.push(id);
+                findings.add(FindingKind::UnverifiedFile, id, None);
             }
             if found.lacks_split {
-                names.missing_split.push(id);
+                findings.add(
+                    FindingKind::MissingSplitDwarf,
+                    id,
+                    Some("give the folder of the .dwo or .dwp files as --symfs DIR"),
+                );
             }
         }
         for (location, (address, scopes)) in group.locations.into_iter().zip(found.places) {
@@ -111,6 +118,7 @@ pub fn name_locations(profile: &Profile, binaries: &Binaries) -> Names {
         }
     }
     names.set_named_frames(profile, demangle);
+    names.findings = findings.finish();
     names
 }
 

@@ -235,10 +235,6 @@ impl Collector for Ftrace {
         for (cpu, stats) in &self.stats {
             let lost = count(stats, &["overrun", "commit overrun", "dropped events"]);
             capture::report_lost(&format!("cpu{cpu}"), lost);
-            // In a ring, overwriting the old is what was asked for.
-            if lost > 0 && !self.options.ring {
-                context::warn(&format!("CPU {cpu} lost {lost} events; a larger --buffer-size keeps more"));
-            }
         }
         drained.and(self.snapshot("end"))
     }

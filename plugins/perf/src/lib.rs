@@ -136,10 +136,10 @@ impl Perf {
     }
 
     /// Says what had to be given up for the recorder to start.
-    fn tell_of_retreats(&self) {
+    fn report_fallbacks(&self) {
         let plan = &self.plan;
         if !plan.has_cycles && !self.options.off_cpu {
-            context::note("this target has no cycle counter, so cpu-clock is sampled");
+            context::debug("this target has no cycle counter, so cpu-clock is sampled");
         }
         if !plan.samples_kernel && plan.tool.is_simpleperf() {
             context::note("this device denies the shell kernel samples, so only user space is sampled");
@@ -191,7 +191,7 @@ impl Collector for Perf {
             context::warn(warning);
         }
         if !is_root && kind != "local" {
-            context::warn(NO_ROOT);
+            context::debug(NO_ROOT);
         }
         let app = match &plan.scope {
             Scope::App(package) | Scope::AppProcesses(package, _) => {
@@ -232,7 +232,7 @@ impl Collector for Perf {
                 Err(gave_up) => return Err(self.explain(&gave_up)),
             }
         }
-        self.tell_of_retreats();
+        self.report_fallbacks();
         capture::annotate("command", &self.plan.argv().join(" "));
         Ok(capture::declare(ARTIFACT, "perf", self.plan.clock())?)
     }
@@ -252,7 +252,7 @@ impl Collector for Perf {
         recorder.stop()?;
         relay_warnings(&recorder.log());
         if self.plan.has_temporary_maps {
-            runtimes::tell_of_lost_names()?;
+            runtimes::report_lost_names()?;
         }
         Ok(())
     }
@@ -262,7 +262,9 @@ impl Collector for Perf {
         if self.plan.tool != Tool::Builtin {
             recorder.fetch(&self.plan.output, ARTIFACT)?;
         }
-        context::hint(&stock_report(&self.plan));
+        if context::setting("has-exporter").is_none() {
+            context::hint(&stock_report(&self.plan));
+        }
         Ok(())
     }
 }

@@ -24,7 +24,7 @@ pub fn turn_on_perf_maps() -> Result {
     Ok(())
 }
 
-pub fn tell_of_lost_names() -> Result {
+pub fn report_lost_names() -> Result {
     if target::read_text(&target::public_scratch(TURNED_OFF)?)?.is_some() {
         context::note(
             "a Python raised its recursion limit above 2,000 or has under 2 MB of stack, so its functions are not named \

@@ -79,7 +79,7 @@ fn processes(count: u32, program: &str) -> Vec<u8> {
     for pid in 2..2 + count {
         let base = u64::from(pid) << 24;
         perf.fork(1, pid).thread(pid, pid, b"child").map(base, 1 << 20, 0, program);
-        for n in (0..10) {
+        for n in 0..10 {
             perf.samples(&[base + 0x2000 + 64 * n, base + 0x3000, base + 0x4000], 1);
         }
     }

@@ -191,7 +191,7 @@ impl Events for Merger {
         let marked = self.cursors.iter().map(|cursor| cursor.lost).fold(0, u64::saturating_add);
         source.count_lost(self.dat.lost.max(marked));
         if self.dat.lost < marked && self.cursors.iter().any(|cursor| cursor.has_uncounted_loss) {
-            source.mark_incomplete(super::UNCOUNTED_LOSS);
+            source.report_damage(super::UNCOUNTED_LOSS);
         }
         for message in self.dat.damage.drain(..) {
             source.report_damage(message);

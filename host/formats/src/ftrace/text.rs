@@ -10,7 +10,7 @@ use crate::{
 use foldhash::{HashMap, HashSet};
 use memchr::{memchr, memmem, memrchr};
 use std::io::Read;
-use tracehost_model::{Builder, FileRange, TOLERATED_LOSS_PERCENT, loss_percent};
+use tracehost_model::{Builder, FileRange, SIGNIFICANT_SHARE};
 
 const BLOCK: u64 = 256 << 10;
 /// Longer lines, which only a page's scripts and a DCTV footer have, are skipped.
@@ -139,10 +139,10 @@ impl Events for Reader {
             source.report_damage("it is damaged: a part of its text is zeros");
         }
         if self.lines.has_uncounted_loss {
-            source.mark_incomplete(super::UNCOUNTED_LOSS);
+            source.report_damage(super::UNCOUNTED_LOSS);
         }
         if let Some(sign) = self.lines.sign_of_cut() {
-            source.mark_incomplete(format!("it seems cut short: {sign}"));
+            source.report_damage(format!("it seems cut short: {sign}"));
         }
         Ok(())
     }
@@ -162,7 +162,7 @@ impl Lines {
     /// Once all is read: what shows that the file's end is missing.
     fn sign_of_cut(&self) -> Option<String> {
         let missing = self.announced.saturating_sub(self.events);
-        if loss_percent(missing, self.events) > TOLERATED_LOSS_PERCENT {
+        if missing as f64 > SIGNIFICANT_SHARE * self.announced as f64 {
             Some(format!("its header counts {} events, and it has {}", self.announced, self.events))
         } else if matches!(self.place, Place::Script | Place::Literal) {
             Some("the page ends inside its data".into())

@@ -1,10 +1,7 @@
 //! Why a stack did not reach a root, and what would help.
 
 use super::scan::Scan;
-use tracehost_model::Source;
-
-/// Above this percentage of truncated stacks, the user is warned.
-const WARNING_PERCENT: u64 = 1;
+use tracehost_model::{Finding, FindingKind, Source};
 
 /// As a chain's last entry, it marks the chain as truncated. tracehost's own recordings hold these numbers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -51,28 +48,30 @@ struct Recorder {
     are_chains_final: bool,
 }
 
-/// The cause, and the remedy if there is one that is not in use already.
-fn explain(cut: Cut, recorder: Recorder) -> &'static str {
+/// Where such a stack ends.
+fn place(cut: Cut) -> &'static str {
+    match cut {
+        Cut::BeyondCopy => "at the end of the stack copy",
+        Cut::NoCaller => "in code whose callers cannot be found",
+        Cut::MissingBinary => "in binaries that were not found",
+        Cut::FramePointers => "in code without frame pointers",
+        Cut::KernelLimit => "at the kernel's limit of frames",
+        Cut::TooDeep => "at tracehost's limit of frames",
+        Cut::NeverJoined => "where a deferred user stack is missing",
+    }
+}
+
+/// None: nothing helps that is not in use already.
+fn remedy(cut: Cut, recorder: Recorder) -> Option<&'static str> {
     match cut {
         Cut::BeyondCopy if recorder.was_denied_memory => {
-            "they are deep, and the kernel did not let the recorder read the rest from the process; \
-             record as root, or run `sudo sysctl kernel.yama.ptrace_scope=0`"
+            Some("record as root, or run `sudo sysctl kernel.yama.ptrace_scope=0`")
         }
-        Cut::BeyondCopy if recorder.is_agent => {
-            "they are deep, and their outer frames change too briefly or too often to be sure of"
-        }
-        Cut::BeyondCopy => "they are deeper than was copied; tracehost's own recorder (--tool builtin) reads the rest",
-        Cut::NoCaller => "they end in code whose callers cannot be found",
-        Cut::MissingBinary if recorder.are_chains_final => {
-            "they end in binaries that were not found when the recording ended"
-        }
-        Cut::MissingBinary => {
-            "they end in binaries that were not found; give a folder that holds them with --symfs DIR"
-        }
-        Cut::FramePointers => "they end in code that keeps no frame pointer; record with --call-graph dwarf",
-        Cut::KernelLimit => "they are deeper than kernel.perf_event_max_stack; raise that, or use --call-graph dwarf",
-        Cut::TooDeep => "they have more frames than tracehost keeps",
-        Cut::NeverJoined => "their user parts are missing",
+        Cut::BeyondCopy if !recorder.is_agent => Some("`tracehost run perf --tool builtin` records deeper ones"),
+        Cut::MissingBinary if !recorder.are_chains_final => Some("give a folder that holds them as --symfs DIR"),
+        Cut::FramePointers => Some("record with --call-graph dwarf"),
+        Cut::KernelLimit => Some("raise kernel.perf_event_max_stack, or record with --call-graph dwarf"),
+        _ => None,
     }
 }
 
@@ -100,24 +99,20 @@ impl Endings {
         }
     }
 
-    pub fn report(mut self, scan: &Scan, source: &mut Source) {
-        let never_joined = std::mem::take(&mut self.cut[Cut::NeverJoined as usize - 1]);
-        source.count_dropped("deferred user stacks that never came", never_joined);
+    pub fn report(self, scan: &Scan, source: &mut Source) {
         let cut: u64 = self.cut.iter().sum();
-        source.count_dropped("outer ends of stacks, which start at [truncated]", cut);
-        let Some((_, commonest)) = self.cut.iter().zip(CUTS).max_by_key(|(count, _)| **count) else { return };
-        if cut * 100 > self.all * WARNING_PERCENT {
-            let recorder = Recorder {
-                is_agent: scan.features.is_agent(),
-                was_denied_memory: scan.facts.was_denied_memory,
-                are_chains_final: scan.facts.are_chains_checked,
-            };
-            // simpleperf unwinds as it records, and does not say why it stopped.
-            let is_explained = !(scan.features.is_simpleperf && scan.features.has_copied_stacks());
-            let reason = explain(if is_explained { commonest } else { Cut::NoCaller }, recorder);
-            let share = 100.0 * cut as f64 / self.all as f64;
-            source.warnings.push(format!("{share:.1}% of the stacks are cut, and start at [truncated]: {reason}"));
-        }
+        let Some((1.., commonest)) = self.cut.into_iter().zip(CUTS).max_by_key(|(count, _)| *count) else { return };
+        let recorder = Recorder {
+            is_agent: scan.features.is_agent(),
+            was_denied_memory: scan.facts.was_denied_memory,
+            are_chains_final: scan.facts.are_chains_checked,
+        };
+        // simpleperf unwinds as it records, and does not say why it stopped.
+        let is_explained = !(scan.features.is_simpleperf && scan.features.has_copied_stacks());
+        let reason = if is_explained { commonest } else { Cut::NoCaller };
+        let finding =
+            Finding::new(FindingKind::TruncatedStacks, place(reason)).with_count(cut).with_share(cut, self.all);
+        source.add(Finding { remedy: remedy(reason, recorder).map(String::from), ..finding });
     }
 }
 
@@ -129,10 +124,12 @@ mod tests {
     fn advice_never_names_what_is_in_use() {
         let agent = Recorder { is_agent: true, are_chains_final: true, ..Recorder::default() };
         for cut in [Cut::BeyondCopy, Cut::NoCaller, Cut::MissingBinary] {
-            assert!(!explain(cut, agent).contains("--"), "{cut:?}");
+            assert_eq!(remedy(cut, agent), None, "{cut:?}");
         }
-        assert!(explain(Cut::BeyondCopy, Recorder::default()).contains("--tool builtin"));
-        assert!(explain(Cut::BeyondCopy, Recorder { was_denied_memory: true, ..agent }).contains("ptrace_scope"));
-        assert!(!explain(Cut::FramePointers, agent).contains("fp"));
+        assert!(remedy(Cut::BeyondCopy, Recorder::default()).unwrap().contains("--tool builtin"));
+        assert!(
+            remedy(Cut::BeyondCopy, Recorder { was_denied_memory: true, ..agent }).unwrap().contains("ptrace_scope")
+        );
+        assert!(!remedy(Cut::FramePointers, agent).unwrap().contains("fp"));
     }
 }

@@ -3,11 +3,11 @@
 use super::{
     Parsed,
     records::kind,
-    scan::{Change, Mapping, Scan},
+    scan::{Change, Mapping},
 };
 use crate::{bytes::Bytes, command_line};
 use foldhash::HashSet;
-use tracehost_model::{Source, Unit};
+use tracehost_model::{Finding, FindingKind, Unit};
 
 /// Samples that account for less than this percentage of the kernel's count get a warning.
 const EXPECTED_PERCENT: u64 = 90;
@@ -59,10 +59,9 @@ impl Facts {
         Some(())
     }
 
-    /// Warns of each event whose samples fall short of what the kernel counted.
-    pub fn check_totals(&self, scan: &Scan, source: &mut Source) {
-        let attrs = &scan.attrs;
-        let has_losses = scan.lost() > 0;
+    /// A finding for each event whose samples fall short of what the kernel counted.
+    pub fn shortfalls(&self, attrs: &super::attr::Attrs) -> Vec<Finding> {
+        let mut findings = Vec::new();
         for Total { id, counted, sampled } in &self.totals {
             let Some(attr) = attrs.by_id.get(id).and_then(|index| attrs.list.get(*index)) else { continue };
             let is_time = attr.unit() == Unit::Nanoseconds;
@@ -70,35 +69,35 @@ impl Facts {
             if *counted < least || *sampled / EXPECTED_PERCENT >= *counted / 100 {
                 continue;
             }
-            // A clock runs on whichever side the thread is. Other events count only on the side that is sampled.
-            let cause = if has_losses {
-                "the rest were lost"
-            } else if is_time && !attr.traces_kernel() {
-                "time in the kernel was not sampled; that takes root or kernel.perf_event_paranoid=1, and no `:u`"
-            } else if is_time && !attr.traces_user() {
-                "time in user space was not sampled"
-            } else {
-                "the kernel throttled it, or threads ended before their next sample, which a higher `-F` would catch"
+            let missed = counted.saturating_sub(*sampled);
+            let finding = |subject: String| {
+                Finding::new(FindingKind::Unsampled, subject).with_count(missed).with_share(missed, *counted)
             };
-            let share = 100.0 * *sampled as f64 / *counted as f64;
-            let name = attr.name();
-            let warning = format!("the samples hold {share:.0}% of the {name} that the kernel counted: {cause}");
-            if has_losses || scan.throttled > 0 {
-                source.mark_incomplete(&warning);
-            }
-            source.warnings.push(warning);
+            // A clock runs on whichever side the thread is. Other events count only on the side that is sampled.
+            findings.push(if is_time && !attr.traces_kernel() {
+                finding("CPU time: the kernel was not sampled".into())
+                    .with_remedy("record as root or with kernel.perf_event_paranoid=1, and without `:u`")
+            } else if is_time && !attr.traces_user() {
+                finding("CPU time: user space was not sampled".into())
+            } else {
+                finding(format!("{}: threads may have ended before their next sample", attr.name()))
+                    .with_remedy("record with a higher -F")
+            });
         }
+        findings
     }
 
-    /// Why a recording may have no samples.
-    pub fn explain_no_samples(&self) -> &'static str {
+    /// The finding of a recording that has no samples.
+    pub fn explain_no_samples(&self) -> Finding {
+        let finding = |cause| Finding::new(FindingKind::NoSamples, cause);
         if self.totals.is_empty() {
-            "the processes may have been idle, or their work may be done by others that were not recorded"
+            finding("the processes may have been idle, or others may do their work")
         } else if self.totals.iter().all(|total| total.counted == 0) {
-            "the kernel counted nothing, so the processes were idle or never caused the event; \
-             if others do their work, record those, or all CPUs with -a"
+            finding("the processes were idle, or never caused the event")
+                .with_remedy("if others do their work, record those, or all CPUs with -a")
         } else {
-            "the processes ran too briefly for one, or only where this user may not sample; a higher -F takes more"
+            finding("the processes ran too briefly, or only where this user may not sample")
+                .with_remedy("record with a higher -F")
         }
     }
 }

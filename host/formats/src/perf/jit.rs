@@ -7,19 +7,19 @@ use super::{
     scan::{Change, Mapping},
 };
 use std::collections::BTreeMap;
-use tracehost_model::{Addressing, Module, ModuleKind, SourceId, Unwinder};
+use tracehost_model::{Addressing, Finding, FindingKind, Module, ModuleKind, SourceId, Unwinder};
 
 pub(super) fn is_jitdump(path: &str) -> bool {
     path.rsplit('/').next().is_some_and(|name| name.starts_with("jit-") && name.ends_with(".dump"))
 }
 
-/// Adds the mappings of generated code to `changes`, and gives warnings.
+/// Adds the mappings of generated code to `changes`, and gives its findings.
 pub(super) fn add_generated_code(
     changes: &mut Vec<(u64, Change)>,
     is_monotonic: bool,
     source: SourceId,
     unwinder: &dyn Unwinder,
-) -> Vec<String> {
+) -> Vec<Finding> {
     let mut dumps = BTreeMap::new();
     for (time, change) in changes.iter() {
         if let Change::Map(Mapping { pid, path, .. }) = change
@@ -28,17 +28,18 @@ pub(super) fn add_generated_code(
             dumps.entry((*pid, path.clone())).or_insert(*time);
         }
     }
-    let (mut warnings, mut announced) = (Vec::new(), BTreeMap::new());
+    let (mut findings, mut announced) = (Vec::new(), BTreeMap::new());
     for ((pid, path), mapped_at) in dumps {
         let Some(pieces) =
             unwinder.generated_code(&Module::new(source, &path, ModuleKind::Jit, Addressing::FileOffset))
         else {
-            warnings.push(format!("{path} was not found, so its JIT code has no names; give its folder with --symfs"));
+            let problem = format!("{path} was not found, so its JIT code has no names");
+            findings.push(Finding::new(FindingKind::Anomaly, problem).with_remedy("give its folder as --symfs DIR"));
             continue;
         };
         if !is_monotonic {
-            warnings
-                .push(format!("{path} is on another clock, so replaced code has its last name; record with -k mono"));
+            let problem = format!("{path} is on another clock, so replaced code has its last name");
+            findings.push(Finding::new(FindingKind::Anomaly, problem).with_remedy("record with -k mono"));
         }
         announced.entry(pid).or_insert(mapped_at);
         for code in pieces {
@@ -56,5 +57,5 @@ pub(super) fn add_generated_code(
             *time = (*time).min(*mapped_at);
         }
     }
-    warnings
+    findings
 }

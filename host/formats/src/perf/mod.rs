@@ -55,16 +55,19 @@ fn read(file: &mut FileRange, surroundings: &dyn Surroundings, builder: &mut Bui
     let unwinder = surroundings.unwinder(source);
     let file_now = |facts: &Source, path: &str| surroundings.file_now(facts, path);
     let history = tasks::History::replay(&mut scan, unwinder, &file_now, builder);
-    builder.source().count_lost_samples(scan.lost());
+
     for message in scan.damage.drain(..) {
         builder.source().report_damage(message);
     }
-    builder.source().warnings.append(&mut scan.warnings);
+    for finding in scan.findings.drain(..) {
+        builder.source().add(finding);
+    }
+    let first_sample = builder.profile().samples.len();
 
     let mut happenings = std::mem::take(&mut scan.happenings);
     happenings.expect(&scan, builder);
     tracing::debug_span!("samples").in_scope(|| samples::read(&scan, &history, unwinder, &mut happenings, builder))?;
-    history.warn_of_replaced(builder);
+    history.report_replaced(first_sample, builder);
     aux_trace::collect(&scan, &history, builder);
     happenings.import(scan.features.schema, builder)
 }

@@ -19,7 +19,7 @@ use std::{
     ops::Range,
     sync::mpsc,
 };
-use tracehost_model::{Builder, FileRange, Source, TOLERATED_LOSS_PERCENT, Unwinder, loss_percent};
+use tracehost_model::{Builder, FileRange, Finding, FindingKind, Source, Unwinder, count_of};
 use tracehost_recorder::{pack::Packer, snapshot};
 
 /// How many batches may wait for the ids of their stacks.
@@ -79,17 +79,42 @@ impl Tally {
 
     fn report(self, scan: &Scan, source: &mut Source) {
         if let Some(offset) = self.first_damaged {
-            source.report_damage(format!("{} samples could not be read, the first at offset {offset}", self.damaged));
+            source.report_damage(format!(
+                "{} could not be read, from offset {offset} on",
+                count_of(self.damaged, "sample")
+            ));
         }
         self.endings.report(scan, source);
-        // Each pause costs a sample at least.
-        if loss_percent(scan.throttled, self.samples) > TOLERATED_LOSS_PERCENT {
-            source.mark_incomplete(scan.throttling());
+        for (kind, count) in &scan.unknown {
+            let finding = Finding::new(FindingKind::Skipped, format!("records of unknown type {kind}"));
+            source.add(finding.with_count(*count).with_share(*count, count + self.samples));
         }
+        let unknown_fields =
+            scan.attrs.list.iter().fold(0, |all, attr| all | attr.sample_type) & !super::attr::field::KNOWN;
+        source.count_dropped(
+            &format!("unknown fields of samples ({unknown_fields:#x})"),
+            unknown_fields.count_ones().into(),
+        );
+        let mut losses = vec![
+            Finding::loss(FindingKind::LostSamples, "", scan.lost(), self.samples),
+            // Each pause costs a sample at least.
+            Finding::loss(FindingKind::Throttled, "", scan.throttled, self.samples),
+        ];
+        losses.retain(|loss| loss.count > 0);
         if self.samples == 0 && !scan.aux.is_present() && scan.lost() == 0 {
-            source.warnings.push(format!("it has no samples: {}", scan.facts.explain_no_samples()));
+            source.add(scan.facts.explain_no_samples());
         } else {
-            scan.facts.check_totals(scan, source);
+            for shortfall in scan.facts.shortfalls(&scan.attrs) {
+                match losses.first_mut() {
+                    // The kernel's own count shows how much a loss cost.
+                    Some(loss) if shortfall.share > loss.share => loss.share = shortfall.share,
+                    Some(_) => {}
+                    None => source.add(shortfall),
+                }
+            }
+        }
+        for loss in losses {
+            source.add(loss);
         }
     }
 }

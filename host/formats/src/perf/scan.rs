@@ -2,7 +2,7 @@
 
 use super::{
     Parsed,
-    attr::{Attr, Attrs, field},
+    attr::{Attr, Attrs},
     aux_trace::AuxRecords,
     facts::Facts,
     features::{self, Features},
@@ -18,7 +18,7 @@ use super::{
 use crate::{Error, Result, bytes::Bytes};
 use foldhash::HashMap;
 use std::collections::BTreeMap;
-use tracehost_model::{Blob, Blobs, BuildId, FileRange, Switch, Symbol, parse_kallsyms};
+use tracehost_model::{Blob, Blobs, BuildId, FileRange, Finding, Switch, Symbol, parse_kallsyms};
 
 /// The size of an entry in the old table of event types.
 const EVENT_TYPE_SIZE: usize = 72;
@@ -85,11 +85,11 @@ pub(super) struct Scan {
     pub deferred: Deferred,
     /// The latest time that the first pass saw.
     pub last_time: u64,
-    pub warnings: Vec<String>,
+    pub findings: Vec<Finding>,
     /// Where it is cut short or damaged.
     pub damage: Vec<String>,
     /// How many records there are of each kind that is not known.
-    unknown: BTreeMap<u32, u64>,
+    pub unknown: BTreeMap<u32, u64>,
     pub throttled: u64,
     lost_records: u64,
     lost_samples: u64,
@@ -145,24 +145,9 @@ impl Scan {
         self.lost_records.max(self.lost_totals).saturating_add(self.lost_samples)
     }
 
-    pub fn throttling(&self) -> String {
-        format!("the kernel paused sampling {} times; a lower frequency avoids that", self.throttled)
-    }
-
     fn warn_of_skipped(&mut self) {
         if self.damaged > 0 {
-            self.damage.push(format!("{} records are too short for their type and were skipped", self.damaged));
-        }
-        if !self.unknown.is_empty() {
-            let kinds: Vec<_> = self.unknown.iter().map(|(kind, count)| format!("{count} of type {kind}")).collect();
-            self.warnings.push(format!("records of unknown types were skipped: {}", kinds.join(", ")));
-        }
-        let unknown_fields = self.attrs.list.iter().fold(0, |all, attr| all | attr.sample_type) & !field::KNOWN;
-        if unknown_fields != 0 {
-            self.warnings.push(format!("its samples have unknown fields ({unknown_fields:#x}), which were skipped"));
-        }
-        if self.throttled > 0 {
-            self.warnings.push(self.throttling());
+            self.damage.push(format!("{} could not be read", tracehost_model::count_of(self.damaged, "record")));
         }
     }
 

@@ -13,7 +13,8 @@ use std::{
     ops::{Range, RangeInclusive},
 };
 use tracehost_model::{
-    Builder, ClockMap, FileOffset, Id, Mapped, Module, ModuleId, Origin, Source, Spaces, TaskId, Time, Unwinder, View,
+    Builder, ClockMap, FileOffset, Finding, FindingKind, Id, Mapped, Module, ModuleId, Origin, Source, Spaces, TaskId,
+    Time, Unwinder, View,
 };
 
 const OWN_SHELL: &[u8] = b"tracehost-sh";
@@ -77,22 +78,20 @@ impl Context {
 }
 
 impl History {
-    /// Tells the user of the replaced files that samples hit.
-    pub fn warn_of_replaced(&self, builder: &mut Builder) {
+    /// Adds a finding for each replaced file that a sample from `first_sample` on hit.
+    pub fn report_replaced(&self, first_sample: usize, builder: &mut Builder) {
         if self.replaced.is_empty() {
             return;
         }
         let profile = builder.profile();
-        let hit =
-            profile.locations.rows().iter().map(|location| location.module).filter(|id| self.replaced.contains(id));
-        let paths: BTreeSet<&str> = hit.map(|id| profile.modules[id.index()].path.as_str()).collect();
-        let Some(first) = paths.first() else { return };
-        let others = if paths.len() == 1 { String::new() } else { format!(" (and {} more)", paths.len() - 1) };
-        let warning = format!(
-            "{first}{others} was replaced during the recording, or is another file in a container, so some of its \
-             samples have no names; `perf record --buildid-mmap` tells such files apart"
-        );
-        builder.source().warnings.push(warning);
+        let modules = profile.locations.rows().iter().map(|location| location.module);
+        let hit: BTreeSet<ModuleId> = modules.filter(|id| self.replaced.contains(id)).collect();
+        let groups: Vec<Vec<ModuleId>> = hit.iter().map(|id| vec![*id]).collect();
+        let shares = profile.shares_of_modules(first_sample..profile.samples.len(), &groups);
+        for (id, share) in hit.into_iter().zip(shares) {
+            let finding = Finding { count: 1, share, ..Finding::new(FindingKind::ReplacedFile, &self.module(id).path) };
+            builder.source().add(finding.with_remedy("`perf record --buildid-mmap` tells such files apart"));
+        }
     }
 
     pub fn replay(
@@ -104,7 +103,7 @@ impl History {
         let _span = tracing::debug_span!("history").entered();
         let mut changes = std::mem::take(&mut scan.changes);
         let is_monotonic = scan.attrs.list.iter().any(|attr| attr.is_monotonic);
-        scan.warnings.extend(jit::add_generated_code(&mut changes, is_monotonic, builder.source_id(), unwinder));
+        scan.findings.extend(jit::add_generated_code(&mut changes, is_monotonic, builder.source_id(), unwinder));
         // A command line has the time of its `exec`, and follows that.
         changes.sort_by_key(|(time, change)| (*time, matches!(change, Change::CommandLine { .. })));
         // simpleperf leaves the inodes of the mappings that it lists uninitialised.

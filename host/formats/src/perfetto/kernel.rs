@@ -18,7 +18,7 @@ use std::{
     io,
     sync::{Arc, mpsc},
 };
-use tracehost_model::{Builder, EndState};
+use tracehost_model::{Builder, EndState, Finding, FindingKind};
 use tracehost_protobuf::{
     Fields,
     perfetto::{ftrace_event, generic_event, sched_switch},
@@ -232,9 +232,10 @@ impl Events for Stream {
             source.report_damage(format!("{} kernel events or bundles are damaged, and were not read", self.damaged));
         }
         if self.is_out_of_order {
-            source
-                .warnings
-                .push("too many of its bundles overlap in time, so some events were read out of order".into());
+            source.add(Finding::new(
+                FindingKind::Anomaly,
+                "too many of its bundles overlap in time, so some events were read out of order",
+            ));
         }
         Ok(())
     }
@@ -257,7 +258,10 @@ pub(super) fn import(scan: Arc<Scan>, builder: &mut Builder) -> Result<()> {
         return Ok(());
     }
     if !builder.use_clock(&scan.kernel_clock) {
-        builder.source().warnings.push("no snapshot has the clock of its kernel events, so they may be offset".into());
+        builder.source().add(Finding::new(
+            FindingKind::Anomaly,
+            "no snapshot has the clock of its kernel events, so they may be offset",
+        ));
     }
     let (mut stream, mut importer) = (Stream::new(scan.clone()), Importer::new(Switches::OfCpus, builder));
     let mut partial = 0;

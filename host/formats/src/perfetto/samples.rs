@@ -135,7 +135,7 @@ impl Samples {
             return context.builder.source().count_lost_samples(lost.uint());
         }
         if fields.find_value(perf_sample::PRODUCER_EVENT).is_some() {
-            context.builder.source().mark_incomplete("its sampling stopped early");
+            context.builder.source().report_damage("its sampling stopped early");
             return context.drop("notices that sampling stopped early");
         }
         let base = *self.timebases.entry(context.id).or_insert_with(|| timebase(context));

@@ -143,7 +143,7 @@ impl Scanner {
                 ftrace_bundle::LOST_EVENTS => self.losses.bundle_gaps += u64::from(value.uint() != 0),
                 ftrace_bundle::ERROR => {
                     builder.source().count_dropped("pages of kernel events that Perfetto could not parse", 1);
-                    builder.source().mark_incomplete("Perfetto could not parse some of its kernel events");
+                    builder.source().report_damage("Perfetto could not parse some of its kernel events");
                 }
                 ftrace_bundle::GENERIC_EVENT_DESCRIPTORS => self.scan.schema.add(&value.fields()),
                 ftrace_bundle::FTRACE_CLOCK if value.uint() == ftrace_clock::MONO_RAW => {

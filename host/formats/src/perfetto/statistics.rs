@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 use std::collections::BTreeSet;
-use tracehost_model::Source;
+use tracehost_model::{Finding, FindingKind, Source};
 use tracehost_protobuf::{
     Fields, Value,
     perfetto::{buffer_stats, ftrace_cpu_stats, ftrace_phase, ftrace_stats, trace_stats},
@@ -87,33 +87,41 @@ impl Losses {
     pub fn report(self, source: &mut Source) {
         let lost_events = self.kernel[1].saturating_sub(self.kernel[0]);
         source.count_lost(lost_events);
-        for buffer in &self.buffers {
+        // A buffer's share is of its own data, so only the worst one's counts.
+        let of_buffer = |buffer: &Buffer| {
             let lost = buffer.overwritten.saturating_add(buffer.discarded);
-            source.weigh_loss(lost, buffer.written.saturating_sub(buffer.overwritten));
-        }
-        let total = |count: fn(&Buffer) -> u64| sum(self.buffers.iter().map(count));
-        let mut of_known_size = vec![
-            ("chunks were overwritten in a full ring buffer", total(|buffer| buffer.overwritten)),
-            (
-                "chunks were lost for lack of room",
-                total(|buffer| buffer.discarded).saturating_add(self.service_discarded),
-            ),
-            ("packets were invalid", self.service_invalid),
-        ];
-        let mut of_unknown_size = vec![
-            ("times a program lost packets", total(|buffer| buffer.writer_losses)),
-            ("chunks were invalid", total(|buffer| buffer.violations)),
-            ("gaps are in its packets", self.sequence_gaps),
-        ];
-        let kernel_gaps = if lost_events > 0 { &mut of_known_size } else { &mut of_unknown_size };
-        kernel_gaps.push(("gaps are in its kernel events", self.bundle_gaps));
-        let describe = |(what, count): (&str, u64)| {
-            (count > 0).then(|| format!("the trace lost data: {count} {what}; a larger buffer would help"))
+            Finding::loss(
+                FindingKind::LostData,
+                "chunks that a full buffer dropped",
+                lost,
+                buffer.written.saturating_sub(buffer.overwritten),
+            )
         };
-        source.warnings.extend(of_known_size.into_iter().filter_map(describe));
-        for message in of_unknown_size.into_iter().filter_map(describe) {
-            source.report_damage(message);
+        let total = |count: fn(&Buffer) -> u64| sum(self.buffers.iter().map(count));
+        let losses = self.buffers.iter().map(of_buffer).filter(|finding| finding.count > 0);
+        if let Some(worst) = losses.max_by(|one, other| one.share.unwrap_or(0.0).total_cmp(&other.share.unwrap_or(0.0)))
+        {
+            source.add(worst.with_count(total(|buffer| buffer.overwritten.saturating_add(buffer.discarded))));
         }
-        source.warnings.extend(self.messages);
+        source.count_dropped("chunks that the service dropped, in any of its traces", self.service_discarded);
+        source.count_dropped("invalid packets that the service dropped, in any of its traces", self.service_invalid);
+        let of_unknown_size = [
+            ("gaps in what a program wrote", total(|buffer| buffer.writer_losses)),
+            ("invalid chunks", total(|buffer| buffer.violations)),
+            ("gaps in its packets", self.sequence_gaps),
+            ("gaps in its kernel events", if lost_events > 0 { 0 } else { self.bundle_gaps }),
+        ];
+        for (what, count) in of_unknown_size {
+            if count > 0 {
+                source.add(
+                    Finding::new(FindingKind::LostData, what)
+                        .with_count(count)
+                        .with_remedy("record with a larger buffer"),
+                );
+            }
+        }
+        for message in self.messages {
+            source.add(Finding::new(FindingKind::Anomaly, message));
+        }
     }
 }

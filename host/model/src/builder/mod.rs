@@ -44,8 +44,7 @@ pub struct Builder {
     /// How many trace events of each kind there were before the current source, and before the current part.
     counts_before_source: Vec<u64>,
     counts_before_part: Vec<u64>,
-    /// What had been read and lost before the current source, and before the current part.
-    before_source: losses::Totals,
+    /// What had been read before the current part.
     before_part: losses::Totals,
 }
 
@@ -53,9 +52,9 @@ impl Builder {
     /// Starts an input, and ends the one before. It comes before any other call.
     pub fn begin_source(&mut self, name: &str) -> SourceId {
         self.end_source();
-        self.profile.sources.push(Source::new(name));
-        self.start_weighing_losses();
-        self.source_id()
+        let id = SourceId::at(self.profile.sources.len());
+        self.profile.sources.push(Source::new(id, name));
+        id
     }
 
     fn end_source(&mut self) {

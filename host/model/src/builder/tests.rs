@@ -113,7 +113,7 @@ fn a_second_file_adds_no_runs_for_the_time_that_the_first_has() {
     }
     let profile = builder.finish(false).unwrap();
     assert_eq!(cpu_times(&profile), [("app", 0, 10)]);
-    assert_eq!(profile.sources[0].dropped.values().sum::<u64>(), 1);
+    assert_eq!(profile.sources[0].count(crate::FindingKind::Skipped), 1);
 }
 
 #[test]

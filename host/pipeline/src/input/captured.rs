@@ -12,7 +12,7 @@ use std::{
 };
 use tracehost_base::Access;
 use tracehost_formats::{READERS, ftrace, thread_table};
-use tracehost_model::{Builder, FileRange, Source, Time, parse_kallsyms};
+use tracehost_model::{Builder, FileRange, Finding, FindingKind, Source, Time, parse_kallsyms};
 
 /// How much is read of an artifact that describes the target.
 const MAX_DESCRIPTION: u64 = 256 << 20;
@@ -56,11 +56,17 @@ fn describe(capture: &Description, facts: &mut Source) {
     facts.set("kernel", &target.kernel);
     facts.set("arch", &target.arch);
     facts.set("started", &capture.started);
-    if !capture.complete {
-        let reason =
-            if capture.problems.is_empty() { "no reason is given".into() } else { capture.problems.join("; ") };
-        facts.warnings.push(format!("it is not complete: {reason}"));
-        facts.mark_incomplete(reason);
+    // Lost samples are found again in their file, with their share.
+    let problems: Vec<&str> = capture
+        .problems
+        .iter()
+        .map(String::as_str)
+        .filter(|problem| !problem.ends_with(capture::LOST_SAMPLES_PROBLEM))
+        .collect();
+    if !capture.complete && capture.problems.is_empty() {
+        facts.add(Finding::new(FindingKind::IncompleteCapture, "no reason is given"));
+    } else if !capture.complete && !problems.is_empty() {
+        facts.add(Finding::new(FindingKind::IncompleteCapture, problems.join("; ")));
     }
     for (key, value) in &capture.notes {
         facts.set(key, value);
@@ -103,7 +109,7 @@ impl Loader<'_> {
             (result, damage)
         });
         let mut builder = self.builder();
-        builder.set_lost_at_least(capture.lost.values().fold(0, |sum, count| sum.saturating_add(*count)));
+
         for message in &damage {
             builder.source().report_damage(message);
         }
@@ -130,18 +136,24 @@ impl Loader<'_> {
             self.read_description(entry)?;
         }
         let mut results = Vec::new();
+        let mut parts_by_plugin = BTreeMap::<&str, Vec<usize>>::new();
         let mut for_decoders = BTreeMap::<(&str, &str), (&Listed, Vec<usize>)>::new();
         for entry in &entries {
             if entry.has_reader() {
+                let first = self.next_part();
                 results.extend(self.read_entry(entry, &entries, cache));
+                parts_by_plugin.entry(&entry.listed.plugin).or_default().extend(first..self.next_part());
             } else if !PLAIN.contains(&entry.format) {
                 let key = (entry.listed.plugin.as_str(), entry.format);
                 for_decoders.entry(key).or_insert((entry.listed, Vec::new())).1.extend(&entry.files);
             }
         }
         for ((_, format), (listed, files)) in for_decoders {
+            let first = self.next_part();
             results.push(self.decode_entry(listed, format, &files));
+            parts_by_plugin.entry(&listed.plugin).or_default().extend(first..self.next_part());
         }
+        self.add_collectors_losses(capture, parts_by_plugin);
         // A capture that has just been recorded is kept and gathered for, whatever reads it.
         if results.iter().all(Result::is_err) && self.cache.is_none() {
             return results.pop().unwrap_or(Ok(()));
@@ -150,10 +162,37 @@ impl Loader<'_> {
             if error.is::<NoDecoder>() {
                 self.builder().source().report_damage(error.to_string());
             } else {
-                self.builder().source().failures.push(format!("{error:#}"));
+                self.builder().source().add(Finding::new(FindingKind::ReadFailure, format!("{error:#}")));
             }
         }
         Ok(())
+    }
+
+    fn next_part(&self) -> usize {
+        self.builder().source().current_part()
+    }
+
+    /// Takes in what each collector says that it lost, and names the option of that collector which would help.
+    fn add_collectors_losses<'c>(&self, capture: &'c Description, mut parts_by_plugin: BTreeMap<&'c str, Vec<usize>>) {
+        let mut reported = BTreeMap::<&str, u64>::new();
+        for (key, count) in capture.lost.iter().filter(|(key, _)| *key != capture::LOST_IN_ARTIFACTS) {
+            let plugin = key.split('.').next().unwrap_or_default();
+            let total = reported.entry(plugin).or_default();
+            *total = total.saturating_add(*count);
+            parts_by_plugin.entry(plugin).or_default();
+        }
+        let mut builder = self.builder();
+        let source = builder.source();
+        for (plugin, parts) in parts_by_plugin {
+            source.confirm_lost(&parts, reported.get(plugin).copied().unwrap_or(0));
+            for finding in source.findings.iter_mut().filter(|finding| parts.contains(&finding.part)) {
+                let is_overflow =
+                    matches!(finding.kind, FindingKind::LostSamples | FindingKind::LostEvents | FindingKind::LostData);
+                if is_overflow && self.decoders.has_option(plugin, "buffer-size") {
+                    finding.remedy = Some(format!("give `{plugin}` a larger --buffer-size, or have it record less"));
+                }
+            }
+        }
     }
 
     /// Takes in an artifact that describes the target.
@@ -172,8 +211,10 @@ impl Loader<'_> {
     fn use_clock_of(&self, listed: &Listed) {
         let mut builder = self.builder();
         if listed.clock.as_ref().is_some_and(|clock| !builder.use_clock(clock)) {
-            let warning = format!("{} is on a clock of its own, so its times may be offset from the rest", listed.name);
-            builder.source().warnings.push(warning);
+            builder.source().add(Finding::new(
+                FindingKind::UnconnectedClock,
+                format!("the clock of {} with that of the rest", listed.name),
+            ));
         }
     }
 

@@ -5,7 +5,7 @@ use crate::{Host, Segment};
 use anyhow::{Context, Result, anyhow};
 use std::{cell::OnceCell, path::Path, rc::Rc};
 use tracehost_manifest::{Decoder, Manifest, OptionType};
-use tracehost_model::text;
+use tracehost_model::{Finding, FindingKind, text};
 use tracehost_packages::Package;
 use tracehost_runtime::{Decoding, Role, Step};
 
@@ -101,6 +101,13 @@ impl<'a> Decoders<'a> {
         Ok(self.all().find(fits))
     }
 
+    /// Whether a plugin of the run, or a built-in one, has an option. Nothing is fetched to find that out.
+    pub fn has_option(&self, plugin: &str, option: &str) -> bool {
+        let named = self.named.iter().find(|segment| segment.name() == plugin);
+        let package = named.map(|segment| segment.package.clone()).or_else(|| Package::builtin(plugin));
+        package.is_some_and(|package| package.manifest.options.iter().any(|other| other.name == option))
+    }
+
     /// The decoder of a raw file with this start. No plugin is run for a file that a manifest's `magic` claims.
     pub fn for_file(&self, head: &[u8]) -> Option<Chosen<'a>> {
         let has_magic = |chosen: &Chosen| {
@@ -147,7 +154,7 @@ impl Loader<'_> {
             // Whatever the decoder calls it, a file that cannot be read is no wrong usage.
             Err(failure) if part.is_empty() => Err(anyhow!("{failure}")),
             Err(failure) => {
-                self.builder().source().failures.push(failure.message);
+                self.builder().source().add(Finding::new(FindingKind::ReadFailure, failure.message));
                 Ok(())
             }
         }

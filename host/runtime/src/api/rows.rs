@@ -341,8 +341,11 @@ impl wit::Host for State {
         let mut builder = self.builder_for_text(0)?;
         let source = builder.source();
         // One line may hold any weight.
-        if let Some(warning) = source.count_unread_lines(count, first) {
-            source.mark_incomplete(warning);
+        if count > 0 {
+            source.add(
+                tracehost_model::Finding::new(tracehost_model::FindingKind::UnreadLines, first.to_string())
+                    .with_count(count),
+            );
         }
         Ok(())
     }

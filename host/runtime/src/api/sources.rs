@@ -34,19 +34,8 @@ pub(super) fn describe(source: &Source, with_arguments: bool) -> wit::Source {
     for (key, value) in &source.properties {
         add(key, if with_arguments { value.clone() } else { without_arguments(source, key, value) });
     }
-    for warning in source.failures.iter().chain(&source.warnings) {
-        add("warning", warning.clone());
-    }
-    for reason in source.incompleteness() {
-        add("incomplete", reason);
-    }
-    for (what, count) in &source.dropped {
-        add("dropped", format!("{count} {what}"));
-    }
-    add("lost", source.lost.to_string());
-    add("lost-percent", source.lost_percent().to_string());
-    if source.unread_lines > 0 {
-        add("unread-lines", source.unread_lines.to_string());
+    for (key, value) in source.finding_properties() {
+        add(key, value);
     }
     if let Some(times) = source.time_range {
         add("start-ns", times.start.nanos().to_string());
