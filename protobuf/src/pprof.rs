@@ -8,7 +8,7 @@ crate::messages! {
     }
     pub value_type { TYPE = 1, UNIT = 2 }
     pub sample { LOCATION_ID = 1, VALUE = 2, LABEL = 3 }
-    pub label { KEY = 1, STR = 2, NUM = 3 }
+    pub label { KEY = 1, STR = 2, NUM = 3, NUM_UNIT = 4 }
     pub mapping {
         ID = 1, MEMORY_START = 2, MEMORY_LIMIT = 3, FILE_OFFSET = 4, FILENAME = 5, BUILD_ID = 6, HAS_FUNCTIONS = 7,
         HAS_FILENAMES = 8, HAS_LINE_NUMBERS = 9, HAS_INLINE_FRAMES = 10,

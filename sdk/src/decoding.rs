@@ -1,16 +1,54 @@
-//! What the decoders of other profilers' files have in common.
+//! Helpers for a decoder: reading lines, numbers and JSON, and adding each name once.
+//!
+//! A decoder of a text format is little more than [`for_each_line`] and a [`Samples`](crate::rows::Samples):
+//!
+//! ```
+//! use tracehost_sdk::{Decoder, Result, decoding::*, harness::Harness, rows::{self, Frame, Samples, Taken}};
+//!
+//! /// Reads lines of `FUNCTION NANOSECONDS`.
+//! struct Flat;
+//!
+//! impl Decoder for Flat {
+//!     fn decode() -> Result {
+//!         let event = rows::add_perf_event("cpu-clock");
+//!         let taken = Taken::of(rows::add_thread(-1, -1, "app"));
+//!         let module = Modules::default().get(UNKNOWN_MODULE);
+//!         let mut samples = Samples::default();
+//!         let mut frames = Known::default();
+//!         for_each_line(0, |line| {
+//!             let line = String::from_utf8_lossy(line);
+//!             let Some((function, weight)) = line.split_once(' ') else { return Ok(false) };
+//!             let Some(weight) = number(weight.as_bytes()) else { return Ok(false) };
+//!             let frame = frames.get(function.as_bytes(), || samples.frame(Frame::named(module, function)));
+//!             samples.add_weighted(taken, &[frame], &[event], &[weight])?;
+//!             Ok(true)
+//!         })?;
+//!         samples.finish()
+//!     }
+//! }
+//!
+//! let seen = Harness::default().artifact("flat.txt", "parse 1.5e3\n").decode::<Flat>();
+//! assert_eq!(seen.folded(), ["app;parse 1500"]);
+//! ```
 
 use crate::{
     Result, artifacts,
-    rows::{self, ModuleKind, Unit},
+    rows::{self, Argument, ModuleKind, Value},
 };
-use foldhash::{HashMap, fast::RandomState};
-use std::{hash::BuildHasher, io::BufRead};
+use foldhash::{HashMap, fast::RandomState, quality::FixedState};
+use std::{
+    hash::{BuildHasher, Hash},
+    io::BufRead,
+};
 
 /// The module of a frame that names none.
 pub const UNKNOWN_MODULE: &str = "[unknown]";
 /// The kernel, as perf calls it.
 pub const KERNEL: &str = "[kernel.kallsyms]";
+/// How deep [`arguments_of_json`] goes. What lies deeper stays JSON.
+const MAX_ARGUMENT_DEPTH: usize = 8;
+/// Nor does it go below a longer key than this, which each argument there would repeat.
+const MAX_KEY_LENGTH: usize = 256;
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// `text` without a byte order mark.
@@ -26,34 +64,49 @@ pub fn first_lines(head: &[u8]) -> Vec<&[u8]> {
     lines.filter(|line| !line.is_empty() && !line.starts_with(b"#")).collect()
 }
 
+/// Counts an artifact's lines, and those that are not understood.
+#[derive(Default)]
+struct LineCounts {
+    lines: u64,
+    unread: u64,
+    first_unread: u64,
+}
+
+impl LineCounts {
+    #[inline]
+    fn show(&mut self, line: &[u8], visit: &mut impl FnMut(&[u8]) -> Result<bool>) -> Result {
+        self.lines += 1;
+        let line = if self.lines == 1 { without_bom(line) } else { line };
+        if !visit(line.trim_ascii_end())? {
+            if self.unread == 0 {
+                self.first_unread = self.lines;
+            }
+            self.unread += 1;
+        }
+        Ok(())
+    }
+}
+
 /// Shows `visit` each line of an artifact, without the white space at its end. Lines for which it answers false are
 /// counted as not understood. Says whether the last line has its line end.
 pub fn for_each_line(artifact: usize, mut visit: impl FnMut(&[u8]) -> Result<bool>) -> Result<bool> {
-    let (mut number, mut unread, mut first_unread) = (0, 0, 0);
-    let mut take = |line: &[u8]| -> Result {
-        number += 1;
-        if !visit(if number == 1 { without_bom(line) } else { line }.trim_ascii_end())? {
-            unread += 1;
-            if first_unread == 0 {
-                first_unread = number;
-            }
-        }
-        Ok(())
-    };
+    let mut counts = LineCounts::default();
     // A crash or a failed copy leaves zeros in the place of any number of lines.
     let hole = memchr::memmem::Finder::new(&[0; 16]);
     let mut has_hole = false;
+    let mut reader = artifacts::Reader::new(artifact);
     // Holds a line that lies in two blocks.
-    let (mut reader, mut begun) = (artifacts::Reader::new(artifact), Vec::new());
+    let mut begun = Vec::new();
     while let block @ [_, ..] = reader.fill_buf()? {
         has_hole = has_hole || hole.find(block).is_some();
         let mut start = 0;
         for end in memchr::memchr_iter(b'\n', block) {
             if begun.is_empty() {
-                take(&block[start..end])?;
+                counts.show(&block[start..end], &mut visit)?;
             } else {
                 begun.extend_from_slice(&block[start..end]);
-                take(&std::mem::take(&mut begun))?;
+                counts.show(&begun, &mut visit)?;
+                begun.clear();
             }
             start = end + 1;
         }
@@ -62,12 +115,12 @@ pub fn for_each_line(artifact: usize, mut visit: impl FnMut(&[u8]) -> Result<boo
         reader.consume(length);
     }
     if !begun.is_empty() {
-        take(&begun)?;
+        counts.show(&begun, &mut visit)?;
     }
     if has_hole {
         rows::warn("it is damaged: a part of its text is zeros");
     }
-    rows::count_unread_lines(unread, first_unread);
+    rows::count_unread_lines(counts.unread, counts.first_unread);
     Ok(begun.is_empty())
 }
 
@@ -103,19 +156,23 @@ impl Known {
             }
             hash = hash.wrapping_add(1);
         }
-        self.entries.entry(hash).or_insert((text.into(), make())).1
+        let number = make();
+        self.entries.insert(hash, (text.into(), number));
+        number
     }
 }
 
 /// Adds modules of named frames, each once. Their kinds go by their paths.
 #[derive(Default)]
-pub struct Modules(Known);
+pub struct Modules {
+    ids: Known,
+}
 
 impl Modules {
     /// The id of the module at `path`.
     pub fn get(&mut self, path: &str) -> u32 {
         let path = if path.is_empty() { UNKNOWN_MODULE } else { path };
-        self.0.get(path.as_bytes(), || rows::add_module(path, module_kind(path).name()))
+        self.ids.get(path.as_bytes(), || rows::add_module(path, module_kind(path).name()))
     }
 }
 
@@ -135,16 +192,63 @@ pub fn module_kind(path: &str) -> ModuleKind {
     }
 }
 
-/// The unit of the periods of an event that has one of perf's or our own names.
-pub fn unit_of(event: &str) -> Unit {
-    let name = event.split([':', '/']).next().unwrap_or(event);
-    let is_time = ["cpu-clock", "task-clock", "offcpu-time", "off-cpu", "wall"].contains(&name);
-    if is_time { Unit::Nanoseconds } else { Unit::Count }
-}
-
 /// A number in decimal digits alone.
 #[inline]
 pub fn decimal(digits: &[u8]) -> Option<u64> {
     let add = |sum: u64, digit: &u8| sum.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)?.into());
     if digits.is_empty() { None } else { digits.iter().try_fold(0, add) }
+}
+
+/// A finite number, perhaps with a sign, a fraction and an exponent.
+#[inline]
+pub fn number(text: &[u8]) -> Option<f64> {
+    match decimal(text) {
+        Some(whole) => Some(whole as f64),
+        None => str::from_utf8(text).ok()?.parse().ok().filter(|number: &f64| number.is_finite()),
+    }
+}
+
+/// The id of a slice event or a flow step, from whatever tells it from others, such as a category and a cookie.
+pub fn id_of(key: impl Hash) -> u64 {
+    FixedState::default().hash_one(key)
+}
+
+/// The members of a JSON object as typed arguments. Those inside others get keys such as `outer.inner` and `list[2]`,
+/// as in Perfetto. A null gives none.
+pub fn arguments_of_json(object: serde_json::Value) -> Vec<Argument> {
+    let mut arguments = Vec::new();
+    if let serde_json::Value::Object(members) = object {
+        for (key, member) in members {
+            flatten(key, member, 0, &mut arguments);
+        }
+    }
+    arguments
+}
+
+fn flatten(key: String, json: serde_json::Value, depth: usize, arguments: &mut Vec<Argument>) {
+    use serde_json::Value as Json;
+    let goes_deeper = depth < MAX_ARGUMENT_DEPTH && key.len() <= MAX_KEY_LENGTH;
+    let value = match json {
+        Json::Null => return,
+        Json::Bool(truth) => Value::Boolean(truth),
+        Json::Number(number) => {
+            let whole = number.as_i64().map(Value::Signed).or(number.as_u64().map(Value::Unsigned));
+            whole.unwrap_or(Value::Float(number.as_f64().unwrap_or_default()))
+        }
+        Json::String(text) => Value::Text(text),
+        Json::Array(elements) if goes_deeper => {
+            for (index, element) in elements.into_iter().enumerate() {
+                flatten(format!("{key}[{index}]"), element, depth + 1, arguments);
+            }
+            return;
+        }
+        Json::Object(members) if goes_deeper => {
+            for (name, member) in members {
+                flatten(format!("{key}.{name}"), member, depth + 1, arguments);
+            }
+            return;
+        }
+        deep => Value::Text(deep.to_string()),
+    };
+    arguments.push(Argument { key, value });
 }

@@ -1,21 +1,27 @@
 //! What a decoder makes. Times are nanoseconds.
 //!
 //! Where the host takes one of a closed set of strings, there is an enum whose `name` gives it. [`Samples`] is the
-//! easy and fast way to add stacks.
+//! easy and fast way to add stacks, and [`Timeline`] to add slices, flows and counters. The host pairs begins with
+//! ends and joins flows, in whatever order they come. [`decoding`](crate::decoding) helps with reading the file.
 
-use crate::{NONE, Result};
+mod samples;
+mod timeline;
+
 pub use crate::{
-    bindings::wit::rows::{Counter, Frame, Location, Log, Run, Sample, Slice, StackSamples},
+    bindings::wit::rows::{
+        Argument, Counter, CounterEvent, EventDescription, FlowEvent, FlowStep, Frame, Label, LabelValue, Location,
+        Log, Phase, Quantity, Run, Sample, Slice, SliceEvent, StackSamples, Value, WeightedSamples,
+    },
     host::rows::{
-        add_clock_snapshot, add_counted_event, add_counters, add_event, add_frames, add_image, add_logs, add_module,
-        add_process_track, add_runs, add_samples, add_slices, add_slices_with_arguments, add_stack_samples, add_thread,
-        add_thread_track, add_track, count_dropped, count_lost, count_unread_lines, name_process, set_property,
-        use_clock, warn,
+        add_clock_snapshot, add_counted_event, add_counter_events, add_counters, add_described_event, add_event,
+        add_flow_events, add_frames, add_image, add_labels, add_logs, add_module, add_perf_event, add_process_track,
+        add_runs, add_samples, add_slice_events, add_slices, add_slices_with_arguments, add_stack_samples, add_thread,
+        add_thread_track, add_track, add_weighted_samples, count_dropped, count_lost, count_unread_lines, name_process,
+        set_property, use_clock, warn,
     },
 };
-
-/// How many frames and values a batch of samples holds before it goes to the host.
-const BATCH: usize = 64 << 10;
+pub use samples::{Samples, Taken};
+pub use timeline::Timeline;
 
 macro_rules! closed_set {
     ($(#[$doc:meta])* $set:ident { $($(#[$case_doc:meta])* $case:ident = $name:literal,)* }) => {
@@ -87,6 +93,8 @@ closed_set! {
         Counter = "counter",
         /// Slices that may overlap.
         Async = "async",
+        /// Slices that are part of those that enclose them.
+        Nested = "nested",
     }
 }
 
@@ -126,6 +134,95 @@ closed_set! {
     }
 }
 
+closed_set! {
+    /// Whether an event has samples of its own.
+    EventRole {
+        /// It has.
+        Sampled = "sampled",
+        /// Its weights come with another event's samples, and add nothing to their number.
+        Counted = "counted",
+    }
+}
+
+closed_set! {
+    /// What an event measures.
+    EventKind {
+        /// Time on a CPU.
+        CpuTime = "cpu-time",
+        /// A CPU's cycles.
+        Cycles = "cycles",
+        /// A thread leaving its CPU.
+        ContextSwitch = "context-switch",
+        /// Time off the CPU. A sample is taken as its wait ends.
+        OffCpuTime = "off-cpu-time",
+        /// Time both on and off the CPU.
+        WallTime = "wall-time",
+        /// Anything else.
+        Other = "other",
+    }
+}
+
+closed_set! {
+    /// Whether an event's weights are estimates.
+    Precision {
+        /// Only some occurrences were recorded.
+        Sampled = "sampled",
+        /// Every occurrence was recorded.
+        Exact = "exact",
+    }
+}
+
+closed_set! {
+    /// What a step is to its flow.
+    FlowRole {
+        /// The flow starts here.
+        Start = "start",
+        /// It arrives here, and goes on from here.
+        Step = "step",
+        /// It arrives here. It may arrive elsewhere too, from the same slice.
+        End = "end",
+        /// A step if the flow has started, and otherwise its start.
+        StartOrStep = "start-or-step",
+        /// It arrives here, and its id is free for another flow.
+        Terminate = "terminate",
+    }
+}
+
+closed_set! {
+    /// Which slice of its track a flow event belongs to.
+    FlowBinding {
+        /// The innermost one at the event's time.
+        Enclosing = "enclosing",
+        /// The first one that begins at that time or later.
+        Next = "next",
+    }
+}
+
+impl EventDescription {
+    /// An event that has samples of its own, for [`add_described_event`].
+    pub fn new(name: impl Into<String>, unit: Unit, kind: EventKind, precision: Precision) -> Self {
+        Self {
+            name: name.into(),
+            unit: unit.name().into(),
+            role: EventRole::Sampled.name().into(),
+            kind: kind.name().into(),
+            precision: precision.name().into(),
+        }
+    }
+}
+
+impl Label {
+    /// One whose value is text.
+    pub fn text(key: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { key: key.into(), value: LabelValue::Text(text.into()) }
+    }
+
+    /// One whose value is a number. Its unit may be empty.
+    pub fn number(key: impl Into<String>, value: i64, unit: impl Into<String>) -> Self {
+        Self { key: key.into(), value: LabelValue::Number(Quantity { value, unit: unit.into() }) }
+    }
+}
+
 impl Frame {
     /// A function by its name, with no address, file or line.
     pub fn named(module: u32, function: impl Into<String>) -> Self {
@@ -135,99 +232,5 @@ impl Frame {
     /// An address for the host to name.
     pub fn at(image: u32, address: u64, is_return: bool) -> Self {
         Self { image, address, is_return, function: String::new(), file: String::new(), line: 0, inlined: false }
-    }
-}
-
-/// Who a sample is of, when it was taken, and how many it stands for.
-#[derive(Debug, Clone, Copy)]
-#[non_exhaustive]
-pub struct Taken {
-    /// From [`add_thread`].
-    pub thread: u32,
-    /// 0 if unknown.
-    pub time: u64,
-    /// [`NONE`] if unknown.
-    pub cpu: u32,
-    /// How many samples.
-    pub count: u64,
-}
-
-impl Taken {
-    /// One sample of a thread, with no time or CPU.
-    pub fn of(thread: u32) -> Self {
-        Self { thread, time: 0, cpu: NONE, count: 1 }
-    }
-}
-
-/// Collects frames and samples, and hands them to the host in batches. A decoder uses one, in place of
-/// [`add_frames`] and [`add_stack_samples`], and ends it with [`Samples::finish`].
-pub struct Samples {
-    frames: Vec<Frame>,
-    frame_count: u32,
-    batch: StackSamples,
-}
-
-impl Default for Samples {
-    fn default() -> Self {
-        let batch = StackSamples {
-            events: Vec::new(),
-            time: Vec::new(),
-            thread: Vec::new(),
-            cpu: Vec::new(),
-            count: Vec::new(),
-            depth: Vec::new(),
-            frames: Vec::new(),
-            values: Vec::new(),
-        };
-        Self { frames: Vec::new(), frame_count: 0, batch }
-    }
-}
-
-impl Samples {
-    /// Gives a frame an id for stacks. It does not look for an equal one.
-    pub fn frame(&mut self, frame: Frame) -> u32 {
-        self.frames.push(frame);
-        self.frame_count += 1;
-        self.frame_count - 1
-    }
-
-    /// Adds a sample with a value in each of `events`. `stack` is innermost first.
-    #[inline]
-    pub fn add(&mut self, taken: Taken, stack: &[u32], events: &[u32], values: &[u64]) -> Result {
-        if self.batch.frames.len() + self.batch.values.len() > BATCH || !self.batch.events.iter().eq(events) {
-            self.flush()?;
-            self.batch.events = events.into();
-        }
-        let batch = &mut self.batch;
-        batch.time.push(taken.time);
-        batch.thread.push(taken.thread);
-        batch.cpu.push(taken.cpu);
-        batch.count.push(taken.count);
-        batch.depth.push(stack.len() as u32);
-        batch.frames.extend_from_slice(stack);
-        batch.values.extend_from_slice(values);
-        Ok(())
-    }
-
-    fn flush(&mut self) -> Result {
-        if !self.frames.is_empty() {
-            add_frames(&std::mem::take(&mut self.frames));
-        }
-        let batch = &mut self.batch;
-        if !batch.time.is_empty() {
-            add_stack_samples(batch)?;
-        }
-        for column in [&mut batch.time, &mut batch.count, &mut batch.values] {
-            column.clear();
-        }
-        for column in [&mut batch.thread, &mut batch.cpu, &mut batch.depth, &mut batch.frames] {
-            column.clear();
-        }
-        Ok(())
-    }
-
-    /// Hands over what is left.
-    pub fn finish(mut self) -> Result {
-        self.flush()
     }
 }

@@ -1,15 +1,12 @@
 //! The user's filters, and sums over what passes them.
 
 use crate::{
-    EventId, EventRole, Id, NO_CPU, Part, Profile, Sample, SourceId, Span, StackId, ThreadId, ThreadState, Time,
-    windows::Windows, without_core_kind,
+    COMM_LENGTH, EventId, EventRole, Id, NO_CPU, Part, Profile, Sample, SourceId, Span, StackId, ThreadId, ThreadState,
+    Time, windows::Windows, without_core_kind,
 };
 use foldhash::HashMap;
 use std::io;
 use wildmatch::WildMatch;
-
-/// How many bytes of a thread's name the kernel keeps.
-pub(crate) const COMM_LENGTH: usize = 15;
 
 /// A stretch of time as the user gave it, in nanoseconds.
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -5,6 +5,7 @@
 
 mod blobs;
 mod builder;
+mod call_stack;
 mod event;
 mod filter;
 mod findings;
@@ -31,9 +32,11 @@ mod windows;
 
 pub use blobs::{Blob, BlobReader, Blobs};
 pub use builder::{
-    Builder, ClockMap, NameSource, OFF_CPU, Origin, Owner, TRUNCATED, ThreadHistory, WALL,
+    Builder, COMM_LENGTH, ClockMap, FlowBinding, FlowRole, FlowStep, Lane, NameSource, OFF_CPU, Origin, Owner, Phase,
+    SliceEvent, TRUNCATED, ThreadHistory, UNFINISHED, WALL, intake,
     mappings::{Region, Spaces, View},
 };
+pub use call_stack::{CallStack, Exit};
 pub use event::{Event, EventKind, EventRole, Precision, Unit, without_core_kind};
 pub use filter::{Filter, Selection, TimeRange, Total, matches_comm, matches_event};
 pub use findings::{Finding, FindingKind, SIGNIFICANT_SHARE, Severity, count_of};

@@ -202,6 +202,12 @@ impl Slice {
     pub fn span(&self) -> Span {
         Span::new(self.start, self.end)
     }
+
+    /// How a flow refers to it.
+    #[inline]
+    pub fn flow_end(&self) -> FlowEnd {
+        FlowEnd { slice: self.id, track: self.track, start: self.start }
+    }
 }
 
 /// The slice at one end of a [`Flow`].

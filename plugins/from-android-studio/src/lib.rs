@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use tracehost_protobuf::{Fields, Value};
 use tracehost_sdk::{
     Decoder, Result, artifacts,
-    decoding::{Modules, unit_of},
+    decoding::Modules,
     rows::{self, EndState, Frame, ModuleKind, Run, Samples, Taken},
 };
 
@@ -80,7 +80,7 @@ impl<'a> Reader<'a> {
             }
             record::META_INFO => {
                 let names = fields.every(meta_info::EVENT_TYPE).map(Value::text);
-                self.events = names.map(|name| rows::add_event(&name, unit_of(&name).name())).collect();
+                self.events = names.map(|name| rows::add_perf_event(&name)).collect();
                 for (field, key) in
                     [(meta_info::APP_PACKAGE_NAME, "app"), (meta_info::ANDROID_SDK_VERSION, "android-sdk")]
                 {
@@ -123,7 +123,7 @@ impl<'a> Reader<'a> {
             stack.push(self.frames[entry.bytes()]);
         }
         let listed = self.events.get(fields.get(sample::EVENT_TYPE_ID).uint() as usize).copied();
-        let event = listed.unwrap_or_else(|| rows::add_event("samples", "count"));
+        let event = listed.unwrap_or_else(|| rows::add_perf_event("samples"));
         samples.add(taken, &stack, &[event], &[fields.find_value(sample::EVENT_COUNT).map_or(1, Value::uint)])
     }
 

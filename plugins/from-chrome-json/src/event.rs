@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use std::collections::BTreeMap;
 use tracehost_sdk::rows;
 
 /// Writers disagree on whether ids and times are numbers or strings.
@@ -19,6 +20,12 @@ pub struct Event {
     pub id: Value,
     pub id2: Map<String, Value>,
     pub args: Value,
+    /// `e` if a flow ends in the enclosing slice, and not in the next.
+    pub bp: Value,
+    /// The flow that passes through a slice, and whether it arrives and leaves there.
+    pub bind_id: Value,
+    pub flow_in: Value,
+    pub flow_out: Value,
     /// A sample's stack, weight and CPU.
     pub sf: Value,
     pub weight: Value,
@@ -38,26 +45,31 @@ pub fn number(value: &Value) -> Option<f64> {
 }
 
 /// From the format's microseconds.
-pub fn nanoseconds(value: &Value) -> Option<u64> {
-    match value.as_u64() {
+pub fn nanoseconds(value: &Value) -> Option<i64> {
+    match value.as_i64() {
         Some(whole) => whole.checked_mul(1000),
-        None => number(value).filter(|time| *time >= 0.0).map(|time| (time * 1000.0).round() as u64),
+        None => number(value).map(|time| (time * 1000.0).round() as i64),
     }
 }
 
-/// A pid and a tid.
-pub type Task = (i32, i32);
+/// A thread's ids. -1 is one that the event lacks.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Task {
+    pub pid: i32,
+    pub tid: i32,
+}
 
 /// Ids that are words or too large get numbers from here on.
 const FIRST_MADE_UP: i32 = 1 << 30;
 
-/// Names may come after the events that they are for, so threads are added only once all has been read.
+/// Names may come after the events that they are for, so they are given only once all has been read.
 #[derive(Default)]
 pub struct Tasks {
     made_up: HashMap<String, i32>,
     pub thread_names: HashMap<Task, String>,
-    pub process_names: HashMap<i32, String>,
-    added: HashMap<Task, u32>,
+    pub process_names: BTreeMap<i32, String>,
+    threads: BTreeMap<Task, u32>,
+    tracks: HashMap<Task, u32>,
 }
 
 impl Tasks {
@@ -73,18 +85,40 @@ impl Tasks {
     }
 
     pub fn of(&mut self, event: &Event) -> Task {
-        let task = (self.id(&event.pid), self.id(&event.tid));
-        if task.0 >= FIRST_MADE_UP {
-            self.process_names.entry(task.0).or_insert_with(|| text(&event.pid));
+        let task = Task { pid: self.id(&event.pid), tid: self.id(&event.tid) };
+        if task.pid >= FIRST_MADE_UP {
+            self.process_names.entry(task.pid).or_insert_with(|| text(&event.pid));
         }
-        if task.1 >= FIRST_MADE_UP {
+        if task.tid >= FIRST_MADE_UP {
             self.thread_names.entry(task).or_insert_with(|| text(&event.tid));
         }
         task
     }
 
     pub fn thread(&mut self, task: Task) -> u32 {
-        let name = self.thread_names.get(&task).map_or("", String::as_str);
-        *self.added.entry(task).or_insert_with(|| rows::add_thread(task.0, task.1, name))
+        // A thread with no tid is known by its name, and cannot get one later.
+        let name = self.thread_names.get(&task).filter(|_| task.tid < 0).map_or("", String::as_str);
+        *self.threads.entry(task).or_insert_with(|| rows::add_thread(task.pid, task.tid, name))
+    }
+
+    pub fn track(&mut self, task: Task) -> u32 {
+        if let Some(track) = self.tracks.get(&task) {
+            return *track;
+        }
+        let track = rows::add_thread_track(self.thread(task));
+        self.tracks.insert(task, track);
+        track
+    }
+
+    /// Names the processes, and the threads that did anything.
+    pub fn finish(self) {
+        for task in self.threads.keys().filter(|task| task.tid >= 0) {
+            if let Some(name) = self.thread_names.get(task) {
+                rows::add_thread(task.pid, task.tid, name);
+            }
+        }
+        for (pid, name) in &self.process_names {
+            rows::name_process(*pid, name);
+        }
     }
 }

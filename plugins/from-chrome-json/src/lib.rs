@@ -2,19 +2,18 @@
 
 mod event;
 mod scan;
-mod slices;
 mod stacks;
+mod timeline;
 
 use event::{Event, Tasks, nanoseconds, text};
 use scan::{Scanner, Stop};
 use serde::de::IgnoredAny;
-use slices::{Lane, Phase, Timeline};
 use stacks::Stacks;
 use std::collections::BTreeMap;
 use tracehost_sdk::{
-    Decoder, Recognizer, Result, artifacts,
+    Decoder, Error, Recognizer, Result, artifacts,
     decoding::without_bom,
-    rows::{self, Samples},
+    rows::{self, FlowRole, Phase, Samples, Timeline},
 };
 
 pub(crate) struct FromChromeJson;
@@ -25,60 +24,85 @@ struct Reader {
     tasks: Tasks,
     timeline: Timeline,
     stacks: Stacks,
-    dropped: BTreeMap<&'static str, u64>,
+    skipped: BTreeMap<&'static str, u64>,
+    /// The first that the host answered with.
+    error: Option<Error>,
 }
 
 impl Reader {
-    fn drop(&mut self, what: &'static str, count: u64) {
-        *self.dropped.entry(what).or_default() += count;
+    fn skip(&mut self, what: &'static str, count: u64) {
+        *self.skipped.entry(what).or_default() += count;
     }
 
     fn metadata(&mut self, event: &Event) {
-        let (task, name) = (self.tasks.of(event), text(&event.args["name"]));
+        let task = self.tasks.of(event);
+        let name = text(&event.args["name"]);
         if event.name == "thread_name" {
             self.tasks.thread_names.insert(task, name);
         } else if event.name == "process_name" {
-            self.tasks.process_names.insert(task.0, name);
+            self.tasks.process_names.insert(task.pid, name);
+        }
+    }
+
+    fn slice(&mut self, event: Event, time: i64, phase: Phase) {
+        let task = self.tasks.of(&event);
+        self.timeline.slice(timeline::slice(event, self.tasks.track(task), time, phase));
+    }
+
+    fn async_slice(&mut self, event: Event, time: i64, phase: Phase) {
+        let task = self.tasks.of(&event);
+        self.timeline.slice(timeline::async_slice(event, task.pid, time, phase));
+    }
+
+    fn flow(&mut self, event: &Event, time: i64, role: FlowRole) {
+        let task = self.tasks.of(event);
+        timeline::add_flow(event, task.pid, self.tasks.track(task), time, role, &mut self.timeline);
+    }
+
+    fn counters(&mut self, event: &Event, time: i64) {
+        match timeline::add_counters(event, self.tasks.of(event).pid, time, &mut self.timeline) {
+            Ok(skipped) => self.skip("counter values that are no number", skipped),
+            Err(error) => {
+                self.error.get_or_insert(error);
+            }
         }
     }
 
     fn event(&mut self, event: Option<Event>) {
-        let Some(event) = event else { return self.drop("entries that are no events", 1) };
+        let Some(event) = event else { return self.skip("entries that are no events", 1) };
         if event.ph == "M" {
             return self.metadata(&event);
         }
-        let Some(time) = nanoseconds(&event.ts) else { return self.drop("events with no time, or a negative one", 1) };
-        let task = self.tasks.of(&event);
-        let (own, shared) = (Lane::Thread(task), || Lane::of_async(&event, task.0));
-        let (lane, phase) = match (event.ph.as_str(), nanoseconds(&event.dur)) {
-            ("B", _) => (own, Phase::Begin),
-            ("E", _) => (own, Phase::End),
-            ("X", Some(duration)) => (own, Phase::Whole(duration)),
-            ("i" | "I" | "R", _) => (own, Phase::Whole(0)),
-            ("b" | "S", _) => (shared(), Phase::Begin),
-            ("e" | "F", _) => (shared(), Phase::End),
-            ("n" | "T" | "p", _) => (shared(), Phase::Whole(0)),
-            ("C", _) => {
-                let skipped = self.timeline.add_counters(task.0, time, &event);
-                return self.drop("counter values that are no number", skipped);
+        let Some(time) = nanoseconds(&event.ts) else { return self.skip("events with no time", 1) };
+        match event.ph.as_str() {
+            "B" => self.slice(event, time, Phase::Begin),
+            "E" => self.slice(event, time, Phase::End),
+            "X" => match nanoseconds(&event.dur).map(u64::try_from) {
+                Some(Ok(duration)) => self.slice(event, time, Phase::Complete(duration)),
+                _ => self.skip("complete events with no duration", 1),
+            },
+            "i" | "I" | "R" => self.slice(event, time, Phase::Complete(0)),
+            "b" | "S" => self.async_slice(event, time, Phase::Begin),
+            "e" | "F" => self.async_slice(event, time, Phase::End),
+            "n" | "T" | "p" => self.async_slice(event, time, Phase::Complete(0)),
+            "s" => self.flow(&event, time, FlowRole::Start),
+            "t" => self.flow(&event, time, FlowRole::Step),
+            "f" => self.flow(&event, time, FlowRole::End),
+            "C" => self.counters(&event, time),
+            "P" if !event.sf.is_null() => self.stacks.add_sample(self.tasks.of(&event), &event),
+            "P" if event.name == "Profile" || event.name == "ProfileChunk" => {
+                self.stacks.add_v8_profile(self.tasks.of(&event), &event);
             }
-            ("P", _) if !event.sf.is_null() => return self.stacks.add_sample(task, &event),
-            ("P", _) if event.name == "Profile" || event.name == "ProfileChunk" => {
-                return self.stacks.add_v8_profile(task, &event);
-            }
-            ("X", None) => return self.drop("complete events with no duration", 1),
-            ("s" | "t" | "f", _) => return self.drop("flow events", 1),
-            ("N" | "O" | "D", _) => return self.drop("object events", 1),
-            ("V" | "v", _) => return self.drop("memory dumps", 1),
-            _ => return self.drop("events of other phases", 1),
-        };
-        self.timeline.add_mark(lane, task.0, time, phase, &event);
+            "N" | "O" | "D" => self.skip("object events", 1),
+            "V" | "v" => self.skip("memory dumps", 1),
+            _ => self.skip("events of other phases", 1),
+        }
     }
 
     fn sample(&mut self, sample: Option<Event>) {
         match sample.filter(|sample| !sample.sf.is_null()) {
             Some(sample) => self.stacks.add_sample(self.tasks.of(&sample), &sample),
-            None => self.drop("samples with no stack", 1),
+            None => self.skip("samples with no stack", 1),
         }
     }
 
@@ -95,9 +119,11 @@ impl Reader {
                 }
                 "systemTraceEvents" => {
                     let lines = scanner.value::<String>()?.unwrap_or_default().lines().count();
-                    self.drop("lines of an embedded kernel trace", lines as u64);
+                    self.skip("lines of an embedded kernel trace", lines as u64);
                 }
-                _ => drop(scanner.value::<IgnoredAny>()?),
+                _ => {
+                    scanner.value::<IgnoredAny>()?;
+                }
             }
         }
         Ok(())
@@ -106,17 +132,28 @@ impl Reader {
     fn read(&mut self, bytes: &[u8]) {
         let mut scanner = Scanner::new(without_bom(bytes));
         let is_object = scanner.take(b'{');
-        match if is_object { self.object(&mut scanner) } else { scanner.elements(|event| self.event(event)) } {
+        let read = if is_object { self.object(&mut scanner) } else { scanner.elements(|event| self.event(event)) };
+        match read {
             Ok(()) if scanner.peek().is_some() => {
-                rows::warn("there is more after the end of its JSON, which was not read")
+                rows::warn("there is more after the end of its JSON, which was not read");
             }
             Ok(()) => {}
             // A program that cannot close the array need not.
             Err(stop) if stop.is_end && !is_object => {}
             Err(stop) => {
-                rows::warn(&format!("it is cut short or damaged at offset {}; the rest was not read", stop.offset))
+                rows::warn(&format!("it is cut short or damaged at offset {}; the rest was not read", stop.offset));
             }
         }
+    }
+
+    fn finish(mut self, samples: &mut Samples) -> Result {
+        self.timeline.finish()?;
+        self.stacks.finish(&mut self.tasks, samples)?;
+        self.tasks.finish();
+        for (what, count) in self.skipped {
+            rows::count_dropped(what, count);
+        }
+        self.error.map_or(Ok(()), Err)
     }
 }
 
@@ -137,11 +174,7 @@ impl Decoder for FromChromeJson {
         for artifact in 0..artifacts::all().len() {
             let mut reader = Reader::default();
             reader.read(&artifacts::read_all(artifact)?);
-            let Reader { mut tasks, timeline, stacks, dropped } = reader;
-            timeline.finish(&mut tasks)?;
-            stacks.finish(&mut tasks, &mut samples)?;
-            tasks.process_names.iter().for_each(|(pid, name)| rows::name_process(*pid, name));
-            dropped.into_iter().for_each(|(what, count)| rows::count_dropped(what, count));
+            reader.finish(&mut samples)?;
         }
         samples.finish()
     }
@@ -150,16 +183,100 @@ impl Decoder for FromChromeJson {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use tracehost_sdk::harness::Harness;
+    use tracehost_sdk::harness::{Harness, Seen};
+
+    /// Decodes an array of events that has no end. Those without a `tid` are of thread 1 of process 1.
+    fn decode(events: &[&str]) -> Seen {
+        let whole = |fields: &&str| {
+            let ids = if fields.contains("tid") { "" } else { r#""tid":1,"# };
+            format!(r#"{{"pid":1,{ids}{fields}}},"#)
+        };
+        let text = format!("[{}", String::from_iter(events.iter().map(whole)));
+        Harness::default().artifact("x", text).decode::<FromChromeJson>()
+    }
+
+    /// With times in microseconds.
+    fn slices(seen: &Seen) -> Vec<(&str, i64, i64)> {
+        seen.paired_slices.iter().map(|slice| (&*slice.name, slice.start / 1000, slice.end / 1000)).collect()
+    }
+
+    fn flows(seen: &Seen) -> Vec<String> {
+        let name = |slice: usize| &seen.paired_slices[slice].name;
+        seen.flows.iter().map(|flow| format!("{}>{}", name(flow.from), name(flow.to))).collect()
+    }
 
     #[test]
-    fn events_are_paired_by_time_in_an_array_that_never_ends() {
-        let text = r#"[{"ph":"E","ts":9,"pid":1,"tid":1}, {"ph":"B","name":"in","ts":"2.5","pid":1,"tid":1}, 7,
-            {"ph":"E","ts":3,"pid":1,"tid":1}, {"ph":"B","name":"out","ts":1,"pid":1,"tid":1}, {"ph":"s","ts":1},"#;
-        let seen = Harness::default().artifact("x", text).decode::<FromChromeJson>();
-        let slices: Vec<_> = seen.slices.iter().map(|slice| (&*slice.name, slice.start, slice.end)).collect();
-        assert_eq!(slices, [("in", 2500, 3000), ("out", 1000, 9000)]);
-        assert_eq!(seen.messages, ["dropped: 1 entries that are no events", "dropped: 1 flow events"]);
+    fn events_are_paired_by_time_which_may_be_negative() {
+        let seen = decode(&[
+            r#""ph":"E","ts":9"#,
+            r#""ph":"B","name":"in","ts":"-2.0""#,
+            r#""ph":"E","ts":0"#,
+            r#""ph":"B","name":"out","ts":-7"#,
+            r#""ph":"O","ts":1"#,
+        ]);
+        assert_eq!(slices(&seen), [("out", -7, 9), ("in", -2, 0)]);
+        assert_eq!(seen.messages, ["dropped: 1 object events"]);
+    }
+
+    #[test]
+    fn an_asynchronous_end_closes_only_a_slice_of_its_category_id_and_name() {
+        let seen = decode(&[
+            r#""ph":"b","cat":"net","id":4,"name":"fetch","ts":1"#,
+            r#""ph":"b","cat":"gpu","id":4,"name":"fetch","ts":2"#,
+            r#""ph":"e","cat":"net","id":4,"name":"resolve","ts":3"#,
+            r#""ph":"e","cat":"net","id":4,"name":"fetch","ts":6,"tid":2"#,
+            r#""ph":"e","cat":"gpu","id":4,"ts":8"#,
+        ]);
+        assert_eq!(slices(&seen), [("fetch", 1, 6), ("fetch", 2, 8)]);
+    }
+
+    #[test]
+    fn arguments_are_typed_and_flat_and_include_those_of_the_end() {
+        let seen = decode(&[
+            r#""ph":"B","name":"f","ts":1,"args":{"a":{"b":[-1,"2"]},"c":0.5,"none":null}"#,
+            r#""ph":"E","ts":2,"args":{"ok":true}"#,
+        ]);
+        let arguments = seen.paired_slices[0].arguments.iter();
+        let shown: Vec<_> = arguments.map(|argument| format!("{}={}", argument.key, argument.value)).collect();
+        assert_eq!(shown, ["a.b[0]=-1", "a.b[1]=\"2\"", "c=0.5", "ok=true"]);
+    }
+
+    #[test]
+    fn a_flow_joins_enclosing_slices_and_ends_in_the_next_unless_it_says_otherwise() {
+        let seen = decode(&[
+            r#""ph":"f","id":1,"ts":31,"tid":2"#,
+            r#""ph":"s","id":1,"ts":12"#,
+            r#""ph":"t","id":1,"ts":20,"tid":2"#,
+            r#""ph":"s","id":2,"ts":18"#,
+            r#""ph":"f","id":2,"ts":31,"tid":2,"bp":"e""#,
+            r#""ph":"X","name":"post","ts":11,"dur":3"#,
+            r#""ph":"X","name":"main","ts":10,"dur":9"#,
+            r#""ph":"X","name":"relay","ts":20,"dur":5,"tid":2"#,
+            r#""ph":"X","name":"poll","ts":30,"dur":5,"tid":2"#,
+            r#""ph":"X","name":"run","ts":40,"dur":5,"tid":2"#,
+        ]);
+        assert_eq!(flows(&seen), ["main>poll", "post>relay", "relay>run"]);
+    }
+
+    #[test]
+    fn slices_with_one_bind_id_are_joined() {
+        let seen = decode(&[
+            r#""ph":"X","name":"c","ts":5,"dur":1,"bind_id":"0x7","flow_in":true"#,
+            r#""ph":"B","name":"b","ts":3,"tid":2,"bind_id":"0x7","flow_in":true,"flow_out":true"#,
+            r#""ph":"X","name":"a","ts":1,"dur":1,"bind_id":"0x7","flow_out":true"#,
+        ]);
+        assert_eq!(flows(&seen), ["a>b", "b>c"]);
+    }
+
+    #[test]
+    fn many_processes_may_each_have_a_thread_of_one_tid() {
+        let events = (2..40).map(|pid| {
+            let name = format!(r#"{{"ph":"M","name":"thread_name","pid":{pid},"tid":2,"args":{{"name":"t{pid}"}}}}"#);
+            format!(r#"{{"ph":"X","name":"t{pid}","pid":{pid},"tid":2,"ts":1,"dur":1}},{name},"#)
+        });
+        let seen =
+            Harness::default().artifact("x", format!("[{}", String::from_iter(events))).decode::<FromChromeJson>();
+        assert_eq!(seen.paired_slices.iter().filter(|slice| slice.track == slice.name).count(), 38);
     }
 
     #[test]

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tracehost_sdk::{
     NONE, Result,
-    decoding::{Known, Modules, unit_of},
+    decoding::{Known, Modules},
     rows::{self, Frame, Samples, Taken, Unit},
 };
 
@@ -33,17 +33,24 @@ struct Node {
 
 struct Sample {
     task: Task,
-    time: u64,
+    time: Option<i64>,
     cpu: u32,
     event: usize,
     node: usize,
-    weight: u64,
+    weight: f64,
+}
+
+/// An event that has samples.
+struct SampledEvent {
+    name: String,
+    /// Whether any sample weighs more than 1. If none does, the weights are counts whatever the event is.
+    has_periods: bool,
 }
 
 /// One of V8's profiles.
 struct Running {
     task: Task,
-    time: u64,
+    time: i64,
 }
 
 #[derive(Default)]
@@ -52,10 +59,20 @@ pub struct Stacks {
     node_ids: Known,
     event_ids: Known,
     nodes: Vec<Node>,
-    events: Vec<(String, Unit)>,
+    events: Vec<SampledEvent>,
     samples: Vec<Sample>,
     /// By process and id.
     profiles: HashMap<String, Running>,
+}
+
+impl SampledEvent {
+    fn add(&self) -> u32 {
+        if self.has_periods {
+            rows::add_perf_event(&self.name)
+        } else {
+            rows::add_event(&self.name, Unit::Count.name())
+        }
+    }
 }
 
 impl Stacks {
@@ -67,11 +84,12 @@ impl Stacks {
         index as usize
     }
 
-    fn event(&mut self, name: &str, unit: Unit) -> usize {
-        let index = self.event_ids.get(format!("{name} {}", unit.name()).as_bytes(), || {
-            self.events.push((name.into(), unit));
+    fn event(&mut self, name: &str, weight: f64) -> usize {
+        let index = self.event_ids.get(name.as_bytes(), || {
+            self.events.push(SampledEvent { name: name.into(), has_periods: false });
             self.events.len() as u32 - 1
         });
+        self.events[index as usize].has_periods |= weight.abs() > 1.0;
         index as usize
     }
 
@@ -83,16 +101,17 @@ impl Stacks {
     }
 
     pub fn add_sample(&mut self, task: Task, event: &Event) {
-        let (name, weight) =
-            (text(&event.name), event.weight.as_u64().or(number(&event.weight).map(|weight| weight as u64)));
+        let name = text(&event.name);
+        let weight = number(&event.weight).unwrap_or(1.0);
         let name = if name.is_empty() { "samples" } else { &name };
         let sample = Sample {
             task,
-            time: nanoseconds(&event.ts).unwrap_or(0),
+            // Writers give 0 to a sample of a histogram.
+            time: nanoseconds(&event.ts).filter(|time| *time != 0),
             cpu: event.cpu.as_u64().map_or(NONE, |cpu| cpu as u32),
-            event: self.event(name, if weight > Some(1) { unit_of(name) } else { Unit::Count }),
+            event: self.event(name, weight),
             node: self.node("", &event.sf),
-            weight: weight.unwrap_or(1),
+            weight,
         };
         self.samples.push(sample);
     }
@@ -112,7 +131,7 @@ impl Stacks {
 
     /// A chunk is written by another thread than the one that was sampled. A sample weighs the time since the last.
     pub fn add_v8_profile(&mut self, task: Task, event: &Event) {
-        let (scope, data) = (format!("{} {}", task.0, text(&event.id)), &event.args["data"]);
+        let (scope, data) = (format!("{} {}", task.pid, text(&event.id)), &event.args["data"]);
         let start = nanoseconds(&data["startTime"]).or(nanoseconds(&event.ts)).unwrap_or(0);
         let mut profile = self.profiles.remove(&scope).unwrap_or(Running { task, time: start });
         let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
@@ -121,16 +140,17 @@ impl Stacks {
         }
         for (id, delta) in list(&data["cpuProfile"]["samples"]).iter().zip(list(&data["timeDeltas"])) {
             let delta = (number(&delta).unwrap_or(0.0) * 1000.0) as i64;
-            profile.time = profile.time.saturating_add_signed(delta);
-            let (event, node) = (self.event("cpu", Unit::Nanoseconds), self.node(&scope, id));
-            let (task, time, weight) = (profile.task, profile.time, delta.max(0).cast_unsigned());
-            self.samples.push(Sample { task, time, cpu: NONE, event, node, weight });
+            profile.time = profile.time.saturating_add(delta);
+            let weight = delta.max(0) as f64;
+            let event = self.event("cpu", weight);
+            let node = self.node(&scope, id);
+            self.samples.push(Sample { task: profile.task, time: Some(profile.time), cpu: NONE, event, node, weight });
         }
         self.profiles.insert(scope, profile);
     }
 
     pub fn finish(self, tasks: &mut Tasks, samples: &mut Samples) -> Result {
-        let events: Vec<u32> = self.events.iter().map(|(name, unit)| rows::add_event(name, unit.name())).collect();
+        let events: Vec<u32> = self.events.iter().map(SampledEvent::add).collect();
         let (mut modules, mut frames, mut stack) = (Modules::default(), vec![NONE; self.nodes.len()], Vec::new());
         for sample in &self.samples {
             stack.clear();
@@ -146,8 +166,9 @@ impl Stacks {
                 stack.push(frames[index]);
             }
             let mut taken = Taken::of(tasks.thread(sample.task));
-            (taken.time, taken.cpu) = (sample.time, sample.cpu);
-            samples.add(taken, &stack, &[events[sample.event]], &[sample.weight])?;
+            taken.signed_time = sample.time;
+            taken.cpu = sample.cpu;
+            samples.add_weighted(taken, &stack, &[events[sample.event]], &[sample.weight])?;
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use tracehost_sdk::{
     Decoder, Recognizer, Result, artifacts, context,
-    decoding::{KERNEL, Known, Modules, UNKNOWN_MODULE, decimal, first_lines, for_each_line},
+    decoding::{KERNEL, Known, Modules, UNKNOWN_MODULE, first_lines, for_each_line, number},
     rows::{self, Frame, Samples, Taken, Unit},
 };
 
@@ -17,22 +17,17 @@ struct Options {
 
 struct Line<'a> {
     stack: &'a [u8],
-    weight: u64,
-    was_rounded: bool,
+    weight: f64,
 }
 
 fn parse(line: &[u8]) -> Option<Line<'_>> {
     let space = line.iter().rposition(|byte| matches!(byte, b' ' | b'\t'))?;
-    let (stack, number) = (line[..space].trim_ascii(), &line[space + 1..]);
-    let (whole, fraction) = match memchr::memchr(b'.', number) {
-        Some(point) => (&number[..point], &number[point + 1..]),
-        None => (number, &[][..]),
-    };
-    if !fraction.iter().all(u8::is_ascii_digit) {
-        return None;
-    }
-    let weight = decimal(whole)?.checked_add(u64::from(fraction.first() >= Some(&b'5')))?;
-    Some(Line { stack, weight, was_rounded: fraction.iter().any(|digit| *digit != b'0') })
+    Some(Line { stack: line[..space].trim_ascii(), weight: number(&line[space + 1..])? })
+}
+
+/// How many samples a weight with no unit stands for. A fraction of one is still a sample.
+fn sample_count(weight: f64) -> u64 {
+    if weight == 0.0 { 0 } else { (weight.abs().round() as u64).max(1) }
 }
 
 /// A frame may end in a mark: of the kernel, of a JIT compiler, of inlining, or of a waker.
@@ -67,26 +62,24 @@ impl Decoder for FromFolded {
         let options: Options = context::options()?;
         let (event, thread) = (rows::add_event(&options.name, &options.unit), rows::add_thread(-1, -1, ""));
         let (mut samples, mut frames, mut modules) = (Samples::default(), Known::default(), Modules::default());
-        let (mut stack, mut rounded) = (Vec::new(), 0);
+        let mut stack = Vec::new();
         for artifact in 0..artifacts::all().len() {
             for_each_line(artifact, |text| {
                 let Some(line) = parse(text).filter(|line| !line.stack.starts_with(b"# ")) else {
                     return Ok(text.is_empty() || text.starts_with(b"#"));
                 };
-                rounded += u64::from(line.was_rounded);
                 stack.clear();
                 for word in line.stack.rsplit(|byte| *byte == b';') {
                     stack.push(frames.get(word, || samples.frame(frame(word, &mut modules))));
                 }
                 let mut taken = Taken::of(thread);
                 if options.unit == Unit::Count.name() {
-                    taken.count = line.weight;
+                    taken.count = sample_count(line.weight);
                 }
-                samples.add(taken, &stack, &[event], &[line.weight])?;
+                samples.add_weighted(taken, &stack, &[event], &[line.weight])?;
                 Ok(true)
             })?;
         }
-        rows::count_dropped("fractions of weights, which were rounded", rounded);
         samples.finish()
     }
 }
@@ -101,10 +94,20 @@ mod tests {
         let text = "\u{feff}main;f(int, int)_[i];read_[k] 3\r\n\nnonsense\nmain 1.5";
         let harness = Harness::default().option("name", "samples").option("unit", "count").artifact("x", text);
         let seen = harness.decode::<FromFolded>();
-        assert_eq!(seen.folded(), [";main;f(int, int);read 3", ";main 2"]);
+        assert_eq!(seen.folded(), [";main;f(int, int);read 3", ";main 1.5"]);
         assert_eq!(seen.added[seen.frames[0].image as usize], KERNEL);
         assert!(seen.frames[1].inlined);
-        assert_eq!(seen.messages, ["unread: 1 from line 3", "dropped: 1 fractions of weights, which were rounded"]);
+        assert_eq!(seen.messages, ["unread: 1 from line 3"]);
+    }
+
+    #[test]
+    fn a_weight_may_have_a_sign_a_fraction_and_an_exponent() {
+        let text = "a 0.25\nb -3\nc 2e+04\nd 1.5E-1\ne inf\nf 0\n";
+        let harness = Harness::default().option("name", "samples").option("unit", "count").artifact("x", text);
+        let seen = harness.decode::<FromFolded>();
+        assert_eq!(seen.folded(), [";a 0.25", ";b -3", ";c 20000", ";d 0.15"]);
+        assert_eq!(Vec::from_iter(seen.stacks.iter().map(|sample| sample.count)), [1, 3, 20_000, 1]);
+        assert_eq!(seen.messages, ["unread: 1 from line 5"]);
     }
 
     #[test]

@@ -7,7 +7,7 @@ use chain::Chain;
 use line::{Header, Task};
 use tracehost_sdk::{
     Decoder, NONE, Recognizer, Result, artifacts,
-    decoding::{Known, decimal, first_lines, for_each_line, unit_of},
+    decoding::{Known, decimal, first_lines, for_each_line},
     rows::{self, Samples, Taken, Unit},
 };
 
@@ -23,16 +23,24 @@ struct Open {
     taken: Taken,
     event: u32,
     period: u64,
-    /// Whether its first line shows that it is one, even if no frame follows.
-    is_certain: bool,
+    evidence: Evidence,
+}
+
+/// What shows that some lines are a sample.
+#[derive(Clone, Copy, PartialEq)]
+enum Evidence {
+    /// The first does, even if no frame follows.
+    Header,
+    /// Only a frame can.
+    Frames,
 }
 
 #[derive(Default)]
 struct Reader {
     samples: Samples,
     threads: Known,
-    /// Those with periods, and those without.
-    events: [Known; 2],
+    events_with_periods: Known,
+    events_without_periods: Known,
     open: Option<Open>,
     chain: Chain,
     stack: Vec<u32>,
@@ -45,7 +53,7 @@ struct Reader {
 impl Reader {
     fn end_sample(&mut self) -> Result {
         let Some(open) = self.open.take() else { return Ok(()) };
-        if self.chain.is_empty() && !open.is_certain {
+        if self.chain.is_empty() && open.evidence == Evidence::Frames {
             self.strays += 1;
             return Ok(());
         }
@@ -53,20 +61,28 @@ impl Reader {
         self.samples.add(open.taken, &self.stack, &[open.event], &[open.period])
     }
 
-    fn begin_sample(&mut self, header: &Header, is_certain: bool) -> Result {
+    fn begin_sample(&mut self, header: &Header, evidence: Evidence) -> Result {
         self.end_sample()?;
         let thread = self.threads.get(header.task, || {
             let Task { name, pid, tid } = Task::parse(header.task);
             rows::add_thread(pid, tid, &String::from_utf8_lossy(name))
         });
         let name = header.event.unwrap_or(b"samples");
-        let event = self.events[usize::from(header.period.is_none())].get(name, || {
+        let events =
+            if header.period.is_some() { &mut self.events_with_periods } else { &mut self.events_without_periods };
+        let event = events.get(name, || {
             let name = String::from_utf8_lossy(name);
-            rows::add_event(&name, if header.period.is_some() { unit_of(&name) } else { Unit::Count }.name())
+            if header.period.is_some() {
+                rows::add_perf_event(&name)
+            } else {
+                rows::add_event(&name, Unit::Count.name())
+            }
         });
         let mut taken = Taken::of(thread);
-        (taken.time, taken.cpu) = (header.time.unwrap_or(0), header.cpu.unwrap_or(NONE));
-        self.open = Some(Open { taken, event, period: header.period.unwrap_or(1), is_certain });
+        // perf prints 0 for a sample that has no time.
+        taken.time = header.time.unwrap_or(0);
+        taken.cpu = header.cpu.unwrap_or(NONE);
+        self.open = Some(Open { taken, event, period: header.period.unwrap_or(1), evidence });
         self.with_fields += u64::from(!header.fields.is_empty());
         if !header.frame.is_empty() {
             self.chain.push(header.frame);
@@ -80,7 +96,7 @@ impl Reader {
             return Ok(false);
         }
         if self.open.is_none() {
-            self.begin_sample(&Header::default(), false)?;
+            self.begin_sample(&Header::default(), Evidence::Frames)?;
         }
         Ok(true)
     }
@@ -108,15 +124,15 @@ impl Reader {
         if header.fields.starts_with(b"PERF_RECORD_") {
             self.other_record(header.fields);
         } else if header.time.is_some() && header.event.is_some() || header.is_certain() {
-            self.begin_sample(&header, true)?;
+            self.begin_sample(&header, Evidence::Header)?;
         } else if is_indented && header.task.is_empty() && is_chain_line(text) {
             return self.add_frame(text);
         } else if !header.frame.is_empty() {
-            self.begin_sample(&header, true)?;
+            self.begin_sample(&header, Evidence::Header)?;
         } else if is_indented {
             return self.add_frame(text);
         } else if self.open.is_none() && header.fields.is_empty() {
-            self.begin_sample(&header, false)?;
+            self.begin_sample(&header, Evidence::Frames)?;
         } else {
             return Ok(false);
         }

@@ -17,6 +17,7 @@
 //! It checks no permissions and applies no defaults from `plugin.toml`: the real host does those. Its recording
 //! has samples and a timeline, and no trace events or processor trace.
 
+mod decoded;
 pub(crate) mod host;
 mod timeline;
 
@@ -24,6 +25,7 @@ use crate::{
     Check, Collector, Command, Decoder, Doctor, Exporter, NONE, Result, Transform, profile, rows, target::Outcome,
     transform,
 };
+pub use decoded::{Decoded, DecodedFlow, DecodedSlice};
 use std::{cell::RefCell, collections::BTreeMap};
 
 /// What a scripted program does when it is run or started: it gets its arguments and the target's files.
@@ -47,25 +49,8 @@ pub struct Harness {
     /// Thread, stack and count.
     samples: Vec<(u32, u32, u64)>,
     timeline: timeline::Timeline,
+    decoding: decoded::Decoding,
     seen: Seen,
-}
-
-/// One event's value of a sample that a decoder added by its frames.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Decoded {
-    /// The event's name.
-    pub event: String,
-    /// The thread's name.
-    pub thread: String,
-    /// 0 if unknown.
-    pub time: u64,
-    /// Indexes into [`Seen::frames`], outermost first.
-    pub stack: Vec<usize>,
-    /// How many samples it stands for.
-    pub count: u64,
-    /// Their weight.
-    pub value: u64,
 }
 
 /// What the plugin did.
@@ -98,8 +83,14 @@ pub struct Seen {
     pub added: Vec<String>,
     /// The samples that it decoded.
     pub samples: Vec<rows::Sample>,
-    /// The slices that it decoded.
+    /// The slices that it added whole, with [`rows::add_slices`] or [`rows::add_slices_with_arguments`].
     pub slices: Vec<rows::Slice>,
+    /// All of its slices as the host has them, in time order.
+    pub paired_slices: Vec<DecodedSlice>,
+    /// The arrows between those.
+    pub flows: Vec<DecodedFlow>,
+    /// The counter values that it added as events.
+    pub counter_events: Vec<rows::CounterEvent>,
     /// The counter values that it decoded.
     pub counters: Vec<rows::Counter>,
     /// The frames that it decoded, by id.
@@ -131,6 +122,9 @@ impl Default for Seen {
             added: Vec::new(),
             samples: Vec::new(),
             slices: Vec::new(),
+            paired_slices: Vec::new(),
+            flows: Vec::new(),
+            counter_events: Vec::new(),
             counters: Vec::new(),
             frames: Vec::new(),
             stacks: Vec::new(),
@@ -154,7 +148,7 @@ impl Seen {
             frame => format!(";{}", frame.function),
         };
         let line =
-            |row: &Decoded| format!("{}{} {}", row.thread, String::from_iter(row.stack.iter().map(label)), row.value);
+            |row: &Decoded| format!("{}{} {}", row.thread, String::from_iter(row.stack.iter().map(label)), row.weight);
         self.stacks.iter().map(line).collect()
     }
 }
@@ -273,7 +267,11 @@ impl Harness {
 
     /// Runs a decoder.
     pub fn decode<D: Decoder>(self) -> Seen {
-        self.play(D::decode)
+        self.play(|| {
+            let decoded = D::decode();
+            let finished = with(|h| std::mem::take(&mut h.decoding).finish(&mut h.seen));
+            decoded.and(Ok(finished?))
+        })
     }
 
     /// Runs a transform on some frames.

@@ -1,8 +1,7 @@
 //! logcat, and SurfaceFlinger's frame timeline.
 
 use super::sequence::Context;
-use std::collections::BTreeMap;
-use tracehost_model::{Arguments, Builder, Span, ThreadId, Time, TrackKind};
+use tracehost_model::{Arguments, Lane, Phase, SliceEvent, ThreadId, TrackKind};
 use tracehost_protobuf::{
     Fields, Value,
     perfetto::{
@@ -24,6 +23,7 @@ const JANK_TYPES: [&str; 10] = [
     "SurfaceFlinger Stuffing",
     "Dropped Frame",
 ];
+const NO_JANK: &str = "None";
 const PRESENT_TYPES: [&str; 5] = ["unknown", "on time", "late", "early", "dropped"];
 
 /// The entries of the binary log have arguments in place of a message.
@@ -59,95 +59,57 @@ pub(super) fn add_logs(packet: Fields, context: &mut Context) {
     context.builder.source().count_dropped("log lines that Perfetto could not parse", failed);
 }
 
+/// What the start of a frame says.
 struct Frame {
-    start: Time,
     pid: i32,
     track: &'static str,
     name: String,
-    arguments: Vec<(&'static str, String)>,
-}
-
-impl Frame {
-    fn add(&self, end: Time, builder: &mut Builder) {
-        let owner = builder.process(self.pid, self.start);
-        let track = builder.track(TrackKind::Async, owner, self.track.as_bytes(), "");
-        let mut arguments = Arguments::default();
-        for (key, value) in &self.arguments {
-            arguments.push(key, value.as_str().into());
-        }
-        builder.add_slice(track, Span::new(self.start, end), self.name.as_bytes(), &arguments);
-    }
-}
-
-/// Makes each frame a slice of its process: `Expected frame N`, and `Frame N` or `Janky frame N`.
-#[derive(Default)]
-pub(super) struct Frames {
-    /// By cookie. Either half may come first.
-    begun: BTreeMap<u64, Frame>,
-    ended: BTreeMap<u64, Time>,
+    arguments: Arguments,
 }
 
 fn jank_names(bits: u64) -> String {
-    let mut names: Vec<&str> =
-        (1..).zip(JANK_TYPES).filter(|(bit, _)| bits >> bit & 1 != 0).map(|kind| kind.1).collect();
-    if names.is_empty() {
-        names.push("None");
-    }
-    names.join(", ")
+    let is_set = |position: &usize| bits >> (position + 1) & 1 != 0;
+    let names: Vec<&str> = (0..JANK_TYPES.len()).filter(is_set).map(|position| JANK_TYPES[position]).collect();
+    if names.is_empty() { NO_JANK.into() } else { names.join(", ") }
 }
 
-fn describe(kind: u64, fields: &Fields, start: Time) -> Frame {
+fn describe(kind: u64, fields: &Fields) -> Frame {
     let is_surface =
         matches!(kind, frame_timeline::EXPECTED_SURFACE_FRAME_START | frame_timeline::ACTUAL_SURFACE_FRAME_START);
-    let [pid, present, jank] = if is_surface {
-        [surface_frame::PID, surface_frame::PRESENT_TYPE, surface_frame::JANK_TYPE]
-    } else {
-        [display_frame::PID, display_frame::PRESENT_TYPE, display_frame::JANK_TYPE]
-    };
-    let (pid, token) = (fields.get(pid).int32(), fields.get(display_frame::TOKEN).uint().cast_signed());
-    let mut arguments = Vec::new();
+    let field = |of_surface, of_display| fields.get(if is_surface { of_surface } else { of_display });
+    let pid = field(surface_frame::PID, display_frame::PID).int32();
+    let token = fields.get(display_frame::TOKEN).uint().cast_signed();
+    let mut arguments = Arguments::default();
     if is_surface {
-        arguments.push(("layer", fields.get(surface_frame::LAYER_NAME).text().into()));
+        arguments.push("layer", fields.get(surface_frame::LAYER_NAME).text().as_ref().into());
     }
     if matches!(kind, frame_timeline::EXPECTED_DISPLAY_FRAME_START | frame_timeline::EXPECTED_SURFACE_FRAME_START) {
-        return Frame { start, pid, track: "Expected Timeline", name: format!("Expected frame {token}"), arguments };
+        return Frame { pid, track: "Expected Timeline", name: format!("Expected frame {token}"), arguments };
     }
-    let jank = jank_names(fields.get(jank).uint());
-    let name = format!("{} {token}", if jank == "None" { "Frame" } else { "Janky frame" });
-    let present = PRESENT_TYPES.get(fields.get(present).uint() as usize).unwrap_or(&PRESENT_TYPES[0]);
-    arguments.extend([("jank", jank), ("presented", present.to_string())]);
-    Frame { start, pid, track: "Actual Timeline", name, arguments }
+    let jank = jank_names(field(surface_frame::JANK_TYPE, display_frame::JANK_TYPE).uint());
+    let present = field(surface_frame::PRESENT_TYPE, display_frame::PRESENT_TYPE).uint();
+    arguments.push("jank", jank.as_str().into());
+    arguments.push("presented", PRESENT_TYPES.get(present as usize).copied().unwrap_or(PRESENT_TYPES[0]).into());
+    let name = format!("{} {token}", if jank == NO_JANK { "Frame" } else { "Janky frame" });
+    Frame { pid, track: "Actual Timeline", name, arguments }
 }
 
-impl Frames {
-    pub fn add(&mut self, event: Fields, context: &mut Context) {
-        let Some(time) = context.time else { return context.drop("frames with no time") };
-        for (kind, value) in event {
-            let cookie = value.fields().get(display_frame::COOKIE).uint();
-            match kind {
-                frame_timeline::FRAME_END => drop(self.ended.insert(cookie, time)),
-                ..frame_timeline::FRAME_END => drop(self.begun.insert(cookie, describe(kind, &value.fields(), time))),
-                _ => context.drop("frame events of other kinds"),
+/// Makes each frame a slice of its process: `Expected frame N`, and `Frame N` or `Janky frame N`.
+pub(super) fn add_frames(event: Fields, context: &mut Context) {
+    let Some(time) = context.time else { return context.skip("frames with no time") };
+    for (kind, value) in event {
+        let lane = Lane::keyed(("frame", value.fields().get(display_frame::COOKIE).uint()));
+        let end = SliceEvent { time, phase: Phase::End, lane, name: b"", arguments: &Arguments::NONE, flows: &[] };
+        match kind {
+            frame_timeline::FRAME_END => context.builder.queue_slice_event(end),
+            ..frame_timeline::FRAME_END => {
+                let Frame { pid, track, name, arguments } = describe(kind, &value.fields());
+                let builder = &mut *context.builder;
+                let owner = builder.process(pid, time);
+                let phase = Phase::Begin(builder.track(TrackKind::Async, owner, track.as_bytes(), ""));
+                builder.queue_slice_event(SliceEvent { phase, name: name.as_bytes(), arguments: &arguments, ..end });
             }
-            if self.begun.contains_key(&cookie)
-                && let Some(end) = self.ended.remove(&cookie)
-                && let Some(frame) = self.begun.remove(&cookie)
-            {
-                frame.add(end, context.builder);
-            }
-        }
-    }
-
-    /// A frame that outlasts the trace ends with it, and has the argument `unfinished`.
-    pub fn finish(self, builder: &mut Builder) {
-        builder.source().count_dropped("ends of frames that began before the trace", self.ended.len() as u64);
-        builder
-            .source()
-            .count_dropped("ends of frames that outlast the trace, which end with it", self.begun.len() as u64);
-        let last = builder.last_time();
-        for mut frame in self.begun.into_values() {
-            frame.arguments.push(("unfinished", "true".into()));
-            frame.add(last.max(frame.start), builder);
+            _ => context.skip("frame events of other kinds"),
         }
     }
 }

@@ -18,7 +18,7 @@ const MEMINFO: &str = "MemTotal MemFree MemAvailable Buffers Cached SwapCached A
 const KIB: f64 = 1024.0;
 
 fn add(context: &mut Context, owner: Owner, name: &str, unit: &str, value: f64) {
-    let Some(time) = context.time else { return context.drop("counter values with no time") };
+    let Some(time) = context.time else { return context.skip("counter values with no time") };
     let track = context.builder.track(TrackKind::Counter, owner, name.as_bytes(), unit);
     context.builder.add_counter(track, time, value);
 }
@@ -47,7 +47,7 @@ pub(super) fn add_process_stats(stats: Fields, context: &mut Context) {
                 }
                 process_counters::PID => continue,
                 _ => {
-                    context.drop("other statistics of processes");
+                    context.skip("other statistics of processes");
                     continue;
                 }
             };
@@ -67,7 +67,7 @@ pub(super) fn add_system_stats(stats: Fields, context: &mut Context) {
                 add(context, Owner::System, name, "bytes", signed(value.fields().get(meminfo::VALUE)) * KIB);
             }
             (sys_stats::CPUFREQ_KHZ | sys_stats::COLLECTION_END_TIMESTAMP, _) => {}
-            _ => context.drop("other statistics of the system"),
+            _ => context.skip("other statistics of the system"),
         }
     }
 }
@@ -105,7 +105,7 @@ impl Counters {
             }
             match self.rails.get(&fields.get(energy::INDEX).uint()) {
                 Some(name) => add(context, Owner::System, name, "uWs", signed(fields.get(energy::ENERGY))),
-                None => context.drop("values of power rails that have no name"),
+                None => context.skip("values of power rails that have no name"),
             }
         }
     }

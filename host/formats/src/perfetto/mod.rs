@@ -2,14 +2,16 @@
 //!
 //! A first pass ([`scan`]) takes in what holds for the whole trace, and notes where the rest lies. Kernel events come
 //! in bundles of one CPU each: a second thread decodes and merges them ([`bundles`]), [`kernel`] follows who runs
-//! where, and [`event`] says what each means. The other packets are then read in the file's order, since each relies on those before it in its
-//! [`sequence`]: [`tracks`], [`samples`], [`android`] and [`counters`].
+//! where, and [`event`] says what each means. The other packets are then read in the file's order, since each relies
+//! on those before it in its [`sequence`]: [`track_events`], [`samples`], [`android`] and [`counters`].
 
 mod android;
+mod annotations;
 mod arguments;
 mod bundles;
 mod clocks;
 mod counters;
+mod descriptors;
 mod event;
 mod kernel;
 mod packets;
@@ -18,7 +20,7 @@ mod scan;
 mod schema;
 mod sequence;
 mod statistics;
-mod tracks;
+mod track_events;
 
 use crate::{Reader, Result, Surroundings};
 use foldhash::HashMap;
@@ -26,6 +28,7 @@ use sequence::{Context, Sequence};
 use std::sync::Arc;
 use tracehost_model::{Builder, FileRange};
 use tracehost_protobuf::{Fields, Value, perfetto::packet};
+use track_events::TrackEvents;
 
 pub(crate) const READER: Reader = Reader {
     format: "perfetto",
@@ -38,31 +41,38 @@ fn read(file: &mut FileRange, surroundings: &dyn Surroundings, builder: &mut Bui
     let scan = tracing::debug_span!("scan").in_scope(|| scan::scan(file, builder))?;
     // This tells the symbolizer where the input's binaries are.
     surroundings.unwinder(builder.source());
-    let (plain, others) = (scan.file.clone(), scan.others.clone());
-    tracing::debug_span!("kernel").in_scope(|| kernel::import(Arc::new(scan), builder))?;
+    let scan = Arc::new(scan);
+    tracing::debug_span!("kernel").in_scope(|| kernel::import(scan.clone(), builder))?;
     let _span = tracing::debug_span!("packets").entered();
-    let mut reader = OtherPackets::default();
-    for range in others {
-        packets::for_each(&plain.slice(range.start, range.end - range.start), |_, packet| {
+    let mut reader = OtherPackets::new(&scan.descriptors);
+    for range in &scan.others {
+        packets::for_each(&scan.file.slice(range.start, range.end - range.start), |_, packet| {
             reader.add(packet, builder);
             Ok(())
         })?;
     }
-    reader.frames.finish(builder);
-    reader.tracks.finish(builder)
+    Ok(())
 }
 
-#[derive(Default)]
-struct OtherPackets {
+struct OtherPackets<'a> {
     sequences: HashMap<u64, Sequence>,
     clocks: clocks::Conversions,
-    tracks: tracks::Tracks,
+    track_events: TrackEvents<'a>,
     samples: samples::Samples,
-    frames: android::Frames,
     counters: counters::Counters,
 }
 
-impl OtherPackets {
+impl<'a> OtherPackets<'a> {
+    fn new(descriptors: &'a descriptors::Descriptors) -> Self {
+        Self {
+            sequences: HashMap::default(),
+            clocks: clocks::Conversions::default(),
+            track_events: TrackEvents::new(descriptors),
+            samples: samples::Samples::default(),
+            counters: counters::Counters::default(),
+        }
+    }
+
     fn add(&mut self, fields: Fields, builder: &mut Builder) {
         let id = fields.get(packet::TRUSTED_PACKET_SEQUENCE_ID).uint();
         let sequence = self.sequences.entry(id).or_default();
@@ -76,14 +86,14 @@ impl OtherPackets {
             let Value::Bytes(bytes) = value else { continue };
             let (message, context) = (Fields::new(bytes), &mut context);
             match number {
-                packet::TRACK_EVENT => self.tracks.add_event(message, context),
-                packet::TRACK_DESCRIPTOR => self.tracks.describe(message, context.builder),
-                packet::PROCESS_DESCRIPTOR => drop(tracks::describe_process(&message, context.builder)),
-                packet::THREAD_DESCRIPTOR => tracks::describe_sequence(&message, context),
+                packet::TRACK_EVENT => self.track_events.add(message, context),
+                packet::TRACK_DESCRIPTOR => descriptors::name_owner(message, context.builder),
+                packet::PROCESS_DESCRIPTOR => descriptors::name_process(&message, context.builder),
+                packet::THREAD_DESCRIPTOR => descriptors::describe_sequence(&message, context),
                 packet::PERF_SAMPLE => self.samples.add_perf_sample(message, context),
                 packet::STREAMING_PROFILE_PACKET => self.samples.add_streamed(message, context),
                 packet::ANDROID_LOG => android::add_logs(message, context),
-                packet::FRAME_TIMELINE_EVENT => self.frames.add(message, context),
+                packet::FRAME_TIMELINE_EVENT => android::add_frames(message, context),
                 packet::PROCESS_STATS => counters::add_process_stats(message, context),
                 packet::SYS_STATS => counters::add_system_stats(message, context),
                 packet::BATTERY => counters::add_battery(message, context),

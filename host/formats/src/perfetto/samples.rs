@@ -1,6 +1,9 @@
 //! Stack samples: those of traced_perf, and Chrome's.
 
-use super::sequence::{Context, State};
+use super::{
+    descriptors::ThreadIds,
+    sequence::{Context, State},
+};
 use foldhash::HashMap;
 use tracehost_model::{
     Addressing, BuildId, Builder, Event, EventId, Location, LocationId, MAX_STACK_DEPTH, Module, ModuleId, ModuleKind,
@@ -136,7 +139,7 @@ impl Samples {
         }
         if fields.find_value(perf_sample::PRODUCER_EVENT).is_some() {
             context.builder.source().report_damage("its sampling stopped early");
-            return context.drop("notices that sampling stopped early");
+            return context.skip("notices that sampling stopped early");
         }
         let base = *self.timebases.entry(context.id).or_insert_with(|| timebase(context));
         let cpu = fields.find_value(perf_sample::CPU).map_or(NO_CPU, |cpu| cpu.uint() as u32);
@@ -145,10 +148,10 @@ impl Samples {
             count.saturating_sub(before.unwrap_or(0))
         });
         match fields.find_value(perf_sample::SAMPLE_SKIPPED_REASON).map(Value::uint) {
-            Some(skip_reason::NOT_IN_SCOPE) => return context.drop("samples of processes that were not asked for"),
+            Some(skip_reason::NOT_IN_SCOPE) => return context.skip("samples of processes that were not asked for"),
             Some(_) => return context.builder.source().count_lost_samples(1),
             None if fields.find_value(perf_sample::FOLLOWER_COUNTS).is_some() => {
-                context.drop("samples' further counters")
+                context.skip("samples' further counters")
             }
             None => {}
         }
@@ -166,7 +169,7 @@ impl Samples {
     }
 
     pub fn add_streamed(&mut self, fields: Fields, context: &mut Context) {
-        let (pid, tid) = context.sequence.thread.unwrap_or((-1, -1));
+        let ThreadIds { pid, tid } = context.sequence.thread.unwrap_or(ThreadIds { pid: -1, tid: -1 });
         let event = context.builder.event(Event::from_name("samples"));
         let mut deltas = fields.every(streaming_profile::TIMESTAMP_DELTA_US).flat_map(Value::varints);
         for id in fields.every(streaming_profile::CALLSTACK_IID).flat_map(Value::varints) {

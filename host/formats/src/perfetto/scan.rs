@@ -1,6 +1,8 @@
 //! The first pass: clocks, threads, facts and losses, and where the other packets lie.
 
-use super::{arguments::CommandLine, bundles, clocks, packets, schema::Schema, statistics::Losses};
+use super::{
+    arguments::CommandLine, bundles, clocks, descriptors::Descriptors, packets, schema::Schema, statistics::Losses,
+};
 use crate::Result;
 use foldhash::HashMap;
 use std::{collections::BTreeMap, ops::Range};
@@ -65,6 +67,7 @@ pub(super) struct Scan {
     /// Where the packets lie that are neither kernel events nor taken in here.
     pub others: Vec<Range<u64>>,
     pub schema: Schema,
+    pub descriptors: Descriptors,
     /// Kernel symbols by id. A sequence starts a new table whenever it clears its state.
     pub symbols: Vec<HashMap<u64, Box<str>>>,
     pub kernel_clock: String,
@@ -80,14 +83,15 @@ struct Scanner {
     of_other_machines: u64,
 }
 
-fn list_threads(tree: &Fields, builder: &mut Builder) {
+fn list_threads(tree: &Fields, packet: &Fields, builder: &mut Builder) {
+    let time = packet.find_value(packet::TIMESTAMP).map_or(Time::MAX, |time| clocks::timestamp(time.uint()));
     for process in tree.every(process_tree::PROCESSES).map(Value::fields) {
         let pid = process.get(tree_process::PID).int32();
         let command = CommandLine::of(&process, tree_process::CMDLINE);
         builder.list_thread(Some(pid), pid, command.program());
         if !command.program().is_empty() {
-            builder.name_process(pid, &String::from_utf8_lossy(command.program()));
-            builder.set_command_line(pid, Time::UNKNOWN, Some(&crate::command_line::quoted(&command.joined())));
+            let line = crate::command_line::quoted(&command.joined());
+            builder.list_process(pid, time, &String::from_utf8_lossy(command.program()), &line);
         }
     }
     for thread in tree.every(process_tree::THREADS).map(Value::fields) {
@@ -174,6 +178,7 @@ impl Scanner {
             self.of_other_machines += 1;
             return;
         }
+        let whole = fields.clone();
         let (mut sequence, mut follows_gap, mut is_cleared, mut is_other) = (0, false, false, false);
         let (mut bundle, mut interned) = (None, Fields::new(&[]));
         for (number, value) in &mut fields {
@@ -183,7 +188,7 @@ impl Scanner {
                 packet::TRUSTED_PACKET_SEQUENCE_ID => sequence = value.uint(),
                 packet::PREVIOUS_PACKET_DROPPED => follows_gap = value.uint() != 0,
                 packet::INTERNED_DATA => (interned, is_other) = (value.fields(), true),
-                packet::PROCESS_TREE => list_threads(&value.fields(), builder),
+                packet::PROCESS_TREE => list_threads(&value.fields(), &whole, builder),
                 packet::SYSTEM_INFO => self.describe_system(&value.fields(), builder),
                 packet::FTRACE_STATS => self.losses.add_ftrace_stats(&value.fields()),
                 packet::TRACE_STATS => self.losses.add_trace_stats(&value.fields()),
@@ -191,8 +196,11 @@ impl Scanner {
                     clocks::add_snapshot(&value.fields(), builder);
                     is_other = true;
                 }
+                packet::TRACK_DESCRIPTOR => {
+                    self.scan.descriptors.add(value.fields());
+                    is_other = true;
+                }
                 packet::TRACK_EVENT
-                | packet::TRACK_DESCRIPTOR
                 | packet::PROCESS_DESCRIPTOR
                 | packet::THREAD_DESCRIPTOR
                 | packet::TRACE_PACKET_DEFAULTS
@@ -262,6 +270,7 @@ pub(super) fn scan(file: &mut FileRange, builder: &mut Builder) -> Result<Scan> 
         chunks: Vec::new(),
         others: Vec::new(),
         schema: Schema::default(),
+        descriptors: Descriptors::default(),
         symbols: vec![HashMap::default()],
         kernel_clock: clocks::name(builtin_clock::BOOTTIME).into(),
         kernel_version: None,

@@ -2,6 +2,7 @@
 
 use super::{
     clocks::{self, Conversions, OF_SEQUENCE, Reading},
+    descriptors::ThreadIds,
     scan::clears_state,
 };
 use foldhash::HashMap;
@@ -41,7 +42,7 @@ pub(super) struct Sequence {
     is_broken: bool,
     clocks: HashMap<u64, OwnClock>,
     /// From a `ThreadDescriptor`: the pid and tid, and the monotonic time that old-style differences count from.
-    pub thread: Option<(i32, i32)>,
+    pub thread: Option<ThreadIds>,
     pub reference_time: u64,
 }
 
@@ -66,7 +67,8 @@ impl Context<'_> {
         self.convert(builtin_clock::MONOTONIC, self.sequence.reference_time)
     }
 
-    pub fn drop(&mut self, what: &str) {
+    /// Counts something that is not read. `what` is a plural phrase.
+    pub fn skip(&mut self, what: &str) {
         self.builder.source().count_dropped(what, 1);
     }
 }

@@ -3,8 +3,8 @@
 use foldhash::HashMap;
 use std::borrow::Cow;
 use tracehost_model::{
-    Arguments, Builder, Event, EventId, EventRole, KindId, LocationId, MAX_STACK_DEPTH, ModuleKind, NamedFrame,
-    Precision, Sample, Span, StackId, TaskId, ThreadId, Time, Unit,
+    Builder, CallStack, Event, EventId, EventRole, Exit, KindId, LocationId, MAX_STACK_DEPTH, ModuleKind, NamedFrame,
+    Precision, Sample, SliceId, Span, StackId, TaskId, ThreadId, Time, Unit,
 };
 
 /// The event whose samples are calls, each weighed by the time spent in the function itself.
@@ -38,22 +38,41 @@ pub(crate) enum Call<'a> {
     Stack(Vec<Cow<'a, str>>),
 }
 
+/// Where and when an event happened.
+#[derive(Clone, Copy)]
+pub(super) struct Moment {
+    pub cpu: u32,
+    /// Unknown if the trace has no times.
+    pub time: Time,
+    pub task: TaskId,
+    pub thread: ThreadId,
+}
+
+/// Whose calls nest: a task's, and those of the idle task on one CPU.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Caller {
+    task: TaskId,
+    idle_cpu: Option<u32>,
+}
+
 struct Open {
     frame: LocationId,
     stack: StackId,
+    slice: SliceId,
     depth: i64,
     start: Time,
     /// How long its calls have taken.
     in_callees: u64,
 }
 
+/// The tracer states each call's depth and duration, and may state no times. So calls are paired by depth, and their
+/// stacks are made here: they cannot be derived from slices.
 #[derive(Default)]
 pub(super) struct Calls {
     frames: HashMap<String, LocationId>,
-    /// By task, and for the idle task by CPU too.
-    open: HashMap<(TaskId, u32), Vec<Open>>,
-    /// The latest event of each of the first CPUs.
-    latest: Vec<Option<(Time, KindId, ThreadId)>>,
+    open: HashMap<Caller, CallStack<Open>>,
+    /// The latest event of each of the first CPUs, to which a stack may follow.
+    latest: Vec<Option<(KindId, Moment)>>,
     function_time: Option<EventId>,
     unmatched: u64,
 }
@@ -62,21 +81,35 @@ fn traced_event(name: &str, unit: Unit) -> Event {
     Event { unit, role: EventRole::Counted, precision: Precision::Exact, ..Event::from_name(name) }
 }
 
+impl Moment {
+    fn sample(self, event: EventId, stack: StackId, weight: u64) -> Sample {
+        Sample { time: self.time, cpu: self.cpu, ..Sample::new(event, self.thread, stack, weight as f64) }
+    }
+
+    fn caller(self, builder: &Builder) -> Caller {
+        let is_idle = builder.profile().threads[self.thread].tid <= 0;
+        Caller { task: self.task, idle_cpu: is_idle.then_some(self.cpu) }
+    }
+}
+
 impl Calls {
     #[inline]
-    pub fn note_event(&mut self, cpu: u32, time: Time, kind: KindId, thread: ThreadId) {
-        const MAX_CPUS: u32 = 8192;
+    pub fn note_event(&mut self, kind: KindId, moment: Moment) {
+        const MAX_CPUS: usize = 8192;
+        let cpu = moment.cpu as usize;
         if cpu < MAX_CPUS {
-            if self.latest.len() <= cpu as usize {
-                self.latest.resize(cpu as usize + 1, None);
+            if self.latest.len() <= cpu {
+                self.latest.resize(cpu + 1, None);
             }
-            self.latest[cpu as usize] = Some((time, kind, thread));
+            self.latest[cpu] = Some((kind, moment));
         }
     }
 
     /// After lost events, the calls that were open may have ended.
     pub fn forget_open_calls(&mut self) {
-        self.unmatched += self.open.drain().map(|(_, calls)| calls.len() as u64).sum::<u64>();
+        for (_, calls) in self.open.drain() {
+            self.unmatched += calls.depth() as u64;
+        }
     }
 
     fn frame(&mut self, function: &str, builder: &mut Builder) -> LocationId {
@@ -98,78 +131,72 @@ impl Calls {
         stack
     }
 
-    pub fn add(&mut self, call: Call, cpu: u32, time: Time, task: TaskId, builder: &mut Builder) {
-        let thread = builder.thread(task, time);
-        let key = (task, if builder.profile().threads[thread].tid > 0 { 0 } else { cpu });
+    pub fn add(&mut self, call: Call, moment: Moment, builder: &mut Builder) {
         match call {
-            Call::Enter { function, depth } => self.enter(key, &function, depth, time, builder),
-            Call::Exit { duration, depth } => self.exit(key, depth, (cpu, time), duration, builder),
+            Call::Enter { function, depth } => self.enter(&function, depth, moment, builder),
+            Call::Exit { duration, depth } => self.exit(depth, duration, moment, builder),
             Call::Leaf { function, duration, depth } => {
-                self.enter(key, &function, depth, time, builder);
-                self.exit(key, depth, (cpu, time), Some(duration), builder);
+                self.enter(&function, depth, moment, builder);
+                self.exit(depth, Some(duration), moment, builder);
             }
             Call::Seen { function, caller } => {
                 let stack = self.stack(caller.iter().chain([&function]), builder);
                 let event = builder.event(traced_event("function", Unit::Count));
-                builder.add_sample(Sample { time, cpu, ..Sample::new(event, thread, stack, 1.0) });
+                builder.add_sample(moment.sample(event, stack, 1));
             }
-            Call::Stack(functions) => {
-                let latest = self.latest.get_mut(cpu as usize).and_then(Option::take);
-                let Some((time, kind, thread)) = latest.filter(|latest| latest.2 == thread) else { return };
-                let stack = self.stack(functions.iter().take(MAX_STACK_DEPTH).rev(), builder);
-                if stack != StackId::NONE {
-                    let name = builder.profile().timeline.kinds[kind].clone();
-                    let event = builder.event(traced_event(&name, Unit::Count));
-                    builder.add_sample(Sample { time, cpu, ..Sample::new(event, thread, stack, 1.0) });
-                }
-            }
+            Call::Stack(functions) => self.add_stack(&functions, moment, builder),
         }
     }
 
-    fn enter(&mut self, key: (TaskId, u32), function: &str, depth: i64, start: Time, builder: &mut Builder) {
+    /// A stack makes a sample of the event before it.
+    fn add_stack(&mut self, functions: &[Cow<str>], moment: Moment, builder: &mut Builder) {
+        let latest = self.latest.get_mut(moment.cpu as usize).and_then(Option::take);
+        let Some((kind, earlier)) = latest.filter(|(_, earlier)| earlier.thread == moment.thread) else { return };
+        let stack = self.stack(functions.iter().take(MAX_STACK_DEPTH).rev(), builder);
+        if stack != StackId::NONE {
+            let event = builder.event(traced_event(&builder.profile().timeline.kinds[kind], Unit::Count));
+            builder.add_sample(earlier.sample(event, stack, 1));
+        }
+    }
+
+    fn enter(&mut self, function: &str, depth: i64, moment: Moment, builder: &mut Builder) {
         let frame = self.frame(function, builder);
-        let open = self.open.entry(key).or_default();
-        while open.len() >= MAX_STACK_DEPTH || open.last().is_some_and(|call| call.depth >= depth) {
-            open.pop();
+        let open = self.open.entry(moment.caller(builder)).or_default();
+        while open.pop_if(|call| call.depth >= depth).is_some() {
             self.unmatched += 1;
         }
-        let stack = builder.stack(open.last().map_or(StackId::NONE, |caller| caller.stack), frame);
-        open.push(Open { frame, stack, depth, start, in_callees: 0 });
+        let stack = builder.stack(open.innermost().map_or(StackId::NONE, |caller| caller.stack), frame);
+        let call = Open { frame, stack, slice: builder.reserve_slice(), depth, start: moment.time, in_callees: 0 };
+        if !open.enter(call) {
+            self.unmatched += 1;
+        }
     }
 
-    fn exit(
-        &mut self,
-        key: (TaskId, u32),
-        depth: i64,
-        (cpu, time): (u32, Time),
-        duration: Option<u64>,
-        builder: &mut Builder,
-    ) {
-        let open = self.open.entry(key).or_default();
+    fn exit(&mut self, depth: i64, duration: Option<u64>, moment: Moment, builder: &mut Builder) {
+        let open = self.open.entry(moment.caller(builder)).or_default();
         while open.pop_if(|call| call.depth > depth).is_some() {
             self.unmatched += 1;
         }
-        let Some(call) = open.pop_if(|call| call.depth == depth) else {
-            self.unmatched += 1;
-            return;
+        let call = match open.exit(|call| call.depth == depth) {
+            Exit::Of(position) => open.remove(position),
+            Exit::TooDeep => return,
+            Exit::Stray => {
+                self.unmatched += 1;
+                return;
+            }
         };
-        let duration = duration.unwrap_or(time.since(call.start));
-        if let Some(caller) = open.last_mut() {
+        let duration = duration.unwrap_or(moment.time.since(call.start));
+        if let Some(caller) = open.innermost() {
             caller.in_callees = caller.in_callees.saturating_add(duration);
         }
         let event =
             *self.function_time.get_or_insert_with(|| builder.event(traced_event(FUNCTION_TIME, Unit::Nanoseconds)));
-        let (thread, own) = (builder.thread(key.0, time), duration.saturating_sub(call.in_callees));
-        builder.add_sample(Sample { time: call.start, cpu, ..Sample::new(event, thread, call.stack, own as f64) });
-        if call.start != Time::UNKNOWN {
+        let own_time = duration.saturating_sub(call.in_callees);
+        builder.add_sample(Sample { time: call.start, ..moment.sample(event, call.stack, own_time) });
+        if let Some(start) = call.start.known() {
             let name = builder.profile().named_frames[&call.frame].function.clone();
-            let track = builder.thread_track(key.0);
-            builder.add_slice(
-                track,
-                Span::new(call.start, call.start.after(duration)),
-                name.as_bytes(),
-                &Arguments::NONE,
-            );
+            let track = builder.thread_track(moment.task);
+            builder.add_slice_as(call.slice, track, Span::new(start, start.after(duration)), name.as_bytes());
         }
     }
 

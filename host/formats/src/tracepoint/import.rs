@@ -2,12 +2,13 @@
 
 use super::{
     Opener, Raw,
-    calls::Calls,
-    meaning::{Interpreter, Meaning, Task},
+    calls::{Calls, Moment},
+    meaning::{Interpreter, Meaning, Repeat, Task},
     replay::Replay,
 };
 use tracehost_model::{
-    Arguments, Builder, ClockMap, KindId, NameSource, Origin, Owner, Span, TaskId, ThreadId, Time, TrackKind,
+    Arguments, Builder, ClockMap, KindId, Lane, NameSource, Origin, Owner, Span, TaskId, ThreadId, Time, TrackId,
+    TrackKind,
 };
 
 /// Whose switches a container has.
@@ -71,6 +72,7 @@ impl Importer {
             self.calls.forget_open_calls();
         }
         let thread = builder.thread(current, time);
+        let moment = Moment { cpu: event.cpu, time: stated_time, task: current, thread };
         match meaning {
             Some(Meaning::Switch { .. } | Meaning::Wake(_)) if self.switches == Switches::WithoutReturns => {}
             Some(Meaning::Switch { state, .. }) if self.switches == Switches::OfSomeThreads => {
@@ -90,11 +92,11 @@ impl Importer {
                 named(builder, woken, task, time);
                 builder.wake(woken, time, if is_in_interrupt(event.flags) { ThreadId::NONE } else { thread });
             }
-            Some(Meaning::Call(call)) => return self.calls.add(call, event.cpu, stated_time, current, builder),
+            Some(Meaning::Call(call)) => return self.calls.add(call, moment, builder),
             Some(meaning) => mark(meaning, current, time, builder),
             None => {}
         }
-        self.calls.note_event(event.cpu, stated_time, kind, thread);
+        self.calls.note_event(kind, moment);
         builder.extend_run(event.cpu, time);
     }
 
@@ -107,19 +109,13 @@ impl Importer {
     }
 }
 
-fn process_track(
-    builder: &mut Builder,
-    kind: TrackKind,
-    pid: i32,
-    name: &[u8],
-    time: Time,
-) -> tracehost_model::TrackId {
+fn process_track(builder: &mut Builder, kind: TrackKind, pid: i32, name: &[u8], time: Time) -> TrackId {
     let owner = builder.process(pid, time);
     builder.track(kind, owner, name, "")
 }
 
 /// The track of the thread that wrote a marker, which also says what process that thread is in.
-fn marked_track(builder: &mut Builder, task: TaskId, pid: i32) -> tracehost_model::TrackId {
+fn marked_track(builder: &mut Builder, task: TaskId, pid: i32) -> TrackId {
     if pid > 0 {
         builder.set_process(task, pid);
     }
@@ -142,9 +138,12 @@ fn mark(meaning: Meaning, current: TaskId, time: Time, builder: &mut Builder) {
         }
         Meaning::Begin { pid, name } => {
             let track = marked_track(builder, current, pid);
-            builder.begin_slice(track, time, name);
+            builder.begin_slice(Lane::of_track(track), track, time, name);
         }
-        Meaning::End => builder.end_thread_slice(current, time),
+        Meaning::End => {
+            let track = builder.find_thread_track(current).unwrap_or(TrackId::NONE);
+            builder.end_slice(Lane::of_track(track), time);
+        }
         Meaning::Instant { pid, track, name } => {
             let track = match track {
                 Some(track) => process_track(builder, TrackKind::Async, pid, track, time),
@@ -152,13 +151,16 @@ fn mark(meaning: Meaning, current: TaskId, time: Time, builder: &mut Builder) {
             };
             builder.add_slice(track, Span::at(time), name, &Arguments::NONE);
         }
-        Meaning::AsyncBegin { pid, track, name, cookie } => {
+        Meaning::AsyncBegin { pid, track, name, cookie, repeat } => {
             let track = process_track(builder, TrackKind::Async, pid, track, time);
-            builder.begin_async_slice(track, cookie, time, name);
+            let lane = Lane::keyed((track, cookie));
+            if repeat == Repeat::Nests || !builder.has_open_slice(lane) {
+                builder.begin_slice(lane, track, time, name);
+            }
         }
         Meaning::AsyncEnd { pid, track, cookie } => {
             let track = process_track(builder, TrackKind::Async, pid, track, time);
-            builder.end_async_slice(track, cookie, time);
+            builder.end_slice(Lane::keyed((track, cookie)), time);
         }
         Meaning::Birth { tid, is_thread } => {
             builder.begin_task(tid, if is_thread { Origin::Sibling(current) } else { Origin::Process(tid) }, time);

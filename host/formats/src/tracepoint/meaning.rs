@@ -20,6 +20,14 @@ pub(crate) struct Task<'a> {
     pub priority: i32,
 }
 
+/// What becomes of an asynchronous slice that begins while one with its cookie is open.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Repeat {
+    Nests,
+    /// Android's wake locks write any number of begins for one end.
+    IsIgnored,
+}
+
 #[derive(Debug, PartialEq)]
 pub(crate) enum Meaning<'a> {
     Switch {
@@ -59,6 +67,7 @@ pub(crate) enum Meaning<'a> {
         track: &'a [u8],
         name: &'a [u8],
         cookie: &'a [u8],
+        repeat: Repeat,
     },
     AsyncEnd {
         pid: i32,
@@ -367,11 +376,17 @@ pub(crate) fn marker(text: &[u8]) -> Option<Meaning<'_>> {
             };
             counter(last(rest)?).or_else(|| counter(last(last(rest)?.0)?))?
         }
-        b'S' => last(rest).map(|(name, cookie)| Meaning::AsyncBegin { pid, track: name, name, cookie })?,
+        b'S' => last(rest).map(|(name, cookie)| Meaning::AsyncBegin {
+            pid,
+            track: name,
+            name,
+            cookie,
+            repeat: Repeat::IsIgnored,
+        })?,
         b'F' => last(rest).map(|(track, cookie)| Meaning::AsyncEnd { pid, track, cookie })?,
         b'G' => {
             let (track, rest) = first(rest)?;
-            last(rest).map(|(name, cookie)| Meaning::AsyncBegin { pid, track, name, cookie })?
+            last(rest).map(|(name, cookie)| Meaning::AsyncBegin { pid, track, name, cookie, repeat: Repeat::Nests })?
         }
         b'H' => Meaning::AsyncEnd { pid, track: first(rest)?.0, cookie: last(rest)?.1 },
         _ => return None,

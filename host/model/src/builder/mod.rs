@@ -1,26 +1,40 @@
 //! The only way into the model, for readers and decoders alike.
 //!
-//! Each concern has a tracker of its own, whose methods are events of the domain: [`threads`], [`clocks`],
-//! [`command_lines`], [`mappings`], [`scheduling`], [`tracks`] and [`stacks`]. An input is a *source*, and each of its files a *part*.
-//! The parts of a source share its threads and clocks. Times are on the source's main clock: see [`Builder::clock`].
+//! Each concern has a tracker of its own, whose methods are events of the domain: [`tasks`], [`threads`],
+//! [`processes`], [`command_lines`], [`clocks`], [`mappings`], [`scheduling`], [`tracks`], [`calls`], [`flows`] and
+//! [`stacks`]. A decoder reaches them through [`intake`]. An input is a *source*, and each of its files a *part*. The
+//! parts of a source share its threads and clocks. Times are on the source's main clock: see [`Builder::clock`].
 
+mod calls;
 mod clocks;
 mod command_lines;
+mod flows;
+pub mod intake;
 mod losses;
 pub(crate) mod mappings;
+mod processes;
 mod scheduling;
+#[cfg(test)]
+mod slice_tests;
 mod stacks;
+mod tasks;
 #[cfg(test)]
 mod tests;
 mod threads;
 mod tracks;
 mod wall;
 
-use crate::{EventSource, Id, KindId, Part, ProcessorTrace, Profile, Source, SourceId, Span, Time};
+use crate::{
+    EventSource, Finding, FindingKind, Id, KindId, LocationId, Part, ProcessorTrace, Profile, Source, SourceId, Span,
+    Time,
+};
+pub use calls::{Lane, Phase, SliceEvent, UNFINISHED};
 pub use clocks::ClockMap;
+pub use flows::{FlowBinding, FlowRole, FlowStep};
 pub use stacks::TRUNCATED;
 use std::io;
-pub use threads::{NameSource, Origin, ThreadHistory};
+pub use tasks::Origin;
+pub use threads::{COMM_LENGTH, NameSource, ThreadHistory};
 pub use tracks::Owner;
 pub use wall::{OFF_CPU, WALL};
 
@@ -28,12 +42,18 @@ pub use wall::{OFF_CPU, WALL};
 #[derive(Default)]
 pub struct Builder {
     profile: Profile,
+    tasks: tasks::Tracker,
     threads: threads::Tracker,
+    processes: processes::Tracker,
     command_lines: command_lines::Tracker,
     clocks: clocks::Tracker,
     scheduling: scheduling::Tracker,
     tracks: tracks::Tracker,
+    calls: calls::Tracker,
+    flows: flows::Tracker,
     stacks: stacks::Tracker,
+    /// The frames of the current part's decoder, by the ids that it knows them by.
+    decoded_frames: Vec<LocationId>,
     /// The current part's first trace, and its times.
     first_trace_of_part: usize,
     part_times: Option<Span>,
@@ -90,7 +110,12 @@ impl Builder {
     /// A file has been read. Whatever is still open ends with its last row. Gives the rows that came from it.
     pub fn end_part(&mut self) -> Part {
         self.end_scheduling();
-        self.end_open_slices();
+        let paired = self.end_calls();
+        let slices = self.profile.timeline.slices.end_part();
+        if let Err(error) = paired.and_then(|()| self.join_flows(&slices)) {
+            self.source().add(Finding::new(FindingKind::ReadFailure, error.to_string()));
+        }
+        self.decoded_frames = Vec::new();
         self.weigh_losses_of_part();
         if let Some(times) = self.part_times.take() {
             times.widen(&mut self.profile.time_range);
@@ -105,7 +130,7 @@ impl Builder {
         Part {
             samples: self.profile.samples.end_part(),
             runs: timeline.runs.end_part(),
-            slices: timeline.slices.end_part(),
+            slices,
             flows: timeline.flows.end_part(),
             counters: timeline.counters.end_part(),
             logs: timeline.logs.end_part(),

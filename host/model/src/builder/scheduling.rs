@@ -1,23 +1,17 @@
 //! Who ran when, and what each waited for in between.
 //!
 //! A recording sees either whole CPUs ([`Builder::switch`]) or only some threads ([`Builder::switch_in`] and
-//! [`Builder::switch_out`]). Calls come in time order.
+//! [`Builder::switch_out`]). Calls come in time order. Where perf and a kernel trace both saw a thread or a CPU at the
+//! same time, the file that was read first has those runs.
 
 use super::Builder;
 use crate::{EndState, Id, NO_CPU, Run, Span, StringId, TaskId, ThreadId, ThreadState, Time};
 use foldhash::HashMap;
 
-const DEFAULT_PRIORITY: i32 = 120;
+/// The kernel's priority of a thread that is neither niced nor real-time.
+pub(super) const DEFAULT_PRIORITY: i32 = 120;
 
-#[derive(Clone, Copy)]
-struct Task {
-    is_running: bool,
-    has_run: bool,
-    /// Its open run, in a recording of only some threads. While it waits, this holds what is known of the wait.
-    run: Run,
-}
-
-const UNKNOWN: Run = Run {
+const NO_RUN: Run = Run {
     start: Time::UNKNOWN,
     end: Time::UNKNOWN,
     woken: Time::UNKNOWN,
@@ -32,74 +26,126 @@ const UNKNOWN: Run = Run {
     padding: 0,
 };
 
+#[derive(Clone, Copy, PartialEq)]
+enum Activity {
+    /// No switch of this file has been of it.
+    Unseen,
+    Running,
+    Waiting,
+}
+
+#[derive(Clone, Copy)]
+struct Task {
+    activity: Activity,
+    /// Its open run, in a recording of only some threads. While it waits, this holds what is known of the wait.
+    run: Run,
+}
+
+/// What a CPU runs.
+struct Cpu {
+    task: TaskId,
+    /// Its end is the time of the CPU's latest event.
+    run: Run,
+}
+
+/// What a file follows, and so has every run of.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Subject {
+    Cpu(u32),
+    /// This stands in for the CPU of a run that has none.
+    AnyCpu,
+    Task(TaskId),
+}
+
 #[derive(Default)]
 pub(super) struct Tracker {
     tasks: HashMap<TaskId, Task>,
-    /// What each CPU runs. The run's end is the time of the CPU's latest event.
-    cpus: HashMap<u32, (Run, TaskId)>,
-    /// The first and last time of the runs of this part, and of the input's earlier parts.
-    times: Option<Span>,
-    covered: Option<Span>,
+    cpus: HashMap<u32, Cpu>,
+    /// Since when this file has followed each subject.
+    followed: HashMap<Subject, Time>,
+    /// When the input's earlier files did.
+    covered: HashMap<Subject, Vec<Span>>,
     repeated: u64,
 }
 
 impl Tracker {
     #[inline]
     fn task(&mut self, task: TaskId) -> &mut Task {
-        self.tasks.entry(task).or_insert(Task { is_running: false, has_run: false, run: UNKNOWN })
+        self.tasks.entry(task).or_insert(Task { activity: Activity::Unseen, run: NO_RUN })
+    }
+
+    fn follow(&mut self, subject: Subject, time: Time) {
+        self.followed.entry(subject).or_insert(time);
+    }
+
+    /// Whether an earlier file says what a task did during `span`, on `cpu` if that is known.
+    fn is_covered(&self, task: TaskId, cpu: u32, span: Span) -> bool {
+        let overlaps = |covered: &Span| {
+            // A run that starts just as the earlier file ends is new.
+            covered.intersection(span).is_some_and(|common| common.length() > 0 || common == span)
+        };
+        let cpu = if cpu == NO_CPU { Subject::AnyCpu } else { Subject::Cpu(cpu) };
+        [cpu, Subject::Task(task)].iter().filter_map(|subject| self.covered.get(subject)).flatten().any(overlaps)
     }
 }
 
 impl Builder {
     #[inline]
-    fn push_run(&mut self, run: Run) {
+    fn push_run(&mut self, task: TaskId, run: Run) {
         let scheduling = &mut self.scheduling;
-        // Where perf and a kernel trace both saw the switches, the file that was read first has them.
-        if scheduling.covered.is_some_and(|covered| covered.intersection(run.span()).is_some()) {
+        if !scheduling.covered.is_empty() && scheduling.is_covered(task, run.cpu, run.span()) {
             scheduling.repeated += 1;
-            return;
+        } else {
+            self.profile.timeline.runs.push(run);
         }
-        run.span().widen(&mut scheduling.times);
-        self.profile.timeline.runs.push(run);
     }
 
     #[inline]
     fn begin_run(&mut self, task: TaskId, cpu: u32, time: Time, priority: i32) -> Run {
         let thread = self.thread(task, time);
-        let state = self.scheduling.task(task);
-        let mut wait = std::mem::replace(state, Task { is_running: true, has_run: true, run: UNKNOWN }).run;
+        let running = Task { activity: Activity::Running, run: NO_RUN };
+        let mut wait = std::mem::replace(self.scheduling.task(task), running).run;
         if wait.woken.max(wait.slept) > time {
-            wait = UNKNOWN;
+            wait = NO_RUN;
         }
         Run { start: time, end: time, thread, cpu, priority, ..wait }
     }
 
+    /// A run goes by the name that its thread ended it with, since `exec` comes early in one.
+    #[inline]
+    fn end_run(&mut self, task: TaskId, run: Run, time: Time, end_state: EndState) {
+        let thread = self.thread(task, time);
+        self.push_run(task, Run { end: time.max(run.start), end_state, thread, ..run });
+    }
+
     #[inline]
     fn begin_wait(&mut self, task: TaskId, time: Time, state: EndState) {
-        let mut run = UNKNOWN;
+        let mut run = NO_RUN;
         if state.is_dead() {
             self.bury_task(task, time);
         } else if !self.is_idle_task(task) {
-            (run.slept, run.wait_state) = (time, state.wait_state());
+            run.slept = time;
+            run.wait_state = state.wait_state();
         }
-        *self.scheduling.task(task) = Task { is_running: false, has_run: true, run };
+        *self.scheduling.task(task) = Task { activity: Activity::Waiting, run };
     }
 
-    /// A CPU goes from one task to another: `sched_switch`. `state` is the letter that `from` is left in.
+    /// A CPU goes from one task to another: `sched_switch`. `state` is the one that `from` is left in.
     #[inline]
     pub fn switch(&mut self, cpu: u32, time: Time, from: Option<TaskId>, state: EndState, to: TaskId, priority: i32) {
-        let next = self.begin_run(to, cpu, time, priority);
-        match self.scheduling.cpus.insert(cpu, (next, to)) {
-            Some((run, task)) if Some(task) == from => {
-                // A run goes by the name that its thread ended it with, since `exec` comes early in one.
-                let thread = self.thread(task, time);
-                self.push_run(Run { end: time.max(run.start), end_state: state, thread, ..run });
+        let next = Cpu { task: to, run: self.begin_run(to, cpu, time, priority) };
+        match self.scheduling.cpus.insert(cpu, next) {
+            Some(Cpu { task, run }) if Some(task) == from => self.end_run(task, run, time, state),
+            Some(Cpu { task, run }) => {
+                if task != to {
+                    self.scheduling.task(task).activity = Activity::Waiting;
+                }
+                self.push_run(task, run);
             }
-            Some((run, task)) => {
-                self.scheduling.task(task).is_running = task == to;
-                self.push_run(run);
+            None => {
+                self.scheduling.follow(Subject::Cpu(cpu), time);
+                self.scheduling.follow(Subject::AnyCpu, time);
             }
-            None => {}
         }
         if let Some(from) = from.filter(|from| *from != to) {
             self.begin_wait(from, time, state);
@@ -109,120 +155,131 @@ impl Builder {
     /// Something else happened on a CPU, so its run has lasted at least until `time`.
     #[inline]
     pub fn extend_run(&mut self, cpu: u32, time: Time) {
-        if let Some((run, _)) = self.scheduling.cpus.get_mut(&cpu) {
+        if let Some(Cpu { run, .. }) = self.scheduling.cpus.get_mut(&cpu) {
             run.end = time.max(run.start);
         }
     }
 
     /// Events of a CPU were lost. Nobody knows who ran meanwhile, so its run ends with the last event that was seen.
     pub fn lose_track_of(&mut self, cpu: u32) {
-        if let Some((run, task)) = self.scheduling.cpus.remove(&cpu) {
-            self.scheduling.task(task).is_running = false;
-            self.push_run(run);
+        if let Some(Cpu { task, run }) = self.scheduling.cpus.remove(&cpu) {
+            self.scheduling.task(task).activity = Activity::Waiting;
+            self.push_run(task, run);
         }
     }
 
     /// A task has run with no run to show for it, so its wait does not last until its next one.
     pub fn forget_wait(&mut self, task: TaskId) {
-        self.scheduling.task(task).run = UNKNOWN;
+        self.scheduling.task(task).run = NO_RUN;
     }
 
     /// A task gets a CPU, or is seen to have one.
     pub fn switch_in(&mut self, task: TaskId, cpu: u32, time: Time) {
         self.cover(time);
-        if !self.scheduling.task(task).is_running {
+        let activity = self.scheduling.task(task).activity;
+        if activity == Activity::Unseen {
+            self.scheduling.follow(Subject::Task(task), time);
+        }
+        if activity != Activity::Running {
             self.scheduling.task(task).run = self.begin_run(task, cpu, time, DEFAULT_PRIORITY);
         }
     }
 
     /// Whether a task has been switched in or out in this file.
     pub fn has_run(&self, task: TaskId) -> bool {
-        self.scheduling.tasks.get(&task).is_some_and(|task| task.has_run)
+        self.scheduling.tasks.get(&task).is_some_and(|task| task.activity != Activity::Unseen)
     }
 
     /// A task leaves its CPU. A second report of one switch may say more exactly what state it is left in.
     pub fn switch_out(&mut self, task: TaskId, time: Time, state: EndState) {
         self.cover(time);
-        let Task { is_running, has_run, run } = *self.scheduling.task(task);
-        if is_running {
-            let thread = self.thread(task, time);
-            self.push_run(Run { end: time.max(run.start), end_state: state, thread, ..run });
-        }
-        if is_running || !has_run {
-            self.begin_wait(task, time, state);
-        } else if run.wait_state == ThreadState::BLOCKED {
-            self.scheduling.task(task).run.wait_state = state.wait_state();
+        let Task { activity, run } = *self.scheduling.task(task);
+        match activity {
+            Activity::Running => {
+                self.end_run(task, run, time, state);
+                self.begin_wait(task, time, state);
+            }
+            Activity::Unseen => {
+                self.scheduling.follow(Subject::Task(task), time);
+                self.begin_wait(task, time, state);
+            }
+            Activity::Waiting if run.wait_state == ThreadState::BLOCKED => {
+                self.scheduling.task(task).run.wait_state = state.wait_state();
+            }
+            Activity::Waiting => {}
         }
     }
 
     /// A task is made runnable: `sched_waking` or `sched_wakeup`. `waker` is none in an interrupt.
     #[inline]
     pub fn wake(&mut self, task: TaskId, time: Time, waker: ThreadId) {
-        let state = self.scheduling.task(task);
-        if !state.is_running && state.run.woken == Time::UNKNOWN {
-            (state.run.woken, state.run.waker) = (time, waker);
+        let Task { activity, run } = self.scheduling.task(task);
+        if *activity != Activity::Running && run.woken == Time::UNKNOWN {
+            run.woken = time;
+            run.waker = waker;
         }
     }
 
     /// The kernel says where a task that it wakes was blocked: `sched_blocked_reason`.
     pub fn set_blocked_reason(&mut self, task: TaskId, function: &str) {
         let reason = self.profile.timeline.blocked_reasons.intern(function);
-        let state = self.scheduling.task(task);
-        if !state.is_running {
-            state.run.blocked_reason = reason;
+        let Task { activity, run } = self.scheduling.task(task);
+        if *activity != Activity::Running {
+            run.blocked_reason = reason;
         }
     }
 
     /// A whole run, from a format that has them ready. A thread's runs come in their order.
-    pub fn add_run(
-        &mut self,
-        thread: ThreadId,
-        cpu: u32,
-        Span { start, end }: Span,
-        priority: i32,
-        end_state: EndState,
-    ) {
-        let (task, end) = (self.profile.threads[thread].task, end.max(start));
-        self.cover(start);
+    pub fn add_run(&mut self, thread: ThreadId, cpu: u32, span: Span, priority: i32, end_state: EndState) {
+        let task = self.profile.threads[thread].task;
+        let end = span.end.max(span.start);
+        self.cover(span.start);
         self.cover(end);
-        let run = self.begin_run(task, cpu, start, priority);
-        self.push_run(Run { end, end_state, thread, ..run });
+        self.scheduling.follow(Subject::Task(task), span.start);
+        let run = self.begin_run(task, cpu, span.start, priority);
+        self.push_run(task, Run { end, end_state, thread, ..run });
         if end_state == EndState::UNFINISHED {
-            self.scheduling.task(task).is_running = false;
+            self.scheduling.task(task).activity = Activity::Waiting;
         } else {
             self.begin_wait(task, end, end_state);
+        }
+    }
+
+    /// Keeps what is known of a wait that has not ended by `end`.
+    fn keep_open_wait(&mut self, task: TaskId, run: Run, end: Time) {
+        let wait = Run { start: end, end, ..run };
+        let Some(first) = wait.wait().next() else { return };
+        if !self.scheduling.is_covered(task, NO_CPU, Span::new(first.span.start, end)) {
+            let thread = self.thread(task, end);
+            self.profile.timeline.open_waits.push(Run { thread, ..wait });
         }
     }
 
     /// Ends each open run and wait with the part.
     pub(super) fn end_scheduling(&mut self) {
         let last = self.last_time();
-        let mut cpus: Vec<_> = self.scheduling.cpus.drain().map(|(_, open)| open).collect();
-        cpus.sort_by_key(|(run, _)| run.cpu);
+        let mut cpus: Vec<Cpu> = std::mem::take(&mut self.scheduling.cpus).into_values().collect();
+        cpus.sort_by_key(|cpu| cpu.run.cpu);
         let sees_cpus = !cpus.is_empty();
-        for (run, task) in cpus {
-            let thread = self.thread(task, last);
-            self.push_run(Run { end: last.max(run.start), thread, ..run });
+        for Cpu { task, run } in cpus {
+            self.end_run(task, run, last, EndState::UNFINISHED);
         }
         let mut tasks: Vec<_> = self.scheduling.tasks.drain().collect();
         tasks.sort_by_key(|(task, _)| task.index());
-        for (task, Task { is_running, run, .. }) in tasks {
+        for (task, Task { activity, run }) in tasks {
             let end = self.exit_time(task).unwrap_or(last).min(last);
-            if is_running && run.thread != ThreadId::NONE {
-                let thread = self.thread(task, end);
-                self.push_run(Run { end: end.max(run.start), thread, ..run });
-            } else if !is_running && self.scheduling.covered.is_none() && (run.slept != Time::UNKNOWN || sees_cpus) {
-                let wait = Run { start: end, end, ..run };
-                if wait.wait().next().is_some() {
-                    let thread = self.thread(task, end);
-                    self.profile.timeline.open_waits.push(Run { thread, ..wait });
-                }
+            match activity {
+                Activity::Running if run.thread != ThreadId::NONE => self.end_run(task, run, end, EndState::UNFINISHED),
+                Activity::Running => {}
+                _ if run.slept != Time::UNKNOWN || sees_cpus => self.keep_open_wait(task, run, end),
+                _ => {}
             }
         }
-        if let Some(times) = self.scheduling.times.take() {
-            times.widen(&mut self.scheduling.covered);
+        let Tracker { followed, covered, repeated, .. } = &mut self.scheduling;
+        for (subject, since) in followed.drain() {
+            covered.entry(subject).or_default().push(Span::new(since, last));
         }
-        let repeated = std::mem::take(&mut self.scheduling.repeated);
+        let repeated = std::mem::take(repeated);
         self.source().count_dropped("runs that another file of the capture has too", repeated);
     }
 }

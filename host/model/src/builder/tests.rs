@@ -117,6 +117,64 @@ fn a_second_file_adds_no_runs_for_the_time_that_the_first_has() {
 }
 
 #[test]
+fn a_second_file_keeps_the_runs_of_threads_and_cpus_that_the_first_did_not_follow() {
+    let mut builder = builder();
+    let add_run = |builder: &mut Builder, tid: i32, name: &str, cpu: u32, start: i64| {
+        let thread = builder.named_thread(tid, tid, name);
+        builder.add_run(thread, cpu, Span::new(at(start), at(start + 5)), 120, EndState::SLEEPING);
+    };
+    switch(&mut builder, 10, (0, "idle"), b'R', (7, "traced"));
+    switch(&mut builder, 20, (7, "traced"), b'S', (0, "idle"));
+    builder.end_part();
+    add_run(&mut builder, 7, "traced", 0, 12);
+    add_run(&mut builder, 7, "traced", 0, 20);
+    add_run(&mut builder, 8, "elsewhere", 1, 12);
+    builder.end_part();
+    add_run(&mut builder, 8, "elsewhere", 1, 12);
+    add_run(&mut builder, 9, "other", 2, 12);
+    let profile = builder.finish(false).unwrap();
+    let lengths: Vec<_> = cpu_times(&profile).into_iter().map(|(name, _, length)| (name, length)).collect();
+    assert_eq!(lengths, [("traced", 10), ("traced", 5), ("elsewhere", 5), ("other", 5)]);
+}
+
+#[test]
+fn an_empty_name_neither_blanks_a_known_one_nor_hides_a_later_one() {
+    let mut builder = builder();
+    let known = builder.named_thread(7, 7, "app");
+    assert_eq!(builder.named_thread(7, 7, ""), known);
+    let late = builder.named_thread(7, 8, "");
+    assert_eq!(builder.named_thread(7, 8, "worker"), late);
+    builder.named_thread(7, 9, "");
+    builder.name_process(7, "");
+    let profile = builder.finish(false).unwrap();
+    let names: Vec<_> = profile.threads.rows().iter().map(|row| (&*row.name, &*row.process_name)).collect();
+    assert_eq!(names, [("app", "app"), ("worker", "app"), ("", "app")]);
+}
+
+#[test]
+fn a_reused_pid_is_a_new_process_with_a_name_and_a_command_line_of_its_own() {
+    const SECOND: i64 = 1_000_000_000;
+    let mut builder = builder();
+    builder.list_process(7, at(0), "first", "first -a");
+    builder.list_process(7, at(11 * SECOND), "second", "second -b");
+    let mut rows = Vec::new();
+    for (birth, worker) in [(0, 8), (10 * SECOND, 9), (20 * SECOND, 10)] {
+        let main = builder.begin_task(7, Origin::Process(7), at(birth));
+        let other = builder.begin_task(worker, Origin::Sibling(main), at(birth + 1));
+        builder.name_task(main, at(birth), b"main");
+        rows.push([main, other].map(|task| builder.thread(task, at(birth + 2))));
+    }
+    let profile = builder.finish(false).unwrap();
+    let mut processes = Vec::new();
+    for [main, other] in rows {
+        let other = &profile.threads[other];
+        assert_eq!(profile.threads[main].process, other.process);
+        processes.push((other.process.0, &*other.process_name, other.command_line.as_deref()));
+    }
+    assert_eq!(processes, [(0, "first", Some("first -a")), (1, "second", Some("second -b")), (2, "main", None)]);
+}
+
+#[test]
 fn a_suspend_between_two_clock_readings_moves_only_later_times() {
     let clock = ClockMap::new(vec![(at(500), at(9500)), (at(100), at(1100))]);
     assert_eq!([50, 100, 499, 500, 600].map(|time| clock.convert(at(time)).nanos()), [1050, 1100, 1499, 9500, 9600]);

@@ -1,18 +1,15 @@
-//! Who is who, over time and across the files of one input.
-//!
-//! A *task* is one thread from its birth to its death. A tid that is used again belongs to a new task. A task has one
-//! row in the profile for each name under which it did something.
+//! The names of tasks. A task has one row in the profile for each name under which it did something.
 
-use super::Builder;
-use crate::{Id, ProcessId, SourceId, Span, TaskId, Thread, ThreadId, Time, filter::COMM_LENGTH};
+use super::{
+    Builder,
+    processes::{Descriptions, Process},
+    tasks::MAX_SEARCHED,
+};
+use crate::{Id, ProcessId, Span, TaskId, Thread, ThreadId, Time};
 use foldhash::HashMap;
 
-/// Two reports of a birth that are no further apart than this, with no death between, are of one birth.
-const SAME_BIRTH: u64 = 1_000_000_000;
-/// How far the times of one moment may differ between two files.
-const CLOCK_SKEW: u64 = 1_000_000;
-/// How many tasks of one tid are tried on each side of a time, to find the one of the right process.
-const SEARCHED: usize = 16;
+/// How many bytes of a thread's name the kernel keeps.
+pub const COMM_LENGTH: usize = 15;
 
 /// Where a name came from that no event stated. A better one replaces a worse.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,17 +22,7 @@ pub enum NameSource {
     Column,
 }
 
-/// What a new task belongs to.
-#[derive(Debug, Clone, Copy)]
-pub enum Origin {
-    /// The process with this id.
-    Process(i32),
-    /// The same process as this task.
-    Sibling(TaskId),
-    /// The recording does not say.
-    Unknown,
-}
-
+/// A name that an event stated.
 struct Naming {
     since: Time,
     name: Box<[u8]>,
@@ -43,60 +30,68 @@ struct Naming {
     row: ThreadId,
 }
 
-struct Task {
-    tid: i32,
-    pid: Option<i32>,
-    sibling: Option<TaskId>,
-    /// Its birth, or else when it was first seen.
-    since: Time,
-    birth_is_known: bool,
-    /// When it began to exit, and when it left a CPU for the last time.
-    exited: Option<Time>,
-    died: Option<Time>,
+/// A name for a task that no event names.
+struct Hint {
+    source: NameSource,
+    name: Box<[u8]>,
+}
+
+/// What one task has been called.
+pub(super) struct TaskNames {
     /// In time order. The first also stands for all earlier times.
-    names: Vec<Naming>,
+    stated: Vec<Naming>,
     /// The part that first named it.
     named_in_part: u32,
-    hint: Option<(NameSource, Box<[u8]>)>,
+    hint: Option<Hint>,
     /// Its row from before it had a name.
     unnamed_row: ThreadId,
 }
 
-impl Task {
+impl Default for TaskNames {
+    fn default() -> Self {
+        Self { stated: Vec::new(), named_in_part: 0, hint: None, unnamed_row: ThreadId::NONE }
+    }
+}
+
+impl TaskNames {
+    /// A position in `stated`.
     #[inline]
-    fn naming_at(&self, time: Time) -> Option<usize> {
-        let last = self.names.len().checked_sub(1)?;
-        if self.names[last].since <= time {
+    fn at(&self, time: Time) -> Option<usize> {
+        let last = self.stated.len().checked_sub(1)?;
+        if self.stated[last].since <= time {
             return Some(last);
         }
-        Some(self.names.partition_point(|naming| naming.since <= time).saturating_sub(1))
+        Some(self.stated.partition_point(|naming| naming.since <= time).saturating_sub(1))
     }
 
-    /// When it last stopped going by the name of this row.
-    fn end_of_row(&self, row: ThreadId) -> Time {
-        let next = self.names.iter().rposition(|naming| naming.row == row).and_then(|at| self.names.get(at + 1));
-        next.map(|naming| naming.since).or(self.exited).unwrap_or(Time::MAX)
+    /// When the task last gave up the name of this row for another.
+    fn end_of_row(&self, row: ThreadId) -> Option<Time> {
+        let position = self.stated.iter().rposition(|naming| naming.row == row)?;
+        Some(self.stated.get(position + 1)?.since)
     }
 
-    fn last_name(&self) -> Option<&[u8]> {
-        self.names.last().map(|naming| &*naming.name).or(self.hint.as_ref().map(|hint| &*hint.1))
+    fn last(&self) -> Option<&[u8]> {
+        self.stated.last().map(|naming| &*naming.name).or(self.hint.as_ref().map(|hint| &*hint.name))
     }
+
+    fn is_made_up(&self) -> bool {
+        self.stated.is_empty() && self.hint.as_ref().is_none_or(|hint| hint.source == NameSource::Placeholder)
+    }
+}
+
+/// An entry of a list of threads.
+struct Listed {
+    pid: Option<i32>,
+    tid: i32,
+    name: Box<[u8]>,
 }
 
 #[derive(Default)]
 pub(super) struct Tracker {
-    /// Those of all inputs.
-    tasks: Vec<Task>,
-    /// The current input's, in order of `since`.
-    by_tid: HashMap<i32, Vec<TaskId>>,
-    /// Tasks whose tid is unknown, by process and name.
-    anonymous: HashMap<(i32, Box<[u8]>), TaskId>,
     rows: HashMap<(TaskId, Box<[u8]>), ThreadId>,
-    process_names: HashMap<i32, String>,
-    /// Each listed thread's process, tid and name. Later lists come last.
-    listed: Vec<(Option<i32>, i32, Box<[u8]>)>,
-    /// Where the current input's tasks and rows start.
-    first_task: usize,
+    /// Later lists come last.
+    listed: Vec<Listed>,
+    /// Where the current input's rows start.
     first_row: usize,
 }
 
@@ -105,207 +100,47 @@ fn is_shortened(short: &[u8], long: &[u8]) -> bool {
     short.len() == COMM_LENGTH && (long.starts_with(short) || long.ends_with(short))
 }
 
-impl Tracker {
-    /// How many of `tasks` had begun by `time`.
-    #[inline]
-    fn begun(&self, tasks: &[TaskId], time: Time) -> usize {
-        tasks.partition_point(|task| self.tasks[task.index()].since <= time)
-    }
-
-    #[inline]
-    fn find(&self, pid: Option<i32>, tid: i32, time: Time) -> Option<TaskId> {
-        let tasks = self.by_tid.get(&tid)?;
-        let fits = |task: &&TaskId| pid.is_none() || self.tasks[task.index()].pid.is_none_or(|own| Some(own) == pid);
-        if let [only] = &tasks[..] {
-            return Some(only).filter(fits).copied();
-        }
-        let (earlier, later) = tasks.split_at(self.begun(tasks, time));
-        earlier.iter().rev().take(SEARCHED).chain(later.iter().take(SEARCHED)).find(fits).copied()
-    }
-
-    fn create(&mut self, pid: Option<i32>, tid: i32, since: Time) -> TaskId {
-        self.tasks.push(Task {
-            tid,
-            pid: if tid == 0 { pid.or(Some(0)) } else { pid },
-            sibling: None,
-            since,
-            birth_is_known: false,
-            exited: None,
-            died: None,
-            names: Vec::new(),
-            named_in_part: 0,
-            hint: None,
-            unnamed_row: ThreadId::NONE,
-        });
-        let id = TaskId::at(self.tasks.len() - 1);
-        if tid >= 0 {
-            let place = self.by_tid.get(&tid).map_or(0, |tasks| self.begun(tasks, since));
-            self.by_tid.entry(tid).or_default().insert(place, id);
-        }
-        id
-    }
-
-    fn anonymous(&mut self, pid: i32, name: &[u8]) -> TaskId {
-        if let Some(task) = self.anonymous.get(&(pid, name.into())) {
-            return *task;
-        }
-        let task = self.create(Some(pid), -1, Time::UNKNOWN);
-        self.anonymous.insert((pid, name.into()), task);
-        task
-    }
-
-    /// A list may be from before or after the trace, so an entry counts only where it cannot be of another task.
-    fn apply_lists(&mut self) {
-        let mut listed = std::mem::take(&mut self.listed);
-        // The first entry of a thread wins: one that knows the process, and of those the latest.
-        listed.sort_by_key(|entry| entry.0.is_some());
-        for (pid, tid, name) in listed.into_iter().rev() {
-            let is_named_so = |id: &&TaskId| self.tasks[id.index()].names.iter().any(|naming| naming.name == name);
-            let id = match self.by_tid.get(&tid).map(Vec::as_slice) {
-                None => self.create(pid, tid, Time::UNKNOWN),
-                Some([only]) => *only,
-                Some(several) => match several.iter().rev().take(SEARCHED).find(is_named_so) {
-                    Some(id) => *id,
-                    None => continue,
-                },
-            };
-            let task = &mut self.tasks[id.index()];
-            task.pid = task.pid.or(pid);
-            if !name.is_empty() && task.hint.as_ref().is_none_or(|hint| hint.0 < NameSource::List) {
-                task.hint = Some((NameSource::List, name));
-            }
-        }
-    }
-
-    /// Threads that came and went between two lists are in neither, but their makers may be.
-    fn inherit_processes(&mut self) {
-        for index in self.first_task..self.tasks.len() {
-            if let Task { pid: None, sibling: Some(sibling), .. } = self.tasks[index] {
-                self.tasks[index].pid = self.tasks[sibling.index()].pid;
-            }
-        }
-    }
-
-    fn process_name(&self, task: &Task) -> Option<String> {
-        let pid = task.pid.filter(|pid| *pid > 0)?;
-        if let Some(name) = self.process_names.get(&pid) {
-            return Some(name.clone());
-        }
-        let main = if task.tid == pid { task } else { &self.tasks[self.find(Some(pid), pid, task.since)?.index()] };
-        let is_made_up = main.names.is_empty() && main.hint.as_ref()?.0 == NameSource::Placeholder;
-        if is_made_up { None } else { Some(String::from_utf8_lossy(main.last_name()?).into()) }
-    }
+/// A row that a tid stood for from some time on.
+#[derive(Debug)]
+struct Tenure {
+    since: Time,
+    row: ThreadId,
 }
 
 /// Which row each tid stood for at each time, for reading a trace again.
 #[derive(Debug, Default)]
-pub struct ThreadHistory(HashMap<i32, Vec<(Time, ThreadId)>>);
+pub struct ThreadHistory {
+    by_tid: HashMap<i32, Vec<Tenure>>,
+}
 
 impl ThreadHistory {
     /// The row of `tid` at `time`.
     #[inline]
     pub fn at(&self, tid: i32, time: Time) -> Option<ThreadId> {
-        let rows = self.0.get(&tid.max(-1))?;
-        Some(rows.get(rows.partition_point(|row| row.0 <= time).saturating_sub(1))?.1)
+        let tenures = self.by_tid.get(&tid.max(-1))?;
+        let begun = tenures.partition_point(|tenure| tenure.since <= time);
+        Some(tenures.get(begun.saturating_sub(1))?.row)
     }
 }
 
 impl Builder {
-    /// The task that had `tid` at `time`, in the process `pid` if that is known.
-    #[inline]
-    pub fn task(&mut self, pid: Option<i32>, tid: i32, time: Time) -> TaskId {
-        let threads = &mut self.threads;
-        if tid < 0 {
-            return threads.anonymous(pid.unwrap_or(-1), b"");
-        }
-        let Some(id) = threads.find(pid, tid, time) else { return threads.create(pid, tid, time) };
-        let task = &mut threads.tasks[id.index()];
-        task.pid = task.pid.or(pid);
-        id
-    }
-
-    /// The task that is woken or switched in. If the last one with this tid has died, that is a new one.
-    #[inline]
-    pub fn living_task(&mut self, tid: i32, time: Time) -> TaskId {
-        let id = self.task(None, tid, time);
-        match self.threads.tasks[id.index()].died {
-            Some(death) if death < time => self.threads.create(None, tid, time),
-            _ => id,
-        }
-    }
-
-    /// A thread is born: `task_newtask`, or perf's FORK record.
-    pub fn begin_task(&mut self, tid: i32, origin: Origin, time: Time) -> TaskId {
-        let threads = &mut self.threads;
-        let pid = if let Origin::Process(pid) = origin { Some(pid) } else { None };
-        let is_this_one = |id: &TaskId| {
-            let task = &threads.tasks[id.index()];
-            let is_alive = task.exited.or(task.died).is_none_or(|end| end > time);
-            is_alive && task.since.after(if task.birth_is_known { SAME_BIRTH } else { CLOCK_SKEW }) >= time
-        };
-        let known = threads.find(pid, tid, time.after(CLOCK_SKEW)).filter(is_this_one);
-        let id = known.unwrap_or_else(|| threads.create(pid, tid, time));
-        let task = &mut threads.tasks[id.index()];
-        (task.pid, task.birth_is_known) = (task.pid.or(pid), time != Time::UNKNOWN);
-        if let Origin::Sibling(sibling) = origin {
-            task.sibling = Some(sibling);
-        }
-        id
-    }
-
-    /// A thread begins to exit: perf's EXIT record. It may run a little longer.
-    pub fn exit_task(&mut self, task: TaskId, time: Time) {
-        self.threads.tasks[task.index()].exited = Some(time);
-    }
-
-    /// A thread leaves a CPU for the last time.
-    pub(super) fn bury_task(&mut self, task: TaskId, time: Time) {
-        self.threads.tasks[task.index()].died = Some(time);
-    }
-
-    pub(super) fn exit_time(&self, task: TaskId) -> Option<Time> {
-        self.threads.tasks[task.index()].exited
-    }
-
-    #[inline]
-    pub(super) fn is_idle_task(&self, task: TaskId) -> bool {
-        self.threads.tasks[task.index()].tid == 0
-    }
-
-    /// A task is found to belong to a process, unless that was known.
-    #[inline]
-    pub fn set_process(&mut self, task: TaskId, pid: i32) {
-        self.threads.tasks[task.index()].pid.get_or_insert(pid);
-    }
-
-    /// The process of the last task that had `tid`.
-    pub fn process_of(&self, tid: i32) -> Option<i32> {
-        self.threads.tasks[self.threads.find(None, tid, Time::MAX)?.index()].pid
-    }
-
-    /// A process has this name, whatever its main thread is called.
-    pub fn name_process(&mut self, pid: i32, name: &str) {
-        let name = String::from_utf8_lossy(crate::text::without_options(name.as_bytes()));
-        self.threads.process_names.insert(pid, name.into());
-    }
-
     /// An event states a task's name: a switch, a wake-up, a renaming, or perf's COMM record.
     #[inline]
-    pub fn name_task(&mut self, id: TaskId, time: Time, name: &[u8]) {
-        let task = &self.threads.tasks[id.index()];
-        if task.naming_at(time).is_none_or(|at| *task.names[at].name != *name) {
-            self.rename_task(id, time, name);
+    pub fn name_task(&mut self, task: TaskId, time: Time, name: &[u8]) {
+        if self.task_name(task, time) != Some(name) {
+            self.rename_task(task, time, name);
         }
     }
 
     #[cold]
-    fn rename_task(&mut self, id: TaskId, time: Time, name: &[u8]) {
-        let task = &mut self.threads.tasks[id.index()];
-        match task.naming_at(time).map(|at| &mut task.names[at]) {
-            None => task.named_in_part = self.part_number,
+    fn rename_task(&mut self, task: TaskId, time: Time, name: &[u8]) {
+        let names = &mut self.tasks[task].names;
+        let is_other_file = names.named_in_part != self.part_number;
+        match names.at(time).map(|position| &mut names.stated[position]) {
+            None => names.named_in_part = self.part_number,
             // Another file has the same name, whole or as the kernel cut it.
-            Some(old) if task.named_in_part != self.part_number && is_shortened(name, &old.name) => return,
-            Some(old) if task.named_in_part != self.part_number && is_shortened(&old.name, name) => {
+            Some(old) if is_other_file && is_shortened(name, &old.name) => return,
+            Some(old) if is_other_file && is_shortened(&old.name, name) => {
                 old.name = name.into();
                 if old.row != ThreadId::NONE {
                     self.profile.threads.pushed(old.row).name = String::from_utf8_lossy(name).into();
@@ -314,44 +149,45 @@ impl Builder {
             }
             Some(_) => {}
         }
-        let row = std::mem::replace(&mut task.unnamed_row, ThreadId::NONE);
+        let row = std::mem::replace(&mut names.unnamed_row, ThreadId::NONE);
         if row != ThreadId::NONE {
             self.profile.threads.pushed(row).name = String::from_utf8_lossy(name).into();
-            self.threads.rows.insert((id, name.into()), row);
+            self.threads.rows.insert((task, name.into()), row);
         }
-        let place = task.names.partition_point(|naming| naming.since <= time);
-        task.names.insert(place, Naming { since: time, name: name.into(), row });
+        let place = names.stated.partition_point(|naming| naming.since <= time);
+        names.stated.insert(place, Naming { since: time, name: name.into(), row });
     }
 
     /// A task's name at `time`, if an event has stated one.
+    #[inline]
     pub fn task_name(&self, task: TaskId, time: Time) -> Option<&[u8]> {
-        let task = &self.threads.tasks[task.index()];
-        Some(&task.names[task.naming_at(time)?].name)
+        let names = &self.tasks[task].names;
+        Some(&names.stated[names.at(time)?].name)
     }
 
     /// Offers a name for a task that no event names.
     #[inline]
     pub fn suggest_name(&mut self, task: TaskId, source: NameSource, name: &[u8]) {
-        let task = &mut self.threads.tasks[task.index()];
-        if task.names.is_empty() && task.hint.as_ref().is_none_or(|old| old.0 <= source && *old.1 != *name) {
-            task.hint = Some((source, name.into()));
+        let names = &mut self.tasks[task].names;
+        let is_better = |old: &Hint| old.source <= source && *old.name != *name;
+        if names.stated.is_empty() && names.hint.as_ref().is_none_or(is_better) {
+            names.hint = Some(Hint { source, name: name.into() });
         }
     }
 
     /// A list of threads, such as `ps` prints, has this entry. It fills in what events do not say.
     pub fn list_thread(&mut self, pid: Option<i32>, tid: i32, name: &[u8]) {
-        self.threads.listed.push((pid, tid, name.into()));
+        self.threads.listed.push(Listed { pid, tid, name: name.into() });
     }
 
-    fn new_row(&mut self, source: SourceId, task: TaskId, name: &[u8]) -> ThreadId {
-        let (tid, name) = (self.threads.tasks[task.index()].tid, String::from_utf8_lossy(name).into());
+    fn new_row(&mut self, task: TaskId, name: &[u8]) -> ThreadId {
         self.profile.threads.push(Thread {
-            source,
+            source: self.source_id(),
             task,
             process: ProcessId::NONE,
             pid: -1,
-            tid,
-            name,
+            tid: self.tasks[task].tid,
+            name: String::from_utf8_lossy(name).into(),
             process_name: String::new(),
             command_line: None,
         })
@@ -359,93 +195,159 @@ impl Builder {
 
     /// The row of a task under the name that it had at `time`.
     #[inline]
-    pub fn thread(&mut self, id: TaskId, time: Time) -> ThreadId {
-        let task = &self.threads.tasks[id.index()];
-        let naming = task.naming_at(time);
-        match naming.map_or(task.unnamed_row, |at| task.names[at].row) {
-            ThreadId::NONE => self.first_use(id, naming),
+    pub fn thread(&mut self, task: TaskId, time: Time) -> ThreadId {
+        let names = &self.tasks[task].names;
+        let position = names.at(time);
+        match position.map_or(names.unnamed_row, |position| names.stated[position].row) {
+            ThreadId::NONE => self.first_use(task, position),
             row => row,
         }
     }
 
     #[cold]
-    fn first_use(&mut self, id: TaskId, naming: Option<usize>) -> ThreadId {
-        let Some(at) = naming else {
-            let row = self.new_row(self.source_id(), id, b"");
-            self.threads.tasks[id.index()].unnamed_row = row;
+    fn first_use(&mut self, task: TaskId, position: Option<usize>) -> ThreadId {
+        let Some(position) = position else {
+            let row = self.new_row(task, b"");
+            self.tasks[task].names.unnamed_row = row;
             return row;
         };
-        let key = (id, self.threads.tasks[id.index()].names[at].name.clone());
-        let row = self.threads.rows.get(&key).copied().unwrap_or_else(|| self.new_row(self.source_id(), id, &key.1));
-        self.threads.rows.insert(key, row);
-        self.threads.tasks[id.index()].names[at].row = row;
+        let name = self.tasks[task].names.stated[position].name.clone();
+        let known = self.threads.rows.get(&(task, name.clone())).copied();
+        let row = known.unwrap_or_else(|| self.new_row(task, &name));
+        self.threads.rows.insert((task, name), row);
+        self.tasks[task].names.stated[position].row = row;
         row
     }
 
     /// The times around `time` at which a task's tid stands for the same row as then.
-    pub fn same_thread_during(&self, id: TaskId, time: Time) -> Span {
-        let threads = &self.threads;
-        let task = &threads.tasks[id.index()];
-        let tasks = threads.by_tid.get(&task.tid).map_or(&[][..], Vec::as_slice);
-        let since = |at: usize| tasks.get(at).map(|task| threads.tasks[task.index()].since);
-        let (begun, named) = (threads.begun(tasks, time).max(1), task.naming_at(time).unwrap_or(0));
-        let first_task = if begun > 1 { since(begun - 1) } else { None };
-        let first_name = if named > 0 { Some(task.names[named].since) } else { None };
-        let next = since(begun).into_iter().chain(task.names.get(named + 1).map(|naming| naming.since)).min();
-        Span::new(first_task.max(first_name).unwrap_or(Time::UNKNOWN), next.map_or(Time::MAX, |next| next.before(1)))
+    pub fn same_thread_during(&self, task: TaskId, time: Time) -> Span {
+        let tasks = &self.tasks;
+        let tid = tasks[task].tid;
+        let (begun, _) = tasks.around(tid, time);
+        let of_task = tenure(begun.len().saturating_sub(1), |at| Some(tasks[*tasks.with_tid(tid).get(at)?].since));
+        let names = &tasks[task].names;
+        let of_name = tenure(names.at(time).unwrap_or(0), |at| Some(names.stated.get(at)?.since));
+        Span::new(of_task.start.max(of_name.start), of_task.end.min(of_name.end))
     }
 
-    /// The row of a thread that is known by ids and a name, at no particular time. -1 is an unknown id.
+    /// The row of a thread that is known by ids and a name, at no particular time. -1 is an unknown id, and an empty
+    /// name leaves the thread what name it has or gets.
     pub fn named_thread(&mut self, pid: i32, tid: i32, name: &str) -> ThreadId {
-        let id = if tid < 0 {
-            self.threads.anonymous(pid, name.as_bytes())
-        } else {
-            self.task(Some(pid).filter(|pid| *pid >= 0), tid, Time::MAX)
-        };
-        if let Some(row) = self.threads.rows.get(&(id, name.as_bytes().into())) {
+        let name = name.as_bytes();
+        let task = if tid < 0 { self.tasks.anonymous(pid, name) } else { self.timeless_task(pid, tid) };
+        if let Some(row) = self.threads.rows.get(&(task, name.into())) {
             return *row;
         }
-        let latest = self.threads.tasks[id.index()].names.last().map_or(Time::UNKNOWN, |naming| naming.since);
-        self.name_task(id, latest, name.as_bytes());
-        self.thread(id, latest)
+        let names = &mut self.tasks[task].names;
+        let latest = names.stated.last().map_or(Time::UNKNOWN, |naming| naming.since);
+        if name.is_empty() {
+            names.hint.get_or_insert(Hint { source: NameSource::Placeholder, name: Box::default() });
+        } else {
+            self.name_task(task, latest, name);
+        }
+        self.thread(task, latest)
     }
 
     /// The rows that have been used so far.
     pub fn thread_history(&self) -> ThreadHistory {
         let mut history = ThreadHistory::default();
-        for task in &self.threads.tasks[self.threads.first_task..] {
-            let named = task.names.iter().map(|naming| (naming.since, naming.row));
-            let mut rows = named.chain([(Time::UNKNOWN, task.unnamed_row)]).filter(|(_, row)| *row != ThreadId::NONE);
-            let first = rows.next().map(|(_, row)| (task.since, row));
-            history.0.entry(task.tid).or_default().extend(first.into_iter().chain(rows));
+        for task in self.tasks.current() {
+            let tenures = history.by_tid.entry(task.tid).or_default();
+            let first = tenures.len();
+            for naming in task.names.stated.iter().filter(|naming| naming.row != ThreadId::NONE) {
+                tenures.push(Tenure { since: naming.since, row: naming.row });
+            }
+            if task.names.unnamed_row != ThreadId::NONE {
+                tenures.push(Tenure { since: task.since, row: task.names.unnamed_row });
+            }
+            if let Some(first) = tenures.get_mut(first) {
+                first.since = task.since;
+            }
         }
-        for rows in history.0.values_mut() {
-            rows.sort_by_key(|row| row.0);
+        for tenures in history.by_tid.values_mut() {
+            tenures.sort_by_key(|tenure| tenure.since);
         }
         history
     }
 
-    /// Gives each row of the input that ends all that has been learnt about its task.
-    pub(super) fn settle_threads(&mut self) {
-        self.threads.apply_lists();
-        self.threads.inherit_processes();
-        let row_count = self.profile.threads.rows().len();
-        let mut processes = HashMap::default();
-        for id in (self.threads.first_row..row_count).map(ThreadId::at) {
-            let row = self.profile.threads.pushed(id);
-            let task = &self.threads.tasks[row.task.index()];
-            row.pid = task.pid.unwrap_or(-1);
-            if row.pid >= 0 {
-                row.process = *processes.entry(row.pid).or_insert(ProcessId(id.0));
+    /// A list may be from before or after the trace, so an entry counts only where it cannot be of another task.
+    fn listed_task(&mut self, entry: &Listed) -> Option<TaskId> {
+        let tasks = &mut self.tasks;
+        match tasks.with_tid(entry.tid) {
+            [] => Some(tasks.create(entry.pid, entry.tid, Time::UNKNOWN)),
+            [only] => Some(*only),
+            several => {
+                let is_named_so = |id: &TaskId| tasks[*id].names.stated.iter().any(|naming| naming.name == entry.name);
+                several.iter().rev().take(MAX_SEARCHED).copied().find(is_named_so)
             }
-            if task.unnamed_row == id {
-                let unknown: &[u8] = if task.tid == 0 { b"swapper" } else { b"<...>" };
-                row.name = String::from_utf8_lossy(task.last_name().unwrap_or(unknown)).into();
-            }
-            row.command_line = self.command_lines.before(row.pid, task.end_of_row(id));
-            row.process_name = self.threads.process_name(task).unwrap_or_else(|| row.name.clone());
         }
-        let tasks = std::mem::take(&mut self.threads.tasks);
-        self.threads = Tracker { first_task: tasks.len(), first_row: row_count, tasks, ..Tracker::default() };
     }
+
+    fn apply_lists(&mut self) {
+        let mut listed = std::mem::take(&mut self.threads.listed);
+        // The first entry of a thread wins: one that knows the process, and of those the latest.
+        listed.sort_by_key(|entry| entry.pid.is_some());
+        for entry in listed.into_iter().rev() {
+            let Some(id) = self.listed_task(&entry) else { continue };
+            let task = &mut self.tasks[id];
+            task.pid = task.pid.or(entry.pid);
+            if !entry.name.is_empty() && task.names.hint.as_ref().is_none_or(|hint| hint.source < NameSource::List) {
+                task.names.hint = Some(Hint { source: NameSource::List, name: entry.name });
+            }
+        }
+    }
+
+    /// The last name of a process's main thread, unless that is made up.
+    fn name_of_main_thread(&self, process: Process) -> Option<String> {
+        let names = &self.tasks[process.main?].names;
+        let name = names.last().filter(|_| !names.is_made_up())?;
+        Some(String::from_utf8_lossy(name).into())
+    }
+
+    /// Gives a row all that has been learnt about its task.
+    fn settle_row(&mut self, id: ThreadId, descriptions: &Descriptions) {
+        let mut row = self.profile.threads[id].clone();
+        let task = &self.tasks[row.task];
+        if task.names.unnamed_row == id {
+            let unknown: &[u8] = if task.tid == 0 { b"swapper" } else { b"<...>" };
+            row.name = String::from_utf8_lossy(task.names.last().unwrap_or(unknown)).into();
+        }
+        row.process_name.clone_from(&row.name);
+        if let Some(process) = self.tasks.process(row.task) {
+            let description = descriptions.of(process);
+            let end = task.names.end_of_row(id).or(task.exited).or(self.tasks.next_birth(process));
+            row.pid = process.pid;
+            row.process = self.processes.id(process);
+            row.command_line =
+                self.command_lines.before(process.pid, end.unwrap_or(Time::MAX)).or(description.command_line);
+            // The idle tasks have pid 0, and are no process.
+            if let Some(name) = description.name.or_else(|| self.name_of_main_thread(process))
+                && process.pid > 0
+            {
+                row.process_name = name;
+            }
+        }
+        *self.profile.threads.pushed(id) = row;
+    }
+
+    /// Called as an input ends.
+    pub(super) fn settle_threads(&mut self) {
+        self.apply_lists();
+        self.tasks.inherit_processes();
+        let descriptions = self.describe_processes();
+        let row_count = self.profile.threads.rows().len();
+        for id in (self.threads.first_row..row_count).map(ThreadId::at) {
+            self.settle_row(id, &descriptions);
+        }
+        self.threads = Tracker { first_row: row_count, ..Tracker::default() };
+        self.tasks.end_source();
+        self.processes.end_source();
+    }
+}
+
+/// When the entry at `position` holds, of a list whose entries each hold from their `since` until the next. The first
+/// also stands for all earlier times.
+fn tenure(position: usize, since: impl Fn(usize) -> Option<Time>) -> Span {
+    let start = since(position).filter(|_| position > 0).unwrap_or(Time::UNKNOWN);
+    Span::new(start, since(position + 1).map_or(Time::MAX, |next| next.before(1)))
 }

@@ -23,7 +23,7 @@ use crate::{
 };
 use std::{borrow::Cow, collections::HashSet, sync::Arc};
 use tracehost_manifest::Manifest;
-use tracehost_model::{LocationId, Selection, text};
+use tracehost_model::{Selection, text};
 use wasmtime::{
     Result, bail,
     component::{Component, HasSelf, Linker, Resource, ResourceTable},
@@ -85,8 +85,6 @@ pub(crate) struct State {
     open_readers: usize,
     panic: Option<String>,
     selection: Option<Arc<Selection>>,
-    /// A decoder's frames, by the ids that it knows them by.
-    frames: Vec<LocationId>,
     target: target::Used,
     /// What the host has already copied for it, by name.
     copied: HashSet<String>,
@@ -140,7 +138,6 @@ impl State {
             open_readers: 0,
             panic: None,
             selection: None,
-            frames: Vec::new(),
             target: target::Used::default(),
             copied: HashSet::new(),
             listed_files: HashSet::new(),

@@ -1,352 +1,310 @@
-//! `rows`. Every id and every string from a closed set is checked before it reaches the builder.
+//! `rows`. This file converts records and spends budgets. The model's [`Intake`] checks them.
 
-use super::{Answer, State, shortened, wit::rows as wit};
-use std::sync::{MutexGuard, PoisonError};
+use super::{Answer, State, wit::rows as wit};
+use std::sync::PoisonError;
 use tracehost_model::{
-    Addressing, Arguments, BuildId, Builder, EndState, Event, EventId, EventRole, Id, Location, LocationId,
-    MAX_STACK_DEPTH, Module, ModuleId, ModuleKind, NO_CPU, NamedFrame, Owner, Sample, SourceId, Span, StackId,
-    TRUNCATED, ThreadId, Time, TrackId, TrackKind, Unit,
+    Arguments, EventRole, FlowStep, Label, LabelValue, Module, NamedFrame, SourceId, Time, Value,
+    intake::{
+        self, AddressSample, DecodedFrame, DecodedPhase, DecodedRun, DecodedSliceEvent, EventDescription, Intake,
+        Refusal, SampleColumns,
+    },
 };
-use wasmtime::{Result, bail, format_err};
+use wasmtime::Result;
 
-const DEFAULT_PRIORITY: i32 = 120;
-
-/// The value that goes with `word`, in the closed set `what`.
-fn one_of<T: Clone>(what: &str, word: &str, set: &[(&str, T)]) -> Result<T> {
-    let found = set.iter().find(|(name, _)| *name == word).map(|(_, value)| value.clone());
-    found.ok_or_else(|| {
-        let names: Vec<&str> = set.iter().map(|(name, _)| *name).collect();
-        format_err!("it gave {:?} as `{what}`, which must be one of {}", shortened(word), names.join(", "))
-    })
-}
+type Checked<T = ()> = std::result::Result<T, Refusal>;
 
 /// A module as a plugin describes it.
 pub(super) fn module(source: SourceId, path: &str, addressing: &str) -> Result<Module> {
-    let set = [
-        ("file-offset", (ModuleKind::Native, Addressing::FileOffset)),
-        ("virtual", (ModuleKind::Native, Addressing::Virtual)),
-        ("kernel-text", (ModuleKind::KernelModule, Addressing::Text)),
-        ("none", (ModuleKind::Jit, Addressing::Opaque)),
-    ];
-    let (kind, addressing) = one_of("addressing", addressing, &set)?;
-    Ok(Module::new(source, shortened(path), kind, addressing))
+    Ok(intake::described_image(source, path, addressing)?)
 }
 
-fn unit(word: &str) -> Result<Unit> {
-    one_of("unit", word, &[Unit::Count, Unit::Nanoseconds, Unit::Bytes].map(|unit| (unit.name(), unit)))
+/// How many rows something counts as that keeps this much text in memory.
+fn cost_in_memory(text_length: usize) -> usize {
+    1 + text_length / 16
 }
 
-fn track_kind(word: &str) -> Result<TrackKind> {
-    one_of("kind", word, &[("counter", TrackKind::Counter), ("async", TrackKind::Async)])
+/// The same for text that moves to disk.
+fn cost_on_disk(text_length: usize) -> usize {
+    1 + text_length / 64
 }
 
-fn known<I: Id>(id: u32, what: &str, is_known: bool) -> Result<I> {
-    if !is_known {
-        bail!("it used the {what} id {id}, which it had not added");
-    }
-    Ok(I::at(id as usize))
-}
-
-fn image(builder: &Builder, id: u32) -> Result<ModuleId> {
-    let module = builder.profile().modules.get(id as usize);
-    known(id, "image", module.is_some_and(|module| module.source == builder.source_id()))
-}
-
-fn thread(builder: &Builder, id: u32) -> Result<ThreadId> {
-    let thread = builder.profile().threads.rows().get(id as usize);
-    known(id, "thread", thread.is_some_and(|thread| thread.source == builder.source_id()))
-}
-
-fn event(builder: &Builder, id: u32) -> Result<EventId> {
-    known(id, "event", (id as usize) < builder.profile().events.rows().len())
-}
-
-fn track(builder: &Builder, id: u32, for_counters: bool) -> Result<TrackId> {
-    match builder.profile().timeline.tracks.rows().get(id as usize) {
-        Some(track) if track.source == builder.source_id() && (track.kind == TrackKind::Counter) == for_counters => {
-            Ok(TrackId(id))
-        }
-        _ => bail!("it used the track id {id}, which it had not added for that kind of row"),
+fn value(value: &wit::Value) -> Value<'_> {
+    match value {
+        wit::Value::Signed(number) => Value::Signed(*number),
+        wit::Value::Unsigned(number) => Value::Unsigned(*number),
+        wit::Value::Float(number) => Value::Float(*number),
+        wit::Value::Boolean(truth) => Value::Bool(*truth),
+        wit::Value::Text(text) => Value::from(text.as_str()),
     }
 }
 
-fn add_slice(builder: &mut Builder, slice: &wit::Slice, arguments: &Arguments) -> Result<()> {
-    let times = Span::new(
-        builder.clock().convert(Time::from_unsigned(slice.start)),
-        builder.clock().convert(Time::from_unsigned(slice.end)),
-    );
-    builder.add_slice(track(builder, slice.track, false)?, times, shortened(&slice.name).as_bytes(), arguments);
-    Ok(())
+fn label(label: wit::Label) -> Label {
+    let value = match label.value {
+        wit::LabelValue::Text(text) => LabelValue::Text(text),
+        wit::LabelValue::Number(wit::Quantity { value, unit }) => LabelValue::Number { value, unit },
+    };
+    Label { key: label.key, value }
 }
 
-/// The stack of `ids`, which are innermost first.
-fn stack(builder: &mut Builder, frames: &[LocationId], ids: &[u32]) -> Result<StackId> {
-    let mut stack = StackId::NONE;
-    if ids.is_empty() || ids.len() > MAX_STACK_DEPTH {
-        let marker = builder.marker_frame(if ids.is_empty() { "[unknown]" } else { TRUNCATED });
-        stack = builder.stack(stack, marker);
+impl wit::Label {
+    fn cost(&self) -> usize {
+        let (wit::LabelValue::Text(text) | wit::LabelValue::Number(wit::Quantity { unit: text, .. })) = &self.value;
+        4 + cost_in_memory(self.key.len() + text.len())
     }
-    for id in ids.iter().take(MAX_STACK_DEPTH).rev() {
-        let Some(frame) = frames.get(*id as usize) else { bail!("it used the frame id {id}, which it had not added") };
-        stack = builder.stack(stack, *frame);
-    }
-    Ok(stack)
 }
 
-impl wit::StackSamples {
-    fn has_matching_columns(&self) -> bool {
-        let rows = self.time.len();
-        [self.thread.len(), self.cpu.len(), self.count.len(), self.depth.len()] == [rows; 4]
-            && self.values.len() as u64 == rows as u64 * self.events.len() as u64
-            && self.frames.len() as u64 == self.depth.iter().map(|depth| u64::from(*depth)).sum::<u64>()
+impl wit::SliceEvent {
+    fn cost(&self) -> usize {
+        let length = |argument: &wit::Argument| match &argument.value {
+            wit::Value::Text(text) => 9 + argument.key.len() + text.len(),
+            _ => 13 + argument.key.len(),
+        };
+        self.flows.len() + cost_on_disk(self.name.len() + self.arguments.iter().map(length).sum::<usize>())
     }
 }
 
 impl State {
-    /// The builder to add `rows` more to.
-    fn builder(&mut self, rows: usize) -> Result<MutexGuard<'_, Builder>> {
-        self.limits.rows.spend(rows as u64)?;
-        Ok(self.decoding()?.builder.lock().unwrap_or_else(PoisonError::into_inner))
+    /// Spends `cost` rows, and runs `add`.
+    fn intake<T>(&mut self, cost: usize, add: impl FnOnce(&mut Intake) -> T) -> Result<T> {
+        self.limits.rows.spend(cost as u64)?;
+        let mut builder = self.decoding()?.builder.lock().unwrap_or_else(PoisonError::into_inner);
+        Ok(add(&mut builder.intake()))
     }
 
-    /// The builder, to give it text that the user will see.
-    fn builder_for_text(&mut self, length: usize) -> Result<MutexGuard<'_, Builder>> {
+    /// The same for text that the user will see.
+    fn intake_of_text(&mut self, length: usize, add: impl FnOnce(&mut Intake)) -> Result<()> {
         self.limits.messages.spend(100 + length as u64)?;
-        self.builder(0)
+        self.intake(0, add)
+    }
+
+    /// The same for a function that cannot answer with an error, so that any refusal stops the plugin.
+    fn add<T>(&mut self, cost: usize, add: impl FnOnce(&mut Intake) -> Checked<T>) -> Result<T> {
+        Ok(self.intake(cost, add)??)
+    }
+
+    /// The same for one that can.
+    fn add_or_answer(&mut self, cost: usize, add: impl FnOnce(&mut Intake) -> Checked) -> Answer<()> {
+        match self.intake(cost, add)? {
+            Ok(()) => Ok(Ok(())),
+            Err(refusal) if refusal.stops_plugin() => Err(refusal.into()),
+            Err(refusal) => Ok(Err(refusal.to_string())),
+        }
+    }
+
+    fn add_columns(&mut self, columns: SampleColumns) -> Answer<()> {
+        let cost = columns.time.len() + columns.frames.len() + columns.weights.len();
+        self.add_or_answer(cost, |intake| intake.add_weighted_samples(columns))
     }
 }
 
 impl wit::Host for State {
     fn add_image(&mut self, path: String, addressing: String, build_id: Vec<u8>) -> Result<u32> {
-        let mut builder = self.builder(16 + path.len() / 16)?;
-        let module = module(builder.source_id(), &path, &addressing)?;
-        Ok(builder.add_module(Module { build_id: BuildId::new(&build_id), ..module }).0)
+        self.add(16 + cost_in_memory(path.len()), |intake| intake.add_image(&path, &addressing, &build_id))
     }
 
     fn add_module(&mut self, path: String, kind: String) -> Result<u32> {
-        let kinds = [ModuleKind::Native, ModuleKind::Kernel, ModuleKind::Jit, ModuleKind::Dex, ModuleKind::Unknown];
-        let kind = one_of("kind", &kind, &kinds.map(|kind| (kind.name(), kind)))?;
-        Ok(self.builder(16 + path.len() / 16)?.named_module(shortened(&path), kind).0)
+        self.add(16 + cost_in_memory(path.len()), |intake| intake.add_module(&path, &kind))
     }
 
-    fn add_event(&mut self, name: String, its_unit: String) -> Result<u32> {
-        Ok(self
-            .builder(1 + name.len() / 16)?
-            .event(Event { unit: unit(&its_unit)?, role: EventRole::Sampled, ..Event::from_name(&name) })
-            .0)
+    fn add_event(&mut self, name: String, unit: String) -> Result<u32> {
+        self.add(cost_in_memory(name.len()), |intake| intake.add_event(&name, &unit, EventRole::Sampled))
     }
 
-    fn add_counted_event(&mut self, name: String, its_unit: String) -> Result<u32> {
-        Ok(self
-            .builder(1 + name.len() / 16)?
-            .event(Event { unit: unit(&its_unit)?, role: EventRole::Counted, ..Event::from_name(&name) })
-            .0)
+    fn add_counted_event(&mut self, name: String, unit: String) -> Result<u32> {
+        self.add(cost_in_memory(name.len()), |intake| intake.add_event(&name, &unit, EventRole::Counted))
+    }
+
+    fn add_perf_event(&mut self, name: String) -> Result<u32> {
+        self.intake(cost_in_memory(name.len()), |intake| intake.add_perf_event(&name))
+    }
+
+    fn add_described_event(&mut self, event: wit::EventDescription) -> Result<u32> {
+        let wit::EventDescription { name, unit, role, kind, precision } = &event;
+        let event = EventDescription { name, unit, role, kind, precision };
+        self.add(cost_in_memory(name.len()), |intake| intake.add_described_event(event))
     }
 
     fn add_thread(&mut self, pid: i32, tid: i32, name: String) -> Result<u32> {
-        Ok(self.builder(1 + name.len() / 16)?.named_thread(pid, tid, &name).0)
+        self.intake(cost_in_memory(name.len()), |intake| intake.add_thread(pid, tid, &name))
+    }
+
+    fn add_labels(&mut self, labels: Vec<wit::Label>) -> Result<u32> {
+        let cost = 1 + labels.iter().map(wit::Label::cost).sum::<usize>();
+        self.intake(cost, |intake| intake.add_labels(labels.into_iter().map(label).collect()))
     }
 
     fn add_track(&mut self, name: String, kind: String, unit: String) -> Result<u32> {
-        let mut builder = self.builder(1 + (name.len() + unit.len()) / 16)?;
-        Ok(builder.track(track_kind(&kind)?, Owner::System, name.as_bytes(), &unit).0)
+        self.add(cost_in_memory(name.len() + unit.len()), |intake| intake.add_track(None, &name, &kind, &unit))
     }
 
     fn add_process_track(&mut self, pid: i32, name: String, kind: String, unit: String) -> Result<u32> {
-        let mut builder = self.builder(1 + (name.len() + unit.len()) / 16)?;
-        let owner = builder.process(pid, Time::MAX);
-        Ok(builder.track(track_kind(&kind)?, owner, name.as_bytes(), &unit).0)
+        self.add(cost_in_memory(name.len() + unit.len()), |intake| intake.add_track(Some(pid), &name, &kind, &unit))
     }
 
-    fn add_thread_track(&mut self, id: u32) -> Result<u32> {
-        let mut builder = self.builder(1)?;
-        let task = builder.profile().threads[thread(&builder, id)?].task;
-        Ok(builder.thread_track(task).0)
+    fn add_thread_track(&mut self, thread: u32) -> Result<u32> {
+        self.add(1, |intake| intake.add_thread_track(thread))
     }
 
     fn add_frames(&mut self, frames: Vec<wit::Frame>) -> Result<()> {
-        let size = frames.iter().map(|frame| 1 + (frame.function.len() + frame.file.len()) / 16).sum();
-        let (mut builder, mut added) = (self.builder(size)?, Vec::new());
-        for wit::Frame { image: id, address, is_return, function, file, line, inlined } in frames {
-            let module = image(&builder, id)?;
-            added.push(if function.is_empty() {
-                builder.location(Location { module, address, is_return })
-            } else {
-                builder.named_frame(module, address, NamedFrame { function, file, line, inlined })
-            });
-        }
-        drop(builder);
-        self.frames.extend(added);
-        Ok(())
+        let cost = frames.iter().map(|frame| cost_in_memory(frame.function.len() + frame.file.len())).sum();
+        self.add(cost, |intake| {
+            for wit::Frame { image, address, is_return, function, file, line, inlined } in frames {
+                let named = NamedFrame { function, file, line, inlined };
+                intake.add_frame(DecodedFrame { image, address, is_return, named })?;
+            }
+            Ok(())
+        })
     }
 
     fn add_samples(&mut self, samples: Vec<wit::Sample>) -> Answer<()> {
-        let mut builder = self.builder(samples.iter().map(|sample| 1 + sample.stack.len()).sum())?;
-        for sample in samples.iter().filter(|sample| sample.count > 0) {
-            if !(1..=MAX_STACK_DEPTH).contains(&sample.stack.len()) {
-                return Ok(Err(format!("a stack must have from 1 to {MAX_STACK_DEPTH} locations")));
+        let cost = samples.iter().map(|sample| 1 + sample.stack.len()).sum();
+        self.add_or_answer(cost, |intake| {
+            for wit::Sample { time, event, thread, cpu, stack, count, period } in samples {
+                let stack = stack.iter().map(|location| (location.image, location.address)).collect();
+                intake.add_sample(&AddressSample { time, event, thread, cpu, stack, count, period })?;
             }
-            let mut stack = StackId::NONE;
-            for (depth, at) in sample.stack.iter().enumerate().rev() {
-                let module = image(&builder, at.image)?;
-                let location = builder.location(Location { module, address: at.address, is_return: depth > 0 });
-                stack = builder.stack(stack, location);
-            }
-            let (count, time) = (
-                sample.count.into(),
-                sample.time.map_or(Time::UNKNOWN, |time| builder.clock().convert(Time::from_unsigned(time))),
-            );
-            let (event, thread) = (event(&builder, sample.event)?, thread(&builder, sample.thread)?);
-            let row = Sample::new(event, thread, stack, sample.period as f64 * count as f64);
-            builder.add_sample(Sample { time, count, cpu: sample.cpu.unwrap_or(NO_CPU), ..row });
-        }
-        Ok(Ok(()))
+            Ok(())
+        })
     }
 
     fn add_stack_samples(&mut self, samples: wit::StackSamples) -> Answer<()> {
-        if !samples.has_matching_columns() {
-            return Ok(Err("the columns of `stack-samples` do not match in length".into()));
-        }
-        self.limits.rows.spend((samples.time.len() + samples.frames.len() + samples.values.len()) as u64)?;
-        let builder = &mut *self.decoding()?.builder.lock().unwrap_or_else(PoisonError::into_inner);
-        let events = samples.events.iter().map(|id| event(builder, *id)).collect::<Result<Vec<_>>>()?;
-        let mut rest = &samples.frames[..];
-        for (row, depth) in samples.depth.iter().enumerate() {
-            let own;
-            (own, rest) = rest.split_at(*depth as usize);
-            let (stack, thread) = (stack(builder, &self.frames, own)?, thread(builder, samples.thread[row])?);
-            let time = if samples.time[row] == 0 {
-                Time::UNKNOWN
-            } else {
-                builder.clock().convert(Time::from_unsigned(samples.time[row]))
-            };
-            let (cpu, count) = (samples.cpu[row], samples.count[row]);
-            for (event, value) in events.iter().zip(&samples.values[row * events.len()..]) {
-                if count > 0 && (*value > 0 || events.len() == 1) {
-                    builder.add_sample(Sample {
-                        time,
-                        cpu,
-                        count,
-                        ..Sample::new(*event, thread, stack, *value as f64)
-                    });
-                }
-            }
-        }
-        Ok(Ok(()))
+        let wit::StackSamples { events, time, thread, cpu, count, depth, frames, values } = &samples;
+        let time = &time.iter().copied().map(SampleColumns::signed_time).collect::<Vec<_>>();
+        let weights = &values.iter().map(|value| *value as f64).collect::<Vec<_>>();
+        self.add_columns(SampleColumns { events, time, thread, cpu, count, labels: &[], depth, frames, weights })
+    }
+
+    fn add_weighted_samples(&mut self, samples: wit::WeightedSamples) -> Answer<()> {
+        let wit::WeightedSamples { events, time, thread, cpu, count, labels, depth, frames, weights } = &samples;
+        self.add_columns(SampleColumns { events, time, thread, cpu, count, labels, depth, frames, weights })
     }
 
     fn add_slices(&mut self, slices: Vec<wit::Slice>) -> Answer<()> {
-        let mut builder = self.builder(slices.iter().map(|slice| 1 + slice.name.len() / 64).sum())?;
-        for slice in &slices {
-            add_slice(&mut builder, slice, &Arguments::NONE)?;
-        }
-        Ok(Ok(()))
+        let cost = slices.iter().map(|slice| cost_on_disk(slice.name.len())).sum();
+        self.add_or_answer(cost, |intake| {
+            for slice in &slices {
+                intake.add_slice(slice.track, slice.start, slice.end, &slice.name, &Arguments::NONE)?;
+            }
+            Ok(())
+        })
     }
 
     fn add_slices_with_arguments(&mut self, slices: Vec<(wit::Slice, Vec<(String, String)>)>) -> Result<()> {
-        for (slice, arguments) in &slices {
-            let mut packed = Arguments::default();
-            for (key, value) in arguments {
-                packed.push(key, value.as_str().into());
+        let mut arguments = Arguments::default();
+        for (slice, pairs) in &slices {
+            arguments.clear();
+            for (key, text) in pairs {
+                arguments.push(key, Value::from(text.as_str()));
             }
-            let length: usize = arguments.iter().map(|(key, value)| 2 + key.len() + value.len()).sum();
-            add_slice(&mut *self.builder(1 + (slice.name.len() + length) / 64)?, slice, &packed)?;
+            let cost = cost_on_disk(slice.name.len() + arguments.packed().len());
+            self.add(cost, |intake| intake.add_slice(slice.track, slice.start, slice.end, &slice.name, &arguments))?;
         }
         Ok(())
+    }
+
+    fn add_slice_events(&mut self, events: Vec<wit::SliceEvent>) -> Result<()> {
+        let mut arguments = Arguments::default();
+        self.add(events.iter().map(wit::SliceEvent::cost).sum(), |intake| {
+            for event in &events {
+                arguments.clear();
+                for argument in &event.arguments {
+                    arguments.push(&argument.key, value(&argument.value));
+                }
+                let flows = event.flows.iter().map(|step| FlowStep::described(step.id, &step.role));
+                intake.add_slice_event(DecodedSliceEvent {
+                    track: event.track,
+                    id: event.id,
+                    time: event.time,
+                    phase: match event.phase {
+                        wit::Phase::Begin => DecodedPhase::Begin,
+                        wit::Phase::End => DecodedPhase::End,
+                        wit::Phase::Complete(length) => DecodedPhase::Complete(length),
+                    },
+                    name: &event.name,
+                    arguments: &arguments,
+                    flows: &flows.collect::<Checked<Vec<_>>>()?,
+                })?;
+            }
+            Ok(())
+        })
+    }
+
+    fn add_flow_events(&mut self, events: Vec<wit::FlowEvent>) -> Result<()> {
+        self.add(events.len(), |intake| {
+            for wit::FlowEvent { step, track, time, binding } in events {
+                intake.add_flow_event(FlowStep::described(step.id, &step.role)?, track, time, &binding)?;
+            }
+            Ok(())
+        })
     }
 
     fn add_counters(&mut self, counters: Vec<wit::Counter>) -> Answer<()> {
-        let mut builder = self.builder(counters.len())?;
-        for counter in counters {
-            if !counter.value.is_finite() {
-                return Ok(Err("a counter's value must be finite".into()));
+        self.add_or_answer(counters.len(), |intake| {
+            for counter in counters {
+                intake.add_counter(counter.track, Time::from_unsigned(counter.time), counter.value)?;
             }
-            let (track, time) =
-                (track(&builder, counter.track, true)?, builder.clock().convert(Time::from_unsigned(counter.time)));
-            builder.add_counter(track, time, counter.value);
-        }
-        Ok(Ok(()))
+            Ok(())
+        })
+    }
+
+    fn add_counter_events(&mut self, counters: Vec<wit::CounterEvent>) -> Answer<()> {
+        self.add_or_answer(counters.len(), |intake| {
+            for counter in counters {
+                intake.add_counter(counter.track, Time::from_nanos(counter.time), counter.value)?;
+            }
+            Ok(())
+        })
     }
 
     fn add_runs(&mut self, runs: Vec<wit::Run>) -> Result<()> {
-        let states =
-            [("runnable", b'R'), ("sleeping", b'S'), ("disk", b'D'), ("blocked", b'B'), ("dead", b'X'), ("running", 0)];
-        let mut builder = self.builder(runs.len())?;
-        for run in runs {
-            let (own, state) = (thread(&builder, run.thread)?, one_of("end-state", &run.end_state, &states)?);
-            if let Some((time, waker)) = run.woken {
-                let waker = waker.map(|id| thread(&builder, id)).transpose()?.unwrap_or(ThreadId::NONE);
-                let (task, time) =
-                    (builder.profile().threads[own].task, builder.clock().convert(Time::from_unsigned(time)));
-                builder.wake(task, time, waker);
+        self.add(runs.len(), |intake| {
+            for wit::Run { thread, cpu, start, end, woken, end_state } in runs {
+                intake.add_run(DecodedRun { thread, cpu, start, end, woken, end_state: &end_state })?;
             }
-            let times = Span::new(
-                builder.clock().convert(Time::from_unsigned(run.start)),
-                builder.clock().convert(Time::from_unsigned(run.end)),
-            );
-            builder.add_run(own, run.cpu.unwrap_or(NO_CPU), times, DEFAULT_PRIORITY, EndState::from_letter(state));
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     fn add_logs(&mut self, logs: Vec<wit::Log>) -> Result<()> {
-        let levels =
-            [("verbose", b'V'), ("debug", b'D'), ("info", b'I'), ("warning", b'W'), ("error", b'E'), ("fatal", b'F')];
-        let mut builder = self.builder(logs.iter().map(|log| 1 + (log.tag.len() + log.message.len()) / 64).sum())?;
-        for log in logs {
-            let thread = log.thread.map(|id| thread(&builder, id)).transpose()?.unwrap_or(ThreadId::NONE);
-            let (time, level) =
-                (builder.clock().convert(Time::from_unsigned(log.time)), one_of("level", &log.level, &levels)?);
-            builder.add_log(time, thread, level, log.tag.as_bytes(), log.message.as_bytes());
-        }
-        Ok(())
+        let cost = logs.iter().map(|log| cost_on_disk(log.tag.len() + log.message.len())).sum();
+        self.add(cost, |intake| {
+            for log in logs {
+                intake.add_log(log.time, log.thread, &log.level, &log.tag, &log.message)?;
+            }
+            Ok(())
+        })
     }
 
     fn name_process(&mut self, pid: i32, name: String) -> Result<()> {
-        self.builder(1 + name.len() / 16)?.name_process(pid, &name);
-        Ok(())
+        self.intake(cost_in_memory(name.len()), |intake| intake.name_process(pid, &name))
     }
 
     fn add_clock_snapshot(&mut self, readings: Vec<(String, u64)>) -> Result<()> {
-        let mut builder = self.builder(readings.iter().map(|(name, _)| 4 + name.len() / 16).sum())?;
-        builder.add_clock_snapshot(readings.iter().map(|(name, time)| (&**name, Time::from_unsigned(*time))));
-        Ok(())
+        let cost = readings.iter().map(|(name, _)| 3 + cost_in_memory(name.len())).sum();
+        self.intake(cost, |intake| intake.add_clock_snapshot(&readings))
     }
 
     fn use_clock(&mut self, name: String) -> Result<bool> {
-        Ok(self.builder(64)?.use_clock(shortened(&name)))
+        self.intake(64, |intake| intake.use_clock(&name))
     }
 
     fn set_property(&mut self, key: String, value: String) -> Result<()> {
-        self.builder_for_text(key.len() + value.len())?.source().properties.push((key, value));
-        Ok(())
+        self.intake_of_text(key.len() + value.len(), |intake| intake.set_property(&key, &value))
     }
 
     fn warn(&mut self, message: String) -> Result<()> {
-        self.builder_for_text(message.len())?.source().report_damage(shortened(&message));
-        Ok(())
+        self.intake_of_text(message.len(), |intake| intake.warn(&message))
     }
 
     fn count_lost(&mut self, count: u64) -> Result<()> {
-        self.builder(1)?.source().count_lost(count);
-        Ok(())
+        self.intake(1, |intake| intake.count_lost(count))
     }
 
     fn count_dropped(&mut self, what: String, count: u64) -> Result<()> {
-        self.builder(1)?.source().count_dropped(shortened(&what), count);
-        Ok(())
+        self.intake(1, |intake| intake.count_dropped(&what, count))
     }
 
     fn count_unread_lines(&mut self, count: u64, first: u64) -> Result<()> {
-        let mut builder = self.builder_for_text(0)?;
-        let source = builder.source();
-        // One line may hold any weight.
-        if count > 0 {
-            source.add(
-                tracehost_model::Finding::new(tracehost_model::FindingKind::UnreadLines, first.to_string())
-                    .with_count(count),
-            );
-        }
-        Ok(())
+        self.intake_of_text(0, |intake| intake.count_unread_lines(count, first))
     }
 }

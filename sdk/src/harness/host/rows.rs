@@ -1,127 +1,308 @@
-//! `rows`. Like the host, it stops a plugin that gives a string which is not of its set.
+//! `rows`. Everything goes through the real host's [`Intake`], and where that host stops a plugin, this one panics.
 
 use super::{Answer, context, with};
 use crate::{
-    harness::{Decoded, position_of},
+    harness::decoded::{Added, Checked, Decoding},
     rows::{
-        Addressing, Counter, EndState, Frame, Level, Log, ModuleKind, Run, Sample, Slice, StackSamples, TrackKind, Unit,
+        Counter, CounterEvent, EventDescription, FlowEvent, Frame, Label, LabelValue, Log, Phase, Run, Sample, Slice,
+        SliceEvent, StackSamples, Value, WeightedSamples,
     },
 };
+use tracehost_model::{
+    self as model, Arguments, EventRole, FlowStep, NamedFrame, Time,
+    intake::{self, AddressSample, DecodedFrame, DecodedPhase, DecodedRun, DecodedSliceEvent, Intake, SampleColumns},
+};
 
-fn check(what: &str, word: &str, set: &[&str]) {
-    assert!(set.contains(&word), "it gave {word:?} as `{what}`, which must be one of {}", set.join(", "));
+/// For a function that cannot answer with an error.
+fn add<T>(add: impl FnOnce(&mut Decoding) -> Checked<T>) -> T {
+    with(|harness| add(&mut harness.decoding)).unwrap_or_else(|refusal| panic!("{refusal}"))
 }
 
-fn add(name: &str) -> u32 {
-    with(|h| position_of(&mut h.seen.added, name.into()))
+/// For one that can.
+fn add_or_answer(add: impl FnOnce(&mut Decoding) -> Checked) -> Answer {
+    with(|harness| add(&mut harness.decoding)).map_err(|refusal| {
+        assert!(!refusal.stops_plugin(), "{refusal}");
+        refusal.to_string()
+    })
 }
 
-pub fn add_image(path: &str, addressing: &str, _build_id: &[u8]) -> u32 {
-    check("addressing", addressing, Addressing::NAMES);
-    add(path)
+/// For one that gives an id.
+fn add_named(what: Added, name: &str, make: impl FnOnce(&mut Intake) -> Checked<u32>) -> u32 {
+    add(|decoding| {
+        let real = make(&mut decoding.intake())?;
+        Ok(decoding.register(what, real, name))
+    })
 }
+
+fn tell(fact: impl FnOnce(&mut Intake)) {
+    with(|harness| fact(&mut harness.decoding.intake()));
+}
+
+pub fn add_image(path: &str, addressing: &str, build_id: &[u8]) -> u32 {
+    add_named(Added::Image, path, |intake| intake.add_image(path, addressing, build_id))
+}
+
 pub fn add_module(path: &str, kind: &str) -> u32 {
-    check("kind", kind, ModuleKind::NAMES);
-    add(path)
+    add_named(Added::Image, path, |intake| intake.add_module(path, kind))
 }
+
 pub fn add_event(name: &str, unit: &str) -> u32 {
-    check("unit", unit, Unit::NAMES);
-    add(name)
+    add_named(Added::Event, name, |intake| intake.add_event(name, unit, EventRole::Sampled))
 }
+
 pub fn add_counted_event(name: &str, unit: &str) -> u32 {
-    add_event(name, unit)
+    add_named(Added::Event, name, |intake| intake.add_event(name, unit, EventRole::Counted))
 }
-pub fn add_thread(_pid: i32, _tid: i32, name: &str) -> u32 {
-    add(name)
+
+pub fn add_perf_event(name: &str) -> u32 {
+    add_named(Added::Event, name, |intake| Ok(intake.add_perf_event(name)))
 }
-pub fn add_track(name: &str, kind: &str, _unit: &str) -> u32 {
-    check("kind", kind, TrackKind::NAMES);
-    add(name)
+
+pub fn add_described_event(event: &EventDescription) -> u32 {
+    let EventDescription { name, unit, role, kind, precision } = event;
+    let event = intake::EventDescription { name, unit, role, kind, precision };
+    add_named(Added::Event, name, |intake| intake.add_described_event(event))
 }
-pub fn add_process_track(_pid: i32, name: &str, kind: &str, unit: &str) -> u32 {
-    add_track(name, kind, unit)
+
+pub fn add_thread(pid: i32, tid: i32, name: &str) -> u32 {
+    add_named(Added::Thread, name, |intake| Ok(intake.add_thread(pid, tid, name)))
 }
+
+pub fn add_track(name: &str, kind: &str, unit: &str) -> u32 {
+    add_named(Added::Track, name, |intake| intake.add_track(None, name, kind, unit))
+}
+
+pub fn add_process_track(pid: i32, name: &str, kind: &str, unit: &str) -> u32 {
+    add_named(Added::Track, name, |intake| intake.add_track(Some(pid), name, kind, unit))
+}
+
 pub fn add_thread_track(thread: u32) -> u32 {
-    thread
+    add(|decoding| {
+        let real_thread = decoding.real(Added::Thread, thread)?;
+        let real = decoding.intake().add_thread_track(real_thread)?;
+        Ok(decoding.register(Added::Track, real, ""))
+    })
 }
+
+pub fn add_labels(labels: &[Label]) -> u32 {
+    let convert = |label: &Label| {
+        let value = match label.value.clone() {
+            LabelValue::Text(text) => model::LabelValue::Text(text),
+            LabelValue::Number(number) => model::LabelValue::Number { value: number.value, unit: number.unit },
+        };
+        model::Label { key: label.key.clone(), value }
+    };
+    add(|decoding| Ok(decoding.intake().add_labels(labels.iter().map(convert).collect())))
+}
+
 pub fn add_samples(samples: &[Sample]) -> Answer {
-    with(|h| h.seen.samples.extend_from_slice(samples));
-    Ok(())
-}
-pub fn add_frames(frames: &[Frame]) {
-    with(|h| h.seen.frames.extend_from_slice(frames));
-}
-pub fn add_stack_samples(samples: &StackSamples) -> Answer {
-    if samples.values.len() != samples.time.len() * samples.events.len() {
-        return Err("the columns of `stack-samples` do not match in length".into());
-    }
-    let (mut frames, mut values) = (samples.frames.iter(), samples.values.iter());
-    with(|h| {
-        let seen = &mut h.seen;
-        for (row, depth) in samples.depth.iter().enumerate() {
-            let mut stack: Vec<usize> = frames.by_ref().take(*depth as usize).map(|id| *id as usize).collect();
-            stack.reverse();
-            assert!(stack.iter().all(|id| *id < seen.frames.len()), "it used a frame id which it had not added");
-            for (event, value) in samples.events.iter().zip(values.by_ref()) {
-                seen.stacks.push(Decoded {
-                    event: seen.added[*event as usize].clone(),
-                    thread: seen.added[samples.thread[row] as usize].clone(),
-                    time: samples.time[row],
-                    stack: stack.clone(),
-                    count: samples.count[row],
-                    value: *value,
-                });
-            }
+    add_or_answer(|decoding| {
+        for sample in samples {
+            let stack = sample.stack.iter().map(|at| Ok((decoding.real(Added::Image, at.image)?, at.address)));
+            let real = AddressSample {
+                time: sample.time,
+                event: decoding.real(Added::Event, sample.event)?,
+                thread: decoding.real(Added::Thread, sample.thread)?,
+                cpu: sample.cpu,
+                stack: stack.collect::<Checked<_>>()?,
+                count: sample.count,
+                period: sample.period,
+            };
+            decoding.intake().add_sample(&real)?;
         }
+        Ok(())
+    })?;
+    with(|harness| harness.seen.samples.extend_from_slice(samples));
+    Ok(())
+}
+
+pub fn add_frames(frames: &[Frame]) {
+    add(|decoding| {
+        for Frame { image, address, is_return, function, file, line, inlined } in frames.iter().cloned() {
+            let image = decoding.real(Added::Image, image)?;
+            let named = NamedFrame { function, file, line, inlined };
+            decoding.intake().add_frame(DecodedFrame { image, address, is_return, named })?;
+        }
+        Ok(())
     });
-    Ok(())
+    with(|harness| harness.seen.frames.extend_from_slice(frames));
 }
+
+pub fn add_stack_samples(samples: &StackSamples) -> Answer {
+    let StackSamples { events, time, thread, cpu, count, depth, frames, values } = samples;
+    let time = &time.iter().copied().map(SampleColumns::signed_time).collect::<Vec<_>>();
+    let weights = &values.iter().map(|value| *value as f64).collect::<Vec<_>>();
+    let columns = SampleColumns { events, time, thread, cpu, count, labels: &[], depth, frames, weights };
+    add_or_answer(|decoding| decoding.add_samples(columns))
+}
+
+pub fn add_weighted_samples(samples: &WeightedSamples) -> Answer {
+    let WeightedSamples { events, time, thread, cpu, count, labels, depth, frames, weights } = samples;
+    let columns = SampleColumns { events, time, thread, cpu, count, labels, depth, frames, weights };
+    add_or_answer(|decoding| decoding.add_samples(columns))
+}
+
+fn add_slice(slice: &Slice, arguments: &Arguments) {
+    add(|decoding| {
+        let track = decoding.real(Added::Track, slice.track)?;
+        decoding.intake().add_slice(track, slice.start, slice.end, &slice.name, arguments)
+    });
+    with(|harness| harness.seen.slices.push(slice.clone()));
+}
+
 pub fn add_slices(slices: &[Slice]) -> Answer {
-    with(|h| h.seen.slices.extend_from_slice(slices));
+    for slice in slices {
+        add_slice(slice, &Arguments::NONE);
+    }
     Ok(())
 }
+
 pub fn add_slices_with_arguments(slices: &[(Slice, Vec<(String, String)>)]) {
-    with(|h| h.seen.slices.extend(slices.iter().map(|(slice, _)| slice.clone())));
+    for (slice, pairs) in slices {
+        let mut arguments = Arguments::default();
+        for (key, text) in pairs {
+            arguments.push(key, text.as_str().into());
+        }
+        add_slice(slice, &arguments);
+    }
 }
+
+fn add_slice_event(event: &SliceEvent, decoding: &mut Decoding) -> Checked {
+    let mut arguments = Arguments::default();
+    for argument in &event.arguments {
+        let value = match &argument.value {
+            Value::Signed(number) => model::Value::Signed(*number),
+            Value::Unsigned(number) => model::Value::Unsigned(*number),
+            Value::Float(number) => model::Value::Float(*number),
+            Value::Boolean(truth) => model::Value::Bool(*truth),
+            Value::Text(text) => text.as_str().into(),
+        };
+        arguments.push(&argument.key, value);
+    }
+    let flows = event.flows.iter().map(|step| FlowStep::described(step.id, &step.role));
+    let needs_track = event.id.is_none() || !matches!(event.phase, Phase::End);
+    let track = if needs_track { decoding.real(Added::Track, event.track)? } else { crate::NONE };
+    decoding.intake().add_slice_event(DecodedSliceEvent {
+        track,
+        id: event.id,
+        time: event.time,
+        phase: match event.phase {
+            Phase::Begin => DecodedPhase::Begin,
+            Phase::End => DecodedPhase::End,
+            Phase::Complete(length) => DecodedPhase::Complete(length),
+        },
+        name: &event.name,
+        arguments: &arguments,
+        flows: &flows.collect::<Checked<Vec<_>>>()?,
+    })
+}
+
+pub fn add_slice_events(events: &[SliceEvent]) {
+    for event in events {
+        add(|decoding| add_slice_event(event, decoding));
+    }
+}
+
+pub fn add_flow_events(events: &[FlowEvent]) {
+    for FlowEvent { step, track, time, binding } in events {
+        add(|decoding| {
+            let track = decoding.real(Added::Track, *track)?;
+            decoding.intake().add_flow_event(FlowStep::described(step.id, &step.role)?, track, *time, binding)
+        });
+    }
+}
+
+fn add_counter(track: u32, time: Time, value: f64) -> Answer {
+    add_or_answer(|decoding| {
+        let track = decoding.real(Added::Track, track)?;
+        decoding.intake().add_counter(track, time, value)
+    })
+}
+
 pub fn add_counters(counters: &[Counter]) -> Answer {
-    with(|h| h.seen.counters.extend_from_slice(counters));
+    for counter in counters {
+        add_counter(counter.track, Time::from_unsigned(counter.time), counter.value)?;
+        with(|harness| harness.seen.counters.push(*counter));
+    }
     Ok(())
 }
+
+pub fn add_counter_events(counters: &[CounterEvent]) -> Answer {
+    for counter in counters {
+        add_counter(counter.track, Time::from_nanos(counter.time), counter.value)?;
+        with(|harness| harness.seen.counter_events.push(*counter));
+    }
+    Ok(())
+}
+
 pub fn add_runs(runs: &[Run]) {
-    runs.iter().for_each(|run| check("end-state", &run.end_state, EndState::NAMES));
-    with(|h| h.seen.runs.extend_from_slice(runs));
+    add(|decoding| {
+        for Run { thread, cpu, start, end, woken, end_state } in runs {
+            let thread = decoding.real(Added::Thread, *thread)?;
+            let woken = match *woken {
+                Some((time, Some(waker))) => Some((time, Some(decoding.real(Added::Thread, waker)?))),
+                other => other,
+            };
+            decoding.intake().add_run(DecodedRun { thread, cpu: *cpu, start: *start, end: *end, woken, end_state })?;
+        }
+        Ok(())
+    });
+    with(|harness| harness.seen.runs.extend_from_slice(runs));
 }
+
 pub fn add_logs(logs: &[Log]) {
-    logs.iter().for_each(|log| check("level", &log.level, Level::NAMES));
-    with(|h| h.seen.logs.extend_from_slice(logs));
+    add(|decoding| {
+        for log in logs {
+            let thread = log.thread.map(|thread| decoding.real(Added::Thread, thread)).transpose()?;
+            decoding.intake().add_log(log.time, thread, &log.level, &log.tag, &log.message)?;
+        }
+        Ok(())
+    });
+    with(|harness| harness.seen.logs.extend_from_slice(logs));
 }
+
 pub fn name_process(pid: i32, name: &str) {
+    tell(|intake| intake.name_process(pid, name));
     context::log("process", &format!("{pid}={name}"));
 }
+
 pub fn add_clock_snapshot(readings: &[(String, u64)]) {
+    tell(|intake| intake.add_clock_snapshot(readings));
     context::log("clocks", &format!("{readings:?}"));
 }
+
 pub fn use_clock(name: &str) -> bool {
     context::log("clock", name);
-    true
+    with(|harness| harness.decoding.intake().use_clock(name))
 }
+
 pub fn set_property(key: &str, value: &str) {
+    tell(|intake| intake.set_property(key, value));
     context::log("property", &format!("{key}={value}"));
 }
+
 pub fn warn(message: &str) {
+    tell(|intake| intake.warn(message));
     context::log("warning", message);
 }
-fn count(level: &str, count: u64, rest: &str) {
+
+fn log_count(level: &str, count: u64, rest: &str) {
     if count > 0 {
         context::log(level, format!("{count} {rest}").trim_end());
     }
 }
-pub fn count_lost(lost: u64) {
-    count("lost", lost, "");
+
+pub fn count_lost(count: u64) {
+    tell(|intake| intake.count_lost(count));
+    log_count("lost", count, "");
 }
-pub fn count_dropped(what: &str, dropped: u64) {
-    count("dropped", dropped, what);
+
+pub fn count_dropped(what: &str, count: u64) {
+    tell(|intake| intake.count_dropped(what, count));
+    log_count("dropped", count, what);
 }
-pub fn count_unread_lines(unread: u64, first: u64) {
-    count("unread", unread, &format!("from line {first}"));
+
+pub fn count_unread_lines(count: u64, first: u64) {
+    tell(|intake| intake.count_unread_lines(count, first));
+    log_count("unread", count, &format!("from line {first}"));
 }

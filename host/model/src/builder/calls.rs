@@ -1,0 +1,370 @@
+//! Pairing enters with exits, which gives slices. The rules are those of Perfetto's `SliceTracker`.
+//!
+//! Events meet on a [`Lane`]. An end closes the innermost open slice of its lane, or if it has a name, the innermost
+//! of that name. Its arguments join those of the begin. An end that matches nothing changes nothing.
+//!
+//! A reader whose events are in time order calls [`Builder::begin_slice`] and [`Builder::end_slice`]. Any other calls
+//! [`Builder::queue_slice_event`], and its events are sorted and paired when the file ends.
+
+use super::{Builder, flows::FlowStep};
+use crate::{
+    Arguments, Blob, BlobReader, CallStack, Exit, FlowEnd, Order, Row, Slice, SliceId, Span, Spool, Time, TrackId,
+    TrackKind, Value, timeline::split_slice_text,
+};
+use foldhash::{HashMap, quality::FixedState};
+use std::{
+    hash::{BuildHasher, Hash},
+    io,
+};
+
+/// The argument of a slice whose end is not in the recording.
+pub const UNFINISHED: &str = "unfinished";
+/// Up to this many lanes are kept though they are empty, so that a thread's stack is not allocated again and again.
+const MIN_LANES_KEPT: usize = 4096;
+
+/// Where a begin finds its end: a thread, or the id or cookie of an asynchronous operation.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(transparent)]
+pub struct Lane(u64);
+
+impl Lane {
+    /// The lane of a track whose events have no ids.
+    #[inline]
+    pub fn of_track(track: TrackId) -> Self {
+        Self(track.0.into())
+    }
+
+    /// The lane of the events that agree in `key`. As in Perfetto, a 64-bit hash stands for it.
+    #[inline]
+    pub fn keyed(key: impl Hash) -> Self {
+        Self(hash(key))
+    }
+}
+
+#[inline]
+pub(super) fn hash(key: impl Hash) -> u64 {
+    FixedState::default().hash_one(key)
+}
+
+/// What a [`SliceEvent`] does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    /// A slice begins on this track.
+    Begin(TrackId),
+    /// One ends.
+    End,
+    /// One begins on this track, and lasts this many nanoseconds. An instant lasts 0.
+    Complete(TrackId, u64),
+}
+
+/// An event of a file whose events come in any order.
+#[derive(Debug, Clone, Copy)]
+pub struct SliceEvent<'a> {
+    /// When it happened. Those of one time are taken in the order in which they come.
+    pub time: Time,
+    /// What it does.
+    pub phase: Phase,
+    /// Where it is paired.
+    pub lane: Lane,
+    /// That of an end may be empty.
+    pub name: &'a [u8],
+    /// Its arguments.
+    pub arguments: &'a Arguments,
+    /// The flows that pass through its slice.
+    pub flows: &'a [FlowStep],
+}
+
+/// What a [`Queued`] row is.
+mod queued {
+    pub const BEGIN: u32 = 0;
+    pub const END: u32 = 1;
+    pub const COMPLETE: u32 = 2;
+    /// A flow through the slice of the row before.
+    pub const FLOW: u32 = 3;
+}
+
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+struct Queued {
+    /// It starts at the event's time.
+    slice: Slice,
+    /// A lane, or a flow's id.
+    key: u64,
+    kind: u32,
+    flow_role: u32,
+}
+
+impl Row for Queued {
+    type Key = Time;
+
+    fn key(&self) -> Time {
+        self.slice.start
+    }
+}
+
+struct Open {
+    slice: Slice,
+    name_hash: u64,
+}
+
+impl Open {
+    /// One that has no name takes an end of any.
+    fn answers_to(&self, name_hash: u64) -> bool {
+        self.name_hash == name_hash || self.name_hash == hash(b"".as_slice())
+    }
+}
+
+#[derive(Default)]
+struct LaneState {
+    open: CallStack<Open>,
+    claim: Option<Claim>,
+}
+
+/// Slices of different lanes do not nest. So while a lane has any open on a [`TrackKind::Nested`] track, it has that
+/// track, or a copy of it, to itself.
+#[derive(Clone, Copy)]
+struct Claim {
+    original: TrackId,
+    held: TrackId,
+}
+
+#[derive(Default)]
+pub(super) struct Tracker {
+    lanes: HashMap<Lane, LaneState>,
+    /// How many lanes there may be before the empty ones are dropped.
+    lane_limit: usize,
+    /// For each nested track that has been claimed, it and those of its copies that no lane holds now.
+    free_tracks: HashMap<TrackId, Vec<TrackId>>,
+    queue: Spool<Queued>,
+    stray_ends: u64,
+    too_deep: u64,
+    text: Vec<u8>,
+    texts: BlobReader,
+}
+
+impl Tracker {
+    #[inline]
+    fn lane(&mut self, lane: Lane) -> &mut LaneState {
+        if self.lanes.len() >= self.lane_limit {
+            self.lanes.retain(|_, state| state.open.depth() > 0);
+            self.lane_limit = MIN_LANES_KEPT.max(2 * self.lanes.len());
+        }
+        self.lanes.entry(lane).or_default()
+    }
+}
+
+impl Builder {
+    /// An id for a slice that begins now, and that [`add_slice_as`](Self::add_slice_as) adds once it has ended.
+    #[inline]
+    pub fn reserve_slice(&mut self) -> SliceId {
+        let id = SliceId(self.slice_count);
+        self.slice_count = self.slice_count.wrapping_add(1);
+        id
+    }
+
+    #[inline]
+    fn slice_text(&mut self, name: &[u8], arguments: &Arguments) -> Blob {
+        let texts = &mut self.profile.timeline.texts;
+        if arguments.is_empty() && memchr::memchr(0, name).is_none() {
+            return texts.intern(name);
+        }
+        let text = &mut self.calls.text;
+        text.clear();
+        text.extend(name.iter().filter(|byte| **byte != 0));
+        if !arguments.is_empty() {
+            text.push(0);
+            text.extend_from_slice(arguments.packed());
+        }
+        texts.intern(text)
+    }
+
+    /// A slice's text with some more packed arguments.
+    fn extend_text(&mut self, old: Blob, arguments: &[u8]) -> Blob {
+        let Tracker { text, texts, .. } = &mut self.calls;
+        // The next read of the slices reports the failure.
+        let Ok(bytes) = texts.get(&self.profile.timeline.texts, old) else { return old };
+        let (name, earlier) = split_slice_text(bytes);
+        text.clear();
+        for part in [name, &[0], earlier, arguments] {
+            text.extend_from_slice(part);
+        }
+        self.profile.timeline.texts.intern(text)
+    }
+
+    #[inline]
+    fn new_slice(&mut self, track: TrackId, span: Span, name: &[u8], arguments: &Arguments) -> Slice {
+        let start = span.start.max(Time::MIN);
+        let end = span.end.max(start);
+        self.cover(start);
+        self.cover(end);
+        Slice { start, end, text: self.slice_text(name, arguments), id: self.reserve_slice(), track }
+    }
+
+    /// A whole slice. An instant is one that ends as it starts.
+    pub fn add_slice(&mut self, track: TrackId, span: Span, name: &[u8], arguments: &Arguments) {
+        let slice = self.new_slice(track, span, name, arguments);
+        self.profile.timeline.slices.push(slice);
+    }
+
+    /// The same for one that was reserved as it began, and so encloses those of the same span that began later.
+    pub fn add_slice_as(&mut self, id: SliceId, track: TrackId, span: Span, name: &[u8]) {
+        let slice = self.new_slice(track, span, name, &Arguments::NONE);
+        self.profile.timeline.slices.push(Slice { id, ..slice });
+    }
+
+    /// A slice begins, inside those that are open on its lane. Calls come in time order.
+    #[inline]
+    pub fn begin_slice(&mut self, lane: Lane, track: TrackId, time: Time, name: &[u8]) {
+        let slice = self.new_slice(track, Span::at(time), name, &Arguments::NONE);
+        self.open_slice(lane, slice, hash(name));
+    }
+
+    /// The innermost open slice of a lane ends. Calls come in time order.
+    #[inline]
+    pub fn end_slice(&mut self, lane: Lane, time: Time) {
+        self.cover(time);
+        self.close_slice(lane, time, None, &[]);
+    }
+
+    /// Whether a slice has begun on a lane and not ended. Queued events do not count.
+    pub fn has_open_slice(&self, lane: Lane) -> bool {
+        self.calls.lanes.get(&lane).is_some_and(|state| state.open.depth() > 0)
+    }
+
+    /// An event that is paired once all of its file has been read.
+    pub fn queue_slice_event(&mut self, event: SliceEvent) {
+        let (kind, track, length) = match event.phase {
+            Phase::Begin(track) => (queued::BEGIN, track, 0),
+            Phase::End => (queued::END, TrackId::NONE, 0),
+            Phase::Complete(track, length) => (queued::COMPLETE, track, length),
+        };
+        let slice = self.new_slice(track, Span::new(event.time, event.time.after(length)), event.name, event.arguments);
+        // Only on a nested track does the place of a whole slice depend on what is open.
+        if kind == queued::COMPLETE && self.profile.timeline.tracks[track].kind != TrackKind::Nested {
+            self.profile.timeline.slices.push(slice);
+            for step in event.flows {
+                self.add_flow_step(*step, slice.start, slice.flow_end());
+            }
+            return;
+        }
+        let Lane(key) = event.lane;
+        self.calls.queue.push(Queued { slice, key, kind, flow_role: 0 });
+        for step in event.flows {
+            self.calls.queue.push(Queued { slice, key: step.id, kind: queued::FLOW, flow_role: step.role.code() });
+        }
+    }
+
+    /// The track that a lane's slices go on, in the place of the nested track `original`.
+    fn claim_track(&mut self, lane: Lane, original: TrackId) -> TrackId {
+        if let Some(claim) = self.calls.lane(lane).claim {
+            return claim.held;
+        }
+        let free = self.calls.free_tracks.entry(original).or_insert_with(|| vec![original]).pop();
+        let held = free.unwrap_or_else(|| self.copy_track(original));
+        self.calls.lane(lane).claim = Some(Claim { original, held });
+        held
+    }
+
+    /// None if it is too deep to keep.
+    #[inline]
+    fn open_slice(&mut self, lane: Lane, mut slice: Slice, name_hash: u64) -> Option<FlowEnd> {
+        if self.profile.timeline.tracks[slice.track].kind == TrackKind::Nested {
+            slice.track = self.claim_track(lane, slice.track);
+        }
+        if !self.calls.lane(lane).open.enter(Open { slice, name_hash }) {
+            self.calls.too_deep += 1;
+            return None;
+        }
+        Some(slice.flow_end())
+    }
+
+    /// None if no slice ends.
+    #[inline]
+    fn close_slice(&mut self, lane: Lane, time: Time, name_hash: Option<u64>, arguments: &[u8]) -> Option<FlowEnd> {
+        let Some(state) = self.calls.lanes.get_mut(&lane) else {
+            self.calls.stray_ends += 1;
+            return None;
+        };
+        let depth = match state.open.exit(|open| name_hash.is_none_or(|wanted| open.answers_to(wanted))) {
+            Exit::Of(depth) => depth,
+            Exit::TooDeep => return None,
+            Exit::Stray => {
+                self.calls.stray_ends += 1;
+                return None;
+            }
+        };
+        let timeline = &mut self.profile.timeline;
+        let mut slice = state.open.remove(depth).slice;
+        // Where slices nest, those inside it have lost their ends, and cannot outlast it.
+        while state.open.depth() > depth && timeline.tracks[slice.track].kind.nests() {
+            let inner = state.open.remove(state.open.depth() - 1).slice;
+            timeline.slices.push(Slice { end: time.max(inner.start), ..inner });
+        }
+        if state.open.depth() == 0
+            && let Some(claim) = state.claim.take()
+        {
+            self.calls.free_tracks.entry(claim.original).or_default().push(claim.held);
+        }
+        slice.end = time.max(slice.start);
+        if !arguments.is_empty() {
+            slice.text = self.extend_text(slice.text, arguments);
+        }
+        self.profile.timeline.slices.push(slice);
+        Some(slice.flow_end())
+    }
+
+    /// Gives the slice that the event belongs to.
+    fn pair(&mut self, event: Queued, texts: &mut BlobReader) -> io::Result<Option<FlowEnd>> {
+        let Queued { mut slice, key, kind, .. } = event;
+        let lane = Lane(key);
+        if kind == queued::COMPLETE {
+            if let Some(claim) = self.calls.lanes.get(&lane).and_then(|state| state.claim) {
+                slice.track = claim.held;
+            }
+            self.profile.timeline.slices.push(slice);
+            return Ok(Some(slice.flow_end()));
+        }
+        let (name, arguments) = split_slice_text(texts.get(&self.profile.timeline.texts, slice.text)?);
+        let name_hash = hash(name);
+        if kind == queued::BEGIN {
+            return Ok(self.open_slice(lane, slice, name_hash));
+        }
+        let wanted = (!name.is_empty()).then_some(name_hash);
+        let arguments = arguments.to_vec();
+        Ok(self.close_slice(lane, slice.start, wanted, &arguments))
+    }
+
+    fn pair_queued_events(&mut self) -> io::Result<()> {
+        let mut events = std::mem::take(&mut self.calls.queue).read(Order::Time)?;
+        let mut texts = BlobReader::default();
+        let mut latest = None;
+        while let Some(event) = events.next_row()? {
+            if event.kind != queued::FLOW {
+                latest = self.pair(event, &mut texts)?;
+            } else if let Some(slice) = latest {
+                self.add_flow_step(FlowStep::from_code(event.key, event.flow_role), event.slice.start, slice);
+            }
+        }
+        Ok(())
+    }
+
+    /// Called as a file ends. Slices that outlast it end with it, and get the argument [`UNFINISHED`].
+    pub(super) fn end_calls(&mut self) -> io::Result<()> {
+        let paired = self.pair_queued_events();
+        let Tracker { lanes, stray_ends, too_deep, .. } = std::mem::take(&mut self.calls);
+        let mut open: Vec<Open> = lanes.into_values().flat_map(|state| state.open.into_calls()).collect();
+        open.sort_by_key(|open| open.slice.id);
+        let source = self.source();
+        source.count_dropped("ends of slices that began before the trace", stray_ends);
+        source.count_dropped("ends of slices that outlast the trace, which end with it", open.len() as u64);
+        source.count_dropped("slices that are nested too deeply", too_deep);
+        let mut mark = Arguments::default();
+        mark.push(UNFINISHED, Value::Bool(true));
+        for Open { slice, .. } in open {
+            let text = self.extend_text(slice.text, mark.packed());
+            let end = self.last_time().max(slice.start);
+            self.profile.timeline.slices.push(Slice { end, text, ..slice });
+        }
+        paired
+    }
+}
