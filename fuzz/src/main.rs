@@ -17,7 +17,7 @@ mod perf_script;
 mod pprof;
 
 use std::io::{self, Read, Write};
-use tracehost_formats::{FileNow, HEAD, NamedFile, READERS, Surroundings, unpack};
+use tracehost_formats::{FileNow, HEAD, NamedFile, READERS, ReaderContext, unpack};
 use tracehost_manifest::{Manifest, section};
 use tracehost_model::{Builder, FileRange, ModuleId, Source, Unwinder};
 use tracehost_sdk::{Decoder, Recognizer, harness::Harness};
@@ -28,13 +28,17 @@ use tracehost_target::adb;
 #[derive(Default)]
 struct Nowhere(Binaries);
 
-impl Surroundings for Nowhere {
+impl ReaderContext for Nowhere {
     fn unwinder(&self, _: &Source) -> &dyn Unwinder {
         &self.0
     }
 
     fn open(&self, _: &str, _: NamedFile) -> io::Result<FileRange> {
         Err(io::ErrorKind::NotFound.into())
+    }
+
+    fn companions(&self) -> io::Result<Vec<tracehost_formats::Companion>> {
+        Ok(Vec::new())
     }
 
     fn set_binary(&self, _: ModuleId, _: &str) {}

@@ -37,11 +37,7 @@ fn no_member_is_written_outside() {
     let through_link = format!("link{}", sandbox.path("escaped").display());
     let members =
         [("../../../../escaped", &b"x"[..]), ("link", b""), (&through_link, b"x"), ("bug/stacks", b"a;b 3\n")];
-    sandbox
-        .write("t", tar(&members))
-        .run("run folded -i t")
-        .ends(0, "2 members that are links or lead out")
-        .prints("a;b 3");
+    sandbox.write("t", tar(&members)).run("run folded -i t").ends(0, "are not unpacked: 2 members").prints("a;b 3");
     assert!(!sandbox.path("escaped").exists());
 }
 

@@ -65,7 +65,10 @@ my app 12/13 [001] 5.000350:     250000 cpu-clock:
 fn lines_that_are_not_understood_are_counted() {
     let sandbox = Sandbox::new();
     sandbox.write("in", format!("{SCRIPT}no sample at all\n"));
-    sandbox.run("run folded --annotate -i in").ends(0, "1 line").prints("my app;main;parse(char const*);do_read_[k] 1");
+    sandbox
+        .run("run folded -v --annotate -i in")
+        .ends(0, "not understood")
+        .prints("my app;main;parse(char const*);do_read_[k] 1");
     sandbox.write("in", "a;b 1\na;c 2\na;d_[k] 3\na;e 4\nno weight\n");
     sandbox.run("run folded --annotate -i in").ends(0, "1 line").prints("a;d_[k] 3");
 }

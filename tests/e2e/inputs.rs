@@ -114,7 +114,7 @@ fn a_binary_with_another_build_id_is_never_used_and_the_right_one_is_found_under
     assert!(
         !sandbox
             .run("run folded -i perf.data --symfs wrong")
-            .ends(0, "/opt/demo (the file found has another build id)")
+            .ends(0, "/opt/demo (in 100% of the samples): the file found has another build id")
             .out
             .contains("checksum")
     );

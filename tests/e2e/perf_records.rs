@@ -20,8 +20,7 @@ fn a_deferred_user_stack_is_joined_to_every_sample_with_its_cookie() {
     let (sandbox, mut perf) = (Sandbox::new(), with_three_binaries());
     perf.samples(&[0x1010, USER_DEFERRED, 77], 2).samples(&[0x1010, USER_DEFERRED, 78], 1);
     perf.record(CALLCHAIN_DEFERRED, 2, &words(&[77, 3, USER, 0x2010, 0x3010]));
-    let folded =
-        sandbox.write("in", perf.bytes()).run("run folded -i in").ends(0, "1 deferred user stacks that never came").out;
+    let folded = sandbox.write("in", perf.bytes()).run("run folded -i in").ends(0, "3 stacks (100%) are truncated").out;
     assert_eq!(folded, "app;[truncated];[root];[middle];[leaf] 2\napp;[truncated];[leaf] 1\n");
 }
 
@@ -32,6 +31,6 @@ fn a_kind_of_record_that_is_not_known_is_counted_and_warned_of() {
     sandbox
         .write("in", perf.bytes())
         .run("run folded -i in")
-        .ends(0, "unknown types were skipped: 2 of type 60")
+        .ends(0, "records of unknown type 60: 2")
         .prints("app;[truncated];[leaf] 1");
 }

@@ -65,7 +65,7 @@ fn track_events_get_their_interned_names_and_the_traces_clock_compressed_or_not(
     let (sandbox, plain) = (Sandbox::new(), packets().concat());
     for trace in [compressed(&plain), plain] {
         assert_eq!(slices(sandbox.write("t", trace), "-i t"), json!([["load", 8, 2.0, 3.0]]));
-        sandbox.run("run report -i t").ends(0, "left out: 1 ");
+        sandbox.run("run report -v -i t").ends(0, "left out: ");
     }
 }
 
@@ -139,7 +139,7 @@ fn a_gate_weighs_what_the_traces_own_buffers_lost_and_not_what_the_service_lost_
         [(int(8, 500), 0), (buffer(3, 5), 0), (buffer(3, 50), 1), (buffer(18, 50), 1), (buffer(19, 1), 1)]
     {
         sandbox.write("lossy", [sandbox.bytes("t"), packet(&[message(35, &[stats])])].concat());
-        sandbox.run("run diff -i t -i lossy --fail-slower 10%").ends(status, "the trace lost data");
+        sandbox.run("run diff -i t -i lossy --fail-slower 10% -v").ends(status, "lossy: ");
     }
 }
 

@@ -62,8 +62,13 @@ fn time_prints_in_seconds_with_the_wall_time_beside_it() {
 #[test]
 fn lost_events_come_with_a_remedy_and_many_inputs_do_not_flood_the_terminal() {
     let sandbox = Sandbox::new();
-    sandbox.write("t", "# tracer: nop\nCPU:0 [LOST 5 EVENTS]\napp-1 [000] 1.000001: fan: speed=9\n");
-    let run = |more: &str| sandbox.run(&format!("run report {more} {}", "-i t ".repeat(10)));
-    assert_eq!(run("").ends(0, "6 more inputs are not whole").err.matches("a larger buffer").count(), 4);
+    let mut inputs = String::new();
+    for number in 0..10 {
+        sandbox
+            .write(&number.to_string(), "# tracer: nop\nCPU:0 [LOST 5 EVENTS]\napp-1 [000] 1.000001: fan: speed=9\n");
+        inputs += &format!(" -i {number}");
+    }
+    let run = |more: &str| sandbox.run(&format!("run report {more}{inputs}"));
+    assert_eq!(run("").ends(0, "-v shows 6 more findings").err.matches("a larger buffer").count(), 4);
     assert_eq!(run("-v").ok().err.matches("a larger buffer").count(), 10);
 }

@@ -1,7 +1,7 @@
 //! LLDB's Intel PT bundles: a trace.json, and the files that it names.
 
 use crate::{
-    Error, NamedFile, Reader, Result, Surroundings,
+    Error, NamedFile, Reader, ReaderContext, Result,
     bytes::{Bytes, without_bom},
 };
 use memchr::memmem;
@@ -11,7 +11,7 @@ use tracehost_model::{
     TracedProcess, text,
 };
 
-pub(crate) const READER: Reader = Reader { format: "bundle", remove_arguments: None, matches, read };
+pub(crate) const READER: Reader = Reader { folder_marker: Some("trace.json"), ..Reader::new("bundle", matches, read) };
 
 const MAX_DESCRIPTION: u64 = 256 << 20;
 const PERF_RECORD_SWITCH_CPU_WIDE: u32 = 15;
@@ -23,7 +23,9 @@ const DEFAULT_KERNEL_ADDRESS: u64 = 0xffff_ffff_8100_0000;
 /// JSON has no 64-bit integers that every writer keeps exact, so they may also be decimal or hexadecimal strings.
 #[derive(Deserialize, Clone, Copy)]
 #[serde(try_from = "serde_json::Value")]
-struct Number(u64);
+struct Number {
+    value: u64,
+}
 
 impl TryFrom<serde_json::Value> for Number {
     type Error = String;
@@ -33,7 +35,7 @@ impl TryFrom<serde_json::Value> for Number {
             None => text.parse().ok(),
         };
         let number = value.as_u64().or_else(|| from_text(value.as_str()?.trim()));
-        number.map(Self).ok_or_else(|| format!("{value} is not an exact unsigned 64-bit number"))
+        number.map(|value| Self { value }).ok_or_else(|| format!("{value} is not an exact unsigned 64-bit number"))
     }
 }
 
@@ -121,7 +123,7 @@ impl Description {
         }
         let side = if self.kernel.is_some() { "kernel" } else { "user" };
         let words = [("kind", self.r#type.clone()), ("vendor", cpu.vendor.clone()), (side, "true".into())];
-        let numbers = numbers.into_iter().map(|(key, value)| (key, value.0.to_string()));
+        let numbers = numbers.into_iter().map(|(key, number)| (key, number.value.to_string()));
         numbers.chain(words).map(|(key, value)| (key.into(), value)).collect()
     }
 }
@@ -134,26 +136,28 @@ impl Binary {
     }
 }
 
-fn read(file: &mut FileRange, surroundings: &dyn Surroundings, builder: &mut Builder) -> Result<()> {
+fn read(file: &mut FileRange, context: &dyn ReaderContext, builder: &mut Builder) -> Result<()> {
     let json = text::decode(&file.slice(0, MAX_DESCRIPTION).to_vec()?).map_err(Error::Unusable)?;
     let bundle: Description = serde_json::from_str(&json).map_err(|error| Error::Unusable(error.to_string()))?;
     let open = |name: &str, kind| {
         let refusal = |error| Error::Unusable(format!("cannot open `{name}`, which it names: {error}"));
-        surroundings.open(name, kind).map_err(refusal)
+        context.open(name, kind).map_err(refusal)
     };
     let source = builder.source_id();
     let mut trace =
         ProcessorTrace { properties: bundle.properties().into_iter().collect(), ..ProcessorTrace::default() };
     let mut image = |module: Module, file: &str, address| {
         let module = builder.add_module(module);
-        surroundings.set_binary(module, file);
+        context.set_binary(module, file);
         Image { module, address, offset: None }
     };
     for process in bundle.processes.unwrap_or_default() {
-        trace.properties.extend(process.triple.map(|triple| ("triple".into(), triple)));
-        let mut traced = TracedProcess { pid: process.pid.0 as i32, ..TracedProcess::default() };
+        if let Some(triple) = process.triple {
+            trace.properties.insert("triple".into(), triple);
+        }
+        let mut traced = TracedProcess { pid: process.pid.value as i32, ..TracedProcess::default() };
         for thread in process.threads {
-            let tid = thread.tid.0 as i32;
+            let tid = thread.tid.value as i32;
             traced.tids.push(tid);
             if let Some(name) = thread.ipt_trace {
                 let pieces = vec![open(&name, NamedFile::InstructionTrace)?];
@@ -164,13 +168,13 @@ fn read(file: &mut FileRange, surroundings: &dyn Surroundings, builder: &mut Bui
             let mut module = Module::new(source, &binary.system_path, ModuleKind::Native, Addressing::FileOffset);
             module.build_id = binary.build_id();
             let file = binary.file.as_ref().unwrap_or(&binary.system_path);
-            traced.images.push(image(module, file, binary.load_address.0));
+            traced.images.push(image(module, file, binary.load_address.value));
         }
         trace.processes.push(traced);
     }
     if let Some(kernel) = bundle.kernel {
         let module = Module::new(source, "[kernel.kallsyms]", ModuleKind::Kernel, Addressing::Virtual);
-        let address = kernel.load_address.map_or(DEFAULT_KERNEL_ADDRESS, |address| address.0);
+        let address = kernel.load_address.map_or(DEFAULT_KERNEL_ADDRESS, |address| address.value);
         trace.processes.push(TracedProcess {
             pid: -1,
             tids: Vec::new(),
@@ -178,7 +182,8 @@ fn read(file: &mut FileRange, surroundings: &dyn Surroundings, builder: &mut Bui
         });
     }
     for cpu in bundle.cpus.unwrap_or_default() {
-        let (id, pieces) = (cpu.id.0 as u32, vec![open(&cpu.ipt_trace, NamedFile::InstructionTrace)?]);
+        let id = cpu.id.value as u32;
+        let pieces = vec![open(&cpu.ipt_trace, NamedFile::InstructionTrace)?];
         trace.buffers.push(TraceBuffer { cpu: Some(id), pieces, ..TraceBuffer::default() });
         let switches = switches(&open(&cpu.context_switch_trace, NamedFile::SwitchTrace)?.to_vec()?)
             .map_err(|offset| Error::at(offset, format!("`{}` has a damaged record", cpu.context_switch_trace)))?;
@@ -196,21 +201,25 @@ impl NamedFile {
         match self {
             Self::Numbered(_) => true,
             Self::InstructionTrace => head.is_empty() || memmem::find(head, &PSB).is_some(),
-            Self::SwitchTrace => head.is_empty() || Bytes::new(head, false).u32().is_some_and(|kind| kind < 32),
+            Self::SwitchTrace => head.is_empty() || Bytes::little_endian(head).u32().is_some_and(|kind| kind < 32),
         }
     }
 }
 
 /// The PERF_RECORD_SWITCH_CPU_WIDE records of a context switch trace, or the offset of a damaged record.
 fn switches(data: &[u8]) -> std::result::Result<Vec<Switch>, u64> {
-    let (mut rest, mut switches) = (Bytes::new(data, false), Vec::new());
+    let mut rest = Bytes::little_endian(data);
+    let mut switches = Vec::new();
     while !rest.rest.is_empty() {
         let offset = (data.len() - rest.rest.len()) as u64;
         let mut next = || {
-            let (kind, misc, size) = (rest.u32()?, rest.u16()?, rest.u16()?);
+            let kind = rest.u32()?;
+            let misc = rest.u16()?;
+            let size = rest.u16()?;
             let mut body = rest.part(u64::from(size).checked_sub(8)?)?;
             if kind == PERF_RECORD_SWITCH_CPU_WIDE {
-                let (other, task) = ((body.i32()?, body.i32()?), (body.i32()?, body.i32()?));
+                let other = (body.i32()?, body.i32()?);
+                let task = (body.i32()?, body.i32()?);
                 switches.push(Switch {
                     time: body.u64()?,
                     leaving: misc & PERF_RECORD_MISC_SWITCH_OUT != 0,

@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 
+/// Lets any kind of failure to parse end in `None`.
+pub(crate) type Parsed<T = ()> = Option<T>;
+
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Bytes<'a> {
     pub rest: &'a [u8],
@@ -23,6 +26,11 @@ impl<'a> Bytes<'a> {
     #[inline]
     pub fn new(rest: &'a [u8], big_endian: bool) -> Self {
         Self { rest, big_endian }
+    }
+
+    #[inline]
+    pub fn little_endian(rest: &'a [u8]) -> Self {
+        Self { rest, big_endian: false }
     }
 
     integers!(u8, u16, u32, i32, u64);

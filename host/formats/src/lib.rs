@@ -6,70 +6,26 @@
 mod bundle;
 mod bytes;
 mod command_line;
-pub mod ftrace;
+mod descriptions;
+mod ftrace;
 mod guess;
 pub mod perf;
 mod perfetto;
-pub mod thread_table;
+mod reader;
+mod thread_table;
 mod tracepoint;
 pub mod unpack;
 
+pub use descriptions::Description;
 pub use guess::looks_like;
-use std::io;
-use tracehost_model::{Builder, FileRange, ModuleId, Source, Unwinder};
+pub use reader::{Companion, FileNow, NamedFile, ReadOrder, Reader, ReaderContext};
 
 /// How much of a file's start decides its format.
 pub const HEAD: u64 = 64 << 10;
 
-/// One format.
-pub struct Reader {
-    /// The format's name, as a collector declares it.
-    pub format: &'static str,
-    /// Whether a file with this start is of the format.
-    pub matches: fn(&[u8]) -> bool,
-    /// Set if exporters copy such files into their output. It gives a file without its commands' arguments.
-    pub remove_arguments: Option<fn(&FileRange) -> io::Result<FileRange>>,
-    /// Feeds a file to the builder. It may shorten the file to the part that is whole.
-    pub read: fn(&mut FileRange, &dyn Surroundings, &mut Builder) -> Result<()>,
-}
-
 /// The formats that the host reads itself, in the order in which they are tried.
 pub const READERS: &[Reader] =
-    &[perf::READER, ftrace::DAT_READER, perfetto::READER, bundle::READER, ftrace::TEXT_READER];
-
-/// What a file named by a recording is said to be.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum NamedFile {
-    /// The recording's own name with this number added, as `perf record --threads` writes them.
-    Numbered(u32),
-    /// Intel PT packets.
-    InstructionTrace,
-    /// perf's switch records.
-    SwitchTrace,
-}
-
-/// What a reader may ask of the place that its file came from.
-pub trait Surroundings {
-    /// What unwinds copied stacks. `facts` tell where the recording was made.
-    fn unwinder(&self, facts: &Source) -> &dyn Unwinder;
-    /// Opens a file that belongs to the recording.
-    fn open(&self, name: &str, kind: NamedFile) -> io::Result<FileRange>;
-    /// The recording says that a module's binary is the file `name`.
-    fn set_binary(&self, module: ModuleId, name: &str);
-    /// The file that is now at `path` of the machine where the recording was made, if that is this one.
-    fn file_now(&self, facts: &Source, path: &str) -> Option<FileNow>;
-}
-
-/// A file that a recording mapped, as it is now.
-#[derive(Debug, Clone, Copy)]
-pub struct FileNow {
-    /// Its inode.
-    pub inode: u64,
-    /// How many nanoseconds before the recording was finished it last changed. None if that was later.
-    pub age_at_end: Option<u64>,
-    /// The same for its content, as far as that can be told from a change of its names.
-    pub content_age_at_end: Option<u64>,
-}
+    &[perf::READER, ftrace::DAT_READER, perfetto::READER, bundle::READER, ftrace::TEXT_READER, ftrace::STREAMED_READER];
 
 /// Why a recording could not be read.
 #[derive(Debug, thiserror::Error)]
@@ -121,19 +77,30 @@ fn in_order<S, T: Send>(
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(jobs).min(8);
     if workers <= 1 {
         let mut state = state();
-        return (0..jobs).try_for_each(|job| take(work(&mut state, job)?));
+        for job in 0..jobs {
+            take(work(&mut state, job)?)?;
+        }
+        return Ok(());
     }
     std::thread::scope(|scope| {
-        let (state, work) = (&state, &work);
+        let state = &state;
+        let work = &work;
         let start = |first| {
             let (send, receive) = std::sync::mpsc::sync_channel(2);
             scope.spawn(move || {
                 let mut state = state();
-                (first..jobs).step_by(workers).all(|job| send.send(work(&mut state, job)).is_ok())
+                for job in (first..jobs).step_by(workers) {
+                    if send.send(work(&mut state, job)).is_err() {
+                        break;
+                    }
+                }
             });
             receive
         };
         let results: Vec<_> = (0..workers).map(start).collect();
-        (0..jobs).try_for_each(|job| take(results[job % workers].recv().map_err(std::io::Error::other)??))
+        for job in 0..jobs {
+            take(results[job % workers].recv().map_err(std::io::Error::other)??)?;
+        }
+        Ok(())
     })
 }

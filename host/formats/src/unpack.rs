@@ -1,6 +1,7 @@
 //! Taking off the wrappers that recordings travel in. It knows no recording's format.
 
 use crate::{Error, HEAD, Result, expansion_limit, too_expanded};
+use encoding_rs_io::DecodeReaderBytes;
 use memchr::memmem;
 use std::io::{self, BufWriter, Read, Write};
 use tracehost_model::{FileRange, text};
@@ -17,14 +18,13 @@ pub fn plain(mut file: FileRange, damage: &mut Vec<String>) -> Result<FileRange>
             Box::new(flate2::read::MultiGzDecoder::new(file))
         } else if head.starts_with(ZSTD) {
             Box::new(zstd::Decoder::new(file)?)
-        } else if let Some((start, crlf)) = atrace_stream(&head) {
+        } else if let Some(AtraceStream { start, has_crlf }) = atrace_stream(&head) {
             let rest = file.slice(start as u64, u64::MAX);
             // An old adb shell turns every LF into CRLF, even in compressed data.
-            let rest = if crlf { rewrite(rest, undo_crlf)? } else { rest };
+            let rest = if has_crlf { rewrite(rest, undo_crlf)? } else { rest };
             Box::new(flate2::read::ZlibDecoder::new(rest))
-        } else if let Some(big_endian) = text::utf16_order(&head) {
-            file = rewrite(file, |bytes, out| from_utf16(bytes, big_endian, out))?;
-            continue;
+        } else if text::is_utf16(&head) {
+            Box::new(DecodeReaderBytes::new(file))
         } else if head.contains(&b'\r') && !head.contains(&b'\n') && !head.contains(&0) {
             file = rewrite(file, |bytes, out| {
                 out.extend(bytes.iter().map(|byte| if *byte == b'\r' { b'\n' } else { *byte }));
@@ -41,7 +41,8 @@ pub fn plain(mut file: FileRange, damage: &mut Vec<String>) -> Result<FileRange>
 
 fn expand(mut reader: impl Read, limit: u64, damage: &mut Vec<String>) -> Result<FileRange> {
     let mut out = tempfile::tempfile()?;
-    let (mut buffer, mut total) = (vec![0; 256 << 10], 0);
+    let mut buffer = vec![0; 256 << 10];
+    let mut total = 0;
     loop {
         match reader.read(&mut buffer) {
             Ok(0) => break,
@@ -65,7 +66,8 @@ fn expand(mut reader: impl Read, limit: u64, damage: &mut Vec<String>) -> Result
 /// Passes the file through `convert`, which says how many bytes it used; the rest come again with the next block.
 fn rewrite(mut file: FileRange, convert: impl Fn(&[u8], &mut Vec<u8>) -> usize) -> io::Result<FileRange> {
     let mut out = BufWriter::new(tempfile::tempfile()?);
-    let (mut pending, mut converted) = (Vec::new(), Vec::new());
+    let mut pending = Vec::new();
+    let mut converted = Vec::new();
     while (&mut file).take(1 << 20).read_to_end(&mut pending)? > 0 {
         let used = convert(&pending, &mut converted);
         pending.drain(..used);
@@ -81,23 +83,21 @@ fn undo_crlf(bytes: &[u8], out: &mut Vec<u8>) -> usize {
     used
 }
 
-fn from_utf16(bytes: &[u8], big_endian: bool, out: &mut Vec<u8>) -> usize {
-    let unit = |pair: &[u8; 2]| if big_endian { u16::from_be_bytes(*pair) } else { u16::from_le_bytes(*pair) };
-    let mut units: Vec<u16> = bytes.as_chunks().0.iter().map(unit).collect();
-    units.pop_if(|last| (0xd800..0xdc00).contains(last));
-    out.extend_from_slice(String::from_utf16_lossy(&units).as_bytes());
-    units.len() * 2
+/// The zlib stream of `atrace -z`.
+struct AtraceStream {
+    start: usize,
+    /// Whether its line ends were rewritten.
+    has_crlf: bool,
 }
 
-/// Where the zlib stream of `atrace -z` starts, and whether line ends were rewritten.
-fn atrace_stream(head: &[u8]) -> Option<(usize, bool)> {
+fn atrace_stream(head: &[u8]) -> Option<AtraceStream> {
     let zlib = |at: usize| matches!(head.get(at..at + 2), Some([0x78, 0x01 | 0x5e | 0x9c | 0xda]));
     // Text may start with `x^` too.
     if zlib(0) && str::from_utf8(&head[..head.len().min(64)]).is_err() {
-        return Some((0, false));
+        return Some(AtraceStream { start: 0, has_crlf: false });
     }
     let after = memmem::find(&head[..head.len().min(4096)], b"TRACE:")? + 6;
-    [(&b"\n"[..], false), (b"\r\n", true)].into_iter().find_map(|(end, crlf)| {
-        (head[after..].starts_with(end) && zlib(after + end.len())).then_some((after + end.len(), crlf))
-    })
+    let has_crlf = head[after..].starts_with(b"\r\n");
+    let start = after + 1 + usize::from(has_crlf);
+    (head.get(start - 1) == Some(&b'\n') && zlib(start)).then_some(AtraceStream { start, has_crlf })
 }

@@ -39,7 +39,7 @@ pub enum FindingKind {
     Skipped,
     /// Something else that puts a recording in doubt, such as a complaint of its recorder. The subject is a sentence.
     Anomaly,
-    /// No snapshot connects the clock of a file with that of the others. The subject names the file and the clocks.
+    /// No snapshot connects the clock of a file with that of the others. The subject says what was done about that.
     UnconnectedClock,
     /// A path stood for several files during a recording. The subject is the path.
     ReplacedFile,
@@ -243,20 +243,20 @@ impl Finding {
         let share = self.share.map_or(String::new(), |share| format!(" ({})", percentage(share)));
         let was = if *count == 1 { "was" } else { "were" };
         match self.kind {
-            ReadFailure | Damage | Anomaly | ReinterpretedFilter => subject.clone(),
+            ReadFailure | Damage | Anomaly | UnconnectedClock | ReinterpretedFilter => subject.clone(),
             IncompleteCapture => format!("it is not complete: {subject}"),
             LostSamples => format!("{}{share} {was} lost", count_of(*count, "sample")),
             LostEvents => format!("{}{share} {was} lost", count_of(*count, "event")),
             LostData => format!("the trace lost data: {subject}: {count}{share}"),
             Throttled => format!("the kernel paused sampling {}{share}", count_of(*count, "time")),
-            UnreadLines if *count == 1 => format!("line {subject} was not understood"),
+            UnreadLines if *count == 1 => format!("1 line{share} was not understood: line {subject}"),
             UnreadLines => format!("{count} lines{share} were not understood, the first being line {subject}"),
             Unsampled => format!("the samples miss {} of the {subject}", percentage(self.share.unwrap_or(0.0))),
             NoSamples => format!("it has no samples: {subject}"),
             TruncatedStacks if *count == 1 => format!("1 stack{share} is truncated {subject}"),
             TruncatedStacks => format!("{count} stacks{share} are truncated {subject}"),
             Skipped => format!("left out: {subject}: {count}{share}"),
-            UnconnectedClock => format!("no snapshot connects {subject}"),
+
             ReplacedFile | MissingSymbols | WrongBuild | MissingKernelSymbols | MissingSplitDwarf | UnverifiedFile
             | UnnamedJitCode => Self::message_of_names(&[self], 0),
             UnmatchedFilter => format!("{subject} matches nothing"),
@@ -333,7 +333,7 @@ mod tests {
             (LostSamples, "", 1, 49, "1 sample (2.0%) was lost"),
             (LostEvents, "", 2, 2, "2 events (50%) were lost"),
             (Throttled, "", 1, 9999, "the kernel paused sampling 1 time (under 0.1%)"),
-            (UnreadLines, "7", 1, 9, "line 7 was not understood"),
+            (UnreadLines, "7", 1, 9, "1 line (10%) was not understood: line 7"),
             (TruncatedStacks, "here", 1, 0, "1 stack (100%) is truncated here"),
             (TruncatedStacks, "here", 997, 3, "997 stacks (99.7%) are truncated here"),
         ] {

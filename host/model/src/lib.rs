@@ -11,6 +11,7 @@ mod filter;
 mod findings;
 mod ids;
 mod io;
+mod mappings;
 mod module;
 mod names;
 mod processor_trace;
@@ -34,7 +35,6 @@ pub use blobs::{Blob, BlobReader, Blobs};
 pub use builder::{
     Builder, COMM_LENGTH, ClockMap, FlowBinding, FlowRole, FlowStep, Lane, NameSource, OFF_CPU, Origin, Owner, Phase,
     SliceEvent, TRUNCATED, ThreadHistory, UNFINISHED, WALL, intake,
-    mappings::{Region, Spaces, View},
 };
 pub use call_stack::{CallStack, Exit};
 pub use event::{Event, EventKind, EventRole, Precision, Unit, without_core_kind};
@@ -42,6 +42,7 @@ pub use filter::{Filter, Selection, TimeRange, Total, matches_comm, matches_even
 pub use findings::{Finding, FindingKind, SIGNIFICANT_SHARE, Severity, count_of};
 pub use ids::*;
 pub use io::{BYTES_READ, FileRange, read_at, read_range};
+pub use mappings::{Mappings, ProcessMemory, Region, SpaceVersion};
 pub use module::{
     Addressing, BuildId, EmbeddedSymbols, Location, Module, ModuleKind, NamedFrame, Symbol, parse_kallsyms,
 };

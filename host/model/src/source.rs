@@ -1,7 +1,7 @@
 //! One input: what is known of it, what it lacks, and whether it is whole.
 
-use crate::{Finding, FindingKind, SIGNIFICANT_SHARE, Severity, SourceId, Span, Symbol};
-use std::collections::BTreeMap;
+use crate::{Finding, FindingKind, Mappings, Region, SIGNIFICANT_SHARE, Severity, SourceId, Span, Symbol, Time};
+use std::{collections::BTreeMap, sync::Arc};
 
 /// How many subjects one input's findings of one kind may have. The rest share one finding.
 const MAX_SUBJECTS: usize = 256;
@@ -20,6 +20,8 @@ pub struct Source {
     /// The first and last time of any of its rows.
     pub time_range: Option<Span>,
     id: SourceId,
+    /// Those of each file that has any.
+    mappings: Vec<Arc<Mappings>>,
     /// How many rows each of its files gave.
     part_rows: Vec<u64>,
     unweighed: Unweighed,
@@ -52,6 +54,7 @@ impl Source {
             kernel_symbols: Vec::new(),
             time_range: None,
             id,
+            mappings: Vec::new(),
             part_rows: Vec::new(),
             unweighed: Unweighed::default(),
         }
@@ -68,6 +71,18 @@ impl Source {
     /// The first fact with this key.
     pub fn get(&self, key: &str) -> Option<&str> {
         self.properties.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
+    }
+
+    /// Keeps a file's mappings, and shares them with its reader.
+    pub fn add_mappings(&mut self, mappings: Mappings) -> Arc<Mappings> {
+        let mappings = Arc::new(mappings);
+        self.mappings.push(mappings.clone());
+        mappings
+    }
+
+    /// What a process, or else the kernel, had at an address at a time, as the first file that knows says.
+    pub fn mapped_at(&self, pid: i32, time: Time, address: u64) -> Option<Region> {
+        self.mappings.iter().find_map(|mappings| mappings.mapped_at(pid, time, address))
     }
 
     /// The number of the file that is being read, or is read next.

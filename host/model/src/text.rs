@@ -1,5 +1,6 @@
 //! Text that came from outside: from a recording, a device, a plugin or a user's editor.
 
+use encoding_rs::{Encoding, UTF_8};
 use std::{borrow::Cow, path::PathBuf};
 
 /// Escapes whatever a terminal would obey, and keeps tabs and newlines.
@@ -29,29 +30,30 @@ pub fn c_string(bytes: &[u8]) -> Cow<'_, str> {
     String::from_utf8_lossy(bytes.split(|byte| *byte == 0).next().unwrap_or_default())
 }
 
-/// Whether `head` starts UTF-16 text, and if so, whether that is big-endian.
-pub fn utf16_order(head: &[u8]) -> Option<bool> {
-    match head {
-        [0xff, 0xfe, ..] | [9..=126, 0, 9..=126, 0, 9..=126, 0, ..] => Some(false),
-        [0xfe, 0xff, ..] | [0, 9..=126, 0, 9..=126, 0, 9..=126, ..] => Some(true),
-        _ => None,
-    }
+/// Whether `head` starts with the byte order mark of UTF-16.
+pub fn is_utf16(head: &[u8]) -> bool {
+    Encoding::for_bom(head).is_some_and(|(encoding, _)| encoding != UTF_8)
 }
 
-/// Reads a small text file however it was saved: UTF-8 or UTF-16, with or without a BOM, any line ending.
+fn with_unix_line_ends(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// Reads a small text file: UTF-8, or what its byte order mark says, with any line ending.
 pub fn decode(bytes: &[u8]) -> Result<String, String> {
-    let text = match utf16_order(bytes) {
-        Some(big) => {
-            let unit = |pair: &[u8; 2]| if big { u16::from_be_bytes(*pair) } else { u16::from_le_bytes(*pair) };
-            let units: Vec<u16> = bytes.as_chunks().0.iter().map(unit).collect();
-            String::from_utf16(&units).map_err(|_| "it is not valid UTF-16; save it as UTF-8".to_string())?
-        }
-        None => String::from_utf8(bytes.to_vec()).map_err(|error| {
-            let line = 1 + bytes[..error.utf8_error().valid_up_to()].iter().filter(|byte| **byte == b'\n').count();
-            format!("line {line} is not UTF-8; save the file as UTF-8")
-        })?,
-    };
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+    let (text, encoding, is_malformed) = UTF_8.decode(bytes);
+    let text = with_unix_line_ends(&text);
+    if is_malformed {
+        let line = 1 + text.chars().take_while(|c| *c != char::REPLACEMENT_CHARACTER).filter(|c| *c == '\n').count();
+        return Err(format!("line {line} is not {}; save the file as UTF-8", encoding.name()));
+    }
+    Ok(text)
+}
+
+/// The same, with U+FFFD in place of what is malformed.
+pub fn decode_lossy(bytes: &[u8]) -> String {
+    let (text, ..) = UTF_8.decode(bytes);
+    with_unix_line_ends(&text)
 }
 
 /// `path` as a relative path that stays inside whatever folder it is joined to, or None if it would not.
@@ -78,7 +80,7 @@ mod tests {
     #[test]
     fn every_way_of_saving_text_reads_the_same() {
         let utf16: Vec<u8> = "\u{feff}a = 'é'\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for bytes in ["a = 'é'\n".as_bytes(), "\u{feff}a = 'é'\r\n".as_bytes(), &utf16, &utf16[2..]] {
+        for bytes in ["a = 'é'\n".as_bytes(), "\u{feff}a = 'é'\r\n".as_bytes(), &utf16] {
             assert_eq!(decode(bytes).unwrap(), "a = 'é'\n");
         }
         assert!(decode(b"a\n\xe9").unwrap_err().contains("line 2"));

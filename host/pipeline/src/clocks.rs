@@ -37,15 +37,15 @@ fn from_agent(device: &Device) -> Option<Snapshot> {
     printed.lines().map(reading).collect()
 }
 
-/// Reads the target's clocks at one moment, if its artifacts are on several.
+/// Reads the target's clocks at one moment. Where that takes round trips, it is done only if artifacts are on several.
 pub(crate) fn read(device: &Device, capture: &Description) -> Option<Snapshot> {
-    let used: BTreeSet<&str> = capture.artifacts.iter().filter_map(|artifact| artifact.clock.as_deref()).collect();
-    if used.len() < 2 {
-        return None;
-    }
     #[cfg(target_os = "linux")]
     if device.spec() == tracehost_target::Spec::Local {
         return Some(tracehost_recorder::clocks().into_iter().map(|(name, time)| (name.into(), time)).collect());
+    }
+    let used: BTreeSet<&str> = capture.artifacts.iter().filter_map(|artifact| artifact.clock.as_deref()).collect();
+    if used.len() < 2 {
+        return None;
     }
     // Only root may read /proc/timer_list, and it lacks the raw monotonic clock.
     match device.read_text("/proc/timer_list").ok()?.as_deref().and_then(from_timer_list) {

@@ -4,7 +4,7 @@ use crate::{Host, fetch::Fetcher};
 use anyhow::{Context, Result};
 use std::{fs::File, io, path::Path, sync::Arc};
 use tracehost_base::{Access, TempFile, parent, write_whole};
-use tracehost_formats::perf::{SentFile, Unfinished};
+use tracehost_formats::perf::{self, SentFile, Unfinished};
 use tracehost_model::{Builder, FileRange, text};
 use tracehost_runtime::StackCopies;
 use tracehost_symbols::{Binaries, Elf};
@@ -19,7 +19,12 @@ pub(crate) struct Supply<'a> {
 /// Puts a file into the cache under its path, or if another build has that, under its build id.
 fn store(sent: &SentFile, cache: &Path) -> io::Result<()> {
     let Some(relative) = text::contained(&sent.path) else { return Ok(()) };
-    let copy = |to: &mut File| sent.parts.iter().try_for_each(|part| io::copy(&mut part.clone(), to).map(drop));
+    let copy = |to: &mut File| {
+        for part in &sent.parts {
+            io::copy(&mut part.clone(), to)?;
+        }
+        Ok(())
+    };
     if !cache.join(&relative).exists() {
         return write_whole(&cache.join(relative), copy);
     }
@@ -33,7 +38,8 @@ impl Host {
     /// Replaces a recorder's file with a finished one. If that fails, the recorder's stays.
     pub(crate) fn finish_samples(&self, path: &Path, copies: StackCopies, supply: &Supply) -> Result<()> {
         let _span = tracing::debug_span!("finish").entered();
-        let Some(recording) = Unfinished::open(&FileRange::open(path)?, copies == StackCopies::Keep)? else {
+        let copies = if copies == StackCopies::Keep { perf::StackCopies::Keep } else { perf::StackCopies::Replace };
+        let Some(recording) = Unfinished::open(&FileRange::open(path)?, copies)? else {
             return Ok(());
         };
         for sent in recording.sent_files().iter().filter(|sent| sent.is_whole) {

@@ -279,11 +279,13 @@ impl Host {
         plugins: &[Segment],
     ) -> Result<Recording> {
         let cache = path.join(BINARIES);
-        for vdso in description.artifacts.iter().filter(|artifact| artifact.format.as_deref() == Some("vdso")) {
-            FileRange::open(&path.join(&vdso.name))
-                .ok()
-                .map(|image| copy(&image, &cache.join("[vdso]")))
-                .transpose()?;
+        for artifact in &description.artifacts {
+            let declared = artifact.format.as_deref().and_then(tracehost_formats::Description::find);
+            if let Some(module) = declared.and_then(|declared| declared.module)
+                && let Ok(image) = FileRange::open(&path.join(&artifact.name))
+            {
+                copy(&image, &cache.join(module))?;
+            }
         }
         let load = |loader: &mut Loader| {
             let supply =

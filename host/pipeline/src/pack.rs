@@ -14,7 +14,7 @@ use std::{
     io,
     path::{Path, PathBuf},
 };
-use tracehost_formats::{perf, unpack};
+use tracehost_formats::{HEAD, READERS, unpack};
 use tracehost_model::FileRange;
 use tracehost_runtime::Destination;
 
@@ -86,8 +86,9 @@ fn write_archive(capture: &Path, files: &[PathBuf], name: &Path, out: &mut File)
 fn with_stack_memory(folder: &Path, description: &Description) -> Vec<String> {
     let has_stack_memory = |path: &Path| {
         let file = unpack::plain(FileRange::open(path)?, &mut Vec::new())?;
-        let is_perf = (perf::READER.matches)(&file.slice(0, 8).to_vec()?);
-        if is_perf { perf::has_stack_memory(&file) } else { Ok(false) }
+        let head = file.slice(0, HEAD).to_vec()?;
+        let reader = READERS.iter().find(|reader| (reader.matches)(&head));
+        reader.map_or(Ok(false), |reader| (reader.has_stack_memory)(&file))
     };
     let files = description.artifacts.iter().flat_map(|artifact| capture::files(folder, &artifact.name));
     files.filter(|(_, path)| has_stack_memory(path).unwrap_or(true)).map(|(name, _)| name).collect()

@@ -378,6 +378,10 @@ impl<'a> Recorder<'a> {
             }
         }
         self.call_all(Step::Fetch, &mut failures);
+        // A collector may declare an artifact only as it fetches it.
+        if self.description.clocks.is_empty() && !notice_cut(self.device) {
+            self.read_clocks();
+        }
         let mut problems: Vec<_> =
             failures.iter().flatten().map(|failure| anyhow!("{}: {failure}", self.name())).collect();
         if notice_cut(self.device) {

@@ -51,10 +51,11 @@ pub(crate) fn read_text(path: &Path) -> Option<Vec<u8>> {
         return None;
     }
     let bytes = std::fs::read(path).ok()?;
-    if text::utf16_order(&bytes).is_none() && bytes.contains(&b'\n') {
+    // These files have megabytes, and their parsers take bytes, so the usual one is not copied.
+    if !text::is_utf16(&bytes) && bytes.contains(&b'\n') {
         return Some(bytes);
     }
-    Some(text::decode(&bytes).map_or(bytes, String::into_bytes))
+    Some(text::decode_lossy(&bytes).into_bytes())
 }
 
 impl<'a> Kernels<'a> {

@@ -98,7 +98,7 @@ impl Binaries {
         let is_newer =
             is_local && build_time(module, binary).is_some_and(|built| facts.modified().is_ok_and(|time| time > built));
         let bytes = fs::read(&path).ok()?;
-        let text = tracehost_model::text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into());
+        let text = tracehost_model::text::decode_lossy(&bytes);
         Some(SourceFile { path, text, is_newer })
     }
 }

@@ -3,15 +3,7 @@
 use crate::offer::{Access, Offer, system_of};
 use std::collections::BTreeSet;
 use tracehost_android::categories;
-
-fn matches(pattern: &str, name: &str) -> bool {
-    match pattern.split_once('*') {
-        Some((head, tail)) => name
-            .strip_prefix(head)
-            .is_some_and(|rest| (0..=rest.len()).any(|at| rest.get(at..).is_some_and(|rest| matches(tail, rest)))),
-        None => pattern == name,
-    }
-}
+use wildmatch::WildMatch;
 
 /// An event without its system, or a whole system's name.
 pub fn short_name(pattern: &str) -> &str {
@@ -52,10 +44,12 @@ impl Selection {
 }
 
 impl Offer {
-    /// The events that `SYSTEM/EVENT` or `EVENT` matches. Either part may hold `*`.
+    /// The events that `SYSTEM/EVENT` or `EVENT` matches. Either part may hold `*` and `?`.
     pub fn find(&self, pattern: &str) -> Vec<&String> {
         let (system, event) = pattern.split_once(['/', ':']).unwrap_or(("*", pattern));
-        let is_match = |name: &&String| matches(system, system_of(name)) && matches(event, short_name(name));
+        let system = WildMatch::new(system);
+        let event = WildMatch::new(event);
+        let is_match = |name: &&String| system.matches(system_of(name)) && event.matches(short_name(name));
         self.events.access.keys().filter(is_match).collect()
     }
 

@@ -6,6 +6,7 @@ use tracehost_sdk::{
     Result, profile,
     text::{percent, plain},
 };
+use wildmatch::WildMatch;
 
 #[derive(serde::Deserialize, Default)]
 #[serde(default)]
@@ -29,13 +30,8 @@ struct Report<'a> {
 }
 
 fn wanted(options: &Options, image: &Image) -> bool {
-    let matches = |pattern: &str, name: &str| {
-        pattern
-            .split_once('*')
-            .map_or(pattern == name, |(head, tail)| name.strip_prefix(head).is_some_and(|rest| rest.ends_with(tail)))
-    };
-    options.image.is_empty()
-        || options.image.iter().any(|pattern| matches(pattern, &image.path) || matches(pattern, image.name()))
+    let mut patterns = options.image.iter().map(|pattern| WildMatch::new(pattern));
+    options.image.is_empty() || patterns.any(|pattern| pattern.matches(&image.path) || pattern.matches(image.name()))
 }
 
 fn share(part: u64, whole: u64) -> String {

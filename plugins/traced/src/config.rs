@@ -171,16 +171,9 @@ impl Request {
 
 /// A config file as UTF-8 without a byte order mark, if it is text. A binary one holds small numbers and lengths.
 pub fn as_text(bytes: &[u8]) -> Option<String> {
-    let from_utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&Vec::from_iter(rest.as_chunks().0.iter().copied().map(unit)))
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => from_utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => from_utf16(rest, u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes).into(),
-    };
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     let is_text = !text.contains(|c: char| c.is_ascii_control() && !c.is_ascii_whitespace());
-    is_text.then(|| text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n") + "\n")
+    is_text.then(|| text.replace("\r\n", "\n").replace('\r', "\n") + "\n")
 }
 
 #[cfg(test)]

@@ -7,32 +7,46 @@ mod line;
 mod pages;
 mod text;
 
-use crate::{Reader, Result, tracepoint};
+use crate::{Companion, Error, Reader, ReaderContext, Result, tracepoint};
 use std::sync::Arc;
 use tracehost_model::{Builder, FileRange};
 
 const UNCOUNTED_LOSS: &str = "it lost events, and does not say how many";
 
 pub(crate) const DAT_READER: Reader = Reader {
-    format: "ftrace",
-    remove_arguments: None,
-    matches: |head| head.starts_with(b"\x17\x08\x44tracing"),
-    read: |file, _, builder| read_pages(file.clone(), Vec::new(), builder),
+    usual_name: Some("trace.dat"),
+    ..Reader::new(
+        "ftrace",
+        |head| head.starts_with(b"\x17\x08\x44tracing"),
+        |file, _, builder| read_pages(file.clone(), Vec::new(), builder),
+    )
 };
 
-pub(crate) const TEXT_READER: Reader = Reader {
-    format: "ftrace",
-    remove_arguments: None,
-    matches: text::matches,
-    read: |file, _, builder| {
-        dctv::read_footer(file, builder)?;
-        let file = file.clone();
-        tracepoint::import(Arc::new(move || Ok(Box::new(text::Reader::new(file.clone())?))), builder)
-    },
+/// A trace that was still being streamed: a trace.dat without pages, and a file of pages for each CPU.
+pub(crate) const STREAMED_READER: Reader = Reader {
+    companion_format: Some("ftrace-pages"),
+    supersedes: Some("ftrace"),
+    ..Reader::new("ftrace-header", |_| false, read_streamed)
 };
+
+pub(crate) const TEXT_READER: Reader = Reader::new("ftrace", text::matches, |file, _, builder| {
+    dctv::read_footer(file, builder)?;
+    let file = file.clone();
+    tracepoint::import(Arc::new(move || Ok(Box::new(text::Reader::new(file.clone())?))), builder)
+});
+
+/// The last number in the name of a file of pages is its CPU.
+fn read_streamed(header: &mut FileRange, context: &dyn ReaderContext, builder: &mut Builder) -> Result<()> {
+    let mut loose = Vec::new();
+    for Companion { name, file } in context.companions()? {
+        let cpu = name.rsplit(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse().ok());
+        loose.push((cpu.ok_or_else(|| Error::Unusable(format!("{name} names no CPU")))?, file));
+    }
+    read_pages(header.clone(), loose, builder)
+}
 
 /// Reads a trace.dat. Some CPUs' pages may lie in `loose` files, as a recording that was cut off leaves them.
-pub fn read_pages(file: FileRange, loose: Vec<(u32, FileRange)>, builder: &mut Builder) -> Result<()> {
+fn read_pages(file: FileRange, loose: Vec<(u32, FileRange)>, builder: &mut Builder) -> Result<()> {
     let symbols = builder.source().kernel_symbols.clone();
     let open = move || {
         let mut dat = dat::read(&file)?;

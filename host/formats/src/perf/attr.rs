@@ -1,7 +1,6 @@
 //! `perf_event_attr`: what each event is, and which fields its records carry.
 
-use super::Parsed;
-use crate::bytes::Bytes;
+use crate::bytes::{Bytes, Parsed};
 use foldhash::HashMap;
 use tracehost_model::{Event, EventKind, EventRole, Precision, Unit};
 
@@ -57,7 +56,7 @@ pub(super) mod offset {
 const HARDWARE_TYPE: u32 = 0;
 const SOFTWARE_TYPE: u32 = 1;
 pub(super) const TRACEPOINT_TYPE: u32 = 2;
-const CLOCK_MONOTONIC: u32 = 1;
+
 const CPU_CYCLES: u32 = 0;
 const BUS_CYCLES: u32 = 6;
 const REF_CPU_CYCLES: u32 = 9;
@@ -65,6 +64,46 @@ const TASK_CLOCK: u64 = 1;
 const CONTEXT_SWITCHES: u64 = 3;
 /// The default of kernel.perf_event_max_stack.
 const DEFAULT_MAX_STACK: u16 = 127;
+
+/// A clock that `perf record -k` chooses. perf's default one has no id, and no program can read it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Clock {
+    Realtime,
+    Monotonic,
+    MonotonicRaw,
+    Boottime,
+    Tai,
+}
+
+impl Clock {
+    /// From a `clockid_t`.
+    pub fn from_id(id: u32) -> Option<Self> {
+        match id {
+            0 => Some(Self::Realtime),
+            1 => Some(Self::Monotonic),
+            4 => Some(Self::MonotonicRaw),
+            7 => Some(Self::Boottime),
+            11 => Some(Self::Tai),
+            _ => None,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Realtime => "realtime",
+            Self::Monotonic => "monotonic",
+            Self::MonotonicRaw => "monotonic-raw",
+            Self::Boottime => "boottime",
+            Self::Tai => "tai",
+        }
+    }
+}
+
+/// Whether the samples of an event have copied stacks that can be replaced by call chains.
+pub(super) fn has_replaceable_copies(sample_type: u64) -> bool {
+    let needed = field::CALLCHAIN | field::REGS_USER | field::STACK_USER;
+    sample_type & needed == needed && sample_type & field::BRANCH_STACK == 0
+}
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Attr {
@@ -79,14 +118,15 @@ pub(super) struct Attr {
     pub user_registers: u64,
     /// How many addresses the kernel puts in a call chain at most.
     pub max_stack: u16,
-    pub is_monotonic: bool,
+    clock: Option<Clock>,
     pub name: Option<String>,
 }
 
 /// Who and when, from the end of a record that is not a sample.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Trailer {
-    pub task: (i32, i32),
+    pub pid: i32,
+    pub tid: i32,
     pub time: u64,
     pub cpu: Option<u32>,
 }
@@ -95,8 +135,13 @@ impl Attr {
     pub fn parse(mut bytes: Bytes) -> Parsed<Self> {
         let whole = bytes;
         let later = |offset| whole.at(offset).and_then(|mut at| at.u64()).unwrap_or(0);
-        let (kind, _size, config, period) = (bytes.u32()?, bytes.u32()?, bytes.u64()?, bytes.u64()?);
-        let (sample_type, read_format, flags) = (bytes.u64()?, bytes.u64()?, bytes.u64()?);
+        let kind = bytes.u32()?;
+        let _size = bytes.u32()?;
+        let config = bytes.u64()?;
+        let period = bytes.u64()?;
+        let sample_type = bytes.u64()?;
+        let read_format = bytes.u64()?;
+        let flags = bytes.u64()?;
         // Big-endian compilers fill bit fields from the top.
         let flags = if bytes.big_endian { flags.reverse_bits() } else { flags };
         let period = if flags & flag::FREQUENCY != 0 { 1 } else { period.max(1) };
@@ -112,7 +157,7 @@ impl Attr {
             branch_type: later(offset::BRANCH_SAMPLE_TYPE),
             user_registers: later(offset::SAMPLE_REGS_USER),
             max_stack: max_stack.unwrap_or(DEFAULT_MAX_STACK),
-            is_monotonic: flags & flag::USE_CLOCK_ID != 0 && clock == Some(CLOCK_MONOTONIC),
+            clock: clock.filter(|_| flags & flag::USE_CLOCK_ID != 0).and_then(Clock::from_id),
             name: None,
         })
     }
@@ -152,7 +197,7 @@ impl Attr {
 
     /// Whether its samples are taken as a thread is switched out.
     pub fn is_switch(&self) -> bool {
-        self.is_sched_switch() || (self.kind, self.config) == (SOFTWARE_TYPE, CONTEXT_SWITCHES)
+        self.is_sched_switch() || (self.kind == SOFTWARE_TYPE && self.config == CONTEXT_SWITCHES)
     }
 
     pub fn unit(&self) -> Unit {
@@ -255,6 +300,11 @@ impl Attrs {
         self.list.push(attr);
     }
 
+    /// The kernel lets events share a buffer only if they share their clock.
+    pub fn clock(&self) -> Option<Clock> {
+        self.list.iter().find_map(|attr| attr.clock)
+    }
+
     /// perf keeps the id at one position for all events, so the first event's layout finds it.
     #[inline]
     pub fn of_sample(&self, body: Bytes) -> usize {
@@ -279,12 +329,13 @@ impl Attrs {
             let from_end = if first.has(IDENTIFIER) { 1 } else { 1 + first.words(STREAM_ID | CPU) };
             let attr = self.list.get(self.index_at(first, body, body.rest.len().checked_sub(8 * from_end)))?;
             let mut at = body.at(body.rest.len().checked_sub(attr.trailer_size())?)?;
-            let task = if attr.has(TID) { (at.i32()?, at.i32()?) } else { (-1, -1) };
+            let pid = if attr.has(TID) { at.i32()? } else { -1 };
+            let tid = if attr.has(TID) { at.i32()? } else { -1 };
             let time = if attr.has(TIME) { at.u64()? } else { 0 };
             at.take(8 * attr.words(ID | STREAM_ID) as u64)?;
             let cpu = if attr.has(CPU) { Some(at.u32()?) } else { None };
-            Some(Trailer { task, time: if time == u64::MAX { 0 } else { time }, cpu })
+            Some(Trailer { pid, tid, time: if time == u64::MAX { 0 } else { time }, cpu })
         };
-        parse().unwrap_or(Trailer { task: (-1, -1), time: 0, cpu: None })
+        parse().unwrap_or(Trailer { pid: -1, tid: -1, time: 0, cpu: None })
     }
 }

@@ -5,16 +5,16 @@
 use super::{
     attr::{Attr, field},
     cuts::Cut,
-    joins::DeepSample,
+    deferred::DeferredReader,
+    history::History,
     records::misc,
-    sample::{self, BRANCH_ENTRY_SIZE, RawSample},
+    sample::{self, BRANCH_ENTRY_SIZE, Family, RawSample},
     scan::Scan,
-    tasks::{Context, History},
 };
 use crate::bytes::Bytes;
 use foldhash::HashMap;
 use tracehost_model::{
-    BlobReader, CodeMap, FrameRole, Join, MAX_STACK_DEPTH, Position, Registers, Snapshot, StackEnd, ThreadUnwinder,
+    CodeMap, FrameRole, Join, MAX_STACK_DEPTH, Position, ProcessMemory, Registers, Snapshot, StackEnd, ThreadUnwinder,
     Unwinder,
 };
 
@@ -31,15 +31,26 @@ pub(super) const JOINED: u64 = USER;
 const LOWEST_ADDRESS: u64 = 4096;
 /// How many frames may follow the caller of `main` in a whole chain. Each chain that is cut pays for the search.
 const MAX_JUNK_FRAMES: usize = 4;
+/// How long `execve` may take on either side of its record, which comes once the old program's memory is freed.
+const LONGEST_EXEC: u64 = 200_000_000;
+const USUAL_EXEC: u64 = 2_000_000;
+
+/// A sample whose stack goes on beyond its copy.
+pub(super) struct DeepSample {
+    pub pid: i32,
+    pub time: u64,
+    pub registers: Registers,
+    pub copy: Vec<u8>,
+}
 
 pub(super) struct ChainMaker<'a> {
     scan: &'a Scan,
     history: &'a History,
     unwinder: Box<dyn ThreadUnwinder + 'a>,
     arch: Option<&'a str>,
-    blobs: BlobReader,
-    /// Each process's latest context.
-    contexts: HashMap<i32, Context>,
+    deferred: DeferredReader,
+    /// Each process's, as it was last asked for.
+    memories: HashMap<i32, ProcessMemory>,
     scratch: Vec<u64>,
 }
 
@@ -94,8 +105,8 @@ impl<'a> ChainMaker<'a> {
             history,
             unwinder: unwinder.for_thread(),
             arch: scan.features.get("arch"),
-            blobs: BlobReader::default(),
-            contexts: HashMap::default(),
+            deferred: DeferredReader::default(),
+            memories: HashMap::default(),
             scratch: Vec::new(),
         }
     }
@@ -104,12 +115,13 @@ impl<'a> ChainMaker<'a> {
     #[inline]
     fn with_code<T>(&mut self, pid: i32, time: u64, work: impl FnOnce(&mut dyn ThreadUnwinder, CodeMap) -> T) -> T {
         let history = self.history;
-        let context = self.contexts.entry(pid).or_insert_with(|| history.context(pid, time));
-        if !context.valid.contains(&time) {
-            *context = history.context(pid, time);
+        let time = history.time(time);
+        let memory = self.memories.entry(pid).or_insert_with(|| history.mappings.memory(pid, time));
+        if !memory.valid.contains(time) {
+            *memory = history.mappings.memory(pid, time);
         }
-        let find = |address| history.mapped(context.user, address);
-        work(&mut *self.unwinder, CodeMap { era: context.user_era, find: &find })
+        let find = |address| history.mapped(memory.user, address);
+        work(&mut *self.unwinder, CodeMap { era: memory.user.era(), find: &find })
     }
 
     /// Appends a marker, the sampled address, and then its callers with their markers. `joined` is its user part, if
@@ -188,22 +200,30 @@ impl<'a> ChainMaker<'a> {
         if !can_unwind {
             return None;
         }
-        let is_arm = sample::is_arm(self.arch, attr.user_registers)?;
-        Some(sample::registers(is_arm, attr.user_registers, abi, bytes))
+        let family = Family::of(self.arch, attr.user_registers)?;
+        Some(sample::registers(family, attr.user_registers, abi, bytes))
     }
 
     /// While `execve` replaces a program, the thread's registers are still the old one's, and its stack is gone.
     #[inline]
     fn is_inside_exec(&self, raw: &RawSample, attr: &Attr, user: &[u64]) -> bool {
         let [pc] = *user else { return false };
-        let has_copy = attr.has(field::STACK_USER);
-        raw.stack.is_empty() && self.history.is_inside_exec(raw.pid, raw.time, pc, has_copy)
+        if !raw.stack.is_empty() {
+            return false;
+        }
+        let mappings = &self.history.mappings;
+        let time = self.history.time(raw.time);
+        let execs = mappings.execs(raw.pid);
+        let (earlier, later) = execs.split_at(execs.partition_point(|exec| *exec <= time));
+        // With no attempt to copy the stack, all that is known is that the frame pointer led nowhere.
+        let reach = if attr.has(field::STACK_USER) { LONGEST_EXEC } else { USUAL_EXEC };
+        let is_old_code = || !mappings.has_own(mappings.memory(raw.pid, time).user, pc);
+        later.first().is_some_and(|exec| time.after(reach) >= *exec)
+            || (earlier.last().is_some_and(|exec| exec.after(LONGEST_EXEC) >= time) && is_old_code())
     }
 
     fn join_deferred(&mut self, tid: i32, cookie: u64, chain: &mut Vec<u64>) -> Option<Cut> {
-        let deferred = &self.scan.deferred;
-        let blob = deferred.by_cookie.get(&(tid, cookie));
-        let Some(words) = blob.and_then(|blob| self.blobs.get(&deferred.chains, *blob).ok()) else {
+        let Some(words) = self.scan.deferred.get(&mut self.deferred, tid, cookie) else {
             return Some(Cut::NeverJoined);
         };
         chain.push(USER);
@@ -269,7 +289,7 @@ impl<'a> ChainMaker<'a> {
                 frames.push(caller);
             }
             let is_whole = frames.len() > unwound
-                && matches!(outermost_role(unwinder, code, &frames).0, FrameRole::Root | FrameRole::Main);
+                && matches!(outermost_role(unwinder, code, &frames), (FrameRole::Root | FrameRole::Main, _));
             (!is_whole).then_some(cut)
         });
         parts.replace_user(&frames, chain);
@@ -324,7 +344,8 @@ fn outermost_role(unwinder: &mut dyn ThreadUnwinder, code: CodeMap, user: &[u64]
 ///
 /// It may lack frames, as it does the caller of a leaf, but any that is not in the unwound chain ends the agreement.
 fn agreement(by_pointers: &[u64], unwound: &[u64]) -> Option<usize> {
-    let (mut count, mut has_last) = (0, true);
+    let mut count = 0;
+    let mut has_last = true;
     for address in unwound {
         has_last = by_pointers.get(count) == Some(address);
         count += usize::from(has_last);
@@ -335,7 +356,7 @@ fn agreement(by_pointers: &[u64], unwound: &[u64]) -> Option<usize> {
 /// Says if there were too many to keep.
 #[inline]
 fn append_words(bytes: &[u8], big_endian: bool, chain: &mut Vec<u64>) -> Option<Cut> {
-    let words = bytes.as_chunks::<8>().0;
+    let (words, _) = bytes.as_chunks::<8>();
     let kept = words[..words.len().min(MAX_STACK_DEPTH)].iter();
     if big_endian {
         chain.extend(kept.map(|word| u64::from_be_bytes(*word)));

@@ -1,12 +1,14 @@
 //! Feature sections: what the recorder noted about the machine, the events and the binaries.
 
 use super::{
-    Parsed,
-    attr::{Attrs, TRACEPOINT_TYPE},
+    attr::{Attrs, Clock, TRACEPOINT_TYPE},
     records::misc,
     simpleperf,
 };
-use crate::{bytes::Bytes, tracepoint::schema::Schema};
+use crate::{
+    bytes::{Bytes, Parsed},
+    tracepoint::schema::Schema,
+};
 use foldhash::HashMap;
 use tracehost_model::{BuildId, Symbol};
 
@@ -15,6 +17,7 @@ pub(super) const BUILD_IDS: usize = 2;
 const COMMAND_LINE: usize = 11;
 pub(super) const EVENT_NAMES: usize = 12;
 pub(super) const DIRECTORY: usize = 24;
+const CLOCK_DATA: usize = 29;
 const FILES: usize = 128;
 const META_INFO: usize = 129;
 const FILES_V2: usize = 132;
@@ -25,8 +28,17 @@ pub(super) const FACTS: usize = 250;
 const STRINGS: [(usize, &str); 6] =
     [(3, "device"), (4, "kernel"), (5, "recorder-version"), (6, "arch"), (8, "cpu"), (9, "cpuid")];
 
+/// The recording's clock and the time of day, at one moment.
+#[derive(Clone, Copy)]
+pub(super) struct ClockReference {
+    pub clock: Clock,
+    pub time: u64,
+    pub realtime: u64,
+}
+
 #[derive(Default)]
 pub(super) struct Features {
+    pub clock_reference: Option<ClockReference>,
     pub properties: Vec<(&'static str, String)>,
     pub build_ids: HashMap<String, BuildId>,
     pub files: HashMap<String, simpleperf::File>,
@@ -49,8 +61,10 @@ fn string(bytes: &mut Bytes) -> Parsed<String> {
 
 impl Features {
     pub fn is_read(feature: usize) -> bool {
-        matches!(feature, TRACING_DATA | BUILD_IDS | COMMAND_LINE | EVENT_NAMES | FILES | META_INFO | FILES_V2)
-            || STRINGS.iter().any(|(number, _)| *number == feature)
+        matches!(
+            feature,
+            TRACING_DATA | BUILD_IDS | COMMAND_LINE | EVENT_NAMES | CLOCK_DATA | FILES | META_INFO | FILES_V2
+        ) || STRINGS.iter().any(|(number, _)| *number == feature)
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
@@ -80,7 +94,9 @@ impl Features {
             TRACING_DATA => self.add_tracepoints(bytes.rest),
             BUILD_IDS => {
                 while !bytes.rest.is_empty() {
-                    let (_, misc, size) = (bytes.u32()?, bytes.u16()?, bytes.u16()?);
+                    let _ = bytes.u32()?;
+                    let misc = bytes.u16()?;
+                    let size = bytes.u16()?;
                     self.add_build_id(misc, bytes.part(u64::from(size).checked_sub(8)?)?)?;
                 }
             }
@@ -90,7 +106,8 @@ impl Features {
                 self.properties.push(("command", words.join(" ")));
             }
             EVENT_NAMES => {
-                let (count, attr_size) = (bytes.u32()?, bytes.u32()?);
+                let count = bytes.u32()?;
+                let attr_size = bytes.u32()?;
                 for _ in 0..count {
                     bytes.take(attr_size.into())?;
                     let ids = bytes.u32()?;
@@ -98,6 +115,15 @@ impl Features {
                     let first_id = bytes.part(8 * u64::from(ids))?.u64();
                     self.names_by_id.extend(first_id.map(|id| (id, name.clone())));
                     self.names.push(name);
+                }
+            }
+            CLOCK_DATA => {
+                let version = bytes.u32()?;
+                if version == 1
+                    && let Some(clock) = Clock::from_id(bytes.u32()?)
+                {
+                    let realtime = bytes.u64()?;
+                    self.clock_reference = Some(ClockReference { clock, time: bytes.u64()?, realtime });
                 }
             }
             FILES | FILES_V2 => {
@@ -112,7 +138,8 @@ impl Features {
             META_INFO => {
                 self.is_simpleperf = true;
                 while !bytes.rest.is_empty() {
-                    let (key, value) = (bytes.c_string(), bytes.c_string());
+                    let key = bytes.c_string();
+                    let value = bytes.c_string();
                     self.add_meta(&key, &value);
                 }
             }
@@ -137,9 +164,12 @@ impl Features {
     }
 
     pub fn add_build_id(&mut self, misc: u16, mut body: Bytes) -> Parsed {
-        let (_pid, id) = (body.i32()?, body.take(24)?);
+        let _pid = body.i32()?;
+        let id = body.take(24)?;
         let length = if misc & misc::BUILD_ID_SIZE != 0 { usize::from(id[20]).min(20) } else { 20 };
-        self.build_ids.extend(BuildId::new(&id[..length]).map(|id| (body.c_string().into_owned(), id)));
+        if let Some(id) = BuildId::new(&id[..length]) {
+            self.build_ids.insert(body.c_string().into_owned(), id);
+        }
         Some(())
     }
 

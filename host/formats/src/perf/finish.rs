@@ -1,18 +1,22 @@
 //! Finishing a recording: the agent's stream becomes a perf.data, and copied stacks become call chains.
 
 use super::{
-    Parsed,
-    attr::{Attr, field},
+    attr::{Attr, field, has_replaceable_copies},
     chains::{ChainMaker, JOINED},
+    changes::{Change, Mapping, TimedChange},
     cuts::Cut,
+    history::History,
     joins::{JoinedChains, Joiner},
     layout::Layout,
     records::{Frame, kind},
     sample::RawSample,
-    scan::{self, Change, Mapping, Scan},
-    tasks::History,
+    scan::{self, Scan, SentFile},
 };
-use crate::{Error, Result, bytes::Bytes, in_order};
+use crate::{
+    Error, Result,
+    bytes::{Bytes, Parsed},
+    in_order,
+};
 use std::{
     collections::BTreeMap,
     fs::File,
@@ -24,15 +28,13 @@ use tracehost_recorder::{pack::Packer, snapshot};
 const HEADER_SIZE: usize = 8;
 const MAX_RECORD_SIZE: usize = u16::MAX as usize / 8 * 8;
 
-/// A file that the agent sent, because it could not be pulled by its path.
-#[derive(Debug)]
-pub struct SentFile {
-    /// Its path in the recording.
-    pub path: String,
-    /// Its bytes, in pieces.
-    pub parts: Vec<FileRange>,
-    /// Whether all of it arrived.
-    pub is_whole: bool,
+/// What becomes of the copies of stacks in a recording.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum StackCopies {
+    /// They stay.
+    Keep,
+    /// Call chains take their place.
+    Replace,
 }
 
 /// A recording as its recorder left it.
@@ -44,17 +46,12 @@ pub struct Unfinished {
     keeps_copies: bool,
 }
 
-/// Whether an event's samples lose their copied stacks.
-pub(super) fn has_copies(sample_type: u64) -> bool {
-    let needed = field::CALLCHAIN | field::REGS_USER | field::STACK_USER;
-    sample_type & needed == needed && sample_type & field::BRANCH_STACK == 0
-}
-
 impl Unfinished {
     /// None: it needs no finishing, or holds what rewriting would break.
-    pub fn open(file: &FileRange, keeps_copies: bool) -> Result<Option<Self>> {
+    pub fn open(file: &FileRange, copies: StackCopies) -> Result<Option<Self>> {
+        let keeps_copies = copies == StackCopies::Keep;
         let scan = scan::scan(file, &Vec::new)?;
-        let can_shrink = !keeps_copies && scan.attrs.list.iter().any(|attr| has_copies(attr.sample_type));
+        let can_shrink = !keeps_copies && scan.attrs.list.iter().any(|attr| has_replaceable_copies(attr.sample_type));
         let is_plain = !scan.big_endian && !scan.aux.is_present() && !scan.is_compressed;
         if !is_plain || !(scan.is_packed || can_shrink) {
             return Ok(None);
@@ -75,7 +72,7 @@ impl Unfinished {
     /// Lists the user binaries whose mappings have build ids. A path that stood for several has its last.
     fn list_build_ids(&mut self) {
         let mut latest = BTreeMap::new();
-        for (time, change) in &self.scan.changes {
+        for TimedChange { time, change } in &self.scan.changes {
             if let Change::Map(Mapping { in_kernel: false, build_id: Some(id), path, .. }) = change
                 && !self.scan.features.build_ids.contains_key(path)
                 && latest.get(path).is_none_or(|(known, _)| known <= time)
@@ -96,7 +93,8 @@ impl Unfinished {
             self.layout.remove_copies();
         }
         let has_chains = |attr: &&Attr| attr.has(field::CALLCHAIN);
-        if !self.keeps_copies && self.scan.attrs.list.iter().filter(has_chains).all(|attr| has_copies(attr.sample_type))
+        if !self.keeps_copies
+            && self.scan.attrs.list.iter().filter(has_chains).all(|attr| has_replaceable_copies(attr.sample_type))
         {
             self.layout.add_facts(&record_header(kind::CHAINS_CHECKED, 0, HEADER_SIZE as u16));
         }
@@ -151,7 +149,7 @@ enum Item<'a> {
 fn for_each_item(bytes: &[u8], offset: u64, mut take: impl FnMut(Item) -> Result<Parsed>) -> Result<()> {
     let mut packer = None::<Packer>;
     let mut unpacked = Vec::new();
-    let mut rest = Bytes::new(bytes, false);
+    let mut rest = Bytes::little_endian(bytes);
     while let Some(frame) = Frame::parse(rest).filter(Frame::is_plausible) {
         let position = bytes.len() - rest.rest.len();
         let Some(record) = rest.take(frame.stride()) else { break };
@@ -190,7 +188,7 @@ struct Rewriter<'a> {
 
 impl<'a> Rewriter<'a> {
     fn attr_of(&self, body: &[u8]) -> Parsed<&'a Attr> {
-        self.scan.attrs.list.get(self.scan.attrs.of_sample(Bytes::new(body, false)))
+        self.scan.attrs.list.get(self.scan.attrs.of_sample(Bytes::little_endian(body)))
     }
 
     fn join(&mut self, bytes: &[u8], offset: u64) -> Result<JoinedChains> {
@@ -198,7 +196,12 @@ impl<'a> Rewriter<'a> {
         let mut take = |item: Item| match item {
             Item::Sample { position, body, .. } => {
                 let attr = self.attr_of(body)?;
-                joiner.add_sample(position, &RawSample::parse(attr, Bytes::new(body, false))?, attr, &mut self.chains);
+                joiner.add_sample(
+                    position,
+                    &RawSample::parse(attr, Bytes::little_endian(body))?,
+                    attr,
+                    &mut self.chains,
+                );
                 Some(())
             }
             Item::Snapshot(header, part) => {
@@ -219,9 +222,9 @@ impl<'a> Rewriter<'a> {
         for_each_item(&bytes, piece.offset, |item| {
             match item {
                 Item::Sample { position, misc, body } => {
-                    let Some(()) = self.sample(misc, body, joined.get(&position).map(Vec::as_slice)) else {
+                    if self.sample(misc, body, joined.get(&position).map(Vec::as_slice)).is_none() {
                         return Ok(None);
-                    };
+                    }
                     out.write_all(&self.record)?;
                 }
                 Item::Snapshot(..) => {}
@@ -239,7 +242,7 @@ impl<'a> Rewriter<'a> {
         self.record.clear();
         self.record.resize(HEADER_SIZE, 0);
         let fits = |frames: &[u64]| body.len() + size_of_val(frames) + 64 <= MAX_RECORD_SIZE;
-        if has_copies(attr.sample_type) && (!self.keeps_copies || joined.is_some_and(fits)) {
+        if has_replaceable_copies(attr.sample_type) && (!self.keeps_copies || joined.is_some_and(fits)) {
             self.append_unwound(attr, misc, body, joined)?;
         } else {
             self.record.extend_from_slice(body);
@@ -251,7 +254,7 @@ impl<'a> Rewriter<'a> {
 
     /// Appends the fields that stay, with the whole call chain in place of the kernel's.
     fn append_unwound(&mut self, attr: &Attr, misc: u16, body: &[u8], joined: Option<&[u64]>) -> Parsed {
-        let sample = RawSample::parse(attr, Bytes::new(body, false))?;
+        let sample = RawSample::parse(attr, Bytes::little_endian(body))?;
         let chain_start = sample.chain.as_ptr().addr() - body.as_ptr().addr();
         let after_chain = body.get(chain_start + sample.chain.len()..)?;
         let raw_size = if attr.has(field::RAW) { size_of::<u32>() + sample.raw.len() } else { 0 };

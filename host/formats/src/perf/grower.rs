@@ -46,8 +46,11 @@ pub(super) fn grow(
 ) -> StackTree {
     let mut kept = Vec::new();
     for groups in lists {
-        let descents = groups.iter().flat_map(|group| add(group, &mut tree, &mut kept));
-        if ids.send(descents.map(|descent| descent.node).collect()).is_err() {
+        let mut stacks = Vec::new();
+        for group in &groups {
+            stacks.extend(add(group, &mut tree, &mut kept).iter().map(|descent| descent.node));
+        }
+        if ids.send(stacks).is_err() {
             break;
         }
     }

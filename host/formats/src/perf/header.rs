@@ -17,7 +17,8 @@ pub(super) struct Header {
     pub features: Vec<(usize, FileRange)>,
     /// The table of tracepoint names that perf wrote before 3.12.
     pub event_types: FileRange,
-    pub warning: Option<String>,
+    /// How the file is cut short, if it is.
+    pub damage: Option<String>,
 }
 
 pub(super) fn read(file: &FileRange) -> Result<Header> {
@@ -33,7 +34,7 @@ pub(super) fn read(file: &FileRange) -> Result<Header> {
         data: file.slice(PIPE_HEADER_SIZE, u64::MAX),
         features: Vec::new(),
         event_types: file.slice(0, 0),
-        warning: None,
+        damage: None,
     };
     if size == PIPE_HEADER_SIZE {
         return Ok(header);
@@ -68,10 +69,10 @@ pub(super) fn read(file: &FileRange) -> Result<Header> {
     header.event_types = file.slice(types_at, types_size);
     header.data = file.slice(data_at, if data_size == 0 { u64::MAX } else { data_size });
     if data_size == 0 {
-        header.warning =
+        header.damage =
             Some("the recorder did not finish this file, so build ids and event names may be missing".into());
     } else if header.data.length < data_size {
-        header.warning =
+        header.damage =
             Some(format!("the file is cut short: {} of {data_size} bytes of records are there", header.data.length));
     } else if size >= 104 {
         read_feature_table(file, bytes, data_at + data_size, &mut header)?;
@@ -83,14 +84,16 @@ fn read_feature_table(file: &FileRange, mut bitmap: Bytes, table_at: u64, header
     let mut words: Vec<u64> = std::iter::from_fn(|| bitmap.u64()).collect();
     // The bitmap is an array of longs. The host name (3) is always present, which reveals 32-bit big-endian ones.
     if header.big_endian && words.first().is_some_and(|word| word & 8 == 0) {
-        words.iter_mut().for_each(|word| *word = word.rotate_left(32));
+        for word in words.iter_mut() {
+            *word = word.rotate_left(32);
+        }
     }
     let table = file.slice(table_at, 256 * 16).to_vec()?;
     let mut table = Bytes::new(&table, header.big_endian);
     for feature in (0..words.len() * 64).filter(|bit| words[bit / 64] >> (bit % 64) & 1 != 0) {
         let section = table.u64().zip(table.u64()).map(|(offset, size)| (file.slice(offset, size), size));
         if section.as_ref().is_none_or(|(section, size)| section.length < *size) {
-            header.warning =
+            header.damage =
                 Some("the file is cut short after its records, so symbols and build ids may be missing".into());
         }
         header.features.extend(section.map(|(section, _)| (feature, section)));

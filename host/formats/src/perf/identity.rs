@@ -3,25 +3,14 @@
 //! Build ids in the header are read from the paths as the recording ends, and so are binaries. A mapping that has no
 //! build id of its own may be of an earlier file at that path, or of one in another mount namespace.
 
-use super::scan::{Change, Mapping};
+use super::changes::{Change, Inode, Mapping, TimedChange};
 use crate::FileNow;
 use foldhash::HashMap;
 
 /// How long a recorder may take to finish its file.
-const FINISHING: u64 = 5_000_000_000;
+const MAX_FINISHING_TIME: u64 = 5_000_000_000;
 /// An overlay may put its layer's number in the other bits of an inode's.
 const OWN_BITS: u64 = (1 << 48) - 1;
-
-/// A file, as an MMAP2 record names it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Inode {
-    pub device: (u32, u32),
-    pub number: u64,
-    /// 0 if the record was made from /proc, or the file system has none.
-    pub generation: u64,
-    /// Whether the recorder made the record from /proc.
-    pub is_listed: bool,
-}
 
 impl Inode {
     fn differs_from(self, other: Self) -> bool {
@@ -39,10 +28,10 @@ pub(super) struct Identities(HashMap<String, Option<Inode>>);
 
 impl Identities {
     /// `changes` are in time order, and `end` is the recording's last time.
-    pub fn of(changes: &[(u64, Change)], end: u64, mut file_now: impl FnMut(&str) -> Option<FileNow>) -> Self {
-        let start = changes.iter().map(|change| change.0).find(|time| *time != 0).unwrap_or(end);
+    pub fn of(changes: &[TimedChange], end: u64, mut file_now: impl FnMut(&str) -> Option<FileNow>) -> Self {
+        let start = changes.iter().map(|change| change.time).find(|time| *time != 0).unwrap_or(end);
         let mut mapped = HashMap::<&str, HashMap<Inode, u64>>::default();
-        for (time, change) in changes {
+        for TimedChange { time, change } in changes {
             if let Change::Map(Mapping { inode: Some(inode), path, .. }) = change {
                 mapped.entry(path).or_default().entry(*inode).or_insert(start.max(*time));
             }
@@ -55,7 +44,7 @@ impl Identities {
             let mapped_for = end.saturating_sub(first_mapped);
             let was_replaced = match now {
                 Some(now) if is_there(&inode) => now.content_age_at_end.is_some_and(|age| age < mapped_for),
-                Some(now) => now.age_at_end.is_some_and(|age| age < mapped_for.saturating_add(FINISHING)),
+                Some(now) => now.age_at_end.is_some_and(|age| age < mapped_for.saturating_add(MAX_FINISHING_TIME)),
                 None => false,
             };
             Some((path.into(), (!was_replaced).then_some(inode)))

@@ -3,32 +3,30 @@
 //! Each piece becomes a mapping of the dump's own copy of it, from the time when it was loaded or moved.
 
 use super::{
-    modules::is_anonymous,
-    scan::{Change, Mapping},
+    attr::Clock,
+    changes::{Change, Mapping, TimedChange, is_anonymous, is_jitdump},
 };
 use std::collections::BTreeMap;
-use tracehost_model::{Addressing, Finding, FindingKind, Module, ModuleKind, SourceId, Unwinder};
-
-pub(super) fn is_jitdump(path: &str) -> bool {
-    path.rsplit('/').next().is_some_and(|name| name.starts_with("jit-") && name.ends_with(".dump"))
-}
+use tracehost_model::{Addressing, FileOffset, Finding, FindingKind, Module, ModuleKind, SourceId, Unwinder};
 
 /// Adds the mappings of generated code to `changes`, and gives its findings.
 pub(super) fn add_generated_code(
-    changes: &mut Vec<(u64, Change)>,
-    is_monotonic: bool,
+    changes: &mut Vec<TimedChange>,
+    clock: Option<Clock>,
     source: SourceId,
     unwinder: &dyn Unwinder,
 ) -> Vec<Finding> {
+    let is_monotonic = clock == Some(Clock::Monotonic);
     let mut dumps = BTreeMap::new();
-    for (time, change) in changes.iter() {
+    for TimedChange { time, change } in changes.iter() {
         if let Change::Map(Mapping { pid, path, .. }) = change
             && is_jitdump(path)
         {
             dumps.entry((*pid, path.clone())).or_insert(*time);
         }
     }
-    let (mut findings, mut announced) = (Vec::new(), BTreeMap::new());
+    let mut findings = Vec::new();
+    let mut announced = BTreeMap::new();
     for ((pid, path), mapped_at) in dumps {
         let Some(pieces) =
             unwinder.generated_code(&Module::new(source, &path, ModuleKind::Jit, Addressing::FileOffset))
@@ -43,13 +41,15 @@ pub(super) fn add_generated_code(
         }
         announced.entry(pid).or_insert(mapped_at);
         for code in pieces {
-            let (start, length, offset) = (code.start, code.size, code.offset.0);
-            let mapping = Mapping { pid, start, length, offset, path: path.clone(), ..Mapping::default() };
-            changes.push((if is_monotonic { code.time.max(mapped_at) } else { mapped_at }, Change::Map(mapping)));
+            let FileOffset(offset) = code.offset;
+            let mapping =
+                Mapping { pid, start: code.start, length: code.size, offset, path: path.clone(), ..Mapping::default() };
+            let time = if is_monotonic { code.time.max(mapped_at) } else { mapped_at };
+            changes.push(TimedChange { time, change: Change::Map(mapping) });
         }
     }
     // The kernel reports a page of code again whenever its protection changes, which would hide what was loaded there.
-    for (time, change) in changes {
+    for TimedChange { time, change } in changes {
         if let Change::Map(Mapping { pid, path, .. }) = change
             && let Some(mapped_at) = announced.get(pid)
             && is_anonymous(path)

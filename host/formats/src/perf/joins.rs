@@ -5,29 +5,21 @@
 
 use super::{
     attr::Attr,
-    chains::ChainMaker,
+    chains::{ChainMaker, DeepSample},
     sample::RawSample,
     verdict::{self, Attempt, Candidate},
 };
 use foldhash::HashMap;
-use tracehost_model::{Registers, Snapshot};
+use tracehost_model::Snapshot;
 use tracehost_recorder::snapshot::Header;
 
 /// How many of a thread's samples wait for its next snapshot at most.
-const MAX_WAITING: usize = 256;
+const MAX_WAITING_SAMPLES: usize = 256;
 /// How much all waiting copies and all snapshots may take.
 const MAX_HELD_BYTES: usize = 256 << 20;
 
 /// The user part of each chain that was joined, by its sample's position in the piece.
 pub(super) type JoinedChains = HashMap<usize, Vec<u64>>;
-
-/// A sample whose stack goes on beyond its copy.
-pub(super) struct DeepSample {
-    pub pid: i32,
-    pub time: u64,
-    pub registers: Registers,
-    pub copy: Vec<u8>,
-}
 
 impl DeepSample {
     /// Whether the frames just beyond its copy are gone once the stack pointer has risen to here. A snapshot on the far
@@ -37,7 +29,7 @@ impl DeepSample {
     }
 }
 
-struct Waiting {
+struct WaitingSample {
     sample: DeepSample,
     /// Its position in `attempts`.
     attempt: usize,
@@ -51,7 +43,7 @@ struct Thread {
     latest: Option<(Header, u32)>,
     /// The highest stack pointer of a sample since then that needed no snapshot.
     shallowest: u64,
-    waiting: Vec<Waiting>,
+    waiting: Vec<WaitingSample>,
 }
 
 /// Joins the samples of one piece of the stream.
@@ -93,8 +85,8 @@ impl Joiner {
         self.attempts.push(Attempt { thread: raw.tid, before: thread.try_latest(&sample, chains), after: None });
         self.positions.push(position);
         self.held_bytes += sample.copy.len();
-        thread.waiting.push(Waiting { sample, attempt: self.attempts.len() - 1 });
-        if thread.waiting.len() > MAX_WAITING || self.held_bytes > MAX_HELD_BYTES {
+        thread.waiting.push(WaitingSample { sample, attempt: self.attempts.len() - 1 });
+        if thread.waiting.len() > MAX_WAITING_SAMPLES || self.held_bytes > MAX_HELD_BYTES {
             self.held_bytes -= thread.waiting.remove(0).sample.copy.len();
         }
     }
@@ -115,7 +107,7 @@ impl Joiner {
             self.snapshot_count += 1;
             thread.shallowest = 0;
             thread.latest = Some((header, self.snapshot_count));
-            for Waiting { sample, attempt } in std::mem::take(&mut thread.waiting) {
+            for WaitingSample { sample, attempt } in std::mem::take(&mut thread.waiting) {
                 self.attempts[attempt].after = thread.try_latest(&sample, chains);
                 self.held_bytes -= sample.copy.len();
             }

@@ -1,14 +1,15 @@
 //! Writing all of a little-endian perf.data but its records: the header, the events and the feature sections.
 
 use super::{
-    Parsed,
-    attr::{field, offset},
+    attr::{field, has_replaceable_copies, offset},
     features::{BUILD_IDS, EVENT_NAMES, FACTS, TRACING_DATA},
-    finish::has_copies,
     header,
     records::{Frame, kind, misc},
 };
-use crate::{Error, Result, bytes::Bytes};
+use crate::{
+    Error, Result,
+    bytes::{Bytes, Parsed},
+};
 use std::{
     collections::BTreeMap,
     io::{self, Seek, SeekFrom, Write},
@@ -44,8 +45,9 @@ fn words(values: &[u64]) -> Vec<u8> {
 impl Layout {
     /// Gives the records too. None: the recorder did not finish the file.
     pub fn read(file: &FileRange) -> Result<Option<(Self, FileRange)>> {
-        let (header, mut layout) = (header::read(file)?, Self::default());
-        if header.warning.is_some() {
+        let header = header::read(file)?;
+        let mut layout = Self::default();
+        if header.damage.is_some() {
             return Ok(None);
         }
         if header.attrs.list.is_empty() {
@@ -64,7 +66,8 @@ impl Layout {
 
     /// Takes the records that stand for a header in pipe mode, and gives their size.
     fn read_preamble(&mut self, bytes: &[u8]) -> Parsed<u64> {
-        let (mut rest, mut size) = (Bytes::new(bytes, false), 0);
+        let mut rest = Bytes::little_endian(bytes);
+        let mut size = 0;
         while let Some(frame) = Frame::parse(rest)
             && let Some(record) = rest.part(frame.stride())
         {
@@ -80,10 +83,12 @@ impl Layout {
                     event.name = body.at(16)?.c_string().into_owned();
                 }
                 kind::TRACING_DATA => {
-                    _ = self.features.insert(TRACING_DATA, record.at(frame.size as usize)?.rest.into())
+                    self.features.insert(TRACING_DATA, record.at(frame.size as usize)?.rest.into());
                 }
                 kind::BUILD_ID => self.features.entry(BUILD_IDS).or_default().extend(record.rest),
-                kind::FEATURE => _ = self.features.insert(body.u64()? as usize, body.rest.into()),
+                kind::FEATURE => {
+                    self.features.insert(body.u64()? as usize, body.rest.into());
+                }
                 _ => break,
             }
             size += frame.stride();
@@ -96,9 +101,10 @@ impl Layout {
     /// Describes the events as having call chains of any length, and no copied stacks.
     pub fn remove_copies(&mut self) {
         for Event { attr, .. } in &mut self.events {
-            let word = |at| Bytes::new(attr, false).at(at).and_then(|mut at| at.u64()).unwrap_or(0);
-            let (sample_type, flags) = (word(offset::SAMPLE_TYPE), word(offset::FLAGS));
-            if !has_copies(sample_type) {
+            let word = |at| Bytes::little_endian(attr).at(at).and_then(|mut at| at.u64()).unwrap_or(0);
+            let sample_type = word(offset::SAMPLE_TYPE);
+            let flags = word(offset::FLAGS);
+            if !has_replaceable_copies(sample_type) {
                 continue;
             }
             let changes: [(usize, &[u8]); 5] = [
@@ -144,10 +150,9 @@ impl Layout {
         self.events.first().map_or(0, |event| event.attr.len() as u64)
     }
 
-    /// Where the table of events starts, and where the records do. The events' ids lie before both.
-    fn offsets(&self) -> (u64, u64) {
-        let table = HEADER_SIZE + self.events.iter().map(|event| event.ids.len() as u64).sum::<u64>();
-        (table, table + self.events.len() as u64 * (self.attr_size() + SECTION_SIZE))
+    /// Where the table of events starts. The events' ids lie before it.
+    fn table_offset(&self) -> u64 {
+        HEADER_SIZE + self.events.iter().map(|event| event.ids.len() as u64).sum::<u64>()
     }
 
     /// Writes what comes before the records. The header is left blank.
@@ -183,7 +188,8 @@ impl Layout {
             self.features.insert(EVENT_NAMES, self.event_names());
         }
         let data_end = out.stream_position()?;
-        let (mut at, mut bitmap) = (data_end + SECTION_SIZE * self.features.len() as u64, [0; FEATURE_BITS / 64]);
+        let mut at = data_end + SECTION_SIZE * self.features.len() as u64;
+        let mut bitmap = [0; FEATURE_BITS / 64];
         for (feature, section) in &self.features {
             bitmap[feature / 64] |= 1 << (feature % 64);
             out.write_all(&words(&[at, section.len() as u64]))?;
@@ -192,7 +198,9 @@ impl Layout {
         for section in self.features.values() {
             out.write_all(section)?;
         }
-        let ((table, data), no_event_types) = (self.offsets(), [0, 0]);
+        let table = self.table_offset();
+        let data = table + self.events.len() as u64 * (self.attr_size() + SECTION_SIZE);
+        let no_event_types = [0, 0];
         out.seek(SeekFrom::Start(0))?;
         out.write_all(b"PERFILE2")?;
         out.write_all(&words(&[

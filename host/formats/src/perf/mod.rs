@@ -1,20 +1,36 @@
 //! perf.data, as Linux perf and Android's simpleperf write it.
 //!
 //! Records are out of order, and a sample means nothing without the mappings of its moment. So reading takes two
-//! passes. The first ([`scan`]) keeps everything but samples, and turns it into a history of threads and mappings
-//! ([`tasks`]) that can be asked about any time. The second ([`samples`]) then needs no order, and runs on all cores.
-//! Tracepoints and switches do need their order, and are sorted afterwards ([`happenings`]).
+//! passes. The first keeps everything but samples, and gives the model the threads and mappings, which can then be
+//! asked about any time. The second needs no order, and runs on all cores.
+//!
+//! A module uses only those of its own row that stand before it, and those of the rows above.
+//!
+//! | Layer | Modules |
+//! |---|---|
+//! | Bytes into values | [`records`], [`attr`], [`sample`], [`header`], [`simpleperf`], [`features`], [`inflate`], [`cuts`], [`changes`], [`threads`], [`batch`] |
+//! | What the first pass keeps | [`facts`], [`deferred`], [`aux_records`], [`ordered_events`] |
+//! | The first pass | [`scan`] |
+//! | Threads and mappings | [`identity`], [`jit`], [`modules`], [`history`], [`aux_trace`] |
+//! | Call chains | [`chains`], [`verdict`], [`joins`] |
+//! | The second pass | [`grower`], [`interner`], [`samples`], [`findings`] |
+//! | Rewriting a recorder's file | [`layout`], [`finish`] |
 
 mod attr;
+mod aux_records;
 mod aux_trace;
+mod batch;
 mod chains;
+mod changes;
 mod cuts;
+mod deferred;
 mod facts;
 mod features;
+mod findings;
 mod finish;
 mod grower;
-mod happenings;
 mod header;
+mod history;
 mod identity;
 mod inflate;
 mod interner;
@@ -22,61 +38,75 @@ mod jit;
 mod joins;
 mod layout;
 mod modules;
+mod ordered_events;
 mod records;
 mod sample;
 mod samples;
 mod scan;
 mod simpleperf;
-mod tasks;
+mod threads;
 mod verdict;
 
-use crate::{NamedFile, Reader, Result, Surroundings};
-pub use finish::{SentFile, Unfinished};
-use tracehost_model::{Builder, FileRange, Source};
+use crate::{NamedFile, ReadOrder, Reader, ReaderContext, Result};
+pub use finish::{StackCopies, Unfinished};
+use history::History;
+use scan::Scan;
+pub use scan::SentFile;
+use tracehost_model::{Builder, FileRange, Source, Time};
 
-/// The reader of perf.data.
-pub const READER: Reader = Reader {
-    format: "perf",
-    remove_arguments: None,
-    matches: |head| head.starts_with(b"PERFILE2") || head.starts_with(b"2ELIFREP"),
-    read,
+/// The file that stands for a folder of `perf record --threads`.
+const FOLDER_MARKER: &str = "data";
+
+pub(crate) const READER: Reader = Reader {
+    order: ReadOrder::Samples,
+    usual_name: Some("perf.data"),
+    folder_marker: Some(FOLDER_MARKER),
+    is_companion: |name| name.split_once('.').is_some_and(|(stem, _)| stem == FOLDER_MARKER),
+    has_stack_memory,
+    ..Reader::new("perf", |head| head.starts_with(b"PERFILE2") || head.starts_with(b"2ELIFREP"), read)
 };
 
-fn read(file: &mut FileRange, surroundings: &dyn Surroundings, builder: &mut Builder) -> Result<()> {
-    let parts = || (0..).map_while(|number| surroundings.open("", NamedFile::Numbered(number)).ok()).collect();
+fn read(file: &mut FileRange, context: &dyn ReaderContext, builder: &mut Builder) -> Result<()> {
+    let parts = || (0..).map_while(|number| context.open("", NamedFile::Numbered(number)).ok()).collect();
     let mut scan = tracing::debug_span!("scan").in_scope(|| scan::scan(file, &parts))?;
+    describe(&mut scan, builder);
+    let unwinder = context.unwinder(builder.source());
+    let file_now = |facts: &Source, path: &str| context.file_now(facts, path);
+    let history = History::replay(&mut scan, unwinder, &file_now, builder);
+
+    let mut ordered = std::mem::take(&mut scan.ordered_events);
+    ordered.expect(&scan.attrs, &scan.features, builder);
+    let first_sample = builder.profile().samples.len();
+    let tally =
+        tracing::debug_span!("samples").in_scope(|| samples::read(&scan, &history, unwinder, &mut ordered, builder))?;
+    findings::report(&scan, &tally, builder.source());
+    findings::report_replaced_files(&history, first_sample, builder);
+    aux_trace::collect(&scan, &history, builder);
+    ordered.import(scan.features.schema, builder)
+}
+
+/// Tells the builder what the file says of its machine and its clock.
+fn describe(scan: &mut Scan, builder: &mut Builder) {
     let source = builder.source();
     for (key, value) in &scan.features.properties {
         source.set(key, value);
     }
+    for message in scan.damage.drain(..) {
+        source.report_damage(message);
+    }
     if source.kernel_symbols.is_empty() {
         source.kernel_symbols = std::mem::take(&mut scan.features.kernel_symbols);
     }
-    let unwinder = surroundings.unwinder(source);
-    let file_now = |facts: &Source, path: &str| surroundings.file_now(facts, path);
-    let history = tasks::History::replay(&mut scan, unwinder, &file_now, builder);
-
-    for message in scan.damage.drain(..) {
-        builder.source().report_damage(message);
+    if let Some(reference) = scan.features.clock_reference {
+        let own = (reference.clock.name(), Time::from_unsigned(reference.time));
+        builder.add_clock_snapshot([(attr::Clock::Realtime.name(), Time::from_unsigned(reference.realtime)), own]);
     }
-    for finding in scan.findings.drain(..) {
-        builder.source().add(finding);
+    if let Some(clock) = scan.attrs.clock() {
+        builder.use_clock(clock.name());
     }
-    let first_sample = builder.profile().samples.len();
-
-    let mut happenings = std::mem::take(&mut scan.happenings);
-    happenings.expect(&scan, builder);
-    tracing::debug_span!("samples").in_scope(|| samples::read(&scan, &history, unwinder, &mut happenings, builder))?;
-    history.report_replaced(first_sample, builder);
-    aux_trace::collect(&scan, &history, builder);
-    happenings.import(scan.features.schema, builder)
 }
 
-/// Whether a recording's samples have copies of the threads' stacks.
-pub fn has_stack_memory(file: &FileRange) -> Result<bool> {
+fn has_stack_memory(file: &FileRange) -> Result<bool> {
     let scan = scan::scan(file, &Vec::new)?;
     Ok(scan.has_snapshots || scan.attrs.list.iter().any(|attr| attr.has(attr::field::STACK_USER)))
 }
-
-/// Lets any kind of failure to parse end in `None`.
-type Parsed<T = ()> = Option<T>;

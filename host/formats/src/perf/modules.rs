@@ -1,11 +1,10 @@
 //! What a mapping's name says about its code, and how addresses in it become addresses in its module.
 
 use super::{
+    changes::{Mapping, is_anonymous, is_jitdump},
     facts::Facts,
     features::Features,
     identity::Identities,
-    jit::is_jitdump,
-    scan::Mapping,
     simpleperf::{self, File},
 };
 use foldhash::HashMap;
@@ -21,14 +20,16 @@ pub(super) struct Modules<'a> {
     identities: Identities,
     /// Those of files that their paths no longer stand for.
     pub replaced: BTreeSet<ModuleId>,
-    known: HashMap<(String, Option<BuildId>, Addressing, u64), ModuleId>,
+    known: HashMap<ModuleKey, ModuleId>,
 }
 
-/// Memory that no file backs, where a JIT compiler puts its code.
-pub(super) fn is_anonymous(path: &str) -> bool {
-    ["//anon", "/dev/zero", "/anon_hugepage", "[heap]", "[stack", "/SYSV", "[anon:"]
-        .iter()
-        .any(|prefix| path.starts_with(prefix))
+/// Mappings that agree in all of this are of one module.
+#[derive(PartialEq, Eq, Hash)]
+struct ModuleKey {
+    path: String,
+    build_id: Option<BuildId>,
+    addressing: Addressing,
+    symbol_bias: u64,
 }
 
 /// perf calls /lib/modules/x/snd-hda.ko.xz `[snd_hda]`.
@@ -51,7 +52,13 @@ impl<'a> Modules<'a> {
     }
 
     pub fn region(&mut self, mapping: &Mapping, builder: &mut Builder) -> Region {
-        let (mut module, bias) = if mapping.in_kernel { (self.kernel(mapping), 0) } else { self.user(mapping) };
+        let mut module = if mapping.in_kernel { self.kernel(mapping) } else { self.user(mapping) };
+        let bias = match module.addressing {
+            // The vdso's offset field is meaningless on some kernels.
+            Addressing::FileOffset if mapping.path == "[vdso]" => mapping.start.wrapping_neg(),
+            Addressing::FileOffset => mapping.offset.wrapping_sub(mapping.start),
+            _ => 0,
+        };
         let recorded =
             || self.features.build_ids.get(&module.path).or(self.features.build_ids.get(&module.name)).copied();
         module.build_id = mapping.build_id.or_else(recorded);
@@ -62,10 +69,16 @@ impl<'a> Modules<'a> {
             && module.is_file()
             && self.identities.is_stale(mapping);
         if is_stale {
-            (module.build_id, module.addressing) = (None, Addressing::Opaque);
+            module.build_id = None;
+            module.addressing = Addressing::Opaque;
         }
         let symbol_bias = file.map_or(0, |file| symbol_bias(file, mapping, &module.addressing));
-        let key = (module.path.clone(), module.build_id, module.addressing.clone(), symbol_bias);
+        let key = ModuleKey {
+            path: module.path.clone(),
+            build_id: module.build_id,
+            addressing: module.addressing.clone(),
+            symbol_bias,
+        };
         let id = *self.known.entry(key).or_insert_with(|| {
             module.embedded = file.and_then(|file| file.embedded(symbol_bias));
             builder.add_module(module)
@@ -83,13 +96,11 @@ impl<'a> Modules<'a> {
         let path = mapping.path.as_str();
         if let Some(anchor) = path.strip_prefix(KERNEL).or(path.strip_prefix("[kernel]")) {
             // For the kernel, the offset field holds the address of the symbol that ends the name.
-            let (anchor, address) = if anchor.is_empty() { ("_stext", 0) } else { (anchor, mapping.offset) };
-            return Module::new(
-                self.source,
-                KERNEL,
-                ModuleKind::Kernel,
-                Addressing::Kernel { anchor: anchor.into(), address },
-            );
+            let addressing = match anchor {
+                "" => Addressing::Kernel { anchor: "_stext".into(), address: 0 },
+                _ => Addressing::Kernel { anchor: anchor.into(), address: mapping.offset },
+            };
+            return Module::new(self.source, KERNEL, ModuleKind::Kernel, addressing);
         }
         let addressing = Addressing::Kernel { anchor: ".text".into(), address: mapping.start };
         let mut module = Module::new(self.source, path, ModuleKind::KernelModule, addressing);
@@ -101,33 +112,31 @@ impl<'a> Modules<'a> {
         module
     }
 
-    fn user(&self, mapping: &Mapping) -> (Module, u64) {
+    fn user(&self, mapping: &Mapping) -> Module {
         let path = mapping.path.as_str();
         let new = |kind, addressing| Module::new(self.source, path, kind, addressing);
-        let file_bias = mapping.offset.wrapping_sub(mapping.start);
+
         let kind = self.features.files.get(path).map(|file| file.kind);
         if mapping.is_jit || kind == Some(simpleperf::SYMBOL_MAP) {
             // simpleperf keeps each piece of JIT code in a range of a temporary file, and shows them all as one.
             let cache = ["app", "zygote"].into_iter().find(|cache| path.contains(&format!("jit_{cache}_cache")));
             let name = cache.map_or(path.into(), |cache| format!("[JIT {cache} cache]"));
-            return (Module { name, ..new(ModuleKind::Jit, Addressing::Process(-1)) }, 0);
+            return Module { name, ..new(ModuleKind::Jit, Addressing::Process(-1)) };
         }
         if kind == Some(simpleperf::DEX) {
-            return (new(ModuleKind::Dex, Addressing::FileOffset), file_bias);
+            return new(ModuleKind::Dex, Addressing::FileOffset);
         }
         if !is_anonymous(path) {
             let from_jitdump = path.rsplit('/').next().is_some_and(|name| name.starts_with("jitted-"));
             let is_jit =
                 from_jitdump || is_jitdump(path) || path.contains("jit-cache") || path.contains("jit-code-cache");
-            // The vdso's offset field is meaningless on some kernels.
-            let bias = if path == "[vdso]" { mapping.start.wrapping_neg() } else { file_bias };
-            return (new(if is_jit { ModuleKind::Jit } else { ModuleKind::Native }, Addressing::FileOffset), bias);
+            return new(if is_jit { ModuleKind::Jit } else { ModuleKind::Native }, Addressing::FileOffset);
         }
         let mut module = new(ModuleKind::Jit, Addressing::Process(mapping.pid));
         if !self.features.is_simpleperf && !mapping.is_data {
             module.name = format!("[JIT] tid {}", mapping.pid);
         }
-        (module, 0)
+        module
     }
 }
 

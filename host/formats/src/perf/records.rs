@@ -91,7 +91,9 @@ pub(super) struct Frame {
 impl Frame {
     #[inline]
     pub fn parse(mut bytes: Bytes) -> Option<Self> {
-        let (kind, misc, size) = (bytes.u32()?, bytes.u16()?, u64::from(bytes.u16()?));
+        let kind = bytes.u32()?;
+        let misc = bytes.u16()?;
+        let size = u64::from(bytes.u16()?);
         let payload = match kind {
             // simpleperf counts the data in the record's size, and perf does not.
             TRACING_DATA if size <= 16 => bytes.u32()?.into(),

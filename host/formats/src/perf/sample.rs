@@ -1,10 +1,7 @@
 //! One sample record.
 
-use super::{
-    Parsed,
-    attr::{Attr, field::*, read},
-};
-use crate::bytes::Bytes;
+use super::attr::{Attr, field::*, read};
+use crate::bytes::{Bytes, Parsed};
 use tracehost_model::{Arch, NO_CPU, Registers};
 
 pub(super) struct RawSample<'a> {
@@ -29,6 +26,13 @@ pub(super) struct RawSample<'a> {
     pub raw: &'a [u8],
 }
 
+/// What one counter of a group had counted when a sample was taken.
+#[derive(Clone, Copy)]
+pub(super) struct CounterValue {
+    pub id: u64,
+    pub value: u64,
+}
+
 /// Bits of `branch_sample_type`.
 mod branch {
     pub const CALL_STACK: u64 = 1 << 11;
@@ -49,10 +53,11 @@ impl<'a> RawSample<'a> {
         let word = |body: &mut Bytes, field, absent| if attr.has(field) { body.u64() } else { Some(absent) };
         word(&mut body, IDENTIFIER, 0)?;
         let ip = word(&mut body, IP, 0)?;
-        let (pid, tid) = if attr.has(TID) { (body.i32()?, body.i32()?) } else { (-1, -1) };
+        let pid = if attr.has(TID) { body.i32()? } else { -1 };
+        let tid = if attr.has(TID) { body.i32()? } else { -1 };
         let time = word(&mut body, TIME, 0)?;
         body.take(8 * u64::from((attr.sample_type & (ADDR | ID | STREAM_ID)).count_ones()))?;
-        let cpu = if attr.has(CPU) { (body.u32()?, body.u32()?).0 } else { NO_CPU };
+        let cpu = if attr.has(CPU) { body.part(8)?.u32()? } else { NO_CPU };
         let period = word(&mut body, PERIOD, attr.period)?;
         let mut sample = Self {
             ip,
@@ -91,23 +96,23 @@ impl<'a> RawSample<'a> {
     }
 
     /// Each counter's id and value. Nothing if the values have no ids.
-    pub fn counters(&self, attr: &Attr, big_endian: bool) -> impl Iterator<Item = (u64, u64)> {
-        let (size, id_at) = if attr.read_format & read::GROUP == 0 {
-            (self.counters.len().max(1), 8 + 8 * (attr.read_format & read::TIMES).count_ones() as usize)
-        } else {
-            (8 * counter_words(attr) as usize, 8)
-        };
+    pub fn counters(&self, attr: &Attr, big_endian: bool) -> impl Iterator<Item = CounterValue> {
+        let is_group = attr.read_format & read::GROUP != 0;
+        let size = if is_group { 8 * counter_words(attr) as usize } else { self.counters.len().max(1) };
+        let id_at = if is_group { 8 } else { 8 + 8 * (attr.read_format & read::TIMES).count_ones() as usize };
         let values = if attr.read_format & read::ID == 0 { &[] } else { self.counters };
         values.chunks_exact(size).filter_map(move |entry| {
             let mut entry = Bytes::new(entry, big_endian);
-            Some((entry.at(id_at)?.u64()?, entry.u64()?))
+            Some(CounterValue { id: entry.at(id_at)?.u64()?, value: entry.u64()? })
         })
     }
 
     /// Since perf 6.16, a wait that BPF measured is all in the raw data.
     pub fn unpack_wait(&mut self, big_endian: bool) -> Parsed {
         let mut raw = Bytes::new(std::mem::take(&mut self.raw), big_endian);
-        (self.pid, self.tid, self.period) = (raw.i32()?, raw.i32()?, raw.u64()?);
+        self.pid = raw.i32()?;
+        self.tid = raw.i32()?;
+        self.period = raw.u64()?;
         let count = raw.u64()?;
         self.chain = raw.take(count.checked_mul(8)?)?;
         self.ip = Bytes::new(self.chain, big_endian).at(8).and_then(|mut first| first.u64()).unwrap_or(0);
@@ -142,29 +147,46 @@ impl<'a> RawSample<'a> {
     }
 }
 
-/// Whether the machine is an Arm one, by its name or else by which registers were asked for. None: neither kind.
-pub(super) fn is_arm(arch: Option<&str>, mask: u64) -> Option<bool> {
-    match arch {
-        Some(arch) if arch.starts_with("arm") || arch.starts_with("aarch64") => Some(true),
-        Some(arch) => (arch.starts_with("x86") || arch.ends_with("86") || arch == "amd64").then_some(false),
-        // x86 cannot sample its segment registers 12 to 15, where Arm has its stack pointer.
-        None => Some(mask & 1 << 13 != 0),
+/// Processors that perf numbers the registers of alike.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Family {
+    X86,
+    Arm,
+}
+
+impl Family {
+    /// By the machine's name, or else by which registers were asked for. None: it is neither.
+    #[inline]
+    pub fn of(arch: Option<&str>, mask: u64) -> Option<Self> {
+        match arch {
+            Some(arch) if arch.starts_with("arm") || arch.starts_with("aarch64") => Some(Self::Arm),
+            Some(arch) => (arch.starts_with("x86") || arch.ends_with("86") || arch == "amd64").then_some(Self::X86),
+            // x86 cannot sample its segment registers 12 to 15, where Arm has its stack pointer.
+            None => Some(if mask & 1 << 13 != 0 { Self::Arm } else { Self::X86 }),
+        }
     }
 }
 
 /// Renumbers perf's registers as DWARF does.
-pub(super) fn registers(is_arm: bool, mask: u64, abi: u64, mut bytes: Bytes) -> Registers {
+pub(super) fn registers(family: Family, mask: u64, abi: u64, mut bytes: Bytes) -> Registers {
     let mut perf = [0; 64];
     for bit in (0..64).filter(|bit| mask >> bit & 1 != 0) {
         perf[bit] = bytes.u64().unwrap_or(0);
     }
-    let (arch, pc, order): (_, _, &[usize]) = match (is_arm, abi) {
-        (false, ABI_64) => (Arch::X86_64, perf[8], &[0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23]),
-        (false, _) => (Arch::X86, perf[8], &[0, 2, 3, 1, 7, 6, 4, 5]),
-        (true, ABI_64) => (Arch::Aarch64, perf[32], &[]),
-        (true, _) => (Arch::Arm, if mask >> 32 & 1 != 0 { perf[32] } else { perf[15] }, &[]),
-    };
-    let values =
-        std::array::from_fn(|number| if is_arm { perf[number] } else { order.get(number).map_or(0, |at| perf[*at]) });
-    Registers { arch, pc, values }
+    let reordered = |order: &[usize]| std::array::from_fn(|number| order.get(number).map_or(0, |at| perf[*at]));
+    let unchanged = || std::array::from_fn(|number| perf[number]);
+    match family {
+        Family::X86 if abi == ABI_64 => Registers {
+            arch: Arch::X86_64,
+            pc: perf[8],
+            values: reordered(&[0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23]),
+        },
+        Family::X86 => Registers { arch: Arch::X86, pc: perf[8], values: reordered(&[0, 2, 3, 1, 7, 6, 4, 5]) },
+        Family::Arm if abi == ABI_64 => Registers { arch: Arch::Aarch64, pc: perf[32], values: unchanged() },
+        Family::Arm => Registers {
+            arch: Arch::Arm,
+            pc: if mask >> 32 & 1 != 0 { perf[32] } else { perf[15] },
+            values: unchanged(),
+        },
+    }
 }

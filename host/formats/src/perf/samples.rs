@@ -2,120 +2,38 @@
 //! and another grows the tree of stacks.
 
 use super::{
+    batch::{Batch, PendingSample, Tally},
     chains::ChainMaker,
-    cuts::Endings,
     grower,
-    happenings::Happenings,
+    history::History,
     interner::Interner,
+    ordered_events::OrderedEvents,
     records::{Frame, kind},
     sample::RawSample,
     scan::Scan,
-    tasks::History,
 };
 use crate::{Result, bytes::Bytes, in_order};
 use std::{
     collections::VecDeque,
     io::{self, Read},
-    ops::Range,
     sync::mpsc,
 };
-use tracehost_model::{Builder, FileRange, Finding, FindingKind, Source, Unwinder, count_of};
+use tracehost_model::{Builder, FileRange, StackId, ThreadId, Unwinder};
 use tracehost_recorder::{pack::Packer, snapshot};
 
 /// How many batches may wait for the ids of their stacks.
-const WAITING: usize = 3;
+const MAX_PENDING_BATCHES: usize = 3;
 
-/// A sample whose chain starts with a marker and the sampled address.
-pub(super) struct Pending {
-    pub time: u64,
-    pub period: u64,
-    pub task: (i32, i32),
-    pub cpu: u32,
-    pub attr: u32,
-    pub chain: Range<u32>,
-    pub raw: Range<u32>,
-    pub counters: Range<u32>,
-    /// Of everything but the sampled address, which varies far more than its callers do.
-    pub callers_hash: u128,
+/// A batch whose stacks are with the grower.
+struct PendingBatch {
+    batch: Batch,
+    threads: Vec<ThreadId>,
 }
 
-#[derive(Default)]
-pub(super) struct Batch {
-    pub samples: Vec<Pending>,
-    pub chains: Vec<u64>,
-    pub raws: Vec<u8>,
-    /// Ids and values.
-    pub counters: Vec<(u64, u64)>,
-    tally: Tally,
-}
-
-/// A range of one of a batch's lists.
-#[inline]
-pub(super) fn part<'a, T>(list: &'a [T], range: &Range<u32>) -> &'a [T] {
-    &list[range.start as usize..range.end as usize]
-}
-
-#[derive(Default, Clone, Copy)]
-struct Tally {
-    samples: u64,
-    endings: Endings,
-    damaged: u64,
-    /// Its offset.
-    first_damaged: Option<u64>,
-}
-
-impl Tally {
-    fn add(&mut self, other: Self) {
-        self.samples += other.samples;
-        self.endings.add(&other.endings);
-        self.damaged += other.damaged;
-        self.first_damaged = self.first_damaged.or(other.first_damaged);
-    }
-
-    fn count_damaged(&mut self, offset: u64) {
-        self.damaged += 1;
-        self.first_damaged.get_or_insert(offset);
-    }
-
-    fn report(self, scan: &Scan, source: &mut Source) {
-        if let Some(offset) = self.first_damaged {
-            source.report_damage(format!(
-                "{} could not be read, from offset {offset} on",
-                count_of(self.damaged, "sample")
-            ));
-        }
-        self.endings.report(scan, source);
-        for (kind, count) in &scan.unknown {
-            let finding = Finding::new(FindingKind::Skipped, format!("records of unknown type {kind}"));
-            source.add(finding.with_count(*count).with_share(*count, count + self.samples));
-        }
-        let unknown_fields =
-            scan.attrs.list.iter().fold(0, |all, attr| all | attr.sample_type) & !super::attr::field::KNOWN;
-        source.count_dropped(
-            &format!("unknown fields of samples ({unknown_fields:#x})"),
-            unknown_fields.count_ones().into(),
-        );
-        let mut losses = vec![
-            Finding::loss(FindingKind::LostSamples, "", scan.lost(), self.samples),
-            // Each pause costs a sample at least.
-            Finding::loss(FindingKind::Throttled, "", scan.throttled, self.samples),
-        ];
-        losses.retain(|loss| loss.count > 0);
-        if self.samples == 0 && !scan.aux.is_present() && scan.lost() == 0 {
-            source.add(scan.facts.explain_no_samples());
-        } else {
-            for shortfall in scan.facts.shortfalls(&scan.attrs) {
-                match losses.first_mut() {
-                    // The kernel's own count shows how much a loss cost.
-                    Some(loss) if shortfall.share > loss.share => loss.share = shortfall.share,
-                    Some(_) => {}
-                    None => source.add(shortfall),
-                }
-            }
-        }
-        for loss in losses {
-            source.add(loss);
-        }
+impl PendingBatch {
+    fn finish(self, stacks: &mpsc::Receiver<Vec<StackId>>, interner: &mut Interner) -> Result<()> {
+        interner.add(&self.batch, &self.threads, &stacks.recv().map_err(io::Error::other)?);
+        Ok(())
     }
 }
 
@@ -132,48 +50,54 @@ pub(super) fn read(
     scan: &Scan,
     history: &History,
     unwinder: &dyn Unwinder,
-    happenings: &mut Happenings,
+    ordered_events: &mut OrderedEvents,
     builder: &mut Builder,
-) -> Result<()> {
-    let (tree, mut tally) = (std::mem::take(builder.stack_tree()), Tally::default());
+) -> Result<Tally> {
+    let tree = std::mem::take(builder.stack_tree());
+    let mut tally = Tally::default();
     std::thread::scope(|scope| {
-        let ((to_grower, lists), (ids, from_grower)) = (mpsc::channel(), mpsc::channel());
-        let grower = scope.spawn(move || grower::grow(tree, lists, ids));
-        let (mut interner, mut waiting) = (Interner::new(scan, history, builder), VecDeque::new());
-        let add = |interner: &mut Interner, (batch, threads): (Batch, Vec<_>)| -> Result<()> {
-            interner.add(&batch, &threads, &from_grower.recv().map_err(io::Error::other)?);
-            Ok(())
-        };
-        let read = in_order(
+        let (to_grower, groups) = mpsc::channel();
+        let (stacks, from_grower) = mpsc::channel();
+        let grower = scope.spawn(move || grower::grow(tree, groups, stacks));
+        let mut interner = Interner::new(scan, history, builder);
+        let mut pending = VecDeque::new();
+        let mut result = in_order(
             scan.chunks.len(),
             || Worker { scan, chains: ChainMaker::new(scan, history, unwinder), buffer: Vec::new(), packer: None },
             |worker, chunk| worker.chunk(scan.chunks[chunk].clone()),
             |batch| {
-                happenings.add_samples(&batch, &scan.features.schema);
+                ordered_events.add_samples(&batch, &scan.features.schema);
                 tally.add(batch.tally);
                 let (threads, groups) = interner.identify(&batch);
                 to_grower.send(groups).map_err(io::Error::other)?;
-                waiting.push_back((Batch { chains: Vec::new(), ..batch }, threads));
-                let excess = waiting.len().saturating_sub(WAITING);
-                waiting.drain(..excess).try_for_each(|oldest| add(&mut interner, oldest))
+                pending.push_back(PendingBatch { batch: Batch { chains: Vec::new(), ..batch }, threads });
+                if pending.len() > MAX_PENDING_BATCHES
+                    && let Some(oldest) = pending.pop_front()
+                {
+                    oldest.finish(&from_grower, &mut interner)?;
+                }
+                Ok(())
             },
         );
         drop(to_grower);
-        let added = waiting.into_iter().try_for_each(|batch| add(&mut interner, batch));
+        for batch in pending {
+            result = result.and(batch.finish(&from_grower, &mut interner));
+        }
         *builder.stack_tree() = grower.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        read.and(added)
+        result
     })?;
-    tally.report(scan, builder.source());
-    Ok(())
+    Ok(tally)
 }
 
 impl Worker<'_> {
     fn chunk(&mut self, mut chunk: FileRange) -> Result<Batch> {
-        let (start, length) = (chunk.offset, chunk.length as usize);
+        let start = chunk.offset;
+        let length = chunk.length as usize;
         let mut buffer = std::mem::take(&mut self.buffer);
         buffer.resize(buffer.len().max(length), 0);
         let filled = chunk.read(&mut buffer[..length])?;
-        let (mut batch, mut unpacked) = (Batch::default(), Vec::new());
+        let mut batch = Batch::default();
+        let mut unpacked = Vec::new();
         batch.chains.reserve(length / 8);
         let mut rest = Bytes::new(&buffer[..filled], self.scan.big_endian);
         while let Some(frame) = Frame::parse(rest) {
@@ -206,7 +130,7 @@ impl Worker<'_> {
 
     fn packed_sample(&mut self, misc: u16, packed: &[u8], unpacked: &mut Vec<u8>, batch: &mut Batch) -> Option<()> {
         self.packer.as_mut()?.unpack(packed, unpacked)?;
-        self.sample(misc, Bytes::new(unpacked, false), batch)
+        self.sample(misc, Bytes::little_endian(unpacked), batch)
     }
 
     #[inline]
@@ -214,7 +138,9 @@ impl Worker<'_> {
         let index = self.scan.attrs.of_sample(body);
         let attr = self.scan.attrs.list.get(index)?;
         let mut sample = RawSample::parse(attr, body)?;
-        let (chain, raw, counters) = (batch.chains.len(), batch.raws.len(), batch.counters.len());
+        let chain = batch.chains.len();
+        let raw = batch.raws.len();
+        let counters = batch.counters.len();
         if !sample.raw.is_empty() {
             if attr.is_off_cpu_time() {
                 sample.unpack_wait(body.big_endian)?;
@@ -227,10 +153,11 @@ impl Worker<'_> {
         self.chains.append(&sample, attr, misc, None, &mut batch.chains);
         let callers = &batch.chains[chain + 2..];
         batch.tally.endings.count(callers);
-        batch.samples.push(Pending {
+        batch.samples.push(PendingSample {
             time: sample.time,
             period: sample.period,
-            task: (sample.pid, sample.tid),
+            pid: sample.pid,
+            tid: sample.tid,
             cpu: sample.cpu,
             attr: index as u32,
             chain: chain as u32..batch.chains.len() as u32,

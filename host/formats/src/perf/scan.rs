@@ -1,67 +1,62 @@
 //! The first pass: keep every record but the samples, and note where those lie.
 
 use super::{
-    Parsed,
     attr::{Attr, Attrs},
-    aux_trace::AuxRecords,
+    aux_records::AuxRecords,
+    changes::{Change, Mapping, TimedChange},
+    deferred::DeferredChains,
     facts::Facts,
     features::{self, Features},
-    finish::SentFile,
-    happenings::Happenings,
     header,
-    identity::Inode,
     inflate::Inflater,
+    ordered_events::OrderedEvents,
     records::{Frame, MAX_RECORD, Window, kind, misc},
     sample::RawSample,
     simpleperf,
 };
-use crate::{Error, Result, bytes::Bytes};
+use crate::{
+    Error, Result,
+    bytes::{Bytes, Parsed},
+};
 use foldhash::HashMap;
 use std::collections::BTreeMap;
-use tracehost_model::{Blob, Blobs, BuildId, FileRange, Finding, Switch, Symbol, parse_kallsyms};
+use tracehost_model::{FileRange, Switch, Symbol, count_of, parse_kallsyms};
 
 /// The size of an entry in the old table of event types.
 const EVENT_TYPE_SIZE: usize = 72;
 const KSYMBOL_UNREGISTERED: u16 = 1;
 const UPDATE_OF_NAME: u64 = 2;
-/// simpleperf's mark for JIT code, among a mapping's protection bits.
-const PROT_JIT_SYMFILE: u32 = 0x4000;
+
 /// About how many bytes of samples one worker takes at a time.
-const CHUNK: u64 = 1 << 20;
+const CHUNK_BYTES: u64 = 1 << 20;
 /// Packed samples can be divided only where their packing starts anew. The agent does that long before this size.
-const MAX_PACKED_CHUNK: u64 = 256 << 20;
+const MAX_PACKED_CHUNK_BYTES: u64 = 256 << 20;
 
-#[derive(Debug, Default)]
-pub(super) struct Mapping {
-    pub pid: i32,
-    pub in_kernel: bool,
-    pub is_data: bool,
-    /// simpleperf's mark for JIT code, whose symbols have run-time addresses.
-    pub is_jit: bool,
-    pub start: u64,
-    pub length: u64,
-    pub offset: u64,
-    pub build_id: Option<BuildId>,
-    pub inode: Option<Inode>,
-    pub path: String,
-}
-
-/// A record that changes what later samples mean.
+/// A file that the agent sent, because it could not be pulled by its path.
 #[derive(Debug)]
-pub(super) enum Change {
-    Map(Mapping),
-    Name { pid: i32, tid: i32, name: String, is_exec: bool },
-    Fork { pid: i32, tid: i32, parent_pid: i32, parent_tid: i32, copies_maps: bool },
-    Exit { pid: i32, tid: i32 },
-    CommandLine { pid: i32, text: String },
+pub struct SentFile {
+    /// Its path in the recording.
+    pub path: String,
+    /// Its bytes, in pieces.
+    pub parts: Vec<FileRange>,
+    /// Whether all of it arrived.
+    pub is_whole: bool,
 }
 
-/// The user parts of call chains that the kernel unwound on its way back to user space.
-#[derive(Default)]
-pub(super) struct Deferred {
-    /// By tid and cookie.
-    pub by_cookie: HashMap<(i32, u64), Blob>,
-    pub chains: Blobs,
+/// How some records end.
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    /// With the last record, as the header says.
+    Whole,
+    /// Anywhere: whatever follows the last good record is what a killed recorder left.
+    Unfinished,
+}
+
+/// Where some records lie.
+#[derive(Clone, Copy, PartialEq)]
+enum Storage {
+    InFile,
+    Decompressed,
 }
 
 #[derive(Default)]
@@ -70,7 +65,7 @@ pub(super) struct Scan {
     pub attrs: Attrs,
     pub features: Features,
     pub facts: Facts,
-    pub changes: Vec<(u64, Change)>,
+    pub changes: Vec<TimedChange>,
     /// Runs of whole records that hold samples.
     pub chunks: Vec<FileRange>,
     /// Whether it is the agent's stream.
@@ -81,11 +76,13 @@ pub(super) struct Scan {
     pub sent: Vec<SentFile>,
     pub sent_from: Option<u64>,
     pub aux: AuxRecords,
-    pub happenings: Happenings,
-    pub deferred: Deferred,
+    pub ordered_events: OrderedEvents,
+    pub deferred: DeferredChains,
+    /// That of the first sample in the file, or 0.
+    pub first_sample_time: u64,
     /// The latest time that the first pass saw.
     pub last_time: u64,
-    pub findings: Vec<Finding>,
+
     /// Where it is cut short or damaged.
     pub damage: Vec<String>,
     /// How many records there are of each kind that is not known.
@@ -98,22 +95,22 @@ pub(super) struct Scan {
     split: Vec<u8>,
     /// Paths by the ids of old simpleperf's DSO records.
     dso_paths: HashMap<u64, String>,
-    damaged: u64,
+    unreadable_records: u64,
 }
 
 /// `parts` gives the files of further records that `perf record --threads` puts beside this one.
 pub(super) fn scan(file: &FileRange, parts: &dyn Fn() -> Vec<FileRange>) -> Result<Scan> {
     let header = header::read(file)?;
     let mut scan = Scan { big_endian: header.big_endian, attrs: header.attrs, ..Scan::default() };
-    let unfinished = header.warning.is_some();
-    scan.damage.extend(header.warning);
+    let ending = if header.damage.is_some() { Ending::Unfinished } else { Ending::Whole };
+    scan.damage.extend(header.damage);
     for entry in header.event_types.slice(0, 1 << 20).to_vec()?.chunks_exact(EVENT_TYPE_SIZE) {
         scan.features.add_event_type(Bytes::new(entry, scan.big_endian));
     }
     let mut is_split = false;
     for (feature, section) in header.features {
         if feature == features::INIT_MAP || feature == features::FACTS {
-            scan.walk(section, unfinished, false)?;
+            scan.walk(section, ending, Storage::InFile)?;
         } else if feature == features::DIRECTORY {
             is_split = true;
         } else if Features::is_read(feature)
@@ -122,111 +119,115 @@ pub(super) fn scan(file: &FileRange, parts: &dyn Fn() -> Vec<FileRange>) -> Resu
             scan.damage.push(format!("feature section {feature}, at offset {}, is damaged", section.offset));
         }
     }
-    scan.walk(header.data, unfinished, false)?;
+    scan.walk(header.data, ending, Storage::InFile)?;
     if is_split {
         let parts = parts();
         if parts.is_empty() && scan.chunks.is_empty() {
             scan.damage.push("it is part of a folder that perf made, and its samples are not beside it".into());
         }
         for part in parts {
-            scan.walk(part, unfinished, false)?;
+            scan.walk(part, ending, Storage::InFile)?;
         }
     }
     if scan.attrs.list.is_empty() {
         return Err(Error::at(file.length, "the file ends before it describes any event"));
     }
-    scan.warn_of_skipped();
+    if scan.unreadable_records > 0 {
+        scan.damage.push(format!("{} could not be read", count_of(scan.unreadable_records, "record")));
+    }
+    scan.deferred.build_index()?;
+    if let Some(first) = scan.chunks.first() {
+        scan.first_sample_time = scan.time_of_sample(&first.slice(0, u16::MAX.into())).unwrap_or(0);
+    }
     scan.features.name_events(&mut scan.attrs);
     Ok(scan)
 }
 
 impl Scan {
+    /// LOST records and the totals at the end count the same overflows. LOST_SAMPLES records count what the hardware dropped.
     pub fn lost(&self) -> u64 {
         self.lost_records.max(self.lost_totals).saturating_add(self.lost_samples)
     }
 
-    fn warn_of_skipped(&mut self) {
-        if self.damaged > 0 {
-            self.damage.push(format!("{} could not be read", tracehost_model::count_of(self.damaged, "record")));
+    /// None: no sample starts `record`.
+    fn time_of_sample(&self, record: &FileRange) -> Parsed<u64> {
+        let bytes = record.to_vec().ok()?;
+        let record = Bytes::new(&bytes, self.big_endian);
+        Frame::parse(record).filter(|frame| frame.kind == kind::SAMPLE)?;
+        let body = record.at(8)?;
+        Some(RawSample::parse(self.attrs.list.get(self.attrs.of_sample(body))?, body)?.time)
+    }
+
+    /// The frame of the record at `at`. None: the records end there.
+    #[inline]
+    fn frame_at(&mut self, window: &mut Window, at: u64, ending: Ending, storage: Storage) -> Result<Option<Frame>> {
+        let frame = Frame::parse(Bytes::new(window.get(at, 16)?, self.big_endian));
+        let offset = window.file.offset + at;
+        match frame {
+            Some(frame) if frame.is_plausible() && frame.stride() <= window.file.length - at => Ok(Some(frame)),
+            _ if ending == Ending::Unfinished => Ok(None),
+            Some(frame) if !frame.is_plausible() => {
+                let place = if storage == Storage::Decompressed { " of the decompressed records" } else { "" };
+                Err(Error::at(offset, format!("impossible record (type {}, size {}){place}", frame.kind, frame.size)))
+            }
+            _ => {
+                self.damage.push(format!("the file is cut short inside the record at offset {offset}"));
+                Ok(None)
+            }
         }
     }
 
-    fn note_time_of(&mut self, sample: &FileRange) -> Parsed {
-        let bytes = sample.to_vec().ok()?;
-        let body = Bytes::new(&bytes, self.big_endian).at(8)?;
-        let time = RawSample::parse(self.attrs.list.get(self.attrs.of_sample(body))?, body)?.time;
-        self.last_time = self.last_time.max(time);
-        Some(())
-    }
-
-    /// With `unfinished`, whatever follows the last good record is what a killed recorder left, and no error.
-    pub fn walk(&mut self, data: FileRange, unfinished: bool, inflated: bool) -> Result<()> {
+    fn walk(&mut self, data: FileRange, ending: Ending, storage: Storage) -> Result<()> {
         let mut window = Window::new(data.clone());
         let mut inflater = None;
-        let (mut at, mut chunk_start, mut last_sample) = (0, None, (0, 0));
-        while at < data.length {
-            let frame = Frame::parse(Bytes::new(window.get(at, 16)?, self.big_endian));
-            if let Some(frame) = frame.filter(|frame| !frame.is_plausible()) {
-                if unfinished {
-                    break;
-                }
-                let place = if inflated { " of the decompressed records" } else { "" };
-                let what = format!("impossible record (type {}, size {}){place}", frame.kind, frame.size);
-                return Err(Error::at(data.offset + at, what));
-            }
-            let Some(frame) = frame.filter(|frame| frame.stride() <= data.length - at) else {
-                if !unfinished {
-                    self.damage.push(format!("the file is cut short inside the record at offset {}", data.offset + at));
-                }
-                break;
-            };
+        let mut at = 0;
+        let mut chunk_start = None;
+        let mut last_sample = 0..0;
+        while at < data.length
+            && let Some(frame) = self.frame_at(&mut window, at, ending, storage)?
+        {
             if frame.kind == kind::SAMPLE {
-                last_sample = (at, frame.size);
+                last_sample = at..at + frame.size;
                 chunk_start.get_or_insert(at);
                 // Copied stacks make samples so large that reading only their headers is faster.
                 window.read_ahead = if frame.size > 4096 { 64 } else { 128 << 10 };
             } else if frame.kind != kind::PACKED_SAMPLE {
-                if frame.payload > 0 || matches!(frame.kind, kind::PACKING_RESET | kind::FILE_START) {
-                    self.chunks.extend(chunk_start.take().map(|start| data.slice(start, at - start)));
+                let ends_chunk = frame.payload > 0 || matches!(frame.kind, kind::PACKING_RESET | kind::FILE_START);
+                if ends_chunk && let Some(start) = chunk_start.take() {
+                    self.chunks.push(data.slice(start, at - start));
                 }
                 if frame.kind == kind::PACKING_RESET {
                     chunk_start = Some(at);
                 }
-                let payload = data.slice(at + frame.size, frame.payload);
                 let Some(body) = window.get(at, frame.size as usize)?.get(8..frame.size as usize) else {
                     self.damage.push("the file shrank while it was being read".into());
                     break;
                 };
-                let mut body = Bytes::new(body, self.big_endian);
-                if matches!(frame.kind, kind::COMPRESSED | kind::COMPRESSED2) && !inflated {
-                    // The second form is padded, and so states its length.
-                    let input = if frame.kind == kind::COMPRESSED2 {
-                        body.u64().and_then(|size| body.take(size))
-                    } else {
-                        Some(body.rest)
-                    };
+                let body = Bytes::new(body, self.big_endian);
+                if matches!(frame.kind, kind::COMPRESSED | kind::COMPRESSED2) && storage == Storage::InFile {
                     let inflater = match &mut inflater {
                         Some(inflater) => inflater,
                         None => inflater.insert(Inflater::new(data.length)?),
                     };
-                    inflater.feed(input.unwrap_or_default(), data.offset + at)?;
-                } else if self.record(frame, body, payload).is_none() {
-                    self.damaged += 1;
+                    inflater.feed(compressed_bytes(frame, body).unwrap_or_default(), data.offset + at)?;
+                } else if self.record(frame, body, data.slice(at + frame.size, frame.payload)).is_none() {
+                    self.unreadable_records += 1;
                 }
             }
             at += frame.stride();
-            let limit = if self.is_packed { MAX_PACKED_CHUNK } else { CHUNK };
+            let limit = if self.is_packed { MAX_PACKED_CHUNK_BYTES } else { CHUNK_BYTES };
             if let Some(start) = chunk_start.take_if(|start| at - *start >= limit) {
                 self.chunks.push(data.slice(start, at - start));
             }
         }
-        self.chunks.extend(chunk_start.map(|start| data.slice(start, at - start)));
-        self.note_time_of(&data.slice(last_sample.0, last_sample.1));
-        self.is_compressed |= inflater.is_some();
-        match inflater {
-            Some(inflater) => self.walk(inflater.finish()?, unfinished, true),
-            None => Ok(()),
+        if let Some(start) = chunk_start {
+            self.chunks.push(data.slice(start, at - start));
         }
+        let last_sample = data.slice(last_sample.start, last_sample.end - last_sample.start);
+        self.last_time = self.last_time.max(self.time_of_sample(&last_sample).unwrap_or(0));
+        let Some(inflater) = inflater else { return Ok(()) };
+        self.is_compressed = true;
+        self.walk(inflater.finish()?, ending, Storage::Decompressed)
     }
 
     fn record(&mut self, frame: Frame, mut body: Bytes, payload: FileRange) -> Parsed {
@@ -234,18 +235,26 @@ impl Scan {
         let change = match frame.kind {
             // A guest's mappings belong to another kernel.
             kind::MMAP | kind::MMAP2 if frame.misc & misc::MODE > misc::HYPERVISOR => return Some(()),
-            kind::MMAP | kind::MMAP2 => Change::Map(mapping(frame, body, self.attrs.trailer(whole).time == 0)?),
+            kind::MMAP | kind::MMAP2 => Change::Map(Mapping::parse(frame, body, self.attrs.trailer(whole).time)?),
             kind::COMM => {
-                let (pid, tid, is_exec) = (body.i32()?, body.i32()?, frame.misc & misc::COMM_EXEC != 0);
+                let pid = body.i32()?;
+                let tid = body.i32()?;
+                let is_exec = frame.misc & misc::COMM_EXEC != 0;
                 Change::Name { pid, tid, name: body.c_string().into_owned(), is_exec }
             }
             kind::FORK => {
-                let (pid, parent_pid, tid, parent_tid) = (body.i32()?, body.i32()?, body.i32()?, body.i32()?);
+                let pid = body.i32()?;
+                let parent_pid = body.i32()?;
+                let tid = body.i32()?;
+                let parent_tid = body.i32()?;
                 Change::Fork { pid, tid, parent_pid, parent_tid, copies_maps: frame.misc & misc::FORK_EXEC == 0 }
             }
             kind::EXIT => Change::Exit { pid: body.i32()?, tid: body.at(4)?.i32()? },
             kind::KSYMBOL => {
-                let (start, length, _kind, flags) = (body.u64()?, body.u32()?.into(), body.u16()?, body.u16()?);
+                let start = body.u64()?;
+                let length = body.u32()?.into();
+                let _kind = body.u16()?;
+                let flags = body.u16()?;
                 if flags & KSYMBOL_UNREGISTERED != 0 {
                     return Some(());
                 }
@@ -255,7 +264,7 @@ impl Scan {
         };
         let time = self.attrs.trailer(whole).time;
         self.last_time = self.last_time.max(time);
-        self.changes.push((time, change));
+        self.changes.push(TimedChange { time, change });
         Some(())
     }
 
@@ -268,14 +277,17 @@ impl Scan {
     }
 
     fn switch(&mut self, frame: Frame, mut body: Bytes) -> Parsed {
-        let (trailer, leaving) = (self.attrs.trailer(body), frame.misc & misc::SWITCH_OUT != 0);
+        let trailer = self.attrs.trailer(body);
         if !self.aux.is_present() {
-            self.happenings.add_switch(trailer, leaving, frame.misc & misc::SWITCH_PREEMPTED != 0);
+            self.ordered_events.add_switch(trailer, frame.misc);
             return Some(());
         }
         let other = if frame.kind == kind::SWITCH_CPU_WIDE { (body.i32()?, body.i32()?) } else { (-1, -1) };
-        let switch = Switch { time: trailer.time, leaving, task: trailer.task, other };
-        self.aux.switches.extend(trailer.cpu.map(|cpu| (cpu, switch)));
+        if let Some(cpu) = trailer.cpu {
+            let leaving = frame.misc & misc::SWITCH_OUT != 0;
+            let switch = Switch { time: trailer.time, leaving, task: (trailer.pid, trailer.tid), other };
+            self.aux.switches.entry(cpu).or_default().push(switch);
+        }
         Some(())
     }
 
@@ -296,9 +308,10 @@ impl Scan {
             kind::ITRACE_START => self.aux.started.push((body.i32()?, body.i32()?)),
             kind::SWITCH | kind::SWITCH_CPU_WIDE => self.switch(frame, body)?,
             kind::CALLCHAIN_DEFERRED => {
-                let (tid, cookie, count) = (self.attrs.trailer(body).task.1, body.u64()?, body.u64()?);
-                let chain = self.deferred.chains.intern(body.take(count.checked_mul(8)?)?);
-                self.deferred.by_cookie.insert((tid, cookie), chain);
+                let tid = self.attrs.trailer(body).tid;
+                let cookie = body.u64()?;
+                let count = body.u64()?;
+                self.deferred.add(tid, cookie, body.take(count.checked_mul(8)?)?);
             }
             kind::ATTR => {
                 let size = body.at(4)?.u32()?.max(64);
@@ -345,7 +358,9 @@ impl Scan {
                 self.features.kernel_symbols = parse_kallsyms(body.take(size.into())?);
             }
             kind::DSO => {
-                let (kind, id, first_address) = (body.u64()?, body.u64()?, body.u64()?);
+                let kind = body.u64()?;
+                let id = body.u64()?;
+                let first_address = body.u64()?;
                 let path = body.c_string().into_owned();
                 self.features
                     .files
@@ -353,7 +368,9 @@ impl Scan {
                 self.dso_paths.insert(id, path);
             }
             kind::SYMBOL => {
-                let (start, size, id) = (body.u64()?, body.u64()?, body.u64()?);
+                let start = body.u64()?;
+                let size = body.u64()?;
+                let id = body.u64()?;
                 let file = self.features.files.get_mut(self.dso_paths.get(&id)?)?;
                 file.symbols.push(Symbol { start, size, name: body.c_string().into() });
             }
@@ -371,7 +388,8 @@ impl Scan {
             }
             kind::EVENT_ID => {
                 for _ in 0..body.u64()? {
-                    let (index, id) = (body.u64()? as usize, body.u64()?);
+                    let index = body.u64()? as usize;
+                    let id = body.u64()?;
                     if index < self.attrs.list.len() {
                         self.attrs.by_id.insert(id, index);
                     }
@@ -384,20 +402,11 @@ impl Scan {
     }
 }
 
-fn mapping(frame: Frame, mut body: Bytes, is_listed: bool) -> Parsed<Mapping> {
-    let (pid, _tid, start, length, offset) = (body.i32()?, body.i32()?, body.u64()?, body.u64()?, body.u64()?);
-    let (in_kernel, is_data) = (frame.misc & misc::MODE == misc::KERNEL, frame.misc & misc::MMAP_DATA != 0);
-    let mut mapping = Mapping { pid, in_kernel, is_data, start, length, offset, ..Mapping::default() };
-    if frame.kind == kind::MMAP2 {
-        let mut identity = body.part(24)?;
-        if frame.misc & misc::MMAP_BUILD_ID != 0 {
-            mapping.build_id = BuildId::new(&identity.rest[4..][..usize::from(identity.rest[0]).min(20)]);
-        } else {
-            let (device, number, generation) = ((identity.u32()?, identity.u32()?), identity.u64()?, identity.u64()?);
-            mapping.inode = (number != 0).then_some(Inode { device, number, generation, is_listed });
-        }
-        let (protection, _flags) = (body.u32()?, body.u32()?);
-        mapping.is_jit = protection & PROT_JIT_SYMFILE != 0;
+fn compressed_bytes(frame: Frame, mut body: Bytes<'_>) -> Parsed<&[u8]> {
+    if frame.kind == kind::COMPRESSED {
+        return Some(body.rest);
     }
-    Some(Mapping { path: body.c_string().into_owned(), ..mapping })
+    // The second form is padded, and so states its length.
+    let size = body.u64()?;
+    body.take(size)
 }

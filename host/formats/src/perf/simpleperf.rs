@@ -1,7 +1,6 @@
 //! The symbols that simpleperf stores inside a recording.
 
-use super::Parsed;
-use crate::bytes::Bytes;
+use crate::bytes::{Bytes, Parsed};
 use std::sync::Arc;
 use tracehost_model::{EmbeddedSymbols, Symbol};
 
@@ -45,7 +44,8 @@ pub(super) fn file(mut entry: Bytes) -> Parsed<(String, File)> {
 
 /// An entry of the `file2` section, which is a protobuf message.
 pub(super) fn file_v2(mut entry: Bytes) -> Parsed<(String, File)> {
-    let (mut path, mut file) = (String::new(), File::default());
+    let mut path = String::new();
+    let mut file = File::default();
     while !entry.rest.is_empty() {
         match entry.proto_field()? {
             (1, _, mut text) => path = text.c_string().into_owned(),

@@ -44,7 +44,8 @@ impl Attempt {
 
     /// Whether the callers are the same before and after it.
     fn is_bracketed(&self) -> bool {
-        let (Some(before), Some(after)) = (&self.before, &self.after) else { return false };
+        let Some(before) = &self.before else { return false };
+        let Some(after) = &self.after else { return false };
         before.join.outer_frames == after.join.outer_frames && before.distance.max(after.distance) <= MAX_DISTANCE
     }
 }

@@ -257,12 +257,7 @@ pub(super) fn import(scan: Arc<Scan>, builder: &mut Builder) -> Result<()> {
     if scan.chunks.is_empty() {
         return Ok(());
     }
-    if !builder.use_clock(&scan.kernel_clock) {
-        builder.source().add(Finding::new(
-            FindingKind::Anomaly,
-            "no snapshot has the clock of its kernel events, so they may be offset",
-        ));
-    }
+    builder.use_clock(&scan.kernel_clock);
     let (mut stream, mut importer) = (Stream::new(scan.clone()), Importer::new(Switches::OfCpus, builder));
     let mut partial = 0;
     let mut add = |seen: Seen| match seen {

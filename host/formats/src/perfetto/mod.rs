@@ -22,7 +22,7 @@ mod sequence;
 mod statistics;
 mod track_events;
 
-use crate::{Reader, Result, Surroundings};
+use crate::{Reader, ReaderContext, Result};
 use foldhash::HashMap;
 use sequence::{Context, Sequence};
 use std::sync::Arc;
@@ -31,16 +31,14 @@ use tracehost_protobuf::{Fields, Value, perfetto::packet};
 use track_events::TrackEvents;
 
 pub(crate) const READER: Reader = Reader {
-    format: "perfetto",
-    matches: packets::matches,
     remove_arguments: Some(|file| arguments::remove(file).map_err(std::io::Error::other)),
-    read,
+    ..Reader::new("perfetto", packets::matches, read)
 };
 
-fn read(file: &mut FileRange, surroundings: &dyn Surroundings, builder: &mut Builder) -> Result<()> {
+fn read(file: &mut FileRange, context: &dyn ReaderContext, builder: &mut Builder) -> Result<()> {
     let scan = tracing::debug_span!("scan").in_scope(|| scan::scan(file, builder))?;
     // This tells the symbolizer where the input's binaries are.
-    surroundings.unwinder(builder.source());
+    context.unwinder(builder.source());
     let scan = Arc::new(scan);
     tracing::debug_span!("kernel").in_scope(|| kernel::import(scan.clone(), builder))?;
     let _span = tracing::debug_span!("packets").entered();

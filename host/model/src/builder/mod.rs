@@ -1,7 +1,7 @@
 //! The only way into the model, for readers and decoders alike.
 //!
 //! Each concern has a tracker of its own, whose methods are events of the domain: [`tasks`], [`threads`],
-//! [`processes`], [`command_lines`], [`clocks`], [`mappings`], [`scheduling`], [`tracks`], [`calls`], [`flows`] and
+//! [`processes`], [`command_lines`], [`clocks`], [`scheduling`], [`tracks`], [`calls`], [`flows`] and
 //! [`stacks`]. A decoder reaches them through [`intake`]. An input is a *source*, and each of its files a *part*. The
 //! parts of a source share its threads and clocks. Times are on the source's main clock: see [`Builder::clock`].
 
@@ -11,7 +11,6 @@ mod command_lines;
 mod flows;
 pub mod intake;
 mod losses;
-pub(crate) mod mappings;
 mod processes;
 mod scheduling;
 #[cfg(test)]
@@ -85,7 +84,7 @@ impl Builder {
         self.settle_tracks();
         self.settle_threads();
         self.command_lines = command_lines::Tracker::default();
-        self.clocks = clocks::Tracker::default();
+        self.end_clocks_of_source();
         self.scheduling = scheduling::Tracker::default();
         self.stacks.end_source();
         self.counts_before_source.clone_from(&self.profile.timeline.kind_counts);
@@ -116,12 +115,13 @@ impl Builder {
             self.source().add(Finding::new(FindingKind::ReadFailure, error.to_string()));
         }
         self.decoded_frames = Vec::new();
+        self.report_clock_of_part();
         self.weigh_losses_of_part();
         if let Some(times) = self.part_times.take() {
             times.widen(&mut self.profile.time_range);
             times.widen(&mut self.source().time_range);
         }
-        self.clocks.end_part();
+        self.start_clock_of_part();
         self.part_number += 1;
         let timeline = &mut self.profile.timeline;
         self.counts_before_part.clone_from(&timeline.kind_counts);

@@ -176,7 +176,11 @@ fn a_reused_pid_is_a_new_process_with_a_name_and_a_command_line_of_its_own() {
 
 #[test]
 fn a_suspend_between_two_clock_readings_moves_only_later_times() {
-    let clock = ClockMap::new(vec![(at(500), at(9500)), (at(100), at(1100))]);
+    let mut builder = builder();
+    builder.set_main_clock("boottime");
+    builder.add_clock_snapshot([("monotonic", at(500)), ("boottime", at(9500))]);
+    builder.add_clock_snapshot([("monotonic", at(100)), ("boottime", at(1100))]);
+    let clock = builder.conversion_from("monotonic").unwrap();
     assert_eq!([50, 100, 499, 500, 600].map(|time| clock.convert(at(time)).nanos()), [1050, 1100, 1499, 9500, 9600]);
     assert_eq!(ClockMap::default().convert(at(7)), at(7));
 }

@@ -11,8 +11,8 @@ use std::{
     path::{Path, PathBuf},
 };
 use tracehost_base::{Access, lock};
-use tracehost_formats::{expansion_limit, too_expanded};
-use tracehost_model::{FileRange, text};
+use tracehost_formats::{READERS, expansion_limit, too_expanded};
+use tracehost_model::{FileRange, Finding, FindingKind, count_of, text};
 
 const MAX_MEMBERS: u64 = 100_000;
 /// How many files are tried as recordings.
@@ -117,7 +117,11 @@ impl Loader<'_> {
         } else {
             extraction.untar(archive.file).context("it is a tar archive that cannot be unpacked")?;
         }
-        self.builder().source().count_dropped("members that are links or lead out of the archive", extraction.skipped);
+        if extraction.skipped > 0 {
+            let members = count_of(extraction.skipped, "member");
+            let problem = format!("links, and paths that lead out of the archive, are not unpacked: {members}");
+            self.builder().source().add(Finding::new(FindingKind::Anomaly, problem));
+        }
         let found = self.recordings_in(&root);
         let name = |path: &PathBuf| text::one_line(&path.strip_prefix(&root).unwrap_or(path).to_string_lossy());
         match &found[..] {
@@ -140,9 +144,11 @@ impl Loader<'_> {
             return found;
         }
         let mut heads = Vec::new();
-        // `data.0` and so on are the parts of `data`.
-        let is_part = |path: &Path| path.file_stem().is_some_and(|stem| stem == "data") && path.extension().is_some();
-        for path in files.into_iter().filter(|path| !is_part(path)).take(MAX_CANDIDATES) {
+        let is_companion = |path: &Path| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            READERS.iter().any(|reader| (reader.is_companion)(&name))
+        };
+        for path in files.into_iter().filter(|path| !is_companion(path)).take(MAX_CANDIDATES) {
             match Plain::open(&path) {
                 Ok(plain) if plain.reader().is_some() => found.push(path),
                 Ok(plain) => heads.push((path, plain.head)),

@@ -6,19 +6,14 @@ use crate::{
     clocks::BOOT,
 };
 use anyhow::{Context, Result};
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeMap, path::Path};
 use tracehost_base::Access;
-use tracehost_formats::{READERS, ftrace, thread_table};
-use tracehost_model::{Builder, FileRange, Finding, FindingKind, Source, Time, parse_kallsyms};
+use tracehost_formats::{READERS, Reader, looks_like};
+use tracehost_model::{Builder, FileRange, Finding, FindingKind, Source, Time};
+use tracehost_runtime::Artifact;
 
 /// How much is read of an artifact that describes the target.
 const MAX_DESCRIPTION: u64 = 256 << 20;
-
-/// Formats of artifacts that hold no rows of their own, and so need no decoder.
-const PLAIN: [&str; 6] = ["threads", "cpuinfo", "kallsyms", "vdso", "text", "ftrace-pages"];
 
 /// A capture has a format that nothing here reads. That is no failure while the rest of it can be read.
 #[derive(Debug)]
@@ -44,9 +39,33 @@ struct Entry<'a> {
 }
 
 impl Entry<'_> {
-    fn has_reader(&self) -> bool {
-        self.format == "ftrace-header" || READERS.iter().any(|reader| reader.format == self.format)
+    fn reader(&self) -> Option<&'static Reader> {
+        READERS.iter().find(|reader| reader.format == self.format)
     }
+
+    fn is_of_same_collector(&self, other: &Self) -> bool {
+        self.listed.plugin == other.listed.plugin
+    }
+
+    /// Whether `other` is there to be read in its place.
+    fn is_superseded_by(&self, other: &Self) -> bool {
+        self.is_of_same_collector(other) && other.reader().is_some_and(|reader| reader.supersedes == Some(self.format))
+    }
+
+    fn needs_decoder(&self) -> bool {
+        let is_known = |reader: &Reader| reader.format == self.format || reader.companion_format == Some(self.format);
+        !READERS.iter().any(is_known) && tracehost_formats::Description::find(self.format).is_none()
+    }
+}
+
+/// The entries that each need one run of a decoder: all of one collector's files of one format together.
+fn for_decoders<'a>(entries: &[Entry<'a>]) -> Vec<Entry<'a>> {
+    let mut joined = BTreeMap::<(&str, &str), Entry>::new();
+    for entry in entries.iter().filter(|entry| entry.needs_decoder()) {
+        let first = joined.entry((&entry.listed.plugin, entry.format)).or_insert(Entry { files: Vec::new(), ..*entry });
+        first.files.extend(&entry.files);
+    }
+    joined.into_values().collect()
 }
 
 fn describe(capture: &Description, facts: &mut Source) {
@@ -130,28 +149,20 @@ impl Loader<'_> {
                 entries.push(Entry { listed, format, files });
             }
         }
-        // A trace of whole CPUs has more of the scheduling, the threads and the clocks than samples have.
-        entries.sort_by_key(|entry| entry.format == "perf");
+        entries.sort_by_key(|entry| entry.reader().map(|reader| reader.order));
         for entry in &entries {
             self.read_description(entry)?;
         }
         let mut results = Vec::new();
         let mut parts_by_plugin = BTreeMap::<&str, Vec<usize>>::new();
-        let mut for_decoders = BTreeMap::<(&str, &str), (&Listed, Vec<usize>)>::new();
-        for entry in &entries {
-            if entry.has_reader() {
-                let first = self.next_part();
-                results.extend(self.read_entry(entry, &entries, cache));
-                parts_by_plugin.entry(&entry.listed.plugin).or_default().extend(first..self.next_part());
-            } else if !PLAIN.contains(&entry.format) {
-                let key = (entry.listed.plugin.as_str(), entry.format);
-                for_decoders.entry(key).or_insert((entry.listed, Vec::new())).1.extend(&entry.files);
+        for entry in entries.iter().filter(|entry| entry.reader().is_some()).chain(&for_decoders(&entries)) {
+            let first_part = self.next_part();
+            match entry.reader() {
+                Some(_) if entries.iter().any(|other| entry.is_superseded_by(other)) => {}
+                Some(reader) => results.extend(self.read_entry(reader, entry, &entries, cache)),
+                None => results.push(self.decode_entry(entry)),
             }
-        }
-        for ((_, format), (listed, files)) in for_decoders {
-            let first = self.next_part();
-            results.push(self.decode_entry(listed, format, &files));
-            parts_by_plugin.entry(&listed.plugin).or_default().extend(first..self.next_part());
+            parts_by_plugin.entry(&entry.listed.plugin).or_default().extend(first_part..self.next_part());
         }
         self.add_collectors_losses(capture, parts_by_plugin);
         // A capture that has just been recorded is kept and gathered for, whatever reads it.
@@ -197,70 +208,55 @@ impl Loader<'_> {
 
     /// Takes in an artifact that describes the target.
     fn read_description(&self, entry: &Entry) -> Result<()> {
-        let bytes = || FileRange::open(&self.artifacts[entry.files[0]].path)?.slice(0, MAX_DESCRIPTION).to_vec();
-        let mut builder = self.builder();
-        match entry.format {
-            "threads" => thread_table::read(&String::from_utf8_lossy(&bytes()?), &mut builder),
-            "cpuinfo" => builder.source().set("cpuinfo", String::from_utf8_lossy(&bytes()?)),
-            "kallsyms" => builder.source().kernel_symbols = parse_kallsyms(&bytes()?),
-            _ => {}
+        if let Some(read) = tracehost_formats::Description::find(entry.format).and_then(|description| description.read)
+        {
+            let file = FileRange::open(&self.artifacts[entry.files[0]].path)?;
+            read(&file.slice(0, MAX_DESCRIPTION).to_vec()?, &mut self.builder());
         }
         Ok(())
     }
 
     fn use_clock_of(&self, listed: &Listed) {
-        let mut builder = self.builder();
-        if listed.clock.as_ref().is_some_and(|clock| !builder.use_clock(clock)) {
-            builder.source().add(Finding::new(
-                FindingKind::UnconnectedClock,
-                format!("the clock of {} with that of the rest", listed.name),
-            ));
+        if let Some(clock) = &listed.clock {
+            self.builder().use_clock(clock);
         }
     }
 
     /// Gives a result for each file that was read.
-    fn read_entry(&mut self, entry: &Entry, all: &[Entry], cache: &Path) -> Vec<Result<()>> {
-        let beside = |format: &str| -> Vec<usize> {
-            let others =
-                all.iter().filter(|other| other.listed.plugin == entry.listed.plugin && other.format == format);
-            others.flat_map(|other| other.files.clone()).collect()
-        };
-        // While its header is still there, the trace.dat that was being made of the pages is not whole.
-        if entry.format == "ftrace" && !beside("ftrace-header").is_empty() {
-            return Vec::new();
-        }
+    fn read_entry(&mut self, declared: &Reader, entry: &Entry, all: &[Entry], cache: &Path) -> Vec<Result<()>> {
+        let is_companion =
+            |other: &&Entry| entry.is_of_same_collector(other) && declared.companion_format == Some(other.format);
+        let companions = all.iter().filter(is_companion).flat_map(|other| &other.files);
+        let companions: Vec<Artifact> = companions.map(|index| self.artifacts[*index].clone()).collect();
         let mut results = Vec::new();
-        for index in entry.files.iter().copied() {
-            self.use_clock_of(entry.listed);
-            let (name, path) = (self.artifacts[index].name.clone(), self.artifacts[index].path.clone());
-            let result = if entry.format == "ftrace-header" {
-                self.read_loose_pages(&path, &beside("ftrace-pages"))
-            } else {
-                Plain::open(&path).and_then(|plain| self.read(index, plain, Some(PathBuf::from(cache))))
-            };
-            results.push(result.context(name));
+        for &index in &entry.files {
+            let result = self.read_file(declared, entry.listed, index, &companions, cache);
+            results.push(result.context(self.artifacts[index].name.clone()));
         }
         results
     }
 
-    /// Reads a trace that was still being streamed. The last number in the name of a file of pages is its CPU.
-    fn read_loose_pages(&self, header: &Path, pages: &[usize]) -> Result<()> {
-        let mut loose = Vec::new();
-        for file in pages.iter().map(|index| &self.artifacts[*index]) {
-            let cpu = file.name.rsplit(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse().ok());
-            loose.push((cpu.with_context(|| format!("{} names no CPU", file.name))?, FileRange::open(&file.path)?));
-        }
-        let mut builder = self.builder();
-        let result = ftrace::read_pages(FileRange::open(header)?, loose, &mut builder);
-        builder.end_part();
-        Ok(result?)
+    fn read_file(
+        &mut self,
+        declared: &Reader,
+        listed: &Listed,
+        index: usize,
+        companions: &[Artifact],
+        cache: &Path,
+    ) -> Result<()> {
+        let plain = Plain::open(&self.artifacts[index].path)?;
+        // One format may have several readers, as for binary and text, and then the file's start chooses.
+        let reader = if declared.companion_format.is_some() { Some(declared) } else { plain.reader() };
+        let reader = reader.with_context(|| format!("it looks like {}", looks_like(&plain.head)))?;
+        self.use_clock_of(listed);
+        self.read(reader, index, plain, companions, Some(cache.into()))
     }
 
-    fn decode_entry(&mut self, listed: &Listed, format: &str, files: &[usize]) -> Result<()> {
-        let plugin = &listed.plugin;
-        let missing = || NoDecoder { format: format.into(), plugin: plugin.clone() };
-        let decoder = self.decoders.for_format(format, plugin)?.ok_or_else(missing)?;
-        self.use_clock_of(listed);
-        self.decode(&decoder, files)
+    fn decode_entry(&mut self, entry: &Entry) -> Result<()> {
+        let plugin = &entry.listed.plugin;
+        let missing = || NoDecoder { format: entry.format.into(), plugin: plugin.clone() };
+        let decoder = self.decoders.for_format(entry.format, plugin)?.ok_or_else(missing)?;
+        self.use_clock_of(entry.listed);
+        self.decode(&decoder, &entry.files)
     }
 }

@@ -3,7 +3,7 @@
 mod archive;
 mod captured;
 mod decoders;
-mod surroundings;
+mod reader_context;
 
 use crate::{
     Host, Segment,
@@ -12,12 +12,12 @@ use crate::{
 };
 use anyhow::{Context, Result, bail, ensure};
 use decoders::Decoders;
+use reader_context::Place;
 use std::{
     fs, io,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, MutexGuard},
 };
-use surroundings::Place;
 use tracehost_base::{Access, lock};
 use tracehost_formats::{HEAD, READERS, Reader, looks_like, unpack};
 use tracehost_model::{Builder, FileRange, OFF_CPU, Source, WALL};
@@ -174,8 +174,8 @@ impl<'a> Loader<'a> {
         let beside = tracehost_base::parent(path).join(BINARIES);
         let cache = self.cache.clone().or(beside.is_dir().then_some(beside));
         self.binaries.set_origin(self.builder().source_id(), cache.clone(), self.is_this_machine);
-        if plain.reader().is_some() {
-            return self.read(index, plain, cache);
+        if let Some(reader) = plain.reader() {
+            return self.read(reader, index, plain, &[], cache);
         }
         let Some(decoder) = self.decoders.for_file(&plain.head) else {
             bail!(
@@ -191,12 +191,19 @@ impl<'a> Loader<'a> {
     }
 
     /// Reads an artifact that is in one of the host's own formats.
-    fn read(&mut self, index: usize, mut plain: Plain, cache: Option<PathBuf>) -> Result<()> {
-        let reader = plain.reader().with_context(|| format!("it looks like {}", looks_like(&plain.head)))?;
+    fn read(
+        &mut self,
+        reader: &Reader,
+        index: usize,
+        mut plain: Plain,
+        companions: &[Artifact],
+        cache: Option<PathBuf>,
+    ) -> Result<()> {
         let (artifact, mut builder) = (&mut self.artifacts[index], lock(&self.builder));
         let place = Place {
             path: &artifact.path,
             source: artifact.source,
+            companions,
             binaries: &self.binaries,
             cache,
             is_this_machine: self.is_this_machine,
@@ -218,12 +225,12 @@ impl<'a> Loader<'a> {
         if path.join(capture::FILE).is_file() {
             return self.add_captured(path, &Description::load(path)?);
         }
-        // An LLDB bundle, or a folder of perf's.
-        if let Some(file) = ["trace.json", "data"].map(|name| path.join(name)).iter().find(|file| file.is_file()) {
-            return self.add_file(file, Plain::open(file)?);
+        let file_named = |name: Option<&str>| Some(path.join(name?)).filter(|file| file.is_file());
+        if let Some(file) = READERS.iter().find_map(|reader| file_named(reader.folder_marker)) {
+            return self.add_file(&file, Plain::open(&file)?);
         }
         let Some((decoder, entries)) = self.decoders.for_folder(path) else {
-            let inside = ["perf.data", "trace.dat"].into_iter().map(|name| path.join(name)).find(|file| file.is_file());
+            let inside = READERS.iter().find_map(|reader| file_named(reader.usual_name));
             let advice = inside.map_or(String::new(), |file| format!("; did you mean {}?", file.display()));
             bail!("it is a folder, but has no {}{advice}", capture::FILE);
         };

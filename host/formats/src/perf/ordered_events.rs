@@ -1,10 +1,11 @@
 //! Tracepoints and switches, which mean something only in time order.
 
 use super::{
-    attr::{Attr, TRACEPOINT_TYPE, Trailer},
-    samples::{Batch, Pending, part},
-    scan::Scan,
-    tasks,
+    attr::{Attr, Attrs, TRACEPOINT_TYPE, Trailer},
+    batch::{Batch, PendingSample, part},
+    features::Features,
+    records::misc,
+    threads,
 };
 use crate::{
     Result,
@@ -12,13 +13,15 @@ use crate::{
 };
 use foldhash::HashMap;
 use std::sync::Arc;
-use tracehost_model::{Blob, BlobReader, Blobs, Builder, EndState, NO_CPU, Order, Row, Spool, SpoolReader, Time};
+use tracehost_model::{
+    Blob, BlobReader, Blobs, Builder, EndState, Finding, FindingKind, NO_CPU, Order, Row, Spool, SpoolReader, Time,
+};
 
 /// A recording has whole CPUs if this many of 100 switches start from the thread that the one before went to.
 const CONTINUOUS_PERCENT: u64 = 99;
-const EVENTS_AT_A_TIME: usize = 4096;
+const EVENTS_PER_STEP: usize = 4096;
 
-mod what {
+mod kind {
     pub const TRACEPOINT: u32 = 0;
     pub const SWITCHED_IN: u32 = 1;
     pub const BLOCKED: u32 = 2;
@@ -29,16 +32,16 @@ mod what {
 
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
-struct Happening {
+struct OrderedEvent {
     time: u64,
     record: Blob,
     pid: i32,
     tid: i32,
     cpu: u32,
-    what: u32,
+    kind: u32,
 }
 
-impl Row for Happening {
+impl Row for OrderedEvent {
     type Key = u64;
 
     fn key(&self) -> u64 {
@@ -48,7 +51,7 @@ impl Row for Happening {
 
 /// What the samples of one event add.
 #[derive(Clone, Copy, Default)]
-struct Use {
+struct EventUse {
     is_tracepoint: bool,
     is_switch: bool,
     /// For `sched_switch`, the position of the field `next_pid`.
@@ -56,11 +59,11 @@ struct Use {
 }
 
 #[derive(Default)]
-pub(super) struct Happenings {
-    list: Spool<Happening>,
+pub(super) struct OrderedEvents {
+    list: Spool<OrderedEvent>,
     records: Blobs,
     /// By event.
-    uses: Vec<Use>,
+    uses: Vec<EventUse>,
     has_switch_records: bool,
     /// Old simpleperf has no switch records, and takes a wait to last until the thread's next sample.
     samples_end_waits: bool,
@@ -71,25 +74,28 @@ pub(super) struct Happenings {
     saw_idle_switch: bool,
 }
 
-impl Happenings {
-    pub fn add_switch(&mut self, trailer: Trailer, leaving: bool, preempted: bool) {
-        let what = match (leaving, preempted) {
-            (false, _) => what::SWITCHED_IN,
-            (true, false) => what::BLOCKED,
-            (true, true) => what::PREEMPTED,
+impl OrderedEvents {
+    pub fn add_switch(&mut self, trailer: Trailer, flags: u16) {
+        let kind = if flags & misc::SWITCH_OUT == 0 {
+            kind::SWITCHED_IN
+        } else if flags & misc::SWITCH_PREEMPTED == 0 {
+            kind::BLOCKED
+        } else {
+            kind::PREEMPTED
         };
-        let (Trailer { task: (pid, tid), time, cpu }, record) = (trailer, Blob::default());
+        let Trailer { pid, tid, time, cpu } = trailer;
+        let record = Blob::default();
         if time != 0 {
             self.has_switch_records = true;
-            self.list.push(Happening { time, record, pid, tid, cpu: cpu.unwrap_or(NO_CPU), what });
+            self.list.push(OrderedEvent { time, record, pid, tid, cpu: cpu.unwrap_or(NO_CPU), kind });
         }
     }
 
     /// Works out what each event's samples are good for.
-    pub fn expect(&mut self, scan: &Scan, builder: &Builder) {
+    pub fn expect(&mut self, attrs: &Attrs, features: &Features, builder: &Builder) {
         let use_of = |attr: &Attr| {
-            let format = if attr.kind == TRACEPOINT_TYPE { scan.features.schema.format(attr.config) } else { None };
-            Use {
+            let format = if attr.kind == TRACEPOINT_TYPE { features.schema.format(attr.config) } else { None };
+            EventUse {
                 // A kernel trace of the same capture has these events already.
                 is_tracepoint: format.is_some_and(|format| !builder.has_events_already(&format.name)),
                 is_switch: attr.is_switch(),
@@ -100,10 +106,10 @@ impl Happenings {
                 },
             }
         };
-        let attrs = &scan.attrs.list;
+        let attrs = &attrs.list;
         self.uses = attrs.iter().map(use_of).collect();
         let traces_off_cpu = attrs.len() == 2 && attrs[0].kind != TRACEPOINT_TYPE && attrs[1].is_sched_switch();
-        self.samples_end_waits = scan.features.is_simpleperf && traces_off_cpu && !self.has_switch_records;
+        self.samples_end_waits = features.is_simpleperf && traces_off_cpu && !self.has_switch_records;
     }
 
     pub fn add_samples(&mut self, batch: &Batch, schema: &Schema) {
@@ -112,19 +118,20 @@ impl Happenings {
             return;
         }
         for sample in batch.samples.iter().filter(|sample| sample.time != 0) {
-            let (usage, raw) = (self.uses[sample.attr as usize], part(&batch.raws, &sample.raw));
-            let Pending { time, task: (pid, tid), cpu, .. } = *sample;
-            let happening = Happening { time, record: Blob::default(), pid, tid, cpu, what: what::SEEN };
+            let usage = self.uses[sample.attr as usize];
+            let raw = part(&batch.raws, &sample.raw);
+            let PendingSample { time, pid, tid, cpu, .. } = *sample;
+            let row = OrderedEvent { time, record: Blob::default(), pid, tid, cpu, kind: kind::SEEN };
             if follows_threads {
-                self.list.push(happening);
+                self.list.push(row);
             }
             if usage.is_tracepoint && !raw.is_empty() {
-                self.list.push(Happening { record: self.records.push(raw), what: what::TRACEPOINT, ..happening });
+                self.list.push(OrderedEvent { record: self.records.push(raw), kind: kind::TRACEPOINT, ..row });
                 if let Some(field) = usage.next_tid {
                     schema.with_event(raw, |event| self.count_switch(&event, cpu, field));
                 }
             } else if usage.is_switch && follows_threads {
-                self.list.push(Happening { what: what::BLOCKED, ..happening });
+                self.list.push(OrderedEvent { kind: kind::BLOCKED, ..row });
             }
         }
     }
@@ -154,19 +161,25 @@ impl Happenings {
             return Ok(());
         }
         schema.kernel.offer_symbols(&builder.source().kernel_symbols);
-        let (switches, samples_end_waits) = (self.whose_switches(), self.samples_end_waits);
+        let switches = self.whose_switches();
+        let samples_end_waits = self.samples_end_waits;
         let sorted = Arc::new(Sorted { list: self.list, records: self.records, schema });
-        let (mut importer, mut reader) = (Importer::new(switches, builder), sorted.clone().open()?);
-        let (mut events, mut unknown) = (0u64, 0);
-        while let Some(happening) = reader.rows.next_row()? {
-            if happening.what == what::TRACEPOINT {
+        let mut importer = Importer::new(switches, builder);
+        let mut reader = sorted.clone().open()?;
+        let mut events = 0u64;
+        let mut unknown = 0;
+        while let Some(row) = reader.rows.next_row()? {
+            if row.kind == kind::TRACEPOINT {
                 events += 1;
-                unknown += u64::from(!reader.show(&happening, &mut |event| importer.add(event, builder))?);
-            } else if switches == Switches::OfSomeThreads && happening.tid > 0 {
-                follow_thread(&happening, samples_end_waits, builder);
+                unknown += u64::from(!reader.show(&row, &mut |event| importer.add(event, builder))?);
+            } else if switches == Switches::OfSomeThreads && row.tid > 0 {
+                follow_thread(&row, samples_end_waits, builder);
             }
         }
-        builder.source().count_dropped("tracepoint records whose format is not in the file", unknown);
+        if unknown > 0 {
+            let finding = Finding::new(FindingKind::Skipped, "tracepoint records whose format is not in the file");
+            builder.source().add(finding.with_count(unknown).with_share(unknown, events));
+        }
         if events > 0 {
             importer.finish(Arc::new(move || Ok(Box::new(sorted.clone().open()?) as Box<dyn Events>)), builder);
         }
@@ -174,19 +187,19 @@ impl Happenings {
     }
 }
 
-fn follow_thread(happening: &Happening, samples_end_waits: bool, builder: &mut Builder) {
-    let time = tasks::convert(builder.clock(), happening.time);
-    let task = tasks::task(builder, happening.pid, happening.tid, time);
-    match happening.what {
-        what::SEEN if builder.has_run(task) && !samples_end_waits => {}
-        what::SEEN | what::SWITCHED_IN => builder.switch_in(task, happening.cpu, time),
-        what::PREEMPTED => builder.switch_out(task, time, EndState::RUNNABLE),
+fn follow_thread(row: &OrderedEvent, samples_end_waits: bool, builder: &mut Builder) {
+    let time = threads::convert(builder.clock(), row.time);
+    let task = threads::task(builder, row.pid, row.tid, time);
+    match row.kind {
+        kind::SEEN if builder.has_run(task) && !samples_end_waits => {}
+        kind::SEEN | kind::SWITCHED_IN => builder.switch_in(task, row.cpu, time),
+        kind::PREEMPTED => builder.switch_out(task, time, EndState::RUNNABLE),
         _ => builder.switch_out(task, time, EndState::BLOCKED),
     }
 }
 
 struct Sorted {
-    list: Spool<Happening>,
+    list: Spool<OrderedEvent>,
     records: Blobs,
     schema: Schema,
 }
@@ -199,14 +212,14 @@ impl Sorted {
 
 struct Reader {
     sorted: Arc<Sorted>,
-    rows: SpoolReader<Happening>,
+    rows: SpoolReader<OrderedEvent>,
     blobs: BlobReader,
 }
 
 impl Reader {
     /// False if the record's format is unknown.
-    fn show(&mut self, happening: &Happening, visit: &mut dyn FnMut(&Raw)) -> Result<bool> {
-        let Happening { time, record, pid, tid, cpu, .. } = *happening;
+    fn show(&mut self, row: &OrderedEvent, visit: &mut dyn FnMut(&Raw)) -> Result<bool> {
+        let OrderedEvent { time, record, pid, tid, cpu, .. } = *row;
         let shown = self.sorted.schema.with_event(self.blobs.get(&self.sorted.records, record)?, |event| {
             // In a pid namespace, perf's ids are not those of the record. A thread that exits has none.
             let tid = if tid > 0 { tid } else { event.tid };
@@ -218,10 +231,10 @@ impl Reader {
 
 impl Events for Reader {
     fn advance(&mut self, visit: &mut dyn FnMut(&Raw)) -> Result<bool> {
-        for _ in 0..EVENTS_AT_A_TIME {
-            let Some(happening) = self.rows.next_row()? else { return Ok(false) };
-            if happening.what == what::TRACEPOINT {
-                self.show(&happening, visit)?;
+        for _ in 0..EVENTS_PER_STEP {
+            let Some(row) = self.rows.next_row()? else { return Ok(false) };
+            if row.kind == kind::TRACEPOINT {
+                self.show(&row, visit)?;
             }
         }
         Ok(true)

@@ -4,14 +4,16 @@ use std::{
     fs, io,
     path::{Path, PathBuf},
 };
-use tracehost_formats::{FileNow, HEAD, NamedFile, Surroundings};
+use tracehost_formats::{Companion, FileNow, HEAD, NamedFile, ReaderContext};
 use tracehost_model::{FileRange, ModuleId, Source, SourceId, Unwinder};
+use tracehost_runtime::Artifact;
 use tracehost_symbols::Binaries;
 
 /// Where one file of an input lies.
 pub(super) struct Place<'a> {
     pub path: &'a Path,
     pub source: SourceId,
+    pub companions: &'a [Artifact],
     pub binaries: &'a Binaries,
     /// The input's binary cache.
     pub cache: Option<PathBuf>,
@@ -31,7 +33,7 @@ impl Place<'_> {
     }
 }
 
-impl Surroundings for Place<'_> {
+impl ReaderContext for Place<'_> {
     fn unwinder(&self, facts: &Source) -> &dyn Unwinder {
         // A capture has its own copies of the binaries, which may since have changed here.
         let is_capture = self.folder().join(crate::capture::FILE).is_file();
@@ -55,6 +57,12 @@ impl Surroundings for Place<'_> {
             "it lies outside the recording's folder and is not what it is said to be; \
              --allow-outside-files reads it all the same",
         ))
+    }
+
+    fn companions(&self) -> io::Result<Vec<Companion>> {
+        let open =
+            |artifact: &Artifact| Ok(Companion { name: artifact.name.clone(), file: FileRange::open(&artifact.path)? });
+        self.companions.iter().map(open).collect()
     }
 
     fn set_binary(&self, module: ModuleId, name: &str) {
