@@ -136,14 +136,16 @@ impl Recorder {
     /// Starts it, and waits until it is under way or has given up.
     pub fn start(argv: &[String], readiness: &Readiness, scope: &Scope) -> Result<std::result::Result<Self, GaveUp>> {
         let recorder = Self::spawn(argv, readiness)?;
-        let (mut waited, mut turn) = (0, 2);
+        let mut waited = 0;
+        let mut turn = 2;
         while !recorder.is_ready(readiness, waited) {
             if let Some(status) = recorder.process.wait(turn)?
                 && !recorder.is_ready(readiness, 0)
             {
                 return Ok(Err(GaveUp { status, log: recorder.log() }));
             }
-            (waited, turn) = (waited + turn, (turn + 1 + turn / 4).min(250));
+            waited = waited + turn;
+            turn = (turn + 1 + turn / 4).min(250);
             if waited > START_LIMIT_MS {
                 return Err(format!("`{}` did not start within 90 s: {}", argv[0], recorder.log()).into());
             }

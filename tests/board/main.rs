@@ -34,7 +34,8 @@ fn assert_whole_stacks(sandbox: &Sandbox) -> String {
 #[test]
 fn the_whole_board_is_sampled_by_its_cycle_counter_and_nothing_is_left_on_it() {
     let sandbox = with_program("work", "aarch64-linux-gnu-gcc -g");
-    let (pid, before) = (shell(&sandbox, "/opt/work -1 0 >/dev/null 2>&1 & echo $!"), shell(&sandbox, STATE));
+    let pid = shell(&sandbox, "/opt/work -1 0 >/dev/null 2>&1 & echo $!");
+    let before = shell(&sandbox, STATE);
     let ran = sandbox.run("run perf -o c + flamegraph --target ssh:board --duration 5s");
     shell(&sandbox, &format!("kill {pid}"));
     ran.ok();

@@ -19,7 +19,8 @@ fn binaries_are_pulled_once_checked_and_reached_even_inside_an_apk_or_behind_roo
     perf.map(9 << 20, 8192, 4096, "/opt/bin/base.apk").samples(&[9 << 20 | 0x1000], 1);
     guest.write("perf.data", perf.map(10 << 20, 4096, 0, "/usr/bin/perf").bytes()).sh("mkdir built; mv *.so built");
 
-    let (before, gather) = (guest.state(), |flags: &str| guest.run(&format!("binary-cache -s {PHONE} {flags}")));
+    let before = guest.state();
+    let gather = |flags: &str| guest.run(&format!("binary-cache -s {PHONE} {flags}"));
     gather("--no-root -o plain").ends(0, "/opt/bin/secret.so");
     assert_eq!(guest.list("plain/opt/bin"), ["base.apk", "open.so"]);
     gather("").ends(0, "changed.so is not the build that was recorded").ends(0, "unverified");

@@ -105,7 +105,9 @@ fn adb_moves_more_than_4_gb_each_way() {
             Ok(())
         }
     }
-    let (guest, size, mut tail) = (Guest::new(), (4 << 30) + 4096, Tail(0, 0));
+    let guest = Guest::new();
+    let size = (4 << 30) + 4096;
+    let mut tail = Tail(0, 0);
     let transport = Spec::Adb(Some(ROOT.into())).connect().unwrap();
     guest.shell(&format!("truncate -s {size} /opt/huge; printf x >>/opt/huge; mkfifo /opt/pipe"));
     transport.pull("/opt/huge", &mut tail).unwrap();

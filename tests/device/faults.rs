@@ -18,7 +18,8 @@ fn assert_one_error_and_a_readable_capture(guest: &Guest, ran: Ran, has_samples:
 fn a_pulled_cable_keeps_what_arrived_and_restore_brings_the_rest_home() {
     let relay = Relay::start(Acts::Plainly);
     let guest = Guest::with_su().env("ADB_SERVER_SOCKET", &relay.socket());
-    let (before, running) = (guest.state(), streaming(&guest));
+    let before = guest.state();
+    let running = streaming(&guest);
     relay.cut(Acts::Unplugged);
     let ran = running.finish().ends(1, "the connection broke").ends(1, "tracehost restore");
     guest.run("restore").ends(1, "Its journal is kept");
@@ -31,7 +32,8 @@ fn a_pulled_cable_keeps_what_arrived_and_restore_brings_the_rest_home() {
 #[test]
 fn an_adb_server_that_dies_is_started_again() {
     let guest = Guest::with_su();
-    let (before, running) = (guest.state(), streaming(&guest));
+    let before = guest.state();
+    let running = streaming(&guest);
     guest.sh("adb kill-server");
     eventually("the server", || std::net::TcpStream::connect("127.0.0.1:15037").is_ok());
     guest.attach();

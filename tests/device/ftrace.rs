@@ -20,7 +20,8 @@ fn record_markers(guest: &Guest, flags: &str, arguments: &str) -> (Vec<u64>, u64
 #[test]
 fn stopped_with_ctrl_c_perf_and_ftrace_share_one_timeline() {
     let guest = Guest::new();
-    let (before, load) = (guest.install("work").state(), "for n in 1 2 3; do /opt/work 1000 0 & done; wait");
+    let before = guest.install("work").state();
+    let load = "for n in 1 2 3; do /opt/work 1000 0 & done; wait";
     let running =
         guest.start(&format!("run ftrace sched freq idle + perf -F 300 -o c + dctv -s {ROOT}")).until("Recording");
     guest.shell(load);

@@ -18,10 +18,13 @@ fn opreport(name: &str) -> String {
 #[test]
 fn each_subcommand_runs_opcontrol_as_documented_and_the_import_reports_as_opreport_does() {
     let guest = with_sessions();
-    let (before, oprofile) = (guest.state(), |words: &str| guest.run(&format!("run oprofile -s {PHONE} -d s {words}")));
+    let before = guest.state();
+    let oprofile = |words: &str| guest.run(&format!("run oprofile -s {PHONE} -d s {words}"));
     oprofile("start").ends(1, "not set up");
     oprofile("setup -e CPU_CYCLES:100000 -c 4").ok().prints("arm32-cycles");
-    ["-v start", "status", "stop"].iter().for_each(|words| drop(oprofile(words).ok()));
+    for words in ["-v start", "status", "stop"].iter() {
+        drop(oprofile(words).ok());
+    }
     oprofile("import").ok().prints("libwork.so");
     oprofile("import").ends(1, "exists already");
     oprofile("shutdown").ok();

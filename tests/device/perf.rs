@@ -11,7 +11,8 @@ fn a_device_gives_named_user_and_kernel_frames_and_a_report_command_that_works()
     let ran = guest.run(&format!("run perf -F 200 -o c + flamegraph -s {ROOT} --duration 2s")).ends(0, "cpu-clock");
     guest.assert_restored(&before, "a recording");
     guest.shell(&format!("kill {pid}"));
-    let (folded, capture) = (guest.run("run folded --annotate -i c").ok().out, guest.json("c/capture.json"));
+    let folded = guest.run("run folded --annotate -i c").ok().out;
+    let capture = guest.json("c/capture.json");
     assert!(weight(&folded, "main;middle;steady;churn_[i]") > 20 && weight(&folded, "do_idle_[k]") > 0, "{folded}");
     assert!(guest.read("flamegraph.svg").contains("steady"));
     let command = capture["notes"]["perf.command"].as_str().unwrap();
@@ -47,8 +48,8 @@ fn root_comes_from_adb_root_or_else_su_and_without_it_the_cost_is_told() {
         let guest = if has_su { Guest::with_su() } else { Guest::new() };
         let guest = guest.env("ADB_SERVER_SOCKET", &Relay::start(acts).socket());
         guest.shell("echo 0 >/sys/devices/system/cpu/cpu1/online");
-        let (before, line) =
-            (guest.state(), format!("run perf -e cpu-clock:u -F 200 {flags} -o c -s {PHONE} -- {watch}"));
+        let before = guest.state();
+        let line = format!("run perf -e cpu-clock:u -F 200 {flags} -o c -s {PHONE} -- {watch}");
         let ran = guest.run(&line);
         let differences = guest.differences(&before);
         let log = guest.shell("echo 1 >/sys/devices/system/cpu/cpu1/online; cat /run/phone/simpleperf.log");

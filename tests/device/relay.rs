@@ -75,12 +75,14 @@ fn relay(mut client: TcpStream, acts: Acts) -> io::Result<()> {
 
 impl Relay {
     pub fn start(acts: Acts) -> Self {
-        let (listener, state) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(Mutex::new((acts, Vec::new()))));
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let state = Arc::new(Mutex::new((acts, Vec::new())));
         let this = Self { port: listener.local_addr().unwrap().port(), state: state.clone() };
         std::thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 let (acts, open) = &mut *state.lock().unwrap();
-                let (acts, own) = (*acts, client.try_clone().unwrap());
+                let acts = *acts;
+                let own = client.try_clone().unwrap();
                 open.push(client.try_clone().unwrap());
                 std::thread::spawn(move || drop((relay(client, acts), own.shutdown(Shutdown::Both))));
             }
@@ -96,6 +98,8 @@ impl Relay {
     /// Cuts every connection, and from then on acts otherwise.
     pub fn cut(&self, acts: Acts) {
         let (_, open) = std::mem::replace(&mut *self.state.lock().unwrap(), (acts, Vec::new()));
-        open.iter().for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
+        for stream in open.iter() {
+            drop(stream.shutdown(Shutdown::Both));
+        }
     }
 }

@@ -76,7 +76,8 @@ fn a_recorder_ends_soon_after_its_host_falls_silent_and_the_next_run_restores() 
 #[test]
 #[ignore = "it takes minutes"]
 fn fifty_kills_at_random_moments_leave_nothing_changed() {
-    let (guest, mut random) = (Guest::with_su(), Random(0x5eed));
+    let guest = Guest::with_su();
+    let mut random = Random(0x5eed);
     let with_agent = format!("run perf --tool builtin -F 100 + traced sched + ftrace idle -s {PHONE} -o c --force");
     let lines = [busy_run(""), with_agent].map(|line| line + " --duration 500ms");
     let before = guest.state();
@@ -87,7 +88,8 @@ fn fifty_kills_at_random_moments_leave_nothing_changed() {
     });
     let mut journalled = 0;
     for (line, length) in lines.iter().zip(lengths).cycle().take(50) {
-        let (running, delay) = (guest.start(line), random.below(length) as u64);
+        let running = guest.start(line);
+        let delay = random.below(length) as u64;
         std::thread::sleep(std::time::Duration::from_millis(delay));
         drop(running);
         journalled += usize::from(guest.run("restore").ok().err.contains("Restored"));

@@ -72,8 +72,8 @@ fn an_app_that_the_command_starts_is_recorded_and_one_that_never_starts_leaves_n
 #[test]
 fn what_cannot_work_is_refused_with_the_apps_that_can_be_recorded() {
     with_each_simpleperf(|guest, _| {
-        let (before, record) =
-            (guest.state(), |flags| guest.run(&format!("run perf {flags} -s {PRODUCTION} --duration 1s")));
+        let before = guest.state();
+        let record = |flags| guest.run(&format!("run perf {flags} -s {PRODUCTION} --duration 1s"));
         record("-a").ends(1, "--app PACKAGE").ends(1, "com.example.app, com.example.release");
         record("--app com.example.closed --launch").ends(1, "neither debuggable nor profileable");
         record("--app com.example.absent").ends(1, "is not installed");
@@ -94,8 +94,8 @@ fn denied_kernel_samples_are_left_out_with_a_note() {
 #[test]
 fn as_root_it_records_waits_takes_perfs_event_names_and_its_settings_are_restored() {
     with_each_simpleperf(|guest, _| {
-        let (before, record) =
-            (guest.state(), |flags| guest.run(&format!("run perf -F 200 {flags} -s {PHONE} -- /opt/work 300 0")));
+        let before = guest.state();
+        let record = |flags| guest.run(&format!("run perf -F 200 {flags} -s {PHONE} -- /opt/work 300 0"));
         assert!(!record("--off-cpu + folded").ok().prints("steady").err.contains("ignored"));
         record("-e faults + report").ok().prints("page-faults");
         record("-e cycles").ends(1, "'cpu-cycles' is not supported");

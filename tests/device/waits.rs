@@ -49,7 +49,8 @@ fn a_mutex_held_across_a_sleep_comes_first_and_the_totals_are_perfettos() {
         sum(iif(state = 'S', dur, 0)) from thread_state join thread using (utid)
         where dur > 0 and name in ('causes', 'holder') group by tid";
     let answers = guest.ask_trace_processor("timeline", &[query]);
-    let (rows, ours) = (answers[0].as_array().unwrap(), guest.run("run waits --format json -i c/trace.dat").json());
+    let rows = answers[0].as_array().unwrap();
+    let ours = guest.run("run waits --format json -i c/trace.dat").json();
     assert_eq!(rows.len(), 2);
     for row in rows {
         for (column, key) in (1..).zip(["running_ns", "runnable_ns", "sleeping_ns"]) {
@@ -83,7 +84,8 @@ fn the_totals_of_perf_sched_record_are_those_of_perf_sched_timehist() {
         "cd /opt; perf sched record -N -o sched.data sh -c '{load}' >/dev/null 2>&1; kill -9 $(cat pids); cat pids; rm pids"
     ));
     guest.sh(&format!("adb -s {ROOT} pull /opt/sched.data; perf sched timehist -s -i sched.data >summary"));
-    let (summary, waits) = (guest.read("summary"), guest.run("run waits --format json -i sched.data").json());
+    let summary = guest.read("summary");
+    let waits = guest.run("run waits --format json -i sched.data").json();
     assert_eq!(pids.lines().count(), 3);
     for pid in pids.lines() {
         // The columns: NAME[PID], the parent, the count of runs, and their milliseconds.

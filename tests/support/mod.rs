@@ -226,7 +226,8 @@ impl Sandbox {
 
     /// Any program. `tracehost` is on its PATH, `$ROOT` is the checkout, and `$HERE` the sandbox.
     pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
-        let (mut command, binary) = (Command::new(program), Path::new(env!("CARGO_BIN_EXE_tracehost")));
+        let mut command = Command::new(program);
+        let binary = Path::new(env!("CARGO_BIN_EXE_tracehost"));
         let path = std::env::join_paths(
             [self.path("bin"), binary.parent().unwrap().into()]
                 .into_iter()

@@ -81,7 +81,10 @@ impl PerfData {
 
     /// A recording of Intel PT, of user code or else of the kernel's. One TSC tick is two nanoseconds.
     pub fn intel_pt(per_cpu: bool, user: bool) -> Self {
-        let (unit, tsc, no_compressed_returns, context_switches) = (8, 1 << 10, 1 << 11, 1 << 26);
+        let unit = 8;
+        let tsc = 1 << 10;
+        let no_compressed_returns = 1 << 11;
+        let context_switches = 1 << 26;
         let excluded = if user { 1 << 5 } else { 1 << 4 };
         let mut perf = Self {
             event: (unit, if per_cpu { tsc } else { 0 } | no_compressed_returns, excluded | context_switches),
@@ -89,7 +92,8 @@ impl PerfData {
             ..Self::default()
         };
         // The shift, multiplier and zero; that they are valid; two bits' places; which switch records there are.
-        let (clock, switches) = ([4, 32, 0, 1], if per_cpu { 3 } else { 0 });
+        let clock = [4, 32, 0, 1];
+        let switches = if per_cpu { 3 } else { 0 };
         let info = [&[1, unit.into()][..], &clock, &[tsc, no_compressed_returns, switches, 0, per_cpu.into()], &[0; 7]];
         perf.bare(70, 0, &words(&info.concat()));
         perf
@@ -97,7 +101,8 @@ impl PerfData {
 
     /// The whole hardware trace of a CPU, or else of the current thread.
     pub fn aux(&mut self, cpu: Option<u32>, trace: &[u8]) -> &mut Self {
-        let (size, tid) = (trace.len().next_multiple_of(8), if cpu.is_some() { u32::MAX } else { self.task.1 });
+        let size = trace.len().next_multiple_of(8);
+        let tid = if cpu.is_some() { u32::MAX } else { self.task.1 };
         let owner = [pair(cpu.unwrap_or(tid % 64), tid), cpu.unwrap_or(u32::MAX).into()];
         self.bare(71, 0, &words(&[[size as u64, 0, self.time / 2].as_slice(), &owner].concat()));
         self.data.extend(trace.iter().chain(&[0; 8]).take(size));
@@ -118,7 +123,8 @@ impl PerfData {
     /// A sample with the first registers, the last of which is the program counter, and a copy of the stack.
     pub fn copied_stack(&mut self, registers: &[u64], stack: &[u64]) -> &mut Self {
         self.registers = (1 << registers.len()) - 1;
-        let (pc, size) = (registers[registers.len() - 1], 8 * stack.len() as u64);
+        let pc = registers[registers.len() - 1];
+        let size = 8 * stack.len() as u64;
         // Only 32-bit Arm has so few.
         let abi = if registers.len() == 16 { 1 } else { 2 };
         let head = [ID, pc, self.ids(), self.time, self.task.2.into(), 1000, 0, abi];
@@ -131,7 +137,8 @@ impl PerfData {
         let attr = [pair(self.event.0, 112), self.event.1, 1, sample_type, 0, sample_id_all | self.event.2];
         // After the attribute come the place and size of its ids.
         let attr = words(&[&attr[..], &[0; 4], &[self.registers, 0, 0, 0], &[104, 8]].concat());
-        let (size, features) = (self.data.len() as u64, self.strings.iter().map(|(bit, _)| 1 << bit).sum());
+        let size = self.data.len() as u64;
+        let features = self.strings.iter().map(|(bit, _)| 1 << bit).sum();
         let mut file = [
             b"PERFILE2".into(),
             words(&[104, 128, 112, 128, 240, size, 0, 0, features, 0, 0, 0, ID]),

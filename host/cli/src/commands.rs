@@ -259,7 +259,8 @@ impl App {
 
     fn info(&self, wanted: &str) -> Result<()> {
         let package = self.catalog(false)?.find(wanted)?;
-        let (manifest, api) = (&package.manifest, tracehost_manifest::section::api_version(&package.bytes));
+        let manifest = &package.manifest;
+        let api = tracehost_manifest::section::api_version(&package.bytes);
         let reach = match package.reach {
             _ if !manifest.uses_target() => "none, and it needs none",
             Reach::None => "none granted",
@@ -330,7 +331,8 @@ impl App {
             self.terminal.status("Removed", &megabytes(cache::prune(&home, 0)?));
             return Ok(());
         }
-        let (caches, limit) = (cache::usage(&home), cache::limit()?);
+        let caches = cache::usage(&home);
+        let limit = cache::limit()?;
         let row = |cache: &cache::Usage| {
             vec![cache.name.into(), megabytes(cache.bytes), format!("{} files", cache.files), cache.holds.into()]
         };
@@ -377,7 +379,8 @@ impl App {
     }
 
     pub fn command(&self, command: Command) -> Result<()> {
-        let (terminal, host) = (&self.terminal, |settings| self.host(self.catalog(false)?, settings));
+        let terminal = &self.terminal;
+        let host = |settings| self.host(self.catalog(false)?, settings);
         match command {
             Command::Run { .. } => return Err(Usage("a plugin's name is missing before `--`".into()).into()),
             Command::Devices => self.devices()?,

@@ -42,7 +42,9 @@ impl App {
     }
 
     fn host(&self, catalog: Catalog, settings: Settings) -> Result<Host> {
-        let (interrupts, offline, verbose) = (Interrupts::default(), self.common.offline, self.common.verbose > 0);
+        let interrupts = Interrupts::default();
+        let offline = self.common.offline;
+        let verbose = self.common.verbose > 0;
         watch_signals(interrupts.clone()).context("cannot watch for Ctrl-C")?;
         self.terminal.show_timings();
         Ok(Host::new(catalog, Arc::new(self.terminal.clone()), interrupts, Settings { offline, verbose, ..settings }))

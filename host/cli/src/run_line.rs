@@ -20,7 +20,8 @@ fn at_dashes(words: &[OsString]) -> (&[OsString], &[OsString]) {
 
 /// An alias's words with the user's: options join the last segment, and what follows `--` joins the command.
 pub fn joined(alias: Vec<OsString>, user: Vec<OsString>) -> Vec<OsString> {
-    let ((options, command), (more_options, more)) = (at_dashes(&alias), at_dashes(&user));
+    let (options, command) = at_dashes(&alias);
+    let (more_options, more) = at_dashes(&user);
     [options, more_options, command, more.get(usize::from(!command.is_empty())..).unwrap_or_default()].concat()
 }
 
@@ -36,13 +37,15 @@ struct Gathered {
 impl Gathered {
     /// Gives `-o`, which belongs to the segment.
     fn add(&mut self, matches: &ArgMatches) -> Result<Option<std::path::PathBuf>> {
-        let (all, new, common) =
-            (&mut self.options, RunOptions::from_arg_matches(matches)?, Common::from_arg_matches(matches)?);
+        let all = &mut self.options;
+        let new = RunOptions::from_arg_matches(matches)?;
+        let common = Common::from_arg_matches(matches)?;
         all.input.extend(new.input);
         all.symfs.extend(new.symfs);
         all.targets.serial.extend(new.targets.serial);
         all.targets.target.extend(new.targets.target);
-        (all.duration, all.kallsyms) = (new.duration.or(all.duration), new.kallsyms.or(all.kallsyms.take()));
+        all.duration = new.duration.or(all.duration);
+        all.kallsyms = new.kallsyms.or(all.kallsyms.take());
         all.force |= new.force;
         all.targets.all_devices |= new.targets.all_devices;
         self.common.verbose = self.common.verbose.max(common.verbose);
@@ -94,8 +97,10 @@ fn segment(catalog: &Catalog, words: &[OsString], gathered: &mut Gathered) -> Re
         }
     }
     if manifest.only_exports() {
-        (segment.filter, segment.verbatim) = (filter(&matches), matches.get_flag("show-art-frames"));
-        (segment.narrowing, segment.source_folders) = (narrowing(&matches), yielding::values(&matches, "source"));
+        segment.filter = filter(&matches);
+        segment.verbatim = matches.get_flag("show-art-frames");
+        segment.narrowing = narrowing(&matches);
+        segment.source_folders = yielding::values(&matches, "source");
         segment.with_arguments = yielding::is_set(&matches, "with-arguments");
         segment.open = matches.try_get_one("open").is_ok_and(|open| open == Some(&true));
     }
@@ -104,7 +109,9 @@ fn segment(catalog: &Catalog, words: &[OsString], gathered: &mut Gathered) -> Re
 }
 
 pub fn run(app: &mut App, words: &[OsString]) -> Result<()> {
-    let (catalog, (line, command), mut gathered) = (app.catalog(false)?, at_dashes(words), Gathered::default());
+    let catalog = app.catalog(false)?;
+    let (line, command) = at_dashes(words);
+    let mut gathered = Gathered::default();
     let segments: Vec<Segment> =
         line.split(|word| word == "+").map(|words| segment(&catalog, words, &mut gathered)).collect::<Result<_>>()?;
     if command.len() == 1 {

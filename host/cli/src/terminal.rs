@@ -64,7 +64,8 @@ impl Terminal {
     }
 
     fn say(&self, human: &str, json: Value) {
-        let (line, mut state) = (if self.is_json() { json.to_string() } else { human.into() }, self.state());
+        let line = if self.is_json() { json.to_string() } else { human.into() };
+        let mut state = self.state();
         let erase = if state.progress > 0 {
             format!("\r{}\r", " ".repeat(std::mem::take(&mut state.progress)))
         } else {
@@ -82,12 +83,13 @@ impl Terminal {
     /// clap's help, version or complaint.
     pub fn usage(&self, error: &clap::Error) {
         let rendered = error.render();
-        match error.use_stderr() {
-            true => self.say(
+        if error.use_stderr() {
+            self.say(
                 rendered.ansi().to_string().trim_end(),
                 json!({"reason": "message", "level": "error", "message": rendered.to_string()}),
-            ),
-            false => drop(write!(anstream::stdout(), "{}", rendered.ansi())),
+            )
+        } else {
+            drop(write!(anstream::stdout(), "{}", rendered.ansi()))
         }
     }
 }
@@ -167,7 +169,8 @@ impl Ui for Terminal {
             }
             return;
         }
-        let (mut state, line) = (self.state(), amount.map(|amount| progress_line(verb, amount)).unwrap_or_default());
+        let mut state = self.state();
+        let line = amount.map(|amount| progress_line(verb, amount)).unwrap_or_default();
         if std::io::stderr().is_terminal() && state.progress + line.len() > 0 {
             let erase = " ".repeat(std::mem::replace(&mut state.progress, line.len()));
             drop(write!(std::io::stderr(), "\r{erase}\r{line}"));
@@ -175,7 +178,8 @@ impl Ui for Terminal {
     }
 
     fn wrote(&self, kind: &str, path: &Path) {
-        let (verb, path) = (if kind == "capture" { "Captured" } else { "Wrote" }, path.to_string_lossy());
+        let verb = if kind == "capture" { "Captured" } else { "Wrote" };
+        let path = path.to_string_lossy();
         if self.is_json() || !self.state().common.quiet {
             self.say(
                 &format!("{GREEN}{verb:>12}{PLAIN} {}", printable(&path)),

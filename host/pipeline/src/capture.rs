@@ -112,7 +112,8 @@ fn feed(folder: &Path, name: &str, mut hash: impl FnMut(&[u8])) -> io::Result<u6
 /// An artifact with its size and hashes filled in, if it is there.
 fn measure(folder: &Path, artifact: &Listed) -> io::Result<Listed> {
     fs::metadata(folder.join(&artifact.name))?;
-    let (mut sha256, mut xxh3) = (Sha256::new(), Xxh3::new());
+    let mut sha256 = Sha256::new();
+    let mut xxh3 = Xxh3::new();
     let size = feed(folder, &artifact.name, |bytes| {
         sha256.update(bytes);
         xxh3.update(bytes);
@@ -192,8 +193,9 @@ impl Description {
             sha256: None,
             xxh3: None,
         };
-        (self.artifacts, self.notes, self.lost) =
-            (contents.artifacts.into_iter().map(listed).collect(), contents.notes, contents.lost);
+        self.artifacts = contents.artifacts.into_iter().map(listed).collect();
+        self.notes = contents.notes;
+        self.lost = contents.lost;
     }
 
     /// The artifacts, with the sizes and hashes of those whose names are wanted.

@@ -51,7 +51,9 @@ impl Host {
         if matches!(held.spawned.process.wait(Duration::ZERO), Ok(Some(_))) {
             return Ok(());
         }
-        let (name, grace, seen) = (command.name(), command.grace.unwrap_or(GRACE), self.interrupts.count());
+        let name = command.name();
+        let grace = command.grace.unwrap_or(GRACE);
+        let seen = self.interrupts.count();
         let signal = if seen > 0 && self.interrupts.was_ctrl_c() { "INT" } else { "TERM" };
         device.signal_command(held, signal)?;
         let period = humantime::format_duration(grace);

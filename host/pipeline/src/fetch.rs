@@ -110,7 +110,8 @@ impl Fetcher {
         if servers.is_empty() {
             return None;
         }
-        let (miss, asked) = (path.with_added_extension("missing"), servers.join(" "));
+        let miss = path.with_added_extension("missing");
+        let asked = servers.join(" ");
         let is_fresh = || {
             fs::metadata(&miss)
                 .and_then(|file| file.modified())

@@ -45,7 +45,8 @@ impl Host {
         for sent in recording.sent_files().iter().filter(|sent| sent.is_whole) {
             store(sent, supply.cache).with_context(|| format!("cannot keep {}", sent.path))?;
         }
-        let (mut builder, binaries) = (Builder::default(), Binaries::new(self.places()?, Some(supply.fetcher.clone())));
+        let mut builder = Builder::default();
+        let binaries = Binaries::new(self.places()?, Some(supply.fetcher.clone()));
         binaries.set_origin(builder.begin_source(""), Some(supply.cache.into()), supply.is_this_machine);
         let mut finished = TempFile::new(parent(path), Access::Private)?;
         recording.write(&binaries, &mut builder, &mut finished.file)?;

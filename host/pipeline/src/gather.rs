@@ -194,8 +194,10 @@ impl Host {
         loader.cache = Some(cache.into());
         loader.is_this_machine = device.is_some_and(|device| device.spec() == Spec::Local);
         load(&mut loader)?;
-        let (fetcher, recording) = (loader.fetcher.clone(), loader.finish()?);
-        let (profile, wanted) = (&recording.profile, wanted(&recording.profile));
+        let fetcher = loader.fetcher.clone();
+        let recording = loader.finish()?;
+        let profile = &recording.profile;
+        let wanted = wanted(&recording.profile);
         let module = |id: &ModuleId| &profile.modules[id.index()];
         let found =
             in_parallel(&wanted, PULLS_AT_ONCE, |(id, offset)| recording.binaries.get(*id, module(id), *offset));

@@ -76,7 +76,8 @@ impl Claims {
 
     /// Claims a path for an exporter's output.
     pub fn write(&mut self, path: &Path) -> Result<()> {
-        let (real, name) = (real_path(path), path.display());
+        let real = real_path(path);
+        let name = path.display();
         self.check_not_read(path, &real)?;
         let overlaps = |other: &PathBuf| other.starts_with(&real) || real.starts_with(other);
         ensure!(

@@ -102,7 +102,9 @@ impl Host {
                 drop(fs::create_dir(path).and_then(|()| fs::set_permissions(path, found.permissions())));
             }
         };
-        let (mut hints, mut is_kept, mut is_whole) = (Vec::new(), false, false);
+        let mut hints = Vec::new();
+        let mut is_kept = false;
+        let mut is_whole = false;
         let result = self.with_device(spec, Some(&folder), |device| {
             let mut recorder = Recorder::new(self, device, &folder, plan);
             let steps = recorder.steps(plan, path);
@@ -114,7 +116,9 @@ impl Host {
                 // With the folder gone, the file of a recorder that gave up is not salvaged.
                 drop(fs::remove_dir_all(&folder));
             }
-            (hints, is_whole, outcome.status) = (recorder.hints, recorder.problems.is_empty(), recorder.status);
+            hints = recorder.hints;
+            is_whole = recorder.problems.is_empty();
+            outcome.status = recorder.status;
             let Some(last) = recorder.problems.pop() else { return Ok(()) };
             drop(self.report(recorder.problems.into_iter().map(Err)));
             Err(last)
@@ -425,7 +429,8 @@ impl<'a> Recorder<'a> {
         self.description.problems = self.problems.iter().map(|problem| format!("{problem:#}")).collect();
         self.description.complete = self.problems.is_empty();
         let unfinished = self.folder.unfinished();
-        let (description, host) = (&self.description, self.host);
+        let description = &self.description;
+        let host = self.host;
         let gather = || {
             prepared?;
             if host.interrupts.count() > 1 {

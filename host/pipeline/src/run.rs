@@ -65,7 +65,8 @@ impl Run {
         let mut roles = Roles { inputs: self.inputs.clone(), replace: force, ..Roles::default() };
         let asks_to_record = !self.command.argv.is_empty() || self.duration.is_some();
         for (index, segment) in self.segments.iter().enumerate() {
-            let (manifest, name) = (&segment.package.manifest, segment.name());
+            let manifest = &segment.package.manifest;
+            let name = segment.name();
             if let Some(word) = &segment.subcommand {
                 let subcommand = manifest.subcommands.iter().find(|found| found.name == *word);
                 let folder =
@@ -81,7 +82,8 @@ impl Run {
                     roles.replace |= subcommand
                         .and_then(|found| found.replace.as_ref())
                         .is_some_and(|flag| segment.arguments[flag] == true);
-                    (roles.makes_capture, roles.capture) = (folder.is_some(), folder);
+                    roles.makes_capture = folder.is_some();
+                    roles.capture = folder;
                 } else if roles.inputs.is_empty() {
                     roles.inputs.extend(folder);
                 }
@@ -271,7 +273,9 @@ impl Host {
         for segment in &roles.transforms {
             let mut instance = self.instance(segment, Role::Answering)?;
             recording.rewrite(&mut |frames| instance.rewrite(frames))?;
-            instance.finish().1.iter().for_each(|hint| self.ui.message("note", hint));
+            for hint in instance.finish().1.iter() {
+                self.ui.message("note", hint);
+            }
         }
         let recording = Arc::new(recording);
         let results: Vec<Result<()>> =

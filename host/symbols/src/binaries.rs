@@ -213,13 +213,16 @@ impl Search<'_> {
         let elf = Arc::new(elf);
         let improves = |kept: &Option<Arc<Elf>>| kept.as_ref().is_none_or(|kept| elf.quality() > kept.quality());
         if archive.is_some() {
-            (self.best.member_offset, self.best.archive) = (elf.file.offset, archive);
+            self.best.member_offset = elf.file.offset;
+            self.best.archive = archive;
         }
         if elf.has_code() && improves(&self.best.code) {
-            (self.best.code, self.code_path) = (Some(elf.clone()), Some(path.into()));
+            self.best.code = Some(elf.clone());
+            self.code_path = Some(path.into());
         }
         if improves(&self.best.debug) {
-            (self.best.debug, self.debug_path) = (Some(elf), Some(path.into()));
+            self.best.debug = Some(elf);
+            self.debug_path = Some(path.into());
         }
     }
 
@@ -229,8 +232,8 @@ impl Search<'_> {
         }
         let (name, crc) = self.best.code.as_ref()?.debug_link()?;
         let name = Path::new(&name).file_name()?;
-        let (beside, home) =
-            (self.code_path.clone()?.parent()?.to_owned(), search::mirrored(self.module)?.parent()?.to_owned());
+        let beside = self.code_path.clone()?.parent()?.to_owned();
+        let home = search::mirrored(self.module)?.parent()?.to_owned();
         let roots = trees.iter().map(|tree| tree.join("usr/lib/debug")).chain(["/usr/lib/debug".into()]);
         for path in [beside.join(".debug"), beside]
             .into_iter()
@@ -320,7 +323,9 @@ impl Binaries {
         if trusted && module.is_file() {
             search.try_paths([PathBuf::from(&module.path)]);
         } else if trusted && module.path == "[vdso]" && search.best.code.is_none() {
-            this_machine::own_vdso().into_iter().for_each(|vdso| search.try_file(vdso, Path::new("[vdso]")));
+            for vdso in this_machine::own_vdso() {
+                search.try_file(vdso, Path::new("[vdso]"));
+            }
         }
         self.search_by_id(&mut search, origin.cache.as_deref());
         if search.best.code.is_none()
@@ -365,7 +370,8 @@ impl Binaries {
         search.try_paths(cache.iter().flat_map(|cache| search::in_cache(cache, &module)));
         search.try_paths(search::on_this_machine(&module));
         search.try_debug_link(&self.places.symfs);
-        let (Some(id), false) = (search.id, search.is_done()) else { return };
+        let Some(id) = search.id else { return };
+        let false = search.is_done();
         search.try_paths(self.places.with_build_id(id).iter().cloned());
         let stored = self.places.store.as_deref().map(|store| search::store_path(store, id));
         search.try_paths(stored.into_iter().flat_map(|path| [path.with_extension("debug"), path]));

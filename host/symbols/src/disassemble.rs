@@ -123,13 +123,16 @@ fn raw(bytes: &[u8]) -> String {
 /// Every instruction of the functions that hold `addresses`, in order.
 pub fn disassemble(binary: &Binary, addresses: &[u64]) -> Result<Vec<Instruction>, String> {
     let code = binary.code.as_ref().ok_or("its binary was not found; give a folder that holds it with --symfs DIR")?;
-    let (usual, symbols) = (Encoding::of(code)?, file_symbols(binary));
+    let usual = Encoding::of(code)?;
+    let symbols = file_symbols(binary);
     let encoding_at = |address: u64| binary.encoding_at(address).map_or(usual, |(_, encoding)| encoding);
     let functions: BTreeSet<(u64, u64)> = addresses.iter().filter_map(|address| symbols.extent(*address)).collect();
-    let (mut instructions, mut budget, mut done) = (Vec::new(), MAX_CODE, 0);
+    let mut instructions = Vec::new();
+    let mut budget = MAX_CODE;
+    let mut done = 0;
     for (start, end) in functions {
-        let (mut address, function) =
-            (start.max(done), symbols.find(start).map(|name| demangle(&name)).unwrap_or_default());
+        let mut address = start.max(done);
+        let function = symbols.find(start).map(|name| demangle(&name)).unwrap_or_default();
         budget = budget.checked_sub(end.saturating_sub(address)).ok_or("its code is too large to disassemble")?;
         let bytes = code.code_at(address, end.saturating_sub(address)).ok_or("its code is not in the binary")?;
         let mut rest = &bytes[..];
@@ -142,7 +145,8 @@ pub fn disassemble(binary: &Binary, addresses: &[u64]) -> Result<Vec<Instruction
             };
             let places = vec![Place { function: function.clone(), file: String::new(), line: 0 }];
             instructions.push(Instruction { address, size: size as u32, text, places });
-            (address, rest) = (address + size as u64, &rest[size..]);
+            address = address + size as u64;
+            rest = &rest[size..];
         }
         done = address;
     }

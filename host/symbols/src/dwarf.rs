@@ -40,9 +40,11 @@ impl Unneeded {
     fn find(elf: &Elf, addresses: &[u64]) -> Option<Self> {
         let section = elf.section(DebugAranges.name())?;
         let mut headers = gimli::DebugAranges::new(&section, endian(elf)).headers();
-        let (mut needed, mut covered) = (BTreeMap::<usize, bool>::new(), vec![false; addresses.len()]);
+        let mut needed = BTreeMap::<usize, bool>::new();
+        let mut covered = vec![false; addresses.len()];
         while let Some(header) = headers.next().ok()? {
-            let (is_needed, mut entries) = (needed.entry(header.debug_info_offset().0).or_default(), header.entries());
+            let is_needed = needed.entry(header.debug_info_offset().0).or_default();
+            let mut entries = header.entries();
             while let Some(range) = entries.next().ok()?.map(|entry| entry.range()) {
                 let [first, end] = [range.begin, range.end].map(|edge| addresses.partition_point(|at| *at < edge));
                 covered.get_mut(first..end)?.fill(true);
@@ -153,7 +155,8 @@ impl Outside {
 /// The functions at each of the sorted `addresses`, innermost first, and whether split DWARF was missing for some.
 /// An address has none where DWARF says nothing.
 pub(crate) fn scopes(elf: &Elf, binary: &Binary, addresses: &[u64]) -> (Vec<Vec<Scope>>, bool) {
-    let (unneeded, shared) = (Unneeded::find(elf, addresses), binary.shared_debug.as_ref());
+    let unneeded = Unneeded::find(elf, addresses);
+    let shared = binary.shared_debug.as_ref();
     let shared = shared.map(|shared| Sections::load(shared, None));
     let mut outside = Outside { shared, split: Split::default(), missing: Mutex::default() };
     let mut sections = Sections::load(elf, unneeded.as_ref());
@@ -202,7 +205,8 @@ fn scopes_at<'a>(
     qualifier: &mut Qualifier<'a>,
     address: u64,
 ) -> Option<Vec<Scope>> {
-    let (mut frames, mut scopes) = (outside.complete(context.find_frames(address)).ok()?, Vec::new());
+    let mut frames = outside.complete(context.find_frames(address)).ok()?;
+    let mut scopes = Vec::new();
     let mut next = frames.next().ok()?;
     while let Some(frame) = next {
         next = frames.next().ok()?;

@@ -304,9 +304,10 @@ impl Elf {
     /// Adds its code symbols, and names for its PLT entries.
     pub(crate) fn add_symbols(&self, symbols: &mut SymbolTable) {
         for name in [".symtab", ".dynsym"] {
-            match self.is_64 {
-                true => self.add_table::<elf::Sym64<_>>(name, symbols),
-                false => self.add_table::<elf::Sym32<_>>(name, symbols),
+            if self.is_64 {
+                self.add_table::<elf::Sym64<_>>(name, symbols)
+            } else {
+                self.add_table::<elf::Sym32<_>>(name, symbols)
             };
         }
     }
@@ -324,7 +325,8 @@ impl Elf {
     }
 
     fn add_table<S: Sym<Endian = Endianness>>(&self, table_name: &str, symbols: &mut SymbolTable) -> Option<()> {
-        let (section, endian) = (self.find(table_name)?, self.endian);
+        let section = self.find(table_name)?;
+        let endian = self.endian;
         let entries: Vec<S> = table(&section.data, 0, section.data.length as usize / size_of::<S>())?;
         let strings = self.sections.get(section.link as usize)?.data.to_vec().ok()?;
         let name_of = |entry: &S| strings.get(entry.st_name(endian) as usize..)?.split(|byte| *byte == 0).next();
@@ -345,10 +347,8 @@ impl Elf {
             }
             // The lowest bit of an Arm function's address says that it is Thumb code.
             let start = entry.st_value(endian).into() & !u64::from(is_function && self.machine == elf::EM_ARM);
-            let (size, rank) = (
-                entry.st_size(endian).into(),
-                4 * u8::from(is_function) + [1, 2, 0, 0][usize::from(entry.st_bind() & 3)],
-            );
+            let size = entry.st_size(endian).into();
+            let rank = 4 * u8::from(is_function) + [1, 2, 0, 0][usize::from(entry.st_bind() & 3)];
             let mut limit = home.address.saturating_add(home.size);
             // What follows an exported function may be many others, whose symbols were stripped.
             if size == 0 && table_name == ".dynsym" && swept < MAX_SWEPT_SYMBOLS {

@@ -68,15 +68,20 @@ impl JitDump {
     fn read_records(&mut self, file: &FileRange) -> Option<()> {
         let header = file.slice(0, HEADER_SIZE).to_vec().ok()?;
         let mut header = Body::new(header.get(8..)?, LittleEndian);
-        let (size, _machine, padding) = (header.read_u32().ok()?, header.read_u32().ok()?, header.read_u32().ok()?);
+        let size = header.read_u32().ok()?;
+        let _machine = header.read_u32().ok()?;
+        let padding = header.read_u32().ok()?;
         self.line_shift = if padding == V8_PADDING { V8_LINE_SHIFT } else { 0 };
-        let (mut end, mut bytes) = (u64::from(size), Vec::new());
+        let mut end = u64::from(size);
+        let mut bytes = Vec::new();
         let mut reader = BufReader::with_capacity(256 << 10, file.slice(end, u64::MAX));
         loop {
             let mut header = [0; RECORD_HEADER_SIZE];
             reader.read_exact(&mut header).ok()?;
             let mut header = Body::new(&header, LittleEndian);
-            let (kind, size, time) = (header.read_u32().ok()?, header.read_u32().ok()?, header.read_u64().ok()?);
+            let kind = header.read_u32().ok()?;
+            let size = header.read_u32().ok()?;
+            let time = header.read_u64().ok()?;
             end += u64::from(size);
             if end > file.length {
                 return None;
@@ -95,10 +100,14 @@ impl JitDump {
 
     /// `end` is where the record ends in the file.
     fn add_load(&mut self, mut body: Body, time: u64, end: u64) -> gimli::Result<()> {
-        let (_task, _vma) = (body.read_u64()?, body.read_u64()?);
-        let (start, size, index) = (body.read_u64()?, body.read_u64()?, body.read_u64()?);
+        let _task = body.read_u64()?;
+        let _vma = body.read_u64()?;
+        let start = body.read_u64()?;
+        let size = body.read_u64()?;
+        let index = body.read_u64()?;
         let name = body.read_null_terminated_slice()?.to_string_lossy().into_owned();
-        let (offset, size) = (end - body.len() as u64, size.min(body.len() as u64));
+        let offset = end - body.len() as u64;
+        let size = size.min(body.len() as u64);
         let lines = self.lines_by_address.remove(&start).unwrap_or_default();
         self.is_of_hotspot |= name == JAVA_INTERPRETER;
         self.functions.push(Function { offset, size, name, lines });
@@ -108,8 +117,12 @@ impl JitDump {
     }
 
     fn add_move(&mut self, mut body: Body, time: u64) -> gimli::Result<()> {
-        let (_task, _vma, _old_start) = (body.read_u64()?, body.read_u64()?, body.read_u64()?);
-        let (start, size, index) = (body.read_u64()?, body.read_u64()?, body.read_u64()?);
+        let _task = body.read_u64()?;
+        let _vma = body.read_u64()?;
+        let _old_start = body.read_u64()?;
+        let start = body.read_u64()?;
+        let size = body.read_u64()?;
+        let index = body.read_u64()?;
         if let Some(offset) = self.offset_by_index.get(&index) {
             self.loads.push(GeneratedCode { time, start, size, offset: FileOffset(*offset) });
         }
@@ -117,9 +130,13 @@ impl JitDump {
     }
 
     fn add_lines(&mut self, mut body: Body) -> gimli::Result<()> {
-        let (start, count, mut lines) = (body.read_u64()?, body.read_u64()?, Vec::new());
+        let start = body.read_u64()?;
+        let count = body.read_u64()?;
+        let mut lines = Vec::new();
         for _ in 0..count {
-            let (address, number, _column) = (body.read_u64()?, body.read_u32()?, body.read_u32()?);
+            let address = body.read_u64()?;
+            let number = body.read_u32()?;
+            let _column = body.read_u32()?;
             let name = body.read_null_terminated_slice()?;
             let is_same = |last: &String| name.slice() == SAME_FILE || name.slice() == last.as_bytes();
             if !self.files.last().is_some_and(is_same) {

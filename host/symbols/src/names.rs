@@ -65,7 +65,8 @@ fn groups(profile: &Profile, binaries: &Binaries) -> Vec<Group> {
     let of_module = |(id, locations)| groups_of(profile, binaries, id, locations);
     let apart: Vec<Group> =
         Vec::from_iter(by_module).into_par_iter().with_max_len(1).flat_map_iter(of_module).collect();
-    let (mut joined, mut places) = (Vec::<Group>::new(), HashMap::default());
+    let mut joined = Vec::<Group>::new();
+    let mut places = HashMap::default();
     for group in apart {
         let module = &profile.modules[group.modules[0].index()];
         let needs_only_binary = module.embedded.is_none() && module.kind == ModuleKind::Native;

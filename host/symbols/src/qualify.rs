@@ -41,10 +41,12 @@ fn key_of(dwarf: &gimli::Dwarf<Reader<'_>>, header: &gimli::UnitHeader<Reader<'_
 }
 
 fn find_holders(unit: UnitRef<'_, Reader<'_>>) -> gimli::Result<HashMap<UnitOffset, UnitOffset>> {
-    let (mut holders, mut open) = (HashMap::default(), Vec::<(isize, UnitOffset)>::new());
+    let mut holders = HashMap::default();
+    let mut open = Vec::<(isize, UnitOffset)>::new();
     let mut entries = unit.entries_raw(None)?;
     while !entries.is_empty() {
-        let (depth, offset) = (entries.next_depth(), entries.next_offset());
+        let depth = entries.next_depth();
+        let offset = entries.next_offset();
         let Some(abbreviation) = entries.read_abbreviation()? else { continue };
         entries.skip_attributes(abbreviation.attributes())?;
         while open.pop_if(|(outer, _)| *outer >= depth).is_some() {}

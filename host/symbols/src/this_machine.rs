@@ -18,7 +18,8 @@ pub fn kernel_build_id() -> Option<BuildId> {
 pub fn own_vdso() -> Option<FileRange> {
     let maps = std::fs::read_to_string("/proc/self/maps").ok()?;
     let (start, end) = maps.lines().find(|line| line.ends_with("[vdso]"))?.split(' ').next()?.split_once('-')?;
-    let (start, end) = (u64::from_str_radix(start, 16).ok()?, u64::from_str_radix(end, 16).ok()?);
+    let start = u64::from_str_radix(start, 16).ok()?;
+    let end = u64::from_str_radix(end, 16).ok()?;
     let mut image = vec![0; end.checked_sub(start)? as usize];
     tracehost_model::read_at(&std::fs::File::open("/proc/self/mem").ok()?, start, &mut image).ok()?;
     let mut copy = tempfile::tempfile().ok()?;

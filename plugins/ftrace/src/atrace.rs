@@ -30,7 +30,8 @@ fn protect_properties(apps: usize) -> Result {
 pub fn start_markers(categories: &BTreeSet<String>, apps: &[String]) -> Result {
     protect_properties(apps.len())?;
     target::on_restore(&["atrace", "--only_userspace", "--async_stop"])?;
-    let (mut argv, apps) = (vec!["atrace", "--only_userspace", "--async_start"], apps.join(","));
+    let mut argv = vec!["atrace", "--only_userspace", "--async_start"];
+    let apps = apps.join(",");
     if !apps.is_empty() {
         argv.extend(["-a", &apps]);
     }

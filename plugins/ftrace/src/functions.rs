@@ -33,7 +33,8 @@ fn parse_probe(spec: &str) -> Option<(String, String)> {
         words.remove(0);
     }
     if let Some(function) = words.first()?.strip_suffix("%return") {
-        (kind, words[0]) = ("r", function);
+        kind = "r";
+        words[0] = function;
     }
     let own_name = words[0].replace(|c: char| !c.is_ascii_alphanumeric(), "_");
     let suffix = if kind == "p" { "" } else { "__return" };

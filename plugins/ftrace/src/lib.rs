@@ -120,7 +120,8 @@ impl Ftrace {
     /// Waits until the buffer is empty and all of it has arrived. A reader may block on an empty buffer for ever.
     fn drain(&self) -> Result {
         for (reader, artifact) in &self.readers {
-            let (mut size, mut quiet) = (capture::size(artifact), 0);
+            let mut size = capture::size(artifact);
+            let mut quiet = 0;
             let status = loop {
                 if let Some(status) = reader.wait(1000)? {
                     break status;
@@ -179,9 +180,10 @@ impl Collector for Ftrace {
             context::warn(&skipped);
         }
         describe(&selection, &options.apps)?;
-        let header = match options.text {
-            true => None,
-            false => Some(dat::Header::read(&mount, &selection.events, &options.functions.own_events())?),
+        let header = if options.text {
+            None
+        } else {
+            Some(dat::Header::read(&mount, &selection.events, &options.functions.own_events())?)
         };
         let mut ftrace = Self {
             options,

@@ -94,7 +94,8 @@ pub fn system_of(event: &str) -> &str {
 
 /// A category's name starts a line, and each of its events or systems follows on an indented one.
 fn parse_vendor_file(text: &str) -> Vec<(String, String)> {
-    let (mut patterns, mut category) = (Vec::new(), "");
+    let mut patterns = Vec::new();
+    let mut category = "";
     for line in text.lines().filter(|line| !line.trim().is_empty()) {
         if line.starts_with([' ', '\t']) {
             let whole_system = if line.contains('/') { "" } else { "/*" };

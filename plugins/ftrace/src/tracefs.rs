@@ -180,7 +180,8 @@ impl Buffer {
 
     /// Writing `set_event` replaces all that is on. What does not fit into one command goes by each event's own file.
     fn enable_by_list(&self, enabled: &BTreeSet<String>, wanted: &BTreeSet<String>) -> Result {
-        let (mut list, mut rest) = (String::new(), wanted.iter());
+        let mut list = String::new();
+        let mut rest = wanted.iter();
         while list.len() < LONGEST_LIST
             && let Some(event) = rest.next()
         {

@@ -66,7 +66,8 @@ impl Decoder for Oprofile {
         };
         // Call graph files hold pairs, from which no stack can be told. Only `oprofile report -c` shows them.
         for file in session::read(true)?.into_iter().filter(|file| file.callee.is_none()) {
-            let ([pid, tid, cpu], image) = (file.place, image_id(&file.image));
+            let [pid, tid, cpu] = file.place;
+            let image = image_id(&file.image);
             let event = rows::add_event(&file.event.name, "count");
             let thread =
                 rows::add_thread(pid.map_or(-1, |id| id as i32), tid.map_or(-1, |id| id as i32), file.app.name());

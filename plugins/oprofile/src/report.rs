@@ -55,7 +55,9 @@ fn descending<K: Ord>(rows: impl IntoIterator<Item = (K, Counts)>) -> Vec<(K, Co
 impl Report<'_> {
     fn add<K: Ord>(&self, rows: &mut BTreeMap<K, Counts>, key: K, event: &Event, count: u64) {
         let counts = rows.entry(key).or_insert_with(|| vec![0; self.events.len()]);
-        counts.iter_mut().zip(&self.events).filter(|(_, known)| **known == event).for_each(|(sum, _)| *sum += count);
+        for (sum, _) in counts.iter_mut().zip(&self.events).filter(|(_, known)| **known == event) {
+            *sum += count;
+        }
     }
 
     fn passes(&self, counts: &Counts, totals: &Counts) -> bool {
@@ -90,7 +92,8 @@ impl Report<'_> {
             let label = plain(&format!("{}:{}", event.name, event.count));
             if label.chars().count() > 17 { format!("{label:.14}...|") } else { format!("{label:>17}|") }
         };
-        let (labels, count) = (self.events.iter().map(label).collect::<String>(), self.events.len());
+        let labels = self.events.iter().map(label).collect::<String>();
+        let count = self.events.len();
         Ok(writeln!(
             self.text,
             "{indent}{labels}\n{indent}{}\n{indent}{}",
@@ -106,7 +109,8 @@ impl Report<'_> {
     }
 
     fn by_image(&mut self, files: &[&SampleFile]) -> Result {
-        let (mut apps, mut images) = (BTreeMap::new(), BTreeMap::new());
+        let mut apps = BTreeMap::new();
+        let mut images = BTreeMap::new();
         for file in files.iter().filter(|file| file.callee.is_none()) {
             let count = file.counts.iter().map(|entry| u64::from(entry.1)).sum();
             self.add(&mut apps, (&file.app.path, file.app.name()), &file.event, count);
@@ -150,7 +154,8 @@ impl Report<'_> {
     }
 
     fn by_symbol(&mut self, files: &[&SampleFile]) -> Result {
-        let (mut own, mut arcs) = (BTreeMap::new(), BTreeMap::new());
+        let mut own = BTreeMap::new();
+        let mut arcs = BTreeMap::new();
         for file in files {
             let symbols = |image: &Image, offset: fn(u64) -> u64| {
                 let names = profile::symbolize(
@@ -172,12 +177,15 @@ impl Report<'_> {
                 Some(callee) if self.options.callgraph => {
                     let pairs =
                         symbols(&file.image, |key| key >> 32).into_iter().zip(symbols(callee, |key| key & 0xffff_ffff));
-                    pairs.zip(counts).for_each(|(pair, count)| self.add(&mut arcs, pair, &file.event, count));
+                    for (pair, count) in pairs.zip(counts) {
+                        self.add(&mut arcs, pair, &file.event, count);
+                    }
                 }
                 Some(_) => {}
             }
         }
-        let (events, totals) = (self.events.len(), self.totals.clone());
+        let events = self.events.len();
+        let totals = self.totals.clone();
         for symbol in arcs.keys().flat_map(|(caller, callee)| [caller, callee]) {
             own.entry(symbol.clone()).or_insert(vec![0; events]);
         }

@@ -115,8 +115,8 @@ fn parse(abi: &Abi, path: &str, bytes: &[u8]) -> std::result::Result<SampleFile,
     if let version @ (..0x11 | 0x14..) = header("version")? {
         return Err(format!("its version is {version:#x}, and 0x11 to 0x13 can be read"));
     }
-    (file.cpu_type, file.megahertz) =
-        (header("cpu_type")?, f64::from_bits(read(0, abi.field("header_cpu_speed", "double")?)?));
+    file.cpu_type = header("cpu_type")?;
+    file.megahertz = f64::from_bits(read(0, abi.field("header_cpu_speed", "double")?)?);
     for (image, flag) in [(Some(&mut file.image), "is_kernel"), (file.callee.as_mut(), "cg_to_is_kernel")] {
         if let Some(image) = image
             && header(flag)? != 0
@@ -125,15 +125,15 @@ fn parse(abi: &Abi, path: &str, bytes: &[u8]) -> std::result::Result<SampleFile,
         }
     }
     let descriptor = abi.get("sizeof_struct_opd_header")?;
-    let (size, used) = (
-        read(descriptor, abi.field("descr_size", "odb_node_nr_t")?)?,
-        read(descriptor, abi.field("descr_current_size", "odb_node_nr_t")?)?,
-    );
-    let (nodes, node_size) = (descriptor + abi.get("sizeof_odb_descr_t")?, abi.get("sizeof_odb_node_t")?.max(1));
+    let size = read(descriptor, abi.field("descr_size", "odb_node_nr_t")?)?;
+    let used = read(descriptor, abi.field("descr_current_size", "odb_node_nr_t")?)?;
+    let nodes = descriptor + abi.get("sizeof_odb_descr_t")?;
+    let node_size = abi.get("sizeof_odb_node_t")?.max(1);
     if used > size || used > (bytes.len().saturating_sub(nodes) / node_size) as u64 {
         return Err(format!("it says that it holds {used} entries, and has no room for them"));
     }
-    let (key, value) = (abi.field("node_key", "odb_key_t")?, abi.field("node_value", "odb_value_t")?);
+    let key = abi.field("node_key", "odb_key_t")?;
+    let value = abi.field("node_value", "odb_value_t")?;
     // The first node is never used.
     let node = |index: usize| {
         Ok((read(nodes + index * node_size, key)?, read(nodes + index * node_size, value)?.min(u32::MAX.into()) as u32))

@@ -67,7 +67,8 @@ impl App {
         };
         if target::property("root").is_none() {
             let list = script(r#"run-as "$1" sh -c 'echo TemporaryFile-??????' 2>/dev/null; true"#, &[package]);
-            let (earlier_files, pushed) = (target::run(&list)?, if is_pushed { "pushed" } else { "" });
+            let earlier_files = target::run(&list)?;
+            let pushed = if is_pushed { "pushed" } else { "" };
             let arguments = [package, launcher.as_deref().unwrap_or_default(), pushed, earlier_files.trim()];
             target::on_restore(&script(include_str!("release.sh"), &arguments))?;
         }

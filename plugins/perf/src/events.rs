@@ -15,7 +15,8 @@ const MODIFIERS: &str = "ukhpPGHSDIWeb";
 
 /// The events of a list. Commas within a group or within an event's terms do not separate.
 pub fn split(list: &str) -> Vec<String> {
-    let (mut in_group, mut in_terms) = (false, false);
+    let mut in_group = false;
+    let mut in_terms = false;
     let is_separator = |c: char| {
         match c {
             '{' | '}' => in_group = c == '{',

@@ -80,7 +80,8 @@ fn choose_waits(options: &Options, tool: Tool) -> Result<Waits> {
 
 fn make_plan(options: &Options, recorder: Found, is_root: bool) -> Result<Plan> {
     let Found { tool, program } = recorder;
-    let (scope, events) = (choose_scope(options, tool, is_root)?, options.events());
+    let scope = choose_scope(options, tool, is_root)?;
+    let events = options.events();
     let kernel = target::property("kernel").map(|release| tool::version(&release));
     Ok(Plan {
         tool,
@@ -181,7 +182,8 @@ impl Collector for Perf {
 
     fn prepare(options: Options) -> Result<Self> {
         options.check()?;
-        let (is_root, kind) = (target::request_root()?, target::property("kind").unwrap_or_default());
+        let is_root = target::request_root()?;
+        let kind = target::property("kind").unwrap_or_default();
         let recorder = match tool::chosen(options.tool.as_deref(), options.push.is_some())? {
             Some(recorder) => recorder,
             None => tool::default(&options.events())?,

@@ -268,7 +268,8 @@ impl Plan {
             // simpleperf has the same words for an event that is missing and for one whose kernel side is denied.
             self.samples_kernel = false;
         } else if self.events.is_empty() && self.has_cycles && is_unsupported {
-            (self.has_cycles, self.samples_kernel) = (false, true);
+            self.has_cycles = false;
+            self.samples_kernel = true;
         } else if self.samples_kernel
             && self.tool.is_perf_since(5, 3)
             && !self.is_root
@@ -359,7 +360,8 @@ mod tests {
 
     #[test]
     fn only_defaults_are_given_up() {
-        let (mut default, mut chosen) = (plan(Tool::Perf(6, 1), &[]), plan(Tool::Perf(6, 1), &["cycles"]));
+        let mut default = plan(Tool::Perf(6, 1), &[]);
+        let mut chosen = plan(Tool::Perf(6, 1), &["cycles"]);
         assert!(default.retreat("The cycles event is not supported.") && flags(&default).contains("-e cpu-clock "));
         assert!(!chosen.retreat("The cycles event is not supported."));
         chosen.realtime = true;
@@ -370,7 +372,8 @@ mod tests {
 
     #[test]
     fn simpleperf_tries_user_space_before_another_event() {
-        let (mut plan, mut tried) = (plan(SIMPLEPERF, &[]), Vec::new());
+        let mut plan = plan(SIMPLEPERF, &[]);
+        let mut tried = Vec::new();
         while plan.retreat("Event type 'x' is not supported on the device") {
             tried.push(plan.argv()[7].clone());
         }

@@ -40,7 +40,8 @@ impl Original {
 
     /// The source line of an obfuscated line within its range.
     fn line(&self, obfuscated: usize) -> usize {
-        let (Some(lines), Some((start, _))) = (self.lines, self.range()) else { return 0 };
+        let Some(lines) = self.lines else { return 0 };
+        let Some((start, _)) = self.range() else { return 0 };
         match (lines.original_startline, lines.original_endline) {
             (None, _) => obfuscated,
             (Some(first), Some(last)) => first.saturating_add(obfuscated - start).min(last.max(first)),
@@ -51,7 +52,9 @@ impl Original {
 
 impl Proguard {
     fn load(&mut self, path: &str, text: &str) -> Result {
-        let (mut class, mut previous, mut unread) = (None, None, 0);
+        let mut class = None;
+        let mut previous = None;
+        let mut unread = 0;
         // White space at the end of a line would become part of a name.
         let text: String = text.lines().flat_map(|line| [line.trim_end(), "\n"]).collect();
         for record in ProguardMapping::new(text.as_bytes()).iter() {
@@ -59,7 +62,8 @@ impl Proguard {
                 Ok(ProguardRecord::Class { original, obfuscated }) => {
                     let entry = self.classes.entry(obfuscated.into()).or_default();
                     entry.original = original.into();
-                    (class, previous) = (Some(entry), None);
+                    class = Some(entry);
+                    previous = None;
                 }
                 Ok(ProguardRecord::Method { original, obfuscated, original_class, line_mapping, .. }) => {
                     let Some(class) = &mut class else { continue };
@@ -110,7 +114,8 @@ impl Transform for Proguard {
     fn rewrite(&mut self, frame: &Frame) -> Result<Vec<Frame>> {
         let Some((before, class, method, after)) = split(&frame.function) else { return Ok(Vec::new()) };
         let Some(class) = self.classes.get(class) else { return Ok(Vec::new()) };
-        let (stretches, line) = (class.methods.get(method).map_or(&[][..], Vec::as_slice), frame.line as usize);
+        let stretches = class.methods.get(method).map_or(&[][..], Vec::as_slice);
+        let line = frame.line as usize;
         let holds_line =
             |stretch: &&Stretch| stretch[0].range().is_some_and(|(first, last)| (first..=last).contains(&line));
         if line > 0

@@ -70,7 +70,8 @@ pub struct Request {
 impl Request {
     /// Adds a category or an event. `listed` are the categories of the target's atrace. False: the target lacks it.
     pub fn add(&mut self, word: &str, listed: &[String]) -> Result<bool, String> {
-        let (events, is_listed) = (categories::kernel_events(word), listed.iter().any(|name| name == word));
+        let events = categories::kernel_events(word);
+        let is_listed = listed.iter().any(|name| name == word);
         if is_listed {
             self.atrace_categories.insert(word.into());
         }
@@ -191,7 +192,8 @@ mod tests {
 
     #[test]
     fn words_become_atraces_categories_and_kernel_events() {
-        let (mut request, listed) = (Request::default(), ["gfx".to_string()]);
+        let mut request = Request::default();
+        let listed = ["gfx".to_string()];
         let found = ["gfx", "idle", "view", "irq:softirq_entry"].map(|word| request.add(word, &listed).unwrap());
         assert_eq!(found, [true, true, false, true]);
         assert_eq!(Vec::from_iter(&request.events), ["gpu_mem/gpu_mem_total", "irq/softirq_entry", "power/cpu_idle"]);

@@ -74,7 +74,8 @@ impl Extraction<'_> {
             if entry.is_dir() {
                 continue;
             }
-            let (member, path) = (zip.get_entry(entry.wayfinder())?, entry.file_path());
+            let member = zip.get_entry(entry.wayfinder())?;
+            let path = entry.file_path();
             // Some Windows programs write their own separator.
             let name = String::from_utf8_lossy(path.as_ref()).replace('\\', "/");
             let content: Box<dyn Read> = match entry.compression_method() {

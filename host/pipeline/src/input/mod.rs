@@ -163,7 +163,8 @@ impl<'a> Loader<'a> {
 
     /// Lists files of the current input for plugins, and gives their positions.
     fn list(&mut self, files: Vec<(String, PathBuf)>) -> Vec<usize> {
-        let (source, first) = (self.builder().source_id(), self.artifacts.len());
+        let source = self.builder().source_id();
+        let first = self.artifacts.len();
         self.artifacts.extend(files.into_iter().map(|(name, path)| Artifact::new(source, name, path)));
         (first..self.artifacts.len()).collect()
     }
@@ -199,7 +200,8 @@ impl<'a> Loader<'a> {
         companions: &[Artifact],
         cache: Option<PathBuf>,
     ) -> Result<()> {
-        let (artifact, mut builder) = (&mut self.artifacts[index], lock(&self.builder));
+        let artifact = &mut self.artifacts[index];
+        let mut builder = lock(&self.builder);
         let place = Place {
             path: &artifact.path,
             source: artifact.source,
