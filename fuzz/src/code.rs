@@ -5,7 +5,7 @@ use tracehost_model::{
     Addressing, Arch, Builder, CodeMap, FileOffset, Location, Mapped, Module, ModuleKind, Position, Registers,
     Snapshot, Unwinder,
 };
-use tracehost_symbols::{Binaries, name_locations};
+use tracehost_symbols::{Binaries, Origin, name_locations};
 
 const ADDRESSES: u64 = 24;
 const STACK_POINTER: u64 = 0x7000_0000;
@@ -40,7 +40,7 @@ pub fn unwind_and_name(bytes: &[u8]) -> Result<(), Box<dyn Error>> {
     };
     let id = builder.add_module(module.clone());
     let binaries = Binaries::default();
-    binaries.set_origin(source, Some(folder.path().into()), false);
+    binaries.set_origin(source, Origin { cache: Some(folder.path().into()), is_this_machine: false });
     binaries.set_file(id, path);
     binaries.generated_code(&module);
 

@@ -1,4 +1,6 @@
-//! Seeing the kernel's addresses.
+//! Seeing the kernel's addresses, without which its functions have no names.
+//!
+//! The plugin's manifest must permit reading `/proc/sys/kernel/kptr_restrict`, and for [`reveal_addresses`] writing it.
 
 use crate::{Result, target};
 

@@ -1,4 +1,22 @@
-//! Running `perf record`, or something like it, until told to stop.
+//! Running `perf record`, or something like it, on the target until told to stop.
+//!
+//! A collector chooses a [`Scope`] in `prepare`. In `start` it calls [`Recorder::start`], which returns once samples are
+//! being taken, so the user's command loses none. [`Recorder::stop`] and [`Recorder::fetch`] serve the other two steps.
+//! When a recorder gives up, [`refusal`] makes an error that ends with the fix.
+//!
+//! ```no_run
+//! use tracehost_sdk::{Result, recorder::{ANNOUNCER, Readiness, Recorder, Scope, refusal}};
+//!
+//! fn start(mut scope: Scope, output: &str) -> Result<Recorder> {
+//!     scope.settle();
+//!     let words = ["perf", "record", "-o", output].into_iter().chain(scope.flags()).chain(ANNOUNCER);
+//!     let argv: Vec<String> = words.map(String::from).collect();
+//!     Recorder::start(&argv, &Readiness::Printed, &scope)?.map_err(|gave_up| refusal(&gave_up, 1, "Is perf installed?"))
+//! }
+//! ```
+//!
+//! The plugin's manifest must permit what is used: to run the recorder, and `sh` for [`script`] and the log files of
+//! [`Readiness`], and to read `/proc/sys/kernel/perf_event_paranoid` for [`paranoid_fix`] and [`refusal`].
 
 use crate::{
     Error, Result, capture, context,
@@ -15,7 +33,7 @@ pub const ANNOUNCER: [&str; 4] = ["--", "sh", "-c", "echo STARTED; exec sleep 21
 pub const LOG_DESCRIPTOR: &str = "9";
 
 /// perf.data's header alone.
-const EMPTY: u64 = 104;
+const EMPTY_FILE_SIZE: u64 = 104;
 const START_LIMIT_MS: u32 = 90_000;
 /// A process that a signal ended has this status plus the signal's number.
 const SIGNALLED: i32 = 128;
@@ -38,8 +56,13 @@ pub enum Scope {
     Command,
     /// An Android package.
     App(String),
-    /// An Android package, and the list of some of its processes.
-    AppProcesses(String, String),
+    /// Some processes of an Android package.
+    AppProcesses {
+        /// The package.
+        package: String,
+        /// The processes, as perf's list.
+        pids: String,
+    },
     /// Everything.
     AllCpus,
 }
@@ -71,7 +94,7 @@ impl Scope {
             Self::Processes(list) => vec!["-p", list],
             Self::Command => Vec::new(),
             Self::App(package) => vec!["--app", package],
-            Self::AppProcesses(package, list) => vec!["--app", package, "-p", list],
+            Self::AppProcesses { package, pids } => vec!["--app", package, "-p", pids],
             Self::AllCpus => vec!["-a"],
         }
     }
@@ -144,7 +167,7 @@ impl Recorder {
             {
                 return Ok(Err(GaveUp { status, log: recorder.log() }));
             }
-            waited = waited + turn;
+            waited += turn;
             turn = (turn + 1 + turn / 4).min(250);
             if waited > START_LIMIT_MS {
                 return Err(format!("`{}` did not start within 90 s: {}", argv[0], recorder.log()).into());
@@ -224,25 +247,34 @@ impl Recorder {
     /// Copies its file into the capture.
     pub fn fetch(&self, path: &str, artifact: &str) -> Result {
         let pulled = target::pull(path, artifact).and_then(|()| match capture::size(artifact) {
-            Some(size) if size > EMPTY => Ok(()),
+            Some(size) if size > EMPTY_FILE_SIZE => Ok(()),
             _ => capture::remove(artifact).and(Err("the recording is empty".into())),
         });
         pulled.map_err(|problem| format!("{problem}; the recorder said: {}", self.log()).into())
     }
 }
 
-/// The command that makes the kernel allow what needs this perf_event_paranoid level, if the level is what forbids it.
-pub fn paranoid_fix(needs_level: i32) -> Option<(i32, String)> {
+/// How to lower `kernel.perf_event_paranoid`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ParanoidFix {
+    /// The level that the target has.
+    pub level: i32,
+    /// What the user should run.
+    pub command: String,
+}
+
+/// How to make the kernel allow what needs this `perf_event_paranoid` level. None: the level is not what forbids it.
+pub fn paranoid_fix(needs_level: i32) -> Option<ParanoidFix> {
     let level: i32 = target::read_text("/proc/sys/kernel/perf_event_paranoid").ok()??.parse().ok()?;
     if level <= needs_level || target::property("root").is_some() {
         return None;
     }
-    let fix = match target::property("android") {
+    let command = match target::property("android") {
         Some(_) if needs_level > 0 => "adb shell setprop security.perf_harden 0".into(),
         Some(_) => "adb root".into(),
         None => format!("sudo sysctl kernel.perf_event_paranoid={needs_level}"),
     };
-    Some((level, fix))
+    Some(ParanoidFix { level, command })
 }
 
 /// The error for a recorder that gave up. It ends with the command that helps if the kernel refused, or else with
@@ -251,10 +283,10 @@ pub fn refusal(gave_up: &GaveUp, needs_level: i32, next_step: &str) -> Error {
     let GaveUp { status, log } = gave_up;
     let signs = ["perf_event_paranoid", "Permission denied", "No permission", "perf_harden"];
     if signs.iter().any(|sign| log.contains(sign))
-        && let Some((level, fix)) = paranoid_fix(needs_level)
+        && let Some(ParanoidFix { level, command }) = paranoid_fix(needs_level)
     {
         let cause = format!("the kernel refuses to profile, because kernel.perf_event_paranoid is {level}");
-        return format!("{cause}. To allow it, run:\n    {fix}").into();
+        return format!("{cause}. To allow it, run:\n    {command}").into();
     }
     if let Some(problem) = full_staging_folder(log) {
         return format!("{problem}; make room there").into();

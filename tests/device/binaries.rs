@@ -23,7 +23,7 @@ fn binaries_are_pulled_once_checked_and_reached_even_inside_an_apk_or_behind_roo
     let gather = |flags: &str| guest.run(&format!("binary-cache -s {PHONE} {flags}"));
     gather("--no-root -o plain").ends(0, "/opt/bin/secret.so");
     assert_eq!(guest.list("plain/opt/bin"), ["base.apk", "open.so"]);
-    gather("").ends(0, "changed.so is not the build that was recorded").ends(0, "unverified");
+    gather("").ends(0, "changed.so (in 25% of the samples): the file found has another build id").ends(0, "unverified");
     assert_eq!(guest.list("binary_cache"), ["build_id_list", "opt"]);
     assert!(guest.read("binary_cache/build_id_list").contains("=opt/bin/secret.so\n"));
     let folded = guest.run("run folded --hide truncated -i perf.data").ok().out;

@@ -7,8 +7,15 @@ fn streaming(guest: &Guest) -> Running {
     running
 }
 
+#[derive(PartialEq)]
+enum Samples {
+    Kept,
+    Lost,
+}
+
 #[track_caller]
-fn assert_one_error_and_a_readable_capture(guest: &Guest, ran: Ran, has_samples: bool) {
+fn assert_one_error_and_a_readable_capture(guest: &Guest, ran: Ran, samples: Samples) {
+    let has_samples = samples == Samples::Kept;
     assert_eq!(ran.err.matches("error:").count(), 1, "{}", ran.err);
     let report = guest.run("run report --format json -i c").ends(0, "is not complete").json();
     assert!(number(&report["trace_events"]) > 0 && (number(&report["samples"]) > 0) == has_samples, "{}", ran.err);
@@ -26,7 +33,7 @@ fn a_pulled_cable_keeps_what_arrived_and_restore_brings_the_rest_home() {
     relay.cut(Acts::Plainly);
     guest.run("restore").ends(0, "Salvaged");
     guest.assert_restored(&before, "a cut");
-    assert_one_error_and_a_readable_capture(&guest, ran, true);
+    assert_one_error_and_a_readable_capture(&guest, ran, Samples::Kept);
 }
 
 #[test]
@@ -40,7 +47,7 @@ fn an_adb_server_that_dies_is_started_again() {
     let ran = running.finish().ends(1, "the connection broke");
     guest.run("restore").ok();
     guest.assert_restored(&before, "a restart of the server");
-    assert_one_error_and_a_readable_capture(&guest, ran, true);
+    assert_one_error_and_a_readable_capture(&guest, ran, Samples::Kept);
 }
 
 #[test]
@@ -57,7 +64,7 @@ fn a_full_or_read_only_disk_is_named_and_the_device_is_put_back() {
     on_disk("ro").ends(1, "cannot make the capture disk/c: Read-only");
     let ran = on_disk("size=400k").ends(1, "cannot write disk/c/ftrace/cpu").ends(1, "No space left");
     guest.assert_restored(&before, "a full disk");
-    assert_one_error_and_a_readable_capture(&guest, ran, false);
+    assert_one_error_and_a_readable_capture(&guest, ran, Samples::Lost);
 }
 
 #[test]
@@ -72,5 +79,5 @@ fn a_reboot_keeps_what_arrived_and_its_settings_are_not_written_to_the_new_boot(
     guest.run("restore").ok();
     guest.assert_restored(&before, "a reboot");
     guest.shell("echo 2 >/proc/sys/kernel/kptr_restrict");
-    assert_one_error_and_a_readable_capture(&guest, ran, false);
+    assert_one_error_and_a_readable_capture(&guest, ran, Samples::Lost);
 }

@@ -3,7 +3,7 @@ use serde_json::Value;
 
 /// The numbers of the markers in a trace's text.
 fn markers(text: &str) -> Vec<u64> {
-    text.lines().filter_map(|line| line.split_once("marker number ")?.1.trim().parse().ok()).collect()
+    text.lines().filter_map(|line| line.split("marker number ").nth(1)?.trim().parse().ok()).collect()
 }
 
 /// Records `marks COUNT PAUSE`, and gives the numbers that arrived and the count of lost events.
@@ -110,8 +110,8 @@ fn another_tracer_is_left_alone() {
     let guest = Guest::new();
     guest.shell("echo sched:sched_process_exec >/sys/kernel/tracing/set_event");
     let before = guest.state();
-    let [refused, beside] =
-        ["--markers", "idle"].map(|what| guest.run(&format!("run ftrace {what} -s {ROOT} -- true")));
+    let refused = guest.run(&format!("run ftrace --markers -s {ROOT} -- true"));
+    let beside = guest.run(&format!("run ftrace idle -s {ROOT} -- true"));
     let differences = guest.differences(&before);
     let kept = guest.shell("cd /sys/kernel/tracing; cat trace; : >set_event; : >trace");
     refused.ends(1, "another tracer is using");
@@ -139,7 +139,8 @@ fn kernel_functions_kprobes_and_stacks_are_traced_as_trace_cmd_sees_them_and_all
         // The last event of a graph is the outermost call's return.
         if let Some((_, times)) = report.trim_end().rsplit_once("calltime=") {
             let (called, returned) = times.split_once(" rettime=").unwrap();
-            let [called, returned] = [called, returned].map(|time| u64::from_str_radix(time, 16).unwrap());
+            let called = u64::from_str_radix(called, 16).unwrap();
+            let returned = u64::from_str_radix(returned, 16).unwrap();
             assert_eq!(weight(&folded, "ksys_sync"), returned - called, "{folded}{report}");
         }
     }

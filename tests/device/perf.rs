@@ -8,15 +8,16 @@ fn a_device_gives_named_user_and_kernel_frames_and_a_report_command_that_works()
     let pid = guest.install("work").shell("/opt/work -1 0 >/dev/null 2>&1 & echo $!");
     guest.sh("rm work");
     let before = guest.state();
-    let ran = guest.run(&format!("run perf -F 200 -o c + flamegraph -s {ROOT} --duration 2s")).ends(0, "cpu-clock");
+    let ran = guest.run(&format!("run perf -F 200 -o c -s {ROOT} --duration 2s")).ok();
     guest.assert_restored(&before, "a recording");
     guest.shell(&format!("kill {pid}"));
-    let folded = guest.run("run folded --annotate -i c").ok().out;
+    let folded = guest.run("run folded --annotate + flamegraph -i c").ok().out;
     let capture = guest.json("c/capture.json");
     assert!(weight(&folded, "main;middle;steady;churn_[i]") > 20 && weight(&folded, "do_idle_[k]") > 0, "{folded}");
     assert!(guest.read("flamegraph.svg").contains("steady"));
     let command = capture["notes"]["perf.command"].as_str().unwrap();
     assert!(command.contains("tracehost-agent record") && command.contains(" -a "), "{command}");
+    assert_eq!(guest.report("-i c")["events"][0]["name"], "cpu-clock");
     let stock = ran.err.lines().find(|line| line.trim().starts_with("perf report")).unwrap();
     guest.sh(&format!("{stock} --stdio --no-inline")).prints("steady").prints("do_idle");
 }
@@ -49,7 +50,7 @@ fn root_comes_from_adb_root_or_else_su_and_without_it_the_cost_is_told() {
         let guest = guest.env("ADB_SERVER_SOCKET", &Relay::start(acts).socket());
         guest.shell("echo 0 >/sys/devices/system/cpu/cpu1/online");
         let before = guest.state();
-        let line = format!("run perf -e cpu-clock:u -F 200 {flags} -o c -s {PHONE} -- {watch}");
+        let line = format!("run perf -v -e cpu-clock:u -F 200 {flags} -o c -s {PHONE} -- {watch}");
         let ran = guest.run(&line);
         let differences = guest.differences(&before);
         let log = guest.shell("echo 1 >/sys/devices/system/cpu/cpu1/online; cat /run/phone/simpleperf.log");
@@ -64,7 +65,8 @@ fn a_process_is_picked_by_name_and_a_slip_lists_the_near_names() {
     let guest = Guest::new();
     let pid = guest.install("work").shell("/opt/work -1 0 >/dev/null 2>&1 & echo $!");
     let record = |name| guest.run(&format!("run perf -F 200 --process {name} + folded -s {ROOT} --duration 500ms"));
-    let [found, missed] = ["work", "wrok"].map(record);
+    let found = record("work");
+    let missed = record("wrok");
     guest.shell(&format!("kill {pid}"));
     assert!(found.ok().prints("steady").out.lines().all(|line| line.starts_with("work;")));
     missed.ends(1, "these are near: work");

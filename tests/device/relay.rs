@@ -30,7 +30,8 @@ fn framed(text: &str) -> String {
 
 fn relay(mut client: TcpStream, acts: Acts) -> io::Result<()> {
     let mut server = TcpStream::connect(format!("127.0.0.1:{}", std::env::var("ANDROID_ADB_SERVER_PORT").unwrap()))?;
-    [&client, &server].iter().try_for_each(|stream| stream.set_nodelay(true))?;
+    client.set_nodelay(true)?;
+    server.set_nodelay(true)?;
     loop {
         let mut length = [0; 4];
         client.read_exact(&mut length)?;

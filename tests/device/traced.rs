@@ -17,7 +17,7 @@ fn it_records_without_root_beside_perf_and_stops_on_ctrl_c() {
     let guest = Guest::new();
     let before = guest.install("work").state();
     let traced = "traced sched gfx --apps a.b --frames --logcat --memory";
-    let line = format!("run {traced} + perf -F 200 -o c -s {PRODUCTION} -- /opt/work -1 0");
+    let line = format!("run {traced} + perf -v -F 200 -o c -s {PRODUCTION} -- /opt/work -1 0");
     guest.start(&line).until("Recording").signal("INT").finish().ok();
     guest.assert_restored(&before, "Ctrl-C");
     let capture = guest.json("c/capture.json");

@@ -4,7 +4,7 @@ use crate::{guest::*, support::*};
 use serde_json::Value;
 
 /// A wait that the cause must account for, in nanoseconds.
-const PLANTED: u64 = 800_000_000;
+const PLANTED_WAIT_NS: u64 = 800_000_000;
 
 fn has_frame(place: &Value, function: &str) -> bool {
     place["stack"].as_array().is_some_and(|stack| stack.iter().any(|frame| frame == function))
@@ -28,7 +28,7 @@ fn explain(guest: &Guest, tool: &str, cause: &str, waiter: &str) -> (Value, Valu
     guest.install("causes").run(&format!("run {collectors} -o c -s {ROOT} -- /opt/causes {cause}")).ok();
     guest.sh("perf evlist -i c/perf.data").prints("sched:sched_switch");
     let folded = guest.run("run folded --event off-cpu -i c/perf.data --symfs c/binary_cache").ok().out;
-    assert!(weight(&folded, &format!(";main;{waiter};")) > PLANTED, "{folded}");
+    assert!(weight(&folded, &format!(";main;{waiter};")) > PLANTED_WAIT_NS, "{folded}");
     let waits = guest.run("run waits --format json -i c").json();
     let path = guest.run("run waits --format json --critical-path --comm causes -i c").json();
     (waits, path["critical_path"]["causes"][0].clone())
@@ -110,6 +110,6 @@ fn without_root_it_records_what_the_kernel_allows_and_says_what_is_missing() {
         guest.shell("echo -1 >/proc/sys/kernel/perf_event_paranoid");
         ran.ends(0, words);
         let folded = guest.run("run folded --event off-cpu --weight period -i c").ok().out;
-        assert!(weight(&folded, stack) > PLANTED, "{level}: {folded}");
+        assert!(weight(&folded, stack) > PLANTED_WAIT_NS, "{level}: {folded}");
     }
 }

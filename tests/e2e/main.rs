@@ -2,11 +2,13 @@
 
 mod android_metrics;
 mod archives;
+mod clocks;
 mod command_line;
 mod damage;
 mod decoders;
 mod docs;
 mod exporters;
+mod findings;
 mod gate;
 mod guards;
 mod host_pin;

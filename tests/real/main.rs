@@ -9,7 +9,7 @@ use programs::*;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use support::{user::User, *};
 
-const SAMPLES_A_SECOND: f64 = 2000.0;
+const SAMPLES_PER_SECOND: f64 = 2000.0;
 /// The kernel divides a process's time between the user and the system by its ticks, which are few.
 const CPU_TIME_TOLERANCE: f64 = 0.12;
 /// A recorder that waits for a CPU reads fewer stacks, so a share may be missed while the machine is busy.
@@ -50,7 +50,7 @@ fn judge(sandbox: &Sandbox, threads: Option<&str>, expected: &Expected, spent: C
     let report = sandbox.report("-i c");
     let has_kernel = !report["events"][0]["name"].as_str().unwrap().ends_with(":u");
     let by_kernel = if has_kernel { spent.user + spent.system } else { spent.user };
-    let sampled = number(&report["samples"]) as f64 / SAMPLES_A_SECOND;
+    let sampled = number(&report["samples"]) as f64 / SAMPLES_PER_SECOND;
 
     let figures = format!("{whole:.2}% whole, {named:.1}% in {part}, {sampled:.2} s sampled of {by_kernel:.2} s");
     let is_right = whole >= expected.whole_percent

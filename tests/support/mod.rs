@@ -1,6 +1,7 @@
 //! Running the real binary as a user would, in a folder and a home of the test's own.
 #![allow(dead_code, reason = "each suite uses a part")]
 
+pub mod capture;
 pub mod hostile;
 pub mod perf_data;
 pub mod secrets;
@@ -13,7 +14,7 @@ use std::{
     ffi::OsStr,
     fs,
     io::{Read, Write},
-    net::{TcpListener, TcpStream},
+    net::TcpListener,
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     sync::LazyLock,
@@ -168,8 +169,11 @@ impl Sandbox {
         static SERVER: LazyLock<String> = LazyLock::new(|| {
             let listener = TcpListener::bind("127.0.0.1:0").unwrap();
             let socket = format!("tcp:{}", listener.local_addr().unwrap().port());
-            let answer = |mut client: TcpStream| drop(client.read(&mut [0; 256]).and(client.write_all(b"OKAY0000")));
-            std::thread::spawn(move || listener.incoming().flatten().for_each(answer));
+            std::thread::spawn(move || {
+                for mut client in listener.incoming().flatten() {
+                    drop(client.read(&mut [0; 256]).and(client.write_all(b"OKAY0000")));
+                }
+            });
             socket
         });
         Self::with_devices().env("ADB_SERVER_SOCKET", &SERVER)

@@ -18,12 +18,21 @@ fn padded(text: &[u8]) -> Vec<u8> {
     [text, &[0; 8][text.len() % 8..]].concat()
 }
 
+/// The default is cycles.
+#[derive(Default, Clone)]
+pub struct Event {
+    pub kind: u32,
+    pub config: u64,
+    pub extra_flags: u64,
+}
+
 #[derive(Default, Clone)]
 pub struct PerfData {
-    /// The event's type, config and extra flags. Zeros are cycles.
-    pub event: (u32, u64, u64),
+    pub event: Event,
     /// The process, thread and CPU of the next record.
-    pub task: (u32, u32, u32),
+    pub pid: u32,
+    pub tid: u32,
+    pub cpu: u32,
     pub time: u64,
     pub data: Vec<u8>,
     /// Which registers each sample has. With any, it has a copy of the stack too.
@@ -41,17 +50,18 @@ impl PerfData {
     }
 
     pub fn record(&mut self, kind: u32, misc: u16, body: &[u8]) -> &mut Self {
-        let trailer = words(&[self.ids(), self.time, self.task.2.into(), ID]);
+        let trailer = words(&[self.ids(), self.time, self.cpu.into(), ID]);
         self.bare(kind, misc, &[body, &trailer].concat())
     }
 
     pub fn ids(&self) -> u64 {
-        pair(self.task.0, self.task.1)
+        pair(self.pid, self.tid)
     }
 
     /// Names a thread, which the next records then belong to.
     pub fn thread(&mut self, pid: u32, tid: u32, name: &[u8]) -> &mut Self {
-        self.task = (pid, tid, self.task.2);
+        self.pid = pid;
+        self.tid = tid;
         self.record(3, 0, &[words(&[self.ids()]), padded(name)].concat())
     }
 
@@ -75,7 +85,8 @@ impl PerfData {
 
     /// A new process, which the next records then belong to.
     pub fn fork(&mut self, parent: u32, pid: u32) -> &mut Self {
-        self.task = (pid, pid, self.task.2);
+        self.pid = pid;
+        self.tid = pid;
         self.record(7, 0, &words(&[pair(pid, parent), pair(pid, parent), self.time]))
     }
 
@@ -87,7 +98,11 @@ impl PerfData {
         let context_switches = 1 << 26;
         let excluded = if user { 1 << 5 } else { 1 << 4 };
         let mut perf = Self {
-            event: (unit, if per_cpu { tsc } else { 0 } | no_compressed_returns, excluded | context_switches),
+            event: Event {
+                kind: unit,
+                config: if per_cpu { tsc } else { 0 } | no_compressed_returns,
+                extra_flags: excluded | context_switches,
+            },
             strings: vec![(6, "x86_64"), (9, "GenuineIntel,6,85,4")],
             ..Self::default()
         };
@@ -102,7 +117,7 @@ impl PerfData {
     /// The whole hardware trace of a CPU, or else of the current thread.
     pub fn aux(&mut self, cpu: Option<u32>, trace: &[u8]) -> &mut Self {
         let size = trace.len().next_multiple_of(8);
-        let tid = if cpu.is_some() { u32::MAX } else { self.task.1 };
+        let tid = if cpu.is_some() { u32::MAX } else { self.tid };
         let owner = [pair(cpu.unwrap_or(tid % 64), tid), cpu.unwrap_or(u32::MAX).into()];
         self.bare(71, 0, &words(&[[size as u64, 0, self.time / 2].as_slice(), &owner].concat()));
         self.data.extend(trace.iter().chain(&[0; 8]).take(size));
@@ -114,7 +129,7 @@ impl PerfData {
         for _ in 0..count {
             self.time += 1_000_000;
             let head =
-                [ID, chain[0], self.ids(), self.time, self.task.2.into(), 1000, chain.len() as u64 + 1, -512i64 as u64];
+                [ID, chain[0], self.ids(), self.time, self.cpu.into(), 1000, chain.len() as u64 + 1, -512i64 as u64];
             self.bare(9, USER, &words(&[&head, chain].concat()));
         }
         self
@@ -127,14 +142,15 @@ impl PerfData {
         let size = 8 * stack.len() as u64;
         // Only 32-bit Arm has so few.
         let abi = if registers.len() == 16 { 1 } else { 2 };
-        let head = [ID, pc, self.ids(), self.time, self.task.2.into(), 1000, 0, abi];
+        let head = [ID, pc, self.ids(), self.time, self.cpu.into(), 1000, 0, abi];
         self.bare(9, USER, &words(&[&head, registers, &[size], stack, &[size]].concat()))
     }
 
     pub fn bytes(&self) -> Vec<u8> {
         let sample_id_all = 1 << 18;
         let sample_type = SAMPLE_TYPE | if self.registers == 0 { 0 } else { 0b11 << 12 };
-        let attr = [pair(self.event.0, 112), self.event.1, 1, sample_type, 0, sample_id_all | self.event.2];
+        let attr =
+            [pair(self.event.kind, 112), self.event.config, 1, sample_type, 0, sample_id_all | self.event.extra_flags];
         // After the attribute come the place and size of its ids.
         let attr = words(&[&attr[..], &[0; 4], &[self.registers, 0, 0, 0], &[104, 8]].concat());
         let size = self.data.len() as u64;

@@ -62,8 +62,7 @@ pub fn assert_all_agree(sandbox: &Sandbox, input: &str) -> u64 {
     let expected = number(&report["samples"]);
     let svg = sandbox.read("out.flamegraph");
     let page = sandbox.read("out.html");
-    let page: Value =
-        serde_json::from_str(page.split_once("id=\"data\">").unwrap().1.split_once("</script>").unwrap().0).unwrap();
+    let page: Value = serde_json::from_str(between(&page, "id=\"data\">", "</script>")).unwrap();
     let firefox: Value = serde_json::from_slice(&gunzip(&sandbox.bytes("out.firefox"))).unwrap();
     let firefox_weight = |samples: &Value| {
         samples["weight"].as_array().map_or(number(&samples["length"]), |weights| weights.iter().map(number).sum())
@@ -71,7 +70,7 @@ pub fn assert_all_agree(sandbox: &Sandbox, input: &str) -> u64 {
     let pprof = gunzip(&sandbox.bytes("out.pprof"));
     let counted = [
         weight(&sandbox.read("out.folded"), ""),
-        svg.split_once("data-weight=\"").unwrap().1.split_once('"').unwrap().0.parse().unwrap(),
+        between(&svg, "data-weight=\"", "\"").parse().unwrap(),
         fields(&sandbox.bytes("out.perfetto"), 1).iter().map(|packet| fields(packet, 66).len() as u64).sum(),
         items(&sandbox.json("out.chrome-json")["samples"]).count() as u64,
         items(&firefox["threads"]).map(|thread| firefox_weight(&thread["samples"])).sum(),
@@ -100,4 +99,11 @@ pub fn parquet_rows(sandbox: &Sandbox, file: &str) -> Vec<Value> {
     };
     let reader = SerializedFileReader::new(std::fs::File::open(sandbox.path(file)).unwrap()).unwrap();
     reader.get_row_iter(None).unwrap().map(|row| row.unwrap().into_columns().into_iter().map(cell).collect()).collect()
+}
+
+/// What stands between the first `start` and the next `end`.
+fn between<'a>(text: &'a str, start: &str, end: &str) -> &'a str {
+    let (_, rest) = text.split_once(start).unwrap();
+    let (inside, _) = rest.split_once(end).unwrap();
+    inside
 }

@@ -54,7 +54,7 @@ fn kept_copies_give_the_same_stacks_as_the_call_chains_made_of_them() {
 fn a_killed_host_leaves_what_had_arrived() {
     let (sandbox, stream) = (Sandbox::new(), "c/perf.data.part");
     sandbox.sh(BUILD_WORK);
-    let running = sandbox.start("run perf -o c -- ./work -1 0").until("Recording");
+    let running = sandbox.start("run perf -v -o c -- ./work -1 0").until("Recording");
     eventually("samples", || sandbox.path(stream).metadata().is_ok_and(|file| file.len() > 60_000));
     running.signal("KILL").finish();
     sandbox.run("restore").ok();

@@ -35,7 +35,7 @@ fn recording(sandbox: &Sandbox, per_cpu: bool) -> Vec<u8> {
     let packets = |stretches: [u32; 2]| stretches.map(|stretch| sandbox.bytes(&format!("{stretch}.pt"))).concat();
     if !per_cpu {
         for (tid, stretches) in [(PID, [0, 2]), (PID + 1, [1, 3])] {
-            perf.task.1 = tid;
+            perf.tid = tid;
             perf.aux(None, &packets(stretches));
         }
         return perf.bytes();
@@ -44,7 +44,8 @@ fn recording(sandbox: &Sandbox, per_cpu: bool) -> Vec<u8> {
         let (own, middle) = ((PID, PID + stretch % 2, stretch / 2), u64::from(stretch + 1) * 2_000_000);
         for (task, start) in [(own, middle - 1000), ((7, 7, stretch % 3), middle + 10_000)] {
             for (time, leaving) in [(start, 0), (start + 2000, 1 << 13)] {
-                (perf.task, perf.time) = (task, time);
+                (perf.pid, perf.tid, perf.cpu) = task;
+                perf.time = time;
                 perf.record(15, leaving, &words(&[0]));
             }
         }

@@ -4,6 +4,7 @@
 mod agent;
 mod annotate;
 mod authoring;
+mod findings;
 mod fleets;
 mod frames;
 mod intel_pt;

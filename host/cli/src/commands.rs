@@ -290,8 +290,10 @@ impl App {
     fn build(&self, manifest: &Path, component: Option<&Path>, output: Option<&Path>) -> Result<PathBuf> {
         let flags =
             [("--locked", self.common.locked), ("--offline", self.common.offline), ("--quiet", self.common.quiet)];
-        let flags: Vec<&str> = flags.into_iter().filter(|flag| flag.1).map(|flag| flag.0).collect();
-        author::build(manifest, component, output, &flags).inspect(|path| self.terminal.wrote("output", path))
+        let flags: Vec<&str> = flags.into_iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag).collect();
+        let path = author::build(manifest, component, output, &flags)?;
+        self.terminal.wrote("output", &path);
+        Ok(path)
     }
 
     fn devices(&self) -> Result<()> {

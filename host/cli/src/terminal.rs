@@ -114,17 +114,14 @@ pub fn megabytes(bytes: u64) -> String {
 fn progress_line(verb: &str, amount: Amount) -> String {
     const WIDTH: usize = 20;
     let rate = megabytes((amount.bytes as f64 / amount.elapsed.as_secs_f64()) as u64);
-    let (bar, done) = match amount.total {
-        Some(total) => {
-            let filled = (amount.bytes.min(total) as f64 / total as f64 * WIDTH as f64) as usize;
-            ("=".repeat(filled), format!("{} of {}", megabytes(amount.bytes), megabytes(total)))
-        }
-        None => {
-            let step = (amount.elapsed.as_millis() / 250) as usize % (WIDTH - 2);
-            (" ".repeat(step) + "<=>", megabytes(amount.bytes))
-        }
+    let done = megabytes(amount.bytes);
+    let Some(total) = amount.total else {
+        let step = (amount.elapsed.as_millis() / 250) as usize % (WIDTH - 2);
+        let bar = " ".repeat(step) + "<=>";
+        return format!("{verb:>12} [{bar:WIDTH$}] {done}, {rate}/s");
     };
-    format!("{verb:>12} [{bar:WIDTH$}] {done}, {rate}/s")
+    let bar = "=".repeat((amount.bytes.min(total) as f64 / total as f64 * WIDTH as f64) as usize);
+    format!("{verb:>12} [{bar:WIDTH$}] {done} of {}, {rate}/s", megabytes(total))
 }
 
 impl Ui for Terminal {

@@ -19,7 +19,7 @@ const CACHES: [(&str, &str); 4] = [
 ];
 const UNPACKED: &str = "unpacked";
 /// Where folders cannot be locked, as on NFS, an unpacked archive counts as abandoned after this long.
-const LONGEST_READ: Duration = Duration::from_secs(6 * 3600);
+const ABANDONED_AFTER: Duration = Duration::from_secs(6 * 3600);
 const DEFAULT_LIMIT: u64 = 5 << 30;
 /// An empty file whose time is that of the last pruning.
 const STAMP: &str = "pruned";
@@ -69,7 +69,7 @@ fn remove_abandoned(home: &Home) -> Result<u64> {
     let turn = lock_folder(&parent);
     let is_old = |path: &Path| {
         let modified = fs::metadata(path).and_then(|found| found.modified());
-        modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > LONGEST_READ))
+        modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > ABANDONED_AFTER))
     };
     let mut freed = 0;
     for path in fs::read_dir(&parent).into_iter().flatten().flatten().map(|entry| entry.path()) {

@@ -129,17 +129,18 @@ fn measure(folder: &Path, artifact: &Listed) -> io::Result<Listed> {
 /// How an artifact differs, in size or content, from what was recorded. None: it does not, or nothing is known of it.
 pub(crate) fn damage(folder: &Path, artifact: &Listed) -> Option<String> {
     let name = &artifact.name;
-    let (size, is_same) = match (&artifact.xxh3, &artifact.sha256) {
-        (Some(recorded), _) => {
-            let mut hash = Xxh3::new();
-            (feed(folder, name, |bytes| hash.update(bytes)), format!("{:016x}", hash.digest()) == *recorded)
-        }
-        (None, Some(recorded)) => {
-            let mut hash = Sha256::new();
-            (feed(folder, name, |bytes| hash.update(bytes)), hex::encode(hash.finalize()) == *recorded)
-        }
-        (None, None) => return None,
-    };
+    let size;
+    let is_same;
+    if let Some(recorded) = &artifact.xxh3 {
+        let mut hash = Xxh3::new();
+        size = feed(folder, name, |bytes| hash.update(bytes));
+        is_same = format!("{:016x}", hash.digest()) == *recorded;
+    } else {
+        let recorded = artifact.sha256.as_ref()?;
+        let mut hash = Sha256::new();
+        size = feed(folder, name, |bytes| hash.update(bytes));
+        is_same = hex::encode(hash.finalize()) == *recorded;
+    }
     match (size, artifact.size) {
         (Err(error), _) => Some(format!("{name} cannot be checked: {error}")),
         (Ok(size), Some(recorded)) if size != recorded => {

@@ -10,8 +10,8 @@ use tracehost_runtime::CaptureFolder;
 use tracehost_target::{Device, Held};
 
 /// How long a command has to end, unless the user says otherwise.
-const GRACE: Duration = Duration::from_secs(10);
-const POLL: Duration = Duration::from_millis(50);
+const DEFAULT_GRACE_PERIOD: Duration = Duration::from_secs(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// What follows `--`, and how to run it.
 #[derive(Debug, Clone, Default)]
@@ -52,7 +52,7 @@ impl Host {
             return Ok(());
         }
         let name = command.name();
-        let grace = command.grace.unwrap_or(GRACE);
+        let grace = command.grace.unwrap_or(DEFAULT_GRACE_PERIOD);
         let seen = self.interrupts.count();
         let signal = if seen > 0 && self.interrupts.was_ctrl_c() { "INT" } else { "TERM" };
         device.signal_command(held, signal)?;
@@ -71,7 +71,7 @@ impl Host {
                 self.warn(&format!("`{name}` did not end on SIG{signal}, and {reason}"));
                 break;
             }
-            std::thread::sleep(POLL);
+            std::thread::sleep(POLL_INTERVAL);
         }
         // That interrupt was meant for the command, so the recording is still finished.
         if self.interrupts.count() == 2 {

@@ -26,7 +26,8 @@ fn own_check(subject: &str, ok: bool, finding: impl Into<String>) -> Check {
 fn target_check(device: &Device) -> Check {
     let facts = &device.facts;
     let android = facts.android.as_ref().map_or(String::new(), |level| format!(", Android SDK {level}"));
-    own_check("target", true, format!("{}: Linux {} on {}{android}", device.spec(), facts.kernel, facts.arch))
+    let finding = format!("{}: Linux {} on {}{android}", device.spec(), facts.kernel, facts.arch);
+    Check { subject: "target".into(), ok: true, finding, plugin: None }
 }
 
 fn root_check(device: &Device) -> Check {

@@ -11,7 +11,7 @@ use std::{
 use tracehost_base::{TempFolder, lock, write_whole};
 use tracehost_model::{BuildId, FileRange};
 use tracehost_runtime::{Interrupts, Ui};
-use tracehost_symbols::{Elf, Fetch, store_path};
+use tracehost_symbols::{Elf, Fetch, ServedFile, store_path};
 use tracehost_target::{Device, Error};
 
 /// For how long a server's "not found" is believed.
@@ -105,7 +105,7 @@ impl Fetcher {
     }
 
     /// Asks each server for `/buildid/ID/{route}`, and keeps the answer at `path`.
-    fn ask_servers(&self, id: BuildId, route: &str, is_binary: bool, path: PathBuf) -> Option<PathBuf> {
+    fn ask_servers(&self, id: BuildId, route: &str, content: Content, path: PathBuf) -> Option<PathBuf> {
         let servers = lock(&self.servers).clone();
         if servers.is_empty() {
             return None;
@@ -122,13 +122,18 @@ impl Fetcher {
         }
         let mut all_answered = true;
         for server in &servers {
-            let mut answers = id.spellings().into_iter().map(|spelling| {
-                self.download_from(&format!("{server}/buildid/{spelling}/{route}"), is_binary.then_some(id), &path)
-            });
-            match answers.find(|answer| !matches!(answer, Ok(false))) {
-                None => {}
-                Some(Ok(_)) => return Some(path),
-                Some(Err(error)) => {
+            let expected_id = (content == Content::Binary).then_some(id);
+            let mut answer = Ok(false);
+            for spelling in id.spellings() {
+                answer = self.download_from(&format!("{server}/buildid/{spelling}/{route}"), expected_id, &path);
+                if !matches!(answer, Ok(false)) {
+                    break;
+                }
+            }
+            match answer {
+                Ok(false) => {}
+                Ok(true) => return Some(path),
+                Err(error) => {
                     all_answered = false;
                     if lock(&self.servers).extract_if(.., |other| other == server).count() > 0 {
                         self.ui.message(
@@ -146,6 +151,13 @@ impl Fetcher {
     }
 }
 
+/// What a server's answer is. Only a binary can be checked by its build id.
+#[derive(Clone, Copy, PartialEq)]
+enum Content {
+    Binary,
+    Source,
+}
+
 /// A path as part of a URL.
 fn escaped(path: &str) -> String {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte);
@@ -155,12 +167,11 @@ fn escaped(path: &str) -> String {
 }
 
 impl Fetch for Fetcher {
-    fn download(&self, id: BuildId, debug_info: bool) -> Option<PathBuf> {
+    fn download(&self, id: BuildId, file: ServedFile) -> Option<PathBuf> {
         let path = store_path(&self.store, id);
-        if debug_info {
-            self.ask_servers(id, "debuginfo", true, path.with_extension("debug"))
-        } else {
-            self.ask_servers(id, "executable", true, path)
+        match file {
+            ServedFile::DebugInfo => self.ask_servers(id, "debuginfo", Content::Binary, path.with_extension("debug")),
+            ServedFile::Executable => self.ask_servers(id, "executable", Content::Binary, path),
         }
     }
 
@@ -177,17 +188,17 @@ impl Fetch for Fetcher {
         let route = format!("source/{}", escaped(&names.join("/")));
         let name = format!("{id}-{:016x}-{}", xxhash_rust::xxh3::xxh3_64(route.as_bytes()), escaped(names.last()?));
         let kept = self.store.with_file_name("sources").join(name);
-        if kept.is_file() { Some(kept) } else { self.ask_servers(id, &route, false, kept) }
+        if kept.is_file() { Some(kept) } else { self.ask_servers(id, &route, Content::Source, kept) }
     }
 
     fn pull(&self, path: &str) -> Option<PathBuf> {
         let pulling = lock(&self.pulling)
             .clone()
             .filter(|pulling| pulling.interrupts.count() <= 1 && lock(&self.failure).is_none())?;
-        let (number, pull) = {
-            let mut pulls = lock(&self.pulls);
-            (pulls.len(), pulls.entry(path.into()).or_default().clone())
-        };
+        let mut pulls = lock(&self.pulls);
+        let number = pulls.len();
+        let pull = pulls.entry(path.into()).or_default().clone();
+        drop(pulls);
         let copy = || {
             let to = pulling.folder.path().join(format!("{number}-{:?}", std::thread::current().id()));
             let result = match path {

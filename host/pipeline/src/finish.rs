@@ -7,7 +7,7 @@ use tracehost_base::{Access, TempFile, parent, write_whole};
 use tracehost_formats::perf::{self, SentFile, Unfinished};
 use tracehost_model::{Builder, FileRange, text};
 use tracehost_runtime::StackCopies;
-use tracehost_symbols::{Binaries, Elf};
+use tracehost_symbols::{Binaries, Elf, Origin};
 
 /// Where the binaries of a new capture come from.
 pub(crate) struct Supply<'a> {
@@ -47,7 +47,10 @@ impl Host {
         }
         let mut builder = Builder::default();
         let binaries = Binaries::new(self.places()?, Some(supply.fetcher.clone()));
-        binaries.set_origin(builder.begin_source(""), Some(supply.cache.into()), supply.is_this_machine);
+        binaries.set_origin(
+            builder.begin_source(""),
+            Origin { cache: Some(supply.cache.into()), is_this_machine: supply.is_this_machine },
+        );
         let mut finished = TempFile::new(parent(path), Access::Private)?;
         recording.write(&binaries, &mut builder, &mut finished.file)?;
         // Stacks that were unwound without their binaries would be wrong for good.

@@ -1,32 +1,33 @@
-//! The binary cache: a copy of each binary that a recording hit, under its path on the target.
+//! Gathering what a recording needs from its target: binaries, kernel symbols and perf maps.
 
 use crate::{
     Host, Segment,
+    binary_cache::{BinaryCache, copy},
     capture::{self, BINARIES, Description},
-    fetch::{Fetcher, Pulling},
+    fetch::Pulling,
     finish::Supply,
     in_parallel,
     input::Loader,
-    shared_copies::SharedCopies,
 };
 use anyhow::{Context, Result};
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeSet,
     fs,
-    io::{self, Read, Seek, SeekFrom, Write},
+    io::Write,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, atomic::AtomicU64},
 };
-use tracehost_base::{Access, TempFolder, link_private, write_whole};
-use tracehost_model::{Addressing, FileRange, FindingKind, Id, Module, ModuleId, ModuleKind, Profile, text};
+use tracehost_base::{Access, TempFolder, write_whole};
+use tracehost_model::{Addressing, FileOffset, FileRange, FindingKind, Id, Module, ModuleId, Profile};
 use tracehost_runtime::{Progress, Recording, StackCopies};
-use tracehost_symbols::{Binary, Elf, ModuleFindings, store_path};
+use tracehost_symbols::{Binary, ModuleFindings};
 use tracehost_target::{Device, Spec};
 
 /// Pulls wait on round trips more than on bytes, so several at once pay even with few cores.
 const PULLS_AT_ONCE: usize = 8;
-const LIST: &str = "build_id_list";
-const HIDDEN_KALLSYMS: &str = "the target hides /proc/kallsyms, so record as root, or give --kallsyms FILE";
+
+const HIDDEN_KALLSYMS: &str =
+    "the target hides the addresses in /proc/kallsyms, so record as root, or give --kallsyms FILE";
 
 /// Each module that was hit, with a byte of it. An APK has one for each page, as it may hold several libraries.
 fn wanted(profile: &Profile) -> Vec<(ModuleId, u64)> {
@@ -34,131 +35,35 @@ fn wanted(profile: &Profile) -> Vec<(ModuleId, u64)> {
     let loaded = profile.processor_traces.iter().flat_map(|trace| &trace.processes).flat_map(|process| &process.images);
     let is_archive = |id: ModuleId| profile.modules[id.index()].path.ends_with(".apk");
     let places = hit
-        .chain(loaded.map(|image| (image.module, image.offset.map_or(0, |offset| offset.0))))
+        .chain(loaded.map(|image| (image.module, image.offset.map_or(0, |FileOffset(offset)| offset))))
         .map(|(id, at)| (id, if is_archive(id) { at & !0xfff } else { 0 }));
     Vec::from_iter(places.collect::<BTreeSet<_>>())
 }
 
-fn copy(from: &FileRange, to: &Path) -> io::Result<()> {
-    write_whole(to, |file| {
-        (&*from.file).seek(SeekFrom::Start(from.offset))?;
-        io::copy(&mut (&*from.file).take(from.length), file).map(drop)
-    })
+/// A module that was hit, and what was found for it.
+struct Hit<'a> {
+    id: ModuleId,
+    module: &'a Module,
+    binary: Arc<Binary>,
 }
 
-/// Gives a whole file that nothing will change a second name. False: that cannot be done.
-fn link(from: Option<&Path>, range: &FileRange, to: &Path) -> bool {
-    let is_same = |from: &&Path| range.offset == 0 && fs::metadata(from).is_ok_and(|file| file.len() == range.length);
-    from.filter(is_same).is_some_and(|from| link_private(from, to).is_ok())
+/// What a gathering gives.
+struct Gathered {
+    recording: Recording,
+    /// How many binaries it took, if any.
+    summary: Option<String>,
 }
 
-fn link_or_copy(from: Option<&Path>, range: &FileRange, to: &Path) -> Result<()> {
-    if link(from, range, to) { Ok(()) } else { Ok(copy(range, to)?) }
+fn is_in_kernel(module: &Module) -> bool {
+    matches!(module.addressing, Addressing::Kernel { .. })
 }
 
-struct Cache<'a> {
-    folder: &'a Path,
-    store: PathBuf,
-    shared: SharedCopies,
-    fetcher: &'a Fetcher,
-    /// What this gathering has put at each path.
-    placed: BTreeMap<PathBuf, Option<String>>,
-    /// The files that lie beside those, and are known by no build id.
-    companions: BTreeSet<PathBuf>,
-}
-
-impl Cache<'_> {
-    fn place(&self, elf: &Elf, whole: Option<&Path>, relative: &Path) -> Result<()> {
-        let to = self.folder.join(relative);
-        let is_there = FileRange::open(&to)
-            .ok()
-            .and_then(Elf::open)
-            .is_some_and(|old| old.build_id == elf.build_id && old.quality() >= elf.quality());
-        if is_there || link(whole, &elf.file, &to) {
-            return Ok(());
-        }
-        Ok(self.shared.place(elf, self.folder, relative, || copy(&elf.file, &to))?)
-    }
-
-    /// Adds a file that is not known by a build id, unless the cache has it.
-    fn place_beside(&mut self, file: &FileRange, relative: &Path) -> Result<()> {
-        self.companions.insert(relative.into());
-        let to = self.folder.join(relative);
-        if fs::metadata(&to).is_ok_and(|old| old.len() == file.length) { Ok(()) } else { Ok(copy(file, &to)?) }
-    }
-
-    fn add(&mut self, module: &Module, binary: &Binary) -> Result<()> {
-        let path = if module.kind == ModuleKind::Kernel { "vmlinux" } else { &module.path };
-        if let Some((relative, dump)) = text::contained(path).zip(binary.jit_dump.as_ref()) {
-            return self.place_beside(dump, &relative);
-        }
-        let (Some(mut relative), Some(elf)) = (text::contained(path), binary.code.as_ref().or(binary.debug.as_ref()))
-        else {
-            return Ok(());
-        };
-        let pulled = self.fetcher.pulled(module.path.split_once("!/").map_or(&*module.path, |(archive, _)| archive));
-        let (id, stored) = (elf.build_id.map(|id| id.padded()), elf.build_id.map(|id| store_path(&self.store, id)));
-        if let Some(archive) = &binary.archive {
-            let is_new = self.placed.insert(relative.clone(), None).is_none()
-                && (pulled.is_some() || !self.folder.join(&relative).exists());
-            return if is_new { link_or_copy(pulled.as_deref(), archive, &self.folder.join(relative)) } else { Ok(()) };
-        }
-        // What lies at the path on the target may be a later build.
-        let is_same_build = |path: &PathBuf| {
-            FileRange::open(path).ok().and_then(Elf::open).is_none_or(|other| other.build_id == elf.build_id)
-        };
-        let pulled = pulled.filter(is_same_build);
-        // Two builds of one path: the second goes where simpleperf would put it.
-        if let Some(own) = &id
-            && self.placed.get(&relative).is_some_and(|other| *other != id)
-        {
-            relative = Path::new(own).join(relative.file_name().unwrap_or_default());
-        }
-        if let Some(stored) = stored.as_ref().filter(|stored| pulled.is_some() && !stored.exists()) {
-            // The store only saves time, so a failure to fill it is none of the capture's.
-            drop(link_or_copy(pulled.as_deref(), &elf.file, stored));
-        }
-        self.place(elf, pulled.or(stored).as_deref(), &relative)?;
-        if let Some(package) = &binary.package {
-            self.place_beside(&package.file, &relative.with_added_extension("dwp"))?;
-        }
-        let separate = binary.debug.as_ref().filter(|debug| !Arc::ptr_eq(debug, elf)).map(Arc::as_ref);
-        for debug in separate.into_iter().chain(&binary.shared_debug) {
-            if let Some(id) = debug.build_id.map(|id| id.to_string()) {
-                self.place(debug, None, Path::new(&format!(".build-id/{}/{}.debug", &id[..2], &id[2..])))?;
-            }
-        }
-        self.placed.insert(relative, id);
-        Ok(())
-    }
-
-    /// If the cache is that of a finished capture, has the capture list what was added, so that `pack` takes it.
-    fn tell_capture(&self) -> Result<()> {
-        let capture = tracehost_base::parent(self.folder);
-        if !self.folder.ends_with(BINARIES) || !capture.join(capture::FILE).is_file() {
-            return Ok(());
-        }
-        Description::add_gathered(capture, &self.placed.keys().chain(&self.companions).cloned().collect())
-    }
-
-    fn write_list(&self) -> Result<()> {
-        let old = fs::read(self.folder.join(LIST)).ok().and_then(|bytes| text::decode(&bytes).ok()).unwrap_or_default();
-        let old = old
-            .lines()
-            .filter_map(|line| line.split_once('='))
-            .filter(|(_, path)| !self.placed.contains_key(Path::new(path)));
-        let new = self.placed.iter().filter_map(|(path, id)| {
-            Some((
-                format!("0x{}", id.as_ref()?),
-                path.to_str().filter(|path| !path.contains('\n'))?.replace(std::path::MAIN_SEPARATOR, "/"),
-            ))
-        });
-        let lines: BTreeMap<String, String> = old.map(|(id, path)| (id.into(), path.into())).chain(new).collect();
-        write_whole(&self.folder.join(LIST), |file| {
-            file.write_all(lines.iter().map(|(id, path)| format!("{id}={path}\n")).collect::<String>().as_bytes())
-        })?;
-        Ok(())
-    }
+/// Whether the target's /proc/kallsyms would name the recording's kernel, now or for another tool.
+fn wants_kallsyms(device: &Device, profile: &Profile, hits: &[Hit]) -> bool {
+    let is_its_kernel =
+        profile.sources.iter().any(|source| source.get("kernel").is_none_or(|kernel| kernel == device.facts.kernel));
+    let is_hit = hits.iter().any(|hit| is_in_kernel(hit.module));
+    is_its_kernel && (is_hit || (device.is_root() && profile.modules.iter().any(is_in_kernel)))
 }
 
 /// False: the target hides its addresses.
@@ -166,6 +71,25 @@ fn copy_kallsyms(device: &Device, cache: &Path) -> Result<bool> {
     let Some(text) = device.kallsyms()? else { return Ok(false) };
     write_whole(&cache.join("kallsyms"), |file| file.write_all(&text))?;
     Ok(true)
+}
+
+/// Copies the perf map of each process whose generated code was hit, if it has one.
+fn pull_perf_maps(device: &Device, cache: &Path, hits: &[Hit], progress: &AtomicU64) {
+    let mut wanted = BTreeSet::new();
+    for hit in hits {
+        if let Addressing::Process(pid @ 0..) = hit.module.addressing {
+            wanted.insert(format!("perf-{pid}.map"));
+        }
+    }
+    if wanted.is_empty() {
+        return;
+    }
+    for name in device.list("/tmp").ok().flatten().unwrap_or_default() {
+        let copy = cache.join("tmp").join(&name);
+        if wanted.contains(&name) && !copy.exists() {
+            drop(device.pull(&format!("/tmp/{name}"), &copy, progress));
+        }
+    }
 }
 
 impl Host {
@@ -176,7 +100,7 @@ impl Host {
         device: Option<&Arc<Device>>,
         plugins: &[Segment],
         load: impl FnOnce(&mut Loader) -> Result<()>,
-    ) -> Result<Recording> {
+    ) -> Result<Gathered> {
         let _span = tracing::debug_span!("gather").entered();
         Access::Private.create_folders(cache).with_context(|| format!("cannot make {}", cache.display()))?;
         let progress = Progress::show(&self.ui, "Gathering");
@@ -197,78 +121,45 @@ impl Host {
         let fetcher = loader.fetcher.clone();
         let recording = loader.finish()?;
         let profile = &recording.profile;
-        let wanted = wanted(&recording.profile);
-        let module = |id: &ModuleId| &profile.modules[id.index()];
-        let found =
-            in_parallel(&wanted, PULLS_AT_ONCE, |(id, offset)| recording.binaries.get(*id, module(id), *offset));
-        let shared = SharedCopies::new(self.binary_store(), cache);
-        let mut filled = Cache {
-            folder: cache,
-            store: self.binary_store(),
-            shared,
-            fetcher: &fetcher,
-            placed: BTreeMap::new(),
-            companions: BTreeSet::new(),
-        };
+        let hits = in_parallel(&wanted(profile), PULLS_AT_ONCE, |&(id, offset)| {
+            let module = &profile.modules[id.index()];
+            Hit { id, module, binary: recording.binaries.get(id, module, offset) }
+        });
+        let mut binaries = BinaryCache::new(cache, self.binary_store(), &fetcher);
         let mut findings = ModuleFindings::new(profile);
-        for ((id, _), binary) in wanted.iter().zip(&found) {
-            filled.add(module(id), binary)?;
-            if binary.code.is_none() && binary.mismatch.is_some() && fetcher.pulled(&module(id).path).is_some() {
+        for Hit { id, module, binary } in &hits {
+            binaries.add(module, binary)?;
+            if binary.code.is_none() && binary.mismatch.is_some() && fetcher.pulled(&module.path).is_some() {
                 findings.add_unnamed(*id, binary);
             }
         }
-        filled.write_list()?;
-        filled.tell_capture()?;
+        let count = binaries.finish()?;
         let pulled = fetcher.finish().context("cannot pull the binaries")?;
         if let Some(device) = device {
-            let in_kernel = wanted.iter().any(|(id, _)| matches!(module(id).addressing, Addressing::Kernel { .. }));
-            let is_its_kernel = profile
-                .sources
-                .iter()
-                .any(|source| source.get("kernel").is_none_or(|kernel| kernel == device.facts.kernel));
-            let has_kernel =
-                profile.modules.iter().any(|module| matches!(module.addressing, Addressing::Kernel { .. }));
-            if is_its_kernel && (in_kernel || (has_kernel && device.is_root())) {
-                let is_copied = copy_kallsyms(device, cache)
-                    .with_context(|| format!("{}: cannot copy /proc/kallsyms", device.spec()))?;
-                let has_own_symbols = profile.sources.iter().any(|source| !source.kernel_symbols.is_empty());
-                if !is_copied && !has_own_symbols && self.settings.kallsyms.is_none() {
-                    for ((id, _), binary) in wanted.iter().zip(&found) {
-                        if matches!(module(id).addressing, Addressing::Kernel { .. })
-                            && module(id).embedded.is_none()
-                            && binary.debug.is_none()
-                        {
-                            findings.add(FindingKind::MissingKernelSymbols, *id, Some(HIDDEN_KALLSYMS));
-                        }
-                    }
-                }
+            if wants_kallsyms(device, profile, &hits)
+                && !copy_kallsyms(device, cache)
+                    .with_context(|| format!("{}: cannot copy /proc/kallsyms", device.spec()))?
+            {
+                self.find_hidden_kernel_symbols(profile, &hits, &mut findings);
             }
-            let pids: BTreeSet<i32> = wanted
-                .iter()
-                .filter_map(
-                    |(id, _)| if let Addressing::Process(pid @ 0..) = module(id).addressing { Some(pid) } else { None },
-                )
-                .collect();
-            let listed = if pids.is_empty() { None } else { device.list("/tmp").ok().flatten() };
-            for name in listed.unwrap_or_default() {
-                if name
-                    .strip_prefix("perf-")
-                    .and_then(|name| name.strip_suffix(".map")?.parse().ok())
-                    .is_some_and(|pid| pids.contains(&pid))
-                    && !cache.join("tmp").join(&name).exists()
-                {
-                    drop(device.pull(&format!("/tmp/{name}"), &cache.join("tmp").join(name), &progress.bytes));
-                }
-            }
+            pull_perf_maps(device, cache, &hits, &progress.bytes);
         }
         drop(progress);
         self.report_findings(profile, &findings.finish());
-        if !filled.placed.is_empty() {
-            let count = filled.placed.len();
-            let binaries = if count == 1 { "binary" } else { "binaries" };
-            self.ui.verbose_status("Gathered", &format!("{count} {binaries}, {pulled} pulled"));
+        let noun = if count == 1 { "binary" } else { "binaries" };
+        Ok(Gathered { recording, summary: (count > 0).then(|| format!("{count} {noun}, {pulled} pulled")) })
+    }
+
+    /// The parts of the kernel that nothing but the target's /proc/kallsyms would have named.
+    fn find_hidden_kernel_symbols(&self, profile: &Profile, hits: &[Hit], findings: &mut ModuleFindings) {
+        if self.settings.kallsyms.is_some() || profile.sources.iter().any(|source| !source.kernel_symbols.is_empty()) {
+            return;
         }
-        Ok(recording)
+        for Hit { id, module, binary } in hits {
+            if is_in_kernel(module) && module.embedded.is_none() && binary.debug.is_none() {
+                findings.add(FindingKind::MissingKernelSymbols, *id, Some(HIDDEN_KALLSYMS));
+            }
+        }
     }
 
     /// Fills the binary cache of a capture that has just been recorded, and gives what was read.
@@ -302,7 +193,11 @@ impl Host {
             }
             loader.add_capture(path, description).with_context(|| format!("cannot read {}", path.display()))
         };
-        self.gather(&cache, Some(device).filter(|device| device.is_reachable()), plugins, load)
+        let gathered = self.gather(&cache, Some(device).filter(|device| device.is_reachable()), plugins, load)?;
+        if let Some(summary) = &gathered.summary {
+            self.ui.verbose_status("Gathered", summary);
+        }
+        Ok(gathered.recording)
     }
 
     /// `tracehost binary-cache`. Without `output`, it fills a capture's own cache, or else ./binary_cache.
@@ -318,12 +213,14 @@ impl Host {
             .filter(|input| inputs.len() == 1 && input.join(capture::FILE).is_file())
             .map(|capture| capture.join(BINARIES));
         let cache = output.or(own).unwrap_or(BINARIES.into());
-        inputs.iter().filter(|input| *input != Path::new("-")).try_for_each(|input| {
-            fs::metadata(input).map(drop).with_context(|| format!("cannot read {}", input.display()))
-        })?;
+        for input in inputs.iter().filter(|input| *input != Path::new("-")) {
+            fs::metadata(input).with_context(|| format!("cannot read {}", input.display()))?;
+        }
         let gather = |device: Option<&Arc<Device>>| {
-            let recording =
-                self.gather(&cache, device, &[], |loader| inputs.iter().try_for_each(|input| loader.add(input)))?;
+            let Gathered { recording, summary } = self.gather(&cache, device, &[], |loader| loader.add_all(inputs))?;
+            if let Some(summary) = &summary {
+                self.ui.status("Gathered", summary);
+            }
             self.report_input_findings(&recording.profile);
             self.report_findings(&recording.profile, &recording.names().findings);
             self.ui.wrote("output", &cache);

@@ -2,6 +2,7 @@
 //!
 //! This crate decides the order of things. It parses no command line, and never branches on a plugin's name.
 
+mod binary_cache;
 pub mod cache;
 mod capture;
 mod clocks;
@@ -19,6 +20,8 @@ mod ledger;
 mod outputs;
 mod pack;
 mod record;
+mod recorder;
+mod roles;
 mod run;
 mod session;
 mod shared_copies;
@@ -213,17 +216,21 @@ pub fn is_usage(error: &anyhow::Error) -> bool {
 fn in_parallel<T: Sync, R: Send>(items: &[T], threads: usize, work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     let next = std::sync::atomic::AtomicUsize::new(0);
     let worker = || {
-        let turns = std::iter::repeat_with(|| next.fetch_add(1, std::sync::atomic::Ordering::Relaxed));
-        turns.map_while(|index| Some((index, work(items.get(index)?)))).collect::<Vec<_>>()
+        let mut done = Vec::new();
+        loop {
+            let index = next.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+            let Some(item) = items.get(index) else { return done };
+            done.push((index, work(item)));
+        }
     };
     let mut results = std::thread::scope(|scope| {
         let others: Vec<_> = (1..threads.min(items.len())).map(|_| scope.spawn(worker)).collect();
         let mut results = worker();
-        results.extend(
-            others.into_iter().flat_map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
-        );
+        for other in others {
+            results.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
         results
     });
-    results.sort_by_key(|result| result.0);
-    results.into_iter().map(|result| result.1).collect()
+    results.sort_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result).collect()
 }

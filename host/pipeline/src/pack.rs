@@ -140,13 +140,13 @@ impl Host {
         drop(tracehost_base::hand_to_sudo_user(&target));
         guard.ledger.record(&target);
         self.ui.wrote("output", &output);
-        self.tell_of_archive(capture, &description, &contents);
+        self.report_archive(capture, &description, &contents);
         ensure!(damage.is_empty(), "{} is packed as it is: {}", capture.display(), damage.join("; "));
         Ok(())
     }
 
     /// Says what the archive lacks, and what is in it that the user may not want to hand over.
-    fn tell_of_archive(&self, capture: &Path, description: &Description, contents: &Contents) {
+    fn report_archive(&self, capture: &Path, description: &Description, contents: &Contents) {
         if !contents.others.is_empty() {
             let names = contents.others.iter().map(|path| path.display().to_string());
             let shown = if self.settings.verbose { usize::MAX } else { MAX_NAMES_SHOWN };

@@ -1,16 +1,12 @@
-//! `tracehost run`: sorting the segments into roles, checking all that can be checked early, and running them.
+//! `tracehost run`: checking all that can be checked early, then recording and exporting.
 
 use crate::{
-    Command, Host, Segment, Usage,
-    export::destination,
-    in_parallel,
-    input::Loader,
-    outputs::Claims,
-    record::{Outcome, Plan},
+    Command, Host, Segment, export::destination, in_parallel, input::Loader, outputs::Claims, record::Outcome,
+    recorder::Plan, roles::Roles,
 };
 use anyhow::{Context, Result, anyhow, bail};
 use std::{
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::Arc,
     time::{Duration, SystemTime},
 };
@@ -36,104 +32,16 @@ pub struct Run {
     pub duration: Option<Duration>,
 }
 
-/// The segments by what they do in this run.
-#[derive(Default)]
-struct Roles<'a> {
-    /// Collectors, or one subcommand.
-    acting: Vec<&'a Segment>,
-    transforms: Vec<&'a Segment>,
-    exporters: Vec<&'a Segment>,
-    inputs: Vec<PathBuf>,
-    /// Where the user wants the capture.
-    capture: Option<PathBuf>,
-    makes_capture: bool,
-    replace: bool,
-}
-
-fn usage<T>(message: String) -> Result<T> {
-    Err(Usage(message).into())
-}
-
 /// A target's name as part of a file's.
 fn file_word(spec: &Spec) -> String {
     let name = spec.to_string();
     name.split_once(':').map_or(&*name, |(_, rest)| rest).replace(|c: char| !c.is_ascii_alphanumeric(), "-")
 }
 
-impl Run {
-    fn roles(&self, force: bool) -> Result<Roles<'_>> {
-        let mut roles = Roles { inputs: self.inputs.clone(), replace: force, ..Roles::default() };
-        let asks_to_record = !self.command.argv.is_empty() || self.duration.is_some();
-        for (index, segment) in self.segments.iter().enumerate() {
-            let manifest = &segment.package.manifest;
-            let name = segment.name();
-            if let Some(word) = &segment.subcommand {
-                let subcommand = manifest.subcommands.iter().find(|found| found.name == *word);
-                let folder =
-                    subcommand.and_then(|found| segment.arguments[found.capture.as_ref()?].as_str()).map(PathBuf::from);
-                if index > 0 || asks_to_record || (folder.is_none() && self.segments.len() + self.inputs.len() > 1) {
-                    return usage(format!(
-                        "`{name} {word}` takes no command or --duration, and is joined only by exporters of its capture"
-                    ));
-                }
-                roles.exporters.extend(folder.as_ref().map(|_| segment));
-                if subcommand.is_none_or(|found| found.target) {
-                    roles.acting.push(segment);
-                    roles.replace |= subcommand
-                        .and_then(|found| found.replace.as_ref())
-                        .is_some_and(|flag| segment.arguments[flag] == true);
-                    roles.makes_capture = folder.is_some();
-                    roles.capture = folder;
-                } else if roles.inputs.is_empty() {
-                    roles.inputs.extend(folder);
-                }
-            } else if manifest.collector.is_some() && (self.inputs.is_empty() || asks_to_record) {
-                if roles.acting.iter().any(|other| other.name() == name || other.subcommand.is_some()) {
-                    return usage(format!("`{name}` stands twice, or after a subcommand"));
-                }
-                match (&roles.capture, &segment.output) {
-                    (Some(one), Some(other)) if one != other => {
-                        return usage("collectors share one capture, so give -o to one of them".into());
-                    }
-                    (_, Some(path)) if path == Path::new("-") => {
-                        return usage("a capture is a folder, so it cannot go to standard output".into());
-                    }
-                    _ => roles.capture = roles.capture.or(segment.output.clone()),
-                }
-                roles.acting.push(segment);
-                roles.makes_capture = true;
-            } else if manifest.exporter.is_some() && manifest.collector.is_none() {
-                roles.exporters.push(segment);
-            } else if manifest.transform.is_some() {
-                roles.transforms.push(segment);
-            } else if manifest.decoder.is_none() {
-                let problem = if manifest.collector.is_some() {
-                    "records, so with -i it needs a command or --duration"
-                } else {
-                    "needs a subcommand"
-                };
-                return usage(format!("`{name}` {problem}"));
-            }
-        }
-        let first = self.segments.first().map_or("", Segment::name);
-        match (roles.acting.is_empty(), roles.exporters.is_empty(), roles.inputs.is_empty()) {
-            (true, true, _) => usage(format!("`{first}` only reads here; add an exporter, such as `+ report`")),
-            (true, _, true) => usage(format!(
-                "`{first}` has nothing to read: give a recording with -i, or put a collector before it, as in `perf + {first}`"
-            )),
-            (true, ..) if asks_to_record => usage("a command and --duration need a collector, such as `perf`".into()),
-            _ if roles.inputs.iter().filter(|input| *input == Path::new("-")).count() > 1 => {
-                usage("standard input can be read only once".into())
-            }
-            _ => Ok(roles),
-        }
-    }
-}
-
 impl Host {
     /// Does a whole run.
     pub fn run(&self, run: &Run) -> Result<()> {
-        let roles = run.roles(self.settings.force)?;
+        let roles = Roles::of(run, self.settings.force)?;
         let targets = match &run.targets[..] {
             _ if roles.acting.is_empty() => Vec::new(),
             [] if run.command.argv.is_empty() => vec![default_target(&roles.acting)],
@@ -148,7 +56,9 @@ impl Host {
             return self.export_all(&roles, self.read(run, &roles.inputs, &roles.exporters)?, None);
         }
         for segment in &roles.acting {
-            targets.iter().try_for_each(|spec| check_reach(segment, spec))?;
+            for spec in &targets {
+                check_reach(segment, spec)?;
+            }
         }
         // Compiling later would compete with what is being measured.
         for segment in roles.acting.iter().chain(&roles.transforms).chain(&roles.exporters) {
@@ -259,10 +169,14 @@ impl Host {
     /// Reads the inputs, while `to_compile` are compiled.
     fn read(&self, run: &Run, inputs: &[PathBuf], to_compile: &[&Segment]) -> Result<Recording> {
         std::thread::scope(|scope| {
-            scope.spawn(|| to_compile.iter().for_each(|segment| drop(self.plugin(segment))));
+            scope.spawn(|| {
+                for segment in to_compile {
+                    drop(self.plugin(segment));
+                }
+            });
             let _progress = Progress::of(&self.ui, "Reading", BYTES_READ.clone());
             let mut loader = Loader::new(self, &run.segments, None)?;
-            inputs.iter().try_for_each(|input| loader.add(input))?;
+            loader.add_all(inputs)?;
             loader.finish()
         })
     }
@@ -273,22 +187,25 @@ impl Host {
         for segment in &roles.transforms {
             let mut instance = self.instance(segment, Role::Answering)?;
             recording.rewrite(&mut |frames| instance.rewrite(frames))?;
-            for hint in instance.finish().1.iter() {
+            let (_, hints) = instance.finish();
+            for hint in &hints {
                 self.ui.message("note", hint);
             }
         }
         let recording = Arc::new(recording);
-        let results: Vec<Result<()>> =
-            exporters.iter().map(|segment| self.export(segment, &recording, suffix)).collect();
+        let mut results = Vec::new();
+        for segment in exporters {
+            results.push(self.export(segment, &recording, suffix));
+        }
         if let Some(names) = recording.names_if_used() {
             self.report_findings(&recording.profile, &names.findings);
         }
-        let opened: Vec<Result<()>> = exporters
-            .iter()
-            .zip(&results)
-            .filter(|(segment, result)| segment.open && result.is_ok())
-            .map(|(segment, _)| self.open(segment, suffix))
-            .collect();
+        let mut opened = Vec::new();
+        for (segment, result) in exporters.iter().zip(&results) {
+            if segment.open && result.is_ok() {
+                opened.push(self.open(segment, suffix));
+            }
+        }
         let reading = self.fail_if_unread(&recording);
         // Freeing millions of rows one by one would only delay the exit.
         if suffix.is_none() {
@@ -326,12 +243,10 @@ fn files_read_by(segment: &Segment) -> Vec<PathBuf> {
 }
 
 pub(crate) fn check_reach(segment: &Segment, spec: &Spec) -> Result<()> {
-    let (needed, place, flag) = if *spec == Spec::Local {
-        (Reach::Local, "this machine", " --local")
-    } else {
-        (Reach::Devices, "any target", "")
-    };
-    if segment.package.reach < needed {
+    let is_local = *spec == Spec::Local;
+    if segment.package.reach < if is_local { Reach::Local } else { Reach::Devices } {
+        let place = if is_local { "this machine" } else { "any target" };
+        let flag = if is_local { " --local" } else { "" };
         let word = tracehost_target::quote(&segment.word);
         bail!(
             "{} ({}) has not been granted {place}. To see what it asks for and allow it, run:\n    tracehost grant {word}{flag}",
@@ -346,12 +261,11 @@ pub(crate) fn check_reach(segment: &Segment, spec: &Spec) -> Result<()> {
 fn fresh_capture_name() -> PathBuf {
     let time =
         humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(['-', ':', 'Z'], "").replace('T', "-");
-    let mut names = (1..).map(|number| {
-        PathBuf::from(if number == 1 { format!("capture-{time}") } else { format!("capture-{time}-{number}") })
-    });
-    names
-        .find(|name| {
-            !Access::Private.create_folder(name).is_err_and(|error| error.kind() == std::io::ErrorKind::AlreadyExists)
-        })
-        .unwrap_or_default()
+    let mut name = PathBuf::from(format!("capture-{time}"));
+    let mut number = 1;
+    while Access::Private.create_folder(&name).is_err_and(|error| error.kind() == std::io::ErrorKind::AlreadyExists) {
+        number += 1;
+        name = format!("capture-{time}-{number}").into();
+    }
+    name
 }

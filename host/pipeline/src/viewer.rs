@@ -13,7 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-const PATIENCE: Duration = Duration::from_secs(300);
+const VIEWER_TIMEOUT: Duration = Duration::from_secs(300);
 
 fn launch(what: &OsStr) -> io::Result<()> {
     let system: &[&str] = match std::env::consts::OS {
@@ -103,7 +103,7 @@ impl Host {
         }
         listener.set_nonblocking(true)?;
         let start = Instant::now();
-        while start.elapsed() < PATIENCE {
+        while start.elapsed() < VIEWER_TIMEOUT {
             match listener.accept().map(|(stream, _)| answer(stream, &route, &origin, &path)) {
                 Ok(Ok(true)) => return Ok(()),
                 Ok(_) => {}

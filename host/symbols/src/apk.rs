@@ -6,7 +6,7 @@ fn find(
     archive: &FileRange,
     wanted: impl Fn(&[u8], u64) -> bool,
     holds: impl Fn(u64, u64) -> bool,
-) -> Option<(String, FileRange)> {
+) -> Option<FileRange> {
     let mut buffer = vec![0; rawzip::RECOMMENDED_BUFFER_SIZE];
     let zip = rawzip::ZipArchive::from_file(archive.file.try_clone().ok()?, &mut buffer).ok()?;
     let mut entries = zip.entries(&mut buffer);
@@ -17,10 +17,7 @@ fn find(
         {
             let (start, end) = zip.get_entry(entry.wayfinder()).ok()?.compressed_data_range();
             if holds(start, end) {
-                return Some((
-                    String::from_utf8_lossy(name.as_ref()).into(),
-                    archive.slice(start, end.checked_sub(start)?),
-                ));
+                return Some(archive.slice(start, end.checked_sub(start)?));
             }
         }
     }
@@ -28,12 +25,12 @@ fn find(
 }
 
 /// The stored member with this name.
-pub fn member_named(archive: &FileRange, name: &str) -> Option<FileRange> {
-    find(archive, |member, _| member == name.as_bytes(), |_, _| true).map(|found| found.1)
+pub(crate) fn member_named(archive: &FileRange, name: &str) -> Option<FileRange> {
+    find(archive, |member, _| member == name.as_bytes(), |_, _| true)
 }
 
-/// The name and bytes of the stored library that holds the archive's byte at `offset`.
-pub fn member_at(archive: &FileRange, offset: u64) -> Option<(String, FileRange)> {
+/// The stored library that holds the archive's byte at `offset`.
+pub(crate) fn member_at(archive: &FileRange, offset: u64) -> Option<FileRange> {
     find(
         archive,
         |name, header| name.ends_with(b".so") && header <= offset,

@@ -23,10 +23,19 @@ use std::{
 use tracehost_base::lock;
 use tracehost_model::{BuildId, FileRange, Module, ModuleId, ModuleKind, SourceId};
 
+/// Which of a binary's files a symbol server is asked for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ServedFile {
+    /// The one with its DWARF.
+    DebugInfo,
+    /// The one with its code.
+    Executable,
+}
+
 /// Gets files that are in no folder yet.
 pub trait Fetch: Send + Sync {
     /// From a symbol server, by build id.
-    fn download(&self, id: BuildId, debug_info: bool) -> Option<PathBuf>;
+    fn download(&self, id: BuildId, file: ServedFile) -> Option<PathBuf>;
     /// A source file from a symbol server, by the path that the binary with this build id has for it.
     fn download_source(&self, id: BuildId, path: &str) -> Option<PathBuf>;
     /// From the target, by path. None also if there is no target.
@@ -93,23 +102,35 @@ impl Binary {
             changes.sort_unstable();
             changes
         });
-        changes[..changes.partition_point(|change| change.0 <= address)].last().copied()
+        changes[..changes.partition_point(|(start, _)| *start <= address)].last().copied()
     }
 
-    fn worth(&self) -> (bool, Option<Quality>, bool, bool) {
-        (
-            self.code.is_some(),
-            self.debug.as_ref().map(|elf| elf.quality()),
-            self.shared_debug.is_some(),
-            self.package.is_some(),
-        )
+    fn worth(&self) -> Worth {
+        Worth {
+            has_code: self.code.is_some(),
+            debug: self.debug.as_ref().map(|elf| elf.quality()),
+            has_shared_debug: self.shared_debug.is_some(),
+            has_package: self.package.is_some(),
+        }
     }
 }
 
+/// How much was found of a binary. Earlier fields count for more.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Worth {
+    has_code: bool,
+    debug: Option<Quality>,
+    has_shared_debug: bool,
+    has_package: bool,
+}
+
+/// Where an input's binaries may be.
 #[derive(Debug, Default, Clone)]
-struct Origin {
-    cache: Option<PathBuf>,
-    is_this_machine: bool,
+pub struct Origin {
+    /// Its binary cache.
+    pub cache: Option<PathBuf>,
+    /// Whether it was recorded here. Only then is a file of this machine taken without a build id to check it by.
+    pub is_this_machine: bool,
 }
 
 /// What makes two modules the same binary.
@@ -193,7 +214,7 @@ impl Search<'_> {
         }
         let member = || match self.module.path.split_once("!/") {
             Some((_, name)) => Some((apk::member_named(&file, name)?, None)),
-            None => Some((apk::member_at(&file, self.offset)?.1, Some(file.clone()))),
+            None => Some((apk::member_at(&file, self.offset)?, Some(file.clone()))),
         };
         let whole = Elf::open(file.clone()).map(|elf| (elf, None));
         let Some((elf, archive)) =
@@ -260,10 +281,9 @@ impl Binaries {
         Self { places, fetch, ..Self::default() }
     }
 
-    /// Says which binary cache belongs to an input, and whether it was recorded here. Only then is a file of this
-    /// machine taken without a build id to check it by.
-    pub fn set_origin(&self, source: SourceId, cache: Option<PathBuf>, is_this_machine: bool) {
-        lock(&self.origins).insert(source, Origin { cache, is_this_machine });
+    /// Says where an input's binaries may be.
+    pub fn set_origin(&self, source: SourceId, origin: Origin) {
+        lock(&self.origins).insert(source, origin);
     }
 
     /// Names a module's file outright.
@@ -323,7 +343,7 @@ impl Binaries {
         if trusted && module.is_file() {
             search.try_paths([PathBuf::from(&module.path)]);
         } else if trusted && module.path == "[vdso]" && search.best.code.is_none() {
-            for vdso in this_machine::own_vdso() {
+            if let Some(vdso) = this_machine::own_vdso() {
                 search.try_file(vdso, Path::new("[vdso]"));
             }
         }
@@ -362,7 +382,11 @@ impl Binaries {
         let cached = cache.into_iter().flat_map(|cache| search::in_cache(cache, &module));
         let named = cached.chain(self.places.in_trees(&module)).chain(linked()).chain(search::on_this_machine(&module));
         let indexed = || self.places.with_build_id(id).iter().cloned().find_map(open);
-        named.chain(stored).find_map(open).or_else(indexed).or_else(|| open(self.fetch.as_ref()?.download(id, true)?))
+        named
+            .chain(stored)
+            .find_map(open)
+            .or_else(indexed)
+            .or_else(|| open(self.fetch.as_ref()?.download(id, ServedFile::DebugInfo)?))
     }
 
     fn search_by_id(&self, search: &mut Search, cache: Option<&Path>) {
@@ -371,16 +395,18 @@ impl Binaries {
         search.try_paths(search::on_this_machine(&module));
         search.try_debug_link(&self.places.symfs);
         let Some(id) = search.id else { return };
-        let false = search.is_done();
+        if search.is_done() {
+            return;
+        }
         search.try_paths(self.places.with_build_id(id).iter().cloned());
         let stored = self.places.store.as_deref().map(|store| search::store_path(store, id));
         search.try_paths(stored.into_iter().flat_map(|path| [path.with_extension("debug"), path]));
         if let Some(fetch) = &self.fetch {
             if search.best.debug.as_ref().is_none_or(|debug| debug.quality() < Quality::DebugInfo) {
-                search.try_paths(fetch.download(id, true));
+                search.try_paths(fetch.download(id, ServedFile::DebugInfo));
             }
             if search.best.code.is_none() {
-                search.try_paths(fetch.download(id, false));
+                search.try_paths(fetch.download(id, ServedFile::Executable));
             }
         }
     }

@@ -4,12 +4,14 @@
 const MAX_LENGTH: usize = 16 << 10;
 const HASH_DIGITS: usize = 32;
 
-struct Bounded(String);
+struct Bounded {
+    text: String,
+}
 
 impl std::fmt::Write for Bounded {
     fn write_str(&mut self, text: &str) -> std::fmt::Result {
-        self.0.push_str(text);
-        if self.0.len() > MAX_LENGTH { Err(std::fmt::Error) } else { Ok(()) }
+        self.text.push_str(text);
+        if self.text.len() > MAX_LENGTH { Err(std::fmt::Error) } else { Ok(()) }
     }
 }
 
@@ -46,9 +48,9 @@ pub(crate) fn demangle(name: &str) -> String {
         symbol.starts_with("_R") || symbol.rfind("17h").is_some_and(|at| symbol.as_bytes().get(at + 19) == Some(&b'E'));
     let rust = if is_rust { rustc_demangle::try_demangle(symbol).ok().map(|name| format!("{name:#}")) } else { None };
     let cpp = || {
-        let mut out = Bounded(String::new());
+        let mut out = Bounded { text: String::new() };
         cpp_demangle::Symbol::new(symbol).ok()?.structured_demangle(&mut out, &Default::default()).ok()?;
-        Some(with_literal_suffixes(out.0))
+        Some(with_literal_suffixes(out.text))
     };
     rust.or_else(cpp).map_or_else(|| name.into(), |readable| readable + suffix)
 }

@@ -74,12 +74,12 @@ impl Encoding {
                 .map_or((1, None), |(text, found)| (found.len().to_const() as usize, Some(text))),
             Self::X86_64 => text(long_mode::InstDecoder::default(), bytes)
                 .map_or((1, None), |(text, found)| (found.len().to_const() as usize, Some(text))),
-            Self::AArch64 => (4, text(a64::InstDecoder::default(), bytes).map(|found| found.0)),
-            Self::Arm => (4, text(armv7::InstDecoder::default(), bytes).map(|found| found.0)),
+            Self::AArch64 => (4, text(a64::InstDecoder::default(), bytes).map(|(text, _)| text)),
+            Self::Arm => (4, text(armv7::InstDecoder::default(), bytes).map(|(text, _)| text)),
             Self::Thumb => {
                 // The top five bits of the first halfword say whether a second follows.
                 let is_wide = bytes.get(1).is_some_and(|high| high >> 3 >= 0b11101);
-                (if is_wide { 4 } else { 2 }, text(armv7::InstDecoder::default_thumb(), bytes).map(|found| found.0))
+                (if is_wide { 4 } else { 2 }, text(armv7::InstDecoder::default_thumb(), bytes).map(|(text, _)| text))
             }
             Self::Data => (4, None),
         };
@@ -99,7 +99,7 @@ impl Encoding {
 }
 
 /// Replaces a final `$+0x10` with the address that it means, and the function there if that is another.
-fn with_target(text: String, origin: u64, own: (u64, u64), symbols: &SymbolTable) -> String {
+fn with_target(text: String, origin: u64, own: std::ops::Range<u64>, symbols: &SymbolTable) -> String {
     let target = || {
         let (before, distance) = text.rsplit_once('$')?;
         let (sign, digits) = distance.split_once("0x")?;
@@ -108,7 +108,7 @@ fn with_target(text: String, origin: u64, own: (u64, u64), symbols: &SymbolTable
     };
     let Some((before, target)) = target() else { return text };
     match symbols.find(target) {
-        Some(name) if !(own.0 + 1..own.1).contains(&target) && !text.starts_with("adr") => {
+        Some(name) if !(own.start + 1..own.end).contains(&target) && !text.starts_with("adr") => {
             format!("{before}{target:#x} <{}>", tracehost_model::short_name(&demangle(&name)))
         }
         _ => format!("{before}{target:#x}"),
@@ -140,7 +140,7 @@ pub fn disassemble(binary: &Binary, addresses: &[u64]) -> Result<Vec<Instruction
             let encoding = encoding_at(address);
             let (size, text) = encoding.decode(rest);
             let text = match text {
-                Some(text) => with_target(text.clone(), encoding.origin(&text, address, size), (start, end), &symbols),
+                Some(text) => with_target(text.clone(), encoding.origin(&text, address, size), start..end, &symbols),
                 None => raw(&rest[..size]),
             };
             let places = vec![Place { function: function.clone(), file: String::new(), line: 0 }];

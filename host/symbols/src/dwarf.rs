@@ -43,19 +43,24 @@ impl Unneeded {
         let mut needed = BTreeMap::<usize, bool>::new();
         let mut covered = vec![false; addresses.len()];
         while let Some(header) = headers.next().ok()? {
-            let is_needed = needed.entry(header.debug_info_offset().0).or_default();
+            let gimli::DebugInfoOffset(offset) = header.debug_info_offset();
+            let is_needed = needed.entry(offset).or_default();
             let mut entries = header.entries();
             while let Some(range) = entries.next().ok()?.map(|entry| entry.range()) {
-                let [first, end] = [range.begin, range.end].map(|edge| addresses.partition_point(|at| *at < edge));
+                let first = addresses.partition_point(|at| *at < range.begin);
+                let end = addresses.partition_point(|at| *at < range.end);
                 covered.get_mut(first..end)?.fill(true);
                 *is_needed |= first < end;
             }
         }
-        let tail = match needed.iter().rev().take_while(|unit| !unit.1).last() {
+        let tail = match needed.iter().rev().take_while(|(_, is_needed)| !**is_needed).last() {
             Some((offset, _)) if !covered.contains(&false) => *offset as u64,
             _ => u64::MAX,
         };
-        Some(Self { tail, units: needed.into_iter().filter(|unit| !unit.1).map(|unit| unit.0).collect() })
+        Some(Self {
+            tail,
+            units: needed.into_iter().filter(|(_, is_needed)| !is_needed).map(|(offset, _)| offset).collect(),
+        })
     }
 
     /// .debug_info, in which each such unit points at no abbreviations. addr2line then passes over it.
@@ -117,8 +122,8 @@ impl Sections {
     }
 
     pub fn get(&self, id: gimli::SectionId) -> Slice<'_> {
-        let section = self.list.iter().find(|section| section.0 == id);
-        section.map_or(self.empty(), |section| EndianSlice::new(&section.1, self.endian))
+        let section = self.list.iter().find(|(other, _)| *other == id);
+        section.map_or(self.empty(), |(_, bytes)| EndianSlice::new(bytes, self.endian))
     }
 
     pub fn dwarf(&self) -> gimli::Dwarf<Slice<'_>> {

@@ -65,9 +65,32 @@ pub struct Elf {
     sections: Vec<Section>,
 }
 
+/// The bytes of a compressed section.
+struct Compressed<'a> {
+    /// An `ELFCOMPRESS_` constant.
+    kind: u32,
+    /// Once decompressed.
+    size: u64,
+    input: &'a [u8],
+}
+
+impl<'a> Compressed<'a> {
+    fn parse<C: CompressionHeader<Endian = Endianness>>(bytes: &'a [u8], endian: Endianness) -> Option<Self> {
+        let (header, input) = object::pod::from_bytes::<C>(bytes).ok()?;
+        Some(Self { kind: header.ch_type(endian), size: header.ch_size(endian).into(), input })
+    }
+
+    /// The older form, in a section whose name starts with `.zdebug`.
+    fn from_zdebug(bytes: &'a [u8]) -> Option<Self> {
+        let (size, input) = bytes.get(4..)?.split_first_chunk()?;
+        Some(Self { kind: elf::ELFCOMPRESS_ZLIB, size: u64::from_be_bytes(*size), input })
+    }
+}
+
 fn table<T: object::Pod>(file: &FileRange, offset: u64, count: usize) -> Option<Vec<T>> {
     let bytes = file.slice(offset, (count * size_of::<T>()) as u64).to_vec().ok()?;
-    Some(object::pod::slice_from_bytes::<T>(&bytes, count).ok()?.0.to_vec())
+    let (entries, _) = object::pod::slice_from_bytes::<T>(&bytes, count).ok()?;
+    Some(entries.to_vec())
 }
 
 /// The GNU build id among ELF notes.
@@ -181,16 +204,17 @@ impl Elf {
     }
 
     /// The address that the byte at `offset` is linked for.
-    pub fn address_of(&self, offset: FileOffset) -> VirtualAddress {
+    pub fn address_of(&self, FileOffset(offset): FileOffset) -> VirtualAddress {
         // A mapping starts on a page boundary, which may lie before the code and within the segment before it.
         let holds = |segment: &&Segment| {
-            (segment.offset & !0xfff..segment.offset.saturating_add(segment.size)).contains(&offset.0)
+            (segment.offset & !0xfff..segment.offset.saturating_add(segment.size)).contains(&offset)
         };
         let segments = if self.has_code() { &self.segments[..] } else { &[] };
         let candidates = || segments.iter().filter(holds);
         let segment = candidates().find(|segment| segment.is_code).or(candidates().next());
-        let bias = segment.map_or(self.base().0, |segment| segment.address.wrapping_sub(segment.offset));
-        VirtualAddress(offset.0.wrapping_add(bias))
+        let VirtualAddress(base) = self.base();
+        let bias = segment.map_or(base, |segment| segment.address.wrapping_sub(segment.offset));
+        VirtualAddress(offset.wrapping_add(bias))
     }
 
     /// A section's bytes, decompressed.
@@ -200,21 +224,18 @@ impl Elf {
 
     /// The same, up to `limit` of them.
     pub(crate) fn section_start(&self, name: &str, limit: u64) -> Option<Vec<u8>> {
-        fn header<C: CompressionHeader<Endian = Endianness>>(
-            bytes: &[u8],
-            endian: Endianness,
-        ) -> Option<(u32, u64, &[u8])> {
-            let (header, rest) = object::pod::from_bytes::<C>(bytes).ok()?;
-            Some((header.ch_type(endian), header.ch_size(endian).into(), rest))
-        }
         let section = self.find(name)?;
         let is_plain = !section.is_compressed && section.name == name;
         let bytes = section.data.slice(0, if is_plain { limit } else { u64::MAX }).to_vec().ok()?;
-        let (kind, size, input) = match section.is_compressed {
-            true if self.is_64 => header::<elf::CompressionHeader64<_>>(&bytes, self.endian)?,
-            true => header::<elf::CompressionHeader32<_>>(&bytes, self.endian)?,
-            false if is_plain => return Some(bytes),
-            false => (elf::ELFCOMPRESS_ZLIB, u64::from_be_bytes(*bytes.get(4..)?.first_chunk()?), bytes.get(12..)?),
+        if is_plain {
+            return Some(bytes);
+        }
+        let Compressed { kind, size, input } = if !section.is_compressed {
+            Compressed::from_zdebug(&bytes)?
+        } else if self.is_64 {
+            Compressed::parse::<elf::CompressionHeader64<_>>(&bytes, self.endian)?
+        } else {
+            Compressed::parse::<elf::CompressionHeader32<_>>(&bytes, self.endian)?
         };
         let size = size.min(limit).min(MAX_SECTION);
         let mut out = Vec::with_capacity(size.min(32 * input.len() as u64) as usize);
@@ -228,12 +249,14 @@ impl Elf {
 
     /// The code that is linked for an address, up to the end of its segment.
     pub(crate) fn code_at(&self, address: u64, length: u64) -> Option<Vec<u8>> {
-        self.loaded_from(address).filter(|(segment, _)| segment.is_code)?.1.slice(0, length).to_vec().ok()
+        let (_, rest) = self.loaded_from(address).filter(|(segment, _)| segment.is_code)?;
+        rest.slice(0, length).to_vec().ok()
     }
 
     /// The same for any bytes that are loaded.
     pub(crate) fn bytes_at(&self, address: u64, length: u64) -> Option<Vec<u8>> {
-        self.loaded_from(address)?.1.slice(0, length).to_vec().ok()
+        let (_, rest) = self.loaded_from(address)?;
+        rest.slice(0, length).to_vec().ok()
     }
 
     fn loaded_from(&self, address: u64) -> Option<(&Segment, FileRange)> {

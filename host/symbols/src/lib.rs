@@ -28,8 +28,7 @@ mod symbol_table;
 mod this_machine;
 mod unwind;
 
-pub use apk::{member_at, member_named};
-pub use binaries::{Binaries, Binary, Fetch};
+pub use binaries::{Binaries, Binary, Fetch, Origin, ServedFile};
 pub use disassemble::{Instruction, Place, disassemble};
 pub use elf::{Elf, Quality};
 pub use findings::ModuleFindings;

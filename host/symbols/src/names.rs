@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use std::{collections::BTreeMap, sync::Arc};
 use tracehost_model::{
     Addressing, FileOffset, FindingKind, Function, Id, Location, LocationId, Module, ModuleId, ModuleKind, Names,
-    Profile,
+    Profile, VirtualAddress,
 };
 
 struct Resolver<'a> {
@@ -178,7 +178,10 @@ pub(crate) fn file_scopes(binary: &Binary, addresses: &[u64]) -> (Vec<Vec<Scope>
 fn linked_address(module: &Module, binary: &Binary, address: u64) -> Option<u64> {
     let elf = binary.code.as_ref().or(binary.debug.as_ref())?;
     Some(match &module.addressing {
-        Addressing::FileOffset => elf.address_of(FileOffset(address.wrapping_sub(binary.member_offset))).0,
+        Addressing::FileOffset => {
+            let VirtualAddress(linked) = elf.address_of(FileOffset(address.wrapping_sub(binary.member_offset)));
+            linked
+        }
         Addressing::Text => address.wrapping_add(elf.section_address(".text")?),
         Addressing::Kernel { address: start, .. } if module.kind == ModuleKind::KernelModule => {
             address.wrapping_sub(*start)
@@ -262,7 +265,7 @@ impl Resolver<'_> {
                 outermost.name = demangled.or(outermost.name.take()).or_else(by_range);
             }
             let own = linked(location.address)
-                .unwrap_or(location.address.wrapping_add(embedded.as_ref().map_or(0, |embedded| embedded.0)));
+                .unwrap_or(location.address.wrapping_add(embedded.as_ref().map_or(0, |(bias, _)| *bias)));
             found.places.push((own, scopes));
         }
         found

@@ -47,7 +47,9 @@ impl PerfMap {
         let end = symbol.start.saturating_add(symbol.size);
         self.split_at(symbol.start);
         self.split_at(end);
-        self.pieces.extract_if(symbol.start..end, |_, _| true).for_each(drop);
+        while let Some((&replaced, _)) = self.pieces.range(symbol.start..end).next() {
+            self.pieces.remove(&replaced);
+        }
         self.pieces.insert(symbol.start, Piece { end, line: self.lines.len() });
         self.lines.push(symbol);
     }

@@ -56,8 +56,8 @@ pub(crate) fn in_cache(cache: &Path, module: &Module) -> Vec<PathBuf> {
             |key: &str| hex::decode(key.trim_start_matches("0x")).is_ok_and(|key| BuildId::new(&key) == Some(id));
         paths.extend(
             listed
-                .filter(|entry| is_wanted(entry.0))
-                .filter_map(|entry| Some(cache.join(text::contained(&entry.1.replace('\\', "/"))?))),
+                .filter(|(key, _)| is_wanted(key))
+                .filter_map(|(_, path)| Some(cache.join(text::contained(&path.replace('\\', "/"))?))),
         );
         let name = relative.as_deref().and_then(Path::file_name).unwrap_or_default();
         paths.extend(id.spellings().into_iter().chain([id.padded()]).map(|id| cache.join(id).join(name)));

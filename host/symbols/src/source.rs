@@ -35,7 +35,8 @@ pub enum SourceSearch {
 
 /// The real path of `path`, if that is a file inside `folder` with no hidden name on the way.
 fn inside(folder: &Path, path: &Path) -> Option<PathBuf> {
-    let (folder, real) = (folder.canonicalize().ok()?, folder.join(path).canonicalize().ok()?);
+    let real = folder.join(path).canonicalize().ok()?;
+    let folder = folder.canonicalize().ok()?;
     let is_hidden = real.strip_prefix(folder).ok()?.iter().any(|name| name.as_encoded_bytes().starts_with(b"."));
     (!is_hidden && real.is_file()).then_some(real)
 }

@@ -17,11 +17,25 @@ pub struct Header {
     pub page_size: u64,
 }
 
-/// The offset and size of a field in a format file.
-fn field(format: &str, name: &str) -> Option<(u64, u64)> {
+/// The artifact that holds one CPU's pages.
+pub struct CpuPages {
+    pub cpu: u32,
+    pub artifact: String,
+}
+
+/// Where a field of a format file lies.
+struct Field {
+    offset: u64,
+    size: u64,
+}
+
+fn field(format: &str, name: &str) -> Option<Field> {
     let mut parts = format.lines().find(|line| line.contains(&format!(" {name};")))?.split(';').skip(1);
-    let mut number = || parts.next()?.split_once(':')?.1.trim().parse().ok();
-    Some((number()?, number()?))
+    let mut number = || {
+        let (_, digits) = parts.next()?.split_once(':')?;
+        digits.trim().parse().ok()
+    };
+    Some(Field { offset: number()?, size: number()? })
 }
 
 impl Header {
@@ -60,10 +74,9 @@ impl Header {
         for (event, text) in events.iter().zip(texts) {
             systems.entry(system_of(event)).or_default().extend(text);
         }
-        let (long_size, data) = field(&page, "commit")
-            .map(|commit| commit.1)
-            .zip(field(&page, "data"))
-            .ok_or("events/header_page cannot be read; try --text")?;
+        let page_field = |name| field(&page, name).ok_or("events/header_page cannot be read; try --text");
+        let long_size = page_field("commit")?.size;
+        let data = page_field("data")?;
         // The sixth byte of any ELF file gives its byte order.
         let big_endian =
             target::invocation(&["sh", "-c", "dd if=/proc/self/exe bs=6 count=1"]).run()?.stdout.get(5) == Some(&2);
@@ -79,8 +92,11 @@ impl Header {
             None
         };
 
-        let mut header =
-            Self { bytes: b"\x17\x08\x44tracing6\0".to_vec(), big_endian, page_size: (data.0 + data.1).max(64) };
+        let mut header = Self {
+            bytes: b"\x17\x08\x44tracing6\0".to_vec(),
+            big_endian,
+            page_size: (data.offset + data.size).max(64),
+        };
         header.bytes.extend([u8::from(big_endian), long_size as u8]);
         header.number(header.page_size, 4);
         for (name, text) in [("header_page\0", page), ("header_event\0", event)] {
@@ -99,21 +115,30 @@ impl Header {
     }
 
     /// Saves what it takes to read the pages in `cpus` by themselves.
-    pub fn save_interim(&self, clock: &str, cpus: &[(u32, String)]) -> Result {
+    pub fn save_interim(&self, clock: &str, cpus: &[CpuPages]) -> Result {
         self.clone().write(INTERIM, "", &[], &[])?;
         capture::declare(INTERIM, "ftrace-header", Some(clock))?;
-        Ok(cpus.iter().try_for_each(|(_, pages)| capture::declare(pages, "ftrace-pages", Some(clock)))?)
+        for pages in cpus {
+            capture::declare(&pages.artifact, "ftrace-pages", Some(clock))?;
+        }
+        Ok(())
     }
 
     /// Writes the whole file, and only then removes its parts.
-    pub fn finish(self, artifact: &str, names: &str, stats: &[(u32, String)], cpus: &[(u32, String)]) -> Result {
-        self.write(artifact, names, stats, cpus).inspect_err(|_| drop(capture::remove(artifact)))?;
-        Ok([INTERIM].into_iter().chain(cpus.iter().map(|(_, pages)| pages.as_str())).try_for_each(capture::remove)?)
+    pub fn finish(self, artifact: &str, names: &str, stats: &[(u32, String)], cpus: &[CpuPages]) -> Result {
+        if let Err(error) = self.write(artifact, names, stats, cpus) {
+            drop(capture::remove(artifact));
+            return Err(error);
+        }
+        capture::remove(INTERIM)?;
+        for pages in cpus {
+            capture::remove(&pages.artifact)?;
+        }
+        Ok(())
     }
 
-    /// `cpus` holds each CPU's number and the artifact with its pages.
-    fn write(mut self, artifact: &str, names: &str, stats: &[(u32, String)], cpus: &[(u32, String)]) -> Result {
-        let count = cpus.iter().map(|cpu| cpu.0 + 1).max().unwrap_or(0);
+    fn write(mut self, artifact: &str, names: &str, stats: &[(u32, String)], cpus: &[CpuPages]) -> Result {
+        let count = cpus.iter().map(|pages| pages.cpu + 1).max().unwrap_or(0);
         self.sized(names, 8);
         self.number(count.into(), 4);
         self.bytes.extend(b"options  \0");
@@ -127,8 +152,8 @@ impl Header {
         let page_size = self.page_size;
         let size_of = |cpu: u32| {
             cpus.iter()
-                .find(|found| found.0 == cpu)
-                .and_then(|found| capture::size(&found.1))
+                .find(|pages| pages.cpu == cpu)
+                .and_then(|pages| capture::size(&pages.artifact))
                 .map_or(0, |size| size / page_size * page_size)
         };
         let sizes: Vec<u64> = (0..count).map(size_of).collect();
@@ -140,7 +165,12 @@ impl Header {
         }
         self.bytes.resize(start as usize, 0);
         capture::append(artifact, &self.bytes)?;
-        let mut filled = cpus.iter().map(|(cpu, pages)| (pages, sizes[*cpu as usize])).filter(|(_, size)| *size > 0);
-        Ok(filled.try_for_each(|(pages, size)| capture::append_from(artifact, pages, size))?)
+        for pages in cpus {
+            let size = sizes[pages.cpu as usize];
+            if size > 0 {
+                capture::append_from(artifact, &pages.artifact, size)?;
+            }
+        }
+        Ok(())
     }
 }

@@ -28,7 +28,8 @@ fn parse_probe(spec: &str) -> Option<(String, String)> {
     let mut words: Vec<&str> = spec.split_whitespace().collect();
     let (kind, name) = words.first()?.split_once(':').unwrap_or((words[0], ""));
     let has_head = matches!(kind.trim_end_matches(|c: char| c.is_ascii_digit()), "p" | "r");
-    let (mut kind, name) = if has_head { (kind, name.rsplit('/').next()?) } else { ("p", "") };
+    let mut kind = if has_head { kind } else { "p" };
+    let name = if has_head { name.rsplit('/').next()? } else { "" };
     if has_head {
         words.remove(0);
     }

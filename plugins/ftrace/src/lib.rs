@@ -71,20 +71,21 @@ impl Ftrace {
     }
 
     /// Each CPU, with the artifact that its pages stream into.
-    fn pages(&self) -> Vec<(u32, String)> {
-        self.buffer.cpus.iter().map(|cpu| (*cpu, format!("ftrace/cpu{cpu}.raw"))).collect()
+    fn pages(&self) -> Vec<dat::CpuPages> {
+        self.buffer.cpus.iter().map(|&cpu| dat::CpuPages { cpu, artifact: format!("ftrace/cpu{cpu}.raw") }).collect()
     }
 
     /// Saves the table of threads. The kernel's own cache of names is small, and knows no process ids.
     fn snapshot(&mut self, when: &str) -> Result {
         let listing = target::invocation(&script(include_str!("threads.sh"), &[])).run()?;
         let listing = String::from_utf8_lossy(&listing.stdout);
-        self.names.extend(
-            listing
-                .lines()
-                .filter_map(|line| line.split_once(' ')?.1.split_once(' '))
-                .filter_map(|(tid, name)| Some((tid.parse().ok()?, name.into()))),
-        );
+        for line in listing.lines() {
+            if let [_pid, tid, name] = line.splitn(3, ' ').collect::<Vec<_>>()[..]
+                && let Ok(tid) = tid.parse()
+            {
+                self.names.insert(tid, name.into());
+            }
+        }
         let artifact = format!("ftrace/threads-{when}.txt");
         capture::append(&artifact, format!("PID TID CMD\n{listing}").as_bytes())?;
         Ok(capture::declare(&artifact, "threads", None)?)
@@ -101,7 +102,7 @@ impl Ftrace {
             return Ok(());
         };
         let page_size = header.page_size.to_string();
-        for (cpu, pages) in self.pages() {
+        for dat::CpuPages { cpu, artifact: pages } in self.pages() {
             let cpu_folder = format!("{folder}/per_cpu/cpu{cpu}");
             let argv = match &self.agent {
                 Some(agent) => {
@@ -219,7 +220,7 @@ impl Collector for Ftrace {
         if !self.options.ring {
             self.start_readers()?;
         }
-        self.buffer.switch(true)?;
+        self.buffer.turn_on()?;
         if self.uses_atrace {
             atrace::start_markers(&self.selection.for_atrace, &self.options.apps)?;
         }
@@ -227,7 +228,7 @@ impl Collector for Ftrace {
     }
 
     fn stop(&mut self) -> Result {
-        self.buffer.switch(false)?;
+        self.buffer.turn_off()?;
         target::set(&self.stop_file, "")?;
         if self.options.ring {
             self.start_readers()?;

@@ -68,10 +68,12 @@ impl Offer {
         let is_all_refused = found.iter().all(is_refused);
         for event in found {
             match self.events.access[event] {
-                Access::Alone => _ = selection.events.insert(event.clone()),
+                Access::Alone => {
+                    selection.events.insert(event.clone());
+                }
                 Access::WithSystem => selection.events.extend(self.events.siblings(event).cloned()),
                 Access::Refused => {
-                    _ = selection.refused.insert(if is_all_refused { label } else { short_name(event) }.into())
+                    selection.refused.insert(if is_all_refused { label } else { short_name(event) }.into());
                 }
             }
         }

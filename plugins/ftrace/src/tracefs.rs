@@ -13,7 +13,7 @@ const INSTANCE: &str = "instances/tracehost";
 const OPTIONS: [&str; 3] = ["options/overwrite", "options/markers", "options/record-tgid"];
 const SETTINGS: [&str; 4] = ["tracing_on", "current_tracer", "buffer_size_kb", "trace_clock"];
 /// How long a list of events one command may carry, for an old adbd's sake.
-const LONGEST_LIST: usize = 2400;
+const MAX_LIST_BYTES: usize = 2400;
 
 /// What a buffer is wanted for.
 pub struct Request {
@@ -113,7 +113,7 @@ impl Buffer {
         if let Err(problem) = atrace::start_hal(&selection.for_hal) {
             context::warn(&format!("the vendor's events are left out: {problem}"));
         }
-        self.switch(false)?;
+        self.turn_off()?;
         self.set("trace", "", "")?;
         for change in changes.iter().filter(|change| !selection.refused.contains(change.file)) {
             self.set(change.file, &change.original, &change.value)?;
@@ -133,8 +133,12 @@ impl Buffer {
         target::set_from(&format!("{}/{file}", self.folder), original, value)
     }
 
-    pub fn switch(&self, on: bool) -> Result {
-        self.set("tracing_on", "0", if on { "1" } else { "0" })
+    pub fn turn_on(&self) -> Result {
+        self.set("tracing_on", "0", "1")
+    }
+
+    pub fn turn_off(&self) -> Result {
+        self.set("tracing_on", "0", "0")
     }
 
     /// Each CPU's statistics, as the kernel prints them.
@@ -182,7 +186,7 @@ impl Buffer {
     fn enable_by_list(&self, enabled: &BTreeSet<String>, wanted: &BTreeSet<String>) -> Result {
         let mut list = String::new();
         let mut rest = wanted.iter();
-        while list.len() < LONGEST_LIST
+        while list.len() < MAX_LIST_BYTES
             && let Some(event) = rest.next()
         {
             list += &format!("{} ", event.replace('/', ":"));
@@ -208,7 +212,7 @@ pub fn count(stats: &str, names: &[&str]) -> u64 {
     stats
         .lines()
         .filter_map(|line| line.split_once(": "))
-        .filter(|line| names.contains(&line.0))
-        .filter_map(|line| line.1.trim().parse::<u64>().ok())
+        .filter(|(name, _)| names.contains(name))
+        .filter_map(|(_, value)| value.trim().parse::<u64>().ok())
         .sum()
 }

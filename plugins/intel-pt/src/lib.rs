@@ -71,7 +71,7 @@ impl Collector for IntelPt {
         if target::read_text(&format!("{UNIT}/type"))?.is_none() {
             return Err(format!("the target has no Intel PT ({UNIT} is missing): it needs an Intel CPU from Broadwell on, and most virtual machines hide it").into());
         }
-        let capability = [("cyc", "psb_cyc"), ("mtc", "mtc")].into_iter().find(|pair| pair.0 == options.timing);
+        let capability = [("cyc", "psb_cyc"), ("mtc", "mtc")].into_iter().find(|(timing, _)| *timing == options.timing);
         if let Some((packets, name)) = capability
             && target::read_text(&format!("{UNIT}/caps/{name}"))?.as_deref() != Some("1")
         {

@@ -71,18 +71,18 @@ impl Decoder for Oprofile {
             let event = rows::add_event(&file.event.name, "count");
             let thread =
                 rows::add_thread(pid.map_or(-1, |id| id as i32), tid.map_or(-1, |id| id as i32), file.app.name());
-            let sample = |(address, count): &(u64, u32)| rows::Sample {
+            let sample = |count: &session::Count| rows::Sample {
                 time: None,
                 event,
                 thread,
                 cpu,
-                stack: vec![rows::Location { image, address: *address }],
-                count: *count,
+                stack: vec![rows::Location { image, address: count.key }],
+                count: count.samples,
                 period: file.event.count.max(1),
             };
-            file.counts
-                .chunks(4096)
-                .try_for_each(|counts| rows::add_samples(&counts.iter().map(sample).collect::<Vec<_>>()))?;
+            for counts in file.counts.chunks(4096) {
+                rows::add_samples(&counts.iter().map(sample).collect::<Vec<_>>())?;
+            }
         }
         Ok(())
     }

@@ -48,7 +48,7 @@ fn sum<'a>(rows: impl Iterator<Item = &'a Counts>, events: usize) -> Counts {
 
 fn descending<K: Ord>(rows: impl IntoIterator<Item = (K, Counts)>) -> Vec<(K, Counts)> {
     let mut rows: Vec<_> = rows.into_iter().collect();
-    rows.sort_by_cached_key(|row| Reverse(row.1.clone()));
+    rows.sort_by_cached_key(|(_, counts)| Reverse(counts.clone()));
     rows
 }
 
@@ -66,11 +66,11 @@ impl Report<'_> {
 
     fn heading(&mut self, file: &SampleFile) -> Result {
         // The numbers are those of OProfile's `op_cpu`.
-        let known = [(4, "CPU with timer interrupt"), (60, "ARM Cortex-A9")];
-        let cpu = known
-            .iter()
-            .find(|cpu| cpu.0 == file.cpu_type)
-            .map_or(format!("type {}", file.cpu_type), |cpu| cpu.1.into());
+        let cpu = match file.cpu_type {
+            4 => "CPU with timer interrupt".into(),
+            60 => "ARM Cortex-A9".into(),
+            other => format!("type {other}"),
+        };
         writeln!(self.text, "CPU: {cpu}, speed {:.0} MHz (estimated)", file.megahertz.clamp(0.0, 1e6))?;
         for Event { name, count, unit_mask } in &self.events {
             let meaning = if name == "CPU_CYCLES" { " (Number of CPU cycles)" } else { "" };
@@ -112,7 +112,7 @@ impl Report<'_> {
         let mut apps = BTreeMap::new();
         let mut images = BTreeMap::new();
         for file in files.iter().filter(|file| file.callee.is_none()) {
-            let count = file.counts.iter().map(|entry| u64::from(entry.1)).sum();
+            let count = file.counts.iter().map(|entry| u64::from(entry.samples)).sum();
             self.add(&mut apps, (&file.app.path, file.app.name()), &file.event, count);
             self.add(
                 images.entry(&file.app.path).or_default(),
@@ -128,7 +128,7 @@ impl Report<'_> {
             }
             self.image_row("", name, &counts, &self.totals.clone())?;
             let parts = descending(images.remove(app).unwrap_or_default());
-            if parts.iter().any(|part| part.0.0 != app) {
+            if parts.iter().any(|((image, _), _)| *image != app) {
                 self.image_table("\t")?;
                 for ((_, name), part) in parts {
                     if self.passes(&part, &counts) {
@@ -161,19 +161,20 @@ impl Report<'_> {
                 let names = profile::symbolize(
                     &image.path,
                     image.addressing,
-                    &file.counts.iter().map(|entry| offset(entry.0)).collect::<Vec<_>>(),
+                    &file.counts.iter().map(|entry| offset(entry.key)).collect::<Vec<_>>(),
                 );
                 names
                     .into_iter()
                     .map(|name| [image.name().into(), file.app.name().into(), name.unwrap_or(image.path.clone())])
                     .collect::<Vec<Symbol>>()
             };
-            let counts = file.counts.iter().map(|entry| u64::from(entry.1));
+            let counts = file.counts.iter().map(|entry| u64::from(entry.samples));
             match &file.callee {
-                None => symbols(&file.image, |key| key)
-                    .into_iter()
-                    .zip(counts)
-                    .for_each(|(symbol, count)| self.add(&mut own, symbol, &file.event, count)),
+                None => {
+                    for (symbol, count) in symbols(&file.image, |key| key).into_iter().zip(counts) {
+                        self.add(&mut own, symbol, &file.event, count);
+                    }
+                }
                 Some(callee) if self.options.callgraph => {
                     let pairs =
                         symbols(&file.image, |key| key >> 32).into_iter().zip(symbols(callee, |key| key & 0xffff_ffff));
@@ -202,21 +203,25 @@ impl Report<'_> {
                 continue;
             }
             let callers = descending(
-                arcs.iter().filter(|arc| arc.0.1 == symbol).map(|((caller, _), counts)| (caller, counts.clone())),
+                arcs.iter()
+                    .filter(|((_, callee), _)| *callee == symbol)
+                    .map(|((caller, _), counts)| (caller, counts.clone())),
             );
-            let called = sum(callers.iter().map(|row| &row.1), events);
-            callers.iter().rev().try_for_each(|(caller, counts)| self.symbol_row("  ", caller, "", counts, &called))?;
+            let called = sum(callers.iter().map(|(_, counts)| counts), events);
+            for (caller, counts) in callers.iter().rev() {
+                self.symbol_row("  ", caller, "", counts, &called)?;
+            }
             self.symbol_row("", &symbol, "", &counts, &totals)?;
             if self.options.callgraph {
                 let callees = arcs
                     .iter()
-                    .filter(|arc| arc.0.0 == symbol)
+                    .filter(|((caller, _), _)| *caller == symbol)
                     .map(|((_, callee), counts)| ((callee, ""), counts.clone()));
                 let callees = descending(callees.chain([((&symbol, " [self]"), counts)]));
-                let calls = sum(callees.iter().map(|row| &row.1), events);
-                callees
-                    .iter()
-                    .try_for_each(|((callee, suffix), counts)| self.symbol_row("  ", callee, suffix, counts, &calls))?;
+                let calls = sum(callees.iter().map(|(_, counts)| counts), events);
+                for ((callee, suffix), counts) in &callees {
+                    self.symbol_row("  ", callee, suffix, counts, &calls)?;
+                }
                 self.text += &rule;
             }
         }
@@ -239,7 +244,7 @@ pub fn render(files: &[SampleFile], options: &Options) -> Result<String> {
             .iter()
             .filter(|file| file.event == **event && file.callee.is_none())
             .flat_map(|file| &file.counts)
-            .map(|entry| u64::from(entry.1))
+            .map(|entry| u64::from(entry.samples))
             .sum()
     };
     let mut report = Report { options, totals: events.iter().map(total).collect(), events, text: String::new() };

@@ -39,7 +39,14 @@ pub struct SampleFile {
     pub place: [Option<u32>; 3],
     pub cpu_type: u64,
     pub megahertz: f64,
-    pub counts: Vec<(u64, u32)>,
+    pub counts: Vec<Count>,
+}
+
+/// The samples at one offset, or of one call.
+#[derive(Debug)]
+pub struct Count {
+    pub key: u64,
+    pub samples: u32,
 }
 
 struct Abi(BTreeMap<String, usize>);
@@ -68,8 +75,11 @@ fn image(names: &mut &[&str]) -> Option<Image> {
     let (kind, rest) = names[..end].split_first()?;
     *names = names.get(end + 1..).unwrap_or_default();
     let Some(region) = kind.strip_prefix("{anon").and_then(|region| region.strip_suffix('}')) else {
-        let addressing =
-            [("{root}", "file-offset"), ("{kern}", "kernel-text")].into_iter().find(|known| known.0 == *kind)?.1;
+        let addressing = match *kind {
+            "{root}" => "file-offset",
+            "{kern}" => "kernel-text",
+            _ => return None,
+        };
         return Some(Image { path: format!("/{}", rest.join("/")), addressing });
     };
     let [tgid, start, end] = rest.first()?.split('.').collect::<Vec<_>>()[..] else { return None };
@@ -136,7 +146,8 @@ fn parse(abi: &Abi, path: &str, bytes: &[u8]) -> std::result::Result<SampleFile,
     let value = abi.field("node_value", "odb_value_t")?;
     // The first node is never used.
     let node = |index: usize| {
-        Ok((read(nodes + index * node_size, key)?, read(nodes + index * node_size, value)?.min(u32::MAX.into()) as u32))
+        let start = nodes + index * node_size;
+        Ok(Count { key: read(start, key)?, samples: read(start, value)?.min(u32::MAX.into()) as u32 })
     };
     file.counts = (1..used as usize).map(node).collect::<std::result::Result<_, String>>()?;
     Ok(file)

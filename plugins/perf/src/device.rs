@@ -87,7 +87,8 @@ pub fn hold_cpus() -> Result {
         return set_all(policies, "performance");
     }
     // Before Linux 4.4, CPUs of one cluster share a file through links, so each is read after the last was written.
-    numbered(CPUS, "cpu", "cpufreq/scaling_governor")?
-        .into_iter()
-        .try_for_each(|path| set_all(vec![path], "performance"))
+    for path in numbered(CPUS, "cpu", "cpufreq/scaling_governor")? {
+        set_all(vec![path], "performance")?;
+    }
+    Ok(())
 }

@@ -10,11 +10,17 @@ use tracehost_sdk::{
     target,
 };
 
+#[derive(Clone, Copy, PartialEq)]
+enum Extent {
+    OwnProcesses,
+    AllCpus,
+}
+
 /// What the recorder objects to. None: it can sample the event.
-fn objection(recorder: &Found, event: &str, all_cpus: bool) -> Result<Option<String>> {
+fn objection(recorder: &Found, event: &str, extent: Extent) -> Result<Option<String>> {
     let mut argv = vec![recorder.program.as_str(), if recorder.tool == Tool::Builtin { "check" } else { "stat" }];
     argv.extend(["-e", event]);
-    if all_cpus {
+    if extent == Extent::AllCpus {
         argv.push("-a");
     }
     if recorder.tool != Tool::Builtin {
@@ -29,14 +35,15 @@ fn objection(recorder: &Found, event: &str, all_cpus: bool) -> Result<Option<Str
     Ok(Some(line.map_or_else(|| format!("the recorder {}", describe_status(outcome.status)), String::from)))
 }
 
-fn sampling(recorder: &Found, subject: &str, all_cpus: bool) -> Result<Check> {
-    let Some(objection) = objection(recorder, "cpu-clock:u", all_cpus)? else {
+fn sampling(recorder: &Found, subject: &str, extent: Extent) -> Result<Check> {
+    let Some(objection) = objection(recorder, "cpu-clock:u", extent)? else {
         return Ok(Check::passed(subject, "can be sampled"));
     };
+    let all_cpus = extent == Extent::AllCpus;
     let needs_app = all_cpus && recorder.tool.is_simpleperf() && target::property("root").is_none();
     let finding = match paranoid_fix(if all_cpus { 0 } else { 2 }) {
         _ if needs_app => "it needs root; without, record one app with `perf --app PACKAGE`".into(),
-        Some((level, fix)) => format!("perf_event_paranoid is {level}; run: {fix}"),
+        Some(fix) => format!("perf_event_paranoid is {}; run: {}", fix.level, fix.command),
         None => objection,
     };
     Ok(Check::failed(subject, finding))
@@ -80,14 +87,14 @@ pub fn examine() -> Result<Vec<Check>> {
     if recorder.tool.is_simpleperf() {
         device::protect_from_simpleperf()?;
     }
-    let cycles = match objection(&recorder, "cpu-cycles:u", false)? {
+    let cycles = match objection(&recorder, "cpu-cycles:u", Extent::OwnProcesses)? {
         None => Check::passed("cycle counter", "can be sampled"),
         Some(_) => Check::failed("cycle counter", "none, so cpu-clock is sampled"),
     };
     Ok(vec![
         Check::passed("recorder", recorder_names(&recorder)?),
-        sampling(&recorder, "own processes", false)?,
-        sampling(&recorder, "all CPUs", true)?,
+        sampling(&recorder, "own processes", Extent::OwnProcesses)?,
+        sampling(&recorder, "all CPUs", Extent::AllCpus)?,
         cycles,
         kernel_symbols()?,
     ])

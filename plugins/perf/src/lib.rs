@@ -54,7 +54,7 @@ fn choose_scope(options: &Options, tool: Tool, is_root: bool) -> Result<Scope> {
         Scope::AllCpus if is_confined => Err(android::needs_app()),
         // The shell reaches an app's processes only as that app.
         Scope::Processes(list) if is_confined && package.contains('.') && android::is_package(package) => {
-            Ok(Scope::AppProcesses(package.into(), list))
+            Ok(Scope::AppProcesses { package: package.into(), pids: list })
         }
         scope => Ok(scope),
     }
@@ -62,7 +62,7 @@ fn choose_scope(options: &Options, tool: Tool, is_root: bool) -> Result<Scope> {
 
 /// The most that may be possible. The recorder's refusals lower it.
 fn choose_waits(options: &Options, tool: Tool) -> Result<Waits> {
-    let is_clock = |event: &String| ["cpu-clock", "task-clock"].contains(&events::name_and_modifiers(event).0);
+    let is_clock = |event: &String| matches!(events::name_and_modifiers(event), ("cpu-clock" | "task-clock", _));
     let events = options.events();
     match tool {
         _ if !options.off_cpu => Ok(Waits::None),
@@ -145,7 +145,7 @@ impl Perf {
         if !plan.samples_kernel && plan.tool.is_simpleperf() {
             context::note("this device denies the shell kernel samples, so only user space is sampled");
         }
-        let fix = paranoid_fix(1).map_or("record as root".into(), |(_, command)| format!("run `{command}`"));
+        let fix = paranoid_fix(1).map_or("record as root".into(), |fix| format!("run `{}`", fix.command));
         match plan.waits {
             Waits::None if self.options.off_cpu => {
                 context::warn("--off-cpu is ignored: simpleperf may not trace context switches here; it needs root");
@@ -196,7 +196,7 @@ impl Collector for Perf {
             context::debug(NO_ROOT);
         }
         let app = match &plan.scope {
-            Scope::App(package) | Scope::AppProcesses(package, _) => {
+            Scope::App(package) | Scope::AppProcesses { package, .. } => {
                 Some(App::prepare(package, options.launch.as_deref(), options.push.is_some())?)
             }
             _ => None,

@@ -227,7 +227,8 @@ impl Plan {
         let (every_time, at_rate): (Vec<_>, Vec<_>) =
             self.event_names().into_iter().partition(|event| is_frequency && events::is_discrete(event));
         for event in &at_rate {
-            let has_side = !events::name_and_modifiers(event).1.is_empty();
+            let (_, modifiers) = events::name_and_modifiers(event);
+            let has_side = !modifiers.is_empty();
             let side = if self.samples_kernel || has_side { "" } else { ":u" };
             add(argv, &["-e", &(events::for_simpleperf(event) + side)]);
         }

@@ -74,7 +74,7 @@ fn nearest<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> Vec<&'a st
     };
     let mut scored: Vec<(f64, &str)> =
         names.map(|name| (likeness(name), name)).filter(|(score, _)| *score >= 0.5).collect();
-    scored.sort_by(|a, b| b.0.total_cmp(&a.0));
+    scored.sort_by(|(one, _), (other, _)| other.total_cmp(one));
     scored.into_iter().take(8).map(|(_, name)| name).collect()
 }
 

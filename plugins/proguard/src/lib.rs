@@ -35,7 +35,7 @@ struct Original {
 impl Original {
     fn range(&self) -> Option<(usize, usize)> {
         let lines = self.lines?;
-        lines.startline.zip(lines.endline).filter(|range| range.1 > 0)
+        lines.startline.zip(lines.endline).filter(|(_, end)| *end > 0)
     }
 
     /// The source line of an obfuscated line within its range.
@@ -86,18 +86,25 @@ impl Proguard {
             return Err(format!("{path} is not a mapping file: it has no line like `a.Class -> b.c:`").into());
         }
         if unread > 0 {
-            context::warn(&format!("{path}: {unread} lines were not understood"));
+            context::warn(&format!("{path}: lines that were not understood: {unread}"));
         }
         Ok(())
     }
 }
 
-/// Splits `TYPE CLASS.METHOD(PARAMETERS)` into what is before the class, the class, the method, and what follows.
-fn split(function: &str) -> Option<(&str, &str, &str, &str)> {
+/// The parts of `TYPE CLASS.METHOD(PARAMETERS)`.
+struct JavaName<'a> {
+    before: &'a str,
+    class: &'a str,
+    method: &'a str,
+    after: &'a str,
+}
+
+fn split(function: &str) -> Option<JavaName<'_>> {
     let (name, after) = function.split_at(function.find('(').unwrap_or(function.len()));
     let (before, name) = name.split_at(name.rfind(' ').map_or(0, |space| space + 1));
     let (class, method) = name.rsplit_once('.')?;
-    Some((before, class, method, after))
+    Some(JavaName { before, class, method, after })
 }
 
 impl Transform for Proguard {
@@ -106,13 +113,15 @@ impl Transform for Proguard {
     fn new(options: Options) -> Result<Self> {
         let mut proguard = Self::default();
         for (index, path) in options.mapping.iter().enumerate() {
-            proguard.load(path, &encoding_rs::UTF_8.decode(&context::read_file("mapping", index)?).0)?;
+            let bytes = context::read_file("mapping", index)?;
+            let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+            proguard.load(path, &text)?;
         }
         Ok(proguard)
     }
 
     fn rewrite(&mut self, frame: &Frame) -> Result<Vec<Frame>> {
-        let Some((before, class, method, after)) = split(&frame.function) else { return Ok(Vec::new()) };
+        let Some(JavaName { before, class, method, after }) = split(&frame.function) else { return Ok(Vec::new()) };
         let Some(class) = self.classes.get(class) else { return Ok(Vec::new()) };
         let stretches = class.methods.get(method).map_or(&[][..], Vec::as_slice);
         let line = frame.line as usize;

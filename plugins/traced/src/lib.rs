@@ -19,7 +19,7 @@ const SWITCHES: [&str; 2] = ["/sys/kernel/tracing/tracing_on", "/sys/kernel/debu
 const ENABLE_PROPERTY: &str = "persist.traced.enable";
 const DEFAULT_BUFFER_KB: u64 = 64 << 10;
 const START_LIMIT_MS: u32 = 60_000;
-const TURN_MS: u32 = 50;
+const POLL_INTERVAL_MS: u32 = 50;
 
 /// The SDK levels of Android's releases.
 const ANDROID_10: u32 = 29;
@@ -155,31 +155,33 @@ impl Traced {
     }
 }
 
+/// The user's own config. `flags` gets what perfetto needs to read it.
+fn read_config(name: &str, flags: &mut Vec<String>) -> Result<Vec<u8>> {
+    let bytes = context::read_file("config", 0)?;
+    let Some(text) = config::as_text(&bytes) else { return Ok(bytes) };
+    if text.trim().is_empty() {
+        return Err(format!("{name} is empty").into());
+    }
+    if android().is_some_and(|level| level < ANDROID_10) {
+        return Err(format!("{name} is text, which perfetto reads since Android 10; encode it with protoc").into());
+    }
+    flags.push("--txt".into());
+    Ok(text.into_bytes())
+}
+
 impl Collector for Traced {
     type Options = Options;
 
     fn prepare(options: Options) -> Result<Self> {
         target::which("perfetto")?.ok_or(missing_perfetto())?;
         let mut flags = Vec::new();
-        let (config, uses_ftrace) = if let Some(name) = &options.config {
-            let bytes = context::read_file("config", 0)?;
-            match config::as_text(&bytes) {
-                Some(text) if text.trim().is_empty() => return Err(format!("{name} is empty").into()),
-                Some(_) if android().is_some_and(|level| level < ANDROID_10) => {
-                    return Err(format!(
-                        "{name} is text, which perfetto reads since Android 10; encode it with protoc"
-                    )
-                    .into());
-                }
-                Some(text) => {
-                    flags.push("--txt".into());
-                    (text.into_bytes(), true)
-                }
-                None => (bytes, true),
-            }
+        let mut uses_ftrace = true;
+        let config = if let Some(name) = &options.config {
+            read_config(name, &mut flags)?
         } else {
             let request = request(&options)?;
-            (request.encode(), request.uses_ftrace())
+            uses_ftrace = request.uses_ftrace();
+            request.encode()
         };
         enable_service()?;
         let can_notify = target::invocation(&["perfetto", "--help"]).run()?.text().contains("--notify-fd");
@@ -204,14 +206,14 @@ impl Collector for Traced {
         invocation.stdin(&self.config);
         let process = invocation.spawn()?;
         let mut connected_ms = 0;
-        for _ in 0..START_LIMIT_MS / TURN_MS {
+        for _ in 0..START_LIMIT_MS / POLL_INTERVAL_MS {
             // A config with a short duration may have run its course already.
-            let has_ended = match process.wait(TURN_MS)? {
+            let has_ended = match process.wait(POLL_INTERVAL_MS)? {
                 Some(status @ 1..) => return Err(failure(&process, status)),
                 status => status.is_some(),
             };
             if process.log().contains("Connected to the Perfetto") {
-                connected_ms += TURN_MS;
+                connected_ms += POLL_INTERVAL_MS;
             }
             if has_ended || self.is_under_way(&process, connected_ms)? {
                 process.ends_recording();

@@ -147,7 +147,8 @@ impl Window {
         if self.buffer.len() < wanted {
             self.buffer.resize(wanted, 0);
         }
-        (self.start, self.filled) = (offset, part.read(&mut self.buffer[..wanted])?);
+        self.filled = part.read(&mut self.buffer[..wanted])?;
+        self.start = offset;
         Ok(())
     }
 }

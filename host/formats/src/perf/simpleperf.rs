@@ -65,7 +65,7 @@ pub(super) fn file_v2(mut entry: Bytes) -> Parsed<(String, File)> {
             }
             (6 | 7, _, mut message) => {
                 file.first_offset =
-                    Some(message.proto_field().map_or(0, |field| field.1)).filter(|offset| *offset != u64::MAX);
+                    Some(message.proto_field().map_or(0, |(_, value, _)| value)).filter(|offset| *offset != u64::MAX);
             }
             _ => {}
         }

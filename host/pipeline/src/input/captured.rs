@@ -11,6 +11,7 @@ use tracehost_base::Access;
 use tracehost_formats::{READERS, Reader, looks_like};
 use tracehost_model::{Builder, FileRange, Finding, FindingKind, Source, Time};
 use tracehost_runtime::Artifact;
+use tracehost_symbols::Origin;
 
 /// How much is read of an artifact that describes the target.
 const MAX_DESCRIPTION: u64 = 256 << 20;
@@ -117,7 +118,10 @@ impl Loader<'_> {
 
     pub(super) fn add_captured(&mut self, path: &Path, capture: &Description) -> Result<()> {
         let cache = self.cache.clone().unwrap_or(path.join(BINARIES));
-        self.binaries.set_origin(self.builder().source_id(), Some(cache.clone()), self.is_this_machine);
+        self.binaries.set_origin(
+            self.builder().source_id(),
+            Origin { cache: Some(cache.clone()), is_this_machine: self.is_this_machine },
+        );
         describe(capture, self.builder().source());
         set_clocks(capture, &mut self.builder());
         let (result, damage) = std::thread::scope(|scope| {

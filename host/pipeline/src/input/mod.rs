@@ -22,7 +22,7 @@ use tracehost_base::{Access, lock};
 use tracehost_formats::{HEAD, READERS, Reader, looks_like, unpack};
 use tracehost_model::{Builder, FileRange, OFF_CPU, Source, WALL};
 use tracehost_runtime::{Artifact, Recording};
-use tracehost_symbols::{Binaries, Places};
+use tracehost_symbols::{Binaries, Origin, Places};
 
 pub(crate) struct Loader<'a> {
     host: &'a Host,
@@ -135,8 +135,15 @@ impl<'a> Loader<'a> {
         Ok(Recording::new(profile, self.binaries, self.artifacts, self.access))
     }
 
+    pub fn add_all(&mut self, paths: &[PathBuf]) -> Result<()> {
+        for path in paths {
+            self.add(path)?;
+        }
+        Ok(())
+    }
+
     /// Adds a capture, a raw file or folder, an archive of one of those, or with `-`, standard input.
-    pub fn add(&mut self, path: &Path) -> Result<()> {
+    fn add(&mut self, path: &Path) -> Result<()> {
         let _span = tracing::debug_span!("read", input = %path.display()).entered();
         let name = if path == Path::new("-") { "standard input".into() } else { path.display().to_string() };
         let path = if path.ends_with(capture::FILE) && path.is_file() { tracehost_base::parent(path) } else { path };
@@ -174,7 +181,10 @@ impl<'a> Loader<'a> {
         let index = self.list(vec![(name, path.into())])[0];
         let beside = tracehost_base::parent(path).join(BINARIES);
         let cache = self.cache.clone().or(beside.is_dir().then_some(beside));
-        self.binaries.set_origin(self.builder().source_id(), cache.clone(), self.is_this_machine);
+        self.binaries.set_origin(
+            self.builder().source_id(),
+            Origin { cache: cache.clone(), is_this_machine: self.is_this_machine },
+        );
         if let Some(reader) = plain.reader() {
             return self.read(reader, index, plain, &[], cache);
         }
@@ -237,7 +247,7 @@ impl<'a> Loader<'a> {
             bail!("it is a folder, but has no {}{advice}", capture::FILE);
         };
         let cache = self.cache.clone().unwrap_or(path.join(BINARIES));
-        self.binaries.set_origin(self.builder().source_id(), Some(cache), false);
+        self.binaries.set_origin(self.builder().source_id(), Origin { cache: Some(cache), is_this_machine: false });
         let files = self.list(entries.iter().flat_map(|name| capture::files(path, name)).collect());
         self.decode(&decoder, &files)
     }

@@ -7,7 +7,7 @@ use std::{
 use tracehost_formats::{Companion, FileNow, HEAD, NamedFile, ReaderContext};
 use tracehost_model::{FileRange, ModuleId, Source, SourceId, Unwinder};
 use tracehost_runtime::Artifact;
-use tracehost_symbols::Binaries;
+use tracehost_symbols::{Binaries, Origin};
 
 /// Where one file of an input lies.
 pub(super) struct Place<'a> {
@@ -38,7 +38,7 @@ impl ReaderContext for Place<'_> {
         // A capture has its own copies of the binaries, which may since have changed here.
         let is_capture = self.folder().join(crate::capture::FILE).is_file();
         let is_here = if is_capture { self.is_this_machine } else { self.was_recorded_here(facts) };
-        self.binaries.set_origin(self.source, self.cache.clone(), is_here);
+        self.binaries.set_origin(self.source, Origin { cache: self.cache.clone(), is_this_machine: is_here });
         self.binaries
     }
 

@@ -34,7 +34,7 @@ fn branch(bits: Bits, address: u64, out: &mut Instruction) {
         out.flow = Flow::SystemCall;
     } else if bits.matches(0xff00_0000, 0xd400_0000) {
         out.flow = Flow::Stop;
-    } else if bits.0 == NOP {
+    } else if bits.word == NOP {
         out.flow = Flow::Padding;
     }
 }
@@ -150,7 +150,7 @@ fn with_registers(bits: Bits, out: &mut Instruction) {
 }
 
 pub(super) fn decode(bytes: &[u8], address: u64) -> Option<Instruction> {
-    let bits = Bits(u32::from_le_bytes(*bytes.first_chunk()?));
+    let bits = Bits { word: u32::from_le_bytes(*bytes.first_chunk()?) };
     let mut out = Instruction::of_size(4);
     match bits.field(25, 4) {
         0b0000 => out.flow = Flow::Stop,

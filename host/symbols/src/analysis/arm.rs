@@ -67,7 +67,7 @@ pub(super) fn registers_in(list: u32) -> impl Iterator<Item = Register> {
 
 /// LDM and STM, which are PUSH and POP too.
 pub(super) fn multiple(bits: Bits, out: &mut Instruction) {
-    let list = bits.0 & 0xffff;
+    let list = bits.word & 0xffff;
     let size = 4 * i64::from(list.count_ones());
     let offset = match (bits.has(23), bits.has(24)) {
         (true, false) => 0,
@@ -101,7 +101,7 @@ fn data_processing(bits: Bits, out: &mut Instruction) {
     let to = bits.register(12, 4);
     let left = bits.register(16, 4);
     let right = bits.register(0, 4);
-    let immediate = i64::from((bits.0 & 0xff).rotate_right(2 * bits.field(8, 4) as u32));
+    let immediate = i64::from((bits.word & 0xff).rotate_right(2 * bits.field(8, 4) as u32));
     let is_immediate = bits.has(25);
     let is_unshifted = !is_immediate && bits.field(4, 8) == 0;
     let sign = if bits.field(21, 4) == operation::SUB { -1 } else { 1 };
@@ -123,7 +123,7 @@ fn data_processing(bits: Bits, out: &mut Instruction) {
 fn arithmetic(bits: Bits, out: &mut Instruction) {
     let to = bits.register(12, 4);
     let halfword = bits.field(16, 4) << 12 | bits.field(0, 12);
-    if NOPS.contains(&bits.0) {
+    if NOPS.contains(&bits.word) {
         out.flow = Flow::Padding;
     } else if bits.matches(0x0fff_fff0, 0x012f_ff10) {
         out.flow = jump_to(bits.register(0, 4));
@@ -153,7 +153,7 @@ fn end_of_conditional(bytes: &[u8], address: u64) -> u64 {
 }
 
 pub(super) fn decode(bytes: &[u8], address: u64) -> Option<Instruction> {
-    let bits = Bits(u32::from_le_bytes(*bytes.first_chunk()?));
+    let bits = Bits { word: u32::from_le_bytes(*bytes.first_chunk()?) };
     let mut out = Instruction::of_size(4);
     let register = bits.register(12, 4);
     if bits.field(28, 4) > ALWAYS {

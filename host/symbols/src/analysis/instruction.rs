@@ -114,19 +114,21 @@ pub(super) enum Direction {
 
 /// A fixed-width instruction's bits.
 #[derive(Clone, Copy)]
-pub(super) struct Bits(pub u32);
+pub(super) struct Bits {
+    pub word: u32,
+}
 
 impl Bits {
     pub fn matches(self, mask: u32, pattern: u32) -> bool {
-        self.0 & mask == pattern
+        self.word & mask == pattern
     }
 
     pub fn has(self, bit: u32) -> bool {
-        self.0 >> bit & 1 != 0
+        self.word >> bit & 1 != 0
     }
 
     pub fn field(self, lowest: u32, width: u32) -> i64 {
-        i64::from(self.0 >> lowest & ((1 << width) - 1))
+        i64::from(self.word >> lowest & ((1 << width) - 1))
     }
 
     pub fn signed(self, lowest: u32, width: u32) -> i64 {

@@ -87,21 +87,26 @@ impl Machine {
     }
 
     pub fn apply(&mut self, effect: Effect) {
-        let (register, value) = match effect {
-            Effect::Add { to, from, offset } => (to, self.get(from).plus(offset)),
+        match effect {
+            Effect::Add { to, from, offset } => self.assign(to, self.get(from).plus(offset)),
             Effect::AddScaled { to, left, right, factor } => match self.get(right) {
-                Value::Constant(value) => (to, self.get(left).plus(value.wrapping_mul(factor))),
-                _ => (to, Value::Unknown),
+                Value::Constant(value) => self.assign(to, self.get(left).plus(value.wrapping_mul(factor))),
+                _ => self.assign(to, Value::Unknown),
             },
-            Effect::Constant { to, value } => (to, Value::Constant(value)),
+            Effect::Constant { to, value } => self.assign(to, Value::Constant(value)),
             Effect::Insert { to, bits, shift } => match self.get(to) {
-                Value::Constant(old) => (to, Value::Constant(old & !(0xffff << shift) | i64::from(bits) << shift)),
-                _ => (to, Value::Unknown),
+                Value::Constant(old) => {
+                    self.assign(to, Value::Constant(old & !(0xffff << shift) | i64::from(bits) << shift))
+                }
+                _ => self.assign(to, Value::Unknown),
             },
-            Effect::Load { to, base, offset } => (to, self.read(self.get(base).plus(offset))),
-            Effect::Store { from, base, offset } => return self.write(self.get(base).plus(offset), self.get(from)),
-            Effect::Clobber(register) => (register, Value::Unknown),
-        };
+            Effect::Load { to, base, offset } => self.assign(to, self.read(self.get(base).plus(offset))),
+            Effect::Store { from, base, offset } => self.write(self.get(base).plus(offset), self.get(from)),
+            Effect::Clobber(register) => self.assign(register, Value::Unknown),
+        }
+    }
+
+    fn assign(&mut self, register: Register, value: Value) {
         self.registers[usize::from(register)] = value;
         if register == self.abi.stack_pointer && !matches!(value, Value::Initial(_)) {
             self.slots.retain(|(slot, _)| slot.base != LOST_STACK);

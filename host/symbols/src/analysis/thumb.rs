@@ -40,7 +40,7 @@ fn on_high_registers(bits: Bits, out: &mut Instruction) {
 fn push_or_pop(bits: Bits, out: &mut Instruction) {
     let direction = bits.direction(11);
     let extra = if direction == Direction::Load { PC } else { LR };
-    let list = bits.0 & 0xff | u32::from(bits.has(8)) << extra;
+    let list = bits.word & 0xff | u32::from(bits.has(8)) << extra;
     let step = bits.sign(11) * 4 * i64::from(list.count_ones());
     Access { direction, base: SP, offset: step.min(0), step }.add_to(arm::registers_in(list), out);
 }
@@ -50,8 +50,8 @@ fn narrow(bits: Bits, bytes: &[u8], address: u64, out: &mut Instruction) {
     let low = bits.register(0, 3);
     let high = bits.register(8, 3);
     let byte = bits.field(0, 8);
-    match bits.0 {
-        _ if NOPS.contains(&bits.0) => out.flow = Flow::Padding,
+    match bits.word {
+        _ if NOPS.contains(&bits.word) => out.flow = Flow::Padding,
         0x1c00..0x2000 => out.add(low, bits.register(3, 3), -bits.sign(9) * bits.field(6, 3)),
         0x2000..0x2800 => out.constant(high, byte),
         0x3000..0x4000 => out.add(high, high, -bits.sign(11) * byte),
@@ -90,7 +90,7 @@ fn wide_branch(bits: Bits, address: u64, out: &mut Instruction) {
     } else if bits.field(23, 3) != 0b111 {
         let high = sign << 8 | bits.field(11, 1) << 7 | bits.field(13, 1) << 6 | bits.field(16, 6);
         out.branch = Some(target(high << 11 | low));
-    } else if bits.0 == WIDE_NOP {
+    } else if bits.word == WIDE_NOP {
         out.flow = Flow::Padding;
     } else if bits.matches(0xfff0_f000, 0xf7f0_a000) {
         out.flow = Flow::Stop;
@@ -184,9 +184,9 @@ pub(super) fn decode(bytes: &[u8], address: u64) -> Option<Instruction> {
     let halfword = |at: usize| Some(u32::from(u16::from_le_bytes(*bytes.get(at..)?.first_chunk()?)));
     let mut out = Instruction::of_size(size_of_first(bytes)? as u64);
     if out.size == 2 {
-        narrow(Bits(halfword(0)?), bytes, address, &mut out);
+        narrow(Bits { word: halfword(0)? }, bytes, address, &mut out);
     } else {
-        wide(Bits(halfword(0)? << 16 | halfword(2)?), address, &mut out);
+        wide(Bits { word: halfword(0)? << 16 | halfword(2)? }, address, &mut out);
     }
     Some(out)
 }

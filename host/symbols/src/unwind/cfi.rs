@@ -78,21 +78,22 @@ fn rule<'a, S: UnwindSection<Slice<'a>>>(
 ) -> Option<Rule> {
     let entry = section.fde_from_offset(bases, offset.into(), S::cie_from_offset).ok()?;
     let row = entry.unwind_info_for_address(section, bases, context, address).ok()?;
-    let number = |register: gimli::Register| u8::try_from(register.0).ok().filter(|number| *number < 32);
-    let program = |at: &gimli::UnwindExpression<usize>, is_address| {
-        Some(Source::Expression(at.get(section).ok()?.0.slice().into(), is_address))
+    let number = |gimli::Register(register)| u8::try_from(register).ok().filter(|number| *number < 32);
+    let program = |at: &gimli::UnwindExpression<usize>| {
+        let gimli::Expression(bytes) = at.get(section).ok()?;
+        Some(Box::from(bytes.slice()))
     };
     let cfa = match row.cfa() {
         CfaRule::RegisterAndOffset { register, offset } => Source::Register(number(*register)?, *offset),
-        CfaRule::Expression(at) => program(at, false)?,
+        CfaRule::Expression(at) => Source::Expression(program(at)?),
     };
     let registers = row.registers().filter_map(|(register, rule)| {
         let source = match rule {
             RegisterRule::Offset(offset) => Source::Saved(*offset),
             RegisterRule::ValOffset(offset) => Source::Frame(*offset),
             RegisterRule::Register(other) => Source::Register(number(*other)?, 0),
-            RegisterRule::Expression(at) => program(at, true)?,
-            RegisterRule::ValExpression(at) => program(at, false)?,
+            RegisterRule::Expression(at) => Source::SavedAtExpression(program(at)?),
+            RegisterRule::ValExpression(at) => Source::Expression(program(at)?),
             RegisterRule::Undefined => Source::Undefined,
             _ => return None,
         };

@@ -74,7 +74,9 @@ impl ExceptionTables {
 
 /// Each instruction pops registers or moves a virtual stack pointer, which ends as the caller's.
 fn interpret(mut code: impl Iterator<Item = u8>) -> Option<Rule> {
-    let (mut base, mut offset, mut saved) = (SP, 0, Vec::new());
+    let mut base = SP;
+    let mut offset = 0;
+    let mut saved = Vec::new();
     while let Some(first) = code.next() {
         let low = |bits: u32| i64::from(first) & ((1 << bits) - 1);
         let (popped, step) = match first {
@@ -82,7 +84,8 @@ fn interpret(mut code: impl Iterator<Item = u8>) -> Option<Rule> {
             0x40..=0x7f => (0, -4 * low(6) - 4),
             0x80..=0x8f => (Some(low(4) << 12 | i64::from(code.next()?) << 4).filter(|mask| *mask != 0)?, 0),
             0x90..=0x9f if saved.is_empty() => {
-                (base, offset) = (first & 15, 0);
+                base = first & 15;
+                offset = 0;
                 continue;
             }
             0xa0..=0xaf => (((2 << low(3)) - 1) << 4 | i64::from(first & 8 != 0) << LR, 0),
@@ -104,9 +107,9 @@ fn interpret(mut code: impl Iterator<Item = u8>) -> Option<Rule> {
     }
     Some(Rule {
         cfa: Source::Register(base, offset),
-        return_register: if saved.iter().any(|entry| entry.0 == PC) { PC } else { LR },
+        return_register: if saved.iter().any(|(register, _)| *register == PC) { PC } else { LR },
         // A signal's frame holds all the registers, the stack pointer among them.
-        is_signal: saved.iter().any(|entry| entry.0 == SP),
+        is_signal: saved.iter().any(|(register, _)| *register == SP),
         registers: saved.into_iter().map(|(register, at)| (register, Source::Saved(at - offset))).collect(),
     })
 }

@@ -14,8 +14,10 @@ pub(crate) enum Source {
     Register(u8, i64),
     /// The CFA plus an offset.
     Frame(i64),
-    /// A DWARF expression, and whether it gives the address of the value.
-    Expression(Box<[u8]>, bool),
+    /// The value of a DWARF expression.
+    Expression(Box<[u8]>),
+    /// Saved at the address that a DWARF expression gives.
+    SavedAtExpression(Box<[u8]>),
     Undefined,
 }
 
@@ -38,7 +40,9 @@ impl Rule {
         let fp = Layout::of(arch).fp as u8;
         match (&self.cfa, self.source_of(fp), self.source_of(self.return_register)) {
             // A function that realigns its stack has this.
-            (Source::Expression(..), Some(Source::Expression(..)), _) => !self.is_signal,
+            (Source::Expression(..), Some(Source::Expression(..) | Source::SavedAtExpression(..)), _) => {
+                !self.is_signal
+            }
             (_, Some(Source::Saved(record)), Some(Source::Saved(return_address))) if arch == Arch::Aarch64 => {
                 return_address.wrapping_sub(*record) == 8
             }

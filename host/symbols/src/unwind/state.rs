@@ -66,9 +66,10 @@ impl<'a, M: Memory> State<'a, M> {
             Source::SavedAt(number, offset) => self.memory.read(self.register(*number, *offset)),
             Source::Register(number, offset) => Some(self.register(*number, *offset)),
             Source::Frame(offset) => Some(cfa?.wrapping_add_signed(*offset)),
-            Source::Expression(program, is_address) => {
-                let value = self.evaluate(program, cfa)?;
-                if *is_address { self.memory.read(value) } else { Some(value) }
+            Source::Expression(program) => self.evaluate(program, cfa),
+            Source::SavedAtExpression(program) => {
+                let address = self.evaluate(program, cfa)?;
+                self.memory.read(address)
             }
             Source::Undefined => None,
         }

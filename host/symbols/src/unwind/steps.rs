@@ -19,7 +19,7 @@ use gimli::UnwindContext;
 use object::elf::{EM_AARCH64, EM_ARM, EM_X86_64};
 use std::ops::Range;
 use tracehost_model::{
-    Addressing, Arch, CodeMap, FileOffset, FrameRole, Module, ModuleId, ModuleKind, Position, SourceId,
+    Addressing, Arch, CodeMap, FileOffset, FrameRole, Module, ModuleId, ModuleKind, Position, SourceId, VirtualAddress,
 };
 
 /// A frame's program counter, within its module.
@@ -35,7 +35,8 @@ pub(super) struct Place<'a> {
 impl<'a> Place<'a> {
     pub fn find(pc: u64, position: Position, code: CodeMap<'a>) -> Option<Self> {
         let mapped = (code.find)(position.within(pc))?;
-        let offset = mapped.offset.0.wrapping_add(pc.wrapping_sub(mapped.start));
+        let FileOffset(start_offset) = mapped.offset;
+        let offset = start_offset.wrapping_add(pc.wrapping_sub(mapped.start));
         Some(Self { id: mapped.id, module: mapped.module, offset, position, is_thumb: None })
     }
 }
@@ -53,7 +54,7 @@ impl<'a> Linked<'a> {
     fn new(binary: &'a Binary, place: &Place) -> Option<Self> {
         let elf = binary.code.as_deref().or(binary.debug.as_deref())?;
         let within = place.position.within(place.offset);
-        let address = elf.address_of(FileOffset(within.wrapping_sub(binary.member_offset))).0;
+        let VirtualAddress(address) = elf.address_of(FileOffset(within.wrapping_sub(binary.member_offset)));
         Some(Self {
             binary,
             elf,
