@@ -58,6 +58,6 @@ pub fn unwind_and_name(bytes: &[u8]) -> Result<(), Box<dyn Error>> {
         unwinder.role(pc, Position::AfterCall, code);
         builder.location(Location { module: id, address: pc, is_return: false });
     }
-    name_locations(&builder.finish(false)?, &binaries);
+    name_locations(&builder.finish(), &binaries);
     Ok(())
 }

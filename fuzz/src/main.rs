@@ -17,12 +17,14 @@ mod perf_script;
 mod pprof;
 
 use std::io::{self, Read, Write};
+use std::sync::Arc;
 use tracehost_formats::{FileNow, HEAD, NamedFile, READERS, ReaderContext, unpack};
 use tracehost_manifest::{Manifest, section};
 use tracehost_model::{Builder, FileRange, ModuleId, Source, Unwinder};
 use tracehost_sdk::{Decoder, Recognizer, harness::Harness};
-use tracehost_symbols::{Binaries, Detail, Stacks, name_locations};
+use tracehost_symbols::{Binaries, name_locations};
 use tracehost_target::adb;
+use tracehost_view::{EventReader, Filter, Keys, Named, Options, Request, Subject, Traced, View};
 
 /// A machine with no other files.
 #[derive(Default)]
@@ -61,12 +63,20 @@ fn recording(bytes: &[u8]) -> Result<(), Box<dyn std::error::Error>> {
         let cleaned = remove_arguments(&file)?;
         assert_eq!(remove_arguments(&cleaned)?.to_vec()?, cleaned.to_vec()?, "a second pass found more to remove");
     }
-    let profile = builder.finish(true)?;
-    Stacks::build(&profile, &name_locations(&profile, &nowhere.0), Detail::Name, false)?;
-    for trace in &profile.timeline.traces {
-        let mut events = trace.open()?;
-        while events.next_batch(&mut |event| event.fields.print(&mut Vec::new()))? {}
+    let profile = builder.finish();
+    let names = name_locations(&profile, &nowhere.0);
+    let recorded = Arc::new(Named::new(profile, names));
+    for event in ["wall", "slices"] {
+        let options =
+            Options { filter: Filter { events: vec![event.into()], ..Filter::default() }, ..Options::default() };
+        let view = Arc::new(View::open(&Subject::new(recorded.clone(), options, "").into(), Request::default())?);
+        view.totals(&Keys::default())?;
     }
+    let view = Arc::new(View::open(&Subject::new(recorded, Options::default(), "").into(), Request::default())?);
+    view.totals(&Keys::default())?;
+    view.slice_totals()?;
+    let mut events = EventReader::new(view, Traced::All);
+    while !events.next_printed()?.time.is_empty() {}
     Ok(())
 }
 

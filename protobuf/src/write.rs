@@ -27,10 +27,15 @@ impl Proto {
         self.uint(field, value.into() as u64)
     }
 
-    /// A `double`.
-    pub fn double(&mut self, field: u64, value: f64) -> &mut Self {
+    /// A `fixed64`.
+    pub fn fixed64(&mut self, field: u64, value: u64) -> &mut Self {
         self.varint(field << 3 | 1).0.extend(value.to_le_bytes());
         self
+    }
+
+    /// A `double`.
+    pub fn double(&mut self, field: u64, value: f64) -> &mut Self {
+        self.fixed64(field, value.to_bits())
     }
 
     /// A string or bytes.

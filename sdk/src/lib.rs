@@ -1,7 +1,7 @@
 //! Write a tracehost plugin: one struct, one trait, and one line of [`plugin!`].
 //!
 //! ```
-//! use tracehost_sdk::{Exporter, NoOptions, Result, output, profile};
+//! use tracehost_sdk::{Exporter, NoOptions, Result, output, view::Request};
 //!
 //! struct Count;
 //! tracehost_sdk::plugin!(Count: exporter);
@@ -9,7 +9,7 @@
 //! impl Exporter for Count {
 //!     type Options = NoOptions;
 //!     fn export(_: NoOptions) -> Result {
-//!         let samples: u64 = profile::events().iter().map(|event| event.samples).sum();
+//!         let samples: u64 = Request::recorded().open()?.events()?.iter().map(|event| event.samples).sum();
 //!         output::write(format!("{samples} samples\n").as_bytes())
 //!     }
 //! }
@@ -17,13 +17,15 @@
 //!
 //! | To | Implement | And use |
 //! |---|---|---|
-//! | record | [`Collector`] | [`target`], [`capture`] |
-//! | read a format of your own | [`Decoder`] | [`artifacts`], [`rows`] |
+//! | record | [`Collector`] | [`target`], [`capture`], [`recorder`], [`kernel`] |
+//! | read a format of your own | [`Decoder`] | [`artifacts`], [`rows`], [`decoding`] |
 //! | say whether a file is of that format | [`Recognizer`] | |
 //! | rewrite frames before exporters see them | [`Transform`] | [`context`] |
-//! | write a recording out | [`Exporter`] | [`profile`], [`timeline`], [`code`], [`processor_trace`], [`output`] |
+//! | write a recording out | [`Exporter`] | [`view`], [`code`], [`listing`], [`processor_trace`], [`text`], [`output`] |
 //! | act on a target | [`Command`] | [`target`] |
 //! | add checks to `tracehost doctor` | [`Doctor`] | [`target`] |
+//!
+//! The crates `tracehost-flamegraph`, `tracehost-scheduling` and `tracehost-android` build on this one.
 //!
 //! Outside WebAssembly the same calls go to the `harness` module, so `cargo test` needs no host and no device.
 
@@ -32,7 +34,6 @@ pub mod artifacts;
 pub mod bindings;
 pub mod code;
 pub mod decoding;
-pub mod gate;
 #[doc(hidden)]
 pub mod glue;
 #[cfg(not(target_family = "wasm"))]
@@ -42,12 +43,11 @@ pub mod listing;
 pub mod output;
 pub mod profile;
 pub mod recorder;
-pub mod roots;
 pub mod rows;
 pub mod target;
 pub mod text;
 pub mod timeline;
-pub mod weights;
+pub mod view;
 
 #[cfg(target_family = "wasm")]
 use bindings::wit as host;

@@ -2,7 +2,7 @@
 
 use crate::{
     code::{self, Instruction, SourceFile},
-    profile::{Frame, Stacks},
+    view::{Frame, Stacks},
 };
 use foldhash::HashMap;
 use std::collections::{BTreeMap, BTreeSet};
@@ -75,7 +75,8 @@ impl Lister {
         let Some((found, texts)) = self.file(module, file) else {
             return Excerpt { file: file.into(), path: None, is_newer: false, lines: Vec::new() };
         };
-        let (mut lines, mut shown) = (Vec::new(), 0u32);
+        let mut lines = Vec::new();
+        let mut shown = 0u32;
         for &line in wanted {
             let is_near = shown > 0 && line.saturating_sub(shown) <= MAX_GAP;
             let first = if is_near { shown + 1 } else { line.saturating_sub(CONTEXT).max(1) };
@@ -97,7 +98,8 @@ impl Lister {
             addresses.iter().map(|(module, addresses)| (*module, code::disassemble(*module, addresses))).collect();
         let mut listings = Vec::new();
         for frames in functions {
-            let (name, mut listing) = (stacks.label(frames[0]), Listing::default());
+            let name = stacks.label(frames[0]);
+            let mut listing = Listing::default();
             let is_own = |instruction: &&Instruction| instruction.places.iter().any(|place| place.function == name);
             match &code[&frames[0].module] {
                 Ok(all) => listing.instructions = all.iter().filter(is_own).cloned().collect(),

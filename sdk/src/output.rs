@@ -1,7 +1,7 @@
 //! Where an exporter writes. Nothing appears before the export succeeds, or [`commit`] is called.
 
 pub use crate::host::output::{commit, is_terminal};
-use crate::{Result, host::output as host};
+use crate::{Result, host::output as host, text::Number};
 use std::io;
 
 const BUFFER: usize = 256 << 10;
@@ -88,6 +88,15 @@ impl File {
         }
         self.used += bytes.len();
         Ok(())
+    }
+
+    /// Adds a weight as text, as [`Number`] shows it.
+    #[inline]
+    pub fn put_number(&mut self, value: f64) -> Result {
+        match Number(value).whole() {
+            Some(whole) => self.put(itoa::Buffer::new().format(whole)),
+            None => self.put(Number(value).to_string()),
+        }
     }
 
     #[cold]

@@ -1,11 +1,14 @@
 //! Samples and their stacks, after the user's filters. Ids are indexes; [`NONE`] is no id.
+//!
+//! The functions here read one view of the recorded events, with periods rounded to whole positive numbers.
+//! [`view`](crate::view) also chooses events and weights, and has labels and the cost of one run.
 
 use crate::{NONE, Result, host::profile as host, timeline::State};
 pub use crate::{
     bindings::wit::profile::{Event, Frame, Module, Source, Thread},
     host::profile::{
-        choose_event, command_lines, event_roles, events, has_waits, leave_out, lift_filters, modules,
-        set_idle_threads_aside, sources, symbolize, thread_identities, threads, time_range,
+        choose_event, event_roles, events, has_waits, leave_out, lift_filters, modules, set_idle_threads_aside,
+        sources, symbolize, thread_identities, threads, time_range,
     },
 };
 
@@ -21,6 +24,17 @@ pub enum Detail {
     Line,
     /// Also the address.
     Address,
+}
+
+impl Detail {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Name => "name",
+            Self::Function => "function",
+            Self::Line => "line",
+            Self::Address => "address",
+        }
+    }
 }
 
 /// One sample, or a sum of them.
@@ -67,14 +81,16 @@ pub(crate) fn rows_of<B, T>(
     length: fn(&B) -> usize,
     row: impl Fn(&mut B, usize) -> T,
 ) -> impl Iterator<Item = Result<T>> {
-    let (mut batch, mut at) = (None, 0);
+    let mut batch = None;
+    let mut at = 0;
     std::iter::from_fn(move || {
         if batch.as_ref().is_none_or(|batch| at == length(batch)) {
             match next() {
                 Ok(fresh) if length(&fresh) == 0 => return None,
-                Ok(fresh) => (batch, at) = (Some(fresh), 0),
+                Ok(fresh) => batch = Some(fresh),
                 Err(error) => return Some(Err(error.into())),
             }
+            at = 0;
         }
         at += 1;
         Some(Ok(row(batch.as_mut()?, at - 1)))
@@ -101,24 +117,24 @@ fn rows(cursor: host::Cursor) -> impl Iterator<Item = Result<Row>> {
 impl Stacks {
     /// Loads the stacks. The frames of Android's runtime around Java methods are left out, unless the user asks.
     pub fn load(detail: Detail) -> Result<Self> {
-        Self::open(detail, false)
+        Ok(Self::read(host::Stacks::open(detail.name(), false)?, modules()))
     }
 
     /// Loads the stacks exactly as they were recorded.
     pub fn load_verbatim(detail: Detail) -> Result<Self> {
-        Self::open(detail, true)
+        Ok(Self::read(host::Stacks::open(detail.name(), true)?, modules()))
     }
 
-    fn open(detail: Detail, verbatim: bool) -> Result<Self> {
-        let handle = host::Stacks::open(["name", "function", "line", "address"][detail as usize], verbatim)?;
+    pub(crate) fn read(handle: host::Stacks, modules: Vec<Module>) -> Self {
         let count = handle.node_count() as usize;
-        let (mut parent, mut frame) = (Vec::with_capacity(count), Vec::with_capacity(count));
+        let mut parent = Vec::with_capacity(count);
+        let mut frame = Vec::with_capacity(count);
         while parent.len() < count {
             let nodes = handle.nodes(parent.len() as u32);
             parent.extend_from_slice(&nodes.parent);
             frame.extend_from_slice(&nodes.frame);
         }
-        Ok(Self { strings: handle.strings(), frames: handle.frames(), modules: modules(), parent, frame, handle })
+        Self { strings: handle.strings(), frames: handle.frames(), modules, parent, frame, handle }
     }
 
     /// Sums by event, stack and the given keys: `source`, `comm`, `pid`, `thread`, `cpu`, `state`.
@@ -143,6 +159,12 @@ impl Stacks {
     #[inline]
     pub fn frames_of(&self, stack: u32) -> impl Iterator<Item = usize> {
         self.nodes_of(stack).map(|node| self.frame[node] as usize)
+    }
+
+    /// A stack's innermost frame.
+    #[inline]
+    pub fn innermost(&self, stack: u32) -> &Frame {
+        &self.frames[self.frame[stack as usize] as usize]
     }
 
     /// A string by its id.

@@ -1,6 +1,6 @@
-//! Names from a recording, made safe for each kind of output.
+//! Names from a recording, made safe for each kind of output, and numbers as people read them.
 
-use std::io::Write;
+use std::{fmt, io::Write};
 use tabwriter::{Alignment, TabWriter};
 
 /// One line with no control characters, for tables.
@@ -29,14 +29,52 @@ pub fn percent(part: u64, whole: u64) -> f64 {
     if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 }
 }
 
+/// A weight as text or JSON: a whole number where it is one, and otherwise without the noise of summing fractions.
+#[derive(Debug, Clone, Copy)]
+pub struct Number(pub f64);
+
+impl Number {
+    /// Its value, if it has no fraction and fits.
+    #[inline]
+    pub fn whole(self) -> Option<i64> {
+        let whole = self.0 as i64;
+        (whole as f64 == self.0).then_some(whole)
+    }
+
+    /// To twelve significant digits.
+    fn rounded(self) -> f64 {
+        format!("{:.11e}", self.0).parse().unwrap_or(self.0)
+    }
+}
+
+impl fmt::Display for Number {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.whole() {
+            Some(whole) => whole.fmt(f),
+            None => self.rounded().fmt(f),
+        }
+    }
+}
+
+impl serde::Serialize for Number {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.whole() {
+            Some(whole) => serializer.serialize_i64(whole),
+            None => serializer.serialize_f64(self.rounded()),
+        }
+    }
+}
+
 /// A weight in its event's unit. A count has none.
 pub fn amount(value: f64, unit: &str) -> String {
+    let size = value.abs();
     match unit {
-        "nanoseconds" if value >= 1e8 => format!("{:.3} s", value / 1e9),
-        "nanoseconds" if value >= 1e6 => format!("{:.2} ms", value / 1e6),
-        "nanoseconds" if value >= 1e3 => format!("{:.1} us", value / 1e3),
+        "nanoseconds" if size >= 1e8 => format!("{:.3} s", value / 1e9),
+        "nanoseconds" if size >= 1e6 => format!("{:.2} ms", value / 1e6),
+        "nanoseconds" if size >= 1e3 => format!("{:.1} us", value / 1e3),
         "nanoseconds" => format!("{value:.0} ns"),
         "bytes" => format!("{value:.0} bytes"),
+        _ if size < 100.0 => Number((value * 1e4).round() / 1e4).to_string(),
         _ => format!("{value:.0}"),
     }
 }
@@ -69,6 +107,12 @@ fn align<'a>(rows: impl Iterator<Item = &'a [String]>, alignment: Alignment) -> 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn sums_of_fractions_are_shown_without_their_rounding_errors() {
+        let shown = [0.1 + 0.2, -20_000_000.0, 1e-7, 2f64.powi(62)].map(|value| Number(value).to_string());
+        assert_eq!(shown, ["0.3", "-20000000", "0.0000001", "4611686018427387904"]);
+    }
 
     #[test]
     fn numbers_stand_to_the_right_and_names_to_the_left_whatever_their_width_on_a_terminal() {

@@ -1,7 +1,8 @@
 //! What happened when, after the user's filters. Times are nanoseconds.
 //!
 //! With `ordered`, rows come by rising start time, and an enclosing slice before those inside it. Without it they
-//! come in any order, which is faster.
+//! come in any order, which is faster. The functions here read the same view as those of [`profile`](crate::profile);
+//! a [`View`](crate::view::View) has the same rows, and flows and typed arguments too.
 
 use crate::{NONE, Result, bindings::wit::timeline::TypedEvents, host::timeline as host, profile::rows_of};
 pub use crate::{
@@ -132,7 +133,10 @@ pub struct Event {
 
 /// Scheduling.
 pub fn runs(ordered: bool) -> impl Iterator<Item = Result<Run>> {
-    let reader = host::RunReader::new(ordered);
+    runs_of(host::RunReader::new(ordered))
+}
+
+pub(crate) fn runs_of(reader: host::RunReader) -> impl Iterator<Item = Result<Run>> {
     rows_of(
         move || reader.next(),
         |batch| batch.start.len(),
@@ -150,7 +154,10 @@ pub fn runs(ordered: bool) -> impl Iterator<Item = Result<Run>> {
 
 /// Each thread's waits, in their order.
 pub fn waits() -> impl Iterator<Item = Result<Wait>> {
-    let reader = host::WaitReader::new();
+    waits_of(host::WaitReader::new())
+}
+
+pub(crate) fn waits_of(reader: host::WaitReader) -> impl Iterator<Item = Result<Wait>> {
     let index = |id: u32| (id != NONE).then_some(id as usize);
     rows_of(
         move || reader.next(),
@@ -203,13 +210,19 @@ fn read_slices(ordered: bool, with_arguments: bool) -> impl Iterator<Item = Resu
 
 /// Log lines, in time order.
 pub fn logs() -> impl Iterator<Item = Result<Log>> {
-    let reader = host::LogReader::new();
+    logs_of(host::LogReader::new())
+}
+
+pub(crate) fn logs_of(reader: host::LogReader) -> impl Iterator<Item = Result<Log>> {
     rows_of(move || reader.next(), Vec::len, |batch, at| batch[at].clone())
 }
 
 /// Counter values.
 pub fn counters(ordered: bool) -> impl Iterator<Item = Result<Counter>> {
-    let reader = host::CounterReader::new(ordered);
+    counters_of(host::CounterReader::new(ordered))
+}
+
+pub(crate) fn counters_of(reader: host::CounterReader) -> impl Iterator<Item = Result<Counter>> {
     rows_of(
         move || reader.next(),
         |batch| batch.time.len(),
@@ -219,7 +232,10 @@ pub fn counters(ordered: bool) -> impl Iterator<Item = Result<Counter>> {
 
 /// Trace events. With `unmodelled`, only those that did not become runs, slices or counters.
 pub fn events(unmodelled: bool) -> impl Iterator<Item = Result<Event>> {
-    let reader = host::EventReader::new(unmodelled);
+    events_of(host::EventReader::new(unmodelled))
+}
+
+pub(crate) fn events_of(reader: host::EventReader) -> impl Iterator<Item = Result<Event>> {
     rows_of(
         move || reader.next(),
         |batch| batch.time.len(),
@@ -264,7 +280,7 @@ pub struct TypedEvent<'a> {
 impl<'a> TypedEvent<'a> {
     /// The value of the field with this name.
     pub fn get(&self, name: &str) -> Option<Value<'a>> {
-        self.fields.iter().find(|field| field.0 == name).map(|field| field.1)
+        self.fields.iter().find(|(key, _)| *key == name).map(|(_, value)| *value)
     }
 
     /// The same, if it is a number.
@@ -278,7 +294,8 @@ impl<'a> TypedEvent<'a> {
 }
 
 fn typed_fields(batch: &TypedEvents) -> Vec<(&str, Value<'_>)> {
-    let (mut text, mut fields) = (&batch.text[..], Vec::with_capacity(batch.fields.len()));
+    let mut text = &batch.text[..];
+    let mut fields = Vec::with_capacity(batch.fields.len());
     for field in &batch.fields {
         let value = match field.type_ {
             b'i' => Value::Signed(field.value as i64),
@@ -291,8 +308,11 @@ fn typed_fields(batch: &TypedEvents) -> Vec<(&str, Value<'_>)> {
 }
 
 /// Shows `visit` each trace event. With `unmodelled`, only those that did not become runs, slices or counters.
-pub fn for_each_event(unmodelled: bool, mut visit: impl FnMut(TypedEvent<'_>) -> Result) -> Result {
-    let reader = host::EventReader::new(unmodelled);
+pub fn for_each_event(unmodelled: bool, visit: impl FnMut(TypedEvent<'_>) -> Result) -> Result {
+    visit_events(&host::EventReader::new(unmodelled), visit)
+}
+
+pub(crate) fn visit_events(reader: &host::EventReader, mut visit: impl FnMut(TypedEvent<'_>) -> Result) -> Result {
     loop {
         let batch = reader.next_typed()?;
         if batch.time.is_empty() {
@@ -302,7 +322,8 @@ pub fn for_each_event(unmodelled: bool, mut visit: impl FnMut(TypedEvent<'_>) ->
         let mut rest = &all[..];
         for (at, time) in batch.time.iter().copied().enumerate() {
             let fields = rest.split_off(..batch.field_count[at] as usize).unwrap_or_default();
-            let (kind, thread) = (batch.kind[at] as usize, batch.thread[at] as usize);
+            let kind = batch.kind[at] as usize;
+            let thread = batch.thread[at] as usize;
             visit(TypedEvent { time, kind, cpu: batch.cpu[at], thread, fields })?;
         }
     }
@@ -310,7 +331,10 @@ pub fn for_each_event(unmodelled: bool, mut visit: impl FnMut(TypedEvent<'_>) ->
 
 /// Every trace event as the kernel's text, in blocks of whole lines.
 pub fn text() -> impl Iterator<Item = Result<Vec<u8>>> {
-    let reader = host::EventReader::new(false);
+    text_of(host::EventReader::new(false))
+}
+
+pub(crate) fn text_of(reader: host::EventReader) -> impl Iterator<Item = Result<Vec<u8>>> {
     std::iter::from_fn(move || {
         Some(reader.next_text().map_err(Into::into)).filter(|block| !block.as_ref().is_ok_and(Vec::is_empty))
     })

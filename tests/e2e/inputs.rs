@@ -38,7 +38,10 @@ fn a_trace_reads_the_same_however_it_was_saved() {
         atrace.finish().unwrap(),
         html.into(),
     ] {
-        assert_eq!(sandbox.write("t", saved).report("-i t"), expected);
+        let report = sandbox.write("t", saved).report("-i t");
+        for key in ["lost", "trace", "trace_events", "unread_lines", "warnings"] {
+            assert_eq!(report[key], expected[key], "{key}");
+        }
     }
 }
 

@@ -40,7 +40,7 @@ fn events_of_different_units_are_not_added_in_one_graph() {
 fn the_halves_of_a_hybrid_cpu_are_one_event_unless_one_is_chosen() {
     let sandbox = Sandbox::new();
     sandbox.write("hybrid", script(&[("cpu_core/cycles/", 30, "big"), ("cpu_atom/cycles/", 10, "little")]));
-    sandbox.run("run flamegraph -o - -i hybrid").ends(0, "all kinds of core").prints("75.00%").prints("little");
+    sandbox.run("run flamegraph -v -o - -i hybrid").ends(0, "all kinds of core").prints("75.00%").prints("little");
     sandbox.run("run report --event cycles -i hybrid").ok().prints("75.00%").prints("25.00%");
     assert_eq!(sandbox.run("run folded --event cpu_atom/cycles/ -i hybrid").ok().out, "app;main;little 1\n");
 }

@@ -20,7 +20,8 @@ pub const FILES: &[(&str, &str)] = files![
     "profile.wit",
     "rows.wit",
     "target.wit",
-    "timeline.wit"
+    "timeline.wit",
+    "view.wit"
 ];
 
 /// For build scripts: writes `$OUT_DIR/wit.rs`, which defines `with_wit!(MACRO, OPTIONS...)`.

@@ -10,8 +10,7 @@ use clap::{
 };
 use serde_json::{Map, Value};
 use tracehost_manifest::{Manifest, OptionSpec, OptionType};
-use tracehost_model::{Filter, TimeRange};
-use tracehost_symbols::Narrowing;
+use tracehost_view::{Filter, Narrowing, Options, TimeRange};
 
 /// Makes a manifest's text safe for where it is going.
 pub type Clean = fn(&str) -> String;
@@ -26,15 +25,17 @@ fn argument(spec: &OptionSpec, clean: Clean) -> Arg {
     if spec.kind == OptionType::Flag {
         return argument.action(ArgAction::SetTrue);
     }
-    let (own, is_list) = (spec.clone(), spec.repeat || spec.commas);
+    let is_list = spec.repeat || spec.commas;
+    let own = spec.clone();
     let parse = move |text: &str| own.value(text);
+    let choices = spec.choices.iter().map(|choice| clean(choice));
     let argument = if spec.choices.is_empty() {
         argument.value_parser(parse)
+    } else if spec.has_open_choice() {
+        let choices = choices.collect::<Vec<_>>().join(", ");
+        argument.value_parser(parse).help(format!("{} [possible values: {choices}]", clean(&spec.help)))
     } else {
-        argument.value_parser(
-            PossibleValuesParser::new(spec.choices.iter().map(|choice| clean(choice)))
-                .try_map(move |text| parse(&text)),
-        )
+        argument.value_parser(PossibleValuesParser::new(choices).try_map(move |text| parse(&text)))
     };
     let (name, hint) = match spec.kind {
         OptionType::File => ("FILE".into(), ValueHint::FilePath),
@@ -56,14 +57,24 @@ fn argument(spec: &OptionSpec, clean: Clean) -> Arg {
         .default_values(default)
 }
 
+/// One end of `--time`, in nanoseconds. None: it is open.
+fn time_bound(text: &str) -> Result<Option<i64>, String> {
+    let text = text.trim().trim_start_matches('@');
+    if text.is_empty() {
+        return Ok(None);
+    }
+    let size = i64::try_from(duration(text.trim_start_matches('-'))?.as_nanos()).unwrap_or(i64::MAX);
+    Ok(Some(if text.starts_with('-') { -size } else { size }))
+}
+
 fn time_range(text: &str) -> Result<TimeRange, String> {
     let (from, to) = text.split_once("..").ok_or("expected FROM..TO, such as 1.5s..2s; either may be left out")?;
-    let end = |text: &str, open| match text.trim().trim_start_matches('@') {
-        "" => Ok(open),
-        time => duration(time).map(|time| u64::try_from(time.as_nanos()).unwrap_or(u64::MAX)),
-    };
-    let range = TimeRange { from: end(from, 0)?, to: end(to, u64::MAX)?, is_absolute: text.contains('@') };
-    if range.from < range.to { Ok(range) } else { Err("it ends before it starts".into()) }
+    let range = TimeRange { from: time_bound(from)?, to: time_bound(to)?, is_absolute: text.contains('@') };
+    let start = range.from.unwrap_or(if range.is_absolute { i64::MIN } else { 0 });
+    if start < 0 && !range.is_absolute {
+        return Err("only the recording's own times can be negative; write them as @-2ms..1ms".into());
+    }
+    if start < range.to.unwrap_or(i64::MAX) { Ok(range) } else { Err("it ends before it starts".into()) }
 }
 
 fn export_options(has_viewer: bool) -> impl Iterator<Item = Arg> {
@@ -140,8 +151,7 @@ fn many<T: Clone + Send + Sync + 'static>(matches: &ArgMatches, name: &str) -> V
     matches.get_many(name).into_iter().flatten().cloned().collect()
 }
 
-/// The filters of a plugin that only exports.
-pub fn filter(matches: &ArgMatches) -> Filter {
+fn filter(matches: &ArgMatches) -> Filter {
     Filter {
         events: many(matches, "event"),
         pids: many(matches, "pid"),
@@ -149,12 +159,22 @@ pub fn filter(matches: &ArgMatches) -> Filter {
         comms: many(matches, "comm"),
         time: many(matches, "time").pop(),
         slices: yielding::values(matches, "slice"),
+        labels: yielding::values(matches, "label"),
         no_idle: yielding::is_set(matches, "no-idle"),
     }
 }
 
-/// What a plugin that only exports is not to see of stacks.
-pub fn narrowing(matches: &ArgMatches) -> Narrowing {
+/// What a plugin that only exports is to see.
+pub fn view_options(matches: &ArgMatches) -> Options {
+    Options {
+        filter: filter(matches),
+        narrowing: narrowing(matches),
+        verbatim: matches.get_flag("show-art-frames"),
+        with_arguments: yielding::is_set(matches, "with-arguments"),
+    }
+}
+
+fn narrowing(matches: &ArgMatches) -> Narrowing {
     Narrowing {
         focus: yielding::values(matches, "focus"),
         ignore: yielding::values(matches, "ignore"),

@@ -3,7 +3,7 @@
 use crate::{
     App,
     options::{Common, RunOptions, first_plain_word},
-    plugin_command::{add_arguments, command, filter, is_given, narrowing},
+    plugin_command::{add_arguments, command, is_given, view_options},
     yielding,
 };
 use anyhow::{Result, ensure};
@@ -97,11 +97,8 @@ fn segment(catalog: &Catalog, words: &[OsString], gathered: &mut Gathered) -> Re
         }
     }
     if manifest.only_exports() {
-        segment.filter = filter(&matches);
-        segment.verbatim = matches.get_flag("show-art-frames");
-        segment.narrowing = narrowing(&matches);
+        segment.view = view_options(&matches);
         segment.source_folders = yielding::values(&matches, "source");
-        segment.with_arguments = yielding::is_set(&matches, "with-arguments");
         segment.open = matches.try_get_one("open").is_ok_and(|open| open == Some(&true));
     }
     segment.arguments = arguments.into();

@@ -5,6 +5,7 @@ use clap::{Arg, ArgAction, ArgMatches, value_parser};
 use regex::Regex;
 use std::path::PathBuf;
 use tracehost_manifest::Manifest;
+use tracehost_view::LabelFilter;
 
 /// Sets the ids of these options apart from those of a plugin.
 fn id(name: &str) -> String {
@@ -36,11 +37,19 @@ fn folder(text: &str) -> Result<PathBuf, String> {
     std::fs::read_dir(text).map(|_| text.into()).map_err(|error| error.to_string())
 }
 
+fn label(text: &str) -> Result<LabelFilter, &'static str> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE, such as endpoint=/login")?;
+    Ok(LabelFilter { key: key.into(), value: value.into() })
+}
+
 /// Those that choose what an exporter sees.
 pub fn filters() -> impl Iterator<Item = Arg> {
     let pattern = |name, help| option(name, "REGEX", help).action(ArgAction::Append).value_parser(Regex::new);
     let options = [
         option("slice", "NAME", "Only what happened within the slices of this name").action(ArgAction::Append),
+        option("label", "KEY=VALUE", "Only samples with this label, in whose value * and ? are wildcards")
+            .action(ArgAction::Append)
+            .value_parser(label),
         pattern("focus", "Only samples with a matching function on their stack"),
         pattern("ignore", "No samples with a matching function on their stack"),
         pattern("hide", "Remove matching functions from stacks, and give their cost to the caller"),

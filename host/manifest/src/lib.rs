@@ -4,6 +4,7 @@
 //! running any of the plugin's code. This crate neither finds plugins nor runs them.
 
 mod assets;
+pub mod guard;
 mod permissions;
 pub mod section;
 pub mod toml_file;
@@ -412,10 +413,25 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
     size.ok_or("expected a size such as 512K or 8M".into())
 }
 
+/// What stands before the `*` of a choice such as `label:*`, which allows any text in that place.
+fn open_prefix(choice: &str) -> Option<&str> {
+    choice.strip_suffix('*').filter(|prefix| prefix.ends_with(':'))
+}
+
+fn allows(choice: &str, text: &str) -> bool {
+    choice == text
+        || open_prefix(choice).and_then(|prefix| text.strip_prefix(prefix)).is_some_and(|rest| !rest.is_empty())
+}
+
 impl OptionSpec {
+    /// Whether its choices allow more values than can be listed.
+    pub fn has_open_choice(&self) -> bool {
+        self.choices.iter().any(|choice| open_prefix(choice).is_some())
+    }
+
     /// One value as the user typed it, as the plugin gets it.
     pub fn value(&self, text: &str) -> Result<serde_json::Value, String> {
-        if !self.choices.is_empty() && !self.choices.iter().any(|choice| choice == text) {
+        if !self.choices.is_empty() && !self.choices.iter().any(|choice| allows(choice, text)) {
             return Err(format!("expected one of {}", self.choices.join(", ")));
         }
         let number =

@@ -1,6 +1,9 @@
 //! The events that have samples: what each measures, in what unit, and how exactly.
 
-use crate::{OFF_CPU, WALL};
+/// The derived event whose samples are the waits that ended within the recording.
+pub const OFF_CPU: &str = "off-cpu";
+/// The derived event in which each thread's time on and off the CPU adds up to its life.
+pub const WALL: &str = "wall";
 
 /// The letters that perf allows after an event's name.
 const MODIFIERS: &str = "ukhIGHpPSDWeb";

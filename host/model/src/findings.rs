@@ -55,7 +55,7 @@ pub enum FindingKind {
     UnverifiedFile,
     /// A program ran code that it had generated, and did not name. The subject is the program.
     UnnamedJitCode,
-    /// A filter matches nothing. The subject is the option as the user gave it.
+    /// A filter matches nothing. The subject is a sentence that says so, and what there is.
     UnmatchedFilter,
     /// A filter cannot apply to an input, or is taken in a way that the user may not expect. The subject says how.
     ReinterpretedFilter,
@@ -63,6 +63,8 @@ pub enum FindingKind {
     FilteredStacks,
     /// Events cannot be added up, so only one is shown. The subject is that one, and the count is of the others.
     OtherEvents,
+    /// The halves of a hybrid CPU's event are shown as one. The subject is their common name.
+    JoinedEvents,
     /// Threads that slept throughout are left out of wall-clock time.
     IdleThreads,
     /// An exporter that reads weights as whole positive numbers was given samples whose weights are not.
@@ -98,6 +100,7 @@ impl FindingKind {
             Self::ReinterpretedFilter => "reinterpreted-filter",
             Self::FilteredStacks => "filtered-stacks",
             Self::OtherEvents => "other-events",
+            Self::JoinedEvents => "joined-events",
             Self::IdleThreads => "idle-threads",
             Self::RoundedWeights => "rounded-weights",
         }
@@ -229,6 +232,7 @@ impl Finding {
         match self.kind {
             UnmatchedFilter | ReinterpretedFilter | RoundedWeights => Severity::Warning,
             FilteredStacks | OtherEvents | IdleThreads => Severity::Note,
+            JoinedEvents => Severity::Detail,
             Skipped if self.share.is_none() => Severity::Detail,
             _ if self.share.is_some_and(|share| share < SIGNIFICANT_SHARE) => Severity::Detail,
             UnverifiedFile => Severity::Note,
@@ -259,7 +263,7 @@ impl Finding {
 
             ReplacedFile | MissingSymbols | WrongBuild | MissingKernelSymbols | MissingSplitDwarf | UnverifiedFile
             | UnnamedJitCode => Self::message_of_names(&[self], 0),
-            UnmatchedFilter => format!("{subject} matches nothing"),
+            JoinedEvents => format!("showing {subject} on all kinds of core"),
             FilteredStacks => {
                 let percent = 100.0 * self.share.unwrap_or(0.0);
                 format!("the filters leave out {percent:.1}% of the samples, and shares are of the other {count}")

@@ -7,7 +7,6 @@ mod blobs;
 mod builder;
 mod call_stack;
 mod event;
-mod filter;
 mod findings;
 mod ids;
 mod io;
@@ -29,16 +28,14 @@ mod timeline;
 mod trace_events;
 mod unwind;
 mod value;
-mod windows;
 
 pub use blobs::{Blob, BlobReader, Blobs};
 pub use builder::{
-    Builder, COMM_LENGTH, ClockMap, FlowBinding, FlowRole, FlowStep, Lane, NameSource, OFF_CPU, Origin, Owner, Phase,
-    SliceEvent, TRUNCATED, ThreadHistory, UNFINISHED, WALL, intake,
+    Builder, COMM_LENGTH, ClockMap, FlowBinding, FlowRole, FlowStep, Lane, NameSource, Origin, Owner, Phase,
+    SliceEvent, TRUNCATED, ThreadHistory, UNFINISHED, intake,
 };
 pub use call_stack::{CallStack, Exit};
-pub use event::{Event, EventKind, EventRole, Precision, Unit, without_core_kind};
-pub use filter::{Filter, Selection, TimeRange, Total, matches_comm, matches_event};
+pub use event::{Event, EventKind, EventRole, OFF_CPU, Precision, Unit, WALL, without_core_kind};
 pub use findings::{Finding, FindingKind, SIGNIFICANT_SHARE, Severity, count_of};
 pub use ids::*;
 pub use io::{BYTES_READ, FileRange, read_at, read_range};

@@ -4,7 +4,7 @@ use crate::{
     Event, EventId, Id, Label, LabelSetId, Location, LocationId, Module, NamedFrame, ProcessId, ProcessorTrace, Row,
     Source, SourceId, Span, Spool, StackId, StackTree, Table, TaskId, ThreadId, ThreadState, Time, Timeline,
 };
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use std::{ops::Range, sync::Arc};
 
 /// A thread under one name.
@@ -128,7 +128,7 @@ pub struct Profile {
     pub samples: Spool<Sample>,
     /// The labels of samples. Each set is sorted, and none is empty.
     pub label_sets: Table<LabelSetId, Vec<Label>>,
-    /// How many samples those rows stand for, without the derived ones.
+    /// How many samples those rows stand for.
     pub sample_count: u64,
     /// What traces hold.
     pub timeline: Timeline,
@@ -136,10 +136,6 @@ pub struct Profile {
     pub processor_traces: Vec<ProcessorTrace>,
     /// The first and last time of any row.
     pub time_range: Option<Span>,
-    /// Whether any wait of the derived events has a recorded stack.
-    pub has_wait_stacks: bool,
-    /// The threads that slept through nearly all of their recording, unless all did. Set with the derived events.
-    pub idle_tasks: HashSet<TaskId>,
 }
 
 impl Profile {

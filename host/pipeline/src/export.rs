@@ -1,6 +1,6 @@
 //! Running exporters.
 
-use crate::{Host, Segment, Usage, filters, outputs::real_path};
+use crate::{Host, Segment, Usage, outputs::real_path};
 use anyhow::{Result, anyhow, bail};
 use std::{
     path::Path,
@@ -10,11 +10,13 @@ use tracehost_base::Access;
 use tracehost_manifest::{Content, Exporter};
 use tracehost_model::Profile;
 use tracehost_runtime::{Destination, Exporting, Instance, Output, Progress, Recording, Role, Step};
+use tracehost_view::{Current, Subject};
 
 fn has(profile: &Profile, content: Content) -> bool {
     let timeline = &profile.timeline;
     match content {
-        Content::Samples => profile.sample_count > 0,
+        // Where nothing was sampled, the derived event `slices` has the samples.
+        Content::Samples => profile.sample_count > 0 || !timeline.slices.is_empty(),
         Content::Timeline => timeline.runs.len() + timeline.slices.len() + timeline.counters.len() > 0,
         Content::Events => timeline.kind_counts.iter().any(|count| *count > 0),
         Content::ProcessorTrace => !profile.processor_traces.is_empty(),
@@ -23,7 +25,7 @@ fn has(profile: &Profile, content: Content) -> bool {
 
 fn describe(content: &Content) -> &'static str {
     match content {
-        Content::Samples => "samples",
+        Content::Samples => "samples or slices",
         Content::Timeline => "scheduling, slices or counters",
         Content::Events => "trace events",
         Content::ProcessorTrace => "instruction trace",
@@ -50,6 +52,12 @@ pub(crate) fn destination(segment: &Segment, exporter: &Exporter, suffix: Option
     Ok(if exporter.folder { Destination::Folder(path) } else { Destination::File(path) })
 }
 
+/// What an exporter's views are of.
+fn subject_of(segment: &Segment, exporter: &Exporter, recording: &Arc<Recording>) -> Arc<Subject> {
+    let subject = Subject::new(recording.clone(), segment.view.clone(), segment.name());
+    Arc::new(if exporter.accepts == [Content::Samples] { subject.needing_samples() } else { subject })
+}
+
 impl Host {
     fn check_content(&self, segment: &Segment, exporter: &Exporter, profile: &Profile) -> Result<()> {
         let fits = |exporter: &Exporter| exporter.accepts.iter().any(|content| has(profile, *content));
@@ -66,10 +74,8 @@ impl Host {
             .filter(|other| other.manifest.exporter.as_ref().is_some_and(fits))
             .map(|other| format!("`{}`", other.manifest.name))
             .collect();
-        let (inputs, wanted): (Vec<_>, Vec<_>) = (
-            profile.sources.iter().map(|source| &*source.name).collect(),
-            exporter.accepts.iter().map(describe).collect(),
-        );
+        let inputs: Vec<&str> = profile.sources.iter().map(|source| &*source.name).collect();
+        let wanted: Vec<&str> = exporter.accepts.iter().map(describe).collect();
         let advice = if others.is_empty() {
             "`report` shows what there is".into()
         } else {
@@ -83,31 +89,24 @@ impl Host {
         )
     }
 
-    /// Sets an exporter up, and says what is amiss with its filters.
-    fn exporter_instance(&self, segment: &Segment, recording: &Arc<Recording>, output: Output) -> Result<Instance> {
-        let mut exporting = Exporting {
+    fn exporter_instance(
+        &self,
+        segment: &Segment,
+        recording: &Arc<Recording>,
+        subject: &Arc<Subject>,
+        output: Output,
+    ) -> Result<Instance> {
+        let exporting = Exporting {
             recording: recording.clone(),
-            filter: segment.filter.clone(),
-            narrowing: segment.narrowing.clone(),
+            current: Current::new(subject.clone()),
             source_folders: segment.source_folders.clone(),
-            warnings: Vec::new(),
-            verbatim: segment.verbatim,
-            with_arguments: segment.with_arguments,
             cleaned_artifacts: OnceLock::new(),
             output,
         };
-        let findings = filters::check(&exporting)?;
-        for warning in &findings.warnings {
-            self.warn_of_input(warning);
-        }
-        if let Some(note) = &findings.note {
-            self.say_of_input("note", note);
-        }
-        exporting.warnings = findings.warnings;
         let settings = [
-            ("filtered", exporting.is_filtered()),
+            ("filtered", segment.view.is_filtered()),
             ("has-source", !segment.source_folders.is_empty()),
-            ("with-arguments", segment.with_arguments),
+            ("with-arguments", segment.view.with_arguments),
         ];
         let mut instance = self.instance(segment, Role::Exporting(exporting.into()))?;
         for (name, is_set) in settings {
@@ -137,7 +136,8 @@ impl Host {
         let ledger = guard.ledger.clone();
         let output = Output::new(real.clone(), access, Box::new(move |path| guard.before_replacing(path)));
         let written = output.written.clone();
-        let mut instance = self.exporter_instance(segment, recording, output)?;
+        let subject = subject_of(segment, exporter, recording);
+        let mut instance = self.exporter_instance(segment, recording, &subject, output)?;
         let progress = destination.place().map(|_| Progress::of(&self.ui, "Writing", written));
         let result = instance.call(Step::Export);
         let (Role::Exporting(exporting), hints) = instance.finish() else { return Ok(result?) };
@@ -146,7 +146,9 @@ impl Host {
             .map_err(anyhow::Error::from)
             .and_then(|()| if output.committed { Ok(()) } else { output.commit().map_err(|problem| anyhow!(problem)) });
         let (is_written, pipe_closed) = (output.committed, output.pipe_closed);
-        drop((output, progress));
+        drop(output);
+        drop(progress);
+        self.report_findings(&recording.profile, &subject.findings());
         if is_written && let Some(path) = real.place() {
             ledger.record(path);
         }

@@ -10,7 +10,6 @@ mod command;
 pub mod doctor;
 mod export;
 mod fetch;
-mod filters;
 mod findings;
 mod finish;
 mod gather;
@@ -34,7 +33,6 @@ use std::{
     path::PathBuf,
     sync::{Arc, Mutex, OnceLock},
 };
-use tracehost_model::Filter;
 use tracehost_packages::{Catalog, Package};
 use tracehost_runtime::{Arguments, Instance, Interrupts, Plugin, Role, Runtime, Ui};
 
@@ -108,16 +106,10 @@ pub struct Segment {
     pub subcommand: Option<String>,
     /// `-o`.
     pub output: Option<PathBuf>,
-    /// The rows that it is to see.
-    pub filter: Filter,
-    /// What is left out of its stacks.
-    pub narrowing: tracehost_symbols::Narrowing,
+    /// What it is to see of a recording.
+    pub view: tracehost_view::Options,
     /// `--source`.
     pub source_folders: Vec<PathBuf>,
-    /// Whether stacks are wanted exactly as recorded.
-    pub verbatim: bool,
-    /// `--with-arguments`.
-    pub with_arguments: bool,
     /// `--open`.
     pub open: bool,
     plugin: OnceLock<Result<Plugin, String>>,
@@ -133,11 +125,8 @@ impl Segment {
             given: Vec::new(),
             subcommand: None,
             output: None,
-            filter: Filter::default(),
-            narrowing: tracehost_symbols::Narrowing::default(),
+            view: tracehost_view::Options::default(),
             source_folders: Vec::new(),
-            verbatim: false,
-            with_arguments: false,
             open: false,
             plugin: OnceLock::new(),
         }

@@ -8,7 +8,6 @@ use std::{
     sync::{Mutex, MutexGuard},
 };
 use tracehost_base::Access;
-use tracehost_model::text;
 
 /// What a collector said about one of its files.
 #[derive(Debug, Clone, Default)]
@@ -84,17 +83,7 @@ impl CaptureFolder {
 
     /// The final path of an artifact, which becomes the plugin's if it is nobody's yet.
     pub(crate) fn claim(&self, plugin: &str, name: &str) -> Result<PathBuf, String> {
-        let top = name.split('/').next().unwrap_or_default().to_ascii_lowercase();
-        let is_free = !["capture.json", "binary_cache"].contains(&top.as_str())
-            && !name.ends_with(".part")
-            && !name.contains(char::is_control);
-        let is_plain = name.split('/').all(|part| !matches!(part, "" | "."));
-        let relative = match text::contained(name) {
-            Some(relative) if is_free && is_plain => relative,
-            _ => {
-                return Err(format!("{name:?} cannot name an artifact: it must be a relative path inside the capture"));
-            }
-        };
+        let relative = tracehost_manifest::guard::artifact_path(name)?;
         let artifacts = &mut self.contents().artifacts;
         let overlaps = |other: &str| Path::new(other).starts_with(&relative) || relative.starts_with(other);
         if let Some((other, owner)) = artifacts.iter().find(|(other, owner)| owner.plugin != plugin && overlaps(other))

@@ -48,9 +48,10 @@ impl Background {
     }
 
     fn write(&mut self, bytes: Vec<u8>) -> io::Result<()> {
-        match self.0.as_ref().is_some_and(|(sender, _)| sender.send(bytes).is_ok()) {
-            true => Ok(()),
-            false => self.wait().and(Err(io::Error::other("the file is closed"))),
+        if self.0.as_ref().is_some_and(|(sender, _)| sender.send(bytes).is_ok()) {
+            Ok(())
+        } else {
+            self.wait().and(Err(io::Error::other("the file is closed")))
         }
     }
 
@@ -185,10 +186,7 @@ impl Output {
         let stream = match (&self.destination, name) {
             _ if self.committed => return Err(io::Error::other("it is finished already")),
             (Destination::Folder(path), Some(name)) => {
-                let relative = match text::contained(name) {
-                    Some(relative) if !name.starts_with('/') => relative,
-                    _ => return Err(io::Error::other(format!("the path {name:?} leads outside it"))),
-                };
+                let relative = tracehost_manifest::guard::output_path(name).map_err(io::Error::other)?;
                 let folder = match &self.folder {
                     Some(folder) => folder,
                     None => self.folder.insert(TempFolder::new(parent(path))?),

@@ -8,6 +8,7 @@ use std::{
 use tracehost_base::Access;
 use tracehost_model::{FileRange, Names, Part, Profile, Rewrite, SourceId};
 use tracehost_symbols::{Binaries, name_locations};
+use tracehost_view::{Derived, Recorded};
 
 /// A raw file of an input.
 #[derive(Debug, Clone)]
@@ -37,7 +38,8 @@ impl Artifact {
 
     /// Has plugins get `content` in place of the file.
     pub fn set_content(&mut self, content: FileRange) {
-        (self.size, self.content) = (content.length, Some(content));
+        self.size = content.length;
+        self.content = Some(content);
     }
 
     pub(crate) fn without_arguments(&self) -> Result<Self, String> {
@@ -69,12 +71,27 @@ pub struct Recording {
     /// Who may read what is made from them, going by their own modes.
     access: Access,
     names: OnceLock<Names>,
+    derived: Derived,
+}
+
+impl Recorded for Recording {
+    fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    fn names(&self) -> &Names {
+        Recording::names(self)
+    }
+
+    fn derived(&self) -> &Derived {
+        &self.derived
+    }
 }
 
 impl Recording {
     /// Puts the parts together.
     pub fn new(profile: Profile, binaries: Binaries, artifacts: Vec<Artifact>, access: Access) -> Self {
-        Self { profile, binaries, artifacts, access, names: OnceLock::new() }
+        Self { profile, binaries, artifacts, access, names: OnceLock::new(), derived: Derived::default() }
     }
 
     /// Who may read what is made from them at a real path.
@@ -104,7 +121,8 @@ impl Recording {
 
     /// How much there is, for scaling a plugin's limits.
     pub(crate) fn rows(&self) -> u64 {
-        let (profile, timeline) = (&self.profile, &self.profile.timeline);
+        let profile = &self.profile;
+        let timeline = &self.profile.timeline;
         let rows = profile.stacks.parents().len()
             + timeline.slices.len()
             + timeline.counters.len()

@@ -2,13 +2,12 @@
 
 use crate::{Artifact, CaptureFolder, Output, Recording};
 use std::{
-    io,
     path::PathBuf,
     sync::{Arc, Mutex, OnceLock},
 };
-use tracehost_model::{Builder, Filter, Selection};
-use tracehost_symbols::Narrowing;
+use tracehost_model::Builder;
 use tracehost_target::Device;
+use tracehost_view::Current;
 
 /// What the user said to a plugin.
 #[derive(Debug, Clone, Default)]
@@ -55,46 +54,24 @@ pub struct Decoding {
 pub struct Exporting {
     /// What it reads.
     pub recording: Arc<Recording>,
-    /// The user's filters on that.
-    pub filter: Filter,
-    /// What the user wants left out of stacks.
-    pub narrowing: Narrowing,
+    /// The user's options on that, and the view of the `profile` interface.
+    pub current: Current,
     /// Where source files are looked for, beside the current folder.
     pub source_folders: Vec<PathBuf>,
-    /// What the user has been told of the filters.
-    pub warnings: Vec<String>,
-    /// Whether the user asked for stacks exactly as recorded.
-    pub verbatim: bool,
-    /// Whether the user asked for commands' arguments.
-    pub with_arguments: bool,
-    /// The raw files without those, once it has asked for them.
+    /// The raw files without commands' arguments, once it has asked for them.
     pub cleaned_artifacts: OnceLock<Result<Vec<Artifact>, String>>,
     /// Where it writes.
     pub output: Output,
 }
 
 impl Exporting {
-    /// Whether the user has left any rows out.
-    pub fn is_filtered(&self) -> bool {
-        self.filter != Filter::default() || self.narrowing.drops_samples()
-    }
-
     /// The inputs' raw files, as it may see them.
     pub fn artifacts(&self) -> Result<&[Artifact], String> {
         let all = &self.recording.artifacts;
-        if self.with_arguments {
+        if self.current.subject().options.with_arguments {
             return Ok(all);
         }
         let cleaned = self.cleaned_artifacts.get_or_init(|| all.iter().map(Artifact::without_arguments).collect());
         cleaned.as_deref().map_err(String::clone)
-    }
-
-    /// The rows that pass the user's filters.
-    pub fn select(&self) -> io::Result<Selection> {
-        let mut selection = self.filter.select(&self.recording.profile)?;
-        if self.narrowing.drops_samples() {
-            selection.stacks = Some(self.narrowing.kept_stacks(&self.recording.profile, self.recording.names()).into());
-        }
-        Ok(selection)
     }
 }

@@ -1,5 +1,5 @@
 //! From addresses to names: finding binaries ([`Binaries`]), unwinding copied stacks with them, and naming each
-//! distinct address once ([`name_locations`]). [`Stacks`] is the result in the shape that exporters take.
+//! distinct address once ([`name_locations`]).
 //!
 //! This crate reads ELF and DWARF, and knows no recording format, target or plugin. A binary that is damaged, or
 //! whose build id is not the recorded one, is treated as missing.
@@ -13,17 +13,14 @@ mod dwarf;
 mod elf;
 mod findings;
 mod go;
-mod java;
 mod jitdump;
 mod kernel;
 mod names;
-mod narrowing;
 mod perf_map;
 mod qualify;
 mod search;
 mod source;
 mod split;
-mod stacks;
 mod symbol_table;
 mod this_machine;
 mod unwind;
@@ -33,8 +30,6 @@ pub use disassemble::{Instruction, Place, disassemble};
 pub use elf::{Elf, Quality};
 pub use findings::ModuleFindings;
 pub use names::{name_addresses, name_locations};
-pub use narrowing::{Narrowing, matches_any_frame};
 pub use search::{Places, store_path};
 pub use source::{SourceFile, SourceSearch};
-pub use stacks::{Detail, Frame, Stacks};
 pub use this_machine::{host_name, kernel_build_id, own_vdso};

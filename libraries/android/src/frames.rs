@@ -3,8 +3,11 @@
 use super::is_of_package;
 use serde::Serialize;
 use std::{cmp::Reverse, collections::BTreeMap};
-use tracehost_scheduling::{Stretch, Threads};
-use tracehost_sdk::timeline::{Slice, Track};
+use tracehost_scheduling::{Moment, Stretch, Threads};
+use tracehost_sdk::{
+    timeline::Track,
+    view::{Slice, Thread},
+};
 
 /// The main thread's part of a frame.
 pub const DO_FRAME: &str = "Choreographer#doFrame";
@@ -17,12 +20,18 @@ const ACTUAL: &str = "Actual Timeline";
 /// One frame of one process.
 #[derive(Serialize)]
 pub struct Frame {
+    /// Its input.
+    #[serde(skip)]
+    pub source: u32,
+    /// Its process's id.
+    #[serde(skip)]
+    pub pid: i32,
     /// Its process's name.
     pub process: String,
     /// Its slice's name.
     pub name: String,
     /// When it began.
-    pub start_ns: u64,
+    pub start_ns: Moment,
     /// How long it took.
     pub duration_ns: u64,
     /// Why it is janky, if it is.
@@ -54,16 +63,41 @@ pub struct Process {
     pub p99_ns: Option<u64>,
 }
 
-/// By source and pid.
-type ByProcess = BTreeMap<(u32, i32), Vec<Frame>>;
+/// A process of one input. A later one that got the same pid is another.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct ProcessKey {
+    source: u32,
+    pid: i32,
+    identity: u32,
+}
+
+impl ProcessKey {
+    /// A thread of an unknown process stands for that process.
+    fn of(thread: &Thread) -> Self {
+        Self {
+            source: thread.source,
+            pid: if thread.pid < 0 { thread.tid } else { thread.pid },
+            identity: thread.process,
+        }
+    }
+}
+
+/// The longest slice that bears a frame's number.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Worker {
+    duration_ns: u64,
+    thread: usize,
+}
+
+type ByProcess = BTreeMap<ProcessKey, Vec<Frame>>;
 
 /// The frames that were found so far.
 pub struct Frames {
     budget: u64,
     of_timeline: ByProcess,
     of_choreographer: ByProcess,
-    /// By source, pid and a frame's number: the longest slice that bears that number, and its thread.
-    workers: BTreeMap<(u32, i32, i64), (u64, usize)>,
+    /// By process and a frame's number.
+    workers: BTreeMap<(ProcessKey, i64), Worker>,
 }
 
 /// What the frames add up to.
@@ -116,14 +150,14 @@ impl Frames {
             && [DO_FRAME, DRAW_FRAMES].iter().any(|start| slice.name.starts_with(start))
             && let Some(number) = last_number(&slice.name)
         {
-            let worker = self.workers.entry((track.source, row.pid, number)).or_default();
-            *worker = (duration_ns, track.thread as usize).max(*worker);
+            let worker = self.workers.entry((ProcessKey::of(row), number)).or_default();
+            *worker = Worker { duration_ns, thread: track.thread as usize }.max(*worker);
         }
-        let (frames, jank) = if track.name == ACTUAL {
-            let jank = slice.arguments.iter().find(|(key, value)| key == "jank" && value != "None");
-            (&mut self.of_timeline, jank.map(|(_, kinds)| kinds.clone()))
+        let is_of_timeline = track.name == ACTUAL;
+        let jank = if is_of_timeline {
+            slice.argument("jank").map(ToString::to_string).filter(|kinds| kinds != "None")
         } else if track.kind == "thread" && is_do_frame(&slice.name) {
-            (&mut self.of_choreographer, (duration_ns > self.budget).then(|| "over the frame budget".into()))
+            (duration_ns > self.budget).then(|| "over the frame budget".into())
         } else {
             return;
         };
@@ -133,13 +167,17 @@ impl Frames {
         let thread = threads.task(track.thread as usize);
         let row = &threads.rows[thread];
         let process = if row.process_name.is_empty() { &row.name } else { &row.process_name };
-        frames.entry((track.source, if row.pid < 0 { row.tid } else { row.pid })).or_default().push(Frame {
+        let key = ProcessKey::of(row);
+        let frames = if is_of_timeline { &mut self.of_timeline } else { &mut self.of_choreographer };
+        frames.entry(key).or_default().push(Frame {
+            source: key.source,
+            pid: key.pid,
             process: process.clone(),
             name: slice.name.clone(),
-            start_ns: slice.start,
+            start_ns: threads.moment(slice.start),
             duration_ns,
             jank,
-            is_unfinished: slice.arguments.iter().any(|(key, _)| key == "unfinished"),
+            is_unfinished: slice.argument("unfinished").is_some(),
             work: (track.kind == "thread" || row.pid == row.tid).then_some(Stretch {
                 thread,
                 start: slice.start,
@@ -148,29 +186,27 @@ impl Frames {
         });
     }
 
-    /// Every frame, with its input and its process's id.
-    pub fn all(&self) -> impl Iterator<Item = (u32, i32, &Frame)> {
+    /// Every frame.
+    pub fn all(&self) -> impl Iterator<Item = &Frame> {
         let all = if self.of_timeline.is_empty() { &self.of_choreographer } else { &self.of_timeline };
-        all.iter().flat_map(|(&(source, pid), frames)| frames.iter().map(move |frame| (source, pid, frame)))
+        all.values().flatten()
     }
 
     /// Sums the frames of one app or of all, and keeps the `limit` worst.
     pub fn finish(self, package: Option<&str>, limit: usize) -> Summary {
-        let (source, mut all) = match (self.of_timeline.is_empty(), self.of_choreographer.is_empty()) {
-            (false, _) => (Some(TIMELINE), self.of_timeline),
-            (true, false) => (Some(DO_FRAME), self.of_choreographer),
-            (true, true) => (None, ByProcess::new()),
-        };
+        let is_of_timeline = !self.of_timeline.is_empty();
+        let mut all = if is_of_timeline { self.of_timeline } else { self.of_choreographer };
+        let source = (!all.is_empty()).then_some(if is_of_timeline { TIMELINE } else { DO_FRAME });
         all.retain(|_, frames| package.is_none_or(|package| is_of_package(&frames[0].process, package)));
-        let mut processes: Vec<Process> = all.iter().map(|((_, pid), frames)| summarize(*pid, frames)).collect();
+        let mut processes: Vec<Process> = all.iter().map(|(key, frames)| summarize(key.pid, frames)).collect();
         processes.sort_by(|a, b| a.process.cmp(&b.process));
         let mut worst = Vec::new();
-        for ((input, pid), frames) in all {
+        for (key, frames) in all {
             for mut frame in frames.into_iter().filter(|frame| frame.jank.is_some() && !frame.is_unfinished) {
-                let worker = last_number(&frame.name).and_then(|number| self.workers.get(&(input, pid, number)));
-                if let (Some(TIMELINE), Some(&(_, thread))) = (source, worker) {
-                    frame.work =
-                        Some(Stretch { thread, start: frame.start_ns, end: frame.start_ns + frame.duration_ns });
+                let worker = last_number(&frame.name).and_then(|number| self.workers.get(&(key, number)));
+                if is_of_timeline && let Some(worker) = worker {
+                    let start = frame.start_ns.time;
+                    frame.work = Some(Stretch { thread: worker.thread, start, end: start + frame.duration_ns });
                 }
                 worst.push(frame);
             }

@@ -1,4 +1,13 @@
-//! Finding the start-ups and frames of Android apps among a trace's slices.
+//! Android's definitions, for tracehost plugins. The built-in `android-metrics`, `parquet`, `ftrace` and `traced`
+//! take theirs from here.
+//!
+//! | Module | Says |
+//! |---|---|
+//! | [`startups`] | Which slices make an app's start-up, and of what type it is |
+//! | [`frames`] | Which slices are frames, and which of those are janky |
+//! | [`categories`] | Which kernel events an atrace category stands for |
+//!
+//! Show each slice of a view, in time order and with its arguments, to [`startups::Markers`] and [`frames::Frames`].
 
 pub mod categories;
 pub mod frames;

@@ -1,19 +1,19 @@
 //! What threads were doing during stretches of time.
 
-use super::{States, Stretch, Threads, index::Index};
+use crate::{States, Stretch, Threads, index::Index};
 use foldhash::HashMap;
 use serde::Serialize;
 use std::cmp::Reverse;
 use tracehost_sdk::{
     Result,
-    profile::{self, Detail, Stacks},
     text::plain,
-    timeline::{self, Slice, State},
+    timeline::State,
+    view::{Detail, Order, Request, Slice, Stacks, View},
 };
 
 /// How many frames and slices a line of text has.
-const SHOWN_FRAMES: usize = 6;
-const SHOWN_SLICES: usize = 3;
+const MAX_FRAMES_SHOWN: usize = 6;
+const MAX_SLICES_SHOWN: usize = 3;
 
 /// Where a thread mostly was.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -35,13 +35,13 @@ impl Place {
             _ if names.len() <= limit => format!("{indent}{word} {}\n", plain(&names.join(" < "))),
             _ => format!("{indent}{word} {} < ...\n", plain(&names[..limit].join(" < "))),
         };
-        line("at", &self.stack[self.plumbing..], SHOWN_FRAMES) + &line("in", &self.slices, SHOWN_SLICES)
+        line("at", &self.stack[self.plumbing..], MAX_FRAMES_SHOWN) + &line("in", &self.slices, MAX_SLICES_SHOWN)
     }
 
     fn set_stack(&mut self, stack: u32, stacks: &Stacks) {
         let frames: Vec<_> = stacks.frames_of(stack).map(|frame| &stacks.frames[frame]).collect();
         self.stack = frames.iter().map(|frame| stacks.label(frame)).collect();
-        let is_stand_in = |state: &(State, u64)| self.stack == [format!("[{}]", state.0.name())];
+        let is_stand_in = |(state, _): &(State, u64)| self.stack == [format!("[{}]", state.name())];
         if States::default().each().iter().any(is_stand_in) {
             self.stack.clear();
         }
@@ -63,13 +63,13 @@ pub struct Activity {
 }
 
 fn add_states(all: &mut [Activity], index: &Index, threads: &Threads) -> Result {
-    for run in timeline::runs(false) {
+    for run in threads.view.runs(Order::Any)? {
         let run = run?;
         for (position, shared) in index.overlaps(threads.task(run.thread), run.start, run.end) {
             all[position].states.add(State::Running, shared);
         }
     }
-    for wait in timeline::waits() {
+    for wait in threads.view.waits()? {
         let wait = wait?;
         for (position, shared) in index.overlaps(threads.task(wait.thread), wait.start, wait.end) {
             all[position].states.add(wait.state, shared);
@@ -79,9 +79,9 @@ fn add_states(all: &mut [Activity], index: &Index, threads: &Threads) -> Result 
 }
 
 /// Shows `visit` each slice of a thread's own track, with that thread.
-pub fn for_each_thread_slice(mut visit: impl FnMut(usize, Slice)) -> Result {
-    let tracks = timeline::tracks();
-    for slice in timeline::slices(false) {
+pub fn for_each_thread_slice(view: &View, mut visit: impl FnMut(usize, Slice)) -> Result {
+    let tracks = view.tracks();
+    for slice in view.slices(Order::Any)? {
         let slice = slice?;
         let track = &tracks[slice.track];
         if track.kind == "thread" && track.thread != tracehost_sdk::NONE {
@@ -94,7 +94,7 @@ pub fn for_each_thread_slice(mut visit: impl FnMut(usize, Slice)) -> Result {
 /// Keeps the slices that cover more than half as much of a stretch as the one that covers most. Those nest.
 fn add_slices(all: &mut [Activity], index: &Index, threads: &Threads) -> Result {
     let mut kept: Vec<Vec<(u64, Slice)>> = vec![Vec::new(); all.len()];
-    for_each_thread_slice(|thread, slice| {
+    for_each_thread_slice(&threads.view, |thread, slice| {
         for (position, shared) in index.overlaps(threads.task(thread), slice.start, slice.end) {
             let most = kept[position].iter().map(|(shared, _)| *shared).fold(shared, u64::max);
             if shared > most / 2 {
@@ -112,20 +112,22 @@ fn add_slices(all: &mut [Activity], index: &Index, threads: &Threads) -> Result 
 
 /// Takes the heaviest stack on the CPU if the thread mostly ran, and otherwise that of its waits.
 fn add_stacks(all: &mut [Activity], index: &Index, threads: &Threads) -> Result {
-    if !profile::choose_event("wall") {
+    let view = Request::recorded().unfiltered().event("wall").detail(Detail::Function).open()?;
+    if view.events()?.is_empty() {
         return Ok(());
     }
-    let stacks = Stacks::load(Detail::Function)?;
+    let stacks = view.stacks()?;
     let mut weights: Vec<HashMap<u32, u64>> = vec![HashMap::default(); all.len()];
-    for row in stacks.samples()? {
+    for row in view.samples()? {
         let row = row?;
         let is_running = row.state == State::Running;
-        let end = if is_running { row.time } else { row.time.saturating_add(row.period) };
+        let length = row.period as u64;
+        let end = if is_running { row.time } else { row.time.saturating_add(length) };
         for (position, shared) in index.overlaps(threads.task(row.thread), row.time, end) {
             let states = &all[position].states;
             if is_running == (states.running_ns > states.total() / 2) {
                 let weight = weights[position].entry(row.stack).or_default();
-                *weight = weight.saturating_add(if is_running { row.period } else { shared });
+                *weight = weight.saturating_add(if is_running { length } else { shared });
             }
         }
     }
@@ -137,7 +139,7 @@ fn add_stacks(all: &mut [Activity], index: &Index, threads: &Threads) -> Result 
     Ok(())
 }
 
-/// One activity for each stretch. This chooses the event `wall`.
+/// One activity for each stretch.
 pub fn during(stretches: &[Stretch], threads: &Threads) -> Result<Vec<Activity>> {
     let mut all = vec![Activity::default(); stretches.len()];
     if !all.is_empty() {

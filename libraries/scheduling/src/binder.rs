@@ -1,8 +1,8 @@
 //! Binder calls, from `binder_transaction` events.
 
-use super::{Threads, index::Index};
+use crate::{Threads, index::Index};
 use foldhash::HashMap;
-use tracehost_sdk::{Result, timeline};
+use tracehost_sdk::{Result, view::Traced};
 
 /// The calls that got a reply.
 pub struct Calls {
@@ -14,12 +14,14 @@ pub struct Calls {
 impl Calls {
     /// Reads those that `is_wanted` lets pass by their start and end.
     pub fn load(threads: &Threads, is_wanted: impl Fn(u64, u64) -> bool) -> Result<Self> {
-        let (mut stretches, mut servers) = (Vec::new(), Vec::new());
-        let kind = timeline::event_kinds().iter().position(|kind| kind.name == "binder_transaction" && kind.count > 0);
+        let mut stretches = Vec::new();
+        let mut servers = Vec::new();
+        let kind =
+            threads.view.event_kinds()?.iter().position(|kind| kind.name == "binder_transaction" && kind.count > 0);
         if let Some(kind) = kind {
             // A reply answers its receiver's latest request. By source and tid: that thread, and the time.
             let mut requests: HashMap<(u32, i64), (usize, u64)> = HashMap::default();
-            timeline::for_each_event(true, |event| {
+            threads.view.for_each_event(Traced::Unmodelled, |event| {
                 if event.kind != kind {
                     return Ok(());
                 }

@@ -3,8 +3,8 @@
 //! While a thread sleeps, its time belongs to the thread that will wake it, or that will answer its binder call, and
 //! so on. A step ends the chain where a thread runs, waits for a CPU, or is woken by an interrupt.
 
-use super::{
-    Stretch, Threads, Who,
+use crate::{
+    Moment, Stretch, Threads, Who,
     activity::{self, Place},
     binder::Calls,
     duration,
@@ -17,7 +17,8 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use tracehost_sdk::{
     Result,
     text::{percent, plain},
-    timeline::{self, State},
+    timeline::State,
+    view::Order,
 };
 
 /// How many threads a chain may have.
@@ -32,8 +33,22 @@ struct Segment {
     reason: Option<usize>,
 }
 
-/// A thread of a chain, and whether the one before it was in a binder call to it.
-type Link = (usize, bool);
+/// A thread of a chain.
+#[derive(Clone, Copy)]
+struct Link {
+    thread: usize,
+    /// Whether the one before it was in a binder call to it.
+    by_binder: bool,
+}
+
+/// How much a [`Path`] holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    /// Its causes alone.
+    Causes,
+    /// Each of its steps too.
+    Steps,
+}
 
 /// The steps of one cause, and the longest of them with its chain.
 struct Sum {
@@ -45,7 +60,7 @@ struct Sum {
 /// A stretch of the path during which the same thread was in the same state.
 #[derive(Debug, Serialize)]
 pub struct Step {
-    start_ns: u64,
+    start_ns: Moment,
     duration_ns: u64,
     tid: i32,
     state: &'static str,
@@ -108,12 +123,12 @@ impl<'a> Schedule<'a> {
                 segments.entry(threads.task(thread)).or_default().push(segment);
             }
         };
-        for run in timeline::runs(false) {
+        for run in threads.view.runs(Order::Any)? {
             let run = run?;
             let stretch = Stretch { thread: run.thread, start: run.start, end: run.end };
             add(Segment { stretch, state: State::Running, waker: None, reason: None });
         }
-        for wait in timeline::waits() {
+        for wait in threads.view.waits()? {
             let wait = wait?;
             let stretch = Stretch { thread: wait.thread, start: wait.start, end: wait.end };
             add(Segment { stretch, state: wait.state, waker: waker_of(&wait, threads), reason: wait.reason });
@@ -133,7 +148,7 @@ impl<'a> Schedule<'a> {
         // Within a call, a thread may still wait for a page or a lock of the kernel's.
         let server = if segment.state == State::Disk { None } else { self.calls.server(task, segment.stretch.start) };
         let next = self.threads.task(server.or(segment.waker)?);
-        chain.iter().all(|(thread, _)| *thread != next).then_some((next, server.is_some()))
+        chain.iter().all(|link| link.thread != next).then_some(Link { thread: next, by_binder: server.is_some() })
     }
 
     /// Shows `visit` the steps of the last thread of `chain`. Where its state is unknown, those are of `outer`, the
@@ -156,7 +171,8 @@ impl<'a> Schedule<'a> {
             }
         };
         for segment in later.iter().take_while(|segment| segment.stretch.start < within.end) {
-            let (start, end) = (segment.stretch.start.max(time), segment.stretch.end.min(within.end));
+            let start = segment.stretch.start.max(time);
+            let end = segment.stretch.end.min(within.end);
             if start >= end {
                 continue;
             }
@@ -165,7 +181,7 @@ impl<'a> Schedule<'a> {
             match self.next_link(segment, chain) {
                 Some(link) => {
                     chain.push(link);
-                    self.walk(chain, Stretch { thread: link.0, start, end }, Some(*segment), visit);
+                    self.walk(chain, Stretch { thread: link.thread, start, end }, Some(*segment), visit);
                     chain.pop();
                 }
                 None => visit(chain, Segment { stretch: Stretch { start, end, ..segment.stretch }, ..*segment }),
@@ -175,32 +191,37 @@ impl<'a> Schedule<'a> {
     }
 
     /// A path, and the longest step of each of its causes.
-    fn path(&self, stretches: &[Stretch], limit: usize, with_steps: bool) -> (Path, Vec<Stretch>) {
+    fn path(&self, stretches: &[Stretch], limit: usize, extent: Extent) -> (Path, Vec<Stretch>) {
         let mut path = Path::default();
         let mut sums: BTreeMap<(usize, State, Option<usize>), Sum> = BTreeMap::new();
         let mut visit = |chain: &[Link], Segment { stretch, state, reason, .. }: Segment| {
-            let (length, depth) = (stretch.end - stretch.start, chain.len() - 1);
+            let length = stretch.end - stretch.start;
+            let depth = chain.len() - 1;
             path.duration_ns = path.duration_ns.saturating_add(length);
-            if with_steps {
+            if extent == Extent::Steps {
                 let tid = self.threads.rows[stretch.thread].tid;
-                path.steps.push(Step { start_ns: stretch.start, duration_ns: length, tid, state: state.name(), depth });
+                let start_ns = self.threads.moment(stretch.start);
+                path.steps.push(Step { start_ns, duration_ns: length, tid, state: state.name(), depth });
             }
             let fresh = || Sum { duration_ns: 0, longest: stretch, chain: chain[1..].into() };
-            let sum = sums.entry((chain[depth].0, state, reason)).or_insert_with(fresh);
+            let sum = sums.entry((chain[depth].thread, state, reason)).or_insert_with(fresh);
             sum.duration_ns = sum.duration_ns.saturating_add(length);
             if length > sum.longest.end - sum.longest.start {
-                (sum.longest, sum.chain) = (stretch, chain[1..].into());
+                sum.longest = stretch;
+                sum.chain = chain[1..].into();
             }
         };
         for stretch in stretches {
-            self.walk(&mut vec![(self.threads.task(stretch.thread), false)], *stretch, None, &mut visit);
+            let own = Link { thread: self.threads.task(stretch.thread), by_binder: false };
+            self.walk(&mut vec![own], *stretch, None, &mut visit);
         }
         let mut sums: Vec<_> = sums.into_iter().collect();
         sums.sort_by_key(|(_, sum)| Reverse(sum.duration_ns));
-        let (reasons, mut longest_steps) = (timeline::blocked_reasons(), Vec::new());
+        let reasons = self.threads.view.blocked_reasons();
+        let mut longest_steps = Vec::new();
         path.other_causes_ns = path.duration_ns;
         for ((_, state, reason), Sum { duration_ns, longest, chain }) in sums.into_iter().take(limit) {
-            let member = |(thread, by_binder)| Member { who: self.threads.who(thread), by_binder };
+            let member = |Link { thread, by_binder }| Member { who: self.threads.who(thread), by_binder };
             path.other_causes_ns = path.other_causes_ns.saturating_sub(duration_ns);
             path.causes.push(Cause {
                 who: self.threads.who(longest.thread),
@@ -217,10 +238,10 @@ impl<'a> Schedule<'a> {
 }
 
 /// One path, with at most `limit` causes, for each list of stretches of one thread.
-pub fn follow(lists: &[Vec<Stretch>], threads: &Threads, limit: usize, with_steps: bool) -> Result<Vec<Path>> {
+pub fn follow(lists: &[Vec<Stretch>], threads: &Threads, limit: usize, extent: Extent) -> Result<Vec<Path>> {
     let schedule = Schedule::load(threads, lists.iter().flatten().copied())?;
     let (mut paths, longest): (Vec<Path>, Vec<Vec<Stretch>>) =
-        lists.iter().map(|stretches| schedule.path(stretches, limit, with_steps)).unzip();
+        lists.iter().map(|stretches| schedule.path(stretches, limit, extent)).unzip();
     let causes = paths.iter_mut().flat_map(|path| &mut path.causes);
     for (cause, activity) in causes.zip(activity::during(&longest.concat(), threads)?) {
         cause.place = activity.place;
@@ -232,7 +253,8 @@ impl Path {
     /// A few lines for each cause.
     pub fn lines(&self) -> String {
         let head = |time: u64| format!("{:>11}  {:5.1}%", duration(time), percent(time, self.duration_ns));
-        let (indent, mut text) = (" ".repeat(21), String::new());
+        let indent = " ".repeat(21);
+        let mut text = String::new();
         for cause in &self.causes {
             let reason =
                 cause.blocked_reason.as_ref().map(|reason| format!(" in {}", plain(reason))).unwrap_or_default();

@@ -1,21 +1,31 @@
-//! Why threads waited. Each question is put for many stretches of time at once, and answered in a few passes.
+//! Why threads waited, for tracehost exporters. The built-in `waits` and `android-metrics` are made of this.
 //!
-//! Answers need what the user's filters hide, such as the waker of a thread that passed them. So a caller first
-//! collects its stretches, and then calls [`lift_filters`](tracehost_sdk::profile::lift_filters).
+//! | Question | Module |
+//! |---|---|
+//! | What did a thread do during a stretch of time? | [`activity`] |
+//! | Where did a wait happen, who ended it, and who had the CPU? | [`waits`] |
+//! | Which chain of wakers accounts for a thread's time? | [`critical_path`] |
+//!
+//! Each is put for many stretches at once, and answered in a few passes. Answers need what the user's filters hide,
+//! such as the waker of a thread that passed them. So a caller collects its stretches from a view of its own, and
+//! asks with [`Threads`], which reads one without filters.
 
 pub mod activity;
 mod binder;
 pub mod critical_path;
 pub mod index;
+mod largest;
 pub mod waits;
 
 use foldhash::HashMap;
+pub use largest::Largest;
 use serde::Serialize;
 use std::fmt;
 use tracehost_sdk::{
-    profile::{self, Thread},
+    Result,
     text::{amount, plain},
     timeline::State,
+    view::{Request, Thread, View},
 };
 
 /// A length of time with its unit.
@@ -27,9 +37,33 @@ pub fn duration(nanoseconds: u64) -> String {
     amount(nanoseconds as f64, "nanoseconds")
 }
 
-/// A moment as `--time` takes it.
-pub fn moment(nanoseconds: u64) -> String {
-    format!("{}.{:06}s", nanoseconds / 1_000_000_000, nanoseconds % 1_000_000_000 / 1000)
+/// A time. It is shown as `--time` takes it, and serialized as the recording's own nanoseconds.
+#[derive(Debug, Clone, Copy)]
+pub struct Moment {
+    /// As a view gives it.
+    pub time: u64,
+    origin: i64,
+}
+
+impl Moment {
+    /// The recording's own nanoseconds.
+    pub fn recorded(self) -> i64 {
+        self.origin.saturating_add_unsigned(self.time)
+    }
+}
+
+impl fmt::Display for Moment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sign = if self.recorded() < 0 { "-" } else { "" };
+        let size = self.recorded().unsigned_abs();
+        write!(f, "{sign}{}.{:06}s", size / 1_000_000_000, size % 1_000_000_000 / 1000)
+    }
+}
+
+impl Serialize for Moment {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        serializer.serialize_i64(self.recorded())
+    }
 }
 
 /// Some of one thread's time.
@@ -69,19 +103,29 @@ impl fmt::Display for Who {
     }
 }
 
-/// All threads. One that was renamed has several rows.
+/// All threads, and all that they did. One that was renamed has several rows.
 pub struct Threads {
-    /// As [`profile::threads`] gives them.
+    /// The recording without the user's filters.
+    pub view: View,
+    /// As [`View::threads`] gives them.
     pub rows: Vec<Thread>,
     tasks: Vec<usize>,
+    time_origin: i64,
 }
 
 impl Threads {
     /// Asks the host for them.
-    pub fn load() -> Self {
-        let identities = profile::thread_identities();
-        let last_rows: HashMap<u32, usize> = identities.iter().copied().zip(0..).collect();
-        Self { rows: profile::threads(), tasks: identities.iter().map(|identity| last_rows[identity]).collect() }
+    pub fn load() -> Result<Self> {
+        let view = Request::recorded().unfiltered().open()?;
+        let rows = view.threads()?;
+        let last_rows: HashMap<u32, usize> = rows.iter().map(|row| row.identity).zip(0..).collect();
+        let tasks = rows.iter().map(|row| last_rows[&row.identity]).collect();
+        Ok(Self { time_origin: view.time_origin(), view, rows, tasks })
+    }
+
+    /// A view's time, for output.
+    pub fn moment(&self, time: u64) -> Moment {
+        Moment { time, origin: self.time_origin }
     }
 
     /// The one row that stands for a thread under all its names.
@@ -143,6 +187,11 @@ impl States {
         ]
     }
 
+    /// The time in one state.
+    pub fn time_in(&self, state: State) -> u64 {
+        self.each().into_iter().find(|(own, _)| *own == state).map_or(0, |(_, time)| time)
+    }
+
     /// The time in all states.
     pub fn total(&self) -> u64 {
         self.each().iter().fold(0, |sum, (_, time)| sum.saturating_add(*time))
@@ -157,55 +206,5 @@ impl fmt::Display for States {
         let parts: Vec<_> =
             states.iter().map(|(state, time)| format!("{} {}", state.name(), duration(*time))).collect();
         f.write_str(&if parts.is_empty() { "not recorded".into() } else { parts.join(", ") })
-    }
-}
-
-/// Keeps the items with the greatest sizes, out of any number.
-pub struct Largest<T> {
-    limit: usize,
-    /// An item must be above this size to be among them.
-    floor: u64,
-    items: Vec<(u64, T)>,
-}
-
-impl<T> Largest<T> {
-    /// For at most `limit` items.
-    pub fn new(limit: usize) -> Self {
-        Self { limit, floor: 0, items: Vec::new() }
-    }
-
-    /// Offers an item, which is only made if it may be kept. One of size 0 never is.
-    #[inline]
-    pub fn offer(&mut self, size: u64, item: impl FnOnce() -> T) {
-        if size > self.floor {
-            self.items.push((size, item()));
-            if self.items.len() > self.limit.saturating_mul(2) {
-                self.prune();
-                self.floor = self.items.last().map_or(u64::MAX, |(size, _)| *size);
-            }
-        }
-    }
-
-    fn prune(&mut self) {
-        self.items.sort_by_key(|(size, _)| std::cmp::Reverse(*size));
-        self.items.truncate(self.limit);
-    }
-
-    /// The items, largest first.
-    pub fn finish(mut self) -> Vec<T> {
-        self.prune();
-        self.items.into_iter().map(|(_, item)| item).collect()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_largest_are_kept_whenever_they_come() {
-        let mut largest = super::Largest::new(2);
-        for size in [3, 9, 1, 4, 2, 5, 0, 12, 5] {
-            largest.offer(size, || size);
-        }
-        assert_eq!(largest.finish(), [12, 9]);
     }
 }

@@ -1,22 +1,22 @@
 //! Single waits: where they happened, who ended them, and who had the CPU meanwhile.
 
-use super::{
-    Stretch, Threads, Who,
+use crate::{
+    Moment, Stretch, Threads, Who,
     activity::{self, Activity, Place},
     duration,
     index::Index,
-    moment,
 };
 use serde::Serialize;
 use std::{cmp::Reverse, collections::BTreeMap, fmt};
 use tracehost_sdk::{
     NONE, Result,
     text::plain,
-    timeline::{self, State, Wait},
+    timeline::{State, Wait},
+    view::Order,
 };
 
 /// How many of those that held a CPU are listed.
-const HOLDERS: usize = 5;
+const MAX_HOLDERS: usize = 5;
 
 /// The thread that ended a wait, and what it did during that wait.
 #[derive(Debug, Serialize)]
@@ -43,7 +43,7 @@ pub struct Explained {
     #[serde(flatten)]
     who: Who,
     state: &'static str,
-    start_ns: u64,
+    start_ns: Moment,
     duration_ns: u64,
     blocked_reason: Option<String>,
     #[serde(flatten)]
@@ -67,7 +67,7 @@ fn cpus_of(waits: &[Wait], threads: &Threads) -> Result<Vec<u32>> {
     let may_be_preempted = |wait: &Wait| wait.state == State::Runnable && wait.waker.is_none();
     if waits.iter().any(may_be_preempted) {
         let index = Index::new(waits.iter().map(|wait| (threads.task(wait.thread), wait.start, wait.end)));
-        for run in timeline::runs(false) {
+        for run in threads.view.runs(Order::Any)? {
             let run = run?;
             for (position, _) in index.overlaps(threads.task(run.thread), run.end, run.end) {
                 if waits[position].start == run.end && may_be_preempted(&waits[position]) {
@@ -82,7 +82,7 @@ fn cpus_of(waits: &[Wait], threads: &Threads) -> Result<Vec<u32>> {
 fn holders_of(waits: &[Wait], cpus: &[u32], threads: &Threads) -> Result<Vec<Vec<Holder>>> {
     let index = Index::new(waits.iter().zip(cpus).map(|(wait, cpu)| (*cpu as usize, wait.start, wait.end)));
     let mut all: Vec<BTreeMap<usize, Holder>> = vec![BTreeMap::new(); waits.len()];
-    for run in timeline::runs(false) {
+    for run in threads.view.runs(Order::Any)? {
         let run = run?;
         if run.cpu == NONE {
             continue;
@@ -97,7 +97,7 @@ fn holders_of(waits: &[Wait], cpus: &[u32], threads: &Threads) -> Result<Vec<Vec
     let longest = |holders: BTreeMap<usize, Holder>| {
         let mut holders: Vec<Holder> = holders.into_values().collect();
         holders.sort_by_key(|holder| Reverse(holder.running_ns));
-        holders.truncate(HOLDERS);
+        holders.truncate(MAX_HOLDERS);
         holders
     };
     Ok(all.into_iter().map(longest).collect())
@@ -114,14 +114,15 @@ pub fn explain(waits: &[Wait], threads: &Threads) -> Result<Vec<Explained>> {
         stretches.extend(involved.map(|thread| Stretch { thread, start: wait.start, end: wait.end }));
     }
     let mut activities = activity::during(&stretches, threads)?.into_iter();
-    let (reasons, cpus) = (timeline::blocked_reasons(), cpus_of(waits, threads)?);
+    let reasons = threads.view.blocked_reasons();
+    let cpus = cpus_of(waits, threads)?;
     let mut explained = Vec::new();
     for ((wait, cpu), held_cpu) in waits.iter().zip(&cpus).zip(holders_of(waits, &cpus, threads)?) {
         let mut next_activity = || activities.next().unwrap_or_default();
         explained.push(Explained {
             who: threads.who(wait.thread),
             state: wait.state.name(),
-            start_ns: wait.start,
+            start_ns: threads.moment(wait.start),
             duration_ns: wait.end - wait.start,
             blocked_reason: wait.reason.and_then(|reason| reasons.get(reason).cloned()),
             place: next_activity().place,
@@ -135,18 +136,21 @@ pub fn explain(waits: &[Wait], threads: &Threads) -> Result<Vec<Explained>> {
 
 impl Explained {
     fn write_holders(&self, f: &mut fmt::Formatter<'_>, indent: &str) -> fmt::Result {
-        const SHOWN: usize = 3;
+        const MAX_SHOWN: usize = 3;
         const FIRST_ORDINARY_PRIORITY: i32 = 100;
         let Some(cpu) = self.cpu else { return Ok(()) };
         let describe = |holder: &Holder| {
             let class = if holder.priority < FIRST_ORDINARY_PRIORITY { ", real-time" } else { "" };
             format!("{} ({}{class})", holder.who, duration(holder.running_ns))
         };
-        let mut parts: Vec<String> = self.held_cpu.iter().take(SHOWN).map(describe).collect();
-        let rest =
-            self.held_cpu.iter().take(SHOWN).fold(self.duration_ns, |rest, one| rest.saturating_sub(one.running_ns));
+        let mut parts: Vec<String> = self.held_cpu.iter().take(MAX_SHOWN).map(describe).collect();
+        let rest = self
+            .held_cpu
+            .iter()
+            .take(MAX_SHOWN)
+            .fold(self.duration_ns, |rest, one| rest.saturating_sub(one.running_ns));
         if rest > self.duration_ns / 100 {
-            let others = if self.held_cpu.len() > SHOWN { "others" } else { "nothing that was recorded" };
+            let others = if self.held_cpu.len() > MAX_SHOWN { "others" } else { "nothing that was recorded" };
             parts.push(format!("{others} ({})", duration(rest)));
         }
         writeln!(f, "{indent}CPU {cpu} ran {}", parts.join(", "))
@@ -157,7 +161,8 @@ impl fmt::Display for Explained {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let indent = " ".repeat(13);
         let reason = self.blocked_reason.as_ref().map(|reason| format!(" in {}", plain(reason))).unwrap_or_default();
-        let (length, start) = (duration(self.duration_ns), moment(self.start_ns));
+        let length = duration(self.duration_ns);
+        let start = self.start_ns;
         writeln!(f, "{length:>11}  {}: {}{reason}, from {start}", self.who, self.state)?;
         f.write_str(&self.place.lines(&indent))?;
         if let Some(Waker { who, activity }) = &self.waker {

@@ -2,21 +2,14 @@
 
 use foldhash::HashMap;
 use serde::Serialize;
-use std::cmp::Reverse;
 use tracehost_scheduling::{
-    Largest, States, Stretch, Threads,
+    Largest, Moment, States, Stretch, Threads,
     activity::{self, for_each_thread_slice},
-    critical_path::{self, Path},
+    critical_path::{self, Extent, Path},
     index::Index,
     waits::{self, Explained},
 };
-use tracehost_sdk::{
-    Result,
-    profile::{self, Stacks},
-    text::percent,
-    timeline::{self, Wait},
-    weights,
-};
+use tracehost_sdk::{Result, timeline::Wait};
 
 #[derive(Serialize)]
 pub struct Thread {
@@ -29,7 +22,7 @@ pub struct Thread {
 #[derive(Serialize)]
 pub struct Slice {
     pub name: String,
-    pub start_ns: u64,
+    pub start_ns: Moment,
     /// Of the part that lies within the stretch.
     pub duration_ns: u64,
 }
@@ -64,9 +57,9 @@ impl Finder<'_> {
 
     fn longest_slices(&self) -> Result<Vec<Vec<Slice>>> {
         let mut lists = self.lists();
-        for_each_thread_slice(|thread, slice| {
+        for_each_thread_slice(&self.threads.view, |thread, slice| {
             for (at, duration_ns) in self.index.overlaps(self.threads.task(thread), slice.start, slice.end) {
-                let start_ns = slice.start.max(self.stretches[at].start);
+                let start_ns = self.threads.moment(slice.start.max(self.stretches[at].start));
                 lists[at].offer(duration_ns, || Slice { name: slice.name.clone(), start_ns, duration_ns });
             }
         })?;
@@ -76,7 +69,7 @@ impl Finder<'_> {
     /// Each is cut to its stretch.
     fn longest_waits(&self) -> Result<Vec<Vec<Wait>>> {
         let mut lists = self.lists();
-        for wait in timeline::waits() {
+        for wait in self.threads.view.waits()? {
             let wait = wait?;
             for (at, shared) in self.index.overlaps(self.threads.task(wait.thread), wait.start, wait.end) {
                 let mut part = wait;
@@ -90,46 +83,44 @@ impl Finder<'_> {
 
     /// Of all threads of each stretch's process.
     fn hottest_functions(&self) -> Result<Vec<Vec<Function>>> {
-        let events = profile::events();
-        let is_of_work = |event: &usize| !events[*event].name.contains("switch");
-        let mut weights: Vec<HashMap<String, u64>> = vec![HashMap::default(); self.stretches.len()];
-        if let Some(event) = weights::sampled(&events).into_iter().find(is_of_work) {
-            let (stacks, rows) = (Stacks::load(profile::Detail::Name)?, &self.threads.rows);
+        let Threads { view, rows, .. } = self.threads;
+        let mut weights: Vec<HashMap<String, f64>> = vec![HashMap::default(); self.stretches.len()];
+        if let Some(event) = view.events()?.iter().position(|event| event.kind != "context-switch") {
+            let stacks = view.stacks()?;
             let by_pid =
                 Index::new(self.stretches.iter().map(|one| (rows[one.thread].pid as usize, one.start, one.end)));
-            for row in stacks.samples()? {
+            for row in view.samples()? {
                 let row = row?;
                 for (at, _) in by_pid.overlaps(rows[row.thread].pid as usize, row.time, row.time) {
                     if row.event == event && rows[row.thread].source == rows[self.stretches[at].thread].source {
-                        let name = stacks.label(&stacks.frames[stacks.frame[row.stack as usize] as usize]);
-                        let weight = weights[at].entry(name).or_default();
-                        *weight = weight.saturating_add(row.period);
+                        *weights[at].entry(stacks.label(stacks.innermost(row.stack))).or_default() += row.period;
                     }
                 }
             }
         }
-        let hottest = |weights: HashMap<String, u64>| {
-            let total = weights.values().copied().fold(0, u64::saturating_add);
-            let mut weights: Vec<_> = weights.into_iter().map(|(name, weight)| (Reverse(weight), name)).collect();
-            weights.sort();
-            let function = |(Reverse(weight), name)| Function { name, percent: percent(weight, total) };
-            weights.into_iter().take(self.limit).map(function).collect()
+        let hottest = |weights: HashMap<String, f64>| {
+            let total = weights.values().sum::<f64>().max(f64::MIN_POSITIVE);
+            let function = |(name, weight): (String, f64)| Function { name, percent: 100.0 * weight / total };
+            let mut functions: Vec<Function> = weights.into_iter().map(function).collect();
+            functions.sort_by(|a, b| b.percent.total_cmp(&a.percent).then_with(|| a.name.cmp(&b.name)));
+            functions.truncate(self.limit);
+            functions
         };
         Ok(weights.into_iter().map(hottest).collect())
     }
 
     fn details(&self) -> Result<Vec<(Option<Thread>, Detail)>> {
-        // The functions come first, since the rest chooses the event `wall`.
         let mut functions = self.hottest_functions()?.into_iter();
         let mut slices = self.longest_slices()?.into_iter();
         let waits = self.longest_waits()?;
         let mut explained = waits::explain(&waits.concat(), self.threads)?.into_iter();
         let singly: Vec<_> = self.stretches.iter().map(|stretch| vec![*stretch]).collect();
-        let mut paths = critical_path::follow(&singly, self.threads, self.limit, false)?.into_iter();
+        let mut paths = critical_path::follow(&singly, self.threads, self.limit, Extent::Causes)?.into_iter();
         let activities = activity::during(&self.stretches, self.threads)?;
         let mut details = Vec::new();
         for ((stretch, activity), waits) in self.stretches.iter().zip(activities).zip(waits) {
-            let (row, states) = (&self.threads.rows[stretch.thread], activity.states);
+            let row = &self.threads.rows[stretch.thread];
+            let states = activity.states;
             let thread = (states.total() > 0).then(|| Thread { comm: row.name.clone(), tid: row.tid, states });
             let detail = Detail {
                 longest_slices: slices.next().unwrap_or_default(),

@@ -7,10 +7,14 @@ use detail::{Detail, Thread};
 use serde::{Deserialize, Serialize};
 use tracehost_android::{
     frames::{self, Frame, Frames, Process},
-    startups::{Markers, Startup},
+    startups::{Markers, Startup, Startups},
 };
 use tracehost_scheduling::{Threads, duration};
-use tracehost_sdk::{Error, Exporter, Result, context, gate, output, profile, text::percent, timeline};
+use tracehost_sdk::{
+    Error, Exporter, Result, context, output,
+    text::percent,
+    view::{Order, Request, View},
+};
 
 struct AndroidMetrics;
 tracehost_sdk::plugin!(AndroidMetrics: exporter);
@@ -40,6 +44,7 @@ struct Metrics {
     /// Set if frames are judged by their length.
     frame_budget_ns: Option<u64>,
     worst_frames: Vec<ExplainedFrame>,
+    findings: serde_json::Value,
 }
 
 #[derive(Serialize)]
@@ -66,23 +71,24 @@ fn nanoseconds(option: &str, text: &str) -> Result<u64> {
     Ok(u64::try_from(time.as_nanos()).unwrap_or(u64::MAX))
 }
 
-fn measure(options: &Options) -> Result<Metrics> {
+fn measure(view: &View, options: &Options) -> Result<Metrics> {
     let budget = nanoseconds("frame-budget", &options.frame_budget)?;
     let limit = usize::try_from(options.limit).map_err(|_| Error::Usage("--limit is out of range".into()))?;
-    let (threads, tracks) = (Threads::load(), timeline::tracks());
-    let (mut markers, mut frames) = (Markers::default(), Frames::new(budget));
-    for slice in timeline::slices_with_arguments(true) {
+    let threads = Threads::load()?;
+    let tracks = view.tracks();
+    let mut markers = Markers::default();
+    let mut frames = Frames::new(budget);
+    for slice in view.slices_with_arguments(Order::Time)? {
         let slice = slice?;
         markers.add(&slice, &tracks[slice.track], &threads);
         frames.add(&slice, &tracks[slice.track], &threads);
     }
     let is_wanted = |startup: &Startup| options.package.as_ref().is_none_or(|package| startup.package == *package);
-    let cut_startups = markers.cut_short().into_iter().filter(is_wanted).collect();
-    let (mut startups, unfinished_startups) = markers.finish(&threads);
+    let Startups { finished: mut startups, unfinished: unfinished_startups, cut_short: mut cut_startups } =
+        markers.finish(&threads);
     startups.retain(is_wanted);
+    cut_startups.retain(is_wanted);
     let frames = frames.finish(options.package.as_deref(), limit);
-
-    profile::lift_filters();
     let stretches: Vec<_> =
         startups.iter().map(|one| one.main).chain(frames.worst.iter().map(|one| one.work)).collect();
     let mut details = detail::explain(&stretches, &threads, limit)?;
@@ -97,6 +103,7 @@ fn measure(options: &Options) -> Result<Metrics> {
         frames_source: frames.source,
         frame_budget_ns: (frames.source == Some(frames::DO_FRAME)).then_some(budget),
         worst_frames: frames.worst.into_iter().zip(of_frames).map(of_frame).collect(),
+        findings: if options.format == "json" { view.findings_json()? } else { serde_json::Value::Null },
     })
 }
 
@@ -130,7 +137,8 @@ impl Exporter for AndroidMetrics {
     fn export(options: Options) -> Result {
         let startup_limit =
             options.fail_startup_above.as_ref().map(|text| nanoseconds("fail-startup-above", text)).transpose()?;
-        let metrics = measure(&options)?;
+        let view = Request::recorded().open()?;
+        let metrics = measure(&view, &options)?;
         if options.format == "json" {
             if metrics.frame_budget_ns.is_some() {
                 context::note("the trace has no frame timeline, so frames go by Choreographer#doFrame");
@@ -142,7 +150,7 @@ impl Exporter for AndroidMetrics {
         output::commit()?;
         let mut failures = Vec::new();
         if startup_limit.is_some() || options.fail_jank_above.is_some() {
-            failures.extend(gate::faults(&profile::sources(), options.fail_jank_above.unwrap_or(100.0)));
+            failures.extend(view.gate_faults(options.fail_jank_above.unwrap_or(100.0)));
         }
         failures.extend(startup_limit.map(|limit| metrics.slow_startups(limit)).unwrap_or_default());
         failures.extend(options.fail_jank_above.map(|limit| metrics.janky_processes(limit)).unwrap_or_default());

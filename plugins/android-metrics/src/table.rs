@@ -4,7 +4,7 @@ use crate::{
     ExplainedFrame, ExplainedStartup, Metrics,
     detail::{Detail, Thread},
 };
-use tracehost_scheduling::{duration, moment};
+use tracehost_scheduling::duration;
 use tracehost_sdk::text::{percent, plain, table};
 
 impl Detail {
@@ -34,8 +34,10 @@ impl Metrics {
     fn startup_lines(&self) -> String {
         let mut text = String::new();
         for ExplainedStartup { startup, main_thread, detail } in &self.startups {
-            let (kind, package) = (startup.kind.unwrap_or("type unknown"), plain(&startup.package));
-            let (length, start) = (duration(startup.duration_ns), moment(startup.start_ns));
+            let kind = startup.kind.unwrap_or("type unknown");
+            let package = plain(&startup.package);
+            let length = duration(startup.duration_ns);
+            let start = startup.start_ns;
             text += &format!(
                 "Start-up of {package}: {kind}, {length}, from {start}\n{}\n",
                 detail.lines(main_thread.as_ref())
@@ -73,7 +75,7 @@ impl Metrics {
         for ExplainedFrame { frame, thread, detail } in &self.worst_frames {
             let title =
                 plain(&format!("{} of {}: {}", frame.name, frame.process, frame.jank.as_deref().unwrap_or_default()));
-            text += &format!("\n{title}, {}, from {}\n", duration(frame.duration_ns), moment(frame.start_ns));
+            text += &format!("\n{title}, {}, from {}\n", duration(frame.duration_ns), frame.start_ns);
             text += &detail.lines(thread.as_ref());
         }
         text

@@ -2,20 +2,7 @@
 
 use foldhash::HashMap;
 use std::collections::BTreeMap;
-use tracehost_sdk::profile::{Frame, Row, Stacks};
-
-#[derive(Default, Clone, Copy)]
-pub struct Sum {
-    pub samples: u64,
-    pub period: u64,
-}
-
-impl Sum {
-    fn add(&mut self, samples: u64, period: u64) {
-        self.samples = self.samples.saturating_add(samples);
-        self.period = self.period.saturating_add(period);
-    }
-}
+use tracehost_sdk::view::{Frame, Row, Stacks, Sum};
 
 #[derive(Default, Clone, Copy)]
 pub struct Cost {
@@ -28,10 +15,10 @@ pub struct Cost {
 impl Cost {
     fn charge(&mut self, number: usize, row: &Row, is_own: bool) {
         if is_own {
-            self.own.add(row.samples, row.period);
+            self.own.add(row.sum());
         }
         if self.last.replace(number) != Some(number) {
-            self.total.add(row.samples, row.period);
+            self.total.add(row.sum());
         }
     }
 }
@@ -51,8 +38,8 @@ impl Function<'_> {
     pub fn instruction_cost(&self, address: u64, size: u32) -> Cost {
         let mut sum = Cost::default();
         for (_, cost) in self.addresses.range(address..address.saturating_add(size.into())) {
-            sum.own.add(cost.own.samples, cost.own.period);
-            sum.total.add(cost.total.samples, cost.total.period);
+            sum.own.add(cost.own);
+            sum.total.add(cost.total);
         }
         sum
     }
@@ -60,12 +47,15 @@ impl Function<'_> {
 
 /// Every function that `rows` hit. Only those that are `wanted` get the costs of their lines and instructions.
 pub fn functions<'a>(stacks: &'a Stacks, rows: &[Row], wanted: impl Fn(&Function) -> bool) -> Vec<Function<'a>> {
-    let (mut functions, mut known, mut of_frame) = (Vec::<Function>::new(), HashMap::default(), Vec::new());
+    let mut functions = Vec::<Function>::new();
+    let mut known = HashMap::default();
+    let mut of_frame = Vec::new();
     for frame in &stacks.frames {
         let module = stacks.module(frame);
         let index = *known.entry((frame.name, &module.path, &module.build_id)).or_insert(functions.len());
         if index == functions.len() {
-            let (lines, addresses) = (BTreeMap::new(), BTreeMap::new());
+            let lines = BTreeMap::new();
+            let addresses = BTreeMap::new();
             functions.push(Function {
                 name: stacks.label(frame),
                 frames: Vec::new(),
@@ -82,7 +72,8 @@ pub fn functions<'a>(stacks: &'a Stacks, rows: &[Row], wanted: impl Fn(&Function
     for (number, row) in rows.iter().enumerate() {
         let mut callee: Option<&Frame> = None;
         for (depth, index) in stacks.frames_of(row.stack).enumerate() {
-            let (frame, function) = (&stacks.frames[index], &mut functions[of_frame[index]]);
+            let frame = &stacks.frames[index];
+            let function = &mut functions[of_frame[index]];
             function.cost.charge(number, row, depth == 0);
             if is_wanted[of_frame[index]] {
                 let line = (stacks.string(frame.file).unwrap_or_default(), frame.line);

@@ -6,20 +6,19 @@ mod show;
 use costs::Function;
 use serde_json::json;
 use show::Annotated;
-use std::cmp::Reverse;
 use tracehost_sdk::{
     Exporter, Result, code, context,
     listing::Lister,
     output,
-    profile::{Detail, Row, Stacks},
-    weights::{join_hybrid_halves, only_event},
+    text::Number,
+    view::{Detail, Events, Request, Row},
 };
 
 struct Annotate;
 tracehost_sdk::plugin!(Annotate: exporter);
 
 /// How many functions an error suggests.
-const SUGGESTED: usize = 8;
+const MAX_SUGGESTIONS: usize = 8;
 
 #[derive(serde::Deserialize)]
 struct Options {
@@ -39,13 +38,13 @@ fn fit(wanted: &str, name: &str, short: &str) -> Option<usize> {
 
 /// The names of the functions that fit best. With nothing to fit, that is the hottest.
 fn choose(mut all: Vec<Function>, wanted: Option<&str>) -> Result<Vec<String>> {
-    all.sort_by_key(|function| Reverse(function.cost.own.period));
+    all.sort_by(|a, b| b.cost.own.period.abs().total_cmp(&a.cost.own.period.abs()));
     let names: Vec<String> = all.into_iter().map(|function| function.name).collect();
     let Some(wanted) = wanted else { return Ok(names.into_iter().take(1).collect()) };
     let short = code::short_names(&names);
     let fits: Vec<Option<usize>> = names.iter().zip(&short).map(|(name, short)| fit(wanted, name, short)).collect();
     let Some(best) = fits.iter().flatten().min() else {
-        let hottest = short[..short.len().min(SUGGESTED)].join(", ");
+        let hottest = short[..short.len().min(MAX_SUGGESTIONS)].join(", ");
         return Err(format!("no function with samples matches `{wanted}`; the hottest are {hottest}").into());
     };
     Ok(names.into_iter().zip(&fits).filter(|(_, fit)| **fit == Some(*best)).map(|(name, _)| name).collect())
@@ -55,20 +54,23 @@ impl Exporter for Annotate {
     type Options = Options;
 
     fn export(options: Options) -> Result {
-        let (stacks, events) = (Stacks::load_verbatim(Detail::Address)?, join_hybrid_halves());
-        let index = only_event(&events).ok_or("no samples pass the filters")?;
-        let mut rows: Vec<Row> = stacks.totals(&[])?.collect::<Result<_>>()?;
-        rows.retain(|row| row.event == index);
+        let view = Request::recorded().events(Events::One).detail(Detail::Address).verbatim().open()?;
+        let event = &view.events()?.pop().ok_or("no samples pass the filters")?;
+        if event.role == "derived" && event.name == "slices" {
+            return Err("slices have no code, so there is nothing to write; `flamegraph` shows their time".into());
+        }
+        let stacks = view.stacks()?;
+        let rows: Vec<Row> = view.totals(&[])?.collect::<Result<_>>()?;
         let chosen = choose(costs::functions(&stacks, &rows, |_| false), options.function.as_deref())?;
         let chosen: foldhash::HashSet<String> = chosen.into_iter().collect();
         let mut functions = costs::functions(&stacks, &rows, |function| chosen.contains(&function.name));
         functions.retain(|function| chosen.contains(&function.name));
-        functions.sort_by_key(|function| Reverse(function.cost.total.period));
+        functions.sort_by(|a, b| b.cost.total.period.abs().total_cmp(&a.cost.total.period.abs()));
         if options.limit > 0 && functions.len() as u64 > options.limit {
             context::note(&format!("{} functions match; `--limit 0` shows all", functions.len()));
             functions.truncate(options.limit as usize);
         }
-        let (mut lister, event) = (Lister::default(), &events[index]);
+        let mut lister = Lister::default();
         let listings =
             lister.list(&stacks, &functions.iter().map(|function| function.frames.clone()).collect::<Vec<_>>());
         let annotated = functions.into_iter().zip(listings).map(|(function, listing)| Annotated {
@@ -85,7 +87,8 @@ impl Exporter for Annotate {
         if options.format == "json" {
             let functions: Vec<_> = annotated.iter().map(Annotated::json).collect();
             let report = json!({
-                "event": event.name, "unit": event.unit, "samples": event.samples, "period": event.period, "functions": functions,
+                "event": event.name, "unit": event.unit, "samples": event.samples, "period": Number(event.period),
+                "functions": functions, "findings": view.findings_json()?,
             });
             return output::write(format!("{report}\n").as_bytes());
         }

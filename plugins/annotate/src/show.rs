@@ -1,13 +1,13 @@
 //! An annotated function as text or as JSON.
 
-use crate::costs::{Cost, Function, Sum};
+use crate::costs::{Cost, Function};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use tracehost_sdk::{
     code::Instruction,
     listing::{Excerpt, Lister, Listing},
-    profile::{Event, Module},
-    text::{percent, plain},
+    text::{Number, plain},
+    view::{Event, Module, Sum},
 };
 
 pub struct Annotated<'a> {
@@ -18,12 +18,18 @@ pub struct Annotated<'a> {
     pub with_instructions: bool,
 }
 
+#[derive(Default)]
+struct Line<'a> {
+    text: Option<&'a str>,
+    cost: Cost,
+}
+
 /// `object` with the keys of a cost, named as `report` names them.
 fn with_cost(mut object: Value, cost: Cost) -> Value {
     object["samples"] = json!(cost.own.samples);
-    object["period"] = json!(cost.own.period);
+    object["period"] = json!(Number(cost.own.period));
     object["total_samples"] = json!(cost.total.samples);
-    object["total_period"] = json!(cost.total.period);
+    object["total_period"] = json!(Number(cost.total.period));
     object
 }
 
@@ -51,20 +57,23 @@ impl Annotated<'_> {
     }
 
     /// The lines that are shown or have a cost. One that is beyond the file that was found has no text.
-    fn lines<'a>(&self, excerpt: &'a Excerpt) -> BTreeMap<u32, (Option<&'a str>, Cost)> {
-        let mut lines: BTreeMap<_, _> =
-            excerpt.lines.iter().map(|(line, text)| (*line, (Some(&**text), Cost::default()))).collect();
+    fn lines<'a>(&self, excerpt: &'a Excerpt) -> BTreeMap<u32, Line<'a>> {
+        let mut lines: BTreeMap<_, _> = excerpt
+            .lines
+            .iter()
+            .map(|(line, text)| (*line, Line { text: Some(text), cost: Cost::default() }))
+            .collect();
         for ((_, line), cost) in
             self.function.lines.iter().filter(|((file, line), _)| *file == excerpt.file && *line > 0)
         {
-            lines.entry(*line).or_default().1 = *cost;
+            lines.entry(*line).or_default().cost = *cost;
         }
         lines
     }
 
     pub fn json(&self) -> Value {
         let file = |excerpt: &Excerpt| {
-            let line = |(line, (text, cost))| with_cost(json!({"line": line, "text": text}), cost);
+            let line = |(line, Line { text, cost })| with_cost(json!({"line": line, "text": text}), cost);
             let lines: Vec<Value> = self.lines(excerpt).into_iter().map(line).collect();
             json!({"file": excerpt.file, "path": excerpt.path, "newer_than_binary": excerpt.is_newer, "lines": lines})
         };
@@ -84,12 +93,14 @@ impl Annotated<'_> {
     }
 
     fn share(&self, sum: Sum) -> String {
-        if sum.samples == 0 { String::new() } else { format!("{:.2}%", percent(sum.period, self.event.period)) }
+        if sum.samples == 0 { String::new() } else { format!("{:.2}%", self.event.percent(sum.period)) }
     }
 
     fn row(&self, cost: Cost, place: &str, text: &str) -> String {
         let samples = if cost.own.samples == 0 { String::new() } else { cost.own.samples.to_string() };
-        let (own, total, text) = (self.share(cost.own), self.share(cost.total), plain(&text.replace('\t', "    ")));
+        let own = self.share(cost.own);
+        let total = self.share(cost.total);
+        let text = plain(&text.replace('\t', "    "));
         format!("{own:>7} {total:>7} {samples:>7} {place:>8}  {text}").trim_end().to_string() + "\n"
     }
 
@@ -102,7 +113,7 @@ impl Annotated<'_> {
                 plain(excerpt.path.as_ref().unwrap_or(&excerpt.file))
             );
             let mut previous = None;
-            for (line, (source, cost)) in self.lines(excerpt) {
+            for (line, Line { text: source, cost }) in self.lines(excerpt) {
                 if previous.replace(line).is_some_and(|previous| previous + 1 < line) && source.is_some() {
                     text += &self.row(Cost::default(), "...", "");
                 }
@@ -116,7 +127,9 @@ impl Annotated<'_> {
     }
 
     fn assembly_text(&self, lister: &mut Lister) -> String {
-        let (mut text, mut shown, mut next) = ("   self   total samples  address\n".to_string(), String::new(), None);
+        let mut text = "   self   total samples  address\n".to_string();
+        let mut shown = String::new();
+        let mut next = None;
         for instruction @ Instruction { address, size, .. } in &self.listing.instructions {
             if next.replace(address.saturating_add((*size).into())).is_some_and(|next| next != *address) {
                 text += &self.row(Cost::default(), "...", "");
@@ -134,7 +147,7 @@ impl Annotated<'_> {
 
     pub fn text(&self, lister: &mut Lister) -> String {
         let Cost { own, total, .. } = self.function.cost;
-        let [own, total] = [own, total].map(|sum| percent(sum.period, self.event.period));
+        let [own, total] = [own, total].map(|sum| self.event.percent(sum.period));
         let [name, module, event] = [&*self.function.name, self.module.name(), &self.event.name].map(plain);
         let has_instructions = self.shows_instructions() && !self.listing.instructions.is_empty();
         let body = if has_instructions { self.assembly_text(lister) } else { self.source_text() };

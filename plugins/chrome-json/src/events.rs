@@ -1,13 +1,13 @@
-//! `traceEvents`: names, runs, slices, counters, log lines and other events.
+//! `traceEvents`: names, runs, slices, flows, counters, log lines and other events.
 
-use crate::Time;
-use std::{collections::BTreeMap, fmt::Display, io::Write};
+use crate::Microseconds;
+use std::{collections::BTreeMap, io::Write};
 use tracehost_sdk::{
-    NONE, Result,
+    NONE, Result, context,
     output::File,
-    profile::Thread,
     text::json,
-    timeline::{self, Track},
+    timeline::{Track, TypedEvent, Value},
+    view::{Argument, Order, Thread, Traced, View},
 };
 
 /// The made-up process whose threads are the CPUs, and which owns tracks that no real one does.
@@ -15,6 +15,8 @@ const SYSTEM: u64 = 1 << 22;
 
 struct Writer<'a> {
     out: &'a mut File,
+    view: &'a View,
+    time_origin: i64,
     threads: &'a [Thread],
     /// By thread, its pid and tid as members of an object.
     tasks: &'a [String],
@@ -26,15 +28,24 @@ fn name_event(what: &str, task: &str, name: &str) -> String {
 }
 
 /// A slice's arguments as a last member, if it has any.
-fn arguments(pairs: &[(String, String)]) -> String {
+fn arguments(pairs: &[(String, Argument)]) -> String {
     if pairs.is_empty() {
         return String::new();
     }
-    let members: Vec<String> = pairs.iter().map(|(key, value)| format!("{}:{}", json(key), json(value))).collect();
+    let members: Vec<String> =
+        pairs.iter().map(|(key, value)| format!("{}:{}", json(key), serde_json::json!(value))).collect();
     format!(r#","args":{{{}}}"#, members.join(","))
 }
 
+fn length(start: u64, end: u64) -> Microseconds {
+    Microseconds(0i64.saturating_add_unsigned(end - start))
+}
+
 impl<'a> Writer<'a> {
+    fn time(&self, time: u64) -> Microseconds {
+        Microseconds(self.time_origin.saturating_add_unsigned(time))
+    }
+
     /// Adds an event after the first.
     fn add(&mut self, event: std::fmt::Arguments) -> Result {
         Ok(write!(self.out, ",\n{event}")?)
@@ -56,15 +67,17 @@ impl<'a> Writer<'a> {
     fn runs(&mut self) -> Result {
         let names: Vec<String> = self.threads.iter().map(|thread| json(&thread.name)).collect();
         let mut cpus = BTreeMap::new();
-        for run in timeline::runs(true) {
+        for run in self.view.runs(Order::Time)? {
             let run = run?;
-            let (name, tid) = (&names[run.thread], self.threads[run.thread].tid);
+            let name = &names[run.thread];
+            let tid = self.threads[run.thread].tid;
             if tid == 0 {
                 continue;
             }
             let cpu_task = || format!(r#""pid":{SYSTEM},"tid":{}"#, SYSTEM + 1 + u64::from(run.cpu));
             let task = cpus.entry(run.cpu).or_insert_with(cpu_task);
-            let (start, length) = (Time(run.start), Time(run.end - run.start));
+            let start = self.time(run.start);
+            let length = length(run.start, run.end);
             let state = run.end_state.filter(char::is_ascii_alphabetic).unwrap_or('?');
             self.add(format_args!(r#"{{"ph":"X","cat":"sched","name":{name},{task},"ts":{start},"dur":{length}"#))?;
             write!(self.out, r#","args":{{"tid":{tid},"end_state":"{state}"}}}}"#)?;
@@ -76,19 +89,44 @@ impl<'a> Writer<'a> {
     }
 
     fn slices(&mut self, tracks: &[Track]) -> Result {
-        for (id, slice) in timeline::slices_with_arguments(true).enumerate() {
+        for slice in self.view.slices_with_arguments(Order::Time)? {
             let slice = slice?;
             let track = &tracks[slice.track];
-            let (task, name, arguments) = (self.owner(track.thread), json(&slice.name), arguments(&slice.arguments));
+            let task = self.owner(track.thread);
+            let name = json(&slice.name);
+            let arguments = arguments(&slice.arguments);
             let common = format_args!(r#""cat":"slice","name":{name},{task}"#);
-            let (start, end, length) = (Time(slice.start), Time(slice.end), Time(slice.end - slice.start));
+            let start = self.time(slice.start);
+            let end = self.time(slice.end);
+            let length = length(slice.start, slice.end);
             if track.kind == "thread" {
                 self.add(format_args!(r#"{{"ph":"X",{common},"ts":{start},"dur":{length}{arguments}}}"#))?;
             } else {
-                let id = format_args!(r#""id2":{{"local":"{id:#x}"}}"#);
+                let id = format_args!(r#""id2":{{"local":"{:#x}"}}"#, slice.id);
                 self.add(format_args!(r#"{{"ph":"b",{common},"ts":{start},{id}{arguments}}}"#))?;
                 self.add(format_args!(r#"{{"ph":"e",{common},"ts":{end},{id}}}"#))?;
             }
+        }
+        Ok(())
+    }
+
+    /// The format binds each end of a flow to the slice of a thread that holds its time.
+    fn flows(&mut self, tracks: &[Track]) -> Result {
+        let mut left_out = 0;
+        for (id, flow) in self.view.flows()?.enumerate() {
+            let flow = flow?;
+            if [flow.cause, flow.effect].iter().any(|end| tracks[end.track as usize].kind != "thread") {
+                left_out += 1;
+                continue;
+            }
+            for (phase, end) in [(r#""ph":"s""#, flow.cause), (r#""ph":"f","bp":"e""#, flow.effect)] {
+                let task = self.owner(tracks[end.track as usize].thread);
+                let time = self.time(end.start);
+                self.add(format_args!(r#"{{{phase},"cat":"flow","name":"flow","id":{id},{task},"ts":{time}}}"#))?;
+            }
+        }
+        if left_out > 0 {
+            context::note(&format!("the format has flows only between threads' slices; flows left out: {left_out}"));
         }
         Ok(())
     }
@@ -99,29 +137,55 @@ impl<'a> Writer<'a> {
             cpu => json(&format!("{} {cpu}", track.name)),
         };
         let labels: Vec<String> = tracks.iter().map(label).collect();
-        for counter in timeline::counters(true) {
+        for counter in self.view.counters(Order::Time)? {
             let counter = counter?;
-            let (name, task) = (&labels[counter.track], self.owner(tracks[counter.track].thread));
-            let (time, value) = (Time(counter.time), counter.value);
-            // JSON has no infinite numbers.
-            let value: &dyn Display = if value.is_finite() { &value } else { &"null" };
+            let name = &labels[counter.track];
+            let task = self.owner(tracks[counter.track].thread);
+            let time = self.time(counter.time);
+            let value = counter.value;
             self.add(format_args!(r#"{{"ph":"C","name":{name},{task},"ts":{time},"args":{{"value":{value}}}}}"#))?;
         }
         Ok(())
     }
 
-    fn instants(&mut self) -> Result {
-        let kinds: Vec<String> = timeline::event_kinds().iter().map(|kind| json(&kind.name)).collect();
-        for event in timeline::events(true) {
-            let event = event?;
-            let (name, task, time) = (&kinds[event.kind], &self.tasks[event.thread], Time(event.time));
-            self.add(format_args!(r#"{{"ph":"i","s":"t","cat":"event","name":{name},{task},"ts":{time}"#))?;
-            write!(self.out, r#","args":{{"cpu":{},"fields":{}}}}}"#, event.cpu, json(&event.fields))?;
+    /// An event's fields as its arguments, with its CPU unless a field has that name.
+    fn fields(&mut self, event: &TypedEvent) -> Result {
+        let cpu = [("cpu", Value::Unsigned(event.cpu.into()))];
+        let own_cpu = if event.get("cpu").is_none() { &cpu[..] } else { &[] };
+        for (index, (name, value)) in own_cpu.iter().chain(event.fields).enumerate() {
+            self.out.put(if index == 0 { "" } else { "," })?;
+            serde_json::to_writer(&mut *self.out, name)?;
+            self.out.put(":")?;
+            match value {
+                Value::Signed(number) => self.out.put(itoa::Buffer::new().format(*number))?,
+                Value::Unsigned(number) => self.out.put(itoa::Buffer::new().format(*number))?,
+                Value::Text(text) => serde_json::to_writer(&mut *self.out, &String::from_utf8_lossy(text))?,
+                _ => self.out.put("null")?,
+            }
         }
-        for log in timeline::logs() {
+        Ok(())
+    }
+
+    fn trace_events(&mut self) -> Result {
+        let kinds: Vec<String> = self.view.event_kinds()?.iter().map(|kind| json(&kind.name)).collect();
+        self.view.for_each_event(Traced::Unmodelled, |event| {
+            let name = &kinds[event.kind];
+            let task = &self.tasks[event.thread];
+            let time = self.time(event.time);
+            self.add(format_args!(r#"{{"ph":"i","s":"t","cat":"event","name":{name},{task},"ts":{time},"args":{{"#))?;
+            self.fields(&event)?;
+            self.out.put("}}")
+        })
+    }
+
+    fn logs(&mut self) -> Result {
+        for log in self.view.logs()? {
             let log = log?;
-            let (tag, task, time) = (json(&log.tag), self.owner(log.thread), Time(log.time));
-            let (level, message) = (json(&char::from(log.level).to_string()), json(&log.message));
+            let tag = json(&log.tag);
+            let task = self.owner(log.thread);
+            let time = self.time(log.time);
+            let level = json(&char::from(log.level).to_string());
+            let message = json(&log.message);
             self.add(format_args!(r#"{{"ph":"i","s":"t","cat":"log","name":{tag},{task},"ts":{time}"#))?;
             write!(self.out, r#","args":{{"level":{level},"message":{message}}}}}"#)?;
         }
@@ -129,12 +193,15 @@ impl<'a> Writer<'a> {
     }
 }
 
-pub fn write(out: &mut File, threads: &[Thread], tasks: &[String]) -> Result {
-    let (system, tracks) = (format!(r#""pid":{SYSTEM},"tid":{SYSTEM}"#), timeline::tracks());
-    let mut writer = Writer { out, threads, tasks, system: &system };
+pub fn write(out: &mut File, view: &View, threads: &[Thread], tasks: &[String]) -> Result {
+    let system = format!(r#""pid":{SYSTEM},"tid":{SYSTEM}"#);
+    let tracks = view.tracks();
+    let mut writer = Writer { out, view, time_origin: view.time_origin(), threads, tasks, system: &system };
     writer.names()?;
     writer.runs()?;
     writer.slices(&tracks)?;
+    writer.flows(&tracks)?;
     writer.counters(&tracks)?;
-    writer.instants()
+    writer.trace_events()?;
+    writer.logs()
 }

@@ -6,65 +6,85 @@ use std::{fmt, io::Write};
 use tracehost_sdk::{
     Exporter, NONE, NoOptions, Result,
     output::File,
-    profile::{self, Detail, Stacks, Thread},
-    text::json,
+    text::{Number, json},
+    view::{Detail, Frame, Request, Stacks, Thread, View},
 };
 
 struct ChromeJson;
 tracehost_sdk::plugin!(ChromeJson: exporter);
 
 /// Nanoseconds, shown as the format's microseconds.
-struct Time(u64);
+struct Microseconds(i64);
 
-impl fmt::Display for Time {
+impl fmt::Display for Microseconds {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{:03}", self.0 / 1000, self.0 % 1000)
+        if self.0 < 0 {
+            f.write_str("-")?;
+        }
+        let size = self.0.unsigned_abs();
+        write!(f, "{}.{:03}", size / 1000, size % 1000)
     }
 }
 
+/// A thread's pid and tid, as members of an object.
 fn task(thread: &Thread) -> String {
     format!(r#""pid":{},"tid":{}"#, if thread.pid < 0 { thread.tid } else { thread.pid }.max(0), thread.tid.max(0))
+}
+
+fn write_stack_frames(out: &mut File, stacks: &Stacks) -> Result {
+    let describe = |frame: &Frame| {
+        format!(r#"":{{"name":{},"category":{}"#, json(&stacks.label(frame)), json(stacks.module(frame).name()))
+    };
+    let frames: Vec<String> = stacks.frames.iter().map(describe).collect();
+    let mut digits = itoa::Buffer::new();
+    for (node, (parent, frame)) in stacks.parent.iter().zip(&stacks.frame).enumerate() {
+        out.put(if node == 0 { "\n\"" } else { ",\n\"" })?;
+        out.put(digits.format(node))?;
+        out.put(&frames[*frame as usize])?;
+        if *parent != NONE {
+            out.put(",\"parent\":\"")?;
+            out.put(digits.format(*parent))?;
+            out.put("\"")?;
+        }
+        out.put("}")?;
+    }
+    Ok(())
+}
+
+fn write_samples(out: &mut File, view: &View, tasks: &[String]) -> Result {
+    let events: Vec<String> = view.events()?.iter().map(|event| json(&event.name)).collect();
+    let origin = view.time_origin();
+    for (index, row) in view.samples()?.enumerate() {
+        let row = row?;
+        write!(
+            out,
+            "{}\n{{\"name\":{},{},\"cpu\":{},\"ts\":{},\"sf\":\"{}\",\"weight\":{}}}",
+            if index == 0 { "" } else { "," },
+            events[row.event],
+            tasks[row.thread],
+            if row.cpu == NONE { 0 } else { row.cpu },
+            Microseconds(origin.saturating_add_unsigned(row.time)),
+            row.stack,
+            Number(row.period)
+        )?;
+    }
+    Ok(())
 }
 
 impl Exporter for ChromeJson {
     type Options = NoOptions;
 
     fn export(_: NoOptions) -> Result {
-        let (mut out, threads, stacks) = (File::create()?, profile::threads(), Stacks::load(Detail::Function)?);
+        let view = Request::recorded().detail(Detail::Function).open()?;
+        let threads = view.threads()?;
         let tasks: Vec<String> = threads.iter().map(task).collect();
+        let mut out = File::create()?;
         out.put("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n")?;
-        events::write(&mut out, &threads, &tasks)?;
+        events::write(&mut out, &view, &threads, &tasks)?;
         out.put("\n],\"stackFrames\":{")?;
-        let frames: Vec<String> = stacks
-            .frames
-            .iter()
-            .map(|frame| {
-                format!(r#"":{{"name":{},"category":{}"#, json(&stacks.label(frame)), json(stacks.module(frame).name()))
-            })
-            .collect();
-        let (mut id, mut other) = (itoa::Buffer::new(), itoa::Buffer::new());
-        for (node, (parent, frame)) in stacks.parent.iter().zip(&stacks.frame).enumerate() {
-            let link = if *parent == NONE { ["}", "", ""] } else { [",\"parent\":\"", other.format(*parent), "\"}"] };
-            [if node == 0 { "\n\"" } else { ",\n\"" }, id.format(node), &frames[*frame as usize]]
-                .into_iter()
-                .chain(link)
-                .try_for_each(|part| out.put(part))?;
-        }
+        write_stack_frames(&mut out, &view.stacks()?)?;
         out.put("\n},\"samples\":[")?;
-        let events: Vec<String> = profile::events().iter().map(|event| json(&event.name)).collect();
-        for (index, row) in stacks.samples()?.enumerate() {
-            let (row, comma) = (row?, if index == 0 { "" } else { "," });
-            let cpu = if row.cpu == NONE { 0 } else { row.cpu };
-            write!(
-                out,
-                "{comma}\n{{\"name\":{},{},\"cpu\":{cpu},\"ts\":{},\"sf\":\"{}\",\"weight\":{}}}",
-                events[row.event],
-                tasks[row.thread],
-                Time(row.time),
-                row.stack,
-                row.period
-            )?;
-        }
+        write_samples(&mut out, &view, &tasks)?;
         out.put("\n]}\n")?;
         out.close()
     }

@@ -1,20 +1,24 @@
 //! `dctv`: the kernel's text, between a header line and a JSON footer.
 
 use std::collections::BTreeSet;
-use tracehost_sdk::{Exporter, NoOptions, Result, output::File, profile, timeline};
+use tracehost_sdk::{
+    Exporter, NoOptions, Result,
+    output::File,
+    view::{Request, View},
+};
 
 struct Dctv;
 tracehost_sdk::plugin!(Dctv: exporter);
 
 const INCOMPLETE: &str = "# DCTV INCOMPLETE TRACE";
 
-fn footer() -> String {
-    let sources = profile::sources();
+fn footer(view: &View) -> Result<String> {
+    let sources = view.sources();
     let all = |key| sources.iter().flat_map(move |source| source.values(key));
     // A capture has the ftrace collector's notes, and a DCTV file the facts of its own footer.
     let words = |note, fact| all(note).chain(all(fact)).flat_map(str::split_whitespace).collect::<BTreeSet<_>>();
     // A trace from elsewhere does not say what was on, only what occurred.
-    let kinds = timeline::event_kinds();
+    let kinds = view.event_kinds()?;
     let occurred = || kinds.iter().filter(|kind| kind.count > 0).map(|kind| kind.name.as_str()).collect();
     let footer = serde_json::json!({
         "version": "dctv-1",
@@ -25,18 +29,22 @@ fn footer() -> String {
         "cpuinfo": all("cpuinfo").next().unwrap_or_default(),
         "kernel_version": all("ftrace.kernel-version").chain(all("kernel-version")).chain(all("kernel")).next().unwrap_or_default(),
     });
-    format!("# {footer}\n")
+    Ok(format!("# {footer}\n"))
 }
 
 impl Exporter for Dctv {
     type Options = NoOptions;
 
     fn export(_: NoOptions) -> Result {
-        let (footer, mut out) = (footer(), File::create()?);
+        let view = Request::recorded().open()?;
+        let footer = footer(&view)?;
+        let mut out = File::create()?;
         let header = format!("{:<1$}", format!("# DCTV {}", footer.len()), INCOMPLETE.len());
         // A pipe cannot be gone back to, so it gets the final header at once.
         out.put(format!("{}\n", if out.is_seekable() { INCOMPLETE } else { &header }))?;
-        timeline::text().try_for_each(|block| out.put(block?))?;
+        for block in view.trace_text() {
+            out.put(block?)?;
+        }
         out.put(footer)?;
         if out.is_seekable() {
             out.overwrite(0, header.as_bytes())?;

@@ -1,32 +1,47 @@
 //! How the whole, and each function, changed.
 
 use crate::{
-    inputs::Inputs,
+    inputs::{Inputs, Total},
     noise::{Cost, Subject, noise, share_changed},
 };
 use foldhash::HashMap;
-use tracehost_sdk::{
-    profile::{Row, Stacks},
-    text::percent,
-};
+use tracehost_sdk::view::Stacks;
+
+/// What of a function is compared.
+#[derive(Clone, Copy, serde::Deserialize)]
+pub enum Measure {
+    #[serde(rename = "self")]
+    Own,
+    /// With all that it called.
+    #[serde(rename = "total")]
+    Total,
+}
 
 /// What one input has of a function, or in all.
 #[derive(Clone, Default)]
 pub struct Sum {
     pub samples: u64,
-    pub period: u64,
+    pub period: f64,
+    /// The same without signs, of which shares are taken.
+    pub magnitude: f64,
     /// The period in each run. Empty until there is any.
-    runs: Vec<u64>,
+    runs: Vec<f64>,
 }
 
 impl Sum {
-    fn add(&mut self, runs: usize, run: Option<usize>, row: &Row) {
+    fn add(&mut self, runs: usize, Total { row, run }: &Total) {
         self.samples = self.samples.saturating_add(row.samples);
-        self.period = self.period.saturating_add(row.period);
+        self.period += row.period;
+        self.magnitude += row.period.abs();
         if let Some(run) = run {
-            self.runs.resize(runs, 0);
-            self.runs[run] = self.runs[run].saturating_add(row.period);
+            self.runs.resize(runs, 0.0);
+            self.runs[*run] += row.period;
         }
+    }
+
+    /// A period as a percentage of this.
+    pub fn percent(&self, period: f64) -> f64 {
+        if self.magnitude == 0.0 { 0.0 } else { 100.0 * period / self.magnitude }
     }
 }
 
@@ -45,11 +60,11 @@ impl Change {
     fn new(function: String, sums: [Sum; 2], totals: &[Sum; 2], subject: Subject) -> Self {
         let costs = sums
             .each_ref()
-            .map(|sum| Cost::of(if sum.runs.is_empty() { &[0] } else { &sum.runs }, sum.samples, subject));
+            .map(|sum| Cost::of(if sum.runs.is_empty() { &[0.0] } else { &sum.runs }, sum.samples, subject));
         let samples = |sums: &[Sum; 2]| sums.each_ref().map(|sum| sum.samples);
         Self {
             function,
-            shares: [0, 1].map(|side| percent(sums[side].period, totals[side].period)),
+            shares: [0, 1].map(|side| totals[side].percent(sums[side].period)),
             share_is_significant: share_changed(samples(&sums), samples(totals)),
             noise: noise(costs, subject),
             costs,
@@ -94,21 +109,26 @@ fn without_lines(name: &str) -> String {
 }
 
 /// The change of the whole, and those of the functions in no order.
-pub fn changes(stacks: &Stacks, inputs: &Inputs, by_total: bool) -> (Change, Vec<Change>) {
+pub fn changes(stacks: &Stacks, inputs: &Inputs, measure: Measure) -> (Change, Vec<Change>) {
     // Code without symbols goes by its module's name, which each input has a frame of its own for.
     let mut functions: HashMap<String, usize> = HashMap::default();
     let frames = stacks.frames.iter().enumerate();
     let of_frame: Vec<usize> =
         frames.map(|(index, frame)| *functions.entry(without_lines(&stacks.label(frame))).or_insert(index)).collect();
     let mut totals = <[Sum; 2]>::default();
-    let (mut sums, mut last_row) = (vec![totals.clone(); of_frame.len()], vec![None; of_frame.len()]);
+    let mut sums = vec![totals.clone(); of_frame.len()];
+    let mut last_row = vec![None; of_frame.len()];
+    let depth = match measure {
+        Measure::Own => 1,
+        Measure::Total => usize::MAX,
+    };
     for (index, side) in inputs.sides.iter().enumerate() {
-        for (number, (run, row)) in side.rows.iter().enumerate() {
-            totals[index].add(side.runs, *run, row);
-            for frame in stacks.frames_of(row.stack).take(if by_total { usize::MAX } else { 1 }) {
+        for (number, total) in side.totals.iter().enumerate() {
+            totals[index].add(side.runs, total);
+            for frame in stacks.frames_of(total.row.stack).take(depth) {
                 // Recursion counts once.
                 if last_row[of_frame[frame]].replace((index, number)) != Some((index, number)) {
-                    sums[of_frame[frame]][index].add(side.runs, *run, row);
+                    sums[of_frame[frame]][index].add(side.runs, total);
                 }
             }
         }

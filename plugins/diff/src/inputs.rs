@@ -1,17 +1,22 @@
-//! The two inputs: which of their events are compared, and which run each sample belongs to.
+//! The two inputs, and which of their events are compared.
 
 use tracehost_sdk::{
-    Error, Result, context,
-    profile::{self, Event, Row, Source, Stacks},
-    weights::{base_name, join_hybrid_halves, sampled},
+    Error, NONE, Result, context,
+    view::{Event, Key, Row, Source, View},
 };
+
+/// A sum of one input's samples.
+pub struct Total {
+    pub row: Row,
+    /// None for a process that was no part of a run.
+    pub run: Option<usize>,
+}
 
 /// One input.
 pub struct Side {
     pub source: Source,
     pub event: Event,
-    /// Its sums, each with its run. Those of processes that were no part of a run have none.
-    pub rows: Vec<(Option<usize>, Row)>,
+    pub totals: Vec<Total>,
     pub runs: usize,
 }
 
@@ -21,30 +26,14 @@ pub struct Inputs {
     pub has_costs: bool,
 }
 
-/// The run that a process was part of. The ids of each lie between two `bounds`, and may wrap around.
-fn run_of(bounds: &[i32], pid: i32) -> Option<usize> {
-    bounds.windows(2).position(|pair| match pair[0] < pair[1] {
-        true => (pair[0]..pair[1]).contains(&pid),
-        false => pid >= pair[0] || (0..pair[1]).contains(&pid),
-    })
-}
-
 impl Side {
-    fn new(source: Source, event: Event, rows: Vec<(i32, Row)>) -> Self {
-        let listed = source.get("command-runs").unwrap_or_default().split(' ');
-        let bounds: Vec<i32> = listed.filter_map(|pid| pid.parse().ok()).collect();
-        let runs = bounds.len().saturating_sub(1).max(1);
-        let place = |pid| if bounds.len() < 2 { Some(0) } else { run_of(&bounds, pid) };
-        Self { source, event, runs, rows: rows.into_iter().map(|(pid, row)| (place(pid), row)).collect() }
-    }
-
     /// Why its cost says nothing about the program's speed.
     pub fn fault(&self) -> Option<String> {
         let name = &self.source.name;
         match self.source.get("command-status") {
             Some("stopped") => Some(format!("the recording {name} ended before its command did")),
             Some(status) if status != "0" => Some(format!("the command of {name} ended with status {status}")),
-            _ if self.rows.iter().all(|(run, _)| run.is_none()) => {
+            _ if self.totals.iter().all(|total| total.run.is_none()) => {
                 Some(format!("{name} has no samples of its command"))
             }
             _ => None,
@@ -52,69 +41,72 @@ impl Side {
     }
 }
 
-/// One event of each input, and whether they measure the same thing. `present` has those with samples in each.
-fn pair_events(events: &[Event], present: &[Vec<usize>; 2]) -> Result<([usize; 2], bool)> {
+/// One event of each input.
+struct Pair {
+    events: [usize; 2],
+    /// Whether they measure the same thing.
+    has_costs: bool,
+}
+
+/// `present` has the events with samples in each input.
+fn pair_events(events: &[Event], present: &[Vec<usize>; 2]) -> Result<Pair> {
     let pairs = || present[0].iter().flat_map(|before| present[1].iter().map(|after| [*before, *after]));
     let name = |event: usize| &*events[event].name;
     if let Some(pair) = pairs().find(|[before, after]| before == after) {
         if present[0].len() > 1 || present[1].len() > 1 {
             context::note(&format!("comparing {}; choose another event with --event", name(pair[0])));
         }
-        return Ok((pair, true));
+        return Ok(Pair { events: pair, has_costs: true });
     }
-    let is_alike =
-        |[a, b]: &[usize; 2]| base_name(name(*a)) == base_name(name(*b)) && events[*a].unit == events[*b].unit;
+    let is_alike = |[a, b]: &[usize; 2]| events[*a].family == events[*b].family && events[*a].unit == events[*b].unit;
     if let Some(pair @ [before, after]) = pairs().find(is_alike) {
-        let (before, after) = (name(before), name(after));
+        let before = name(before);
+        let after = name(after);
         context::note(&format!("comparing {before} with {after}, which may not count the same, such as kernel time"));
-        return Ok((pair, true));
+        return Ok(Pair { events: pair, has_costs: true });
     }
     if let ([before], [after]) = (&present[0][..], &present[1][..]) {
         context::note(&format!("comparing {} with {}, and so only by shares", name(*before), name(*after)));
-        return Ok(([*before, *after], false));
+        return Ok(Pair { events: [*before, *after], has_costs: false });
     }
     let list = |side: &[usize]| match side {
         [] => "none".into(),
         _ => side.iter().map(|event| name(*event)).collect::<Vec<_>>().join(", "),
     };
-    let (before, after) = (list(&present[0]), list(&present[1]));
+    let before = list(&present[0]);
+    let after = list(&present[1]);
     Err(format!("the two inputs have samples of no event in common: the first has {before}, and the second {after}")
         .into())
 }
 
 impl Inputs {
-    pub fn read(stacks: &Stacks) -> Result<Self> {
-        let Ok([before, after]) = <[Source; 2]>::try_from(profile::sources()) else {
+    pub fn read(view: &View) -> Result<Self> {
+        let Ok([before, after]) = <[Source; 2]>::try_from(view.sources()) else {
             return Err(Error::Usage("it needs two inputs: -i BEFORE -i AFTER".into()));
         };
-        let (events, threads) = (join_hybrid_halves(), profile::threads());
-        let mut rows = [Vec::new(), Vec::new()];
-        for row in stacks.totals(&["pid"])? {
+        let events = view.events()?;
+        let threads = view.threads()?;
+        let mut totals: [Vec<Total>; 2] = Default::default();
+        for row in view.totals(&[Key::Run])? {
             let row = row?;
-            rows[threads[row.thread].source as usize].push((threads[row.thread].pid, row));
+            let thread = &threads[row.thread];
+            let run = (thread.run != NONE).then_some(thread.run as usize);
+            totals[thread.source as usize].push(Total { row, run });
         }
-        let present = rows.each_ref().map(|rows| {
-            sampled(&events).into_iter().filter(|event| rows.iter().any(|(_, row)| row.event == *event)).collect()
+        let present = totals.each_ref().map(|totals| {
+            (0..events.len()).filter(|event| totals.iter().any(|total| total.row.event == *event)).collect()
         });
-        let (chosen, has_costs) = pair_events(&events, &present)?;
+        let pair = pair_events(&events, &present)?;
         let mut side = |index: usize, source| {
-            rows[index].retain(|(_, row)| row.event == chosen[index]);
-            Side::new(source, events[chosen[index]].clone(), std::mem::take(&mut rows[index]))
+            let mut totals = std::mem::take(&mut totals[index]);
+            totals.retain(|total| total.row.event == pair.events[index]);
+            Side { source, event: events[pair.events[index]].clone(), totals, runs: view.run_count(index) }
         };
-        Ok(Self { sides: [side(0, before), side(1, after)], has_costs })
+        Ok(Self { sides: [side(0, before), side(1, after)], has_costs: pair.has_costs })
     }
 
     /// Whether each input is the recording of a command, from its start on.
     pub fn are_commands(&self) -> bool {
         self.has_costs && self.sides.iter().all(|side| side.source.get("command-status").is_some())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_process_belongs_to_the_run_that_started_last_before_it() {
-        let runs = [9, 32700, 32750, 300, 310, 320].map(|pid| super::run_of(&[32700, 32760, 310, 320], pid));
-        assert_eq!(runs, [Some(1), Some(0), Some(0), Some(1), Some(2), None]);
     }
 }

@@ -5,11 +5,11 @@ mod inputs;
 mod noise;
 mod show;
 
-use changes::Change;
+use changes::{Change, Measure};
 use inputs::Inputs;
 use tracehost_sdk::{
-    Exporter, Result, context, gate, output,
-    profile::{Detail, Stacks},
+    Exporter, Result, context, output,
+    view::{Events, Request, View},
 };
 
 struct Diff;
@@ -18,13 +18,13 @@ tracehost_sdk::plugin!(Diff: exporter);
 /// `--function-slower` passes over a function whose growth is less than this part of a run.
 const LEAST_GROWTH: f64 = 0.01;
 /// How many functions the failure of `--fail-slower` names.
-const NAMED: usize = 5;
+const MAX_FUNCTIONS_NAMED: usize = 5;
 
 #[derive(serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
 struct Options {
     format: String,
-    by: String,
+    by: Measure,
     fail_above: Option<f64>,
     fail_slower: Option<f64>,
     function_slower: Option<f64>,
@@ -34,6 +34,7 @@ struct Options {
 
 struct Comparison {
     options: Options,
+    view: View,
     inputs: Inputs,
     whole: Change,
     /// The largest first.
@@ -73,7 +74,7 @@ impl Comparison {
     fn failures(&self) -> Vec<String> {
         let mut failures = Vec::new();
         if let Some(limit) = self.strictest_limit() {
-            failures.extend(gate::faults(self.inputs.sides.iter().map(|side| &side.source), limit));
+            failures.extend(self.view.gate_faults(limit));
         }
         if self.judges_costs() {
             failures.extend(self.inputs.sides.iter().filter_map(inputs::Side::fault));
@@ -90,7 +91,12 @@ impl Comparison {
             self.run_is_slower() && change.growth() > 0.0 && (is_large || change.cost_is_significant())
         };
         let slower = self.changes.iter().filter(|change| self.function_is_slower(change));
-        let others = self.changes.iter().filter(explains).take(NAMED).filter(|change| !self.function_is_slower(change));
+        let others = self
+            .changes
+            .iter()
+            .filter(explains)
+            .take(MAX_FUNCTIONS_NAMED)
+            .filter(|change| !self.function_is_slower(change));
         failures
             .extend(slower.chain(others).map(|change| format!("{} {}", change.function, self.describe_growth(change))));
         for change in self.changes.iter().filter(|change| self.share_regressed(change)) {
@@ -105,10 +111,11 @@ impl Exporter for Diff {
     type Options = Options;
 
     fn export(options: Options) -> Result {
-        let stacks = Stacks::load(Detail::Name)?;
-        let inputs = Inputs::read(&stacks)?;
-        let (whole, changes) = changes::changes(&stacks, &inputs, options.by == "total");
-        let mut comparison = Comparison { options, inputs, whole, changes };
+        let view = Request::recorded().events(Events::Joined).open()?;
+        let inputs = Inputs::read(&view)?;
+        let stacks = view.stacks()?;
+        let (whole, changes) = changes::changes(&stacks, &inputs, options.by);
+        let mut comparison = Comparison { options, view, inputs, whole, changes };
         let size = if comparison.leads_with_costs() { Change::growth } else { Change::points };
         comparison
             .changes
@@ -120,7 +127,7 @@ impl Exporter for Diff {
         }
         match comparison.options.format.as_str() {
             "svg" => comparison.write_svg(&stacks)?,
-            "json" => output::write(format!("{}\n", comparison.json()).as_bytes())?,
+            "json" => output::write(format!("{}\n", comparison.json()?).as_bytes())?,
             "markdown" => output::write(comparison.markdown().as_bytes())?,
             _ => output::write(comparison.table().as_bytes())?,
         }

@@ -2,19 +2,22 @@
 
 use crate::{Comparison, changes::Change};
 use serde_json::{Value, json};
-use tracehost_flamegraph::{Flame, Look, Node, difference};
+use tracehost_flamegraph::{Flame, Look, Node, Weights, difference};
 use tracehost_sdk::{
     Result, code, output,
-    profile::Stacks,
-    text::{amount, percent, plain, table},
+    text::{Number, amount, plain, table},
+    view::Stacks,
 };
+
+/// How functions are named, unless the user asks for whole names.
+#[derive(PartialEq)]
+enum Names {
+    Short,
+    Whole,
+}
 
 fn growth(change: &Change) -> String {
     change.growth_percent().map_or("new".into(), |growth| format!("{growth:+.1}%"))
-}
-
-fn noise_mark(is_significant: bool) -> String {
-    if is_significant { "" } else { "noise" }.into()
 }
 
 /// Text that Markdown shows as it stands, in a table too.
@@ -41,7 +44,8 @@ impl Comparison {
 
     /// The cost of a run, and how well it is known.
     fn headline(&self) -> Option<String> {
-        let ([before, after], whole) = (&self.inputs.sides, &self.whole);
+        let [before, after] = &self.inputs.sides;
+        let whole = &self.whole;
         let noise = 100.0 * whole.noise / whole.costs[0].mean;
         let basis = match (before.runs, after.runs) {
             (1, 1) => "sampling alone".into(),
@@ -53,10 +57,10 @@ impl Comparison {
     }
 
     /// The table's heading and rows. The last column is the function.
-    fn rows(&self, short_names: bool) -> Vec<Vec<String>> {
+    fn rows(&self, form: Names) -> Vec<Vec<String>> {
         let limit = if self.options.limit == 0 { usize::MAX } else { self.options.limit as usize };
         let mut names: Vec<String> = self.changes.iter().take(limit).map(|change| change.function.clone()).collect();
-        if short_names && !self.options.full_names {
+        if form == Names::Short && !self.options.full_names {
             names = code::short_names(&names);
         }
         let mut heading = vec!["before", "after", "change", ""];
@@ -66,10 +70,13 @@ impl Comparison {
         let mut rows = vec![heading.into_iter().chain(["function"]).map(String::from).collect()];
         for (change, name) in self.changes.iter().zip(names) {
             let mut row = Vec::from(change.shares.map(|share| format!("{share:.2}%")));
-            row.extend([format!("{:+.2}", change.points()), noise_mark(change.share_is_significant)]);
+            row.extend([
+                format!("{:+.2}", change.points()),
+                if change.share_is_significant { "" } else { "noise" }.into(),
+            ]);
             if self.inputs.has_costs {
                 row.extend(change.costs.map(|cost| self.cost(cost.mean)));
-                row.extend([growth(change), noise_mark(change.cost_is_significant())]);
+                row.extend([growth(change), if change.cost_is_significant() { "" } else { "noise" }.into()]);
             }
             row.push(name);
             rows.push(row);
@@ -78,9 +85,11 @@ impl Comparison {
     }
 
     pub fn table(&self) -> String {
-        let ([before, after], rows) = (&self.whole.sums, self.rows(output::is_terminal()));
+        let [before, after] = &self.whole.sums;
+        let rows = self.rows(if output::is_terminal() { Names::Short } else { Names::Whole });
         let headline = self.headline().map(|text| text + "\n").unwrap_or_default();
-        let (event, body) = (plain(&self.event_name()), table(&rows, rows[0].len() - 1));
+        let event = plain(&self.event_name());
+        let body = table(&rows, rows[0].len() - 1);
         format!("{event}: {} samples before, {} after\n{headline}{body}", before.samples, after.samples)
     }
 
@@ -95,7 +104,7 @@ impl Comparison {
         } else if self.strictest_limit().is_some() {
             text += "**Passed.**\n\n";
         }
-        for (index, mut row) in self.rows(true).into_iter().enumerate() {
+        for (index, mut row) in self.rows(Names::Short).into_iter().enumerate() {
             let name = row.pop().unwrap_or_default();
             text += &format!("| {} | {} |\n", if index == 0 { name } else { code_span(&name) }, row.join(" | "));
             if index == 0 {
@@ -108,8 +117,9 @@ impl Comparison {
     /// What the whole and each function have in common.
     fn change_json(&self, change: &Change) -> Value {
         let side = |side: usize| {
-            let (sum, cost) = (&change.sums[side], change.costs[side]);
-            json!({"samples": sum.samples, "period": sum.period, "cost": cost.mean, "cost_error": cost.error()})
+            let sum = &change.sums[side];
+            let cost = change.costs[side];
+            json!({"samples": sum.samples, "period": Number(sum.period), "cost": cost.mean, "cost_error": cost.error()})
         };
         let mut object = json!({"before": side(0), "after": side(1)});
         if self.inputs.has_costs {
@@ -119,7 +129,7 @@ impl Comparison {
         object
     }
 
-    pub fn json(&self) -> Value {
+    pub fn json(&self) -> Result<Value> {
         let row = |change: &Change| {
             let mut row = self.change_json(change);
             row["symbol"] = json!(change.function);
@@ -141,19 +151,22 @@ impl Comparison {
         report["slower"] = json!(self.run_is_slower());
         report["failures"] = json!(self.failures());
         report["rows"] = self.changes.iter().map(row).collect();
-        report
+        report["findings"] = self.view.findings_json()?;
+        Ok(report)
     }
 
     /// The second input's graph. Each box's colour is the change of its cost, or else of its share.
     pub fn write_svg(&self, stacks: &Stacks) -> Result {
         let [before, after] = &self.inputs.sides;
-        let [old_total, new_total] = self.whole.sums.each_ref().map(|sum| sum.period);
-        let mut flame = Flame::new(stacks, new_total);
-        let old = before.rows.iter().map(|(_, row)| (row.stack, [0, row.period]));
-        flame.add(&[], old.chain(after.rows.iter().map(|(_, row)| (row.stack, [row.period, 0]))));
-        let points = |node: &Node| percent(node.weights[0], new_total) - percent(node.weights[1], old_total);
-        let costs =
-            |node: &Node| [node.weights[1] as f64 / before.runs as f64, node.weights[0] as f64 / after.runs as f64];
+        let [old_total, new_total] = &self.whole.sums;
+        let mut flame = Flame::new(stacks, new_total.magnitude);
+        let old =
+            before.totals.iter().map(|total| (total.row.stack, Weights { width: 0.0, other: total.row.period.abs() }));
+        let new =
+            after.totals.iter().map(|total| (total.row.stack, Weights { width: total.row.period.abs(), other: 0.0 }));
+        flame.add(&[], old.chain(new));
+        let points = |node: &Node| new_total.percent(node.weights.width) - old_total.percent(node.weights.other);
+        let costs = |node: &Node| [node.weights.other / before.runs as f64, node.weights.width / after.runs as f64];
         let by_cost = self.leads_with_costs();
         let change = |node: &Node| match costs(node) {
             [old, new] if by_cost => 100.0 * (new - old) / self.whole.costs[0].mean.max(1.0),

@@ -12,9 +12,8 @@ use tables::{Sample, Tables, WeightType};
 use tracehost_sdk::{
     Exporter, NONE, Result,
     output::File,
-    profile::{self, Detail, Row, Stacks, Thread},
-    timeline::{self, State},
-    weights::{Weights, prefer_wall, sampled},
+    timeline::State,
+    view::{Detail, Order, Request, Stacks, Thread, Traced, View, Wall, Weight},
 };
 
 struct Firefox;
@@ -22,14 +21,17 @@ tracehost_sdk::plugin!(Firefox: exporter);
 
 #[derive(serde::Deserialize)]
 struct Options {
-    weight: String,
+    weight: Weight,
 }
 
 /// The level at which samply compresses its profiles.
 const GZIP_LEVEL: u8 = 2;
 
-/// A marker's name, its text and its category.
-struct Marker(StringHandle, StringHandle, CategoryHandle);
+struct Marker {
+    name: StringHandle,
+    text: StringHandle,
+    category: CategoryHandle,
+}
 
 impl StaticSchemaMarker for Marker {
     const UNIQUE_MARKER_TYPE_NAME: &'static str = "Trace";
@@ -43,17 +45,24 @@ impl StaticSchemaMarker for Marker {
     }];
 
     fn name(&self, _: &mut Profile) -> StringHandle {
-        self.0
+        self.name
     }
     fn category(&self, _: &mut Profile) -> CategoryHandle {
-        self.2
+        self.category
     }
     fn string_field_value(&self, _: u32) -> StringHandle {
-        self.1
+        self.text
     }
     fn number_field_value(&self, _: u32) -> f64 {
         0.0
     }
+}
+
+/// A frame's number in the thread that last had it.
+#[derive(Clone)]
+struct Numbered {
+    thread: usize,
+    number: u32,
 }
 
 struct Builder {
@@ -70,20 +79,22 @@ impl Builder {
         Timestamp::from_nanos_since_reference(time.saturating_sub(self.origin))
     }
 
-    /// The viewer's thread for a row. It has one kind of sample in a thread, so later events get threads of their
-    /// own, named with `suffix`. A row that does not exist is the system's.
-    fn thread(&mut self, row: usize, (event, suffix): (usize, &str)) -> ThreadHandle {
-        let (source, pid, tid, name, process) = self
-            .threads
-            .get(row)
-            .map_or((NONE, 0, 0, "System", "System"), |t| (t.source, t.pid, t.tid, &t.name, &t.process_name));
-        let (start, pid) = (self.time(0), if pid < 0 { tid } else { pid });
+    /// The viewer's thread for a row. It has one kind of sample in a thread, so events after the first get threads
+    /// of their own, named with `suffix`. A row that does not exist is the system's.
+    fn thread(&mut self, row: usize, event: usize, suffix: &str) -> ThreadHandle {
+        let thread = self.threads.get(row);
+        let source = thread.map_or(NONE, |thread| thread.source);
+        let tid = thread.map_or(0, |thread| thread.tid);
+        let pid = thread.map(|thread| thread.pid).filter(|pid| *pid >= 0).unwrap_or(tid);
+        let name = thread.map_or("System", |thread| &thread.name);
+        let process_name = thread.map_or("System", |thread| &thread.process_name);
+        let start = self.time(0);
         let key = (source, if tid < 0 { -1 - row as i64 } else { tid.into() }, event);
         let handle = *self.handles.entry(key).or_insert_with(|| {
             let process = *self
                 .processes
                 .entry((source, pid))
-                .or_insert_with(|| self.profile.add_process(process, pid.max(0) as u32, start));
+                .or_insert_with(|| self.profile.add_process(process_name, pid.max(0) as u32, start));
             self.profile.add_thread(process, tid.max(0) as u32, start, pid == tid && tid >= 0 && event == 0)
         });
         self.profile.set_thread_name(handle, &format!("{name}{suffix}"));
@@ -91,9 +102,9 @@ impl Builder {
     }
 
     fn frames(&mut self, stacks: &Stacks) -> Vec<FrameInfo> {
-        let [native, kernel, jit] =
-            [("Native", CategoryColor::Yellow), ("Kernel", CategoryColor::Orange), ("JIT", CategoryColor::Green)]
-                .map(|(name, colour)| self.profile.add_category(name, colour));
+        let native = self.profile.add_category("Native", CategoryColor::Yellow);
+        let kernel = self.profile.add_category("Kernel", CategoryColor::Orange);
+        let jit = self.profile.add_category("JIT", CategoryColor::Green);
         let describe = |frame| {
             let category = match stacks.module(frame).kind.as_str() {
                 "kernel" => kernel,
@@ -110,22 +121,23 @@ impl Builder {
     }
 
     /// The samples, and the viewer's thread for each of their tables.
-    fn samples(&mut self, stacks: &Stacks, weights: &Weights) -> Result<(Tables, Vec<ThreadHandle>)> {
-        let main_event = sampled(&weights.events).first().copied();
-        let (mut indexes, mut by_handle) = (HashMap::default(), HashMap::default());
-        let (mut tables, mut handles) = (Tables::new(stacks), Vec::new());
-        for row in stacks.samples()? {
+    fn samples(&mut self, view: &View, stacks: &Stacks) -> Result<(Tables, Vec<ThreadHandle>)> {
+        let events = view.events()?;
+        let mut indexes = HashMap::default();
+        let mut by_handle = HashMap::default();
+        let mut tables = Tables::new(stacks);
+        let mut handles = Vec::new();
+        for row in view.samples()? {
             let row = row?;
-            let event = &weights.events[row.event];
+            let event = &events[row.event];
             let index = *indexes.entry((row.thread, row.event)).or_insert_with(|| {
-                let suffix = format!(" ({})", event.name);
-                let kind = if Some(row.event) == main_event { (0, "") } else { (row.event + 1, &*suffix) };
-                let handle = self.thread(row.thread, kind);
+                let suffix = if row.event == 0 { String::new() } else { format!(" ({})", event.name) };
+                let handle = self.thread(row.thread, row.event, &suffix);
                 *by_handle.entry(handle).or_insert_with(|| {
                     handles.push(handle);
                     tables.add_thread(match &*event.unit {
-                        "nanoseconds" if weights.by_period(row.event) => WeightType::Nanoseconds,
-                        "bytes" if weights.by_period(row.event) => WeightType::Bytes,
+                        "nanoseconds" if event.weighs_periods => WeightType::Nanoseconds,
+                        "bytes" if event.weighs_periods => WeightType::Bytes,
                         _ => WeightType::Samples,
                     })
                 })
@@ -133,68 +145,73 @@ impl Builder {
             let is_busy = event.unit == "nanoseconds" && row.state == State::Running;
             let sample = Sample {
                 nanoseconds: row.time.saturating_sub(self.origin),
-                weight: weights.of(&row),
+                weight: row.weight,
                 stack: row.stack,
-                busy_microseconds: if is_busy { (row.period / 1000).min(i32::MAX as u64) as u32 } else { 0 },
+                busy_microseconds: if is_busy { (row.period / 1000.0).min(i32::MAX.into()) as u32 } else { 0 },
             };
             tables.add_sample(index, sample)?;
         }
         Ok((tables, handles))
     }
 
-    fn tables(&mut self, weight: &str) -> Result<Tables> {
-        let stacks = Stacks::load(Detail::Function)?;
-        let totals: Vec<Row> = stacks.totals(&["thread"])?.collect::<Result<_>>()?;
-        let (weights, frames) = (Weights::new(weight, profile::events(), &totals), self.frames(&stacks));
-        let (mut tables, handles) = self.samples(&stacks, &weights)?;
+    fn tables(&mut self, view: &View) -> Result<Tables> {
+        let stacks = view.stacks()?;
+        let frames = self.frames(&stacks);
+        let (mut tables, handles) = self.samples(view, &stacks)?;
         // A thread's frames are numbered in the order that they are first interned.
-        let mut numbered = vec![(usize::MAX, 0); frames.len()];
+        let mut numbered = vec![Numbered { thread: usize::MAX, number: 0 }; frames.len()];
         for (index, thread) in handles.into_iter().enumerate() {
             let mut numbers = HashMap::default();
             tables.take_stacks(index, &stacks, |frame| {
-                if numbered[frame].0 != index {
-                    let (handle, next) =
-                        (self.profile.intern_frame(thread, frames[frame].clone()), numbers.len() as u32);
-                    numbered[frame] = (index, *numbers.entry(handle).or_insert(next));
+                if numbered[frame].thread != index {
+                    let handle = self.profile.intern_frame(thread, frames[frame].clone());
+                    let next = numbers.len() as u32;
+                    numbered[frame] = Numbered { thread: index, number: *numbers.entry(handle).or_insert(next) };
                 }
-                numbered[frame].1
+                numbered[frame].number
             })?;
             self.profile.add_sample(thread, self.time(0), None, CpuDelta::ZERO, index as i32);
         }
         Ok(tables)
     }
 
-    fn markers(&mut self) -> Result {
-        let (category, mut threads) = (self.profile.add_category("Trace", CategoryColor::Blue), HashMap::default());
+    fn markers(&mut self, view: &View) -> Result {
+        let category = self.profile.add_category("Trace", CategoryColor::Blue);
+        let mut threads = HashMap::default();
         let mut add = |builder: &mut Self, row: usize, name: &str, text: &str, start: u64, end: u64| {
-            let thread = *threads.entry(row).or_insert_with(|| builder.thread(row, (0, "")));
+            let thread = *threads.entry(row).or_insert_with(|| builder.thread(row, 0, ""));
             let timing = if start == end {
                 MarkerTiming::Instant(builder.time(start))
             } else {
                 MarkerTiming::Interval(builder.time(start), builder.time(end))
             };
-            let marker = Marker(builder.profile.intern_string(name), builder.profile.intern_string(text), category);
+            let marker = Marker {
+                name: builder.profile.intern_string(name),
+                text: builder.profile.intern_string(text),
+                category,
+            };
             builder.profile.add_marker(thread, timing, marker);
         };
-        let (tracks, kinds) = (timeline::tracks(), timeline::event_kinds());
-        for run in timeline::runs(true) {
+        let tracks = view.tracks();
+        let kinds = view.event_kinds()?;
+        for run in view.runs(Order::Time)? {
             let run = run?;
             if self.threads[run.thread].tid != 0 {
                 add(self, run.thread, "Running", &format!("CPU {}", run.cpu), run.start, run.end);
             }
         }
-        for slice in timeline::slices(true) {
+        for slice in view.slices(Order::Time)? {
             let slice = slice?;
             add(self, tracks[slice.track].thread as usize, "Slice", &slice.name, slice.start, slice.end);
         }
-        for counter in timeline::counters(true) {
+        for counter in view.counters(Order::Time)? {
             let counter = counter?;
             let track = &tracks[counter.track];
             let name = if track.cpu == NONE { track.name.clone() } else { format!("{} {}", track.name, track.cpu) };
             let value = format!("{} {}", counter.value, track.unit);
             add(self, track.thread as usize, &name, value.trim_end(), counter.time, counter.time);
         }
-        for event in timeline::events(true) {
+        for event in view.printed_events(Traced::Unmodelled) {
             let event = event?;
             add(self, event.thread, &kinds[event.kind].name, &event.fields, event.time, event.time);
         }
@@ -202,29 +219,32 @@ impl Builder {
     }
 }
 
+/// The usual period of the first event that samples time, or else a millisecond.
+fn sampling_interval(view: &View) -> Result<SamplingInterval> {
+    let timed = view.events()?.into_iter().find(|event| event.unit == "nanoseconds" && event.role != "derived");
+    let nanoseconds = timed.map_or(1e6, |event| event.magnitude / event.samples as f64);
+    Ok(SamplingInterval::from_nanos((nanoseconds as u64).max(1)))
+}
+
 impl Exporter for Firefox {
     type Options = Options;
 
     fn export(options: Options) -> Result {
-        let timed = profile::events().into_iter().find(|event| event.unit == "nanoseconds" && event.samples > 0);
-        let interval =
-            SamplingInterval::from_nanos(timed.map_or(1_000_000, |event| (event.period / event.samples).max(1)));
-        let name = profile::sources().into_iter().next().map(|source| source.name).unwrap_or_default();
+        let request = Request::recorded().wall(Wall::Instead).weight(options.weight);
+        let view = request.detail(Detail::Function).open()?;
+        let interval = sampling_interval(&Request::recorded().open()?)?;
+        let name = view.sources().into_iter().next().map(|source| source.name).unwrap_or_default();
         let mut profile = Profile::new(&name, ReferenceTimestamp::from_millis_since_unix_epoch(0.0), interval);
         profile.set_symbolicated(true);
-        let origin = profile::time_range().map_or(0, |range| range.0);
         let mut builder = Builder {
             profile,
-            threads: profile::threads(),
-            origin,
+            threads: view.threads()?,
+            origin: view.time_range().map_or(0, |times| *times.start()),
             processes: HashMap::default(),
             handles: HashMap::default(),
         };
-        builder.markers()?;
-        if options.weight != "samples" {
-            prefer_wall();
-        }
-        let tables = builder.tables(&options.weight)?;
+        builder.markers(&view)?;
+        let tables = builder.tables(&view)?;
         let mut out = File::create()?.gzip(GZIP_LEVEL)?;
         tables.splice(&serde_json::to_string(&builder.profile)?, &mut out)?;
         out.close()
@@ -243,12 +263,13 @@ mod tests {
             [("a", &["main", "f"]), ("b", &["\"samples\":{", "f"]), ("a", &["main", "g", "f"]), ("a", &["main"])];
         let harness = stacks.iter().fold(Harness::default(), |all, (thread, stack)| all.samples(thread, stack, 1));
         let ours: Value =
-            serde_json::from_str(&harness.export::<Firefox>(Options { weight: "auto".into() }).text()).unwrap();
+            serde_json::from_str(&harness.export::<Firefox>(Options { weight: Weight::Auto }).text()).unwrap();
 
         let epoch = ReferenceTimestamp::from_millis_since_unix_epoch(0.0);
         let mut profile = Profile::new("", epoch, SamplingInterval::from_nanos(1));
         profile.add_category("Trace", CategoryColor::Blue);
-        let (start, native) = (Timestamp::from_nanos_since_reference(0), profile.add_category("", CategoryColor::Red));
+        let start = Timestamp::from_nanos_since_reference(0);
+        let native = profile.add_category("", CategoryColor::Red);
         let process = profile.add_process("", 1, start);
         let threads = [1, 2].map(|tid| profile.add_thread(process, tid, start, tid == 1));
         for (time, (thread, stack)) in (0..).step_by(1000).zip(stacks) {

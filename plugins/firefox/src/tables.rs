@@ -7,7 +7,7 @@
 use tracehost_sdk::{
     NONE, Result,
     output::{File, Scratch},
-    profile::Stacks,
+    view::Stacks,
 };
 
 const SAMPLES: &str = "\"samples\":{";
@@ -19,7 +19,7 @@ const MAX_HELD: usize = 256 << 10;
 #[repr(C)]
 pub struct Sample {
     pub nanoseconds: u64,
-    pub weight: u64,
+    pub weight: f64,
     pub stack: u32,
     pub busy_microseconds: u32,
 }
@@ -67,10 +67,19 @@ impl<'a> Array<'a> {
     }
 
     #[inline]
+    fn separate(&mut self) -> Result {
+        if std::mem::take(&mut self.is_empty) { Ok(()) } else { self.out.put(",") }
+    }
+
+    #[inline]
+    fn push_weight(&mut self, weight: f64) -> Result {
+        self.separate()?;
+        self.out.put_number(weight)
+    }
+
+    #[inline]
     fn push(&mut self, number: Option<u64>) -> Result {
-        if !std::mem::take(&mut self.is_empty) {
-            self.out.put(",")?;
-        }
+        self.separate()?;
         match number {
             Some(number) => self.out.put(itoa::Buffer::new().format(number)),
             None => self.out.put("null"),
@@ -79,8 +88,8 @@ impl<'a> Array<'a> {
 
     /// Adds nanoseconds as milliseconds.
     #[inline]
-    fn push_time(&mut self, nanoseconds: u64) -> Result {
-        self.push(Some(nanoseconds))?;
+    fn push_time(&mut self, nanoseconds: f64) -> Result {
+        self.push_weight(nanoseconds)?;
         self.out.put("e-6")
     }
 
@@ -106,7 +115,10 @@ impl Tables {
     }
 
     pub fn add_thread(&mut self, weight_type: WeightType) -> usize {
-        let (stored, held, nodes, originals) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let stored = Vec::new();
+        let held = Vec::new();
+        let nodes = Vec::new();
+        let originals = Vec::new();
         self.threads.push(Thread { weight_type, length: 0, stored, held, nodes, originals });
         self.threads.len() - 1
     }
@@ -135,7 +147,9 @@ impl Tables {
 
     /// Copies the nodes that a thread's samples use.
     pub fn take_stacks(&mut self, index: usize, stacks: &Stacks, mut frame_index: impl FnMut(usize) -> u32) -> Result {
-        let (mut nodes, mut originals, placed) = (Vec::new(), Vec::new(), &mut self.placed);
+        let mut nodes = Vec::new();
+        let mut originals = Vec::new();
+        let placed = &mut self.placed;
         self.threads[index].each_sample(self.scratch.as_ref(), |sample| {
             let first = originals.len();
             originals
@@ -151,7 +165,8 @@ impl Tables {
         for node in &originals {
             placed[*node as usize] = NONE;
         }
-        (self.threads[index].nodes, self.threads[index].originals) = (nodes, originals);
+        self.threads[index].nodes = nodes;
+        self.threads[index].originals = originals;
         Ok(())
     }
 
@@ -167,9 +182,10 @@ impl Tables {
         };
         out.put(format!("{SAMPLES}\"length\":{},\"weightType\":\"{weight_type}\"", thread.length))?;
         let scratch = self.scratch.as_ref();
-        let (mut times, mut last) = (Array::start(out, "timeDeltas")?, 0);
+        let mut times = Array::start(out, "timeDeltas")?;
+        let mut last = 0;
         thread.each_sample(scratch, |sample| {
-            times.push_time(sample.nanoseconds.saturating_sub(std::mem::replace(&mut last, sample.nanoseconds)))
+            times.push_time(sample.nanoseconds.saturating_sub(std::mem::replace(&mut last, sample.nanoseconds)) as f64)
         })?;
         times.end()?;
         let mut stacks = Array::start(out, "stack")?;
@@ -178,7 +194,7 @@ impl Tables {
         let mut weights = Array::start(out, "weight")?;
         thread.each_sample(scratch, |sample| match thread.weight_type {
             WeightType::Nanoseconds => weights.push_time(sample.weight),
-            _ => weights.push(Some(sample.weight)),
+            _ => weights.push_weight(sample.weight),
         })?;
         weights.end()?;
         let mut busy = Array::start(out, "threadCPUDelta")?;

@@ -1,14 +1,11 @@
 //! `flamegraph`: one self-contained SVG.
 
 use std::collections::BTreeMap;
-use tracehost_flamegraph::{Flame, Look, Node, colour};
+use tracehost_flamegraph::{Flame, Look, Node, ROOT, Weights, colour, difference, waiting_colour};
 use tracehost_sdk::{
     Exporter, Result,
-    profile::{self, Detail, Event, Row, Stacks},
-    roots::Roots,
-    text::percent,
     timeline::State,
-    weights::{Weights, join_hybrid_halves, only_event, prefer_wall, sampled},
+    view::{Event, Events, Key, Request, Root, Row, Weight},
 };
 
 pub(crate) struct Flamegraph;
@@ -16,35 +13,51 @@ tracehost_sdk::plugin!(Flamegraph: exporter);
 
 #[derive(serde::Deserialize)]
 pub(crate) struct Options {
-    weight: String,
-    root: String,
+    weight: Weight,
+    root: Root,
     title: Option<String>,
 }
 
-/// The events to draw. Several share a graph only if their weights are all numbers of samples or of occurrences.
-fn drawn_events(events: &[Event], weight: &str) -> Vec<usize> {
-    let (all, roles) = (sampled(events), profile::event_roles());
-    let is_tally = |event: &usize| {
-        let Event { unit, period, samples, .. } = &events[*event];
-        roles[*event] == "sampled" && (weight == "samples" || (unit == "count" && period == samples))
-    };
-    if all.iter().all(is_tally) { all } else { only_event(events).into_iter().collect() }
+/// A negative weight is as wide as a positive one.
+fn width(rows: &[Row]) -> f64 {
+    rows.iter().map(|row| row.weight.abs()).sum()
 }
 
-fn total(rows: &[Row], weights: &Weights) -> u64 {
-    rows.iter().map(|row| weights.of(row)).fold(0, u64::saturating_add)
+fn is_signed(event: &Event) -> bool {
+    event.weighs_periods && event.is_signed()
 }
 
-fn add(flame: &mut Flame, roots: &[String], rows: &[Row], weights: &Weights) {
-    let waiting = |row: &Row| if row.state == State::Running { 0 } else { weights.of(row) };
-    flame.add(roots, rows.iter().map(|row| (row.stack, [weights.of(row), waiting(row)])));
-    let mut waits: BTreeMap<(u32, State), u64> = BTreeMap::new();
+/// A box's other weight is its sum with signs if the event has any, and otherwise the part of it that waits.
+fn weights(row: &Row, event: &Event) -> Weights {
+    let other = if is_signed(event) || row.state != State::Running { row.weight } else { 0.0 };
+    Weights { width: row.weight.abs(), other }
+}
+
+fn add(flame: &mut Flame, roots: &[String], rows: &[Row], events: &[Event]) {
+    flame.add(roots, rows.iter().map(|row| (row.stack, weights(row, &events[row.event]))));
+    let mut waits: BTreeMap<(u32, State), f64> = BTreeMap::new();
     for row in rows.iter().filter(|row| row.state != State::Running) {
-        let sum = waits.entry((row.stack, row.state)).or_default();
-        *sum = sum.saturating_add(weights.of(row));
+        *waits.entry((row.stack, row.state)).or_default() += row.weight;
     }
     for ((stack, state), weight) in waits {
         flame.cap(stack, state.name(), weight);
+    }
+}
+
+fn look(node: &Node, event: Option<&Event>) -> Look {
+    let Weights { width, other } = node.weights;
+    match event {
+        None => Look { fill: colour(node), amount: "0 samples".into(), note: String::new() },
+        Some(event) if is_signed(event) => Look {
+            fill: difference(other / width.max(f64::MIN_POSITIVE)),
+            amount: event.describe(other),
+            note: String::new(),
+        },
+        Some(event) => Look {
+            fill: if other > width / 2.0 && node.kind != ROOT { waiting_colour(node) } else { colour(node) },
+            amount: event.describe(width),
+            note: if other > 0.0 { format!(", {:.0}% of it waiting", 100.0 * other / width) } else { String::new() },
+        },
     }
 }
 
@@ -52,45 +65,31 @@ impl Exporter for Flamegraph {
     type Options = Options;
 
     fn export(options: Options) -> Result {
-        if options.weight != "samples" {
-            prefer_wall();
-        }
-        let (stacks, events, mut roots) =
-            (Stacks::load(Detail::Name)?, join_hybrid_halves(), Roots::new(&options.root));
-        let drawn = drawn_events(&events, &options.weight);
-        if drawn.len() > 1 {
-            roots.name_events(&events);
-        }
-        let mut rows = roots.totals(&stacks, true)?;
-        rows.retain(|row| drawn.contains(&row.event));
-        let weights = Weights::new(if drawn.len() > 1 { "samples" } else { &options.weight }, events, &rows);
-        let mut flame = Flame::new(&stacks, total(&rows, &weights));
+        let view = Request::main().events(Events::Addable).weight(options.weight).open()?;
+        let events = view.events()?;
+        let threads = view.threads()?;
+        let stacks = view.stacks()?;
+        let keys: Vec<Key> = options.root.key().into_iter().chain([Key::State]).collect();
+        let rows: Vec<Row> = view.totals(&keys)?.collect::<Result<_>>()?;
+        let mut flame = Flame::new(&stacks, width(&rows));
         // Roots that are each too narrow to draw may be most of the graph together.
-        let (mut narrow, mut narrow_roots) = (Vec::new(), 0);
-        for group in rows.chunk_by(|a, b| (a.event, a.thread) == (b.event, b.thread)) {
-            if flame.shows(total(group, &weights)) {
-                add(&mut flame, &roots.names(&group[0]), group, &weights);
+        let mut narrow = Vec::new();
+        let mut narrow_roots = 0;
+        for group in rows.chunk_by(|a, b| a.event == b.event && a.thread == b.thread) {
+            if flame.shows(width(group)) {
+                let event = (events.len() > 1).then(|| events[group[0].event].name.clone());
+                let roots: Vec<String> =
+                    event.into_iter().chain(options.root.name(&threads[group[0].thread])).collect();
+                add(&mut flame, &roots, group, &events);
             } else {
                 narrow.extend_from_slice(group);
                 narrow_roots += 1;
             }
         }
         if narrow_roots > 0 {
-            add(&mut flame, &[format!("[{narrow_roots} others]")], &narrow, &weights);
+            add(&mut flame, &[format!("[{narrow_roots} others]")], &narrow, &events);
         }
-        let look = |node: &Node| {
-            let [weight, waiting] = node.weights;
-            Look {
-                fill: colour(node, waiting > weight / 2),
-                amount: drawn.first().map_or("0 samples".into(), |event| weights.describe(*event, weight)),
-                note: if waiting > 0 {
-                    format!(", {:.0}% of it waiting", percent(waiting, weight))
-                } else {
-                    String::new()
-                },
-            }
-        };
-        let inputs = || profile::sources().into_iter().map(|source| source.name).collect::<Vec<_>>().join(", ");
-        flame.write(&options.title.unwrap_or_else(inputs), look)
+        let inputs = || view.sources().into_iter().map(|source| source.name).collect::<Vec<_>>().join(", ");
+        flame.write(&options.title.unwrap_or_else(inputs), |node| look(node, events.first()))
     }
 }

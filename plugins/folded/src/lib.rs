@@ -3,11 +3,9 @@
 use tracehost_sdk::{
     Exporter, Result,
     output::File,
-    profile::{self, Detail, Event, Frame, Row, Stacks},
-    roots::Roots,
-    text::plain,
+    text::{Number, plain},
     timeline::State,
-    weights::{Weights, only_event, prefer_wall, sampled},
+    view::{Detail, Events, Frame, Key, Request, Root, Row, Stacks, Weight},
 };
 
 pub(crate) struct Folded;
@@ -15,15 +13,15 @@ tracehost_sdk::plugin!(Folded: exporter);
 
 #[derive(serde::Deserialize)]
 pub(crate) struct Options {
-    weight: String,
-    root: String,
+    weight: Weight,
+    root: Root,
     annotate: bool,
 }
 
 /// How many bytes are copied at once. In WebAssembly a copy of unknown length is a call into the host, which
 /// costs more than a short name does.
 const STRIDE: usize = 16;
-/// Room for a wait's kind, a weight and a newline, or for the rest of a stride.
+/// Room for a wait's kind, a whole weight and a newline, or for the rest of a stride.
 const TAIL: usize = 48;
 
 /// The format has no escapes, so its separators cannot stand in a name.
@@ -40,64 +38,55 @@ fn mark(stacks: &Stacks, frame: &Frame) -> &'static str {
     }
 }
 
-/// The events, of which those with samples are written. Counters that came along with one event's samples are not.
-fn choose_events(weight: &str) -> Vec<Event> {
-    if weight != "samples" {
-        prefer_wall();
-    }
-    let (events, roles) = (profile::events(), profile::event_roles());
-    let found = sampled(&events);
-    if let [first, second, ..] = found[..]
-        && roles[second] == "counted"
-        && profile::choose_event(&events[first].name)
-    {
-        only_event(&events);
-        return profile::events();
-    }
-    events
+/// Where a frame's word lies among the strides.
+#[derive(Clone, Copy)]
+struct Word {
+    first_stride: usize,
+    length: usize,
 }
 
-/// Makes lines, one after another, in one buffer.
+/// Writes lines, one after another, from one buffer.
 struct Lines {
-    /// Every frame's word, in strides.
-    words: Vec<[u8; STRIDE]>,
-    /// By frame: its first stride, and its length.
-    places: Vec<(usize, usize)>,
+    /// Every frame's word.
+    strides: Vec<[u8; STRIDE]>,
+    /// By frame.
+    words: Vec<Word>,
     line: Vec<u8>,
     root_length: usize,
-    path: Vec<(usize, usize)>,
+    path: Vec<Word>,
 }
 
 impl Lines {
-    fn new(stacks: &Stacks, annotate: bool) -> Self {
-        let (mut words, mut places) = (Vec::new(), Vec::new());
+    fn new(stacks: &Stacks, options: &Options) -> Self {
+        let mut strides = Vec::new();
+        let mut words = Vec::new();
         for frame in &stacks.frames {
-            let word = word(&(stacks.label(frame) + if annotate { mark(stacks, frame) } else { "" }));
-            places.push((words.len(), word.len()));
+            let word = word(&(stacks.label(frame) + if options.annotate { mark(stacks, frame) } else { "" }));
+            words.push(Word { first_stride: strides.len(), length: word.len() });
             for chunk in word.as_bytes().chunks(STRIDE) {
-                words.push(std::array::from_fn(|at| chunk.get(at).copied().unwrap_or(0)));
+                strides.push(std::array::from_fn(|at| chunk.get(at).copied().unwrap_or(0)));
             }
         }
-        Self { words, places, line: Vec::new(), root_length: 0, path: Vec::new() }
+        Self { strides, words, line: Vec::new(), root_length: 0, path: Vec::new() }
     }
 
-    fn set_roots(&mut self, names: &[String]) {
-        self.line = names.iter().flat_map(|name| word(name).into_bytes()).collect();
+    fn set_roots(&mut self, names: impl Iterator<Item = String>) {
+        self.line = names.flat_map(|name| word(&name).into_bytes()).collect();
         self.root_length = self.line.len();
     }
 
     #[inline]
-    fn line(&mut self, stacks: &Stacks, row: &Row, weight: u64) -> &[u8] {
-        let Self { words, places, line, root_length, path } = self;
+    fn write(&mut self, out: &mut File, stacks: &Stacks, row: &Row) -> Result {
+        let Self { strides, words, line, root_length, path } = self;
         path.clear();
-        path.extend(stacks.frames_of(row.stack).map(|frame| places[frame]));
-        line.resize(line.len().max(*root_length + path.iter().map(|place| place.1).sum::<usize>() + TAIL), 0);
+        path.extend(stacks.frames_of(row.stack).map(|frame| words[frame]));
+        line.resize(line.len().max(*root_length + path.iter().map(|word| word.length).sum::<usize>() + TAIL), 0);
         let mut end = *root_length;
-        for &(first, length) in path.iter().rev() {
-            for (index, chunk) in words[first..first + length.div_ceil(STRIDE)].iter().enumerate() {
+        for word in path.iter().rev() {
+            for (index, chunk) in strides[word.first_stride..][..word.length.div_ceil(STRIDE)].iter().enumerate() {
                 line[end + index * STRIDE..][..STRIDE].copy_from_slice(chunk);
             }
-            end += length;
+            end += word.length;
         }
         if row.state != State::Running {
             let state = format!("[{}];", row.state.name());
@@ -105,11 +94,15 @@ impl Lines {
             end += state.len();
         }
         line[end - 1] = b' ';
+        let Some(weight) = Number(row.weight).whole() else {
+            out.put(&line[..end])?;
+            return out.put(format!("{}\n", Number(row.weight)));
+        };
         for byte in itoa::Buffer::new().format(weight).bytes().chain([b'\n']) {
             line[end] = byte;
             end += 1;
         }
-        &line[..end]
+        out.put(&line[..end])
     }
 }
 
@@ -117,19 +110,23 @@ impl Exporter for Folded {
     type Options = Options;
 
     fn export(options: Options) -> Result {
-        let (events, mut roots) = (choose_events(&options.weight), Roots::new(&options.root));
-        if sampled(&events).len() > 1 {
-            roots.name_events(&events);
-        }
-        let stacks = Stacks::load(if options.annotate { Detail::Function } else { Detail::Name })?;
-        let rows = roots.totals(&stacks, options.annotate)?;
-        let weights = Weights::new(&options.weight, events, &rows);
-        let (mut lines, mut out) = (Lines::new(&stacks, options.annotate), File::create()?);
-        for group in rows.chunk_by(|a, b| (a.event, a.thread) == (b.event, b.thread)) {
-            lines.set_roots(&roots.names(&group[0]));
-            for row in group {
-                out.put(lines.line(&stacks, row, weights.of(row)))?;
+        let detail = if options.annotate { Detail::Function } else { Detail::Name };
+        let view = Request::main().events(Events::Sampled).weight(options.weight).detail(detail).open()?;
+        let events = view.events()?;
+        let threads = view.threads()?;
+        let stacks = view.stacks()?;
+        let keys: Vec<Key> = options.root.key().into_iter().chain(options.annotate.then_some(Key::State)).collect();
+        let mut lines = Lines::new(&stacks, &options);
+        let mut out = File::create()?;
+        let mut previous: Option<Row> = None;
+        for row in view.totals(&keys)? {
+            let row = row?;
+            if previous.replace(row).is_none_or(|previous| previous.event != row.event || previous.thread != row.thread)
+            {
+                let event = (events.len() > 1).then(|| events[row.event].name.clone());
+                lines.set_roots(event.into_iter().chain(options.root.name(&threads[row.thread])));
             }
+            lines.write(&mut out, &stacks, &row)?;
         }
         out.close()
     }
@@ -147,7 +144,7 @@ mod tests {
             &["main"],
             1,
         );
-        let seen = harness.export::<Folded>(Options { weight: "period".into(), root: "comm".into(), annotate: false });
+        let seen = harness.export::<Folded>(Options { weight: Weight::Period, root: Root::Comm, annotate: false });
         assert_eq!(seen.text(), "a:b;main 1000\na:b;main;a name longer than one stride\u{fffd} 3000\n");
     }
 }

@@ -32,7 +32,8 @@ function tabsOf(/** @type {Profile} */ profile) {
 }
 
 function showHeader(/** @type {Profile} */ profile) {
-  byId("problems").append(...profile.problems.map((problem) => element("li", {}, problem)));
+  for (const { text, matters } of profile.findings) byId(matters ? "problems" : "remarks").append(element("li", {}, text));
+  byId("all-remarks").hidden = profile.findings.every((finding) => finding.matters);
   for (const input of profile.inputs) {
     for (const [key, value] of [["input", input.name], ...input.facts]) {
       byId("facts").append(element("dt", {}, key), element("dd", {}, value));

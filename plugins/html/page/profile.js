@@ -10,14 +10,14 @@
 /**
  * @typedef {object} Data
  * @property {{name: string, facts: [string, string][]}[]} inputs
- * @property {string[]} problems
+ * @property {{text: string, matters: boolean}[]} findings
  * @property {number} length
  * @property {EventKind[]} events
  * @property {Thread[]} threads
  * @property {Routine[]} functions
  * @property {string[]} files
  * @property {Record<number, Listing>} listings
- * @property {{frames: number, nodes: number, stacks: number, samples: number, tick: number}} counts
+ * @property {{frames: number, nodes: number, stacks: number, samples: number, tick: number, scale: number}} counts
  * @property {RowHead[]} rows
  * @property {string[]} labels
  * @property {[string, number][]} traced
@@ -99,7 +99,7 @@ function readSamples(/** @type {Reader} */ { next, signed }, /** @type {Data["co
   const stack = column(new Int32Array(counts.samples), () => (next() || ++fresh) - 1);
   const time = sums(counts.samples, () => signed() * counts.tick);
   const count = column(new Float64Array(counts.samples), next);
-  return { stack, time, count, weight: sums(counts.samples, signed) };
+  return { stack, time, count, weight: sums(counts.samples, signed).map((weight) => weight / counts.scale) };
 }
 
 /** What lies on one line of the timeline, in order. A counter's label is its value. */

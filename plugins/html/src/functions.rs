@@ -7,17 +7,15 @@ use std::cmp::Reverse;
 use tracehost_sdk::{
     NONE, code,
     listing::{Excerpt, Lister, Listing},
-    profile::{Frame, Stacks},
     text::percent,
+    view::{Frame, Stacks},
 };
 
 /// How many functions get their code by their own weight, and how many more by their total weight.
-const LISTED: usize = 40;
+const MAX_LISTINGS: usize = 40;
 /// Only a function with this many percent gets its code.
 const LEAST_SHARE: f64 = 0.5;
 const MAX_INSTRUCTIONS: usize = 2000;
-/// How many modules are named as lacking symbols.
-const NAMED: usize = 4;
 
 pub struct Functions<'a> {
     stacks: &'a Stacks,
@@ -32,7 +30,8 @@ impl<'a> Functions<'a> {
     pub fn new(stacks: &'a Stacks) -> Self {
         let mut all =
             Self { stacks, frames: Vec::new(), of_frame: Vec::new(), files: Vec::new(), file_of_frame: Vec::new() };
-        let (mut functions, mut files) = (HashMap::default(), HashMap::default());
+        let mut functions = HashMap::default();
+        let mut files = HashMap::default();
         for frame in &stacks.frames {
             let function = *functions.entry((frame.name, stacks.module(frame).name())).or_insert_with(|| {
                 all.frames.push(Vec::new());
@@ -79,28 +78,9 @@ impl<'a> Functions<'a> {
         columns
     }
 
-    /// How much of the weight is in code without a name, and where.
-    pub fn unnamed(&self, weights: &HashMap<u32, u64>) -> Option<String> {
-        let (mut total, mut modules) = (0u64, HashMap::<&str, u64>::default());
-        for (stack, weight) in weights {
-            let frame = &self.stacks.frames[self.stacks.frame[*stack as usize] as usize];
-            total = total.saturating_add(*weight);
-            if frame.name == NONE {
-                let sum = modules.entry(self.stacks.module(frame).name()).or_default();
-                *sum = sum.saturating_add(*weight);
-            }
-        }
-        let share = percent(modules.values().copied().fold(0, u64::saturating_add), total);
-        let mut modules = Vec::from_iter(modules);
-        modules.sort_by_key(|(name, weight)| (Reverse(*weight), *name));
-        let names: Vec<&str> = modules.iter().take(NAMED).map(|module| module.0).collect();
-        let more = if modules.len() > NAMED { format!(" and {} more", modules.len() - NAMED) } else { String::new() };
-        (!names.is_empty())
-            .then(|| format!("{share:.2}% is in code that has no symbols, of {}{more}", names.join(", ")))
-    }
-
     fn hottest(&self, weights: &HashMap<u32, u64>) -> Vec<usize> {
-        let (mut own, mut total) = (vec![0u64; self.frames.len()], vec![0u64; self.frames.len()]);
+        let mut own = vec![0u64; self.frames.len()];
+        let mut total = vec![0u64; self.frames.len()];
         let mut last = vec![NONE; self.frames.len()];
         for (&stack, &weight) in weights {
             for (depth, frame) in self.stacks.frames_of(stack).enumerate() {
@@ -113,7 +93,8 @@ impl<'a> Functions<'a> {
                 }
             }
         }
-        let (all, mut chosen) = (own.iter().copied().fold(0, u64::saturating_add), Vec::new());
+        let all = own.iter().copied().fold(0, u64::saturating_add);
+        let mut chosen = Vec::new();
         for sums in [own, total] {
             let is_hot = |function: &usize| {
                 percent(sums[*function], all) >= LEAST_SHARE && self.frames[*function][0].name != NONE
@@ -121,7 +102,7 @@ impl<'a> Functions<'a> {
             let mut hot: Vec<usize> =
                 (0..sums.len()).filter(is_hot).filter(|function| !chosen.contains(function)).collect();
             hot.sort_by_key(|function| Reverse(sums[*function]));
-            chosen.extend(hot.into_iter().take(LISTED));
+            chosen.extend(hot.into_iter().take(MAX_LISTINGS));
         }
         chosen
     }
@@ -137,10 +118,13 @@ impl<'a> Functions<'a> {
                 Some(format!("only its first {MAX_INSTRUCTIONS} instructions are here; `annotate --asm` shows all"));
             listing.instructions.truncate(MAX_INSTRUCTIONS);
         }
-        let (name, mut instructions, mut shown) = (self.stacks.label(frames[0]), Vec::new(), String::new());
+        let name = self.stacks.label(frames[0]);
+        let mut instructions = Vec::new();
+        let mut shown = String::new();
         for instruction in &listing.instructions {
             let origin = lister.origin(frames[0].module, &name, instruction);
-            let (address, heading) = (instruction.address, if origin == shown { "" } else { &origin });
+            let address = instruction.address;
+            let heading = if origin == shown { "" } else { &origin };
             instructions.push(json!([format!("{address:x}"), instruction.text, heading]));
             shown = origin;
         }

@@ -17,9 +17,8 @@ use tasks::Tasks;
 use tracehost_sdk::{
     Exporter, Result, context,
     output::File,
-    profile::{self, Detail, Source, Stacks},
     text::xml,
-    timeline,
+    view::{Detail, Events, Finding, Request, Source, Wall},
 };
 
 struct Html;
@@ -54,21 +53,12 @@ struct Options {
     no_source: bool,
 }
 
-/// What an input lost, or holds and the page does not.
-fn problems(source: &Source) -> Vec<String> {
-    let mut problems: Vec<String> = source.values("warning").map(String::from).collect();
-    for reason in source.values("incomplete") {
-        if !problems.iter().any(|problem| problem.contains(reason)) {
-            problems.push(format!("it is not complete: {reason}"));
-        }
-    }
-    if let Some(lost) = source.get("lost")
-        && lost != "0"
-    {
-        problems.push(format!("{lost} samples or events were lost while it was recorded"));
-    }
-    problems.extend(source.values("dropped").map(|dropped| format!("left out: {dropped}")));
-    problems
+/// A finding as the page lists it. With several inputs, it names its own.
+fn describe_finding(finding: Finding, sources: &[Source]) -> Value {
+    let source = sources.get(finding.source as usize).filter(|_| sources.len() > 1);
+    let input = source.map(|source| format!("{}: ", source.name)).unwrap_or_default();
+    let remedy = finding.remedy.map(|remedy| format!("; {remedy}")).unwrap_or_default();
+    json!({"text": format!("{input}{}{remedy}", finding.message), "matters": finding.severity != "detail"})
 }
 
 fn describe(source: &Source) -> Value {
@@ -124,38 +114,37 @@ impl Exporter for Html {
     type Options = Options;
 
     fn export(options: Options) -> Result {
-        let sources = profile::sources();
-        let tasks = Tasks::read(&sources);
-        let rows = rows::read(&tasks)?;
-        let mut kinds = timeline::event_kinds();
+        let request = Request::recorded().events(Events::Joined).wall(Wall::Beside).keep_idle_threads();
+        let view = request.detail(Detail::Address).open()?;
+        let sources = view.sources();
+        let tasks = Tasks::read(&view)?;
+        let rows = rows::read(&view, &tasks)?;
+        let mut kinds = view.event_kinds()?;
         kinds.retain(|kind| kind.count > 0);
         kinds.sort_by_key(|kind| std::cmp::Reverse(kind.count));
-        let stacks = Stacks::load(Detail::Address)?;
-        let samples = samples::read(&stacks, &tasks)?;
+        let stacks = view.stacks()?;
+        let samples = samples::read(&view, &tasks)?;
         let functions = functions::Functions::new(&stacks);
 
-        let mut all_problems = Vec::new();
-        for source in &sources {
-            let name = if sources.len() > 1 { format!("{}: ", source.name) } else { String::new() };
-            all_problems.extend(problems(source).into_iter().map(|problem| format!("{name}{problem}")));
-        }
-        all_problems.extend(functions.unnamed(&samples.weights));
-        all_problems.extend(rows.problems.iter().chain(&samples.problems).cloned());
+        let mut findings: Vec<Value> =
+            view.findings()?.into_iter().map(|one| describe_finding(one, &sources)).collect();
+        findings
+            .extend(rows.problems.iter().chain(&samples.problems).map(|text| json!({"text": text, "matters": true})));
         let holds_code = context::setting("has-source").is_some() && !options.no_source;
         let listings = if holds_code { functions.listings(&samples.weights) } else { json!({}) };
         let disclosure = disclosure(&listings);
         let data = json!({
             "inputs": sources.iter().map(describe).collect::<Vec<_>>(),
-            "problems": all_problems,
+            "findings": findings,
             "length": tasks.length,
-            "threads": tasks.json(&samples.is_idle),
+            "threads": tasks.json(),
             "events": samples.events,
             "functions": functions.json(),
             "files": functions.files,
             "listings": listings,
             "counts": {
                 "frames": stacks.frames.len(), "nodes": stacks.parent.len(),
-                "stacks": samples.stack_count, "samples": samples.count, "tick": samples.tick,
+                "stacks": samples.stack_count, "samples": samples.count, "tick": samples.tick, "scale": samples.scale,
             },
             "rows": rows.heads,
             "labels": rows.labels,

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use tracehost_sdk::{
     NONE, Result,
-    timeline::{self, State, Track},
+    timeline::{State, Track},
+    view::{Order, View},
 };
 
 /// How many slices of one track may be open at once.
@@ -39,6 +40,7 @@ pub struct Rows {
 }
 
 struct Builder<'a> {
+    view: &'a View,
     tasks: &'a Tasks,
     tracks: Vec<Track>,
     rows: HashMap<Key, Row>,
@@ -68,7 +70,7 @@ impl Builder<'_> {
     }
 
     fn add_scheduling(&mut self) -> Result {
-        for run in timeline::runs(true) {
+        for run in self.view.runs(Order::Time)? {
             let run = run?;
             let Some((thread, input)) = self.thread(run.thread) else { continue };
             if run.cpu != NONE {
@@ -76,7 +78,7 @@ impl Builder<'_> {
             }
             self.add(Key::Runs { thread }, input, run.start, run.end).push(run.cpu);
         }
-        for wait in timeline::waits() {
+        for wait in self.view.waits()? {
             let wait = wait?;
             let Some((thread, input)) = self.thread(wait.thread) else { continue };
             let waker = wait.waker.and_then(|waker| self.thread(waker)).map_or(0, |(waker, _)| waker + 1);
@@ -94,8 +96,9 @@ impl Builder<'_> {
 
     fn add_slices(&mut self) -> Result {
         // By track and depth: when the last slice there ends.
-        let (mut ends, mut too_deep) = (vec![Vec::<u64>::new(); self.tracks.len()], 0);
-        for slice in timeline::slices(true) {
+        let mut ends = vec![Vec::<u64>::new(); self.tracks.len()];
+        let mut too_deep = 0;
+        for slice in self.view.slices(Order::Time)? {
             let slice = slice?;
             let ends = &mut ends[slice.track];
             let depth = ends.iter().position(|end| *end <= slice.start).unwrap_or(ends.len());
@@ -105,7 +108,8 @@ impl Builder<'_> {
             }
             ends.resize(ends.len().max(depth + 1), 0);
             ends[depth] = slice.end;
-            let (label, input) = (self.label(slice.name), self.tracks[slice.track].source);
+            let label = self.label(slice.name);
+            let input = self.tracks[slice.track].source;
             self.add(Key::Slices { track: slice.track, depth }, input, slice.start, slice.end).push(label);
         }
         if too_deep > 0 {
@@ -115,7 +119,7 @@ impl Builder<'_> {
     }
 
     fn add_counters(&mut self) -> Result {
-        for counter in timeline::counters(true) {
+        for counter in self.view.counters(Order::Time)? {
             let counter = counter?;
             let input = self.tracks[counter.track].source;
             self.add(Key::Counter { track: counter.track }, input, counter.time, counter.time)
@@ -125,7 +129,7 @@ impl Builder<'_> {
     }
 
     fn add_logs(&mut self) -> Result {
-        let mut logs = timeline::logs();
+        let mut logs = self.view.logs()?;
         for log in logs.by_ref().take(MAX_LOG_LINES) {
             let log = log?;
             let thread = self.tasks.of_row(log.thread as usize);
@@ -152,28 +156,33 @@ impl Builder<'_> {
     }
 
     fn head(&self, key: Key, length: usize) -> Value {
-        let of_thread = |kind, thread: u32| (kind, String::new(), "", Some(thread), self.tasks.get(thread).source);
+        let head = |kind, name: &str, thread: Option<u32>, input: u32| {
+            let thread = thread.map_or(-1, i64::from);
+            json!({"kind": kind, "name": name, "unit": "", "thread": thread, "input": input, "length": length})
+        };
+        let of_thread = |kind, thread: u32| head(kind, "", Some(thread), self.tasks.get(thread).source);
         let of_track = |kind, track: usize| {
             let track = &self.tracks[track];
-            (kind, self.title(track), &*track.unit, self.tasks.of_row(track.thread as usize), track.source)
+            let mut head = head(kind, &self.title(track), self.tasks.of_row(track.thread as usize), track.source);
+            head["unit"] = json!(track.unit);
+            head
         };
-        let (kind, name, unit, thread, input) = match key {
-            Key::Cpu { input, cpu } => ("cpu", format!("CPU {cpu}"), "", None, input),
+        match key {
+            Key::Cpu { input, cpu } => head("cpu", &format!("CPU {cpu}"), None, input),
             Key::Runs { thread } => of_thread("runs", thread),
             Key::Waits { thread } => of_thread("waits", thread),
             Key::Log { thread: Some(thread), .. } => of_thread("log", thread),
-            Key::Log { input, thread: None } => ("log", "Log".into(), "", None, input),
+            Key::Log { input, thread: None } => head("log", "Log", None, input),
             Key::Slices { track, .. } => of_track("slices", track),
             Key::Counter { track } => of_track("counter", track),
-        };
-        json!({"kind": kind, "name": name, "unit": unit, "thread": thread.map_or(-1, i64::from), "input": input, "length": length})
+        }
     }
 }
 
-pub fn read(tasks: &Tasks) -> Result<Rows> {
-    let tracks = timeline::tracks();
+pub fn read(view: &View, tasks: &Tasks) -> Result<Rows> {
+    let tracks = view.tracks();
     let mut builder =
-        Builder { tasks, tracks, rows: HashMap::default(), labels: HashMap::default(), problems: Vec::new() };
+        Builder { view, tasks, tracks, rows: HashMap::default(), labels: HashMap::default(), problems: Vec::new() };
     builder.add_scheduling()?;
     builder.add_slices()?;
     builder.add_counters()?;

@@ -6,9 +6,8 @@ use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use tracehost_sdk::{
     NONE, Result,
-    profile::{self, Event, Stacks},
     timeline::State,
-    weights::{base_name, sampled},
+    view::{Event, Row, Stacks, Sum, View},
 };
 
 /// Samples' times are kept to a microsecond, or in a long recording to this part of it.
@@ -17,12 +16,16 @@ const TICKS: u64 = 1 << 22;
 const MAX_SAMPLES: u64 = 2_000_000;
 /// Into how many parts the time is cut then.
 const BUCKETS: u64 = 2000;
+/// Weights are written as whole numbers. If any has a fraction, all are written in this many parts.
+const FRACTION_SCALE: f64 = 1e6;
 
 /// Each node's distance from its parent, and then its frame. A function calls few others, so a frame is given by its
 /// place among those that its parent's frame has called so far, or by a 0 and its index if it is new.
 pub fn tree_columns(stacks: &Stacks) -> [Column; 2] {
-    let (mut parents, mut frames) = (Column::default(), Column::default());
-    let (mut places, mut counts) = (HashMap::default(), vec![0u32; stacks.frames.len() + 1]);
+    let mut parents = Column::default();
+    let mut frames = Column::default();
+    let mut places = HashMap::default();
+    let mut counts = vec![0u32; stacks.frames.len() + 1];
     for (node, (&parent, &frame)) in (0u32..).zip(stacks.parent.iter().zip(&stacks.frame)) {
         parents.push(if parent == NONE { 0 } else { node - parent });
         let caller = stacks.frame.get(parent as usize).copied().unwrap_or(stacks.frames.len() as u32);
@@ -48,6 +51,14 @@ struct Stack {
     is_wait: bool,
 }
 
+/// The page's events for one of the view's. A box cannot have a negative width, so those weights are an event of their
+/// own, without their signs.
+#[derive(Clone, Copy)]
+struct Places {
+    positive: u32,
+    negative: u32,
+}
+
 #[derive(Default)]
 pub struct Samples {
     pub events: Vec<Value>,
@@ -56,23 +67,26 @@ pub struct Samples {
     pub stack_count: usize,
     pub count: usize,
     pub tick: u64,
+    pub scale: f64,
     /// The weight of each stack of the event that the page shows first.
     pub weights: HashMap<u32, u64>,
-    /// By the page's thread.
-    pub is_idle: Vec<bool>,
     pub problems: Vec<String>,
     known: HashMap<Stack, u32>,
 }
 
-/// Whether two events are one to a reader: halves of a hybrid CPU's, or two inputs' that differ only in modifiers.
-fn are_one(a: &Event, b: &Event, is_comparison: bool) -> bool {
-    let are_halves = a.name.split_once('/').is_some_and(|(_, rest)| Some(rest) == b.name.split_once('/').map(|b| b.1));
-    a.unit == b.unit && base_name(&a.name) == base_name(&b.name) && (is_comparison || are_halves)
+/// An event that has no periods goes by its samples.
+fn magnitude(row: &Row, event: &Event) -> Sum {
+    Sum { samples: row.samples, period: if event.magnitude == 0.0 { row.samples as f64 } else { row.period.abs() } }
 }
 
 impl Samples {
+    fn scaled(&self, weight: f64) -> u64 {
+        (weight * self.scale).round() as u64
+    }
+
     #[inline]
-    fn add(&mut self, stack: Stack, time: u64, count: u64, weight: u64) {
+    fn add(&mut self, stack: Stack, time: u64, sum: Sum) {
+        let weight = self.scaled(sum.period);
         let [nodes, threads, events, states, ids, times, counts, weights] = &mut self.columns;
         let fresh = self.known.len() as u32 + 1;
         let id = *self.known.entry(stack).or_insert(fresh);
@@ -84,104 +98,95 @@ impl Samples {
         }
         ids.push(if id == fresh { 0 } else { id });
         times.push_change(time / self.tick);
-        counts.push(count);
+        counts.push(sum.samples);
         weights.push_change(weight);
         self.count += 1;
     }
 
-    /// Lists the events that have samples, and gives the page's event for each.
-    fn add_events(&mut self, events: &[Event]) -> Vec<u32> {
-        let (found, roles) = (sampled(events), profile::event_roles());
-        let is_comparison = profile::sources().len() == 2 && found.len() == 2;
-        let mut places = vec![NONE; events.len()];
-        for (position, &index) in found.iter().enumerate() {
-            let event = &events[index];
-            if let Some(&twin) = found[..position].iter().find(|twin| are_one(&events[**twin], event, is_comparison)) {
-                places[index] = places[twin];
-                let joined = &mut self.events[places[twin] as usize];
-                joined["name"] = json!(base_name(&event.name));
-                joined["samples"] = json!(joined["samples"].as_u64().unwrap_or(0).saturating_add(event.samples));
-                continue;
+    fn add_sums(&mut self, sums: BTreeMap<Stack, Sum>, time: u64) {
+        for (stack, sum) in sums {
+            self.add(stack, time, sum);
+        }
+    }
+
+    /// Lists an event under `name`, and gives its place or places.
+    fn list_event(&mut self, name: &str, event: &Event, samples: u64) -> Places {
+        let waits = event.role == "derived" && event.kind != "other";
+        let describe = |name: &str| json!({"name": name, "unit": event.unit, "samples": samples, "waits": waits});
+        let positive = self.events.len() as u32;
+        self.events.push(describe(name));
+        if event.is_signed() {
+            self.events.push(describe(&format!("{name}, negative")));
+        }
+        Places { positive, negative: self.events.len() as u32 - 1 }
+    }
+
+    /// The events of two inputs that differ only in their modifiers are one to a reader.
+    fn list_events(&mut self, events: &[Event], inputs: usize) -> Vec<Places> {
+        let recorded: Vec<&Event> = events.iter().filter(|event| event.role != "derived").collect();
+        let shared = match recorded[..] {
+            [a, b] if inputs == 2 && a.unit == b.unit && a.family == b.family && !b.is_signed() => {
+                Some(a.samples.saturating_add(b.samples))
             }
-            places[index] = self.events.len() as u32;
-            let waits = roles[index] == "derived";
-            self.events.push(json!({"name": event.name, "unit": event.unit, "samples": event.samples, "waits": waits}));
+            _ => None,
+        };
+        let mut places = Vec::new();
+        let mut first_recorded = None;
+        for event in events {
+            places.push(match shared {
+                Some(samples) if event.role != "derived" => {
+                    *first_recorded.get_or_insert_with(|| self.list_event(&event.family, event, samples))
+                }
+                _ => self.list_event(&event.name, event, event.samples),
+            });
         }
         places
     }
 
-    /// Adds the samples that pass the filters now.
-    fn add_selected(&mut self, stacks: &Stacks, tasks: &Tasks) -> Result {
-        let (events, first) = (profile::events(), self.events.len() as u32);
-        let places = self.add_events(&events);
+    fn add_samples(&mut self, view: &View, tasks: &Tasks, events: &[Event], places: &[Places]) -> Result {
         let is_large = events.iter().map(|event| event.samples).fold(0, u64::saturating_add) > MAX_SAMPLES;
         let width = tasks.length / BUCKETS + 1;
-        let (mut bucket, mut sums) = (0, BTreeMap::<Stack, (u64, u64)>::new());
-        for row in stacks.samples()? {
+        let mut bucket = 0;
+        let mut sums = BTreeMap::<Stack, Sum>::new();
+        for row in view.samples()? {
             let row = row?;
             let thread = tasks.of_row(row.thread).ok_or("a sample has no thread")?;
-            let stack =
-                Stack { node: row.stack, thread, event: places[row.event], is_wait: row.state != State::Running };
+            let event = if row.period < 0.0 { places[row.event].negative } else { places[row.event].positive };
+            let stack = Stack { node: row.stack, thread, event, is_wait: row.state != State::Running };
             let time = tasks.time(tasks.get(thread).source, row.time);
-            let weight = if events[row.event].period == 0 { row.samples } else { row.period };
+            let sum = magnitude(&row, &events[row.event]);
             if !is_large || stack.is_wait {
-                self.add(stack, time, row.samples, weight);
+                self.add(stack, time, sum);
                 continue;
             }
             if time / width != bucket {
                 self.add_sums(std::mem::take(&mut sums), bucket * width);
                 bucket = time / width;
             }
-            let sum = sums.entry(stack).or_default();
-            *sum = (sum.0.saturating_add(row.samples), sum.1.saturating_add(weight));
+            sums.entry(stack).or_default().add(sum);
         }
         self.add_sums(sums, bucket * width);
         if is_large && tasks.length > 0 {
-            self.problems =
-                vec![format!("there are so many samples that their times are kept only to {} µs", width / 1000 + 1)];
-        }
-        self.weights.clear();
-        for row in stacks.totals(&[])? {
-            let row = row?;
-            if places[row.event] == first {
-                let sum = self.weights.entry(row.stack).or_default();
-                *sum = sum.saturating_add(row.period.max(row.samples));
-            }
-        }
-        Ok(())
-    }
-
-    fn add_sums(&mut self, sums: BTreeMap<Stack, (u64, u64)>, time: u64) {
-        for (stack, (count, weight)) in sums {
-            self.add(stack, time, count, weight);
-        }
-    }
-
-    /// Marks the threads that the host sets aside. The page has their samples, and shows them on request.
-    fn mark_idle(&mut self, stacks: &Stacks, tasks: &Tasks) -> Result {
-        if profile::set_idle_threads_aside() == 0 {
-            return Ok(());
-        }
-        for stack in self.known.keys() {
-            self.is_idle[stack.thread as usize] = true;
-        }
-        for row in stacks.totals(&["thread"])? {
-            if let Some(thread) = tasks.of_row(row?.thread) {
-                self.is_idle[thread as usize] = false;
-            }
+            let precision = width / 1000 + 1;
+            self.problems.push(format!("there are so many samples that their times are kept only to {precision} µs"));
         }
         Ok(())
     }
 }
 
-/// The recorded events, and wall-clock time if the recording has waits.
-pub fn read(stacks: &Stacks, tasks: &Tasks) -> Result<Samples> {
-    let tick = (tasks.length / TICKS).max(1000);
-    let mut samples = Samples { tick, is_idle: vec![false; tasks.count()], ..Samples::default() };
-    samples.add_selected(stacks, tasks)?;
-    if profile::has_waits() && profile::choose_event("wall") {
-        samples.add_selected(stacks, tasks)?;
-        samples.mark_idle(stacks, tasks)?;
+pub fn read(view: &View, tasks: &Tasks) -> Result<Samples> {
+    let events = view.events()?;
+    let scale = if events.iter().any(|event| event.is_fractional) { FRACTION_SCALE } else { 1.0 };
+    let mut samples = Samples { tick: (tasks.length / TICKS).max(1000), scale, ..Samples::default() };
+    let places = samples.list_events(&events, view.sources().len());
+    samples.add_samples(view, tasks, &events, &places)?;
+    for row in view.totals(&[])? {
+        let row = row?;
+        if places[row.event].positive == 0 {
+            let weight = samples.scaled(magnitude(&row, &events[row.event]).period);
+            let sum = samples.weights.entry(row.stack).or_default();
+            *sum = sum.saturating_add(weight);
+        }
     }
     samples.stack_count = samples.known.len();
     Ok(samples)

@@ -2,7 +2,11 @@
 
 use foldhash::HashMap;
 use serde_json::{Value, json};
-use tracehost_sdk::profile::{self, Source, Thread};
+use std::ops::Range;
+use tracehost_sdk::{
+    Result,
+    view::{Source, Thread, View},
+};
 
 pub struct Tasks {
     /// Each thread once, under its last name.
@@ -16,18 +20,20 @@ pub struct Tasks {
 }
 
 /// Inputs that overlap were recorded together, and share an origin. Others are each shown from their own start.
-fn origins(ranges: &[(u64, u64)]) -> Vec<u64> {
-    let overlapping = |own: &(u64, u64)| {
-        ranges.iter().filter(|other| other.0 <= own.0 && own.0 <= other.1).map(|other| other.0).min()
+fn origins(ranges: &[Range<u64>]) -> Vec<u64> {
+    let overlapping = |own: &Range<u64>| {
+        ranges.iter().filter(|other| (other.start..=other.end).contains(&own.start)).map(|other| other.start).min()
     };
-    ranges.iter().map(|own| overlapping(own).unwrap_or(own.0)).collect()
+    ranges.iter().map(|own| overlapping(own).unwrap_or(own.start)).collect()
 }
 
 impl Tasks {
-    pub fn read(sources: &[Source]) -> Self {
-        let (mut threads, mut of_row, mut known) = (Vec::new(), Vec::new(), HashMap::default());
-        for (thread, identity) in profile::threads().into_iter().zip(profile::thread_identities()) {
-            let index = *known.entry(identity).or_insert(threads.len());
+    pub fn read(view: &View) -> Result<Self> {
+        let mut threads = Vec::new();
+        let mut of_row = Vec::new();
+        let mut known = HashMap::default();
+        for thread in view.threads()? {
+            let index = *known.entry(thread.identity).or_insert(threads.len());
             if index == threads.len() {
                 threads.push(thread);
             } else {
@@ -36,15 +42,12 @@ impl Tasks {
             of_row.push(index as u32);
         }
         let time = |source: &Source, key| source.get(key).and_then(|time| time.parse().ok()).unwrap_or(0);
-        let ranges: Vec<_> = sources.iter().map(|source| (time(source, "start-ns"), time(source, "end-ns"))).collect();
+        let ranges: Vec<_> =
+            view.sources().iter().map(|source| time(source, "start-ns")..time(source, "end-ns")).collect();
         let origins = origins(&ranges);
         let length =
-            ranges.iter().zip(&origins).map(|(range, origin)| range.1.saturating_sub(*origin)).max().unwrap_or(0);
-        Self { threads, of_row, origins, length }
-    }
-
-    pub fn count(&self) -> usize {
-        self.threads.len()
+            ranges.iter().zip(&origins).map(|(range, origin)| range.end.saturating_sub(*origin)).max().unwrap_or(0);
+        Ok(Self { threads, of_row, origins, length })
     }
 
     /// The page's thread for a row of the profile's, if that is one.
@@ -64,12 +67,9 @@ impl Tasks {
         time.saturating_sub(self.origins[input as usize])
     }
 
-    pub fn json(&self, is_idle: &[bool]) -> Value {
-        let describe = |(thread, idle): (&Thread, &bool)| {
-            let Thread { source, pid, tid, name, process_name } = thread;
-            json!({"name": name, "pid": pid, "tid": tid, "process": process_name, "input": source, "idle": idle})
-        };
-        self.threads.iter().zip(is_idle).map(describe).collect()
+    pub fn json(&self) -> Value {
+        let describe = |Thread { source, pid, tid, name, process_name, is_idle, .. }: &Thread| json!({"name": name, "pid": pid, "tid": tid, "process": process_name, "input": source, "idle": is_idle});
+        self.threads.iter().map(describe).collect()
     }
 }
 
@@ -77,6 +77,6 @@ impl Tasks {
 mod tests {
     #[test]
     fn only_inputs_that_overlap_share_an_origin() {
-        assert_eq!(super::origins(&[(15, 30), (10, 20), (100, 110)]), [10, 10, 100]);
+        assert_eq!(super::origins(&[15..30, 10..20, 100..110]), [10, 10, 100]);
     }
 }

@@ -6,7 +6,7 @@ use tracehost_sdk::{
     Exporter, Result, context,
     output::File,
     processor_trace::{self as trace, Buffer, Switch, TracedProcess},
-    profile::{self, Module},
+    view::{Module, Request},
 };
 
 struct Bundle;
@@ -65,7 +65,8 @@ fn cpus(buffers: &[Buffer], pids: Option<Vec<i32>>) -> Result<Vec<Value>> {
             continue;
         }
         let path = format!("cpus/{id}.perf_context_switch_trace");
-        let (mut file, mut earliest) = (File::create_in_folder(&path)?, 0);
+        let mut file = File::create_in_folder(&path)?;
+        let mut earliest = 0;
         for switch in kept {
             file.put(encode(&switch, switch.time.max(earliest)))?;
             earliest = switch.time.max(earliest).saturating_add(tick);
@@ -113,7 +114,8 @@ impl Binaries {
     }
 
     fn process(&mut self, process: &TracedProcess, buffers: &[Buffer]) -> Result<Value> {
-        let (mut threads, mut modules) = (Vec::new(), Vec::new());
+        let mut threads = Vec::new();
+        let mut modules = Vec::new();
         for &tid in &process.tids {
             match buffers.iter().position(|buffer| buffer.tid == Some(tid)) {
                 Some(index) => threads.push(json!({"tid": tid, "iptTrace": copy_buffer(index, &buffers[index], format!("threads/{tid}.intelpt_trace"))?})),
@@ -144,8 +146,8 @@ impl Exporter for Bundle {
         }
         let cpu = json!({"vendor": trace::property("vendor"), "family": number("family")?, "model": number("model")?, "stepping": number("stepping")?});
         let mut bundle = json!({"type": "intel-pt", "cpuInfo": cpu});
-        let (buffers, mut binaries) =
-            (trace::buffers(), Binaries { modules: profile::modules(), copies: BTreeMap::new() });
+        let buffers = trace::buffers();
+        let mut binaries = Binaries { modules: Request::recorded().open()?.modules(), copies: BTreeMap::new() };
         let per_cpu = buffers.iter().any(|buffer| buffer.cpu.is_some());
         let (kernel, processes): (Vec<_>, Vec<_>) =
             trace::processes().into_iter().partition(|process| process.pid == -1);

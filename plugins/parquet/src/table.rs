@@ -11,7 +11,7 @@ use parquet::{
     },
     schema::parser::parse_message_type,
 };
-use tracehost_sdk::{Error, Result, output::File};
+use tracehost_sdk::{Error, NONE, Result, output::File};
 
 const ROW_GROUP: usize = 128 << 10;
 
@@ -19,8 +19,24 @@ const ROW_GROUP: usize = 128 << 10;
 pub enum Cell<'a> {
     Int(Option<i64>),
     Text(Option<&'a ByteArray>),
-    Double(f64),
-    Bool(bool),
+    Double(Option<f64>),
+    Bool(Option<bool>),
+}
+
+pub fn int(value: impl TryInto<i64>) -> Cell<'static> {
+    Cell::Int(value.try_into().ok())
+}
+
+pub fn id(value: u32) -> Cell<'static> {
+    Cell::Int((value != NONE).then_some(value.into()))
+}
+
+pub fn text(value: &ByteArray) -> Cell<'_> {
+    Cell::Text(Some(value))
+}
+
+pub fn texts<'a>(values: impl Iterator<Item = &'a String>) -> Vec<ByteArray> {
+    values.map(|value| value.as_str().into()).collect()
 }
 
 /// Only the list of the column's own type is used.
@@ -66,12 +82,13 @@ impl Table {
 
     pub fn push<'a>(&mut self, cells: impl IntoIterator<Item = Cell<'a>>) -> Result {
         for (column, cell) in self.columns.iter_mut().zip(cells) {
-            column.present.push((!matches!(cell, Cell::Int(None) | Cell::Text(None))).into());
+            let is_null = matches!(cell, Cell::Int(None) | Cell::Text(None) | Cell::Double(None) | Cell::Bool(None));
+            column.present.push((!is_null).into());
             match cell {
                 Cell::Int(value) => column.ints.extend(value),
                 Cell::Text(value) => column.texts.extend(value.cloned()),
-                Cell::Double(value) => column.doubles.push(value),
-                Cell::Bool(value) => column.bools.push(value),
+                Cell::Double(value) => column.doubles.extend(value),
+                Cell::Bool(value) => column.bools.extend(value),
             }
         }
         if self.columns[0].present.len() == ROW_GROUP { self.flush().map_err(failed) } else { Ok(()) }
@@ -80,7 +97,8 @@ impl Table {
     fn flush(&mut self) -> parquet::errors::Result<()> {
         let mut group = self.writer.next_row_group()?;
         for column in self.columns.iter_mut().map(std::mem::take) {
-            let (Some(mut writer), present) = (group.next_column()?, Some(&column.present[..])) else { break };
+            let Some(mut writer) = group.next_column()? else { break };
+            let present = Some(&column.present[..]);
             match writer.untyped() {
                 ColumnWriter::Int64ColumnWriter(typed) => typed.write_batch(&column.ints, present, None),
                 ColumnWriter::ByteArrayColumnWriter(typed) => typed.write_batch(&column.texts, present, None),

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use tracehost_protobuf::perfetto::{ftrace_event, generic_event, generic_field, sched_switch, sched_waking};
 use tracehost_sdk::{
     NONE, Result, context,
-    timeline::{self, Run, Value},
+    timeline::{Run, Value},
+    view::{Order, Traced, View},
 };
 
 const DEFAULT_PRIORITY: i32 = 120;
@@ -39,7 +40,8 @@ fn state_bits(letter: char) -> i32 {
 
 fn switch(packets: &mut Packets, time: u64, cpu: u32, from: Option<&Run>, to: Option<&Run>) -> Result {
     let state = state_bits(from.and_then(|run| run.end_state).unwrap_or('R'));
-    let (from, to) = (task(packets, from)?, task(packets, to)?);
+    let from = task(packets, from)?;
+    let to = task(packets, to)?;
     let origin = Origin { time, cpu, tid: from.tid, in_interrupt: false };
     packets.kernel_event(origin, ftrace_event::SCHED_SWITCH, |event| {
         event
@@ -55,7 +57,8 @@ fn switch(packets: &mut Packets, time: u64, cpu: u32, from: Option<&Run>, to: Op
 
 fn wake(packets: &mut Packets, run: &Run) -> Result {
     let Some((time, waker)) = run.woken else { return Ok(()) };
-    let (woken, (_, tid)) = (task(packets, Some(run))?, packets.ids(waker, time)?);
+    let woken = task(packets, Some(run))?;
+    let (_, tid) = packets.ids(waker, time)?;
     let origin = Origin { time, cpu: run.cpu, tid, in_interrupt: waker == NONE as usize };
     packets.kernel_event(origin, ftrace_event::SCHED_WAKING, |event| {
         event
@@ -66,10 +69,10 @@ fn wake(packets: &mut Packets, run: &Run) -> Result {
     })
 }
 
-pub fn scheduling(packets: &mut Packets) -> Result {
+pub fn scheduling(packets: &mut Packets, view: &View) -> Result {
     let mut running: BTreeMap<u32, Run> = BTreeMap::new();
     let mut without_cpu = 0u64;
-    for run in timeline::runs(true) {
+    for run in view.runs(Order::Time)? {
         let run = run?;
         if run.cpu == NONE {
             without_cpu += 1;
@@ -94,9 +97,9 @@ pub fn scheduling(packets: &mut Packets) -> Result {
 }
 
 /// Every other event, as a `GenericFtraceEvent`.
-pub fn other_events(packets: &mut Packets) -> Result {
-    let kinds = timeline::event_kinds();
-    timeline::for_each_event(true, |event| {
+pub fn other_events(packets: &mut Packets, view: &View) -> Result {
+    let kinds = view.event_kinds()?;
+    view.for_each_event(Traced::Unmodelled, |event| {
         let (_, tid) = packets.ids(event.thread, event.time)?;
         let origin = Origin { time: event.time, cpu: event.cpu, tid, in_interrupt: false };
         packets.kernel_event(origin, ftrace_event::GENERIC, |generic| {

@@ -8,13 +8,16 @@ impl Lanes {
     /// The first lane in which a slice fits. Slices must come in order. Those that are over by its start are
     /// shown to `close`, with their lane.
     pub fn place(&mut self, start: u64, end: u64, mut close: impl FnMut(usize, u64)) -> usize {
-        let fits = |(lane, open): (usize, &mut Vec<u64>)| {
+        let mut lane = self.0.len();
+        for (number, open) in self.0.iter_mut().enumerate() {
             while let Some(over) = open.pop_if(|over| *over <= start) {
-                close(lane, over);
+                close(number, over);
             }
-            open.last().is_none_or(|outer| *outer >= end)
-        };
-        let lane = self.0.iter_mut().enumerate().position(fits).unwrap_or(self.0.len());
+            if open.last().is_none_or(|outer| *outer >= end) {
+                lane = number;
+                break;
+            }
+        }
         self.0.resize_with(self.0.len().max(lane + 1), Vec::new);
         self.0[lane].push(end);
         lane
@@ -30,7 +33,8 @@ impl Lanes {
 mod tests {
     #[test]
     fn only_a_slice_that_overlaps_without_nesting_gets_another_lane() {
-        let (mut lanes, mut closed) = (super::Lanes::default(), Vec::new());
+        let mut lanes = super::Lanes::default();
+        let mut closed = Vec::new();
         let placed = [(0, 10), (2, 4), (5, 12), (10, 11)]
             .map(|(start, end)| lanes.place(start, end, |lane, end| closed.push((lane, end))));
         assert_eq!(placed, [0, 0, 1, 0]);

@@ -8,28 +8,32 @@ mod samples;
 mod tracks;
 
 use packets::Packets;
-use tracehost_sdk::{Exporter, NoOptions, Result, artifacts, context, output::File, profile};
+use tracehost_sdk::{
+    Exporter, NoOptions, Result, artifacts, context,
+    output::File,
+    text::amount,
+    view::{Detail, Request},
+};
 
 struct Perfetto;
 tracehost_sdk::plugin!(Perfetto: exporter);
 
-/// Copies the input's own Perfetto trace, and says whether it did.
-fn copy_original(out: &mut File) -> Result<bool> {
+/// Copies the input's own Perfetto trace, and gives its index among the artifacts if it did.
+fn copy_original(out: &mut File) -> Result<Option<usize>> {
     let all = artifacts::all();
     let is_trace = |index: &usize| artifacts::format(*index as u32).is_some_and(|format| format == "perfetto");
     let traces: Vec<usize> = (0..all.len()).filter(is_trace).collect();
     let obstacle = match traces[..] {
-        [] => return Ok(false),
+        [] => return Ok(None),
         _ if context::setting("filtered").is_some() => "filters cannot apply to a trace's original packets",
         [only] => {
             out.copy_artifact(only, 0, all[only].size)?;
-            profile::leave_out(only as u32);
-            return Ok(true);
+            return Ok(Some(only));
         }
         _ => "the packets of several Perfetto traces would clash",
     };
     context::warn(&format!("{obstacle}, so the output has only what tracehost reads of them"));
-    Ok(false)
+    Ok(None)
 }
 
 impl Exporter for Perfetto {
@@ -37,14 +41,27 @@ impl Exporter for Perfetto {
 
     fn export(_: NoOptions) -> Result {
         let mut out = File::create()?;
-        let follows_original = copy_original(&mut out)?;
-        let threads = profile::threads();
+        let original = copy_original(&mut out)?;
+        let mut request = Request::recorded().detail(Detail::Function);
+        if let Some(artifact) = original {
+            request = request.leave_out(artifact);
+        }
+        let view = request.open()?;
+        if view.time_origin() != 0 {
+            let shift = amount(-view.time_origin() as f64, "nanoseconds");
+            context::note(&format!("Perfetto has no negative times, so all are {shift} later"));
+        }
+        let threads = view.threads()?;
         let mut packets = Packets::new(out, &threads);
-        kernel::scheduling(&mut packets)?;
-        kernel::other_events(&mut packets)?;
-        tracks::write(&mut packets)?;
-        logs::write(&mut packets, follows_original)?;
-        samples::write(&mut packets)?;
+        kernel::scheduling(&mut packets, &view)?;
+        kernel::other_events(&mut packets, &view)?;
+        tracks::write(&mut packets, &view)?;
+        if original.is_some() {
+            logs::warn_of_loss(&view)?;
+        } else {
+            logs::write(&mut packets, &view)?;
+        }
+        samples::write(&mut packets, &view)?;
         packets.close()
     }
 }

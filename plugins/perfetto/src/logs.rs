@@ -2,7 +2,7 @@
 
 use crate::packets::{PLAIN, Packets};
 use tracehost_protobuf::perfetto::{LOG_LEVELS, android_log, builtin_clock, clock, clock_snapshot, log_event, packet};
-use tracehost_sdk::{Result, context, timeline};
+use tracehost_sdk::{Result, context, view::View};
 
 /// Perfetto takes the times of log lines for calendar times. This says that those are the trace's own.
 fn equate_clocks(packets: &mut Packets, time: u64) -> Result {
@@ -17,13 +17,18 @@ fn equate_clocks(packets: &mut Packets, time: u64) -> Result {
     })
 }
 
-pub fn write(packets: &mut Packets, follows_original: bool) -> Result {
-    let mut logs = timeline::logs().peekable();
-    let Some(Ok(first)) = logs.peek() else { return logs.next().transpose().map(drop) };
-    if follows_original {
-        context::warn(&format!("{} log lines are left out: their clock would clash with the trace's", logs.count()));
-        return Ok(());
+/// After a copied trace, our clock snapshot would clash with that trace's own.
+pub fn warn_of_loss(view: &View) -> Result {
+    let count = view.logs()?.take_while(Result::is_ok).count();
+    if count > 0 {
+        context::warn(&format!("{count} log lines are left out: their clock would clash with the trace's"));
     }
+    Ok(())
+}
+
+pub fn write(packets: &mut Packets, view: &View) -> Result {
+    let mut logs = view.logs()?.peekable();
+    let Some(Ok(first)) = logs.peek() else { return logs.next().transpose().map(drop) };
     equate_clocks(packets, first.time)?;
     for log in logs {
         let log = log?;

@@ -5,7 +5,7 @@ use tracehost_protobuf::Proto;
 use tracehost_protobuf::perfetto::{
     FIRST_OWN_SEQUENCE, ftrace_bundle, ftrace_event, packet, process_tree, trace, tree_process, tree_thread,
 };
-use tracehost_sdk::{NONE, Result, output::File, profile::Thread};
+use tracehost_sdk::{NONE, Result, output::File, view::Thread};
 
 /// The sequence of all packets that have no interned data.
 pub const PLAIN: usize = 0;

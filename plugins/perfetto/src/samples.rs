@@ -8,8 +8,8 @@ use tracehost_protobuf::perfetto::{
     perf_sample_defaults, sequence_flags, timebase,
 };
 use tracehost_sdk::{
-    NONE, Result,
-    profile::{self, Detail, Row, Stacks},
+    NONE, Result, context,
+    view::{Row, Stacks, View},
 };
 
 struct Sequence {
@@ -17,7 +17,7 @@ struct Sequence {
     /// By node.
     is_interned: Vec<bool>,
     /// The sum of the periods so far, by CPU.
-    counts: HashMap<u32, u64>,
+    counts: HashMap<u32, f64>,
 }
 
 fn intern(data: &mut Proto, table: u64, id: u64, text: &str) {
@@ -37,7 +37,8 @@ impl Sequence {
         })?;
         let mut is_known = vec![false; stacks.modules.len()];
         for (frame_id, one) in (1u64..).zip(&stacks.frames) {
-            let (module, mapping_id) = (stacks.module(one), u64::from(one.module) + 1);
+            let module = stacks.module(one);
+            let mapping_id = u64::from(one.module) + 1;
             let is_new = !std::mem::replace(&mut is_known[one.module as usize], true);
             packets.write(id, |packet| {
                 packet.uint(packet::SEQUENCE_FLAGS, sequence_flags::NEEDS_INCREMENTAL_STATE);
@@ -62,12 +63,13 @@ impl Sequence {
     }
 
     fn add(&mut self, packets: &mut Packets, row: &Row, stacks: &Stacks) -> Result {
-        let (node, stack_id) = (row.stack as usize, u64::from(row.stack) + 1);
+        let node = row.stack as usize;
+        let stack_id = u64::from(row.stack) + 1;
         let is_new = !std::mem::replace(&mut self.is_interned[node], true);
         let count = self.counts.entry(row.cpu).or_default();
-        *count = count.saturating_add(row.period);
+        *count += row.period.max(0.0);
         let (pid, tid) = packets.ids(row.thread, row.time)?;
-        let is_kernel = stacks.module(&stacks.frames[stacks.frame[node] as usize]).kind == "kernel";
+        let is_kernel = stacks.module(stacks.innermost(row.stack)).kind == "kernel";
         packets.write(self.id, |packet| {
             packet
                 .uint(packet::TIMESTAMP, row.time)
@@ -93,16 +95,20 @@ impl Sequence {
                     .int(perf_sample::TID, tid)
                     .uint(perf_sample::CALLSTACK_IID, stack_id)
                     .uint(perf_sample::CPU_MODE, if is_kernel { cpu_mode::KERNEL } else { cpu_mode::USER })
-                    .uint(perf_sample::TIMEBASE_COUNT, *count)
+                    .uint(perf_sample::TIMEBASE_COUNT, *count as u64)
             })
         })
     }
 }
 
-pub fn write(packets: &mut Packets) -> Result {
-    let (stacks, events) = (Stacks::load(Detail::Function)?, profile::events());
+pub fn write(packets: &mut Packets, view: &View) -> Result {
+    let events = view.events()?;
+    let stacks = view.stacks()?;
+    for event in events.iter().filter(|event| event.is_signed() || event.is_fractional) {
+        context::warn(&format!("Perfetto cannot hold the negative or fractional weights of {}", event.name));
+    }
     let mut sequences: Vec<Option<Sequence>> = events.iter().map(|_| None).collect();
-    for row in stacks.samples()? {
+    for row in view.samples()? {
         let row = row?;
         let sequence = match &mut sequences[row.event] {
             Some(sequence) => sequence,

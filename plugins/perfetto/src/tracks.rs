@@ -1,10 +1,10 @@
-//! Slices and counters, as track events.
+//! Slices, flows and counters, as track events.
 
 use crate::{
     lanes::Lanes,
     packets::{Origin, PLAIN, Packets},
 };
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use tracehost_protobuf::Proto;
 use tracehost_protobuf::perfetto::{
     counter_descriptor, cpu_state, debug_annotation, ftrace_event, packet, process_descriptor, thread_descriptor,
@@ -12,19 +12,54 @@ use tracehost_protobuf::perfetto::{
 };
 use tracehost_sdk::{
     NONE, Result,
-    timeline::{self, Counter, Slice, Track},
+    timeline::{Counter, Track},
+    view::{Argument, Order, Slice, View},
 };
 
 /// Mixed into each uuid, since those of a copied trace may be small numbers.
 const OWN_UUIDS: u64 = u64::from_be_bytes(*b"tracehos");
 
-/// A track's index, and one of its lanes.
-type Lane = (usize, usize);
+/// One of the lanes of a track.
+#[derive(Clone, Copy)]
+struct Lane {
+    track: usize,
+    number: usize,
+}
+
+/// One end of a flow: the field of a track event that holds it, and its id.
+struct FlowId {
+    field: u64,
+    id: u64,
+}
+
+/// By slice.
+fn flow_ids(view: &View) -> Result<HashMap<u32, Vec<FlowId>>> {
+    let mut ids: HashMap<u32, Vec<FlowId>> = HashMap::default();
+    for (number, flow) in (0..).zip(view.flows()?) {
+        let flow = flow?;
+        let id = OWN_UUIDS ^ number;
+        ids.entry(flow.cause.slice).or_default().push(FlowId { field: track_event::FLOW_IDS, id });
+        ids.entry(flow.effect.slice).or_default().push(FlowId { field: track_event::TERMINATING_FLOW_IDS, id });
+    }
+    Ok(ids)
+}
+
+fn annotate<'a>(annotation: &'a mut Proto, key: &str, value: &Argument) -> &'a mut Proto {
+    annotation.bytes(debug_annotation::NAME, key);
+    match value {
+        Argument::Signed(number) => annotation.int(debug_annotation::INT_VALUE, *number),
+        Argument::Unsigned(number) => annotation.uint(debug_annotation::UINT_VALUE, *number),
+        Argument::Float(number) => annotation.double(debug_annotation::DOUBLE_VALUE, *number),
+        Argument::Bool(value) => annotation.uint(debug_annotation::BOOL_VALUE, *value),
+        text => annotation.bytes(debug_annotation::STRING_VALUE, text.to_string()),
+    }
+}
 
 struct Writer<'a, 'b> {
     packets: &'a mut Packets<'b>,
     tracks: &'a [Track],
     described: HashSet<u64>,
+    flow_ids: HashMap<u32, Vec<FlowId>>,
 }
 
 impl Writer<'_, '_> {
@@ -38,8 +73,9 @@ impl Writer<'_, '_> {
     }
 
     /// A lane's uuid. It is described on first use.
-    fn uuid(&mut self, (index, lane): Lane, time: u64) -> Result<u64> {
-        let (uuid, track) = (OWN_UUIDS ^ ((index as u64 + 1) << 32 | lane as u64), &self.tracks[index]);
+    fn uuid(&mut self, lane: Lane, time: u64) -> Result<u64> {
+        let uuid = OWN_UUIDS ^ ((lane.track as u64 + 1) << 32 | lane.number as u64);
+        let track = &self.tracks[lane.track];
         if self.described.contains(&uuid) {
             return Ok(uuid);
         }
@@ -51,7 +87,7 @@ impl Writer<'_, '_> {
             })?;
         }
         self.describe(uuid, |descriptor| {
-            if pid > 0 && track.kind == "thread" && lane == 0 {
+            if pid > 0 && track.kind == "thread" && lane.number == 0 {
                 return descriptor.message(track_descriptor::THREAD, |thread| {
                     thread.int(thread_descriptor::PID, pid).int(thread_descriptor::TID, tid)
                 });
@@ -79,27 +115,29 @@ impl Writer<'_, '_> {
     }
 
     fn begin(&mut self, slice: &Slice, lane: usize, kind: u64) -> Result {
-        self.event(slice.start, (slice.track, lane), kind, |event| {
+        let flows = self.flow_ids.remove(&slice.id).unwrap_or_default();
+        self.event(slice.start, Lane { track: slice.track, number: lane }, kind, |event| {
             for (key, value) in &slice.arguments {
-                event.message(track_event::DEBUG_ANNOTATIONS, |annotation| {
-                    annotation.bytes(debug_annotation::NAME, key).bytes(debug_annotation::STRING_VALUE, value)
-                });
+                event.message(track_event::DEBUG_ANNOTATIONS, |annotation| annotate(annotation, key, value));
+            }
+            for FlowId { field, id } in flows {
+                event.fixed64(field, id);
             }
             event.bytes(track_event::NAME, &slice.name)
         })
     }
 
     fn end(&mut self, track: usize, over: impl Iterator<Item = (usize, u64)>) -> Result {
-        for (lane, end) in over {
-            self.event(end, (track, lane), track_event_type::SLICE_END, |event| event)?;
+        for (number, end) in over {
+            self.event(end, Lane { track, number }, track_event_type::SLICE_END, |event| event)?;
         }
         Ok(())
     }
 
-    fn slices(&mut self) -> Result {
+    fn slices(&mut self, view: &View) -> Result {
         let mut lanes: Vec<Lanes> = self.tracks.iter().map(|_| Lanes::default()).collect();
         let mut over = Vec::new();
-        for slice in timeline::slices_with_arguments(true) {
+        for slice in view.slices_with_arguments(Order::Time)? {
             let slice = slice?;
             if slice.start == slice.end {
                 self.begin(&slice, 0, track_event_type::INSTANT)?;
@@ -123,8 +161,9 @@ impl Writer<'_, '_> {
             "cpuidle" if *cpu != NONE => ftrace_event::CPU_IDLE,
             _ => {
                 let kind = track_event_type::COUNTER;
-                return self
-                    .event(time, (index, 0), kind, |event| event.double(track_event::DOUBLE_COUNTER_VALUE, value));
+                return self.event(time, Lane { track: index, number: 0 }, kind, |event| {
+                    event.double(track_event::DOUBLE_COUNTER_VALUE, value)
+                });
             }
         };
         self.packets.kernel_event(Origin { time, cpu: *cpu, tid: 0, in_interrupt: false }, field, |event| {
@@ -133,11 +172,11 @@ impl Writer<'_, '_> {
     }
 }
 
-pub fn write(packets: &mut Packets) -> Result {
-    let tracks = timeline::tracks();
-    let mut writer = Writer { packets, tracks: &tracks, described: HashSet::default() };
-    writer.slices()?;
-    for counter in timeline::counters(false) {
+pub fn write(packets: &mut Packets, view: &View) -> Result {
+    let tracks = view.tracks();
+    let mut writer = Writer { packets, tracks: &tracks, described: HashSet::default(), flow_ids: flow_ids(view)? };
+    writer.slices(view)?;
+    for counter in view.counters(Order::Any)? {
         writer.counter(counter?)?;
     }
     Ok(())

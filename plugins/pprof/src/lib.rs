@@ -1,18 +1,31 @@
 //! `pprof`: a gzipped `Profile` message.
 
 use foldhash::HashMap;
-use tracehost_protobuf::Proto;
-use tracehost_protobuf::pprof as field;
+use tracehost_protobuf::{Proto, pprof as field};
 use tracehost_sdk::{
     Exporter, NONE, NoOptions, Result,
     output::File,
-    profile::{self, Detail, Event, Stacks},
+    view::{Detail, Event, Key, Label, Request, Row, Stacks, Thread},
 };
 
 struct Pprof;
 tracehost_sdk::plugin!(Pprof: exporter);
 
 const GZIP_LEVEL: u8 = 3;
+
+/// pprof's values are whole numbers, so a count with fractions is written in millionths.
+fn is_scaled(event: &Event) -> bool {
+    event.is_fractional && event.unit == "count"
+}
+
+fn unit(event: &Event) -> &str {
+    if is_scaled(event) { "millionths" } else { &event.unit }
+}
+
+fn value(event: &Event, period: f64) -> i64 {
+    let scale = if is_scaled(event) { 1e6 } else { 1.0 };
+    (period * scale).round() as i64
+}
 
 /// The profile's tables. A repeated field may be spread over the message, so each entry is written as it is met.
 struct Tables<'a> {
@@ -37,16 +50,18 @@ impl Tables<'_> {
     /// Adds the location whose innermost frame is that of `node`, with each function that it was inlined into.
     fn location(&mut self, node: u32) {
         let stacks = self.stacks;
-        let (id, mut lines) = (stacks.frame[node as usize], Vec::new());
+        let id = stacks.frame[node as usize];
+        let mut lines = Vec::new();
         for frame in stacks.frames_of(node).map(|frame| &stacks.frames[frame]) {
-            let key = (self.string(&stacks.label(frame)), self.string(stacks.string(frame.file).unwrap_or_default()));
+            let name = self.string(&stacks.label(frame));
+            let file = self.string(stacks.string(frame.file).unwrap_or_default());
             let next = self.functions.len() as u64 + 1;
-            let function = *self.functions.entry(key).or_insert_with(|| {
+            let function = *self.functions.entry((name, file)).or_insert_with(|| {
                 self.pending.message(field::profile::FUNCTION, |function| {
                     function
                         .uint(field::function::ID, next)
-                        .uint(field::function::NAME, key.0)
-                        .uint(field::function::FILENAME, key.1)
+                        .uint(field::function::NAME, name)
+                        .uint(field::function::FILENAME, file)
                 });
                 next
             });
@@ -74,7 +89,8 @@ impl Tables<'_> {
     fn mapping(&mut self, index: u32) {
         use field::mapping::*;
         let module = &self.stacks.modules[index as usize];
-        let (path, build_id) = (self.string(&module.path), self.string(&module.build_id));
+        let path = self.string(&module.path);
+        let build_id = self.string(&module.build_id);
         self.pending.message(field::profile::MAPPING, |mapping| {
             mapping.uint(ID, index + 1).uint(MEMORY_LIMIT, u64::MAX).uint(FILENAME, path).uint(BUILD_ID, build_id);
             // So that pprof does not symbolize it again.
@@ -86,30 +102,32 @@ impl Tables<'_> {
     }
 
     fn value_type(&mut self, number: u64, name: &str, unit: &str) {
-        let (name, unit) = (self.string(name), self.string(unit));
+        let name = self.string(name);
+        let unit = self.string(unit);
         self.pending
             .message(number, |kind| kind.uint(field::value_type::TYPE, name).uint(field::value_type::UNIT, unit));
     }
 
     /// Each event has two values in every sample: how many, and their period. The first one's period is shown.
-    fn sample_types(&mut self, events: &[&Event]) {
+    fn sample_types(&mut self, events: &[Event]) {
         for event in events {
             let counted = if events.len() == 1 { "samples".into() } else { format!("{}_samples", event.name) };
             self.value_type(field::profile::SAMPLE_TYPE, &counted, "count");
-            self.value_type(field::profile::SAMPLE_TYPE, &event.name, &event.unit);
+            self.value_type(field::profile::SAMPLE_TYPE, &event.name, unit(event));
         }
         if let Some(first) = events.first() {
             let name = self.string(&first.name);
-            self.value_type(field::profile::PERIOD_TYPE, &first.name, &first.unit);
+            self.value_type(field::profile::PERIOD_TYPE, &first.name, unit(first));
             self.pending
                 .uint(field::profile::DEFAULT_SAMPLE_TYPE, name)
-                .uint(field::profile::PERIOD, first.period / first.samples);
+                .int(field::profile::PERIOD, value(first, (first.magnitude / first.samples as f64).floor()));
         }
     }
 
     /// Sets `ids` to those of a stack's locations, innermost first.
     fn locations(&mut self, stack: u32, ids: &mut Vec<u64>) {
-        let (stacks, mut is_innermost) = (self.stacks, true);
+        let stacks = self.stacks;
+        let mut is_innermost = true;
         ids.clear();
         for node in stacks.nodes_of(stack) {
             let frame = stacks.frame[node] as usize;
@@ -122,14 +140,50 @@ impl Tables<'_> {
             is_innermost = !stacks.frames[frame].inlined && stacks.parent[node] != NONE;
         }
     }
+
+    /// A sample's labels, encoded: its thread, and then its own.
+    fn labels(&mut self, thread: &Thread, own: &[Label]) -> Proto {
+        use field::{label::*, sample::LABEL};
+        let [thread_key, name, pid_key, tid_key] = ["thread", &thread.name, "pid", "tid"].map(|text| self.string(text));
+        let mut labels = Proto::default();
+        labels.message(LABEL, |label| label.uint(KEY, thread_key).uint(STR, name));
+        labels.message(LABEL, |label| label.uint(KEY, pid_key).int(NUM, thread.pid));
+        labels.message(LABEL, |label| label.uint(KEY, tid_key).int(NUM, thread.tid));
+        for own in own {
+            let key = self.string(&own.key);
+            if let Some((number, unit)) = &own.number {
+                let unit = self.string(unit);
+                labels.message(LABEL, |label| label.uint(KEY, key).int(NUM, *number).uint(NUM_UNIT, unit));
+            } else {
+                let value = self.string(&own.value);
+                labels.message(LABEL, |label| label.uint(KEY, key).uint(STR, value));
+            }
+        }
+        labels
+    }
+
+    fn sample(&mut self, row: &Row, events: &[Event], locations: &[u64], labels: &Proto) {
+        use field::sample::*;
+        let own = [row.samples, value(&events[row.event], row.period).cast_unsigned()];
+        let values = (0..events.len()).flat_map(|event| if event == row.event { own } else { [0, 0] });
+        self.pending.message(field::profile::SAMPLE, |sample| {
+            sample.message(LOCATION_ID, |ids| locations.iter().fold(ids, |ids, id| ids.varint(*id)));
+            sample.message(VALUE, |packed| values.fold(packed, Proto::varint));
+            sample.0.extend_from_slice(&labels.0);
+            sample
+        });
+    }
 }
 
 impl Exporter for Pprof {
     type Options = NoOptions;
 
     fn export(_: NoOptions) -> Result {
-        use field::{label::*, sample::*};
-        let (stacks, events, threads) = (Stacks::load(Detail::Address)?, profile::events(), profile::threads());
+        let view = Request::recorded().detail(Detail::Address).open()?;
+        let events = view.events()?;
+        let threads = view.threads()?;
+        let label_sets = view.label_sets();
+        let stacks = view.stacks()?;
         let mut tables = Tables {
             stacks: &stacks,
             pending: Proto::default(),
@@ -138,27 +192,25 @@ impl Exporter for Pprof {
             has_mapping: vec![false; stacks.modules.len()],
             has_location: vec![false; stacks.frames.len()],
         };
-        let [_, thread_key, pid_key, tid_key] = ["", "thread", "pid", "tid"].map(|text| tables.string(text));
-        let sampled: Vec<usize> = (0..events.len()).filter(|event| events[*event].samples > 0).collect();
-        tables.sample_types(&sampled.iter().map(|event| &events[*event]).collect::<Vec<_>>());
-        tables
-            .pending
-            .uint(field::profile::DURATION_NANOS, profile::time_range().map_or(0, |(first, last)| last - first));
-        let (mut out, mut locations) = (File::create()?.gzip(GZIP_LEVEL)?, Vec::new());
-        for row in stacks.totals(&["thread"])? {
+        tables.string("");
+        tables.sample_types(&events);
+        let duration = view.time_range().map_or(0, |times| times.end() - times.start());
+        tables.pending.uint(field::profile::DURATION_NANOS, duration);
+        let mut out = File::create()?.gzip(GZIP_LEVEL)?;
+        let mut locations = Vec::new();
+        let mut labels = Proto::default();
+        let mut previous: Option<Row> = None;
+        for row in view.totals(&[Key::Thread, Key::Labels])? {
             let row = row?;
+            if previous
+                .replace(row)
+                .is_none_or(|previous| previous.thread != row.thread || previous.labels != row.labels)
+            {
+                let own = label_sets.get(row.labels as usize).map_or(&[][..], Vec::as_slice);
+                labels = tables.labels(&threads[row.thread], own);
+            }
             tables.locations(row.stack, &mut locations);
-            let (thread, name) = (&threads[row.thread], tables.string(&threads[row.thread].name));
-            let values = sampled.iter().flat_map(|event| {
-                if *event == row.event { [row.samples, row.period.min(i64::MAX as u64)] } else { [0, 0] }
-            });
-            tables.pending.message(field::profile::SAMPLE, |sample| {
-                sample.message(LOCATION_ID, |ids| locations.iter().fold(ids, |ids, id| ids.varint(*id)));
-                sample.message(VALUE, |packed| values.fold(packed, Proto::varint));
-                sample.message(LABEL, |label| label.uint(KEY, thread_key).uint(STR, name));
-                sample.message(LABEL, |label| label.uint(KEY, pid_key).int(NUM, thread.pid));
-                sample.message(LABEL, |label| label.uint(KEY, tid_key).int(NUM, thread.tid))
-            });
+            tables.sample(&row, &events, &locations, &labels);
             out.put(tables.pending.0.drain(..))?;
         }
         out.put(&tables.pending.0)?;

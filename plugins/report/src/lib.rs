@@ -1,15 +1,17 @@
 //! `report`: where the samples and the time went, as tables or as JSON.
 
+mod columns;
+mod lines;
 mod samples;
 mod trace;
 mod tree;
 
+use columns::Column;
 use serde_json::{Value, json};
 use tracehost_sdk::{
     Exporter, Result, code, context, output,
-    profile::{self, Event, Source},
-    text::{amount, plain},
-    weights::base_name,
+    text::{Number, amount, plain},
+    view::{Detail, Event, Request, Source, View, Wall},
 };
 
 struct Report;
@@ -17,12 +19,12 @@ tracehost_sdk::plugin!(Report: exporter);
 
 const TABLE_ROWS: u64 = 30;
 /// A command that took at least this many nanoseconds, and was on a CPU for under half of them, mostly waited.
-const NOTICEABLE: u64 = 200_000_000;
+const NOTICEABLE_WALL_TIME: u64 = 200_000_000;
 
 #[derive(serde::Deserialize, Default)]
 #[serde(rename_all = "kebab-case")]
 struct Options {
-    sort: Vec<String>,
+    sort: Vec<Column>,
     format: String,
     order: String,
     callers: bool,
@@ -46,55 +48,180 @@ impl Options {
     fn shown_names(&self, names: Vec<String>) -> Vec<String> {
         if output::is_terminal() && !self.full_names { code::short_names(&names) } else { names }
     }
-}
 
-fn is_cpu_time(event: &Event) -> bool {
-    event.unit == "nanoseconds" && matches!(base_name(&event.name), "cpu-clock" | "task-clock")
+    /// A call tree of a trace is that of its slices.
+    fn request(&self) -> Request {
+        let request = Request::recorded().wall(Wall::Beside);
+        if self.tree.is_some() { request.or_slices() } else { request }
+    }
+
+    /// What tells the table's frames apart.
+    fn detail(&self) -> Detail {
+        if self.sort.contains(&Column::Address) {
+            Detail::Address
+        } else if self.sort.contains(&Column::Srcline) {
+            Detail::Line
+        } else {
+            Detail::Function
+        }
+    }
 }
 
 /// An event's samples and their weight, and for CPU time, the wall time beside it.
 fn heading(event: &Event, wall: Option<u64>) -> String {
-    let weight = amount(event.period as f64, &event.unit);
-    let weight = match wall {
-        Some(wall) if is_cpu_time(event) => {
-            format!("{weight} of CPU time in {} of wall time", amount(wall as f64, &event.unit))
+    let name = plain(&event.name);
+    let weight = amount(event.period, &event.unit);
+    let samples = event.samples;
+    match (event.kind.as_str(), wall) {
+        ("wall-time", _) if event.role == "derived" => format!("{name}: {weight} of threads' time, on and off the CPU"),
+        _ if event.role == "derived" => format!("{name}: {weight}"),
+        ("cpu-time", Some(wall)) if event.unit == "nanoseconds" => {
+            let wall = amount(wall as f64, &event.unit);
+            format!("{name}: {samples} samples, {weight} of CPU time in {wall} of wall time")
         }
-        _ if is_cpu_time(event) => format!("{weight} of CPU time"),
-        _ if event.unit == "count" => format!("period {weight}"),
-        _ => weight,
-    };
-    format!("{}: {} samples, {weight}", plain(&event.name), event.samples)
-}
-
-/// How long the one input's command ran, or else how long its rows span.
-fn wall_time(sources: &[Source]) -> Option<u64> {
-    let [source] = sources else { return None };
-    let (first, last) = profile::time_range()?;
-    match source.get("command-ns") {
-        Some(length) if context::setting("filtered").is_none() => length.parse().ok(),
-        _ => (last > first).then_some(last - first),
+        ("cpu-time", None) if event.unit == "nanoseconds" => format!("{name}: {samples} samples, {weight} of CPU time"),
+        _ if event.unit == "count" => format!("{name}: {samples} samples, period {weight}"),
+        _ => format!("{name}: {samples} samples, {weight}"),
     }
 }
 
-/// Says so when the samples cannot explain how long a command took.
-fn advise_on_waits(sources: &[Source], events: &[Event], wall: u64) {
-    // A core does at least a cycle in a nanosecond.
-    let Some(event) = events.iter().find(|event| is_cpu_time(event) || base_name(&event.name) == "cycles") else {
-        return;
-    };
-    let is_alike = |other: &&Event| base_name(&other.name) == base_name(&event.name);
-    let busy = events.iter().filter(is_alike).map(|event| event.period).fold(0, u64::saturating_add);
-    let is_whole_command = sources[0].get("command-status").is_some() && context::setting("filtered").is_none();
-    if is_whole_command && wall >= NOTICEABLE && busy < wall / 2 {
-        let remedy =
-            if profile::has_waits() { "--event wall shows where" } else { "record with --off-cpu to see where" };
-        let wall = amount(wall as f64, "nanoseconds");
-        context::note(&format!("{} explains under half of the command's {wall}; if it waited, {remedy}", event.name));
+fn is_derived_wall(event: &Event) -> bool {
+    event.kind == "wall-time" && event.role == "derived"
+}
+
+/// What all sections are of.
+struct Overview {
+    sources: Vec<Source>,
+    events: Vec<Event>,
+    /// How long the one input's command ran, or else how long its rows span.
+    wall: Option<u64>,
+    is_filtered: bool,
+}
+
+impl Overview {
+    fn read(view: &View) -> Result<Self> {
+        let sources = view.sources();
+        let is_filtered = context::setting("filtered").is_some();
+        let wall = match (&sources[..], view.time_range()) {
+            ([source], Some(times)) => match source.get("command-ns") {
+                Some(length) if !is_filtered => length.parse().ok(),
+                _ => Some(times.end() - times.start()).filter(|length| *length > 0),
+            },
+            _ => None,
+        };
+        Ok(Self { sources, events: view.events()?, wall, is_filtered })
+    }
+
+    /// How many sample records pass.
+    fn samples(&self) -> u64 {
+        let recorded = self.events.iter().filter(|event| event.role == "sampled");
+        recorded.map(|event| event.samples).fold(0, u64::saturating_add)
+    }
+
+    /// The sum of a numeric fact over the inputs.
+    fn count(&self, key: &str) -> u64 {
+        self.sources.iter().filter_map(|source| source.get(key)?.parse().ok()).fold(0, u64::saturating_add)
+    }
+
+    fn title(&self, trace_events: u64) -> String {
+        let names: Vec<String> = self.sources.iter().map(|source| plain(&source.name)).collect();
+        let size = match self.events.first() {
+            Some(event) if self.samples() == 0 => {
+                format!("{} of {}", amount(event.period, &event.unit), plain(&event.name))
+            }
+            _ => format!("{} samples", self.samples()),
+        };
+        format!("{}: {size}, {trace_events} trace events, {} lost\n", names.join(", "), self.count("lost"))
+    }
+
+    /// Whether an event has a table. Beside wall-clock time, the switches only gave its waits their stacks.
+    fn has_table(&self, event: &Event) -> bool {
+        event.kind != "context-switch" || !self.events.iter().any(is_derived_wall)
+    }
+
+    /// Says so when the samples cannot explain how long a command took.
+    fn advise_on_waits(&self) {
+        let is_whole_command = self.sources[0].get("command-status").is_some() && !self.is_filtered;
+        let Some(wall) = self.wall.filter(|wall| is_whole_command && *wall >= NOTICEABLE_WALL_TIME) else { return };
+        // A core does at least a cycle in a nanosecond.
+        let Some(event) = self.events.iter().find(|event| matches!(&*event.kind, "cpu-time" | "cycles")) else {
+            return;
+        };
+        let busy: f64 = self.events.iter().filter(|other| other.family == event.family).map(|other| other.period).sum();
+        if busy < wall as f64 / 2.0 && !self.events.iter().any(is_derived_wall) {
+            let wall = amount(wall as f64, "nanoseconds");
+            context::note(&format!(
+                "{} explains under half of the command's {wall}; if it waited, record with --off-cpu to see where",
+                event.name
+            ));
+        }
     }
 }
 
-fn event_json(event: &Event, role: &str) -> Value {
-    json!({"name": event.name, "role": role, "unit": event.unit, "samples": event.samples, "period": event.period})
+/// As `simpleperf report` does, the table counts a sample in Android's runtime as the runtime's.
+fn table_view(options: &Options) -> Result<View> {
+    options.request().detail(options.detail()).verbatim().open()
+}
+
+fn event_json(event: &Event) -> Value {
+    json!({
+        "name": event.name, "role": event.role, "kind": event.kind, "exact": event.is_exact, "unit": event.unit,
+        "samples": event.samples, "period": Number(event.period),
+    })
+}
+
+fn json_report(options: &Options) -> Result<Value> {
+    let view = table_view(options)?;
+    let overview = Overview::read(&view)?;
+    let table = samples::Table::read(&view, options)?;
+    let tree = options.tree.as_ref().map(|_| tree::Tree::read(&options.request().open()?, options)).transpose()?;
+    let trace = trace::Summary::read(&view, options.row_limit())?;
+    let mut sections = Vec::new();
+    for (index, event) in overview.events.iter().enumerate() {
+        let mut section = event_json(event);
+        section["rows"] = table.json(index);
+        if let Some(tree) = &tree {
+            section["tree"] = tree.json(&event.name);
+        }
+        sections.push(section);
+    }
+    overview.advise_on_waits();
+    Ok(json!({
+        "samples": overview.samples(),
+        "lost": overview.count("lost"),
+        "wall_ns": overview.wall,
+        "trace_events": trace.events(),
+        "unread_lines": overview.count("unread-lines"),
+        "warnings": overview.sources.iter().flat_map(|source| source.values("warning")).collect::<Vec<_>>(),
+        "findings": view.findings_json()?,
+        "events": sections,
+        "trace": trace.json(),
+    }))
+}
+
+fn table_report(options: &Options) -> Result<String> {
+    let view = table_view(options)?;
+    let overview = Overview::read(&view)?;
+    let table = samples::Table::read(&view, options)?;
+    let trace = trace::Summary::read(&view, options.row_limit())?;
+    let mut text = overview.title(trace.events());
+    for (index, event) in overview.events.iter().enumerate().filter(|(_, event)| overview.has_table(event)) {
+        text += &format!("\n{}\n{}", heading(event, overview.wall), table.text(index, event));
+    }
+    overview.advise_on_waits();
+    Ok(text + &trace.text())
+}
+
+fn tree_report(options: &Options) -> Result<String> {
+    let view = options.request().open()?;
+    let overview = Overview::read(&view)?;
+    let tree = tree::Tree::read(&view, options)?;
+    let mut text = overview.title(view.event_kinds()?.iter().map(|kind| kind.count).sum());
+    for (index, event) in overview.events.iter().enumerate().filter(|(_, event)| overview.has_table(event)) {
+        text += &format!("\n{}\n{}", heading(event, overview.wall), tree.text(index));
+    }
+    overview.advise_on_waits();
+    Ok(text)
 }
 
 impl Exporter for Report {
@@ -102,54 +229,15 @@ impl Exporter for Report {
 
     fn export(mut options: Options) -> Result {
         if options.sort.is_empty() {
-            options.sort = vec!["dso".into(), "symbol".into()];
+            options.sort = vec![Column::Dso, Column::Symbol];
         }
-        let (sources, events, limit) = (profile::sources(), profile::events(), options.row_limit());
-        let (table, trace) = (samples::Summary::read(&options)?, trace::Summary::read(limit)?);
-        let tree = if options.tree.is_some() { Some(tree::Tree::read(&options)?) } else { None };
-        let roles = profile::event_roles();
-        let recorded = events.iter().zip(&roles).filter(|(_, role)| *role == "sampled");
-        let samples = recorded.map(|(event, _)| event.samples).fold(0, u64::saturating_add);
-        let count =
-            |key| sources.iter().filter_map(|source| source.get(key)?.parse().ok()).fold(0, u64::saturating_add);
-        let (lost, wall) = (count("lost"), wall_time(&sources));
-        if let Some(wall) = wall {
-            advise_on_waits(&sources, &events, wall);
-        }
-        let sections = events.iter().enumerate().filter(|(_, event)| event.samples > 0);
-        if options.format == "json" {
-            let section = |(index, event): (usize, &Event)| {
-                let mut section = event_json(event, &roles[index]);
-                section["rows"] = table.json(index, limit);
-                if let Some(tree) = &tree {
-                    section["tree"] = tree.json(index, event);
-                }
-                section
-            };
-            let report = json!({
-                "samples": samples,
-                "lost": lost,
-                "wall_ns": wall,
-                "trace_events": trace.events(),
-                "unread_lines": count("unread-lines"),
-                "warnings": sources.iter().flat_map(|source| source.values("warning")).collect::<Vec<_>>(),
-                "events": sections.map(section).collect::<Vec<_>>(),
-                "trace": trace.json(),
-            });
-            return output::write(format!("{report}\n").as_bytes());
-        }
-        let names: Vec<String> = sources.iter().map(|source| plain(&source.name)).collect();
-        let mut text =
-            format!("{}: {samples} samples, {} trace events, {lost} lost\n", names.join(", "), trace.events());
-        for (index, event) in sections {
-            text += &match &tree {
-                Some(tree) => tree.text(index, event, wall),
-                None => format!("\n{}\n{}", heading(event, wall), table.text(index, event, limit)),
-            };
-        }
-        if tree.is_none() {
-            text += &trace.text();
-        }
+        let text = if options.format == "json" {
+            format!("{}\n", json_report(&options)?)
+        } else if options.tree.is_some() {
+            tree_report(&options)?
+        } else {
+            table_report(&options)?
+        };
         output::write(text.as_bytes())
     }
 }
@@ -163,7 +251,7 @@ mod tests {
     fn recursion_counts_once_in_a_total_and_in_each_call() {
         let harness = Harness::default().samples("t", &["main", "f", "f", "f", "g"], 3).samples("t", &["main", "f"], 1);
         let options = Options {
-            sort: vec!["symbol".into()],
+            sort: vec![Column::Symbol],
             format: "json".into(),
             callers: true,
             callees: true,
@@ -171,7 +259,7 @@ mod tests {
         };
         let report: serde_json::Value = serde_json::from_str(&harness.export::<Report>(options).text()).unwrap();
         let f = &report["events"][0]["rows"][1];
-        assert_eq!((&f["symbol"], &f["samples"], &f["total_samples"]), (&json!("f"), &json!(1), &json!(4)));
+        assert_eq!(json!([f["symbol"], f["samples"], f["total_samples"]]), json!(["f", 1, 4]));
         let calls = |side: &str| {
             f[side]
                 .as_array()

@@ -1,95 +1,186 @@
 //! The tables of a trace. Each is a list of JSON objects, which is also what the text is made from.
 
-use foldhash::HashMap;
 use serde_json::{Value, json};
 use std::{cmp::Reverse, collections::BinaryHeap};
-use tracehost_sdk::{NONE, Result, profile, text::table, timeline};
+use tracehost_sdk::{
+    NONE, Result,
+    text::table,
+    view::{Order, SliceTotal, Thread, View},
+};
 
-/// Each table's key, heading, columns, and how many of those are numbers.
-const TABLES: [(&str, &str, &[&str], usize); 5] = [
-    ("events", "Events", &["count", "name"], 1),
-    ("threads", "CPU time by thread", &["cpu_ns", "runs", "pid", "tid", "comm"], 4),
-    ("wakeups", "Longest wake-up delays", &["delay_ns", "time_ns", "cpu", "tid", "comm"], 4),
-    ("slices", "Slices", &["total_ns", "count", "longest_ns", "name"], 3),
-    ("counters", "Counters", &["count", "min", "max", "cpu", "unit", "name"], 4),
-];
 const MAX_WAKEUPS: usize = 30;
-/// Slice names can be as many as the slices. Those beyond this many share one row.
-const MAX_NAMES: usize = 50_000;
+
+struct Table {
+    key: &'static str,
+    heading: &'static str,
+    numbers: &'static [&'static str],
+    texts: &'static [&'static str],
+    rows: Vec<Value>,
+}
+
+impl Table {
+    fn cell(column: &str, value: &Value) -> String {
+        match value.as_f64() {
+            Some(time) if column == "time_ns" => format!("{:.6} s", time / 1e9),
+            Some(length) if column.ends_with("_ns") => format!("{:.3} ms", length / 1e6),
+            Some(number) => number.to_string(),
+            None => value.as_str().unwrap_or("-").into(),
+        }
+    }
+
+    fn text(&self) -> String {
+        let columns = || self.numbers.iter().chain(self.texts);
+        let mut rows = vec![columns().map(|column| column.trim_end_matches("_ns").into()).collect()];
+        rows.extend(self.rows.iter().map(|row| columns().map(|column| Self::cell(column, &row[column])).collect()));
+        format!("\n{}\n{}", self.heading, table(&rows, self.numbers.len()))
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct CpuTime {
+    nanoseconds: u64,
+    runs: u64,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Delay {
+    nanoseconds: u64,
+    woken: u64,
+    cpu: u32,
+    thread: usize,
+}
+
+struct Scheduling {
+    threads: Vec<Thread>,
+    /// By thread.
+    times: Vec<CpuTime>,
+    /// The longest first.
+    delays: Vec<Delay>,
+}
+
+impl Scheduling {
+    fn read(view: &View, kept_delays: usize) -> Result<Self> {
+        let threads = view.threads()?;
+        let mut times = vec![CpuTime::default(); threads.len()];
+        let mut delays = BinaryHeap::new();
+        let mut least = 0;
+        for run in view.runs(Order::Any)? {
+            let run = run?;
+            let time = &mut times[run.thread];
+            time.nanoseconds = time.nanoseconds.saturating_add(run.end - run.start);
+            time.runs += 1;
+            if let Some((woken, _)) = run.woken.filter(|(woken, _)| run.start - woken >= least) {
+                delays.push(Reverse(Delay { nanoseconds: run.start - woken, woken, cpu: run.cpu, thread: run.thread }));
+                if delays.len() > kept_delays {
+                    least = delays.pop().map_or(0, |Reverse(shortest)| shortest.nanoseconds);
+                }
+            }
+        }
+        let delays = delays.into_sorted_vec().into_iter().map(|Reverse(delay)| delay).collect();
+        Ok(Self { threads, times, delays })
+    }
+
+    fn cpu_times(&self, limit: usize) -> Table {
+        let all = self.threads.iter().zip(&self.times);
+        let mut busy: Vec<_> = all.filter(|(thread, time)| thread.tid != 0 && time.runs > 0).collect();
+        busy.sort_by_key(|(_, time)| Reverse(time.nanoseconds));
+        let row = |(thread, time): (&Thread, &CpuTime)| {
+            json!({
+                "comm": thread.name, "pid": thread.pid, "tid": thread.tid,
+                "cpu_ns": time.nanoseconds, "runs": time.runs,
+            })
+        };
+        Table {
+            key: "threads",
+            heading: "CPU time by thread",
+            numbers: &["cpu_ns", "runs", "pid", "tid"],
+            texts: &["comm"],
+            rows: busy.into_iter().take(limit).map(row).collect(),
+        }
+    }
+
+    fn wakeups(&self, time_origin: i64) -> Table {
+        let row = |delay: &Delay| {
+            let thread = &self.threads[delay.thread];
+            json!({
+                "comm": thread.name, "tid": thread.tid, "cpu": delay.cpu,
+                "time_ns": time_origin.saturating_add_unsigned(delay.woken), "delay_ns": delay.nanoseconds,
+            })
+        };
+        Table {
+            key: "wakeups",
+            heading: "Longest wake-up delays",
+            numbers: &["delay_ns", "time_ns", "cpu", "tid"],
+            texts: &["comm"],
+            rows: self.delays.iter().map(row).collect(),
+        }
+    }
+}
+
+fn slices(view: &View, limit: usize) -> Result<Table> {
+    let row = |sum: SliceTotal| {
+        json!({
+            "name": sum.name, "count": sum.count,
+            "total_ns": sum.total, "self_ns": sum.self_time, "longest_ns": sum.longest,
+        })
+    };
+    Ok(Table {
+        key: "slices",
+        heading: "Slices",
+        numbers: &["total_ns", "self_ns", "count", "longest_ns"],
+        texts: &["name"],
+        rows: view.slice_totals()?.into_iter().take(limit).map(row).collect(),
+    })
+}
+
+#[derive(Clone, Copy)]
+struct Values {
+    count: u64,
+    min: f64,
+    max: f64,
+}
+
+fn counters(view: &View, limit: usize) -> Result<Table> {
+    let tracks = view.tracks();
+    let mut values = vec![Values { count: 0, min: f64::MAX, max: f64::MIN }; tracks.len()];
+    for counter in view.counters(Order::Any)? {
+        let counter = counter?;
+        let values = &mut values[counter.track];
+        values.count += 1;
+        values.min = values.min.min(counter.value);
+        values.max = values.max.max(counter.value);
+    }
+    let mut used: Vec<_> = tracks.iter().zip(values).filter(|(_, values)| values.count > 0).collect();
+    used.sort_by_key(|(_, values)| Reverse(values.count));
+    let mut rows = Vec::new();
+    for (track, Values { count, min, max }) in used.into_iter().take(limit) {
+        let cpu = (track.cpu != NONE).then_some(track.cpu);
+        rows.push(json!({"name": track.name, "unit": track.unit, "cpu": cpu, "count": count, "min": min, "max": max}));
+    }
+    let numbers = &["count", "min", "max", "cpu"];
+    Ok(Table { key: "counters", heading: "Counters", numbers, texts: &["unit", "name"], rows })
+}
 
 pub struct Summary {
     events: u64,
-    tables: [Vec<Value>; 5],
-}
-
-fn scheduling(limit: usize) -> Result<[Vec<Value>; 2]> {
-    let threads = profile::threads();
-    let (mut times, mut delays) = (vec![(0u64, 0u64); threads.len()], BinaryHeap::new());
-    let (kept, mut least) = (if limit == usize::MAX { MAX_WAKEUPS } else { limit }, 0);
-    for run in timeline::runs(false) {
-        let run = run?;
-        let (time, count) = &mut times[run.thread];
-        (*time, *count) = (time.saturating_add(run.end - run.start), *count + 1);
-        if let Some((woken, _)) = run.woken.filter(|(woken, _)| run.start - woken >= least) {
-            delays.push(Reverse((run.start - woken, woken, run.cpu, run.thread)));
-            if delays.len() > kept {
-                least = delays.pop().map_or(0, |shortest| shortest.0.0);
-            }
-        }
-    }
-    let mut busy: Vec<_> =
-        threads.iter().zip(times).filter(|(thread, (_, runs))| thread.tid != 0 && *runs > 0).collect();
-    busy.sort_by_key(|(_, (time, _))| Reverse(*time));
-    let busy = busy
-        .into_iter()
-        .take(limit)
-        .map(|(t, (time, runs))| json!({"comm": t.name, "pid": t.pid, "tid": t.tid, "cpu_ns": time, "runs": runs}));
-    let delay = |Reverse((delay, time, cpu, thread)): Reverse<(u64, u64, u32, usize)>| json!({"comm": threads[thread].name, "tid": threads[thread].tid, "cpu": cpu, "time_ns": time, "delay_ns": delay});
-    Ok([busy.collect(), delays.into_sorted_vec().into_iter().map(delay).collect()])
-}
-
-fn slices(limit: usize) -> Result<Vec<Value>> {
-    let mut sums: HashMap<String, (u64, u64, u64)> = HashMap::default();
-    for slice in timeline::slices(false) {
-        let slice = slice?;
-        let (length, is_extra) = (slice.end - slice.start, sums.len() >= MAX_NAMES && !sums.contains_key(&slice.name));
-        let sum = sums.entry(if is_extra { "(other names)".into() } else { slice.name }).or_default();
-        *sum = (sum.0.saturating_add(length), sum.1 + 1, sum.2.max(length));
-    }
-    let mut sums: Vec<_> = sums.into_iter().map(|(name, sum)| (Reverse(sum), name)).collect();
-    sums.sort();
-    Ok(sums
-        .into_iter()
-        .take(limit)
-        .map(|(Reverse(sum), name)| json!({"name": name, "total_ns": sum.0, "count": sum.1, "longest_ns": sum.2}))
-        .collect())
-}
-
-fn counters(limit: usize) -> Result<Vec<Value>> {
-    let tracks = timeline::tracks();
-    let mut sums = vec![(0u64, f64::MAX, f64::MIN); tracks.len()];
-    for counter in timeline::counters(false) {
-        let counter = counter?;
-        let sum = &mut sums[counter.track];
-        *sum = (sum.0 + 1, sum.1.min(counter.value), sum.2.max(counter.value));
-    }
-    let mut sums: Vec<_> = tracks.iter().zip(sums).filter(|(_, sum)| sum.0 > 0).collect();
-    sums.sort_by_key(|(_, sum)| Reverse(sum.0));
-    let row = |(track, (count, min, max)): (&timeline::Track, _)| json!({"name": track.name, "unit": track.unit, "cpu": Some(track.cpu).filter(|cpu| *cpu != NONE), "count": count, "min": min, "max": max});
-    Ok(sums.into_iter().take(limit).map(row).collect())
+    tables: Vec<Table>,
 }
 
 impl Summary {
-    pub fn read(limit: usize) -> Result<Self> {
-        let mut kinds = timeline::event_kinds();
+    pub fn read(view: &View, limit: usize) -> Result<Self> {
+        let mut kinds = view.event_kinds()?;
         kinds.retain(|kind| kind.count > 0);
         kinds.sort_by_key(|kind| Reverse(kind.count));
-        let events = kinds.iter().take(limit).map(|kind| json!({"name": kind.name, "count": kind.count})).collect();
-        let [threads, wakeups] = scheduling(limit)?;
-        Ok(Self {
-            events: kinds.iter().map(|kind| kind.count).sum(),
-            tables: [events, threads, wakeups, slices(limit)?, counters(limit)?],
-        })
+        let rows = kinds.iter().take(limit).map(|kind| json!({"name": kind.name, "count": kind.count})).collect();
+        let scheduling = Scheduling::read(view, if limit == usize::MAX { MAX_WAKEUPS } else { limit })?;
+        let tables = vec![
+            Table { key: "events", heading: "Events", numbers: &["count"], texts: &["name"], rows },
+            scheduling.cpu_times(limit),
+            scheduling.wakeups(view.time_origin()),
+            slices(view, limit)?,
+            counters(view, limit)?,
+        ];
+        Ok(Self { events: kinds.iter().map(|kind| kind.count).sum(), tables })
     }
 
     pub fn events(&self) -> u64 {
@@ -97,21 +188,10 @@ impl Summary {
     }
 
     pub fn json(&self) -> Value {
-        Value::Object(TABLES.iter().zip(&self.tables).map(|(shape, rows)| (shape.0.into(), json!(rows))).collect())
+        Value::Object(self.tables.iter().map(|table| (table.key.into(), json!(table.rows))).collect())
     }
 
     pub fn text(&self) -> String {
-        let cell = |column: &str, value: &Value| match (value.as_f64(), value.as_str()) {
-            (Some(time), _) if column == "time_ns" => format!("{:.6} s", time / 1e9),
-            (Some(length), _) if column.ends_with("_ns") => format!("{:.3} ms", length / 1e6),
-            (Some(number), _) => number.to_string(),
-            (_, text) => text.unwrap_or("-").into(),
-        };
-        let section = |((_, heading, columns, numeric), rows): (&(&str, &str, &[&str], usize), &Vec<Value>)| {
-            let header = columns.iter().map(|column| column.trim_end_matches("_ns").into()).collect();
-            let rows = rows.iter().map(|row| columns.iter().map(|column| cell(column, &row[column])).collect());
-            format!("\n{heading}\n{}", table(&[header].into_iter().chain(rows).collect::<Vec<_>>(), *numeric))
-        };
-        TABLES.iter().zip(&self.tables).filter(|(_, rows)| !rows.is_empty()).map(section).collect()
+        self.tables.iter().filter(|table| !table.rows.is_empty()).map(Table::text).collect()
     }
 }

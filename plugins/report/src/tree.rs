@@ -1,30 +1,16 @@
 //! The call tree, from the outermost callers down or from the hottest functions up.
 
-use crate::{Options, heading};
+use crate::Options;
 use foldhash::HashMap;
 use serde_json::{Value, json};
-use std::cmp::Reverse;
 use tracehost_sdk::{
     NONE, Result,
-    profile::{Detail, Event, Row, Stacks},
-    text::{percent, table},
+    text::{Number, table},
+    view::{Event, Row, Stacks, Sum, View},
 };
 
 /// Beyond this, rows show their depth as a number.
 const MAX_INDENT: usize = 40;
-
-#[derive(Default, Clone, Copy)]
-struct Sum {
-    samples: u64,
-    period: u64,
-}
-
-impl Sum {
-    fn add(&mut self, other: Self) {
-        self.samples = self.samples.saturating_add(other.samples);
-        self.period = self.period.saturating_add(other.period);
-    }
-}
 
 /// One row of the tree. Its branches follow it.
 struct Branch {
@@ -36,17 +22,24 @@ struct Branch {
     is_fork: bool,
 }
 
+/// The stacks that pass through a branch of the bottom-up tree, each as the node that comes next in it.
+#[derive(Default)]
+struct Passing {
+    total: Sum,
+    stacks: Vec<(u32, Sum)>,
+}
+
 pub struct Tree<'a> {
     options: &'a Options,
+    events: Vec<Event>,
     stacks: Stacks,
     rows: Vec<Row>,
 }
 
 impl<'a> Tree<'a> {
-    pub fn read(options: &'a Options) -> Result<Self> {
-        let stacks = Stacks::load(Detail::Name)?;
-        let rows = stacks.totals(&[])?.collect::<Result<_>>()?;
-        Ok(Self { options, stacks, rows })
+    pub fn read(view: &View, options: &'a Options) -> Result<Self> {
+        let rows = view.totals(&[])?.collect::<Result<_>>()?;
+        Ok(Self { options, events: view.events()?, stacks: view.stacks()?, rows })
     }
 
     fn is_bottom_up(&self) -> bool {
@@ -54,12 +47,12 @@ impl<'a> Tree<'a> {
     }
 
     fn is_shown(&self, sum: Sum, event: &Event) -> bool {
-        sum.samples > 0 && percent(sum.period, event.period) >= self.options.threshold
+        sum.samples > 0 && event.percent(sum.period).abs() >= self.options.threshold
     }
 
     fn sums(&self, event: usize) -> impl Iterator<Item = (u32, Sum)> {
         let rows = self.rows.iter().filter(move |row| row.event == event);
-        rows.map(|row| (row.stack, Sum { samples: row.samples, period: row.period }))
+        rows.map(|row| (row.stack, row.sum()))
     }
 
     /// Walks a tree depth first, the heaviest branch first. `expand` gives a branch's own branches.
@@ -68,7 +61,9 @@ impl<'a> Tree<'a> {
         let mut pending = vec![(None::<Branch>, root)];
         while let Some((parent, place)) = pending.pop() {
             let mut children = expand(place);
-            children.sort_by_key(|(child, _)| (child.total.period, Reverse(child.frame)));
+            children.sort_by(|(a, _), (b, _)| {
+                a.total.period.abs().total_cmp(&b.total.period.abs()).then(b.frame.cmp(&a.frame))
+            });
             for (mut child, place) in children {
                 child.depth = parent.as_ref().map_or(0, |parent| parent.depth + 1);
                 child.is_fork = parent.as_ref().is_none_or(|parent| parent.total.period != child.total.period);
@@ -92,27 +87,28 @@ impl<'a> Tree<'a> {
             if parent != NONE {
                 totals[parent as usize].add(total);
             }
-            if self.is_shown(total, event) {
+            // Weights of both signs may cancel in a caller whose callees are large.
+            if self.is_shown(total, event) || children.contains_key(&(node as u32)) {
                 children.entry(parent).or_default().push(node as u32);
             }
         }
         let branch = |node: u32| {
-            let (frame, own) = (self.stacks.frame[node as usize] as usize, own.get(&node).copied().unwrap_or_default());
+            let frame = self.stacks.frame[node as usize] as usize;
+            let own = own.get(&node).copied().unwrap_or_default();
             (Branch { depth: 0, frame, own, total: totals[node as usize], is_fork: false }, node)
         };
         Self::walk(NONE, |node| children.remove(&node).unwrap_or_default().into_iter().map(branch).collect())
     }
 
     fn bottom_up(&self, index: usize, event: &Event) -> Vec<Branch> {
-        // Each branch holds the stacks that pass through it, as the node that comes next in each.
         let expand = |stacks: Vec<(u32, Sum)>| {
-            let mut callers: HashMap<u32, (Sum, Vec<(u32, Sum)>)> = HashMap::default();
+            let mut callers: HashMap<u32, Passing> = HashMap::default();
             for (node, sum) in stacks.into_iter().filter(|(node, _)| *node != NONE) {
-                let (total, members) = callers.entry(self.stacks.frame[node as usize]).or_default();
-                total.add(sum);
-                members.push((self.stacks.parent[node as usize], sum));
+                let passing = callers.entry(self.stacks.frame[node as usize]).or_default();
+                passing.total.add(sum);
+                passing.stacks.push((self.stacks.parent[node as usize], sum));
             }
-            let shown = callers.into_iter().filter(|(_, (total, _))| self.is_shown(*total, event));
+            let shown = callers.into_iter().filter(|(_, passing)| self.is_shown(passing.total, event));
             let branch = |frame: u32, total| Branch {
                 depth: 0,
                 frame: frame as usize,
@@ -120,7 +116,7 @@ impl<'a> Tree<'a> {
                 total,
                 is_fork: false,
             };
-            shown.map(|(frame, (total, members))| (branch(frame, total), members)).collect()
+            shown.map(|(frame, passing)| (branch(frame, passing.total), passing.stacks)).collect()
         };
         let mut branches = Self::walk(self.sums(index).collect(), expand);
         for branch in branches.iter_mut().filter(|branch| branch.depth == 0) {
@@ -129,7 +125,8 @@ impl<'a> Tree<'a> {
         branches
     }
 
-    fn branches(&self, index: usize, event: &Event) -> Vec<Branch> {
+    fn branches(&self, index: usize) -> Vec<Branch> {
+        let event = &self.events[index];
         if self.is_bottom_up() { self.bottom_up(index, event) } else { self.top_down(index, event) }
     }
 
@@ -138,25 +135,29 @@ impl<'a> Tree<'a> {
     }
 
     /// The rows, each before its branches. They are not nested, since JSON parsers limit depth and stacks do not.
-    pub fn json(&self, index: usize, event: &Event) -> Value {
+    pub fn json(&self, event: &str) -> Value {
         let row = |branch: &Branch| {
             json!({
-                "depth": branch.depth, "symbol": self.label(branch), "samples": branch.own.samples, "period": branch.own.period,
-                "total_samples": branch.total.samples, "total_period": branch.total.period,
+                "depth": branch.depth, "symbol": self.label(branch),
+                "samples": branch.own.samples, "period": Number(branch.own.period),
+                "total_samples": branch.total.samples, "total_period": Number(branch.total.period),
             })
         };
-        self.branches(index, event).iter().map(row).collect()
+        let index = self.events.iter().position(|known| known.name == event);
+        index.map(|index| self.branches(index)).iter().flatten().map(row).collect()
     }
 
     /// A row that has all of its parent's weight stands directly under it, so that only forks take up width.
-    pub fn text(&self, index: usize, event: &Event, wall: Option<u64>) -> String {
-        let branches = self.branches(index, event);
+    pub fn text(&self, index: usize) -> String {
+        let event = &self.events[index];
+        let branches = self.branches(index);
         let names = self.options.shown_names(branches.iter().map(|branch| self.label(branch)).collect());
         let share = |sum: Sum| {
-            if sum.samples == 0 { String::new() } else { format!("{:.2}%", percent(sum.period, event.period)) }
+            if sum.samples == 0 { String::new() } else { format!("{:.2}%", event.percent(sum.period)) }
         };
         let title = if self.is_bottom_up() { "function, then its callers" } else { "function, then its callees" };
-        let (mut rows, mut indents) = (vec![["total", "self", title].map(String::from).to_vec()], Vec::new());
+        let mut rows = vec![["total", "self", title].map(String::from).to_vec()];
+        let mut indents = Vec::new();
         for (branch, name) in branches.iter().zip(names) {
             indents.truncate(branch.depth);
             let indent = indents.last().map_or(0, |outer| outer + usize::from(branch.is_fork));
@@ -166,12 +167,10 @@ impl<'a> Tree<'a> {
             let mark = if branch.is_fork { "- " } else { "  " };
             rows.push(vec![share(branch.total), share(branch.own), format!("{margin}{mark}{name}")]);
         }
-        let rest = format!("Branches under {}% are left out; --threshold sets that.\n", self.options.threshold);
-        format!(
-            "\n{}\n{}{}",
-            heading(event, wall),
-            table(&rows, 2),
-            if self.options.threshold > 0.0 { &rest } else { "" }
-        )
+        let mut text = table(&rows, 2);
+        if self.options.threshold > 0.0 {
+            text += &format!("Branches under {}% are left out; --threshold sets that.\n", self.options.threshold);
+        }
+        text
     }
 }

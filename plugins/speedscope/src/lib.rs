@@ -1,12 +1,11 @@
 //! `speedscope`: its own JSON, with one sampled profile for each thread and event.
 
-use std::{cmp::Reverse, collections::BTreeMap, io::Write};
+use std::{collections::BTreeMap, io::Write};
 use tracehost_sdk::{
-    Exporter, Result,
+    Exporter, Result, context,
     output::File,
-    profile::{self, Detail, Frame, Row, Stacks},
-    text::json,
-    weights::{Weights, prefer_wall},
+    text::{Number, json},
+    view::{Detail, Events, Frame, Request, Stacks, View, Weight},
 };
 
 struct Speedscope;
@@ -14,38 +13,55 @@ tracehost_sdk::plugin!(Speedscope: exporter);
 
 #[derive(serde::Deserialize)]
 struct Options {
-    weight: String,
+    weight: Weight,
 }
 
-/// Stacks and their weights, in time order.
-type Samples = Vec<(u32, u64)>;
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Subject {
+    event: usize,
+    /// speedscope takes no negative weights, so they are a profile of their own, without their signs.
+    is_negative: bool,
+    thread: usize,
+}
 
-fn total(samples: &Samples) -> u64 {
-    samples.iter().map(|sample| sample.1).fold(0, u64::saturating_add)
+struct Sample {
+    stack: u32,
+    weight: f64,
+}
+
+struct Profile {
+    subject: Subject,
+    /// In time order.
+    samples: Vec<Sample>,
+    total: f64,
 }
 
 /// The samples of each event and thread, the heaviest thread first. Equal neighbours become one.
-fn profiles(stacks: &Stacks, weights: &Weights) -> Result<Vec<((usize, usize), Samples)>> {
-    let mut profiles: BTreeMap<(usize, usize), Samples> = BTreeMap::new();
-    for row in stacks.samples()? {
+fn profiles(view: &View) -> Result<Vec<Profile>> {
+    let mut profiles: BTreeMap<Subject, Profile> = BTreeMap::new();
+    for row in view.samples()? {
         let row = row?;
-        let samples = profiles.entry((row.event, row.thread)).or_default();
-        match samples.last_mut() {
-            Some((stack, weight)) if *stack == row.stack => *weight = weight.saturating_add(weights.of(&row)),
-            _ => samples.push((row.stack, weights.of(&row))),
+        let subject = Subject { event: row.event, is_negative: row.weight < 0.0, thread: row.thread };
+        let profile = profiles.entry(subject).or_insert_with(|| Profile { subject, samples: Vec::new(), total: 0.0 });
+        let weight = row.weight.abs();
+        profile.total += weight;
+        match profile.samples.last_mut() {
+            Some(last) if last.stack == row.stack => last.weight += weight,
+            _ => profile.samples.push(Sample { stack: row.stack, weight }),
         }
     }
-    let mut profiles = Vec::from_iter(profiles);
-    profiles.sort_by_cached_key(|((event, _), samples)| (*event, Reverse(total(samples))));
+    let mut profiles: Vec<Profile> = profiles.into_values().collect();
+    profiles.sort_by(|a, b| a.subject.event.cmp(&b.subject.event).then(b.total.total_cmp(&a.total)));
     Ok(profiles)
 }
 
-fn write_samples(out: &mut File, stacks: &Stacks, samples: &Samples) -> Result {
-    let (mut path, mut digits) = (Vec::new(), itoa::Buffer::new());
+fn write_samples(out: &mut File, stacks: &Stacks, samples: &[Sample]) -> Result {
+    let mut path = Vec::new();
+    let mut digits = itoa::Buffer::new();
     out.put("\"samples\":[")?;
-    for (index, (stack, _)) in samples.iter().enumerate() {
+    for (index, sample) in samples.iter().enumerate() {
         path.clear();
-        path.extend(stacks.frames_of(*stack));
+        path.extend(stacks.frames_of(sample.stack));
         out.put(if index == 0 { "[" } else { ",[" })?;
         for (depth, frame) in path.iter().enumerate().rev() {
             out.put(digits.format(*frame))?;
@@ -53,9 +69,9 @@ fn write_samples(out: &mut File, stacks: &Stacks, samples: &Samples) -> Result {
         }
     }
     out.put("],\"weights\":[")?;
-    for (index, (_, weight)) in samples.iter().enumerate() {
+    for (index, sample) in samples.iter().enumerate() {
         out.put(if index == 0 { "" } else { "," })?;
-        out.put(digits.format(*weight))?;
+        out.put_number(sample.weight)?;
     }
     out.put("]")
 }
@@ -64,32 +80,34 @@ impl Exporter for Speedscope {
     type Options = Options;
 
     fn export(options: Options) -> Result {
-        if options.weight != "samples" {
-            prefer_wall();
-        }
-        let (stacks, threads) = (Stacks::load(Detail::Function)?, profile::threads());
-        let totals: Vec<Row> = stacks.totals(&["thread"])?.collect::<Result<_>>()?;
-        let weights = Weights::new(&options.weight, profile::events(), &totals);
+        let view = Request::main().events(Events::All).weight(options.weight).detail(Detail::Function).open()?;
+        let events = view.events()?;
+        let threads = view.threads()?;
+        let stacks = view.stacks()?;
         let frame = |frame: &Frame| {
             let file = stacks.string(frame.file).unwrap_or(&stacks.module(frame).path);
             format!(r#"{{"name":{},"file":{}}}"#, json(&stacks.label(frame)), json(file))
         };
         let frames = stacks.frames.iter().map(frame).collect::<Vec<_>>().join(",\n");
-        let (mut out, name) = (File::create()?, json(&profile::sources()[0].name));
+        let name = json(&view.sources()[0].name);
+        let mut out = File::create()?;
         out.put(r#"{"$schema":"https://www.speedscope.app/file-format-schema.json","exporter":"tracehost","#)?;
         write!(out, r#""name":{name},"activeProfileIndex":0,"shared":{{"frames":[{frames}]}},"profiles":["#)?;
-        for (index, ((event, thread), samples)) in profiles(&stacks, &weights)?.iter().enumerate() {
-            let (thread, kind) = (&threads[*thread], &weights.events[*event]);
-            let name = json(&format!("{} {} ({})", thread.name, thread.tid, kind.name));
-            let unit = if weights.by_period(*event) && kind.unit != "count" { &kind.unit } else { "none" };
+        let profiles = profiles(&view)?;
+        for (index, Profile { subject, samples, total }) in profiles.iter().enumerate() {
+            let thread = &threads[subject.thread];
+            let event = &events[subject.event];
+            let sign = if subject.is_negative { ", negative" } else { "" };
+            let name = json(&format!("{} {} ({}{sign})", thread.name, thread.tid, event.name));
+            let unit = if event.weighs_periods && event.unit != "count" { &event.unit } else { "none" };
+            let total = Number(*total);
             out.put(if index == 0 { "\n" } else { ",\n" })?;
-            write!(
-                out,
-                r#"{{"type":"sampled","name":{name},"unit":"{unit}","startValue":0,"endValue":{},"#,
-                total(samples)
-            )?;
+            write!(out, r#"{{"type":"sampled","name":{name},"unit":"{unit}","startValue":0,"endValue":{total},"#)?;
             write_samples(&mut out, &stacks, samples)?;
             out.put("}")?;
+        }
+        if profiles.iter().any(|profile| profile.subject.is_negative) {
+            context::note("speedscope takes no negative weights, so those are profiles of their own");
         }
         out.put("]}\n")?;
         out.close()

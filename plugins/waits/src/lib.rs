@@ -4,8 +4,11 @@ mod path;
 mod summary;
 
 use serde::{Deserialize, Serialize};
-use tracehost_scheduling::Threads;
-use tracehost_sdk::{Error, Exporter, Result, output};
+use tracehost_scheduling::{Threads, critical_path::Extent};
+use tracehost_sdk::{
+    Error, Exporter, Result, output,
+    view::{Request, View},
+};
 
 struct Waits;
 tracehost_sdk::plugin!(Waits: exporter);
@@ -26,9 +29,20 @@ fn no_scheduling() -> Error {
     "the input has no scheduling; record it with `perf --off-cpu`, `ftrace sched` or `traced sched`".into()
 }
 
-fn print(options: &Options, value: &impl Serialize, table: impl FnOnce() -> String) -> Result {
-    let text = if options.format == "json" { serde_json::to_string(value)? + "\n" } else { table() };
-    output::write(text.as_bytes())
+/// A JSON report.
+#[derive(Serialize)]
+struct WithFindings<T> {
+    #[serde(flatten)]
+    report: T,
+    findings: serde_json::Value,
+}
+
+fn print(options: &Options, view: &View, report: &impl Serialize, table: impl FnOnce() -> String) -> Result {
+    if options.format != "json" {
+        return output::write(table().as_bytes());
+    }
+    let json = serde_json::to_string(&WithFindings { report, findings: view.findings_json()? })?;
+    output::write((json + "\n").as_bytes())
 }
 
 impl Exporter for Waits {
@@ -40,13 +54,15 @@ impl Exporter for Waits {
             0 => usize::MAX,
             limit => usize::try_from(limit).unwrap_or(usize::MAX),
         };
-        let threads = Threads::load();
+        let view = Request::recorded().open()?;
+        let threads = Threads::load()?;
         if options.critical_path {
-            let report = path::Report::new(&threads, limit, options.format == "json")?;
-            print(&options, &report, || report.table())
+            let extent = if options.format == "json" { Extent::Steps } else { Extent::Causes };
+            let report = path::Report::new(&view, &threads, limit, extent)?;
+            print(&options, &view, &report, || report.table())
         } else {
-            let summary = summary::Summary::new(&threads, limit)?;
-            print(&options, &summary, || summary.table(limit))
+            let summary = summary::Summary::new(&view, &threads, limit)?;
+            print(&options, &view, &summary, || summary.table(limit))
         }
     }
 }

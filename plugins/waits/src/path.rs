@@ -4,11 +4,14 @@ use crate::no_scheduling;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use tracehost_scheduling::{
-    Stretch, Threads, Who,
-    critical_path::{self, Path},
-    duration, moment,
+    Moment, Stretch, Threads, Who,
+    critical_path::{self, Extent, Path},
+    duration,
 };
-use tracehost_sdk::{Error, Result, context, profile, timeline};
+use tracehost_sdk::{
+    Error, Result, context,
+    view::{Order, View},
+};
 
 #[derive(Serialize)]
 pub struct Report {
@@ -19,21 +22,23 @@ pub struct Report {
 struct OfThread {
     #[serde(flatten)]
     who: Who,
-    start_ns: u64,
-    end_ns: u64,
+    start_ns: Moment,
+    end_ns: Moment,
     #[serde(flatten)]
     path: Path,
 }
 
 /// The time that passes the filters, by task.
-fn chosen_time(threads: &Threads) -> Result<BTreeMap<usize, Vec<Stretch>>> {
-    let runs = timeline::runs(false).map(|run| run.map(|run| (run.thread, run.start, run.end)));
-    let waits = timeline::waits().map(|wait| wait.map(|wait| (wait.thread, wait.start, wait.end)));
+fn chosen_time(view: &View, threads: &Threads) -> Result<BTreeMap<usize, Vec<Stretch>>> {
+    let runs =
+        view.runs(Order::Any)?.map(|run| run.map(|run| Stretch { thread: run.thread, start: run.start, end: run.end }));
+    let waits =
+        view.waits()?.map(|wait| wait.map(|wait| Stretch { thread: wait.thread, start: wait.start, end: wait.end }));
     let mut by_task: BTreeMap<usize, Vec<Stretch>> = BTreeMap::new();
-    for row in runs.chain(waits) {
-        let (thread, start, end) = row?;
-        if !threads.is_idle(thread) && start < end {
-            by_task.entry(threads.task(thread)).or_default().push(Stretch { thread, start, end });
+    for stretch in runs.chain(waits) {
+        let stretch = stretch?;
+        if !threads.is_idle(stretch.thread) && stretch.start < stretch.end {
+            by_task.entry(threads.task(stretch.thread)).or_default().push(stretch);
         }
     }
     Ok(by_task)
@@ -41,19 +46,19 @@ fn chosen_time(threads: &Threads) -> Result<BTreeMap<usize, Vec<Stretch>>> {
 
 /// The only thread, or the main thread of the only process.
 fn choose(tasks: &[usize], threads: &Threads) -> Result<usize> {
-    const LISTED: usize = 8;
+    const MAX_LISTED: usize = 8;
     let rows = || tasks.iter().map(|task| &threads.rows[*task]);
     let Some(first) = rows().next() else { return Err(no_scheduling()) };
     if let [only] = tasks {
         return Ok(*only);
     }
-    if rows().all(|row| (row.source, row.pid) == (first.source, first.pid))
+    if rows().all(|row| row.source == first.source && row.pid == first.pid)
         && let Some(main) = rows().position(|row| row.tid == row.pid)
     {
         context::note(&format!("following the main thread of {}; --tid or --comm picks another", tasks.len()));
         return Ok(tasks[main]);
     }
-    let names: Vec<String> = tasks.iter().take(LISTED).map(|task| threads.who(*task).to_string()).collect();
+    let names: Vec<String> = tasks.iter().take(MAX_LISTED).map(|task| threads.who(*task).to_string()).collect();
     Err(Error::Usage(format!(
         "--critical-path follows one thread, and there are {}; pick one with --tid, --comm or --slice, such as {}",
         tasks.len(),
@@ -62,8 +67,8 @@ fn choose(tasks: &[usize], threads: &Threads) -> Result<usize> {
 }
 
 impl Report {
-    pub fn new(threads: &Threads, limit: usize, with_steps: bool) -> Result<Self> {
-        let mut by_task = chosen_time(threads)?;
+    pub fn new(view: &View, threads: &Threads, limit: usize, extent: Extent) -> Result<Self> {
+        let mut by_task = chosen_time(view, threads)?;
         let task = choose(&Vec::from_iter(by_task.keys().copied()), threads)?;
         let mut stretches = by_task.remove(&task).unwrap_or_default();
         drop(by_task);
@@ -75,15 +80,15 @@ impl Report {
             }
             touches
         });
-        let (start_ns, end_ns) = (stretches[0].start, stretches[stretches.len() - 1].end);
-        profile::lift_filters();
-        let path = critical_path::follow(&[stretches], threads, limit, with_steps)?.remove(0);
+        let start_ns = threads.moment(stretches[0].start);
+        let end_ns = threads.moment(stretches[stretches.len() - 1].end);
+        let path = critical_path::follow(&[stretches], threads, limit, extent)?.remove(0);
         Ok(Self { critical_path: OfThread { who: threads.who(task), start_ns, end_ns, path } })
     }
 
     pub fn table(&self) -> String {
         let OfThread { who, start_ns, end_ns, path } = &self.critical_path;
-        let (length, start, end) = (duration(path.duration_ns), moment(*start_ns), moment(*end_ns));
-        format!("Critical path of {who}: {length} within {start}..{end}\n\n{}", path.lines())
+        let length = duration(path.duration_ns);
+        format!("Critical path of {who}: {length} within {start_ns}..{end_ns}\n\n{}", path.lines())
     }
 }

@@ -10,13 +10,13 @@ use tracehost_scheduling::{
 };
 use tracehost_sdk::{
     Result, context,
-    profile::{self, Detail, Stacks, Thread},
     text::table,
-    timeline::{self, State, Wait},
+    timeline::{State, Wait},
+    view::{Key, Order, Thread, View},
 };
 
 /// How many wakers a thread's row has.
-const WAKERS: usize = 5;
+const MAX_WAKERS: usize = 5;
 
 #[derive(Clone, Copy, Default, Serialize)]
 struct Sum {
@@ -90,7 +90,7 @@ fn longest_first(sums: HashMap<usize, Sum>) -> impl Iterator<Item = (usize, Sum)
 
 /// Threads that only slept come last.
 fn rows(totals: Vec<Totals>, threads: &Threads) -> Vec<ThreadRow> {
-    let reasons = timeline::blocked_reasons();
+    let reasons = threads.view.blocked_reasons();
     let mut rows = Vec::new();
     for (thread, Totals { states, runs, by_reason, by_waker }) in totals.into_iter().enumerate() {
         if !threads.is_idle(thread) && (runs > 0 || states.total() > 0) {
@@ -101,7 +101,7 @@ fn rows(totals: Vec<Totals>, threads: &Threads) -> Vec<ThreadRow> {
                 states,
                 runs,
                 blocked_reasons: longest_first(by_reason).map(reason).collect(),
-                woken_by: longest_first(by_waker).take(WAKERS).map(waker).collect(),
+                woken_by: longest_first(by_waker).take(MAX_WAKERS).map(waker).collect(),
             });
         }
     }
@@ -111,31 +111,35 @@ fn rows(totals: Vec<Totals>, threads: &Threads) -> Vec<ThreadRow> {
 
 /// By thread: whether its process has samples. None if the user chose what to see, or nothing was sampled.
 fn profiled(threads: &Threads) -> Result<Option<Vec<bool>>> {
-    if context::setting("filtered").is_some() || profile::events().iter().all(|event| event.samples == 0) {
+    if context::setting("filtered").is_some() || threads.view.events()?.is_empty() {
         return Ok(None);
     }
     let process = |thread: &Thread| (thread.source, thread.pid);
-    let rows = Stacks::load(Detail::Name)?.totals(&["thread"])?;
+    let rows = threads.view.totals(&[Key::Thread])?;
     let sampled: HashSet<_> = rows.map(|row| Ok(process(&threads.rows[row?.thread]))).collect::<Result<_>>()?;
     Ok(Some(threads.rows.iter().map(|thread| sampled.contains(&process(thread))).collect()))
 }
 
 impl Summary {
-    pub fn new(threads: &Threads, limit: usize) -> Result<Self> {
+    pub fn new(view: &View, threads: &Threads, limit: usize) -> Result<Self> {
         let mut totals = vec![Totals::default(); threads.rows.len()];
-        for run in timeline::runs(false) {
+        for run in view.runs(Order::Any)? {
             let run = run?;
             totals[run.thread].runs += 1;
             totals[run.thread].states.add(State::Running, run.end - run.start);
         }
-        let (mut sleeps, mut delays) = (Largest::new(limit), Largest::new(limit));
-        let (mut unfinished_waits, mut waits_of_other_processes, mut has_wakers) = (0, 0, false);
+        let mut sleeps = Largest::new(limit);
+        let mut delays = Largest::new(limit);
+        let mut unfinished_waits = 0;
+        let mut waits_of_other_processes = 0;
+        let mut has_wakers = false;
         let has_idle_runs =
             totals.iter().enumerate().any(|(thread, totals)| threads.is_idle(thread) && totals.runs > 0);
         let profiled = if has_idle_runs { profiled(threads)? } else { None };
-        for wait in timeline::waits() {
+        for wait in view.waits()? {
             let wait = wait?;
-            let (totals, length) = (&mut totals[wait.thread], wait.end - wait.start);
+            let totals = &mut totals[wait.thread];
+            let length = wait.end - wait.start;
             totals.states.add(wait.state, length);
             has_wakers |= wait.waker.is_some();
             if let Some(reason) = wait.reason {
@@ -161,7 +165,6 @@ impl Summary {
         if rows.is_empty() {
             return Err(no_scheduling());
         }
-        profile::lift_filters();
         let sleeps = sleeps.finish();
         let mut longest_waits = waits::explain(&[&sleeps[..], &delays.finish()].concat(), threads)?;
         let longest_delays = longest_waits.split_off(sleeps.len());
@@ -177,13 +180,14 @@ impl Summary {
     }
 
     fn thread_table(&self, limit: usize) -> String {
-        let is_used = |column: &usize| self.threads.iter().any(|row| row.states.each()[*column].1 > 0);
-        let columns: Vec<usize> = (0..States::default().each().len()).filter(is_used).collect();
-        let mut head: Vec<String> = columns.iter().map(|at| States::default().each()[*at].0.name().into()).collect();
+        let is_used = |state: &State| self.threads.iter().any(|row| row.states.time_in(*state) > 0);
+        let columns: Vec<State> =
+            States::default().each().into_iter().map(|(state, _)| state).filter(is_used).collect();
+        let mut head: Vec<String> = columns.iter().map(|state| state.name().into()).collect();
         head.extend(["runs", "thread", "mostly waited for"].map(String::from));
         let mut lines = vec![head];
         for row in self.threads.iter().take(limit) {
-            let mut line: Vec<String> = columns.iter().map(|at| duration(row.states.each()[*at].1)).collect();
+            let mut line: Vec<String> = columns.iter().map(|state| duration(row.states.time_in(*state))).collect();
             let waker = row.woken_by.first().map(|waker| (waker.who.to_string(), waker.sum));
             let reason = row.blocked_reasons.first().map(|reason| (reason.function.clone(), reason.sum));
             let causes =

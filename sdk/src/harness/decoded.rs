@@ -169,7 +169,7 @@ impl Decoding {
 
     /// Ends the input, and fills in what follows from all of its rows.
     pub fn finish(self, seen: &mut Seen) -> std::io::Result<()> {
-        let profile = self.builder.finish(false)?;
+        let profile = self.builder.finish();
         let name = |entry: Entry| match entry.what {
             Added::Thread => profile.threads[ThreadId(entry.real)].name.clone(),
             Added::Track => track_name(&profile, TrackId(entry.real)),
@@ -248,14 +248,14 @@ fn read_slices(profile: &Profile, seen: &mut Seen) -> std::io::Result<()> {
 #[cfg(test)]
 mod tests {
     use crate::{
-        harness::Harness,
+        harness::{Harness, role::Role},
         rows::{self, Counter, Frame, Location, Sample, Samples, Slice, Taken},
     };
 
     /// What the real host would stop a plugin for, if anything.
     fn refusal(act: fn()) -> Option<String> {
         let played = std::panic::catch_unwind(|| {
-            Harness::default().play(|| {
+            Harness::default().play(Role::Decoding, || {
                 act();
                 Ok(())
             });

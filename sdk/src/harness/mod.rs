@@ -14,19 +14,26 @@
 //! assert_eq!(seen.writes, [("/sys/fan".to_string(), "9\n".to_string())]);
 //! ```
 //!
-//! It checks no permissions and applies no defaults from `plugin.toml`: the real host does those. Its recording
-//! has samples and a timeline, and no trace events or processor trace.
+//! Only the target is made up. Beneath it run the host's own model, view and checks, so a test sees what a real run
+//! would. Where the host would stop the plugin, the harness panics: for a call that its role or the permissions in its
+//! `plugin.toml` do not allow, an id that it was not given, or a string that is not of its set.
+//!
+//! It applies no defaults from `plugin.toml`, and none of the limits on time, memory and output. Its recording has
+//! samples and a timeline, and no trace events, binaries or processor trace.
 
 mod decoded;
 pub(crate) mod host;
-mod timeline;
+mod recording;
+mod role;
 
 use crate::{
-    Check, Collector, Command, Decoder, Doctor, Exporter, NONE, Result, Transform, profile, rows, target::Outcome,
-    transform,
+    Check, Collector, Command, Decoder, Doctor, Exporter, Result, Transform, rows, target::Outcome, transform,
 };
 pub use decoded::{Decoded, DecodedFlow, DecodedSlice};
+use role::Role;
 use std::{cell::RefCell, collections::BTreeMap};
+use tracehost_manifest::{Manifest, guard::Guard};
+use tracehost_view::Current;
 
 /// What a scripted program does when it is run or started: it gets its arguments and the target's files.
 type Program = Box<dyn Fn(&[String], &mut BTreeMap<String, Vec<u8>>) -> Outcome>;
@@ -41,14 +48,15 @@ pub struct Harness {
     /// The files that the user gave, by option.
     user_files: BTreeMap<String, Vec<Vec<u8>>>,
     inputs: Vec<(String, Vec<u8>)>,
-    strings: Vec<String>,
-    frames: Vec<profile::Frame>,
-    /// Parent and frame.
-    nodes: Vec<(u32, u32)>,
-    threads: Vec<String>,
-    /// Thread, stack and count.
-    samples: Vec<(u32, u32, u64)>,
-    timeline: timeline::Timeline,
+    recording: recording::Recording,
+    current: Option<Current>,
+    /// None while no plugin runs.
+    role: Option<Role>,
+    manifest: Option<Manifest>,
+    guard: Option<Guard>,
+    /// The paths that the exporter has made files with.
+    output_files: Vec<Option<String>>,
+    is_committed: bool,
     decoding: decoded::Decoding,
     seen: Seen,
 }
@@ -161,14 +169,6 @@ fn with<T>(body: impl FnOnce(&mut Harness) -> T) -> T {
     CURRENT.with_borrow_mut(body)
 }
 
-fn position_of<T: PartialEq>(list: &mut Vec<T>, item: T) -> u32 {
-    let at = list.iter().position(|known| *known == item).unwrap_or(list.len());
-    if at == list.len() {
-        list.push(item);
-    }
-    at as u32
-}
-
 impl Harness {
     /// Puts a file on the target.
     pub fn file(mut self, path: &str, content: impl Into<Vec<u8>>) -> Self {
@@ -216,32 +216,8 @@ impl Harness {
         self
     }
 
-    /// Adds `count` samples of `cpu-clock`, each with a period of 1,000. The stack is outermost first.
-    pub fn samples(mut self, thread: &str, stack: &[&str], count: u64) -> Self {
-        let mut node = NONE;
-        for function in stack {
-            let name = position_of(&mut self.strings, function.to_string());
-            if name as usize == self.frames.len() {
-                self.frames.push(profile::Frame { name, module: 0, file: NONE, line: 0, address: 0, inlined: false });
-            }
-            node = position_of(&mut self.nodes, (node, name));
-        }
-        self.samples.push((position_of(&mut self.threads, thread.into()), node, count));
-        self
-    }
-
-    /// Adds a whole stack tree at once, for large inputs: function names, nodes as parent and index of a name, and
-    /// sample counts by node.
-    pub fn tree(mut self, names: Vec<String>, nodes: Vec<(u32, u32)>, counts: &[(u32, u64)]) -> Self {
-        self.frames = (0..names.len() as u32)
-            .map(|name| profile::Frame { name, module: 0, file: NONE, line: 0, address: 0, inlined: false })
-            .collect();
-        (self.strings, self.nodes, self.threads) = (names, nodes, vec!["main".into()]);
-        self.samples = counts.iter().map(|(node, count)| (0, *node, *count)).collect();
-        self
-    }
-
-    fn play(self, steps: impl FnOnce() -> Result) -> Seen {
+    fn play(mut self, role: Role, steps: impl FnOnce() -> Result) -> Seen {
+        self.take_role(role);
         CURRENT.set(self);
         let result = steps();
         Seen { result, ..CURRENT.take().seen }
@@ -249,7 +225,7 @@ impl Harness {
 
     /// Runs a collector's four steps.
     pub fn collect<C: Collector>(self, options: C::Options) -> Seen {
-        self.play(|| {
+        self.play(Role::Acting, || {
             let mut collector = C::prepare(options)?;
             collector.start()?;
             collector.stop().and(collector.fetch())
@@ -258,7 +234,7 @@ impl Harness {
 
     /// Runs a collector's checks for `tracehost doctor`. An asset that it pushes has the path `/assets/NAME`.
     pub fn examine<D: Doctor>(self) -> Seen {
-        self.play(|| {
+        self.play(Role::Examining, || {
             let checks = D::examine()?;
             with(|h| h.seen.checks = checks);
             Ok(())
@@ -267,7 +243,7 @@ impl Harness {
 
     /// Runs a decoder.
     pub fn decode<D: Decoder>(self) -> Seen {
-        self.play(|| {
+        self.play(Role::Decoding, || {
             let decoded = D::decode();
             let finished = with(|h| std::mem::take(&mut h.decoding).finish(&mut h.seen));
             decoded.and(Ok(finished?))
@@ -276,7 +252,7 @@ impl Harness {
 
     /// Runs a transform on some frames.
     pub fn transform<T: Transform>(self, options: T::Options, frames: &[transform::Frame]) -> Seen {
-        self.play(|| {
+        self.play(Role::Answering, || {
             let mut transform = T::new(options)?;
             let rewritten = frames.iter().map(|frame| transform.rewrite(frame)).collect::<Result<_>>()?;
             with(|h| h.seen.rewritten = rewritten);
@@ -286,11 +262,11 @@ impl Harness {
 
     /// Runs an exporter.
     pub fn export<E: Exporter>(self, options: E::Options) -> Seen {
-        self.play(|| E::export(options))
+        self.play(Role::Exporting, || E::export(options))
     }
 
     /// Runs a subcommand.
     pub fn command<C: Command>(self, subcommand: &str, options: C::Options) -> Seen {
-        self.play(|| C::run(subcommand, options))
+        self.play(Role::Acting, || C::run(subcommand, options))
     }
 }

@@ -21,7 +21,6 @@ mod tasks;
 mod tests;
 mod threads;
 mod tracks;
-mod wall;
 
 use crate::{
     EventSource, Finding, FindingKind, Id, KindId, LocationId, Part, ProcessorTrace, Profile, Source, SourceId, Span,
@@ -31,11 +30,9 @@ pub use calls::{Lane, Phase, SliceEvent, UNFINISHED};
 pub use clocks::ClockMap;
 pub use flows::{FlowBinding, FlowRole, FlowStep};
 pub use stacks::TRUNCATED;
-use std::io;
 pub use tasks::Origin;
 pub use threads::{COMM_LENGTH, NameSource, ThreadHistory};
 pub use tracks::Owner;
-pub use wall::{OFF_CPU, WALL};
 
 /// Makes a [`Profile`].
 #[derive(Default)]
@@ -183,12 +180,10 @@ impl Builder {
         self.profile.processor_traces.push(trace);
     }
 
-    /// Ends the last input, and adds the events [`OFF_CPU`] and [`WALL`] if there are samples and scheduling.
-    /// With `wants_waits`, scheduling alone is enough.
-    pub fn finish(mut self, wants_waits: bool) -> io::Result<Profile> {
+    /// Ends the last input.
+    pub fn finish(mut self) -> Profile {
         self.end_source();
-        self.derive_waits(wants_waits)?;
         self.profile.stacks.finish();
-        Ok(self.profile)
+        self.profile
     }
 }

@@ -49,7 +49,7 @@ impl Trace {
     }
 
     fn finish(&mut self) -> Profile {
-        std::mem::take(&mut self.builder).finish(false).unwrap()
+        std::mem::take(&mut self.builder).finish()
     }
 }
 

@@ -2,8 +2,8 @@
 
 use super::Builder;
 use crate::{
-    Addressing, Event, EventId, EventRole, Id, Label, LabelSetId, Location, LocationId, Module, ModuleId, ModuleKind,
-    NamedFrame, Precision, Sample, StackId, StackTree, Unit,
+    Addressing, Event, EventId, Id, Label, LabelSetId, Location, LocationId, Module, ModuleId, ModuleKind, NamedFrame,
+    Precision, Sample, StackId, StackTree, Unit,
 };
 use foldhash::HashMap;
 
@@ -12,7 +12,7 @@ pub const TRUNCATED: &str = "[truncated]";
 
 #[derive(Default)]
 pub(super) struct Tracker {
-    events: HashMap<(String, Unit, bool), EventId>,
+    events: HashMap<(String, Unit), EventId>,
     /// The current input's modules of named frames.
     modules: HashMap<(String, ModuleKind), ModuleId>,
     frames: HashMap<(Location, NamedFrame), LocationId>,
@@ -28,7 +28,7 @@ impl Tracker {
 impl Builder {
     /// The id of an event. Inputs share those of one name and unit, and such an event is exact only if it is in all.
     pub fn event(&mut self, event: Event) -> EventId {
-        let key = (event.name.clone(), event.unit, event.role == EventRole::Derived);
+        let key = (event.name.clone(), event.unit);
         let precision = event.precision;
         let events = &mut self.profile.events;
         let id = *self.stacks.events.entry(key).or_insert_with(|| events.push(event));

@@ -1,9 +1,6 @@
 //! The builder's rules, on made-up events.
 
-use crate::{
-    Builder, ClockMap, EndState, Event, Id, NO_CPU, Origin, Profile, Sample, Span, StackId, ThreadId, Time, WALL,
-};
-use std::collections::BTreeMap;
+use crate::{Builder, ClockMap, EndState, NO_CPU, Origin, Profile, Span, Time};
 
 fn at(nanos: i64) -> Time {
     Time::from_nanos(nanos)
@@ -23,14 +20,6 @@ fn switch(builder: &mut Builder, time: i64, from: (i32, &str), state: u8, to: (i
     builder.name_task(coming, time, to.1.as_bytes());
     builder.cover(time);
     builder.switch(0, time, Some(leaving), EndState::from_letter(state), coming, 120);
-}
-
-fn sample(builder: &mut Builder, event: &str, time: i64, tid: i32, function: &str) {
-    let time = at(time);
-    let event = builder.event(Event::from_name(event));
-    let (task, frame) = (builder.task(None, tid, time), builder.marker_frame(function));
-    let (thread, stack) = (builder.thread(task, time), builder.stack(StackId::NONE, frame));
-    builder.add_sample(Sample { time, ..Sample::new(event, thread, stack, 1.0) });
 }
 
 fn cpu_times(profile: &Profile) -> Vec<(&str, u32, u64)> {
@@ -54,7 +43,7 @@ fn a_renamed_thread_stays_one_task_and_a_reused_tid_does_not() {
         switch(&mut builder, start, idle, b'R', (7, names[0]));
         switch(&mut builder, start + length, (7, names[1]), state, idle);
     }
-    assert_eq!(cpu_times(&builder.finish(false).unwrap()), [("sh", 1, 5), ("cc", 1, 7), ("cc", 2, 1)]);
+    assert_eq!(cpu_times(&builder.finish()), [("sh", 1, 5), ("cc", 1, 7), ("cc", 2, 1)]);
 }
 
 #[test]
@@ -65,42 +54,10 @@ fn two_files_of_one_input_share_a_thread_whose_name_only_one_has_whole() {
     let task = builder.begin_task(7, Origin::Process(7), Time::UNKNOWN);
     builder.name_task(task, Time::UNKNOWN, b"com.example.gallery");
     let row = builder.thread(task, at(12));
-    let profile = builder.finish(false).unwrap();
+    let profile = builder.finish();
     let rows: Vec<_> = profile.threads.rows().iter().filter(|thread| thread.tid == 7).collect();
     assert_eq!(rows, [&profile.threads[row]]);
     assert_eq!((rows[0].pid, rows[0].name.as_str()), (7, "com.example.gallery"));
-}
-
-#[test]
-fn wall_time_adds_up_to_the_life_of_a_thread() {
-    let (mut builder, idle, app) = (builder(), (0, "idle"), (7, "app"));
-    switch(&mut builder, 100, idle, b'R', app);
-    sample(&mut builder, "cycles", 110, 7, "compute");
-    sample(&mut builder, "sched:sched_switch", 115, 7, "fsync");
-    switch(&mut builder, 115, app, b'D', idle);
-    let task = builder.task(None, 7, at(170));
-    builder.wake(task, at(170), ThreadId::NONE);
-    switch(&mut builder, 175, idle, b'R', app);
-    sample(&mut builder, "cycles", 180, 7, "print");
-    switch(&mut builder, 190, app, b'S', idle);
-    builder.cover(at(200));
-    let (profile, mut wall) = (builder.finish(false).unwrap(), BTreeMap::new());
-    let add = |sample: &Sample| {
-        let location = crate::LocationId(profile.stacks.frames()[sample.stack.index()]);
-        if profile.events[sample.event].name == WALL {
-            *wall.entry((&*profile.named_frames[&location].function, sample.state.name())).or_default() +=
-                sample.weight as u64;
-        }
-    };
-    profile.samples.for_each(add).unwrap();
-    let expected: [(_, u64); 5] = [
-        (("[sleeping]", "sleeping"), 10),
-        (("compute", "running"), 10),
-        (("fsync", "disk"), 55),
-        (("fsync", "runnable"), 5),
-        (("print", "running"), 20),
-    ];
-    assert_eq!(wall, BTreeMap::from(expected));
 }
 
 #[test]
@@ -111,7 +68,7 @@ fn a_second_file_adds_no_runs_for_the_time_that_the_first_has() {
         builder.add_run(thread, NO_CPU, Span::new(at(10), at(20)), 120, EndState::SLEEPING);
         builder.end_part();
     }
-    let profile = builder.finish(false).unwrap();
+    let profile = builder.finish();
     assert_eq!(cpu_times(&profile), [("app", 0, 10)]);
     assert_eq!(profile.sources[0].count(crate::FindingKind::Skipped), 1);
 }
@@ -132,7 +89,7 @@ fn a_second_file_keeps_the_runs_of_threads_and_cpus_that_the_first_did_not_follo
     builder.end_part();
     add_run(&mut builder, 8, "elsewhere", 1, 12);
     add_run(&mut builder, 9, "other", 2, 12);
-    let profile = builder.finish(false).unwrap();
+    let profile = builder.finish();
     let lengths: Vec<_> = cpu_times(&profile).into_iter().map(|(name, _, length)| (name, length)).collect();
     assert_eq!(lengths, [("traced", 10), ("traced", 5), ("elsewhere", 5), ("other", 5)]);
 }
@@ -146,7 +103,7 @@ fn an_empty_name_neither_blanks_a_known_one_nor_hides_a_later_one() {
     assert_eq!(builder.named_thread(7, 8, "worker"), late);
     builder.named_thread(7, 9, "");
     builder.name_process(7, "");
-    let profile = builder.finish(false).unwrap();
+    let profile = builder.finish();
     let names: Vec<_> = profile.threads.rows().iter().map(|row| (&*row.name, &*row.process_name)).collect();
     assert_eq!(names, [("app", "app"), ("worker", "app"), ("", "app")]);
 }
@@ -164,7 +121,7 @@ fn a_reused_pid_is_a_new_process_with_a_name_and_a_command_line_of_its_own() {
         builder.name_task(main, at(birth), b"main");
         rows.push([main, other].map(|task| builder.thread(task, at(birth + 2))));
     }
-    let profile = builder.finish(false).unwrap();
+    let profile = builder.finish();
     let mut processes = Vec::new();
     for [main, other] in rows {
         let other = &profile.threads[other];

@@ -187,7 +187,7 @@ mod tests {
         let mut builder = Builder::default();
         builder.begin_source("input");
         builder.source().add_mappings(mappings);
-        let profile = builder.finish(false).unwrap();
+        let profile = builder.finish();
         let modules = |pid, time| {
             [150, 250, 375].map(|address| Some(profile.sources[0].mapped_at(pid, at(time), address)?.module.index()))
         };

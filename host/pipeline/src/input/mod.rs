@@ -20,7 +20,7 @@ use std::{
 };
 use tracehost_base::{Access, lock};
 use tracehost_formats::{HEAD, READERS, Reader, looks_like, unpack};
-use tracehost_model::{Builder, FileRange, OFF_CPU, Source, WALL};
+use tracehost_model::{Builder, FileRange, Source};
 use tracehost_runtime::{Artifact, Recording};
 use tracehost_symbols::{Binaries, Origin, Places};
 
@@ -32,8 +32,6 @@ pub(crate) struct Loader<'a> {
     artifacts: Vec<Artifact>,
     /// The strictest of the inputs'.
     access: Access,
-    /// Whether the user asked for an event that is derived from scheduling.
-    wants_waits: bool,
     pub fetcher: Arc<Fetcher>,
     /// The binary cache of every input, instead of each one's own.
     pub cache: Option<PathBuf>,
@@ -110,7 +108,6 @@ impl<'a> Loader<'a> {
     /// `plugins` are the run's own, which are tried first as decoders.
     pub fn new(host: &'a Host, plugins: &'a [Segment], pulling: Option<Pulling>) -> Result<Self> {
         let fetcher = Arc::new(Fetcher::new(host.binary_store(), host.settings.offline, host.ui.clone(), pulling));
-        let mut events = plugins.iter().flat_map(|segment| &segment.filter.events);
         Ok(Self {
             host,
             decoders: Decoders::new(host, plugins),
@@ -118,7 +115,6 @@ impl<'a> Loader<'a> {
             binaries: Binaries::new(host.places()?, Some(fetcher.clone())),
             artifacts: Vec::new(),
             access: Access::Usual,
-            wants_waits: events.any(|event| event == OFF_CPU || event == WALL),
             fetcher,
             cache: None,
             is_this_machine: false,
@@ -131,7 +127,7 @@ impl<'a> Loader<'a> {
 
     pub fn finish(self) -> Result<Recording> {
         let builder = std::mem::take(&mut *self.builder());
-        let profile = builder.finish(self.wants_waits).context("cannot work out the waits")?;
+        let profile = builder.finish();
         Ok(Recording::new(profile, self.binaries, self.artifacts, self.access))
     }
 

@@ -10,7 +10,8 @@ use wasmtime::Result;
 
 /// A module and its binary.
 fn binary(recording: &Recording, module: u32) -> Option<(&Module, Arc<Binary>)> {
-    let (profile, id) = (&recording.profile, ModuleId(module));
+    let profile = &recording.profile;
+    let id = ModuleId(module);
     let module = profile.modules.get(id.index())?;
     // In an APK, any address that was hit picks the library.
     let hit = profile.locations.rows().iter().find(|location| location.module == id);
@@ -19,7 +20,7 @@ fn binary(recording: &Recording, module: u32) -> Option<(&Module, Arc<Binary>)> 
 
 impl State {
     fn find_source(&mut self, module: u32, file: &str, search: SourceSearch) -> Result<Option<wit::SourceFile>> {
-        let (recording, _) = self.recording()?;
+        let recording = self.recording()?;
         // A plugin may read the recording's sources, and not whatever else the user's folders hold.
         if !self.listed_files.contains(file) && !recording.names().has_file(file) {
             return Ok(None);
@@ -53,7 +54,7 @@ impl wit::Host for State {
     }
 
     fn disassemble(&mut self, module: u32, addresses: Vec<u64>) -> Answer<Vec<wit::Instruction>> {
-        let (recording, _) = self.recording()?;
+        let recording = self.recording()?;
         let Some((_, binary)) = binary(&recording, module) else { return Ok(Err("it has no addresses".into())) };
         // Reading a large binary's debug info is the host's time, and not the plugin's.
         let _waiting = self.limits.waiting()?;

@@ -6,15 +6,14 @@
 mod capture;
 mod code;
 mod context;
+mod exporting;
 mod output;
 mod processor_trace;
 mod profile;
 mod rows;
-mod selection;
-mod sources;
 mod target;
 mod timeline;
-mod trace_events;
+mod view;
 mod wasi;
 
 use crate::{
@@ -22,8 +21,8 @@ use crate::{
     limits::{Limits, MAX_RESOURCES},
 };
 use std::{borrow::Cow, collections::HashSet, sync::Arc};
-use tracehost_manifest::Manifest;
-use tracehost_model::{Selection, text};
+use tracehost_manifest::{Manifest, guard::Guard};
+use tracehost_model::text;
 use wasmtime::{
     Result, bail,
     component::{Component, HasSelf, Linker, Resource, ResourceTable},
@@ -39,18 +38,27 @@ mod bindings {
         with: {
             "tracehost:plugin/target.invocation": super::target::Invocation,
             "tracehost:plugin/target.process": super::target::Running,
-            "tracehost:plugin/profile.stacks": super::profile::OpenStacks,
-            "tracehost:plugin/profile.cursor": super::profile::Cursor,
-            "tracehost:plugin/timeline.run-reader": super::timeline::RunReader,
-            "tracehost:plugin/timeline.slice-reader": super::timeline::SliceReader,
-            "tracehost:plugin/timeline.counter-reader": super::timeline::CounterReader,
-            "tracehost:plugin/timeline.event-reader": super::trace_events::EventReader,
-            "tracehost:plugin/timeline.wait-reader": super::timeline::WaitReader,
-            "tracehost:plugin/timeline.log-reader": super::timeline::LogReader,
+            "tracehost:plugin/view.request": tracehost_view::Request,
+            "tracehost:plugin/view.view": super::view::SharedView,
+            "tracehost:plugin/view.cursor": tracehost_view::Cursor,
+            "tracehost:plugin/view.flow-reader": tracehost_view::FlowReader,
+            "tracehost:plugin/profile.stacks": tracehost_view::OpenStacks,
+            "tracehost:plugin/profile.cursor": tracehost_view::WholeCursor,
+            "tracehost:plugin/timeline.run-reader": tracehost_view::RunReader,
+            "tracehost:plugin/timeline.slice-reader": tracehost_view::SliceReader,
+            "tracehost:plugin/timeline.counter-reader": tracehost_view::CounterReader,
+            "tracehost:plugin/timeline.event-reader": tracehost_view::EventReader,
+            "tracehost:plugin/timeline.wait-reader": tracehost_view::WaitReader,
+            "tracehost:plugin/timeline.log-reader": tracehost_view::LogReader,
             "tracehost:plugin/output.file": super::output::OpenFile,
             "tracehost:plugin/output.scratch": super::output::Scratch,
         },
     );
+}
+
+mod records {
+    use super::wit;
+    tracehost_view::define_records!();
 }
 
 use bindings::tracehost::plugin as wit;
@@ -63,9 +71,6 @@ type Answer<T> = Result<std::result::Result<T, String>>;
 /// How many bytes one call reads or hands over at most.
 const MAX_READ: u32 = 16 << 20;
 
-/// How many rows a batch holds at most.
-const BATCH: usize = 16 << 10;
-
 /// All that an instance can reach.
 pub(crate) struct State {
     pub role: Role,
@@ -75,6 +80,7 @@ pub(crate) struct State {
     pub limits: Limits,
     pub hints: Vec<String>,
     manifest: Arc<Manifest>,
+    guard: Guard,
     /// The component, which holds its assets.
     component: Arc<Cow<'static, [u8]>>,
     ui: Arc<dyn Ui>,
@@ -84,7 +90,6 @@ pub(crate) struct State {
     table: ResourceTable,
     open_readers: usize,
     panic: Option<String>,
-    selection: Option<Arc<Selection>>,
     target: target::Used,
     /// What the host has already copied for it, by name.
     copied: HashSet<String>,
@@ -123,7 +128,13 @@ impl State {
         };
         let mut table = ResourceTable::new();
         table.set_max_capacity(MAX_RESOURCES);
+        let given = |option: &str| {
+            let program =
+                arguments.values[option].as_str().filter(|_| arguments.given.iter().any(|name| name == option));
+            Vec::from_iter(program.map(String::from))
+        };
         Self {
+            guard: Guard::new(&plugin.manifest, given),
             role,
             settings: Vec::new(),
             arguments,
@@ -137,7 +148,6 @@ impl State {
             table,
             open_readers: 0,
             panic: None,
-            selection: None,
             target: target::Used::default(),
             copied: HashSet::new(),
             listed_files: HashSet::new(),
@@ -197,9 +207,4 @@ impl State {
         self.table.delete(resource)?;
         Ok(())
     }
-}
-
-/// A time as the released API has it, where 0 is unknown and none is negative.
-fn unsigned(time: tracehost_model::Time) -> u64 {
-    time.since(tracehost_model::Time::ZERO)
 }

@@ -78,7 +78,7 @@ impl wit::HostFile for State {
     }
 
     fn copy_binary(&mut self, this: Resource<OpenFile>, module: u32) -> Answer<()> {
-        let Some(elf) = super::processor_trace::binary(&self.recording()?.0, module) else {
+        let Some(elf) = super::processor_trace::binary(&*self.recording()?, module) else {
             return Ok(Err(format!("the binary of module {module} was not found")));
         };
         self.output()?.restrict(Access::of_file(&elf.file.file));
@@ -116,7 +116,8 @@ impl wit::HostScratch for State {
     }
 
     fn read(&mut self, this: Resource<Scratch>, offset: u64, length: u32) -> Answer<Vec<u8>> {
-        let (mut file, length) = (&self.table.get(&this)?.0, length.min(MAX_READ));
+        let mut file = &self.table.get(&this)?.0;
+        let length = length.min(MAX_READ);
         let mut bytes = Vec::with_capacity(length as usize);
         let read = file.seek(SeekFrom::Start(offset)).and_then(|_| file.take(length.into()).read_to_end(&mut bytes));
         in_scratch(read.map(|_| bytes))

@@ -14,7 +14,7 @@ pub(super) fn binary(recording: &Recording, module: u32) -> Option<Arc<Elf>> {
 
 fn load_address(recording: &Recording, image: &Image) -> u64 {
     let is_kernel = recording.profile.modules[image.module.index()].kind == ModuleKind::Kernel;
-    let (Some(offset), false) = (image.offset, is_kernel) else { return image.address };
+    let Some(offset) = image.offset.filter(|_| !is_kernel) else { return image.address };
     let from_base =
         binary(recording, image.module.0).map_or(offset.0, |elf| elf.address_of(offset).0.wrapping_sub(elf.base().0));
     image.address.wrapping_sub(from_base)
@@ -22,7 +22,7 @@ fn load_address(recording: &Recording, image: &Image) -> u64 {
 
 impl State {
     pub(super) fn with_trace<T: Default>(&mut self, read: impl FnOnce(&Recording, &ProcessorTrace) -> T) -> Result<T> {
-        let (recording, _) = self.recording()?;
+        let recording = self.recording()?;
         match &recording.profile.processor_traces[..] {
             [] => Ok(T::default()),
             [trace] => Ok(read(&recording, trace)),
@@ -33,7 +33,8 @@ impl State {
 
 impl wit::Host for State {
     fn property(&mut self, name: String) -> Result<Option<String>> {
-        let filter = &self.exporting("profile")?.filter;
+        let view = self.current_view()?;
+        let filter = &view.options().filter;
         let filtered = !filter.pids.is_empty() || !filter.tids.is_empty();
         self.with_trace(|_, trace| {
             if name == "filtered" { filtered.then(|| "true".into()) } else { trace.properties.get(&name).cloned() }
@@ -51,7 +52,8 @@ impl wit::Host for State {
     }
 
     fn processes(&mut self) -> Result<Vec<wit::TracedProcess>> {
-        let filter = self.exporting("profile")?.filter.clone();
+        let view = self.current_view()?;
+        let filter = &view.options().filter;
         self.with_trace(|recording, trace| {
             let describe = |process: &tracehost_model::TracedProcess| {
                 let tids: Vec<i32> =
@@ -93,6 +95,6 @@ impl wit::Host for State {
     }
 
     fn find_binary(&mut self, module: u32) -> Result<Option<String>> {
-        Ok(binary(&self.recording()?.0, module).map(|elf| elf.build_id.map(|id| id.to_string()).unwrap_or_default()))
+        Ok(binary(&*self.recording()?, module).map(|elf| elf.build_id.map(|id| id.to_string()).unwrap_or_default()))
     }
 }

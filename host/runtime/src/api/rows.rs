@@ -3,20 +3,15 @@
 use super::{Answer, State, wit::rows as wit};
 use std::sync::PoisonError;
 use tracehost_model::{
-    Arguments, EventRole, FlowStep, Label, LabelValue, Module, NamedFrame, SourceId, Time, Value,
+    Arguments, EventRole, FlowStep, Label, LabelValue, NamedFrame, Time, Value,
     intake::{
-        self, AddressSample, DecodedFrame, DecodedPhase, DecodedRun, DecodedSliceEvent, EventDescription, Intake,
-        Refusal, SampleColumns,
+        AddressSample, DecodedFrame, DecodedPhase, DecodedRun, DecodedSliceEvent, EventDescription, Intake, Refusal,
+        SampleColumns,
     },
 };
 use wasmtime::Result;
 
 type Checked<T = ()> = std::result::Result<T, Refusal>;
-
-/// A module as a plugin describes it.
-pub(super) fn module(source: SourceId, path: &str, addressing: &str) -> Result<Module> {
-    Ok(intake::described_image(source, path, addressing)?)
-}
 
 /// How many rows something counts as that keeps this much text in memory.
 fn cost_in_memory(text_length: usize) -> usize {

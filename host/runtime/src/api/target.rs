@@ -5,7 +5,7 @@ use crate::{Progress, limits::Waiting};
 use std::{collections::HashSet, io::Write, path::Path, sync::Arc, time::Duration};
 use tracehost_base::Access;
 use tracehost_manifest::PathUse;
-use tracehost_manifest::{Asset, section};
+use tracehost_manifest::{Asset, guard, section};
 use tracehost_target::{Addition, Device, STEP_LIMIT, Sink, Spawned, Spec};
 use wasmtime::{Result, bail, component::Resource};
 
@@ -39,12 +39,10 @@ pub struct Running(Arc<Spawned>);
 #[derive(Default)]
 pub(super) struct Used {
     has_asked_for_root: bool,
-    /// Paths under /sys whose links have been checked, and whether for writing. Only the kernel can change those.
-    checked: HashSet<(String, bool)>,
-    pushed: Vec<String>,
+    /// Paths under /sys whose links have been checked, each for one use. Only the kernel can change those.
+    checked: HashSet<(String, PathUse)>,
     /// How many programs it has given standard input.
     inputs: usize,
-    temporary: Vec<String>,
     /// Kept even if the plugin drops its handle: a process runs until the run ends.
     processes: Vec<Arc<Spawned>>,
     ending: Vec<Arc<Spawned>>,
@@ -107,38 +105,18 @@ impl State {
         Ok(device)
     }
 
-    fn check_program(&self, argv: &[String]) -> Result<()> {
-        if argv.is_empty() || argv.iter().any(|word| word.contains('\0')) {
-            bail!("it asked to run an empty or malformed command");
-        }
-        let program = &argv[0];
-        let names = |declared: &String| match declared.strip_prefix("--") {
-            // Defaults come from the plugin, so they do not count as programs that the user chose.
-            Some(option) => {
-                self.arguments.values[option] == **program && self.arguments.given.iter().any(|name| name == option)
-            }
-            None => declared == program,
-        };
-        if !self.manifest.permissions.run.iter().any(names) && !self.target.pushed.contains(program) {
-            bail!("it tried to run {program:?}, which is not among its `run` permissions");
-        }
-        Ok(())
-    }
-
     /// Checks paths as written, and again where their links lead.
-    fn check_paths(&mut self, paths: &[String], write: bool) -> Answer<()> {
-        let path_use = if write { PathUse::Write } else { PathUse::Read };
-        let permissions = &self.manifest.permissions;
-        let allowed = |path: &String| self.target.temporary.contains(path) || permissions.allows(path, path_use);
-        let verb = path_use.name();
-        if let Some(path) = paths.iter().find(|path| !allowed(path)) {
-            bail!("it tried to {verb} {path:?}, which is not among its `{verb}` permissions");
+    fn check_paths(&mut self, paths: &[String], path_use: PathUse) -> Answer<()> {
+        for path in paths {
+            self.guard.check_path(path, path_use)?;
         }
+        let permissions = &self.manifest.permissions;
+        let verb = path_use.name();
         let unchecked: Vec<&String> =
-            paths.iter().filter(|path| !self.target.checked.contains(&(path.to_string(), write))).collect();
+            paths.iter().filter(|path| !self.target.checked.contains(&(path.to_string(), path_use))).collect();
         let device = self.device()?;
         let resolved = or_answer!(answer(device.resolve(&unchecked))?);
-        for (path, real) in unchecked.iter().zip(&resolved).filter(|(_, real)| !allowed(real)) {
+        for (path, real) in unchecked.iter().zip(&resolved).filter(|(_, real)| !self.guard.allows(real, path_use)) {
             let anchors = or_answer!(answer(device.resolve(&permissions.sysfs_anchors(path, path_use)))?);
             if !real.starts_with("/sys/") || !anchors.iter().any(|anchor| Path::new(real).starts_with(anchor)) {
                 bail!("it tried to {verb} {path:?}, a link to {real:?}, which is not among its `{verb}` permissions");
@@ -146,7 +124,7 @@ impl State {
         }
         for (path, _) in unchecked.into_iter().zip(&resolved).filter(|(_, real)| real.starts_with("/sys/")) {
             if path.starts_with("/sys/") && self.target.checked.len() < MAX_CHECKED {
-                self.target.checked.insert((path.clone(), write));
+                self.target.checked.insert((path.clone(), path_use));
             }
         }
         Ok(Ok(()))
@@ -154,10 +132,8 @@ impl State {
 
     fn temporary(&mut self, name: &str, path: String) -> Answer<String> {
         self.limits.messages.spend(path.len() as u64)?;
-        if name.is_empty() || name.starts_with('.') || name.contains(['/', '\\']) || name.contains(char::is_control) {
-            return Ok(Err(format!("{name:?} is not a plain file name")));
-        }
-        self.target.temporary.push(path.clone());
+        or_answer!(guard::check_file_name(name));
+        self.guard.add_temporary(&path);
         Ok(Ok(path))
     }
 
@@ -165,7 +141,7 @@ impl State {
     /// with the file `$0` as their standard input.
     fn launch(&mut self, invocation: &Resource<Invocation>, feed: &str) -> Answer<(Vec<String>, Option<Sink>)> {
         let Invocation { argv, artifact, stdin } = self.table.get(invocation)?;
-        self.check_program(argv)?;
+        self.guard.check_program(argv)?;
         self.ui.message("debug", &format!("{}: running {}", self.manifest.name, tracehost_target::join(argv)));
         let mut command = Vec::new();
         if let Some(bytes) = stdin {
@@ -185,7 +161,8 @@ impl State {
     }
 
     fn pull_checked(&mut self, path: &str, to: &Path) -> Answer<()> {
-        let (device, progress) = (self.device_for_transfer()?, Progress::show(&self.ui, "Pulling"));
+        let device = self.device_for_transfer()?;
+        let progress = Progress::show(&self.ui, "Pulling");
         let files = match device.walk(path) {
             Ok(Some(files)) => files,
             Ok(None) => {
@@ -197,9 +174,7 @@ impl State {
             }
             Err(error) => return answer(Err(error)),
         };
-        if !self.manifest.permissions.allows_tree(path) && !self.target.temporary.iter().any(|own| own == path) {
-            bail!("it tried to read all of {path:?}, which is not among its `read` permissions");
-        }
+        self.guard.check_tree(path)?;
         let made = Access::Private.create_folders(to).map_err(Into::into);
         answer(made.and_then(|()| {
             files.iter().try_for_each(|file| device.pull(&format!("{path}/{file}"), &to.join(file), &progress.bytes))
@@ -209,9 +184,7 @@ impl State {
 
 impl wit::HostInvocation for State {
     fn new(&mut self, argv: Vec<String>) -> Result<Resource<Invocation>> {
-        if argv.iter().map(String::len).sum::<usize>() > 64 << 10 {
-            bail!("it made a command longer than 64 KiB");
-        }
+        guard::check_length(&argv)?;
         Ok(self.table.push(Invocation { argv, artifact: None, stdin: None })?)
     }
 
@@ -231,7 +204,8 @@ impl wit::HostInvocation for State {
 
     fn run(&mut self, this: Resource<Invocation>) -> Answer<wit::Outcome> {
         // Android's SELinux lets a confined program read a pipe of the shell's, but not its files.
-        let (device, (argv, sink)) = (self.device()?, or_answer!(self.launch(&this, r#"cat "$0" | "$@""#)?));
+        let device = self.device()?;
+        let (argv, sink) = or_answer!(self.launch(&this, r#"cat "$0" | "$@""#)?);
         answer(device.run(&argv, STEP_LIMIT, sink).map(|output| wit::Outcome {
             status: output.status,
             stdout: output.stdout,
@@ -243,7 +217,8 @@ impl wit::HostInvocation for State {
         if self.target.processes.len() >= MAX_PROCESSES {
             bail!("it started more than {MAX_PROCESSES} processes");
         }
-        let (device, (argv, sink)) = (self.device()?, or_answer!(self.launch(&this, r#"exec "$@" <"$0""#)?));
+        let device = self.device()?;
+        let (argv, sink) = or_answer!(self.launch(&this, r#"exec "$@" <"$0""#)?);
         let spawned = Arc::new(or_answer!(answer(device.spawn(&argv, sink))?));
         self.target.processes.push(spawned.clone());
         Ok(Ok(self.table.push(Running(spawned))?))
@@ -256,9 +231,7 @@ impl wit::HostInvocation for State {
 
 impl wit::HostProcess for State {
     fn signal(&mut self, this: Resource<Running>, name: String) -> Answer<()> {
-        if !["INT", "TERM", "KILL", "USR1", "USR2"].contains(&name.as_str()) {
-            return Ok(Err(format!("{name:?} is not a signal that can be sent")));
-        }
+        or_answer!(guard::check_signal(&name));
         answer(self.device()?.signal(&self.table.get(&this)?.0, &name))
     }
 
@@ -306,53 +279,51 @@ impl wit::Host for State {
 
     fn request_root(&mut self) -> Answer<bool> {
         self.acting("target")?;
-        if !self.manifest.permissions.root {
-            bail!("it asked for root, which is not among its permissions");
-        }
+        self.guard.check_root()?;
         self.target.has_asked_for_root = true;
         answer(self.device()?.request_root())
     }
 
     fn which(&mut self, program: String) -> Answer<Option<String>> {
         let device = self.device()?;
-        self.check_program(std::slice::from_ref(&program))?;
+        self.guard.check_program(std::slice::from_ref(&program))?;
         answer(device.which(&program))
     }
 
     fn read(&mut self, paths: Vec<String>) -> Answer<Vec<Option<Vec<u8>>>> {
         let device = self.device()?;
-        or_answer!(self.check_paths(&paths, false)?);
+        or_answer!(self.check_paths(&paths, PathUse::Read)?);
         answer(device.read(&paths))
     }
 
     fn list_folder(&mut self, path: String) -> Answer<Option<Vec<String>>> {
         let device = self.device()?;
-        or_answer!(self.check_paths(std::slice::from_ref(&path), false)?);
+        or_answer!(self.check_paths(std::slice::from_ref(&path), PathUse::Read)?);
         answer(device.list(&path))
     }
 
     fn set(&mut self, path: String, value: String, original: Option<String>) -> Answer<()> {
         let device = self.device()?;
-        or_answer!(self.check_paths(std::slice::from_ref(&path), true)?);
+        or_answer!(self.check_paths(std::slice::from_ref(&path), PathUse::Write)?);
         self.ui.message("debug", &format!("{}: writing {value:?} to {path}", self.manifest.name));
         answer(device.set(&path, &value, original.as_deref()))
     }
 
     fn create_folder(&mut self, path: String) -> Answer<()> {
         let device = self.device()?;
-        or_answer!(self.check_paths(std::slice::from_ref(&path), true)?);
+        or_answer!(self.check_paths(std::slice::from_ref(&path), PathUse::Write)?);
         answer(device.create_folder(&path))
     }
 
     fn on_restore(&mut self, argv: Vec<String>) -> Answer<()> {
         let device = self.device()?;
-        self.check_program(&argv)?;
+        self.guard.check_program(&argv)?;
         answer(device.on_restore(argv))
     }
 
     fn on_start(&mut self, argv: Vec<String>) -> Result<()> {
         self.acting("target")?;
-        self.check_program(&argv)?;
+        self.guard.check_program(&argv)?;
         self.limits.messages.spend(argv.iter().map(|word| 100 + word.len() as u64).sum())?;
         self.target.on_start.push(argv);
         Ok(())
@@ -360,12 +331,7 @@ impl wit::Host for State {
 
     fn prepend_to_variable(&mut self, name: String, value: String, separator: String) -> Result<()> {
         self.acting("target")?;
-        if !self.manifest.permissions.env.contains(&name) {
-            bail!("it tried to set {name:?}, which is not among its `env` permissions");
-        }
-        if value.contains('\0') || separator.contains('\0') {
-            bail!("it gave {name} a value with a NUL in it");
-        }
+        self.guard.check_variable(&name, &value, &separator)?;
         self.limits.messages.spend((100 + value.len() + separator.len()) as u64)?;
         self.target.variables.push(Addition { name, value, separator });
         Ok(())
@@ -393,35 +359,31 @@ impl wit::Host for State {
             bail!("it tried to upload {option:?}, which is not a file that the user gave");
         };
         let path = or_answer!(answer(device.push(file))?);
-        self.target.pushed.push(path.clone());
+        self.guard.add_program(&path);
         Ok(Ok(path))
     }
 
     fn push_asset(&mut self, name: String) -> Answer<String> {
         let device = self.device()?;
-        if self.manifest.assets.iter().all(|asset| asset.name != name) {
-            bail!("it tried to upload {name:?}, which is not among its assets");
-        }
+        self.guard.check_asset(&name)?;
         let asset = or_answer!(Asset::choose(&self.manifest.assets, &name, &device.facts.arch));
         let bytes = or_answer!(section::asset(&self.component, asset));
         // Two plugins of one run may have assets of one name.
         let path = or_answer!(answer(device.push_program(&format!("{}.{name}", self.manifest.name), bytes))?);
-        self.target.pushed.push(path.clone());
+        self.guard.add_program(&path);
         Ok(Ok(path))
     }
 
     fn push_agent(&mut self) -> Answer<String> {
         let device = self.device()?;
-        self.check_program(&[AGENT.into()])?;
+        self.guard.check_program(&[AGENT.into()])?;
         let path = or_answer!(answer(device.agent())?);
-        if !self.target.pushed.contains(&path) {
-            self.target.pushed.push(path.clone());
-        }
+        self.guard.add_program(&path);
         Ok(Ok(path))
     }
 
     fn pull(&mut self, path: String, artifact: String) -> Answer<()> {
-        or_answer!(self.check_paths(std::slice::from_ref(&path), false)?);
+        or_answer!(self.check_paths(std::slice::from_ref(&path), PathUse::Read)?);
         let to = or_answer!(self.capture()?.claim(&self.manifest.name, &artifact));
         self.pull_checked(&path, &to)
     }

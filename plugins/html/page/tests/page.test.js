@@ -22,7 +22,7 @@ function example() {
     threads: [thread(1), thread(2)],
     functions: [routine("main", "app"), routine("f", "app"), routine("g", "libc")],
     files: ["a.c"],
-    counts: { frames: 3, nodes: 5, stacks: 3, samples: 3, tick: 10 },
+    counts: { frames: 3, nodes: 5, stacks: 3, samples: 3, tick: 10, scale: 1 },
     rows: [slices],
   };
   const frames = [MAIN, F, G, 0, 0, 0, 1, 2, 3, 16, 32, 48, 0, 0, 0];

@@ -1,8 +1,11 @@
 //! `rows`. Everything goes through the real host's [`Intake`], and where that host stops a plugin, this one panics.
 
-use super::{Answer, context, with};
+use super::{Answer, Role, allowed, context, with_role};
 use crate::{
-    harness::decoded::{Added, Checked, Decoding},
+    harness::{
+        Harness,
+        decoded::{Added, Checked, Decoding},
+    },
     rows::{
         Counter, CounterEvent, EventDescription, FlowEvent, Frame, Label, LabelValue, Log, Phase, Run, Sample, Slice,
         SliceEvent, StackSamples, Value, WeightedSamples,
@@ -13,9 +16,13 @@ use tracehost_model::{
     intake::{self, AddressSample, DecodedFrame, DecodedPhase, DecodedRun, DecodedSliceEvent, Intake, SampleColumns},
 };
 
+fn with<T>(body: impl FnOnce(&mut Harness) -> T) -> T {
+    with_role("rows", &[Role::Decoding], body)
+}
+
 /// For a function that cannot answer with an error.
 fn add<T>(add: impl FnOnce(&mut Decoding) -> Checked<T>) -> T {
-    with(|harness| add(&mut harness.decoding)).unwrap_or_else(|refusal| panic!("{refusal}"))
+    allowed(with(|harness| add(&mut harness.decoding)))
 }
 
 /// For one that can.

@@ -1,141 +1,104 @@
-//! `timeline`. Each reader gives all of its rows in its first batch.
+//! `timeline`.
 
-use super::{
-    Answer,
-    wit::timeline::{Counters, EventKind, Events, Log, Runs, Slices, Track, TypedEvents, Waits},
-    with,
-};
-use crate::NONE;
-use std::cell::Cell;
+use super::{Answer, allowed, answer, records, view::current, wit::timeline as wit};
+use std::cell::RefCell;
+use tracehost_view as real;
 
-const PRIORITY: i32 = 120;
-
-fn column<R, T>(rows: &[R], value: impl Fn(&R) -> T) -> Vec<T> {
-    rows.iter().map(value).collect()
-}
-
-pub struct RunReader(Cell<Vec<crate::harness::timeline::Run>>);
-pub struct WaitReader(Cell<Vec<crate::timeline::Wait>>);
-pub struct SliceReader(Cell<Vec<crate::rows::Slice>>);
-pub struct CounterReader(Cell<Vec<crate::rows::Counter>>);
-pub struct LogReader(Cell<Vec<Log>>);
-pub struct EventReader;
+pub struct RunReader(pub(super) RefCell<real::RunReader>);
+pub struct WaitReader(pub(super) RefCell<real::WaitReader>);
+pub struct SliceReader(pub(super) RefCell<real::SliceReader>);
+pub struct CounterReader(pub(super) RefCell<real::CounterReader>);
+pub struct LogReader(pub(super) RefCell<real::LogReader>);
+pub struct EventReader(pub(super) RefCell<real::EventReader>);
 
 impl RunReader {
-    pub fn new(_ordered: bool) -> Self {
-        Self(with(|h| h.timeline.runs()).into())
+    pub fn new(ordered: bool) -> Self {
+        allowed(current().read_runs(ordered))
     }
-    pub fn next(&self) -> Answer<Runs> {
-        let rows = self.0.take();
-        Ok(Runs {
-            start: column(&rows, |run| run.start),
-            end: column(&rows, |run| run.end),
-            woken: column(&rows, |run| run.woken.map_or(0, |woken| woken.0)),
-            waker: column(&rows, |run| run.woken.map_or(NONE, |woken| woken.1)),
-            cpu: column(&rows, |run| run.cpu),
-            thread: column(&rows, |run| run.thread),
-            priority: vec![PRIORITY; rows.len()],
-            end_state: column(&rows, |run| run.end_state),
-        })
+
+    pub fn next(&self) -> Answer<wit::Runs> {
+        answer(self.0.borrow_mut().next_batch().map(records::runs))
     }
 }
 
 impl WaitReader {
     pub fn new() -> Self {
-        Self(with(|h| h.timeline.waits()).into())
+        allowed(current().read_waits())
     }
-    pub fn next(&self) -> Answer<Waits> {
-        let rows = self.0.take();
-        Ok(Waits {
-            start: column(&rows, |wait| wait.start),
-            end: column(&rows, |wait| wait.end),
-            thread: column(&rows, |wait| wait.thread as u32),
-            state: column(&rows, |wait| b"\0RSDB"[wait.state as usize]),
-            waker: column(&rows, |wait| wait.waker.map_or(NONE, |waker| waker as u32)),
-            cpu: column(&rows, |wait| wait.cpu),
-            reason: vec![NONE; rows.len()],
-            unfinished: column(&rows, |wait| wait.is_unfinished),
-        })
+
+    pub fn next(&self) -> Answer<wit::Waits> {
+        answer(self.0.borrow_mut().next_batch().map(records::waits))
     }
 }
 
 impl SliceReader {
-    pub fn new(_ordered: bool) -> Self {
-        let mut slices = with(|h| h.timeline.slices.clone());
-        slices.sort_by_key(|slice| (slice.start, std::cmp::Reverse(slice.end)));
-        Self(slices.into())
+    pub fn new(ordered: bool) -> Self {
+        allowed(current().read_slices(ordered))
     }
-    pub fn next(&self) -> Answer<Slices> {
-        let rows = self.0.take();
-        Ok(Slices {
-            start: column(&rows, |slice| slice.start),
-            end: column(&rows, |slice| slice.end),
-            track: column(&rows, |slice| slice.track),
-            name: column(&rows, |slice| slice.name.clone()),
-        })
+
+    pub fn next(&self) -> Answer<wit::Slices> {
+        answer(self.0.borrow_mut().next_batch().map(records::slices))
     }
+
     pub fn arguments(&self) -> Answer<Vec<(u32, String, String)>> {
-        Ok(Vec::new())
+        answer(self.0.borrow_mut().printed_arguments())
+    }
+
+    pub fn typed_arguments(&self) -> Answer<wit::Arguments> {
+        answer(self.0.borrow_mut().arguments().map(records::arguments))
+    }
+
+    pub fn ids(&self) -> Vec<u32> {
+        self.0.borrow().ids()
     }
 }
 
 impl CounterReader {
-    pub fn new(_ordered: bool) -> Self {
-        let mut counters = with(|h| h.timeline.counters.clone());
-        counters.sort_by_key(|counter| counter.time);
-        Self(counters.into())
+    pub fn new(ordered: bool) -> Self {
+        allowed(current().read_counters(ordered))
     }
-    pub fn next(&self) -> Answer<Counters> {
-        let rows = self.0.take();
-        Ok(Counters {
-            time: column(&rows, |counter| counter.time),
-            track: column(&rows, |counter| counter.track),
-            value: column(&rows, |counter| counter.value),
-        })
+
+    pub fn next(&self) -> Answer<wit::Counters> {
+        answer(self.0.borrow_mut().next_batch().map(records::counters))
     }
 }
 
 impl LogReader {
     pub fn new() -> Self {
-        let mut logs = with(|h| h.timeline.logs.clone());
-        logs.sort_by_key(|log| log.time);
-        Self(logs.into())
+        allowed(current().read_logs())
     }
-    pub fn next(&self) -> Answer<Vec<Log>> {
-        Ok(self.0.take())
+
+    pub fn next(&self) -> Answer<Vec<wit::Log>> {
+        answer(self.0.borrow_mut().next_batch().map(records::logs))
     }
 }
 
 impl EventReader {
-    pub fn new(_unmodelled: bool) -> Self {
-        Self
+    pub fn new(unmodelled: bool) -> Self {
+        current().read_events(unmodelled)
     }
-    pub fn next(&self) -> Answer<Events> {
-        Ok(Events { time: Vec::new(), kind: Vec::new(), cpu: Vec::new(), thread: Vec::new(), fields: Vec::new() })
+
+    pub fn next(&self) -> Answer<wit::Events> {
+        answer(self.0.borrow_mut().next_printed().map(records::printed_events))
     }
+
     pub fn next_text(&self) -> Answer<Vec<u8>> {
-        Ok(Vec::new())
+        answer(self.0.borrow_mut().next_text())
     }
-    pub fn next_typed(&self) -> Answer<TypedEvents> {
-        Ok(TypedEvents {
-            time: Vec::new(),
-            kind: Vec::new(),
-            cpu: Vec::new(),
-            thread: Vec::new(),
-            field_count: Vec::new(),
-            fields: Vec::new(),
-            names: Vec::new(),
-            text: Vec::new(),
-        })
+
+    pub fn next_typed(&self) -> Answer<wit::TypedEvents> {
+        answer(self.0.borrow_mut().next_typed().map(records::typed_events))
     }
 }
 
-pub fn tracks() -> Vec<Track> {
-    with(|h| h.timeline.tracks.clone())
+pub fn tracks() -> Vec<wit::Track> {
+    current().tracks()
 }
-pub fn event_kinds() -> Vec<EventKind> {
-    Vec::new()
+
+pub fn event_kinds() -> Vec<wit::EventKind> {
+    allowed(current().event_kinds())
 }
+
 pub fn blocked_reasons() -> Vec<String> {
-    Vec::new()
+    current().blocked_reasons()
 }

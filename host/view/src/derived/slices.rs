@@ -1,0 +1,97 @@
+//! The event `slices`: a sample for each stretch in which a slice had no other inside it.
+
+use super::{DerivedEvent, Nesting, slice_stack};
+use std::io;
+use tracehost_model::{
+    BlobReader, Id, MAX_STACK_DEPTH, Order, ProcessId, Profile, Sample, SourceId, Span, Spool, StackId, StackTree,
+    StringId, Table, TaskId, Thread, ThreadId, Track, TrackKind,
+};
+
+pub(crate) struct SliceSamples {
+    pub samples: Spool<Sample>,
+    /// Its frames are ids of `names`.
+    pub tree: StackTree,
+    pub names: Table<StringId, String>,
+}
+
+/// What the samples of an open slice have.
+#[derive(Clone, Copy)]
+struct Place {
+    node: StackId,
+    depth: usize,
+    thread: ThreadId,
+}
+
+pub(crate) fn has_unowned_slices(profile: &Profile) -> bool {
+    let is_unowned = |track: &Track| track.kind != TrackKind::Counter && track.thread == ThreadId::NONE;
+    profile.timeline.tracks.rows().iter().any(is_unowned)
+}
+
+/// For each input, a thread with no ids and no name, which owns the slices that no other does.
+pub(crate) fn stand_in_threads(profile: &Profile) -> Vec<Thread> {
+    let next_task = profile.threads.rows().iter().map(|thread| thread.task.index() + 1).max().unwrap_or(0);
+    let thread = |source| Thread {
+        source: SourceId::at(source),
+        task: TaskId::at(next_task + source),
+        process: ProcessId::NONE,
+        pid: -1,
+        tid: -1,
+        name: String::new(),
+        process_name: String::new(),
+        command_line: None,
+    };
+    (0..profile.sources.len()).map(thread).collect()
+}
+
+/// By input: whether it has slices that nest. If so, those that may overlap are left out, since they would count
+/// the same time again.
+fn sources_with_nesting(profile: &Profile) -> io::Result<Vec<bool>> {
+    let mut has_nesting = vec![false; profile.sources.len()];
+    profile.timeline.slices.for_each(|slice| {
+        let track = &profile.timeline.tracks[slice.track];
+        has_nesting[track.source.index()] |= track.kind.nests() && slice.start < slice.end;
+    })?;
+    Ok(has_nesting)
+}
+
+impl SliceSamples {
+    pub fn derive(profile: &Profile) -> io::Result<Self> {
+        let _span = tracing::debug_span!("slices").entered();
+        let timeline = &profile.timeline;
+        let has_nesting = sources_with_nesting(profile)?;
+        let event = DerivedEvent::Slices.id(profile);
+        let mut samples = Spool::default();
+        let mut own_time = |place: Place, span: Span| {
+            let sample = Sample::new(event, place.thread, slice_stack(profile, place.node), span.length() as f64);
+            samples.push(Sample { time: span.start, ..sample });
+        };
+        let mut tree = StackTree::default();
+        let mut names = Table::<StringId, String>::default();
+        let mut nesting = Nesting::new(timeline);
+        let mut slices = timeline.slices.read(Order::Time)?;
+        let mut texts = BlobReader::default();
+        while let Some(slice) = slices.next_row()? {
+            let track = &timeline.tracks[slice.track];
+            if slice.start == slice.end || (has_nesting[track.source.index()] && !track.kind.nests()) {
+                continue;
+            }
+            let name = String::from_utf8_lossy(timeline.slice_name(&slice, &mut texts)?);
+            let mut place = nesting.parent_of(&slice, &mut own_time).unwrap_or_else(|| {
+                let stand_in = ThreadId::at(profile.threads.rows().len() + track.source.index());
+                let thread = if track.thread == ThreadId::NONE { stand_in } else { track.thread };
+                let has_title = track.kind != TrackKind::Thread && !track.name.is_empty() && track.name != name;
+                let node =
+                    if has_title { tree.child(StackId::NONE, names.intern(&*track.name)) } else { StackId::NONE };
+                Place { node, depth: 0, thread }
+            });
+            if place.depth < MAX_STACK_DEPTH {
+                place.node = tree.child(place.node, names.intern(&*name));
+                place.depth += 1;
+            }
+            nesting.enter(&slice, place);
+        }
+        nesting.finish(&mut own_time);
+        tree.finish();
+        Ok(Self { samples, tree, names })
+    }
+}

@@ -1,0 +1,242 @@
+//! Time off the CPU, and wall-clock time.
+//!
+//! Samples and runs are walked together in time order. A wait gets the stack that was sampled as its thread was
+//! switched out. Time on a CPU goes to the thread's next CPU sample, so that nothing of it is lost or counted twice.
+
+use super::{DerivedEvent, stand_in_stack};
+use foldhash::HashSet;
+use std::{collections::BTreeMap, io};
+use tracehost_model::{
+    Event, EventKind, EventRole, Finding, FindingKind, Id, NO_CPU, OFF_CPU, Order, Profile, Run, Sample, SourceId,
+    Span, Spool, StackId, TaskId, Thread, ThreadId, ThreadState, Unit, Wait,
+};
+
+/// A thread is idle throughout if one sleep takes this share of its recording.
+const IDLE_PERCENT: u64 = 95;
+
+/// What an event's samples say about time.
+#[derive(Clone, Copy, PartialEq)]
+enum Sign {
+    /// The thread was on a CPU, for the sample's period.
+    RanFor,
+    /// It was on a CPU.
+    Running,
+    /// It was being switched out.
+    Leaving,
+    /// It waited for the sample's period, as `perf record --off-cpu` has it.
+    Waited,
+    Nothing,
+}
+
+impl Sign {
+    fn of(event: &Event) -> Self {
+        match event.kind {
+            EventKind::ContextSwitch => Self::Leaving,
+            // An input that has this very event is an export, whose waits were derived before.
+            EventKind::OffCpuTime if event.name != OFF_CPU => Self::Waited,
+            EventKind::CpuTime | EventKind::Cycles if event.role == EventRole::Sampled => {
+                if event.unit == Unit::Nanoseconds { Self::RanFor } else { Self::Running }
+            }
+            _ => Self::Nothing,
+        }
+    }
+}
+
+fn signs(profile: &Profile) -> impl Iterator<Item = Sign> {
+    profile.events.rows().iter().map(Sign::of)
+}
+
+pub(crate) fn has_scheduling(profile: &Profile) -> bool {
+    !profile.timeline.runs.is_empty() || !profile.timeline.open_waits.is_empty()
+}
+
+/// Whether samples say where threads were, on or off the CPU, and how long they waited is known.
+pub(crate) fn has_sampled_waits(profile: &Profile) -> bool {
+    signs(profile).any(|sign| sign == Sign::Waited || (sign != Sign::Nothing && has_scheduling(profile)))
+}
+
+pub(super) fn may_have_wait_stacks(profile: &Profile) -> bool {
+    signs(profile).any(|sign| sign == Sign::Waited || (sign == Sign::Leaving && has_scheduling(profile)))
+}
+
+/// The samples of `off-cpu` and of `wall`.
+#[derive(Default)]
+pub(crate) struct Waits {
+    pub samples: Spool<Sample>,
+    /// Whether any wait has a recorded stack.
+    pub has_stacks: bool,
+    /// The threads that slept through nearly all of their recording, unless all did.
+    pub idle_tasks: HashSet<TaskId>,
+    /// What `wall` lacks.
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Default, Clone, Copy)]
+struct Life {
+    /// The latest run that has started, and the length of those before it.
+    run: Option<Run>,
+    earlier_runs: u64,
+    /// How much of its time in runs has gone to samples.
+    charged: u64,
+    last_running: Option<StackId>,
+    last_leaving: Option<StackId>,
+    longest_sleep: u64,
+}
+
+/// What is counted of one input.
+#[derive(Default, Clone, Copy)]
+struct Tally {
+    has_runs: bool,
+    running_samples: u64,
+    /// Those of them of which no switch shows how long they ran.
+    untimed_samples: u64,
+}
+
+struct Deriver<'a> {
+    profile: &'a Profile,
+    waits: Waits,
+    lives: BTreeMap<TaskId, Life>,
+    /// By input.
+    tallies: Vec<Tally>,
+}
+
+impl Deriver<'_> {
+    /// None for the idle task.
+    fn life(&mut self, thread: ThreadId) -> Option<&mut Life> {
+        let thread = &self.profile.threads[thread];
+        (thread.tid != 0).then(|| self.lives.entry(thread.task).or_default())
+    }
+
+    fn push(&mut self, event: DerivedEvent, sample: Sample) {
+        if sample.weight > 0.0 {
+            self.waits.samples.push(Sample { event: event.id(self.profile), ..sample });
+        }
+    }
+
+    /// Adds the wait before `run` to each of `events`.
+    fn add_wait(&mut self, run: &Run, events: &[DerivedEvent]) {
+        let Some(life) = self.life(run.thread) else { return };
+        let recorded = life.last_leaving.take();
+        for wait in run.wait().filter(|wait| matches!(wait.state, ThreadState::SLEEPING | ThreadState::BLOCKED)) {
+            life.longest_sleep = life.longest_sleep.max(wait.span.length());
+        }
+        for Wait { span, state } in run.wait() {
+            self.waits.has_stacks |= recorded.is_some();
+            let stack = recorded.unwrap_or_else(|| stand_in_stack(self.profile, state));
+            for event in events {
+                let sample = Sample::new(event.id(self.profile), run.thread, stack, span.length() as f64);
+                self.push(*event, Sample { time: span.start, state, ..sample });
+            }
+        }
+    }
+
+    fn add_run(&mut self, run: Run) {
+        self.add_wait(&run, &[DerivedEvent::Wall, DerivedEvent::OffCpu]);
+        let Some(life) = self.life(run.thread) else { return };
+        if let Some(earlier) = life.run.replace(run) {
+            life.earlier_runs = life.earlier_runs.saturating_add(earlier.span().length());
+        }
+    }
+
+    fn add_running(&mut self, sample: Sample, sign: Sign) {
+        let source = self.profile.threads[sample.thread].source.index();
+        let Some(life) = self.life(sample.thread) else { return };
+        if let Some(run) = life.run {
+            let so_far = life.earlier_runs.saturating_add(sample.time.clamp(run.start, run.end).since(run.start));
+            let weight = so_far.saturating_sub(life.charged) as f64;
+            life.charged = so_far.max(life.charged);
+            life.last_running = Some(sample.stack);
+            self.push(DerivedEvent::Wall, Sample { weight, ..sample });
+        } else if sign == Sign::RanFor {
+            // It has been running since before its first switch.
+            self.push(DerivedEvent::Wall, sample);
+        } else {
+            self.tallies[source].untimed_samples += 1;
+        }
+        self.tallies[source].running_samples += 1;
+    }
+
+    /// Such a sample is taken as the wait ends. Where there are switches, those give the waits.
+    fn add_waited(&mut self, sample: Sample) {
+        let thread = &self.profile.threads[sample.thread];
+        if thread.tid != 0 && !self.tallies[thread.source.index()].has_runs {
+            self.waits.has_stacks = true;
+            let time = sample.time.before(sample.weight as u64);
+            let wait = Sample { time, state: ThreadState::BLOCKED, cpu: NO_CPU, ..sample };
+            self.push(DerivedEvent::Wall, wait);
+            self.push(DerivedEvent::OffCpu, wait);
+        }
+    }
+
+    fn add_sample(&mut self, sample: Sample) {
+        match Sign::of(&self.profile.events[sample.event]) {
+            sign @ (Sign::RanFor | Sign::Running) => self.add_running(sample, sign),
+            Sign::Waited => self.add_waited(sample),
+            Sign::Leaving => {
+                if let Some(life) = self.life(sample.thread) {
+                    life.last_leaving = Some(sample.stack);
+                }
+            }
+            Sign::Nothing => {}
+        }
+    }
+
+    /// Gives out what each thread ran after its last sample.
+    fn add_rests(&mut self, lives: &BTreeMap<TaskId, Life>) {
+        for life in lives.values() {
+            let Some(run) = life.run else { continue };
+            let rest = life.earlier_runs.saturating_add(run.span().length()).saturating_sub(life.charged);
+            let stack = life.last_running.unwrap_or_else(|| stand_in_stack(self.profile, ThreadState::RUNNING));
+            let sample = Sample::new(DerivedEvent::Wall.id(self.profile), run.thread, stack, rest as f64);
+            self.push(DerivedEvent::Wall, Sample { time: run.end, ..sample });
+        }
+    }
+
+    fn finish(mut self) -> Waits {
+        let profile = self.profile;
+        for wait in &profile.timeline.open_waits {
+            self.add_wait(wait, &[DerivedEvent::Wall]);
+        }
+        let lives = std::mem::take(&mut self.lives);
+        self.add_rests(&lives);
+        let is_idle = |thread: &&Thread| {
+            let length = profile.sources[thread.source.index()].time_range.map_or(0, Span::length);
+            lives.get(&thread.task).is_some_and(|life| life.longest_sleep > length / 100 * IDLE_PERCENT)
+        };
+        let idle: HashSet<TaskId> = profile.threads.rows().iter().filter(is_idle).map(|thread| thread.task).collect();
+        if idle.len() < lives.len() {
+            self.waits.idle_tasks = idle;
+        }
+        for (source, tally) in self.tallies.iter().enumerate().filter(|(_, tally)| tally.untimed_samples > 0) {
+            let finding = Finding::new(FindingKind::Skipped, "samples of which no switch shows how long they ran")
+                .with_count(tally.untimed_samples)
+                .with_share(tally.untimed_samples, tally.running_samples);
+            self.waits.findings.push(Finding { source: SourceId::at(source), ..finding });
+        }
+        self.waits
+    }
+}
+
+impl Waits {
+    pub(super) fn derive(profile: &Profile) -> io::Result<Self> {
+        let _span = tracing::debug_span!("wall").entered();
+        let mut tallies = vec![Tally::default(); profile.sources.len()];
+        profile.timeline.runs.for_each(|run| tallies[profile.threads[run.thread].source.index()].has_runs = true)?;
+        let mut deriver = Deriver { profile, waits: Self::default(), lives: BTreeMap::new(), tallies };
+        let mut samples = profile.samples.read(Order::Time)?;
+        let mut runs = profile.timeline.runs.read(Order::Time)?;
+        let mut sample = samples.next_row()?;
+        while let Some(run) = runs.next_row()? {
+            while let Some(earlier) = sample.take_if(|sample| sample.time < run.start) {
+                deriver.add_sample(earlier);
+                sample = samples.next_row()?;
+            }
+            deriver.add_run(run);
+        }
+        while let Some(later) = sample {
+            deriver.add_sample(later);
+            sample = samples.next_row()?;
+        }
+        Ok(deriver.finish())
+    }
+}

@@ -1,0 +1,150 @@
+//! The user's filters, and what each of their words matches.
+
+use tracehost_model::{COMM_LENGTH, Label, LabelValue, Span, Thread, Time, without_core_kind};
+use wildcard::WildcardBuilder;
+
+/// A stretch of time as the user gave it, in nanoseconds.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct TimeRange {
+    /// Its start.
+    pub from: Option<i64>,
+    /// Its end, which is excluded.
+    pub to: Option<i64>,
+    /// Whether the user said that these are the recording's own times.
+    pub is_absolute: bool,
+}
+
+impl TimeRange {
+    /// The times that pass of an input, if any do. They count from its start, unless they lie beyond its length and
+    /// within its own times, as those that are copied from a report do.
+    pub fn within(self, recorded: Span) -> Option<Span> {
+        let is_beyond = |time: i64| time > recorded.length().cast_signed();
+        let is_own = |time: Option<i64>| time.is_some_and(|time| recorded.contains(Time::from_nanos(time)));
+        let counts_from_start = match self.from.filter(|from| *from != 0) {
+            _ if self.is_absolute => false,
+            Some(from) if !is_beyond(from) => true,
+            Some(_) if is_own(self.from) || is_own(self.to) => false,
+            Some(_) => return None,
+            None => !(self.to.is_some_and(is_beyond) && is_own(self.to)),
+        };
+        let origin = if counts_from_start { recorded.start.nanos() } else { 0 };
+        let time = |offset: i64| Time::from_nanos(origin.saturating_add(offset));
+        let passing = Span::new(self.from.map_or(Time::MIN, time), self.to.map_or(Time::MAX, |to| time(to).before(1)));
+        passing.intersection(recorded).map(|_| passing)
+    }
+}
+
+/// `--label KEY=VALUE`.
+#[derive(Debug, Clone, PartialEq)]
+pub struct LabelFilter {
+    /// The label's key.
+    pub key: String,
+    /// Its value, with `*` and `?`. A number's unit may be left out.
+    pub value: String,
+}
+
+impl LabelFilter {
+    pub(crate) fn matches(&self, label: &Label) -> bool {
+        let is_bare_number = matches!(label.value, LabelValue::Number { value, .. } if self.value.parse() == Ok(value));
+        label.key == self.key && (is_bare_number || matches_glob(&self.value, &label.value.to_string()))
+    }
+}
+
+fn matches_glob(pattern: &str, text: &str) -> bool {
+    let glob = WildcardBuilder::from_owned(pattern.chars().collect()).without_escape().build();
+    glob.is_ok_and(|glob| glob.is_match(&text.chars().collect::<Vec<_>>()))
+}
+
+/// Whether `--event wanted` means the event of this name.
+pub(crate) fn matches_event(wanted: &str, name: &str) -> bool {
+    let matches = |name: &str| wanted == name || name.split(':').any(|part| part == wanted);
+    matches(name) || without_core_kind(name).is_some_and(|name| matches(&name))
+}
+
+/// The same for a trace event. A tracepoint is `sched:sched_switch` as a sampled event, and `sched_switch` as that.
+pub(crate) fn matches_event_kind(wanted: &str, name: &str) -> bool {
+    matches_event(wanted, name) || wanted.split_once(':').is_some_and(|(_, bare)| bare == name)
+}
+
+/// Whether `name` is what the kernel left of `wanted`.
+pub(crate) fn is_cut_comm(wanted: &str, name: &str) -> bool {
+    name.len() == COMM_LENGTH && wanted.len() > COMM_LENGTH && wanted.starts_with(name)
+}
+
+/// Whether `--comm wanted` means a thread of this name.
+pub(crate) fn matches_comm(wanted: &str, name: &str) -> bool {
+    wanted == name || is_cut_comm(wanted, name) || (wanted.contains(['*', '?']) && matches_glob(wanted, name))
+}
+
+/// What to keep. An empty list keeps everything.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Filter {
+    /// Names of sampled events or trace events. `cycles` also matches `cycles:u`, and `switch` `sched:switch`.
+    pub events: Vec<String>,
+    /// Process ids.
+    pub pids: Vec<i32>,
+    /// Thread ids.
+    pub tids: Vec<i32>,
+    /// Thread names, with `*` and `?`.
+    pub comms: Vec<String>,
+    /// Whether the CPUs' idle threads are left out.
+    pub no_idle: bool,
+    /// A stretch of each input.
+    pub time: Option<TimeRange>,
+    /// Names of slices, outside of which nothing is kept.
+    pub slices: Vec<String>,
+    /// A sample needs one of the values of each key.
+    pub labels: Vec<LabelFilter>,
+}
+
+impl Filter {
+    /// Whether a thread passes by its ids.
+    pub fn keeps_task(&self, pid: i32, tid: i32) -> bool {
+        (self.pids.is_empty() || self.pids.contains(&pid)) && (self.tids.is_empty() || self.tids.contains(&tid))
+    }
+
+    pub(crate) fn chooses_threads(&self) -> bool {
+        !self.pids.is_empty() || !self.tids.is_empty() || !self.comms.is_empty()
+    }
+
+    pub(crate) fn keeps_thread(&self, thread: &Thread) -> bool {
+        let is_named = self.comms.is_empty() || self.comms.iter().any(|wanted| matches_comm(wanted, &thread.name));
+        is_named && self.keeps_task(thread.pid, thread.tid) && !(self.no_idle && thread.tid == 0)
+    }
+
+    pub(crate) fn keeps_event_kind(&self, name: &str) -> bool {
+        self.events.is_empty() || self.events.iter().any(|wanted| matches_event_kind(wanted, name))
+    }
+
+    pub(crate) fn keeps_labels(&self, labels: &[Label]) -> bool {
+        let is_met = |wanted: &LabelFilter| labels.iter().any(|label| wanted.matches(label));
+        self.labels.iter().all(|one| self.labels.iter().any(|other| other.key == one.key && is_met(other)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_range_counts_from_the_start_or_is_the_recordings_own_or_keeps_nothing() {
+        let span = |start, end| Span::new(Time::from_nanos(start), Time::from_nanos(end));
+        let recorded = span(810, 829);
+        let cases = [
+            (Some(5), None, Some(span(815, 829))),
+            (None, Some(5), Some(span(810, 814))),
+            (None, Some(50), Some(recorded)),
+            (Some(815), Some(820), Some(span(815, 819))),
+            (Some(800), Some(820), Some(span(810, 819))),
+            (None, Some(820), Some(span(810, 819))),
+            (Some(50), None, None),
+            (Some(50), Some(1000), None),
+            (Some(900), None, None),
+        ];
+        for (from, to, expected) in cases {
+            let passing = TimeRange { from, to, is_absolute: false }.within(recorded);
+            assert_eq!(passing.and_then(|passing| passing.intersection(recorded)), expected, "{from:?}..{to:?}");
+        }
+        assert!(TimeRange { from: Some(50), to: None, is_absolute: true }.within(recorded).is_some());
+    }
+}

@@ -1,0 +1,192 @@
+//! Reading a view's samples, or their sums, in batches.
+
+use super::{
+    Keys,
+    shown::{Shown, is_whole},
+    sieve::Store,
+    totals::{self, Group, Total},
+};
+use crate::{MAX_BATCH_ROWS, Stacks, View};
+use std::{io, sync::Arc};
+use tracehost_model::{Id, Order, Sample, SpoolReader};
+
+/// Up to this many samples, a row that stands for several is given as that many.
+const MAX_REPEATED: u64 = 16 << 20;
+
+/// Samples, or sums of them, by column.
+#[derive(Debug, Default)]
+#[expect(missing_docs, reason = "the plugin API says what each is")]
+pub struct Batch {
+    pub time: Vec<u64>,
+    pub event: Vec<u32>,
+    pub thread: Vec<u32>,
+    pub cpu: Vec<u32>,
+    pub stack: Vec<u32>,
+    pub labels: Vec<u32>,
+    pub state: Vec<u8>,
+    pub samples: Vec<u64>,
+    pub period: Vec<f64>,
+    pub weight: Vec<f64>,
+    pub cost: Vec<f64>,
+}
+
+impl Batch {
+    #[inline]
+    fn push(&mut self, time: u64, Total { group, samples, period, cost }: Total, shown: &Shown) {
+        self.time.push(time);
+        self.event.push(group.event);
+        self.thread.push(group.thread.0);
+        self.cpu.push(group.cpu);
+        self.stack.push(group.stack.0);
+        self.labels.push(group.labels.0);
+        self.state.push(group.state.0);
+        self.samples.push(samples);
+        self.period.push(period);
+        self.weight.push(if shown.events[group.event as usize].weighs_periods { period } else { samples as f64 });
+        self.cost.push(cost);
+    }
+}
+
+/// One store's samples, in time order.
+struct Stream {
+    reader: SpoolReader<Sample>,
+    next: Option<Sample>,
+}
+
+struct Samples {
+    streams: Vec<Stream>,
+    stacks: Arc<Stacks>,
+    cost_factors: Vec<f64>,
+    repeats: bool,
+    /// What is left of a row that stands for several samples.
+    rest: Option<Sample>,
+}
+
+impl Samples {
+    #[inline]
+    fn next_stored(&mut self) -> io::Result<Option<Sample>> {
+        let unfinished = self.streams.iter_mut().filter(|stream| stream.next.is_some());
+        let earliest = unfinished.min_by_key(|stream| stream.next.map(|sample| sample.time));
+        let Some(stream) = earliest else { return Ok(None) };
+        Ok(std::mem::replace(&mut stream.next, stream.reader.next_row()?))
+    }
+
+    /// The next sample that passes, with the period that passes.
+    #[inline]
+    fn next_passing(&mut self, view: &View, shown: &Shown) -> io::Result<Option<Sample>> {
+        while let Some(sample) = self.next_stored()? {
+            if shown.place(sample.event).is_some()
+                && let Some(weight) = shown.sieve.period(&view.selection, &sample)
+            {
+                return Ok(Some(Sample { weight, ..sample }));
+            }
+        }
+        Ok(None)
+    }
+
+    #[inline]
+    fn next_single(&mut self, view: &View, shown: &Shown) -> io::Result<Option<Sample>> {
+        let sample = match self.rest.take() {
+            Some(rest) => rest,
+            None => match self.next_passing(view, shown)? {
+                Some(sample) => sample,
+                None => return Ok(None),
+            },
+        };
+        if !self.repeats || sample.count <= 1 {
+            return Ok(Some(sample));
+        }
+        let share = sample.weight / sample.count as f64;
+        let weight = if is_whole(sample.weight) { share.trunc() } else { share };
+        self.rest = Some(Sample { count: sample.count - 1, weight: sample.weight - weight, ..sample });
+        Ok(Some(Sample { count: 1, weight, ..sample }))
+    }
+
+    fn fill(&mut self, batch: &mut Batch, view: &View, shown: &Shown) -> io::Result<()> {
+        while batch.time.len() < MAX_BATCH_ROWS
+            && let Some(sample) = self.next_single(view, shown)?
+        {
+            let Sample { thread, labels, cpu, state, .. } = sample;
+            let event = shown.place(sample.event).unwrap_or_default();
+            let group = Group { event, thread, labels, stack: self.stacks.of_raw[sample.stack.index()], cpu, state };
+            let cost = sample.weight * self.cost_factors[thread.index()];
+            batch.push(
+                view.time(sample.time),
+                Total { group, samples: sample.count, period: sample.weight, cost },
+                shown,
+            );
+        }
+        Ok(())
+    }
+}
+
+enum Rows {
+    Totals(std::vec::IntoIter<Total>),
+    Samples(Box<Samples>),
+}
+
+/// Gives batches until an empty one.
+pub struct Cursor {
+    view: Arc<View>,
+    rows: Rows,
+}
+
+impl Cursor {
+    /// The next rows.
+    pub fn next_batch(&mut self) -> io::Result<Batch> {
+        let shown = self.view.shown()?;
+        let mut batch = Batch::default();
+        match &mut self.rows {
+            Rows::Samples(samples) => samples.fill(&mut batch, &self.view, shown)?,
+            Rows::Totals(totals) => {
+                for total in totals.take(MAX_BATCH_ROWS) {
+                    batch.push(0, total, shown);
+                }
+            }
+        }
+        Ok(batch)
+    }
+}
+
+impl View {
+    /// Sums by event, stack and `keys`.
+    pub fn totals(self: &Arc<Self>, keys: &Keys) -> io::Result<Cursor> {
+        self.totals_in(self.stacks()?, keys)
+    }
+
+    /// Every sample, in time order.
+    pub fn samples(self: &Arc<Self>) -> io::Result<Cursor> {
+        self.samples_in(self.stacks()?)
+    }
+
+    /// The shown events, if a tree that another view built has their stacks.
+    fn shown_in(&self, stacks: &Stacks) -> io::Result<&Shown> {
+        let shown = self.shown()?;
+        if !stacks.extent.covers(shown.extent) {
+            return Err(io::Error::other("the stacks were opened before this event was chosen"));
+        }
+        Ok(shown)
+    }
+
+    pub(crate) fn totals_in(self: &Arc<Self>, stacks: &Stacks, keys: &Keys) -> io::Result<Cursor> {
+        let totals = totals::sum(self, self.shown_in(stacks)?, stacks, keys)?;
+        Ok(Cursor { view: self.clone(), rows: Rows::Totals(totals.into_iter()) })
+    }
+
+    pub(crate) fn samples_in(self: &Arc<Self>, stacks: &Arc<Stacks>) -> io::Result<Cursor> {
+        let mut streams = Vec::new();
+        for store in &self.shown_in(stacks)?.stores {
+            let left_out = if *store == Store::Recorded { self.left_out(|part| &part.samples) } else { Vec::new() };
+            let mut reader = store.samples(self)?.read_without(Order::Time, &left_out)?;
+            streams.push(Stream { next: reader.next_row()?, reader });
+        }
+        let samples = Samples {
+            streams,
+            stacks: stacks.clone(),
+            cost_factors: totals::cost_factors(self)?,
+            repeats: self.profile().sample_count <= MAX_REPEATED,
+            rest: None,
+        };
+        Ok(Cursor { view: self.clone(), rows: Rows::Samples(samples.into()) })
+    }
+}

@@ -1,0 +1,101 @@
+//! The filters on threads and times, worked out for one profile.
+
+use crate::{Filter, windows::Windows};
+use foldhash::HashSet;
+use std::io;
+use tracehost_model::{Id, Profile, Source, SourceId, Span, TaskId, Thread, ThreadId, Time};
+
+/// The times that pass of each input.
+struct BySource {
+    spans: Vec<Option<Span>>,
+    /// Each thread's input. After the profile's threads comes one for each input's tracks that have none.
+    of_thread: Vec<SourceId>,
+}
+
+pub(crate) struct Selection {
+    /// By thread. Empty if all pass.
+    threads: Vec<bool>,
+    /// The first and last time that pass, of any input.
+    time: Option<Span>,
+    /// Set if the inputs differ.
+    by_source: Option<BySource>,
+    windows: Option<Windows>,
+}
+
+impl Selection {
+    /// `dropped` are the tasks that do not pass, whatever the filter says.
+    pub fn new(profile: &Profile, filter: &Filter, dropped: &HashSet<TaskId>) -> io::Result<Self> {
+        let keeps = |thread: &Thread| filter.keeps_thread(thread) && !dropped.contains(&thread.task);
+        let mut threads: Vec<bool> = profile.threads.rows().iter().map(keeps).collect();
+        if !threads.contains(&false) {
+            threads.clear();
+        }
+        let span_of = |source: &Source| match filter.time.zip(source.time_range) {
+            Some((wanted, recorded)) => wanted.within(recorded),
+            None => Some(Span::ALL),
+        };
+        let spans: Vec<Option<Span>> = profile.sources.iter().map(span_of).collect();
+        let mut time = spans.iter().flatten().copied().reduce(Span::union);
+        let by_source = spans.iter().any(|span| *span != spans[0]).then(|| {
+            let own = profile.threads.rows().iter().map(|thread| thread.source);
+            BySource { of_thread: own.chain((0..spans.len()).map(SourceId::at)).collect(), spans }
+        });
+        let windows = if filter.slices.is_empty() { None } else { Some(Windows::of_slices(profile, &filter.slices)?) };
+        if let Some(windows) = &windows {
+            time = time.zip(windows.bounds()).and_then(|(time, bounds)| time.intersection(bounds));
+        }
+        Ok(Self { threads, time, by_source, windows })
+    }
+
+    /// Whether every thread and every time passes.
+    pub fn keeps_all(&self) -> bool {
+        self.threads.is_empty() && self.time == Some(Span::ALL) && self.by_source.is_none() && self.windows.is_none()
+    }
+
+    /// Whether rows of this thread pass. Rows of no thread always do.
+    #[inline]
+    pub fn keeps_thread(&self, thread: ThreadId) -> bool {
+        self.threads.get(thread.index()).is_none_or(|keep| *keep)
+    }
+
+    /// The names of `--slice` that no slice has.
+    pub fn unmatched_slices(&self) -> &[String] {
+        self.windows.as_ref().map_or(&[], |windows| &windows.unmatched)
+    }
+
+    /// The part of a stretch of time that passes, without regard to threads or to the gaps between slices.
+    #[inline]
+    pub fn clip(&self, span: Span) -> Option<Span> {
+        self.time?.intersection(span)
+    }
+
+    /// The parts that pass of a stretch of one thread's time.
+    #[inline]
+    pub fn pieces(&self, thread: ThreadId, span: Span) -> impl Iterator<Item = Span> {
+        let source = self.by_source.as_ref().and_then(|by_source| by_source.of_thread.get(thread.index()));
+        self.pieces_in(source.copied().unwrap_or(SourceId::NONE), thread, span)
+    }
+
+    /// The same for a row of an input that may be of no thread.
+    #[inline]
+    pub fn pieces_in(&self, source: SourceId, thread: ThreadId, span: Span) -> impl Iterator<Item = Span> {
+        let clipped = match self.by_source.as_ref().and_then(|by_source| by_source.spans.get(source.index())) {
+            _ if !self.keeps_thread(thread) => None,
+            None => self.clip(span),
+            Some(own) => own.and_then(|own| self.clip(own.intersection(span)?)),
+        };
+        let windows = match (clipped, &self.windows) {
+            (None, _) => &[][..],
+            (Some(_), None) => &[Span::ALL],
+            (Some(clipped), Some(windows)) => windows.within(thread, clipped),
+        };
+        let clipped = clipped.unwrap_or(span);
+        windows.iter().map(move |window| Span::new(clipped.start.max(window.start), clipped.end.min(window.end)))
+    }
+
+    /// Whether something that a thread did at one moment passes.
+    #[inline]
+    pub fn keeps_moment(&self, thread: ThreadId, time: Time) -> bool {
+        self.pieces(thread, Span::at(time)).next().is_some()
+    }
+}

@@ -1,0 +1,134 @@
+//! Slices, their arguments, and the flows between them.
+
+use super::{Size, Values, fill};
+use crate::{View, sources::holds_command_line};
+use std::{io, sync::Arc};
+use tracehost_model::{self as model, BlobReader, Order, Slice, Span, SpoolReader, Value};
+
+/// Slices by column.
+#[derive(Debug, Default)]
+#[expect(missing_docs, reason = "the plugin API says what each is")]
+pub struct Slices {
+    pub start: Vec<u64>,
+    pub end: Vec<u64>,
+    pub track: Vec<u32>,
+    pub name: Vec<String>,
+}
+
+/// Reads slices.
+pub struct SliceReader {
+    view: Arc<View>,
+    rows: SpoolReader<Slice>,
+    texts: BlobReader,
+    last_batch: Vec<Slice>,
+}
+
+impl SliceReader {
+    /// From the first on.
+    pub fn new(view: Arc<View>, order: Order) -> io::Result<Self> {
+        let rows = view.profile().timeline.slices.read_without(order, &view.left_out(|part| &part.slices))?;
+        Ok(Self { view, rows, texts: BlobReader::default(), last_batch: Vec::new() })
+    }
+
+    /// The next ones, cut to what passes.
+    pub fn next_batch(&mut self) -> io::Result<Slices> {
+        let view = &self.view;
+        let timeline = &view.profile().timeline;
+        let mut slices = Slices::default();
+        let mut bytes = 0;
+        self.last_batch.clear();
+        fill(&mut self.rows, |slice| {
+            if let Some(span) = view.clip_on(slice.track, slice.span()) {
+                let name = timeline.slice_name(&slice, &mut self.texts)?;
+                bytes += name.len();
+                slices.start.push(view.time(span.start));
+                slices.end.push(view.time(span.end));
+                slices.track.push(slice.track.0);
+                slices.name.push(String::from_utf8_lossy(name).into());
+                self.last_batch.push(slice);
+            }
+            Ok(Size { rows: self.last_batch.len(), bytes })
+        })?;
+        Ok(slices)
+    }
+
+    /// What flows know the last batch's slices by.
+    pub fn ids(&self) -> Vec<u32> {
+        self.last_batch.iter().map(|slice| slice.id.0).collect()
+    }
+
+    /// Shows `visit` the arguments of one of the last batch's slices. A command line is among them only if the user asked.
+    fn visit_arguments(&mut self, row: usize, mut visit: impl FnMut(&str, Value)) -> io::Result<()> {
+        let with_arguments = self.view.options.with_arguments;
+        self.view.profile().timeline.slice_arguments(&self.last_batch[row], &mut self.texts, |key, value| {
+            if with_arguments || !holds_command_line(key, value) {
+                visit(key, value);
+            }
+        })
+    }
+
+    /// The arguments of the last batch's slices.
+    pub fn arguments(&mut self) -> io::Result<Values> {
+        let mut values = Values::default();
+        for row in 0..self.last_batch.len() {
+            values.begin_row();
+            self.visit_arguments(row, |key, value| values.push(key, value))?;
+        }
+        Ok(values)
+    }
+
+    /// The same as text: each one's row, key and value.
+    pub fn printed_arguments(&mut self) -> io::Result<Vec<(u32, String, String)>> {
+        let mut printed = Vec::new();
+        for row in 0..self.last_batch.len() {
+            self.visit_arguments(row, |key, value| printed.push((row as u32, key.into(), value.to_string())))?;
+        }
+        Ok(printed)
+    }
+}
+
+/// One side of a flow.
+#[derive(Debug, Clone, Copy)]
+#[expect(missing_docs, reason = "the plugin API says what each is")]
+pub struct FlowEnd {
+    pub slice: u32,
+    pub track: u32,
+    pub start: u64,
+}
+
+/// One slice led to another.
+#[derive(Debug, Clone, Copy)]
+#[expect(missing_docs, reason = "the plugin API says what each is")]
+pub struct Flow {
+    pub cause: FlowEnd,
+    pub effect: FlowEnd,
+}
+
+/// Reads the flows between slices whose starts pass.
+pub struct FlowReader {
+    view: Arc<View>,
+    rows: SpoolReader<model::Flow>,
+}
+
+impl FlowReader {
+    /// From the first on.
+    pub fn new(view: Arc<View>) -> io::Result<Self> {
+        let rows = view.profile().timeline.flows.read_without(Order::Time, &view.left_out(|part| &part.flows))?;
+        Ok(Self { view, rows })
+    }
+
+    /// The next ones.
+    pub fn next_batch(&mut self) -> io::Result<Vec<Flow>> {
+        let view = &self.view;
+        let passing = |end: model::FlowEnd| {
+            view.clip_on(end.track, Span::at(end.start))?;
+            Some(FlowEnd { slice: end.slice.0, track: end.track.0, start: view.time(end.start) })
+        };
+        let mut flows = Vec::new();
+        fill(&mut self.rows, |flow| {
+            flows.extend(passing(flow.from).zip(passing(flow.to)).map(|(cause, effect)| Flow { cause, effect }));
+            Ok(Size::of_rows(flows.len()))
+        })?;
+        Ok(flows)
+    }
+}

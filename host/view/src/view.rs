@@ -1,0 +1,246 @@
+//! A view, and its tables of inputs, threads and modules.
+
+use crate::{
+    Detail, Options, Recorded, Request, Stacks, cached,
+    derived::{self, Extent},
+    repeats::Repeats,
+    samples::Shown,
+    selection::Selection,
+    stacks::RawStacks,
+    unmatched,
+};
+use foldhash::HashSet;
+use std::{
+    borrow::Cow,
+    io,
+    ops::Range,
+    sync::{Arc, Mutex, OnceLock, PoisonError},
+};
+use tracehost_model::{Finding, Id, Module, Part, Profile, Span, StringId, Table, TaskId, Thread, Time};
+
+/// A recording's times count from a whole multiple of this, if they cannot count from zero.
+const ORIGIN_STEP: i64 = 1_000_000;
+
+/// What one exporter's views are of, and what they have found.
+pub struct Subject {
+    pub(crate) recorded: Arc<dyn Recorded>,
+    /// What the user said to it.
+    pub options: Options,
+    /// Its name.
+    pub(crate) exporter: String,
+    /// Whether it has nothing to write but samples, so that a trace's slices stand in for them.
+    needs_samples: bool,
+    findings: Mutex<Vec<Finding>>,
+}
+
+impl Subject {
+    /// For an exporter that also writes other things than samples.
+    pub fn new(recorded: Arc<dyn Recorded>, options: Options, exporter: &str) -> Self {
+        Self { recorded, options, exporter: exporter.into(), needs_samples: false, findings: Mutex::default() }
+    }
+
+    /// For one that writes only samples.
+    pub fn needing_samples(self) -> Self {
+        Self { needs_samples: true, ..self }
+    }
+
+    pub(crate) fn add_findings(&self, findings: &[Finding]) {
+        let mut all = self.findings.lock().unwrap_or_else(PoisonError::into_inner);
+        for finding in findings {
+            if !all.contains(finding) {
+                all.push(finding.clone());
+            }
+        }
+    }
+
+    /// The views' own findings so far, each once.
+    pub fn findings(&self) -> Vec<Finding> {
+        self.findings.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+/// A thread, with what a view knows of it.
+pub struct ShownThread<'a> {
+    /// Its row.
+    pub thread: Cow<'a, Thread>,
+    /// Which run of its input's command it was part of.
+    pub run: Option<usize>,
+    /// Whether it slept throughout. That is known only where wall-clock time is shown.
+    pub is_idle: bool,
+}
+
+/// The command lines of a view's processes.
+pub struct CommandLines {
+    /// By thread, an index into `lines`, or none.
+    pub of_thread: Vec<u32>,
+    /// Each once.
+    pub lines: Vec<String>,
+}
+
+/// What the user asked to see, in the shape that one exporter wants.
+pub struct View {
+    pub(crate) subject: Arc<Subject>,
+    /// The user's, unless the request drops their filters.
+    pub(crate) options: Options,
+    pub(crate) request: Request,
+    pub(crate) selection: Selection,
+    /// By input.
+    pub(crate) repeats: Vec<Repeats>,
+    /// What is amiss with the user's filters.
+    pub(crate) unmatched: Vec<Finding>,
+    origin: Time,
+    shown: OnceLock<Shown>,
+    stacks: OnceLock<Arc<Stacks>>,
+    pub(crate) event_counts: OnceLock<Vec<u64>>,
+}
+
+/// The plugin API's times are unsigned, and 0 is no time.
+fn origin_of(times: Option<Span>) -> Time {
+    match times {
+        Some(times) if times.start < Time::ZERO => {
+            Time::from_nanos((times.start.nanos() - 1).div_euclid(ORIGIN_STEP) * ORIGIN_STEP)
+        }
+        _ => Time::ZERO,
+    }
+}
+
+impl View {
+    /// Works out which threads and times pass. Samples are not looked at until they are asked for.
+    pub fn open(subject: &Arc<Subject>, mut request: Request) -> io::Result<Self> {
+        let profile = subject.recorded.profile();
+        let options = if request.is_unfiltered { subject.options.unfiltered() } else { subject.options.clone() };
+        request.or_slices |= subject.needs_samples;
+        request.verbatim |= options.verbatim;
+        let no_tasks = HashSet::default();
+        let dropped = if request.drops_idle_threads { subject.idle_tasks(&options)? } else { None };
+        let mut view = Self {
+            selection: Selection::new(profile, &options.filter, dropped.unwrap_or(&no_tasks))?,
+            subject: subject.clone(),
+            options,
+            request,
+            repeats: profile.sources.iter().map(Repeats::of).collect(),
+            unmatched: Vec::new(),
+            origin: origin_of(profile.time_range),
+            shown: OnceLock::new(),
+            stacks: OnceLock::new(),
+            event_counts: OnceLock::new(),
+        };
+        view.unmatched = unmatched::find(&view)?;
+        subject.add_findings(&view.unmatched);
+        Ok(view)
+    }
+
+    /// The tables that it is of.
+    pub fn profile(&self) -> &Profile {
+        self.subject.recorded.profile()
+    }
+
+    /// The user's options, as far as they hold.
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    pub(crate) fn shown(&self) -> io::Result<&Shown> {
+        cached(&self.shown, || {
+            let shown = Shown::choose(self)?;
+            self.subject.add_findings(&shown.findings);
+            Ok(shown)
+        })
+    }
+
+    pub(crate) fn raw_stacks(&self, extent: Extent) -> io::Result<RawStacks<'_>> {
+        RawStacks::new(&*self.subject.recorded, extent, &self.request)
+    }
+
+    pub(crate) fn build_stacks(&self, detail: Detail) -> io::Result<Stacks> {
+        Stacks::build(&self.raw_stacks(self.shown()?.extent)?, detail, &self.options.narrowing)
+    }
+
+    /// Every stack, named and narrowed.
+    pub fn stacks(&self) -> io::Result<&Arc<Stacks>> {
+        cached(&self.stacks, || Ok(self.build_stacks(self.request.detail)?.into()))
+    }
+
+    /// The recording's own time at which the view's times are 0.
+    pub fn time_origin(&self) -> i64 {
+        self.origin.nanos()
+    }
+
+    /// A time as the view gives it. An unknown one is 0.
+    #[inline]
+    pub(crate) fn time(&self, time: Time) -> u64 {
+        time.since(self.origin)
+    }
+
+    /// The first and last time that pass.
+    pub fn time_range(&self) -> Option<(u64, u64)> {
+        let span = self.selection.clip(self.profile().time_range?)?;
+        Some((self.time(span.start), self.time(span.end)))
+    }
+
+    /// How many times an input's command was run.
+    pub fn run_count(&self, source: usize) -> usize {
+        self.repeats.get(source).map_or(1, Repeats::count)
+    }
+
+    /// The profile's threads, and then any that stand in for the owners of slices.
+    pub(crate) fn thread_rows(&self) -> io::Result<impl Iterator<Item = Cow<'_, Thread>>> {
+        let profile = self.profile();
+        let has_stand_ins = self.shown()?.extent.slices && derived::has_unowned_slices(profile);
+        let stand_ins = if has_stand_ins { derived::stand_in_threads(profile) } else { Vec::new() };
+        Ok(profile.threads.rows().iter().map(Cow::Borrowed).chain(stand_ins.into_iter().map(Cow::Owned)))
+    }
+
+    /// Every thread, whether or not it passes.
+    pub fn threads(&self) -> io::Result<impl Iterator<Item = ShownThread<'_>>> {
+        let derived = self.subject.recorded.derived();
+        let idle = if self.shown()?.has_waits() { Some(&derived.waits(self.profile())?.idle_tasks) } else { None };
+        Ok(self.thread_rows()?.map(move |thread| ShownThread {
+            run: self.repeats[thread.source.index()].run_of(thread.pid),
+            is_idle: idle.is_some_and(|idle| idle.contains(&thread.task)),
+            thread,
+        }))
+    }
+
+    /// Their processes' command lines.
+    pub fn command_lines(&self) -> CommandLines {
+        let mut lines = Table::<StringId, String>::default();
+        let mut of_thread = Vec::new();
+        for thread in self.profile().threads.rows() {
+            let StringId(id) = thread.command_line.as_deref().map_or(StringId::NONE, |line| lines.intern(line));
+            of_thread.push(id);
+        }
+        CommandLines { of_thread, lines: lines.rows().to_vec() }
+    }
+
+    /// The profile's modules, and then those of the derived events' frames.
+    pub fn modules(&self) -> impl Iterator<Item = Cow<'_, Module>> {
+        let own = self.profile().modules.iter().map(Cow::Borrowed);
+        own.chain(derived::modules(self.profile()).into_iter().map(Cow::Owned))
+    }
+
+    /// The positions in one table of the rows that the exporter has left out.
+    pub(crate) fn left_out(&self, table: fn(&Part) -> &Range<usize>) -> Vec<Range<usize>> {
+        self.request.left_out.iter().map(|part| table(part).clone()).collect()
+    }
+
+    /// Those of the inputs, of their symbols, and of this view.
+    pub fn findings(&self) -> io::Result<Vec<&Finding>> {
+        let profile = self.profile();
+        let of_sources = profile.sources.iter().flat_map(|source| &source.findings);
+        let of_names = if profile.sample_count > 0 { &self.subject.recorded.names().findings[..] } else { &[] };
+        Ok(of_sources.chain(of_names).chain(&self.unmatched).chain(&self.shown()?.findings).collect())
+    }
+}
+
+impl Subject {
+    /// The threads that slept throughout, if there are any and the user's own choice of threads does not stand.
+    pub(crate) fn idle_tasks(&self, options: &Options) -> io::Result<Option<&HashSet<TaskId>>> {
+        let profile = self.recorded.profile();
+        let is_named = options.filter.events.iter().any(|name| derived::is_of_waits(name));
+        if options.filter.chooses_threads() || !(is_named || derived::has_sampled_waits(profile)) {
+            return Ok(None);
+        }
+        Ok(Some(&self.recorded.derived().waits(profile)?.idle_tasks).filter(|idle| !idle.is_empty()))
+    }
+}

@@ -1,0 +1,67 @@
+//! The tables `startups` and `ui_frames`, as `android-metrics` finds them.
+
+use crate::{
+    names::{Names, ORIGIN},
+    table::{Cell, Table, int, text},
+};
+use parquet::data_type::ByteArray;
+use tracehost_android::{
+    frames::Frames,
+    startups::{Markers, Startup},
+};
+use tracehost_scheduling::Threads;
+use tracehost_sdk::{
+    Result,
+    view::{Order, View},
+};
+
+/// A frame at 60 Hz, in nanoseconds. Only a trace without a frame timeline is judged by it.
+const FRAME_BUDGET: u64 = 16_666_667;
+
+fn write_startups(startups: &[Startup], names: &Names) -> Result {
+    let mut table =
+        Table::create("startups", &format!("{ORIGIN} package:text type:text start_ns:int64 duration_ns:int64"))?;
+    for startup in startups {
+        let package = ByteArray::from(&*startup.package);
+        let kind = startup.kind.map(ByteArray::from);
+        table.push(names.origin(startup.source).chain([
+            text(&package),
+            Cell::Text(kind.as_ref()),
+            int(startup.start_ns.recorded()),
+            int(startup.duration_ns),
+        ]))?;
+    }
+    table.close()
+}
+
+fn write_frames(frames: &Frames, names: &Names) -> Result {
+    let columns = "pid:int64 process:text start_ns:int64 duration_ns:int64 jank:text unfinished:boolean";
+    let mut table = Table::create("ui_frames", &format!("{ORIGIN} {columns}"))?;
+    for frame in frames.all() {
+        let process = ByteArray::from(&*frame.process);
+        let jank = frame.jank.as_deref().map(ByteArray::from);
+        table.push(names.origin(frame.source).chain([
+            int(frame.pid),
+            text(&process),
+            int(frame.start_ns.recorded()),
+            int(frame.duration_ns),
+            Cell::Text(jank.as_ref()),
+            Cell::Bool(Some(frame.is_unfinished)),
+        ]))?;
+    }
+    table.close()
+}
+
+pub fn write(view: &View, names: &Names) -> Result {
+    let threads = Threads::load()?;
+    let tracks = view.tracks();
+    let mut markers = Markers::default();
+    let mut frames = Frames::new(FRAME_BUDGET);
+    for slice in view.slices_with_arguments(Order::Time)? {
+        let slice = slice?;
+        markers.add(&slice, &tracks[slice.track], &threads);
+        frames.add(&slice, &tracks[slice.track], &threads);
+    }
+    write_startups(&markers.finish(&threads).finished, names)?;
+    write_frames(&frames, names)
+}
