@@ -5,8 +5,9 @@ use crate::{
     support::{Sandbox, number, user::User},
 };
 
+/// Without `report`'s note that the command waited, which it does when other tests keep the CPUs busy.
 fn lines(text: &str) -> Vec<&str> {
-    text.lines().map(str::trim).collect()
+    text.lines().map(str::trim).filter(|line| !line.contains("--off-cpu")).collect()
 }
 
 #[test]
@@ -15,7 +16,7 @@ fn a_healthy_recording_prints_its_answer_and_what_it_wrote_and_nothing_else() {
         let sandbox = Sandbox::new();
         sandbox.sh(BUILD_WORK);
         let run = |line: &str| sandbox.start_as(user, &format!("tracehost run {line} -- ./work 1000 0")).finish().ok();
-        assert_eq!(lines(&run("perf -o a + report").prints("steady").err), ["Captured a"], "{user:?}");
+        assert_eq!(lines(&run("perf -o a + report").prints("churn").err), ["Captured a"], "{user:?}");
         assert_eq!(lines(&run("perf -o b + flamegraph").err), ["Captured b", "Wrote flamegraph.svg"], "{user:?}");
     }
 }
@@ -28,12 +29,12 @@ fn the_command_for_perf_itself_comes_when_no_exporter_runs() {
 }
 
 #[test]
-fn a_stripped_program_gets_one_warning_with_its_share() {
+fn a_stripped_program_gets_one_note_with_its_share() {
     let sandbox = Sandbox::new();
     sandbox.sh(&format!("{BUILD_WORK}; strip work"));
     let printed = sandbox.run("run perf -o c + report + flamegraph -- ./work 1000 0").ok().err;
-    let warnings: Vec<&str> = printed.lines().filter(|line| line.starts_with("warning: ")).collect();
-    assert!(matches!(warnings[..], [only] if only.contains("/work (in ") && only.contains("--symfs")), "{printed}");
+    let notes: Vec<&str> = lines(&printed).into_iter().filter(|line| line.contains(": ")).collect();
+    assert!(matches!(notes[..], [only] if only.contains("/work (in ") && only.contains("--symfs")), "{printed}");
 }
 
 #[test]

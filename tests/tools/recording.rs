@@ -10,9 +10,8 @@ fn each_recorder_gives_whole_stacks_without_frame_pointers_in_a_capture_that_out
     for tool in ["perf", "builtin"] {
         let sandbox = Sandbox::new();
         sandbox.sh(BUILD_WORK);
-        let line =
-            format!("run perf --tool {tool} -o c + report + flamegraph -o app.svg -- sh -c './work 200 200; true'");
-        let ran = sandbox.run(&line).ok().prints("churn");
+        let ran = sandbox.run(&format!("run perf --tool {tool} -o c -- sh -c './work 200 200; true'")).ok();
+        sandbox.run("run report + flamegraph -o app.svg -i c").ok().prints("churn");
         assert!(sandbox.read("app.svg").contains("middle") && sandbox.json("c/capture.json")["complete"] == true);
         let folded = sandbox.run("run folded --annotate --comm work -i c").ok().out;
         assert!(weight(&folded, ";main;middle;hot;churn_[i]") > 100, "{folded}");

@@ -43,8 +43,11 @@ pub enum FindingKind {
     UnconnectedClock,
     /// A path stood for several files during a recording. The subject is the path.
     ReplacedFile,
-    /// A binary was not found, or has no symbols. The subject is its name, as for the next four.
+    /// A binary was not found, or has no symbols. The subject is its name, as for the next five.
     MissingSymbols,
+    /// A binary has symbols for only some of its functions, and the others are named by their addresses. The share is
+    /// of the samples that were taken in those themselves, since nearly every stack passes through one of libc's.
+    StrippedBinary,
     /// The file that was found for a binary has another build id.
     WrongBuild,
     /// The kernel, or one of its modules, has no symbols.
@@ -91,6 +94,7 @@ impl FindingKind {
             Self::UnconnectedClock => "unconnected-clock",
             Self::ReplacedFile => "replaced-file",
             Self::MissingSymbols => "missing-symbols",
+            Self::StrippedBinary => "stripped-binary",
             Self::WrongBuild => "wrong-build",
             Self::MissingKernelSymbols => "missing-kernel-symbols",
             Self::MissingSplitDwarf => "missing-split-dwarf",
@@ -121,13 +125,14 @@ impl FindingKind {
         )
     }
 
-    /// Whether its subject is a name, and its share is of the samples whose stacks pass through what has that name.
+    /// Whether its subject is a name, and its share is of the samples that have to do with what has that name.
     /// One sentence can tell of several such findings.
     pub fn is_of_names(self) -> bool {
         matches!(
             self,
             Self::ReplacedFile
                 | Self::MissingSymbols
+                | Self::StrippedBinary
                 | Self::WrongBuild
                 | Self::MissingKernelSymbols
                 | Self::MissingSplitDwarf
@@ -233,9 +238,11 @@ impl Finding {
             UnmatchedFilter | ReinterpretedFilter | RoundedWeights => Severity::Warning,
             FilteredStacks | OtherEvents | IdleThreads => Severity::Note,
             JoinedEvents => Severity::Detail,
+            // No weight moves for want of these names, so they matter only once most of the answer is addresses.
+            StrippedBinary if self.share.is_some_and(|share| share < 0.5) => Severity::Detail,
             Skipped if self.share.is_none() => Severity::Detail,
             _ if self.share.is_some_and(|share| share < SIGNIFICANT_SHARE) => Severity::Detail,
-            UnverifiedFile => Severity::Note,
+            UnverifiedFile | StrippedBinary => Severity::Note,
             _ => Severity::Warning,
         }
     }
@@ -261,8 +268,8 @@ impl Finding {
             TruncatedStacks => format!("{count} stacks{share} are truncated {subject}"),
             Skipped => format!("left out: {subject}: {count}{share}"),
 
-            ReplacedFile | MissingSymbols | WrongBuild | MissingKernelSymbols | MissingSplitDwarf | UnverifiedFile
-            | UnnamedJitCode => Self::message_of_names(&[self], 0),
+            ReplacedFile | MissingSymbols | StrippedBinary | WrongBuild | MissingKernelSymbols | MissingSplitDwarf
+            | UnverifiedFile | UnnamedJitCode => Self::message_of_names(&[self], 0),
             JoinedEvents => format!("showing {subject} on all kinds of core"),
             FilteredStacks => {
                 let percent = 100.0 * self.share.unwrap_or(0.0);
@@ -295,6 +302,7 @@ impl Finding {
         match first.kind {
             FindingKind::ReplacedFile => format!("there are no symbols for {names}: replaced during the recording"),
             FindingKind::WrongBuild => format!("there are no symbols for {names}: the file found has another build id"),
+            FindingKind::StrippedBinary => format!("stripped functions are named by address in {names}"),
             FindingKind::MissingSplitDwarf => format!("inlined functions are missing in {names}"),
             FindingKind::UnverifiedFile => format!("no build id was recorded for {names}, so the names are unverified"),
             FindingKind::UnnamedJitCode => format!("there are no names for the JIT code of {names}"),
@@ -326,6 +334,8 @@ mod tests {
             (Skipped, Some(0.5), Severity::Warning),
             (MissingSymbols, Some(0.0), Severity::Detail),
             (UnverifiedFile, Some(1.0), Severity::Note),
+            (StrippedBinary, Some(0.4), Severity::Detail),
+            (StrippedBinary, Some(0.5), Severity::Note),
         ] {
             assert_eq!(Finding { share, ..Finding::new(kind, "") }.severity(), severity, "{kind:?} {share:?}");
         }

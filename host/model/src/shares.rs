@@ -1,6 +1,6 @@
 //! How much of a profile passes through some modules, for findings about those.
 
-use crate::{EventId, Id, LocationId, ModuleId, Profile, StackId};
+use crate::{EventId, Id, LocationId, ModuleId, Profile, Sample, StackId};
 use foldhash::HashMap;
 use std::ops::Range;
 
@@ -51,9 +51,52 @@ impl Sets<'_> {
     }
 }
 
+/// The weights of some samples in each event, and how much of that falls to each group.
+#[derive(Default)]
+struct Weights {
+    of_event: HashMap<EventId, f64>,
+    of_group: HashMap<(EventId, usize), f64>,
+}
+
+impl Weights {
+    fn add(&mut self, sample: &Sample, groups: impl IntoIterator<Item = usize>) {
+        if sample.weight == 0.0 {
+            return;
+        }
+        *self.of_event.entry(sample.event).or_default() += sample.weight.abs();
+        for group in groups {
+            *self.of_group.entry((sample.event, group)).or_default() += sample.weight.abs();
+        }
+    }
+
+    /// Events cannot be added up, so a group's share is that of the event in which it is largest.
+    fn shares(self, groups: usize) -> Vec<Option<f64>> {
+        let mut shares = vec![0.0; groups];
+        for ((event, group), weight) in self.of_group {
+            shares[group] = f64::max(shares[group], weight / self.of_event[&event]);
+        }
+        shares.into_iter().map(Some).collect()
+    }
+}
+
 impl Profile {
+    /// For each of `groups` groups of locations, the share of the samples' weight that was taken at them, and not in what
+    /// they called. None: the samples cannot be read.
+    pub fn self_shares(&self, groups: usize, group_of: impl Fn(LocationId) -> Option<usize>) -> Vec<Option<f64>> {
+        if groups == 0 {
+            return Vec::new();
+        }
+        let Ok(samples) = self.samples.spread(0..self.samples.len(), MAX_SAMPLES) else { return vec![None; groups] };
+        let mut weights = Weights::default();
+        for sample in &samples {
+            let leaf = self.stacks.frames().get(sample.stack.index());
+            weights.add(sample, leaf.and_then(|leaf| group_of(LocationId(*leaf))));
+        }
+        weights.shares(groups)
+    }
+
     /// For each group of modules, the share of the weight of the samples at `positions` whose stacks pass through it.
-    /// Events cannot be added up, so it is that of the event in which it is largest. None: they cannot be read.
+    /// None: they cannot be read.
     pub fn shares_of_modules(&self, positions: Range<usize>, groups: &[Vec<ModuleId>]) -> Vec<Option<f64>> {
         if groups.is_empty() {
             return Vec::new();
@@ -67,19 +110,11 @@ impl Profile {
         }
         let mut sets =
             Sets { profile: self, groups_of_module, links: vec![Link::default()], of_stack: HashMap::default() };
-        let mut totals = HashMap::<EventId, f64>::default();
-        let mut weights = HashMap::<(EventId, usize), f64>::default();
-        for sample in samples.iter().filter(|sample| sample.weight != 0.0) {
-            *totals.entry(sample.event).or_default() += sample.weight.abs();
+        let mut weights = Weights::default();
+        for sample in &samples {
             let set = sets.of(sample.stack);
-            for group in sets.groups(set) {
-                *weights.entry((sample.event, group)).or_default() += sample.weight.abs();
-            }
+            weights.add(sample, sets.groups(set));
         }
-        let mut shares = vec![0.0; groups.len()];
-        for ((event, group), weight) in weights {
-            shares[group] = f64::max(shares[group], weight / totals[&event]);
-        }
-        shares.into_iter().map(Some).collect()
+        weights.shares(groups.len())
     }
 }

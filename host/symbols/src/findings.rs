@@ -2,7 +2,7 @@
 
 use crate::binaries::Binary;
 use std::collections::BTreeMap;
-use tracehost_model::{Addressing, Finding, FindingKind, Id, Module, ModuleId, ModuleKind, Profile};
+use tracehost_model::{Addressing, Finding, FindingKind, Id, LocationId, Module, ModuleId, ModuleKind, Profile};
 
 /// How the name of a runtime's program or library starts, and what makes it write names.
 const RUNTIMES: [(&[&str], &str); 10] = [
@@ -34,6 +34,10 @@ struct Key {
 pub struct ModuleFindings<'a> {
     profile: &'a Profile,
     modules: BTreeMap<Key, Vec<ModuleId>>,
+    /// The binaries that have symbols for only some functions.
+    stripped: BTreeMap<Key, Vec<ModuleId>>,
+    /// By location, whether it is in one of those and has no symbol. Empty until one is.
+    is_stripped: Vec<bool>,
 }
 
 fn remedy_for_runtime(name: &str) -> Option<&'static str> {
@@ -53,7 +57,7 @@ fn remedy_for_file(module: &Module) -> Option<&'static str> {
 impl<'a> ModuleFindings<'a> {
     /// With none yet.
     pub fn new(profile: &'a Profile) -> Self {
-        Self { profile, modules: BTreeMap::new() }
+        Self { profile, modules: BTreeMap::new(), stripped: BTreeMap::new(), is_stripped: Vec::new() }
     }
 
     /// Adds one whose subject is the module's name.
@@ -80,6 +84,34 @@ impl<'a> ModuleFindings<'a> {
         }
     }
 
+    /// These locations of the modules of one binary have no symbol, though others may.
+    pub(crate) fn add_stripped(&mut self, modules: &[ModuleId], locations: impl Iterator<Item = LocationId>) {
+        self.is_stripped.resize(self.profile.locations.rows().len(), false);
+        for location in locations {
+            self.is_stripped[location.index()] = true;
+        }
+        for id in modules {
+            let module = &self.profile.modules[id.index()];
+            let key = Key {
+                kind: FindingKind::StrippedBinary,
+                subject: module.name.clone(),
+                remedy: remedy_for_file(module),
+            };
+            self.stripped.entry(key).or_default().push(*id);
+        }
+    }
+
+    fn shares_of_stripped(&self) -> Vec<Option<f64>> {
+        let mut group_of_module = BTreeMap::new();
+        for (group, modules) in self.stripped.values().enumerate() {
+            group_of_module.extend(modules.iter().map(|module| (*module, group)));
+        }
+        self.profile.self_shares(self.stripped.len(), |location| {
+            let group = group_of_module.get(&self.profile.locations[location].module).copied();
+            group.filter(|_| self.is_stripped[location.index()])
+        })
+    }
+
     fn add_unnamed_jit_code(&mut self, id: ModuleId, pid: i32) {
         let profile = self.profile;
         let source = profile.modules[id.index()].source;
@@ -95,6 +127,7 @@ impl<'a> ModuleFindings<'a> {
 
     /// The findings, each with its share of the samples.
     pub fn finish(self) -> Vec<Finding> {
+        let self_shares = self.shares_of_stripped();
         let (keys, groups): (Vec<Key>, Vec<Vec<ModuleId>>) = self.modules.into_iter().unzip();
         let shares = self.profile.shares_of_modules(0..self.profile.samples.len(), &groups);
         let finding = |(key, share): (Key, Option<f64>)| Finding {
@@ -103,6 +136,7 @@ impl<'a> ModuleFindings<'a> {
             remedy: key.remedy.map(String::from),
             ..Finding::new(key.kind, key.subject)
         };
-        keys.into_iter().zip(shares).map(finding).collect()
+        let stripped = self.stripped.into_keys().zip(self_shares);
+        keys.into_iter().zip(shares).chain(stripped).map(finding).collect()
     }
 }

@@ -34,6 +34,8 @@ struct Group {
 struct Found {
     /// Each location's address and functions, innermost first.
     places: Vec<(u64, Vec<Scope>)>,
+    /// The positions in `places` of native code that has no name of its own.
+    unnamed: Vec<usize>,
     used_file: bool,
     has_symbols: bool,
     lacks_split: bool,
@@ -98,6 +100,9 @@ pub fn name_locations(profile: &Profile, binaries: &Binaries) -> Names {
     let mut names = Names::for_profile(profile);
     let mut findings = ModuleFindings::new(profile);
     for (group, found) in results {
+        if found.has_symbols && !found.unnamed.is_empty() {
+            findings.add_stripped(&group.modules, found.unnamed.iter().map(|position| group.locations[*position]));
+        }
         for id in group.modules {
             let module = &profile.modules[id.index()];
             if !found.has_symbols {
@@ -261,6 +266,9 @@ impl Resolver<'_> {
                 let demangled = symbol.map(|symbol| {
                     readable.entry(symbol.into_owned()).or_insert_with_key(|symbol| demangle(symbol)).clone()
                 });
+                if demangled.is_none() && outermost.name.is_none() && module.kind == ModuleKind::Native {
+                    found.unnamed.push(found.places.len());
+                }
                 let by_range = || name_by_range(module, binary, linked(address)?);
                 outermost.name = demangled.or(outermost.name.take()).or_else(by_range);
             }
