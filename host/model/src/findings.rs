@@ -254,7 +254,9 @@ impl Finding {
         let share = self.share.map_or(String::new(), |share| format!(" ({})", percentage(share)));
         let was = if *count == 1 { "was" } else { "were" };
         match self.kind {
-            ReadFailure | Damage | Anomaly | UnconnectedClock | ReinterpretedFilter => subject.clone(),
+            ReadFailure | Damage | Anomaly | UnconnectedClock | UnmatchedFilter | ReinterpretedFilter => {
+                subject.clone()
+            }
             IncompleteCapture => format!("it is not complete: {subject}"),
             LostSamples => format!("{}{share} {was} lost", count_of(*count, "sample")),
             LostEvents => format!("{}{share} {was} lost", count_of(*count, "event")),
