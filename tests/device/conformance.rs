@@ -69,14 +69,14 @@ fn conforms_on_the_guest(connect: impl FnOnce() -> tracehost_target::Result<Devi
 }
 
 #[test]
-fn this_machine() {
+fn this_machine_behaves_as_every_target_must() {
     // As tracehost does. Otherwise, in a script's background, children would inherit an ignored SIGINT.
     signal_hook::flag::register_conditional_default(signal_hook::consts::SIGINT, Arc::new(true.into())).unwrap();
     conforms(Device::connect(&Spec::Local).unwrap());
 }
 
 #[test]
-fn adb() {
+fn adb_behaves_as_every_target_must() {
     conforms_on_the_guest(|| Device::connect(&Spec::Adb(Some(ROOT.into()))));
 }
 
@@ -87,7 +87,7 @@ fn adb_with_the_old_shell() {
 }
 
 #[test]
-fn ssh() {
+fn ssh_behaves_as_every_target_must() {
     conforms_on_the_guest(|| Device::connect(&Spec::Ssh("guest".into())));
 }
 

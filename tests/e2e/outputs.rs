@@ -127,7 +127,8 @@ fn a_capture_that_was_damaged_or_cut_off_says_so_in_its_json_too() {
 
 #[test]
 fn a_bundle_cannot_pull_a_private_file_into_an_output() {
-    let (sandbox, mut perf) = (Sandbox::new(), perf_data::PerfData::intel_pt(false, true));
+    let (sandbox, mut perf) =
+        (Sandbox::new(), perf_data::PerfData::intel_pt(perf_data::Buffers::PerThread, perf_data::Side::User));
     perf.thread(1, 1, b"app").map(0x1000, 0x1000, 0, "/app").aux(None, b"trace");
     sandbox.write("p", perf.bytes()).write("private.txt", "a secret").run("run intel-pt-bundle -i p -o theirs").ok();
     let mut bundle = sandbox.json("theirs/trace.json");

@@ -91,12 +91,12 @@ fn check(program: &Program, expected: Expected) -> Sandbox {
 }
 
 #[test]
-fn cargo() {
+fn cargo_has_whole_stacks_and_the_kernels_cpu_time() {
     check(&CARGO, Expected { whole_percent: 99.0, named: (";cargo::main;", 90.0) });
 }
 
 #[test]
-fn rustc() {
+fn rustc_has_whole_stacks_and_the_kernels_cpu_time() {
     check(&RUSTC, Expected { whole_percent: 97.0, named: ("rustc_interface::", 90.0) });
 }
 
@@ -116,32 +116,32 @@ fn make_shows_which_file_was_slow() {
 }
 
 #[test]
-fn cpython_3_12() {
+fn cpython_3_12_has_whole_stacks_and_the_kernels_cpu_time() {
     check(&PYTHON_3_12, Expected { whole_percent: 97.0, named: (";py::check:", 60.0) });
 }
 
 #[test]
-fn cpython_3_13() {
+fn cpython_3_13_has_whole_stacks_and_the_kernels_cpu_time() {
     check(&PYTHON_3_13, Expected { whole_percent: 97.0, named: (";py::check:", 60.0) });
 }
 
 #[test]
-fn java() {
+fn java_has_whole_stacks_and_the_kernels_cpu_time() {
     check(&JAVA, Expected { whole_percent: 90.0, named: ("com.sun.tools.", 8.0) });
 }
 
 #[test]
-fn node() {
+fn node_has_whole_stacks_and_the_kernels_cpu_time() {
     check(&NODE, Expected { whole_percent: 97.0, named: ("tsc.js:", 20.0) });
 }
 
 #[test]
-fn stripped_go() {
+fn stripped_go_has_whole_stacks_and_the_kernels_cpu_time() {
     check(&GO, Expected { whole_percent: 99.0, named: (";main.processFile;", 40.0) });
 }
 
 #[test]
-fn busybox_on_musl() {
+fn busybox_on_musl_has_whole_stacks_and_the_kernels_cpu_time() {
     let sandbox = check(&BUSYBOX, Expected { whole_percent: 97.0, named: (";run_applet_no_and_exit;", 90.0) });
     // musl's `memset` has no size, and the code of its system calls follows with no symbol.
     let folded = sandbox.run("run folded -i c").ok().out;

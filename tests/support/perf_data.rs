@@ -18,6 +18,18 @@ fn padded(text: &[u8]) -> Vec<u8> {
     [text, &[0; 8][text.len() % 8..]].concat()
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Buffers {
+    PerThread,
+    PerCpu,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Side {
+    User,
+    Kernel,
+}
+
 /// The default is cycles.
 #[derive(Default, Clone)]
 pub struct Event {
@@ -90,13 +102,14 @@ impl PerfData {
         self.record(7, 0, &words(&[pair(pid, parent), pair(pid, parent), self.time]))
     }
 
-    /// A recording of Intel PT, of user code or else of the kernel's. One TSC tick is two nanoseconds.
-    pub fn intel_pt(per_cpu: bool, user: bool) -> Self {
+    /// A recording of Intel PT. One TSC tick is two nanoseconds.
+    pub fn intel_pt(buffers: Buffers, side: Side) -> Self {
+        let per_cpu = buffers == Buffers::PerCpu;
         let unit = 8;
         let tsc = 1 << 10;
         let no_compressed_returns = 1 << 11;
         let context_switches = 1 << 26;
-        let excluded = if user { 1 << 5 } else { 1 << 4 };
+        let excluded = if side == Side::User { 1 << 5 } else { 1 << 4 };
         let mut perf = Self {
             event: Event {
                 kind: unit,

@@ -61,3 +61,14 @@ fn perfs_own_reference_time_puts_two_recordings_on_one_clock() {
     let length = |input: &str| number(&sandbox.report(&format!("-i {input}"))["wall_ns"]);
     assert!((length("monotonic") + length("realtime")..elapsed).contains(&span), "{span} of {elapsed}");
 }
+
+#[test]
+fn a_recording_that_replaces_another_tells_its_findings_once_under_its_final_name() {
+    let sandbox = Sandbox::new();
+    sandbox.run("run perf -o c -- true").ok();
+    for exporters in ["", "+ report"] {
+        let printed =
+            sandbox.run(&format!("run perf -e major-faults -c 1000000 -o c --force {exporters} -- true")).ok().err;
+        assert_eq!(printed.matches("warning: c: it has no samples").count(), 1, "{printed}");
+    }
+}

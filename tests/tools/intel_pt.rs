@@ -24,7 +24,7 @@ fn hex(text: &str) -> u64 {
 /// Thread 100 runs stretches 0 and 2, and thread 101 the others. By CPU, each of the two runs on both CPUs, and a
 /// third CPU runs only someone else.
 fn recording(sandbox: &Sandbox, per_cpu: bool) -> Vec<u8> {
-    let mut perf = PerfData::intel_pt(per_cpu, true);
+    let mut perf = PerfData::intel_pt(if per_cpu { Buffers::PerCpu } else { Buffers::PerThread }, Side::User);
     perf.time = 1000;
     perf.thread(PID, PID + 1, b"stepped").thread(PID, PID, b"stepped");
     for line in sandbox.read("maps").lines().filter(|line| line.contains(" r-xp ") && line.contains("/app/")) {
@@ -101,7 +101,7 @@ fn lldb_decodes_a_moved_bundle_to_the_instructions_that_were_single_stepped() {
 
 #[test]
 fn a_kernel_trace_loads_with_its_image_and_no_processes() {
-    let (sandbox, mut perf) = (stepped(STATIC), PerfData::intel_pt(true, false));
+    let (sandbox, mut perf) = (stepped(STATIC), PerfData::intel_pt(Buffers::PerCpu, Side::Kernel));
     sandbox.write("p", perf.kernel(0xffff_ffff_8100_0000).aux(Some(0), &sandbox.bytes("0.pt")).bytes());
     sandbox.run("run intel-pt-bundle -i p -o b").ends(1, "needs the kernel's image");
     assert!(!sandbox.path("b").exists());

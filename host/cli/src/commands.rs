@@ -1,234 +1,19 @@
-//! Every command but `run`.
+//! Doing every command but `run`.
 
 use crate::{
-    App, completions,
-    options::{Common, RunOptions, Targets},
+    App, Consent, completions,
+    grammar::{CacheAction, Command, Wanted},
+    options::Targets,
     terminal::{columns, megabytes},
 };
 use anyhow::{Context, Result, ensure};
-use clap::{Args, Parser, Subcommand};
+
 use serde_json::json;
 use std::path::{Path, PathBuf};
 use tracehost_packages::{Catalog, Dependency, Home, Package, Reach, Request, author};
 use tracehost_pipeline::{Settings, Usage, cache};
 use tracehost_runtime::Ui;
 use tracehost_target::{Spec, adb::Server};
-
-const EXAMPLES: &str = "Examples:
-  tracehost run perf + report + flamegraph -o app.svg -- ./app
-  tracehost run perf + ftrace sched gfx + perfetto -s SERIAL --duration 10s
-  tracehost run flamegraph -i perf.data --symfs out/symbols
-
-`tracehost list` shows the plugins, and `tracehost run PLUGIN --help` their options.";
-
-/// Record Linux and Android systems and export the result, through WebAssembly plugins
-#[derive(Parser)]
-#[command(name = "tracehost", version, after_help = EXAMPLES, arg_required_else_help = true)]
-pub struct Cli {
-    #[command(subcommand)]
-    pub command: Command,
-    #[command(flatten)]
-    common: Common,
-}
-
-#[derive(Subcommand)]
-pub enum Command {
-    /// Record with collectors, and write the result out with exporters
-    #[command(override_usage = "tracehost run PLUGIN[@REQ] [args] [+ PLUGIN [args]]... [-- COMMAND...]", after_help = EXAMPLES)]
-    Run {
-        /// A plugin's name, or the path of a .wasm
-        plugin: String,
-        #[command(flatten)]
-        options: RunOptions,
-    },
-    /// List the attached adb devices
-    Devices,
-    /// Say what a target can record, and how to fix what it cannot
-    Doctor(Targets),
-    /// Undo what runs that died have left on targets
-    Restore(Targets),
-    /// Gather the binaries that a recording needs into a folder
-    BinaryCache {
-        /// A recording or a capture
-        #[arg(short, long, value_name = "PATH", default_value = "perf.data")]
-        input: Vec<PathBuf>,
-        /// The folder [default: a capture's own, else binary_cache]
-        #[arg(short, long, value_name = "DIR")]
-        output: Option<PathBuf>,
-        /// A folder of the target's binaries; may be repeated
-        #[arg(long, value_name = "DIR")]
-        symfs: Vec<PathBuf>,
-        /// Do not ask the target for root
-        #[arg(long)]
-        no_root: bool,
-        #[command(flatten)]
-        targets: Targets,
-    },
-    /// Write a capture and its binaries as one compressed file, which -i reads
-    Pack {
-        /// The capture's folder
-        capture: PathBuf,
-        /// The file [default: the capture's name with .tar.zst]
-        #[arg(short, long, value_name = "FILE")]
-        output: Option<PathBuf>,
-        /// Replace the file if it exists
-        #[arg(long)]
-        force: bool,
-    },
-    /// List the plugins, and which of each name wins
-    List,
-    /// Show a plugin's version, origin and permissions
-    Info {
-        /// NAME[@REQ], or the path of a .wasm
-        plugin: String,
-    },
-    /// Pin a plugin in tracehost.toml and tracehost.lock
-    Add(Wanted),
-    /// Take a plugin out of the project
-    Remove {
-        /// The plugin
-        name: String,
-    },
-    /// Move pins to the newest versions that tracehost.toml allows, and the project to this tracehost
-    Update {
-        /// Only this plugin, or `tracehost` for only the host and its built-in plugins
-        name: Option<String>,
-        /// Exactly this version, or for git, this commit
-        #[arg(long, requires = "name", value_name = "VERSION")]
-        precise: Option<String>,
-        /// Accept permissions without asking
-        #[arg(short, long)]
-        yes: bool,
-    },
-    /// Bring the project's plugins to this machine
-    Fetch {
-        /// Also copy them into this folder, for machines with no network
-        #[arg(long, value_name = "DIR")]
-        vendor: Option<PathBuf>,
-        /// Accept permissions without asking
-        #[arg(short, long)]
-        yes: bool,
-    },
-    /// Install a plugin for this user
-    Install(Wanted),
-    /// Remove a plugin that this user installed
-    Uninstall {
-        /// NAME[@REQ]
-        plugin: Request,
-    },
-    /// Let exactly this build of a plugin act on devices, or on this machine
-    Grant {
-        /// NAME[@REQ], or the path of a .wasm
-        plugin: String,
-        /// On this machine too
-        #[arg(long)]
-        local: bool,
-        /// Take the grant back
-        #[arg(long, conflicts_with = "local")]
-        revoke: bool,
-        /// Accept its permissions without asking
-        #[arg(short, long)]
-        yes: bool,
-    },
-    /// Obey a project that another user owns
-    Trust {
-        /// The folder of its tracehost.toml
-        #[arg(default_value = ".")]
-        folder: PathBuf,
-        /// Ignore it again
-        #[arg(long)]
-        revoke: bool,
-    },
-    /// Show the size of the caches, or empty them
-    Cache {
-        #[command(subcommand)]
-        action: Option<CacheAction>,
-    },
-    /// Make a plugin's crate
-    New {
-        /// Its folder, whose last part names it
-        name: PathBuf,
-        /// One that records
-        #[arg(long, required_unless_present = "exporter", conflicts_with = "exporter")]
-        collector: bool,
-        /// One that writes recordings out
-        #[arg(long)]
-        exporter: bool,
-        /// Take the SDK from this checkout of tracehost [default: the one that this was built from]
-        #[arg(long, value_name = "DIR")]
-        sdk_path: Option<PathBuf>,
-        /// Take the SDK from this git repository
-        #[arg(long, value_name = "URL", conflicts_with = "sdk_path")]
-        sdk_git: Option<String>,
-    },
-    /// Make a plugin's one .wasm, with its manifest inside
-    Build {
-        /// Its manifest
-        #[arg(long, value_name = "FILE", default_value = "plugin.toml")]
-        manifest: PathBuf,
-        /// Use what another toolchain built, and do not run cargo
-        #[arg(long, value_name = "WASM")]
-        component: Option<PathBuf>,
-        /// Where to write it [default: NAME.wasm beside the manifest]
-        #[arg(short, long, value_name = "FILE")]
-        output: Option<PathBuf>,
-    },
-    /// Upload a plugin to an OCI registry
-    Publish {
-        /// The .wasm [default: what `tracehost build` makes here]
-        file: Option<PathBuf>,
-        /// HOST[:PORT][/FOLDER]
-        #[arg(long)]
-        registry: String,
-    },
-    /// Print a shell's completion script, with the options of the plugins
-    Completions {
-        /// The shell
-        shell: clap_complete::Shell,
-    },
-    /// Write the plugin API's WIT files, for toolchains other than Rust's
-    Wit {
-        /// The folder to make
-        folder: PathBuf,
-    },
-}
-
-#[derive(Subcommand)]
-pub enum CacheAction {
-    /// Remove everything from the caches. It is made or fetched again when it is needed
-    Clean,
-}
-
-#[derive(Args)]
-pub struct Wanted {
-    /// NAME[@REQ]; with --path it may be left out
-    #[arg(required_unless_present = "path")]
-    plugin: Option<Request>,
-    /// From this .wasm
-    #[arg(long, group = "source", value_name = "WASM")]
-    path: Option<String>,
-    /// From a component that is committed to this repository
-    #[arg(long, group = "source", value_name = "URL")]
-    git: Option<String>,
-    /// From this OCI registry, as HOST[:PORT][/FOLDER]
-    #[arg(long, group = "source")]
-    registry: Option<String>,
-    /// At this git tag
-    #[arg(long, group = "reference", requires = "git")]
-    tag: Option<String>,
-    /// On this git branch
-    #[arg(long, group = "reference", requires = "git")]
-    branch: Option<String>,
-    /// At this git commit
-    #[arg(long, group = "reference", requires = "git")]
-    rev: Option<String>,
-    /// The component's path in the repository, if it has several
-    #[arg(long, requires = "git")]
-    file: Option<String>,
-    /// Accept its permissions without asking
-    #[arg(short, long)]
-    yes: bool,
-}
 
 impl App {
     fn obtain(&self, wanted: Wanted, how: fn(&Catalog, &str, Dependency) -> Result<Package>) -> Result<()> {
@@ -238,12 +23,16 @@ impl App {
                 .map(|package| Request { name: package.manifest.name.clone(), version: None })
         };
         let Request { name, version } = plugin.map_or_else(own_name, Ok)?;
-        how(&self.unchecked_catalog(yes)?, &name, Dependency { version, registry, git, tag, branch, rev, file, path })
-            .map(drop)
+        how(
+            &self.unchecked_catalog(Consent::from_yes_flag(yes))?,
+            &name,
+            Dependency { version, registry, git, tag, branch, rev, file, path },
+        )
+        .map(drop)
     }
 
     fn list(&self) -> Result<()> {
-        let plugins = self.catalog(false)?.list()?;
+        let plugins = self.catalog(Consent::Ask)?.list()?;
         let row = |plugin: &tracehost_packages::Listed| {
             let scope = format!("{}{}", plugin.scope, if plugin.shadowed { " (shadowed)" } else { "" });
             let description = if plugin.roles.is_empty() {
@@ -258,7 +47,7 @@ impl App {
     }
 
     fn info(&self, wanted: &str) -> Result<()> {
-        let package = self.catalog(false)?.find(wanted)?;
+        let package = self.catalog(Consent::Ask)?.find(wanted)?;
         let manifest = &package.manifest;
         let api = tracehost_manifest::section::api_version(&package.bytes);
         let reach = match package.reach {
@@ -308,7 +97,7 @@ impl App {
     }
 
     fn doctor(&self, targets: &Targets) -> Result<()> {
-        let host = self.host(self.catalog(false)?, Settings::default())?;
+        let host = self.host(self.catalog(Consent::Ask)?, Settings::default())?;
         let checks = host.doctor(&targets.one_if_any()?.unwrap_or(Spec::Local))?;
         let rows: Vec<_> = checks
             .iter()
@@ -319,7 +108,7 @@ impl App {
     }
 
     fn grant(&self, plugin: &str, reach: Reach, yes: bool) -> Result<()> {
-        let catalog = self.catalog(yes)?;
+        let catalog = self.catalog(Consent::from_yes_flag(yes))?;
         let package = catalog.find(plugin)?;
         catalog.grant(&package, reach)?;
         let verb = if reach == Reach::None { "Revoked" } else { "Granted" };
@@ -348,13 +137,13 @@ impl App {
         Ok(())
     }
 
-    fn new_plugin(&self, name: &Path, is_collector: bool, sdk: Option<author::Sdk>) -> Result<()> {
+    fn new_plugin(&self, name: &Path, template: &author::Template, sdk: Option<author::Sdk>) -> Result<()> {
         let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2);
         let own = checkout.map(|checkout| checkout.join("sdk")).filter(|sdk| sdk.is_dir());
         let sdk = sdk.or(own.map(author::Sdk::Path));
         let sdk = sdk.ok_or(Usage("the SDK is on no registry: give --sdk-path or --sdk-git".into()))?;
-        let template = if is_collector { author::Template::COLLECTOR } else { author::Template::EXPORTER };
-        author::new(name, &template, &sdk)?;
+
+        author::new(name, template, &sdk)?;
         let next = format!("{}; there, `cargo test` tests it and `tracehost build` builds it", name.display());
         self.terminal.status("Created", &next);
         Ok(())
@@ -382,7 +171,7 @@ impl App {
 
     pub fn command(&self, command: Command) -> Result<()> {
         let terminal = &self.terminal;
-        let host = |settings| self.host(self.catalog(false)?, settings);
+        let host = |settings| self.host(self.catalog(Consent::Ask)?, settings);
         match command {
             Command::Run { .. } => return Err(Usage("a plugin's name is missing before `--`".into()).into()),
             Command::Devices => self.devices()?,
@@ -390,7 +179,7 @@ impl App {
             Command::Restore(targets) => {
                 let is_named = !targets.serial.is_empty() || !targets.target.is_empty() || targets.all_devices;
                 // No state of a project may keep a device from being restored.
-                let host = self.host(self.unchecked_catalog(false)?, Settings::default())?;
+                let host = self.host(self.unchecked_catalog(Consent::Ask)?, Settings::default())?;
                 host.restore(&if is_named { targets.named()? } else { Vec::new() })?;
             }
             Command::BinaryCache { input, output, symfs, no_root, targets } => {
@@ -404,13 +193,13 @@ impl App {
             Command::Info { plugin } => self.info(&plugin)?,
             Command::Add(wanted) => self.obtain(wanted, Catalog::add)?,
             Command::Install(wanted) => self.obtain(wanted, Catalog::install)?,
-            Command::Remove { name } => self.unchecked_catalog(false)?.remove(&name)?,
-            Command::Uninstall { plugin } => self.unchecked_catalog(false)?.uninstall(&plugin)?,
+            Command::Remove { name } => self.unchecked_catalog(Consent::Ask)?.remove(&name)?,
+            Command::Uninstall { plugin } => self.unchecked_catalog(Consent::Ask)?.uninstall(&plugin)?,
             Command::Update { name, precise, yes } => {
-                self.unchecked_catalog(yes)?.update(name.as_deref(), precise.as_deref())?
+                self.unchecked_catalog(Consent::from_yes_flag(yes))?.update(name.as_deref(), precise.as_deref())?
             }
             Command::Fetch { vendor, yes } => {
-                let count = self.unchecked_catalog(yes)?.fetch(vendor.as_deref())?;
+                let count = self.unchecked_catalog(Consent::from_yes_flag(yes))?.fetch(vendor.as_deref())?;
                 terminal.status("Finished", &format!("{count} pinned, all on this machine"));
             }
             Command::Grant { plugin, revoke: true, yes, .. } => self.grant(&plugin, Reach::None, yes)?,
@@ -422,14 +211,15 @@ impl App {
             }
             Command::Cache { action } => self.cache(action)?,
             Command::New { name, collector, sdk_path, sdk_git, .. } => {
-                self.new_plugin(&name, collector, sdk_git.map(author::Sdk::Git).or(sdk_path.map(author::Sdk::Path)))?
+                let template = if collector { author::Template::COLLECTOR } else { author::Template::EXPORTER };
+                self.new_plugin(&name, &template, sdk_git.map(author::Sdk::Git).or(sdk_path.map(author::Sdk::Path)))?
             }
             Command::Build { manifest, component, output } => {
                 self.build(&manifest, component.as_deref(), output.as_deref())?;
             }
             Command::Publish { file, registry } => self.publish(file, &registry)?,
             Command::Completions { shell } => {
-                let script = completions::script(shell, &self.unchecked_catalog(false)?);
+                let script = completions::script(shell, &self.unchecked_catalog(Consent::Ask)?);
                 terminal.result(&script, json!(script));
             }
             Command::Wit { folder } => self.wit(&folder)?,

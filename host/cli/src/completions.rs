@@ -1,6 +1,6 @@
 //! Shell completions, with the options of every plugin that is on this machine.
 
-use crate::{commands::Cli, plugin_command};
+use crate::{grammar::Cli, plugin_command};
 use clap::CommandFactory;
 use clap_complete::Shell;
 use tracehost_packages::Catalog;

@@ -2,6 +2,7 @@
 
 mod commands;
 mod completions;
+mod grammar;
 mod options;
 mod plugin_command;
 mod run_line;
@@ -10,7 +11,7 @@ mod yielding;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches};
-use commands::Cli;
+use grammar::Cli;
 use options::Common;
 use std::{ffi::OsString, process::ExitCode, sync::Arc};
 use terminal::Terminal;
@@ -18,6 +19,19 @@ use tracehost_manifest::toml_file::suggest;
 use tracehost_packages::{Catalog, Home, Policy};
 use tracehost_pipeline::{Host, Reported, Settings, Usage, is_usage};
 use tracehost_runtime::{Interrupts, Ui};
+
+/// Whether the user accepts a plugin's permissions.
+#[derive(Clone, Copy, PartialEq)]
+enum Consent {
+    Ask,
+    Given,
+}
+
+impl Consent {
+    fn from_yes_flag(yes: bool) -> Self {
+        if yes { Self::Given } else { Self::Ask }
+    }
+}
 
 /// What every command starts from.
 struct App {
@@ -27,16 +41,16 @@ struct App {
 
 impl App {
     /// For using plugins. The project's pins are checked first.
-    fn catalog(&self, yes: bool) -> Result<Catalog> {
-        let catalog = self.unchecked_catalog(yes)?;
+    fn catalog(&self, consent: Consent) -> Result<Catalog> {
+        let catalog = self.unchecked_catalog(consent)?;
         catalog.check_project()?;
         Ok(catalog)
     }
 
     /// For changing the pins, or for reading only names.
-    fn unchecked_catalog(&self, yes: bool) -> Result<Catalog> {
+    fn unchecked_catalog(&self, consent: Consent) -> Result<Catalog> {
         Catalog::new(
-            Policy { locked: self.common.locked, offline: self.common.offline, yes },
+            Policy { locked: self.common.locked, offline: self.common.offline, yes: consent == Consent::Given },
             Box::new(self.terminal.clone()),
         )
     }
@@ -68,7 +82,7 @@ impl App {
                 .command(Cli::from_arg_matches(&cli.try_get_matches_from(words_for_clap(words))?)?.command)
                 .map(|()| ExitCode::SUCCESS);
         }
-        let catalog = self.unchecked_catalog(false)?;
+        let catalog = self.unchecked_catalog(Consent::Ask)?;
         let aliases = catalog.project.as_ref().map(|project| project.aliases.clone()).unwrap_or_default();
         if let Some(alias) = aliases.get(&name) {
             let own = shlex::split(alias)

@@ -1,7 +1,7 @@
 //! The line of `tracehost run`: segments joined by `+`, then `--` and a command.
 
 use crate::{
-    App,
+    App, Consent,
     options::{Common, RunOptions, first_plain_word},
     plugin_command::{add_arguments, command, is_given, view_options},
     yielding,
@@ -106,7 +106,7 @@ fn segment(catalog: &Catalog, words: &[OsString], gathered: &mut Gathered) -> Re
 }
 
 pub fn run(app: &mut App, words: &[OsString]) -> Result<()> {
-    let catalog = app.catalog(false)?;
+    let catalog = app.catalog(Consent::Ask)?;
     let (line, command) = at_dashes(words);
     let mut gathered = Gathered::default();
     let segments: Vec<Segment> =

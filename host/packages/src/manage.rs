@@ -189,7 +189,7 @@ impl Catalog {
     pub fn fetch(&self, vendor: Option<&Path>) -> Result<usize> {
         let (project, _turn) = &self.take_project()?;
         let lock = self.synced(project, None)?;
-        self.tell_of_host(project, &lock);
+        self.report_host_difference(project, &lock);
         let mut now = project.clone();
         if let Some(folder) = vendor {
             std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;

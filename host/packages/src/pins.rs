@@ -50,12 +50,12 @@ impl Catalog {
     pub fn check_project(&self) -> Result<()> {
         let Some(project) = &self.project else { return Ok(()) };
         if !self.policy.locked {
-            self.tell_of_host(project, &lock::load(&project.lock_path())?);
+            self.report_host_difference(project, &lock::load(&project.lock_path())?);
             return Ok(());
         }
         let (project, _turn) = Project::open_exclusively(&project.root)?;
         let lock = self.synced(&project, None)?;
-        self.tell_of_host(&project, &lock);
+        self.report_host_difference(&project, &lock);
         for pin in lock.pins.values() {
             self.check_files(pin, &project)?;
             self.pinned(pin, Some(&project))?;
@@ -64,7 +64,7 @@ impl Catalog {
     }
 
     /// Says so if the built-in plugins that run are not the ones that the project pins.
-    pub(crate) fn tell_of_host(&self, project: &Project, lock: &Lock) {
+    pub(crate) fn report_host_difference(&self, project: &Project, lock: &Lock) {
         if let Some(difference) = host::difference(project, lock) {
             self.prompt.note(&format!("{difference}. {}", difference.advice()));
         } else if self.policy.locked && lock.host.is_none() {

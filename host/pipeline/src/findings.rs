@@ -50,7 +50,8 @@ fn line_of(finding: &Finding, profile: &Profile) -> Line {
 fn line_of_names(mut findings: Vec<&Finding>) -> Line {
     findings.sort_by(|one, other| other.share.unwrap_or(1.0).total_cmp(&one.share.unwrap_or(1.0)));
     let together = Finding { share: findings.iter().map(|finding| finding.share).sum(), ..findings[0].clone() };
-    let (named, others) = findings.split_at(findings.len().min(MAX_NAMES_SHOWN));
+    let significant = findings.iter().take_while(|finding| finding.severity() > Severity::Detail).count();
+    let (named, others) = findings.split_at(significant.clamp(1, MAX_NAMES_SHOWN));
     Line {
         severity: together.severity(),
         text: together.with_remedy_after(Finding::message_of_names(named, others.len())),
@@ -139,11 +140,11 @@ impl Host {
 mod tests {
     use super::*;
 
-    fn lines(percents: &[u64]) -> Vec<String> {
-        let finding = |(name, percent): (char, &u64)| {
-            Finding::new(FindingKind::MissingSymbols, name).with_share(*percent, 1000).with_remedy("fix it")
+    fn lines(thousandths: &[u64]) -> Vec<String> {
+        let finding = |(name, share): (char, &u64)| {
+            Finding::new(FindingKind::MissingSymbols, name).with_share(*share, 1000).with_remedy("fix it")
         };
-        let findings: Vec<Finding> = ('a'..).zip(percents).map(finding).collect();
+        let findings: Vec<Finding> = ('a'..).zip(thousandths).map(finding).collect();
         let lines = summarize(FindingKind::MissingSymbols, findings.iter().collect(), &Profile::default());
         lines.into_iter().map(|line| line.text).collect()
     }
@@ -151,9 +152,10 @@ mod tests {
     #[test]
     fn binaries_share_one_line_if_together_they_matter() {
         assert_eq!(lines(&[4, 5]), [""; 0]);
+        assert_eq!(lines(&[4, 5, 3]), ["there are no symbols for b (in 0.5% of the samples) and 2 more; fix it"]);
         assert_eq!(
-            lines(&[4, 5, 3]),
-            ["there are no symbols for b (in 0.5% of the samples), a (0.4%) and 1 more; fix it"]
+            lines(&[20, 500, 30]),
+            ["there are no symbols for b (in 50% of the samples), c (3.0%) and 1 more; fix it"]
         );
     }
 }

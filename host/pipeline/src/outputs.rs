@@ -113,14 +113,15 @@ pub(crate) struct Guard {
 
 impl Host {
     pub(crate) fn guard(&self, segment: &Segment) -> Guard {
-        self.guard_of_name(segment.output.is_some() || segment.package.reach == Reach::Local)
+        let is_known_name = segment.output.is_some() || segment.package.reach == Reach::Local;
+        Guard { is_known_name, ..self.guard_of_known_name() }
     }
 
-    pub(crate) fn guard_of_name(&self, is_known_name: bool) -> Guard {
+    pub(crate) fn guard_of_known_name(&self) -> Guard {
         Guard {
             ledger: Ledger::new(&self.catalog.home),
             force: self.settings.force,
-            is_known_name,
+            is_known_name: true,
             kept: self.catalog.home.data.join("replaced"),
             ui: self.ui.clone(),
         }

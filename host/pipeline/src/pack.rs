@@ -127,7 +127,7 @@ impl Host {
         ensure!(!target.starts_with(&real), "{} would be inside the capture; give -o another place", output.display());
         let destination = Destination::File(output.clone());
         ensure!(destination.place().is_some(), "{} is a pipe or a device; give -o a file", output.display());
-        let guard = self.guard_of_name(true);
+        let guard = self.guard_of_known_name();
         guard.check(&destination)?;
         let packing = || format!("cannot pack {}", capture.display());
         let contents = Contents::sort(&real, &description).with_context(packing)?;

@@ -21,6 +21,8 @@ pub(crate) struct Outcome {
     /// The capture's folder, if anything was recorded.
     pub path: Option<PathBuf>,
     pub recording: Option<Recording>,
+    /// Whether the folder has moved since `recording` was read, so that the files which that names are gone.
+    pub has_moved: bool,
     /// The status of a command that ended by itself.
     pub status: Option<i32>,
 }
@@ -93,9 +95,9 @@ impl Host {
         }
         let replaced = if folder != path && is_whole { self.replace_capture(&folder, path) } else { Ok(()) };
         let path = if is_whole && replaced.is_ok() { path } else { &folder };
-        if path != folder {
-            // What was read names files in the folder that has just moved.
-            outcome.recording = None;
+        outcome.has_moved = path != folder;
+        if let Some(source) = outcome.recording.as_mut().and_then(|recording| recording.profile.sources.last_mut()) {
+            source.name = path.display().to_string();
         }
         self.ui.wrote("capture", path);
         if is_whole {

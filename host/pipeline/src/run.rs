@@ -127,7 +127,9 @@ impl Host {
             return Ok(());
         }
         let recording = match outcome.recording {
-            Some(recording) if roles.inputs.is_empty() => recording,
+            Some(recording) if roles.exporters.is_empty() || (roles.inputs.is_empty() && !outcome.has_moved) => {
+                recording
+            }
             _ if roles.exporters.is_empty() => return Ok(()),
             _ => self.read(run, &[&roles.inputs[..], &[path]].concat(), &[])?,
         };

@@ -65,7 +65,7 @@ impl Decoder for Oprofile {
             *images.entry(image.clone()).or_insert_with(|| rows::add_image(&image.path, image.addressing, &[]))
         };
         // Call graph files hold pairs, from which no stack can be told. Only `oprofile report -c` shows them.
-        for file in session::read(true)?.into_iter().filter(|file| file.callee.is_none()) {
+        for file in session::read(rows::warn)?.into_iter().filter(|file| file.callee.is_none()) {
             let [pid, tid, cpu] = file.place;
             let image = image_id(&file.image);
             let event = rows::add_event(&file.event.name, "count");
@@ -92,7 +92,8 @@ impl Exporter for Oprofile {
     type Options = report::Options;
 
     fn export(options: report::Options) -> Result {
-        output::write(report::render(&session::read(false)?, &options)?.as_bytes())
+        // The decoder has told of damaged files already.
+        output::write(report::render(&session::read(|_| {})?, &options)?.as_bytes())
     }
 }
 

@@ -1,7 +1,7 @@
 //! OProfile's sample files: what their paths say, and what their bytes hold, as the session's `abi` file lays them out.
 
 use std::collections::BTreeMap;
-use tracehost_sdk::{Result, artifacts, rows};
+use tracehost_sdk::{Result, artifacts};
 
 /// A binary or a region that samples fall in.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -153,8 +153,8 @@ fn parse(abi: &Abi, path: &str, bytes: &[u8]) -> std::result::Result<SampleFile,
     Ok(file)
 }
 
-/// Every sample file of the input. With `warn`, which is for the decoder, a damaged one is named as it is skipped.
-pub fn read(warn: bool) -> Result<Vec<SampleFile>> {
+/// Every sample file of the input. `on_damage` is told of each damaged one as it is skipped.
+pub fn read(on_damage: impl Fn(&str)) -> Result<Vec<SampleFile>> {
     let all = artifacts::all();
     let abi = Abi::parse(&artifacts::read_all(
         all.iter().position(|file| file.name == "abi").ok_or("it is not an OProfile session: it has no abi file")?,
@@ -173,8 +173,7 @@ pub fn read(warn: bool) -> Result<Vec<SampleFile>> {
     for (index, artifact) in all.iter().enumerate().filter(|(_, file)| is_sample(&file.name)) {
         match parse(&abi, &artifact.name, &artifacts::read_all(index)?) {
             Ok(file) => files.push(file),
-            Err(problem) if warn => rows::warn(&format!("skipping {}: {problem}", artifact.name)),
-            Err(_) => {}
+            Err(problem) => on_damage(&format!("skipping {}: {problem}", artifact.name)),
         }
     }
     Ok(files)

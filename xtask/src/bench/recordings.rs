@@ -1,6 +1,9 @@
 //! The benchmarks' inputs. Each is made once and kept.
 
-use super::{measure::Bench, perf_data::PerfData};
+use super::{
+    measure::Bench,
+    perf_data::{Buffers, PerfData, Side},
+};
 use crate::device;
 use anyhow::{Context, Result};
 use std::{
@@ -137,7 +140,7 @@ impl Bench {
             }
             (Recording::Pt | Recording::ShortPt, _) => {
                 let chunks = if recording == Recording::Pt { 500 } else { 50 };
-                let mut perf = PerfData::intel_pt(false, true);
+                let mut perf = PerfData::intel_pt(Buffers::PerThread, Side::User);
                 perf.thread(1, 1, b"app").map(0x40_0000, 1 << 20, 0, &program).aux(None, &vec![0x55; 4_000_000]);
                 repeat_records(perf.bytes(), chunks * times, &mut File::create(&part)?)
             }

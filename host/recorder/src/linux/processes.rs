@@ -69,7 +69,9 @@ impl Processes {
         let mut relevant = BTreeSet::new();
         for sampled in &self.sampled {
             let mut next = Some(*sampled);
-            while let Some(pid) = next.filter(|pid| relevant.insert(*pid)) {
+            while let Some(pid) = next
+                && relevant.insert(pid)
+            {
                 next = self.parents.get(&pid).copied();
             }
         }

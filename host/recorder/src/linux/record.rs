@@ -62,7 +62,7 @@ fn announce(counters: &Counters, options: &Options) {
 }
 
 /// Says which processes a command that has ended left running.
-fn tell_of_survivors(survivors: &[i32]) {
+fn log_survivors(survivors: &[i32]) {
     let describe = |pid: &i32| Some(format!("{} ({pid})", String::from_utf8_lossy(&procfs::thread_name(*pid, *pid)?)));
     let names: Vec<String> = survivors.iter().filter_map(describe).take(MAX_NAMES_SHOWN).collect();
     let more = match survivors.len().saturating_sub(MAX_NAMES_SHOWN) {
@@ -112,7 +112,7 @@ pub fn record(options: &Options) -> Result {
     }
     session.drain(&mut counters)?;
     if options.is_launched && !options.pids.iter().any(|pid| procfs::is_alive(*pid)) {
-        tell_of_survivors(&session.processes.survivors());
+        log_survivors(&session.processes.survivors());
     }
     session.finish(&counters)
 }

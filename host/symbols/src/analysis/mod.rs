@@ -213,7 +213,9 @@ impl<'a> Analysis<'a> {
                 Event::Call if abi.link_register.is_none() && !can_call_at(height, is_guess) => return None,
                 Event::Call if path.machine.rule_at_end().is_none() => return None,
                 _ if height.is_some_and(|height| height > abi.word) => return None,
-                Event::Call if !is_guess => _ = body.get_or_insert(path),
+                Event::Call if !is_guess => {
+                    body.get_or_insert(path);
+                }
                 Event::IndirectJump if height != Some(0) => body = Some(path),
                 _ => {}
             }

@@ -93,9 +93,8 @@ impl<'a, M: Memory> State<'a, M> {
                 EvaluationResult::RequiresMemory { address, .. } => {
                     evaluation.resume_with_memory(Value::Generic(self.memory.read(address)?))
                 }
-                EvaluationResult::RequiresRegister { register, .. } => {
-                    let value =
-                        if register.0 == pc { self.pc } else { *self.registers.get(usize::from(register.0))? };
+                EvaluationResult::RequiresRegister { register: gimli::Register(number), .. } => {
+                    let value = if number == pc { self.pc } else { *self.registers.get(usize::from(number))? };
                     evaluation.resume_with_register(Value::Generic(value))
                 }
                 _ => return None,
