@@ -138,7 +138,9 @@ fn is_equal(one: &[u8], other: &[u8]) -> bool {
     let word = |bytes: &[u8; 8]| u64::from_ne_bytes(*bytes);
     match (one.last_chunk(), other.last_chunk()) {
         (Some(one_end), Some(other_end)) if one.len() == other.len() => {
-            let mut words = one.as_chunks().0.iter().zip(other.as_chunks().0);
+            let (one_words, _) = one.as_chunks();
+            let (other_words, _) = other.as_chunks();
+            let mut words = one_words.iter().zip(other_words);
             word(one_end) == word(other_end) && words.all(|(one, other)| word(one) == word(other))
         }
         _ => one == other,
@@ -214,7 +216,7 @@ pub fn id_of(key: impl Hash) -> u64 {
 }
 
 /// The members of a JSON object as typed arguments. Those inside others get keys such as `outer.inner` and `list[2]`,
-/// as in Perfetto. A null gives none.
+/// as in Perfetto. A null gives none, and an empty list or object stays JSON.
 pub fn arguments_of_json(object: serde_json::Value) -> Vec<Argument> {
     let mut arguments = Vec::new();
     if let serde_json::Value::Object(members) = object {
@@ -236,19 +238,19 @@ fn flatten(key: String, json: serde_json::Value, depth: usize, arguments: &mut V
             whole.unwrap_or(Value::Float(number.as_f64().unwrap_or_default()))
         }
         Json::String(text) => Value::Text(text),
-        Json::Array(elements) if goes_deeper => {
+        Json::Array(elements) if goes_deeper && !elements.is_empty() => {
             for (index, element) in elements.into_iter().enumerate() {
                 flatten(format!("{key}[{index}]"), element, depth + 1, arguments);
             }
             return;
         }
-        Json::Object(members) if goes_deeper => {
+        Json::Object(members) if goes_deeper && !members.is_empty() => {
             for (name, member) in members {
                 flatten(format!("{key}.{name}"), member, depth + 1, arguments);
             }
             return;
         }
-        deep => Value::Text(deep.to_string()),
+        other => Value::Text(other.to_string()),
     };
     arguments.push(Argument { key, value });
 }

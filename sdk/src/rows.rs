@@ -226,7 +226,8 @@ impl Label {
 impl Frame {
     /// A function by its name, with no address, file or line.
     pub fn named(module: u32, function: impl Into<String>) -> Self {
-        Self { function: function.into(), ..Self::at(module, 0, false) }
+        let function = function.into();
+        Self { image: module, address: 0, is_return: false, function, file: String::new(), line: 0, inlined: false }
     }
 
     /// An address for the host to name.

@@ -105,13 +105,20 @@ pub(crate) fn without_bom(text: &[u8]) -> &[u8] {
     text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text)
 }
 
-/// The decimal number that starts `bytes`, how many digits it has, and what follows.
+/// The decimal number of up to 19 digits that starts `bytes`, and what follows it.
 #[inline]
-pub(crate) fn number(bytes: &[u8]) -> Option<(u64, usize, &[u8])> {
-    let (mut value, mut count) = (0u64, 0);
+pub(crate) fn split_number(bytes: &[u8]) -> Option<(u64, &[u8])> {
+    let mut value = 0u64;
+    let mut count = 0;
     while let Some(digit @ b'0'..=b'9') = bytes.get(count) {
         value = value.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
         count += 1;
     }
-    (1..=19).contains(&count).then(|| (value, count, &bytes[count..]))
+    (1..=19).contains(&count).then(|| (value, &bytes[count..]))
+}
+
+/// The same, where what follows does not matter.
+#[inline]
+pub(crate) fn number(bytes: &[u8]) -> Option<u64> {
+    split_number(bytes).map(|(value, _)| value)
 }

@@ -79,14 +79,34 @@ impl Blobs {
     }
 }
 
+/// A part of the file.
+#[derive(Debug, Clone, Default)]
+struct Page {
+    number: u64,
+    /// They go on past the page's end if a string does.
+    bytes: Vec<u8>,
+}
+
 /// Reads from one [`Blobs`], and keeps the pages that it read last.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct BlobReader {
-    /// Each with its offset in the file.
-    pages: Vec<(u64, Vec<u8>)>,
+    pages: Vec<Page>,
+    /// A power of two.
+    page_count: usize,
+}
+
+impl Default for BlobReader {
+    fn default() -> Self {
+        Self { pages: Vec::new(), page_count: CACHED_PAGES }
+    }
 }
 
 impl BlobReader {
+    /// One for strings that are read in the order in which they were added. It keeps one page.
+    pub fn sequential() -> Self {
+        Self { pages: Vec::new(), page_count: 1 }
+    }
+
     /// The bytes of `blob`.
     #[inline]
     pub fn get<'a>(&'a mut self, blobs: &'a Blobs, blob: Blob) -> io::Result<&'a [u8]> {
@@ -97,16 +117,17 @@ impl BlobReader {
             return Ok(&blobs.tail[start as usize..][..blob.length()]);
         }
         let file = blobs.file.as_ref().ok_or(io::ErrorKind::UnexpectedEof)?;
-        self.pages.resize(CACHED_PAGES, (u64::MAX, Vec::new()));
-        let (number, within) = (blob.offset() / PAGE, (blob.offset() % PAGE) as usize);
-        let (offset, bytes) = &mut self.pages[number as usize % CACHED_PAGES];
-        let end = within + blob.length();
-        if *offset != number * PAGE || bytes.len() < end {
-            bytes.resize(end.max(PAGE as usize), 0);
-            *offset = number * PAGE;
-            read_at(file, *offset, bytes)?;
+        self.pages.resize(self.page_count, Page::default());
+        let number = blob.offset() / PAGE;
+        let start = (blob.offset() % PAGE) as usize;
+        let end = start + blob.length();
+        let page = &mut self.pages[number as usize & (self.page_count - 1)];
+        if page.number != number || page.bytes.len() < end {
+            page.number = number;
+            page.bytes.resize(end.max(PAGE as usize), 0);
+            read_at(file, number * PAGE, &mut page.bytes)?;
         }
-        Ok(&bytes[within..end])
+        Ok(&page.bytes[start..end])
     }
 }
 

@@ -53,7 +53,10 @@ impl std::hash::Hash for BuildId {
 
 impl fmt::Display for BuildId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.bytes().iter().try_for_each(|byte| write!(f, "{byte:02x}"))
+        for byte in self.bytes() {
+            write!(f, "{byte:02x}")?;
+        }
+        Ok(())
     }
 }
 
@@ -206,7 +209,8 @@ pub fn parse_kallsyms(text: &[u8]) -> Vec<Symbol> {
     let symbol = |line: &str| {
         let mut words = line.split_ascii_whitespace();
         let start = u64::from_str_radix(words.next()?, 16).ok().filter(|start| *start != 0)?;
-        let (kind, name) = (words.next()?, words.next()?);
+        let kind = words.next()?;
+        let name = words.next()?;
         let is_code = matches!(kind, "t" | "T" | "w" | "W") || matches!(name, "_text" | "_stext" | "_etext");
         (is_code && !name.starts_with('$')).then(|| Symbol { start, size: 0, name: name.into() })
     };

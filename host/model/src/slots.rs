@@ -5,11 +5,18 @@
 
 use std::hash::BuildHasher;
 
+#[derive(Debug, Clone, Copy)]
+struct Slot<const N: usize> {
+    key: [u32; N],
+    /// The id plus one. Zero marks an empty slot.
+    entry: u32,
+}
+
 /// From keys of `N` words to ids, by linear probing.
 #[derive(Debug, Clone, Default)]
 pub struct Slots<const N: usize> {
-    /// A power of two of them, each with its id plus one. Zero marks an empty slot.
-    slots: Vec<([u32; N], u32)>,
+    /// A power of two of them.
+    slots: Vec<Slot<N>>,
     used: usize,
     hasher: foldhash::fast::RandomState,
 }
@@ -25,7 +32,7 @@ impl<const N: usize> Slots<N> {
     #[inline]
     fn place(&self, key: [u32; N]) -> Option<usize> {
         let mut at = self.home(key);
-        while self.slots.get(at).map(|slot| slot.1 != 0 && slot.0 != key)? {
+        while self.slots.get(at).map(|slot| slot.entry != 0 && slot.key != key)? {
             at = (at + 1) & (self.slots.len() - 1);
         }
         Some(at)
@@ -34,13 +41,13 @@ impl<const N: usize> Slots<N> {
     /// Reads where `key` would be. Pass the result to [`std::hint::black_box`].
     #[inline]
     pub fn touch(&self, key: [u32; N]) -> u32 {
-        self.slots.get(self.home(key)).map_or(0, |slot| slot.1)
+        self.slots.get(self.home(key)).map_or(0, |slot| slot.entry)
     }
 
     /// The id of `key`.
     #[inline]
     pub fn get(&self, key: [u32; N]) -> Option<u32> {
-        self.slots[self.place(key)?].1.checked_sub(1)
+        self.slots[self.place(key)?].entry.checked_sub(1)
     }
 
     /// The id of `key`, which becomes `id` if it has none. `u32::MAX` is not kept.
@@ -50,17 +57,18 @@ impl<const N: usize> Slots<N> {
             self.grow();
         }
         let at = self.place(key).unwrap_or_default();
-        if self.slots[at].1 == 0 && id != u32::MAX {
-            (self.slots[at], self.used) = ((key, id + 1), self.used + 1);
+        if self.slots[at].entry == 0 && id != u32::MAX {
+            self.slots[at] = Slot { key, entry: id + 1 };
+            self.used += 1;
         }
-        self.slots[at].1.wrapping_sub(1)
+        self.slots[at].entry.wrapping_sub(1)
     }
 
     #[cold]
     fn grow(&mut self) {
-        let larger = vec![([0; N], 0); (2 * self.slots.len()).max(64)];
-        for slot in std::mem::replace(&mut self.slots, larger).into_iter().filter(|slot| slot.1 != 0) {
-            let at = self.place(slot.0).unwrap_or_default();
+        let larger = vec![Slot { key: [0; N], entry: 0 }; (2 * self.slots.len()).max(64)];
+        for slot in std::mem::replace(&mut self.slots, larger).into_iter().filter(|slot| slot.entry != 0) {
+            let at = self.place(slot.key).unwrap_or_default();
             self.slots[at] = slot;
         }
     }

@@ -44,7 +44,8 @@ impl StackTree {
     /// The node for `frame` called from `parent`, which is [`StackId::NONE`] at a root.
     #[inline]
     pub fn child(&mut self, parent: StackId, frame: impl Id) -> StackId {
-        let (frame, fresh) = (frame.index() as u32, self.parents.len() as u32);
+        let frame = frame.index() as u32;
+        let fresh = self.parents.len() as u32;
         if parent.0.wrapping_add(1) < fresh {
             let known = self.follower(parent, frame);
             let known = known.unwrap_or_else(|| StackId(self.branches.get_or_insert([parent.0, frame], fresh)));
@@ -78,11 +79,16 @@ impl StackTree {
             active.retain_mut(|Descent { node, rest }| {
                 let frame = frames[rest.start].index() as u32;
                 let known = self.follower(*node, frame).or_else(|| self.branches.get([node.0, frame]).map(StackId));
-                known.inspect(|known| (*node, rest.start) = (*known, rest.start + 1)).is_some() && rest.start < rest.end
+                let Some(known) = known else { return false };
+                *node = known;
+                rest.start += 1;
+                rest.start < rest.end
             });
         }
         for Descent { node, rest } in descents {
-            *node = rest.fold(*node, |parent, at| self.child(parent, frames[at]));
+            for at in rest {
+                *node = self.child(*node, frames[at]);
+            }
         }
     }
 

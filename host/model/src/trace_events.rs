@@ -1,4 +1,4 @@
-//! Trace events. They are too many to keep, and few exporters want them, so their file is read again.
+//! Trace events. They are many, and few exporters want them, so their file is read again for those that do.
 
 use crate::{KindId, Thread, ThreadId, Time, Value};
 use std::io::{self, Write};
@@ -74,6 +74,8 @@ impl TraceEvent<'_> {
 pub trait EventSource: Send + Sync {
     /// Starts from the first event.
     fn open(&self) -> io::Result<Box<dyn EventStream>>;
+    /// The same for only the events that are not [`modelled`](TraceEvent::modelled), which is often much faster.
+    fn open_unmodelled(&self) -> io::Result<Box<dyn EventStream>>;
 }
 
 /// One reading of an [`EventSource`].

@@ -27,13 +27,16 @@ tracehost_protobuf::messages! {
     context_switch { SWITCH_ON = 1, TIME = 2, THREAD_ID = 3 }
 }
 
-/// Each record's kind and fields, and whether all were sound up to an end mark that ends the file.
-fn records(mut rest: &[u8]) -> (Vec<(u64, Fields<'_>)>, bool) {
+/// Each record's kind and fields. It warns unless all are sound, up to an end mark that ends the file.
+fn records(mut rest: &[u8]) -> Vec<(u64, Fields<'_>)> {
     let mut records = Vec::new();
     while let Some((size, after)) = rest.split_first_chunk() {
         let Some((record, after)) = after.split_at_checked(u32::from_le_bytes(*size) as usize) else { break };
         if record.is_empty() {
-            return (records, after.is_empty());
+            if after.is_empty() {
+                return records;
+            }
+            break;
         }
         let mut fields = Fields::new(record);
         records.extend(fields.by_ref().map(|(kind, value)| (kind, value.fields())));
@@ -42,7 +45,8 @@ fn records(mut rest: &[u8]) -> (Vec<(u64, Fields<'_>)>, bool) {
         }
         rest = after;
     }
-    (records, false)
+    rows::warn("it is cut short or damaged, and its names, which come last, may be missing");
+    records
 }
 
 #[derive(Default)]
@@ -71,11 +75,13 @@ impl<'a> Reader<'a> {
     fn describe(&mut self, kind: u64, fields: &Fields<'a>) {
         match kind {
             record::FILE => {
-                let (path, symbols) = (fields.get(file::PATH).text().into(), fields.every(file::SYMBOL).collect());
+                let path = fields.get(file::PATH).text().into();
+                let symbols = fields.every(file::SYMBOL).collect();
                 self.files.insert(fields.get(file::ID).uint(), File { path, symbols });
             }
             record::THREAD => {
-                let [pid, tid] = [thread::PROCESS_ID, thread::THREAD_ID].map(|field| fields.get(field).int32());
+                let pid = fields.get(thread::PROCESS_ID).int32();
+                let tid = fields.get(thread::THREAD_ID).int32();
                 self.threads.insert(tid, rows::add_thread(pid, tid, &fields.get(thread::THREAD_NAME).text()));
             }
             record::META_INFO => {
@@ -84,7 +90,9 @@ impl<'a> Reader<'a> {
                 for (field, key) in
                     [(meta_info::APP_PACKAGE_NAME, "app"), (meta_info::ANDROID_SDK_VERSION, "android-sdk")]
                 {
-                    fields.every(field).for_each(|value| rows::set_property(key, &value.text()));
+                    for value in fields.every(field) {
+                        rows::set_property(key, &value.text());
+                    }
                 }
             }
             record::LOST => rows::count_lost(fields.get(lost::LOST_COUNT).uint()),
@@ -132,8 +140,8 @@ impl<'a> Reader<'a> {
     }
 
     fn switch(&mut self, fields: &Fields) {
-        let (thread, time) =
-            (self.thread(fields.get(context_switch::THREAD_ID)), fields.get(context_switch::TIME).uint());
+        let thread = self.thread(fields.get(context_switch::THREAD_ID));
+        let time = fields.get(context_switch::TIME).uint();
         self.last_time = self.last_time.max(time);
         let is_on = fields.get(context_switch::SWITCH_ON).uint() != 0;
         let start = match self.running.insert(thread, is_on.then_some(time)) {
@@ -152,7 +160,9 @@ impl<'a> Reader<'a> {
         for (thread, start) in open {
             self.end_run(thread, start, self.last_time, EndState::Running);
         }
-        self.runs.chunks(4096).for_each(rows::add_runs);
+        for batch in self.runs.chunks(4096) {
+            rows::add_runs(batch);
+        }
     }
 }
 
@@ -161,13 +171,11 @@ impl Decoder for FromAndroidStudio {
         let mut samples = Samples::default();
         for artifact in 0..artifacts::all().len() {
             let bytes = artifacts::read_all(artifact)?;
-            let (records, is_whole) =
-                records(bytes.strip_prefix(START).ok_or("it is not of version 1 of this format")?);
-            if !is_whole {
-                rows::warn("it is cut short or damaged, and its names, which come last, may be missing");
-            }
+            let records = records(bytes.strip_prefix(START).ok_or("it is not of version 1 of this format")?);
             let mut reader = Reader::default();
-            records.iter().for_each(|(kind, fields)| reader.describe(*kind, fields));
+            for (kind, fields) in records.iter() {
+                reader.describe(*kind, fields);
+            }
             for (kind, fields) in &records {
                 match *kind {
                     record::SAMPLE => reader.sample(fields, &mut samples)?,
@@ -175,7 +183,7 @@ impl Decoder for FromAndroidStudio {
                     _ => {}
                 }
             }
-            let unknown = records.iter().filter(|record| record.0 > record::CONTEXT_SWITCH).count();
+            let unknown = records.iter().filter(|(kind, _)| *kind > record::CONTEXT_SWITCH).count();
             rows::count_dropped("records of unknown kinds", unknown as u64);
             reader.finish();
         }

@@ -117,9 +117,11 @@ impl Stacks {
     }
 
     fn add_v8_node(&mut self, scope: &str, node: &Value) {
-        let (index, call) = (self.node(scope, &node["id"]), &node["callFrame"]);
+        let index = self.node(scope, &node["id"]);
+        let call = &node["callFrame"];
         let parent = node.get("parent").map(|parent| self.node(scope, parent)).or(self.nodes[index].parent);
-        let (name, file) = (text(&call["functionName"]), text(&call["url"]));
+        let name = text(&call["functionName"]);
+        let file = text(&call["url"]);
         let line = call["lineNumber"].as_u64().map_or(0, |line| (line as u32).saturating_add(1));
         let function = if name.is_empty() { "(anonymous)".into() } else { name };
         self.nodes[index] = Node { function, module: "[JIT]".into(), file, line, parent };
@@ -131,7 +133,8 @@ impl Stacks {
 
     /// A chunk is written by another thread than the one that was sampled. A sample weighs the time since the last.
     pub fn add_v8_profile(&mut self, task: Task, event: &Event) {
-        let (scope, data) = (format!("{} {}", task.pid, text(&event.id)), &event.args["data"]);
+        let scope = format!("{} {}", task.pid, text(&event.id));
+        let data = &event.args["data"];
         let start = nanoseconds(&data["startTime"]).or(nanoseconds(&event.ts)).unwrap_or(0);
         let mut profile = self.profiles.remove(&scope).unwrap_or(Running { task, time: start });
         let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
@@ -151,7 +154,9 @@ impl Stacks {
 
     pub fn finish(self, tasks: &mut Tasks, samples: &mut Samples) -> Result {
         let events: Vec<u32> = self.events.iter().map(SampledEvent::add).collect();
-        let (mut modules, mut frames, mut stack) = (Modules::default(), vec![NONE; self.nodes.len()], Vec::new());
+        let mut modules = Modules::default();
+        let mut frames = vec![NONE; self.nodes.len()];
+        let mut stack = Vec::new();
         for sample in &self.samples {
             stack.clear();
             for index in std::iter::successors(Some(sample.node), |index| self.nodes[*index].parent).take(MAX_DEPTH) {

@@ -33,10 +33,8 @@ fn sample_count(weight: f64) -> u64 {
 /// A frame may end in a mark: of the kernel, of a JIT compiler, of inlining, or of a waker.
 fn frame(word: &[u8], modules: &mut Modules) -> Frame {
     let word = String::from_utf8_lossy(word);
-    let (name, mark) = match word.rsplit_once("_[") {
-        Some((name, mark @ ("k]" | "j]" | "i]" | "w]"))) => (name, mark),
-        _ => (&*word, ""),
-    };
+    let marked = word.rsplit_once("_[").filter(|(_, mark)| matches!(*mark, "k]" | "j]" | "i]" | "w]"));
+    let (name, mark) = marked.unwrap_or((&word, ""));
     let module = match mark {
         "k]" => KERNEL,
         "j]" => "[JIT]",
@@ -60,8 +58,11 @@ impl Recognizer for FromFolded {
 impl Decoder for FromFolded {
     fn decode() -> Result {
         let options: Options = context::options()?;
-        let (event, thread) = (rows::add_event(&options.name, &options.unit), rows::add_thread(-1, -1, ""));
-        let (mut samples, mut frames, mut modules) = (Samples::default(), Known::default(), Modules::default());
+        let event = rows::add_event(&options.name, &options.unit);
+        let thread = rows::add_thread(-1, -1, "");
+        let mut samples = Samples::default();
+        let mut frames = Known::default();
+        let mut modules = Modules::default();
         let mut stack = Vec::new();
         for artifact in 0..artifacts::all().len() {
             for_each_line(artifact, |text| {

@@ -1,6 +1,6 @@
 //! Turning the lines of a call chain into frames. Most lines repeat, so each is parsed once.
 
-use super::line;
+use super::line::{self, SourceLine};
 use foldhash::HashMap;
 use tracehost_sdk::{
     NONE,
@@ -28,8 +28,7 @@ pub struct Chain {
     lines: Known,
     parsed: Vec<Parsed>,
     source_lines: Known,
-    /// File, line, and whether the frame above is inlined.
-    sources: Vec<(String, u32, bool)>,
+    sources: Vec<SourceLine<String>>,
     /// The ids of frames that are inlined or have a source line, with the module that they are in.
     variants: HashMap<(Entry, u32), u32>,
     /// Innermost first.
@@ -60,9 +59,9 @@ impl Chain {
     /// Gives the last frame its source line. False if the line is none.
     pub fn set_source(&mut self, text: &[u8]) -> bool {
         let Some(last) = self.entries.last_mut().filter(|last| last.source == NONE) else { return false };
-        let Some((file, number, inlined)) = str::from_utf8(text).ok().and_then(line::source_line) else { return false };
+        let Some(source) = str::from_utf8(text).ok().and_then(SourceLine::parse) else { return false };
         last.source = self.source_lines.get(text, || {
-            self.sources.push((file.into(), number, inlined));
+            self.sources.push(SourceLine { file: source.file.into(), line: source.line, inlined: source.inlined });
             self.sources.len() as u32 - 1
         });
         true
@@ -76,12 +75,12 @@ impl Chain {
         for entry in self.entries.drain(..).rev() {
             let Parsed { frame, id } = &mut self.parsed[entry.parsed as usize];
             let source = self.sources.get(entry.source as usize);
-            let inlined = frame.inlined || source.is_some_and(|source| source.2);
+            let inlined = frame.inlined || source.is_some_and(|source| source.inlined);
             let image = if inlined { outer_module.unwrap_or(frame.image) } else { frame.image };
             outer_module = Some(image);
             if inlined || source.is_some() {
                 stack.push(*self.variants.entry((entry, image)).or_insert_with(|| {
-                    let (file, line, _) = source.cloned().unwrap_or_default();
+                    let SourceLine { file, line, .. } = source.cloned().unwrap_or_default();
                     samples.frame(Frame { image, file, line, inlined, ..frame.clone() })
                 }));
                 continue;

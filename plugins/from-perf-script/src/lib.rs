@@ -120,7 +120,8 @@ impl Reader {
             Some(b' ') if self.chain.set_source(text) => return Ok(true),
             Some(_) => {}
         }
-        let (header, is_indented) = (Header::parse(text), text[0] == b' ');
+        let header = Header::parse(text);
+        let is_indented = text[0] == b' ';
         if header.fields.starts_with(b"PERF_RECORD_") {
             self.other_record(header.fields);
         } else if header.time.is_some() && header.event.is_some() || header.is_certain() {

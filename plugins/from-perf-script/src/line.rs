@@ -5,6 +5,7 @@ use tracehost_sdk::decoding::decimal;
 /// The columns that a period and an address take, with the space before them.
 const PERIOD_WIDTH: usize = 11;
 const ADDRESS_WIDTH: usize = 17;
+const INLINED: &str = " (inlined)";
 
 /// A sample's first line: `COMM PID/TID [CPU] TIME: PERIOD EVENT: FIELDS FRAME`.
 #[derive(Debug, Default, PartialEq)]
@@ -118,7 +119,8 @@ impl<'a> Header<'a> {
         if let Some(cpu) = after.next().and_then(|word| cpu(word.text))
             && after.all(|word| word.text.iter().all(u8::is_ascii_alphabetic))
         {
-            (self.cpu, self.task) = (Some(cpu), self.task[..start].trim_ascii_end());
+            self.cpu = Some(cpu);
+            self.task = self.task[..start].trim_ascii_end();
         }
     }
 
@@ -127,7 +129,8 @@ impl<'a> Header<'a> {
         let padded = words(line, at).filter(Word::is_address).last();
         let plain = || words(line, at).next().filter(|word| at > 0 && hexadecimal(word.text).is_some());
         let start = padded.or_else(plain).map_or(line.len(), |word| word.start);
-        (self.fields, self.frame) = (line[at..start].trim_ascii(), &line[start..]);
+        self.fields = line[at..start].trim_ascii();
+        self.frame = &line[start..];
     }
 
     /// Whether it has more than any line of text would.
@@ -171,7 +174,7 @@ pub struct Frame<'a> {
 fn split_module(text: &str) -> Option<(&str, &str)> {
     let inner = text.strip_suffix(')')?;
     let is_start = |at: &usize| *at == 0 || inner[..*at].ends_with(' ');
-    let starts = || inner.match_indices('(').map(|found| found.0).filter(is_start);
+    let starts = || inner.match_indices('(').map(|(at, _)| at).filter(is_start);
     let path = starts().find(|at| inner[at + 1..].starts_with(['/', '[']));
     let is_name =
         |name: &str| matches!(name, "inlined" | "unknown" | "") || (name.contains('.') && !name.contains(' '));
@@ -185,7 +188,7 @@ impl<'a> Frame<'a> {
         let (address, rest) = line.split_once(' ').unwrap_or((line, ""));
         let (symbol, module) = split_module(rest).unwrap_or((rest, ""));
         let is_offset = |offset: &str| offset.bytes().all(|digit| digit.is_ascii_hexdigit());
-        let symbol = symbol.rsplit_once("+0x").filter(|(_, offset)| is_offset(offset)).map_or(symbol, |split| split.0);
+        let symbol = symbol.rsplit_once("+0x").filter(|(_, offset)| is_offset(offset)).map_or(symbol, |(name, _)| name);
         let inlined = module == "inlined";
         Some(Self {
             address: hexadecimal(address.as_bytes())?,
@@ -197,13 +200,25 @@ impl<'a> Frame<'a> {
 }
 
 /// What `-F srcline` prints below a frame: `FILE:LINE`, or `MODULE[ADDRESS]` where that is unknown.
-pub fn source_line(line: &str) -> Option<(&str, u32, bool)> {
-    let line = line.strip_prefix("  ").filter(|rest| !rest.starts_with(' '))?;
-    let (line, inlined) = line.strip_suffix(" (inlined)").map_or((line, false), |rest| (rest, true));
-    match line.rsplit_once(':').and_then(|(file, number)| Some((file, number.parse().ok()?))) {
-        Some((file, number)) if !file.is_empty() && file != "??" => Some((file, number, inlined)),
-        Some(_) => Some(("", 0, inlined)),
-        None => (line.ends_with(']') && !line.contains(' ')).then_some(("", 0, inlined)),
+#[derive(Clone, Default)]
+pub struct SourceLine<Text> {
+    /// Empty if unknown.
+    pub file: Text,
+    pub line: u32,
+    /// Whether the frame above it is inlined.
+    pub inlined: bool,
+}
+
+impl<'a> SourceLine<&'a str> {
+    pub fn parse(text: &'a str) -> Option<Self> {
+        let text = text.strip_prefix("  ").filter(|rest| !rest.starts_with(' '))?;
+        let unknown = Self { inlined: text.ends_with(INLINED), ..Self::default() };
+        let text = text.strip_suffix(INLINED).unwrap_or(text);
+        match text.rsplit_once(':').and_then(|(file, line)| Some((file, line.parse().ok()?))) {
+            Some((file, line)) if !file.is_empty() && file != "??" => Some(Self { file, line, ..unknown }),
+            Some(_) => Some(unknown),
+            None => (text.ends_with(']') && !text.contains(' ')).then_some(unknown),
+        }
     }
 }
 
@@ -213,9 +228,12 @@ mod tests {
 
     fn fields(line: &str) -> String {
         let header = Header::parse(line.as_bytes());
-        let (text, task) = (String::from_utf8_lossy, Task::parse(header.task));
+        let text = String::from_utf8_lossy;
+        let task = Task::parse(header.task);
         let number = |number: Option<u64>| number.map_or(String::new(), |number| number.to_string());
-        let [cpu, time, period] = [header.cpu.map(u64::from), header.time, header.period].map(number);
+        let cpu = number(header.cpu.map(u64::from));
+        let time = number(header.time);
+        let period = number(header.period);
         let event = text(header.event.unwrap_or_default());
         format!("{}|{}/{}|{cpu}|{time}|{period}|{event}|{}", text(task.name), task.pid, task.tid, text(header.frame))
     }

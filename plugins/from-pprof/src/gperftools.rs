@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use tracehost_sdk::{
     Result,
     decoding::{Modules, UNKNOWN_MODULE},
-    rows::{self, Frame, Samples, Taken, Unit},
+    rows::{self, EventDescription, EventKind, Frame, Precision, Samples, Taken, Unit},
 };
 
 /// The header starts with no count, its own length and the version. The period and padding follow.
@@ -33,8 +33,8 @@ impl Iterator for Words<'_> {
     type Item = u64;
 
     fn next(&mut self) -> Option<u64> {
-        let (bytes, add) =
-            (self.rest.split_off(..self.size)?.iter(), |word: u64, byte: &u8| word << 8 | u64::from(*byte));
+        let bytes = self.rest.split_off(..self.size)?.iter();
+        let add = |word: u64, byte: &u8| word << 8 | u64::from(*byte);
         Some(if self.is_big_endian { bytes.fold(0, add) } else { bytes.rev().fold(0, add) })
     }
 }
@@ -44,14 +44,17 @@ fn mapping(line: &str) -> Option<(u64, Mapping)> {
     let mut words = line.split_whitespace();
     let (start, end) = words.next()?.trim_end_matches(':').split_once('-')?;
     let number = |digits: &str| u64::from_str_radix(digits, 16).ok();
-    let (start, offset, path) = (number(start)?, number(words.nth(1)?)?, line[line.find(['/', '['])?..].into());
+    let start = number(start)?;
+    let offset = number(words.nth(1)?)?;
+    let path = line[line.find(['/', '['])?..].into();
     Some((number(end)?, Mapping { path, build_id: Vec::new(), start, offset, image: None }))
 }
 
 pub fn read(mut words: Words, samples: &mut Samples) -> Result {
     let period = words.next().unwrap_or(0).saturating_mul(1000);
     words.next();
-    let (mut stacks, mut is_whole) = (Vec::new(), false);
+    let mut stacks = Vec::new();
+    let mut is_whole = false;
     while let (Some(count), Some(depth)) = (words.next(), words.next()) {
         let stack: Vec<u64> = words.by_ref().take(depth.try_into().unwrap_or(usize::MAX)).collect();
         is_whole = count == 0 && stack == [0];
@@ -65,15 +68,24 @@ pub fn read(mut words: Words, samples: &mut Samples) -> Result {
     }
     let mut mappings: BTreeMap<u64, Mapping> =
         String::from_utf8_lossy(words.rest).lines().filter_map(mapping).collect();
-    let (event, mut taken) =
-        (rows::add_event("cpu", Unit::Nanoseconds.name()), Taken::of(rows::add_thread(-1, -1, "")));
-    let (mut frames, mut modules) = (HashMap::default(), Modules::default());
+    let event = rows::add_described_event(&EventDescription::new(
+        "cpu",
+        Unit::Nanoseconds,
+        EventKind::CpuTime,
+        Precision::Sampled,
+    ));
+    let mut taken = Taken::of(rows::add_thread(-1, -1, ""));
+    let mut frames = HashMap::default();
+    let mut modules = Modules::default();
     for (count, addresses) in stacks {
         let mut stack = Vec::new();
-        for (address, is_return) in addresses.into_iter().enumerate().map(|(depth, address)| (address, depth > 0)) {
+        for (depth, address) in addresses.into_iter().enumerate() {
+            let is_return = depth > 0;
             stack.push(*frames.entry((address, is_return)).or_insert_with(|| {
                 samples.frame(match mappings.range_mut(address.saturating_add(1)..).next() {
-                    Some((_, mapping)) if mapping.start <= address => mapping.frame(address, is_return, &mut modules),
+                    Some((_, mapping)) if mapping.start <= address => {
+                        Frame { is_return, ..mapping.frame(address, &mut modules) }
+                    }
                     _ => Frame::at(modules.get(UNKNOWN_MODULE), address, is_return),
                 })
             }));

@@ -26,7 +26,8 @@ impl Recognizer for FromPprof {
 
 impl Decoder for FromPprof {
     fn decode() -> Result {
-        let (options, mut samples) = (context::options::<Options>()?, Samples::default());
+        let options = context::options::<Options>()?;
+        let mut samples = Samples::default();
         for artifact in 0..artifacts::all().len() {
             let bytes = artifacts::read_all(artifact)?;
             match gperftools::Words::of(&bytes) {

@@ -21,14 +21,14 @@ pub struct Mapping {
 }
 
 impl Mapping {
-    /// The frame of an address in it.
-    pub fn frame(&mut self, address: u64, is_return: bool, modules: &mut Modules) -> Frame {
+    /// The frame of an address in it, which is not a return address.
+    pub fn frame(&mut self, address: u64, modules: &mut Modules) -> Frame {
         if self.path.is_empty() || self.path.starts_with('[') || module_kind(&self.path) != ModuleKind::Native {
-            return Frame::at(modules.get(&self.path), address, is_return);
+            return Frame { address, ..Frame::named(modules.get(&self.path), "") };
         }
         let add = || rows::add_image(&self.path, Addressing::FileOffset.name(), &self.build_id);
         let image = *self.image.get_or_insert_with(add);
-        Frame::at(image, address.wrapping_sub(self.start).wrapping_add(self.offset), is_return)
+        Frame { address: address.wrapping_sub(self.start).wrapping_add(self.offset), ..Frame::named(image, "") }
     }
 }
 
@@ -71,20 +71,23 @@ impl Locations<'_> {
             self.missing += 1;
             return vec![Frame::named(self.modules.get(UNKNOWN_MODULE), "[unknown]")];
         };
-        let (mapping_id, address) = (fields.get(location::MAPPING_ID).uint(), fields.get(location::ADDRESS).uint());
+        let mapping_id = fields.get(location::MAPPING_ID).uint();
+        let address = fields.get(location::ADDRESS).uint();
         let mut mapping = self.opened.remove(&mapping_id).unwrap_or_else(|| self.open(mapping_id));
-        let (module, mut frames) = (self.modules.get(&mapping.path), Vec::new());
+        let module = self.modules.get(&mapping.path);
+        let mut frames = Vec::new();
         for entry in fields.every(location::LINE).map(|entry| entry.fields()) {
             let Some(function) = self.functions.get(&entry.get(line::FUNCTION_ID).uint()) else { continue };
             let names = [function::NAME, function::SYSTEM_NAME].map(|field| self.string(function, field));
             let Some(name) = names.into_iter().find(|name| !name.is_empty()) else { continue };
-            let (file, line) = (self.string(function, function::FILENAME).into(), entry.get(line::LINE).uint() as u32);
+            let file = self.string(function, function::FILENAME).into();
+            let line = entry.get(line::LINE).uint() as u32;
             frames.push(Frame { address, file, line, inlined: true, ..Frame::named(module, name) });
         }
         match frames.last_mut() {
             Some(outermost) => outermost.inlined = false,
             // The format has callers' addresses point into the call already.
-            None => frames.push(mapping.frame(address, false, &mut self.modules)),
+            None => frames.push(mapping.frame(address, &mut self.modules)),
         }
         self.opened.insert(mapping_id, mapping);
         frames
@@ -94,7 +97,9 @@ impl Locations<'_> {
     #[inline]
     pub fn extend(&mut self, id: u64, samples: &mut Samples, stack: &mut Vec<u32>) {
         if let Some(frames) = self.frames.get(&id) {
-            frames.iter().for_each(|frame| stack.push(*frame));
+            for frame in frames.iter() {
+                stack.push(*frame);
+            }
             return;
         }
         let frames: Vec<u32> = self.describe(id).into_iter().map(|frame| samples.frame(frame)).collect();

@@ -5,6 +5,7 @@ use super::{
     labels::Labels,
     locations::Locations,
 };
+use foldhash::HashMap;
 use tracehost_protobuf::{
     Fields, Value,
     pprof::{function, location, mapping, profile, sample, value_type},
@@ -15,7 +16,7 @@ use tracehost_sdk::{
 };
 
 /// Whether a field is of the type that the schema gives it.
-fn fits((number, value): (u64, Value)) -> bool {
+fn fits(number: u64, value: Value) -> bool {
     let is_message = |last_field| {
         let mut fields = value.fields();
         matches!(value, Value::Bytes(_))
@@ -36,23 +37,25 @@ pub fn matches(head: &[u8]) -> bool {
     let fields = || Fields::new(head);
     let is_telling = |(number, value): (u64, Value)| number <= profile::FUNCTION && !value.bytes().is_empty();
     // Text could pass for a few fields, but not with control characters for tags.
-    fields().all(fits) && fields().count() >= 3 && (fields().any(is_telling) || head.starts_with(b"\x32\0"))
+    fields().all(|(number, value)| fits(number, value))
+        && fields().count() >= 3
+        && (fields().any(is_telling) || head.starts_with(b"\x32\0"))
 }
 
 fn load_tables(bytes: &[u8]) -> Result<Locations<'_>> {
-    let (mut tables, mut fields) = (Locations::default(), Fields::new(bytes));
+    let mut tables = Locations::default();
+    let mut fields = Fields::new(bytes);
     for (number, value) in &mut fields {
-        let (table, id) = match number {
-            profile::MAPPING => (&mut tables.mappings, mapping::ID),
-            profile::FUNCTION => (&mut tables.functions, function::ID),
-            profile::LOCATION => (&mut tables.locations, location::ID),
-            profile::STRING_TABLE => {
-                tables.strings.push(value.text().into());
-                continue;
-            }
-            _ => continue,
+        let add = |table: &mut HashMap<_, _>, id| {
+            table.insert(value.fields().get(id).uint(), value.fields());
         };
-        table.insert(value.fields().get(id).uint(), value.fields());
+        match number {
+            profile::MAPPING => add(&mut tables.mappings, mapping::ID),
+            profile::FUNCTION => add(&mut tables.functions, function::ID),
+            profile::LOCATION => add(&mut tables.locations, location::ID),
+            profile::STRING_TABLE => tables.strings.push(value.text().into()),
+            _ => {}
+        }
     }
     // Names come last in most files, so the part before a cut would mean nothing.
     if !fields.rest().is_empty() || tables.strings.is_empty() {

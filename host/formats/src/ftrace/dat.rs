@@ -6,7 +6,7 @@ use crate::{
     expansion_limit,
     tracepoint::schema::{Schema, section, sized},
 };
-use std::io::Read;
+use std::{collections::BTreeMap, io::Read};
 use tracehost_model::FileRange;
 
 /// The largest header or section that is read.
@@ -39,14 +39,49 @@ pub(super) struct CpuData {
     pub data: FileRange,
 }
 
+/// From a clock's ticks to nanoseconds.
+#[derive(Clone, Copy)]
+pub(super) struct Scale {
+    multiplier: u32,
+    shift: u32,
+}
+
+impl Scale {
+    #[inline]
+    pub fn apply(self, ticks: u64) -> u64 {
+        ((u128::from(ticks) * u128::from(self.multiplier)) >> self.shift) as u64
+    }
+}
+
+/// The events that one CPU lost.
+#[derive(Debug, Default, Clone, Copy, PartialEq)]
+pub(super) struct CpuLosses {
+    /// Those that newer ones overwrote. The next page that is read has a mark for them.
+    pub overrun: u64,
+    /// Those that found the buffer full. No page says so.
+    pub dropped: u64,
+}
+
+/// What follows a version 6 header.
+enum Content {
+    Pages,
+    Text,
+}
+
+/// A section of version 7, as it is stored.
+struct Section {
+    compression: Compression,
+    content: FileRange,
+}
+
 #[derive(Default)]
 pub(super) struct Dat {
     pub schema: Schema,
     pub cpus: Vec<CpuData>,
-    /// Multiplier and shift from the clock's ticks to nanoseconds.
-    pub scale: Option<(u32, u32)>,
+    pub scale: Option<Scale>,
     pub time_offset: i64,
-    pub lost: u64,
+    /// By CPU, from the saved statistics of all instances.
+    pub losses: BTreeMap<u32, CpuLosses>,
     pub damage: Vec<String>,
     pub uname: String,
     compression: Compression,
@@ -59,7 +94,8 @@ impl Compression {
         let damaged = || Error::at(offset, "damaged compressed block");
         let sizes = data.slice(0, 8).to_vec()?;
         let mut sizes = Bytes::new(&sizes, big_endian);
-        let (stored, size) = sizes.u32().map(u64::from).zip(sizes.u32().map(u64::from)).ok_or_else(damaged)?;
+        let stored = u64::from(sizes.u32().ok_or_else(damaged)?);
+        let size = u64::from(sizes.u32().ok_or_else(damaged)?);
         let input = data.slice(8, stored).to_vec()?;
         *data = data.slice(8 + stored, u64::MAX);
         let mut out = Vec::new();
@@ -68,7 +104,7 @@ impl Compression {
             Self::Zstd => zstd::Decoder::with_buffer(&input[..])?.take(limit).read_to_end(&mut out),
             _ => flate2::bufread::ZlibDecoder::new(&input[..]).take(limit).read_to_end(&mut out),
         };
-        read.ok().filter(|count| *count as u64 == size).map(|_| out).ok_or_else(damaged)
+        if read.is_ok_and(|count| count as u64 == size) { Ok(out) } else { Err(damaged()) }
     }
 }
 
@@ -77,7 +113,8 @@ pub(super) fn read(file: &FileRange) -> Result<Dat> {
     let mut length = 1 << 20;
     loop {
         let head = file.slice(0, length).to_vec()?;
-        let (mut dat, mut bytes) = (Dat::default(), Bytes::new(&head, false));
+        let mut dat = Dat::default();
+        let mut bytes = Bytes::little_endian(&head);
         let version = dat.schema.start(&mut bytes).ok_or_else(|| Error::at(10, "damaged trace.dat header"))?;
         let whole = match version.as_str() {
             "6" => dat.version_6(file, &mut bytes),
@@ -89,8 +126,8 @@ pub(super) fn read(file: &FileRange) -> Result<Dat> {
             }
         };
         match whole {
-            Some(true) => return Ok(dat),
-            Some(false) => {
+            Some(Content::Pages) => return Ok(dat),
+            Some(Content::Text) => {
                 return Err(Error::Unusable("it holds a latency tracer's text; use `trace-cmd report` on it".into()));
             }
             None if length >= file.length.min(MAX_SECTION) => {
@@ -105,23 +142,39 @@ impl Dat {
     /// Options that mean the same in both versions.
     fn option(&mut self, id: u16, mut body: Bytes) -> Option<()> {
         match id {
-            option::CPUSTAT => {
-                let count = |line: &str| {
-                    let digits = line.strip_prefix("overrun: ").or(line.strip_prefix("dropped events: "))?;
-                    Some(number(digits.as_bytes())?.0)
-                };
-                self.lost = body.c_string().lines().filter_map(count).fold(self.lost, u64::saturating_add);
-            }
+            option::CPUSTAT => self.add_statistics(&body.c_string()),
             option::UNAME => self.uname = body.c_string().into_owned(),
             option::OFFSET => self.time_offset = body.c_string().parse().ok()?,
-            option::TSC2NSEC => self.scale = Some((body.u32()?, body.u32()?.min(127))).filter(|scale| scale.0 != 0),
+            option::TSC2NSEC => {
+                let scale = Scale { multiplier: body.u32()?, shift: body.u32()?.min(127) };
+                self.scale = (scale.multiplier != 0).then_some(scale);
+            }
             _ => {}
         }
         Some(())
     }
 
+    /// The text of tracefs's `per_cpu/cpuN/stats`, after a line that names the CPU.
+    fn add_statistics(&mut self, text: &str) {
+        let mut cpu = 0;
+        for (key, value) in text.lines().filter_map(|line| line.split_once(": ")) {
+            let Some(value) = number(value.as_bytes()) else { continue };
+            let count = match key {
+                "CPU" => {
+                    cpu = value as u32;
+                    continue;
+                }
+                "overrun" => &mut self.losses.entry(cpu).or_default().overrun,
+                "dropped events" => &mut self.losses.entry(cpu).or_default().dropped,
+                _ => continue,
+            };
+            *count = count.saturating_add(value);
+        }
+    }
+
     fn add_cpu(&mut self, file: &FileRange, cpu: u32, bytes: &mut Bytes, compression: Compression) -> Option<()> {
-        let (offset, size) = (bytes.u64()?, bytes.u64()?);
+        let offset = bytes.u64()?;
+        let size = bytes.u64()?;
         // The size of compressed data leaves out the count of blocks that starts it.
         let data = file.slice(offset, size.saturating_add(if compression == Compression::None { 0 } else { 4 }));
         if data.length < size {
@@ -139,11 +192,13 @@ impl Dat {
         }
     }
 
-    /// False: the file holds text, not pages.
-    fn version_6(&mut self, file: &FileRange, bytes: &mut Bytes) -> Option<bool> {
-        (section::HEADER_INFO..=section::CMDLINES).try_for_each(|section| self.schema.section(section, bytes))?;
+    fn version_6(&mut self, file: &FileRange, bytes: &mut Bytes) -> Option<Content> {
+        for section in section::HEADER_INFO..=section::CMDLINES {
+            self.schema.section(section, bytes)?;
+        }
         let cpus = bytes.u32().filter(|count| *count <= MAX_CPUS)?;
-        let (mut label, mut instances) = (bytes.take(10)?, Vec::new());
+        let mut label = bytes.take(10)?;
+        let mut instances = Vec::new();
         if label == b"options  \0" {
             while let id @ 1.. = bytes.u16()? {
                 let mut body = Bytes::new(sized(bytes, 4)?, bytes.big_endian);
@@ -155,31 +210,38 @@ impl Dat {
             label = bytes.take(10)?;
         }
         if label != b"flyrecord\0" {
-            return (label == b"latency  \0").then_some(false);
+            return (label == b"latency  \0").then_some(Content::Text);
         }
-        (0..cpus).try_for_each(|cpu| self.add_cpu(file, cpu, bytes, Compression::None))?;
+        for cpu in 0..cpus {
+            self.add_cpu(file, cpu, bytes, Compression::None)?;
+        }
         for offset in instances.into_iter().take(256) {
             let table = file.slice(offset, 10 + 16 * u64::from(cpus)).to_vec().ok()?;
             let mut table = Bytes::new(table.strip_prefix(b"flyrecord\0")?, bytes.big_endian);
-            (0..cpus).try_for_each(|cpu| self.add_cpu(file, cpu, &mut table, Compression::None))?;
+            for cpu in 0..cpus {
+                self.add_cpu(file, cpu, &mut table, Compression::None)?;
+            }
         }
-        Some(true)
+        Some(Content::Pages)
     }
 
-    /// Whether the section at `offset` is compressed, and its stored content.
-    fn locate(&self, file: &FileRange, offset: u64) -> Result<(bool, FileRange)> {
+    fn locate(&self, file: &FileRange, offset: u64) -> Result<Section> {
+        const IS_COMPRESSED: u16 = 1;
         let head = file.slice(offset, 16).to_vec()?;
-        let mut head = Bytes::new(&head, self.schema.kernel.big_endian);
-        let mut parse = || Some((head.u16()?, head.u16()?, head.u32()?, head.u64()?));
-        let (_, flags, _, size) =
-            parse().ok_or_else(|| Error::at(offset.min(file.length), "the file ends before one of its sections"))?;
-        Ok((flags & 1 != 0, file.slice(offset + 16, size)))
+        // It has an id, flags, the offset of a description, and a size.
+        let head = Bytes::new(&head, self.schema.kernel.big_endian);
+        let cut = || Error::at(offset.min(file.length), "the file ends before one of its sections");
+        let flags = head.at(2).and_then(|mut at| at.u16()).ok_or_else(cut)?;
+        let size = head.at(8).and_then(|mut at| at.u64()).ok_or_else(cut)?;
+        let compression = if flags & IS_COMPRESSED != 0 { self.compression } else { Compression::None };
+        Ok(Section { compression, content: file.slice(offset + 16, size) })
     }
 
     fn load(&self, file: &FileRange, offset: u64) -> Result<Vec<u8>> {
-        match self.locate(file, offset)? {
-            (true, mut content) => self.compression.block(&mut content, self.schema.kernel.big_endian),
-            (false, content) => Ok(content.slice(0, MAX_SECTION).to_vec()?),
+        let Section { compression, mut content } = self.locate(file, offset)?;
+        match compression {
+            Compression::None => Ok(content.slice(0, MAX_SECTION).to_vec()?),
+            Compression::Zlib | Compression::Zstd => compression.block(&mut content, self.schema.kernel.big_endian),
         }
     }
 
@@ -190,9 +252,11 @@ impl Dat {
             ("zstd", _) => Compression::Zstd,
             (other, _) => return Err(Error::at(18, format!("unknown compression `{other:.16}`"))),
         };
-        let (mut next, mut loaded) = (bytes.u64().unwrap_or(0), Vec::new());
+        let mut next = bytes.u64().unwrap_or(0);
+        let mut loaded = Vec::new();
         while next != 0 {
-            let (offset, options) = (next, self.load(file, next)?);
+            let offset = next;
+            let options = self.load(file, next)?;
             let damaged = || Error::at(offset, "damaged section");
             let mut options = Bytes::new(&options, bytes.big_endian);
             loop {
@@ -201,31 +265,52 @@ impl Dat {
                 match id {
                     // Sections only ever point forward, which also rules out a loop.
                     option::DONE => {
-                        break next = body.u64().filter(|next| *next == 0 || *next > offset).ok_or_else(damaged)?;
+                        next = body.u64().filter(|next| *next == 0 || *next > offset).ok_or_else(damaged)?;
+                        break;
                     }
                     option::BUFFER => {
-                        let (compressed, _) = self.locate(file, body.u64().ok_or_else(damaged)?)?;
-                        self.instance(file, body, if compressed { self.compression } else { Compression::None })
-                            .ok_or_else(damaged)?;
+                        let section = self.locate(file, body.u64().ok_or_else(damaged)?)?;
+                        self.instance(file, body, section.compression).ok_or_else(damaged)?;
                     }
                     section::HEADER_INFO..=section::CMDLINES if !loaded.contains(&id) => {
                         loaded.push(id);
                         let content = self.load(file, body.u64().ok_or_else(damaged)?)?;
                         self.schema.section(id, &mut Bytes::new(&content, bytes.big_endian)).ok_or_else(damaged)?;
                     }
-                    _ => drop(self.option(id, body)),
+                    _ => {
+                        self.option(id, body);
+                    }
                 }
             }
         }
-        match loaded.is_empty() {
-            true => Err(Error::at(18, "trace-cmd did not finish this file: it has no sections")),
-            false => Ok(()),
+        if loaded.is_empty() {
+            Err(Error::at(18, "trace-cmd did not finish this file: it has no sections"))
+        } else {
+            Ok(())
         }
     }
 
     fn instance(&mut self, file: &FileRange, mut body: Bytes, compression: Compression) -> Option<()> {
-        let (_name, _clock) = (body.c_string(), body.c_string());
+        let _name = body.c_string();
+        let _clock = body.c_string();
         self.schema.page_size = body.u32()? as usize;
-        (0..body.u32()?).try_for_each(|_| self.add_cpu(file, body.u32()?, &mut body, compression))
+        for _ in 0..body.u32()? {
+            self.add_cpu(file, body.u32()?, &mut body, compression)?;
+        }
+        Some(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn statistics_keep_each_cpus_overruns_apart_from_its_drops() {
+        let mut dat = Dat::default();
+        dat.add_statistics("CPU: 3\nentries: 9\noverrun: 5\ncommit overrun: 0\ndropped events: 2\n");
+        dat.add_statistics("CPU: 0\noverrun: 1\n");
+        let expected = [(0, CpuLosses { overrun: 1, dropped: 0 }), (3, CpuLosses { overrun: 5, dropped: 2 })];
+        assert_eq!(dat.losses, BTreeMap::from(expected));
     }
 }

@@ -11,7 +11,7 @@ pub(super) const START: &[u8] = b"# DCTV ";
 
 fn footer(file: &FileRange, first_line: &[u8]) -> Option<serde_json::Value> {
     // Some slack, for a file whose line ends were rewritten.
-    let length = number(first_line)?.0.min(256 << 20) + 16;
+    let length = number(first_line)?.min(256 << 20) + 16;
     let tail = file.slice(file.length.saturating_sub(length), length).to_vec().ok()?;
     let last_line = tail.trim_ascii_end().rsplit(|byte| *byte == b'\n').next()?;
     serde_json::from_slice(last_line.strip_prefix(b"# ")?).ok()

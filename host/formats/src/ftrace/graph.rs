@@ -1,7 +1,7 @@
 //! The graph tracer's own layout: `TIME | CPU) COMM-TID | DURATION | CALL`. Only the call is always there.
 
 use super::line::Line;
-use crate::bytes::number;
+use crate::bytes::split_number;
 use foldhash::HashMap;
 use memchr::{memchr, memmem};
 use tracehost_model::Time;
@@ -22,14 +22,27 @@ fn seconds(text: &[u8]) -> Option<u64> {
 }
 
 fn cpu(text: &[u8]) -> Option<(u32, &[u8])> {
-    let (cpu, _, rest) = number(text.trim_ascii_start())?;
+    let (cpu, rest) = split_number(text.trim_ascii_start())?;
     Some((u32::try_from(cpu).ok()?, rest.strip_prefix(b")")?))
 }
 
 fn task(text: &[u8]) -> Option<(&[u8], i32)> {
     let dash = text.iter().rposition(|byte| *byte == b'-')?;
-    let (tid, _, rest) = number(&text[dash + 1..])?;
+    let (tid, rest) = split_number(&text[dash + 1..])?;
     rest.is_empty().then_some((&text[..dash], tid as i32))
+}
+
+/// `text` is the duration and the call.
+fn name_and_fields(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (_, call) = column(text)?;
+    let call = call.trim_ascii();
+    match call.strip_prefix(b"/* ").and_then(|text| text.strip_suffix(b"*/")) {
+        // Other events are shown as comments.
+        Some(comment) => Some(super::line::name_and_fields_of_comment(comment.trim_ascii_end())),
+        None if call.starts_with(b"}") => Some((b"funcgraph_exit", text)),
+        None if call.contains(&b'(') => Some((b"funcgraph_entry", text)),
+        None => None,
+    }
 }
 
 impl Graph {
@@ -38,10 +51,14 @@ impl Graph {
         let (time, rest) =
             seconds(first).map_or((Time::UNKNOWN, line), |time| (Time::from_unsigned(time), after_first));
         let (cpu, mut rest) = cpu(rest)?;
-        let (mut comm, mut tid) = (&b""[..], self.running.get(&cpu).copied().unwrap_or(-1));
-        if let Some((named, after)) = column(rest).and_then(|(text, after)| Some((task(text)?, after))) {
-            ((comm, tid), rest) = (named, after);
+        let mut named = None;
+        if let Some((text, after)) = column(rest)
+            && let Some(task) = task(text)
+        {
+            named = Some(task);
+            rest = after;
         }
+        let (comm, tid) = named.unwrap_or_else(|| (b"", self.running.get(&cpu).copied().unwrap_or(-1)));
         // The latency flags have a column of their own.
         if let Some((flags, after)) = column(rest).filter(|(text, _)| (4..=5).contains(&text.len()))
             && !flags.ends_with(b"us")
@@ -49,14 +66,7 @@ impl Graph {
         {
             rest = after;
         }
-        let call = column(rest)?.1.trim_ascii();
-        let (name, fields) = match call.strip_prefix(b"/* ").and_then(|text| text.strip_suffix(b"*/")) {
-            // Other events are shown as comments.
-            Some(comment) => super::line::name_and_fields_of_comment(comment.trim_ascii_end()),
-            None if call.starts_with(b"}") => (&b"funcgraph_exit"[..], rest),
-            None if call.contains(&b'(') => (&b"funcgraph_entry"[..], rest),
-            None => return None,
-        };
+        let (name, fields) = name_and_fields(rest)?;
         Some(Line { comm, tid, pid: None, cpu, flags: b"", time, name, fields })
     }
 

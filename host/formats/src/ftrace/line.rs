@@ -1,6 +1,6 @@
 //! One line of a text trace: `COMM-TID (PID) [CPU] FLAGS SECONDS: NAME: FIELDS`, where the pid and flags may be absent.
 
-use crate::bytes::number;
+use crate::bytes::{number, split_number};
 use memchr::{memchr_iter, memmem};
 use tracehost_model::Time;
 
@@ -24,26 +24,28 @@ pub(super) fn parse(line: &[u8]) -> Option<Line<'_>> {
 
 #[inline]
 fn parse_around<'a>(before: &'a [u8], after: &'a [u8]) -> Option<Line<'a>> {
-    let (cpu, _, rest) = number(after)?;
+    let (cpu, rest) = split_number(after)?;
     let rest = rest.strip_prefix(b"]")?.trim_ascii_start();
-    let (flags, (time, rest)) = match timestamp(rest) {
-        Some(stamp) => (&rest[..0], stamp),
+    let mut flags: &[u8] = &[];
+    let (time, rest) = match timestamp(rest) {
+        Some(stamp) => stamp,
         None => {
-            let (flags, rest) = rest.split_at(rest.iter().take(9).position(|byte| *byte == b' ')?);
-            (flags, timestamp(rest.trim_ascii_start())?)
+            flags = &rest[..rest.iter().take(9).position(|byte| *byte == b' ')?];
+            timestamp(rest[flags.len()..].trim_ascii_start())?
         }
     };
-    let (mut task, mut pid) = (before.trim_ascii(), None);
+    let mut task = before.trim_ascii();
+    let mut pid = None;
     if let Some(inner) = task.strip_suffix(b")") {
         let open = inner.iter().rposition(|byte| *byte == b'(')?;
-        pid = number(inner[open + 1..].trim_ascii_start()).map(|pid| pid.0 as i32);
+        pid = number(inner[open + 1..].trim_ascii_start()).map(|pid| pid as i32);
         task = inner[..open].trim_ascii_end();
     }
     let dash = task.iter().rposition(|byte| !byte.is_ascii_digit()).filter(|at| task[*at] == b'-')?;
     let (name, fields) = name_and_fields(rest.trim_ascii_start());
     Some(Line {
         comm: &task[..dash],
-        tid: number(&task[dash + 1..])?.0 as i32,
+        tid: number(&task[dash + 1..])? as i32,
         pid,
         cpu: u32::try_from(cpu).ok()?,
         flags,
@@ -56,12 +58,13 @@ fn parse_around<'a>(before: &'a [u8], after: &'a [u8]) -> Option<Line<'a>> {
 /// Seconds with a fraction, or the plain count of a clock that has no unit.
 #[inline]
 pub(super) fn seconds(bytes: &[u8]) -> Option<(u64, &[u8])> {
-    let (whole, _, rest) = number(bytes)?;
+    let (whole, rest) = split_number(bytes)?;
     let Some(rest) = rest.strip_prefix(b".") else { return Some((whole, rest)) };
-    let (fraction, digits, rest) = number(rest)?;
+    let (fraction, after) = split_number(rest)?;
+    let digits = rest.len() - after.len();
     let nanoseconds =
         if digits <= 9 { fraction * 10u64.pow(9 - digits as u32) } else { fraction / 10u64.pow(digits as u32 - 9) };
-    Some((whole.checked_mul(1_000_000_000)?.checked_add(nanoseconds)?, rest))
+    Some((whole.checked_mul(1_000_000_000)?.checked_add(nanoseconds)?, after))
 }
 
 #[inline]
@@ -81,14 +84,16 @@ pub(super) fn name_and_fields_of_comment(text: &[u8]) -> (&[u8], &[u8]) {
 #[inline]
 fn name_and_fields(rest: &[u8]) -> (&[u8], &[u8]) {
     let end = rest.iter().position(|byte| matches!(byte, b':' | b' ' | b'(')).unwrap_or(rest.len());
-    let (name, fields) = match rest.get(end) {
-        Some(b':') => (&rest[..end], rest[end + 1..].trim_ascii_start()),
+    match rest.get(end) {
+        Some(b':') => {}
         Some(b'(') if rest.starts_with(b"sys_") => return (b"sys_enter", rest),
         _ if rest.starts_with(b"sys_") && rest[end..].starts_with(b" ->") => return (b"sys_exit", rest),
         _ if rest.starts_with(b"<stack trace>") => return (b"kernel_stack", rest),
         _ if rest.starts_with(b"<user stack trace>") => return (b"user_stack", rest),
         _ => return (b"function", rest),
-    };
+    }
+    let name = &rest[..end];
+    let fields = rest[end + 1..].trim_ascii_start();
     match name {
         // Old kernels cannot name the function that wrote a marker, and trace-cmd puts it after the event's name.
         b"0" => (b"tracing_mark_write", fields),
@@ -104,9 +109,9 @@ fn name_and_fields(rest: &[u8]) -> (&[u8], &[u8]) {
 
 /// The CPU and count of `CPU:3 [LOST 12 EVENTS]`, or of trace-cmd's `CPU:3 [12 EVENTS DROPPED]`.
 pub(super) fn lost(line: &[u8]) -> Option<(u32, Option<u64>)> {
-    let (cpu, _, rest) = number(&line[memmem::find(line, b"CPU:")? + 4..])?;
+    let (cpu, rest) = split_number(&line[memmem::find(line, b"CPU:")? + 4..])?;
     let rest = rest.strip_prefix(b" [").filter(|rest| memmem::find(rest, b"EVENTS").is_some())?;
-    Some((cpu as u32, number(rest.strip_prefix(b"LOST ").unwrap_or(rest)).map(|count| count.0)))
+    Some((cpu as u32, number(rest.strip_prefix(b"LOST ").unwrap_or(rest))))
 }
 
 #[cfg(test)]

@@ -4,11 +4,17 @@ use super::dat::{Compression, CpuData, Dat};
 use crate::{
     Error, Result,
     bytes::Bytes,
-    tracepoint::{Events, Raw},
+    tracepoint::{Events, Raw, Reviver, schema::Schema},
 };
-use std::{cmp::Reverse, collections::BinaryHeap, ops::Range};
-use tracehost_model::{Builder, Time};
+use std::{
+    cmp::Reverse,
+    collections::{BinaryHeap, binary_heap::PeekMut},
+    ops::Range,
+    sync::Arc,
+};
+use tracehost_model::{Builder, Source, Time, count_of};
 
+const BATCH: usize = 4096;
 const MISSED_EVENTS: u64 = 1 << 31;
 const MISSED_COUNT_STORED: u64 = 1 << 30;
 /// The kinds of entry. Those between the first two are events of that many words.
@@ -16,6 +22,13 @@ const LONG_EVENT: u32 = 0;
 const PADDING: u32 = 29;
 const TIME_EXTEND: u32 = 30;
 const TIME_STAMP: u32 = 31;
+
+/// What an entry of a page is.
+enum Entry {
+    Event,
+    /// Padding, or a time.
+    Other,
+}
 
 /// One CPU's events, in order.
 struct Cursor {
@@ -39,7 +52,8 @@ struct Cursor {
 
 impl Cursor {
     fn next_page(&mut self) -> Result<bool> {
-        let (source, header) = (&mut self.source, 8 + self.commit_size);
+        let source = &mut self.source;
+        let header = 8 + self.commit_size;
         if self.next_page + header > self.buffer.len() {
             self.buffer = match source.compression {
                 _ if source.data.length == 0 => return Ok(false),
@@ -49,14 +63,17 @@ impl Cursor {
                     block.to_vec()?
                 }
                 compression => compression.block(&mut source.data, self.big_endian).unwrap_or_else(|_| {
-                    (self.damaged, source.data.length) = (self.damaged + 1, 0);
+                    self.damaged = self.damaged + 1;
+                    source.data.length = 0;
                     Vec::new()
                 }),
             };
-            (self.next_page, self.events) = (0, 0..0);
+            self.next_page = 0;
+            self.events = 0..0;
             return Ok(true);
         }
-        let (start, end) = (self.next_page, (self.next_page + source.page_size).min(self.buffer.len()));
+        let start = self.next_page;
+        let end = (self.next_page + source.page_size).min(self.buffer.len());
         self.next_page = end;
         let mut page = Bytes::new(&self.buffer[start..end], self.big_endian);
         self.time = page.u64().unwrap_or(0);
@@ -79,14 +96,14 @@ impl Cursor {
         Ok(true)
     }
 
-    /// Steps over one entry of the page, and says whether it was an event. None: the page ends here.
+    /// Steps over one entry of the page. None: the page ends here.
     #[inline]
-    fn entry(&mut self) -> Option<bool> {
+    fn entry(&mut self) -> Option<Entry> {
         let mut bytes = Bytes::new(self.buffer.get(self.events.clone())?, self.big_endian);
         let header = bytes.u32()?;
-        let (kind, delta) =
-            if self.big_endian { (header >> 27, header & 0x7ff_ffff) } else { (header & 31, header >> 5) };
-        let mut delta = u64::from(delta);
+        // It is two bit fields, which big-endian compilers fill from the top.
+        let kind = if self.big_endian { header >> 27 } else { header & 31 };
+        let mut delta = u64::from(if self.big_endian { header & 0x7ff_ffff } else { header >> 5 });
         let length = match kind {
             PADDING if delta == 0 => return None,
             LONG_EVENT | PADDING => bytes.u32()?.checked_sub(4)?.checked_next_multiple_of(4)?,
@@ -100,15 +117,16 @@ impl Cursor {
         };
         let start = self.events.end - bytes.rest.len();
         self.event = start..start + bytes.take(length.into())?.len();
-        (self.events.start, self.time) = (self.event.end, self.time.wrapping_add(delta));
-        Some(kind < PADDING)
+        self.events.start = self.event.end;
+        self.time = self.time.wrapping_add(delta);
+        Some(if kind < PADDING { Entry::Event } else { Entry::Other })
     }
 
     #[inline]
     fn advance(&mut self) -> Result<bool> {
         loop {
             match self.entry() {
-                Some(true) => return Ok(true),
+                Some(Entry::Event) => return Ok(true),
                 None if !self.next_page()? => return Ok(false),
                 _ => {}
             }
@@ -116,16 +134,25 @@ impl Cursor {
     }
 }
 
+/// A cursor that stands at an event.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Waiting {
+    ticks: u64,
+    cursor: usize,
+}
+
 pub(super) struct Merger {
     dat: Dat,
+    schema: Arc<Schema>,
     cursors: Vec<Cursor>,
-    waiting: BinaryHeap<Reverse<(u64, usize)>>,
+    waiting: BinaryHeap<Reverse<Waiting>>,
     unknown: u64,
 }
 
 impl Merger {
     pub fn new(mut dat: Dat) -> Result<Self> {
-        let (mut cursors, mut waiting) = (Vec::new(), BinaryHeap::new());
+        let mut cursors = Vec::new();
+        let mut waiting = BinaryHeap::new();
         for mut source in std::mem::take(&mut dat.cpus) {
             if !(64..=1 << 20).contains(&source.page_size) {
                 return Err(Error::at(14, format!("impossible page size {}", source.page_size)));
@@ -133,7 +160,8 @@ impl Merger {
             if source.compression != Compression::None {
                 source.data = source.data.slice(4, u64::MAX);
             }
-            let (big_endian, commit_size) = (dat.schema.kernel.big_endian, dat.schema.kernel.long_size);
+            let big_endian = dat.schema.kernel.big_endian;
+            let commit_size = dat.schema.kernel.long_size;
             let mut cursor = Cursor {
                 source,
                 big_endian,
@@ -150,58 +178,72 @@ impl Merger {
                 damaged: 0,
             };
             if cursor.advance()? {
-                waiting.push(Reverse((cursor.time, cursors.len())));
+                waiting.push(Reverse(Waiting { ticks: cursor.time, cursor: cursors.len() }));
             }
             cursors.push(cursor);
         }
-        Ok(Self { dat, cursors, waiting, unknown: 0 })
+        Ok(Self { schema: std::mem::take(&mut dat.schema).into(), dat, cursors, waiting, unknown: 0 })
+    }
+
+    /// A CPU's saved overruns and its pages' marks count the same events. Those that it dropped are others.
+    fn report_losses(&self, source: &mut Source) {
+        let mut unmarked = self.dat.losses.clone();
+        for cursor in &self.cursors {
+            let overrun = &mut unmarked.entry(cursor.source.cpu).or_default().overrun;
+            if cursor.has_uncounted_loss && *overrun < cursor.lost {
+                source.report_damage(super::UNCOUNTED_LOSS);
+            }
+            *overrun = overrun.saturating_sub(cursor.lost);
+            source.count_lost(cursor.lost);
+        }
+        for losses in unmarked.values() {
+            source.count_lost(losses.overrun.saturating_add(losses.dropped));
+        }
     }
 }
 
 impl Events for Merger {
     fn advance(&mut self, visit: &mut dyn FnMut(&Raw)) -> Result<bool> {
-        let dat = &self.dat;
-        for _ in 0..4096 {
-            let Some(mut first) = self.waiting.peek_mut() else { return Ok(false) };
-            let cursor = &mut self.cursors[first.0.1];
-            let ticks = u128::from(cursor.time);
-            let time = dat.scale.map_or(cursor.time, |(times, shift)| ((ticks * u128::from(times)) >> shift) as u64);
-            let (time, cpu) = (Time::from_nanos(time.cast_signed().wrapping_add(dat.time_offset)), cursor.source.cpu);
-            let show = |event: Raw| visit(&Raw { time, cpu, after_gap: cursor.after_gap, ..event });
-            match dat.schema.with_event(&cursor.buffer[cursor.event.clone()], show) {
+        for _ in 0..BATCH {
+            let Some(mut top) = self.waiting.peek_mut() else { return Ok(false) };
+            let Reverse(first) = &mut *top;
+            let cursor = &mut self.cursors[first.cursor];
+            let nanoseconds = self.dat.scale.map_or(cursor.time, |scale| scale.apply(cursor.time));
+            let time = Time::from_nanos(nanoseconds.cast_signed().wrapping_add(self.dat.time_offset));
+            let show = |event: Raw| visit(&Raw { time, cpu: cursor.source.cpu, after_gap: cursor.after_gap, ..event });
+            match self.schema.with_event(&cursor.buffer[cursor.event.clone()], show) {
                 Some(()) => cursor.after_gap = false,
                 None => self.unknown += 1,
             }
             if cursor.advance()? {
-                first.0.0 = cursor.time;
+                first.ticks = cursor.time;
             } else {
-                std::collections::binary_heap::PeekMut::pop(first);
+                PeekMut::pop(top);
             }
         }
         Ok(true)
     }
 
+    fn reviver(&self) -> Option<Arc<dyn Reviver>> {
+        Some(self.schema.clone())
+    }
+
     fn finish(&mut self, builder: &mut Builder) -> Result<()> {
-        for (tid, name) in &self.dat.schema.names {
+        for (tid, name) in &self.schema.names {
             builder.list_thread(None, *tid, name.as_bytes());
         }
         let source = builder.source();
         source.set("kernel", &self.dat.uname);
-        // The saved statistics and the pages' marks count the same losses.
-        let marked = self.cursors.iter().map(|cursor| cursor.lost).fold(0, u64::saturating_add);
-        source.count_lost(self.dat.lost.max(marked));
-        if self.dat.lost < marked && self.cursors.iter().any(|cursor| cursor.has_uncounted_loss) {
-            source.report_damage(super::UNCOUNTED_LOSS);
-        }
+        self.report_losses(source);
         for message in self.dat.damage.drain(..) {
             source.report_damage(message);
         }
         let damaged: u64 = self.cursors.iter().map(|cursor| cursor.damaged).sum();
         if damaged > 0 {
-            source.report_damage(format!("{damaged} pages or blocks are damaged and were skipped"));
+            source.report_damage(format!("it is damaged, so {} could not be read", count_of(damaged, "page")));
         }
         if self.unknown > 0 {
-            source.report_damage(format!("{} events have no format in the file and were skipped", self.unknown));
+            source.report_damage(format!("it lacks the format of {}", count_of(self.unknown, "event")));
         }
         Ok(())
     }

@@ -3,13 +3,13 @@
 use super::{dctv, graph::Graph, line};
 use crate::{
     Error, Result,
-    bytes::{number, without_bom},
+    bytes::{number, split_number, without_bom},
     thread_table,
-    tracepoint::{Events, Payload, Raw},
+    tracepoint::{Events, Payload, Raw, Reviver, Stored},
 };
 use foldhash::{HashMap, HashSet};
 use memchr::{memchr, memmem, memrchr};
-use std::io::Read;
+use std::{io::Read, sync::Arc};
 use tracehost_model::{Builder, FileRange, SIGNIFICANT_SHARE};
 
 const BLOCK: u64 = 256 << 10;
@@ -29,7 +29,8 @@ fn is_page(head: &[u8]) -> bool {
 }
 
 fn with_plain_spaces(text: &[u8]) -> Vec<u8> {
-    let (mut plain, mut done) = (Vec::with_capacity(text.len()), 0);
+    let mut plain = Vec::with_capacity(text.len());
+    let mut done = 0;
     for at in memmem::find_iter(text, NO_BREAK_SPACE) {
         plain.extend_from_slice(&text[done..at]);
         plain.push(b' ');
@@ -69,6 +70,26 @@ pub(super) struct Reader {
     has_hole: bool,
 }
 
+struct Kind {
+    number: usize,
+    name: String,
+}
+
+/// An event whose text may go on in the next line.
+struct Held<'a> {
+    line: line::Line<'a>,
+    /// Where it starts in the block.
+    offset: usize,
+    line_number: u64,
+}
+
+/// Whether more text follows a block.
+#[derive(Clone, Copy, PartialEq)]
+enum Block {
+    Last,
+    NotLast,
+}
+
 /// What is remembered from one line to the next.
 #[derive(Default)]
 struct Lines {
@@ -76,24 +97,24 @@ struct Lines {
     /// In a DCTV file, a tab marks each further line of an event.
     is_dctv: bool,
     graph: Graph,
-    kinds: HashMap<Box<[u8]>, (usize, String)>,
+    kinds: HashMap<Box<[u8]>, Kind>,
     gaps: HashSet<u32>,
     lost: u64,
     has_uncounted_loss: bool,
     /// How many events the headers say there are, and how many there were.
     announced: u64,
     events: u64,
-    number: u64,
+    line_number: u64,
     /// Whether this part of the file has shown itself to be a trace. What comes before is adb's chatter.
     started: bool,
     ever_started: bool,
     /// A page's text that may be a table of threads, and the tables that it had.
     table: String,
     tables: Vec<String>,
-    strange: u64,
-    first_strange: u64,
-    last_strange: u64,
-    chatter: u64,
+    unread: u64,
+    first_unread: u64,
+    last_unread: u64,
+    lines_before_start: u64,
 }
 
 impl Reader {
@@ -106,7 +127,20 @@ impl Reader {
     }
 }
 
+/// An event's text needs nothing beside it.
+struct TextReviver;
+
+impl Reviver for TextReviver {
+    fn revive(&self, stored: Stored, visit: &mut dyn FnMut(Payload)) {
+        visit(Payload::Text(stored.bytes));
+    }
+}
+
 impl Events for Reader {
+    fn reviver(&self) -> Option<Arc<dyn Reviver>> {
+        Some(Arc::new(TextReviver))
+    }
+
     fn advance(&mut self, visit: &mut dyn FnMut(&Raw)) -> Result<bool> {
         let at_end = (&mut self.file).take(BLOCK).read_to_end(&mut self.buffer)? == 0;
         self.has_hole = self.has_hole || memmem::find(&self.buffer, HOLE).is_some();
@@ -114,7 +148,8 @@ impl Events for Reader {
             self.buffer = with_plain_spaces(&self.buffer);
         }
         let whole = if at_end { self.buffer.len() } else { memrchr(b'\n', &self.buffer).map_or(0, |at| at + 1) };
-        let used = self.lines.read(&self.buffer[..whole], at_end || self.buffer.len() > MAX_LINE, visit);
+        let block = if at_end || self.buffer.len() > MAX_LINE { Block::Last } else { Block::NotLast };
+        let used = self.lines.read(&self.buffer[..whole], block, visit);
         self.buffer.drain(..if self.buffer.len() - used > MAX_LINE { self.buffer.len() } else { used });
         if at_end && !self.lines.ever_started {
             return Err(Error::Unusable("it is a web page with no ftrace data in it".into()));
@@ -123,17 +158,17 @@ impl Events for Reader {
     }
 
     fn finish(&mut self, builder: &mut Builder) -> Result<()> {
-        let Lines { strange, first_strange, lost, chatter, .. } = self.lines;
-        if strange > 0 && self.lines.kinds.is_empty() {
-            let problem = format!("none of its {strange} lines of data is a trace event; see line {first_strange}");
+        let Lines { unread, first_unread, lost, lines_before_start, .. } = self.lines;
+        if unread > 0 && self.lines.kinds.is_empty() {
+            let problem = format!("none of its {unread} lines of data is a trace event; see line {first_unread}");
             return Err(Error::Unusable(problem));
         }
         for table in &self.lines.tables {
             thread_table::read(table, builder);
         }
         let source = builder.source();
-        source.count_unread_lines(strange, first_strange);
-        source.count_dropped("lines before the trace starts", chatter);
+        source.count_unread_lines(unread, first_unread);
+        source.count_dropped("lines before the trace starts", lines_before_start);
         source.count_lost(lost);
         if self.has_hole {
             source.report_damage("it is damaged: a part of its text is zeros");
@@ -166,29 +201,30 @@ impl Lines {
             Some(format!("its header counts {} events, and it has {}", self.announced, self.events))
         } else if matches!(self.place, Place::Script | Place::Literal) {
             Some("the page ends inside its data".into())
-        } else if self.strange > 0 && self.last_strange == self.number {
+        } else if self.unread > 0 && self.last_unread == self.line_number {
             Some("its last line is no whole event".into())
         } else {
             None
         }
     }
 
-    /// Reads whole lines, and says how many bytes it used. Unless this is `last`, it leaves the final event, whose
+    /// Reads whole lines, and says how many bytes it used. Unless the block is the last, it leaves the final event, whose
     /// text may go on.
-    fn read(&mut self, text: &[u8], last: bool, visit: &mut dyn FnMut(&Raw)) -> usize {
+    fn read(&mut self, text: &[u8], block: Block, visit: &mut dyn FnMut(&Raw)) -> usize {
         let mut rest = text;
-        let mut held: Option<(line::Line, usize, u64)> = None;
+        let mut held: Option<Held> = None;
         let mut joined = Vec::new();
         while !rest.is_empty() {
             let start = text.len() - rest.len();
             let (whole, after) = split_line(rest);
-            (rest, self.number) = (after, self.number + 1);
-            let content = self.unwrap(whole);
+            rest = after;
+            self.line_number = self.line_number + 1;
+            let content = self.without_markup(whole);
             let is_marked = self.is_dctv && held.is_some() && whole.starts_with(b"\t");
             let next = content
                 .filter(|content| !is_marked && !content.starts_with(b"# "))
                 .and_then(|content| line::parse(content).or_else(|| self.graph.parse(content)));
-            if let (None, Some(content), Some((event, ..))) = (&next, content, &held)
+            if let (None, Some(content), Some(Held { line: event, .. })) = (&next, content, &held)
                 && (is_marked || continues(event, content))
             {
                 if joined.is_empty() {
@@ -198,21 +234,21 @@ impl Lines {
                 joined.extend_from_slice(content);
                 continue;
             }
-            if let Some((event, ..)) = held.take() {
+            if let Some(Held { line: event, .. }) = held.take() {
                 self.emit(&event, &mut joined, visit);
             }
             match (next, content) {
-                (Some(event), _) => held = Some((event, start, self.number)),
+                (Some(event), _) => held = Some(Held { line: event, offset: start, line_number: self.line_number }),
                 (None, Some(content)) => self.other(content),
                 (None, None) => {}
             }
         }
         match held {
-            Some((_, start, number)) if !last => {
-                self.number = number - 1;
-                return start;
+            Some(Held { offset, line_number, .. }) if block == Block::NotLast => {
+                self.line_number = line_number - 1;
+                return offset;
             }
-            Some((event, ..)) => self.emit(&event, &mut joined, visit),
+            Some(Held { line: event, .. }) => self.emit(&event, &mut joined, visit),
             None => {}
         }
         text.len()
@@ -220,7 +256,7 @@ impl Lines {
 
     /// The line without a page's wrapping. None: it is not part of the data.
     #[inline]
-    fn unwrap<'a>(&mut self, line: &'a [u8]) -> Option<&'a [u8]> {
+    fn without_markup<'a>(&mut self, line: &'a [u8]) -> Option<&'a [u8]> {
         let has = |text: &str| memmem::find(line, text.as_bytes()).is_some();
         let start = line.trim_ascii_start();
         match self.place {
@@ -244,7 +280,8 @@ impl Lines {
     }
 
     fn leave_data(&mut self) {
-        (self.place, self.started) = (Place::Markup, false);
+        self.place = Place::Markup;
+        self.started = false;
         let table = std::mem::take(&mut self.table);
         if table.contains("PID") {
             self.tables.push(table);
@@ -253,19 +290,22 @@ impl Lines {
 
     #[inline]
     fn emit(&mut self, line: &line::Line, joined: &mut Vec<u8>, visit: &mut dyn FnMut(&Raw)) {
-        (self.started, self.ever_started) = (true, true);
+        self.started = true;
+        self.ever_started = true;
         let count = self.kinds.len();
-        let (kind, name) = match self.kinds.get(line.name) {
+        let kind = match self.kinds.get(line.name) {
             Some(known) => known,
             None => {
                 let name = if count < MAX_KINDS { line.name } else { b"other" };
-                self.kinds.entry(name.into()).or_insert((count, String::from_utf8_lossy(name).into_owned()))
+                self.kinds
+                    .entry(name.into())
+                    .or_insert(Kind { number: count, name: String::from_utf8_lossy(name).into() })
             }
         };
         let payload = Payload::Text(if joined.is_empty() { line.fields } else { joined });
         let after_gap = !self.gaps.is_empty() && self.gaps.remove(&line.cpu);
         let line::Line { time, cpu, tid, pid, comm, flags, .. } = *line;
-        visit(&Raw { time, cpu, tid, pid, comm, flags, kind: *kind, name, payload, after_gap });
+        visit(&Raw { time, cpu, tid, pid, comm, flags, kind: kind.number, name: &kind.name, payload, after_gap });
         self.events += 1;
         joined.clear();
     }
@@ -278,7 +318,8 @@ impl Lines {
             self.has_uncounted_loss |= count.is_none();
             self.gaps.insert(cpu);
         } else if text.starts_with(b"#") || text.starts_with(b"cpus=") {
-            (self.started, self.ever_started) = (true, true);
+            self.started = true;
+            self.ever_started = true;
             if let Some((kept, written)) = entry_counts(text) {
                 self.lost = self.lost.saturating_add(written.saturating_sub(kept));
                 self.announced = self.announced.saturating_add(kept);
@@ -287,11 +328,11 @@ impl Lines {
             self.table.extend([&*String::from_utf8_lossy(line), "\n"]);
         } else if text.is_empty() || text.ends_with(b" is empty") || self.graph.is_decoration(text) {
         } else if self.started {
-            self.first_strange = if self.strange == 0 { self.number } else { self.first_strange };
-            self.last_strange = self.number;
-            self.strange += 1;
+            self.first_unread = if self.unread == 0 { self.line_number } else { self.first_unread };
+            self.last_unread = self.line_number;
+            self.unread += 1;
         } else {
-            self.chatter += 1;
+            self.lines_before_start += 1;
         }
     }
 }
@@ -300,8 +341,8 @@ impl Lines {
 fn entry_counts(comment: &[u8]) -> Option<(u64, u64)> {
     /// Perfetto's traceconv writes this for every trace.
     const MADE_UP: (u64, u64) = (30624, 30624);
-    let (kept, _, rest) = number(comment.strip_prefix(b"# entries-in-buffer/entries-written: ")?)?;
-    let counts = (kept, number(rest.get(1..)?)?.0);
+    let (kept, rest) = split_number(comment.strip_prefix(b"# entries-in-buffer/entries-written: ")?)?;
+    let counts = (kept, number(rest.get(1..)?)?);
     (counts != MADE_UP).then_some(counts)
 }
 
@@ -312,4 +353,63 @@ fn continues(event: &line::Line, text: &[u8]) -> bool {
     let text = text.trim_ascii();
     let is_other = text.is_empty() || text.starts_with(b"#") || line::lost(text).is_some();
     text.starts_with(b"=>") || (is_free_text && !is_other)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::{
+        io::Write,
+        sync::atomic::{AtomicUsize, Ordering},
+    };
+    use tracehost_model::{EventStream, Profile};
+
+    const MARKERS: &str = "a-1 [000] ...1 1.0: tracing_mark_write: B|1|x\na-1 [000] ...1 3.0: tracing_mark_write: E\n";
+
+    /// The profile, and how often its text has been parsed.
+    fn import(text: &str) -> (Profile, Arc<AtomicUsize>) {
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(text.as_bytes()).unwrap();
+        let file = FileRange::whole(file).unwrap();
+        let parses = Arc::new(AtomicUsize::new(0));
+        let counter = parses.clone();
+        let open = move || {
+            counter.fetch_add(1, Ordering::Relaxed);
+            Ok(Box::new(Reader::new(file.clone())?) as Box<dyn Events>)
+        };
+        let mut builder = Builder::default();
+        builder.begin_source("test");
+        crate::tracepoint::import(Arc::new(open), &mut builder).unwrap();
+        (builder.finish(false).unwrap(), parses)
+    }
+
+    fn lines(profile: &Profile, mut events: Box<dyn EventStream>) -> String {
+        let mut text = Vec::new();
+        let mut write = |event: tracehost_model::TraceEvent| {
+            let name = &profile.timeline.kinds[event.kind];
+            event.write_line(name, &profile.threads[event.thread], &mut Vec::new(), &mut text).unwrap();
+        };
+        while events.next_batch(&mut write).unwrap() {}
+        String::from_utf8(text).unwrap()
+    }
+
+    #[test]
+    fn unmodelled_events_are_parsed_once_for_all_cursors() {
+        let (profile, parses) = import(&format!("{MARKERS}a-1 [002] d.h1 4.0: fan: speed=9\n"));
+        let trace = &profile.timeline.traces[0];
+        let parsed = lines(&profile, trace.open_unmodelled().unwrap());
+        assert_eq!(parsed.trim(), "a-1       (      1) [002] d.h1     4.000000: fan: speed=9");
+        for _ in 0..3 {
+            assert_eq!(lines(&profile, trace.open_unmodelled().unwrap()), parsed);
+        }
+        assert_eq!(parses.load(Ordering::Relaxed), 2);
+        assert_eq!(lines(&profile, trace.open().unwrap()).lines().count(), 3);
+    }
+
+    #[test]
+    fn a_trace_with_no_unmodelled_events_is_not_parsed_for_them() {
+        let (profile, parses) = import(MARKERS);
+        assert_eq!(lines(&profile, profile.timeline.traces[0].open_unmodelled().unwrap()), "");
+        assert_eq!(parses.load(Ordering::Relaxed), 1);
+    }
 }

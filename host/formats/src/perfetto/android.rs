@@ -44,7 +44,8 @@ fn message(event: &Fields) -> Vec<u8> {
 pub(super) fn add_logs(packet: Fields, context: &mut Context) {
     for event in packet.every(android_log::EVENTS).map(Value::fields) {
         let time = context.convert(builtin_clock::REALTIME, event.get(log_event::TIMESTAMP).uint());
-        let (pid, builder) = (event.find_value(log_event::PID).map(Value::int32), &mut *context.builder);
+        let pid = event.find_value(log_event::PID).map(Value::int32);
+        let builder = &mut *context.builder;
         let thread = match event.get(log_event::TID).int32() {
             tid @ 1.. => {
                 let task = builder.task(pid, tid, time);

@@ -95,6 +95,8 @@ impl Annotations {
                 self.push(whole.unwrap_or(Argument::Float(number.as_f64().unwrap_or_default())));
             }
             Json::String(text) => self.push(text.as_str().into()),
+            Json::Array(elements) if elements.is_empty() => self.push("[]".into()),
+            Json::Object(members) if members.is_empty() => self.push("{}".into()),
             Json::Array(elements) => {
                 for (index, element) in elements.iter().enumerate() {
                     self.descend(Step::Index(index), |this| this.add_json(element));

@@ -3,35 +3,35 @@
 use super::packets;
 use crate::Result;
 use std::io::{self, BufReader, BufWriter, Read, Write};
-use tracehost_model::{FileRange, text::without_options};
+use tracehost_model::{COMM_LENGTH, FileRange, text::without_options};
 use tracehost_protobuf::{
     Fields, Proto, Value,
     perfetto::{chrome_events, chrome_metadata, packet, process_descriptor, process_tree, trace},
     perfetto::{track_descriptor, tree_process},
 };
 
-/// The kernel's name for a thread has at most this many bytes, and may have spaces.
-const MAX_COMM: usize = 15;
-
 /// A process's command line.
-pub(super) struct CommandLine<'a>(Vec<&'a [u8]>);
+pub(super) struct CommandLine<'a> {
+    words: Vec<&'a [u8]>,
+}
 
 impl<'a> CommandLine<'a> {
     /// That in a repeated field of a process's message.
     pub fn of(process: &Fields<'a>, field: u64) -> Self {
-        Self(process.every(field).map(Value::bytes).collect())
+        Self { words: process.every(field).map(Value::bytes).collect() }
     }
 
     /// Its first word. A program that sets its own title, as Chrome does, leaves all its words in one string.
     pub fn program(&self) -> &'a [u8] {
-        let Some((first, others)) = self.0.split_first() else { return b"" };
-        let is_title = first.len() > MAX_COMM && others.iter().all(|word| word.is_empty());
+        let Some((first, others)) = self.words.split_first() else { return b"" };
+        // The kernel's name for a thread may have spaces too.
+        let is_title = first.len() > COMM_LENGTH && others.iter().all(|word| word.is_empty());
         if is_title { first.split(|byte| *byte == b' ').next().unwrap_or_default() } else { without_options(first) }
     }
 
     /// Its words, with a NUL between them as in /proc.
     pub fn joined(&self) -> Vec<u8> {
-        self.0.join(&0)
+        self.words.join(&0)
     }
 }
 
@@ -162,7 +162,8 @@ mod tests {
             (&[], ""),
         ];
         for (words, program) in cases {
-            assert_eq!(CommandLine(words.iter().map(|word| word.as_bytes()).collect()).program(), program.as_bytes());
+            let words = words.iter().map(|word| word.as_bytes()).collect();
+            assert_eq!(CommandLine { words }.program(), program.as_bytes());
         }
     }
 }

@@ -8,6 +8,8 @@ use tracehost_protobuf::{
     perfetto::{builtin_clock, clock, clock_snapshot},
 };
 
+/// The id of a time that names no clock, and so is on the trace's own.
+pub(super) const UNSTATED: u64 = 0;
 /// Each sequence has clocks of its own with these ids.
 pub(super) const OF_SEQUENCE: Range<u64> = 64..128;
 
@@ -50,10 +52,12 @@ pub(super) fn readings(snapshot: &Fields) -> Vec<Reading> {
     snapshot.every(clock_snapshot::CLOCKS).map(Value::fields).map(read).collect()
 }
 
+/// The clock that a snapshot declares to be the trace's own.
+pub(super) fn primary(snapshot: &Fields) -> Option<u64> {
+    snapshot.find_value(clock_snapshot::PRIMARY_TRACE_CLOCK).map(Value::uint).filter(|id| *id != UNSTATED)
+}
+
 pub(super) fn add_snapshot(snapshot: &Fields, builder: &mut Builder) {
-    if let Some(primary) = snapshot.find_value(clock_snapshot::PRIMARY_TRACE_CLOCK) {
-        builder.set_main_clock(&name(primary.uint()));
-    }
     let shared = readings(snapshot).into_iter().filter(|reading| !OF_SEQUENCE.contains(&reading.id));
     let named: Vec<_> = shared.map(|reading| (name(reading.id), reading.nanoseconds)).collect();
     if named.len() > 1 {
@@ -62,14 +66,22 @@ pub(super) fn add_snapshot(snapshot: &Fields, builder: &mut Builder) {
 }
 
 /// Moves times to the main clock, once all snapshots are known.
-#[derive(Default)]
-pub(super) struct Conversions(HashMap<u64, Option<ClockMap>>);
+pub(super) struct Conversions {
+    primary: u64,
+    by_id: HashMap<u64, Option<ClockMap>>,
+}
 
 impl Conversions {
+    pub fn new(primary: u64) -> Self {
+        Self { primary, by_id: HashMap::default() }
+    }
+
     pub fn convert(&mut self, id: u64, time: u64, builder: &mut Builder) -> Time {
         let time = timestamp(time);
-        match self.0.entry(id).or_insert_with(|| builder.conversion_from(&name(id))) {
+        let clock = if id == UNSTATED { self.primary } else { id };
+        match self.by_id.entry(clock).or_insert_with(|| builder.conversion_from(&name(clock))) {
             Some(conversion) => conversion.convert(time),
+            None if id == UNSTATED => builder.clock().convert(time),
             None => {
                 builder.source().count_dropped("offsets of times whose clock no snapshot has", 1);
                 time

@@ -74,15 +74,15 @@ pub(super) fn add_system_stats(stats: Fields, context: &mut Context) {
 
 pub(super) fn add_battery(counters: Fields, context: &mut Context) {
     for (number, value) in counters {
-        let (name, unit, value) = match number {
-            battery::CHARGE_COUNTER_UAH => ("batt.charge_uah", "uAh", signed(value)),
-            battery::CAPACITY_PERCENT => ("batt.capacity_pct", "%", f32::from_bits(value.uint() as u32).into()),
-            battery::CURRENT_UA => ("batt.current_ua", "uA", signed(value)),
-            battery::CURRENT_AVG_UA => ("batt.current.avg_ua", "uA", signed(value)),
-            battery::VOLTAGE_UV => ("batt.voltage_uv", "uV", signed(value)),
-            _ => continue,
-        };
-        add(context, Owner::System, name, unit, value);
+        let mut add = |name, unit, value| add(context, Owner::System, name, unit, value);
+        match number {
+            battery::CHARGE_COUNTER_UAH => add("batt.charge_uah", "uAh", signed(value)),
+            battery::CAPACITY_PERCENT => add("batt.capacity_pct", "%", f32::from_bits(value.uint() as u32).into()),
+            battery::CURRENT_UA => add("batt.current_ua", "uA", signed(value)),
+            battery::CURRENT_AVG_UA => add("batt.current.avg_ua", "uA", signed(value)),
+            battery::VOLTAGE_UV => add("batt.voltage_uv", "uV", signed(value)),
+            _ => {}
+        }
     }
 }
 

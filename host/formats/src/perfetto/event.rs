@@ -1,9 +1,13 @@
 //! One kernel event's fields, and what it means.
 
-use super::schema::EventType;
+use super::{
+    scan::Scan,
+    schema::{self, EventType},
+};
 use crate::tracepoint::{
-    Decoded,
+    Decoded, Stored,
     calls::Call,
+    format::print_pair,
     meaning::{self, Meaning, Task},
 };
 use foldhash::HashMap;
@@ -11,7 +15,7 @@ use std::{borrow::Cow, io::Write};
 use tracehost_model::{EndState, Fields as EventFields, Value as FieldValue};
 use tracehost_protobuf::{
     Fields, Value,
-    perfetto::{cpu_state, generic_event, generic_field, print},
+    perfetto::{cpu_state, ftrace_event, generic_event, generic_field, print},
 };
 
 /// What the model knows of an event of some name.
@@ -35,7 +39,9 @@ pub(super) enum Class {
 }
 
 impl Class {
-    pub fn of(name: &str, is_generic: bool) -> Self {
+    /// `field` is the event's number in `FtraceEvent`.
+    pub fn of(name: &str, field: u32) -> Self {
+        let is_generic = is_generic(field);
         match name {
             "print" if !is_generic => Self::Print,
             "cpu_frequency" if !is_generic => Self::Frequency,
@@ -54,16 +60,39 @@ impl Class {
     }
 }
 
+/// Whether the event with this number in `FtraceEvent` is one whose fields bring their names.
+#[inline]
+pub(super) fn is_generic(field: u32) -> bool {
+    u64::from(field) == ftrace_event::GENERIC
+}
+
+/// What it takes to read a message's fields.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(super) struct Layout {
+    /// Its number in `FtraceEvent`.
+    pub field: u32,
+    /// An index into [`Scan::symbols`].
+    pub symbols: u32,
+}
+
 /// An event that is a message.
 pub(super) struct Message<'a> {
-    pub class: Class,
-    /// None for a generic event, whose fields bring their names.
-    pub schema: Option<&'a EventType>,
-    pub fields: Fields<'a>,
-    pub symbols: &'a HashMap<u64, Box<str>>,
+    class: Class,
+    layout: Layout,
+    /// None for a generic event.
+    schema: Option<&'a EventType>,
+    fields: Fields<'a>,
+    symbols: &'a HashMap<u64, Box<str>>,
 }
 
 impl<'a> Message<'a> {
+    #[inline]
+    pub fn new(class: Class, layout: Layout, fields: Fields<'a>, scan: &'a Scan) -> Self {
+        let schema = (!is_generic(layout.field)).then(|| scan.schema.get(layout.field).unwrap_or(&schema::UNKNOWN));
+        Self { class, layout, schema, fields, symbols: &scan.symbols[layout.symbols as usize] }
+    }
+
     fn each(&self, mut visit: impl FnMut(&str, FieldValue<'a>)) {
         let Some(schema) = self.schema else {
             for field in self.fields.every(generic_event::FIELD).map(Value::fields) {
@@ -97,10 +126,10 @@ impl<'a> Message<'a> {
     /// For each entry of `names`, the value of the field that has one of those names.
     #[inline]
     fn pick<const N: usize>(&self, names: [&[&str]; N]) -> [Picked<'a>; N] {
-        let mut picked = [Picked(None); N];
+        let mut picked = [Picked { value: None }; N];
         self.each(|name, value| {
             if let Some(index) = names.iter().position(|names| names.contains(&name)) {
-                picked[index] = Picked(Some(value));
+                picked[index] = Picked { value: Some(value) };
             }
         });
         picked
@@ -135,11 +164,13 @@ impl<'a> Message<'a> {
 }
 
 #[derive(Clone, Copy)]
-struct Picked<'a>(Option<FieldValue<'a>>);
+struct Picked<'a> {
+    value: Option<FieldValue<'a>>,
+}
 
 impl<'a> Picked<'a> {
     fn number(self) -> Option<i64> {
-        match self.0? {
+        match self.value? {
             FieldValue::Signed(number) => Some(number),
             FieldValue::Unsigned(number) => Some(number.cast_signed()),
             _ => None,
@@ -147,7 +178,7 @@ impl<'a> Picked<'a> {
     }
 
     fn text(self) -> Option<&'a [u8]> {
-        if let FieldValue::Text(text) = self.0? { Some(text) } else { None }
+        if let FieldValue::Text(text) = self.value? { Some(text) } else { None }
     }
 
     fn function(self) -> Option<Cow<'a, str>> {
@@ -156,6 +187,10 @@ impl<'a> Picked<'a> {
 }
 
 impl Decoded for Message<'_> {
+    fn stored(&self) -> Stored<'_> {
+        Stored { context: bytemuck::cast(self.layout), bytes: self.fields.rest() }
+    }
+
     fn meaning(&self) -> Option<Meaning<'_>> {
         let number = |field| self.fields.get(field).uint().cast_signed();
         Some(match self.class {
@@ -166,13 +201,15 @@ impl Decoded for Message<'_> {
             Class::Zero | Class::VendorMarker => self.marker()?,
             Class::Wake => {
                 let [comm, tid, priority] = self.pick([&["comm"], &["pid"], &["prio"]]);
-                let (comm, priority) = (comm.text().unwrap_or_default(), priority.number().unwrap_or(0) as i32);
+                let comm = comm.text().unwrap_or_default();
+                let priority = priority.number().unwrap_or(0) as i32;
                 Meaning::Wake(Task { comm, tid: tid.number()? as i32, priority })
             }
             Class::Birth => {
                 let [tid, flags] = self.pick([&["pid"], &["clone_flags"]]);
-                // Exported from text, the flags are still in hexadecimal.
-                meaning::birth(tid.number()?, flags.number().filter(|flags| *flags >= 0 && self.schema.is_some())?)
+                // A signed number in a generic event was exported from text, and is hexadecimal read as decimal.
+                let is_sound = self.schema.is_some() || matches!(flags.value, Some(FieldValue::Unsigned(_)));
+                meaning::birth(tid.number()?, flags.number().filter(|flags| *flags >= 0 && is_sound)?)
             }
             Class::Rename => {
                 let [tid, comm] = self.pick([&["pid"], &["newcomm"]]);
@@ -188,7 +225,7 @@ impl Decoded for Message<'_> {
             }
             Class::ClockRate => {
                 let [name, rate] = self.pick([&["name"], &["state", "rate"]]);
-                Meaning::ClockRate(name.text()?, rate.number()?)
+                Meaning::ClockRate { name: name.text()?, rate: rate.number()? }
             }
             Class::GraphEntry => {
                 let [function, depth] = self.pick([&["func"], &["depth"]]);
@@ -198,7 +235,8 @@ impl Decoded for Message<'_> {
                 })
             }
             Class::GraphExit => {
-                Meaning::Call(Call::Exit { duration: None, depth: self.pick([&["depth"]])[0].number()? })
+                let [depth] = self.pick([&["depth"]]);
+                Meaning::Call(Call::Exit { duration: None, depth: depth.number()? })
             }
         })
     }
@@ -211,18 +249,11 @@ impl EventFields for Message<'_> {
             return out.extend_from_slice(self.fields.get(print::BUF).bytes().trim_ascii_end());
         }
         let start = out.len();
-        self.each(|name, value| {
-            if out.len() > start {
-                out.push(b' ');
+        self.each(|name, value| match value {
+            FieldValue::Unsigned(flags) if name == "clone_flags" => {
+                print_pair(name, format!("{flags:x}").as_str().into(), start, out);
             }
-            out.extend(name.bytes().chain([b'=']));
-            match value {
-                FieldValue::Signed(number) => out.extend(itoa::Buffer::new().format(number).bytes()),
-                FieldValue::Unsigned(flags) if name == "clone_flags" => out.extend(format!("{flags:x}").bytes()),
-                FieldValue::Unsigned(number) => out.extend(itoa::Buffer::new().format(number).bytes()),
-                FieldValue::Text(text) => out.extend_from_slice(text),
-                FieldValue::Float(_) | FieldValue::Bool(_) => out.extend(value.to_string().bytes()),
-            }
+            _ => print_pair(name, value, start, out),
         });
     }
 
@@ -234,27 +265,28 @@ impl EventFields for Message<'_> {
 /// A `sched_switch` in either encoding.
 pub(super) struct Switch<'a> {
     pub from: Task<'a>,
-    /// The kernel's bits, and their letter.
-    pub state: (u32, EndState),
+    /// `prev_state` as the kernel has it.
+    pub state_bits: u32,
+    pub state: EndState,
     pub to: Task<'a>,
 }
 
 impl Decoded for Switch<'_> {
     fn meaning(&self) -> Option<Meaning<'_>> {
-        Some(Meaning::Switch { from: self.from, state: self.state.1, to: self.to })
+        Some(Meaning::Switch { from: self.from, state: self.state, to: self.to })
     }
 }
 
 impl EventFields for Switch<'_> {
     fn print(&self, out: &mut Vec<u8>) {
-        meaning::print_switch(&self.from, self.state.1, &self.to, out);
+        meaning::print_switch(&self.from, self.state, &self.to, out);
     }
 
     fn for_each(&self, visit: &mut dyn FnMut(&str, FieldValue<'_>)) {
         visit("prev_comm", FieldValue::Text(self.from.comm));
         visit("prev_pid", FieldValue::Signed(self.from.tid.into()));
         visit("prev_prio", FieldValue::Signed(self.from.priority.into()));
-        visit("prev_state", FieldValue::Signed(self.state.0.into()));
+        visit("prev_state", FieldValue::Signed(self.state_bits.into()));
         visit("next_comm", FieldValue::Text(self.to.comm));
         visit("next_pid", FieldValue::Signed(self.to.tid.into()));
         visit("next_prio", FieldValue::Signed(self.to.priority.into()));
@@ -277,7 +309,7 @@ impl EventFields for Waking<'_> {
     fn print(&self, out: &mut Vec<u8>) {
         let Task { comm, tid, priority } = self.task;
         let comm = String::from_utf8_lossy(comm);
-        drop(write!(out, "comm={comm} pid={tid} prio={priority} target_cpu={:03}", self.target_cpu));
+        write!(out, "comm={comm} pid={tid} prio={priority} target_cpu={:03}", self.target_cpu).unwrap_or_default();
     }
 
     fn for_each(&self, visit: &mut dyn FnMut(&str, FieldValue<'_>)) {

@@ -1,24 +1,21 @@
 //! The merged kernel events, as those of any other container.
 
 use super::{
-    bundles::{self, Batch, Block, Body, Event},
+    bundles::{Batches, Block, Body, Event},
     clocks::timestamp,
-    event::{Class, Message, Switch, Waking},
+    event::{Class, Layout, Message, Switch, Waking, is_generic},
     scan::Scan,
 };
 use crate::{
     Result,
     tracepoint::{
-        Decoded, Events, Importer, Payload, Raw, Switches, flag_letters,
+        Decoded, Events, Importer, Payload, Raw, Reviver, Stored, Switches, flag_letters,
         meaning::{Meaning, Task},
     },
 };
 use foldhash::HashMap;
-use std::{
-    io,
-    sync::{Arc, mpsc},
-};
-use tracehost_model::{Builder, EndState, Finding, FindingKind};
+use std::sync::Arc;
+use tracehost_model::{Builder, EndState, Finding, FindingKind, count_of};
 use tracehost_protobuf::{
     Fields,
     perfetto::{ftrace_event, generic_event, sched_switch},
@@ -56,7 +53,7 @@ enum Seen<'a, 'b> {
 
 struct Stream {
     scan: Arc<Scan>,
-    batches: mpsc::Receiver<io::Result<Batch>>,
+    batches: Batches,
     cpus: HashMap<u32, Cpu>,
     kinds: Vec<Kind>,
     by_field: HashMap<u32, usize>,
@@ -65,22 +62,22 @@ struct Stream {
     is_out_of_order: bool,
 }
 
-/// Bits above these six moved in Linux 4.14. Without a version, Perfetto takes the kernel for an older one.
-fn state_letter(bits: u32, version: Option<(u32, u32)>) -> u8 {
+/// Bits above the first six moved in Linux 4.14. Without a version, Perfetto takes the kernel for an older one.
+fn end_state(bits: u32, version: Option<(u32, u32)>) -> EndState {
     const OLD_NO_LOAD: u32 = 0x400;
     let is_new = version.is_some_and(|version| version >= (4, 14));
     let letters: &[u8] = if is_new { b"SDTtXZPI" } else { b"SDTtXZxSSP" };
     if !is_new && bits & OLD_NO_LOAD != 0 {
-        return b'I';
+        return EndState::from_letter(b'I');
     }
-    letters.get(bits.trailing_zeros() as usize).copied().unwrap_or(b'R')
+    letters.get(bits.trailing_zeros() as usize).copied().map_or(EndState::RUNNABLE, EndState::from_letter)
 }
 
 impl Stream {
-    fn new(scan: Arc<Scan>) -> Self {
+    fn new(scan: Arc<Scan>) -> Result<Self> {
         let kinds = [("sched_switch", Class::Other), ("sched_waking", Class::Wake)];
-        Self {
-            batches: bundles::merged(scan.clone()),
+        Ok(Self {
+            batches: Batches::merged(scan.clone())?,
             scan,
             cpus: HashMap::default(),
             kinds: kinds.map(|(name, class)| Kind { name: name.into(), class }).into(),
@@ -88,12 +85,12 @@ impl Stream {
             by_name: HashMap::default(),
             damaged: 0,
             is_out_of_order: false,
-        }
+        })
     }
 
     #[inline]
     fn kind(&mut self, field: u32, message: &Fields) -> Option<usize> {
-        let is_generic = u64::from(field) == ftrace_event::GENERIC;
+        let is_generic = is_generic(field);
         let generic_name = || message.get(generic_event::EVENT_NAME);
         let known = if is_generic { self.by_name.get(generic_name().bytes()) } else { self.by_field.get(&field) };
         if known.is_some() || self.kinds.len() == MAX_KINDS {
@@ -104,9 +101,9 @@ impl Stream {
             generic_name().text().into()
         } else {
             self.by_field.insert(field, self.kinds.len());
-            self.scan.schema.0.get(&field.into()).map_or(format!("event_{field}"), |schema| schema.name.clone())
+            self.scan.schema.get(field).map_or(format!("event_{field}"), |schema| schema.name.clone())
         };
-        self.kinds.push(Kind { class: Class::of(&name, is_generic), name });
+        self.kinds.push(Kind { class: Class::of(&name, field), name });
         Some(self.kinds.len() - 1)
     }
 
@@ -117,16 +114,14 @@ impl Stream {
         let after_gap = std::mem::take(&mut cpu.after_gap);
         match from.or(cpu.tid.map(|tid| Task { comm: &cpu.comm, tid, priority: cpu.priority })) {
             Some(from) => {
-                let switch = Switch {
-                    from,
-                    state: (bits, EndState::from_letter(state_letter(bits, self.scan.kernel_version))),
-                    to,
-                };
-                show(event, from.tid, (SWITCH, "sched_switch"), &switch, after_gap, visit);
+                let switch = Switch { from, state_bits: bits, state: end_state(bits, self.scan.kernel_version), to };
+                let header = Header { tid: from.tid, kind: SWITCH, name: "sched_switch", after_gap };
+                header.show(event, &switch, visit);
             }
             None => visit(Seen::Partial(event, Partial::Switch(to))),
         }
-        (cpu.tid, cpu.priority) = (Some(to.tid), to.priority);
+        cpu.tid = Some(to.tid);
+        cpu.priority = to.priority;
         cpu.comm.clear();
         cpu.comm.extend_from_slice(to.comm);
     }
@@ -148,10 +143,7 @@ impl Stream {
             return;
         };
         let Kind { name, class } = &self.kinds[index];
-        let unknown = super::schema::EventType { name: String::new(), fields: Vec::new() };
-        let is_generic = u64::from(field) == ftrace_event::GENERIC;
-        let schema = (!is_generic).then(|| self.scan.schema.0.get(&field.into()).unwrap_or(&unknown));
-        let message = Message { class: *class, schema, fields, symbols: &self.scan.symbols[block.symbols] };
+        let message = Message::new(*class, Layout { field, symbols: block.symbols }, fields, &self.scan);
         if *class == Class::Rename
             && let Some(Meaning::Rename(task)) = message.meaning()
         {
@@ -161,11 +153,11 @@ impl Stream {
             }
         }
         let after_gap = self.cpus.get_mut(&event.cpu).is_some_and(|cpu| std::mem::take(&mut cpu.after_gap));
-        show(event, event.tid, (index, name), &message, after_gap, visit);
+        Header { tid: event.tid, kind: index, name, after_gap }.show(event, &message, visit);
     }
 
     fn next_batch(&mut self, mut visit: impl FnMut(Seen)) -> Result<bool> {
-        let Some(batch) = self.batches.recv().ok().transpose()? else { return Ok(false) };
+        let Some(batch) = self.batches.next()? else { return Ok(false) };
         self.damaged += batch.damaged;
         self.is_out_of_order |= batch.is_out_of_order;
         for event in &batch.events {
@@ -182,42 +174,63 @@ impl Stream {
                     match self.cpus.get(&event.cpu).and_then(|cpu| cpu.tid) {
                         Some(waker) => {
                             let waking = Waking { task: task(comm, priority), target_cpu };
-                            show(event, waker, (WAKING, "sched_waking"), &waking, false, &mut visit);
+                            let header = Header { tid: waker, kind: WAKING, name: "sched_waking", after_gap: false };
+                            header.show(event, &waking, &mut visit);
                         }
                         None => visit(Seen::Partial(event, Partial::Waking)),
                     }
                 }
-                Body::Gap => drop(self.cpus.insert(event.cpu, Cpu { after_gap: true, ..Cpu::default() })),
+                Body::Gap => {
+                    self.cpus.insert(event.cpu, Cpu { after_gap: true, ..Cpu::default() });
+                }
             }
         }
         Ok(true)
     }
 }
 
-#[inline]
-fn show(
-    event: &Event,
+/// What a [`Raw`] event has that an [`Event`] does not say itself.
+struct Header<'a> {
+    /// Who was running.
     tid: i32,
-    kind: (usize, &str),
-    fields: &dyn Decoded,
+    kind: usize,
+    name: &'a str,
     after_gap: bool,
-    visit: &mut impl FnMut(Seen),
-) {
-    visit(Seen::Whole(&Raw {
-        time: timestamp(event.time),
-        cpu: event.cpu,
-        tid,
-        pid: None,
-        comm: b"",
-        flags: &flag_letters(event.flags, 0),
-        kind: kind.0,
-        name: kind.1,
-        payload: Payload::Decoded(fields),
-        after_gap,
-    }));
+}
+
+impl Header<'_> {
+    #[inline]
+    fn show(self, event: &Event, fields: &dyn Decoded, visit: &mut impl FnMut(Seen)) {
+        let Self { tid, kind, name, after_gap } = self;
+        visit(Seen::Whole(&Raw {
+            time: timestamp(event.time),
+            cpu: event.cpu,
+            tid,
+            pid: None,
+            comm: b"",
+            flags: &flag_letters(event.flags, 0),
+            kind,
+            name,
+            payload: Payload::Decoded(fields),
+            after_gap,
+        }));
+    }
+}
+
+impl Reviver for Scan {
+    fn revive(&self, stored: Stored, visit: &mut dyn FnMut(Payload)) {
+        let layout: Layout = bytemuck::cast(stored.context);
+        // No other class is printed in a way of its own.
+        let class = if u64::from(layout.field) == ftrace_event::PRINT { Class::Print } else { Class::Other };
+        visit(Payload::Decoded(&Message::new(class, layout, Fields::new(stored.bytes), self)));
+    }
 }
 
 impl Events for Stream {
+    fn reviver(&self) -> Option<Arc<dyn Reviver>> {
+        Some(self.scan.clone())
+    }
+
     fn advance(&mut self, visit: &mut dyn FnMut(&Raw)) -> Result<bool> {
         self.next_batch(|seen| {
             if let Seen::Whole(event) = seen {
@@ -229,7 +242,10 @@ impl Events for Stream {
     fn finish(&mut self, builder: &mut Builder) -> Result<()> {
         let source = builder.source();
         if self.damaged > 0 {
-            source.report_damage(format!("{} kernel events or bundles are damaged, and were not read", self.damaged));
+            source.report_damage(format!(
+                "it is damaged, so at least {} could not be read",
+                count_of(self.damaged, "kernel event")
+            ));
         }
         if self.is_out_of_order {
             source.add(Finding::new(
@@ -258,7 +274,8 @@ pub(super) fn import(scan: Arc<Scan>, builder: &mut Builder) -> Result<()> {
         return Ok(());
     }
     builder.use_clock(&scan.kernel_clock);
-    let (mut stream, mut importer) = (Stream::new(scan.clone()), Importer::new(Switches::OfCpus, builder));
+    let mut stream = Stream::new(scan.clone())?;
+    let mut importer = Importer::new(Switches::OfCpus, builder);
     let mut partial = 0;
     let mut add = |seen: Seen| match seen {
         Seen::Whole(event) => importer.add(event, builder),
@@ -272,6 +289,6 @@ pub(super) fn import(scan: Arc<Scan>, builder: &mut Builder) -> Result<()> {
     while stream.next_batch(&mut add)? {}
     stream.finish(builder)?;
     builder.source().count_dropped("scheduling events from before a CPU's thread was known", partial);
-    importer.finish(Arc::new(move || Ok(Box::new(Stream::new(scan.clone())))), builder);
+    importer.finish(Arc::new(move || Ok(Box::new(Stream::new(scan.clone())?))), builder);
     Ok(())
 }

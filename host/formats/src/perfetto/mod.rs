@@ -41,8 +41,9 @@ fn read(file: &mut FileRange, context: &dyn ReaderContext, builder: &mut Builder
     context.unwinder(builder.source());
     let scan = Arc::new(scan);
     tracing::debug_span!("kernel").in_scope(|| kernel::import(scan.clone(), builder))?;
+    scan.list_processes(builder);
     let _span = tracing::debug_span!("packets").entered();
-    let mut reader = OtherPackets::new(&scan.descriptors);
+    let mut reader = OtherPackets::new(&scan);
     for range in &scan.others {
         packets::for_each(&scan.file.slice(range.start, range.end - range.start), |_, packet| {
             reader.add(packet, builder);
@@ -61,11 +62,11 @@ struct OtherPackets<'a> {
 }
 
 impl<'a> OtherPackets<'a> {
-    fn new(descriptors: &'a descriptors::Descriptors) -> Self {
+    fn new(scan: &'a scan::Scan) -> Self {
         Self {
             sequences: HashMap::default(),
-            clocks: clocks::Conversions::default(),
-            track_events: TrackEvents::new(descriptors),
+            clocks: clocks::Conversions::new(scan.primary_clock),
+            track_events: TrackEvents::new(&scan.descriptors),
             samples: samples::Samples::default(),
             counters: counters::Counters::default(),
         }
@@ -82,7 +83,8 @@ impl<'a> OtherPackets<'a> {
         let mut context = Context { id, sequence, time, clocks: &mut self.clocks, builder };
         for (number, value) in fields {
             let Value::Bytes(bytes) = value else { continue };
-            let (message, context) = (Fields::new(bytes), &mut context);
+            let message = Fields::new(bytes);
+            let context = &mut context;
             match number {
                 packet::TRACK_EVENT => self.track_events.add(message, context),
                 packet::TRACK_DESCRIPTOR => descriptors::name_owner(message, context.builder),

@@ -22,10 +22,12 @@ fn sizes(bytes: &[u8]) -> Option<(usize, u64)> {
 }
 
 pub(super) fn matches(head: &[u8]) -> bool {
-    let (mut rest, mut is_telling) = (head, false);
+    let mut rest = head;
+    let mut is_telling = false;
     while let Some((header, length)) = sizes(rest) {
         let body = &rest[header..rest.len().min(header + length as usize)];
-        let (mut fields, is_cut) = (Fields::new(body), (body.len() as u64) < length);
+        let mut fields = Fields::new(body);
+        let is_cut = (body.len() as u64) < length;
         // pprof's files start with a field 1 too, which holds two small numbers.
         is_telling |= fields.by_ref().filter(|(number, value)| *number > 2 || !value.bytes().is_empty()).count() > 0;
         if !fields.rest().is_empty() && !is_cut {
@@ -41,12 +43,15 @@ pub(super) fn matches(head: &[u8]) -> bool {
 
 /// Shows `visit` each packet with its place in the file. Gives the length of the part that is whole packets.
 pub(super) fn for_each(file: &FileRange, mut visit: impl FnMut(Range<u64>, Fields) -> Result<()>) -> Result<u64> {
-    let (mut offset, mut wanted, mut buffer) = (0, BLOCK, Vec::new());
+    let mut offset = 0;
+    let mut wanted = BLOCK;
+    let mut buffer = Vec::new();
     loop {
         let block = file.slice(offset, wanted);
         buffer.resize(block.length as usize, 0);
         let count = tracehost_model::read_at(&block.file, block.offset, &mut buffer)?;
-        let (mut rest, start) = (&buffer[..count], offset);
+        let mut rest = &buffer[..count];
+        let start = offset;
         let is_last = (count as u64) < wanted;
         wanted = BLOCK;
         while let Some((header, length)) = sizes(rest) {
@@ -90,8 +95,10 @@ pub(super) struct Expanded {
 }
 
 pub(super) fn expand(file: &FileRange) -> Result<Expanded> {
-    let (mut out, mut room) = (BufWriter::new(tempfile::tempfile()?), expansion_limit(file.length));
-    let (mut inner, mut damaged) = (Vec::new(), 0);
+    let mut out = BufWriter::new(tempfile::tempfile()?);
+    let mut room = expansion_limit(file.length);
+    let mut inner = Vec::new();
+    let mut damaged = 0;
     let whole = for_each(file, |place, fields| {
         let Some(reader) = fields.clone().find_map(|(number, value)| compressed(number, value)) else {
             io::copy(&mut file.slice(place.start, place.end - place.start), &mut out)?;

@@ -7,7 +7,7 @@ use super::{
 use foldhash::HashMap;
 use tracehost_model::{
     Addressing, BuildId, Builder, Event, EventId, Location, LocationId, MAX_STACK_DEPTH, Module, ModuleId, ModuleKind,
-    NO_CPU, NamedFrame, Sample, StackId, TRUNCATED, Time, Unit,
+    NO_CPU, NamedFrame, Precision, Sample, SourceId, StackId, TRUNCATED, Time, Unit,
 };
 use tracehost_protobuf::{
     Fields, Value,
@@ -51,15 +51,30 @@ fn timebase(context: &mut Context) -> Timebase {
         None if base.find_value(timebase::RAW_EVENT).is_some() => "raw".into(),
         None => counter.unwrap_or("samples").into(),
     };
-    let event = Event::from_name(&name);
+    let mut event = Event::from_name(&name);
     let is_time = event.unit == Unit::Nanoseconds;
-    let (period, frequency) = (base.find_value(timebase::PERIOD), base.find_value(timebase::FREQUENCY));
+    let period = base.find_value(timebase::PERIOD);
+    let frequency = base.find_value(timebase::FREQUENCY);
+    if !is_time && period.is_some_and(|period| period.uint() == 1) {
+        event.precision = Precision::Exact;
+    }
     let by_frequency =
         if is_time { frequency.and_then(|rate| 1_000_000_000u64.checked_div(rate.uint())) } else { None };
     Timebase {
         event: context.builder.event(event),
         period: period.map(Value::uint).or(by_frequency),
-        has_one_count: context.id < FIRST_OWN_SEQUENCE && base.clone().map(|field| field.0).eq([timebase::NAME]),
+        has_one_count: context.id < FIRST_OWN_SEQUENCE && base.clone().map(|(number, _)| number).eq([timebase::NAME]),
+    }
+}
+
+fn module_at(path: &str, source: SourceId) -> Module {
+    match path.trim_start_matches('/') {
+        "" => Module::new(source, "[unknown]", ModuleKind::Unknown, Addressing::Opaque),
+        "kernel" | "[kernel.kallsyms]" => {
+            Module::new(source, "[kernel.kallsyms]", ModuleKind::Kernel, Addressing::Opaque)
+        }
+        name if name.starts_with('[') => Module::new(source, name, ModuleKind::Native, Addressing::Opaque),
+        path => Module::new(source, &format!("/{path}"), ModuleKind::Native, Addressing::Virtual),
     }
 }
 
@@ -71,19 +86,12 @@ impl Samples {
         let fields = state.entry(interned_data::MAPPINGS, id).unwrap_or(Fields::new(&[]));
         let parts = fields.every(mapping::PATH_STRING_IDS).flat_map(Value::varints).take(256);
         let path: Vec<_> = parts.map(|part| state.string(interned_data::MAPPING_PATHS, part).text()).collect();
-        let path = path.join("/");
-        let (path, kind, addressing) = match path.trim_start_matches('/') {
-            "" => ("[unknown]".into(), ModuleKind::Unknown, Addressing::Opaque),
-            "kernel" | "[kernel.kallsyms]" => ("[kernel.kallsyms]".into(), ModuleKind::Kernel, Addressing::Opaque),
-            name if name.starts_with('[') => (name.into(), ModuleKind::Native, Addressing::Opaque),
-            path => (format!("/{path}"), ModuleKind::Native, Addressing::Virtual),
-        };
+        let module = module_at(&path.join("/"), builder.source_id());
         // An id is stored as its bytes, or as their hexadecimal digits.
         let stored = state.string(interned_data::BUILD_IDS, fields.get(mapping::BUILD_ID).uint()).bytes();
         let build_id = BuildId::new(&hex::decode(stored).unwrap_or(stored.into()));
-        let module = *self.modules.entry((path, build_id)).or_insert_with_key(|(path, _)| {
-            builder.add_module(Module { build_id, ..Module::new(builder.source_id(), path, kind, addressing) })
-        });
+        let key = (module.path.clone(), build_id);
+        let module = *self.modules.entry(key).or_insert_with(|| builder.add_module(Module { build_id, ..module }));
         state.modules.insert(id, module);
         module
     }
@@ -100,7 +108,8 @@ impl Samples {
             line: fields.get(frame::LINE_NUMBER).uint() as u32,
             inlined: false,
         };
-        let (mapping, address) = (fields.get(frame::MAPPING_ID).uint(), fields.get(frame::REL_PC).uint());
+        let mapping = fields.get(frame::MAPPING_ID).uint();
+        let address = fields.get(frame::REL_PC).uint();
         let module = self.module(mapping, state, builder);
         // Android's unwinder has moved each caller's address into the call already.
         let location = if named.function.is_empty() {
@@ -113,7 +122,8 @@ impl Samples {
     }
 
     fn stack(&mut self, id: u64, context: &mut Context) -> StackId {
-        let (state, builder) = (&mut context.sequence.state, &mut *context.builder);
+        let state = &mut context.sequence.state;
+        let builder = &mut *context.builder;
         if let Some(known) = state.stacks.get(&id) {
             return *known;
         }
@@ -138,8 +148,7 @@ impl Samples {
             return context.builder.source().count_lost_samples(lost.uint());
         }
         if fields.find_value(perf_sample::PRODUCER_EVENT).is_some() {
-            context.builder.source().report_damage("its sampling stopped early");
-            return context.skip("notices that sampling stopped early");
+            return context.builder.source().report_damage("its sampling stopped early");
         }
         let base = *self.timebases.entry(context.id).or_insert_with(|| timebase(context));
         let cpu = fields.find_value(perf_sample::CPU).map_or(NO_CPU, |cpu| cpu.uint() as u32);
@@ -155,9 +164,10 @@ impl Samples {
             }
             None => {}
         }
-        let (stack, time) =
-            (self.stack(fields.get(perf_sample::CALLSTACK_IID).uint(), context), context.time.unwrap_or(Time::UNKNOWN));
-        let [pid, tid] = [perf_sample::PID, perf_sample::TID].map(|field| fields.get(field).int32());
+        let stack = self.stack(fields.get(perf_sample::CALLSTACK_IID).uint(), context);
+        let time = context.time.unwrap_or(Time::UNKNOWN);
+        let pid = fields.get(perf_sample::PID).int32();
+        let tid = fields.get(perf_sample::TID).int32();
         let task = context.builder.task(Some(pid), tid, time);
         let sample = Sample::new(
             base.event,
@@ -173,7 +183,8 @@ impl Samples {
         let event = context.builder.event(Event::from_name("samples"));
         let mut deltas = fields.every(streaming_profile::TIMESTAMP_DELTA_US).flat_map(Value::varints);
         for id in fields.every(streaming_profile::CALLSTACK_IID).flat_map(Value::varints) {
-            let (stack, time) = (self.stack(id, context), context.advance(deltas.next().unwrap_or(0)));
+            let stack = self.stack(id, context);
+            let time = context.advance(deltas.next().unwrap_or(0));
             let task = context.builder.task(Some(pid), tid, time);
             let sample = Sample::new(event, context.builder.thread(task, time), stack, 1.0);
             context.builder.add_sample(Sample { time, ..sample });

@@ -6,7 +6,7 @@ use super::{
 use crate::Result;
 use foldhash::HashMap;
 use std::{collections::BTreeMap, ops::Range};
-use tracehost_model::{Builder, FileRange, Time};
+use tracehost_model::{Builder, FileRange, Time, count_of};
 use tracehost_protobuf::{
     Fields, Value,
     perfetto::{
@@ -22,33 +22,39 @@ const CHUNK: u64 = 16 << 10;
 /// The kernel's own clock, where it is none that Perfetto has an id for.
 const FTRACE_CLOCK: &str = "ftrace";
 
-/// The names of the commoner kinds of packet that are not read.
-const UNREAD: &[(u64, &str)] = &[
-    (4, "inode_file_map"),
-    (5, "chrome_events"),
-    (33, "trace_config"),
-    (37, "profile_packet"),
-    (46, "trigger"),
-    (47, "packages_list"),
-    (51, "chrome_metadata"),
-    (52, "gpu_counter_event"),
-    (53, "gpu_render_stage_event"),
-    (56, "heap_graph"),
-    (57, "graphics_frame_event"),
-    (61, "module_symbols"),
-    (64, "deobfuscation_mapping"),
-    (67, "cpu_info"),
-    (68, "smaps_packet"),
-    (69, "service_event"),
-    (70, "initial_display_state"),
-    (71, "gpu_mem_total_event"),
-    (72, "extension_descriptor"),
-    (78, "ui_state"),
-    (84, "statsd_atom"),
-    (86, "android_system_property"),
-    (89, "trace_uuid"),
-    (135, "stack_sample"),
-];
+/// What the commoner kinds of packet that are not read hold, by their numbers in `TracePacket`. None: nothing that
+/// was traced.
+fn unread_content(number: u64) -> Option<&'static str> {
+    Some(match number {
+        // The configuration, the service's events, extensions' descriptors, the viewer's state and the trace's id.
+        33 | 69 | 72 | 78 | 89 => return None,
+        4 => "maps from inodes to files",
+        5 | 51 => "packets of Chrome's metadata and older events",
+        37 => "packets of heap profiles",
+        46 => "triggers",
+        47 => "lists of installed packages",
+        52 | 53 | 57 | 71 => "packets of GPU and graphics events",
+        56 => "packets of Java heap graphs",
+        61 => "packets of symbols",
+        64 => "deobfuscation mappings",
+        67 => "descriptions of CPUs",
+        68 => "packets of memory maps",
+        70 => "display states",
+        84 => "packets of statsd atoms",
+        86 => "packets of system properties",
+        135 => "stack samples in a newer form",
+        _ => "packets of other data sources",
+    })
+}
+
+/// An entry of a process tree.
+struct ListedProcess {
+    pid: i32,
+    /// That of its packet, on the trace's own clock.
+    time: Option<u64>,
+    program: String,
+    command_line: String,
+}
 
 /// Packets that hold kernel events.
 pub(super) struct Chunk {
@@ -70,6 +76,9 @@ pub(super) struct Scan {
     pub descriptors: Descriptors,
     /// Kernel symbols by id. A sequence starts a new table whenever it clears its state.
     pub symbols: Vec<HashMap<u64, Box<str>>>,
+    /// The id of the trace's own clock.
+    pub primary_clock: u64,
+    processes: Vec<ListedProcess>,
     pub kernel_clock: String,
     pub kernel_version: Option<(u32, u32)>,
 }
@@ -78,25 +87,20 @@ struct Scanner {
     scan: Scan,
     symbols_of_sequence: HashMap<u64, usize>,
     losses: Losses,
-    unread: BTreeMap<u64, u64>,
+    unread: BTreeMap<&'static str, u64>,
+    primary_clock: Option<u64>,
     damaged: u64,
     of_other_machines: u64,
 }
 
-fn list_threads(tree: &Fields, packet: &Fields, builder: &mut Builder) {
-    let time = packet.find_value(packet::TIMESTAMP).map_or(Time::MAX, |time| clocks::timestamp(time.uint()));
-    for process in tree.every(process_tree::PROCESSES).map(Value::fields) {
-        let pid = process.get(tree_process::PID).int32();
-        let command = CommandLine::of(&process, tree_process::CMDLINE);
-        builder.list_thread(Some(pid), pid, command.program());
-        if !command.program().is_empty() {
-            let line = crate::command_line::quoted(&command.joined());
-            builder.list_process(pid, time, &String::from_utf8_lossy(command.program()), &line);
+impl Scan {
+    /// Tells the builder of the process trees' entries, once their times can be converted.
+    pub fn list_processes(&self, builder: &mut Builder) {
+        let mut clocks = clocks::Conversions::new(self.primary_clock);
+        for ListedProcess { pid, time, program, command_line } in &self.processes {
+            let time = time.map_or(Time::MAX, |time| clocks.convert(clocks::UNSTATED, time, builder));
+            builder.list_process(*pid, time, program, command_line);
         }
-    }
-    for thread in tree.every(process_tree::THREADS).map(Value::fields) {
-        let pid = thread.find_value(tree_thread::TGID).map(Value::int32);
-        builder.list_thread(pid, thread.get(tree_thread::TID).int32(), thread.get(tree_thread::NAME).bytes());
     }
 }
 
@@ -110,8 +114,29 @@ pub(super) fn clears_state(number: u64, value: Value) -> bool {
 }
 
 impl Scanner {
+    fn add_process_tree(&mut self, tree: &Fields, packet: &Fields, builder: &mut Builder) {
+        for process in tree.every(process_tree::PROCESSES).map(Value::fields) {
+            let pid = process.get(tree_process::PID).int32();
+            let command = CommandLine::of(&process, tree_process::CMDLINE);
+            builder.list_thread(Some(pid), pid, command.program());
+            if !command.program().is_empty() {
+                self.scan.processes.push(ListedProcess {
+                    pid,
+                    time: packet.find_value(packet::TIMESTAMP).map(Value::uint),
+                    program: String::from_utf8_lossy(command.program()).into(),
+                    command_line: crate::command_line::quoted(&command.joined()),
+                });
+            }
+        }
+        for thread in tree.every(process_tree::THREADS).map(Value::fields) {
+            let pid = thread.find_value(tree_thread::TGID).map(Value::int32);
+            builder.list_thread(pid, thread.get(tree_thread::TID).int32(), thread.get(tree_thread::NAME).bytes());
+        }
+    }
+
     fn describe_system(&mut self, info: &Fields, builder: &mut Builder) {
-        let (source, names) = (builder.source(), info.get(system_info::UTSNAME).fields());
+        let source = builder.source();
+        let names = info.get(system_info::UTSNAME).fields();
         let release = names.get(utsname::RELEASE).text();
         let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(|number| number.parse().ok());
         self.scan.kernel_version = numbers.next().flatten().zip(numbers.next().flatten());
@@ -136,17 +161,22 @@ impl Scanner {
     }
 
     fn add_bundle(&mut self, place: Range<u64>, bundle: Fields, symbols: usize, builder: &mut Builder) {
-        let (mut start, mut clock_pair, mut has_event) = (u64::MAX, [None; 2], false);
+        let mut start = u64::MAX;
+        let mut own_time = None;
+        let mut boot_time = None;
+        let mut has_event = false;
         // The kernel's events are in order. Only a small bundle can have been made up by hand.
         let is_small = place.end - place.start < NEAR;
         for (number, value) in bundle {
             match number {
                 ftrace_bundle::EVENT if has_event && !is_small => {}
-                ftrace_bundle::EVENT => (start, has_event) = (start.min(bundles::time_of(value)), true),
+                ftrace_bundle::EVENT => {
+                    start = start.min(bundles::time_of(value));
+                    has_event = true;
+                }
                 ftrace_bundle::COMPACT_SCHED => start = start.min(bundles::compact_start(value)),
                 ftrace_bundle::LOST_EVENTS => self.losses.bundle_gaps += u64::from(value.uint() != 0),
                 ftrace_bundle::ERROR => {
-                    builder.source().count_dropped("pages of kernel events that Perfetto could not parse", 1);
                     builder.source().report_damage("Perfetto could not parse some of its kernel events");
                 }
                 ftrace_bundle::GENERIC_EVENT_DESCRIPTORS => self.scan.schema.add(&value.fields()),
@@ -154,12 +184,14 @@ impl Scanner {
                     self.scan.kernel_clock = clocks::name(builtin_clock::MONOTONIC_RAW).into();
                 }
                 ftrace_bundle::FTRACE_CLOCK if value.uint() != 0 => self.scan.kernel_clock = FTRACE_CLOCK.into(),
-                ftrace_bundle::FTRACE_TIMESTAMP => clock_pair[0] = Some(value.uint()),
-                ftrace_bundle::BOOT_TIMESTAMP => clock_pair[1] = Some(value.uint()),
+                ftrace_bundle::FTRACE_TIMESTAMP => own_time = Some(value.uint()),
+                ftrace_bundle::BOOT_TIMESTAMP => boot_time = Some(value.uint()),
                 _ => {}
             }
         }
-        if let [Some(own), Some(boot)] = clock_pair {
+        if let Some(own) = own_time
+            && let Some(boot) = boot_time
+        {
             builder.add_clock_snapshot([
                 (FTRACE_CLOCK, clocks::timestamp(own)),
                 (&*clocks::name(builtin_clock::BOOTTIME), clocks::timestamp(boot)),
@@ -167,7 +199,8 @@ impl Scanner {
         }
         match self.scan.chunks.last_mut() {
             Some(last) if last.symbols == symbols && place.end - last.place.start <= CHUNK => {
-                (last.place.end, last.start) = (place.end, last.start.min(start));
+                last.place.end = place.end;
+                last.start = last.start.min(start);
             }
             _ => self.scan.chunks.push(Chunk { place, start, symbols }),
         }
@@ -179,20 +212,28 @@ impl Scanner {
             return;
         }
         let whole = fields.clone();
-        let (mut sequence, mut follows_gap, mut is_cleared, mut is_other) = (0, false, false, false);
-        let (mut bundle, mut interned) = (None, Fields::new(&[]));
+        let mut sequence = 0;
+        let mut follows_gap = false;
+        let mut is_cleared = false;
+        let mut is_other = false;
+        let mut bundle = None;
+        let mut interned = Fields::new(&[]);
         for (number, value) in &mut fields {
             is_cleared |= clears_state(number, value);
             match number {
                 packet::FTRACE_EVENTS => bundle = Some(value.fields()),
                 packet::TRUSTED_PACKET_SEQUENCE_ID => sequence = value.uint(),
                 packet::PREVIOUS_PACKET_DROPPED => follows_gap = value.uint() != 0,
-                packet::INTERNED_DATA => (interned, is_other) = (value.fields(), true),
-                packet::PROCESS_TREE => list_threads(&value.fields(), &whole, builder),
+                packet::INTERNED_DATA => {
+                    interned = value.fields();
+                    is_other = true;
+                }
+                packet::PROCESS_TREE => self.add_process_tree(&value.fields(), &whole, builder),
                 packet::SYSTEM_INFO => self.describe_system(&value.fields(), builder),
                 packet::FTRACE_STATS => self.losses.add_ftrace_stats(&value.fields()),
                 packet::TRACE_STATS => self.losses.add_trace_stats(&value.fields()),
                 packet::CLOCK_SNAPSHOT => {
+                    self.primary_clock = self.primary_clock.or(clocks::primary(&value.fields()));
                     clocks::add_snapshot(&value.fields(), builder);
                     is_other = true;
                 }
@@ -213,8 +254,13 @@ impl Scanner {
                 | packet::BATTERY
                 | packet::POWER_RAILS => is_other = true,
                 packet::SYNCHRONIZATION_MARKER => {}
-                _ if matches!(value, Value::Bytes(_)) => *self.unread.entry(number.min(2000)).or_default() += 1,
-                _ => {}
+                _ => {
+                    if let Value::Bytes(_) = value
+                        && let Some(content) = unread_content(number)
+                    {
+                        *self.unread.entry(content).or_default() += 1;
+                    }
+                }
             }
         }
         self.damaged += u64::from(!fields.rest().is_empty());
@@ -234,16 +280,18 @@ impl Scanner {
     }
 
     fn finish(mut self, builder: &mut Builder) -> Scan {
-        builder.set_main_clock(&clocks::name(builtin_clock::BOOTTIME));
+        self.scan.primary_clock = self.primary_clock.unwrap_or(builtin_clock::BOOTTIME);
+        builder.set_main_clock(&clocks::name(self.scan.primary_clock));
         let source = builder.source();
-        for (number, count) in self.unread {
-            let known = UNREAD.iter().find(|kind| kind.0 == number);
-            let what = known.map_or(format!("packets of kind {number}"), |kind| format!("{} packets", kind.1));
-            source.count_dropped(&what, count);
+        for (content, count) in self.unread {
+            source.count_dropped(content, count);
         }
         source.count_dropped("packets of other machines", self.of_other_machines);
         if self.damaged > 0 {
-            source.report_damage(format!("{} packets are damaged, and were read only in part", self.damaged));
+            source.report_damage(format!(
+                "it is damaged, so {} could be read only in part",
+                count_of(self.damaged, "packet")
+            ));
         }
         self.losses.report(source);
         self.scan.chunks.sort_by_key(|chunk| chunk.start);
@@ -255,7 +303,8 @@ impl Scanner {
 fn find_compression(file: &FileRange) -> Result<bool> {
     let mut found = false;
     packets::for_each(file, |_, mut fields| {
-        found |= fields.any(|field| matches!(field.0, packet::COMPRESSED_PACKETS | packet::ZSTD_COMPRESSED_PACKETS));
+        found |=
+            fields.any(|(number, _)| matches!(number, packet::COMPRESSED_PACKETS | packet::ZSTD_COMPRESSED_PACKETS));
         Ok(())
     })?;
     Ok(found)
@@ -274,12 +323,15 @@ pub(super) fn scan(file: &mut FileRange, builder: &mut Builder) -> Result<Scan> 
         symbols: vec![HashMap::default()],
         kernel_clock: clocks::name(builtin_clock::BOOTTIME).into(),
         kernel_version: None,
+        primary_clock: builtin_clock::BOOTTIME,
+        processes: Vec::new(),
     };
     let mut scanner = Scanner {
         scan,
         symbols_of_sequence: HashMap::default(),
         losses: Losses::default(),
         unread: BTreeMap::new(),
+        primary_clock: None,
         damaged: expanded.as_ref().map_or(0, |expanded| expanded.damaged),
         of_other_machines: 0,
     };

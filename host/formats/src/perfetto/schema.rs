@@ -33,8 +33,10 @@ impl EventType {
 
 fn parse(line: &str) -> Option<(u64, EventType)> {
     let mut words = line.split(' ');
-    let (id, name) = (words.next()?.parse().ok()?, words.next()?.into());
-    let (mut fields, mut number) = (Vec::new(), 0);
+    let id = words.next()?.parse().ok()?;
+    let name = words.next()?.into();
+    let mut fields = Vec::new();
+    let mut number = 0;
     for word in words {
         let (given, name) = word.split_once(':').unwrap_or(("", word));
         number = given.parse().unwrap_or(number + 1);
@@ -43,16 +45,26 @@ fn parse(line: &str) -> Option<(u64, EventType)> {
     Some((id, EventType { name, fields }))
 }
 
-/// By an event's field number.
-pub(super) struct Schema(pub HashMap<u64, EventType>);
+pub(super) struct Schema {
+    /// By an event's field number.
+    types: HashMap<u64, EventType>,
+}
+
+/// The type of an event that nothing describes.
+pub(super) static UNKNOWN: EventType = EventType { name: String::new(), fields: Vec::new() };
 
 impl Default for Schema {
     fn default() -> Self {
-        Self(KNOWN.lines().filter_map(parse).collect())
+        Self { types: KNOWN.lines().filter_map(parse).collect() }
     }
 }
 
 impl Schema {
+    #[inline]
+    pub fn get(&self, field: u32) -> Option<&EventType> {
+        self.types.get(&field.into())
+    }
+
     /// Takes in a trace's own description of an event.
     pub fn add(&mut self, generic: &Fields) {
         let message = generic.get(generic_descriptor::EVENT_DESCRIPTOR).fields();
@@ -61,7 +73,7 @@ impl Schema {
             name: fields.get(field_descriptor::NAME).text().into(),
             is_signed: matches!(fields.get(field_descriptor::TYPE).uint(), field_type::INT32 | field_type::INT64),
         };
-        self.0.entry(generic.get(generic_descriptor::FIELD_ID).uint()).or_insert_with(|| EventType {
+        self.types.entry(generic.get(generic_descriptor::FIELD_ID).uint()).or_insert_with(|| EventType {
             name: message.get(descriptor::NAME).text().into(),
             fields: message.every(descriptor::FIELD).take(256).map(Value::fields).map(field).collect(),
         });

@@ -91,7 +91,9 @@ impl State {
 impl Sequence {
     /// Takes in a packet's changes. False if the packet relies on state that was lost.
     pub fn update(&mut self, fields: &Fields) -> bool {
-        let (mut needs_state, mut is_cleared, mut has_changes) = (false, false, false);
+        let mut needs_state = false;
+        let mut is_cleared = false;
+        let mut has_changes = false;
         for (number, value) in fields.clone() {
             is_cleared |= clears_state(number, value);
             match number {
@@ -102,10 +104,13 @@ impl Sequence {
             }
         }
         if is_cleared {
-            (self.state, self.is_broken) = (State::default(), false);
+            self.state = State::default();
+            self.is_broken = false;
         }
         if has_changes {
-            fields.clone().for_each(|(number, value)| self.change(number, value));
+            for (number, value) in fields.clone() {
+                self.change(number, value);
+            }
         }
         let lacks_state = needs_state && self.is_broken;
         !lacks_state && !super::bundles::is_of_another_machine(fields)
@@ -137,10 +142,7 @@ impl Sequence {
         let ticks = fields.find_value(packet::TIMESTAMP)?.uint();
         let given = fields.find_value(packet::TIMESTAMP_CLOCK_ID);
         let id = given.unwrap_or_else(|| self.state.default_for(packet_defaults::TIMESTAMP_CLOCK_ID)).uint();
-        let Some(clock) = self.clocks.get_mut(&id) else {
-            // With no id, a time is on the trace's own clock.
-            return Some(if id == 0 { clocks::timestamp(ticks) } else { clocks.convert(id, ticks, builder) });
-        };
+        let Some(clock) = self.clocks.get_mut(&id) else { return Some(clocks.convert(id, ticks, builder)) };
         let base = if clock.now.is_incremental { clock.now.nanoseconds } else { 0 };
         clock.now.nanoseconds = base.wrapping_add(ticks.wrapping_mul(clock.now.unit));
         let Some(shared) = clock.shared else { return Some(clocks::timestamp(clock.now.nanoseconds)) };

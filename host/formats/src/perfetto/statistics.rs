@@ -9,12 +9,13 @@ use tracehost_protobuf::{
 };
 
 /// How many events a warning names.
-const NAMED: usize = 4;
+const MAX_NAMES_SHOWN: usize = 4;
 
 #[derive(Default)]
 pub(super) struct Losses {
-    /// The kernel's count of lost events as the trace started, and as it ended.
-    kernel: [u64; 2],
+    /// The kernel's counts of lost events.
+    lost_at_start: u64,
+    lost_at_end: u64,
     /// From the last statistics.
     buffers: Vec<Buffer>,
     /// The service counts these over all its sessions, so they may be another trace's.
@@ -45,8 +46,8 @@ impl Losses {
         let of_cpu = |cpu: Value| sum(counts.iter().map(|field| cpu.fields().get(*field).uint()));
         let lost = sum(stats.every(ftrace_stats::CPU_STATS).map(of_cpu));
         match stats.get(ftrace_stats::PHASE).uint() {
-            ftrace_phase::START_OF_TRACE => self.kernel[0] = lost,
-            ftrace_phase::END_OF_TRACE => self.kernel[1] = lost,
+            ftrace_phase::START_OF_TRACE => self.lost_at_start = lost,
+            ftrace_phase::END_OF_TRACE => self.lost_at_end = lost,
             _ => {}
         }
         let lists = [
@@ -57,7 +58,7 @@ impl Losses {
         for (field, what) in lists {
             let words: Vec<_> = stats.every(field).map(Value::text).filter(|word| !word.trim().is_empty()).collect();
             if !words.is_empty() && self.messages.len() < 16 {
-                let (named, others) = words.split_at(words.len().min(NAMED));
+                let (named, others) = words.split_at(words.len().min(MAX_NAMES_SHOWN));
                 let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
                 self.messages.insert(format!("{what}: {}{more}", named.join(", ").trim()));
             }
@@ -85,7 +86,7 @@ impl Losses {
     }
 
     pub fn report(self, source: &mut Source) {
-        let lost_events = self.kernel[1].saturating_sub(self.kernel[0]);
+        let lost_events = self.lost_at_end.saturating_sub(self.lost_at_start);
         source.count_lost(lost_events);
         // A buffer's share is of its own data, so only the worst one's counts.
         let of_buffer = |buffer: &Buffer| {

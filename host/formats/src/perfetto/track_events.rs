@@ -258,10 +258,10 @@ impl<'a> TrackEvents<'a> {
         if let Some(track) = self.slice_tracks.get(&place) {
             return *track;
         }
-        let (thread, name) = match place {
-            Place::Described(uuid) => self.descriptors.get(uuid).map_or((None, ""), |own| (own.thread, &*own.name)),
-            Place::Thread(thread) => (Some(thread), ""),
-        };
+        let descriptor = if let Place::Described(uuid) = place { self.descriptors.get(uuid) } else { None };
+        let thread =
+            if let Place::Thread(thread) = place { Some(thread) } else { descriptor.and_then(|own| own.thread) };
+        let name = descriptor.map_or("", |own| &own.name);
         let track = if let Some(ThreadIds { pid, tid }) = thread {
             let task = builder.task(Some(pid), tid, time);
             builder.thread_track(task)

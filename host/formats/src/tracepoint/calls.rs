@@ -215,7 +215,8 @@ pub(super) fn function_name(text: &[u8]) -> Cow<'_, str> {
 /// `+ 12.100 us   |    name();`, as both the kernel and trace-cmd print the graph tracer's events.
 pub(super) fn parse_graph(text: &[u8]) -> Option<Call<'_>> {
     let bar = memchr::memchr(b'|', text)?;
-    let (timing, call) = (&text[..bar], text[bar + 1..].trim_ascii_start());
+    let timing = &text[..bar];
+    let call = text[bar + 1..].trim_ascii_start();
     let depth = (text.len() - bar - call.len()) as i64;
     let microseconds = str::from_utf8(timing).ok()?.split_ascii_whitespace().find_map(|word| word.parse::<f64>().ok());
     let duration = microseconds.map(|microseconds| (microseconds * 1000.0).round() as u64);

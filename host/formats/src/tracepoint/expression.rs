@@ -18,10 +18,43 @@ pub(super) enum Expression {
     /// An enum's name that the kernel did not replace with its value.
     Unknown,
     Operator(&'static str, Vec<Expression>),
-    /// To an integer of this many bits, signed or not.
-    Cast(u32, bool, Box<Expression>),
+    Cast(IntegerType, Box<Expression>),
     /// A helper's name, or nothing for a list in braces.
     Call(String, Vec<Expression>),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct IntegerType {
+    bits: u32,
+    is_signed: bool,
+}
+
+impl IntegerType {
+    /// A pointer, and any type that is not known, has 64 bits.
+    fn named(name: &str) -> Self {
+        let has = |words: &[&str]| name.split(' ').any(|word| words.contains(&word.trim_start_matches('_')));
+        let bits = if name.contains('*') || has(&["long"]) {
+            64
+        } else if has(&["char", "u8", "s8"]) {
+            8
+        } else if has(&["short", "u16", "s16"]) {
+            16
+        } else if has(&["int", "u32", "s32"]) {
+            32
+        } else {
+            64
+        };
+        Self { bits, is_signed: !has(&["unsigned", "u8", "u16", "u32"]) }
+    }
+
+    fn convert(self, number: i64) -> i64 {
+        let unused = 64 - self.bits;
+        if self.is_signed {
+            number << unused >> unused
+        } else {
+            (number.cast_unsigned() << unused >> unused).cast_signed()
+        }
+    }
 }
 
 /// Binary operators with their precedence. Longer ones come first, so that `<<` is not read as `<`.
@@ -60,14 +93,15 @@ pub(super) fn parse_list(text: &str, format: &Format) -> Option<Vec<Expression>>
 
 /// Reads a string literal's content up to its closing quote, and gives what follows too.
 pub(super) fn unescape(text: &str) -> Option<(Vec<u8>, &str)> {
-    let (mut out, mut bytes) = (Vec::new(), text.bytes().enumerate());
+    let mut out = Vec::new();
+    let mut bytes = text.bytes().enumerate();
     loop {
         match bytes.next()? {
             (at, b'"') => return Some((out, &text[at + 1..])),
-            (_, b'\\') => out.push(match bytes.next()?.1 {
-                b'n' => b'\n',
-                b't' => b'\t',
-                other => other,
+            (_, b'\\') => out.push(match bytes.next()? {
+                (_, b'n') => b'\n',
+                (_, b't') => b'\t',
+                (_, other) => other,
             }),
             (_, byte) => out.push(byte),
         }
@@ -80,13 +114,15 @@ fn is_word(c: char) -> bool {
 
 impl<'a> Parser<'a> {
     fn eat(&mut self, token: &str) -> bool {
-        self.rest.trim_start().strip_prefix(token).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.trim_start().strip_prefix(token) else { return false };
+        self.rest = rest;
+        true
     }
 
     fn word(&mut self) -> &'a str {
         let rest = self.rest.trim_start();
-        let word;
-        (word, self.rest) = rest.split_at(rest.find(|c| !is_word(c)).unwrap_or(rest.len()));
+        let (word, rest) = rest.split_at(rest.find(|c| !is_word(c)).unwrap_or(rest.len()));
+        self.rest = rest;
         word
     }
 
@@ -133,8 +169,8 @@ impl<'a> Parser<'a> {
         if let Some(operator) = ["-", "!", "~"].into_iter().find(|operator| self.eat(operator)) {
             return Some(Expression::Operator(operator, vec![self.unary(depth + 1)?]));
         }
-        if let Some((bits, signed)) = self.cast() {
-            return Some(Expression::Cast(bits, signed, self.unary(depth + 1)?.into()));
+        if let Some(to) = self.cast() {
+            return Some(Expression::Cast(to, self.unary(depth + 1)?.into()));
         }
         let value = self.primary(depth)?;
         if !self.eat("[") {
@@ -145,7 +181,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Only a cast is nothing but lower-case words and stars in parentheses, with an operand after it.
-    fn cast(&mut self) -> Option<(u32, bool)> {
+    fn cast(&mut self) -> Option<IntegerType> {
         let inner = self.rest.trim_start().strip_prefix('(')?.trim_start();
         let (name, after) = inner.split_at(inner.find(|c| !is_word(c) && c != ' ' && c != '*')?);
         let operand = after.strip_prefix(')')?.trim_start();
@@ -155,11 +191,7 @@ impl<'a> Parser<'a> {
             return None;
         }
         self.rest = operand;
-        let has = |words: &[&str]| name.split(' ').any(|word| words.contains(&word.trim_start_matches('_')));
-        let sizes: [(u32, &[&str]); 4] =
-            [(64, &["long"]), (8, &["char", "u8", "s8"]), (16, &["short", "u16", "s16"]), (32, &["int", "u32", "s32"])];
-        let bits = sizes.iter().find(|size| has(size.1) && !name.contains('*')).map_or(64, |size| size.0);
-        Some((bits, !has(&["unsigned", "u8", "u16", "u32"])))
+        Some(IntegerType::named(name))
     }
 
     fn primary(&mut self, depth: u32) -> Option<Expression> {
@@ -180,8 +212,8 @@ impl<'a> Parser<'a> {
         }
         let mut text: Option<Vec<u8>> = None;
         while self.eat("\"") {
-            let piece;
-            (piece, self.rest) = unescape(self.rest)?;
+            let (piece, rest) = unescape(self.rest)?;
+            self.rest = rest;
             text.get_or_insert_default().extend(piece);
         }
         if let Some(text) = text {
@@ -191,9 +223,12 @@ impl<'a> Parser<'a> {
         match word.bytes().next()? {
             b'0'..=b'9' => {
                 let digits = word.trim_end_matches(['u', 'U', 'l', 'L']);
-                let octal = || if digits.len() > 1 && digits.starts_with('0') { (digits, 8) } else { (digits, 10) };
-                let (digits, radix) = digits.strip_prefix("0x").map_or_else(octal, |digits| (digits, 16));
-                Some(Expression::Number(u64::from_str_radix(digits, radix).ok()? as i64))
+                let number = match digits.strip_prefix("0x") {
+                    Some(hexadecimal) => u64::from_str_radix(hexadecimal, 16),
+                    None if digits.starts_with('0') => u64::from_str_radix(digits, 8),
+                    None => digits.parse(),
+                };
+                Some(Expression::Number(number.ok()?.cast_signed()))
             }
             _ if self.eat("->") => self.field(),
             _ if self.eat("(") => Some(Expression::Call(word.into(), self.list(")", depth)?)),
@@ -221,9 +256,8 @@ impl Expression {
                 None => Value::Bytes(record.bytes(*index)?.into()),
             },
             Self::Unknown => return None,
-            Self::Cast(bits, signed, inner) => match inner.evaluate(record)? {
-                Value::Number(n) if *signed => Value::Number(n << (64 - bits) >> (64 - bits)),
-                Value::Number(n) => Value::Number(((n as u64) << (64 - bits) >> (64 - bits)) as i64),
+            Self::Cast(to, inner) => match inner.evaluate(record)? {
+                Value::Number(number) => Value::Number(to.convert(number)),
                 bytes => bytes,
             },
             Self::Operator(operator, operands) => return operate(operator, operands, record),
@@ -239,7 +273,8 @@ fn operate<'a>(operator: &str, operands: &'a [Expression], record: &Record<'a>) 
             return if holds { then } else { otherwise }.evaluate(record);
         }
         ("[", [array, index]) => {
-            let (bytes, index) = (array.evaluate(record)?.bytes()?, usize::try_from(index.number(record)?).ok()?);
+            let bytes = array.evaluate(record)?.bytes()?;
+            let index = usize::try_from(index.number(record)?).ok()?;
             let size = if let Expression::Field(field) = array { record.format.fields[*field].element_size } else { 1 };
             Bytes::new(bytes.get(index.checked_mul(size)?..)?, record.kernel.big_endian).uint(size)? as i64
         }
@@ -247,7 +282,8 @@ fn operate<'a>(operator: &str, operands: &'a [Expression], record: &Record<'a>) 
         ("!", [value]) => (value.number(record)? == 0).into(),
         ("~", [value]) => !value.number(record)?,
         (_, [left, right]) => {
-            let (a, b) = (left.number(record)?, right.number(record)?);
+            let a = left.number(record)?;
+            let b = right.number(record)?;
             match operator {
                 "||" => (a != 0 || b != 0).into(),
                 "&&" => (a != 0 && b != 0).into(),
@@ -288,13 +324,14 @@ fn call<'a>(name: &str, arguments: &'a [Expression], record: &Record<'a>) -> Opt
         }
         ("__print_symbolic", [value, table @ ..]) => {
             let value = value.number(record)?;
-            match table.iter().filter_map(pair).find(|entry| entry.0 == value) {
+            match table.iter().filter_map(pair).find(|(number, _)| *number == value) {
                 Some((_, name)) => return Some(Value::Bytes(name)),
                 None => write!(out, "{value:#x}").ok()?,
             }
         }
         ("__print_flags", [value, separator, table @ ..]) => {
-            let (mut value, mut names) = (value.number(record)?, Vec::new());
+            let mut value = value.number(record)?;
+            let mut names = Vec::new();
             for (mask, name) in table.iter().filter_map(pair) {
                 if mask != 0 && value & mask == mask {
                     value &= !mask;
@@ -305,12 +342,14 @@ fn call<'a>(name: &str, arguments: &'a [Expression], record: &Record<'a>) -> Opt
             out = names.join(until_nul(&separator.evaluate(record)?.bytes()?));
         }
         (kind @ ("__print_hex" | "__print_hex_str"), [bytes, length]) => {
-            let (bytes, length) = (bytes.evaluate(record)?.bytes()?, length.number(record)? as usize);
+            let bytes = bytes.evaluate(record)?.bytes()?;
+            let length = length.number(record)? as usize;
             let digits: Vec<String> = bytes.iter().take(length).map(|byte| format!("{byte:02x}")).collect();
             out = digits.join(if kind == "__print_hex" { " " } else { "" }).into_bytes();
         }
         ("__print_array", [bytes, count, size]) => {
-            let (bytes, size) = (bytes.evaluate(record)?.bytes()?, size.number(record)? as usize);
+            let bytes = bytes.evaluate(record)?.bytes()?;
+            let size = size.number(record)? as usize;
             let mut bytes = Bytes::new(&bytes, record.kernel.big_endian);
             let items: Vec<String> =
                 (0..count.number(record)?).map_while(|_| bytes.uint(size)).map(|item| format!("{item:#x}")).collect();

@@ -6,6 +6,9 @@ use foldhash::HashMap;
 use std::sync::OnceLock;
 use tracehost_model::{Symbol, Value};
 
+/// An address further than this past a symbol is in none.
+const MAX_FUNCTION_SIZE: u64 = 1 << 20;
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Shape {
     Integer {
@@ -70,15 +73,18 @@ impl Kernel {
             symbols
         });
         let symbol = &symbols[symbols.partition_point(|symbol| symbol.start <= address).checked_sub(1)?];
-        Some((&*symbol.name, address - symbol.start)).filter(|found| found.1 < 1 << 20)
+        let offset = address - symbol.start;
+        (offset < MAX_FUNCTION_SIZE).then_some((&*symbol.name, offset))
     }
 }
 
 /// Reads `field:char comm[16]; offset:8; size:16; signed:0;`.
 fn field(line: &str) -> Option<Field> {
-    let mut parts = line.split(';').filter_map(|part| Some(part.split_once(':')?.1.trim()));
-    let (declaration, offset, size) = (parts.next()?, parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
-    let plain = if declaration.ends_with(']') { declaration.rsplit_once('[')?.0 } else { declaration };
+    let mut parts = line.split(';').filter_map(|part| part.split_once(':')).map(|(_, value)| value.trim());
+    let declaration = parts.next()?;
+    let offset = parts.next()?.parse().ok()?;
+    let size = parts.next()?.parse().ok()?;
+    let plain = if declaration.ends_with(']') { &declaration[..declaration.rfind('[')?] } else { declaration };
     let shape = match declaration.split(' ').next() {
         Some("__data_loc") => Shape::Dynamic { relative: false },
         Some("__rel_loc") => Shape::Dynamic { relative: true },
@@ -172,7 +178,7 @@ impl<'a> Record<'a> {
             "kernel_stack" | "function" | "funcgraph_entry" | "funcgraph_exit" => self.print_call(out)?,
             "print" => out.extend_from_slice(until_nul(self.bytes(field("buf")?)?)),
             name @ ("bprint" | "bputs") => {
-                printf::function(self.kernel, self.integer(field("ip")?)? as u64, false, out);
+                printf::function(self.kernel, self.integer(field("ip")?)? as u64, printf::Offset::Hidden, out);
                 out.extend_from_slice(b": ");
                 match name {
                     "bputs" => out.extend_from_slice(constant("str")?),
@@ -251,7 +257,8 @@ mod tests {
             "name: e\nID: 1\nformat:\n\tfield:char comm[4];\toffset:0;\tsize:4;\tsigned:0;\n\
              \tfield:int n;\toffset:4;\tsize:4;\tsigned:1;\n\tfield:__data_loc char[] s;\toffset:8;\tsize:4;\tsigned:0;\n\nprint fmt: {print}\n"
         );
-        let (format, kernel) = (Format::parse(text.as_bytes()), Kernel { long_size: 8, ..Kernel::default() });
+        let format = Format::parse(text.as_bytes());
+        let kernel = Kernel { long_size: 8, ..Kernel::default() };
         let mut out = Vec::new();
         Record { format: &format, kernel: &kernel, data: b"ab\0\0\xfb\xff\xff\xff\x0c\0\x03\0hi\0" }.print(&mut out);
         String::from_utf8(out).unwrap()

@@ -4,8 +4,9 @@ use super::{
     Opener, Raw,
     calls::{Calls, Moment},
     meaning::{Interpreter, Meaning, Repeat, Task},
-    replay::Replay,
+    replay::{Counts, Replay, Trace},
 };
+use std::sync::{Arc, OnceLock};
 use tracehost_model::{
     Arguments, Builder, ClockMap, KindId, Lane, NameSource, Origin, Owner, Span, TaskId, ThreadId, Time, TrackId,
     TrackKind,
@@ -25,8 +26,15 @@ pub(crate) enum Switches {
 pub(crate) struct Importer {
     switches: Switches,
     clock: ClockMap,
-    kinds: Vec<Option<(KindId, Interpreter)>>,
+    /// By the container's own numbers.
+    kinds: Vec<Option<Kind>>,
     calls: Calls,
+    counts: Counts,
+}
+
+struct Kind {
+    id: KindId,
+    interpreter: Interpreter,
 }
 
 /// The thread that an interrupt found running did not cause what the handler does.
@@ -35,17 +43,22 @@ fn is_in_interrupt(flags: &[u8]) -> bool {
 }
 
 #[inline]
-fn named(builder: &mut Builder, id: TaskId, task: Task, time: Time) -> TaskId {
+fn name_task(builder: &mut Builder, id: TaskId, task: Task, time: Time) {
     // Each CPU's idle task has tid 0, and a name of its own.
     if task.tid != 0 && !task.comm.is_empty() {
         builder.name_task(id, time, task.comm);
     }
-    id
 }
 
 impl Importer {
     pub fn new(switches: Switches, builder: &Builder) -> Self {
-        Self { switches, clock: builder.clock().clone(), kinds: Vec::new(), calls: Calls::default() }
+        Self {
+            switches,
+            clock: builder.clock().clone(),
+            kinds: Vec::new(),
+            calls: Calls::default(),
+            counts: Counts::default(),
+        }
     }
 
     #[inline]
@@ -53,20 +66,17 @@ impl Importer {
         if self.kinds.len() <= event.kind {
             self.kinds.resize_with(event.kind + 1, || None);
         }
-        let (kind, interpreter) =
-            self.kinds[event.kind].get_or_insert_with(|| (builder.event_kind(event.name), Interpreter::new(event)));
-        let (kind, meaning, time) = (*kind, interpreter.read(event.payload), self.clock.convert(event.time));
-        let stated_time = time;
+        let new_kind = || Kind { id: builder.event_kind(event.name), interpreter: Interpreter::new(event) };
+        let Kind { id: kind, interpreter } = self.kinds[event.kind].get_or_insert_with(new_kind);
+        let kind = *kind;
+        let meaning = interpreter.read(event.payload);
+        self.counts.all += 1;
+        self.counts.unmodelled += u64::from(!meaning.as_ref().is_some_and(Meaning::becomes_a_row));
+        let stated_time = self.clock.convert(event.time);
         // The timeline has no rows without a time.
-        let time = time.known().unwrap_or(Time::ZERO);
+        let time = stated_time.known().unwrap_or(Time::ZERO);
         builder.count_event(kind, time);
-        let current = builder.task(None, event.tid, time);
-        if let Some(pid) = event.pid {
-            builder.set_process(current, pid);
-        }
-        if !event.comm.is_empty() && !event.comm.starts_with(b"<") {
-            builder.suggest_name(current, NameSource::Column, event.comm);
-        }
+        let current = running_task(event, time, builder);
         if event.after_gap {
             builder.lose_track_of(event.cpu);
             self.calls.forget_open_calls();
@@ -79,21 +89,25 @@ impl Importer {
                 builder.switch_out(current, time, state);
             }
             Some(Meaning::Switch { from, state, to }) => {
-                let leaving = (from.tid >= 0).then(|| {
-                    let id = if from.tid == event.tid { current } else { builder.task(None, from.tid, time) };
-                    named(builder, id, from, time)
-                });
+                let leaving = match from.tid {
+                    ..0 => None,
+                    tid if tid == event.tid => Some(current),
+                    tid => Some(builder.task(None, tid, time)),
+                };
+                if let Some(leaving) = leaving {
+                    name_task(builder, leaving, from, time);
+                }
                 let coming = builder.living_task(to.tid, time);
-                named(builder, coming, to, time);
+                name_task(builder, coming, to, time);
                 builder.switch(event.cpu, time, leaving, state, coming, to.priority);
             }
             Some(Meaning::Wake(task)) if task.tid > 0 => {
                 let woken = builder.living_task(task.tid, time);
-                named(builder, woken, task, time);
+                name_task(builder, woken, task, time);
                 builder.wake(woken, time, if is_in_interrupt(event.flags) { ThreadId::NONE } else { thread });
             }
             Some(Meaning::Call(call)) => return self.calls.add(call, moment, builder),
-            Some(meaning) => mark(meaning, current, time, builder),
+            Some(meaning) => add_other(meaning, current, time, builder),
             None => {}
         }
         self.calls.note_event(kind, moment);
@@ -103,10 +117,29 @@ impl Importer {
     /// `open` gives the same events again.
     pub fn finish(self, open: Opener, builder: &mut Builder) {
         self.calls.finish(builder);
-        let kinds = self.kinds.iter().map(|kind| kind.as_ref().map_or(KindId::NONE, |kind| kind.0)).collect();
-        let threads = builder.thread_history().into();
-        builder.add_trace(Box::new(Replay { open, clock: self.clock, threads, kinds }));
+        let trace = Trace {
+            open,
+            clock: self.clock,
+            threads: builder.thread_history(),
+            kinds: self.kinds.iter().map(|kind| kind.as_ref().map_or(KindId::NONE, |kind| kind.id)).collect(),
+            counts: self.counts,
+            kept: OnceLock::new(),
+        };
+        builder.add_trace(Box::new(Replay(Arc::new(trace))));
     }
+}
+
+/// The task that an event happened in, with what the event's columns say of it.
+#[inline]
+fn running_task(event: &Raw, time: Time, builder: &mut Builder) -> TaskId {
+    let task = builder.task(None, event.tid, time);
+    if let Some(pid) = event.pid {
+        builder.set_process(task, pid);
+    }
+    if !event.comm.is_empty() && !event.comm.starts_with(b"<") {
+        builder.suggest_name(task, NameSource::Column, event.comm);
+    }
+    task
 }
 
 fn process_track(builder: &mut Builder, kind: TrackKind, pid: i32, name: &[u8], time: Time) -> TrackId {
@@ -122,13 +155,14 @@ fn marked_track(builder: &mut Builder, task: TaskId, pid: i32) -> TrackId {
     builder.thread_track(task)
 }
 
-fn mark(meaning: Meaning, current: TaskId, time: Time, builder: &mut Builder) {
+/// Adds an event that is of neither scheduling nor a kernel function.
+fn add_other(meaning: Meaning, current: TaskId, time: Time, builder: &mut Builder) {
     match meaning {
-        Meaning::CpuCounter(name, unit, cpu, value) => {
+        Meaning::CpuCounter { name, unit, cpu, value } => {
             let track = builder.track(TrackKind::Counter, Owner::Cpu(cpu), name.as_bytes(), unit);
             builder.add_counter(track, time, value as f64);
         }
-        Meaning::ClockRate(name, rate) => {
+        Meaning::ClockRate { name, rate } => {
             let track = builder.track(TrackKind::Counter, Owner::System, name, "Hz");
             builder.add_counter(track, time, rate as f64);
         }
@@ -167,7 +201,7 @@ fn mark(meaning: Meaning, current: TaskId, time: Time, builder: &mut Builder) {
         }
         Meaning::Rename(task) => {
             let id = if task.tid < 0 { current } else { builder.task(None, task.tid, time) };
-            named(builder, id, task, time);
+            name_task(builder, id, task, time);
         }
         Meaning::Blocked { tid, function } => {
             let task = builder.task(None, tid, time);

@@ -5,7 +5,7 @@ use super::{
     calls::{self, Call},
     format::{Record, until_nul},
 };
-use crate::bytes::{Bytes, number};
+use crate::bytes::{Bytes, number, split_number};
 use foldhash::HashMap;
 use memchr::{memchr_iter, memmem};
 use std::borrow::Cow;
@@ -49,9 +49,16 @@ pub(crate) enum Meaning<'a> {
         function: Cow<'a, str>,
     },
     Call(Call<'a>),
-    /// A value of one CPU: the track's name, its unit, the CPU and the value.
-    CpuCounter(&'static str, &'static str, u32, i64),
-    ClockRate(&'a [u8], i64),
+    CpuCounter {
+        name: &'static str,
+        unit: &'static str,
+        cpu: u32,
+        value: i64,
+    },
+    ClockRate {
+        name: &'a [u8],
+        rate: i64,
+    },
     Begin {
         pid: i32,
         name: &'a [u8],
@@ -127,6 +134,29 @@ enum Class {
     Other,
 }
 
+/// The class of the events of a name, and the binary fields that it needs, in the order in which it asks for them.
+fn classify(name: &str) -> (Class, &'static [&'static str]) {
+    match name {
+        "sched_switch" => {
+            (Class::Switch, &["prev_comm", "prev_pid", "prev_prio", "next_comm", "next_pid", "next_prio", "prev_state"])
+        }
+        "sched_waking" | "sched_wakeup" | "sched_wakeup_new" => (Class::Wake, &["comm", "pid", "prio"]),
+        "task_newtask" => (Class::Birth, &["pid", "clone_flags"]),
+        "task_rename" => (Class::Rename, &["pid", "newcomm"]),
+        "sched_blocked_reason" => (Class::Blocked, &["pid", "caller"]),
+        "funcgraph_entry" => (Class::GraphEntry, &["func", "depth"]),
+        "funcgraph_exit" => (Class::GraphExit, &["calltime", "depth", "rettime"]),
+        "function" => (Class::Function, &["ip", "parent_ip"]),
+        "kernel_stack" => (Class::Stack, &["size", "caller"]),
+        "cpu_frequency" => (Class::Frequency, &["state", "cpu_id"]),
+        "cpu_idle" => (Class::Idle, &["state", "cpu_id"]),
+        "clock_set_rate" => (Class::ClockRate, &["name", "state"]),
+        "clk_set_rate" => (Class::ClockRate, &["name", "rate"]),
+        "tracing_mark_write" => (Class::Marker, &["buf"]),
+        _ => (Class::Other, &[]),
+    }
+}
+
 /// Reads the events of one kind.
 pub(crate) struct Interpreter {
     class: Class,
@@ -150,26 +180,7 @@ impl Interpreter {
     }
 
     fn of(name: &str, payload: Payload) -> Self {
-        let (class, names): (_, &[&str]) = match name {
-            "sched_switch" => (
-                Class::Switch,
-                &["prev_comm", "prev_pid", "prev_prio", "next_comm", "next_pid", "next_prio", "prev_state"],
-            ),
-            "sched_waking" | "sched_wakeup" | "sched_wakeup_new" => (Class::Wake, &["comm", "pid", "prio"]),
-            "task_newtask" => (Class::Birth, &["pid", "clone_flags"]),
-            "task_rename" => (Class::Rename, &["pid", "newcomm"]),
-            "sched_blocked_reason" => (Class::Blocked, &["pid", "caller"]),
-            "funcgraph_entry" => (Class::GraphEntry, &["func", "depth"]),
-            "funcgraph_exit" => (Class::GraphExit, &["calltime", "depth", "rettime"]),
-            "function" => (Class::Function, &["ip", "parent_ip"]),
-            "kernel_stack" => (Class::Stack, &["size", "caller"]),
-            "cpu_frequency" => (Class::Frequency, &["state", "cpu_id"]),
-            "cpu_idle" => (Class::Idle, &["state", "cpu_id"]),
-            "clock_set_rate" => (Class::ClockRate, &["name", "state"]),
-            "clk_set_rate" => (Class::ClockRate, &["name", "rate"]),
-            "tracing_mark_write" => (Class::Marker, &["buf"]),
-            _ => (Class::Other, &[]),
-        };
+        let (class, names) = classify(name);
         let position = |index: usize| match payload {
             Payload::Binary(record) => record.format.position(names.get(index)?),
             Payload::Text(_) | Payload::Decoded(_) => None,
@@ -194,8 +205,8 @@ impl Interpreter {
     #[inline]
     fn read_binary<'a>(&mut self, record: Record<'a>) -> Option<Meaning<'a>> {
         let fields = self.fields;
-        let (text, integer) =
-            (|at: usize| record.bytes(fields[at]).map(until_nul), |at: usize| record.integer(fields[at]));
+        let text = |at: usize| record.bytes(fields[at]).map(until_nul);
+        let integer = |at: usize| record.integer(fields[at]);
         let function = |address: i64| match record.kernel.symbol(address as u64) {
             Some((name, _)) => Cow::Borrowed(name),
             None => Cow::Owned(format!("{address:#x}")),
@@ -206,15 +217,14 @@ impl Interpreter {
                 let state = *self.states.entry(integer(6)?).or_insert_with(|| {
                     let mut printed = Vec::new();
                     record.print(&mut printed);
-                    memmem::rfind(&printed, b"prev_state=")
-                        .map_or(EndState::SLEEPING, |at| state_letter(&printed[at + 11..]))
+                    after_last(&printed, b"prev_state=").map_or(EndState::SLEEPING, end_state)
                 });
                 Meaning::Switch { from: task(0)?, state, to: task(3)? }
             }
             Class::Wake => Meaning::Wake(task(0)?),
             Class::Birth => birth(integer(0)?, integer(1)?),
             Class::Frequency | Class::Idle => self.cpu_counter(integer(0)?, integer(1)?),
-            Class::ClockRate => Meaning::ClockRate(text(0)?, integer(1)?),
+            Class::ClockRate => Meaning::ClockRate { name: text(0)?, rate: integer(1)? },
             Class::Rename => {
                 Meaning::Rename(Task { tid: integer(0).map_or(-1, |tid| tid as i32), comm: text(1)?, priority: 0 })
             }
@@ -242,44 +252,35 @@ impl Interpreter {
     #[inline]
     fn read_text<'a>(&self, text: &'a [u8]) -> Option<Meaning<'a>> {
         Some(match self.class {
-            Class::Switch if text.starts_with(b"prev_comm=") => {
-                let (from, rest) = keyed_task(&text[10..], b" prev_pid=", b" prev_prio=")?;
-                let state = rest.strip_prefix(b" prev_state=")?;
-                let (to, _) = keyed_task(&state[find(state, b" next_comm=")? + 11..], b" next_pid=", b" next_prio=")?;
-                Meaning::Switch { from, state: state_letter(state), to }
+            Class::Switch => switch_of_text(text)?,
+            Class::Wake => {
+                let (task, _) = match text.strip_prefix(b"comm=") {
+                    Some(rest) => keyed_task(rest, b" pid=", b" prio=")?,
+                    None => short_task(text)?,
+                };
+                Meaning::Wake(task)
             }
-            Class::Switch => {
-                let arrow = memmem::find(text, b" ==> ")?;
-                let (from, state) = short_task(&text[..arrow])?;
-                Meaning::Switch {
-                    from,
-                    state: state_letter(state.trim_ascii_start()),
-                    to: short_task(&text[arrow + 5..])?.0,
-                }
-            }
-            Class::Wake if text.starts_with(b"comm=") => Meaning::Wake(keyed_task(&text[5..], b" pid=", b" prio=")?.0),
-            Class::Wake => Meaning::Wake(short_task(text)?.0),
             Class::Birth => {
-                let flags = text[memmem::rfind(text, b" clone_flags=")? + 13..].split(|byte| *byte == b' ').next()?;
+                let flags = after_last(text, b" clone_flags=")?.split(|byte| *byte == b' ').next()?;
                 let flags = u64::from_str_radix(str::from_utf8(flags).ok()?.trim_start_matches("0x"), 16).ok()?;
-                birth(signed(text.strip_prefix(b"pid=")?)?.0, flags as i64)
+                birth(signed(text.strip_prefix(b"pid=")?)?, flags as i64)
             }
             Class::Frequency | Class::Idle => {
-                let (state, rest) = signed(text.strip_prefix(b"state=")?)?;
-                self.cpu_counter(state, signed(rest.strip_prefix(b" cpu_id=")?)?.0)
+                let (state, rest) = split_signed(text.strip_prefix(b"state=")?)?;
+                self.cpu_counter(state, signed(rest.strip_prefix(b" cpu_id=")?)?)
             }
             Class::ClockRate => {
                 let (name, rest) = text.split_at(find(text, b" ")?);
-                Meaning::ClockRate(name, signed(rest.strip_prefix(b" state=").unwrap_or(&rest[1..]))?.0)
+                Meaning::ClockRate { name, rate: signed(rest.strip_prefix(b" state=").unwrap_or(&rest[1..]))? }
             }
             Class::Rename => {
-                let tid = text.strip_prefix(b"pid=").and_then(signed).map_or(-1, |(tid, _)| tid as i32);
-                let name = &text[find(text, b" newcomm=")? + 9..];
+                let tid = text.strip_prefix(b"pid=").and_then(signed).map_or(-1, |tid| tid as i32);
+                let name = after(text, b" newcomm=")?;
                 Meaning::Rename(Task { tid, comm: &name[..memmem::rfind(name, b" oom_score_adj=")?], priority: 0 })
             }
             Class::Blocked => Meaning::Blocked {
-                tid: signed(text.strip_prefix(b"pid=")?)?.0 as i32,
-                function: calls::function_name(&text[find(text, b" caller=")? + 8..]),
+                tid: signed(text.strip_prefix(b"pid=")?)? as i32,
+                function: calls::function_name(after(text, b" caller=")?),
             },
             Class::GraphEntry | Class::GraphExit => Meaning::Call(calls::parse_graph(text)?),
             Class::Function => Meaning::Call(calls::parse_function(text)?),
@@ -294,12 +295,12 @@ impl Interpreter {
 }
 
 pub(crate) fn frequency(kilohertz: i64, cpu: i64) -> Meaning<'static> {
-    Meaning::CpuCounter("cpufreq", "kHz", cpu as u32, kilohertz)
+    Meaning::CpuCounter { name: "cpufreq", unit: "kHz", cpu: cpu as u32, value: kilohertz }
 }
 
 pub(crate) fn idle(state: i64, cpu: i64) -> Meaning<'static> {
     // Leaving idle is -1, printed as unsigned.
-    Meaning::CpuCounter("cpuidle", "state", cpu as u32, (state as i32).into())
+    Meaning::CpuCounter { name: "cpuidle", unit: "state", cpu: cpu as u32, value: (state as i32).into() }
 }
 
 pub(crate) fn birth(tid: i64, clone_flags: i64) -> Meaning<'static> {
@@ -313,9 +314,39 @@ fn find(text: &[u8], needle: &[u8]) -> Option<usize> {
 }
 
 #[inline]
-fn signed(text: &[u8]) -> Option<(i64, &[u8])> {
+fn after<'a>(text: &'a [u8], key: &[u8]) -> Option<&'a [u8]> {
+    Some(&text[find(text, key)? + key.len()..])
+}
+
+fn after_last<'a>(text: &'a [u8], key: &[u8]) -> Option<&'a [u8]> {
+    Some(&text[memmem::rfind(text, key)? + key.len()..])
+}
+
+/// The fields of a `sched_switch`, as the kernel or trace-cmd prints them.
+#[inline]
+fn switch_of_text(text: &[u8]) -> Option<Meaning<'_>> {
+    if let Some(keyed) = text.strip_prefix(b"prev_comm=") {
+        let (from, rest) = keyed_task(keyed, b" prev_pid=", b" prev_prio=")?;
+        let state = rest.strip_prefix(b" prev_state=")?;
+        let (to, _) = keyed_task(after(state, b" next_comm=")?, b" next_pid=", b" next_prio=")?;
+        return Some(Meaning::Switch { from, state: end_state(state), to });
+    }
+    const ARROW: &[u8] = b" ==> ";
+    let arrow = memmem::find(text, ARROW)?;
+    let (from, state) = short_task(&text[..arrow])?;
+    let (to, _) = short_task(&text[arrow + ARROW.len()..])?;
+    Some(Meaning::Switch { from, state: end_state(state.trim_ascii_start()), to })
+}
+
+#[inline]
+fn signed(text: &[u8]) -> Option<i64> {
+    split_signed(text).map(|(value, _)| value)
+}
+
+#[inline]
+fn split_signed(text: &[u8]) -> Option<(i64, &[u8])> {
     let digits = text.strip_prefix(b"-");
-    let (value, _, rest) = number(digits.unwrap_or(text))?;
+    let (value, rest) = split_number(digits.unwrap_or(text))?;
     Some((if digits.is_some() { (value as i64).wrapping_neg() } else { value as i64 }, rest))
 }
 
@@ -323,72 +354,87 @@ fn signed(text: &[u8]) -> Option<(i64, &[u8])> {
 #[inline]
 fn keyed_task<'a>(text: &'a [u8], tid_key: &[u8], priority_key: &[u8]) -> Option<(Task<'a>, &'a [u8])> {
     let (comm, rest) = text.split_at(find(text, tid_key)?);
-    let (tid, rest) = signed(&rest[tid_key.len()..])?;
-    let (priority, rest) = signed(rest.strip_prefix(priority_key)?)?;
+    let (tid, rest) = split_signed(&rest[tid_key.len()..])?;
+    let (priority, rest) = split_signed(rest.strip_prefix(priority_key)?)?;
     Some((Task { comm, tid: tid as i32, priority: priority as i32 }, rest))
 }
 
 /// trace-cmd's `NAME:1 [120]`.
 pub(crate) fn short_task(text: &[u8]) -> Option<(Task<'_>, &[u8])> {
     memchr_iter(b':', text).find_map(|colon| {
-        let (tid, rest) = signed(&text[colon + 1..])?;
-        let (priority, rest) = signed(rest.strip_prefix(b" [")?)?;
+        let (tid, rest) = split_signed(&text[colon + 1..])?;
+        let (priority, rest) = split_signed(rest.strip_prefix(b" [")?)?;
         Some((Task { comm: &text[..colon], tid: tid as i32, priority: priority as i32 }, rest.strip_prefix(b"]")?))
     })
 }
 
 #[inline]
-fn state_letter(text: &[u8]) -> EndState {
+fn end_state(text: &[u8]) -> EndState {
     EndState::from_letter(match number(text) {
         // Printed raw. Bits from 8 up mark a preempted task, which is still runnable.
-        Some((bits, ..)) => *b"SDTtXZxI".get(bits.trailing_zeros() as usize).unwrap_or(&b'R'),
+        Some(bits) => *b"SDTtXZxI".get(bits.trailing_zeros() as usize).unwrap_or(&b'R'),
         None => text.first().copied().filter(u8::is_ascii_alphabetic).unwrap_or(b'S'),
     })
+}
+
+/// The text before its first bar, and after it.
+#[inline]
+fn split_first(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    memchr::memchr(b'|', text).map(|bar| (&text[..bar], &text[bar + 1..]))
+}
+
+/// The same for its last.
+#[inline]
+fn split_last(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    memchr::memrchr(b'|', text).map(|bar| (&text[..bar], &text[bar + 1..]))
+}
+
+/// `NAME|VALUE`, where the name may hold bars.
+#[inline]
+fn counter(pid: i32, text: &[u8]) -> Option<Meaning<'_>> {
+    let (name, value) = split_last(text)?;
+    let value: f64 = str::from_utf8(value).ok()?.parse().ok()?;
+    value.is_finite().then_some(Meaning::Counter { pid, name, value })
 }
 
 /// atrace's markers: a letter, the process, and more, separated by bars.
 #[inline]
 pub(crate) fn marker(text: &[u8]) -> Option<Meaning<'_>> {
-    fn split(text: &[u8], at: Option<usize>) -> Option<(&[u8], &[u8])> {
-        at.map(|at| (&text[..at], &text[at + 1..]))
+    let text = text.trim_ascii_end();
+    if matches!(text, [b'E'] | [b'E', b'|', ..]) {
+        return Some(Meaning::End);
     }
-    let (first, last) =
-        (|text| split(text, memchr::memchr(b'|', text)), |text| split(text, memchr::memrchr(b'|', text)));
-    let (letter, rest) = match text.trim_ascii_end() {
-        [b'E'] | [b'E', b'|', ..] => return Some(Meaning::End),
-        [letter, b'|', rest @ ..] => (letter, rest),
-        _ => return None,
-    };
-    let (pid, rest) = signed(rest)?;
-    let (pid, rest) = (pid as i32, rest.strip_prefix(b"|")?);
+    let [letter, b'|', rest @ ..] = text else { return None };
+    let (pid, rest) = split_signed(rest)?;
+    let pid = pid as i32;
+    let rest = rest.strip_prefix(b"|")?;
     Some(match letter {
         b'B' => Meaning::Begin { pid, name: rest },
         b'I' => Meaning::Instant { pid, track: None, name: rest },
-        b'N' => first(rest).map(|(track, name)| Meaning::Instant { pid, track: Some(track), name })?,
-        b'C' => {
-            // The name may hold bars, and Chrome adds a category after the value.
-            let counter = |(name, value)| {
-                Some(Meaning::Counter {
-                    pid,
-                    name,
-                    value: str::from_utf8(value).ok()?.parse().ok().filter(|v: &f64| v.is_finite())?,
-                })
-            };
-            counter(last(rest)?).or_else(|| counter(last(last(rest)?.0)?))?
+        b'N' => {
+            let (track, name) = split_first(rest)?;
+            Meaning::Instant { pid, track: Some(track), name }
         }
-        b'S' => last(rest).map(|(name, cookie)| Meaning::AsyncBegin {
-            pid,
-            track: name,
-            name,
-            cookie,
-            repeat: Repeat::IsIgnored,
-        })?,
-        b'F' => last(rest).map(|(track, cookie)| Meaning::AsyncEnd { pid, track, cookie })?,
+        // Chrome adds a category after the value.
+        b'C' => counter(pid, rest).or_else(|| split_last(rest).and_then(|(shorter, _)| counter(pid, shorter)))?,
+        b'S' => {
+            let (name, cookie) = split_last(rest)?;
+            Meaning::AsyncBegin { pid, track: name, name, cookie, repeat: Repeat::IsIgnored }
+        }
+        b'F' => {
+            let (track, cookie) = split_last(rest)?;
+            Meaning::AsyncEnd { pid, track, cookie }
+        }
         b'G' => {
-            let (track, rest) = first(rest)?;
-            last(rest).map(|(name, cookie)| Meaning::AsyncBegin { pid, track, name, cookie, repeat: Repeat::Nests })?
+            let (track, rest) = split_first(rest)?;
+            let (name, cookie) = split_last(rest)?;
+            Meaning::AsyncBegin { pid, track, name, cookie, repeat: Repeat::Nests }
         }
-        b'H' => Meaning::AsyncEnd { pid, track: first(rest)?.0, cookie: last(rest)?.1 },
+        b'H' => {
+            let (track, _) = split_first(rest)?;
+            let (_, cookie) = split_last(rest)?;
+            Meaning::AsyncEnd { pid, track, cookie }
+        }
         _ => return None,
     })
 }

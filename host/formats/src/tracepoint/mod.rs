@@ -1,17 +1,19 @@
 //! The kernel's trace events, whichever container holds them: ftrace's files, perf.data or a Perfetto trace.
 //!
 //! A container gives [`Raw`] events. [`meaning`] picks out those that the model knows, and [`import`] tells the
-//! builder of them, with [`calls`] for those that show kernel functions. The events themselves are not kept: an
+//! builder of them, with [`calls`] for those that show kernel functions. The events themselves are not kept then: an
 //! exporter that wants them has the container read again ([`replay`]).
 
 pub(crate) mod calls;
 mod expression;
 pub(crate) mod format;
 mod import;
+mod kept;
 pub(crate) mod meaning;
 mod printf;
 mod replay;
 pub(crate) mod schema;
+mod text_fields;
 
 use crate::Result;
 pub(crate) use import::{Importer, Switches};
@@ -21,6 +23,11 @@ use tracehost_model::{Builder, Fields, Time};
 /// An event that its container has taken apart itself.
 pub(crate) trait Decoded: Fields {
     fn meaning(&self) -> Option<meaning::Meaning<'_>>;
+
+    /// Only an event that may not become a run, a slice or a counter needs to say.
+    fn stored(&self) -> Stored<'_> {
+        Stored { context: 0, bytes: &[] }
+    }
 }
 
 /// An event's fields.
@@ -29,6 +36,28 @@ pub(crate) enum Payload<'a> {
     Text(&'a [u8]),
     Binary(format::Record<'a>),
     Decoded(&'a dyn Decoded),
+}
+
+/// A payload in a form that can be kept.
+#[derive(Clone, Copy)]
+pub(crate) struct Stored<'a> {
+    /// What its container needs to know beside the bytes.
+    pub context: u64,
+    pub bytes: &'a [u8],
+}
+
+impl<'a> Payload<'a> {
+    fn stored(self) -> Stored<'a> {
+        match self {
+            Self::Text(bytes) | Self::Binary(format::Record { data: bytes, .. }) => Stored { context: 0, bytes },
+            Self::Decoded(event) => event.stored(),
+        }
+    }
+}
+
+/// Makes a container's payloads again from their stored form.
+pub(crate) trait Reviver: Send + Sync {
+    fn revive(&self, stored: Stored, visit: &mut dyn FnMut(Payload));
 }
 
 /// One event as a container holds it.
@@ -53,6 +82,10 @@ pub(crate) struct Raw<'a> {
 pub(crate) trait Events: Send {
     /// Shows some more events to `visit`, and says whether there may be more still.
     fn advance(&mut self, visit: &mut dyn FnMut(&Raw)) -> Result<bool>;
+    /// None if reading the container again is no slower than reading a copy of its events.
+    fn reviver(&self) -> Option<Arc<dyn Reviver>> {
+        None
+    }
     /// Tells the builder what the container says besides its events.
     fn finish(&mut self, builder: &mut Builder) -> Result<()>;
 }
@@ -63,7 +96,8 @@ pub(crate) type Opener = Arc<dyn Fn() -> Result<Box<dyn Events>> + Send + Sync>;
 /// Reads all of a container that sees whole CPUs.
 pub(crate) fn import(open: Opener, builder: &mut Builder) -> Result<()> {
     let _span = tracing::debug_span!("trace").entered();
-    let (mut events, mut importer) = (open()?, Importer::new(Switches::OfCpus, builder));
+    let mut events = open()?;
+    let mut importer = Importer::new(Switches::OfCpus, builder);
     while events.advance(&mut |event| importer.add(event, builder))? {}
     events.finish(builder)?;
     importer.finish(open, builder);

@@ -1,71 +1,139 @@
-//! Reading a trace again, for exporters that want every event.
+//! Reading a trace's events again, for the exporters that want them.
+//!
+//! Most of those want only the events that did not become runs, slices or counters. These are usually few, so the
+//! first cursor keeps them, and later ones parse nothing. The others are the bulk of a trace, and copying them would
+//! cost about as much as parsing them again.
 
 use super::{
-    Events, Opener, Payload,
-    meaning::{Interpreter, Meaning, short_task},
+    Events, Opener, Payload, Raw, Reviver,
+    kept::{Keeper, Kept},
+    meaning::{Interpreter, Meaning},
+    text_fields,
 };
-use foldhash::HashMap;
 use std::{
-    io::{self, Write},
-    sync::Arc,
+    io,
+    sync::{Arc, OnceLock},
 };
 use tracehost_model::{ClockMap, EventSource, EventStream, Fields, KindId, ThreadHistory, Time, TraceEvent, Value};
 
-#[derive(Clone)]
-pub(super) struct Replay {
+/// How many events a trace has.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Counts {
+    pub all: u64,
+    pub unmodelled: u64,
+}
+
+pub(super) struct Trace {
     pub open: Opener,
     pub clock: ClockMap,
-    pub threads: Arc<ThreadHistory>,
+    pub threads: ThreadHistory,
+    /// By the container's own numbers.
     pub kinds: Vec<KindId>,
+    pub counts: Counts,
+    pub kept: OnceLock<Arc<Kept>>,
+}
+
+pub(super) struct Replay(pub Arc<Trace>);
+
+/// Which events a cursor wants.
+#[derive(Clone, Copy, PartialEq)]
+enum Wanted {
+    All,
+    Unmodelled,
 }
 
 struct Stream {
-    replay: Replay,
+    trace: Arc<Trace>,
+    wanted: Wanted,
+    /// None once they have ended.
     events: Option<Box<dyn Events>>,
-    interpreters: HashMap<usize, Interpreter>,
+    /// By the container's own numbers.
+    interpreters: Vec<Option<Interpreter>>,
+    keeping: Option<(Keeper, Arc<dyn Reviver>)>,
+}
+
+impl Replay {
+    fn parse(&self, wanted: Wanted) -> io::Result<Box<dyn EventStream>> {
+        let Self(trace) = self;
+        let Counts { all, unmodelled } = trace.counts;
+        let has_any = wanted == Wanted::All || unmodelled > 0;
+        let events = has_any.then(|| (trace.open)()).transpose().map_err(io::Error::other)?;
+        let is_worth_keeping = trace.kept.get().is_none() && unmodelled <= all / 2;
+        let reviver = events.as_ref().filter(|_| is_worth_keeping).and_then(|events| events.reviver());
+        let keeping = reviver.map(|reviver| (Keeper::default(), reviver));
+        Ok(Box::new(Stream { trace: trace.clone(), wanted, events, interpreters: Vec::new(), keeping }))
+    }
 }
 
 impl EventSource for Replay {
     fn open(&self) -> io::Result<Box<dyn EventStream>> {
-        let events = Some((self.open)().map_err(io::Error::other)?);
-        Ok(Box::new(Stream { replay: self.clone(), events, interpreters: HashMap::default() }))
+        self.parse(Wanted::All)
+    }
+
+    fn open_unmodelled(&self) -> io::Result<Box<dyn EventStream>> {
+        let Self(trace) = self;
+        match trace.kept.get() {
+            Some(kept) => kept.clone().open(),
+            None => self.parse(Wanted::Unmodelled),
+        }
+    }
+}
+
+impl Stream {
+    #[inline]
+    fn show(&mut self, raw: &Raw, visit: &mut dyn FnMut(TraceEvent<'_>)) {
+        // The kind or the thread is missing only if the file has changed since it was first read.
+        let Some(&kind) = self.trace.kinds.get(raw.kind).filter(|kind| **kind != KindId::NONE) else { return };
+        if self.interpreters.len() <= raw.kind {
+            self.interpreters.resize_with(raw.kind + 1, || None);
+        }
+        let meaning = self.interpreters[raw.kind].get_or_insert_with(|| Interpreter::new(raw)).read(raw.payload);
+        let modelled = meaning.as_ref().is_some_and(Meaning::becomes_a_row);
+        if modelled && self.wanted == Wanted::Unmodelled {
+            return;
+        }
+        let time = self.trace.clock.convert(raw.time).known().unwrap_or(Time::ZERO);
+        let Some(thread) = self.trace.threads.at(raw.tid, time) else { return };
+        let fields = &PayloadFields { payload: raw.payload, meaning };
+        let event = TraceEvent { time, kind, cpu: raw.cpu, thread, flags: raw.flags, fields, modelled };
+        if !modelled && let Some((keeper, _)) = &mut self.keeping {
+            keeper.add(&event, raw.payload.stored());
+        }
+        visit(event);
     }
 }
 
 impl EventStream for Stream {
     fn next_batch(&mut self, visit: &mut dyn FnMut(TraceEvent<'_>)) -> io::Result<bool> {
-        let Self { replay, events: Some(events), interpreters } = self else { return Ok(false) };
-        let more = events.advance(&mut |event| {
-            let time = replay.clock.convert(event.time).known().unwrap_or(Time::ZERO);
-            // Either is missing only if the file has changed since it was first read.
-            let kind = replay.kinds.get(event.kind).filter(|kind| **kind != KindId::NONE);
-            let Some((&kind, thread)) = kind.zip(replay.threads.at(event.tid, time)) else { return };
-            let meaning = interpreters.entry(event.kind).or_insert_with(|| Interpreter::new(event)).read(event.payload);
-            let modelled = meaning.as_ref().is_some_and(Meaning::becomes_a_row);
-            let fields = &Interpreted { payload: event.payload, meaning };
-            visit(TraceEvent { time, kind, cpu: event.cpu, thread, flags: event.flags, fields, modelled });
-        });
-        if !more.map_err(io::Error::other)? {
-            self.events = None;
+        let Some(mut events) = self.events.take() else { return Ok(false) };
+        if events.advance(&mut |raw| self.show(raw, visit)).map_err(io::Error::other)? {
+            self.events = Some(events);
+        } else if let Some((keeper, reviver)) = self.keeping.take() {
+            self.trace.kept.get_or_init(|| keeper.finish(reviver).into());
         }
         Ok(true)
     }
 }
 
-struct Interpreted<'a> {
-    payload: Payload<'a>,
-    meaning: Option<Meaning<'a>>,
+/// An event's fields, whatever its container.
+pub(super) struct PayloadFields<'a> {
+    pub payload: Payload<'a>,
+    pub meaning: Option<Meaning<'a>>,
 }
 
-impl Fields for Interpreted<'_> {
+impl PayloadFields<'_> {
+    fn with_kernel_text(&self, text: &[u8], take: impl FnOnce(&[u8])) {
+        let rewritten = self.meaning.as_ref().and_then(|meaning| text_fields::as_kernel_prints(text, meaning));
+        take(rewritten.as_deref().unwrap_or(text));
+    }
+}
+
+impl Fields for PayloadFields<'_> {
     fn print(&self, out: &mut Vec<u8>) {
         match self.payload {
             Payload::Binary(record) => record.print(out),
             Payload::Decoded(event) => event.print(out),
-            Payload::Text(text) => match self.meaning.as_ref().and_then(|meaning| as_kernel_prints(text, meaning)) {
-                Some(line) => out.extend(line),
-                None => out.extend_from_slice(text),
-            },
+            Payload::Text(text) => self.with_kernel_text(text, |text| out.extend_from_slice(text)),
         }
     }
 
@@ -73,48 +141,7 @@ impl Fields for Interpreted<'_> {
         match self.payload {
             Payload::Binary(record) => record.for_each(visit),
             Payload::Decoded(event) => event.for_each(visit),
-            Payload::Text(text) => pairs(text, visit),
+            Payload::Text(text) => self.with_kernel_text(text, |text| text_fields::for_each(text, visit)),
         }
     }
-}
-
-/// The `name=value` pairs of a text event. A value runs up to the next new name, and what precedes all is `text`.
-fn pairs(text: &[u8], visit: &mut dyn FnMut(&str, Value<'_>)) {
-    const MAX_FIELDS: usize = 64;
-    // Each name, where it starts, and where its value starts.
-    let (mut names, mut offset) = (vec![("text", 0, 0)], 0);
-    for word in text.split(|byte| *byte == b' ') {
-        let length = word.iter().take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_').count();
-        let name = str::from_utf8(&word[..length]).unwrap_or_default();
-        let is_new = names.len() < MAX_FIELDS && names[1..].iter().all(|known| known.0 != name);
-        if length > 0 && word.get(length) == Some(&b'=') && is_new {
-            names.push((name, offset, offset + length + 1));
-        }
-        offset += word.len() + 1;
-    }
-    for (index, (name, _, start)) in names.iter().enumerate() {
-        let value = text[*start..names.get(index + 1).map_or(text.len(), |next| next.1)].trim_ascii_end();
-        match str::from_utf8(value).ok().and_then(|value| value.parse().ok()) {
-            Some(number) => visit(name, Value::Signed(number)),
-            None if index == 0 && value.is_empty() => {}
-            None => visit(name, Value::Text(value)),
-        }
-    }
-}
-
-/// trace-cmd prints scheduler events in ways of its own. None: `text` is the kernel's already.
-fn as_kernel_prints(text: &[u8], meaning: &Meaning) -> Option<Vec<u8>> {
-    let mut out = Vec::new();
-    match meaning {
-        Meaning::Switch { from, state, to } if !text.starts_with(b"prev_comm=") || !text.contains(&b'>') => {
-            super::meaning::print_switch(from, *state, to, &mut out);
-        }
-        Meaning::Wake(task) if !text.starts_with(b"comm=") => {
-            let rest = String::from_utf8_lossy(short_task(text)?.1).replace("CPU:", "target_cpu=");
-            let comm = String::from_utf8_lossy(task.comm);
-            write!(out, "comm={comm} pid={} prio={}{rest}", task.tid, task.priority).ok()?;
-        }
-        _ => return None,
-    }
-    Some(out)
 }

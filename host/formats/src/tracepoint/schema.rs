@@ -1,7 +1,7 @@
 //! The description of a kernel's events that starts a trace.dat, and that perf.data holds as its tracing data.
 
 use super::{
-    Payload, Raw, expression, flag_letters,
+    Payload, Raw, Reviver, Stored, expression, flag_letters,
     format::{Format, Kernel, Record},
 };
 use crate::bytes::Bytes;
@@ -37,9 +37,14 @@ pub(crate) fn sized<'a>(bytes: &mut Bytes<'a>, size_bytes: usize) -> Option<&'a 
 impl Schema {
     /// As much of perf's tracing data as is whole.
     pub fn of_tracing_data(data: &[u8]) -> Self {
-        let (mut schema, mut bytes) = (Self::default(), Bytes::new(data, false));
+        let mut schema = Self::default();
+        let mut bytes = Bytes::little_endian(data);
         if schema.start(&mut bytes).is_some() {
-            (section::HEADER_INFO..=section::PRINTK).try_for_each(|section| schema.section(section, &mut bytes));
+            for section in section::HEADER_INFO..=section::PRINTK {
+                if schema.section(section, &mut bytes).is_none() {
+                    break;
+                }
+            }
         }
         schema
     }
@@ -78,7 +83,8 @@ impl Schema {
                 let entry = |line: &str| {
                     let (address, text) = line.split_once(" : \"")?;
                     let address = u64::from_str_radix(address.trim_start_matches("0x"), 16).ok()?;
-                    Some((address, expression::unescape(text)?.0))
+                    let (string, _) = expression::unescape(text)?;
+                    Some((address, string))
                 };
                 self.kernel.strings = String::from_utf8_lossy(sized(bytes, 4)?).lines().filter_map(entry).collect();
             }
@@ -95,7 +101,9 @@ impl Schema {
         for _ in 0..bytes.u32()? {
             let mut format = Format::parse(sized(bytes, 8)?);
             format.system = system.chars().take(64).collect();
-            if let (Ok(id), false) = (u16::try_from(format.id), format.name.is_empty()) {
+            if let Ok(id) = u16::try_from(format.id)
+                && !format.name.is_empty()
+            {
                 self.positions.resize(self.positions.len().max(usize::from(id) + 1), None);
                 self.positions[usize::from(id)] = Some(self.formats.len() as u32);
                 self.formats.push(format);
@@ -114,7 +122,9 @@ impl Schema {
     pub fn with_event<T>(&self, data: &[u8], visit: impl FnOnce(Raw) -> T) -> Option<T> {
         let mut common = Bytes::new(data, self.kernel.big_endian);
         let kind = (*self.positions.get(usize::from(common.u16()?))?)? as usize;
-        let (flags, tid, format) = (flag_letters(common.u8()?, common.u8()?), common.i32()?, &self.formats[kind]);
+        let flags = flag_letters(common.u8()?, common.u8()?);
+        let tid = common.i32()?;
+        let format = &self.formats[kind];
         Some(visit(Raw {
             time: Time::UNKNOWN,
             cpu: 0,
@@ -127,5 +137,11 @@ impl Schema {
             payload: Payload::Binary(Record { format, kernel: &self.kernel, data }),
             after_gap: false,
         }))
+    }
+}
+
+impl Reviver for Schema {
+    fn revive(&self, stored: Stored, visit: &mut dyn FnMut(Payload)) {
+        self.with_event(stored.bytes, |event| visit(event.payload));
     }
 }

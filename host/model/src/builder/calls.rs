@@ -233,20 +233,31 @@ impl Builder {
 
     /// An event that is paired once all of its file has been read.
     pub fn queue_slice_event(&mut self, event: SliceEvent) {
-        let (kind, track, length) = match event.phase {
-            Phase::Begin(track) => (queued::BEGIN, track, 0),
-            Phase::End => (queued::END, TrackId::NONE, 0),
-            Phase::Complete(track, length) => (queued::COMPLETE, track, length),
-        };
-        let slice = self.new_slice(track, Span::new(event.time, event.time.after(length)), event.name, event.arguments);
-        // Only on a nested track does the place of a whole slice depend on what is open.
-        if kind == queued::COMPLETE && self.profile.timeline.tracks[track].kind != TrackKind::Nested {
-            self.profile.timeline.slices.push(slice);
-            for step in event.flows {
-                self.add_flow_step(*step, slice.start, slice.flow_end());
+        let SliceEvent { time, name, arguments, .. } = event;
+        match event.phase {
+            Phase::Begin(track) => {
+                let slice = self.new_slice(track, Span::at(time), name, arguments);
+                self.enqueue(queued::BEGIN, slice, event);
             }
-            return;
+            Phase::End => {
+                let slice = self.new_slice(TrackId::NONE, Span::at(time), name, arguments);
+                self.enqueue(queued::END, slice, event);
+            }
+            Phase::Complete(track, length) => {
+                let slice = self.new_slice(track, Span::new(time, time.after(length)), name, arguments);
+                // Only on a nested track does the place of a whole slice depend on what is open.
+                if self.profile.timeline.tracks[track].kind == TrackKind::Nested {
+                    return self.enqueue(queued::COMPLETE, slice, event);
+                }
+                self.profile.timeline.slices.push(slice);
+                for step in event.flows {
+                    self.add_flow_step(*step, slice.start, slice.flow_end());
+                }
+            }
         }
+    }
+
+    fn enqueue(&mut self, kind: u32, slice: Slice, event: SliceEvent) {
         let Lane(key) = event.lane;
         self.calls.queue.push(Queued { slice, key, kind, flow_role: 0 });
         for step in event.flows {

@@ -15,7 +15,8 @@ fn builder() -> Builder {
 /// CPU 0 goes from one tid and name to another.
 fn switch(builder: &mut Builder, time: i64, from: (i32, &str), state: u8, to: (i32, &str)) {
     let time = at(time);
-    let (leaving, coming) = (builder.task(None, from.0, time), builder.living_task(to.0, time));
+    let leaving = builder.task(None, from.0, time);
+    let coming = builder.living_task(to.0, time);
     builder.name_task(leaving, time, from.1.as_bytes());
     builder.name_task(coming, time, to.1.as_bytes());
     builder.cover(time);
@@ -36,7 +37,8 @@ fn cpu_times(profile: &Profile) -> Vec<(&str, u32, u64)> {
 
 #[test]
 fn a_renamed_thread_stays_one_task_and_a_reused_tid_does_not() {
-    let (mut builder, idle) = (builder(), (0, "idle"));
+    let mut builder = builder();
+    let idle = (0, "idle");
     for (start, length, names, state) in
         [(10, 5, ["sh", "sh"], b'S'), (20, 7, ["sh", "cc"], b'X'), (40, 1, ["cc"; 2], b'S')]
     {
