@@ -200,16 +200,14 @@ fn real_intel_pt_recordings_become_bundles_that_lldb_loads() {
 fn any_prefix_or_flipped_bytes_of_any_recording_give_a_result_or_an_error() {
     let (sandbox, rounds) =
         (Sandbox::new(), std::env::var("TRACEHOST_DAMAGE_ROUNDS").map_or(9, |rounds| rounds.parse().unwrap()));
-    for (seed, row) in answers("samples.tsv").iter().chain(&answers("trace-events.tsv")).enumerate() {
-        damage(
-            &sandbox,
-            &fs::read(corpus().join(&row[0])).unwrap(),
-            "in",
-            "run report + perfetto + intel-pt-bundle --force -i in",
-            seed as u64,
-            rounds,
-        );
+    let line = "run report + perfetto + intel-pt-bundle --force -i in";
+    let files = [answers("samples.tsv"), answers("trace-events.tsv")].concat();
+    let mut with_rows = 0;
+    for (seed, row) in (0..).zip(&files) {
+        let check = if row[1] == "0" { survives_damage } else { damage };
+        with_rows += check(&sandbox, &fs::read(corpus().join(&row[0])).unwrap(), "in", line, seed, rounds);
     }
+    assert!(3 * with_rows >= files.len() * rounds, "only {with_rows} damaged files give rows");
     sandbox.sh(&format!("cp -r '{}/oprofile/arm32-cycles' session; chmod -R u+w session", corpus().display()));
     for (seed, file) in walkdir::WalkDir::new(sandbox.path("session"))
         .sort_by_file_name()

@@ -126,10 +126,14 @@ fn r8s_mapping_gives_back_the_methods() {
 #[test]
 fn any_prefix_or_flipped_bytes_give_a_result_or_an_error() {
     let files = answers("stack-samples.tsv").into_iter().map(|row| row[0].clone());
+    let mut tried = 0;
+    let mut with_rows = 0;
     for (seed, file) in (2000..).zip(files.chain([PIXEL, "stacks/multiprocess.json"].map(String::from))) {
         let line = "run report + perfetto + android-metrics + waits --force -i in";
-        damage(&Sandbox::new(), &std::fs::read(corpus().join(file)).unwrap(), "in", line, seed, 9);
+        with_rows += damage(&Sandbox::new(), &std::fs::read(corpus().join(file)).unwrap(), "in", line, seed, 9);
+        tried += 9;
     }
+    assert!(3 * with_rows >= tried, "only {with_rows} of {tried} damaged files give rows");
 }
 
 #[test]

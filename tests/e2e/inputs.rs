@@ -154,7 +154,8 @@ fn any_prefix_or_flipped_bytes_give_a_result_or_an_error() {
     sandbox.write("in", example("perf.data"));
     damage(&sandbox, &example("binary_cache/opt/demo"), "opt/demo", line, 4, 60);
     sandbox.write("c/perf.data", example("perf.data"));
-    damage(&sandbox, &example("capture.json"), "c/capture.json", "run report -i c", 5, 20);
+    // A description that is no longer JSON is refused.
+    survives_damage(&sandbox, &example("capture.json"), "c/capture.json", "run report -i c", 5, 20);
 }
 
 #[cfg(target_os = "linux")]

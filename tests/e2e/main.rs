@@ -25,6 +25,7 @@ mod projects;
 mod promises;
 #[cfg(target_os = "linux")]
 mod recording;
+mod slices;
 #[path = "../support/mod.rs"]
 mod support;
 mod trace_text;

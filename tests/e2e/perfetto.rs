@@ -14,20 +14,20 @@ fn varint(mut value: u64) -> Vec<u8> {
     bytes
 }
 
-fn int(field: u64, value: u64) -> Vec<u8> {
+pub fn int(field: u64, value: u64) -> Vec<u8> {
     [varint(field << 3), varint(value)].concat()
 }
 
-fn text(field: u64, bytes: impl AsRef<[u8]>) -> Vec<u8> {
+pub fn text(field: u64, bytes: impl AsRef<[u8]>) -> Vec<u8> {
     [varint(field << 3 | 2), varint(bytes.as_ref().len() as u64), bytes.as_ref().into()].concat()
 }
 
-fn message(field: u64, parts: &[Vec<u8>]) -> Vec<u8> {
+pub fn message(field: u64, parts: &[Vec<u8>]) -> Vec<u8> {
     text(field, parts.concat())
 }
 
 /// A `TracePacket` of sequence 5.
-fn packet(parts: &[Vec<u8>]) -> Vec<u8> {
+pub fn packet(parts: &[Vec<u8>]) -> Vec<u8> {
     message(1, &[parts.concat(), int(10, 5)])
 }
 

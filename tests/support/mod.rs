@@ -338,9 +338,26 @@ impl Random {
     }
 }
 
+/// Whether a report has a row of any table. Each such row has a number, and follows a heading.
+fn has_rows(ran: &Ran) -> bool {
+    ran.out.lines().skip(2).any(|line| line.contains(|digit| ('1'..='9').contains(&digit)))
+}
+
+/// As [`survives_damage`], for a file that has rows. It must give them, and so must a fair share of its damaged copies,
+/// or a reader could pass by refusing everything. Gives how many of those did.
+pub fn damage(sandbox: &Sandbox, original: &[u8], place: &str, line: &str, seed: u64, rounds: usize) -> usize {
+    let whole = sandbox.write(place, original).run(line);
+    assert!(has_rows(&whole), "the undamaged file of seed {seed} gives no rows: {whole:?}");
+    let with_rows = survives_damage(sandbox, original, place, line, seed, rounds);
+    assert!(with_rows >= rounds / 10, "only {with_rows} of {rounds} damaged files of seed {seed} give rows");
+    with_rows
+}
+
 /// Any prefix of a recording, and any flipped bytes, must give a result or an error. On Linux the heap is held to
-/// 1 GB and the time to 10 s of CPU, so that passing either is a signal, and so a failure.
-pub fn damage(sandbox: &Sandbox, original: &[u8], place: &str, line: &str, seed: u64, rounds: usize) {
+/// 1 GB and the time to 10 s of CPU, so that passing either is a signal, and so a failure. `line` must print a report.
+/// Gives how many of the damaged copies gave rows.
+pub fn survives_damage(sandbox: &Sandbox, original: &[u8], place: &str, line: &str, seed: u64, rounds: usize) -> usize {
+    let mut with_rows = 0;
     let mut random = Random(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1);
     for round in 0..rounds {
         let mut bytes = original.to_vec();
@@ -366,5 +383,7 @@ pub fn damage(sandbox: &Sandbox, original: &[u8], place: &str, line: &str, seed:
             fs::write(&kept, bytes).unwrap();
             panic!("{} ended with {:?}: {}", kept.display(), ran.status, ran.err);
         }
+        with_rows += usize::from(has_rows(&ran));
     }
+    with_rows
 }

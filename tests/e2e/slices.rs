@@ -1,0 +1,114 @@
+//! Begins are paired with ends by one set of rules, whatever the format.
+
+use crate::{
+    perfetto::{int, message, packet, text},
+    support::*,
+};
+use serde_json::{Value, json};
+
+const BEGIN: u64 = 1;
+const END: u64 = 2;
+
+/// Each name's count of slices and their total length, in the order of names.
+fn totals(trace: impl AsRef<[u8]>) -> Value {
+    let report = Sandbox::new().write("t", trace).report("-i t");
+    let rows = report["trace"]["slices"].as_array().unwrap().iter();
+    let mut totals: Vec<Value> = rows.map(|row| json!([row["name"], row["count"], row["total_ns"]])).collect();
+    totals.sort_by_key(Value::to_string);
+    totals.into()
+}
+
+/// The arguments of a trace's slices, as `chrome-json` has them.
+fn arguments(trace: impl AsRef<[u8]>) -> Vec<Value> {
+    let exported = Sandbox::new().write("t", trace).run("run chrome-json -o - -i t").json();
+    let slices = exported["traceEvents"].as_array().unwrap().iter().filter(|event| event["ph"] == "X");
+    slices.map(|slice| slice["args"].clone()).collect()
+}
+
+/// One marker of thread 7 in each microsecond.
+fn markers(markers: &[&str]) -> String {
+    let line = |(time, marker)| format!("app-7 [000] ...1 1.{time:06}: tracing_mark_write: {marker}\n");
+    markers.iter().enumerate().map(line).collect()
+}
+
+/// A `TrackEvent` on track 1.
+fn track_event(time: u64, parts: &[Vec<u8>]) -> Vec<u8> {
+    packet(&[int(8, time), message(11, &[int(11, 1), parts.concat()])])
+}
+
+/// The descriptor of track 1, as that of thread 8.
+fn thread_track() -> Vec<u8> {
+    packet(&[message(60, &[int(1, 1), message(4, &[int(1, 7), int(2, 8)])])])
+}
+
+#[test]
+fn very_deep_nesting_ends_no_parent_early_in_any_format() {
+    const DEPTH: usize = 9000;
+    let outer = |trace: &[u8]| totals(trace).as_array().unwrap().last().cloned().unwrap();
+    let expected = json!(["outer", 1, (2 * DEPTH + 1) * 1000]);
+    let atrace = [vec!["B|7|outer"], vec!["B|7|f"; DEPTH], vec!["E|7"; DEPTH + 1]].concat();
+    assert_eq!(outer(markers(&atrace).as_bytes()), expected);
+
+    let mut perfetto = thread_track();
+    let mut events = Vec::new();
+    for (time, marker) in (0..).zip(atrace) {
+        let name = marker.strip_prefix("B|7|");
+        let kind = int(9, if name.is_some() { BEGIN } else { END });
+        perfetto.extend(track_event(1000 * time, &[kind, text(23, name.unwrap_or(""))]));
+        events.push(json!({"ph": &marker[..1], "name": name, "pid": 7, "tid": 7, "ts": time}));
+    }
+    assert_eq!(outer(&perfetto), expected);
+    assert_eq!(outer(json!(events).to_string().as_bytes()), expected);
+}
+
+#[test]
+fn markers_on_a_track_nest_by_cookie_and_a_repeated_async_begin_is_ignored() {
+    let on_track = ["G|7|io|read|1", "G|7|io|other|2", "G|7|io|seek|1", "H|7|io|1", "H|7|io|2", "H|7|io|1"];
+    assert_eq!(totals(markers(&on_track)), json!([["other", 1, 3000], ["read", 1, 5000], ["seek", 1, 1000]]));
+    assert_eq!(totals(markers(&["S|7|lock|1", "S|7|lock|1", "F|7|lock|1", "F|7|lock|1"])), json!([["lock", 1, 2000]]));
+}
+
+#[test]
+fn old_style_async_events_share_an_id_only_within_a_category() {
+    let event = |time, phase: u8, category: &str, name: &str| {
+        track_event(time, &[text(22, category), text(23, name), message(6, &[int(2, phase.into()), int(6, 5)])])
+    };
+    let trace = [
+        thread_track(),
+        event(100, b'b', "disk", "save"),
+        event(200, b'b', "ui", "fade"),
+        event(250, b'e', "ui", "never begun"),
+        event(300, b'e', "disk", ""),
+        event(900, b'e', "ui", ""),
+    ];
+    assert_eq!(totals(trace.concat()), json!([["fade", 1, 700], ["save", 1, 200]]));
+}
+
+#[test]
+fn a_slice_has_the_annotations_of_its_begin_and_its_end_with_flat_keys() {
+    let elements = [message(12, &[text(6, "a")]), message(12, &[text(6, "b")])];
+    let list = message(11, &[text(10, "list"), elements.concat()]);
+    let trace = [
+        track_event(900, &[int(9, END), message(4, &[text(10, "old"), text(9, r#"{"done":"yes"}"#)])]),
+        track_event(100, &[int(9, BEGIN), text(23, "work"), message(4, &[text(10, "in"), list])]),
+        // A track may be described after its events.
+        thread_track(),
+    ];
+    assert_eq!(arguments(trace.concat()), [json!({"in.list[0]": "a", "in.list[1]": "b", "old.done": "yes"})]);
+}
+
+#[test]
+fn a_reused_pid_has_the_name_that_was_listed_in_its_own_life() {
+    const SECOND: u64 = 1_000_000_000;
+    let tree = |time, name| packet(&[int(8, time), message(2, &[message(1, &[int(1, 70), text(3, name)])])]);
+    let event = |time, tid, body| message(2, &[int(1, time), int(2, tid), body]);
+    let instant = |time, name: &str| event(time, 70, message(3, &[text(2, format!("I|70|{name}"))]));
+    let birth = event(5 * SECOND, 1, message(235, &[int(1, 70), int(3, 0)]));
+    let bundle = message(1, &[int(1, 0), instant(2 * SECOND, "early"), birth, instant(6 * SECOND, "late")]);
+    let trace = [tree(SECOND, "old.app"), packet(&[bundle]), tree(7 * SECOND, "new.app")].concat();
+    let sandbox = Sandbox::new();
+    for (name, process) in [("early", "old.app"), ("late", "new.app")] {
+        let ran = sandbox.write("t", &trace).run(&format!("run chrome-json -o - -i t --slice {name}")).ok();
+        ran.prints(name).prints(process);
+    }
+}
