@@ -18,6 +18,11 @@ pub(crate) fn holds_command_line(key: &str, value: Value) -> bool {
     COMMAND_LINE_KEYS.iter().any(|known| is_named(known) || is_in_json(known))
 }
 
+/// `outer` for the key `outer.inner[2]`.
+pub(crate) fn outermost_key(key: &str) -> &str {
+    key.split(['.', '[']).next().unwrap_or(key)
+}
+
 /// Whether a fact is a command line: that of the run, or a collector's `PLUGIN.command`.
 fn is_command_line(key: &str) -> bool {
     key == "command" || key.ends_with(".command")

@@ -1,8 +1,11 @@
 //! Slices, their arguments, and the flows between them.
 
 use super::{Size, Values, fill};
-use crate::{View, sources::holds_command_line};
-use std::{io, sync::Arc};
+use crate::{
+    View,
+    sources::{holds_command_line, outermost_key},
+};
+use std::{collections::BTreeSet, io, sync::Arc};
 use tracehost_model::{self as model, BlobReader, Order, Slice, Span, SpoolReader, Value};
 
 /// Slices by column.
@@ -57,11 +60,21 @@ impl SliceReader {
         self.last_batch.iter().map(|slice| slice.id.0).collect()
     }
 
-    /// Shows `visit` the arguments of one of the last batch's slices. A command line is among them only if the user asked.
+    /// Shows `visit` the arguments of one of the last batch's slices. Unless the user asked for command lines, an argument
+    /// that holds one anywhere inside it is left out whole.
     fn visit_arguments(&mut self, row: usize, mut visit: impl FnMut(&str, Value)) -> io::Result<()> {
-        let with_arguments = self.view.options.with_arguments;
-        self.view.profile().timeline.slice_arguments(&self.last_batch[row], &mut self.texts, |key, value| {
-            if with_arguments || !holds_command_line(key, value) {
+        let timeline = &self.view.profile().timeline;
+        let slice = &self.last_batch[row];
+        let mut hidden = BTreeSet::new();
+        if !self.view.options.with_arguments {
+            timeline.slice_arguments(slice, &mut self.texts, |key, value| {
+                if holds_command_line(key, value) {
+                    hidden.insert(outermost_key(key).to_string());
+                }
+            })?;
+        }
+        timeline.slice_arguments(slice, &mut self.texts, |key, value| {
+            if hidden.is_empty() || !hidden.contains(outermost_key(key)) {
                 visit(key, value);
             }
         })

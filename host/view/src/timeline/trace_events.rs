@@ -73,11 +73,11 @@ impl Position {
             }
             let stream = match &mut self.stream {
                 Some(stream) => stream,
+                None if self.which == Traced::Unmodelled => self.stream.insert(trace.open_unmodelled()?),
                 None => self.stream.insert(trace.open()?),
             };
             let has_more = stream.next_batch(&mut |event| {
-                let is_wanted = self.kinds[event.kind.index()] && !(self.which == Traced::Unmodelled && event.modelled);
-                if is_wanted && view.selection.keeps_moment(event.thread, event.time) {
+                if self.kinds[event.kind.index()] && view.selection.keeps_moment(event.thread, event.time) {
                     found = true;
                     visit(&event);
                 }
