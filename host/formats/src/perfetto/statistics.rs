@@ -10,6 +10,7 @@ use tracehost_protobuf::{
 
 /// How many events a warning names.
 const MAX_NAMES_SHOWN: usize = 4;
+const MAX_MESSAGES: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Losses {
@@ -21,6 +22,7 @@ pub(super) struct Losses {
     /// The service counts these over all its sessions, so they may be another trace's.
     service_discarded: u64,
     service_invalid: u64,
+    unknown_events: u64,
     messages: BTreeSet<String>,
     seen_sequences: HashSet<u64>,
     sequence_gaps: u64,
@@ -50,14 +52,15 @@ impl Losses {
             ftrace_phase::END_OF_TRACE => self.lost_at_end = lost,
             _ => {}
         }
-        let lists = [
+        let texts = |field| stats.every(field).map(Value::text).filter(|text| !text.trim().is_empty());
+        // Any configuration asks for some that only other kernels have.
+        self.unknown_events = self.unknown_events.max(texts(ftrace_stats::UNKNOWN_FTRACE_EVENTS).count() as u64);
+        for (field, what) in [
             (ftrace_stats::ATRACE_ERRORS, "atrace said"),
-            (ftrace_stats::UNKNOWN_FTRACE_EVENTS, "the kernel lacks these events"),
             (ftrace_stats::FAILED_FTRACE_EVENTS, "these events could not be turned on"),
-        ];
-        for (field, what) in lists {
-            let words: Vec<_> = stats.every(field).map(Value::text).filter(|word| !word.trim().is_empty()).collect();
-            if !words.is_empty() && self.messages.len() < 16 {
+        ] {
+            let words: Vec<_> = texts(field).collect();
+            if !words.is_empty() && self.messages.len() < MAX_MESSAGES {
                 let (named, others) = words.split_at(words.len().min(MAX_NAMES_SHOWN));
                 let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
                 self.messages.insert(format!("{what}: {}{more}", named.join(", ").trim()));
@@ -106,6 +109,8 @@ impl Losses {
         }
         source.count_dropped("chunks that the service dropped, in any of its traces", self.service_discarded);
         source.count_dropped("invalid packets that the service dropped, in any of its traces", self.service_invalid);
+        source
+            .count_dropped("kinds of kernel event that were asked for and that this kernel lacks", self.unknown_events);
         let of_unknown_size = [
             ("gaps in what a program wrote", total(|buffer| buffer.writer_losses)),
             ("invalid chunks", total(|buffer| buffer.violations)),

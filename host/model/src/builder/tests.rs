@@ -15,10 +15,12 @@ fn builder() -> Builder {
 /// CPU 0 goes from one tid and name to another.
 fn switch(builder: &mut Builder, time: i64, from: (i32, &str), state: u8, to: (i32, &str)) {
     let time = at(time);
-    let leaving = builder.task(None, from.0, time);
-    let coming = builder.living_task(to.0, time);
-    builder.name_task(leaving, time, from.1.as_bytes());
-    builder.name_task(coming, time, to.1.as_bytes());
+    let (from_tid, from_name) = from;
+    let (to_tid, to_name) = to;
+    let leaving = builder.task(None, from_tid, time);
+    let coming = builder.living_task(to_tid, time);
+    builder.name_task(leaving, time, from_name.as_bytes());
+    builder.name_task(coming, time, to_name.as_bytes());
     builder.cover(time);
     builder.switch(0, time, Some(leaving), EndState::from_letter(state), coming, 120);
 }
