@@ -52,7 +52,9 @@ impl ReaderContext for Nowhere {
 
 /// Any recording that the host reads, through to named stacks and every event's fields.
 fn recording(bytes: &[u8]) -> Result<(), Box<dyn std::error::Error>> {
-    let (mut file, mut builder, nowhere) = (tempfile::tempfile()?, Builder::default(), Nowhere::default());
+    let mut file = tempfile::tempfile()?;
+    let mut builder = Builder::default();
+    let nowhere = Nowhere::default();
     file.write_all(bytes)?;
     builder.begin_source("");
     let mut file = unpack::plain(FileRange::whole(file)?, &mut Vec::new())?;
@@ -120,7 +122,8 @@ impl Write for Replies<'_> {
 }
 
 fn replies(bytes: &[u8]) {
-    let ((first, second), [out, err]) = (bytes.split_at(bytes.len() / 2), &mut [io::sink(); 2]);
+    let (first, second) = bytes.split_at(bytes.len() / 2);
+    let [out, err] = &mut [io::sink(); 2];
     drop(adb::read_status(&mut Replies(bytes)));
     adb::parse_devices(&String::from_utf8_lossy(bytes));
     drop(adb::shell::pump_v2(bytes, out, err));

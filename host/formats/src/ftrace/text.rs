@@ -380,7 +380,7 @@ mod tests {
         let mut builder = Builder::default();
         builder.begin_source("test");
         crate::tracepoint::import(Arc::new(open), &mut builder).unwrap();
-        (builder.finish(false).unwrap(), parses)
+        (builder.finish(), parses)
     }
 
     fn lines(profile: &Profile, mut events: Box<dyn EventStream>) -> String {
