@@ -342,10 +342,12 @@ impl Binaries {
         search.try_paths(self.places.in_trees(module));
         if trusted && module.is_file() {
             search.try_paths([PathBuf::from(&module.path)]);
-        } else if trusted && module.path == "[vdso]" && search.best.code.is_none() {
-            if let Some(vdso) = this_machine::own_vdso() {
-                search.try_file(vdso, Path::new("[vdso]"));
-            }
+        } else if trusted
+            && module.path == "[vdso]"
+            && search.best.code.is_none()
+            && let Some(vdso) = this_machine::own_vdso()
+        {
+            search.try_file(vdso, Path::new("[vdso]"));
         }
         self.search_by_id(&mut search, origin.cache.as_deref());
         if search.best.code.is_none()

@@ -145,7 +145,7 @@ pub fn disassemble(binary: &Binary, addresses: &[u64]) -> Result<Vec<Instruction
             };
             let places = vec![Place { function: function.clone(), file: String::new(), line: 0 }];
             instructions.push(Instruction { address, size: size as u32, text, places });
-            address = address + size as u64;
+            address += size as u64;
             rest = &rest[size..];
         }
         done = address;
