@@ -28,11 +28,13 @@ use tracehost_view::{EventReader, Filter, Keys, Named, Options, Request, Subject
 
 /// A machine with no other files.
 #[derive(Default)]
-struct Nowhere(Binaries);
+struct Nowhere {
+    binaries: Binaries,
+}
 
 impl ReaderContext for Nowhere {
     fn unwinder(&self, _: &Source) -> &dyn Unwinder {
-        &self.0
+        &self.binaries
     }
 
     fn open(&self, _: &str, _: NamedFile) -> io::Result<FileRange> {
@@ -66,7 +68,7 @@ fn recording(bytes: &[u8]) -> Result<(), Box<dyn std::error::Error>> {
         assert_eq!(remove_arguments(&cleaned)?.to_vec()?, cleaned.to_vec()?, "a second pass found more to remove");
     }
     let profile = builder.finish();
-    let names = name_locations(&profile, &nowhere.0);
+    let names = name_locations(&profile, &nowhere.binaries);
     let recorded = Arc::new(Named::new(profile, names));
     for event in ["wall", "slices"] {
         let options =
@@ -77,9 +79,21 @@ fn recording(bytes: &[u8]) -> Result<(), Box<dyn std::error::Error>> {
     let view = Arc::new(View::open(&Subject::new(recorded, Options::default(), "").into(), Request::default())?);
     view.totals(&Keys::default())?;
     view.slice_totals()?;
+    let parsed = printed_events(&view, Traced::Unmodelled)?;
+    assert_eq!(printed_events(&view, Traced::Unmodelled)?, parsed, "the kept events differ from the parsed ones");
+    printed_events(&view, Traced::All)?;
     let mut events = EventReader::new(view, Traced::All);
-    while !events.next_printed()?.time.is_empty() {}
+    while !events.next_typed()?.time.is_empty() {}
     Ok(())
+}
+
+fn printed_events(view: &Arc<View>, which: Traced) -> io::Result<Vec<u8>> {
+    let mut events = EventReader::new(view.clone(), which);
+    let mut text = Vec::new();
+    while let block @ [_, ..] = &events.next_text()?[..] {
+        text.extend_from_slice(block);
+    }
+    Ok(text)
 }
 
 /// An abi file, a sample file's name and that file, with a NUL after each of the first two.
@@ -103,11 +117,13 @@ fn probe_and_decode<D: Decoder + Recognizer>(bytes: &[u8]) {
 }
 
 /// A socket that gives these bytes, whatever it is sent.
-struct Replies<'a>(&'a [u8]);
+struct Replies<'a> {
+    bytes: &'a [u8],
+}
 
 impl Read for Replies<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer)
+        self.bytes.read(buffer)
     }
 }
 
@@ -124,11 +140,11 @@ impl Write for Replies<'_> {
 fn replies(bytes: &[u8]) {
     let (first, second) = bytes.split_at(bytes.len() / 2);
     let [out, err] = &mut [io::sink(); 2];
-    drop(adb::read_status(&mut Replies(bytes)));
+    drop(adb::read_status(&mut Replies { bytes }));
     adb::parse_devices(&String::from_utf8_lossy(bytes));
     drop(adb::shell::pump_v2(bytes, out, err));
     drop(adb::shell::pump_old(first.chain(second), "MARK", bytes.len().is_multiple_of(2), out, err));
-    drop(adb::sync::pull(&mut Replies(bytes), "/file", out));
+    drop(adb::sync::pull(&mut Replies { bytes }, "/file", out));
 }
 
 fn parse(bytes: &[u8]) {
@@ -154,5 +170,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| parse(bytes));
 
 #[cfg(not(fuzzing))]
 fn main() -> io::Result<()> {
-    std::env::args_os().skip(1).try_for_each(|path| std::fs::read(path).map(|bytes| parse(&bytes)))
+    for path in std::env::args_os().skip(1) {
+        parse(&std::fs::read(path)?);
+    }
+    Ok(())
 }
