@@ -31,21 +31,33 @@ impl Blob {
 }
 
 /// A store that only grows. A failure to write is reported by the next read.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Blobs {
     /// Those in `tail` that were interned.
     recent: HashMap<Box<[u8]>, Blob>,
     tail: Vec<u8>,
+    tail_limit: usize,
     spilled: u64,
     file: Option<File>,
     failure: Option<String>,
 }
 
+impl Default for Blobs {
+    fn default() -> Self {
+        Self::with_memory(TAIL_BYTES)
+    }
+}
+
 impl Blobs {
+    /// One that keeps about this many bytes in memory. Only those are searched for an equal string.
+    pub fn with_memory(tail_limit: usize) -> Self {
+        Self { recent: HashMap::default(), tail: Vec::new(), tail_limit, spilled: 0, file: None, failure: None }
+    }
+
     /// Adds a byte string.
     #[inline]
     pub fn push(&mut self, bytes: &[u8]) -> Blob {
-        if self.tail.len() > TAIL_BYTES {
+        if self.tail.len() > self.tail_limit {
             if let Err(error) = self.spill() {
                 self.failure = Some(crate::spool::spill_failure(&error));
             }

@@ -14,7 +14,6 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-const BLOCK_BYTES: usize = 4 << 20;
 const ROWS_PER_READ: usize = 2048;
 
 pub(crate) fn spill_failure(error: &io::Error) -> String {
@@ -25,6 +24,9 @@ pub(crate) fn spill_failure(error: &io::Error) -> String {
 pub trait Row: bytemuck::Pod + Send + Sync {
     /// What rows are ordered by: a time, and whatever breaks ties.
     type Key: Ord + Copy + Debug + Send + Sync;
+
+    /// How much memory a spool of them takes. Rows that are never sorted do as well with much less.
+    const BLOCK_BYTES: usize = 4 << 20;
 
     /// This row's key.
     fn key(&self) -> Self::Key;
@@ -128,7 +130,7 @@ impl<T> Default for Spool<T> {
 }
 
 impl<T: Row> Spool<T> {
-    const BLOCK_ROWS: usize = BLOCK_BYTES / size_of::<T>();
+    const BLOCK_ROWS: usize = T::BLOCK_BYTES / size_of::<T>();
 
     /// Adds a row. A failure to write is reported by the next read.
     #[inline]
@@ -145,6 +147,14 @@ impl<T: Row> Spool<T> {
             self.failure = Some(spill_failure(&error));
         }
         self.tail.clear();
+    }
+
+    /// Frees the memory of a spool that is on disk for the most part, once few or no more rows will come.
+    pub fn shrink(&mut self) {
+        if self.spilled.rows > 0 {
+            self.spill();
+            self.tail = Vec::new();
+        }
     }
 
     /// Ends a part, and gives the positions of the rows that were pushed since the last one ended.
@@ -270,10 +280,11 @@ impl<T: Row> Spool<T> {
     fn end_of_block(&self, start: usize) -> usize {
         let next_part = self.part_ends.partition_point(|end| *end <= start);
         let end_of_part = self.part_ends.get(next_part).copied().unwrap_or(self.len());
-        end_of_part.min((start + 1).next_multiple_of(Self::BLOCK_ROWS))
+        let end_of_medium = if start < self.spilled.rows { self.spilled.rows } else { self.len() };
+        end_of_part.min(end_of_medium).min(start + Self::BLOCK_ROWS)
     }
 
-    /// `positions` lie within one block.
+    /// `positions` are all on disk or all in memory.
     fn sort(&self, positions: Range<usize>, file: &mut RowFile) -> io::Result<Stored<T>> {
         let Some(stored) = self.on_disk(positions.clone()) else {
             let mut rows: Arc<[T]> = self.in_tail(positions).into();
@@ -435,6 +446,21 @@ mod tests {
         let mut spool = Spool::default();
         push_all(&mut spool, &rows);
         assert!(spool.spilled.rows > 0);
+        assert!(read(&spool, Order::Any, &[]) == rows);
+        assert!(read(&spool, Order::Time, &[]) == sorted(rows));
+    }
+
+    #[test]
+    fn a_spool_that_was_shrunk_still_takes_rows() {
+        let rows = shuffled(0..600_000);
+        let mut spool = Spool::default();
+        for (position, row) in rows.iter().enumerate() {
+            spool.push(*row);
+            if position == 400_000 {
+                spool.shrink();
+                assert_eq!(spool.tail.capacity(), 0);
+            }
+        }
         assert!(read(&spool, Order::Any, &[]) == rows);
         assert!(read(&spool, Order::Time, &[]) == sorted(rows));
     }

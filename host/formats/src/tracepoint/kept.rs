@@ -7,6 +7,8 @@ use tracehost_model::{
 };
 
 const BATCH: usize = 4096;
+/// How much of the rows, and of their payloads, stays in memory.
+const BUFFER_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
@@ -23,6 +25,7 @@ struct KeptEvent {
 
 impl Row for KeptEvent {
     type Key = Time;
+    const BLOCK_BYTES: usize = BUFFER_BYTES;
 
     fn key(&self) -> Time {
         self.time
@@ -30,7 +33,6 @@ impl Row for KeptEvent {
 }
 
 /// Collects events.
-#[derive(Default)]
 pub(super) struct Keeper {
     events: Spool<KeptEvent>,
     bytes: Blobs,
@@ -38,6 +40,10 @@ pub(super) struct Keeper {
 }
 
 impl Keeper {
+    pub fn new() -> Self {
+        Self { events: Spool::default(), bytes: Blobs::with_memory(BUFFER_BYTES), joined: Vec::new() }
+    }
+
     pub fn add(&mut self, event: &TraceEvent, payload: Stored) {
         self.joined.clear();
         self.joined.extend_from_slice(event.flags);

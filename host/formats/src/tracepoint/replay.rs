@@ -60,7 +60,7 @@ impl Replay {
         let events = has_any.then(|| (trace.open)()).transpose().map_err(io::Error::other)?;
         let is_worth_keeping = trace.kept.get().is_none() && unmodelled <= all / 2;
         let reviver = events.as_ref().filter(|_| is_worth_keeping).and_then(|events| events.reviver());
-        let keeping = reviver.map(|reviver| (Keeper::default(), reviver));
+        let keeping = reviver.map(|reviver| (Keeper::new(), reviver));
         Ok(Box::new(Stream { trace: trace.clone(), wanted, events, interpreters: Vec::new(), keeping }))
     }
 }

@@ -184,6 +184,13 @@ impl Builder {
     pub fn finish(mut self) -> Profile {
         self.end_source();
         self.profile.stacks.finish();
+        self.profile.samples.shrink();
+        let timeline = &mut self.profile.timeline;
+        timeline.runs.shrink();
+        timeline.slices.shrink();
+        timeline.flows.shrink();
+        timeline.counters.shrink();
+        timeline.logs.shrink();
         self.profile
     }
 }
