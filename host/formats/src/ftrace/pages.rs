@@ -63,7 +63,7 @@ impl Cursor {
                     block.to_vec()?
                 }
                 compression => compression.block(&mut source.data, self.big_endian).unwrap_or_else(|_| {
-                    self.damaged = self.damaged + 1;
+                    self.damaged += 1;
                     source.data.length = 0;
                     Vec::new()
                 }),

@@ -218,7 +218,7 @@ impl Lines {
             let start = text.len() - rest.len();
             let (whole, after) = split_line(rest);
             rest = after;
-            self.line_number = self.line_number + 1;
+            self.line_number += 1;
             let content = self.without_markup(whole);
             let is_marked = self.is_dctv && held.is_some() && whole.starts_with(b"\t");
             let next = content
