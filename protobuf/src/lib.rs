@@ -119,7 +119,7 @@ impl<'a> Fields<'a> {
     /// Each value of a field.
     #[inline]
     pub fn every(&self, number: u64) -> impl Iterator<Item = Value<'a>> + use<'a> {
-        self.clone().filter(move |field| field.0 == number).map(|field| field.1)
+        self.clone().filter(move |(field, _)| *field == number).map(|(_, value)| value)
     }
 }
 

@@ -131,8 +131,10 @@ impl Lister {
             let line = format!("{}:{}", place.file.rsplit('/').next().unwrap_or_default(), place.line);
             steps.push(if depth == 0 { line } else { format!("{name} {line}") });
         }
-        let text =
-            own.last().and_then(|place| self.file(module, &place.file)?.1.get(place.line.checked_sub(1)? as usize));
+        let text = own.last().and_then(|place| {
+            let (_, lines) = self.file(module, &place.file)?;
+            lines.get(place.line.checked_sub(1)? as usize)
+        });
         format!("{}  {}", steps.join(" > "), text.map_or("", |text| text.trim())).trim().into()
     }
 }

@@ -101,12 +101,12 @@ impl File {
 
     #[cold]
     fn overflow(&mut self, bytes: &[u8]) -> Result {
-        bytes.chunks(BUFFER).try_for_each(|chunk| {
+        for chunk in bytes.chunks(BUFFER) {
             self.drain()?;
             self.buffer[..chunk.len()].copy_from_slice(chunk);
             self.used = chunk.len();
-            Ok(())
-        })
+        }
+        Ok(())
     }
 
     fn drain(&mut self) -> Result {

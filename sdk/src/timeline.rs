@@ -196,7 +196,7 @@ fn read_slices(ordered: bool, with_arguments: bool) -> impl Iterator<Item = Resu
         next,
         |(batch, _)| batch.start.len(),
         |(b, arguments), at| {
-            let own = std::iter::from_fn(|| arguments.next_if(|argument| argument.0 as usize == at));
+            let own = std::iter::from_fn(|| arguments.next_if(|(row, ..)| *row as usize == at));
             Slice {
                 start: b.start[at],
                 end: b.end[at],

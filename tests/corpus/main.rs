@@ -23,9 +23,11 @@ fn rows(report: &Value) -> impl Iterator<Item = &Value> {
 
 #[test]
 fn every_recording_has_its_own_tools_counts_by_binary() {
-    let (sandbox, by_dso) = (Sandbox::new(), answers("samples-by-dso.tsv"));
+    let sandbox = Sandbox::new();
+    let by_dso = answers("samples-by-dso.tsv");
     for row in answers("samples.tsv") {
-        let (file, report) = (&row[0], sandbox.report(&format!("--sort dso {}", input(&row[0]))));
+        let file = &row[0];
+        let report = sandbox.report(&format!("--sort dso {}", input(&row[0])));
         assert_eq!(report["samples"].to_string(), row[1], "{file}");
         // Only this one has several files under one path.
         let is_replaced = report["warnings"].to_string().contains("was replaced");
@@ -169,8 +171,8 @@ fn real_intel_pt_recordings_become_bundles_that_lldb_loads() {
         sandbox
             .sh(&format!("lldb-22 -b -o 'trace load {folder}/trace.json' -o 'thread trace dump info'"))
             .prints("intel-pt");
-        let (recording, traces) =
-            (fs::read(corpus().join("perf").join(name)).unwrap(), sandbox.list(&format!("{folder}/cpus")));
+        let recording = fs::read(corpus().join("perf").join(name)).unwrap();
+        let traces = sandbox.list(&format!("{folder}/cpus"));
         let mut pieces = traces
             .iter()
             .filter(|name| name.ends_with("intelpt_trace"))
@@ -198,8 +200,8 @@ fn real_intel_pt_recordings_become_bundles_that_lldb_loads() {
 
 #[test]
 fn any_prefix_or_flipped_bytes_of_any_recording_give_a_result_or_an_error() {
-    let (sandbox, rounds) =
-        (Sandbox::new(), std::env::var("TRACEHOST_DAMAGE_ROUNDS").map_or(9, |rounds| rounds.parse().unwrap()));
+    let sandbox = Sandbox::new();
+    let rounds = std::env::var("TRACEHOST_DAMAGE_ROUNDS").map_or(9, |rounds| rounds.parse().unwrap());
     let line = "run report + perfetto + intel-pt-bundle --force -i in";
     let files = [answers("samples.tsv"), answers("trace-events.tsv")].concat();
     let mut with_rows = 0;
@@ -216,7 +218,8 @@ fn any_prefix_or_flipped_bytes_of_any_recording_give_a_result_or_an_error() {
         .filter(|entry| entry.file_type().is_file())
         .enumerate()
     {
-        let (name, original) = (file.path().to_string_lossy(), fs::read(file.path()).unwrap());
+        let name = file.path().to_string_lossy();
+        let original = fs::read(file.path()).unwrap();
         damage(&sandbox, &original, &name, "run oprofile -d session report -c", 1000 + seed as u64, rounds);
         sandbox.write(&name, original);
     }

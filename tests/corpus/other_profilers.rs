@@ -33,7 +33,8 @@ fn every_file_of_stacks_has_its_count_in_every_exporter() {
 
 #[test]
 fn a_pixels_trace_has_the_trace_processors_events_runs_and_slices() {
-    let (sandbox, expected) = (Sandbox::new(), trace_processors(PIXEL));
+    let sandbox = Sandbox::new();
+    let expected = trace_processors(PIXEL);
     let report = sandbox.report(&format!("+ parquet -o tables {}", input(PIXEL)));
     assert_eq!(report["trace_events"], expected["ftrace_events"]);
     for (name, count) in expected["events"].as_object().unwrap() {
@@ -79,7 +80,8 @@ fn a_perfetto_export_reads_back_with_the_same_totals() {
     let totals = |report: &Value| {
         let sum =
             |list: &Value, key: &str| list.as_array().into_iter().flatten().map(|row| number(&row[key])).sum::<u64>();
-        let (events, trace) = (&report["events"], &report["trace"]);
+        let events = &report["events"];
+        let trace = &report["trace"];
         [
             sum(events, "samples"),
             sum(events, "period"),

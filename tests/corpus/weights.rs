@@ -47,10 +47,12 @@ fn folded(sandbox: &Sandbox) -> Weights {
 
 /// A box's own weight is what those on top of it leave. Each box comes before them.
 fn flamegraph(sandbox: &Sandbox) -> Weights {
-    let (mut weights, mut below) = (Weights::new(), Vec::<(u64, usize)>::new());
+    let mut weights = Weights::new();
+    let mut below = Vec::<(u64, usize)>::new();
     for line in sandbox.read("flamegraph").lines().filter(|line| line.starts_with("<g data-start")) {
         let between = |start: &str, end: &str| line.split_once(start).unwrap().1.split_once(end).unwrap().0;
-        let (weight, y) = (between("data-weight=\"", "\"").parse().unwrap(), between(" y=\"", "\"").parse().unwrap());
+        let weight = between("data-weight=\"", "\"").parse().unwrap();
+        let y = between(" y=\"", "\"").parse().unwrap();
         let name = between("<title>", "</title>").rsplit_once(" (").unwrap().0;
         while below.pop_if(|(other, _)| *other <= y).is_some() {}
         if let Some((_, parent)) = below.last() {
@@ -100,7 +102,9 @@ fn pprof(sandbox: &Sandbox) -> Weights {
     let first = |message: &[u8], field| varint(&mut fields(message, field)[0]);
     let by_id =
         |field| fields(&profile, field).into_iter().map(|entry| (first(entry, 1), entry)).collect::<HashMap<_, _>>();
-    let (locations, functions, strings) = (by_id(4), by_id(5), fields(&profile, 6));
+    let locations = by_id(4);
+    let functions = by_id(5);
+    let strings = fields(&profile, 6);
     let leaf = |sample: &[u8]| {
         let function = functions[&first(fields(locations[&first(sample, 1)], 4)[0], 1)];
         let mut values = fields(sample, 2)[0];
@@ -132,7 +136,8 @@ const READERS: [(&str, Reader); 8] = [
 
 #[test]
 fn every_exporters_shares_are_reports() {
-    let (sandbox, mut skewed) = (Sandbox::new(), 0);
+    let sandbox = Sandbox::new();
+    let mut skewed = 0;
     for row in answers("samples.tsv").iter().filter(|row| row[1] != "0") {
         let input = input(&row[0]);
         let event = &sandbox.report(&input)["events"][0];
@@ -147,7 +152,8 @@ fn every_exporters_shares_are_reports() {
         sandbox.run(&format!("run {} --force {input}", segments.join(" + "))).ok();
         for (exporter, read) in READERS {
             // A flame graph leaves out the boxes that are too narrow to see.
-            let (found, slack) = (shares(read(&sandbox)), if exporter == "flamegraph" { 0.002 } else { 1e-9 });
+            let found = shares(read(&sandbox));
+            let slack = if exporter == "flamegraph" { 0.002 } else { 1e-9 };
             for name in expected.keys().chain(found.keys()) {
                 let [wanted, got] = [&expected, &found].map(|shares| shares.get(name).copied().unwrap_or(0.0));
                 assert!((wanted - got).abs() < slack, "{}: {exporter} gives {name} {got}, not {wanted}", row[0]);
@@ -165,7 +171,8 @@ fn androids_symbols_that_end_in_a_hash_are_demangled() {
 
 #[test]
 fn graphs_of_a_recording_with_waits_show_wall_time_and_report_keeps_the_recorded_events() {
-    let (sandbox, input) = (Sandbox::new(), input("simpleperf/perf_with_trace_offcpu_v2.data"));
+    let sandbox = Sandbox::new();
+    let input = input("simpleperf/perf_with_trace_offcpu_v2.data");
     for exporter in ["folded", "flamegraph", "speedscope", "firefox"] {
         sandbox.run(&format!("run {exporter} -o {exporter} {input}")).ends(0, "showing wall-clock time");
     }
@@ -182,7 +189,8 @@ fn graphs_of_a_recording_with_waits_show_wall_time_and_report_keeps_the_recorded
 
 #[test]
 fn profiles_of_different_tools_compare_by_shares_alone() {
-    let (sandbox, inputs) = (Sandbox::new(), ["stacks/simple.pprof", "stacks/crlf.folded"].map(input).join(" "));
+    let sandbox = Sandbox::new();
+    let inputs = ["stacks/simple.pprof", "stacks/crlf.folded"].map(input).join(" ");
     let compared = sandbox.run(&format!("run diff --format json {inputs}")).ends(0, "only by shares").json();
     for side in ["before_percent", "after_percent"] {
         let sum: f64 = items(&compared["rows"]).map(|row| row[side].as_f64().unwrap()).sum();

@@ -50,7 +50,8 @@ fn a_start_up_is_found_in_each_version_of_android() {
 
 #[test]
 fn without_a_frame_timeline_frames_go_by_the_choreographer_and_that_is_said() {
-    let (sandbox, mut trace) = (Sandbox::new(), cold_start(14));
+    let sandbox = Sandbox::new();
+    let mut trace = cold_start(14);
     for (start, length) in [(100, 4), (110, 8), (130, 30), (170, 2)] {
         trace.slice(1, APP, &format!("Choreographer#doFrame {start}"), start, start + length);
     }
@@ -76,7 +77,8 @@ fn a_gate_fails_above_its_limit_and_when_there_is_nothing_to_check() {
 
 #[test]
 fn parquet_has_the_start_ups_the_frames_and_the_waits() {
-    let (sandbox, mut trace) = (Sandbox::new(), cold_start(14));
+    let sandbox = Sandbox::new();
+    let mut trace = cold_start(14);
     trace.slice(1, APP, "Choreographer#doFrame 1", 100, 104).slice(1, APP, "Choreographer#doFrame 2", 130, 160);
     sandbox.write("t", trace.text()).run("run parquet -i t").ok();
     let table = |name: &str, columns: &[&str]| {

@@ -146,14 +146,16 @@ fn runs_that_race_on_an_empty_or_damaged_cache_all_end_well() {
     let sandbox = Sandbox::new().env("TRACEHOST_HOME", "fresh");
     let race = || {
         let runs: Vec<Running> = (0..8).map(|_| sandbox.start(&format!("run folded {EXAMPLE}"))).collect();
-        runs.into_iter().for_each(|run| drop(run.finish().ok().prints("main;paint")));
+        for run in runs {
+            drop(run.finish().ok().prints("main;paint"));
+        }
     };
     race();
     let [entry] = &sandbox.list("fresh/cache/compiled")[..] else {
         panic!("{:?}", sandbox.list("fresh/cache/compiled"))
     };
-    let (entry, mut code) =
-        (format!("fresh/cache/compiled/{entry}"), sandbox.bytes(&format!("fresh/cache/compiled/{entry}")));
+    let entry = format!("fresh/cache/compiled/{entry}");
+    let mut code = sandbox.bytes(&entry);
     code[4096..40960].fill(0xcc);
     sandbox.write(&entry, &code);
     race();

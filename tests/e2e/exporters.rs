@@ -30,7 +30,8 @@ fn every_exporter_holds_as_many_samples_as_report_says() {
 
 #[test]
 fn filters_split_the_samples_exactly() {
-    let (sandbox, mut perf) = (Sandbox::new(), PerfData::default());
+    let sandbox = Sandbox::new();
+    let mut perf = PerfData::default();
     perf.thread(1, 1, b"one")
         .samples(&[1], 10)
         .thread(1, 2, b"two")
@@ -100,9 +101,9 @@ fn diff_fails_only_for_a_growth_beyond_both_the_limit_and_the_noise() {
     }
     let diff = |after: &str| sandbox.run(&format!("run diff --symfs . -i base -i {after}"));
     diff("worse --fail-above 5%").ends(1, "hot grew from 20.00% to 30.00%").prints("+10.00");
-    ["twice --fail-above 0%", "few --fail-above 5%", "worse --fail-above 11%", "worse"]
-        .iter()
-        .for_each(|passing| drop(diff(passing).ok()));
+    for passing in ["twice --fail-above 0%", "few --fail-above 5%", "worse --fail-above 11%", "worse"].iter() {
+        drop(diff(passing).ok());
+    }
     assert_eq!(diff("worse --format json").json()["rows"][0]["after"]["samples"], 3000);
     diff("worse --format svg").ok().prints("<svg").prints("hot");
     sandbox.run("run diff -i base").ends(2, "two inputs");
@@ -139,7 +140,8 @@ fn a_viewers_site_gets_that_one_file_from_loopback() {
         running.log(1).rsplit_once("from-url/http%3A%2F%2F").unwrap().1.trim().replace("%3A", ":").replace("%2F", "/");
     let (address, route) = url.split_at(url.find('/').unwrap());
     let get = |route: &str| {
-        let (mut stream, mut reply) = (std::net::TcpStream::connect(address).unwrap(), Vec::new());
+        let mut stream = std::net::TcpStream::connect(address).unwrap();
+        let mut reply = Vec::new();
         stream
             .write_all(format!("GET {route} HTTP/1.1\r\n\r\n").as_bytes())
             .and_then(|()| stream.read_to_end(&mut reply))

@@ -97,7 +97,8 @@ mod on_this_machine {
 
     #[test]
     fn a_collector_that_misbehaves_is_stopped_and_the_target_is_put_back() {
-        let (_turn, sandbox) = (TURN.lock(), granted());
+        let _turn = TURN.lock();
+        let sandbox = granted();
         let open = sandbox.path("open").display().to_string();
         for (act, words) in [
             ("run --on id", "not among its `run` permissions"),
@@ -147,7 +148,8 @@ mod on_this_machine {
 
     #[test]
     fn what_a_killed_run_changed_is_undone_by_restore() {
-        let (_turn, sandbox) = (TURN.lock(), granted());
+        let _turn = TURN.lock();
+        let sandbox = granted();
         let line = format!("run rogue.wasm --change {} --target local -o c", sandbox.path("open/setting").display());
         sandbox.start(&line).until("Recording").signal("KILL").finish();
         assert_eq!(

@@ -94,7 +94,8 @@ fn a_wrong_kind_of_file_is_told_what_it_looks_like() {
 
 #[test]
 fn a_file_that_is_cut_short_gives_what_it_has_and_one_that_is_damaged_gives_the_offset() {
-    let (sandbox, whole) = (Sandbox::new(), PerfData::default().samples(&[1], 100).bytes());
+    let sandbox = Sandbox::new();
+    let whole = PerfData::default().samples(&[1], 100).bytes();
     let ran = sandbox
         .write("cut", &whole[..whole.len() - 100])
         .run("run report --format json -i cut")
@@ -107,7 +108,8 @@ fn a_file_that_is_cut_short_gives_what_it_has_and_one_that_is_damaged_gives_the_
 
 #[test]
 fn a_binary_with_another_build_id_is_never_used_and_the_right_one_is_found_under_any_name() {
-    let (sandbox, mut other) = (Sandbox::new(), example("binary_cache/opt/demo"));
+    let sandbox = Sandbox::new();
+    let mut other = example("binary_cache/opt/demo");
     let note = other.windows(8).position(|bytes| bytes == b"\x03\0\0\0GNU\0").unwrap();
     other[note + 8] ^= 1;
     sandbox
@@ -128,15 +130,16 @@ fn a_binary_with_another_build_id_is_never_used_and_the_right_one_is_found_under
 
 #[test]
 fn no_name_in_a_recording_leads_outside_the_binary_cache() {
-    let (sandbox, mut perf) = (Sandbox::new(), PerfData::default());
+    let sandbox = Sandbox::new();
+    let mut perf = PerfData::default();
     perf.thread(1, 1, b"app");
     for (at, path) in (1..).zip(["/../../escaped", "../escaped", "/dev/zero", "//anon", "[heap]", "/fine"]) {
         perf.map(at << 12, 4096, 0, path).samples(&[at << 12], 1);
     }
     sandbox.write("perf.data", perf.map(1 << 20, 4096, 0, "/unhit").bytes());
-    ["escaped", "a/escaped", "a/b/fine", "a/b/unhit"]
-        .iter()
-        .for_each(|name| _ = sandbox.write(name, example("binary_cache/opt/demo")));
+    for name in ["escaped", "a/escaped", "a/b/fine", "a/b/unhit"].iter() {
+        sandbox.write(name, example("binary_cache/opt/demo"));
+    }
     sandbox.run("binary-cache --symfs a/b -o out/in/cache").ok();
     assert_eq!(
         [sandbox.list("out"), sandbox.list("out/in"), sandbox.list("out/in/cache")].concat(),
@@ -146,7 +149,8 @@ fn no_name_in_a_recording_leads_outside_the_binary_cache() {
 
 #[test]
 fn any_prefix_or_flipped_bytes_give_a_result_or_an_error() {
-    let (sandbox, line) = (Sandbox::new(), "run report + perfetto + html --force -i in --symfs .");
+    let sandbox = Sandbox::new();
+    let line = "run report + perfetto + html --force -i in --symfs .";
     sandbox.write("opt/demo", example("binary_cache/opt/demo"));
     damage(&sandbox, &example("perf.data"), "in", line, 1, 100);
     damage(&sandbox, &example("trace.dat"), "in", line, 2, 100);
@@ -162,7 +166,8 @@ fn any_prefix_or_flipped_bytes_give_a_result_or_an_error() {
 #[test]
 fn a_file_that_shrinks_while_it_is_read_does_not_end_the_process() {
     // The reader is stopped while it has the file open and has not read it all, so the race is always met.
-    let (sandbox, bytes) = (Sandbox::new(), PerfData::default().samples(&[1; 30], 300_000).bytes());
+    let sandbox = Sandbox::new();
+    let bytes = PerfData::default().samples(&[1; 30], 300_000).bytes();
     let stop_in_time = || {
         let running = sandbox.write("in", &bytes).start("run report -i in");
         let process = format!("/proc/{}", running.child.id());

@@ -30,6 +30,7 @@ mod slices;
 mod support;
 mod trace_text;
 mod vendoring;
+mod view;
 mod waits;
 mod weights;
 

@@ -38,7 +38,8 @@ fn each_way_of_narrowing_changes_the_stacks_as_it_says() {
 
 #[test]
 fn the_idle_thread_can_be_left_out() {
-    let (sandbox, mut perf) = (Sandbox::new(), PerfData::default());
+    let sandbox = Sandbox::new();
+    let mut perf = PerfData::default();
     perf.thread(0, 0, b"swapper").samples(&[1], 9).thread(5, 5, b"app").samples(&[1], 2);
     assert_eq!(sandbox.write("p", perf.bytes()).report("-i p --no-idle")["samples"], 2);
 }
@@ -79,7 +80,8 @@ fn the_tree_goes_down_from_callers_or_up_from_hot_functions_as_far_as_its_thresh
 
 #[test]
 fn a_filter_that_matches_nothing_says_so_and_lists_what_there_is() {
-    let (sandbox, mut perf) = (stacks(), PerfData::default());
+    let sandbox = stacks();
+    let mut perf = PerfData::default();
     perf.thread(1, 1, b"worker-0").samples(&[1], 1).thread(1, 2, b"worker-1").samples(&[1], 2);
     sandbox.write("p", perf.thread(1, 3, b"a-very-long-nam").samples(&[1], 4).bytes());
     for (filter, words, samples) in [
@@ -112,7 +114,8 @@ fn times_count_from_each_inputs_start_or_are_those_that_report_prints() {
 
 #[test]
 fn a_flame_graph_of_very_many_threads_keeps_all_their_weight() {
-    let (sandbox, mut perf) = (Sandbox::new(), PerfData::default());
+    let sandbox = Sandbox::new();
+    let mut perf = PerfData::default();
     for tid in 1..=100_000 {
         perf.thread(1, tid, b"short").samples(&[1, 2, 3], 1);
     }

@@ -56,9 +56,11 @@ fn files(sandbox: &Sandbox, folder: &str) -> BTreeMap<PathBuf, Vec<u8>> {
 #[test]
 fn no_byte_that_tracehost_did_not_write_is_ever_lost() {
     const PLACES: [&str; 9] = ["a", "./a", "d", "d/notes", "d/samples.parquet", "in", "link", "cap", "cap/perf.data"];
-    let (mut written, mut refused) = (0, 0);
+    let mut written = 0;
+    let mut refused = 0;
     for seed in 1..=8u64 {
-        let (sandbox, mut random) = (Sandbox::new(), Random(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15)));
+        let sandbox = Sandbox::new();
+        let mut random = Random(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15));
         let target = PLACES[random.below(6)];
         sandbox
             .sh(&format!("mkdir w; cd w; cp -r $ROOT/examples/capture cap; cp cap/perf.data in; ln -s {target} link"));
@@ -76,12 +78,14 @@ fn no_byte_that_tracehost_did_not_write_is_ever_lost() {
                 .iter()
                 .map(|place| format!("{} -o w/{place}", ["folded", "parquet"][random.below(2)]))
                 .collect();
-            let (input, force) = (["in", "cap"][random.below(2)], ["", "--force", "--force"][random.below(3)]);
+            let input = ["in", "cap"][random.below(2)];
+            let force = ["", "--force", "--force"][random.below(3)];
             let ran = sandbox.run(&format!("run {} -i w/{input} {force}", segments.join(" + ")));
             assert!(matches!(ran.status, Some(0..=2)), "{ran:?}");
             *(if ran.status == Some(0) { &mut written } else { &mut refused }) += 1;
 
-            let (now, kept) = (files(&sandbox, "w"), files(&sandbox, "home/replaced"));
+            let now = files(&sandbox, "w");
+            let kept = files(&sandbox, "home/replaced");
             own.retain(|path, bytes| {
                 if now.get(path) == Some(bytes) {
                     return true;
@@ -127,8 +131,8 @@ fn a_capture_that_was_damaged_or_cut_off_says_so_in_its_json_too() {
 
 #[test]
 fn a_bundle_cannot_pull_a_private_file_into_an_output() {
-    let (sandbox, mut perf) =
-        (Sandbox::new(), perf_data::PerfData::intel_pt(perf_data::Buffers::PerThread, perf_data::Side::User));
+    let sandbox = Sandbox::new();
+    let mut perf = perf_data::PerfData::intel_pt(perf_data::Buffers::PerThread, perf_data::Side::User);
     perf.thread(1, 1, b"app").map(0x1000, 0x1000, 0, "/app").aux(None, b"trace");
     sandbox.write("p", perf.bytes()).write("private.txt", "a secret").run("run intel-pt-bundle -i p -o theirs").ok();
     let mut bundle = sandbox.json("theirs/trace.json");

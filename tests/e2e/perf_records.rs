@@ -17,7 +17,8 @@ fn with_three_binaries() -> PerfData {
 
 #[test]
 fn a_deferred_user_stack_is_joined_to_every_sample_with_its_cookie() {
-    let (sandbox, mut perf) = (Sandbox::new(), with_three_binaries());
+    let sandbox = Sandbox::new();
+    let mut perf = with_three_binaries();
     perf.samples(&[0x1010, USER_DEFERRED, 77], 2).samples(&[0x1010, USER_DEFERRED, 78], 1);
     perf.record(CALLCHAIN_DEFERRED, 2, &words(&[77, 3, USER, 0x2010, 0x3010]));
     let folded = sandbox.write("in", perf.bytes()).run("run folded -i in").ends(0, "3 stacks (100%) are truncated").out;
@@ -26,7 +27,8 @@ fn a_deferred_user_stack_is_joined_to_every_sample_with_its_cookie() {
 
 #[test]
 fn a_kind_of_record_that_is_not_known_is_counted_and_warned_of() {
-    let (sandbox, mut perf) = (Sandbox::new(), with_three_binaries());
+    let sandbox = Sandbox::new();
+    let mut perf = with_three_binaries();
     perf.record(60, 0, &[0; 8]).record(60, 0, &[0; 8]).samples(&[0x1010], 1);
     sandbox
         .write("in", perf.bytes())

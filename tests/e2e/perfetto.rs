@@ -62,7 +62,8 @@ fn compressed(packets: &[u8]) -> Vec<u8> {
 
 #[test]
 fn track_events_get_their_interned_names_and_the_traces_clock_compressed_or_not() {
-    let (sandbox, plain) = (Sandbox::new(), packets().concat());
+    let sandbox = Sandbox::new();
+    let plain = packets().concat();
     for trace in [compressed(&plain), plain] {
         assert_eq!(slices(sandbox.write("t", trace), "-i t"), json!([["load", 8, 2.0, 3.0]]));
         sandbox.run("run report -v -i t").ends(0, "left out: ");
@@ -84,13 +85,15 @@ fn a_log_line_is_moved_from_calendar_time_and_survives_an_export() {
 
 #[test]
 fn a_cut_trace_gives_what_it_has() {
-    let (sandbox, whole) = (Sandbox::new(), packets().concat());
+    let sandbox = Sandbox::new();
+    let whole = packets().concat();
     sandbox.write("t", &whole[..whole.len() - 2]).run("run report -i t").ends(0, "warning: t:").prints("load");
 }
 
 #[test]
 fn exporting_a_trace_keeps_every_packet_and_adds_what_other_inputs_have() {
-    let (sandbox, original) = (Sandbox::new(), packets().concat());
+    let sandbox = Sandbox::new();
+    let original = packets().concat();
     sandbox.write("t", &original).write("stacks", "a;b 3\n").run("run perfetto -i t -i stacks -o out").ok();
     let added = sandbox.bytes("out").strip_prefix(&original[..]).unwrap().to_vec();
     assert!(fields(&added, 1).iter().all(|packet| fields(packet, 11).is_empty() && fields(packet, 10) != [&[5]]));

@@ -60,8 +60,9 @@ fn the_project_beats_the_user_who_beats_the_built_in_and_a_requirement_picks_by_
 fn locked_names_each_difference_and_changes_nothing() {
     let sandbox = Sandbox::new();
     make(&sandbox, "mine.wasm", "mine", "1.0.0").run("add --path mine.wasm").ok();
-    let (lock, listed, run) =
-        (sandbox.read("tracehost.lock"), sandbox.read("tracehost.toml"), format!("run mine --locked {EXAMPLE}"));
+    let lock = sandbox.read("tracehost.lock");
+    let listed = sandbox.read("tracehost.toml");
+    let run = format!("run mine --locked {EXAMPLE}");
     sandbox.run(&run).ok().prints("checksum");
     sandbox.write("tracehost.toml", listed.clone() + "perf = '0.1'\n").run(&run).ends(1, "does not have `perf`");
     sandbox.write("tracehost.toml", "").run(&format!("run folded --locked {EXAMPLE}")).ends(1, "removing mine 1.0.0");
@@ -85,9 +86,9 @@ fn permissions_are_shown_and_more_of_them_wait_for_a_yes() {
     sandbox.run("add --path rogue.wasm --yes").ends(0, "run true");
     let lock = sandbox.read("tracehost.lock");
     sandbox.rogue("[collector]\n[permissions]\nrun = ['true']\nroot = true");
-    ["update", "run rogue -s X"].iter().for_each(|line| {
+    for line in ["update", "run rogue -s X"].iter() {
         drop(sandbox.run(line).ends(1, "wants more than was granted. It asks to:\n    ask for root\n"))
-    });
+    }
     assert_eq!(sandbox.read("tracehost.lock"), lock);
     sandbox.run("update rogue --yes").ok();
     sandbox

@@ -5,11 +5,13 @@ use std::io::{BufRead, BufReader, Write};
 
 #[test]
 fn adds_at_the_same_time_keep_every_pin() {
-    let (sandbox, names) = (Sandbox::new(), ["diff", "folded", "html", "perf", "pprof", "report"]);
+    let sandbox = Sandbox::new();
+    let names = ["diff", "folded", "html", "perf", "pprof", "report"];
     for running in names.map(|name| sandbox.start(&format!("add {name}"))) {
         running.finish().ok();
     }
-    let (listed, lock) = (sandbox.read("tracehost.toml"), sandbox.read("tracehost.lock"));
+    let listed = sandbox.read("tracehost.toml");
+    let lock = sandbox.read("tracehost.lock");
     assert!(names.iter().all(|name| listed.contains(name) && lock.contains(&format!("\"{name}\""))), "{listed}{lock}");
     sandbox.run("fetch --locked").ok();
 }

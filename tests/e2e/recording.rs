@@ -21,7 +21,8 @@ fn sandbox() -> Sandbox {
 
 #[test]
 fn the_command_is_asked_to_end_and_has_time_to_save() {
-    let (_turn, sandbox) = (TURN.lock(), sandbox());
+    let _turn = TURN.lock();
+    let sandbox = sandbox();
     for target in TARGETS {
         let line = |more: &str| format!("run rogue.wasm --target {target} -o c --force {more} -- sh saves");
         for signal in ["INT", "TERM"] {
@@ -35,7 +36,8 @@ fn the_command_is_asked_to_end_and_has_time_to_save() {
 
 #[test]
 fn a_command_that_does_not_end_is_killed_after_its_grace_or_at_a_second_interrupt() {
-    let (_turn, sandbox) = (TURN.lock(), sandbox());
+    let _turn = TURN.lock();
+    let sandbox = sandbox();
     for target in TARGETS {
         let start = |grace: &str| {
             let line = format!("run rogue.wasm --target {target} -o c --force --grace {grace} -- sh stubborn");
@@ -52,7 +54,8 @@ fn a_command_that_does_not_end_is_killed_after_its_grace_or_at_a_second_interrup
 
 #[test]
 fn the_commands_arguments_are_any_bytes_and_it_can_be_repeated_and_fail_the_run() {
-    let (_turn, sandbox) = (TURN.lock(), sandbox());
+    let _turn = TURN.lock();
+    let sandbox = sandbox();
     for target in TARGETS {
         let run = format!("run rogue.wasm --target {target} -o c --force");
         sandbox
@@ -66,7 +69,8 @@ fn the_commands_arguments_are_any_bytes_and_it_can_be_repeated_and_fail_the_run(
 
 #[test]
 fn a_command_whose_ssh_channel_was_closed_before_it_started_runs_once() {
-    let (_turn, sandbox) = (TURN.lock(), sandbox());
+    let _turn = TURN.lock();
+    let sandbox = sandbox();
     assert_eq!(sandbox.write("drop", "").run("run rogue.wasm --target ssh:lab -o c -- echo x").ok().out, "x\n");
     assert!(!sandbox.path("drop").exists());
 }
@@ -87,7 +91,8 @@ fn a_capture_is_replaced_only_while_it_holds_nothing_else() {
 
 #[test]
 fn a_killed_runs_recording_is_salvaged_even_if_its_capture_has_moved() {
-    let (_turn, sandbox) = (TURN.lock(), sandbox());
+    let _turn = TURN.lock();
+    let sandbox = sandbox();
     for target in TARGETS {
         let line = format!("run rogue.wasm --act stage --step start --on precious --target {target} -o c");
         sandbox.start(&line).until("Recording").signal("KILL").finish();
@@ -99,7 +104,8 @@ fn a_killed_runs_recording_is_salvaged_even_if_its_capture_has_moved() {
 
 #[test]
 fn root_belongs_to_the_plugin_that_asked_for_it() {
-    let (_turn, sandbox) = (TURN.lock(), sandbox());
+    let _turn = TURN.lock();
+    let sandbox = sandbox();
     // This sudo only makes `id` say root.
     sandbox.write("bin/sudo", "#!/bin/sh\n[ \"$1\" = -n ] && shift && PATH=$HERE/root:$PATH exec \"$@\"");
     sandbox.write("root/id", "#!/bin/sh\necho 'uid=0(root)'").sh("chmod 755 bin/sudo root/id");
@@ -115,7 +121,8 @@ fn root_belongs_to_the_plugin_that_asked_for_it() {
 
 #[test]
 fn a_setting_that_a_refused_write_emptied_is_restored() {
-    let (_turn, sandbox) = (TURN.lock(), sandbox());
+    let _turn = TURN.lock();
+    let sandbox = sandbox();
     let setting = sandbox.path("setting").display().to_string();
     sandbox.rogue(&format!("[collector]\n[permissions]\nwrite = ['{setting}']")).run("grant rogue.wasm --yes").ok();
     // The first write may empty the file, and may not fill it.

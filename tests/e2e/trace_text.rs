@@ -10,7 +10,8 @@ fn four_events() -> String {
 
 #[test]
 fn pasted_lines_are_events_whatever_their_white_space() {
-    let (sandbox, text) = (Sandbox::new(), four_events());
+    let sandbox = Sandbox::new();
+    let text = four_events();
     let page = format!("<html><script>\nvar linuxPerfData = \"\\\n{text}\";\n</script></html>\n");
     for pasted in [text.replace("\n ", "\n\t"), text.replace(' ', "\u{a0}"), page] {
         assert_eq!(sandbox.write("t", &pasted).report("-i t")["trace_events"], 4, "{pasted}");

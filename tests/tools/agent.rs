@@ -13,7 +13,8 @@ pub fn record(sandbox: &Sandbox, words: &str) -> String {
 
 #[track_caller]
 pub fn assert_mostly(folded: &str, part: &str) {
-    let (found, all) = (weight(folded, part), weight(folded, ""));
+    let found = weight(folded, part);
+    let all = weight(folded, "");
     assert!(found > 100 && found * 100 > all * 70, "{part} has {found} of {all}: {folded:.4000}");
 }
 
@@ -52,7 +53,8 @@ fn kept_copies_give_the_same_stacks_as_the_call_chains_made_of_them() {
 
 #[test]
 fn a_killed_host_leaves_what_had_arrived() {
-    let (sandbox, stream) = (Sandbox::new(), "c/perf.data.part");
+    let sandbox = Sandbox::new();
+    let stream = "c/perf.data.part";
     sandbox.sh(BUILD_WORK);
     let running = sandbox.start("run perf -v -o c -- ./work -1 0").until("Recording");
     eventually("samples", || sandbox.path(stream).metadata().is_ok_and(|file| file.len() > 60_000));

@@ -19,7 +19,8 @@ fn by_address(rows: &Value) -> BTreeMap<u64, u64> {
 
 #[test]
 fn the_tutorial_leads_from_the_slow_program_to_its_fixed_line() {
-    let (sandbox, mut printed) = (Sandbox::new(), Vec::new());
+    let sandbox = Sandbox::new();
+    let mut printed = Vec::new();
     sandbox.sh("mkdir examples; cp -r $ROOT/examples/tutorial examples");
     let tutorial = std::fs::read_to_string(root().join("docs/tutorial.md")).unwrap();
     for (language, block) in tutorial.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap()) {
@@ -68,7 +69,8 @@ fn instructions_start_and_branch_where_objdump_says_on_each_architecture() {
         ("arm-linux-gnueabihf", "-marm"),
         ("arm-linux-gnueabihf", "-mthumb"),
     ] {
-        let (sandbox, mut perf) = (Sandbox::new(), PerfData::default());
+        let sandbox = Sandbox::new();
+        let mut perf = PerfData::default();
         sandbox.sh(&format!("cp $ROOT/tests/programs/work.c .; {triple}-gcc -O2 -g -shared -fPIC {flags} -o w work.c"));
         let dumped = sandbox.sh(&format!("{triple}-objdump --disassemble=middle --no-show-raw-insn w")).out;
         let expected: Vec<(u64, &str)> =

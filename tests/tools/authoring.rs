@@ -1,7 +1,7 @@
 use crate::{EXAMPLE, registry::Registry, support::*};
 
 /// A sandbox that can build plugins, with whichever Rust `cargo xtask plugins` uses.
-fn workshop(name: &str) -> Sandbox {
+pub fn workshop(name: &str) -> Sandbox {
     let target = root().join("target/authoring").join(name);
     let sandbox = Sandbox::new().env("CARGO_TARGET_DIR", &target.to_string_lossy());
     match std::fs::read_to_string(root().join("target/wasm-rustc")) {

@@ -41,7 +41,8 @@ fn recording(sandbox: &Sandbox, per_cpu: bool) -> Vec<u8> {
         return perf.bytes();
     }
     for stretch in 0..4 {
-        let (own, middle) = ((PID, PID + stretch % 2, stretch / 2), u64::from(stretch + 1) * 2_000_000);
+        let own = (PID, PID + stretch % 2, stretch / 2);
+        let middle = u64::from(stretch + 1) * 2_000_000;
         for (task, start) in [(own, middle - 1000), ((7, 7, stretch % 3), middle + 10_000)] {
             for (time, leaving) in [(start, 0), (start + 2000, 1 << 13)] {
                 (perf.pid, perf.tid, perf.cpu) = task;
@@ -101,7 +102,8 @@ fn lldb_decodes_a_moved_bundle_to_the_instructions_that_were_single_stepped() {
 
 #[test]
 fn a_kernel_trace_loads_with_its_image_and_no_processes() {
-    let (sandbox, mut perf) = (stepped(STATIC), PerfData::intel_pt(Buffers::PerCpu, Side::Kernel));
+    let sandbox = stepped(STATIC);
+    let mut perf = PerfData::intel_pt(Buffers::PerCpu, Side::Kernel);
     sandbox.write("p", perf.kernel(0xffff_ffff_8100_0000).aux(Some(0), &sandbox.bytes("0.pt")).bytes());
     sandbox.run("run intel-pt-bundle -i p -o b").ends(1, "needs the kernel's image");
     assert!(!sandbox.path("b").exists());

@@ -10,6 +10,7 @@ mod frames;
 mod intel_pt;
 mod page;
 mod perf_script;
+mod published;
 mod recording;
 mod registry;
 mod runtimes;

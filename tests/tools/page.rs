@@ -40,8 +40,10 @@ fn a_cpp_function_is_followed_to_its_line_and_instruction_by_keyboard() {
     let sandbox = Sandbox::new();
     sandbox.sh(&format!("{BUILD_ORDERS}; tracehost run perf -o c + html -o p.html --source . -- ./orders"));
     assert_laid_out(&sandbox, &["Flame graph", "Functions"]);
-    let (seen, all) = (browse(&sandbox, &["functions", "p.html", "Catalog::lookup"]), sandbox.report("-i c"));
-    let (samples, lookup) = (number(&all["samples"]) as f64, sandbox.report("--focus Catalog::lookup -i c"));
+    let seen = browse(&sandbox, &["functions", "p.html", "Catalog::lookup"]);
+    let all = sandbox.report("-i c");
+    let samples = number(&all["samples"]) as f64;
+    let lookup = sandbox.report("--focus Catalog::lookup -i c");
     assert_eq!(
         [leading(&seen["summary"]), leading(&seen["reset"]), leading(&seen["Hide it"]["summary"])],
         [samples; 3]
@@ -114,7 +116,7 @@ fn the_page_still_answers_after_a_window_narrower_than_the_timelines_titles() {
 fn an_android_app_has_its_java_methods_and_what_is_unnamed_at_the_top() {
     let sandbox = page_of("simpleperf/perf_display_bitmaps.data");
     let seen = assert_laid_out(&sandbox, &["Call tree"]);
-    assert!(text(&seen["problems"]).contains("is in code that has no symbols"), "{seen}");
+    assert!(text(&seen["problems"]).contains("there are no symbols for"), "{seen}");
     let found = browse(&sandbox, &["table", "p.html", "Functions", "functions", r"^android\.view\..*doFrame$"]);
     assert_eq!(found[0][3], "android.view.Choreographer.doFrame");
 }

@@ -40,7 +40,8 @@ fn a_groups_members_are_weighed_by_their_counters_deltas() {
     let sandbox = Sandbox::new();
     sandbox
         .sh(&format!("{BUILD_WORK}; perf record -q -e '{{cpu-clock:u,task-clock:u,page-faults:u}}:S' ./work 100 100"));
-    let (report, text) = (sandbox.report("-i perf.data"), sandbox.sh("perf script -F period,event").out);
+    let report = sandbox.report("-i perf.data");
+    let text = sandbox.sh("perf script -F period,event").out;
     for name in ["cpu-clock", "task-clock", "page-faults"] {
         let periods =
             text.lines().filter(|line| line.contains(name)).map(|line| line.split_whitespace().next().unwrap());

@@ -109,7 +109,8 @@ fn diff_fails_for_a_planted_regression_and_passes_for_the_same_workload() {
 
 #[test]
 fn without_the_hardware_intel_pt_says_so_and_leaves_nothing() {
-    let (sandbox, has_it) = (Sandbox::new(), std::path::Path::new("/sys/bus/event_source/devices/intel_pt").exists());
+    let sandbox = Sandbox::new();
+    let has_it = std::path::Path::new("/sys/bus/event_source/devices/intel_pt").exists();
     let (status, words) = if has_it { (0, "Captured c") } else { (1, "has no Intel PT") };
     sandbox.run("run intel-pt -o c -- true").ends(status, words);
     assert_eq!(sandbox.path("c").exists(), has_it);

@@ -34,7 +34,9 @@ impl Registry {
 fn versions_are_chosen_by_semver_among_many_tags_and_never_replaced() {
     let sandbox = Sandbox::new();
     let registry = Registry::start(&sandbox, false);
-    ["1.2.0", "1.3.0-rc.1", "2.0.0"].iter().for_each(|version| drop(registry.publish(&sandbox, version).ok()));
+    for version in ["1.2.0", "1.3.0-rc.1", "2.0.0"].iter() {
+        drop(registry.publish(&sandbox, version).ok());
+    }
     registry.publish(&sandbox, "1.2.0").ends(1, "never replaced");
     sandbox.sh("cd served/docker/registry/v2/repositories/acme/top/_manifests/tags; for n in $(seq 250); do cp -r 1.2.0 0.0.$n; done");
     let add = |wanted: &str| sandbox.run(&format!("add {wanted} --registry {}/acme", registry.address));
@@ -66,11 +68,14 @@ fn a_password_comes_from_dockers_own_file() {
 #[test]
 fn a_race_on_an_empty_store_a_damaged_entry_and_a_damaged_download_all_end_well() {
     let sandbox = Sandbox::new();
-    let (registry, run) = (Registry::start(&sandbox, false), format!("run top --locked {EXAMPLE}"));
+    let registry = Registry::start(&sandbox, false);
+    let run = format!("run top --locked {EXAMPLE}");
     registry.publish(&sandbox, "1.0.0").ok();
     sandbox.sh(&format!("tracehost add top --registry {}/acme; rm -r home/store", registry.address));
     let runs: Vec<Running> = (0..8).map(|_| sandbox.start(&run)).collect();
-    runs.into_iter().for_each(|run| drop(run.finish().ok().prints("checksum")));
+    for run in runs {
+        drop(run.finish().ok().prints("checksum"));
+    }
 
     sandbox.sh("truncate -s 9999 home/store/*");
     sandbox.run(&run).ends(0, "Fetching").prints("checksum");

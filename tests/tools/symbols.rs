@@ -70,12 +70,15 @@ fn debuginfod_supplies_a_binary_once_and_is_left_alone_offline() {
 
 #[test]
 fn cpp_and_rust_names_are_demangled() {
-    let (sandbox, mut perf) = (Sandbox::new(), PerfData::default());
+    let sandbox = Sandbox::new();
+    let mut perf = PerfData::default();
     let names = ["_ZN2ui4ViewIiE4drawEPKc", "_ZN4core3fmt5write17h0123456789abcdefE", "_RNvCs1234_7mycrate3run"];
     let source: String = names.iter().map(|name| format!("void {name}(void) {{}}\n")).collect();
     sandbox.write("n.c", source).sh("cc -shared -o n.so n.c");
     perf.thread(1, 1, b"app").map(0, 1 << 20, 0, "/n.so");
-    names.iter().for_each(|name| _ = perf.samples(&[address_of(&sandbox, "n.so", name)], 1));
+    for name in names.iter() {
+        perf.samples(&[address_of(&sandbox, "n.so", name)], 1);
+    }
     assert_eq!(
         sandbox.write("p", perf.bytes()).run("run folded --hide truncated -i p --symfs .").ok().out,
         "app;ui::View<int>::draw(char const*) 1\napp;core::fmt::write 1\napp;mycrate::run 1\n"
@@ -84,7 +87,8 @@ fn cpp_and_rust_names_are_demangled() {
 
 #[test]
 fn a_signed_aarch64_return_address_is_followed() {
-    let (sandbox, mut perf) = (Sandbox::new(), PerfData::default());
+    let sandbox = Sandbox::new();
+    let mut perf = PerfData::default();
     let source = "
         .macro function name; .type \\name, %function; \\name: .cfi_startproc; .endm
         .macro end name; .cfi_endproc; .size \\name, . - \\name; .endm
@@ -93,9 +97,12 @@ fn a_signed_aarch64_return_address_is_followed() {
           bl leaf; .Lback: ret; end caller
         function outer; .cfi_undefined 30; bl caller; ret; end outer";
     sandbox.write("a.s", source).sh("aarch64-linux-gnu-gcc -shared -nostdlib -o a.so a.s");
-    let (base, at) = (0x70_0000_0000, |name| address_of(&sandbox, "a.so", name));
+    let base = 0x70_0000_0000;
+    let at = |name| address_of(&sandbox, "a.so", name);
     let mut registers = [0; 33];
-    (registers[30], registers[31], registers[32]) = (base + at("caller") + 12, 0x7f_0000_0000, base + at("leaf"));
+    registers[30] = base + at("caller") + 12;
+    registers[31] = 0x7f_0000_0000;
+    registers[32] = base + at("leaf");
     // The saved return address is signed, as with pointer authentication.
     let stack = [0, 0, 0, 0x2a << 48 | (base + at("outer") + 4), 0, 0, 0, 0];
     perf.strings.push((6, "aarch64"));
@@ -119,7 +126,9 @@ fn the_stacks_of_emulated_arm_programs_are_unwound() {
             format!("{chain};__default_rt_sa_restorer;handler;leaf"),
         ),
     ] {
-        let (sandbox, mut perf, arch) = (Sandbox::new(), PerfData::default(), triple.split('-').next().unwrap());
+        let sandbox = Sandbox::new();
+        let mut perf = PerfData::default();
+        let arch = triple.split('-').next().unwrap();
         let build =
             format!("{triple}-gcc -O2 -static -fomit-frame-pointer {flags} -o crash $ROOT/tests/programs/crash.c");
         let printed = sandbox.sh(&format!("{build}; qemu-{arch} crash {argument}")).out;

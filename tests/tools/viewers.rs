@@ -89,8 +89,40 @@ fn speedscope_shows_each_functions_own_samples() {
         let (sandbox, _, own) = exported(exporter);
         let rows = browse(sandbox.write(file, sandbox.bytes("out")), &["speedscope", file]);
         let row = rows.as_array().unwrap().iter().find(|row| row[4] == "tokenize");
-        assert!(row.is_some_and(|row| exporter != "speedscope" || row[2] == *own.to_string()), "{rows}");
+        assert!(row.is_some_and(|row| row[2] == *own.to_string()), "{exporter} {own} {rows}");
     }
+}
+
+#[test]
+fn the_trace_processor_and_duckdb_get_typed_arguments_and_flows() {
+    let arguments = json!({"count": -3, "ratio": 0.25, "is_cached": true, "file": "12"});
+    let trace = json!([
+        {"ph": "X", "pid": 1, "tid": 1, "name": "post", "ts": 50, "dur": 10, "args": arguments},
+        {"ph": "s", "pid": 1, "tid": 1, "name": "task", "cat": "c", "id": 4, "ts": 55},
+        {"ph": "X", "pid": 1, "tid": 2, "name": "run", "ts": 70, "dur": 10},
+        {"ph": "f", "pid": 1, "tid": 2, "name": "task", "cat": "c", "id": 4, "ts": 75, "bp": "e"},
+    ]);
+    let sandbox = Sandbox::new();
+    sandbox.write("t", trace.to_string()).run("run perfetto -o p + chrome-json -o j + parquet -o tables -i t").ok();
+    let types = "select substr(key, instr(key, '.') + 1) as k, value_type, display_value from slice
+        join args using (arg_set_id) where name = 'post' and (key glob 'args.*' or key glob 'debug.*') order by k";
+    let flows = "select a.name, b.name from flow join slice a on a.id = slice_out join slice b on b.id = slice_in";
+    let original = browse(&sandbox, &["perfetto", "t", ERRORS, types, flows]);
+    assert!(original[1].as_array().unwrap().len() == 4 && original[2] == json!([["post", "run"]]), "{original}");
+    for exported in ["p", "j"] {
+        assert_eq!(browse(&sandbox, &["perfetto", exported, ERRORS, types, flows]), original, "{exported}");
+    }
+    let duckdb = |query: &str| {
+        sandbox.write("query.sql", query);
+        sandbox.sh("cd tables; python3 -c \"import duckdb; print(duckdb.sql(open('../query.sql').read()).fetchall())\"")
+    };
+    duckdb("select max(int_value), max(real_value), max(bool_value), max(text_value) from 'arguments.parquet'")
+        .prints("[(-3, 0.25, True, '12')]");
+    duckdb(
+        "select a.name, b.name from 'flows.parquet' join 'slices.parquet' a on a.slice_id = from_slice_id
+         join 'slices.parquet' b on b.slice_id = to_slice_id",
+    )
+    .prints("[('post', 'run')]");
 }
 
 #[test]
@@ -114,6 +146,8 @@ fn duckdb_and_pyarrow_read_a_folder_of_captures_with_the_query_in_the_docs() {
     python("d.dataset(glob.glob('fleet/*/samples.parquet')).to_table().num_rows")
         .prints(&format!("{}\n", samples + 15));
     python("d.dataset('fleet/c/counters.parquet').to_table()['value'].to_pylist()").prints("[3.0, 1800000.0, 1.0]");
+    python("d.dataset('fleet/c/fields.parquet').to_table(['key', 'int_value']).to_pylist()")
+        .prints("{'key': 'speed', 'int_value': 9}");
     python("d.dataset('fleet/c/slices.parquet').to_table()['name'].to_pylist()").prints("'draw', 'load'");
 }
 

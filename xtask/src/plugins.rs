@@ -30,7 +30,8 @@ fn places(name: &str) -> (String, String) {
 /// A digest of each plugin's sources, the SDK, the WIT, the compiler, the locked dependencies, and the component itself.
 fn digests() -> Result<BTreeMap<String, String>> {
     let digest = |name: String| {
-        let (mut hash, (sources, component)) = (Sha256::new(), places(&name));
+        let mut hash = Sha256::new();
+        let (sources, component) = places(&name);
         hash.update(RUST);
         for part in [&sources, "libraries", "protobuf", "sdk", "wit", "Cargo.lock", "Cargo.toml", &component] {
             for file in walkdir::WalkDir::new(root().join(part))
@@ -99,8 +100,8 @@ pub fn build() -> Result<()> {
         let module =
             modules.iter().find(|module| module.ends_with(&file)).with_context(|| format!("cargo made no {file}"))?;
         let (sources, component) = places(&name);
-        let (package, path) =
-            (author::assemble(&fs::read(module)?, &root().join(sources).join("plugin.toml"))?, root().join(component));
+        let package = author::assemble(&fs::read(module)?, &root().join(sources).join("plugin.toml"))?;
+        let path = root().join(component);
         // Writing even the same bytes would have cargo link the host again.
         if fs::read(&path).ok().as_deref() != Some(&package.bytes[..]) {
             fs::write(path, &package.bytes[..])?;

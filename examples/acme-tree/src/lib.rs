@@ -49,9 +49,10 @@ impl Decoder for Tree {
     fn decode() -> Result {
         let bytes = artifacts::read_all(0)?;
         let event = rows::add_event("process-samples", Unit::Count.name());
-        let (module, thread) =
-            (rows::add_module("[processes]", ModuleKind::Unknown.name()), rows::add_thread(-1, -1, ""));
-        let (mut samples, mut frames) = (Samples::default(), HashMap::new());
+        let module = rows::add_module("[processes]", ModuleKind::Unknown.name());
+        let thread = rows::add_thread(-1, -1, "");
+        let mut samples = Samples::default();
+        let mut frames = HashMap::new();
         let text = String::from_utf8_lossy(&bytes);
         for line in text.lines() {
             let frame = |name| *frames.entry(name).or_insert_with(|| samples.frame(Frame::named(module, name)));

@@ -65,7 +65,9 @@ fn operator_at(text: &str) -> Option<&str> {
 
 /// Splits text that starts with a bracket just after the one that closes it.
 fn split_group(text: &str) -> Option<(&str, &str)> {
-    let (mut round, mut angle, mut skip_to) = (0u32, 0u32, 0);
+    let mut round = 0u32;
+    let mut angle = 0u32;
+    let mut skip_to = 0;
     for (at, c) in text.char_indices() {
         match c {
             _ if at < skip_to => continue,

@@ -1,10 +1,7 @@
-//! Prints the functions with the most samples.
+//! Prints the functions that weigh the most.
 
 use std::collections::BTreeMap;
-use tracehost_sdk::{
-    Exporter, Result, output,
-    profile::{Detail, Stacks},
-};
+use tracehost_sdk::{Exporter, Result, output, text::plain, view::Request};
 
 struct Plugin;
 tracehost_sdk::plugin!(Plugin: exporter);
@@ -18,17 +15,17 @@ impl Exporter for Plugin {
     type Options = Options;
 
     fn export(options: Options) -> Result {
-        let stacks = Stacks::load(Detail::Name)?;
-        let mut counts = BTreeMap::<String, u64>::new();
-        for total in stacks.totals(&[])? {
-            let total = total?;
-            if let Some(innermost) = stacks.frames_of(total.stack).next() {
-                *counts.entry(stacks.label(&stacks.frames[innermost])).or_default() += total.samples;
-            }
+        // The host applies the user's filters, and picks the event and the weights that a flame graph would have.
+        let view = Request::main().open()?;
+        let stacks = view.stacks()?;
+        let mut weights = BTreeMap::<String, f64>::new();
+        for row in view.totals(&[])? {
+            let row = row?;
+            *weights.entry(stacks.label(stacks.innermost(row.stack))).or_default() += row.weight;
         }
-        let mut rows = Vec::from_iter(counts);
-        rows.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
-        let lines = rows.iter().take(options.top).map(|(name, count)| format!("{count}\t{name}\n"));
+        let mut rows = Vec::from_iter(weights);
+        rows.sort_by(|(_, left), (_, right)| right.total_cmp(left));
+        let lines = rows.iter().take(options.top).map(|(name, weight)| format!("{weight}\t{}\n", plain(name)));
         output::write(lines.collect::<String>().as_bytes())
     }
 }

@@ -145,7 +145,8 @@ impl Host {
         let result = result
             .map_err(anyhow::Error::from)
             .and_then(|()| if output.committed { Ok(()) } else { output.commit().map_err(|problem| anyhow!(problem)) });
-        let (is_written, pipe_closed) = (output.committed, output.pipe_closed);
+        let is_written = output.committed;
+        let pipe_closed = output.pipe_closed;
         drop(output);
         drop(progress);
         self.report_findings(&recording.profile, &subject.findings());

@@ -130,6 +130,9 @@ impl CaptureFolder {
     /// Gives every file its final name.
     pub fn settle(&self) -> io::Result<()> {
         let paths: Vec<PathBuf> = self.contents().artifacts.keys().map(|name| self.path.join(name)).collect();
-        paths.iter().filter(|path| part_path(path).exists()).try_for_each(|path| fs::rename(part_path(path), path))
+        for path in paths.iter().filter(|path| part_path(path).exists()) {
+            fs::rename(part_path(path), path)?;
+        }
+        Ok(())
     }
 }

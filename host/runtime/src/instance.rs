@@ -136,7 +136,8 @@ impl Instance {
         let name = self.plugin.manifest.name.clone();
         let _span = tracing::debug_span!("plugin", name, step = names.1).entered();
         self.store.set_epoch_deadline(1);
-        let (engine, (running, ended)) = (self.store.engine().clone(), mpsc::channel::<()>());
+        let engine = self.store.engine().clone();
+        let (running, ended) = mpsc::channel::<()>();
         std::thread::spawn(move || {
             while ended.recv_timeout(TICK) == Err(mpsc::RecvTimeoutError::Timeout) {
                 engine.increment_epoch();
@@ -145,20 +146,23 @@ impl Instance {
         let result = self.call_export(names, parameters);
         drop(running);
         let said = |message: &str| format!("{name}: {}", self.store.data().message_text(message));
-        let (is_usage, is_trap, message) = match result {
-            Ok(Ok(value)) => return Ok(value),
-            Ok(Err(WitFailure::Usage(message))) => (true, false, said(&message)),
-            Ok(Err(WitFailure::Failed(message))) => (false, false, said(&message)),
+        match result {
+            Ok(Ok(value)) => Ok(value),
+            Ok(Err(WitFailure::Usage(words))) => Err(Failure { is_usage: true, is_trap: false, message: said(&words) }),
+            Ok(Err(WitFailure::Failed(words))) => {
+                Err(Failure { is_usage: false, is_trap: false, message: said(&words) })
+            }
             Err(error) => {
                 let reason = match (self.store.data_mut().last_words(), error.downcast_ref::<Trap>()) {
                     (Some(words), Some(_)) => format!("it panicked: {words}"),
                     (_, Some(trap)) => trap.to_string(),
                     _ => format!("{error:#}"),
                 };
-                (false, true, format!("the plugin `{name}` was stopped in `{}`: {reason}", names.1))
+                let (_, function) = names;
+                let message = format!("the plugin `{name}` was stopped in `{function}`: {reason}");
+                Err(Failure { is_usage: false, is_trap: true, message })
             }
-        };
-        Err(Failure { is_usage, is_trap, message })
+        }
     }
 
     fn call_export<P, R>(&mut self, names: (&str, &str), parameters: P) -> wasmtime::Result<Result<R, WitFailure>>

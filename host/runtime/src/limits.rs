@@ -34,7 +34,8 @@ pub(crate) struct Waiting {
 
 impl Drop for Waiting {
     fn drop(&mut self) {
-        let (mut waited, elapsed) = (lock(&self.waited), self.since.elapsed());
+        let mut waited = lock(&self.waited);
+        let elapsed = self.since.elapsed();
         waited.depth -= 1;
         if waited.depth == 0 {
             waited.total += elapsed;
@@ -59,16 +60,23 @@ impl Waiting {
 pub(crate) struct Budget {
     limit: u64,
     used: u64,
-    /// What the plugin did when it runs out, and the unit of the amount with its size.
-    offence: (&'static str, &'static str, u64),
+    /// What the plugin did, when it runs out.
+    verb: &'static str,
+    /// What the user is told the limit in.
+    unit: &'static str,
+    /// How much of the amount makes one of those.
+    unit_size: u64,
 }
 
 impl Budget {
+    fn new(verb: &'static str, limit: u64, unit: &'static str, unit_size: u64) -> Self {
+        Self { limit, used: 0, verb, unit, unit_size }
+    }
+
     pub fn spend(&mut self, amount: u64) -> Result<()> {
         self.used = self.used.saturating_add(amount);
-        let (what, unit, size) = self.offence;
         if self.used > self.limit {
-            bail!("it {what} more than its limit of {} {unit}", self.limit / size);
+            bail!("it {} more than its limit of {} {}", self.verb, self.limit / self.unit_size, self.unit);
         }
         Ok(())
     }
@@ -89,22 +97,24 @@ pub(crate) struct Limits {
 
 impl Limits {
     pub fn new(rows: u64) -> Self {
-        let budget =
-            |fixed: u64, scaled: u64, offence| Budget { limit: fixed.saturating_add(scaled), used: 0, offence };
+        const MIB: u64 = 1 << 20;
+        let memory = 1024 * MIB + rows.saturating_mul(128).min(3072 * MIB);
+        let output = rows.saturating_mul(64 << 10).saturating_add(256 * MIB);
         Self {
-            ticks: budget(1000, rows / 500, ("computed for", "s", 100)),
+            ticks: Budget::new("computed for", 1000 + rows / 500, "s", 100),
             step_start: Instant::now(),
             waited: Arc::default(),
-            sleep: budget(300_000, 0, ("slept for", "s", 1000)),
-            memory: budget(1 << 30, rows.saturating_mul(128).min(3 << 30), ("asked for", "MiB of memory", 1 << 20)),
-            output: budget(256 << 20, rows.saturating_mul(64 << 10), ("wrote", "MiB", 1 << 20)),
-            messages: budget(1 << 20, 0, ("logged", "MiB", 1 << 20)),
-            rows: budget(1 << 20, rows.saturating_mul(256), ("made", "rows", 1)),
+            sleep: Budget::new("slept for", 300_000, "s", 1000),
+            memory: Budget::new("asked for", memory, "MiB of memory", MIB),
+            output: Budget::new("wrote", output, "MiB", MIB),
+            messages: Budget::new("logged", MIB, "MiB", MIB),
+            rows: Budget::new("made", rows.saturating_mul(256).saturating_add(1 << 20), "rows", 1),
         }
     }
 
     pub fn start_step(&mut self) {
-        (self.ticks.used, self.sleep.used) = (0, 0);
+        self.ticks.used = 0;
+        self.sleep.used = 0;
         self.step_start = Instant::now();
         self.waited = Arc::default();
     }

@@ -43,7 +43,12 @@ type Writer = JoinHandle<io::Result<()>>;
 impl Background {
     fn start<W: Write + Send + 'static>(mut sink: W, finish: fn(W) -> io::Result<()>) -> Self {
         let (sender, blocks) = sync_channel::<Vec<u8>>(8);
-        let write = move || blocks.iter().try_for_each(|block| sink.write_all(&block)).and_then(|()| finish(sink));
+        let write = move || {
+            for block in blocks {
+                sink.write_all(&block)?;
+            }
+            finish(sink)
+        };
         Self(Some((sender, std::thread::spawn(write))))
     }
 

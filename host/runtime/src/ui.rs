@@ -93,8 +93,11 @@ impl Progress {
     pub fn of(ui: &Arc<dyn Ui>, verb: &'static str, bytes: Arc<AtomicU64>) -> Self {
         let (stop, stopped) = mpsc::channel();
         let total = Arc::<AtomicU64>::default();
-        let (ui, counted, expected) = (ui.clone(), bytes.clone(), total.clone());
-        let (start, before) = (Instant::now(), bytes.load(Ordering::Relaxed));
+        let ui = ui.clone();
+        let counted = bytes.clone();
+        let expected = total.clone();
+        let start = Instant::now();
+        let before = bytes.load(Ordering::Relaxed);
         let thread = std::thread::spawn(move || {
             while stopped.recv_timeout(Duration::from_millis(500)) == Err(mpsc::RecvTimeoutError::Timeout) {
                 let bytes = counted.load(Ordering::Relaxed) - before;

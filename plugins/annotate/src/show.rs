@@ -146,9 +146,11 @@ impl Annotated<'_> {
     }
 
     pub fn text(&self, lister: &mut Lister) -> String {
-        let Cost { own, total, .. } = self.function.cost;
-        let [own, total] = [own, total].map(|sum| self.event.percent(sum.period));
-        let [name, module, event] = [&*self.function.name, self.module.name(), &self.event.name].map(plain);
+        let own = self.event.percent(self.function.cost.own.period);
+        let total = self.event.percent(self.function.cost.total.period);
+        let name = plain(&self.function.name);
+        let module = plain(self.module.name());
+        let event = plain(&self.event.name);
         let has_instructions = self.shows_instructions() && !self.listing.instructions.is_empty();
         let body = if has_instructions { self.assembly_text(lister) } else { self.source_text() };
         format!("{name}\nin {module}: {own:.2}% self and {total:.2}% total of {event}\n\n{body}")

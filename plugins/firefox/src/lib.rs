@@ -70,8 +70,16 @@ struct Builder {
     threads: Vec<Thread>,
     origin: u64,
     processes: HashMap<(u32, i32), ProcessHandle>,
-    /// By source, thread id (or row, if it has none) and event.
-    handles: HashMap<(u32, i64, usize), ThreadHandle>,
+    handles: HashMap<ThreadKey, ThreadHandle>,
+}
+
+/// What tells the viewer's threads apart.
+#[derive(PartialEq, Eq, Hash)]
+struct ThreadKey {
+    source: u32,
+    /// For a thread that has none, a negative number made of its row.
+    tid: i64,
+    event: usize,
 }
 
 impl Builder {
@@ -89,7 +97,7 @@ impl Builder {
         let name = thread.map_or("System", |thread| &thread.name);
         let process_name = thread.map_or("System", |thread| &thread.process_name);
         let start = self.time(0);
-        let key = (source, if tid < 0 { -1 - row as i64 } else { tid.into() }, event);
+        let key = ThreadKey { source, tid: if tid < 0 { -1 - row as i64 } else { tid.into() }, event };
         let handle = *self.handles.entry(key).or_insert_with(|| {
             let process = *self
                 .processes

@@ -218,8 +218,9 @@ impl Tables {
                 continue;
             };
             let stacks = rest.strip_prefix(',').and_then(|rest| rest.strip_prefix(STACKS)?.split_once('}'));
+            let (_, after_stacks) = stacks.ok_or("a thread's stacks do not follow its samples")?;
             self.write(index, out)?;
-            out.put(stacks.ok_or("a thread's stacks do not follow its samples")?.1)?;
+            out.put(after_stacks)?;
         }
         Ok(())
     }

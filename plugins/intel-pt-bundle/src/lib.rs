@@ -34,7 +34,9 @@ fn encode(switch: &Switch, time: u64) -> Vec<u8> {
 fn switches(cpu: u32) -> impl Iterator<Item = Switch> {
     let mut first = 0;
     std::iter::from_fn(move || {
-        Some(trace::switches(cpu, first)).filter(|batch| !batch.is_empty()).inspect(|batch| first += batch.len() as u64)
+        let batch = trace::switches(cpu, first);
+        first += batch.len() as u64;
+        (!batch.is_empty()).then_some(batch)
     })
     .flatten()
 }
@@ -56,9 +58,8 @@ fn cpus(buffers: &[Buffer], pids: Option<Vec<i32>>) -> Result<Vec<Value>> {
     // LLDB wants each switch at a later TSC tick than the one before.
     let tick = (number("time-mult")? >> number("time-shift")?.min(63)) + 1;
     let mut cpus = Vec::new();
-    for (index, buffer, id) in
-        buffers.iter().enumerate().filter_map(|(index, buffer)| Some((index, buffer, buffer.cpu?)))
-    {
+    for (index, buffer) in buffers.iter().enumerate() {
+        let Some(id) = buffer.cpu else { continue };
         let mut kept =
             switches(id).filter(|switch| pids.as_ref().is_none_or(|pids| pids.contains(&switch.pid))).peekable();
         if pids.is_some() && kept.peek().is_none() {
@@ -72,20 +73,28 @@ fn cpus(buffers: &[Buffer], pids: Option<Vec<i32>>) -> Result<Vec<Value>> {
             earliest = switch.time.max(earliest).saturating_add(tick);
         }
         file.close()?;
-        cpus.push(json!({"id": id, "iptTrace": copy_buffer(index, buffer, format!("cpus/{id}.intelpt_trace"))?, "contextSwitchTrace": path}));
+        let trace = copy_buffer(index, buffer, format!("cpus/{id}.intelpt_trace"))?;
+        cpus.push(json!({"id": id, "iptTrace": trace, "contextSwitchTrace": path}));
     }
     Ok(cpus)
+}
+
+/// A binary in the bundle.
+#[derive(Clone)]
+struct Copied {
+    path: String,
+    build_id: String,
 }
 
 /// Copies each binary once.
 struct Binaries {
     modules: Vec<Module>,
-    /// By module: its path in the bundle and its build id, if it was found.
-    copies: BTreeMap<u32, Option<(String, String)>>,
+    /// By module. None if it was not found.
+    copies: BTreeMap<u32, Option<Copied>>,
 }
 
 impl Binaries {
-    fn copy(&mut self, id: u32) -> Result<Option<(String, String)>> {
+    fn copy(&mut self, id: u32) -> Result<Option<Copied>> {
         if let Some(copy) = self.copies.get(&id) {
             return Ok(copy.clone());
         }
@@ -96,13 +105,13 @@ impl Binaries {
             .filter(|part| !matches!(*part, "" | "." | ".."))
             .fold(String::from("modules"), |path, part| path + "/" + part);
         // One path may have held two different files.
-        if self.copies.values().flatten().any(|copy| copy.0 == path) {
+        if self.copies.values().flatten().any(|copy| copy.path == path) {
             path = format!("{path}.{id}");
         }
-        let copy = trace::find_binary(id).map(|build_id| (path, build_id));
+        let copy = trace::find_binary(id).map(|build_id| Copied { path, build_id });
         match &copy {
-            Some((path, _)) => {
-                let mut file = File::create_in_folder(path)?;
+            Some(copy) => {
+                let mut file = File::create_in_folder(&copy.path)?;
                 file.copy_binary(id)?;
                 file.close()?;
             }
@@ -118,22 +127,28 @@ impl Binaries {
         let mut modules = Vec::new();
         for &tid in &process.tids {
             match buffers.iter().position(|buffer| buffer.tid == Some(tid)) {
-                Some(index) => threads.push(json!({"tid": tid, "iptTrace": copy_buffer(index, &buffers[index], format!("threads/{tid}.intelpt_trace"))?})),
+                Some(index) => {
+                    let trace = copy_buffer(index, &buffers[index], format!("threads/{tid}.intelpt_trace"))?;
+                    threads.push(json!({"tid": tid, "iptTrace": trace}));
+                }
                 None if buffers.iter().any(|buffer| buffer.cpu.is_some()) => threads.push(json!({"tid": tid})),
                 None => {}
             }
         }
         for image in &process.images {
-            let Some((file, build_id)) = self.copy(image.module)? else { continue };
-            let mut module = json!({"systemPath": self.modules[image.module as usize].path, "file": file, "loadAddress": format!("{:#x}", image.load_address)});
+            let Some(Copied { path, build_id }) = self.copy(image.module)? else { continue };
+            let mut module = json!({
+                "systemPath": self.modules[image.module as usize].path,
+                "file": path,
+                "loadAddress": format!("{:#x}", image.load_address),
+            });
             if !build_id.is_empty() {
                 module["uuid"] = build_id.to_uppercase().into();
             }
             modules.push(module);
         }
-        Ok(
-            json!({"pid": process.pid, "triple": trace::property("triple").unwrap_or("x86_64-*-linux".into()), "threads": threads, "modules": modules}),
-        )
+        let triple = trace::property("triple").unwrap_or("x86_64-*-linux".into());
+        Ok(json!({"pid": process.pid, "triple": triple, "threads": threads, "modules": modules}))
     }
 }
 
@@ -144,7 +159,12 @@ impl Exporter for Bundle {
         if let Some(kind) = trace::property("kind").filter(|kind| kind != "intel-pt") {
             return Err(format!("its hardware trace is {kind}, and LLDB decodes only Intel PT").into());
         }
-        let cpu = json!({"vendor": trace::property("vendor"), "family": number("family")?, "model": number("model")?, "stepping": number("stepping")?});
+        let cpu = json!({
+            "vendor": trace::property("vendor"),
+            "family": number("family")?,
+            "model": number("model")?,
+            "stepping": number("stepping")?,
+        });
         let mut bundle = json!({"type": "intel-pt", "cpuInfo": cpu});
         let buffers = trace::buffers();
         let mut binaries = Binaries { modules: Request::recorded().open()?.modules(), copies: BTreeMap::new() };
@@ -157,10 +177,10 @@ impl Exporter for Bundle {
                 Some(image) if per_cpu => image,
                 _ => return Err("it has no trace of the kernel by CPU".into()),
             };
-            let (file, _) = binaries
+            let copy = binaries
                 .copy(image.module)?
                 .ok_or("a kernel bundle needs the kernel's image: give the folder of its vmlinux with --symfs")?;
-            bundle["kernel"] = json!({"loadAddress": format!("{:#x}", image.load_address), "file": file});
+            bundle["kernel"] = json!({"loadAddress": format!("{:#x}", image.load_address), "file": copy.path});
         } else if processes.is_empty() {
             return Err(if trace::property("filtered").is_some() {
                 "none of the chosen processes was traced"

@@ -144,7 +144,10 @@ impl Tables<'_> {
     /// A sample's labels, encoded: its thread, and then its own.
     fn labels(&mut self, thread: &Thread, own: &[Label]) -> Proto {
         use field::{label::*, sample::LABEL};
-        let [thread_key, name, pid_key, tid_key] = ["thread", &thread.name, "pid", "tid"].map(|text| self.string(text));
+        let thread_key = self.string("thread");
+        let name = self.string(&thread.name);
+        let pid_key = self.string("pid");
+        let tid_key = self.string("tid");
         let mut labels = Proto::default();
         labels.message(LABEL, |label| label.uint(KEY, thread_key).uint(STR, name));
         labels.message(LABEL, |label| label.uint(KEY, pid_key).int(NUM, thread.pid));

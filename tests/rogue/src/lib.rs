@@ -32,7 +32,8 @@ fn misbehave(options: &Options) -> Result {
             context::debug("again");
         },
         "flood" => {
-            let (mut file, block) = (File::create()?, vec![b'x'; 1 << 20]);
+            let mut file = File::create()?;
+            let block = vec![b'x'; 1 << 20];
             loop {
                 file.put(&block)?;
             }

@@ -39,11 +39,10 @@ impl wit::capture::Host for State {
         let capture = self.capture()?;
         self.limits.messages.spend((format.len() + clock.as_ref().map_or(0, String::len)) as u64)?;
         Ok(capture.claim(&self.manifest.name, &artifact).map(|_| {
-            capture
-                .contents()
-                .artifacts
-                .entry(artifact)
-                .and_modify(|declared| (declared.format, declared.clock) = (Some(format), clock));
+            if let Some(declared) = capture.contents().artifacts.get_mut(&artifact) {
+                declared.format = Some(format);
+                declared.clock = clock;
+            }
         }))
     }
 
@@ -64,7 +63,8 @@ impl wit::capture::Host for State {
     }
 
     fn append_from(&mut self, artifact: String, source: String, length: u64) -> Answer<()> {
-        let (capture, plugin) = (self.capture()?, &self.manifest.name);
+        let capture = self.capture()?;
+        let plugin = &self.manifest.name;
         // Copying each file once is free. Copying one again, or a copy, counts as writing.
         let is_first = !self.copied.contains(&source) && source != artifact;
         self.limits.output.spend(if is_first { 4096 } else { length })?;

@@ -32,7 +32,8 @@ impl State {
         milliseconds: u32,
         mut poll: impl FnMut(Duration) -> Option<T>,
     ) -> Result<Option<T>> {
-        let (waiting, mut left) = (self.limits.waiting()?, milliseconds);
+        let waiting = self.limits.waiting()?;
+        let mut left = milliseconds;
         loop {
             let turn = left.min(100);
             if let answer @ Some(_) = poll(Duration::from_millis(turn.into())) {

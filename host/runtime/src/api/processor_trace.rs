@@ -73,13 +73,10 @@ impl wit::Host for State {
     }
 
     fn switches(&mut self, cpu: u32, first: u64) -> Result<Vec<wit::Switch>> {
-        let describe = |s: &tracehost_model::Switch| wit::Switch {
-            time: s.time,
-            leaving: s.leaving,
-            pid: s.task.0,
-            tid: s.task.1,
-            other_pid: s.other.0,
-            other_tid: s.other.1,
+        let describe = |switch: &tracehost_model::Switch| {
+            let (pid, tid) = switch.task;
+            let (other_pid, other_tid) = switch.other;
+            wit::Switch { time: switch.time, leaving: switch.leaving, pid, tid, other_pid, other_tid }
         };
         self.with_trace(|_, trace| {
             trace

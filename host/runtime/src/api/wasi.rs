@@ -43,7 +43,8 @@ pub(super) fn link(linker: &mut Linker<State>, component: &wasmtime::component::
     for (name, _) in
         imports.imports(component.engine()).filter(|(name, _)| name.starts_with("wasi:clocks/monotonic-clock@"))
     {
-        let (mut clock, start) = (linker.instance(name)?, std::time::Instant::now());
+        let mut clock = linker.instance(name)?;
+        let start = std::time::Instant::now();
         clock.func_wrap("now", move |_, (): ()| Ok((start.elapsed().as_nanos() as u64,)))?;
         clock.func_wrap("resolution", |_, (): ()| Ok((1u64,)))?;
         for function in ["subscribe-instant", "subscribe-duration"] {
