@@ -140,7 +140,8 @@ fn every_exporters_shares_are_reports() {
     let mut skewed = 0;
     for row in answers("samples.tsv").iter().filter(|row| row[1] != "0") {
         let input = input(&row[0]);
-        let event = &sandbox.report(&input)["events"][0];
+        let report = sandbox.report(&input);
+        let event = items(&report["events"]).find(|event| event["role"] != "derived").unwrap();
         let by = |key: &str| {
             let leaf = |row: &Value| (label(row["symbol"].as_str(), &text(&row["dso"])), row[key].as_f64().unwrap());
             shares(items(&event["rows"]).map(leaf).collect())
@@ -170,11 +171,11 @@ fn androids_symbols_that_end_in_a_hash_are_demangled() {
 }
 
 #[test]
-fn graphs_of_a_recording_with_waits_show_wall_time_and_report_keeps_the_recorded_events() {
+fn graphs_of_a_recording_with_waits_show_wall_time_and_report_leads_with_it() {
     let sandbox = Sandbox::new();
     let input = input("simpleperf/perf_with_trace_offcpu_v2.data");
     for exporter in ["folded", "flamegraph", "speedscope", "firefox"] {
-        sandbox.run(&format!("run {exporter} -o {exporter} {input}")).ends(0, "showing wall-clock time");
+        sandbox.run(&format!("run {exporter} -o {exporter} {input}")).ok();
     }
     let svg = sandbox.read("flamegraph");
     let hue = |title: &str| -> u32 {
@@ -184,7 +185,13 @@ fn graphs_of_a_recording_with_waits_show_wall_time_and_report_keeps_the_recorded
     assert!((228..=240).contains(&hue("<title>__epoll_pwait (")), "waits are blue");
     let waited = sandbox.run(&format!("run folded --event off-cpu {input}")).ok().out;
     assert!(weight(&waited, ";syscall ") > weight(&waited, ";__epoll_pwait "), "{waited}");
-    assert!(items(&sandbox.report(&input)["events"]).all(|event| event["name"] != "wall"));
+    let report = sandbox.report(&input);
+    let wall = &report["events"][0];
+    assert!(wall["name"] == "wall" && report["events"][1]["name"] == "cpu-clock", "{}", wall["name"]);
+    for read in [folded, speedscope, firefox] {
+        let drawn: f64 = read(&sandbox).iter().map(|(_, weight)| weight).sum();
+        assert_eq!(drawn, wall["period"].as_f64().unwrap());
+    }
 }
 
 #[test]

@@ -73,7 +73,7 @@ fn negative_and_fractional_weights_are_kept_and_shares_are_of_their_sizes() {
     assert_eq!(sorted_lines(&sandbox.run("run folded -i p").ok().out), ["main;grow 40", "main;shrink -20"]);
     assert_eq!(sorted_lines(&sandbox.run("run folded -i f").ok().out), sorted_lines(&sandbox.read("f")));
     sandbox.run("run report -i f").ok().prints("50.00%").prints("-37.50%").prints("12.50%");
-    sandbox.run("run flamegraph -o - -i p").ok().prints("shrink (-20 B");
+    sandbox.run("run flamegraph -o - -i p").ok().prints("shrink (-20 bytes, 33.33%)");
     sandbox.run("run $ROOT/tests/frozen/top.wasm -i f").ends(0, "rounded");
 }
 
@@ -156,5 +156,5 @@ fn wall_time_is_headed_by_its_length_and_not_by_a_count_of_samples() {
     let app = Task("app", 7, 7);
     let trace = TraceText::default().run(0, app, 0, 10, 'S').run(0, app, 40, 50, 'S').text();
     let printed = Sandbox::new().write("t", trace).run("run report --event wall -i t").ok();
-    assert!(!printed.prints("50.0 ms of wall").out.contains("0 samples"));
+    assert!(!printed.prints("50.00 ms of wall").out.contains("0 samples"));
 }

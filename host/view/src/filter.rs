@@ -15,8 +15,8 @@ pub struct TimeRange {
 }
 
 impl TimeRange {
-    /// The times that pass of an input, if any do. They count from its start, unless they lie beyond its length and
-    /// within its own times, as those that are copied from a report do.
+    /// The range in an input's times, if it holds any of them. Its end is no part of it. It counts from the input's
+    /// start, unless it lies beyond its length and within its own times, as those that are copied from a report do.
     pub fn within(self, recorded: Span) -> Option<Span> {
         let is_beyond = |time: i64| time > recorded.length().cast_signed();
         let is_own = |time: Option<i64>| time.is_some_and(|time| recorded.contains(Time::from_nanos(time)));
@@ -29,8 +29,8 @@ impl TimeRange {
         };
         let origin = if counts_from_start { recorded.start.nanos() } else { 0 };
         let time = |offset: i64| Time::from_nanos(origin.saturating_add(offset));
-        let passing = Span::new(self.from.map_or(Time::MIN, time), self.to.map_or(Time::MAX, |to| time(to).before(1)));
-        passing.intersection(recorded).map(|_| passing)
+        let passing = Span::new(self.from.map_or(Time::MIN, time), self.to.map_or(Time::MAX, time));
+        (passing.start <= recorded.end && recorded.start < passing.end).then_some(passing)
     }
 }
 
@@ -132,11 +132,11 @@ mod tests {
         let recorded = span(810, 829);
         let cases = [
             (Some(5), None, Some(span(815, 829))),
-            (None, Some(5), Some(span(810, 814))),
+            (None, Some(5), Some(span(810, 815))),
             (None, Some(50), Some(recorded)),
-            (Some(815), Some(820), Some(span(815, 819))),
-            (Some(800), Some(820), Some(span(810, 819))),
-            (None, Some(820), Some(span(810, 819))),
+            (Some(815), Some(820), Some(span(815, 820))),
+            (Some(800), Some(820), Some(span(810, 820))),
+            (None, Some(820), Some(span(810, 820))),
             (Some(50), None, None),
             (Some(50), Some(1000), None),
             (Some(900), None, None),

@@ -15,11 +15,18 @@ struct BySource {
 pub(crate) struct Selection {
     /// By thread. Empty if all pass.
     threads: Vec<bool>,
-    /// The first and last time that pass, of any input.
+    /// The range that passes, of any input.
     time: Option<Span>,
     /// Set if the inputs differ.
     by_source: Option<BySource>,
     windows: Option<Windows>,
+}
+
+/// The part of a stretch, or the moment, that lies in a range. The range's end is no part of it.
+#[inline]
+fn clip(span: Span, range: Span) -> Option<Span> {
+    let only_touches = span.start < span.end && span.end == range.start;
+    span.intersection(range).filter(|_| span.start < range.end && !only_touches)
 }
 
 impl Selection {
@@ -35,15 +42,12 @@ impl Selection {
             None => Some(Span::ALL),
         };
         let spans: Vec<Option<Span>> = profile.sources.iter().map(span_of).collect();
-        let mut time = spans.iter().flatten().copied().reduce(Span::union);
+        let time = spans.iter().flatten().copied().reduce(Span::union);
         let by_source = spans.iter().any(|span| *span != spans[0]).then(|| {
             let own = profile.threads.rows().iter().map(|thread| thread.source);
             BySource { of_thread: own.chain((0..spans.len()).map(SourceId::at)).collect(), spans }
         });
         let windows = if filter.slices.is_empty() { None } else { Some(Windows::of_slices(profile, &filter.slices)?) };
-        if let Some(windows) = &windows {
-            time = time.zip(windows.bounds()).and_then(|(time, bounds)| time.intersection(bounds));
-        }
         Ok(Self { threads, time, by_source, windows })
     }
 
@@ -63,10 +67,13 @@ impl Selection {
         self.windows.as_ref().map_or(&[], |windows| &windows.unmatched)
     }
 
-    /// The part of a stretch of time that passes, without regard to threads or to the gaps between slices.
-    #[inline]
-    pub fn clip(&self, span: Span) -> Option<Span> {
-        self.time?.intersection(span)
+    /// The part of a recording's times that passes, without regard to threads or to the gaps between slices.
+    pub fn bounds(&self, recorded: Span) -> Option<Span> {
+        let passing = self.time?.intersection(recorded)?;
+        match &self.windows {
+            Some(windows) => passing.intersection(windows.bounds()?),
+            None => Some(passing),
+        }
     }
 
     /// The parts that pass of a stretch of one thread's time.
@@ -81,8 +88,8 @@ impl Selection {
     pub fn pieces_in(&self, source: SourceId, thread: ThreadId, span: Span) -> impl Iterator<Item = Span> {
         let clipped = match self.by_source.as_ref().and_then(|by_source| by_source.spans.get(source.index())) {
             _ if !self.keeps_thread(thread) => None,
-            None => self.clip(span),
-            Some(own) => own.and_then(|own| self.clip(own.intersection(span)?)),
+            None => self.time.and_then(|range| clip(span, range)),
+            Some(own) => own.and_then(|range| clip(span, range)),
         };
         let windows = match (clipped, &self.windows) {
             (None, _) => &[][..],

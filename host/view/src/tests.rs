@@ -218,7 +218,7 @@ fn slices_weigh_the_time_in_which_no_other_is_inside_them() {
 
 #[test]
 fn a_time_range_cuts_slices_as_it_cuts_waits() {
-    let time = Some(TimeRange { from: Some(-85), to: Some(-49), is_absolute: true });
+    let time = Some(TimeRange { from: Some(-85), to: Some(-50), is_absolute: true });
     let view = with_slices().view(filtered(Filter { time, ..Filter::default() }), main_event());
     assert_eq!(folded(&view), ["build 10", "build;parse 20", "build;parse;lex 5"]);
 }

@@ -174,7 +174,7 @@ impl View {
 
     /// The first and last time that pass.
     pub fn time_range(&self) -> Option<(u64, u64)> {
-        let span = self.selection.clip(self.profile().time_range?)?;
+        let span = self.selection.bounds(self.profile().time_range?)?;
         Some((self.time(span.start), self.time(span.end)))
     }
 

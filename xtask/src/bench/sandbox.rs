@@ -11,7 +11,9 @@ use super::{
 };
 use anyhow::{Context, Result, anyhow};
 use std::{collections::HashMap, hint::black_box, time::Instant};
-use tracehost_sdk::{Exporter, NONE, harness::Harness};
+use tracehost_sdk::{Exporter, NONE, harness::Harness, view::Request};
+use tracing::Level;
+use tracing_subscriber::fmt::format::FmtSpan;
 
 /// A harness that holds these folded stacks.
 fn harness(folded: &str) -> Result<Harness> {
@@ -36,13 +38,42 @@ fn harness(folded: &str) -> Result<Harness> {
     Ok(Harness::default().tree(names, nodes, &counts))
 }
 
+/// The seconds of the span that ends with this text, in a log as `-v` prints it.
+fn busy(log: &str, span: &str) -> Option<f64> {
+    let (_, rest) = log.split_once(&format!("{span}: close time.busy="))?;
+    let time = rest.split(' ').next()?;
+    let (number, unit) = time.split_at(time.find(char::is_alphabetic)?);
+    let thousandths = ["s", "ms", "µs", "ns"].iter().position(|known| *known == unit)?;
+    Some(number.parse::<f64>().ok()? / 1e3f64.powi(thousandths as i32))
+}
+
+/// The export step's time, less the host's own work within it.
+fn own_time(log: &str) -> Result<f64> {
+    let all = busy(log, "step=\"export\"}");
+    let host: Option<f64> = ["stacks", "totals"].into_iter().map(|span| busy(log, span)).sum();
+    all.zip(host).map(|(all, host)| all - host).context("the log has no timings")
+}
+
+/// Runs an exporter in the span that the host gives it, once the harness has made its recording.
+struct Spanned<E>(E);
+
+impl<E: Exporter> Exporter for Spanned<E> {
+    type Options = E::Options;
+
+    fn export(options: E::Options) -> tracehost_sdk::Result {
+        Request::recorded().open()?;
+        tracing::debug_span!("plugin", step = "export").in_scope(|| E::export(options))
+    }
+}
+
 fn native<E: Exporter>(folded: &str) -> Result<f64> {
     let options = serde_json::json!({"weight": "samples", "root": "comm", "annotate": false});
     let harness = harness(folded)?;
     let options = serde_json::from_value(options)?;
-    let start = Instant::now();
-    let seen = harness.export::<E>(options);
-    let all = start.elapsed();
+    let log = tempfile::NamedTempFile::new()?;
+    let format = tracing_subscriber::fmt().with_max_level(Level::DEBUG).with_span_events(FmtSpan::CLOSE);
+    let logger = format.with_target(false).with_writer(log.reopen()?).finish();
+    let seen = tracing::subscriber::with_default(logger, || harness.export::<Spanned<E>>(options));
     seen.result.map_err(|error| anyhow!("{error}"))?;
     // The harness keeps the output in memory, which the host does not, so the time to do that is taken off.
     let start = Instant::now();
@@ -51,20 +82,13 @@ fn native<E: Exporter>(folded: &str) -> Result<f64> {
         copy.extend_from_slice(block);
     }
     black_box(&copy);
-    Ok(all.saturating_sub(start.elapsed()).as_secs_f64())
+    let copying = start.elapsed().as_secs_f64();
+    Ok(own_time(&std::fs::read_to_string(log)?)? - copying)
 }
 
-/// The export step's time, less the host's own work within it, from what `-v` prints.
 fn sandboxed(bench: &Bench, name: &str, input: &str) -> Result<f64> {
     let log = bench.output(&format!("tracehost run {name} -v -i {input} -o /dev/null 2>&1"))?;
-    let busy = |span: &str| {
-        let (_, rest) = log.split_once(&format!("{span}: close time.busy="))?;
-        let time = rest.split(' ').next()?;
-        let (number, unit) = time.split_at(time.find(char::is_alphabetic)?);
-        Some(number.parse::<f64>().ok()? / 1e3f64.powi(["s", "ms", "µs", "ns"].iter().position(|u| *u == unit)? as i32))
-    };
-    let host: Option<f64> = ["symbolize", "stacks", "totals"].into_iter().map(busy).sum();
-    busy("step=\"export\"}").zip(host).map(|(all, host)| all - host).context("-v printed no timings")
+    Ok(own_time(&log)? - busy(&log, "symbolize").context("the log has no time for naming")?)
 }
 
 pub fn compare(bench: &Bench) -> Result<()> {

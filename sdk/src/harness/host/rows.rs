@@ -28,7 +28,7 @@ fn add<T>(add: impl FnOnce(&mut Decoding) -> Checked<T>) -> T {
 /// For one that can.
 fn add_or_answer(add: impl FnOnce(&mut Decoding) -> Checked) -> Answer {
     with(|harness| add(&mut harness.decoding)).map_err(|refusal| {
-        assert!(!refusal.stops_plugin(), "{refusal}");
+        assert!(!refusal.stops_plugin(), "the host would stop the plugin: {refusal}");
         refusal.to_string()
     })
 }
