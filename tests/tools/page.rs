@@ -113,10 +113,11 @@ fn the_page_still_answers_after_a_window_narrower_than_the_timelines_titles() {
 }
 
 #[test]
-fn an_android_app_has_its_java_methods_and_what_is_unnamed_at_the_top() {
+fn an_android_app_has_its_java_methods_and_what_is_cut_at_the_top() {
     let sandbox = page_of("simpleperf/perf_display_bitmaps.data");
     let seen = assert_laid_out(&sandbox, &["Call tree"]);
-    assert!(text(&seen["problems"]).contains("there are no symbols for"), "{seen}");
+    assert!(text(&seen["problems"]).contains("8 stacks (1.5%) are truncated"), "{seen}");
+    assert!(sandbox.read("p.html").contains("there are no symbols for /vendor/lib64/egl/eglSubDriverAndroid.so"));
     let found = browse(&sandbox, &["table", "p.html", "Functions", "functions", r"^android\.view\..*doFrame$"]);
     assert_eq!(found[0][3], "android.view.Choreographer.doFrame");
 }

@@ -73,7 +73,8 @@ fn built_in_exporters_build_from_published_crates_and_a_vendors_gets_their_answe
     let sandbox = workshop("published");
     build_from_archives(&sandbox);
     for (name, words) in [("flamegraph", "-o -"), ("waits", ""), ("diff", &format!("--format svg {EXAMPLE}"))] {
-        let output = |plugin: &str| sandbox.run(&format!("run {plugin} {words} {EXAMPLE}")).ok().prints("demo").out;
+        let output = |plugin: &str| sandbox.run(&format!("run {plugin} {words} {EXAMPLE}")).ok().out;
+        assert!(output(name).lines().count() > 5, "{name}");
         assert_eq!(output(&format!("{name}.wasm")), output(name), "{name}");
     }
 

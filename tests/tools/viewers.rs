@@ -82,15 +82,31 @@ fn go_reads_the_pprof_file_with_its_mappings_inlined_lines_and_labels() {
     pprof("-tags").prints("demo");
 }
 
-/// Perfetto passes over the `samples` of Trace Event JSON, so speedscope checks those too.
+/// The self weight that speedscope shows for `tokenize` in the sandbox's `out`.
+fn in_speedscope(sandbox: &Sandbox, file: &str) -> Value {
+    let rows = browse(sandbox.write(file, sandbox.bytes("out")), &["speedscope", file]);
+    rows.as_array().unwrap().iter().find(|row| row[4] == "tokenize").unwrap()[2].clone()
+}
+
 #[test]
 fn speedscope_shows_each_functions_own_samples() {
-    for (exporter, file) in [("speedscope", "p.speedscope.json"), ("chrome-json", "p.json")] {
-        let (sandbox, _, own) = exported(exporter);
-        let rows = browse(sandbox.write(file, sandbox.bytes("out")), &["speedscope", file]);
-        let row = rows.as_array().unwrap().iter().find(|row| row[4] == "tokenize");
-        assert!(row.is_some_and(|row| row[2] == *own.to_string()), "{exporter} {own} {rows}");
-    }
+    let (sandbox, _, own) = exported("speedscope");
+    assert_eq!(in_speedscope(&sandbox, "p.speedscope.json"), own.to_string());
+}
+
+/// Perfetto passes over these. speedscope ignores their weights, and draws each until the next.
+#[test]
+fn trace_event_json_has_every_sample_and_speedscope_reads_them() {
+    let (sandbox, count, own) = exported("chrome-json");
+    let file = sandbox.json("out");
+    let samples = file["samples"].as_array().unwrap();
+    let is_own = |sample: &Value| file["stackFrames"][sample["sf"].as_str().unwrap()]["name"] == "tokenize";
+    assert_eq!(samples.len() as u64, count);
+    assert_eq!(samples.iter().filter(|sample| is_own(sample)).count() as u64, own);
+    let time = |sample: &Value| sample["ts"].as_f64().unwrap();
+    let drawn: f64 =
+        samples.windows(2).filter(|pair| is_own(&pair[0])).map(|pair| time(&pair[1]) - time(&pair[0])).sum();
+    assert_eq!(in_speedscope(&sandbox, "p.json"), format!("{:.2}ms", drawn / 1000.0));
 }
 
 #[test]

@@ -251,9 +251,8 @@ fn focus_matches_the_frames_of_the_runtime_only_where_they_are_shown() {
     for (verbatim, expected) in [(false, &[][..]), (true, &["draw;Execute;measure 1"])] {
         let mut made = Made::new();
         made.add("cycles", 1, "/a.dex!draw;/lib/libart.so!Execute;/a.dex!measure", 1.0);
-        let mut options = Options { verbatim, ..Options::default() };
-        options.narrowing.focus = vec![Regex::new("Execute").unwrap()];
-        let view = made.view(options, main_event());
+        let narrowing = crate::Narrowing { focus: vec![Regex::new("Execute").unwrap()], ..Default::default() };
+        let view = made.view(Options { verbatim, narrowing, ..Options::default() }, main_event());
         assert_eq!(folded(&view), expected);
         assert_eq!(kinds(&view).contains(&FindingKind::UnmatchedFilter), !verbatim);
     }

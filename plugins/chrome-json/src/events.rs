@@ -58,8 +58,12 @@ impl<'a> Writer<'a> {
     fn names(&mut self) -> Result {
         self.out.put(name_event("process", self.system, "System"))?;
         for (thread, task) in self.threads.iter().zip(self.tasks) {
-            self.add(format_args!("{}", name_event("process", task, &thread.process_name)))?;
-            self.add(format_args!("{}", name_event("thread", task, &thread.name)))?;
+            // Perfetto counts an empty name as an error.
+            for (owner, name) in [("process", &thread.process_name), ("thread", &thread.name)] {
+                if !name.is_empty() {
+                    self.add(format_args!("{}", name_event(owner, task, name)))?;
+                }
+            }
         }
         Ok(())
     }
