@@ -224,3 +224,21 @@ fn any_prefix_or_flipped_bytes_of_any_recording_give_a_result_or_an_error() {
         sandbox.write(&name, original);
     }
 }
+
+#[test]
+fn a_trace_dat_is_on_the_clock_that_it_names_in_both_versions() {
+    let mut bytes = std::fs::read(corpus().join("ftrace/raw_trace.dat")).unwrap();
+    let local = b"[local] global counter uptime perf mono";
+    let at = bytes.windows(local.len()).position(|window| window == local).unwrap();
+    bytes[at..][..local.len()].copy_from_slice(b"local global counter uptime perf [mono]");
+    let sandbox = Sandbox::new();
+    sandbox.write("6", bytes).sh("trace-cmd convert --file-version 7 -i 6 -o 7");
+    for version in ["6", "7"] {
+        let line = format!("run report {} -i {version}", input("perfetto/api32_startup_warm.perfetto-trace"));
+        assert!(!sandbox.run(&line).ok().err.contains("no snapshot"), "Perfetto's snapshots have that clock");
+        let trace = b"# tracer: nop\napp-1 [000] 1.000000: fan: speed=1\n";
+        let boot = capture::Artifact { plugin: "ftrace", format: "ftrace", clock: Some("boottime"), bytes: trace };
+        sandbox.capture("boot", &[boot], serde_json::json!({}));
+        sandbox.run(&format!("run report -i boot -i {version}")).ends(0, "the clocks monotonic and boottime");
+    }
+}

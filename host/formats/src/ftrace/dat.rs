@@ -18,6 +18,7 @@ mod option {
     pub const DONE: u16 = 0;
     pub const CPUSTAT: u16 = 2;
     pub const BUFFER: u16 = 3;
+    pub const TRACECLOCK: u16 = 4;
     pub const UNAME: u16 = 5;
     pub const OFFSET: u16 = 7;
     pub const TSC2NSEC: u16 = 14;
@@ -84,7 +85,16 @@ pub(super) struct Dat {
     pub losses: BTreeMap<u32, CpuLosses>,
     pub damage: Vec<String>,
     pub uname: String,
+    /// As tracefs names it. That of the first instance, if they differ.
+    clock: Option<String>,
     compression: Compression,
+}
+
+/// The current one in the text of tracefs's `trace_clock`, such as `local [global] mono`.
+fn chosen_clock(text: &[u8]) -> Option<String> {
+    let text = String::from_utf8_lossy(text);
+    let (_, rest) = text.split_once('[')?;
+    rest.split_once(']').map(|(name, _)| name.into())
 }
 
 impl Compression {
@@ -139,6 +149,17 @@ pub(super) fn read(file: &FileRange) -> Result<Dat> {
 }
 
 impl Dat {
+    /// The clock of its times, if programs can read that too.
+    pub fn posix_clock(&self) -> Option<&'static str> {
+        match self.clock.as_deref().filter(|_| self.time_offset == 0 && self.scale.is_none())? {
+            "boot" => Some("boottime"),
+            "mono" => Some("monotonic"),
+            "mono_raw" => Some("monotonic-raw"),
+            "tai" => Some("tai"),
+            _ => None,
+        }
+    }
+
     /// Options that mean the same in both versions.
     fn option(&mut self, id: u16, mut body: Bytes) -> Option<()> {
         match id {
@@ -199,10 +220,12 @@ impl Dat {
         let cpus = bytes.u32().filter(|count| *count <= MAX_CPUS)?;
         let mut label = bytes.take(10)?;
         let mut instances = Vec::new();
+        let mut has_clock = false;
         if label == b"options  \0" {
             while let id @ 1.. = bytes.u16()? {
                 let mut body = Bytes::new(sized(bytes, 4)?, bytes.big_endian);
                 self.option(id, body);
+                has_clock |= id == option::TRACECLOCK;
                 if id == option::BUFFER {
                     instances.extend(body.u64());
                 }
@@ -214,6 +237,9 @@ impl Dat {
         }
         for cpu in 0..cpus {
             self.add_cpu(file, cpu, bytes, Compression::None)?;
+        }
+        if has_clock {
+            self.clock = sized(bytes, 8).and_then(chosen_clock);
         }
         for offset in instances.into_iter().take(256) {
             let table = file.slice(offset, 10 + 16 * u64::from(cpus)).to_vec().ok()?;
@@ -292,7 +318,8 @@ impl Dat {
 
     fn instance(&mut self, file: &FileRange, mut body: Bytes, compression: Compression) -> Option<()> {
         let _name = body.c_string();
-        let _clock = body.c_string();
+        let clock = body.c_string();
+        self.clock.get_or_insert(clock.into());
         self.schema.page_size = body.u32()? as usize;
         for _ in 0..body.u32()? {
             self.add_cpu(file, body.u32()?, &mut body, compression)?;

@@ -224,6 +224,10 @@ impl Events for Merger {
         Ok(true)
     }
 
+    fn clock(&self) -> Option<&'static str> {
+        self.dat.posix_clock()
+    }
+
     fn reviver(&self) -> Option<Arc<dyn Reviver>> {
         Some(self.schema.clone())
     }

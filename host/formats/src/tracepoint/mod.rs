@@ -82,6 +82,10 @@ pub(crate) struct Raw<'a> {
 pub(crate) trait Events: Send {
     /// Shows some more events to `visit`, and says whether there may be more still.
     fn advance(&mut self, visit: &mut dyn FnMut(&Raw)) -> Result<bool>;
+    /// The clock of its times, if it names one that a snapshot can have.
+    fn clock(&self) -> Option<&'static str> {
+        None
+    }
     /// None if reading the container again is no slower than reading a copy of its events.
     fn reviver(&self) -> Option<Arc<dyn Reviver>> {
         None
@@ -97,6 +101,9 @@ pub(crate) type Opener = Arc<dyn Fn() -> Result<Box<dyn Events>> + Send + Sync>;
 pub(crate) fn import(open: Opener, builder: &mut Builder) -> Result<()> {
     let _span = tracing::debug_span!("trace").entered();
     let mut events = open()?;
+    if let Some(clock) = events.clock() {
+        builder.use_clock(clock);
+    }
     let mut importer = Importer::new(Switches::OfCpus, builder);
     while events.advance(&mut |event| importer.add(event, builder))? {}
     events.finish(builder)?;
