@@ -242,3 +242,9 @@ fn a_trace_dat_is_on_the_clock_that_it_names_in_both_versions() {
         sandbox.run(&format!("run report -i boot -i {version}")).ends(0, "the clocks monotonic and boottime");
     }
 }
+
+#[test]
+fn the_message_of_a_trace_printk_reaches_the_typed_outputs() {
+    let exported = Sandbox::new().run(&format!("run chrome-json -o - {}", input("ftrace/raw_trace.dat")));
+    exported.ok().prints(r#""text":"select_task_rq_fair: fig: cpu=0\n gid=4""#);
+}

@@ -106,7 +106,7 @@ fn without_root_it_records_what_the_kernel_allows_and_says_what_is_missing() {
     {
         guest.shell(&format!("echo {level} >/proc/sys/kernel/perf_event_paranoid"));
         let ran = guest
-            .run(&format!("run perf --tool builtin -F 200 --off-cpu -o c --force -s {PHONE} -- /opt/causes mutex"));
+            .run(&format!("run perf -v --tool builtin -F 200 --off-cpu -o c --force -s {PHONE} -- /opt/causes mutex"));
         guest.shell("echo -1 >/proc/sys/kernel/perf_event_paranoid");
         ran.ends(0, words);
         let folded = guest.run("run folded --event off-cpu --weight period -i c").ok().out;

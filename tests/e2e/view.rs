@@ -7,7 +7,8 @@ use crate::{
 use serde_json::{Value, json};
 
 /// The strings of [`pprof`], by index.
-const STRINGS: [&str; 11] = ["", "alloc", "bytes", "main", "grow", "shrink", "route", "/login", "/home", "size", "kB"];
+const STRINGS: [&str; 13] =
+    ["", "alloc", "bytes", "main", "grow", "shrink", "route", "/login", "/home", "size", "kB", "pprof::base", "true"];
 
 fn string(word: &str) -> u64 {
     STRINGS.iter().position(|known| *known == word).unwrap() as u64
@@ -73,7 +74,7 @@ fn negative_and_fractional_weights_are_kept_and_shares_are_of_their_sizes() {
     assert_eq!(sorted_lines(&sandbox.run("run folded -i p").ok().out), ["main;grow 40", "main;shrink -20"]);
     assert_eq!(sorted_lines(&sandbox.run("run folded -i f").ok().out), sorted_lines(&sandbox.read("f")));
     sandbox.run("run report -i f").ok().prints("50.00%").prints("-37.50%").prints("12.50%");
-    sandbox.run("run flamegraph -o - -i p").ok().prints("shrink (-20 bytes, 33.33%)");
+    sandbox.run("run flamegraph -o - -i p").ok().prints("shrink (-20 bytes, -33.33%)");
     sandbox.run("run $ROOT/tests/frozen/top.wasm -i f").ends(0, "rounded");
 }
 
@@ -157,4 +158,42 @@ fn wall_time_is_headed_by_its_length_and_not_by_a_count_of_samples() {
     let trace = TraceText::default().run(0, app, 0, 10, 'S').run(0, app, 40, 50, 'S').text();
     let printed = Sandbox::new().write("t", trace).run("run report --event wall -i t").ok();
     assert!(!printed.prints("50.00 ms of wall").out.contains("0 samples"));
+}
+
+#[test]
+fn shares_of_a_difference_are_of_its_base() {
+    let label = message(3, &[int(1, string("pprof::base")), int(2, string("true"))]);
+    let base = message(2, &[int(1, string("grow")), int(1, string("main")), int(2, -25i64 as u64), label]);
+    let sandbox = Sandbox::new();
+    sandbox.write("p", [pprof(), base].concat()).run("run report -i p").ok().prints("60.00%").prints("-80.00%");
+    sandbox.run("run flamegraph -o - -i p").ok().prints("grow (15 bytes, 60.00%)");
+}
+
+/// A trace of one unnamed thread, in which `main` holds `wait` of this many microseconds and 100 of its own.
+fn waiting_for(length: u64) -> String {
+    let slice = |name, length| json!({"ph": "X", "pid": 1, "tid": 0, "name": name, "ts": 0, "dur": length});
+    json!([slice("main", length + 100), slice("wait", length)]).to_string()
+}
+
+#[test]
+fn slices_are_exact_so_no_gate_takes_their_growth_for_sampling_noise() {
+    let sandbox = Sandbox::new();
+    sandbox.write("short", waiting_for(100)).write("long", waiting_for(1000));
+    assert_eq!(sorted_lines(&sandbox.run("run folded -i short").ok().out), ["main 100000", "main;wait 100000"]);
+    for gate in ["--function-slower 50%", "--fail-above 20%", "--fail-slower 10%"] {
+        let failed = sandbox.run(&format!("run diff {gate} -i short -i long")).ends(1, "wait ");
+        assert!(!failed.out.contains("sampl") && !failed.err.contains("--repeat"), "{failed:?}");
+        sandbox.run(&format!("run diff {gate} -i long -i long")).ok();
+    }
+}
+
+#[test]
+fn options_about_stacks_apply_to_the_slices_of_a_trace_and_a_parent_counts_only_what_passes() {
+    let sandbox = Sandbox::new();
+    let focused = sandbox.write("t", compiler_trace()).run("run report --format json --focus emit -i t");
+    let focused = focused.ends(0, "leave out 80.0% of the time").json();
+    assert_eq!(rows(&focused, &["symbol", "period"]), json!([["emit", 35_000], ["encode", 5000]]));
+    let compile = &sandbox.report("--slice parse -i t")["trace"]["slices"];
+    let compile = compile.as_array().unwrap().iter().find(|row| row["name"] == "compile").unwrap();
+    assert_eq!([&compile["total_ns"], &compile["self_ns"]], [30_000, 0]);
 }

@@ -62,7 +62,8 @@ pub enum FindingKind {
     UnmatchedFilter,
     /// A filter cannot apply to an input, or is taken in a way that the user may not expect. The subject says how.
     ReinterpretedFilter,
-    /// Samples were dropped by their stacks, so shares are of the rest. The count is of those that are kept.
+    /// Samples were dropped by their stacks, so shares are of the rest. The subject is `samples`, with the count of
+    /// those that are kept, or `time`.
     FilteredStacks,
     /// Events cannot be added up, so only one is shown. The subject is that one, and the count is of the others.
     OtherEvents,
@@ -275,7 +276,8 @@ impl Finding {
             JoinedEvents => format!("showing {subject} on all kinds of core"),
             FilteredStacks => {
                 let percent = 100.0 * self.share.unwrap_or(0.0);
-                format!("the filters leave out {percent:.1}% of the samples, and shares are of the other {count}")
+                let rest = if subject == "samples" { format!("other {count}") } else { "rest".into() };
+                format!("the filters leave out {percent:.1}% of the {subject}, and shares are of the {rest}")
             }
             OtherEvents => format!("showing {subject}, since events cannot be added up"),
             IdleThreads if *count == 1 => "1 thread that was idle throughout is left out".into(),

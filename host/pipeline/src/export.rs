@@ -105,6 +105,7 @@ impl Host {
         };
         let settings = [
             ("filtered", segment.view.is_filtered()),
+            ("narrowed", segment.view.narrowing.is_active()),
             ("has-source", !segment.source_folders.is_empty()),
             ("with-arguments", segment.view.with_arguments),
         ];

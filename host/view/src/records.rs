@@ -83,6 +83,7 @@ macro_rules! define_records {
                 samples: shown.samples,
                 period: shown.period,
                 magnitude: shown.magnitude,
+                whole: shown.whole(),
                 is_fractional: shown.is_fractional,
                 weighs_periods: shown.weighs_periods,
             };

@@ -89,7 +89,9 @@ fn check_labels(filter: &Filter, profile: &Profile, findings: &mut Vec<Finding>)
         let has_key = all().any(|label| label.key == wanted.key);
         let alike = all().filter(|label| !has_key || label.key == wanted.key);
         let there_is = there_are(alike.map(|label| format!("{}={}", label.key, label.value)), &wanted.value);
-        findings.push(unmatched("label", format!("{}={}", wanted.key, wanted.value), &there_is));
+        let is_thread = profile.threads.rows().iter().any(|thread| thread.name == wanted.value);
+        let remedy = is_thread.then(|| format!("--comm {} picks the thread of that name", wanted.value));
+        findings.push(Finding { remedy, ..unmatched("label", format!("{}={}", wanted.key, wanted.value), &there_is) });
     }
 }
 

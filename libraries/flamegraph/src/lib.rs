@@ -20,6 +20,7 @@
 //!         flame.write("Ours", |node| Look {
 //!             fill: colour(node),
 //!             amount: event.describe(node.weights.width),
+//!             share: None,
 //!             note: String::new(),
 //!         })
 //!     }

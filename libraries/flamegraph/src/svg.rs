@@ -20,6 +20,8 @@ pub struct Look {
     pub fill: String,
     /// Its weight, in words.
     pub amount: String,
+    /// Its share in percent, if that is not its part of the graph's width.
+    pub share: Option<f64>,
     /// What follows its share in its tooltip.
     pub note: String,
 }
@@ -67,7 +69,8 @@ impl Flame<'_> {
         if short != node.label {
             write!(out, r#" data-label="{}""#, xml(short))?;
         }
-        write!(out, "><title>{} ({}, {share:.2}%{})</title>", xml(&node.label), xml(&look.amount), xml(&look.note))?;
+        let said = look.share.unwrap_or(share);
+        write!(out, "><title>{} ({}, {said:.2}%{})</title>", xml(&node.label), xml(&look.amount), xml(&look.note))?;
         write!(out, r#"<rect x="{x:.4}%" y="{y}" width="{share:.4}%" height="16" fill="{}"/>"#, xml(&look.fill))?;
         Ok(writeln!(out, r#"<text x="{x:.4}%" dx="3" y="{}">{}</text></g>"#, y + 12, xml(&shown))?)
     }

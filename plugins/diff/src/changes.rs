@@ -57,19 +57,17 @@ pub struct Change {
 }
 
 impl Change {
-    fn new(function: String, sums: [Sum; 2], totals: &[Sum; 2], subject: Subject) -> Self {
-        let costs = sums
-            .each_ref()
-            .map(|sum| Cost::of(if sum.runs.is_empty() { &[0.0] } else { &sum.runs }, sum.samples, subject));
+    fn new(function: String, sums: [Sum; 2], totals: &[Sum; 2], subject: Subject, inputs: &Inputs) -> Self {
+        let is_exact = inputs.are_exact();
+        let costs = sums.each_ref().map(|sum| {
+            let runs = if sum.runs.is_empty() { &[0.0] } else { &sum.runs[..] };
+            Cost::of(runs, (!is_exact).then_some(sum.samples), subject)
+        });
+        let shares = [0, 1].map(|side| totals[side].percent(sums[side].period));
         let samples = |sums: &[Sum; 2]| sums.each_ref().map(|sum| sum.samples);
-        Self {
-            function,
-            shares: [0, 1].map(|side| totals[side].percent(sums[side].period)),
-            share_is_significant: share_changed(samples(&sums), samples(totals)),
-            noise: noise(costs, subject),
-            costs,
-            sums,
-        }
+        let share_is_significant =
+            if is_exact { shares[0] != shares[1] } else { share_changed(samples(&sums), samples(totals)) };
+        Self { function, shares, share_is_significant, noise: noise(costs, subject), costs, sums }
     }
 
     /// By how many points its share grew.
@@ -134,7 +132,7 @@ pub fn changes(stacks: &Stacks, inputs: &Inputs, measure: Measure) -> (Change, V
         }
     }
     let hit = functions.into_iter().filter(|(_, index)| last_row[*index].is_some());
-    let changes =
-        hit.map(|(name, index)| Change::new(name, std::mem::take(&mut sums[index]), &totals, Subject::Function));
-    (Change::new(String::new(), totals.clone(), &totals, Subject::Whole), changes.collect())
+    let changes = hit
+        .map(|(name, index)| Change::new(name, std::mem::take(&mut sums[index]), &totals, Subject::Function, inputs));
+    (Change::new(String::new(), totals.clone(), &totals, Subject::Whole, inputs), changes.collect())
 }

@@ -105,6 +105,11 @@ impl Inputs {
         Ok(Self { sides: [side(0, before), side(1, after)], has_costs: pair.has_costs })
     }
 
+    /// Whether both hold every occurrence of their events, and so have no sampling error.
+    pub fn are_exact(&self) -> bool {
+        self.sides.iter().all(|side| side.event.is_exact)
+    }
+
     /// Whether each input is the recording of a command, from its start on.
     pub fn are_commands(&self) -> bool {
         self.has_costs && self.sides.iter().all(|side| side.source.get("command-status").is_some())

@@ -121,9 +121,8 @@ impl Exporter for Diff {
             .changes
             .sort_by(|a, b| size(b).abs().total_cmp(&size(a).abs()).then_with(|| a.function.cmp(&b.function)));
         if comparison.judges_costs() && comparison.inputs.sides.iter().any(|side| side.runs < 3) {
-            context::warn(
-                "an input has under three runs, so the machine's noise is hardly known; record with --repeat 10",
-            );
+            let remedy = if comparison.inputs.are_commands() { "; record with --repeat 10" } else { "" };
+            context::warn(&format!("an input has under three runs, so the machine's noise is hardly known{remedy}"));
         }
         match comparison.options.format.as_str() {
             "svg" => comparison.write_svg(&stacks)?,

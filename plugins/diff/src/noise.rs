@@ -36,17 +36,19 @@ pub struct Cost {
 }
 
 impl Cost {
-    /// From the cost of each run, and the number of samples in all of them.
-    pub fn of(runs: &[f64], samples: u64, subject: Subject) -> Self {
+    /// From the cost of each run, and the number of samples in all of them. That is none if every occurrence was
+    /// recorded, which leaves only the spread between runs.
+    pub fn of(runs: &[f64], samples: Option<u64>, subject: Subject) -> Self {
         let count = runs.len() as f64;
         let mean = runs.iter().sum::<f64>() / count;
-        let sampling = mean * mean / samples.max(1) as f64;
+        let samples = samples.map_or(f64::INFINITY, |samples| samples.max(1) as f64);
+        let sampling = mean * mean / samples;
         if runs.len() < 2 {
             return Self { mean, variance: sampling, freedom: f64::INFINITY };
         }
         let measured = runs.iter().map(|cost| (cost - mean).powi(2)).sum::<f64>() / (count - 1.0) / count;
         // A few runs may agree by luck. A whole run's samples are regular, and uncertain only by the last one.
-        let least = if subject == Subject::Whole { sampling * count / samples.max(1) as f64 } else { sampling };
+        let least = if subject == Subject::Whole { sampling * count / samples } else { sampling };
         Self { mean, variance: measured.max(least), freedom: count - 1.0 }
     }
 
@@ -88,7 +90,10 @@ mod tests {
     #[test]
     fn noise_follows_the_spread_between_runs() {
         let between = |before: [u32; 3], after: [u32; 3]| {
-            noise([before, after].map(|runs| Cost::of(&runs.map(f64::from), 100_000, Subject::Whole)), Subject::Whole)
+            noise(
+                [before, after].map(|runs| Cost::of(&runs.map(f64::from), Some(100_000), Subject::Whole)),
+                Subject::Whole,
+            )
         };
         // Each variance is 100, so the standard error is the root of 200/3. With four degrees of freedom, t is 3.747.
         assert!((between([90, 100, 110], [120, 130, 140]) / (200.0f64 / 3.0).sqrt() - 3.747).abs() < 0.001);

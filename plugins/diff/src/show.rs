@@ -47,12 +47,13 @@ impl Comparison {
         let [before, after] = &self.inputs.sides;
         let whole = &self.whole;
         let noise = 100.0 * whole.noise / whole.costs[0].mean;
-        let basis = match (before.runs, after.runs) {
-            (1, 1) => "sampling alone".into(),
-            (before, after) => format!("{before} and {after} runs"),
+        let certainty = match (before.runs, after.runs) {
+            (1, 1) if self.inputs.are_exact() => "Both are exact, and the noise between runs is unknown".into(),
+            (1, 1) => format!("Noise is {noise:.1}%, from sampling alone"),
+            (before, after) => format!("Noise is {noise:.1}%, from {before} and {after} runs"),
         };
         let subject = if self.inputs.are_commands() { "A run" } else { "The total" };
-        let text = format!("{subject} {}. Noise is {noise:.1}%, from {basis}.", self.describe_growth(whole));
+        let text = format!("{subject} {}. {certainty}.", self.describe_growth(whole));
         (self.inputs.has_costs && noise.is_finite()).then_some(text)
     }
 
@@ -90,6 +91,10 @@ impl Comparison {
         let headline = self.headline().map(|text| text + "\n").unwrap_or_default();
         let event = plain(&self.event_name());
         let body = table(&rows, rows[0].len() - 1);
+        // A derived event's rows are stretches of time, whose number says nothing.
+        if self.inputs.sides.iter().all(|side| side.event.role == "derived") {
+            return format!("{event}\n{headline}{body}");
+        }
         format!("{event}: {} samples before, {} after\n{headline}{body}", before.samples, after.samples)
     }
 
@@ -179,7 +184,7 @@ impl Comparison {
             let [old, new] = costs(node);
             let was = if self.inputs.has_costs { format!(", was {}", self.cost(old)) } else { String::new() };
             let note = format!(", {:+.2} points{was}", points(node));
-            Look { fill: difference(change(node) / largest), amount: amount(new, &after.event.unit), note }
+            Look { fill: difference(change(node) / largest), amount: amount(new, &after.event.unit), share: None, note }
         };
         let measure = if by_cost { "cost" } else { "share" };
         flame.write(

@@ -47,15 +47,17 @@ fn add(flame: &mut Flame, roots: &[String], rows: &[Row], events: &[Event]) {
 fn look(node: &Node, event: Option<&Event>) -> Look {
     let Weights { width, other } = node.weights;
     match event {
-        None => Look { fill: colour(node), amount: "0 samples".into(), note: String::new() },
+        None => Look { fill: colour(node), amount: "0 samples".into(), share: None, note: String::new() },
         Some(event) if is_signed(event) => Look {
             fill: difference(other / width.max(f64::MIN_POSITIVE)),
             amount: event.describe(other),
+            share: Some(event.percent(other)),
             note: String::new(),
         },
         Some(event) => Look {
             fill: if other > width / 2.0 && node.kind != ROOT { waiting_colour(node) } else { colour(node) },
             amount: event.describe(width),
+            share: None,
             note: if other > 0.0 { format!(", {:.0}% of it waiting", 100.0 * other / width) } else { String::new() },
         },
     }

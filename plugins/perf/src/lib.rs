@@ -153,8 +153,8 @@ impl Perf {
             Waits::SwitchRecords => context::warn(&format!(
                 "--off-cpu gets the length of each wait, but not its stack: the kernel hides that from this user; {fix}"
             )),
-            Waits::SoftwareEvent => context::note(
-                "sched:sched_switch cannot be traced without root and tracefs, so disk waits are not told from sleeps",
+            Waits::SoftwareEvent => context::debug(
+                "sched:sched_switch needs both root and a mounted tracefs, so disk waits are not told from sleeps",
             ),
             Waits::Tracepoint | Waits::None => {}
         }

@@ -150,8 +150,11 @@ impl Tables<'_> {
         let tid_key = self.string("tid");
         let mut labels = Proto::default();
         labels.message(LABEL, |label| label.uint(KEY, thread_key).uint(STR, name));
-        labels.message(LABEL, |label| label.uint(KEY, pid_key).int(NUM, thread.pid));
-        labels.message(LABEL, |label| label.uint(KEY, tid_key).int(NUM, thread.tid));
+        for (key, id) in [(pid_key, thread.pid), (tid_key, thread.tid)] {
+            if id >= 0 {
+                labels.message(LABEL, |label| label.uint(KEY, key).int(NUM, id));
+            }
+        }
         for own in own {
             let key = self.string(&own.key);
             if let Some((number, unit)) = &own.number {

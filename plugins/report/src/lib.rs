@@ -11,13 +11,14 @@ use serde_json::{Value, json};
 use tracehost_sdk::{
     Exporter, Result, code, context, output,
     text::{Number, amount, plain},
-    view::{Detail, Event, Request, Source, View, Wall},
+    view::{Detail, Event, Order, Request, Source, View, Wall},
 };
 
 struct Report;
 tracehost_sdk::plugin!(Report: exporter);
 
 const TABLE_ROWS: u64 = 30;
+const USUAL_COLUMNS: [Column; 2] = [Column::Dso, Column::Symbol];
 /// A command that took at least this many nanoseconds, and was on a CPU for under half of them, mostly waited.
 const NOTICEABLE_WALL_TIME: u64 = 200_000_000;
 
@@ -49,10 +50,16 @@ impl Options {
         if output::is_terminal() && !self.full_names { code::short_names(&names) } else { names }
     }
 
-    /// A call tree of a trace is that of its slices.
+    /// Whether any option is about stacks.
+    fn asks_for_stacks(&self) -> bool {
+        let lists_calls = self.tree.is_some() || self.callers || self.callees || self.order == "total";
+        lists_calls || self.symbol.is_some() || self.sort != USUAL_COLUMNS || context::setting("narrowed").is_some()
+    }
+
+    /// The stacks of a trace are those of its slices.
     fn request(&self) -> Request {
         let request = Request::recorded().wall(Wall::Beside);
-        if self.tree.is_some() { request.or_slices() } else { request }
+        if self.asks_for_stacks() { request.or_slices() } else { request }
     }
 
     /// What tells the table's frames apart.
@@ -140,7 +147,7 @@ impl Overview {
     }
 
     /// Says so when the samples cannot explain how long a command took.
-    fn advise_on_waits(&self) {
+    fn advise_on_waits(&self, view: &View) {
         let is_whole_command = self.sources[0].get("command-status").is_some() && !self.is_filtered;
         let Some(wall) = self.wall.filter(|wall| is_whole_command && *wall >= NOTICEABLE_WALL_TIME) else { return };
         // A core does at least a cycle in a nanosecond.
@@ -150,10 +157,13 @@ impl Overview {
         let busy: f64 = self.events.iter().filter(|other| other.family == event.family).map(|other| other.period).sum();
         if busy < wall as f64 / 2.0 && !self.events.iter().any(is_derived_wall) {
             let wall = amount(wall as f64, "nanoseconds");
-            context::note(&format!(
-                "{} explains under half of the command's {wall}; if it waited, record with --off-cpu to see where",
-                event.name
-            ));
+            let has_scheduling = view.runs(Order::Any).is_ok_and(|mut runs| runs.next().is_some());
+            let remedy = if has_scheduling {
+                "`--event wall` and `waits` show the rest"
+            } else {
+                "if it waited, record with --off-cpu to see where"
+            };
+            context::note(&format!("{} explains under half of the command's {wall}; {remedy}", event.name));
         }
     }
 }
@@ -185,7 +195,7 @@ fn json_report(options: &Options) -> Result<Value> {
         }
         sections.push(section);
     }
-    overview.advise_on_waits();
+    overview.advise_on_waits(&view);
     Ok(json!({
         "samples": overview.samples(),
         "lost": overview.count("lost"),
@@ -208,7 +218,7 @@ fn table_report(options: &Options) -> Result<String> {
     for (index, event) in overview.events.iter().enumerate().filter(|(_, event)| overview.has_table(event)) {
         text += &format!("\n{}\n{}", heading(event, overview.wall), table.text(index, event));
     }
-    overview.advise_on_waits();
+    overview.advise_on_waits(&view);
     Ok(text + &trace.text())
 }
 
@@ -220,7 +230,7 @@ fn tree_report(options: &Options) -> Result<String> {
     for (index, event) in overview.events.iter().enumerate().filter(|(_, event)| overview.has_table(event)) {
         text += &format!("\n{}\n{}", heading(event, overview.wall), tree.text(index));
     }
-    overview.advise_on_waits();
+    overview.advise_on_waits(&view);
     Ok(text)
 }
 
@@ -229,7 +239,7 @@ impl Exporter for Report {
 
     fn export(mut options: Options) -> Result {
         if options.sort.is_empty() {
-            options.sort = vec![Column::Dso, Column::Symbol];
+            options.sort = USUAL_COLUMNS.into();
         }
         let text = if options.format == "json" {
             format!("{}\n", json_report(&options)?)

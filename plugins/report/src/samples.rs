@@ -8,7 +8,7 @@ use crate::{
 use serde_json::{Value, json};
 use tracehost_sdk::{
     Result, context,
-    text::{Number, plain, table},
+    text::{Number, amount, plain, table},
     view::{Event, Sum, View},
 };
 
@@ -120,12 +120,21 @@ impl<'a> Table<'a> {
         })
     }
 
-    /// A derived event's rows are stretches of time, whose number says nothing, so it has their length in that place.
+    /// Where the number of samples says nothing, their weight stands in its place.
     pub fn text(&self, index: usize, event: &Event) -> String {
-        let is_derived = event.role == "derived";
+        let size_name = match &*event.unit {
+            _ if event.role == "derived" => "time",
+            "bytes" => "bytes",
+            _ if event.is_signed() => "weight",
+            _ => "samples",
+        };
         let share = |sum: Sum| format!("{:.2}%", event.percent(sum.period));
-        let size = |sum: Sum| if is_derived { event.describe(sum.period) } else { sum.samples.to_string() };
-        let numbers = ["self", "total", if is_derived { "time" } else { "samples" }].map(String::from);
+        let size = |sum: Sum| match size_name {
+            "samples" => sum.samples.to_string(),
+            "bytes" => Number(sum.period).to_string(),
+            _ => amount(sum.period, &event.unit),
+        };
+        let numbers = ["self", "total", size_name].map(String::from);
         let columns = self.options.sort.iter().map(|column| plain(&column.to_string()));
         let mut rows = vec![numbers.into_iter().chain(columns).collect::<Vec<_>>()];
         let lines = self.section(index);

@@ -98,7 +98,7 @@ impl Exporter for Speedscope {
             let thread = &threads[subject.thread];
             let event = &events[subject.event];
             let sign = if subject.is_negative { ", negative" } else { "" };
-            let name = json(&format!("{} {} ({}{sign})", thread.name, thread.tid, event.name));
+            let name = json(format!("{} {} ({}{sign})", thread.name, thread.tid, event.name).trim_start());
             let unit = if event.weighs_periods && event.unit != "count" { &event.unit } else { "none" };
             let total = Number(*total);
             out.put(if index == 0 { "\n" } else { ",\n" })?;

@@ -104,11 +104,11 @@ impl Root {
         }
     }
 
-    /// The name below a thread's stacks. There is none if its input knows of no threads.
+    /// The name below a thread's stacks. There is none if its input does not say what this asks for.
     pub fn name(self, thread: &Thread) -> Option<String> {
         match self {
             _ if thread.name.is_empty() && thread.tid < 0 => None,
-            Self::Comm => Some(thread.name.clone()),
+            Self::Comm => Some(thread.name.clone()).filter(|name| !name.is_empty()),
             Self::Pid => Some(format!("{}-{}", thread.process_name, thread.pid)),
             Self::Thread => Some(format!("{}-{}/{}", thread.name, thread.pid, thread.tid)),
             Self::None => None,
@@ -145,7 +145,7 @@ impl Row {
 impl Event {
     /// A period as a percentage of the event's.
     pub fn percent(&self, period: f64) -> f64 {
-        if self.magnitude == 0.0 { 0.0 } else { 100.0 * period / self.magnitude }
+        if self.whole == 0.0 { 0.0 } else { 100.0 * period / self.whole }
     }
 
     /// Whether any period is negative.

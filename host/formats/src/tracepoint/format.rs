@@ -1,6 +1,6 @@
 //! Event formats, as tracefs describes them, and binary records read through them.
 
-use super::{calls::Call, expression, printf};
+use super::{calls::Call, expression, printf, text_fields::FREE_TEXT};
 use crate::bytes::Bytes;
 use foldhash::HashMap;
 use std::sync::OnceLock;
@@ -40,6 +40,8 @@ pub(crate) struct Format {
     pub name: String,
     pub fields: Vec<Field>,
     print: String,
+    /// Whether its fields are addresses or packed arguments, which mean something only as they are printed.
+    is_opaque: bool,
     /// The format string and its arguments; None if they use C that is not understood.
     compiled: OnceLock<Option<Vec<expression::Expression>>>,
 }
@@ -110,6 +112,8 @@ impl Format {
                 _ => {}
             }
         }
+        format.is_opaque = matches!(&*format.name, "bprint" | "bputs" | "kernel_stack" | "function")
+            || ["%ps", "%pS", "%pf", "%pF"].iter().any(|symbol| print.contains(symbol)) && format.name != "print";
         format
     }
 
@@ -164,7 +168,7 @@ impl<'a> Record<'a> {
         let start = out.len();
         if self.print_as_kernel(out).is_none() {
             out.truncate(start);
-            self.for_each(&mut |name, value| print_pair(name, value, start, out));
+            self.for_each_stored(&mut |name, value| print_pair(name, value, start, out));
         }
         while out.len() > start && out.ends_with(b"\n") {
             out.pop();
@@ -217,8 +221,20 @@ impl<'a> Record<'a> {
         Some(())
     }
 
-    /// Shows the event's own fields to `visit`. An array that is no text is given in hexadecimal.
+    /// Shows the event's own fields to `visit`, and if those mean nothing by themselves, its printed text.
     pub fn for_each(&self, visit: &mut dyn FnMut(&str, Value<'_>)) {
+        self.for_each_stored(visit);
+        let mut text = Vec::new();
+        if self.format.is_opaque
+            && self.format.position(FREE_TEXT).is_none()
+            && self.print_as_kernel(&mut text).is_some()
+        {
+            visit(FREE_TEXT, Value::Text(text.trim_ascii_end()));
+        }
+    }
+
+    /// An array that is no text is given in hexadecimal.
+    fn for_each_stored(&self, visit: &mut dyn FnMut(&str, Value<'_>)) {
         let own = self.format.fields.iter().enumerate().filter(|(_, field)| !field.name.starts_with("common_"));
         for (index, field) in own {
             match (self.integer(index), self.bytes(index).unwrap_or_default()) {

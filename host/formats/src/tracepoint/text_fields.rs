@@ -6,7 +6,7 @@ use tracehost_model::Value;
 
 const MAX_FIELDS: usize = 64;
 /// The name of what precedes all `name=value` pairs.
-const FREE_TEXT: &str = "text";
+pub(super) const FREE_TEXT: &str = "text";
 
 /// A `name=value` pair, by offsets into the event's text.
 struct Pair<'a> {

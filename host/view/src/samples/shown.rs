@@ -15,6 +15,9 @@ use tracehost_model::{Event, EventId, EventKind, EventRole, Finding, FindingKind
 /// From this size on, every `f64` is a whole number.
 const MAX_FRACTIONAL: f64 = (1u64 << 52) as f64;
 
+/// The label of the samples that a difference of two profiles subtracts.
+const BASE_LABEL: &str = "pprof::base";
+
 #[inline]
 pub(super) fn is_whole(number: f64) -> bool {
     number as i64 as f64 == number || number.abs() >= MAX_FRACTIONAL
@@ -40,6 +43,8 @@ pub struct ShownEvent {
     pub period: f64,
     /// The same without their signs.
     pub magnitude: f64,
+    /// The same of only those that are the base of a difference.
+    base: f64,
     /// Whether any period has a fraction.
     pub is_fractional: bool,
     /// Whether a row's weight is its period, and not its number of samples.
@@ -48,6 +53,8 @@ pub struct ShownEvent {
     pub(crate) ids: Vec<EventId>,
     /// How many samples there are before the filters.
     unfiltered: u64,
+    /// The period of those that do not pass.
+    dropped: f64,
     each: Period,
 }
 
@@ -57,16 +64,23 @@ impl ShownEvent {
         self.event.precision == Precision::Exact
     }
 
+    /// What shares are taken of.
+    pub fn whole(&self) -> f64 {
+        if self.base > 0.0 { self.base } else { self.magnitude }
+    }
+
     fn new(id: EventId, event: Event) -> Self {
         Self {
             event,
             samples: 0,
             period: 0.0,
             magnitude: 0.0,
+            base: 0.0,
             is_fractional: false,
             weighs_periods: false,
             ids: vec![id],
             unfiltered: 0,
+            dropped: 0.0,
             each: Period::None,
         }
     }
@@ -88,6 +102,7 @@ impl ShownEvent {
         self.samples = self.samples.saturating_add(half.samples);
         self.period += half.period;
         self.magnitude += half.magnitude;
+        self.base += half.base;
         self.is_fractional |= half.is_fractional;
         self.ids.extend(half.ids);
         if self.each != half.each {
@@ -142,14 +157,21 @@ fn sum_up(view: &View, choice: &Choice, sieve: &Sieve) -> io::Result<Vec<ShownEv
     let mut events: Vec<ShownEvent> =
         choice.events.iter().map(|(id, event)| ShownEvent::new(*id, event.clone())).collect();
     let places = places(view, &events);
+    let label_sets = view.profile().label_sets.rows().iter();
+    let is_base: Vec<bool> = label_sets.map(|set| set.iter().any(|label| label.key == BASE_LABEL)).collect();
     for store in Store::of(view, choice.events.iter().map(|(id, _)| *id)) {
         store.samples(view)?.for_each(|sample| {
             let Some(place) = places[sample.event.index()] else { return };
             let event = &mut events[place as usize];
             match sieve.period(&view.selection, sample) {
-                Some(period) => event.add(sample.count, period),
+                Some(period) => {
+                    event.add(sample.count, period);
+                    if is_base.get(sample.labels.index()) == Some(&true) {
+                        event.base += period.abs();
+                    }
+                }
                 None if sieve.is_idle(sample) => return,
-                None => {}
+                None => event.dropped += sample.weight.abs(),
             }
             event.unfiltered = event.unfiltered.saturating_add(sample.count);
         })?;
@@ -168,7 +190,14 @@ fn describe_filtering(view: &View, events: &[ShownEvent]) -> Option<Finding> {
             format!("none of the {all} samples passes all the filters"),
         ));
     }
-    let finding = Finding::new(FindingKind::FilteredStacks, "").with_count(kept).with_share(all - kept.min(all), all);
+    let finding = match own().find(|event| event.event.role == EventRole::Derived) {
+        Some(ShownEvent { dropped, magnitude, .. }) => {
+            Finding::new(FindingKind::FilteredStacks, "time").with_share(*dropped as u64, (dropped + magnitude) as u64)
+        }
+        None => {
+            Finding::new(FindingKind::FilteredStacks, "samples").with_count(kept).with_share(all - kept.min(all), all)
+        }
+    };
     (kept > 0 && view.options.narrowing.drops_samples()).then_some(finding)
 }
 

@@ -27,6 +27,11 @@ pub struct Narrowing {
 }
 
 impl Narrowing {
+    /// Whether any stack may be dropped or shortened.
+    pub fn is_active(&self) -> bool {
+        self.drops_samples() || self.hides_frames() || self.collapse_recursion
+    }
+
     /// Whether some samples may be dropped.
     pub(crate) fn drops_samples(&self) -> bool {
         !self.focus.is_empty() || !self.ignore.is_empty()

@@ -65,12 +65,13 @@ impl View {
         let mut slices = timeline.slices.read_without(Order::Time, &self.left_out(|part| &part.slices))?;
         let mut texts = BlobReader::default();
         while let Some(slice) = slices.next_row()? {
-            let Some(passing) = self.clip_on(slice.track, slice.span()) else { continue };
+            let lengths = self.pieces_on(slice.track, slice.span()).map(Span::length);
+            let Some(length) = lengths.reduce(u64::saturating_add) else { continue };
             let index = totals.index(timeline.slice_name(&slice, &mut texts)?);
             let total = &mut totals.rows[index];
             total.count += 1;
-            total.total = total.total.saturating_add(passing.length());
-            total.longest = total.longest.max(passing.length());
+            total.total = total.total.saturating_add(length);
+            total.longest = total.longest.max(length);
             if slice.start < slice.end {
                 nesting.parent_of(&slice, &mut |place, span| totals.add_own(self, place, span));
                 nesting.enter(&slice, Place { total: index, track: slice.track });
