@@ -188,9 +188,9 @@ fn graphs_of_a_recording_with_waits_show_wall_time_and_report_leads_with_it() {
     let report = sandbox.report(&input);
     let wall = &report["events"][0];
     assert!(wall["name"] == "wall" && report["events"][1]["name"] == "cpu-clock", "{}", wall["name"]);
-    for read in [folded, speedscope, firefox] {
-        let drawn: f64 = read(&sandbox).iter().map(|(_, weight)| weight).sum();
-        assert_eq!(drawn, wall["period"].as_f64().unwrap());
+    for (read, nanoseconds) in [(folded as Reader, 1.0), (speedscope, 1.0), (firefox, 1e6)] {
+        let drawn: f64 = read(&sandbox).iter().map(|(_, weight)| weight * nanoseconds).sum();
+        assert_eq!(drawn.round(), wall["period"].as_f64().unwrap());
     }
 }
 

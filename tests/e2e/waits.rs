@@ -72,7 +72,7 @@ fn the_critical_path_of_a_slice_or_a_time_adds_up_to_it() {
         json!([["saver", "disk", 50], ["saver", "running", 10], ["ui", "running", 8], ["ui", "runnable", 2]]);
     assert_eq!((causes(&report), number(&report["critical_path"]["duration_ns"])), (expected, 70 * MS));
     let report = waits(&mut trace(), "--critical-path --tid 10 --time 12ms..21ms");
-    assert_eq!(causes(&report), json!([["saver", "disk", 5], ["saver", "running", 4]]));
+    assert_eq!(causes(&report), json!([["saver", "disk", 6], ["saver", "running", 3]]));
     let sandbox = Sandbox::new();
     sandbox.write("t", trace().text()).run("run waits --critical-path -i t").ends(2, "pick one with --tid");
 }

@@ -6,7 +6,7 @@ use std::{fmt, io::Write};
 use tracehost_sdk::{
     Exporter, NONE, NoOptions, Result,
     output::File,
-    text::{Number, json},
+    text::json,
     view::{Detail, Frame, Request, Stacks, Thread, View},
 };
 
@@ -54,19 +54,20 @@ fn write_stack_frames(out: &mut File, stacks: &Stacks) -> Result {
 fn write_samples(out: &mut File, view: &View, tasks: &[String]) -> Result {
     let events: Vec<String> = view.events()?.iter().map(|event| json(&event.name)).collect();
     let origin = view.time_origin();
+    let mut digits = itoa::Buffer::new();
     for (index, row) in view.samples()?.enumerate() {
         let row = row?;
-        write!(
-            out,
-            "{}\n{{\"name\":{},{},\"cpu\":{},\"ts\":{},\"sf\":\"{}\",\"weight\":{}}}",
-            if index == 0 { "" } else { "," },
-            events[row.event],
-            tasks[row.thread],
-            if row.cpu == NONE { 0 } else { row.cpu },
-            Microseconds(origin.saturating_add_unsigned(row.time)),
-            row.stack,
-            Number(row.period)
-        )?;
+        out.put(if index == 0 { "\n{\"name\":" } else { ",\n{\"name\":" })?;
+        out.put(&events[row.event])?;
+        out.put(",")?;
+        out.put(&tasks[row.thread])?;
+        out.put(",\"cpu\":")?;
+        out.put(digits.format(if row.cpu == NONE { 0 } else { row.cpu }))?;
+        write!(out, ",\"ts\":{},\"sf\":\"", Microseconds(origin.saturating_add_unsigned(row.time)))?;
+        out.put(digits.format(row.stack))?;
+        out.put("\",\"weight\":")?;
+        out.put_number(row.period)?;
+        out.put("}")?;
     }
     Ok(())
 }

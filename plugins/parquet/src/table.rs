@@ -49,6 +49,16 @@ struct Column {
     bools: Vec<bool>,
 }
 
+impl Column {
+    fn clear(&mut self) {
+        self.present.clear();
+        self.ints.clear();
+        self.texts.clear();
+        self.doubles.clear();
+        self.bools.clear();
+    }
+}
+
 pub struct Table {
     writer: SerializedFileWriter<File>,
     columns: Vec<Column>,
@@ -96,7 +106,7 @@ impl Table {
 
     fn flush(&mut self) -> parquet::errors::Result<()> {
         let mut group = self.writer.next_row_group()?;
-        for column in self.columns.iter_mut().map(std::mem::take) {
+        for column in &mut self.columns {
             let Some(mut writer) = group.next_column()? else { break };
             let present = Some(&column.present[..]);
             match writer.untyped() {
@@ -107,6 +117,7 @@ impl Table {
                 _ => Err(ParquetError::General("a column has a type that cannot be written".into())),
             }?;
             writer.close()?;
+            column.clear();
         }
         group.close().map(drop)
     }

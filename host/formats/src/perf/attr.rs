@@ -224,7 +224,9 @@ impl Attr {
     /// The event as the model knows it.
     pub fn event(&self, role: EventRole) -> Event {
         let samples_each = self.flags & flag::FREQUENCY == 0 && self.period == 1;
-        let is_exact = samples_each && role == EventRole::Sampled && self.unit() == Unit::Count;
+        // A hardware counter goes on counting while its interrupt is on the way.
+        let is_counted_by_kernel = matches!(self.kind, SOFTWARE_TYPE | TRACEPOINT_TYPE);
+        let is_exact = samples_each && is_counted_by_kernel && role == EventRole::Sampled && self.unit() == Unit::Count;
         let precision = if is_exact { Precision::Exact } else { Precision::Sampled };
         Event { name: self.name(), unit: self.unit(), role, kind: self.event_kind(), precision }
     }

@@ -55,7 +55,7 @@ fn timebase(context: &mut Context) -> Timebase {
     let is_time = event.unit == Unit::Nanoseconds;
     let period = base.find_value(timebase::PERIOD);
     let frequency = base.find_value(timebase::FREQUENCY);
-    if !is_time && period.is_some_and(|period| period.uint() == 1) {
+    if traced().is_some() && period.is_some_and(|period| period.uint() == 1) {
         event.precision = Precision::Exact;
     }
     let by_frequency =

@@ -153,6 +153,7 @@ impl Builder<'_> {
         let steps_at =
             |location: u32| &steps[starts[location as usize] as usize..starts[location as usize + 1] as usize];
         let hides_frames = self.narrowing.hides_frames();
+        let keeps_frames = !hides_frames && !self.narrowing.collapse_recursion;
         let mut has_lost_host = Vec::new();
         let mut distant = Vec::new();
         let recorded = &raw.profile.stacks;
@@ -164,10 +165,15 @@ impl Builder<'_> {
             }));
             self.tree.prefetch(distant.iter().copied());
             for (&parent, &location) in parents.iter().zip(locations) {
-                let mut position = Position {
-                    node: self.of_raw.get(parent as usize).copied().unwrap_or(StackId::NONE),
-                    has_lost_host: has_lost_host.get(parent as usize) == Some(&true),
-                };
+                let mut node = self.of_raw.get(parent as usize).copied().unwrap_or(StackId::NONE);
+                if keeps_frames {
+                    for step in steps_at(location) {
+                        node = self.tree.child(node, step.frame);
+                    }
+                    self.of_raw.push(node);
+                    continue;
+                }
+                let mut position = Position { node, has_lost_host: has_lost_host.get(parent as usize) == Some(&true) };
                 for step in steps_at(location) {
                     position = self.descend(position, *step);
                 }
