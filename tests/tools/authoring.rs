@@ -32,7 +32,11 @@ fn by_the_tutorial_a_vendor_publishes_a_lab_pins_and_a_job_with_no_network_runs_
     assert_eq!(sandbox.json("lab/nightly/capture.json")["plugins"][0]["sha256"], digest[..64]);
 
     sandbox.sh("tracehost new hottest --exporter --sdk-path $ROOT; cd hottest; cargo test; tracehost build");
-    sandbox.run(&format!("run hottest/hottest.wasm {EXAMPLE}")).ok().prints("checksum");
+    let hottest = || sandbox.run(&format!("run hottest/hottest.wasm {EXAMPLE}")).ok().prints("checksum").out;
+    let through_the_view = hottest();
+    // What `new` wrote in an earlier release still passes its test, and gets the same answer.
+    sandbox.sh("cd hottest; cp $ROOT/tests/frozen/6716cc5-exporter.rs src/lib.rs; cargo test; tracehost build");
+    assert_eq!(hottest(), through_the_view);
 
     sandbox.sh(
         "cd $ROOT/examples/acme-counter; cargo test --locked; tracehost build --locked -o $HERE/acme.wasm; cd $HERE
