@@ -73,7 +73,7 @@ struct LineCounts {
 }
 
 impl LineCounts {
-    #[inline]
+    #[inline(always)]
     fn show(&mut self, line: &[u8], visit: &mut impl FnMut(&[u8]) -> Result<bool>) -> Result {
         self.lines += 1;
         let line = if self.lines == 1 { without_bom(line) } else { line };
@@ -101,13 +101,13 @@ pub fn for_each_line(artifact: usize, mut visit: impl FnMut(&[u8]) -> Result<boo
         has_hole = has_hole || hole.find(block).is_some();
         let mut start = 0;
         for end in memchr::memchr_iter(b'\n', block) {
-            if begun.is_empty() {
-                counts.show(&block[start..end], &mut visit)?;
-            } else {
-                begun.extend_from_slice(&block[start..end]);
-                counts.show(&begun, &mut visit)?;
-                begun.clear();
+            let mut line = &block[start..end];
+            if !begun.is_empty() {
+                begun.extend_from_slice(line);
+                line = &begun;
             }
+            counts.show(line, &mut visit)?;
+            begun.clear();
             start = end + 1;
         }
         begun.extend_from_slice(&block[start..]);
@@ -133,7 +133,7 @@ pub struct Known {
 }
 
 /// WebAssembly's `memcmp` goes byte by byte, and would take most of a decoder's time.
-#[inline]
+#[inline(always)]
 fn is_equal(one: &[u8], other: &[u8]) -> bool {
     let word = |bytes: &[u8; 8]| u64::from_ne_bytes(*bytes);
     match (one.last_chunk(), other.last_chunk()) {
@@ -149,7 +149,7 @@ fn is_equal(one: &[u8], other: &[u8]) -> bool {
 
 impl Known {
     /// The number of `text`, which `make` gives the first time.
-    #[inline]
+    #[inline(always)]
     pub fn get(&mut self, text: &[u8], make: impl FnOnce() -> u32) -> u32 {
         let mut hash = self.hasher.hash_one(text);
         while let Some((known, number)) = self.entries.get(&hash) {

@@ -22,7 +22,11 @@ impl fmt::Display for Microseconds {
             f.write_str("-")?;
         }
         let size = self.0.unsigned_abs();
-        write!(f, "{}.{:03}", size / 1000, size % 1000)
+        let mut digits = itoa::Buffer::new();
+        f.write_str(digits.format(size / 1000))?;
+        f.write_str(".")?;
+        // The leading 1 keeps the fraction's zeros.
+        f.write_str(&digits.format(1000 + size % 1000)[1..])
     }
 }
 

@@ -14,6 +14,8 @@ use parquet::{
 use tracehost_sdk::{Error, NONE, Result, output::File};
 
 const ROW_GROUP: usize = 128 << 10;
+/// Their values hardly repeat, so a dictionary would only take time.
+const UNIQUE_COLUMNS: [&str; 4] = ["time_ns", "start_ns", "slice_id", "event_id"];
 
 /// One value. Every column may be null.
 pub enum Cell<'a> {
@@ -77,14 +79,16 @@ impl Table {
         let fields: Vec<String> =
             columns.split_whitespace().filter_map(|column| column.split_once(':')).map(field).collect();
         let schema = parse_message_type(&format!("message {name} {{ {} }}", fields.concat())).map_err(failed)?;
-        let properties = WriterProperties::builder()
+        let mut properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
-            .set_statistics_enabled(EnabledStatistics::Chunk)
-            .build();
+            .set_statistics_enabled(EnabledStatistics::Chunk);
+        for column in UNIQUE_COLUMNS {
+            properties = properties.set_column_dictionary_enabled(column.into(), false);
+        }
         let writer = SerializedFileWriter::new(
             File::create_in_folder(&format!("{name}.parquet"))?,
             schema.into(),
-            properties.into(),
+            properties.build().into(),
         )
         .map_err(failed)?;
         Ok(Self { writer, columns: fields.iter().map(|_| Column::default()).collect() })
