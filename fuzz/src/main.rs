@@ -80,7 +80,10 @@ fn recording(bytes: &[u8]) -> Result<(), Box<dyn std::error::Error>> {
     view.totals(&Keys::default())?;
     view.slice_totals()?;
     let parsed = printed_events(&view, Traced::Unmodelled)?;
-    assert_eq!(printed_events(&view, Traced::Unmodelled)?, parsed, "the kept events differ from the parsed ones");
+    // The second reading keeps them, and the third gets what was kept.
+    for _ in 0..2 {
+        assert_eq!(printed_events(&view, Traced::Unmodelled)?, parsed, "the kept events differ from the parsed ones");
+    }
     printed_events(&view, Traced::All)?;
     let mut events = EventReader::new(view, Traced::All);
     while !events.next_typed()?.time.is_empty() {}

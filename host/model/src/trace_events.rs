@@ -72,6 +72,8 @@ impl TraceEvent<'_> {
 
 /// A trace that can be read again.
 pub trait EventSource: Send + Sync {
+    /// Says that more than one reading may follow, so the first should keep what it can.
+    fn expect_several_readings(&self);
     /// Starts from the first event.
     fn open(&self) -> io::Result<Box<dyn EventStream>>;
     /// The same for only the events that are not [`modelled`](TraceEvent::modelled), which is often much faster.

@@ -194,6 +194,11 @@ impl Host {
                 self.ui.message("note", hint);
             }
         }
+        if exporters.len() > 1 {
+            for trace in &recording.profile.timeline.traces {
+                trace.expect_several_readings();
+            }
+        }
         let recording = Arc::new(recording);
         let mut results = Vec::new();
         for segment in exporters {

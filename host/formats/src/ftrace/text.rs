@@ -397,6 +397,7 @@ mod tests {
     fn unmodelled_events_are_parsed_once_for_all_cursors() {
         let (profile, parses) = import(&format!("{MARKERS}a-1 [002] d.h1 4.0: fan: speed=9\n"));
         let trace = &profile.timeline.traces[0];
+        trace.expect_several_readings();
         let parsed = lines(&profile, trace.open_unmodelled().unwrap());
         assert_eq!(parsed.trim(), "a-1       (      1) [002] d.h1     4.000000: fan: speed=9");
         for _ in 0..3 {

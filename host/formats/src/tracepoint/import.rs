@@ -124,6 +124,7 @@ impl Importer {
             kinds: self.kinds.iter().map(|kind| kind.as_ref().map_or(KindId::NONE, |kind| kind.id)).collect(),
             counts: self.counts,
             kept: OnceLock::new(),
+            is_shared: false.into(),
         };
         builder.add_trace(Box::new(Replay(Arc::new(trace))));
     }

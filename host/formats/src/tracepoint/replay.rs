@@ -1,8 +1,8 @@
 //! Reading a trace's events again, for the exporters that want them.
 //!
-//! Most of those want only the events that did not become runs, slices or counters. These are usually few, so the
-//! first cursor keeps them, and later ones parse nothing. The others are the bulk of a trace, and copying them would
-//! cost about as much as parsing them again.
+//! Most of those want only the events that did not become runs, slices or counters. These are usually few, so
+//! they are kept as soon as a second cursor is expected or opened, and later ones parse nothing. The others are the
+//! bulk of a trace, and copying them would cost about as much as parsing them again.
 
 use super::{
     Events, Opener, Payload, Raw, Reviver,
@@ -12,7 +12,10 @@ use super::{
 };
 use std::{
     io,
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 use tracehost_model::{ClockMap, EventSource, EventStream, Fields, KindId, ThreadHistory, Time, TraceEvent, Value};
 
@@ -31,6 +34,8 @@ pub(super) struct Trace {
     pub kinds: Vec<KindId>,
     pub counts: Counts,
     pub kept: OnceLock<Arc<Kept>>,
+    /// Whether the next cursor is not the only one.
+    pub is_shared: AtomicBool,
 }
 
 pub(super) struct Replay(pub Arc<Trace>);
@@ -58,7 +63,8 @@ impl Replay {
         let Counts { all, unmodelled } = trace.counts;
         let has_any = wanted == Wanted::All || unmodelled > 0;
         let events = has_any.then(|| (trace.open)()).transpose().map_err(io::Error::other)?;
-        let is_worth_keeping = trace.kept.get().is_none() && unmodelled <= all / 2;
+        let is_shared = trace.is_shared.swap(true, Ordering::Relaxed);
+        let is_worth_keeping = is_shared && trace.kept.get().is_none() && unmodelled <= all / 2;
         let reviver = events.as_ref().filter(|_| is_worth_keeping).and_then(|events| events.reviver());
         let keeping = reviver.map(|reviver| (Keeper::new(), reviver));
         Ok(Box::new(Stream { trace: trace.clone(), wanted, events, interpreters: Vec::new(), keeping }))
@@ -66,6 +72,11 @@ impl Replay {
 }
 
 impl EventSource for Replay {
+    fn expect_several_readings(&self) {
+        let Self(trace) = self;
+        trace.is_shared.store(true, Ordering::Relaxed);
+    }
+
     fn open(&self) -> io::Result<Box<dyn EventStream>> {
         self.parse(Wanted::All)
     }
