@@ -20,6 +20,7 @@ pub(crate) struct Selection {
     /// Set if the inputs differ.
     by_source: Option<BySource>,
     windows: Option<Windows>,
+    keeps_all: bool,
 }
 
 /// The part of a stretch, or the moment, that lies in a range. The range's end is no part of it.
@@ -48,12 +49,13 @@ impl Selection {
             BySource { of_thread: own.chain((0..spans.len()).map(SourceId::at)).collect(), spans }
         });
         let windows = if filter.slices.is_empty() { None } else { Some(Windows::of_slices(profile, &filter.slices)?) };
-        Ok(Self { threads, time, by_source, windows })
+        let keeps_all = threads.is_empty() && time == Some(Span::ALL) && by_source.is_none() && windows.is_none();
+        Ok(Self { threads, time, by_source, windows, keeps_all })
     }
 
     /// Whether every thread and every time passes.
     pub fn keeps_all(&self) -> bool {
-        self.threads.is_empty() && self.time == Some(Span::ALL) && self.by_source.is_none() && self.windows.is_none()
+        self.keeps_all
     }
 
     /// Whether rows of this thread pass. Rows of no thread always do.
@@ -86,11 +88,7 @@ impl Selection {
     /// The same for a row of an input that may be of no thread.
     #[inline]
     pub fn pieces_in(&self, source: SourceId, thread: ThreadId, span: Span) -> impl Iterator<Item = Span> {
-        let clipped = match self.by_source.as_ref().and_then(|by_source| by_source.spans.get(source.index())) {
-            _ if !self.keeps_thread(thread) => None,
-            None => self.time.and_then(|range| clip(span, range)),
-            Some(own) => own.and_then(|range| clip(span, range)),
-        };
+        let clipped = if self.keeps_all { Some(span) } else { self.clip_in(source, thread, span) };
         let windows = match (clipped, &self.windows) {
             (None, _) => &[][..],
             (Some(_), None) => &[Span::ALL],
@@ -98,6 +96,12 @@ impl Selection {
         };
         let clipped = clipped.unwrap_or(span);
         windows.iter().map(move |window| Span::new(clipped.start.max(window.start), clipped.end.min(window.end)))
+    }
+
+    fn clip_in(&self, source: SourceId, thread: ThreadId, span: Span) -> Option<Span> {
+        let own = self.by_source.as_ref().and_then(|by_source| by_source.spans.get(source.index()));
+        let range = own.copied().unwrap_or(self.time)?;
+        clip(span, range).filter(|_| self.keeps_thread(thread))
     }
 
     /// Whether something that a thread did at one moment passes.
