@@ -248,10 +248,11 @@ fn slices_that_nobody_owns_stand_under_their_track() {
 
 #[test]
 fn focus_matches_the_frames_of_the_runtime_only_where_they_are_shown() {
+    let focus = vec![Regex::new("Execute").unwrap()];
     for (verbatim, expected) in [(false, &[][..]), (true, &["draw;Execute;measure 1"])] {
         let mut made = Made::new();
         made.add("cycles", 1, "/a.dex!draw;/lib/libart.so!Execute;/a.dex!measure", 1.0);
-        let narrowing = crate::Narrowing { focus: vec![Regex::new("Execute").unwrap()], ..Default::default() };
+        let narrowing = crate::Narrowing { focus: focus.clone(), ..Default::default() };
         let view = made.view(Options { verbatim, narrowing, ..Options::default() }, main_event());
         assert_eq!(folded(&view), expected);
         assert_eq!(kinds(&view).contains(&FindingKind::UnmatchedFilter), !verbatim);
