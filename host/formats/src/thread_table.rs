@@ -27,8 +27,11 @@ struct Columns {
 
 impl Columns {
     fn of_header(line: &str) -> Option<Self> {
+        if line.contains(char::is_numeric) {
+            return None;
+        }
         let words: Vec<&str> = line.split_ascii_whitespace().collect();
-        let pid = words.iter().position(|word| *word == "PID").filter(|_| !line.contains(char::is_numeric))?;
+        let pid = words.iter().position(|word| *word == "PID")?;
         let tid = words.iter().position(|word| matches!(*word, "TID" | "LWP" | "SPID"));
         Some(Self { pid, tid: tid.unwrap_or(pid), name: words.len() - 1 })
     }

@@ -123,13 +123,12 @@ pub fn artifact_path(name: &str) -> Result<PathBuf, String> {
         && !name.ends_with(".part")
         && !name.contains(char::is_control);
     let is_plain = name.split('/').all(|part| !matches!(part, "" | "."));
-    let path = text::contained(name).filter(|_| is_free && is_plain);
+    let path = if is_free && is_plain { text::contained(name) } else { None };
     path.ok_or_else(|| format!("{name:?} cannot name an artifact: it must be a relative path inside the capture"))
 }
 
 /// Where a file of this name lies in an output that is a folder.
 pub fn output_path(name: &str) -> Result<PathBuf, String> {
-    text::contained(name)
-        .filter(|_| !name.starts_with('/'))
-        .ok_or_else(|| format!("the path {name:?} leads outside it"))
+    let path = if name.starts_with('/') { None } else { text::contained(name) };
+    path.ok_or_else(|| format!("the path {name:?} leads outside it"))
 }

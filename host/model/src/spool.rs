@@ -225,7 +225,10 @@ impl<T: Row> Spool<T> {
     /// Those of the rows at `positions` that have spilled.
     fn on_disk(&self, positions: Range<usize>) -> Option<Stored<T>> {
         let rows = positions.start..positions.end.min(self.spilled.rows);
-        let file = self.spilled.file.clone().filter(|_| !rows.is_empty())?;
+        if rows.is_empty() {
+            return None;
+        }
+        let file = self.spilled.file.clone()?;
         Some(Stored::Disk { file, rows })
     }
 

@@ -107,8 +107,8 @@ impl<'a> ModuleFindings<'a> {
             group_of_module.extend(modules.iter().map(|module| (*module, group)));
         }
         self.profile.self_shares(self.stripped.len(), |location| {
-            let group = group_of_module.get(&self.profile.locations[location].module).copied();
-            group.filter(|_| self.is_stripped[location.index()])
+            let group = *group_of_module.get(&self.profile.locations[location].module)?;
+            self.is_stripped[location.index()].then_some(group)
         })
     }
 

@@ -108,7 +108,7 @@ impl Current {
         let shown = view.shown()?;
         let recorded = view.profile().events.rows();
         let has_derived = shown.chosen.iter().any(|id| id.index() >= recorded.len());
-        let derived = DerivedEvent::ALL.into_iter().filter(|_| has_derived).map(DerivedEvent::event);
+        let derived = if has_derived { DerivedEvent::ALL.map(DerivedEvent::event).into() } else { Vec::new() };
         let unseen = |event| ListedEvent { event, samples: 0, period: 0 };
         let mut events: Vec<ListedEvent> = recorded.iter().cloned().chain(derived).map(unseen).collect();
         for event in &shown.events {

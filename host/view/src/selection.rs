@@ -27,7 +27,10 @@ pub(crate) struct Selection {
 #[inline]
 fn clip(span: Span, range: Span) -> Option<Span> {
     let only_touches = span.start < span.end && span.end == range.start;
-    span.intersection(range).filter(|_| span.start < range.end && !only_touches)
+    if only_touches || span.start >= range.end {
+        return None;
+    }
+    span.intersection(range)
 }
 
 impl Selection {
@@ -101,7 +104,7 @@ impl Selection {
     fn clip_in(&self, source: SourceId, thread: ThreadId, span: Span) -> Option<Span> {
         let own = self.by_source.as_ref().and_then(|by_source| by_source.spans.get(source.index()));
         let range = own.copied().unwrap_or(self.time)?;
-        clip(span, range).filter(|_| self.keeps_thread(thread))
+        if self.keeps_thread(thread) { clip(span, range) } else { None }
     }
 
     /// Whether something that a thread did at one moment passes.

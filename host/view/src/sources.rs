@@ -66,8 +66,10 @@ impl View {
             add("start-ns", self.time(times.start).to_string());
             add("end-ns", self.time(times.end).to_string());
         }
-        for finding in self.unmatched.iter().filter(|_| index == 0) {
-            add("warning", finding.with_remedy_after(finding.message()));
+        if index == 0 {
+            for finding in &self.unmatched {
+                add("warning", finding.with_remedy_after(finding.message()));
+            }
         }
         properties
     }

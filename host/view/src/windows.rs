@@ -57,7 +57,8 @@ struct Pattern<'a> {
 impl<'a> Pattern<'a> {
     fn new(name: &'a str) -> Self {
         let glob = WildcardBuilder::new(name.as_bytes()).without_escape().without_one_metasymbol().build();
-        Self { name, glob: glob.ok().filter(|_| name.contains('*')), has_matched: false }
+        let glob = if name.contains('*') { glob.ok() } else { None };
+        Self { name, glob, has_matched: false }
     }
 
     /// A name matches itself, and itself followed by a number, as in `Choreographer#doFrame 1234`. A `*` matches any

@@ -97,7 +97,7 @@ impl Tasks {
 
     pub fn thread(&mut self, task: Task) -> u32 {
         // A thread with no tid is known by its name, and cannot get one later.
-        let name = self.thread_names.get(&task).filter(|_| task.tid < 0).map_or("", String::as_str);
+        let name = if task.tid < 0 { self.thread_names.get(&task).map_or("", String::as_str) } else { "" };
         *self.threads.entry(task).or_insert_with(|| rows::add_thread(task.pid, task.tid, name))
     }
 

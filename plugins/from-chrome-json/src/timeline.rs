@@ -30,7 +30,10 @@ fn bound_flow(event: &Event) -> Option<FlowStep> {
         (false, true) => FlowRole::Start,
         (false, false) => return None,
     };
-    Some(FlowStep::new(id_of(text(&event.bind_id)), role)).filter(|_| !event.bind_id.is_null())
+    if event.bind_id.is_null() {
+        return None;
+    }
+    Some(FlowStep::new(id_of(text(&event.bind_id)), role))
 }
 
 pub fn slice(event: Event, track: u32, time: i64, phase: Phase) -> SliceEvent {

@@ -55,8 +55,10 @@ struct Options {
 
 /// A finding as the page lists it. With several inputs, it names its own.
 fn describe_finding(finding: Finding, sources: &[Source]) -> Value {
-    let source = sources.get(finding.source as usize).filter(|_| sources.len() > 1);
-    let input = source.map(|source| format!("{}: ", source.name)).unwrap_or_default();
+    let input = match sources.get(finding.source as usize) {
+        Some(source) if sources.len() > 1 => format!("{}: ", source.name),
+        _ => String::new(),
+    };
     let remedy = finding.remedy.map(|remedy| format!("; {remedy}")).unwrap_or_default();
     json!({"text": format!("{input}{}{remedy}", finding.message), "matters": finding.severity != "detail"})
 }

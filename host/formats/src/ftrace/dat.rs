@@ -151,7 +151,10 @@ pub(super) fn read(file: &FileRange) -> Result<Dat> {
 impl Dat {
     /// The clock of its times, if programs can read that too.
     pub fn posix_clock(&self) -> Option<&'static str> {
-        match self.clock.as_deref().filter(|_| self.time_offset == 0 && self.scale.is_none())? {
+        if self.time_offset != 0 || self.scale.is_some() {
+            return None;
+        }
+        match self.clock.as_deref()? {
             "boot" => Some("boottime"),
             "mono" => Some("monotonic"),
             "mono_raw" => Some("monotonic-raw"),

@@ -157,7 +157,7 @@ impl Attr {
             branch_type: later(offset::BRANCH_SAMPLE_TYPE),
             user_registers: later(offset::SAMPLE_REGS_USER),
             max_stack: max_stack.unwrap_or(DEFAULT_MAX_STACK),
-            clock: clock.filter(|_| flags & flag::USE_CLOCK_ID != 0).and_then(Clock::from_id),
+            clock: if flags & flag::USE_CLOCK_ID != 0 { clock.and_then(Clock::from_id) } else { None },
             name: None,
         })
     }

@@ -107,7 +107,10 @@ impl<'a> Event<'a> {
 
     /// The letter that Trace Event JSON has for it, if it is of the older form.
     fn legacy_phase(&self) -> Option<u8> {
-        self.legacy_value(legacy_event::PHASE).filter(|_| self.kind == 0).map(|phase| phase.uint() as u8)
+        if self.kind != 0 {
+            return None;
+        }
+        self.legacy_value(legacy_event::PHASE).map(|phase| phase.uint() as u8)
     }
 
     fn action(&self) -> Option<Action> {

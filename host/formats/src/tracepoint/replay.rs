@@ -65,7 +65,10 @@ impl Replay {
         let events = has_any.then(|| (trace.open)()).transpose().map_err(io::Error::other)?;
         let is_shared = trace.is_shared.swap(true, Ordering::Relaxed);
         let is_worth_keeping = is_shared && trace.kept.get().is_none() && unmodelled <= all / 2;
-        let reviver = events.as_ref().filter(|_| is_worth_keeping).and_then(|events| events.reviver());
+        let reviver = match &events {
+            Some(events) if is_worth_keeping => events.reviver(),
+            _ => None,
+        };
         let keeping = reviver.map(|reviver| (Keeper::new(), reviver));
         Ok(Box::new(Stream { trace: trace.clone(), wanted, events, interpreters: Vec::new(), keeping }))
     }

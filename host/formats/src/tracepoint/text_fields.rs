@@ -66,7 +66,7 @@ fn number(name: &str, text: &str) -> Option<Value<'static>> {
     }
     if let Some((whole, fraction)) = digits.split_once('.') {
         let is_plain = whole.parse::<i64>().is_ok() && fraction.bytes().all(|byte| byte.is_ascii_digit());
-        return digits.parse().ok().filter(|_| is_plain).map(Value::Float);
+        return if is_plain { digits.parse().ok().map(Value::Float) } else { None };
     }
     digits.parse().map(Value::Signed).or_else(|_| digits.parse().map(Value::Unsigned)).ok()
 }

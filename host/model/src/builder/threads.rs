@@ -300,7 +300,10 @@ impl Builder {
     /// The last name of a process's main thread, unless that is made up.
     fn name_of_main_thread(&self, process: Process) -> Option<String> {
         let names = &self.tasks[process.main?].names;
-        let name = names.last().filter(|_| !names.is_made_up())?;
+        if names.is_made_up() {
+            return None;
+        }
+        let name = names.last()?;
         Some(String::from_utf8_lossy(name).into())
     }
 
@@ -348,6 +351,6 @@ impl Builder {
 /// When the entry at `position` holds, of a list whose entries each hold from their `since` until the next. The first
 /// also stands for all earlier times.
 fn tenure(position: usize, since: impl Fn(usize) -> Option<Time>) -> Span {
-    let start = since(position).filter(|_| position > 0).unwrap_or(Time::UNKNOWN);
+    let start = if position == 0 { Time::UNKNOWN } else { since(position).unwrap_or(Time::UNKNOWN) };
     Span::new(start, since(position + 1).map_or(Time::MAX, |next| next.before(1)))
 }

@@ -129,9 +129,10 @@ impl State {
         let mut table = ResourceTable::new();
         table.set_max_capacity(MAX_RESOURCES);
         let given = |option: &str| {
-            let program =
-                arguments.values[option].as_str().filter(|_| arguments.given.iter().any(|name| name == option));
-            Vec::from_iter(program.map(String::from))
+            if !arguments.given.iter().any(|name| name == option) {
+                return Vec::new();
+            }
+            Vec::from_iter(arguments.values[option].as_str().map(String::from))
         };
         Self {
             guard: Guard::new(&plugin.manifest, given),

@@ -14,7 +14,10 @@ pub(super) fn binary(recording: &Recording, module: u32) -> Option<Arc<Elf>> {
 
 fn load_address(recording: &Recording, image: &Image) -> u64 {
     let is_kernel = recording.profile.modules[image.module.index()].kind == ModuleKind::Kernel;
-    let Some(offset) = image.offset.filter(|_| !is_kernel) else { return image.address };
+    if is_kernel {
+        return image.address;
+    }
+    let Some(offset) = image.offset else { return image.address };
     let from_base =
         binary(recording, image.module.0).map_or(offset.0, |elf| elf.address_of(offset).0.wrapping_sub(elf.base().0));
     image.address.wrapping_sub(from_base)

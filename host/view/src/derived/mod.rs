@@ -94,10 +94,10 @@ fn can_have_waits(profile: &Profile) -> bool {
 
 /// One for each of [`STAND_INS`] if there can be waits, and then one for all slices if there are any.
 pub(crate) fn modules(profile: &Profile) -> Vec<Module> {
-    let states = STAND_INS.into_iter().filter(|_| can_have_waits(profile)).map(stand_in_name);
+    let states = if can_have_waits(profile) { STAND_INS.map(stand_in_name).into() } else { Vec::new() };
     let slices = (!profile.timeline.slices.is_empty()).then(|| format!("[{SLICES}]"));
     let module = |name: String| Module::new(SourceId::at(0), &name, ModuleKind::Unknown, Addressing::Opaque);
-    states.chain(slices).map(module).collect()
+    states.into_iter().chain(slices).map(module).collect()
 }
 
 pub(crate) fn slice_module(profile: &Profile) -> ModuleId {

@@ -212,12 +212,12 @@ fn join_halves(events: Vec<ShownEvent>, is_wanted: impl Fn(&str) -> bool) -> Vec
                 && other.event.unit == event.event.unit
                 && other.event.role == event.event.role
         };
-        match joined.iter_mut().find(is_twin).filter(|_| is_wanted(&name)) {
-            Some(twin) => {
+        match joined.iter_mut().find(is_twin) {
+            Some(twin) if is_wanted(&name) => {
                 twin.event.name = name;
                 twin.join(event);
             }
-            None => joined.push(event),
+            _ => joined.push(event),
         }
     }
     joined

@@ -67,7 +67,10 @@ impl<'a> Tidier<'a> {
     /// The dex file of a method that ran compiled.
     fn dex_of_compiled(&self, frame: &Frame) -> Option<ModuleId> {
         let is_generated = self.raw.profile.modules[frame.module.index()].kind == ModuleKind::Jit;
-        self.interpreted.get(&frame.name).copied().filter(|_| is_generated && self.role(frame) == Role::Java)
+        if !is_generated || self.role(frame) != Role::Java {
+            return None;
+        }
+        self.interpreted.get(&frame.name).copied()
     }
 
     fn tidy(&self, stack: StackId) -> Vec<Frame> {

@@ -45,7 +45,7 @@ impl RunReader {
                 runs.cpu.push(run.cpu);
                 runs.thread.push(run.thread.0);
                 runs.priority.push(run.priority);
-                runs.end_state.push(run.end_state.letter().filter(|_| piece.end == run.end).unwrap_or(0));
+                runs.end_state.push(if piece.end == run.end { run.end_state.letter().unwrap_or(0) } else { 0 });
             }
             Ok(Size::of_rows(runs.start.len()))
         })?;
