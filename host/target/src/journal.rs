@@ -214,6 +214,13 @@ impl Journal {
     }
 }
 
+impl Drop for Journal {
+    /// Closing the file would leave it locked while a child that another thread is starting has a copy of it.
+    fn drop(&mut self) {
+        drop(self.file.unlock());
+    }
+}
+
 fn read_entries(mut file: &File) -> io::Result<Vec<Entry>> {
     let mut text = Vec::new();
     io::Seek::rewind(&mut file)?;
@@ -275,6 +282,16 @@ mod tests {
                 });
             }
         });
+    }
+
+    #[test]
+    fn a_copy_of_its_file_does_not_keep_a_journal_locked() {
+        let folder = tempfile::tempdir().unwrap();
+        let journal =
+            Journal::create(folder.path(), "local".into(), "b".into(), "r".into(), "/w".into(), None).unwrap();
+        let _inherited = journal.file.try_clone().unwrap();
+        drop(journal);
+        assert_eq!(pending(folder.path()).unwrap().len(), 1);
     }
 
     #[test]
