@@ -74,6 +74,7 @@ pub fn amount(value: f64, unit: &str) -> String {
         "nanoseconds" if size >= 1e3 => format!("{:.1} us", value / 1e3),
         "nanoseconds" => format!("{value:.0} ns"),
         "bytes" => format!("{value:.0} bytes"),
+        _ if size < 0.01 => Number(value).to_string(),
         _ if size < 100.0 => Number((value * 1e4).round() / 1e4).to_string(),
         _ => format!("{value:.0}"),
     }

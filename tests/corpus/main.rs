@@ -146,6 +146,20 @@ fn every_trace_has_its_count_and_keeps_it_through_dctv() {
 }
 
 #[test]
+fn a_later_exporter_gets_the_same_trace_events_as_the_first() {
+    let sandbox = Sandbox::new();
+    for trace in
+        ["ftrace/raw_trace.dat", "ftrace/trace_surfaceflinger.txt", "perfetto/api32_startup_warm.perfetto-trace"]
+    {
+        let input = input(trace);
+        sandbox.run(&format!("run dctv -o first + dctv -o later + chrome-json -o later.json --force {input}")).ok();
+        sandbox.run(&format!("run chrome-json -o first.json --force {input}")).ok();
+        assert!(sandbox.read("first") == sandbox.read("later"), "{trace}");
+        assert!(sandbox.read("first.json") == sandbox.read("later.json"), "{trace}");
+    }
+}
+
+#[test]
 fn oprofile_reports_are_opreports() {
     let sandbox = Sandbox::new().env("ANDROID_PRODUCT_OUT", &corpus().join("oprofile").to_string_lossy());
     for (session, flag) in [("timer", ""), ("timer", "-l"), ("cycles", ""), ("cycles", "-l"), ("cycles", "-c")] {

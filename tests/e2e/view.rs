@@ -64,6 +64,7 @@ fn labels_filter_and_group_samples_and_survive_pprof() {
         assert_eq!(rows(&report, &["label:route", "period"]), json!([["/login", 30], [null, -20], ["/home", 10]]));
     }
     sandbox.run("run report --label route=/absent -i p").ends(0, "/login");
+    sandbox.run("run report --sort label:rout -i p").ends(0, "label:rout matches nothing; the labels are: route, size");
     sandbox.run("run report --label route -i p").ends(2, "KEY=VALUE");
 }
 
@@ -76,6 +77,90 @@ fn negative_and_fractional_weights_are_kept_and_shares_are_of_their_sizes() {
     sandbox.run("run report -i f").ok().prints("50.00%").prints("-37.50%").prints("12.50%");
     sandbox.run("run flamegraph -o - -i p").ok().prints("shrink (-20 bytes, -33.33%)");
     sandbox.run("run $ROOT/tests/frozen/top.wasm -i f").ends(0, "rounded");
+}
+
+#[test]
+fn a_negative_cost_grows_by_its_size_and_a_change_of_sign_is_no_noise() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a", "main;f -1000\nmain;g -6000\n").write("b", "main;f -1000\nmain;g -3000\n");
+    let report = sandbox.run("run diff --format json --fail-slower 500% -i a -i b").json();
+    assert_eq!([&report["rows"][0]["cost_change_percent"], &report["rows"][1]["cost_change_percent"]], [50.0, 0.0]);
+    sandbox.write("c", "main;f 500\nmain;g -300\n").write("d", "main;f 500\nmain;g 300\n");
+    sandbox.run("run diff --fail-above 5 -i c -i d").ends(1, "g grew from -37.50% to 37.50%");
+    sandbox.run("run diff --format svg -o - -i c -i d").ends(1, "negative weights");
+}
+
+#[test]
+fn fractional_weights_come_back_from_pprof_or_their_loss_is_told() {
+    let sandbox = Sandbox::new();
+    for (folded, expected) in [
+        ("main;a 0.25\nmain;b 1.5\n", ["main;a 0.25", "main;b 1.5"]),
+        ("main;a 20000000000000\nmain;b 2.25\n", ["main;a 20000000000000", "main;b 2"]),
+    ] {
+        sandbox.write("f", folded).run("run pprof -o p --force -i f").ok();
+        assert_eq!(sorted_lines(&sandbox.run("run folded -i p").ok().out), expected);
+    }
+    sandbox.write("f", "main;a 0.0000004\n").run("run pprof -o p --force -i f").ends(0, "is off by 100%");
+}
+
+#[test]
+fn a_report_shows_small_weights_and_callers_whose_weights_cancel() {
+    let sandbox = Sandbox::new();
+    sandbox.write("f", "main;a 0.00001\nmain;b 0.00003\n").run("run report -i f").ok().prints("0.00003");
+    sandbox.write("f", "x;c 5\ny;c -5\nz 1\n").run("run report --tree bottom-up -i f").ok().prints("-45.45%");
+}
+
+#[test]
+fn a_flow_leaves_the_slice_that_it_left_and_not_one_inside_it() {
+    let trace = json!([
+        {"ph": "X", "pid": 1, "tid": 1, "name": "outer", "ts": 10, "dur": 20},
+        {"ph": "X", "pid": 1, "tid": 1, "name": "inner", "ts": 10, "dur": 2},
+        {"ph": "s", "pid": 1, "tid": 1, "name": "task", "cat": "c", "id": 4, "ts": 20},
+        {"ph": "X", "pid": 1, "tid": 2, "name": "run", "ts": 40, "dur": 10},
+        {"ph": "f", "pid": 1, "tid": 2, "name": "task", "cat": "c", "id": 4, "ts": 45, "bp": "e"},
+    ]);
+    let exported = Sandbox::new().write("t", trace.to_string()).run("run chrome-json -o - -i t").json();
+    let start = exported["traceEvents"].as_array().unwrap().iter().find(|event| event["ph"] == "s").unwrap();
+    assert_eq!(start["ts"], 12.001);
+}
+
+#[test]
+fn a_sample_at_time_0_keeps_its_time_among_others() {
+    let sample = |time: i64| json!({"pid": 1, "tid": 1, "name": "cpu", "ts": time, "sf": 1, "weight": 1});
+    let samples = [-100, 0, 100].map(sample);
+    let trace = json!({"traceEvents": [], "stackFrames": {"1": {"name": "main"}}, "samples": samples});
+    let exported = Sandbox::new().write("t", trace.to_string()).run("run chrome-json -o - -i t").json();
+    let times = exported["samples"].as_array().unwrap().iter().map(|sample| sample["ts"].as_f64().unwrap());
+    assert_eq!(Vec::from_iter(times), [-100.0, 0.0, 100.0]);
+}
+
+#[test]
+fn a_perfetto_trace_moves_in_time_with_an_input_that_starts_before_0() {
+    let slice = |name, tid, start| json!([{"ph": "X", "pid": 1, "tid": tid, "name": name, "ts": start, "dur": 1}]);
+    let sandbox = Sandbox::new();
+    sandbox.write("late", slice("late", 1, 10).to_string()).write("early", slice("early", 2, -5).to_string());
+    sandbox.run("run perfetto -o late.pftrace -i late").ok();
+    sandbox.run("run perfetto -o both -i late.pftrace -i early").ok();
+    let exported = sandbox.run("run chrome-json -o - -i both").json();
+    let events = exported["traceEvents"].as_array().unwrap();
+    let start = |name: &str| events.iter().find(|event| event["name"] == name).unwrap()["ts"].as_f64().unwrap();
+    assert_eq!(start("late") - start("early"), 15.0);
+}
+
+#[test]
+fn a_programs_own_ids_of_0_are_not_the_idle_task() {
+    let trace = json!([
+        {"ph": "X", "pid": 1, "tid": 0, "name": "work", "ts": 1, "dur": 30},
+        {"ph": "M", "pid": 1, "tid": 0, "name": "thread_name", "args": {"name": "worker"}},
+        {"ph": "X", "pid": 0, "tid": 7, "name": "kernel", "ts": 1, "dur": 50},
+        {"ph": "M", "pid": 0, "name": "process_name", "args": {"name": "GPU 0"}},
+    ]);
+    let sandbox = Sandbox::new();
+    sandbox.write("t", trace.to_string()).run("run chrome-json -o - -i t").ok().prints("GPU 0");
+    sandbox.run("run perfetto -o through -i t").ok();
+    for input in ["t", "through"] {
+        sandbox.run(&format!("run folded --no-idle -i {input}")).ok().prints("worker;work 30000");
+    }
 }
 
 /// A compiler's trace that starts before 0: `compile` holds two `parse`, and `emit`, which holds `encode`.
@@ -103,6 +188,7 @@ fn a_trace_of_slices_has_a_flame_graph_and_self_times() {
     );
     sandbox.run("run flamegraph -o - -i t").ok().prints("emit (40.0 us, 20.00%)");
     assert_eq!(weight(&sandbox.run("run folded --time @-0.00008..0.00001 -i t").ok().out, "cc"), 90_000);
+    sandbox.run("run report -i t").ok().prints("t: 5 slices,");
     let slices = sandbox.report("-i t")["trace"]["slices"].clone();
     let times = slices.as_array().unwrap().iter().map(|row| json!([row["name"], row["total_ns"], row["self_ns"]]));
     assert_eq!(

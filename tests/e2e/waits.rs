@@ -1,4 +1,4 @@
-use crate::support::{trace_text::*, *};
+use crate::support::{perf_data::*, trace_text::*, *};
 use serde_json::{Value, json};
 
 const UI: Task = Task("ui", 10, 10);
@@ -98,4 +98,20 @@ fn an_input_with_no_scheduling_is_told_how_to_get_it() {
     let sandbox = Sandbox::new();
     sandbox.write("t", TraceText::default().slice(0, UI, "draw", 0, 1).text());
     sandbox.run("run waits -i t").ends(1, "has no scheduling; record it with");
+}
+
+#[test]
+fn wall_time_of_a_new_thread_lasts_from_its_fork_to_its_exit() {
+    const EXIT: u32 = 4;
+    const SWITCH_IN: u32 = 14;
+    let mut perf = PerfData { time: 100, ..PerfData::default() };
+    perf.thread(1, 1, b"app").samples(&[0x1000], 1);
+    perf.time = 1000;
+    perf.fork(1, 2);
+    perf.time = 1700;
+    perf.record(SWITCH_IN, 0, &[]);
+    perf.time = 2000;
+    perf.record(EXIT, 0, &words(&[pair(2, 1), pair(2, 1), 2000]));
+    let folded = Sandbox::new().write("p", perf.bytes()).run("run folded --event wall -i p").ok().out;
+    assert_eq!([weight(&folded, "[runnable]"), weight(&folded, "[running]")], [700, 300], "{folded}");
 }

@@ -4,7 +4,7 @@ use crate::support::*;
 use std::collections::BTreeMap;
 use tracehost_model::{
     Addressing, Arch, CodeMap, FileOffset, Mapped, Module, ModuleId, ModuleKind, Registers, SourceId, StackEnd,
-    Unwinder,
+    ThreadUnwinder, Unwinder,
 };
 use tracehost_symbols::Binaries;
 
@@ -21,20 +21,31 @@ fn samples(mut bytes: &[u8], arch: Arch) -> Vec<(Registers, &[u8])> {
     samples
 }
 
-/// Each sample's addresses, if they reach a root.
-fn unwind(sandbox: &Sandbox, file: &str, base: u64, samples: &[(Registers, &[u8])]) -> Vec<Option<Vec<u64>>> {
+/// Runs `work` on a process that has only this static program, at `base`.
+fn with_program<T>(
+    sandbox: &Sandbox,
+    file: &str,
+    base: u64,
+    work: impl FnOnce(&mut dyn ThreadUnwinder, CodeMap) -> T,
+) -> T {
     let binaries = Binaries::default();
     binaries.set_file(ModuleId(0), sandbox.path(file));
     let module = Module::new(SourceId(0), file, ModuleKind::Native, Addressing::FileOffset);
     let whole = Mapped { start: base, end: base + (4 << 20), offset: FileOffset(0), id: ModuleId(0), module: &module };
     let find = |address| (whole.start..whole.end).contains(&address).then_some(whole);
-    let mut unwinder = binaries.for_thread();
-    let chain = |(registers, stack): &(Registers, &[u8])| {
-        let mut chain = Vec::new();
-        let end = unwinder.unwind(registers, stack, CodeMap { era: 0, find: &find }, &mut chain);
-        (end == StackEnd::Root).then_some(chain)
-    };
-    samples.iter().map(chain).collect()
+    work(&mut *binaries.for_thread(), CodeMap { era: 0, find: &find })
+}
+
+/// Each sample's addresses, if they reach a root.
+fn unwind(sandbox: &Sandbox, file: &str, base: u64, samples: &[(Registers, &[u8])]) -> Vec<Option<Vec<u64>>> {
+    with_program(sandbox, file, base, |unwinder, code| {
+        let chain = |(registers, stack): &(Registers, &[u8])| {
+            let mut chain = Vec::new();
+            let end = unwinder.unwind(registers, stack, code, &mut chain);
+            (end == StackEnd::Root).then_some(chain)
+        };
+        samples.iter().map(chain).collect()
+    })
 }
 
 fn check(triple: &str, arch: Arch, base: u64, flags: &str) {
@@ -88,4 +99,43 @@ fn thumb_code_needs_no_tables() {
 #[test]
 fn arm_code_beside_thumb_code_needs_no_tables() {
     check("arm-linux-gnueabihf", Arch::Arm, 0x1_0000, "-marm");
+}
+
+/// The address after each system call in objdump's listing, and its function.
+fn system_calls(listing: &str) -> BTreeMap<u64, &str> {
+    let mut calls = BTreeMap::new();
+    let mut function = "";
+    let mut is_after_call = false;
+    for line in listing.lines() {
+        if let Some((_, name)) = line.strip_suffix(">:").and_then(|line| line.split_once(" <")) {
+            function = name.trim_start_matches('_');
+        } else if let Some((address, instruction)) = line.trim().split_once(":\t") {
+            if is_after_call {
+                calls.insert(u64::from_str_radix(address, 16).unwrap(), function);
+            }
+            is_after_call = instruction.starts_with("svc") || instruction.starts_with("syscall");
+        }
+    }
+    calls
+}
+
+#[test]
+fn execve_is_told_from_every_other_system_call_of_a_stripped_c_library() {
+    let sandbox = Sandbox::new();
+    for (compiler, triple, base) in [
+        ("musl-gcc", "x86_64-linux-gnu", 0x40_0000),
+        ("x86_64-linux-gnu-gcc", "x86_64-linux-gnu", 0x40_0000),
+        ("aarch64-linux-gnu-gcc", "aarch64-linux-gnu", 0x40_0000),
+        ("arm-linux-gnueabihf-gcc", "arm-linux-gnueabihf", 0x1_0000),
+    ] {
+        let listing = sandbox.sh(&format!(
+            "{compiler} -O2 -static -o execs $ROOT/tests/programs/execs.c
+             {triple}-objdump -d --no-show-raw-insn execs
+             {triple}-strip execs"
+        ));
+        let mut calls = system_calls(&listing.out);
+        assert!(calls.len() > 10, "{compiler}: {calls:x?}");
+        with_program(&sandbox, "execs", base, |unwinder, code| calls.retain(|pc, _| unwinder.follows_exec(*pc, code)));
+        assert_eq!(Vec::from_iter(calls.into_values()), ["execve"], "{compiler}");
+    }
 }

@@ -136,11 +136,38 @@ fn a_stack_that_ends_in_code_with_no_callers_is_marked_and_gets_no_advice() {
 
 #[test]
 fn a_sample_inside_execve_is_not_cut() {
-    // At the default rate, `true` may end before its first sample.
-    let folded = record(&Sandbox::new(), "-F 10000 -- sh -c 'for n in $(seq 1000); do /bin/true; done'");
-    let inside: Vec<&str> = folded.lines().filter(|line| line.contains(";load_elf_binary")).collect();
-    let inside = inside.join("\n");
-    assert!(weight(&inside, "") > 10 && weight(&inside, "[truncated]") == 0, "{inside}");
+    let sandbox = Sandbox::new();
+    sandbox.sh("cc -O2 -static -s -o execs $ROOT/tests/programs/execs.c");
+    // The records of so few programs fit their ring even if the recorder is held up, so none is lost.
+    let shell_loop = "sh -c 'for n in $(seq 120); do /bin/true; done'";
+    for command in [shell_loop, "./execs slow", "./execs plain 120", "./execs overwritten 120"] {
+        // At the default rate, a program may end before its first sample.
+        let folded = record(&sandbox, &format!("-F 10000 -- {command}"));
+        assert!(weight(&folded, ";load_elf_binary") > 10, "{command}: {folded}");
+        let is_cut_inside = |line: &&str| line.contains("[truncated]") && line.contains(";load_elf_binary");
+        assert_eq!(Vec::from_iter(folded.lines().filter(is_cut_inside)), [""; 0], "{command}");
+    }
+}
+
+#[test]
+fn a_sample_inside_execve_has_its_callers_unless_they_are_false() {
+    let sandbox = Sandbox::new();
+    sandbox.sh("cc -O2 -static -o execs $ROOT/tests/programs/execs.c");
+    for (mode, has_callers) in [("plain", true), ("misled", false)] {
+        let folded = record(&sandbox, &format!("-F 10000 -- ./execs {mode} 120"));
+        let inside: Vec<&str> = folded.lines().filter(|line| line.contains("sys_execve")).collect();
+        assert!(!inside.is_empty(), "{mode}: {folded}");
+        assert_eq!(inside.iter().any(|line| line.contains(";replace;")), has_callers, "{mode}: {inside:#?}");
+    }
+}
+
+#[test]
+fn a_deep_stack_that_execve_has_not_yet_taken_keeps_its_callers_and_its_mark() {
+    let sandbox = Sandbox::new();
+    sandbox.sh("cc -O2 -static -o execs $ROOT/tests/programs/execs.c");
+    let folded = record(&sandbox, "--tool perf -F 4000 -- ./execs deep 500");
+    let is_cut_inside = |line: &str| line.contains("[truncated];run_deep;") && line.contains("sys_execve");
+    assert!(folded.lines().any(is_cut_inside), "{folded}");
 }
 
 #[test]

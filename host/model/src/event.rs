@@ -28,11 +28,6 @@ macro_rules! closed_set {
                     $(Self::$case => $name,)*
                 }
             }
-
-            /// The case that has this [`name`](Self::name).
-            pub fn named(name: &str) -> Option<Self> {
-                Self::ALL.iter().copied().find(|case| case.name() == name)
-            }
         }
     };
 }

@@ -5,7 +5,6 @@
 
 mod blobs;
 mod builder;
-mod call_stack;
 mod event;
 mod findings;
 mod ids;
@@ -31,24 +30,24 @@ mod value;
 
 pub use blobs::{Blob, BlobReader, Blobs};
 pub use builder::{
-    Builder, COMM_LENGTH, ClockMap, FlowBinding, FlowRole, FlowStep, Lane, NameSource, Origin, Owner, Phase,
-    SliceEvent, TRUNCATED, ThreadHistory, UNFINISHED, intake,
+    Builder, COMM_LENGTH, ClockMap, FlowBinding, FlowRole, FlowStep, FunctionCall, FunctionEntry, FunctionExit, Lane,
+    NameSource, Origin, Owner, Phase, SliceEvent, TRUNCATED, ThreadHistory, UNFINISHED, intake, is_shortened,
 };
-pub use call_stack::{CallStack, Exit};
 pub use event::{Event, EventKind, EventRole, OFF_CPU, Precision, Unit, WALL, without_core_kind};
 pub use findings::{Finding, FindingKind, SIGNIFICANT_SHARE, Severity, count_of};
 pub use ids::*;
 pub use io::{BYTES_READ, FileRange, read_at, read_range};
-pub use mappings::{Mappings, ProcessMemory, Region, SpaceVersion};
+pub use mappings::{Mappings, NearestExecs, ProcessMemory, Region, SpaceVersion};
 pub use module::{
     Addressing, BuildId, EmbeddedSymbols, Location, Module, ModuleKind, NamedFrame, Symbol, parse_kallsyms,
 };
 pub use names::{Function, Names, Rewritable, Rewrite};
 pub use processor_trace::{Image, ProcessorTrace, Switch, TraceBuffer, TracedProcess};
 pub use profile::{Part, Profile, Sample, Thread};
+pub use shares::{Affected, CodeFindings, SAMPLES_FOR_SHARES};
 pub use short_name::short_name;
 pub use slots::Slots;
-pub use source::Source;
+pub use source::{COMMAND_RUNS, Source};
 pub use spool::{Order, Row, Spool, SpoolReader};
 pub use stack_tree::{Descent, StackTree};
 pub use table::Table;

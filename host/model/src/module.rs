@@ -88,11 +88,6 @@ impl ModuleKind {
             Self::Unknown => "unknown",
         }
     }
-
-    /// The kind that has this [`name`](Self::name).
-    pub fn named(name: &str) -> Option<Self> {
-        [Self::Native, Self::Kernel, Self::Jit, Self::Dex, Self::Unknown].into_iter().find(|kind| kind.name() == name)
-    }
 }
 
 /// What the addresses of a module's [`Location`]s mean.

@@ -1,6 +1,6 @@
 //! The functions at each location, as whoever has the binaries named them, and as transforms rewrote them.
 
-use crate::{Finding, Id, LocationId, ModuleId, NamedFrame, Profile, StringId, Table};
+use crate::{CodeFindings, Id, LocationId, ModuleId, NamedFrame, Profile, StringId, Table};
 use foldhash::HashMap;
 use std::ops::Range;
 
@@ -33,7 +33,7 @@ pub struct Names {
     /// Function and file names.
     pub strings: Table<StringId, String>,
     /// What could not be named.
-    pub findings: Vec<Finding>,
+    pub findings: CodeFindings,
 
     /// Outermost first within each location.
     functions: Vec<Function>,

@@ -29,6 +29,14 @@ pub struct Thread {
     pub command_line: Option<Arc<str>>,
 }
 
+impl Thread {
+    /// Whether it is what a kernel runs when there is nothing to do. A program's own trace may have a tid of 0 too.
+    #[inline]
+    pub fn is_idle_task(&self) -> bool {
+        self.tid == 0 && self.pid <= 0
+    }
+}
+
 /// One sample, or `count` equal ones from a histogram.
 #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]

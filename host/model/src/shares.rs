@@ -1,16 +1,16 @@
-//! How much of a profile passes through some modules, for findings about those.
+//! Findings about some code, and how much of a profile passes through it.
 
-use crate::{EventId, Id, LocationId, ModuleId, Profile, Sample, StackId};
+use crate::{EventId, Finding, Id, LocationId, ModuleId, Profile, Sample, StackId};
 use foldhash::HashMap;
 use std::ops::Range;
 
 /// A longer recording's shares are estimated from this many of its samples, so they cost the same at any length.
-const MAX_SAMPLES: usize = 8192;
+pub const SAMPLES_FOR_SHARES: usize = 8192;
 
 /// The sets of groups that stacks pass through. Each is an earlier set and one more group, and 0 is the empty one.
 struct Sets<'a> {
     profile: &'a Profile,
-    groups_of_module: HashMap<ModuleId, Vec<usize>>,
+    groups_of_module: &'a HashMap<ModuleId, Vec<usize>>,
     links: Vec<Link>,
     of_stack: HashMap<StackId, usize>,
 }
@@ -70,51 +70,82 @@ impl Weights {
     }
 
     /// Events cannot be added up, so a group's share is that of the event in which it is largest.
-    fn shares(self, groups: usize) -> Vec<Option<f64>> {
+    fn shares(self, groups: usize) -> Vec<f64> {
         let mut shares = vec![0.0; groups];
         for ((event, group), weight) in self.of_group {
             shares[group] = f64::max(shares[group], weight / self.of_event[&event]);
         }
-        shares.into_iter().map(Some).collect()
+        shares
     }
 }
 
-impl Profile {
-    /// For each of `groups` groups of locations, the share of the samples' weight that was taken at them, and not in what
-    /// they called. None: the samples cannot be read.
-    pub fn self_shares(&self, groups: usize, group_of: impl Fn(LocationId) -> Option<usize>) -> Vec<Option<f64>> {
-        if groups == 0 {
-            return Vec::new();
+/// Which samples a finding is of.
+#[derive(Debug, Clone)]
+pub enum Affected {
+    /// Those whose stacks pass through these modules.
+    Through(Vec<ModuleId>),
+    /// Those that were taken at these locations, and not in what they called.
+    At(Vec<LocationId>),
+}
+
+/// Findings about some code, whose shares depend on which samples are looked at.
+#[derive(Debug, Default)]
+pub struct CodeFindings {
+    /// With no shares.
+    findings: Vec<Finding>,
+    /// These two hold indices into `findings`.
+    of_module: HashMap<ModuleId, Vec<usize>>,
+    of_location: HashMap<LocationId, usize>,
+}
+
+impl CodeFindings {
+    /// Adds one.
+    pub fn add(&mut self, finding: Finding, affected: Affected) {
+        let index = self.findings.len();
+        self.findings.push(finding);
+        match affected {
+            Affected::Through(modules) => {
+                for module in modules {
+                    self.of_module.entry(module).or_default().push(index);
+                }
+            }
+            Affected::At(locations) => self.of_location.extend(locations.into_iter().map(|location| (location, index))),
         }
-        let Ok(samples) = self.samples.spread(0..self.samples.len(), MAX_SAMPLES) else { return vec![None; groups] };
-        let mut weights = Weights::default();
-        for sample in &samples {
-            let leaf = self.stacks.frames().get(sample.stack.index());
-            weights.add(sample, leaf.and_then(|leaf| group_of(LocationId(*leaf))));
-        }
-        weights.shares(groups)
     }
 
-    /// For each group of modules, the share of the weight of the samples at `positions` whose stacks pass through it.
-    /// None: they cannot be read.
-    pub fn shares_of_modules(&self, positions: Range<usize>, groups: &[Vec<ModuleId>]) -> Vec<Option<f64>> {
-        if groups.is_empty() {
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.findings.is_empty()
+    }
+
+    /// Each with its share of the profile's samples, or with none if those cannot be read.
+    pub fn of_all(&self, profile: &Profile) -> Vec<Finding> {
+        self.of_positions(profile, 0..profile.samples.len())
+    }
+
+    /// The same of only the samples at `positions`.
+    pub fn of_positions(&self, profile: &Profile, positions: Range<usize>) -> Vec<Finding> {
+        if self.is_empty() {
             return Vec::new();
         }
-        let Ok(samples) = self.samples.spread(positions, MAX_SAMPLES) else { return vec![None; groups.len()] };
-        let mut groups_of_module = HashMap::<ModuleId, Vec<usize>>::default();
-        for (group, modules) in groups.iter().enumerate() {
-            for module in modules {
-                groups_of_module.entry(*module).or_default().push(group);
-            }
+        match profile.samples.spread(positions, SAMPLES_FOR_SHARES) {
+            Ok(samples) => self.of_samples(profile, &samples),
+            Err(_) => self.findings.clone(),
         }
-        let mut sets =
-            Sets { profile: self, groups_of_module, links: vec![Link::default()], of_stack: HashMap::default() };
+    }
+
+    /// Each with its share of the weight of `samples`.
+    pub fn of_samples(&self, profile: &Profile, samples: &[Sample]) -> Vec<Finding> {
+        let links = vec![Link::default()];
+        let mut sets = Sets { profile, groups_of_module: &self.of_module, links, of_stack: HashMap::default() };
         let mut weights = Weights::default();
-        for sample in &samples {
+        for sample in samples {
+            let leaf = profile.stacks.frames().get(sample.stack.index());
+            let at_leaf = leaf.and_then(|leaf| self.of_location.get(&LocationId(*leaf)).copied());
             let set = sets.of(sample.stack);
-            weights.add(sample, sets.groups(set));
+            weights.add(sample, sets.groups(set).chain(at_leaf));
         }
-        weights.shares(groups.len())
+        let findings = self.findings.iter().zip(weights.shares(self.findings.len()));
+        findings.map(|(finding, share)| Finding { share: Some(share), ..finding.clone() }).collect()
     }
 }

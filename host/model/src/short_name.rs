@@ -96,6 +96,13 @@ struct Shortener {
 }
 
 impl Shortener {
+    fn truncate(&mut self, length: usize) {
+        self.name.truncate(length);
+        if self.word > length {
+            self.word = self.name.rfind(' ').map_or(0, |space| space + 1);
+        }
+    }
+
     /// Takes a group in brackets, and gives the rest of the name.
     fn group<'a>(&mut self, group: &str, mut rest: &'a str) -> &'a str {
         let is_attached = self.follows_arguments || !(self.name.is_empty() || self.name.ends_with([' ', '.', ':']));
@@ -110,7 +117,7 @@ impl Shortener {
                 }
             }
             b'<' if is_attached || self.name.ends_with("::") && !group.starts_with("<lambda") => {
-                self.name.truncate(self.name.trim_end_matches("::").len());
+                self.truncate(self.name.trim_end_matches("::").len());
                 self.follows_arguments = true;
             }
             // Rust's `<Type as Trait>::method`.
@@ -123,7 +130,7 @@ impl Shortener {
                 self.name += split_group(&group["{lambda".len()..]).map_or("}", |(_, number)| number);
             }
             b'[' if group.starts_with("[abi:") || group.starts_with("[clone ") => {
-                self.name.truncate(self.name.trim_end().len());
+                self.truncate(self.name.trim_end().len());
             }
             _ => self.name += group,
         }
@@ -190,6 +197,7 @@ mod tests {
             ("void (anonymous namespace)::f[abi:cxx11]<int>(int) [clone .cold]", "(anonymous namespace)::f"),
             ("f(int)::{lambda(A<int>)#2}::operator()(A<int>) const", "f::{lambda#2}::operator()"),
             ("decltype (g(x)) call<&A::operator>(int)>(F)", "call"),
+            ("f [clone .cold](int)", "f"),
             ("memcpy@@GLIBC_2.14", "memcpy"),
             ("<alloc::vec::Vec<T> as core::ops::Drop>::drop", "alloc::vec::Vec::drop"),
             ("core::slice::<impl [T]>::sort::<fn() -> u8>", "core::slice::sort"),

@@ -6,12 +6,15 @@ use std::{collections::BTreeMap, sync::Arc};
 /// How many subjects one input's findings of one kind may have. The rest share one finding.
 const MAX_SUBJECTS: usize = 256;
 
+/// The key of the fact that lists the first pid of each run of a command, and then one after the last run's.
+pub const COMMAND_RUNS: &str = "command-runs";
+
 /// One input.
 #[derive(Debug, Clone)]
 pub struct Source {
     /// The name that the user knows it by.
     pub name: String,
-    /// Facts about it, for exporters. A key may repeat. The host decides nothing by them.
+    /// Facts about it, for exporters. A key may repeat. The host decides by none but [`COMMAND_RUNS`].
     pub properties: Vec<(String, String)>,
     /// What it lacks. [`Source::add`] adds to them.
     pub findings: Vec<Finding>,

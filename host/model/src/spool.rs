@@ -183,16 +183,23 @@ impl<T: Row> Spool<T> {
     }
 
     /// The same, a few thousand rows at a time.
-    pub fn for_each_block(&self, mut visit: impl FnMut(&[T])) -> io::Result<()> {
+    pub fn for_each_block(&self, visit: impl FnMut(&[T])) -> io::Result<()> {
+        self.for_each_block_without(&[], visit)
+    }
+
+    /// The same for all rows but those at the positions `left_out`.
+    pub fn for_each_block_without(&self, left_out: &[Range<usize>], mut visit: impl FnMut(&[T])) -> io::Result<()> {
         self.check()?;
-        if let Some(stored) = self.on_disk(0..self.len()) {
-            let mut cursor = Cursor::new(stored);
-            while cursor.refill()? {
-                visit(&cursor.buffer);
+        for kept in subtract(0..self.len(), left_out) {
+            if let Some(stored) = self.on_disk(kept.clone()) {
+                let mut cursor = Cursor::new(stored);
+                while cursor.refill()? {
+                    visit(&cursor.buffer);
+                }
             }
-        }
-        for rows in self.tail.chunks(ROWS_PER_READ) {
-            visit(rows);
+            for rows in self.in_tail(kept).chunks(ROWS_PER_READ) {
+                visit(rows);
+            }
         }
         Ok(())
     }

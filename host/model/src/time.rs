@@ -111,6 +111,17 @@ impl Span {
         Self { start: self.start.min(other.start), end: self.end.max(other.end) }
     }
 
+    /// What is left of it without `hole`: up to two spans. A single moment is left only if `hole` lacks it.
+    pub fn without(self, hole: Self) -> Vec<Self> {
+        match self.intersection(hole) {
+            Some(common) if common.length() > 0 || common == self => {
+                let sides = [Self::new(self.start, common.start), Self::new(common.end, self.end)];
+                sides.into_iter().filter(|side| side.start < side.end).collect()
+            }
+            _ => vec![self],
+        }
+    }
+
     /// Widens `range` to hold this span.
     #[inline]
     pub fn widen(self, range: &mut Option<Self>) {

@@ -33,7 +33,7 @@ pub struct TraceEvent<'a> {
 impl TraceEvent<'_> {
     /// Appends the event as one line of the kernel's text, with the tgid column. `fields` is working space.
     pub fn write_line(&self, name: &str, thread: &Thread, fields: &mut Vec<u8>, out: &mut Vec<u8>) -> io::Result<()> {
-        let comm = if thread.tid == 0 { "<idle>" } else { &thread.name };
+        let comm = if thread.is_idle_task() { "<idle>" } else { &thread.name };
         let comm = if comm.contains(char::is_control) { &comm.replace(char::is_control, "?") } else { comm };
         write!(out, "{comm:>16}-{:<7} ", thread.tid.max(0))?;
         if thread.pid > 0 {

@@ -193,6 +193,12 @@ pub trait ThreadUnwinder {
     /// Whether the link that follows this one, in a chain of frame pointers, is its own caller's.
     fn keeps_frame_pointer(&mut self, return_address: u64, arch: Arch, code: CodeMap) -> bool;
 
+    /// Whether the instructions before a program counter make the system call `execve`.
+    fn follows_exec(&mut self, pc: u64, code: CodeMap) -> bool;
+
+    /// Whether some call in an unwound chain names a function that cannot have led to the frame inside it.
+    fn has_false_caller(&mut self, chain: &[u64], code: CodeMap) -> bool;
+
     /// What the frame at an address is.
     fn role(&mut self, address: u64, position: Position, code: CodeMap) -> FrameRole;
 }

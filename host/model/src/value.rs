@@ -132,13 +132,6 @@ impl Arguments {
         &self.0
     }
 
-    /// Adds those of which [`packed`](Self::packed) gave these bytes.
-    pub fn extend_packed(&mut self, packed: &[u8]) {
-        if !self.is_full() {
-            self.0.extend_from_slice(packed);
-        }
-    }
-
     /// Each key and value.
     pub fn iter(&self) -> impl Iterator<Item = (&str, Value<'_>)> {
         unpack(&self.0)

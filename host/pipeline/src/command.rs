@@ -40,7 +40,7 @@ impl Command {
             && let Ok(pids) = device.repeat_pids()
         {
             let pids: Vec<String> = pids.iter().map(u32::to_string).collect();
-            folder.contents().notes.insert("command-runs".into(), pids.join(" "));
+            folder.contents().notes.insert(tracehost_model::COMMAND_RUNS.into(), pids.join(" "));
         }
     }
 }

@@ -10,7 +10,7 @@ use tracehost_base::Access;
 use tracehost_manifest::{Content, Exporter};
 use tracehost_model::Profile;
 use tracehost_runtime::{Destination, Exporting, Instance, Output, Progress, Recording, Role, Step};
-use tracehost_view::{Current, Subject};
+use tracehost_view::{Current, Request, Subject, View};
 
 fn has(profile: &Profile, content: Content) -> bool {
     let timeline = &profile.timeline;
@@ -116,6 +116,22 @@ impl Host {
             }
         }
         Ok(instance)
+    }
+
+    /// Prints what could not be named. Its share is the largest among the samples that any one exporter was shown.
+    pub(crate) fn report_findings_of_names(&self, exporters: &[&Segment], recording: &Arc<Recording>) -> Result<()> {
+        let mut findings = Vec::new();
+        let mut has_unfiltered = false;
+        for segment in exporters {
+            let Some(exporter) = &segment.package.manifest.exporter else { continue };
+            if segment.view.is_filtered() || !std::mem::replace(&mut has_unfiltered, true) {
+                let view = View::open(&subject_of(segment, exporter, recording), Request::default())?;
+                findings.extend(view.findings_of_names()?);
+            }
+        }
+        findings.sort_by(|one, other| other.share.unwrap_or(1.0).total_cmp(&one.share.unwrap_or(1.0)));
+        self.report_findings(&recording.profile, &findings);
+        Ok(())
     }
 
     pub(crate) fn export(&self, segment: &Segment, recording: &Arc<Recording>, suffix: Option<&str>) -> Result<()> {

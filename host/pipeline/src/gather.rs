@@ -145,7 +145,7 @@ impl Host {
             pull_perf_maps(device, cache, &hits, &progress.bytes);
         }
         drop(progress);
-        self.report_findings(profile, &findings.finish());
+        self.report_findings(profile, &findings.finish().of_all(profile));
         let noun = if count == 1 { "binary" } else { "binaries" };
         Ok(Gathered { recording, summary: (count > 0).then(|| format!("{count} {noun}, {pulled} pulled")) })
     }
@@ -222,7 +222,7 @@ impl Host {
                 self.ui.status("Gathered", summary);
             }
             self.report_input_findings(&recording.profile);
-            self.report_findings(&recording.profile, &recording.names().findings);
+            self.report_findings(&recording.profile, &recording.names().findings.of_all(&recording.profile));
             self.ui.wrote("output", &cache);
             self.fail_if_unread(&recording)
         };

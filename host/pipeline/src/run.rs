@@ -204,8 +204,8 @@ impl Host {
         for segment in exporters {
             results.push(self.export(segment, &recording, suffix));
         }
-        if let Some(names) = recording.names_if_used() {
-            self.report_findings(&recording.profile, &names.findings);
+        if recording.names_if_used().is_some() {
+            results.push(self.report_findings_of_names(exporters, &recording));
         }
         let mut opened = Vec::new();
         for (segment, result) in exporters.iter().zip(&results) {

@@ -2,7 +2,9 @@
 
 use crate::binaries::Binary;
 use std::collections::BTreeMap;
-use tracehost_model::{Addressing, Finding, FindingKind, Id, LocationId, Module, ModuleId, ModuleKind, Profile};
+use tracehost_model::{
+    Addressing, Affected, CodeFindings, Finding, FindingKind, Id, LocationId, Module, ModuleId, ModuleKind, Profile,
+};
 
 /// How the name of a runtime's program or library starts, and what makes it write names.
 const RUNTIMES: [(&[&str], &str); 10] = [
@@ -34,10 +36,8 @@ struct Key {
 pub struct ModuleFindings<'a> {
     profile: &'a Profile,
     modules: BTreeMap<Key, Vec<ModuleId>>,
-    /// The binaries that have symbols for only some functions.
-    stripped: BTreeMap<Key, Vec<ModuleId>>,
-    /// By location, whether it is in one of those and has no symbol. Empty until one is.
-    is_stripped: Vec<bool>,
+    /// The locations with no symbol, of binaries that have symbols for only some functions.
+    stripped: BTreeMap<Key, Vec<LocationId>>,
 }
 
 fn remedy_for_runtime(name: &str) -> Option<&'static str> {
@@ -57,7 +57,7 @@ fn remedy_for_file(module: &Module) -> Option<&'static str> {
 impl<'a> ModuleFindings<'a> {
     /// With none yet.
     pub fn new(profile: &'a Profile) -> Self {
-        Self { profile, modules: BTreeMap::new(), stripped: BTreeMap::new(), is_stripped: Vec::new() }
+        Self { profile, modules: BTreeMap::new(), stripped: BTreeMap::new() }
     }
 
     /// Adds one whose subject is the module's name.
@@ -84,32 +84,21 @@ impl<'a> ModuleFindings<'a> {
         }
     }
 
-    /// These locations of the modules of one binary have no symbol, though others may.
-    pub(crate) fn add_stripped(&mut self, modules: &[ModuleId], locations: impl Iterator<Item = LocationId>) {
-        self.is_stripped.resize(self.profile.locations.rows().len(), false);
+    /// These locations of one binary have no symbol, though others may.
+    pub(crate) fn add_stripped(&mut self, locations: impl Iterator<Item = LocationId>) {
+        let mut by_module = BTreeMap::<ModuleId, Vec<LocationId>>::new();
         for location in locations {
-            self.is_stripped[location.index()] = true;
+            by_module.entry(self.profile.locations[location].module).or_default().push(location);
         }
-        for id in modules {
+        for (id, locations) in by_module {
             let module = &self.profile.modules[id.index()];
             let key = Key {
                 kind: FindingKind::StrippedBinary,
                 subject: module.name.clone(),
                 remedy: remedy_for_file(module),
             };
-            self.stripped.entry(key).or_default().push(*id);
+            self.stripped.entry(key).or_default().extend(locations);
         }
-    }
-
-    fn shares_of_stripped(&self) -> Vec<Option<f64>> {
-        let mut group_of_module = BTreeMap::new();
-        for (group, modules) in self.stripped.values().enumerate() {
-            group_of_module.extend(modules.iter().map(|module| (*module, group)));
-        }
-        self.profile.self_shares(self.stripped.len(), |location| {
-            let group = *group_of_module.get(&self.profile.locations[location].module)?;
-            self.is_stripped[location.index()].then_some(group)
-        })
     }
 
     fn add_unnamed_jit_code(&mut self, id: ModuleId, pid: i32) {
@@ -125,18 +114,15 @@ impl<'a> ModuleFindings<'a> {
         self.modules.entry(key).or_default().push(id);
     }
 
-    /// The findings, each with its share of the samples.
-    pub fn finish(self) -> Vec<Finding> {
-        let self_shares = self.shares_of_stripped();
-        let (keys, groups): (Vec<Key>, Vec<Vec<ModuleId>>) = self.modules.into_iter().unzip();
-        let shares = self.profile.shares_of_modules(0..self.profile.samples.len(), &groups);
-        let finding = |(key, share): (Key, Option<f64>)| Finding {
-            count: 1,
-            share,
-            remedy: key.remedy.map(String::from),
-            ..Finding::new(key.kind, key.subject)
-        };
-        let stripped = self.stripped.into_keys().zip(self_shares);
-        keys.into_iter().zip(shares).chain(stripped).map(finding).collect()
+    /// The findings, each with the code that it is of.
+    pub fn finish(self) -> CodeFindings {
+        let of_modules = self.modules.into_iter().map(|(key, modules)| (key, Affected::Through(modules)));
+        let of_locations = self.stripped.into_iter().map(|(key, locations)| (key, Affected::At(locations)));
+        let mut findings = CodeFindings::default();
+        for (Key { kind, subject, remedy }, affected) in of_modules.chain(of_locations) {
+            findings
+                .add(Finding { count: 1, remedy: remedy.map(String::from), ..Finding::new(kind, subject) }, affected);
+        }
+        findings
     }
 }

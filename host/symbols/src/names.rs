@@ -101,7 +101,7 @@ pub fn name_locations(profile: &Profile, binaries: &Binaries) -> Names {
     let mut findings = ModuleFindings::new(profile);
     for (group, found) in results {
         if found.has_symbols && !found.unnamed.is_empty() {
-            findings.add_stripped(&group.modules, found.unnamed.iter().map(|position| group.locations[*position]));
+            findings.add_stripped(found.unnamed.iter().map(|position| group.locations[*position]));
         }
         for id in group.modules {
             let module = &profile.modules[id.index()];

@@ -1,6 +1,6 @@
 //! The user's filters, and what each of their words matches.
 
-use tracehost_model::{COMM_LENGTH, Label, LabelValue, Span, Thread, Time, without_core_kind};
+use tracehost_model::{Label, LabelValue, Span, Thread, Time, is_shortened, without_core_kind};
 use wildcard::WildcardBuilder;
 
 /// A stretch of time as the user gave it, in nanoseconds.
@@ -20,7 +20,7 @@ impl TimeRange {
     pub fn within(self, recorded: Span) -> Option<Span> {
         let is_beyond = |time: i64| time > recorded.length().cast_signed();
         let is_own = |time: Option<i64>| time.is_some_and(|time| recorded.contains(Time::from_nanos(time)));
-        let counts_from_start = match self.from.filter(|from| *from != 0) {
+        let counts_from_start = match self.from {
             _ if self.is_absolute => false,
             Some(from) if !is_beyond(from) => true,
             Some(_) if is_own(self.from) || is_own(self.to) => false,
@@ -68,7 +68,7 @@ pub(crate) fn matches_event_kind(wanted: &str, name: &str) -> bool {
 
 /// Whether `name` is what the kernel left of `wanted`.
 pub(crate) fn is_cut_comm(wanted: &str, name: &str) -> bool {
-    name.len() == COMM_LENGTH && wanted.len() > COMM_LENGTH && wanted.starts_with(name)
+    wanted != name && is_shortened(name.as_bytes(), wanted.as_bytes())
 }
 
 /// Whether `--comm wanted` means a thread of this name.
@@ -109,7 +109,7 @@ impl Filter {
 
     pub(crate) fn keeps_thread(&self, thread: &Thread) -> bool {
         let is_named = self.comms.is_empty() || self.comms.iter().any(|wanted| matches_comm(wanted, &thread.name));
-        is_named && self.keeps_task(thread.pid, thread.tid) && !(self.no_idle && thread.tid == 0)
+        is_named && self.keeps_task(thread.pid, thread.tid) && !(self.no_idle && thread.is_idle_task())
     }
 
     pub(crate) fn keeps_event_kind(&self, name: &str) -> bool {
@@ -137,6 +137,7 @@ mod tests {
             (Some(815), Some(820), Some(span(815, 820))),
             (Some(800), Some(820), Some(span(810, 820))),
             (None, Some(820), Some(span(810, 820))),
+            (Some(0), Some(820), Some(recorded)),
             (Some(50), None, None),
             (Some(50), Some(1000), None),
             (Some(900), None, None),

@@ -33,7 +33,7 @@ mod windows;
 pub use current::{Current, ListedEvent, OpenStacks, WholeBatch, WholeCursor};
 pub use derived::Derived;
 pub use filter::{Filter, LabelFilter, TimeRange};
-pub use request::{Events, Options, Refusal, Request, Wall, Weight};
+pub use request::{Events, Options, Request, Wall, Weight};
 pub use samples::{Batch, Cursor, Keys, ShownEvent};
 pub use stacks::{Detail, Frame, Narrowing, Stacks};
 pub use timeline::*;

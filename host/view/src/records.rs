@@ -127,7 +127,7 @@ macro_rules! define_records {
                 message: finding.message(),
                 remedy: finding.remedy.clone(),
             };
-            Ok(view.findings()?.into_iter().map(describe).collect())
+            Ok(view.findings()?.iter().map(describe).collect())
         }
 
         pub fn slice_totals(view: &View) -> io::Result<Vec<wit::view::SliceTotal>> {

@@ -1,9 +1,6 @@
 //! The runs of a command that `--repeat` recorded into one input.
 
-use tracehost_model::Source;
-
-/// The fact that lists the first pid of each run, and then one after the last run's.
-const BOUNDS: &str = "command-runs";
+use tracehost_model::{COMMAND_RUNS, Source};
 
 pub(crate) struct Repeats {
     bounds: Vec<i32>,
@@ -11,7 +8,7 @@ pub(crate) struct Repeats {
 
 impl Repeats {
     pub fn of(source: &Source) -> Self {
-        let listed = source.get(BOUNDS).unwrap_or_default().split(' ');
+        let listed = source.get(COMMAND_RUNS).unwrap_or_default().split(' ');
         Self { bounds: listed.filter_map(|pid| pid.parse().ok()).collect() }
     }
 

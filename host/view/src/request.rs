@@ -1,7 +1,10 @@
 //! What the user and an exporter each ask of a view.
 
 use crate::{Detail, Filter, Narrowing};
-use tracehost_model::Part;
+use tracehost_model::{
+    Part,
+    intake::{Refusal, one_of},
+};
 
 /// What the user said after an exporter's name.
 #[derive(Debug, Clone, Default)]
@@ -27,24 +30,6 @@ impl Options {
         let narrowing = Narrowing { focus: Vec::new(), ignore: Vec::new(), ..self.narrowing.clone() };
         Self { filter: Filter::default(), narrowing, ..*self }
     }
-}
-
-/// A word from a plugin that is not of its set.
-#[derive(Debug, thiserror::Error)]
-#[error("it gave {word:?} as `{what}`, which must be one of {choices}")]
-pub struct Refusal {
-    what: &'static str,
-    word: String,
-    choices: String,
-}
-
-/// The value that goes with `word`, in the closed set `what`.
-pub(crate) fn one_of<T: Copy>(what: &'static str, word: &str, set: &[(&str, T)]) -> Result<T, Refusal> {
-    let found = set.iter().find(|(name, _)| *name == word).map(|(_, value)| *value);
-    found.ok_or_else(|| {
-        let names: Vec<&str> = set.iter().map(|(name, _)| *name).collect();
-        Refusal { what, word: word.chars().take(100).collect(), choices: names.join(", ") }
-    })
 }
 
 /// Which events an output can hold.

@@ -38,6 +38,8 @@ impl Selection {
     pub fn new(profile: &Profile, filter: &Filter, dropped: &HashSet<TaskId>) -> io::Result<Self> {
         let keeps = |thread: &Thread| filter.keeps_thread(thread) && !dropped.contains(&thread.task);
         let mut threads: Vec<bool> = profile.threads.rows().iter().map(keeps).collect();
+        // After the profile's threads comes one for each input's slices that have none.
+        threads.extend(vec![!filter.chooses_threads(); profile.sources.len()]);
         if !threads.contains(&false) {
             threads.clear();
         }

@@ -4,8 +4,8 @@ use crate::{Current, Events, Filter, Keys, LabelFilter, Named, Options, Request,
 use regex::Regex;
 use std::sync::Arc;
 use tracehost_model::{
-    Arguments, Builder, EndState, Event, FindingKind, Id, Label, LabelValue, ModuleKind, NamedFrame, Owner, Sample,
-    Span, StackId, ThreadId, ThreadState, Time, TrackKind,
+    Affected, Arguments, Builder, EndState, Event, Finding, FindingKind, Id, Label, LabelValue, ModuleKind, NamedFrame,
+    Names, Owner, Sample, Span, StackId, ThreadId, ThreadState, Time, TrackKind,
 };
 
 fn span(start: i64, end: i64) -> Span {
@@ -118,6 +118,88 @@ fn wall_time_adds_up_to_the_life_of_a_thread() {
 }
 
 #[test]
+fn a_time_range_takes_just_its_part_of_wall_time_on_a_cpu() {
+    for (from, to, expected) in [
+        (102, 104, &["compute 2"][..]),
+        (108, 120, &["compute 2", "fsync disk 5", "print 5"]),
+        (172, 187, &["fsync runnable 3", "print 12"]),
+    ] {
+        let time = Some(TimeRange { from: Some(from), to: Some(to), is_absolute: true });
+        assert_eq!(folded(&with_waits().view(filtered(Filter { time, ..Filter::default() }), main_event())), expected);
+    }
+}
+
+#[test]
+fn a_wait_that_is_cut_starts_with_the_range() {
+    let time = Some(TimeRange { from: Some(150), to: Some(178), is_absolute: true });
+    let view = with_waits().view(filtered(Filter { time, ..Filter::default() }), main_event());
+    let batch = view.samples().unwrap().next_batch().unwrap();
+    assert_eq!(batch.time, [150, 170, 175]);
+    assert_eq!(batch.period, [20.0, 5.0, 3.0]);
+}
+
+#[test]
+fn two_clocks_do_not_give_wall_the_same_time_twice() {
+    let mut made = Made::new();
+    made.add("cpu-clock", 100, "work", 10.0);
+    made.add("task-clock", 100, "work", 10.0);
+    made.add("offcpu-time", 150, "read", 50.0);
+    assert_eq!(folded(&made.view(Options::default(), main_event())), ["read blocked 50", "work 10"]);
+}
+
+#[test]
+fn what_an_exporter_leaves_out_is_in_no_sum() {
+    let mut made = Made::new();
+    made.add("cycles", 1, "copied", 1.0);
+    let copied = made.0.end_part();
+    made.add("cycles", 2, "other", 1.0);
+    let view = made.view(Options::default(), Request { left_out: vec![copied], ..main_event() });
+    assert_eq!(folded(&view), ["other 1"]);
+    assert_eq!(view.events().unwrap()[0].samples, 1);
+}
+
+#[test]
+fn the_share_of_what_has_no_names_is_of_the_samples_that_pass() {
+    for (pids, expected) in [(vec![], Some(0.25)), (vec![8], Some(1.0)), (vec![7], None)] {
+        let mut made = Made::new();
+        made.add("cycles", 1, "main", 3.0);
+        let sample = Sample { thread: made.thread(8), ..made.sample("cycles", "/stripped!", 1.0) };
+        made.0.add_sample(sample);
+        let module = made.0.named_module("/stripped", ModuleKind::Native);
+        let profile = made.0.finish();
+        let mut names = Names::for_profile(&profile);
+        names.set_named_frames(&profile, str::to_string);
+        names.findings.add(Finding::new(FindingKind::MissingSymbols, "/stripped"), Affected::Through(vec![module]));
+        let options = filtered(Filter { pids, ..Filter::default() });
+        let subject = Subject::new(Arc::new(Named::new(profile, names)), options, "test").into();
+        let view = View::open(&subject, main_event()).unwrap();
+        assert_eq!(view.findings().unwrap().first().map(|finding| finding.share.unwrap()), expected);
+    }
+}
+
+#[test]
+fn slices_that_are_not_shown_are_told_of() {
+    let mut made = with_slices();
+    let track = made.0.track(TrackKind::Async, Owner::System, b"network", "");
+    made.0.add_slice(track, span(0, 10), b"get", &Arguments::NONE);
+    assert_eq!(kinds(&made.view(Options::default(), main_event())), [FindingKind::AsyncSlices]);
+
+    let mut made = with_slices();
+    made.0.begin_source("samples");
+    made.add("cycles", 1, "main", 1.0);
+    assert_eq!(kinds(&made.view(Options::default(), main_event())), [FindingKind::OtherEvents]);
+}
+
+#[test]
+fn slices_that_nobody_owns_are_of_no_chosen_process() {
+    let mut made = with_slices();
+    let track = made.0.track(TrackKind::Nested, Owner::System, b"GPU", "");
+    made.0.add_slice(track, span(0, 10), b"blit", &Arguments::NONE);
+    let view = made.view(filtered(Filter { pids: vec![7], ..Filter::default() }), main_event());
+    assert_eq!(folded(&view), ["build 60", "build;parse 30", "build;parse;lex 10"]);
+}
+
+#[test]
 fn beside_the_recorded_events_wall_comes_first_and_the_switches_last() {
     let view = with_waits().view(Options::default(), Request { wall: Wall::Beside, ..Request::default() });
     let names: Vec<&str> = view.events().unwrap().iter().map(|shown| &*shown.event.name).collect();
@@ -221,6 +303,13 @@ fn a_time_range_cuts_slices_as_it_cuts_waits() {
     let time = Some(TimeRange { from: Some(-85), to: Some(-50), is_absolute: true });
     let view = with_slices().view(filtered(Filter { time, ..Filter::default() }), main_event());
     assert_eq!(folded(&view), ["build 10", "build;parse 20", "build;parse;lex 5"]);
+}
+
+#[test]
+fn a_slice_without_a_name_still_has_a_frame() {
+    let mut made = Made::new();
+    made.slice("", 0, 100);
+    assert_eq!(folded(&made.view(Options::default(), main_event())), ["[unnamed] 100"]);
 }
 
 #[test]

@@ -122,7 +122,9 @@ fn check_modules(view: &View, findings: &mut Vec<Finding>) {
     let profile = view.profile();
     for pattern in &view.options.narrowing.hide_modules {
         let hit: BTreeSet<_> = profile.locations.rows().iter().map(|location| location.module).collect();
-        let paths = || hit.iter().map(|module| &profile.modules[module.index()].name);
+        let derived = derived::modules(profile);
+        let modules = || hit.iter().map(|module| &profile.modules[module.index()]).chain(&derived);
+        let paths = || modules().map(|module| &module.name);
         if !paths().any(|path| pattern.is_match(path)) {
             let names = paths().map(|path| path.rsplit('/').next().unwrap_or(path).to_string());
             findings.push(unmatched("hide-module", pattern, &there_are(names, pattern.as_str())));

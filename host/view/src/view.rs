@@ -16,7 +16,9 @@ use std::{
     ops::Range,
     sync::{Arc, Mutex, OnceLock, PoisonError},
 };
-use tracehost_model::{Finding, Id, Module, Part, Profile, Span, StringId, Table, TaskId, Thread, Time};
+use tracehost_model::{
+    Finding, Id, Module, Part, Profile, SAMPLES_FOR_SHARES, Span, StringId, Table, TaskId, Thread, Time,
+};
 
 /// A recording's times count from a whole multiple of this, if they cannot count from zero.
 const ORIGIN_STEP: i64 = 1_000_000;
@@ -225,11 +227,28 @@ impl View {
     }
 
     /// Those of the inputs, of their symbols, and of this view.
-    pub fn findings(&self) -> io::Result<Vec<&Finding>> {
+    pub fn findings(&self) -> io::Result<Vec<Finding>> {
+        let mut findings: Vec<Finding> =
+            self.profile().sources.iter().flat_map(|source| source.findings.clone()).collect();
+        findings.extend(self.findings_of_names()?);
+        findings.extend_from_slice(&self.unmatched);
+        findings.extend_from_slice(&self.shown()?.findings);
+        Ok(findings)
+    }
+
+    /// What could not be named, with its share of the samples that pass.
+    pub fn findings_of_names(&self) -> io::Result<Vec<Finding>> {
         let profile = self.profile();
-        let of_sources = profile.sources.iter().flat_map(|source| &source.findings);
-        let of_names = if profile.sample_count > 0 { &self.subject.recorded.names().findings[..] } else { &[] };
-        Ok(of_sources.chain(of_names).chain(&self.unmatched).chain(&self.shown()?.findings).collect())
+        if profile.sample_count == 0 {
+            return Ok(Vec::new());
+        }
+        let findings = &self.subject.recorded.names().findings;
+        if findings.is_empty() || !self.options.is_filtered() {
+            return Ok(findings.of_all(profile));
+        }
+        let mut findings = findings.of_samples(profile, &self.shown()?.some_passing(self, SAMPLES_FOR_SHARES)?);
+        findings.retain(|finding| finding.share != Some(0.0));
+        Ok(findings)
     }
 }
 

@@ -1,6 +1,6 @@
 //! `traceEvents`: names, runs, slices, flows, counters, log lines and other events.
 
-use crate::Microseconds;
+use crate::{Microseconds, flows::FreeMoments};
 use std::{collections::BTreeMap, io::Write};
 use tracehost_sdk::{
     NONE, Result, context,
@@ -92,7 +92,7 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    fn slices(&mut self, tracks: &[Track]) -> Result {
+    fn slices(&mut self, tracks: &[Track], moments: &mut FreeMoments) -> Result {
         for slice in self.view.slices_with_arguments(Order::Time)? {
             let slice = slice?;
             let track = &tracks[slice.track];
@@ -104,6 +104,7 @@ impl<'a> Writer<'a> {
             let end = self.time(slice.end);
             let length = length(slice.start, slice.end);
             if track.kind == "thread" {
+                moments.add_slice(slice.track, slice.id, slice.start, slice.end);
                 self.add(format_args!(r#"{{"ph":"X",{common},"ts":{start},"dur":{length}{arguments}}}"#))?;
             } else {
                 let id = format_args!(r#""id2":{{"local":"{:#x}"}}"#, slice.id);
@@ -114,20 +115,28 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    /// The format binds each end of a flow to the slice of a thread that holds its time.
-    fn flows(&mut self, tracks: &[Track]) -> Result {
+    fn flows(&mut self, tracks: &[Track], moments: &FreeMoments) -> Result {
         let mut left_out = 0;
+        let mut moved = 0;
         for (id, flow) in self.view.flows()?.enumerate() {
             let flow = flow?;
             if [flow.cause, flow.effect].iter().any(|end| tracks[end.track as usize].kind != "thread") {
                 left_out += 1;
                 continue;
             }
-            for (phase, end) in [(r#""ph":"s""#, flow.cause), (r#""ph":"f","bp":"e""#, flow.effect)] {
+            let times = moments.of(&flow);
+            moved += u64::from(times.is_none());
+            let [sent, received] = times.unwrap_or([flow.cause.start, flow.effect.start]);
+            for (phase, end, time) in
+                [(r#""ph":"s""#, flow.cause, sent), (r#""ph":"f","bp":"e""#, flow.effect, received)]
+            {
                 let task = self.owner(tracks[end.track as usize].thread);
-                let time = self.time(end.start);
+                let time = self.time(time);
                 self.add(format_args!(r#"{{{phase},"cat":"flow","name":"flow","id":{id},{task},"ts":{time}}}"#))?;
             }
+        }
+        if moved > 0 {
+            context::note(&format!("the format binds flows by time; flows that may move to an inner slice: {moved}"));
         }
         if left_out > 0 {
             context::note(&format!("the format has flows only between threads' slices; flows left out: {left_out}"));
@@ -203,8 +212,9 @@ pub fn write(out: &mut File, view: &View, threads: &[Thread], tasks: &[String]) 
     let mut writer = Writer { out, view, time_origin: view.time_origin(), threads, tasks, system: &system };
     writer.names()?;
     writer.runs()?;
-    writer.slices(&tracks)?;
-    writer.flows(&tracks)?;
+    let mut moments = FreeMoments::of_flows(view)?;
+    writer.slices(&tracks, &mut moments)?;
+    writer.flows(&tracks, &moments)?;
     writer.counters(&tracks)?;
     writer.trace_events()?;
     writer.logs()

@@ -1,6 +1,7 @@
 //! `chrome-json`: the Trace Event format, in its object form.
 
 mod events;
+mod flows;
 
 use std::{fmt, io::Write};
 use tracehost_sdk::{
@@ -67,7 +68,8 @@ fn write_samples(out: &mut File, view: &View, tasks: &[String]) -> Result {
         out.put(&tasks[row.thread])?;
         out.put(",\"cpu\":")?;
         out.put(digits.format(if row.cpu == NONE { 0 } else { row.cpu }))?;
-        write!(out, ",\"ts\":{},\"sf\":\"", Microseconds(origin.saturating_add_unsigned(row.time)))?;
+        let time = if row.time == 0 { 0 } else { origin.saturating_add_unsigned(row.time) };
+        write!(out, ",\"ts\":{},\"sf\":\"", Microseconds(time))?;
         out.put(digits.format(row.stack))?;
         out.put("\",\"weight\":")?;
         out.put_number(row.period)?;

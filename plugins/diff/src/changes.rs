@@ -65,8 +65,12 @@ impl Change {
         });
         let shares = [0, 1].map(|side| totals[side].percent(sums[side].period));
         let samples = |sums: &[Sum; 2]| sums.each_ref().map(|sum| sum.samples);
-        let share_is_significant =
-            if is_exact { shares[0] != shares[1] } else { share_changed(samples(&sums), samples(totals)) };
+        let changes_sign = shares[0] * shares[1] < 0.0;
+        let share_is_significant = if is_exact {
+            shares[0] != shares[1]
+        } else {
+            changes_sign || share_changed(samples(&sums), samples(totals))
+        };
         Self { function, shares, share_is_significant, noise: noise(costs, subject), costs, sums }
     }
 
@@ -82,7 +86,7 @@ impl Change {
 
     /// The same in percent. None if it had no cost before.
     pub fn growth_percent(&self) -> Option<f64> {
-        (self.costs[0].mean > 0.0).then(|| 100.0 * self.growth() / self.costs[0].mean)
+        (self.costs[0].mean != 0.0).then(|| 100.0 * self.growth() / self.costs[0].mean.abs())
     }
 
     pub fn cost_is_significant(&self) -> bool {

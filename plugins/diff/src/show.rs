@@ -17,7 +17,11 @@ enum Names {
 }
 
 fn growth(change: &Change) -> String {
-    change.growth_percent().map_or("new".into(), |growth| format!("{growth:+.1}%"))
+    match change.growth_percent() {
+        Some(growth) => format!("{growth:+.1}%"),
+        None if change.growth() == 0.0 => "+0.0%".into(),
+        None => "new".into(),
+    }
 }
 
 /// Text that Markdown shows as it stands, in a table too.
@@ -46,7 +50,7 @@ impl Comparison {
     fn headline(&self) -> Option<String> {
         let [before, after] = &self.inputs.sides;
         let whole = &self.whole;
-        let noise = 100.0 * whole.noise / whole.costs[0].mean;
+        let noise = 100.0 * whole.noise / whole.costs[0].mean.abs();
         let certainty = match (before.runs, after.runs) {
             (1, 1) if self.inputs.are_exact() => "Both are exact, and the noise between runs is unknown".into(),
             (1, 1) => format!("Noise is {noise:.1}%, from sampling alone"),
@@ -163,18 +167,20 @@ impl Comparison {
     /// The second input's graph. Each box's colour is the change of its cost, or else of its share.
     pub fn write_svg(&self, stacks: &Stacks) -> Result {
         let [before, after] = &self.inputs.sides;
-        let [old_total, new_total] = &self.whole.sums;
-        let mut flame = Flame::new(stacks, new_total.magnitude);
-        let old =
-            before.totals.iter().map(|total| (total.row.stack, Weights { width: 0.0, other: total.row.period.abs() }));
-        let new =
-            after.totals.iter().map(|total| (total.row.stack, Weights { width: total.row.period.abs(), other: 0.0 }));
+        if before.event.is_signed() || after.event.is_signed() {
+            return Err("a flame graph cannot compare negative weights; choose another --format".into());
+        }
+        let [old_total, new_total] = self.whole.costs.map(|cost| cost.mean);
+        let mut flame = Flame::new(stacks, new_total);
+        let old = before.totals.iter().map(|total| (total.row.stack, Weights { width: 0.0, other: total.row.cost }));
+        let new = after.totals.iter().map(|total| (total.row.stack, Weights { width: total.row.cost, other: 0.0 }));
         flame.add(&[], old.chain(new));
-        let points = |node: &Node| new_total.percent(node.weights.width) - old_total.percent(node.weights.other);
-        let costs = |node: &Node| [node.weights.other / before.runs as f64, node.weights.width / after.runs as f64];
+        let percent = |cost: f64, total: f64| if total == 0.0 { 0.0 } else { 100.0 * cost / total };
+        let points = |node: &Node| percent(node.weights.width, new_total) - percent(node.weights.other, old_total);
+        let costs = |node: &Node| [node.weights.other, node.weights.width];
         let by_cost = self.leads_with_costs();
         let change = |node: &Node| match costs(node) {
-            [old, new] if by_cost => 100.0 * (new - old) / self.whole.costs[0].mean.max(1.0),
+            [old, new] if by_cost => percent(new - old, old_total),
             _ => points(node),
         };
         // Changes within the noise stay pale.

@@ -106,8 +106,7 @@ impl Stacks {
         let name = if name.is_empty() { "samples" } else { &name };
         let sample = Sample {
             task,
-            // Writers give 0 to a sample of a histogram.
-            time: nanoseconds(&event.ts).filter(|time| *time != 0),
+            time: nanoseconds(&event.ts),
             cpu: event.cpu.as_u64().map_or(NONE, |cpu| cpu as u32),
             event: self.event(name, weight),
             node: self.node("", &event.sf),
@@ -157,6 +156,8 @@ impl Stacks {
         let mut modules = Modules::default();
         let mut frames = vec![NONE; self.nodes.len()];
         let mut stack = Vec::new();
+        // Writers give 0 to each sample of a histogram.
+        let has_times = self.samples.iter().any(|sample| sample.time.is_some_and(|time| time != 0));
         for sample in &self.samples {
             stack.clear();
             for index in std::iter::successors(Some(sample.node), |index| self.nodes[*index].parent).take(MAX_DEPTH) {
@@ -171,7 +172,7 @@ impl Stacks {
                 stack.push(frames[index]);
             }
             let mut taken = Taken::of(tasks.thread(sample.task));
-            taken.signed_time = sample.time;
+            taken.signed_time = if has_times { sample.time } else { None };
             taken.cpu = sample.cpu;
             samples.add_weighted(taken, &stack, &[events[sample.event]], &[sample.weight])?;
         }

@@ -46,6 +46,7 @@ fn scaled(name: &str) -> Scaled {
         "gb" | "gbyte" | "gigabyte" => memory(3),
         "tb" | "tbyte" | "terabyte" => memory(4),
         "pb" | "pbyte" | "petabyte" => memory(5),
+        "millionth" => Scaled { unit: Unit::Count, scale: 1e-6 },
         _ => Scaled { unit: Unit::Count, scale: 1.0 },
     }
 }

@@ -3,7 +3,7 @@
 use crate::offer::{Access, Offer, system_of};
 use std::collections::BTreeSet;
 use tracehost_android::categories;
-use wildmatch::WildMatch;
+use wildcard::Wildcard;
 
 /// An event without its system, or a whole system's name.
 pub fn short_name(pattern: &str) -> &str {
@@ -47,9 +47,10 @@ impl Offer {
     /// The events that `SYSTEM/EVENT` or `EVENT` matches. Either part may hold `*` and `?`.
     pub fn find(&self, pattern: &str) -> Vec<&String> {
         let (system, event) = pattern.split_once(['/', ':']).unwrap_or(("*", pattern));
-        let system = WildMatch::new(system);
-        let event = WildMatch::new(event);
-        let is_match = |name: &&String| system.matches(system_of(name)) && event.matches(short_name(name));
+        let Ok(system) = Wildcard::new(system.as_bytes()) else { return Vec::new() };
+        let Ok(event) = Wildcard::new(event.as_bytes()) else { return Vec::new() };
+        let is_match =
+            |name: &&String| system.is_match(system_of(name).as_bytes()) && event.is_match(short_name(name).as_bytes());
         self.events.access.keys().filter(is_match).collect()
     }
 

@@ -16,8 +16,8 @@ const TICKS: u64 = 1 << 22;
 const MAX_SAMPLES: u64 = 2_000_000;
 /// Into how many parts the time is cut then.
 const BUCKETS: u64 = 2000;
-/// Weights are written as whole numbers. If any has a fraction, all are written in this many parts.
-const FRACTION_SCALE: f64 = 1e6;
+/// Weights are written as whole numbers. If any has a fraction, the heaviest event is cut into up to this many parts.
+const MAX_PARTS: f64 = 1e15;
 
 /// Each node's distance from its parent, and then its frame. A function calls few others, so a frame is given by its
 /// place among those that its parent's frame has called so far, or by a 0 and its index if it is new.
@@ -79,6 +79,15 @@ fn magnitude(row: &Row, event: &Event) -> Sum {
     Sum { samples: row.samples, period: if event.magnitude == 0.0 { row.samples as f64 } else { row.period.abs() } }
 }
 
+/// What weights are multiplied by: a power of ten.
+fn scale(events: &[Event]) -> f64 {
+    if !events.iter().any(|event| event.is_fractional) {
+        return 1.0;
+    }
+    let heaviest = events.iter().map(|event| event.magnitude).fold(0.0, f64::max);
+    10f64.powi((MAX_PARTS / heaviest).log10().clamp(0.0, 300.0) as i32)
+}
+
 impl Samples {
     fn scaled(&self, weight: f64) -> u64 {
         (weight * self.scale).round() as u64
@@ -114,7 +123,10 @@ impl Samples {
         let waits = event.role == "derived" && event.kind != "other";
         let describe = |name: &str| json!({"name": name, "unit": event.unit, "samples": samples, "waits": waits});
         let positive = self.events.len() as u32;
-        self.events.push(describe(name));
+        let is_all_negative = event.is_signed() && event.period == -event.magnitude;
+        if !is_all_negative {
+            self.events.push(describe(name));
+        }
         if event.is_signed() {
             self.events.push(describe(&format!("{name}, negative")));
         }
@@ -176,7 +188,7 @@ impl Samples {
 
 pub fn read(view: &View, tasks: &Tasks) -> Result<Samples> {
     let events = view.events()?;
-    let scale = if events.iter().any(|event| event.is_fractional) { FRACTION_SCALE } else { 1.0 };
+    let scale = scale(&events);
     let mut samples = Samples { tick: (tasks.length / TICKS).max(1000), scale, ..Samples::default() };
     let places = samples.list_events(&events, view.sources().len());
     samples.add_samples(view, tasks, &events, &places)?;

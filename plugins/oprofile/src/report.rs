@@ -6,7 +6,7 @@ use tracehost_sdk::{
     Result, profile,
     text::{percent, plain},
 };
-use wildmatch::WildMatch;
+use wildcard::WildcardBuilder;
 
 #[derive(serde::Deserialize, Default)]
 #[serde(default)]
@@ -29,9 +29,14 @@ struct Report<'a> {
     text: String,
 }
 
+fn matches(pattern: &str, text: &str) -> bool {
+    let glob = WildcardBuilder::new(pattern.as_bytes()).without_escape().build();
+    glob.is_ok_and(|glob| glob.is_match(text.as_bytes()))
+}
+
 fn wanted(options: &Options, image: &Image) -> bool {
-    let mut patterns = options.image.iter().map(|pattern| WildMatch::new(pattern));
-    options.image.is_empty() || patterns.any(|pattern| pattern.matches(&image.path) || pattern.matches(image.name()))
+    let is_named = |pattern: &String| matches(pattern, &image.path) || matches(pattern, image.name());
+    options.image.is_empty() || options.image.iter().any(is_named)
 }
 
 fn share(part: u64, whole: u64) -> String {

@@ -30,9 +30,14 @@ pub struct Packets<'a> {
     bundles: BTreeMap<u32, Proto>,
 }
 
+/// A program's own trace may have a tid of 0 too.
+fn is_idle_task(thread: &Thread) -> bool {
+    thread.tid == 0 && thread.pid <= 0
+}
+
 impl<'a> Packets<'a> {
     pub fn new(out: File, threads: &'a [Thread]) -> Self {
-        let is_described = threads.iter().map(|thread| thread.tid == 0).collect();
+        let is_described = threads.iter().map(is_idle_task).collect();
         Self { threads, out, buffer: Proto::default(), is_described, bundles: BTreeMap::new() }
     }
 
@@ -50,7 +55,7 @@ impl<'a> Packets<'a> {
     /// kernel gives out, and a thread of an unknown process stands for that process.
     pub fn ids(&mut self, index: usize, time: u64) -> Result<(i32, i32)> {
         let Some(thread) = self.threads.get(index) else { return Ok((0, 0)) };
-        let tid = if thread.tid < 0 { PID_LIMIT + index as i32 } else { thread.tid };
+        let tid = if thread.tid > 0 || is_idle_task(thread) { thread.tid } else { PID_LIMIT + index as i32 };
         let pid = if thread.pid < 0 { tid } else { thread.pid };
         if !std::mem::replace(&mut self.is_described[index], true) {
             self.write(PLAIN, |packet| {

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use tracehost_protobuf::{Proto, pprof as field};
 use tracehost_sdk::{
-    Exporter, NONE, NoOptions, Result,
+    Exporter, NONE, NoOptions, Result, context,
     output::File,
     view::{Detail, Event, Key, Label, Request, Row, Stacks, Thread},
 };
@@ -13,18 +13,35 @@ tracehost_sdk::plugin!(Pprof: exporter);
 
 const GZIP_LEVEL: u8 = 3;
 
-/// pprof's values are whole numbers, so a count with fractions is written in millionths.
+const MILLION: f64 = 1e6;
+/// Rounding that moves more than this share of an event's weight is warned of.
+const MAX_ROUNDED_SHARE: f64 = 0.01;
+
+/// pprof's values are whole numbers, so a count with fractions is written in millionths, if they fit.
 fn is_scaled(event: &Event) -> bool {
-    event.is_fractional && event.unit == "count"
+    event.is_fractional && event.unit == "count" && event.magnitude * MILLION < i64::MAX as f64
 }
 
 fn unit(event: &Event) -> &str {
     if is_scaled(event) { "millionths" } else { &event.unit }
 }
 
+fn scale(event: &Event) -> f64 {
+    if is_scaled(event) { MILLION } else { 1.0 }
+}
+
 fn value(event: &Event, period: f64) -> i64 {
-    let scale = if is_scaled(event) { 1e6 } else { 1.0 };
-    (period * scale).round() as i64
+    (period * scale(event)).round() as i64
+}
+
+/// `errors` has, for each event, by how much its values are off in all.
+fn warn_of_rounding(events: &[Event], errors: &[f64]) {
+    for (event, error) in events.iter().zip(errors) {
+        if *error > MAX_ROUNDED_SHARE * event.magnitude {
+            let percent = 100.0 * error / event.magnitude;
+            context::warn(&format!("pprof holds only whole numbers, so {} is off by {percent:.0}%", event.name));
+        }
+    }
 }
 
 /// The profile's tables. A repeated field may be spread over the message, so each entry is written as it is met.
@@ -206,8 +223,13 @@ impl Exporter for Pprof {
         let mut locations = Vec::new();
         let mut labels = Proto::default();
         let mut previous: Option<Row> = None;
+        let mut errors = vec![0.0; events.len()];
         for row in view.totals(&[Key::Thread, Key::Labels])? {
             let row = row?;
+            let event = &events[row.event];
+            if event.is_fractional {
+                errors[row.event] += (value(event, row.period) as f64 / scale(event) - row.period).abs();
+            }
             if previous
                 .replace(row)
                 .is_none_or(|previous| previous.thread != row.thread || previous.labels != row.labels)
@@ -219,6 +241,7 @@ impl Exporter for Pprof {
             tables.sample(&row, &events, &locations, &labels);
             out.put(tables.pending.0.drain(..))?;
         }
+        warn_of_rounding(&events, &errors);
         out.put(&tables.pending.0)?;
         out.close()
     }

@@ -1,9 +1,9 @@
 //! The columns of `--sort`, and their cells.
 
 use serde_json::{Value, json};
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 use tracehost_sdk::{
-    NONE, Result,
+    NONE, Result, context,
     view::{CommandLines, Frame, Key, Label, Row, Stacks, Thread, View},
 };
 
@@ -70,6 +70,22 @@ impl Column {
     }
 }
 
+fn warn_of_absent_labels(columns: &[Column], label_sets: &[Vec<Label>]) {
+    let keys: BTreeSet<&str> = label_sets.iter().flatten().map(|label| label.key.as_str()).collect();
+    for column in columns {
+        if let Column::Label(key) = column
+            && !keys.contains(key.as_str())
+        {
+            let known = if keys.is_empty() {
+                "the samples have no labels".into()
+            } else {
+                format!("the labels are: {}", Vec::from_iter(keys.iter().copied()).join(", "))
+            };
+            context::warn(&format!("--sort {column} matches nothing; {known}"));
+        }
+    }
+}
+
 /// What cells are made from.
 pub struct Cells {
     pub stacks: Stacks,
@@ -81,11 +97,13 @@ pub struct Cells {
 impl Cells {
     pub fn read(view: &View, columns: &[Column]) -> Result<Self> {
         let has_labels = columns.iter().any(|column| matches!(column, Column::Label(_)));
+        let label_sets = if has_labels { view.label_sets() } else { Vec::new() };
+        warn_of_absent_labels(columns, &label_sets);
         Ok(Self {
             stacks: view.stacks()?,
             threads: view.threads()?,
             command_lines: if columns.contains(&Column::Cmdline) { view.command_lines() } else { Default::default() },
-            label_sets: if has_labels { view.label_sets() } else { Vec::new() },
+            label_sets,
         })
     }
 

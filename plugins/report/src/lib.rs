@@ -130,12 +130,13 @@ impl Overview {
         self.sources.iter().filter_map(|source| source.get(key)?.parse().ok()).fold(0, u64::saturating_add)
     }
 
-    fn title(&self, trace_events: u64) -> String {
+    fn title(&self, trace_events: u64, slices: u64) -> String {
         let names: Vec<String> = self.sources.iter().map(|source| plain(&source.name)).collect();
         let size = match self.events.first() {
             Some(event) if self.samples() == 0 => {
                 format!("{} of {}", amount(event.period, &event.unit), plain(&event.name))
             }
+            None if slices > 0 => format!("{slices} slices"),
             _ => format!("{} samples", self.samples()),
         };
         format!("{}: {size}, {trace_events} trace events, {} lost\n", names.join(", "), self.count("lost"))
@@ -214,7 +215,7 @@ fn table_report(options: &Options) -> Result<String> {
     let overview = Overview::read(&view)?;
     let table = samples::Table::read(&view, options)?;
     let trace = trace::Summary::read(&view, options.row_limit())?;
-    let mut text = overview.title(trace.events());
+    let mut text = overview.title(trace.events(), trace.slices());
     for (index, event) in overview.events.iter().enumerate().filter(|(_, event)| overview.has_table(event)) {
         text += &format!("\n{}\n{}", heading(event, overview.wall), table.text(index, event));
     }
@@ -226,7 +227,9 @@ fn tree_report(options: &Options) -> Result<String> {
     let view = options.request().open()?;
     let overview = Overview::read(&view)?;
     let tree = tree::Tree::read(&view, options)?;
-    let mut text = overview.title(view.event_kinds()?.iter().map(|kind| kind.count).sum());
+    let trace_events = view.event_kinds()?.iter().map(|kind| kind.count).sum();
+    // A tree has a trace's slices as an event.
+    let mut text = overview.title(trace_events, 0);
     for (index, event) in overview.events.iter().enumerate().filter(|(_, event)| overview.has_table(event)) {
         text += &format!("\n{}\n{}", heading(event, overview.wall), tree.text(index));
     }

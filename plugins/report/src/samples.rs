@@ -125,7 +125,7 @@ impl<'a> Table<'a> {
         let size_name = match &*event.unit {
             _ if event.role == "derived" => "time",
             "bytes" => "bytes",
-            _ if event.is_signed() => "weight",
+            _ if event.is_signed() || (event.is_fractional && event.unit == "count") => "weight",
             _ => "samples",
         };
         let share = |sum: Sum| format!("{:.2}%", event.percent(sum.period));

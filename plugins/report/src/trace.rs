@@ -117,20 +117,20 @@ impl Scheduling {
     }
 }
 
-fn slices(view: &View, limit: usize) -> Result<Table> {
+fn slices(totals: Vec<SliceTotal>, limit: usize) -> Table {
     let row = |sum: SliceTotal| {
         json!({
             "name": sum.name, "count": sum.count,
             "total_ns": sum.total, "self_ns": sum.self_time, "longest_ns": sum.longest,
         })
     };
-    Ok(Table {
+    Table {
         key: "slices",
         heading: "Slices",
         numbers: &["total_ns", "self_ns", "count", "longest_ns"],
         texts: &["name"],
-        rows: view.slice_totals()?.into_iter().take(limit).map(row).collect(),
-    })
+        rows: totals.into_iter().take(limit).map(row).collect(),
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -163,6 +163,7 @@ fn counters(view: &View, limit: usize) -> Result<Table> {
 
 pub struct Summary {
     events: u64,
+    slices: u64,
     tables: Vec<Table>,
 }
 
@@ -173,18 +174,24 @@ impl Summary {
         kinds.sort_by_key(|kind| Reverse(kind.count));
         let rows = kinds.iter().take(limit).map(|kind| json!({"name": kind.name, "count": kind.count})).collect();
         let scheduling = Scheduling::read(view, if limit == usize::MAX { MAX_WAKEUPS } else { limit })?;
+        let totals = view.slice_totals()?;
+        let slice_count = totals.iter().map(|total| total.count).sum();
         let tables = vec![
             Table { key: "events", heading: "Events", numbers: &["count"], texts: &["name"], rows },
             scheduling.cpu_times(limit),
             scheduling.wakeups(view.time_origin()),
-            slices(view, limit)?,
+            slices(totals, limit),
             counters(view, limit)?,
         ];
-        Ok(Self { events: kinds.iter().map(|kind| kind.count).sum(), tables })
+        Ok(Self { events: kinds.iter().map(|kind| kind.count).sum(), slices: slice_count, tables })
     }
 
     pub fn events(&self) -> u64 {
         self.events
+    }
+
+    pub fn slices(&self) -> u64 {
+        self.slices
     }
 
     pub fn json(&self) -> Value {

@@ -26,6 +26,8 @@ struct Branch {
 #[derive(Default)]
 struct Passing {
     total: Sum,
+    /// The same without signs, which may cancel in a function whose callers are large.
+    magnitude: Sum,
     stacks: Vec<(u32, Sum)>,
 }
 
@@ -106,9 +108,10 @@ impl<'a> Tree<'a> {
             for (node, sum) in stacks.into_iter().filter(|(node, _)| *node != NONE) {
                 let passing = callers.entry(self.stacks.frame[node as usize]).or_default();
                 passing.total.add(sum);
+                passing.magnitude.add(Sum { period: sum.period.abs(), ..sum });
                 passing.stacks.push((self.stacks.parent[node as usize], sum));
             }
-            let shown = callers.into_iter().filter(|(_, passing)| self.is_shown(passing.total, event));
+            let shown = callers.into_iter().filter(|(_, passing)| self.is_shown(passing.magnitude, event));
             let branch = |frame: u32, total| Branch {
                 depth: 0,
                 frame: frame as usize,

@@ -19,7 +19,8 @@
 //! `plugin.toml` do not allow, an id that it was not given, or a string that is not of its set.
 //!
 //! It applies no defaults from `plugin.toml`, and none of the limits on time, memory and output. Its recording has
-//! samples and a timeline, and no trace events, binaries or processor trace.
+//! samples and a timeline, and no trace events, binaries or processor trace. No rows come from an artifact, so leaving
+//! one out changes nothing.
 
 mod decoded;
 pub(crate) mod host;

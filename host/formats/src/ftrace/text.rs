@@ -5,7 +5,7 @@ use crate::{
     Error, Result,
     bytes::{number, split_number, without_bom},
     thread_table,
-    tracepoint::{Events, Payload, Raw, Reviver, Stored},
+    tracepoint::{Events, Payload, Raw, Reviver},
 };
 use foldhash::{HashMap, HashSet};
 use memchr::{memchr, memmem, memrchr};
@@ -131,8 +131,8 @@ impl Reader {
 struct TextReviver;
 
 impl Reviver for TextReviver {
-    fn revive(&self, stored: Stored, visit: &mut dyn FnMut(Payload)) {
-        visit(Payload::Text(stored.bytes));
+    fn revive(&self, stored: &[u8], visit: &mut dyn FnMut(Payload)) {
+        visit(Payload::Text(stored));
     }
 }
 
@@ -405,6 +405,20 @@ mod tests {
         }
         assert_eq!(parses.load(Ordering::Relaxed), 2);
         assert_eq!(lines(&profile, trace.open().unwrap()).lines().count(), 3);
+    }
+
+    #[test]
+    fn all_events_are_parsed_once_for_all_cursors() {
+        let (profile, parses) = import(&format!("{MARKERS}a-1 [002] d.h1 4.0: fan: speed=9\n"));
+        let trace = &profile.timeline.traces[0];
+        trace.expect_several_readings();
+        let parsed = lines(&profile, trace.open().unwrap());
+        assert_eq!(parsed.lines().count(), 3);
+        for _ in 0..3 {
+            assert_eq!(lines(&profile, trace.open().unwrap()), parsed);
+            assert_eq!(lines(&profile, trace.open_unmodelled().unwrap()).lines().next(), parsed.lines().last());
+        }
+        assert_eq!(parses.load(Ordering::Relaxed), 2);
     }
 
     #[test]

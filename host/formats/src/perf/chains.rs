@@ -31,7 +31,7 @@ pub(super) const JOINED: u64 = USER;
 const LOWEST_ADDRESS: u64 = 4096;
 /// How many frames may follow the caller of `main` in a whole chain. Each chain that is cut pays for the search.
 const MAX_JUNK_FRAMES: usize = 4;
-/// How long `execve` may take on either side of its record, which comes once the old program's memory is freed.
+/// How long `execve` is taken to last on either side of its record, where nothing else shows that a sample is in it.
 const LONGEST_EXEC: u64 = 200_000_000;
 const USUAL_EXEC: u64 = 2_000_000;
 
@@ -147,6 +147,9 @@ impl<'a> ChainMaker<'a> {
         } else if attr.has(field::CALLCHAIN) && !self.scan.facts.are_chains_checked {
             cut = cut.or_else(|| self.check_root(raw, parts, chain));
         }
+        if !parts.is_in_user && self.is_spoiled_by_exec(raw, cut, parts.user(chain)) {
+            return chain.truncate(parts.user_marker);
+        }
         chain.extend(cut.map(|cut| cut as u64));
     }
 
@@ -213,13 +216,38 @@ impl<'a> ChainMaker<'a> {
         }
         let mappings = &self.history.mappings;
         let time = self.history.time(raw.time);
-        let execs = mappings.execs(raw.pid);
-        let (earlier, later) = execs.split_at(execs.partition_point(|exec| *exec <= time));
+        let execs = mappings.nearest_execs(raw.pid, time);
         // With no attempt to copy the stack, all that is known is that the frame pointer led nowhere.
         let reach = if attr.has(field::STACK_USER) { LONGEST_EXEC } else { USUAL_EXEC };
-        let is_old_code = || !mappings.has_own(mappings.memory(raw.pid, time).user, pc);
-        later.first().is_some_and(|exec| time.after(reach) >= *exec)
-            || (earlier.last().is_some_and(|exec| exec.after(LONGEST_EXEC) >= time) && is_old_code())
+        if execs.next.is_some_and(|exec| time.after(reach) >= exec) {
+            return true;
+        }
+        let Some(exec) = execs.last else { return false };
+        let space = mappings.memory(raw.pid, time).user;
+        // An address that was never mapped may also be the new program's, if records were lost.
+        let is_old_code = mappings.find(space, pc).is_some() || exec.after(LONGEST_EXEC) >= time;
+        is_old_code && !mappings.has_own(space, pc)
+    }
+
+    /// Whether a user chain is that of a thread in `execve`, however long that takes, and shows that the stack is no
+    /// longer its own. A copy may then hold the new program's bytes, or the frames of a parent that `vfork` let go on.
+    #[inline]
+    fn is_spoiled_by_exec(&mut self, raw: &RawSample, cut: Option<Cut>, user: &[u64]) -> bool {
+        let Some(&pc) = user.first() else { return false };
+        let has_copy = !raw.stack.is_empty();
+        let leads_nowhere = match cut {
+            None => false,
+            Some(_) if user.len() == 1 => true,
+            Some(Cut::NoCaller) => true,
+            Some(Cut::BeyondCopy) => has_copy && !raw.stack_is_partial,
+            Some(_) => false,
+        };
+        if !leads_nowhere && !has_copy {
+            return false;
+        }
+        self.with_code(raw.pid, raw.time, |unwinder, code| {
+            unwinder.follows_exec(pc, code) && (leads_nowhere || unwinder.has_false_caller(user, code))
+        })
     }
 
     fn join_deferred(&mut self, tid: i32, cookie: u64, chain: &mut Vec<u64>) -> Option<Cut> {

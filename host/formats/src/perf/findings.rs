@@ -9,7 +9,9 @@ use super::{
     scan::Scan,
 };
 use std::collections::BTreeSet;
-use tracehost_model::{Builder, Finding, FindingKind, ModuleId, Severity, Source, Unit, count_of};
+use tracehost_model::{
+    Affected, Builder, CodeFindings, Finding, FindingKind, ModuleId, Severity, Source, Unit, count_of,
+};
 
 /// Samples that account for less than this percentage of the kernel's count are a finding.
 const EXPECTED_PERCENT: u64 = 90;
@@ -50,11 +52,14 @@ pub(super) fn report_replaced_files(history: &History, first_sample: usize, buil
     let profile = builder.profile();
     let modules = profile.locations.rows().iter().map(|location| location.module);
     let hit: BTreeSet<ModuleId> = modules.filter(|id| history.replaced.contains(id)).collect();
-    let groups: Vec<Vec<ModuleId>> = hit.iter().map(|id| vec![*id]).collect();
-    let shares = profile.shares_of_modules(first_sample..profile.samples.len(), &groups);
-    for (id, share) in hit.into_iter().zip(shares) {
-        let finding = Finding { count: 1, share, ..Finding::new(FindingKind::ReplacedFile, &history.module(id).path) };
-        builder.source().add(finding.with_remedy("`perf record --buildid-mmap` tells such files apart"));
+    let mut findings = CodeFindings::default();
+    for id in hit {
+        let finding = Finding::new(FindingKind::ReplacedFile, &history.module(id).path).with_count(1);
+        let remedy = "`perf record --buildid-mmap` tells such files apart";
+        findings.add(finding.with_remedy(remedy), Affected::Through(vec![id]));
+    }
+    for finding in findings.of_positions(profile, first_sample..profile.samples.len()) {
+        builder.source().add(finding);
     }
 }
 

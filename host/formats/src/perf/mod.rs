@@ -72,9 +72,10 @@ fn read(file: &mut FileRange, context: &dyn ReaderContext, builder: &mut Builder
     describe(&mut scan, builder);
     let unwinder = context.unwinder(builder.source());
     let file_now = |facts: &Source, path: &str| context.file_now(facts, path);
+    let mut ordered = std::mem::take(&mut scan.ordered_events);
+    ordered.add_births_and_exits(&scan.changes);
     let history = History::replay(&mut scan, unwinder, &file_now, builder);
 
-    let mut ordered = std::mem::take(&mut scan.ordered_events);
     ordered.expect(&scan.attrs, &scan.features, builder);
     let first_sample = builder.profile().samples.len();
     let tally =

@@ -3,6 +3,7 @@
 use super::{
     attr::{Attr, Attrs, TRACEPOINT_TYPE, Trailer},
     batch::{Batch, PendingSample, part},
+    changes::{Change, TimedChange},
     features::Features,
     records::misc,
     threads,
@@ -14,7 +15,8 @@ use crate::{
 use foldhash::HashMap;
 use std::sync::Arc;
 use tracehost_model::{
-    Blob, BlobReader, Blobs, Builder, EndState, Finding, FindingKind, NO_CPU, Order, Row, Spool, SpoolReader, Time,
+    Blob, BlobReader, Blobs, Builder, EndState, Finding, FindingKind, NO_CPU, Order, Row, Spool, SpoolReader, ThreadId,
+    Time,
 };
 
 /// A recording has whole CPUs if this many of 100 switches start from the thread that the one before went to.
@@ -28,6 +30,9 @@ mod kind {
     pub const PREEMPTED: u32 = 3;
     /// A sample shows the thread on a CPU.
     pub const SEEN: u32 = 4;
+    /// The thread is forked, and so is runnable.
+    pub const BORN: u32 = 5;
+    pub const EXITED: u32 = 6;
 }
 
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
@@ -88,6 +93,21 @@ impl OrderedEvents {
         if time != 0 {
             self.has_switch_records = true;
             self.list.push(OrderedEvent { time, record, pid, tid, cpu: cpu.unwrap_or(NO_CPU), kind });
+        }
+    }
+
+    /// No switch record shows the wait before a thread's first run, or the end of its last.
+    pub fn add_births_and_exits(&mut self, changes: &[TimedChange]) {
+        if !self.has_switch_records {
+            return;
+        }
+        for timed in changes.iter().filter(|timed| timed.time != 0) {
+            let (pid, tid, kind) = match timed.change {
+                Change::Fork { pid, tid, .. } => (pid, tid, kind::BORN),
+                Change::Exit { pid, tid } => (pid, tid, kind::EXITED),
+                _ => continue,
+            };
+            self.list.push(OrderedEvent { time: timed.time, record: Blob::default(), pid, tid, cpu: NO_CPU, kind });
         }
     }
 
@@ -191,6 +211,9 @@ fn follow_thread(row: &OrderedEvent, samples_end_waits: bool, builder: &mut Buil
     let time = threads::convert(builder.clock(), row.time);
     let task = threads::task(builder, row.pid, row.tid, time);
     match row.kind {
+        kind::BORN => builder.wake(task, time, ThreadId::NONE),
+        kind::EXITED if builder.has_run(task) => builder.cover(time),
+        kind::EXITED => {}
         kind::SEEN if builder.has_run(task) && !samples_end_waits => {}
         kind::SEEN | kind::SWITCHED_IN => builder.switch_in(task, row.cpu, time),
         kind::PREEMPTED => builder.switch_out(task, time, EndState::RUNNABLE),

@@ -20,6 +20,8 @@ pub(super) struct Annotations {
     /// That of the value being read.
     key: String,
     depth: usize,
+    /// How many values lay too deep, or came after too many others.
+    pub left_out: u64,
 }
 
 /// How a value is reached from the one that holds it.
@@ -40,6 +42,7 @@ impl Annotations {
 
     fn descend(&mut self, step: Step, add: impl FnOnce(&mut Self)) {
         if self.depth > MAX_DEPTH || self.key.len() > MAX_KEY_LENGTH || self.arguments.is_full() {
+            self.left_out += 1;
             return;
         }
         let outer_length = self.key.len();

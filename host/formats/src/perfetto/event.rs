@@ -3,9 +3,10 @@
 use super::{
     scan::Scan,
     schema::{self, EventType},
+    stored,
 };
 use crate::tracepoint::{
-    Decoded, Stored,
+    Decoded,
     calls::Call,
     format::print_pair,
     meaning::{self, Meaning, Task},
@@ -187,8 +188,8 @@ impl<'a> Picked<'a> {
 }
 
 impl Decoded for Message<'_> {
-    fn stored(&self) -> Stored<'_> {
-        Stored { context: bytemuck::cast(self.layout), bytes: self.fields.rest() }
+    fn store(&self, out: &mut Vec<u8>) {
+        stored::put_message(self.layout, &self.fields, out);
     }
 
     fn meaning(&self) -> Option<Meaning<'_>> {
@@ -272,6 +273,10 @@ pub(super) struct Switch<'a> {
 }
 
 impl Decoded for Switch<'_> {
+    fn store(&self, out: &mut Vec<u8>) {
+        stored::put_switch(self, out);
+    }
+
     fn meaning(&self) -> Option<Meaning<'_>> {
         Some(Meaning::Switch { from: self.from, state: self.state, to: self.to })
     }
@@ -300,6 +305,10 @@ pub(super) struct Waking<'a> {
 }
 
 impl Decoded for Waking<'_> {
+    fn store(&self, out: &mut Vec<u8>) {
+        stored::put_waking(self, out);
+    }
+
     fn meaning(&self) -> Option<Meaning<'_>> {
         Some(Meaning::Wake(self.task))
     }

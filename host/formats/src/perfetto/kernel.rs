@@ -5,11 +5,12 @@ use super::{
     clocks::timestamp,
     event::{Class, Layout, Message, Switch, Waking, is_generic},
     scan::Scan,
+    stored::{self, Stored},
 };
 use crate::{
     Result,
     tracepoint::{
-        Decoded, Events, Importer, Payload, Raw, Reviver, Stored, Switches, flag_letters,
+        Decoded, Events, Importer, Payload, Raw, Reviver, Switches, flag_letters,
         meaning::{Meaning, Task},
     },
 };
@@ -218,11 +219,20 @@ impl Header<'_> {
 }
 
 impl Reviver for Scan {
-    fn revive(&self, stored: Stored, visit: &mut dyn FnMut(Payload)) {
-        let layout: Layout = bytemuck::cast(stored.context);
-        // No other class is printed in a way of its own.
-        let class = if u64::from(layout.field) == ftrace_event::PRINT { Class::Print } else { Class::Other };
-        visit(Payload::Decoded(&Message::new(class, layout, Fields::new(stored.bytes), self)));
+    fn revive(&self, bytes: &[u8], visit: &mut dyn FnMut(Payload)) {
+        let Some(stored) = stored::take(bytes) else { return };
+        match stored {
+            Stored::Message { layout, fields } => {
+                // No other class is printed in a way of its own.
+                let class = if u64::from(layout.field) == ftrace_event::PRINT { Class::Print } else { Class::Other };
+                visit(Payload::Decoded(&Message::new(class, layout, fields, self)));
+            }
+            Stored::Switch { from, state_bits, to } => {
+                let state = end_state(state_bits, self.kernel_version);
+                visit(Payload::Decoded(&Switch { from, state_bits, state, to }));
+            }
+            Stored::Waking(waking) => visit(Payload::Decoded(&waking)),
+        }
     }
 }
 

@@ -20,6 +20,7 @@ mod scan;
 mod schema;
 mod sequence;
 mod statistics;
+mod stored;
 mod track_events;
 
 use crate::{Reader, ReaderContext, Result};

@@ -311,6 +311,8 @@ impl<'a> TrackEvents<'a> {
                 self.annotations.add(annotation.fields(), state);
             }
         }
+        let left_out = std::mem::take(&mut self.annotations.left_out);
+        builder.source().count_dropped("arguments of slices that are too deep or too many", left_out);
         self.flows.clear();
         event.collect_flows(&mut self.flows);
         let arguments = &self.annotations.arguments;

@@ -3,8 +3,8 @@
 use foldhash::HashMap;
 use std::borrow::Cow;
 use tracehost_model::{
-    Builder, CallStack, Event, EventId, EventRole, Exit, KindId, LocationId, MAX_STACK_DEPTH, ModuleKind, NamedFrame,
-    Precision, Sample, SliceId, Span, StackId, TaskId, ThreadId, Time, Unit,
+    Builder, Event, EventId, EventRole, FunctionEntry, FunctionExit, KindId, Lane, LocationId, MAX_STACK_DEPTH,
+    ModuleKind, NamedFrame, Precision, Sample, StackId, TaskId, ThreadId, Time, Unit,
 };
 
 /// The event whose samples are calls, each weighed by the time spent in the function itself.
@@ -48,33 +48,13 @@ pub(super) struct Moment {
     pub thread: ThreadId,
 }
 
-/// Whose calls nest: a task's, and those of the idle task on one CPU.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Caller {
-    task: TaskId,
-    idle_cpu: Option<u32>,
-}
-
-struct Open {
-    frame: LocationId,
-    stack: StackId,
-    slice: SliceId,
-    depth: i64,
-    start: Time,
-    /// How long its calls have taken.
-    in_callees: u64,
-}
-
-/// The tracer states each call's depth and duration, and may state no times. So calls are paired by depth, and their
-/// stacks are made here: they cannot be derived from slices.
+/// Makes samples of what events say about kernel functions.
 #[derive(Default)]
 pub(super) struct Calls {
     frames: HashMap<String, LocationId>,
-    open: HashMap<Caller, CallStack<Open>>,
     /// The latest event of each of the first CPUs, to which a stack may follow.
     latest: Vec<Option<(KindId, Moment)>>,
     function_time: Option<EventId>,
-    unmatched: u64,
 }
 
 fn traced_event(name: &str, unit: Unit) -> Event {
@@ -86,9 +66,10 @@ impl Moment {
         Sample { time: self.time, cpu: self.cpu, ..Sample::new(event, self.thread, stack, weight as f64) }
     }
 
-    fn caller(self, builder: &Builder) -> Caller {
+    /// A task's calls nest, and those of the idle task on one CPU.
+    fn lane(self, builder: &Builder) -> Lane {
         let is_idle = builder.profile().threads[self.thread].tid <= 0;
-        Caller { task: self.task, idle_cpu: is_idle.then_some(self.cpu) }
+        Lane::keyed((KERNEL, self.task, is_idle.then_some(self.cpu)))
     }
 }
 
@@ -102,13 +83,6 @@ impl Calls {
                 self.latest.resize(cpu + 1, None);
             }
             self.latest[cpu] = Some((kind, moment));
-        }
-    }
-
-    /// After lost events, the calls that were open may have ended.
-    pub fn forget_open_calls(&mut self) {
-        for (_, calls) in self.open.drain() {
-            self.unmatched += calls.depth() as u64;
         }
     }
 
@@ -159,50 +133,17 @@ impl Calls {
         }
     }
 
-    fn enter(&mut self, function: &str, depth: i64, moment: Moment, builder: &mut Builder) {
-        let frame = self.frame(function, builder);
-        let open = self.open.entry(moment.caller(builder)).or_default();
-        while open.pop_if(|call| call.depth >= depth).is_some() {
-            self.unmatched += 1;
-        }
-        let stack = builder.stack(open.innermost().map_or(StackId::NONE, |caller| caller.stack), frame);
-        let call = Open { frame, stack, slice: builder.reserve_slice(), depth, start: moment.time, in_callees: 0 };
-        if !open.enter(call) {
-            self.unmatched += 1;
-        }
+    fn enter(&mut self, name: &str, depth: i64, moment: Moment, builder: &mut Builder) {
+        let frame = self.frame(name, builder);
+        builder.enter_function(FunctionEntry { lane: moment.lane(builder), time: moment.time, depth, frame, name });
     }
 
     fn exit(&mut self, depth: i64, duration: Option<u64>, moment: Moment, builder: &mut Builder) {
-        let open = self.open.entry(moment.caller(builder)).or_default();
-        while open.pop_if(|call| call.depth > depth).is_some() {
-            self.unmatched += 1;
-        }
-        let call = match open.exit(|call| call.depth == depth) {
-            Exit::Of(position) => open.remove(position),
-            Exit::TooDeep => return,
-            Exit::Stray => {
-                self.unmatched += 1;
-                return;
-            }
-        };
-        let duration = duration.unwrap_or(moment.time.since(call.start));
-        if let Some(caller) = open.innermost() {
-            caller.in_callees = caller.in_callees.saturating_add(duration);
-        }
+        let exit = FunctionExit { lane: moment.lane(builder), time: moment.time, depth, duration, task: moment.task };
+        let Some(call) = builder.exit_function(exit) else { return };
         let event =
             *self.function_time.get_or_insert_with(|| builder.event(traced_event(FUNCTION_TIME, Unit::Nanoseconds)));
-        let own_time = duration.saturating_sub(call.in_callees);
-        builder.add_sample(Sample { time: call.start, ..moment.sample(event, call.stack, own_time) });
-        if let Some(start) = call.start.known() {
-            let name = builder.profile().named_frames[&call.frame].function.clone();
-            let track = builder.thread_track(moment.task);
-            builder.add_slice_as(call.slice, track, Span::new(start, start.after(duration)), name.as_bytes());
-        }
-    }
-
-    pub fn finish(mut self, builder: &mut Builder) {
-        self.forget_open_calls();
-        builder.source().count_dropped("kernel function calls whose start or end is not in the trace", self.unmatched);
+        builder.add_sample(Sample { time: call.start, ..moment.sample(event, call.stack, call.own_time) });
     }
 }
 

@@ -4,9 +4,9 @@ use super::{
     Opener, Raw,
     calls::{Calls, Moment},
     meaning::{Interpreter, Meaning, Repeat, Task},
-    replay::{Counts, Replay, Trace},
+    replay::{Replay, Trace},
 };
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use tracehost_model::{
     Arguments, Builder, ClockMap, KindId, Lane, NameSource, Origin, Owner, Span, TaskId, ThreadId, Time, TrackId,
     TrackKind,
@@ -29,7 +29,7 @@ pub(crate) struct Importer {
     /// By the container's own numbers.
     kinds: Vec<Option<Kind>>,
     calls: Calls,
-    counts: Counts,
+    has_unmodelled: bool,
 }
 
 struct Kind {
@@ -57,7 +57,7 @@ impl Importer {
             clock: builder.clock().clone(),
             kinds: Vec::new(),
             calls: Calls::default(),
-            counts: Counts::default(),
+            has_unmodelled: false,
         }
     }
 
@@ -70,8 +70,7 @@ impl Importer {
         let Kind { id: kind, interpreter } = self.kinds[event.kind].get_or_insert_with(new_kind);
         let kind = *kind;
         let meaning = interpreter.read(event.payload);
-        self.counts.all += 1;
-        self.counts.unmodelled += u64::from(!meaning.as_ref().is_some_and(Meaning::becomes_a_row));
+        self.has_unmodelled |= !meaning.as_ref().is_some_and(Meaning::becomes_a_row);
         let stated_time = self.clock.convert(event.time);
         // The timeline has no rows without a time.
         let time = stated_time.known().unwrap_or(Time::ZERO);
@@ -79,7 +78,7 @@ impl Importer {
         let current = running_task(event, time, builder);
         if event.after_gap {
             builder.lose_track_of(event.cpu);
-            self.calls.forget_open_calls();
+            builder.abandon_functions();
         }
         let thread = builder.thread(current, time);
         let moment = Moment { cpu: event.cpu, time: stated_time, task: current, thread };
@@ -116,14 +115,13 @@ impl Importer {
 
     /// `open` gives the same events again.
     pub fn finish(self, open: Opener, builder: &mut Builder) {
-        self.calls.finish(builder);
         let trace = Trace {
             open,
             clock: self.clock,
             threads: builder.thread_history(),
             kinds: self.kinds.iter().map(|kind| kind.as_ref().map_or(KindId::NONE, |kind| kind.id)).collect(),
-            counts: self.counts,
-            kept: OnceLock::new(),
+            has_unmodelled: self.has_unmodelled,
+            kept: Default::default(),
             is_shared: false.into(),
         };
         builder.add_trace(Box::new(Replay(Arc::new(trace))));

@@ -1,14 +1,29 @@
 //! Events that are kept as spooled rows with their raw payloads, so that their file need not be parsed again.
 
-use super::{Reviver, Stored, replay::PayloadFields};
+use super::{Reviver, replay::PayloadFields};
 use std::{io, sync::Arc};
 use tracehost_model::{
-    Blob, BlobReader, Blobs, EventStream, KindId, Order, Row, Spool, SpoolReader, ThreadId, Time, TraceEvent,
+    Blob, BlobReader, Blobs, EventStream, Fields, KindId, Order, Row, Spool, SpoolReader, ThreadId, Time, TraceEvent,
+    Value,
 };
 
 const BATCH: usize = 4096;
 /// How much of the rows, and of their payloads, stays in memory.
 const BUFFER_BYTES: usize = 256 << 10;
+
+/// Which events a cursor wants.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Wanted {
+    All,
+    Unmodelled,
+}
+
+impl Wanted {
+    #[inline]
+    pub fn takes(self, is_modelled: bool) -> bool {
+        self == Self::All || !is_modelled
+    }
+}
 
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
@@ -16,11 +31,12 @@ struct KeptEvent {
     time: Time,
     /// Its flag letters, and then its payload.
     bytes: Blob,
-    context: u64,
     kind: KindId,
     cpu: u32,
     thread: ThreadId,
-    flag_count: u32,
+    flag_count: u16,
+    /// 0 or 1.
+    modelled: u16,
 }
 
 impl Row for KeptEvent {
@@ -34,37 +50,40 @@ impl Row for KeptEvent {
 
 /// Collects events.
 pub(super) struct Keeper {
-    events: Spool<KeptEvent>,
-    bytes: Blobs,
+    kept: Kept,
     joined: Vec<u8>,
 }
 
 impl Keeper {
-    pub fn new() -> Self {
-        Self { events: Spool::default(), bytes: Blobs::with_memory(BUFFER_BYTES), joined: Vec::new() }
+    pub fn new(reviver: Arc<dyn Reviver>) -> Self {
+        let kept = Kept { events: Spool::default(), bytes: Blobs::with_memory(BUFFER_BYTES), reviver };
+        Self { kept, joined: Vec::new() }
     }
 
-    pub fn add(&mut self, event: &TraceEvent, payload: Stored) {
+    /// `store` appends the event's payload.
+    #[inline]
+    pub fn add(&mut self, event: &TraceEvent, store: impl FnOnce(&mut Vec<u8>)) {
+        let flag_count = u16::try_from(event.flags.len()).unwrap_or(u16::MAX);
         self.joined.clear();
-        self.joined.extend_from_slice(event.flags);
-        self.joined.extend_from_slice(payload.bytes);
-        self.events.push(KeptEvent {
+        self.joined.extend_from_slice(&event.flags[..flag_count.into()]);
+        store(&mut self.joined);
+        self.kept.events.push(KeptEvent {
             time: event.time,
-            bytes: self.bytes.push(&self.joined),
-            context: payload.context,
+            bytes: self.kept.bytes.push(&self.joined),
             kind: event.kind,
             cpu: event.cpu,
             thread: event.thread,
-            flag_count: event.flags.len() as u32,
+            flag_count,
+            modelled: event.modelled.into(),
         });
     }
 
-    pub fn finish(self, reviver: Arc<dyn Reviver>) -> Kept {
-        Kept { events: self.events, bytes: self.bytes, reviver }
+    pub fn finish(self) -> Kept {
+        self.kept
     }
 }
 
-/// A trace's events that did not become runs, slices or counters.
+/// Some or all of a trace's events.
 pub(super) struct Kept {
     events: Spool<KeptEvent>,
     bytes: Blobs,
@@ -73,13 +92,15 @@ pub(super) struct Kept {
 
 struct Stream {
     kept: Arc<Kept>,
+    wanted: Wanted,
     events: SpoolReader<KeptEvent>,
     bytes: BlobReader,
 }
 
 impl Kept {
-    pub fn open(self: Arc<Self>) -> io::Result<Box<dyn EventStream>> {
-        Ok(Box::new(Stream { events: self.events.read(Order::Any)?, bytes: BlobReader::sequential(), kept: self }))
+    pub fn open(self: Arc<Self>, wanted: Wanted) -> io::Result<Box<dyn EventStream>> {
+        let events = self.events.read(Order::Any)?;
+        Ok(Box::new(Stream { kept: self, wanted, events, bytes: BlobReader::sequential() }))
     }
 }
 
@@ -87,13 +108,30 @@ impl EventStream for Stream {
     fn next_batch(&mut self, visit: &mut dyn FnMut(TraceEvent<'_>)) -> io::Result<bool> {
         for count in 0..BATCH {
             let Some(event) = self.events.next_row()? else { return Ok(count > 0) };
-            let KeptEvent { time, bytes, context, kind, cpu, thread, flag_count } = event;
-            let (flags, bytes) = self.bytes.get(&self.kept.bytes, bytes)?.split_at(flag_count as usize);
-            self.kept.reviver.revive(Stored { context, bytes }, &mut |payload| {
-                let fields = &PayloadFields { payload, meaning: None };
-                visit(TraceEvent { time, kind, cpu, thread, flags, fields, modelled: false });
-            });
+            let KeptEvent { time, bytes, kind, cpu, thread, flag_count, .. } = event;
+            let modelled = event.modelled != 0;
+            if self.wanted.takes(modelled) {
+                let (flags, stored) = self.bytes.get(&self.kept.bytes, bytes)?.split_at(flag_count.into());
+                let fields = &StoredFields { stored, reviver: &*self.kept.reviver };
+                visit(TraceEvent { time, kind, cpu, thread, flags, fields, modelled });
+            }
         }
         Ok(true)
+    }
+}
+
+/// A payload that is made again only if its fields are asked for.
+struct StoredFields<'a> {
+    stored: &'a [u8],
+    reviver: &'a dyn Reviver,
+}
+
+impl Fields for StoredFields<'_> {
+    fn print(&self, out: &mut Vec<u8>) {
+        self.reviver.revive(self.stored, &mut |payload| PayloadFields { payload, meaning: None }.print(out));
+    }
+
+    fn for_each(&self, visit: &mut dyn FnMut(&str, Value<'_>)) {
+        self.reviver.revive(self.stored, &mut |payload| PayloadFields { payload, meaning: None }.for_each(visit));
     }
 }

@@ -1,8 +1,8 @@
 //! The kernel's trace events, whichever container holds them: ftrace's files, perf.data or a Perfetto trace.
 //!
 //! A container gives [`Raw`] events. [`meaning`] picks out those that the model knows, and [`import`] tells the
-//! builder of them, with [`calls`] for those that show kernel functions. The events themselves are not kept then: an
-//! exporter that wants them has the container read again ([`replay`]).
+//! builder of them, with [`calls`] for those that show kernel functions. The events themselves are not kept then: the
+//! first exporter that wants them has the container read again ([`replay`]), and they are [`kept`] for any others.
 
 pub(crate) mod calls;
 mod expression;
@@ -23,11 +23,8 @@ use tracehost_model::{Builder, Fields, Time};
 /// An event that its container has taken apart itself.
 pub(crate) trait Decoded: Fields {
     fn meaning(&self) -> Option<meaning::Meaning<'_>>;
-
-    /// Only an event that may not become a run, a slice or a counter needs to say.
-    fn stored(&self) -> Stored<'_> {
-        Stored { context: 0, bytes: &[] }
-    }
+    /// Appends what its container's [`Reviver`] needs to make it again.
+    fn store(&self, out: &mut Vec<u8>);
 }
 
 /// An event's fields.
@@ -38,26 +35,9 @@ pub(crate) enum Payload<'a> {
     Decoded(&'a dyn Decoded),
 }
 
-/// A payload in a form that can be kept.
-#[derive(Clone, Copy)]
-pub(crate) struct Stored<'a> {
-    /// What its container needs to know beside the bytes.
-    pub context: u64,
-    pub bytes: &'a [u8],
-}
-
-impl<'a> Payload<'a> {
-    fn stored(self) -> Stored<'a> {
-        match self {
-            Self::Text(bytes) | Self::Binary(format::Record { data: bytes, .. }) => Stored { context: 0, bytes },
-            Self::Decoded(event) => event.stored(),
-        }
-    }
-}
-
 /// Makes a container's payloads again from their stored form.
 pub(crate) trait Reviver: Send + Sync {
-    fn revive(&self, stored: Stored, visit: &mut dyn FnMut(Payload));
+    fn revive(&self, stored: &[u8], visit: &mut dyn FnMut(Payload));
 }
 
 /// One event as a container holds it.

@@ -1,12 +1,11 @@
 //! Reading a trace's events again, for the exporters that want them.
 //!
-//! Most of those want only the events that did not become runs, slices or counters. These are usually few, so
-//! they are kept as soon as a second cursor is expected or opened, and later ones parse nothing. The others are the
-//! bulk of a trace, and copying them would cost about as much as parsing them again.
+//! The first cursor parses the file. If another is expected, or has come before, it also keeps the events that it wants,
+//! and later cursors read those. Most want only the few events that did not become runs, slices or counters.
 
 use super::{
-    Events, Opener, Payload, Raw, Reviver,
-    kept::{Keeper, Kept},
+    Events, Opener, Payload, Raw,
+    kept::{Keeper, Kept, Wanted},
     meaning::{Interpreter, Meaning},
     text_fields,
 };
@@ -19,32 +18,34 @@ use std::{
 };
 use tracehost_model::{ClockMap, EventSource, EventStream, Fields, KindId, ThreadHistory, Time, TraceEvent, Value};
 
-/// How many events a trace has.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Counts {
-    pub all: u64,
-    pub unmodelled: u64,
-}
-
 pub(super) struct Trace {
     pub open: Opener,
     pub clock: ClockMap,
     pub threads: ThreadHistory,
     /// By the container's own numbers.
     pub kinds: Vec<KindId>,
-    pub counts: Counts,
-    pub kept: OnceLock<Arc<Kept>>,
+    pub has_unmodelled: bool,
+    pub kept: Copies,
     /// Whether the next cursor is not the only one.
     pub is_shared: AtomicBool,
 }
 
 pub(super) struct Replay(pub Arc<Trace>);
 
-/// Which events a cursor wants.
-#[derive(Clone, Copy, PartialEq)]
-enum Wanted {
-    All,
-    Unmodelled,
+/// The events that cursors have kept.
+#[derive(Default)]
+pub(super) struct Copies {
+    all: OnceLock<Arc<Kept>>,
+    unmodelled: OnceLock<Arc<Kept>>,
+}
+
+impl Copies {
+    fn of(&self, wanted: Wanted) -> &OnceLock<Arc<Kept>> {
+        match wanted {
+            Wanted::All => &self.all,
+            Wanted::Unmodelled => &self.unmodelled,
+        }
+    }
 }
 
 struct Stream {
@@ -54,23 +55,23 @@ struct Stream {
     events: Option<Box<dyn Events>>,
     /// By the container's own numbers.
     interpreters: Vec<Option<Interpreter>>,
-    keeping: Option<(Keeper, Arc<dyn Reviver>)>,
+    keeper: Option<Keeper>,
 }
 
 impl Replay {
-    fn parse(&self, wanted: Wanted) -> io::Result<Box<dyn EventStream>> {
+    fn read(&self, wanted: Wanted) -> io::Result<Box<dyn EventStream>> {
         let Self(trace) = self;
-        let Counts { all, unmodelled } = trace.counts;
-        let has_any = wanted == Wanted::All || unmodelled > 0;
+        if let Some(kept) = trace.kept.of(wanted).get().or(trace.kept.all.get()) {
+            return kept.clone().open(wanted);
+        }
+        let has_any = wanted == Wanted::All || trace.has_unmodelled;
         let events = has_any.then(|| (trace.open)()).transpose().map_err(io::Error::other)?;
         let is_shared = trace.is_shared.swap(true, Ordering::Relaxed);
-        let is_worth_keeping = is_shared && trace.kept.get().is_none() && unmodelled <= all / 2;
-        let reviver = match &events {
-            Some(events) if is_worth_keeping => events.reviver(),
+        let keeper = match &events {
+            Some(events) if is_shared => events.reviver().map(Keeper::new),
             _ => None,
         };
-        let keeping = reviver.map(|reviver| (Keeper::new(), reviver));
-        Ok(Box::new(Stream { trace: trace.clone(), wanted, events, interpreters: Vec::new(), keeping }))
+        Ok(Box::new(Stream { trace: trace.clone(), wanted, events, interpreters: Vec::new(), keeper }))
     }
 }
 
@@ -81,15 +82,11 @@ impl EventSource for Replay {
     }
 
     fn open(&self) -> io::Result<Box<dyn EventStream>> {
-        self.parse(Wanted::All)
+        self.read(Wanted::All)
     }
 
     fn open_unmodelled(&self) -> io::Result<Box<dyn EventStream>> {
-        let Self(trace) = self;
-        match trace.kept.get() {
-            Some(kept) => kept.clone().open(),
-            None => self.parse(Wanted::Unmodelled),
-        }
+        self.read(Wanted::Unmodelled)
     }
 }
 
@@ -103,15 +100,15 @@ impl Stream {
         }
         let meaning = self.interpreters[raw.kind].get_or_insert_with(|| Interpreter::new(raw)).read(raw.payload);
         let modelled = meaning.as_ref().is_some_and(Meaning::becomes_a_row);
-        if modelled && self.wanted == Wanted::Unmodelled {
+        if !self.wanted.takes(modelled) {
             return;
         }
         let time = self.trace.clock.convert(raw.time).known().unwrap_or(Time::ZERO);
         let Some(thread) = self.trace.threads.at(raw.tid, time) else { return };
         let fields = &PayloadFields { payload: raw.payload, meaning };
         let event = TraceEvent { time, kind, cpu: raw.cpu, thread, flags: raw.flags, fields, modelled };
-        if !modelled && let Some((keeper, _)) = &mut self.keeping {
-            keeper.add(&event, raw.payload.stored());
+        if let Some(keeper) = &mut self.keeper {
+            keeper.add(&event, |out| fields.store(out));
         }
         visit(event);
     }
@@ -122,8 +119,8 @@ impl EventStream for Stream {
         let Some(mut events) = self.events.take() else { return Ok(false) };
         if events.advance(&mut |raw| self.show(raw, visit)).map_err(io::Error::other)? {
             self.events = Some(events);
-        } else if let Some((keeper, reviver)) = self.keeping.take() {
-            self.trace.kept.get_or_init(|| keeper.finish(reviver).into());
+        } else if let Some(keeper) = self.keeper.take() {
+            self.trace.kept.of(self.wanted).get_or_init(|| keeper.finish().into());
         }
         Ok(true)
     }
@@ -139,6 +136,15 @@ impl PayloadFields<'_> {
     fn with_kernel_text(&self, text: &[u8], take: impl FnOnce(&[u8])) {
         let rewritten = self.meaning.as_ref().and_then(|meaning| text_fields::as_kernel_prints(text, meaning));
         take(rewritten.as_deref().unwrap_or(text));
+    }
+
+    /// Appends the payload in a form from which a reviver makes it again, and which then needs no meaning.
+    fn store(&self, out: &mut Vec<u8>) {
+        match self.payload {
+            Payload::Binary(record) => out.extend_from_slice(record.data),
+            Payload::Decoded(event) => event.store(out),
+            Payload::Text(_) => self.print(out),
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The description of a kernel's events that starts a trace.dat, and that perf.data holds as its tracing data.
 
 use super::{
-    Payload, Raw, Reviver, Stored, expression, flag_letters,
+    Payload, Raw, Reviver, expression, flag_letters,
     format::{Format, Kernel, Record},
 };
 use crate::bytes::Bytes;
@@ -141,7 +141,7 @@ impl Schema {
 }
 
 impl Reviver for Schema {
-    fn revive(&self, stored: Stored, visit: &mut dyn FnMut(Payload)) {
-        self.with_event(stored.bytes, |event| visit(event.payload));
+    fn revive(&self, stored: &[u8], visit: &mut dyn FnMut(Payload)) {
+        self.with_event(stored, |event| visit(event.payload));
     }
 }

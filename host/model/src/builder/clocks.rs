@@ -62,13 +62,17 @@ struct Anchor {
 }
 
 impl Anchor {
+    fn is_far(&self, time: Time) -> bool {
+        time.since(self.earlier.end).max(self.earlier.start.since(time)) > YEAR
+    }
+
+    /// A time that is near the others stays, even if a stray one came first.
     #[inline]
     fn convert(&self, time: Time) -> Time {
-        let decide = || {
-            let distance = time.since(self.earlier.end).max(self.earlier.start.since(time));
-            (distance > YEAR).then_some(Pair { from: time, to: self.earlier.start })
-        };
-        self.shift.get_or_init(decide).map_or(time, |shift| shift.convert(time))
+        match self.shift.get_or_init(|| self.is_far(time).then_some(Pair { from: time, to: self.earlier.start })) {
+            Some(shift) if self.is_far(time) => shift.convert(time),
+            _ => time,
+        }
     }
 }
 

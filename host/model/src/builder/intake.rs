@@ -181,7 +181,7 @@ fn shortened(text: &str) -> &str {
 }
 
 /// The value that goes with `word`, in the closed set `what`.
-fn one_of<T: Clone>(what: &'static str, word: &str, set: &[(&'static str, T)]) -> Result<T> {
+pub fn one_of<T: Clone>(what: &'static str, word: &str, set: &[(&'static str, T)]) -> Result<T> {
     match set.iter().find(|(name, _)| *name == word) {
         Some((_, value)) => Ok(value.clone()),
         None => Err(not_in_set(what, word, set.iter().map(|(name, _)| *name).collect())),

@@ -13,8 +13,6 @@ pub mod intake;
 mod losses;
 mod processes;
 mod scheduling;
-#[cfg(test)]
-mod slice_tests;
 mod stacks;
 mod tasks;
 #[cfg(test)]
@@ -26,12 +24,12 @@ use crate::{
     EventSource, Finding, FindingKind, Id, KindId, LocationId, Part, ProcessorTrace, Profile, Source, SourceId, Span,
     Time,
 };
-pub use calls::{Lane, Phase, SliceEvent, UNFINISHED};
+pub use calls::{FunctionCall, FunctionEntry, FunctionExit, Lane, Phase, SliceEvent, UNFINISHED};
 pub use clocks::ClockMap;
 pub use flows::{FlowBinding, FlowRole, FlowStep};
 pub use stacks::TRUNCATED;
 pub use tasks::Origin;
-pub use threads::{COMM_LENGTH, NameSource, ThreadHistory};
+pub use threads::{COMM_LENGTH, NameSource, ThreadHistory, is_shortened};
 pub use tracks::Owner;
 
 /// Makes a [`Profile`].

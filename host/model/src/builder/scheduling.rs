@@ -2,7 +2,7 @@
 //!
 //! A recording sees either whole CPUs ([`Builder::switch`]) or only some threads ([`Builder::switch_in`] and
 //! [`Builder::switch_out`]). Calls come in time order. Where perf and a kernel trace both saw a thread or a CPU at the
-//! same time, the file that was read first has those runs.
+//! same time, the file that was read first has that time.
 
 use super::Builder;
 use crate::{EndState, Id, NO_CPU, Run, Span, StringId, TaskId, ThreadId, ThreadState, Time};
@@ -65,6 +65,8 @@ pub(super) struct Tracker {
     followed: HashMap<Subject, Time>,
     /// When the input's earlier files did.
     covered: HashMap<Subject, Vec<Span>>,
+    /// The end of the last of those files that had a switch of each task, and so has its waits until then.
+    seen_until: HashMap<TaskId, Time>,
     repeated: u64,
 }
 
@@ -78,25 +80,46 @@ impl Tracker {
         self.followed.entry(subject).or_insert(time);
     }
 
-    /// Whether an earlier file says what a task did during `span`, on `cpu` if that is known.
-    fn is_covered(&self, task: TaskId, cpu: u32, span: Span) -> bool {
-        let overlaps = |covered: &Span| {
-            // A run that starts just as the earlier file ends is new.
-            covered.intersection(span).is_some_and(|common| common.length() > 0 || common == span)
-        };
+    /// The parts of `span` of which no earlier file says what a task did, on `cpu` if that is known.
+    fn uncovered(&self, task: TaskId, cpu: u32, span: Span) -> Vec<Span> {
         let cpu = if cpu == NO_CPU { Subject::AnyCpu } else { Subject::Cpu(cpu) };
-        [cpu, Subject::Task(task)].iter().filter_map(|subject| self.covered.get(subject)).flatten().any(overlaps)
+        let mut parts = vec![span];
+        for covered in [cpu, Subject::Task(task)].iter().filter_map(|subject| self.covered.get(subject)).flatten() {
+            parts = parts.into_iter().flat_map(|part| part.without(*covered)).collect();
+        }
+        parts
     }
+}
+
+/// The same run, with only that part of its wait which lies after `time`.
+fn waiting_since(run: Run, time: Time) -> Run {
+    let raised = |own: Time| own.known().map_or(own, |own| own.max(time));
+    Run { slept: raised(run.slept), woken: raised(run.woken), ..run }
 }
 
 impl Builder {
     #[inline]
     fn push_run(&mut self, task: TaskId, run: Run) {
-        let scheduling = &mut self.scheduling;
-        if !scheduling.covered.is_empty() && scheduling.is_covered(task, run.cpu, run.span()) {
-            scheduling.repeated += 1;
-        } else {
+        if self.scheduling.covered.is_empty() {
             self.profile.timeline.runs.push(run);
+        } else {
+            self.push_uncovered(task, run);
+        }
+    }
+
+    /// Adds what no earlier file has of a run and of its wait.
+    fn push_uncovered(&mut self, task: TaskId, run: Run) {
+        let parts = self.scheduling.uncovered(task, run.cpu, run.span());
+        self.scheduling.repeated += u64::from(parts.is_empty());
+        let seen_until = self.scheduling.seen_until.get(&task).copied();
+        for Span { start, end } in parts {
+            let waited = match seen_until {
+                _ if start > run.start => Run { thread: run.thread, cpu: run.cpu, priority: run.priority, ..NO_RUN },
+                Some(time) if time <= start => waiting_since(run, time),
+                _ => run,
+            };
+            let end_state = if end == run.end { run.end_state } else { EndState::UNFINISHED };
+            self.profile.timeline.runs.push(Run { start, end, end_state, ..waited });
         }
     }
 
@@ -176,9 +199,9 @@ impl Builder {
     /// A task gets a CPU, or is seen to have one.
     pub fn switch_in(&mut self, task: TaskId, cpu: u32, time: Time) {
         self.cover(time);
-        let activity = self.scheduling.task(task).activity;
+        let Task { activity, run } = *self.scheduling.task(task);
         if activity == Activity::Unseen {
-            self.scheduling.follow(Subject::Task(task), time);
+            self.scheduling.follow(Subject::Task(task), run.woken.known().unwrap_or(time));
         }
         if activity != Activity::Running {
             self.scheduling.task(task).run = self.begin_run(task, cpu, time, DEFAULT_PRIORITY);
@@ -247,11 +270,12 @@ impl Builder {
 
     /// Keeps what is known of a wait that has not ended by `end`.
     fn keep_open_wait(&mut self, task: TaskId, run: Run, end: Time) {
-        let wait = Run { start: end, end, ..run };
-        let Some(first) = wait.wait().next() else { return };
-        if !self.scheduling.is_covered(task, NO_CPU, Span::new(first.span.start, end)) {
-            let thread = self.thread(task, end);
-            self.profile.timeline.open_waits.push(Run { thread, ..wait });
+        let Some(first) = (Run { start: end, end, ..run }).wait().next() else { return };
+        for part in self.scheduling.uncovered(task, NO_CPU, Span::new(first.span.start, end)) {
+            let thread = self.thread(task, part.end);
+            let woken = if run.woken > part.end { Time::UNKNOWN } else { run.woken };
+            let wait = Run { start: part.end, end: part.end, thread, woken, ..run };
+            self.profile.timeline.open_waits.push(waiting_since(wait, part.start));
         }
     }
 
@@ -273,6 +297,10 @@ impl Builder {
                 Activity::Running => {}
                 _ if run.slept != Time::UNKNOWN || sees_cpus => self.keep_open_wait(task, run, end),
                 _ => {}
+            }
+            if activity != Activity::Unseen {
+                let seen_until = self.scheduling.seen_until.entry(task).or_insert(last);
+                *seen_until = last.max(*seen_until);
             }
         }
         let Tracker { followed, covered, repeated, .. } = &mut self.scheduling;

@@ -14,6 +14,7 @@ const CLOCK_SKEW: u64 = 1_000_000;
 const LONGEST_LISTING: u64 = 1_000_000_000;
 /// How many tasks of one tid are tried on each side of a time, to find the one of the right process.
 pub(super) const MAX_SEARCHED: usize = 16;
+const RECENT_SLOTS: usize = 32;
 
 /// What a new task belongs to.
 #[derive(Debug, Clone, Copy)]
@@ -52,6 +53,13 @@ impl Task {
     }
 }
 
+/// The only task that a tid has had.
+#[derive(Clone, Copy)]
+struct Sole {
+    tid: i32,
+    task: TaskId,
+}
+
 #[derive(Default)]
 pub(super) struct Tracker {
     /// Those of all inputs.
@@ -60,6 +68,8 @@ pub(super) struct Tracker {
     first: usize,
     /// The current input's, in order of `since`.
     by_tid: HashMap<i32, Vec<TaskId>>,
+    /// A cache of that, by the tid's lowest bits. Nearly every event of a trace asks for a task that was just asked for.
+    recent: [Option<Sole>; RECENT_SLOTS],
     /// Those whose tid is unknown, by process and name.
     anonymous: HashMap<(i32, Box<[u8]>), TaskId>,
     /// Those that were asked for at no particular time, by pid and tid. Many processes may share such a tid.
@@ -111,6 +121,23 @@ impl Tracker {
         earlier.iter().rev().take(MAX_SEARCHED).chain(later.iter().take(MAX_SEARCHED)).copied().find(fits)
     }
 
+    #[inline]
+    fn recent(&mut self, tid: i32) -> &mut Option<Sole> {
+        &mut self.recent[tid as usize % RECENT_SLOTS]
+    }
+
+    fn find_or_create(&mut self, pid: Option<i32>, tid: i32, time: Time) -> TaskId {
+        if tid < 0 {
+            return self.anonymous(pid.unwrap_or(-1), b"");
+        }
+        let Some(task) = self.find(pid, tid, time) else { return self.create(pid, tid, time) };
+        self[task].pid = self[task].pid.or(pid);
+        if self.with_tid(tid).len() == 1 {
+            *self.recent(tid) = Some(Sole { tid, task });
+        }
+        task
+    }
+
     pub fn create(&mut self, pid: Option<i32>, tid: i32, since: Time) -> TaskId {
         let id = TaskId::at(self.all.len());
         self.all.push(Task {
@@ -123,6 +150,7 @@ impl Tracker {
             died: None,
             names: TaskNames::default(),
         });
+        *self.recent(tid) = None;
         if tid >= 0 {
             let (earlier, _) = self.around(tid, since);
             let place = earlier.len();
@@ -174,13 +202,10 @@ impl Builder {
     /// The task that had `tid` at `time`, in the process `pid` if that is known.
     #[inline]
     pub fn task(&mut self, pid: Option<i32>, tid: i32, time: Time) -> TaskId {
-        if tid < 0 {
-            return self.tasks.anonymous(pid.unwrap_or(-1), b"");
+        match *self.tasks.recent(tid) {
+            Some(sole) if sole.tid == tid && pid.is_none() => sole.task,
+            _ => self.tasks.find_or_create(pid, tid, time),
         }
-        let Some(id) = self.tasks.find(pid, tid, time) else { return self.tasks.create(pid, tid, time) };
-        let task = &mut self.tasks[id];
-        task.pid = task.pid.or(pid);
-        id
     }
 
     /// The last task that had these ids. -1 is an unknown id.

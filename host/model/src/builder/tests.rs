@@ -99,6 +99,38 @@ fn a_second_file_keeps_the_runs_of_threads_and_cpus_that_the_first_did_not_follo
 }
 
 #[test]
+fn files_that_overlap_in_part_give_each_moment_of_a_thread_once() {
+    let mut builder = builder();
+    for runs in [[(0, 10), (20, 30)], [(20, 50), (60, 70)], [(62, 65), (90, 100)]] {
+        for (start, end) in runs {
+            let thread = builder.named_thread(7, 7, "app");
+            builder.add_run(thread, NO_CPU, Span::new(at(start), at(end)), 120, EndState::SLEEPING);
+        }
+        builder.cover(at(runs[1].1 + 5));
+        builder.end_part();
+    }
+    let timeline = builder.finish().timeline;
+    let mut runs = timeline.open_waits.clone();
+    timeline.runs.for_each(|run| runs.push(*run)).unwrap();
+    let waits = runs.iter().flat_map(|run| run.wait().map(|wait| wait.span));
+    let mut spans: Vec<Span> =
+        waits.chain(runs.iter().map(crate::Run::span)).filter(|span| span.length() > 0).collect();
+    spans.sort();
+    let ends: Vec<i64> = spans.iter().map(|span| span.end.nanos()).collect();
+    assert_eq!(ends, [10, 20, 30, 35, 50, 60, 70, 75, 90, 100, 105]);
+    assert!(spans.array_windows().all(|[earlier, later]| earlier.end == later.start));
+}
+
+#[test]
+fn a_stray_first_time_does_not_move_those_that_fit_the_earlier_input() {
+    const NOW: i64 = 1_800_000_000_000_000_000;
+    let mut builder = builder();
+    builder.cover(at(NOW));
+    builder.begin_source("second");
+    assert_eq!([0, NOW + 5].map(|time| builder.clock().convert(at(time))), [at(NOW), at(NOW + 5)]);
+}
+
+#[test]
 fn an_empty_name_neither_blanks_a_known_one_nor_hides_a_later_one() {
     let mut builder = builder();
     let known = builder.named_thread(7, 7, "app");

@@ -96,7 +96,7 @@ pub(super) struct Tracker {
 }
 
 /// Android names a main thread after the end of its package, and others keep the start of a long name.
-fn is_shortened(short: &[u8], long: &[u8]) -> bool {
+pub fn is_shortened(short: &[u8], long: &[u8]) -> bool {
     short.len() == COMM_LENGTH && (long.starts_with(short) || long.ends_with(short))
 }
 
@@ -324,9 +324,8 @@ impl Builder {
             row.command_line =
                 self.command_lines.before(process.pid, end.unwrap_or(Time::MAX)).or(description.command_line);
             // The idle tasks have pid 0, and are no process.
-            if let Some(name) = description.name.or_else(|| self.name_of_main_thread(process))
-                && process.pid > 0
-            {
+            let name_of_thread = || if process.pid > 0 { self.name_of_main_thread(process) } else { None };
+            if let Some(name) = description.name.or_else(name_of_thread) {
                 row.process_name = name;
             }
         }

@@ -10,17 +10,39 @@ use foldhash::HashMap;
 pub use spaces::{Region, SpaceVersion};
 use spaces::{SpaceId, Spaces};
 
+/// Why a pid got an address space.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Cause {
+    NewProcess,
+    Exec,
+}
+
 /// The address space that a pid has from some time on.
 #[derive(Debug, Clone, Copy)]
 struct Tenure {
     start: Time,
+    cause: Cause,
     space: SpaceId,
+}
+
+impl Tenure {
+    fn exec_time(&self) -> Option<Time> {
+        (self.cause == Cause::Exec).then_some(self.start)
+    }
 }
 
 #[derive(Debug, Default)]
 struct Process {
     tenures: Vec<Tenure>,
-    execs: Vec<Time>,
+}
+
+/// When a process ran another program, on either side of some moment.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+pub struct NearestExecs {
+    /// The exec that began its present program.
+    pub last: Option<Time>,
+    /// The one that ends it.
+    pub next: Option<Time>,
 }
 
 /// What a process's addresses mean for a while.
@@ -58,28 +80,27 @@ impl Mappings {
         Some(self.processes.get(&pid)?.tenures.last()?.space)
     }
 
-    fn start_tenure(&mut self, pid: i32, start: Time, inherited: Option<SpaceId>) -> SpaceId {
+    fn start_tenure(&mut self, pid: i32, start: Time, cause: Cause, inherited: Option<SpaceId>) -> SpaceId {
         let space = self.spaces.create(inherited);
-        self.processes.entry(pid).or_default().tenures.push(Tenure { start, space });
+        self.processes.entry(pid).or_default().tenures.push(Tenure { start, cause, space });
         space
     }
 
     /// A process that was there before the recording gets its space when it is first heard of.
     fn space_of(&mut self, pid: i32) -> SpaceId {
-        self.current_space(pid).unwrap_or_else(|| self.start_tenure(pid, Time::UNKNOWN, None))
+        self.current_space(pid).unwrap_or_else(|| self.start_tenure(pid, Time::UNKNOWN, Cause::NewProcess, None))
     }
 
     /// A process starts, with the mappings of `parent` if it has one. An earlier process of its pid has ended.
     pub fn fork(&mut self, pid: i32, parent: Option<i32>, time: Time) {
         let inherited = parent.and_then(|parent| self.current_space(parent));
-        self.start_tenure(pid, time, inherited);
+        self.start_tenure(pid, time, Cause::NewProcess, inherited);
     }
 
     /// A process runs another program. As in perf, the old mappings stay: the kernel's stack still returns into them.
     pub fn exec(&mut self, pid: i32, time: Time) {
         let old = self.space_of(pid);
-        self.start_tenure(pid, time, Some(old));
-        self.processes.entry(pid).or_default().execs.push(time);
+        self.start_tenure(pid, time, Cause::Exec, Some(old));
     }
 
     /// A process maps a region, over whatever was there.
@@ -103,14 +124,19 @@ impl Mappings {
         self.processes.contains_key(&pid)
     }
 
-    /// When a process ran another program, in order.
-    pub fn execs(&self, pid: i32) -> &[Time] {
-        self.processes.get(&pid).map_or(&[], |process| &process.execs)
+    /// Those of the process that has this pid at `time`, and not of another that has it before or after.
+    pub fn nearest_execs(&self, pid: i32, time: Time) -> NearestExecs {
+        let Some(Process { tenures }) = self.processes.get(&pid) else { return NearestExecs::default() };
+        let (earlier, later) = tenures.split_at(tenures.partition_point(|tenure| tenure.start <= time));
+        NearestExecs {
+            last: earlier.last().and_then(Tenure::exec_time),
+            next: later.first().and_then(Tenure::exec_time),
+        }
     }
 
     /// A process's space at `time`, and for how long it has that. Before it starts, its first one stands in.
     fn space_at(&self, pid: i32, time: Time) -> (SpaceId, Span) {
-        let Some(Process { tenures, .. }) = self.processes.get(&pid) else { return (self.empty, Span::ALL) };
+        let Some(Process { tenures }) = self.processes.get(&pid) else { return (self.empty, Span::ALL) };
         let index = tenures.partition_point(|tenure| tenure.start <= time).saturating_sub(1);
         let start = if index == 0 { Time::UNKNOWN } else { tenures[index].start };
         let end = tenures.get(index + 1).map_or(Time::MAX, |next| next.start.before(1));
@@ -196,6 +222,19 @@ mod tests {
         assert_eq!(modules(1, 25), [Some(1), Some(2), Some(1)]);
         assert_eq!(modules(2, 35), [Some(1), Some(1), Some(3)]);
         assert_eq!(modules(2, 55), [Some(4), None, None]);
+    }
+
+    #[test]
+    fn a_process_does_not_have_the_execs_of_another_with_its_pid() {
+        let mut mappings = Mappings::default();
+        mappings.exec(2, at(10));
+        mappings.fork(2, None, at(20));
+        mappings.exec(2, at(30));
+        for (time, last, next) in
+            [(5, None, Some(10)), (15, Some(10), None), (25, None, Some(30)), (30, Some(30), None)]
+        {
+            assert_eq!(mappings.nearest_execs(2, at(time)), NearestExecs { last: last.map(at), next: next.map(at) });
+        }
     }
 
     #[test]

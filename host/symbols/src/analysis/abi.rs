@@ -34,6 +34,8 @@ pub(super) struct Abi {
     pub system_call_register: Register,
     pub exit_thread: i64,
     pub exit_process: i64,
+    /// `execve` and `execveat`.
+    pub exec: [i64; 2],
     pub signal_frames: &'static [SignalFrame],
     /// As a signal's frame has them. The last stands for the program counter.
     signal_registers: &'static [Register],
@@ -48,6 +50,7 @@ const X86_64: Abi = Abi {
     system_call_register: 0,
     exit_thread: 60,
     exit_process: 231,
+    exec: [59, 322],
     signal_frames: &[SignalFrame { system_call: 15, first_offset: 40 }],
     signal_registers: &[8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16],
 };
@@ -61,6 +64,7 @@ const AARCH64: Abi = Abi {
     system_call_register: 8,
     exit_thread: 93,
     exit_process: 94,
+    exec: [221, 281],
     // From x19 on. The program counter has no number of its own, so it takes that of a scratch register.
     signal_frames: &[SignalFrame { system_call: 139, first_offset: 312 + 19 * 8 }],
     signal_registers: &[19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 16],
@@ -75,6 +79,7 @@ const ARM: Abi = Abi {
     system_call_register: 7,
     exit_thread: 1,
     exit_process: 248,
+    exec: [11, 387],
     signal_frames: &[
         SignalFrame { system_call: 119, first_offset: 32 },
         SignalFrame { system_call: 173, first_offset: 160 },

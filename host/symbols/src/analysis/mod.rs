@@ -28,6 +28,14 @@ const MAX_STUB: usize = 40;
 const MAX_STARTS: usize = 400;
 /// Code that is further than this after an address is not taken for the same function's.
 const MAX_FUNCTION: u64 = 32 << 10;
+/// How many bytes before the end of a system call its number is looked for.
+const MAX_SYSTEM_CALL: u64 = 16;
+
+/// A system call whose number is known.
+struct SystemCall {
+    number: i64,
+    return_address: u64,
+}
 
 /// An address in code that has no unwind table.
 pub(crate) struct Analysis<'a> {
@@ -74,24 +82,39 @@ impl<'a> Analysis<'a> {
         self.code.may_tail_call(function)
     }
 
-    /// The number of the system call that the instructions from here on lead to, if they do nothing else.
-    fn next_system_call(&mut self) -> Option<i64> {
+    /// The system call that the instructions from `start` on lead to, if they do nothing else.
+    fn system_call_from(&mut self, start: u64) -> Option<SystemCall> {
         let abi = self.code.set.abi();
         let mut machine = Machine::new(abi);
-        let mut address = self.address;
+        let mut address = start;
         for _ in 0..4 {
             let instruction = self.code.instruction(address).filter(|instruction| instruction.branch.is_none())?;
+            address = address.wrapping_add(instruction.size);
             match (instruction.flow, machine.get(abi.system_call_register)) {
-                (Flow::SystemCall, Value::Constant(number)) => return Some(number),
+                (Flow::SystemCall, Value::Constant(number)) => {
+                    return Some(SystemCall { number, return_address: address });
+                }
                 (Flow::Next, _) => {}
                 _ => return None,
             }
             for effect in instruction.effects {
                 machine.apply(effect);
             }
-            address = address.wrapping_add(instruction.size);
         }
         None
+    }
+
+    fn next_system_call(&mut self) -> Option<i64> {
+        Some(self.system_call_from(self.address)?.number)
+    }
+
+    /// Whether `execve` would return to the address.
+    pub fn follows_exec(&mut self) -> bool {
+        let set = self.code.set;
+        (0..=MAX_SYSTEM_CALL).step_by(set.alignment() as usize).any(|distance| {
+            self.system_call_from(self.address.wrapping_sub(distance))
+                .is_some_and(|call| call.return_address == self.address && set.abi().exec.contains(&call.number))
+        })
     }
 
     /// The rule of a signal's trampoline, if this is one.

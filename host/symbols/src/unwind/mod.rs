@@ -70,6 +70,7 @@ struct Walker<'a> {
     roles: Cache<FrameRole>,
     return_addresses: Cache<bool>,
     frame_pointers: Cache<bool>,
+    exec_calls: Cache<bool>,
     /// How far each lies from its function's start.
     function_offsets: Cache<u64>,
     callees: Cache<Option<Callee>>,
@@ -84,6 +85,7 @@ impl Unwinder for Binaries {
             roles: Cache::new(),
             return_addresses: Cache::new(),
             frame_pointers: Cache::new(),
+            exec_calls: Cache::new(),
             function_offsets: Cache::new(),
             callees: Cache::new(),
         })
@@ -103,6 +105,15 @@ fn address_mask(registers: &Registers) -> u64 {
         Arch::Arm => !1,
         Arch::X86_64 | Arch::X86 => u64::MAX,
     }
+}
+
+/// Whether a call names the function of the frame that it seems to have made.
+#[derive(PartialEq)]
+enum CallFit {
+    True,
+    False,
+    /// It names no function, or one that may have jumped to another.
+    Unknown,
 }
 
 /// How far a walk came.
@@ -133,6 +144,20 @@ impl Walker<'_> {
     fn function_of(&mut self, pc: u64, position: Position, code: CodeMap) -> u64 {
         let offset = self.function_offsets.get(pc, position, code, |place| self.finder.offset_in_function(&place));
         position.within(pc).wrapping_sub(offset.unwrap_or(0))
+    }
+
+    /// How the call of the frame at `index` in a chain fits the frame before it.
+    fn call_fit(&mut self, chain: &[u64], index: usize, code: CodeMap) -> CallFit {
+        let named = self.callees.get(chain[index], Position::AfterCall, code, |place| self.finder.callee(&place));
+        let Some(Some(Callee { distance, may_tail_call })) = named else { return CallFit::Unknown };
+        let inner_position = if index == 1 { Position::Interrupted } else { Position::AfterCall };
+        if chain[index].wrapping_add(distance) == self.function_of(chain[index - 1], inner_position, code) {
+            CallFit::True
+        } else if may_tail_call {
+            CallFit::Unknown
+        } else {
+            CallFit::False
+        }
     }
 
     /// The caller of an interrupted frame that nothing describes, and which may be a leaf with no frame record.
@@ -266,16 +291,10 @@ impl ThreadUnwinder for Walker<'_> {
         // A frame that has returned stays in memory, and may then lie under a call that its caller made later.
         let first_outer = chain.len().checked_sub(memory.outer_count).filter(|first| *first > 0)?;
         for index in first_outer..chain.len() {
-            let inner =
-                if index == 1 { sampled } else { self.function_of(chain[index - 1], Position::AfterCall, code) };
-            let named = self.callees.get(chain[index], Position::AfterCall, code, |place| self.finder.callee(&place));
-            let Some(Some(Callee { distance, may_tail_call })) = named else { continue };
-            let is_its_call = chain[index].wrapping_add(distance) == inner;
-            if !is_its_call && !may_tail_call {
-                return None;
-            }
-            if is_its_call && index == first_outer {
-                join.overlap = join.overlap.max(Overlap::Function);
+            match self.call_fit(chain, index, code) {
+                CallFit::False => return None,
+                CallFit::True if index == first_outer => join.overlap = join.overlap.max(Overlap::Function),
+                CallFit::True | CallFit::Unknown => {}
             }
         }
         Some(join)
@@ -284,6 +303,14 @@ impl ThreadUnwinder for Walker<'_> {
     fn keeps_frame_pointer(&mut self, return_address: u64, arch: Arch, code: CodeMap) -> bool {
         let learn = |place: Place| self.finder.keeps_frame_pointer(&place, arch);
         self.frame_pointers.get(return_address, Position::AfterCall, code, learn) == Some(true)
+    }
+
+    fn follows_exec(&mut self, pc: u64, code: CodeMap) -> bool {
+        self.exec_calls.get(pc, Position::Interrupted, code, |place| self.finder.follows_exec(&place)) == Some(true)
+    }
+
+    fn has_false_caller(&mut self, chain: &[u64], code: CodeMap) -> bool {
+        (1..chain.len()).any(|index| self.call_fit(chain, index, code) == CallFit::False)
     }
 
     #[inline]

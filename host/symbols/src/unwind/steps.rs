@@ -223,6 +223,13 @@ impl<'a> Finder<'a> {
         answer == Some(true)
     }
 
+    /// Whether the system call `execve` returns to this place.
+    pub fn follows_exec(&self, place: &Place) -> bool {
+        let binary = self.binary(place);
+        let Some(linked) = Linked::new(&binary, place) else { return false };
+        linked.analyse(|code| Some(code.follows_exec())) == Some(true)
+    }
+
     /// What the call that returns to this place calls, if that is a function of the same file's unwind table.
     pub fn callee(&self, place: &Place) -> Option<Callee> {
         let binary = self.binary(place);

@@ -3,15 +3,20 @@
 use super::{DerivedEvent, Nesting, slice_stack};
 use std::io;
 use tracehost_model::{
-    BlobReader, Id, MAX_STACK_DEPTH, Order, ProcessId, Profile, Sample, SourceId, Span, Spool, StackId, StackTree,
-    StringId, Table, TaskId, Thread, ThreadId, Track, TrackKind,
+    BlobReader, Finding, FindingKind, Id, MAX_STACK_DEPTH, Order, ProcessId, Profile, Sample, SourceId, Span, Spool,
+    StackId, StackTree, StringId, Table, TaskId, Thread, ThreadId, Track, TrackKind,
 };
+
+/// The frame of a slice that has no name.
+const UNNAMED: &str = "[unnamed]";
 
 pub(crate) struct SliceSamples {
     pub samples: Spool<Sample>,
     /// Its frames are ids of `names`.
     pub tree: StackTree,
     pub names: Table<StringId, String>,
+    /// What the samples lack.
+    pub findings: Vec<Finding>,
 }
 
 /// What the samples of an open slice have.
@@ -69,10 +74,15 @@ impl SliceSamples {
         let mut names = Table::<StringId, String>::default();
         let mut nesting = Nesting::new(timeline);
         let mut slices = timeline.slices.read(Order::Time)?;
+        let mut overlapping = 0;
         let mut texts = BlobReader::default();
         while let Some(slice) = slices.next_row()? {
             let track = &timeline.tracks[slice.track];
-            if slice.start == slice.end || (has_nesting[track.source.index()] && !track.kind.nests()) {
+            if slice.start == slice.end {
+                continue;
+            }
+            if has_nesting[track.source.index()] && !track.kind.nests() {
+                overlapping += 1;
                 continue;
             }
             let name = String::from_utf8_lossy(timeline.slice_name(&slice, &mut texts)?);
@@ -85,13 +95,15 @@ impl SliceSamples {
                 Place { node, depth: 0, thread }
             });
             if place.depth < MAX_STACK_DEPTH {
-                place.node = tree.child(place.node, names.intern(&*name));
+                place.node = tree.child(place.node, names.intern(if name.is_empty() { UNNAMED } else { &*name }));
                 place.depth += 1;
             }
             nesting.enter(&slice, place);
         }
         nesting.finish(&mut own_time);
         tree.finish();
-        Ok(Self { samples, tree, names })
+        let finding =
+            Finding::new(FindingKind::AsyncSlices, "").with_count(overlapping).with_remedy("`report` lists them");
+        Ok(Self { samples, tree, names, findings: Vec::from_iter((overlapping > 0).then_some(finding)) })
     }
 }

@@ -2,17 +2,24 @@
 //!
 //! Samples and runs are walked together in time order. A wait gets the stack that was sampled as its thread was
 //! switched out. Time on a CPU goes to the thread's next CPU sample, so that nothing of it is lost or counted twice.
+//! Each row is one stretch of time, from its start, so that a filter can take a part of it.
 
 use super::{DerivedEvent, stand_in_stack};
 use foldhash::HashSet;
-use std::{collections::BTreeMap, io};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    io,
+};
 use tracehost_model::{
     Event, EventKind, EventRole, Finding, FindingKind, Id, NO_CPU, OFF_CPU, Order, Profile, Run, Sample, SourceId,
-    Span, Spool, StackId, TaskId, Thread, ThreadId, ThreadState, Unit, Wait,
+    Span, Spool, StackId, TaskId, Thread, ThreadId, ThreadState, Time, Unit, Wait,
 };
 
 /// A thread is idle throughout if one sleep takes this share of its recording.
 const IDLE_PERCENT: u64 = 95;
+
+/// After this many runs without a sample, a thread's time goes to the sample before.
+const MAX_UNCHARGED_RUNS: usize = 1 << 16;
 
 /// What an event's samples say about time.
 #[derive(Clone, Copy, PartialEq)]
@@ -71,21 +78,45 @@ pub(crate) struct Waits {
     pub findings: Vec<Finding>,
 }
 
-#[derive(Default, Clone, Copy)]
+/// Time on one CPU.
+#[derive(Clone, Copy)]
+struct Stretch {
+    span: Span,
+    cpu: u32,
+}
+
+#[derive(Default)]
 struct Life {
-    /// The latest run that has started, and the length of those before it.
-    run: Option<Run>,
-    earlier_runs: u64,
-    /// How much of its time in runs has gone to samples.
-    charged: u64,
+    /// The thread's row in its latest run. None before its first.
+    thread: Option<ThreadId>,
+    /// What has gone to no sample of the runs that have started.
+    uncharged: VecDeque<Stretch>,
     last_running: Option<StackId>,
     last_leaving: Option<StackId>,
     longest_sleep: u64,
 }
 
+impl Life {
+    /// Takes the earliest uncharged stretch, as far as it lies before `time`.
+    fn charge_until(&mut self, time: Time) -> Option<Stretch> {
+        let first = self.uncharged.front_mut()?;
+        if first.span.end <= time {
+            return self.uncharged.pop_front();
+        }
+        if time <= first.span.start {
+            return None;
+        }
+        let span = Span::new(first.span.start, time);
+        first.span.start = time;
+        Some(Stretch { span, cpu: first.cpu })
+    }
+}
+
 /// What is counted of one input.
 #[derive(Default, Clone, Copy)]
-struct Tally {
+struct Tally<'a> {
+    /// The family of the events whose periods are taken for time on a CPU. Any other measures the same time again.
+    clock: Option<&'a str>,
     has_runs: bool,
     running_samples: u64,
     /// Those of them of which no switch shows how long they ran.
@@ -97,14 +128,16 @@ struct Deriver<'a> {
     waits: Waits,
     lives: BTreeMap<TaskId, Life>,
     /// By input.
-    tallies: Vec<Tally>,
+    tallies: Vec<Tally<'a>>,
+    /// How many runs of a thread may wait for its next sample.
+    max_uncharged: usize,
 }
 
 impl Deriver<'_> {
     /// None for the idle task.
     fn life(&mut self, thread: ThreadId) -> Option<&mut Life> {
         let thread = &self.profile.threads[thread];
-        (thread.tid != 0).then(|| self.lives.entry(thread.task).or_default())
+        (!thread.is_idle_task()).then(|| self.lives.entry(thread.task).or_default())
     }
 
     fn push(&mut self, event: DerivedEvent, sample: Sample) {
@@ -132,24 +165,42 @@ impl Deriver<'_> {
 
     fn add_run(&mut self, run: Run) {
         self.add_wait(&run, &[DerivedEvent::Wall, DerivedEvent::OffCpu]);
+        let max_uncharged = self.max_uncharged;
         let Some(life) = self.life(run.thread) else { return };
-        if let Some(earlier) = life.run.replace(run) {
-            life.earlier_runs = life.earlier_runs.saturating_add(earlier.span().length());
+        life.thread = Some(run.thread);
+        life.uncharged.push_back(Stretch { span: run.span(), cpu: run.cpu });
+        if life.uncharged.len() > max_uncharged {
+            self.charge_rest(run.thread);
         }
     }
 
+    /// Gives what its thread ran before `until` to a sample.
+    fn charge(&mut self, sample: Sample, until: Time) {
+        while let Some(Stretch { span, cpu }) = self.life(sample.thread).and_then(|life| life.charge_until(until)) {
+            self.push(DerivedEvent::Wall, Sample { time: span.start, weight: span.length() as f64, cpu, ..sample });
+        }
+    }
+
+    /// Gives out what a thread ran after its last sample.
+    fn charge_rest(&mut self, thread: ThreadId) {
+        let last = self.life(thread).and_then(|life| life.last_running);
+        let stack = last.unwrap_or_else(|| stand_in_stack(self.profile, ThreadState::RUNNING));
+        self.charge(Sample::new(DerivedEvent::Wall.id(self.profile), thread, stack, 0.0), Time::MAX);
+    }
+
     fn add_running(&mut self, sample: Sample, sign: Sign) {
-        let source = self.profile.threads[sample.thread].source.index();
+        let profile = self.profile;
+        let source = profile.threads[sample.thread].source.index();
         let Some(life) = self.life(sample.thread) else { return };
-        if let Some(run) = life.run {
-            let so_far = life.earlier_runs.saturating_add(sample.time.clamp(run.start, run.end).since(run.start));
-            let weight = so_far.saturating_sub(life.charged) as f64;
-            life.charged = so_far.max(life.charged);
+        if life.thread.is_some() {
             life.last_running = Some(sample.stack);
-            self.push(DerivedEvent::Wall, Sample { weight, ..sample });
+            self.charge(sample, sample.time);
         } else if sign == Sign::RanFor {
             // It has been running since before its first switch.
-            self.push(DerivedEvent::Wall, sample);
+            let family = profile.events[sample.event].family();
+            if *self.tallies[source].clock.get_or_insert(family) == family {
+                self.push(DerivedEvent::Wall, Sample { time: sample.time.before(sample.weight as u64), ..sample });
+            }
         } else {
             self.tallies[source].untimed_samples += 1;
         }
@@ -159,7 +210,7 @@ impl Deriver<'_> {
     /// Such a sample is taken as the wait ends. Where there are switches, those give the waits.
     fn add_waited(&mut self, sample: Sample) {
         let thread = &self.profile.threads[sample.thread];
-        if thread.tid != 0 && !self.tallies[thread.source.index()].has_runs {
+        if !thread.is_idle_task() && !self.tallies[thread.source.index()].has_runs {
             self.waits.has_stacks = true;
             let time = sample.time.before(sample.weight as u64);
             let wait = Sample { time, state: ThreadState::BLOCKED, cpu: NO_CPU, ..sample };
@@ -181,24 +232,16 @@ impl Deriver<'_> {
         }
     }
 
-    /// Gives out what each thread ran after its last sample.
-    fn add_rests(&mut self, lives: &BTreeMap<TaskId, Life>) {
-        for life in lives.values() {
-            let Some(run) = life.run else { continue };
-            let rest = life.earlier_runs.saturating_add(run.span().length()).saturating_sub(life.charged);
-            let stack = life.last_running.unwrap_or_else(|| stand_in_stack(self.profile, ThreadState::RUNNING));
-            let sample = Sample::new(DerivedEvent::Wall.id(self.profile), run.thread, stack, rest as f64);
-            self.push(DerivedEvent::Wall, Sample { time: run.end, ..sample });
-        }
-    }
-
     fn finish(mut self) -> Waits {
         let profile = self.profile;
         for wait in &profile.timeline.open_waits {
             self.add_wait(wait, &[DerivedEvent::Wall]);
         }
-        let lives = std::mem::take(&mut self.lives);
-        self.add_rests(&lives);
+        let threads: Vec<ThreadId> = self.lives.values().filter_map(|life| life.thread).collect();
+        for thread in threads {
+            self.charge_rest(thread);
+        }
+        let lives = &self.lives;
         let is_idle = |thread: &&Thread| {
             let length = profile.sources[thread.source.index()].time_range.map_or(0, Span::length);
             lives.get(&thread.task).is_some_and(|life| life.longest_sleep > length / 100 * IDLE_PERCENT)
@@ -222,7 +265,9 @@ impl Waits {
         let _span = tracing::debug_span!("wall").entered();
         let mut tallies = vec![Tally::default(); profile.sources.len()];
         profile.timeline.runs.for_each(|run| tallies[profile.threads[run.thread].source.index()].has_runs = true)?;
-        let mut deriver = Deriver { profile, waits: Self::default(), lives: BTreeMap::new(), tallies };
+        let is_sampled = signs(profile).any(|sign| matches!(sign, Sign::RanFor | Sign::Running));
+        let max_uncharged = if is_sampled { MAX_UNCHARGED_RUNS } else { 0 };
+        let mut deriver = Deriver { profile, waits: Self::default(), lives: BTreeMap::new(), tallies, max_uncharged };
         let mut samples = profile.samples.read(Order::Time)?;
         let mut runs = profile.timeline.runs.read(Order::Time)?;
         let mut sample = samples.next_row()?;

@@ -3,7 +3,6 @@
 use super::{
     Keys,
     shown::{Shown, is_whole},
-    sieve::Store,
     totals::{self, Group, Total},
 };
 use crate::{MAX_BATCH_ROWS, Stacks, View};
@@ -78,7 +77,7 @@ impl Samples {
             if shown.place(sample.event).is_some()
                 && let Some(weight) = shown.sieve.period(&view.selection, &sample)
             {
-                return Ok(Some(Sample { weight, ..sample }));
+                return Ok(Some(Sample { weight, time: shown.sieve.start(&view.selection, &sample), ..sample }));
             }
         }
         Ok(None)
@@ -176,8 +175,7 @@ impl View {
     pub(crate) fn samples_in(self: &Arc<Self>, stacks: &Arc<Stacks>) -> io::Result<Cursor> {
         let mut streams = Vec::new();
         for store in &self.shown_in(stacks)?.stores {
-            let left_out = if *store == Store::Recorded { self.left_out(|part| &part.samples) } else { Vec::new() };
-            let mut reader = store.samples(self)?.read_without(Order::Time, &left_out)?;
+            let mut reader = store.samples(self)?.read_without(Order::Time, &store.left_out(self))?;
             streams.push(Stream { next: reader.next_row()?, reader });
         }
         let samples = Samples {

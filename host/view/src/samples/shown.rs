@@ -10,7 +10,7 @@ use crate::{
     filter::matches_event,
 };
 use std::io;
-use tracehost_model::{Event, EventId, EventKind, EventRole, Finding, FindingKind, Id, Precision, Unit};
+use tracehost_model::{Event, EventId, EventKind, EventRole, Finding, FindingKind, Id, Precision, Sample, Unit};
 
 /// From this size on, every `f64` is a whole number.
 const MAX_FRACTIONAL: f64 = (1u64 << 52) as f64;
@@ -159,22 +159,23 @@ fn sum_up(view: &View, choice: &Choice, sieve: &Sieve) -> io::Result<Vec<ShownEv
     let places = places(view, &events);
     let label_sets = view.profile().label_sets.rows().iter();
     let is_base: Vec<bool> = label_sets.map(|set| set.iter().any(|label| label.key == BASE_LABEL)).collect();
-    for store in Store::of(view, choice.events.iter().map(|(id, _)| *id)) {
-        store.samples(view)?.for_each(|sample| {
-            let Some(place) = places[sample.event.index()] else { return };
-            let event = &mut events[place as usize];
-            match sieve.period(&view.selection, sample) {
-                Some(period) => {
-                    event.add(sample.count, period);
-                    if is_base.get(sample.labels.index()) == Some(&true) {
-                        event.base += period.abs();
-                    }
+    let mut add = |sample: &Sample| {
+        let Some(place) = places[sample.event.index()] else { return };
+        let event = &mut events[place as usize];
+        match sieve.period(&view.selection, sample) {
+            Some(period) => {
+                event.add(sample.count, period);
+                if is_base.get(sample.labels.index()) == Some(&true) {
+                    event.base += period.abs();
                 }
-                None if sieve.is_idle(sample) => return,
-                None => event.dropped += sample.weight.abs(),
             }
-            event.unfiltered = event.unfiltered.saturating_add(sample.count);
-        })?;
+            None if sieve.is_idle(sample) => return,
+            None => event.dropped += sample.weight.abs(),
+        }
+        event.unfiltered = event.unfiltered.saturating_add(sample.count);
+    };
+    for store in Store::of(view, choice.events.iter().map(|(id, _)| *id)) {
+        store.for_each_block(view, |samples| samples.iter().for_each(&mut add))?;
     }
     Ok(events)
 }
@@ -256,6 +257,22 @@ fn describe_others(shown: &[ShownEvent], others: &[ShownEvent]) -> Finding {
         .with_remedy(format!("--event picks {}", names(others, " or ")))
 }
 
+/// An input of slices alone has no part in an output of other inputs' samples.
+fn describe_unshown_slices(view: &View, shown: &[ShownEvent]) -> io::Result<Option<Finding>> {
+    let profile = view.profile();
+    if profile.sources.len() < 2 || profile.timeline.slices.is_empty() {
+        return Ok(None);
+    }
+    let mut has_only_slices = vec![false; profile.sources.len()];
+    profile
+        .timeline
+        .slices
+        .for_each(|slice| has_only_slices[profile.timeline.tracks[slice.track].source.index()] = true)?;
+    profile.samples.for_each(|sample| has_only_slices[profile.threads[sample.thread].source.index()] = false)?;
+    let slices = ShownEvent::new(DerivedEvent::Slices.id(profile), DerivedEvent::Slices.event());
+    Ok(has_only_slices.contains(&true).then(|| describe_others(shown, &[slices])))
+}
+
 impl Shown {
     pub fn choose(view: &View) -> io::Result<Self> {
         let choice = Choice::of(view)?;
@@ -292,6 +309,11 @@ impl Shown {
         if choice.has(DerivedEvent::Wall.id(view.profile())) {
             findings.extend_from_slice(&view.subject.recorded.derived().waits(view.profile())?.findings);
         }
+        if choice.has(DerivedEvent::Slices.id(view.profile())) {
+            findings.extend_from_slice(&view.subject.recorded.derived().slices(view.profile())?.findings);
+        } else if choice.names.is_empty() && view.request.or_slices && !events.is_empty() {
+            findings.extend(describe_unshown_slices(view, &events)?);
+        }
         Ok(Self {
             places: places(view, &events),
             stores: Store::of(view, events.iter().flat_map(|event| event.ids.iter().copied())),
@@ -307,6 +329,27 @@ impl Shown {
     #[inline]
     pub fn place(&self, event: EventId) -> Option<u32> {
         self.places[event.index()]
+    }
+
+    /// About `most` of the recorded samples that pass, spread evenly. Any event may give a derived one its stacks.
+    pub fn some_passing(&self, view: &View, most: usize) -> io::Result<Vec<Sample>> {
+        let mut kept = Vec::new();
+        let mut stride = 1;
+        let mut count = 0u64;
+        Store::Recorded.for_each_block(view, |samples| {
+            for sample in samples.iter().filter(|sample| self.has_waits() || self.place(sample.event).is_some()) {
+                let Some(weight) = self.sieve.period(&view.selection, sample) else { continue };
+                if count.is_multiple_of(stride) {
+                    kept.push(Sample { weight, ..*sample });
+                }
+                count += 1;
+                if kept.len() == 2 * most {
+                    kept = kept.iter().copied().step_by(2).collect();
+                    stride *= 2;
+                }
+            }
+        })?;
+        Ok(kept)
     }
 
     pub fn has_waits(&self) -> bool {

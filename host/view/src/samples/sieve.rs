@@ -2,8 +2,8 @@
 
 use super::Choice;
 use crate::{View, derived::DerivedEvent, selection::Selection};
-use std::io;
-use tracehost_model::{EventId, Id, Sample, Span, Spool, ThreadState};
+use std::{io, ops::Range};
+use tracehost_model::{EventId, Id, Sample, Span, Spool, ThreadState, Time};
 
 /// The filters on samples, beside those on threads and times.
 pub(super) struct Sieve {
@@ -63,12 +63,31 @@ impl Sieve {
         if !has_labels || self.is_idle(sample) || self.stacks.get(sample.stack.index()) == Some(&false) {
             return None;
         }
-        if (sample.state == ThreadState::RUNNING && sample.event != self.slices) || sample.time.known().is_none() {
+        let Some(stretch) = self.stretch(sample) else {
             return selection.keeps_moment(sample.thread, sample.time).then_some(sample.weight);
-        }
-        let pieces = selection.pieces(sample.thread, Span::new(sample.time, sample.time.after(sample.weight as u64)));
-        let length: u64 = pieces.map(Span::length).sum();
+        };
+        let length: u64 = selection.pieces(sample.thread, stretch).map(Span::length).sum();
         (length > 0).then_some(length as f64)
+    }
+
+    /// The time that a sample stands for, unless it is of a moment.
+    #[inline]
+    fn stretch(&self, sample: &Sample) -> Option<Span> {
+        if sample.state == ThreadState::RUNNING && sample.event != self.wall && sample.event != self.slices {
+            return None;
+        }
+        let start = sample.time.known()?;
+        Some(Span::new(start, start.after(sample.weight as u64)))
+    }
+
+    /// When the part of a sample that passes starts.
+    #[inline]
+    pub fn start(&self, selection: &Selection, sample: &Sample) -> Time {
+        if self.passes_all {
+            return sample.time;
+        }
+        let first = self.stretch(sample).and_then(|stretch| selection.pieces(sample.thread, stretch).next());
+        first.map_or(sample.time, |piece| piece.start)
     }
 }
 
@@ -91,6 +110,16 @@ impl Store {
         };
         let used: Vec<Self> = events.map(store).collect();
         [Self::Recorded, Self::Waits, Self::Slices].into_iter().filter(|store| used.contains(store)).collect()
+    }
+
+    /// The positions of the rows that the exporter has left out.
+    pub fn left_out(self, view: &View) -> Vec<Range<usize>> {
+        if self == Self::Recorded { view.left_out(|part| &part.samples) } else { Vec::new() }
+    }
+
+    /// Shows `visit` its other rows, a few thousand at a time.
+    pub fn for_each_block(self, view: &View, visit: impl FnMut(&[Sample])) -> io::Result<()> {
+        self.samples(view)?.for_each_block_without(&self.left_out(view), visit)
     }
 
     pub fn samples(self, view: &View) -> io::Result<&Spool<Sample>> {

@@ -140,7 +140,7 @@ pub(super) fn sum(view: &View, shown: &Shown, stacks: &Stacks, keys: &Keys) -> i
     let mut sums = Sums { totals: Vec::new(), first: vec![0; stacks.tree.parents().len()], others: HashMap::default() };
     let mut places = Vec::new();
     for store in &shown.stores {
-        store.samples(view)?.for_each_block(|samples| {
+        store.for_each_block(view, |samples| {
             // In a loop of their own, the cache misses of many samples overlap.
             places.clear();
             places.extend(samples.iter().map(|sample| {

@@ -5,10 +5,13 @@ mod java;
 mod narrowing;
 mod raw;
 
-use crate::{derived::Extent, request::Refusal};
+use crate::derived::Extent;
 pub use narrowing::Narrowing;
 pub(crate) use raw::RawStacks;
-use tracehost_model::{ModuleId, StackId, StackTree, StringId};
+use tracehost_model::{
+    ModuleId, StackId, StackTree, StringId,
+    intake::{Refusal, one_of},
+};
 
 /// What tells frames apart.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -29,7 +32,7 @@ impl Detail {
     pub fn parse(word: &str) -> Result<Self, Refusal> {
         let set =
             [("name", Self::Name), ("function", Self::Function), ("line", Self::Line), ("address", Self::Address)];
-        crate::request::one_of("detail", word, &set)
+        one_of("detail", word, &set)
     }
 }
 

@@ -107,7 +107,8 @@ pub struct WaitReader {
 impl WaitReader {
     /// From the first on.
     pub fn new(view: Arc<View>) -> io::Result<Self> {
-        Ok(Self { runs: view.profile().timeline.runs.read(Order::Any)?, view, open_waits: 0 })
+        let runs = view.profile().timeline.runs.read_without(Order::Any, &view.left_out(|part| &part.runs))?;
+        Ok(Self { runs, view, open_waits: 0 })
     }
 
     /// The next ones.

@@ -1,8 +1,8 @@
 //! The rules of pairing slices and of joining flows, on made-up events.
 
 use crate::{
-    Arguments, BlobReader, Builder, FlowBinding, FlowRole, FlowStep, Lane, MAX_STACK_DEPTH, Order, Owner, Phase,
-    Profile, Slice, SliceEvent, Time, TrackId, TrackKind,
+    Arguments, BlobReader, Builder, FlowBinding, FlowRole, FlowStep, FunctionCall, FunctionEntry, FunctionExit, Lane,
+    MAX_STACK_DEPTH, ModuleKind, NamedFrame, Order, Owner, Phase, Profile, Slice, SliceEvent, Time, TrackId, TrackKind,
 };
 
 /// One track, and the events of its lanes.
@@ -46,6 +46,18 @@ impl Trace {
     fn flow(&mut self, time: i64, role: FlowRole, binding: FlowBinding) -> &mut Self {
         self.builder.add_flow_event(step(role), self.track, Time::from_nanos(time), binding);
         self
+    }
+
+    fn enter(&mut self, time: Time, depth: i64, name: &str) -> &mut Self {
+        let module = self.builder.named_module("kernel", ModuleKind::Kernel);
+        let frame = self.builder.named_frame(module, 0, NamedFrame { function: name.into(), ..NamedFrame::default() });
+        self.builder.enter_function(FunctionEntry { lane: Lane::keyed(0), time, depth, frame, name });
+        self
+    }
+
+    fn exit(&mut self, time: Time, depth: i64, duration: Option<u64>) -> Option<FunctionCall> {
+        let task = self.builder.task(None, 1, Time::ZERO);
+        self.builder.exit_function(FunctionExit { lane: Lane::keyed(0), time, depth, duration, task })
     }
 
     fn finish(&mut self) -> Profile {
@@ -153,4 +165,38 @@ fn a_flow_event_with_no_slice_or_no_start_is_counted() {
         trace.flow(5, FlowRole::Start, FlowBinding::Enclosing).flow(9, FlowRole::End, FlowBinding::Enclosing).finish();
     assert!(profile.timeline.flows.is_empty());
     assert_eq!(profile.sources[0].findings[0].count, 2);
+}
+
+#[test]
+fn a_function_gives_a_slice_and_a_stack_with_its_own_time() {
+    let at = Time::from_nanos;
+    let mut trace = Trace::new(TrackKind::Async);
+    let inner = trace.enter(at(10), 4, "outer").enter(at(20), 5, "inner").exit(at(50), 5, None).unwrap();
+    let outer = trace.exit(at(99), 4, Some(100)).unwrap();
+    assert_eq!([inner.own_time, outer.own_time], [30, 70]);
+    let profile = trace.finish();
+    assert_eq!(profile.stacks.parents()[inner.stack.0 as usize], outer.stack.0);
+    assert_eq!(slices(&profile), ["outer 10..110", "inner 20..50"]);
+}
+
+#[test]
+fn a_function_without_a_time_gives_no_slice() {
+    let mut trace = Trace::new(TrackKind::Async);
+    let call = trace.enter(Time::UNKNOWN, 0, "read").exit(Time::UNKNOWN, 0, Some(7)).unwrap();
+    assert_eq!(call.own_time, 7);
+    assert!(trace.finish().timeline.slices.is_empty());
+}
+
+#[test]
+fn a_function_whose_exit_is_lost_gives_nothing_and_ends_no_other() {
+    let at = Time::from_nanos;
+    let mut trace = Trace::new(TrackKind::Async);
+    trace.enter(at(1), 0, "outer").enter(at(2), 1, "lost").enter(at(3), 1, "next").enter(at(4), 2, "deeper");
+    assert!(trace.exit(at(5), 1, None).is_some());
+    assert_eq!(trace.exit(at(6), 1, None), None);
+    assert!(trace.exit(at(7), 0, None).is_some());
+    trace.enter(at(8), 0, "before a gap").builder.abandon_functions();
+    assert_eq!(trace.exit(at(9), 0, None), None);
+    trace.enter(at(10), 0, "unfinished");
+    assert_eq!(slices(&trace.finish()), ["outer 1..7", "next 3..5"]);
 }

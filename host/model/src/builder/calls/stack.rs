@@ -7,7 +7,7 @@ const MAX_SEARCHED: usize = 512;
 
 /// What an exit turned out to be.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Exit {
+pub(super) enum Exit {
     /// That of the open call at this depth.
     Of(usize),
     /// That of a call which was too deep to keep.
@@ -18,7 +18,7 @@ pub enum Exit {
 
 /// Open calls, outermost first.
 #[derive(Debug)]
-pub struct CallStack<T> {
+pub(super) struct CallStack<T> {
     calls: Vec<T>,
     /// How many open calls lie beyond [`MAX_STACK_DEPTH`]. Their exits must not end those that were kept.
     too_deep: u64,

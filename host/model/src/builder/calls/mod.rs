@@ -1,4 +1,4 @@
-//! Pairing enters with exits, which gives slices. The rules are those of Perfetto's `SliceTracker`.
+//! Pairing enters with exits, which gives slices, and for [`functions`] stacks too. The rules are those of Perfetto's `SliceTracker`.
 //!
 //! Events meet on a [`Lane`]. An end closes the innermost open slice of its lane, or if it has a name, the innermost
 //! of that name. Its arguments join those of the begin. An end that matches nothing changes nothing.
@@ -6,12 +6,20 @@
 //! A reader whose events are in time order calls [`Builder::begin_slice`] and [`Builder::end_slice`]. Any other calls
 //! [`Builder::queue_slice_event`], and its events are sorted and paired when the file ends.
 
+mod functions;
+mod stack;
+#[cfg(test)]
+mod tests;
+
 use super::{Builder, flows::FlowStep};
 use crate::{
-    Arguments, Blob, BlobReader, CallStack, Exit, FlowEnd, Order, Row, Slice, SliceId, Span, Spool, Time, TrackId,
-    TrackKind, Value, timeline::split_slice_text,
+    Arguments, Blob, BlobReader, FlowEnd, Order, Row, Slice, SliceId, Span, Spool, Time, TrackId, TrackKind, Value,
+    timeline::split_slice_text,
 };
-use foldhash::{HashMap, quality::FixedState};
+use foldhash::{HashMap, HashSet, quality::FixedState};
+use functions::Function;
+pub use functions::{FunctionCall, FunctionEntry, FunctionExit};
+use stack::{CallStack, Exit};
 use std::{
     hash::{BuildHasher, Hash},
     io,
@@ -102,15 +110,23 @@ impl Row for Queued {
     }
 }
 
+/// A call that has been entered and not left.
 struct Open {
     slice: Slice,
-    name_hash: u64,
+    callee: Callee,
+}
+
+/// What an exit knows its call by.
+enum Callee {
+    /// The hash of a slice's name.
+    Named(u64),
+    Function(Function),
 }
 
 impl Open {
     /// One that has no name takes an end of any.
-    fn answers_to(&self, name_hash: u64) -> bool {
-        self.name_hash == name_hash || self.name_hash == hash(b"".as_slice())
+    fn answers_to(&self, wanted: u64) -> bool {
+        matches!(self.callee, Callee::Named(name) if name == wanted || name == hash(b"".as_slice()))
     }
 }
 
@@ -138,6 +154,10 @@ pub(super) struct Tracker {
     queue: Spool<Queued>,
     stray_ends: u64,
     too_deep: u64,
+    /// The lanes that may have open functions.
+    function_lanes: HashSet<Lane>,
+    /// Calls of functions whose exit is not in the recording.
+    lost_exits: u64,
     text: Vec<u8>,
     texts: BlobReader,
 }
@@ -151,12 +171,37 @@ impl Tracker {
         }
         self.lanes.entry(lane).or_default()
     }
+
+    /// False if the call is too deep to keep.
+    #[inline]
+    fn enter(&mut self, lane: Lane, call: Open) -> bool {
+        let is_kept = self.lane(lane).open.enter(call);
+        self.too_deep += u64::from(!is_kept);
+        is_kept
+    }
+
+    /// Finds the call that an exit belongs to: its lane, and its depth there.
+    #[inline]
+    fn exit(&mut self, lane: Lane, matches: impl FnMut(&Open) -> bool) -> Option<(&mut LaneState, usize)> {
+        let Some(state) = self.lanes.get_mut(&lane) else {
+            self.stray_ends += 1;
+            return None;
+        };
+        match state.open.exit(matches) {
+            Exit::Of(depth) => Some((state, depth)),
+            Exit::TooDeep => None,
+            Exit::Stray => {
+                self.stray_ends += 1;
+                None
+            }
+        }
+    }
 }
 
 impl Builder {
-    /// An id for a slice that begins now, and that [`add_slice_as`](Self::add_slice_as) adds once it has ended.
+    /// Ids follow the order of begins, so a slice encloses those of the same span that have a higher one.
     #[inline]
-    pub fn reserve_slice(&mut self) -> SliceId {
+    fn next_slice_id(&mut self) -> SliceId {
         let id = SliceId(self.slice_count);
         self.slice_count = self.slice_count.wrapping_add(1);
         id
@@ -197,19 +242,13 @@ impl Builder {
         let end = span.end.max(start);
         self.cover(start);
         self.cover(end);
-        Slice { start, end, text: self.slice_text(name, arguments), id: self.reserve_slice(), track }
+        Slice { start, end, text: self.slice_text(name, arguments), id: self.next_slice_id(), track }
     }
 
     /// A whole slice. An instant is one that ends as it starts.
     pub fn add_slice(&mut self, track: TrackId, span: Span, name: &[u8], arguments: &Arguments) {
         let slice = self.new_slice(track, span, name, arguments);
         self.profile.timeline.slices.push(slice);
-    }
-
-    /// The same for one that was reserved as it began, and so encloses those of the same span that began later.
-    pub fn add_slice_as(&mut self, id: SliceId, track: TrackId, span: Span, name: &[u8]) {
-        let slice = self.new_slice(track, span, name, &Arguments::NONE);
-        self.profile.timeline.slices.push(Slice { id, ..slice });
     }
 
     /// A slice begins, inside those that are open on its lane. Calls come in time order.
@@ -282,28 +321,14 @@ impl Builder {
         if self.profile.timeline.tracks[slice.track].kind == TrackKind::Nested {
             slice.track = self.claim_track(lane, slice.track);
         }
-        if !self.calls.lane(lane).open.enter(Open { slice, name_hash }) {
-            self.calls.too_deep += 1;
-            return None;
-        }
-        Some(slice.flow_end())
+        let is_kept = self.calls.enter(lane, Open { slice, callee: Callee::Named(name_hash) });
+        is_kept.then(|| slice.flow_end())
     }
 
     /// None if no slice ends.
     #[inline]
     fn close_slice(&mut self, lane: Lane, time: Time, name_hash: Option<u64>, arguments: &[u8]) -> Option<FlowEnd> {
-        let Some(state) = self.calls.lanes.get_mut(&lane) else {
-            self.calls.stray_ends += 1;
-            return None;
-        };
-        let depth = match state.open.exit(|open| name_hash.is_none_or(|wanted| open.answers_to(wanted))) {
-            Exit::Of(depth) => depth,
-            Exit::TooDeep => return None,
-            Exit::Stray => {
-                self.calls.stray_ends += 1;
-                return None;
-            }
-        };
+        let (state, depth) = self.calls.exit(lane, |open| name_hash.is_none_or(|wanted| open.answers_to(wanted)))?;
         let timeline = &mut self.profile.timeline;
         let mut slice = state.open.remove(depth).slice;
         // Where slices nest, those inside it have lost their ends, and cannot outlast it.
@@ -362,13 +387,15 @@ impl Builder {
     /// Called as a file ends. Slices that outlast it end with it, and get the argument [`UNFINISHED`].
     pub(super) fn end_calls(&mut self) -> io::Result<()> {
         let paired = self.pair_queued_events();
-        let Tracker { lanes, stray_ends, too_deep, .. } = std::mem::take(&mut self.calls);
+        self.abandon_functions();
+        let Tracker { lanes, stray_ends, too_deep, lost_exits, .. } = std::mem::take(&mut self.calls);
         let mut open: Vec<Open> = lanes.into_values().flat_map(|state| state.open.into_calls()).collect();
         open.sort_by_key(|open| open.slice.id);
         let source = self.source();
         source.count_dropped("ends of slices that began before the trace", stray_ends);
         source.count_dropped("ends of slices that outlast the trace, which end with it", open.len() as u64);
         source.count_dropped("slices that are nested too deeply", too_deep);
+        source.count_dropped("function calls whose exit is not in the trace", lost_exits);
         let mut mark = Arguments::default();
         mark.push(UNFINISHED, Value::Bool(true));
         for Open { slice, .. } in open {
