@@ -80,3 +80,10 @@ fn a_thread_that_slept_throughout_is_set_aside_unless_wall_is_asked_for() {
     assert!(!shown.contains("nanosleep"), "{shown}");
     sandbox.run("run folded --event wall -i c").ok().prints("nanosleep");
 }
+
+#[test]
+fn a_sleep_that_the_command_waited_for_is_not_set_aside() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(BUILD_WORK);
+    sandbox.run("run perf --off-cpu + folded -- sh -c './work 20 0 & sleep 2; wait'").ok().prints("nanosleep");
+}

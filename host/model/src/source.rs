@@ -14,7 +14,8 @@ pub const COMMAND_RUNS: &str = "command-runs";
 pub struct Source {
     /// The name that the user knows it by.
     pub name: String,
-    /// Facts about it, for exporters. A key may repeat. The host decides by none but [`COMMAND_RUNS`].
+    /// Facts about it, for exporters. A key may repeat. The host decides only by [`COMMAND_RUNS`], and by a
+    /// collector's note [`OFF_CPU`](crate::OFF_CPU).
     pub properties: Vec<(String, String)>,
     /// What it lacks. [`Source::add`] adds to them.
     pub findings: Vec<Finding>,
@@ -74,6 +75,11 @@ impl Source {
     /// The first fact with this key.
     pub fn get(&self, key: &str) -> Option<&str> {
         self.properties.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
+    }
+
+    /// Whether any collector made a note with this key. Such a fact is `PLUGIN.KEY`.
+    pub fn has_collector_note(&self, key: &str) -> bool {
+        self.properties.iter().filter_map(|(name, _)| name.split_once('.')).any(|(_, own)| own == key)
     }
 
     /// Keeps a file's mappings, and shares them with its reader.

@@ -70,7 +70,7 @@ pub enum Wall {
     Nowhere,
     /// In the place of the recorded events.
     Instead,
-    /// Before them.
+    /// Before them. That hides nothing, so it is enough that a collector was asked to record waits.
     Beside,
 }
 

@@ -118,6 +118,41 @@ fn wall_time_adds_up_to_the_life_of_a_thread() {
 }
 
 #[test]
+fn a_long_sleeper_is_idle_unless_the_others_waited_for_it() {
+    for (main_runs, is_idle) in [([(0, 100), (995, 1000)], false), ([(0, 100), (900, 1000)], true)] {
+        let mut made = Made::new();
+        made.add("sched:sched_switch", 100, "join", 1.0);
+        for (start, end) in main_runs {
+            made.run(start, end, EndState::SLEEPING);
+        }
+        let sleeper = made.thread(8);
+        for (start, end) in [(0, 10), (990, 995)] {
+            made.0.add_run(sleeper, 1, span(start, end), 120, EndState::SLEEPING);
+        }
+        let view = made.view(Options::default(), main_event());
+        assert_eq!(kinds(&view).contains(&FindingKind::IdleThreads), is_idle, "{main_runs:?}");
+    }
+}
+
+#[test]
+fn waits_without_stacks_stand_beside_the_samples_if_the_user_asked_for_them() {
+    for (note, wall, expected) in [
+        ("vendor.off-cpu", Wall::Beside, &["wall", "cycles"][..]),
+        ("vendor.off-cpu", Wall::Instead, &["cycles"]),
+        ("vendor.command", Wall::Beside, &["cycles"]),
+    ] {
+        let mut made = Made::new();
+        made.0.source().set(note, "true");
+        made.run(100, 115, EndState::SLEEPING);
+        made.add("cycles", 110, "compute", 1.0);
+        made.run(175, 190, EndState::SLEEPING);
+        let view = made.view(Options::default(), Request { wall, ..Request::default() });
+        let names: Vec<&str> = view.events().unwrap().iter().map(|shown| &*shown.event.name).collect();
+        assert_eq!(names, expected, "{note}, {wall:?}");
+    }
+}
+
+#[test]
 fn a_time_range_takes_just_its_part_of_wall_time_on_a_cpu() {
     for (from, to, expected) in [
         (102, 104, &["compute 2"][..]),

@@ -236,6 +236,9 @@ impl Collector for Perf {
         }
         self.report_fallbacks();
         capture::annotate("command", &self.plan.argv().join(" "));
+        if self.plan.waits != Waits::None {
+            capture::annotate("off-cpu", "true");
+        }
         Ok(capture::declare(ARTIFACT, "perf", self.plan.clock())?)
     }
 

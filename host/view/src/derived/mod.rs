@@ -14,7 +14,7 @@ use tracehost_model::{
     Addressing, Event, EventId, EventKind, EventRole, Id, Module, ModuleId, ModuleKind, OFF_CPU, Precision, Profile,
     SourceId, StackId, ThreadState, Unit, WALL,
 };
-pub(crate) use wall::{Waits, has_sampled_waits, has_scheduling};
+pub(crate) use wall::{Waits, has_sampled_waits, has_scheduling, were_waits_asked_for};
 
 /// The event whose stacks are nested slices, and whose weights are their own times.
 const SLICES: &str = "slices";

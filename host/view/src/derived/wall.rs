@@ -17,6 +17,8 @@ use tracehost_model::{
 
 /// A thread is idle throughout if one sleep takes this share of its recording.
 const IDLE_PERCENT: u64 = 95;
+/// It is not, if it was the first to wake after no thread ran for this share. Then the others waited for it.
+const STALL_PERCENT: u64 = 5;
 
 /// After this many runs without a sample, a thread's time goes to the sample before.
 const MAX_UNCHARGED_RUNS: usize = 1 << 16;
@@ -66,6 +68,11 @@ pub(super) fn may_have_wait_stacks(profile: &Profile) -> bool {
     signs(profile).any(|sign| sign == Sign::Waited || (sign == Sign::Leaving && has_scheduling(profile)))
 }
 
+/// Whether a collector says that the user had it record waits, which it may have got no stacks for.
+pub(crate) fn were_waits_asked_for(profile: &Profile) -> bool {
+    profile.sources.iter().any(|source| source.has_collector_note(OFF_CPU))
+}
+
 /// The samples of `off-cpu` and of `wall`.
 #[derive(Default)]
 pub(crate) struct Waits {
@@ -94,9 +101,16 @@ struct Life {
     last_running: Option<StackId>,
     last_leaving: Option<StackId>,
     longest_sleep: u64,
+    /// The longest stretch in which no thread ran, and after which this one was the first to.
+    longest_stall: u64,
 }
 
 impl Life {
+    /// `length` is that of its recording.
+    fn is_idle(&self, length: u64) -> bool {
+        self.longest_sleep > length / 100 * IDLE_PERCENT && self.longest_stall <= length / 100 * STALL_PERCENT
+    }
+
     /// Takes the earliest uncharged stretch, as far as it lies before `time`.
     fn charge_until(&mut self, time: Time) -> Option<Stretch> {
         let first = self.uncharged.front_mut()?;
@@ -118,6 +132,8 @@ struct Tally<'a> {
     /// The family of the events whose periods are taken for time on a CPU. Any other measures the same time again.
     clock: Option<&'a str>,
     has_runs: bool,
+    /// The latest end of the runs that have started.
+    busy_until: Option<Time>,
     running_samples: u64,
     /// Those of them of which no switch shows how long they ran.
     untimed_samples: u64,
@@ -163,7 +179,20 @@ impl Deriver<'_> {
         }
     }
 
+    /// Notes for how long no thread had run when the wait before `run` ended.
+    fn add_stall(&mut self, run: &Run) {
+        let source = self.profile.threads[run.thread].source.index();
+        let busy_until = self.tallies[source].busy_until;
+        let Some(life) = self.life(run.thread) else { return };
+        if let Some(busy_until) = busy_until {
+            let woken = run.woken.known().unwrap_or(run.start);
+            life.longest_stall = life.longest_stall.max(woken.since(busy_until));
+        }
+        self.tallies[source].busy_until = busy_until.max(Some(run.end));
+    }
+
     fn add_run(&mut self, run: Run) {
+        self.add_stall(&run);
         self.add_wait(&run, &[DerivedEvent::Wall, DerivedEvent::OffCpu]);
         let max_uncharged = self.max_uncharged;
         let Some(life) = self.life(run.thread) else { return };
@@ -244,7 +273,7 @@ impl Deriver<'_> {
         let lives = &self.lives;
         let is_idle = |thread: &&Thread| {
             let length = profile.sources[thread.source.index()].time_range.map_or(0, Span::length);
-            lives.get(&thread.task).is_some_and(|life| life.longest_sleep > length / 100 * IDLE_PERCENT)
+            lives.get(&thread.task).is_some_and(|life| life.is_idle(length))
         };
         let idle: HashSet<TaskId> = profile.threads.rows().iter().filter(is_idle).map(|thread| thread.task).collect();
         if idle.len() < lives.len() {

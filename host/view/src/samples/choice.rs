@@ -39,12 +39,21 @@ impl Choice {
         events
     }
 
+    fn has_wall_by_default(view: &View) -> io::Result<bool> {
+        let profile = view.profile();
+        match view.request.wall {
+            Wall::Nowhere => Ok(false),
+            // Waits have no number of samples that would mean anything.
+            _ if view.request.weight == Weight::Samples => Ok(false),
+            Wall::Beside if derived::were_waits_asked_for(profile) && derived::has_sampled_waits(profile) => Ok(true),
+            Wall::Beside | Wall::Instead => view.subject.recorded.derived().has_wait_stacks(profile),
+        }
+    }
+
     fn defaults(view: &View) -> io::Result<Vec<(EventId, Event)>> {
         let profile = view.profile();
         let request = &view.request;
-        // Waits have no number of samples that would mean anything.
-        let wants_wall = request.wall != Wall::Nowhere && request.weight != Weight::Samples;
-        let has_wall = wants_wall && view.subject.recorded.derived().has_wait_stacks(profile)?;
+        let has_wall = Self::has_wall_by_default(view)?;
         let mut events = Self::existing(view);
         events.retain(|(id, event)| match event.role {
             EventRole::Derived if *id == DerivedEvent::Wall.id(profile) => has_wall,
