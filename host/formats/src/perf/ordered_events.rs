@@ -19,7 +19,8 @@ use tracehost_model::{
     Time,
 };
 
-/// A recording has whole CPUs if this many of 100 switches start from the thread that the one before went to.
+/// A recording that does not say has whole CPUs if this many of 100 switches start from the thread that the one before
+/// went to.
 const CONTINUOUS_PERCENT: u64 = 99;
 const EVENTS_PER_STEP: usize = 4096;
 
@@ -63,6 +64,13 @@ struct EventUse {
     next_tid: Option<usize>,
 }
 
+/// What the event that made a switch record was attached to.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Attachment {
+    Thread,
+    Cpu,
+}
+
 #[derive(Default)]
 pub(super) struct OrderedEvents {
     list: Spool<OrderedEvent>,
@@ -70,6 +78,7 @@ pub(super) struct OrderedEvents {
     /// By event.
     uses: Vec<EventUse>,
     has_switch_records: bool,
+    has_cpu_switch_records: bool,
     /// Old simpleperf has no switch records, and takes a wait to last until the thread's next sample.
     samples_end_waits: bool,
     /// Whom each CPU was last switched to.
@@ -80,7 +89,7 @@ pub(super) struct OrderedEvents {
 }
 
 impl OrderedEvents {
-    pub fn add_switch(&mut self, trailer: Trailer, flags: u16) {
+    pub fn add_switch(&mut self, trailer: Trailer, flags: u16, attachment: Attachment) {
         let kind = if flags & misc::SWITCH_OUT == 0 {
             kind::SWITCHED_IN
         } else if flags & misc::SWITCH_PREEMPTED == 0 {
@@ -92,6 +101,7 @@ impl OrderedEvents {
         let record = Blob::default();
         if time != 0 {
             self.has_switch_records = true;
+            self.has_cpu_switch_records |= attachment == Attachment::Cpu;
             self.list.push(OrderedEvent { time, record, pid, tid, cpu: cpu.unwrap_or(NO_CPU), kind });
         }
     }
@@ -167,7 +177,9 @@ impl OrderedEvents {
 
     fn whose_switches(&self) -> Switches {
         let is_continuous = self.switches > 0 && self.continuous_switches * 100 >= self.switches * CONTINUOUS_PERCENT;
-        if (self.saw_idle_switch || is_continuous) && !self.running.contains_key(&NO_CPU) {
+        let follows_only_threads = self.has_switch_records && !self.has_cpu_switch_records;
+        let sees_cpus = self.saw_idle_switch || (is_continuous && !follows_only_threads);
+        if sees_cpus && !self.running.contains_key(&NO_CPU) {
             Switches::OfCpus
         } else if self.has_switch_records || self.samples_end_waits {
             Switches::OfSomeThreads
@@ -265,5 +277,19 @@ impl Events for Reader {
 
     fn finish(&mut self, _: &mut Builder) -> Result<()> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_switches_of_a_few_threads_are_not_taken_for_whole_cpus_when_they_happen_to_join_up() {
+        for (attachment, has_whole_cpus) in [(Attachment::Thread, false), (Attachment::Cpu, true)] {
+            let mut events = OrderedEvents { switches: 1, continuous_switches: 1, ..OrderedEvents::default() };
+            events.add_switch(Trailer { pid: 7, tid: 7, time: 100, cpu: Some(0) }, 0, attachment);
+            assert_eq!(events.whose_switches() == Switches::OfCpus, has_whole_cpus);
+        }
     }
 }

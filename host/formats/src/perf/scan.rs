@@ -9,7 +9,7 @@ use super::{
     features::{self, Features},
     header,
     inflate::Inflater,
-    ordered_events::OrderedEvents,
+    ordered_events::{Attachment, OrderedEvents},
     records::{Frame, MAX_RECORD, Window, kind, misc},
     sample::RawSample,
     simpleperf,
@@ -279,7 +279,8 @@ impl Scan {
     fn switch(&mut self, frame: Frame, mut body: Bytes) -> Parsed {
         let trailer = self.attrs.trailer(body);
         if !self.aux.is_present() {
-            self.ordered_events.add_switch(trailer, frame.misc);
+            let attachment = if frame.kind == kind::SWITCH_CPU_WIDE { Attachment::Cpu } else { Attachment::Thread };
+            self.ordered_events.add_switch(trailer, frame.misc, attachment);
             return Some(());
         }
         let other = if frame.kind == kind::SWITCH_CPU_WIDE { (body.i32()?, body.i32()?) } else { (-1, -1) };
