@@ -42,7 +42,8 @@ jit)
 simpleperf) small "$data/simpleperf" ;;
 trace-dat)
   small "$data"/ftrace/*.dat tests/frozen/capture/trace.dat
-  trace-cmd convert --file-version 7 --compression none -i tests/frozen/capture/trace.dat -o "$seeds/7"
+  # With root's rights, trace-cmd would mount this machine's tracefs.
+  unshare --user trace-cmd convert --file-version 7 --compression none -i tests/frozen/capture/trace.dat -o "$seeds/7"
   ;;
 trace-text) heads "$data"/ftrace/*.txt ;;
 perfetto)

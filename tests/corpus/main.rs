@@ -246,7 +246,8 @@ fn a_trace_dat_is_on_the_clock_that_it_names_in_both_versions() {
     let at = bytes.windows(local.len()).position(|window| window == local).unwrap();
     bytes[at..][..local.len()].copy_from_slice(b"local global counter uptime perf [mono]");
     let sandbox = Sandbox::new();
-    sandbox.write("6", bytes).sh("trace-cmd convert --file-version 7 -i 6 -o 7");
+    // With root's rights, trace-cmd would mount this machine's tracefs.
+    sandbox.write("6", bytes).sh("unshare --user trace-cmd convert --file-version 7 -i 6 -o 7");
     for version in ["6", "7"] {
         let line = format!("run report {} -i {version}", input("perfetto/api32_startup_warm.perfetto-trace"));
         assert!(!sandbox.run(&line).ok().err.contains("no snapshot"), "Perfetto's snapshots have that clock");
