@@ -1,4 +1,7 @@
-use crate::{guest::*, support::perf_data::*};
+use crate::{
+    guest::*,
+    support::{perf_data::*, weight},
+};
 
 #[test]
 fn binaries_are_pulled_once_checked_and_reached_even_inside_an_apk_or_behind_root() {
@@ -54,4 +57,24 @@ fn kernel_symbols_need_root_and_hidden_ones_are_noticed() {
         guest.read("binary_cache/kallsyms").lines().any(|line| line.starts_with("ffff") && line.ends_with(" do_idle"))
     );
     guest.assert_restored(&before, "gathering");
+}
+
+/// Runs a program in a root that goes away with it.
+const ENTER_CONTAINER: &str =
+    r#"mkdir -p /opt/r; cd /opt; mount -t tmpfs r r; mkdir r/tmp; cp $1 r/program; shift; exec chroot r /program "$@""#;
+
+#[test]
+fn a_container_that_has_ended_keeps_its_binaries_and_its_perf_map() {
+    let guest = Guest::new();
+    guest.write("enter", ENTER_CONTAINER).sh(&format!(
+        "cc -O1 -static -o generates $ROOT/tests/programs/generates.c; cc -O2 -static -o static-work $ROOT/tests/programs/work.c
+         adb -s {ROOT} push enter generates static-work /opt/"
+    ));
+    for (program, part) in [("static-work 500 0", "main;middle;steady"), ("generates", ";generated_loop ")] {
+        let command = format!("unshare --mount --pid --fork sh /opt/enter {program}");
+        guest.run(&format!("run perf -F 200 -o c --force -s {ROOT} -- {command}")).ok();
+        let folded = guest.run("run folded --weight samples --comm program -i c").ok().out;
+        let found = weight(&folded, part);
+        assert!(found > 20 && found * 100 > weight(&folded, "") * 70, "{part}: {folded}");
+    }
 }

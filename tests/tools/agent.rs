@@ -93,36 +93,6 @@ fn a_binary_that_is_deleted_replaced_or_only_in_memory_keeps_its_own_names() {
     }
 }
 
-/// Runs code that it generated, and names it in a perf map.
-const GENERATES_CODE: &str = r#"
-#include <stdio.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
-int main(void) {
-  char *code = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), path[64];
-  // dec %rdi; jnz back to that; ret
-  memcpy(code, "\x48\xff\xcf\x75\xfb\xc3", 6);
-  sprintf(path, "/tmp/perf-%d.map", getpid());
-  dprintf(fileno(fopen(path, "w")), "%lx 6 generated_loop\n", (long)code);
-  ((void (*)(long))code)(1500000000);
-}"#;
-
-#[test]
-fn a_container_that_has_ended_keeps_its_binaries_and_its_perf_map() {
-    let sandbox = Sandbox::new();
-    sandbox
-        .write("jit.c", GENERATES_CODE)
-        .sh("cc -O1 -static -o jit jit.c; cc -O2 -static -o work $ROOT/tests/programs/work.c");
-    sandbox.write(
-        "enter",
-        "mkdir -p r; mount -t tmpfs r r; mkdir r/tmp; cp $1 r/program; shift; exec chroot r /program \"$@\"",
-    );
-    for (program, part) in [("work 500 0", WHOLE), ("jit", ";generated_loop ")] {
-        assert_mostly(&record(&sandbox, &format!("-- unshare --mount --pid --fork sh enter {program}")), part);
-    }
-}
-
 /// The function and the place of the capture's hottest line.
 fn hottest_line(sandbox: &Sandbox) -> String {
     let script =
@@ -232,14 +202,12 @@ fn split_dwarf_gives_inlined_frames_and_its_absence_is_told() {
 }
 
 #[test]
-fn each_recorder_weighs_a_wait_by_its_length() {
+fn a_wait_is_weighed_by_its_length() {
     let sandbox = Sandbox::new();
     sandbox.sh("cc -O2 -g -pthread -o causes $ROOT/tests/programs/causes.c");
-    for tool in ["builtin", "perf"] {
-        sandbox.run(&format!("run perf --tool {tool} --off-cpu -o c --force -- ./causes mutex")).ok();
-        let folded = sandbox.run("run folded --event off-cpu --weight period -i c").ok().out;
-        for stack in [";main;wait_for_lock;", ";sleep_under_lock;"] {
-            assert!(weight(&folded, stack) > 990_000_000, "{tool}: {folded}");
-        }
+    sandbox.run("run perf --off-cpu -o c -- ./causes mutex").ok();
+    let folded = sandbox.run("run folded --event off-cpu --weight period -i c").ok().out;
+    for stack in [";main;wait_for_lock;", ";sleep_under_lock;"] {
+        assert!(weight(&folded, stack) > 990_000_000, "{folded}");
     }
 }

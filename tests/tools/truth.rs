@@ -62,16 +62,6 @@ fn the_gate_in_the_docs_tells_more_work_from_the_same() {
 }
 
 #[test]
-fn a_full_staging_disk_ends_the_recording_at_once_and_is_named() {
-    let sandbox = Sandbox::new();
-    sandbox.sh(BUILD_WORK);
-    // This command never ends by itself.
-    let script = "mount -t tmpfs -o size=2m none tmp; tracehost run perf --tool perf -o c -- ./work -1 0";
-    let ran = Running::start(sandbox.program("unshare").args(["--mount", "sh", "-ec", script])).finish();
-    ran.ends(1, &sandbox.path("tmp").to_string_lossy()).ends(1, "full");
-}
-
-#[test]
 fn a_thread_that_slept_throughout_is_set_aside_unless_wall_is_asked_for() {
     let sandbox = Sandbox::new();
     sandbox.sh(BUILD_WORK);

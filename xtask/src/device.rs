@@ -143,10 +143,11 @@ pub fn with_guest(command: &[String]) -> Result<()> {
 pub fn with_machine(machine: Machine, command: &[String]) -> Result<()> {
     let image = image(machine)?;
     if !is_inside() {
-        // With a pid namespace too, all that was started in it ends with it.
-        let flags = ["--net", "--pid", "--fork", "--kill-child", "--mount-proc"];
+        // adb's server detaches itself, and a test starts it anew, so it is ended through its port.
+        let end_server =
+            format!("trap 'adb -P {ADB_PORT} kill-server 2>/dev/null' EXIT; trap 'exit 1' INT TERM; \"$@\"");
         return run(Command::new("unshare")
-            .args(flags)
+            .args(["--net", "sh", "-c", &end_server, "sh"])
             .arg(env::current_exe()?)
             .arg("device")
             .args((machine == Machine::Board).then_some("--board"))
