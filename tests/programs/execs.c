@@ -4,6 +4,8 @@
 //   execs overwritten N  N times, with a frame written over, as a parent does once vfork lets it go on
 //   execs misled N       the same, but it now holds the return address of another call
 //   execs deep N         N times, under a frame that is larger than a sample's copy of the stack
+// A number after N is how many variables to pass. The kernel copies them while the old stack is still there, which
+// with few of them may be over before a process's first sample.
 #define _GNU_SOURCE
 #include <sched.h>
 #include <signal.h>
@@ -60,9 +62,15 @@ __attribute__((noipa)) static int run_deep(char *program, int count) {
   return run_often(program, count, "plain") + large[0];
 }
 
+static void set_variables(int count) {
+  environ = calloc(count + 1, sizeof *environ);
+  for (int index = 0; index < count; index++) environ[index] = "NAME=value";
+}
+
 int main(int argc, char **argv) {
   if (argc == 2) run_slowly(argv[0]);
-  if (argc == 3 && strcmp(argv[1], "deep") == 0) return run_deep(argv[0], atoi(argv[2]));
-  if (argc == 3) return run_often(argv[0], atoi(argv[2]), argv[1]);
+  if (argc == 4) set_variables(atoi(argv[3]));
+  if (argc >= 3 && strcmp(argv[1], "deep") == 0) return run_deep(argv[0], atoi(argv[2]));
+  if (argc >= 3) return run_often(argv[0], atoi(argv[2]), argv[1]);
   return 0;
 }

@@ -154,7 +154,7 @@ fn a_sample_inside_execve_has_its_callers_unless_they_are_false() {
     let sandbox = Sandbox::new();
     sandbox.sh("cc -O2 -static -o execs $ROOT/tests/programs/execs.c");
     for (mode, has_callers) in [("plain", true), ("misled", false)] {
-        let folded = record(&sandbox, &format!("-F 10000 -- ./execs {mode} 120"));
+        let folded = record(&sandbox, &format!("-F 4000 -- ./execs {mode} 30 20000"));
         let inside: Vec<&str> = folded.lines().filter(|line| line.contains("sys_execve")).collect();
         assert!(!inside.is_empty(), "{mode}: {folded}");
         assert_eq!(inside.iter().any(|line| line.contains(";replace;")), has_callers, "{mode}: {inside:#?}");
@@ -165,7 +165,7 @@ fn a_sample_inside_execve_has_its_callers_unless_they_are_false() {
 fn a_deep_stack_that_execve_has_not_yet_taken_keeps_its_callers_and_its_mark() {
     let sandbox = Sandbox::new();
     sandbox.sh("cc -O2 -static -o execs $ROOT/tests/programs/execs.c");
-    let folded = record(&sandbox, "--tool perf -F 4000 -- ./execs deep 500");
+    let folded = record(&sandbox, "--tool perf -F 4000 -- ./execs deep 30 20000");
     let is_cut_inside = |line: &str| line.contains("[truncated];run_deep;") && line.contains("sys_execve");
     assert!(folded.lines().any(is_cut_inside), "{folded}");
 }
