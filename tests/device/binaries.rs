@@ -1,6 +1,6 @@
 use crate::{
     guest::*,
-    support::{perf_data::*, weight},
+    support::{assert_mostly, perf_data::*},
 };
 
 #[test]
@@ -72,9 +72,7 @@ fn a_container_that_has_ended_keeps_its_binaries_and_its_perf_map() {
     ));
     for (program, part) in [("static-work 500 0", "main;middle;steady"), ("generates", ";generated_loop ")] {
         let command = format!("unshare --mount --pid --fork sh /opt/enter {program}");
-        guest.run(&format!("run perf -F 200 -o c --force -s {ROOT} -- {command}")).ok();
-        let folded = guest.run("run folded --weight samples --comm program -i c").ok().out;
-        let found = weight(&folded, part);
-        assert!(found > 20 && found * 100 > weight(&folded, "") * 70, "{part}: {folded}");
+        guest.run(&format!("run perf -F 500 -o c --force -s {ROOT} -- {command}")).ok();
+        assert_mostly(&guest.run("run folded --weight samples --comm program -i c").ok().out, part);
     }
 }

@@ -59,6 +59,17 @@ impl Guest {
         Running::start(self.program("ssh").args(["guest", script])).finish().ok().out
     }
 
+    /// Runs tracehost while tracefs is not mounted, and checks that it leaves the mounts as they were.
+    #[track_caller]
+    pub fn run_without_tracefs(&self, line: &str) -> Ran {
+        let before = self.shell("umount -l /sys/kernel/tracing; cat /proc/mounts");
+        let ran = self.run(line);
+        let after = self.shell("cat /proc/mounts; mount -t tracefs tracefs /sys/kernel/tracing");
+        assert!(!before.contains("tracefs"), "{before}");
+        assert_eq!(after, before, "{line}");
+        ran
+    }
+
     /// Builds one of tests/programs, and puts it in /opt.
     pub fn install(&self, name: &str) -> &Self {
         self.sh(&format!("cc -O2 -g -o {name} $ROOT/tests/programs/{name}.c; adb -s {ROOT} push {name} /opt/"));

@@ -94,6 +94,19 @@ fn a_full_staging_disk_ends_the_recording_and_is_named() {
     ran.ends(1, "the target's /data/local/tmp is full");
 }
 
+/// tracehost itself runs in the guest, since a disk may be mounted only there.
+#[test]
+fn a_full_staging_disk_of_the_hosts_own_ends_the_recording_and_is_named() {
+    let guest = Guest::new();
+    guest.install("work").sh(&format!("adb -s {ROOT} push $(command -v tracehost) /opt/"));
+    // The recorded command never ends by itself.
+    let script = "mkdir -p /opt/own/tmp; cd /opt/own; mount -t tmpfs -o size=2m small tmp
+        TRACEHOST_HOME=/opt/own TMPDIR=/opt/own/tmp /opt/tracehost run perf --tool perf -o c -- /opt/work -1 0";
+    let ran = Running::start(guest.program("ssh").args(["guest", script])).finish();
+    guest.shell("umount -l /opt/own/tmp; rm -r /opt/own /opt/tracehost");
+    ran.ends(1, "/opt/own/tmp is full");
+}
+
 #[test]
 fn several_devices_record_side_by_side_and_one_failure_does_not_stop_the_rest() {
     let guest = Guest::new();
@@ -113,14 +126,7 @@ fn a_pattern_of_tracepoints_records_them_all() {
 
 #[test]
 fn listing_the_events_leaves_tracefs_unmounted() {
-    let guest = Guest::new();
-    guest.shell("umount -l /sys/kernel/tracing");
-    let mounts = guest.shell("cat /proc/mounts");
-    let ran = guest.run("run perf list --target ssh:guest");
-    let mounts_after = guest.shell("cat /proc/mounts; mount -t tracefs tracefs /sys/kernel/tracing");
-    ran.ok().prints("sched:sched_switch");
-    assert!(!mounts.contains("tracefs"), "{mounts}");
-    assert_eq!(mounts_after, mounts);
+    Guest::new().run_without_tracefs("run perf list --target ssh:guest").ok().prints("sched:sched_switch");
 }
 
 /// tracehost itself runs in the guest, since a setting of the kernel may be changed only there.

@@ -102,15 +102,11 @@ fn where_tracefs_is_not_mounted_each_recorder_weighs_a_wait_by_its_length() {
     let guest = Guest::new();
     guest.install("causes");
     for tool in ["builtin", "perf"] {
-        guest.shell("umount -l /sys/kernel/tracing");
-        let ran =
-            guest.run(&format!("run perf --tool {tool} -F 200 --off-cpu -o c --force -s {ROOT} -- /opt/causes mutex"));
-        let mounts = guest.shell("cat /proc/mounts; mount -t tracefs tracefs /sys/kernel/tracing");
-        ran.ok();
-        assert!(!mounts.contains("tracefs"), "{tool}: {mounts}");
+        let line = format!("run perf --tool {tool} -F 200 --off-cpu -o c --force -s {ROOT} -- /opt/causes mutex");
+        guest.run_without_tracefs(&line).ok();
         let folded = guest.run("run folded --event off-cpu --weight period -i c").ok().out;
         for stack in [";main;wait_for_lock;", ";sleep_under_lock;"] {
-            assert!(weight(&folded, stack) > PLANTED_WAIT_NS, "{tool}: {folded}");
+            assert!(weight(&folded, stack) > 990_000_000, "{tool}: {folded}");
         }
     }
 }

@@ -9,5 +9,5 @@ int main(void) {
   memcpy(code, "\x48\xff\xcf\x75\xfb\xc3", 6);
   sprintf(path, "/tmp/perf-%d.map", getpid());
   dprintf(fileno(fopen(path, "w")), "%lx 6 generated_loop\n", (long)code);
-  ((void (*)(long))code)(300000000);
+  ((void (*)(long))code)(1500000000);
 }

@@ -317,6 +317,13 @@ pub fn weight(folded: &str, part: &str) -> u64 {
         .sum()
 }
 
+#[track_caller]
+pub fn assert_mostly(folded: &str, part: &str) {
+    let found = weight(folded, part);
+    let all = weight(folded, "");
+    assert!(found > 100 && found * 100 > all * 70, "{part} has {found} of {all}: {folded:.4000}");
+}
+
 pub fn number(value: &Value) -> u64 {
     value.as_u64().unwrap_or_else(|| panic!("{value} is not a count"))
 }

@@ -11,13 +11,6 @@ pub fn record(sandbox: &Sandbox, words: &str) -> String {
     sandbox.run("run folded --weight samples -i c").ok().out
 }
 
-#[track_caller]
-pub fn assert_mostly(folded: &str, part: &str) {
-    let found = weight(folded, part);
-    let all = weight(folded, "");
-    assert!(found > 100 && found * 100 > all * 70, "{part} has {found} of {all}: {folded:.4000}");
-}
-
 #[test]
 fn a_capture_has_call_chains_in_place_of_copies_and_only_its_owner_may_read_it() {
     let sandbox = Sandbox::new();

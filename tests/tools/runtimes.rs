@@ -1,9 +1,6 @@
 //! Names for code that a runtime generates or moves, and that getting them changes nothing for the program.
 
-use crate::{
-    agent::{assert_mostly, record},
-    support::*,
-};
+use crate::{agent::record, support::*};
 use std::path::Path;
 
 const PYTHONS: [&str; 2] = ["$ROOT/target/tools/python3.12/bin/python", "$ROOT/target/tools/python3.13/bin/python"];

@@ -2,7 +2,7 @@
 
 use crate::{
     BUILD_WORK,
-    agent::{WHOLE, assert_mostly, record},
+    agent::{WHOLE, record},
     support::{user::User, *},
 };
 use std::collections::BTreeSet;
