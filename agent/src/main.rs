@@ -18,7 +18,8 @@ static ALLOCATOR: Talck<AssumeUnlockable, ClaimOnOom> =
     // SAFETY: nothing else uses the array.
     Talc::new(unsafe { ClaimOnOom::new(Span::from_array(&raw mut HEAP)) }).lock();
 
-// The kernel starts a program with the count of its arguments on the stack, and their addresses after it.
+// The kernel starts a program with the count of its arguments on the stack, then their addresses, and then those
+// of its environment.
 #[cfg(target_arch = "x86_64")]
 core::arch::global_asm!(".globl _start", "_start:", "xor ebp, ebp", "mov rdi, rsp", "call {}", sym start);
 #[cfg(target_arch = "aarch64")]
@@ -29,13 +30,20 @@ core::arch::global_asm!(".globl _start", "_start:", "mov r11, 0", "mov r0, sp", 
 /// # Safety
 /// `stack` is the stack pointer with which the kernel started the program.
 unsafe extern "C" fn start(stack: *const usize) -> ! {
-    // SAFETY: the kernel put that many addresses of NUL-terminated strings there, and nothing changes them.
-    let arguments: Vec<&CStr> = unsafe {
-        let addresses = core::slice::from_raw_parts(stack.add(1).cast::<*const c_char>(), *stack);
-        addresses.iter().map(|address| CStr::from_ptr(*address)).collect()
-    };
-    let arguments: Vec<&str> = arguments.iter().skip(1).map(|word| word.to_str().unwrap_or_default()).collect();
-    tracehost_recorder::exit(tracehost_recorder::run(&arguments))
+    // SAFETY: the kernel put two such lists there, and the first has that many addresses.
+    let arguments = unsafe { strings(stack.add(1).cast()) };
+    // SAFETY: as above.
+    let environment = unsafe { strings(stack.add(*stack + 2).cast()) };
+    tracehost_recorder::exit(tracehost_recorder::run(arguments.get(1..).unwrap_or_default(), &environment))
+}
+
+/// # Safety
+/// `list` holds the addresses of NUL-terminated strings that never change, and then a null pointer.
+unsafe fn strings(list: *const *const c_char) -> Vec<&'static CStr> {
+    // SAFETY: nothing after the null pointer is read.
+    let addresses = (0..).map(|index| unsafe { *list.add(index) }).take_while(|address| !address.is_null());
+    // SAFETY: each is such a string.
+    addresses.map(|address| unsafe { CStr::from_ptr(address) }).collect()
 }
 
 #[panic_handler]

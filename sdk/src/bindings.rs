@@ -26,6 +26,7 @@ macro_rules! role {
                     "tracehost:plugin/target@1.2.0": crate::bindings::wit::target,
                     "tracehost:plugin/capture@1.2.0": crate::bindings::wit::capture,
                     "tracehost:plugin/artifacts@1.2.0": crate::bindings::wit::artifacts,
+                    "tracehost:plugin/runs@1.2.0": crate::bindings::wit::runs,
                     "tracehost:plugin/rows@1.2.0": crate::bindings::wit::rows,
                     "tracehost:plugin/profile@1.2.0": crate::bindings::wit::profile,
                     "tracehost:plugin/timeline@1.2.0": crate::bindings::wit::timeline,
@@ -46,3 +47,6 @@ role!(command, "command-plugin", "tracehost_sdk::bindings::command");
 role!(doctor, "doctor-plugin", "tracehost_sdk::bindings::doctor");
 role!(recognizer, "recognizer-plugin", "tracehost_sdk::bindings::recognizer");
 role!(transform, "transform-plugin", "tracehost_sdk::bindings::transform");
+role!(each_run, "each-run-plugin", "tracehost_sdk::bindings::each_run");
+role!(judge, "judge-plugin", "tracehost_sdk::bindings::judge");
+role!(series, "series-plugin", "tracehost_sdk::bindings::series");

@@ -1,10 +1,11 @@
 //! Connects the SDK's traits to the component's exports.
 
 use crate::{
-    Check, Collector, Command, Decoder, Doctor, Error, Exporter, Recognizer, Result, Transform,
+    Check, Collector, Command, Decoder, Doctor, EachRun, Error, Exporter, Judge, Recognizer, Result, Series, Transform,
     bindings::{self, wit::context::Failure},
     context::{self, options},
     host,
+    runs::{CommandRun, Measure},
     transform::Frame,
 };
 use std::{any::Any, cell::RefCell, marker::PhantomData};
@@ -13,6 +14,9 @@ use std::{any::Any, cell::RefCell, marker::PhantomData};
 pub struct Entry<T>(PhantomData<T>);
 
 pub fn collector<T: Collector>() {}
+pub fn each_run<T: EachRun>() {}
+pub fn judge<T: Judge>() {}
+pub fn series<T: Series>() {}
 pub fn decoder<T: Decoder>() {}
 pub fn exporter<T: Exporter>() {}
 pub fn command<T: Command>() {}
@@ -25,6 +29,8 @@ thread_local! {
     static COLLECTOR: RefCell<Option<Box<dyn Any>>> = const { RefCell::new(None) };
     /// The transform, between its batches.
     static TRANSFORM: RefCell<Option<Box<dyn Any>>> = const { RefCell::new(None) };
+    /// The series between its steps, and the input that it has asked for.
+    static SERIES: RefCell<Option<(Box<dyn Any>, usize)>> = const { RefCell::new(None) };
 }
 
 type Outcome<T = ()> = std::result::Result<T, Failure>;
@@ -37,11 +43,15 @@ fn step<T>(body: impl FnOnce() -> Result<T>) -> Outcome<T> {
     }));
     body().map_err(|error| match error {
         Error::Usage(message) => Failure::Usage(message),
+        Error::Inconclusive(message) => {
+            host::context::mark_inconclusive();
+            Failure::Failed(message)
+        }
         Error::Failed(message) => Failure::Failed(message),
     })
 }
 
-fn with_collector<T: Collector>(method: fn(&mut T) -> Result) -> Outcome {
+fn with_collector<T: Collector>(method: impl FnOnce(&mut T) -> Result) -> Outcome {
     step(|| {
         COLLECTOR.with_borrow_mut(|slot| {
             method(slot.as_mut().and_then(|any| any.downcast_mut()).ok_or("it was not prepared")?)
@@ -107,6 +117,39 @@ impl<T: Transform> bindings::transform::exports::tracehost::plugin::transform::G
             let answers = frames.iter().map(|frame| transform.rewrite(frame)).collect();
             TRANSFORM.set(Some(transform));
             answers
+        })
+    }
+}
+
+impl<T: EachRun> bindings::each_run::exports::tracehost::plugin::each_run::Guest for Entry<T> {
+    fn before(pid: Option<u32>) -> Outcome {
+        with_collector(|collector: &mut T| collector.before(pid))
+    }
+
+    fn after(usage: Vec<Measure>) -> Outcome {
+        with_collector(|collector: &mut T| collector.after(usage))
+    }
+}
+
+impl<T: Judge> bindings::judge::exports::tracehost::plugin::judge::Guest for Entry<T> {
+    fn is_settled(runs: Vec<CommandRun>) -> Outcome<bool> {
+        step(|| T::is_settled(options()?, runs))
+    }
+}
+
+impl<T: Series> bindings::series::exports::tracehost::plugin::series::Guest for Entry<T> {
+    fn step() -> Outcome<Option<u32>> {
+        step(|| {
+            let (mut series, input): (Box<T>, usize) = match SERIES.take() {
+                Some((series, input)) => (series.downcast().map_err(|_| "it has two series")?, input),
+                None => {
+                    let inputs = context::setting("input-count").and_then(|count| count.parse().ok());
+                    (Box::new(T::new(options()?, inputs.unwrap_or(1))?), 0)
+                }
+            };
+            let next = series.step(input)?;
+            SERIES.set(next.map(|next| (series as Box<dyn Any>, next)));
+            Ok(next.map(|next| next as u32))
         })
     }
 }

@@ -17,15 +17,18 @@
 //!
 //! | To | Implement | And use |
 //! |---|---|---|
-//! | record | [`Collector`] | [`target`], [`capture`], [`recorder`], [`kernel`] |
+//! | record | [`Collector`] | [`target`], [`capture`], [`recorder`], [`processes`], [`kernel`] |
+//! | measure each run of the command | [`EachRun`] | [`runs`] |
 //! | read a format of your own | [`Decoder`] | [`artifacts`], [`rows`], [`decoding`] |
 //! | say whether a file is of that format | [`Recognizer`] | |
 //! | rewrite frames before exporters see them | [`Transform`] | [`context`] |
 //! | write a recording out | [`Exporter`] | [`view`], [`code`], [`listing`], [`processor_trace`], [`text`], [`output`] |
+//! | do that with one input at a time | [`Series`] | The same |
+//! | say when a `--baseline` has been run often enough | [`Judge`] | [`runs`] |
 //! | act on a target | [`Command`] | [`target`] |
 //! | add checks to `tracehost doctor` | [`Doctor`] | [`target`] |
 //!
-//! The crates `tracehost-flamegraph`, `tracehost-scheduling` and `tracehost-android` build on this one.
+//! The crates `tracehost-flamegraph`, `tracehost-scheduling`, `tracehost-android` and `tracehost-metrics` build on this one.
 //!
 //! Outside WebAssembly the same calls go to the `harness` module, so `cargo test` needs no host and no device.
 
@@ -41,9 +44,11 @@ pub mod harness;
 pub mod kernel;
 pub mod listing;
 pub mod output;
+pub mod processes;
 pub mod profile;
 pub mod recorder;
 pub mod rows;
+pub mod runs;
 pub mod target;
 pub mod text;
 pub mod timeline;
@@ -65,6 +70,8 @@ pub const NONE: u32 = u32::MAX;
 pub enum Error {
     /// The user asked for something impossible. tracehost exits with 2.
     Usage(String),
+    /// A gate could not tell. tracehost exits with 3.
+    Inconclusive(String),
     /// Anything else. tracehost exits with 1.
     Failed(String),
 }
@@ -74,7 +81,7 @@ pub type Result<T = ()> = std::result::Result<T, Error>;
 
 impl std::fmt::Display for Error {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (Self::Usage(message) | Self::Failed(message)) = self;
+        let (Self::Usage(message) | Self::Inconclusive(message) | Self::Failed(message)) = self;
         f.write_str(message)
     }
 }
@@ -112,6 +119,15 @@ pub trait Collector: Sized + 'static {
     }
 }
 
+/// A collector that acts around each run, outside its time. Its manifest says `each-run = true` under `[collector]`.
+pub trait EachRun: Collector {
+    /// `pid` is the run's process, which is held just before `exec`. A launch has none: it is made of the programs that
+    /// this call gives to [`target::on_start`].
+    fn before(&mut self, pid: Option<u32>) -> Result;
+    /// `usage` is what the kernel has accounted to the run. The run keeps only what is given to [`runs::add_measure`].
+    fn after(&mut self, usage: Vec<runs::Measure>) -> Result;
+}
+
 /// A plugin that reads a format of its own.
 pub trait Decoder {
     /// Turns [`artifacts`] into [`rows`]. [`context::options`] gives its options.
@@ -142,6 +158,22 @@ pub trait Exporter {
     fn export(options: Self::Options) -> Result;
 }
 
+/// An exporter that ends a `--baseline` which has no `--repeat`. Its manifest says `judge = true` under `[exporter]`.
+pub trait Judge: Exporter {
+    /// Whether the runs so far are enough. It is asked after each pair.
+    fn is_settled(options: Self::Options, runs: Vec<runs::CommandRun>) -> Result<bool>;
+}
+
+/// An exporter that is shown one input at a time. Its manifest says `series = true` under `[exporter]`.
+pub trait Series: Sized + 'static {
+    /// The options of its `plugin.toml`, by name.
+    type Options: DeserializeOwned;
+    /// Called before the first step, with the number of inputs.
+    fn new(options: Self::Options, inputs: usize) -> Result<Self>;
+    /// Reads one input, at first that numbered 0. Gives the next one, or none once it has written the [`output`].
+    fn step(&mut self, input: usize) -> Result<Option<usize>>;
+}
+
 /// A plugin with subcommands that act on a target.
 pub trait Command {
     /// The options of its `plugin.toml`, by name: the subcommand's own, and the global ones.
@@ -168,8 +200,8 @@ impl Check {
     }
 }
 
-/// Registers a type as the plugin, in any of the roles `collector`, `decoder`, `recognizer`, `transform`,
-/// `exporter`, `command` and `doctor`.
+/// Registers a type as the plugin, in any of the roles `collector`, `each_run`, `decoder`, `recognizer`,
+/// `transform`, `exporter`, `judge`, `series`, `command` and `doctor`.
 #[macro_export]
 macro_rules! plugin {
     ($plugin:ty: $($role:ident),+) => {$(

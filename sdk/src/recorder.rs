@@ -19,7 +19,7 @@
 //! [`Readiness`], and to read `/proc/sys/kernel/perf_event_paranoid` for [`paranoid_fix`] and [`refusal`].
 
 use crate::{
-    Error, Result, capture, context,
+    Error, Result, capture, context, runs,
     target::{self, Process},
 };
 
@@ -177,7 +177,7 @@ impl Recorder {
         // With a duration, the recording goes on for as long as the command's children do.
         let ends_recording = match context::setting("command-pid") {
             Some(pid) => *scope == Scope::Processes(pid) && context::setting("has-duration").is_some(),
-            None => *scope != Scope::AllCpus,
+            None => *scope != Scope::AllCpus && !runs::are_launches(),
         };
         if ends_recording {
             recorder.process.ends_recording();

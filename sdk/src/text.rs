@@ -24,6 +24,28 @@ pub fn shell(word: &str) -> String {
     shlex::try_quote(&plain(word)).unwrap_or_default().into()
 }
 
+/// Text that Markdown shows as it stands, in a table too.
+pub fn code_span(text: &str) -> String {
+    format!("`{}`", plain(text).replace('`', "'").replace('|', "\u{a6}"))
+}
+
+/// A table whose first row is its heading, and whose columns after the first stand to the right. The cells are Markdown.
+pub fn markdown_table(rows: &[Vec<String>]) -> String {
+    let mut text = String::new();
+    for (index, row) in rows.iter().enumerate() {
+        text += &format!("| {} |\n", row.join(" | "));
+        if index == 0 {
+            text += &format!("|---|{}\n", "--:|".repeat(row.len().saturating_sub(1)));
+        }
+    }
+    text
+}
+
+/// A change in percent, with its sign. One from nothing is `new`.
+pub fn percent_change(percent: f64) -> String {
+    if percent.is_infinite() { "new".into() } else { format!("{percent:+.1}%") }
+}
+
 /// `part` as a percentage of `whole`.
 pub fn percent(part: u64, whole: u64) -> f64 {
     if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 }

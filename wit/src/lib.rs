@@ -19,6 +19,7 @@ pub const FILES: &[(&str, &str)] = files![
     "processor-trace.wit",
     "profile.wit",
     "rows.wit",
+    "runs.wit",
     "target.wit",
     "timeline.wit",
     "view.wit"

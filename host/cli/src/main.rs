@@ -1,5 +1,6 @@
 //! The `tracehost` command. This crate turns words into calls and results into text, and does nothing else.
 
+mod baseline;
 mod commands;
 mod completions;
 mod grammar;
@@ -17,7 +18,7 @@ use std::{ffi::OsString, process::ExitCode, sync::Arc};
 use terminal::Terminal;
 use tracehost_manifest::toml_file::suggest;
 use tracehost_packages::{Catalog, Home, Policy};
-use tracehost_pipeline::{Host, Reported, Settings, Usage, is_usage};
+use tracehost_pipeline::{Host, Reported, Settings, Usage, is_inconclusive, is_usage};
 use tracehost_runtime::{Interrupts, Ui};
 
 /// Whether the user accepts a plugin's permissions.
@@ -164,13 +165,23 @@ fn watch_signals(interrupts: Interrupts) -> std::io::Result<()> {
     Ok(())
 }
 
+#[cfg(target_os = "linux")]
+fn act_as_agent(words: Vec<OsString>) -> ExitCode {
+    use std::ffi::CString;
+    let to_c = |word: OsString| CString::new(word.into_encoded_bytes()).unwrap_or_default();
+    let arguments: Vec<CString> = words.into_iter().map(to_c).collect();
+    let variables = std::env::vars_os().map(|(name, value)| OsString::from_iter([name, "=".into(), value]));
+    let environment: Vec<CString> = variables.map(to_c).collect();
+    let arguments = Vec::from_iter(arguments.iter().map(CString::as_c_str));
+    tracehost_recorder::run(&arguments, &Vec::from_iter(environment.iter().map(CString::as_c_str))).into()
+}
+
 fn main() -> ExitCode {
     let mut words: Vec<OsString> = std::env::args_os().collect();
     let _own_name = words.drain(..words.len().min(1)).next().unwrap_or_default();
     #[cfg(target_os = "linux")]
     if std::path::Path::new(&_own_name).ends_with(tracehost_recorder::AGENT) {
-        let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
-        return tracehost_recorder::run(&Vec::from_iter(words.iter().map(AsRef::as_ref))).into();
+        return act_as_agent(words);
     }
     let mut app = App { terminal: Terminal::default(), common: Common::default() };
     app.adopt(Common::peek(&words));
@@ -192,5 +203,11 @@ fn main() -> ExitCode {
         None if error.is::<Reported>() => {}
         None => app.terminal.message("error", &format!("{error:#}")),
     }
-    ExitCode::from(if is_usage(&error) { 2 } else { 1 })
+    ExitCode::from(if is_usage(&error) {
+        2
+    } else if is_inconclusive(&error) {
+        3
+    } else {
+        1
+    })
 }

@@ -169,6 +169,7 @@ pub fn view_options(matches: &ArgMatches) -> Options {
     Options {
         filter: filter(matches),
         narrowing: narrowing(matches),
+        shows_baseline: yielding::values::<String>(matches, "side").pop().is_some_and(|side| side == "baseline"),
         verbatim: matches.get_flag("show-art-frames"),
         with_arguments: yielding::is_set(matches, "with-arguments"),
     }

@@ -52,6 +52,11 @@ impl Gathered {
         self.common.quiet |= common.quiet;
         let command = &mut self.command;
         command.repeat = yielding::values(matches, "repeat").pop().or(command.repeat);
+        command.warmup = yielding::values(matches, "warmup").pop().unwrap_or(command.warmup);
+        command.prepare = yielding::values(matches, "prepare").pop().or(command.prepare.take());
+        if let Some(baseline) = yielding::values(matches, "baseline").pop() {
+            command.baseline = baseline;
+        }
         command.grace = yielding::values(matches, "grace").pop().or(command.grace);
         command.fails_run |= yielding::is_set(matches, "fail-with-command");
         self.allow_outside_files |= yielding::is_set(matches, "allow-outside-files");
@@ -115,10 +120,16 @@ pub fn run(app: &mut App, words: &[OsString]) -> Result<()> {
         return Err(Usage("a command is missing after `--`".into()).into());
     }
     let command = Command { argv: command.iter().skip(1).cloned().collect(), ..gathered.command };
-    ensure!(
-        !command.argv.is_empty() || (command.repeat.is_none() && command.grace.is_none() && !command.fails_run),
-        Usage("--repeat, --grace and --fail-with-command need a command after `--`".into())
-    );
+    if command.argv.is_empty() {
+        ensure!(
+            command.baseline.is_empty() && command.grace.is_none() && !command.fails_run,
+            Usage("--baseline, --grace and --fail-with-command need a command after `--`".into())
+        );
+        ensure!(
+            !command.asks_for_runs() || segments.iter().any(Segment::launches),
+            Usage("--repeat, --warmup and --prepare need a command after `--`, or an app with --launch".into())
+        );
+    }
     app.adopt(Common { verbose: gathered.common.verbose, quiet: gathered.common.quiet, ..app.common.clone() });
     let options = gathered.options;
     let targets = if segments.iter().any(|segment| segment.package.manifest.uses_target()) {

@@ -5,6 +5,7 @@ use clap::{Arg, ArgAction, ArgMatches, value_parser};
 use regex::Regex;
 use std::path::PathBuf;
 use tracehost_manifest::Manifest;
+use tracehost_pipeline::Command;
 use tracehost_view::LabelFilter;
 
 /// Sets the ids of these options apart from those of a plugin.
@@ -23,8 +24,17 @@ pub fn flag(name: &'static str, help: &'static str) -> Arg {
 /// Those that hold for a whole run.
 pub fn run_options() -> impl Iterator<Item = Arg> {
     let options = [
-        option("repeat", "N", "Run the command N times into one capture, so that `diff` can measure the noise")
-            .value_parser(value_parser!(u32).range(1..=10_000)),
+        option(
+            "repeat",
+            "N",
+            "Run the command, or launch the app, N times into one capture, so that `diff` can measure the noise",
+        )
+        .value_parser(value_parser!(u32).range(1..=Command::MAX_REPEATS.into())),
+        option("baseline", "COMMAND", "Run this too, by turns with the command, for `diff` to compare the two")
+            .value_parser(crate::baseline::words),
+        option("warmup", "N", "Run the command N times first, unrecorded")
+            .value_parser(value_parser!(u32).range(0..=Command::MAX_REPEATS.into())),
+        option("prepare", "COMMAND", "Run this shell command before each run, outside its time"),
         flag("fail-with-command", "Exit with status 1 if the command fails"),
         option("grace", "DURATION", "How long a command that outlasts the recording has to end [default: 10s]")
             .value_parser(duration),
@@ -50,6 +60,8 @@ pub fn filters() -> impl Iterator<Item = Arg> {
         option("label", "KEY=VALUE", "Only samples with this label, in whose value * and ? are wildcards")
             .action(ArgAction::Append)
             .value_parser(label),
+        option("side", "SIDE", "Whose runs to show, of a capture with a --baseline [default: command]")
+            .value_parser(["command", "baseline"]),
         pattern("focus", "Only samples with a matching function on their stack"),
         pattern("ignore", "No samples with a matching function on their stack"),
         pattern("hide", "Remove matching functions from stacks, and give their cost to the caller"),

@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, path::PathBuf};
 use tracehost_model::text;
 
 const MAX_COMMAND_BYTES: usize = 64 << 10;
+const MAX_QUESTION_BYTES: usize = 1000;
 const SIGNALS: [&str; 5] = ["INT", "TERM", "KILL", "USR1", "USR2"];
 
 /// A call that no well-behaved plugin makes. The plugin is stopped.
@@ -106,6 +107,12 @@ pub fn check_length(argv: &[String]) -> Result<(), Trespass> {
 /// Fails for a signal that a plugin cannot send.
 pub fn check_signal(name: &str) -> Result<(), String> {
     if SIGNALS.contains(&name) { Ok(()) } else { Err(format!("{name:?} is not a signal that can be sent")) }
+}
+
+/// Fails for what cannot be sent to a process as one line.
+pub fn check_question(line: &str) -> Result<(), String> {
+    let is_line = line.len() < MAX_QUESTION_BYTES && !line.contains(char::is_control);
+    if is_line { Ok(()) } else { Err("a question must be one line of under 1,000 bytes".into()) }
 }
 
 /// Fails for a name that a temporary file cannot have.

@@ -84,6 +84,9 @@ pub struct Collector {
     /// Whether it exports `doctor`.
     #[serde(default)]
     pub doctor: bool,
+    /// Whether it exports `each-run`.
+    #[serde(default)]
+    pub each_run: bool,
 }
 
 /// The `[decoder]` table.
@@ -137,6 +140,12 @@ pub struct Exporter {
     pub viewer: Option<String>,
     /// The loopback port that the viewer's site is allowed to fetch from, if only one.
     pub viewer_port: Option<u16>,
+    /// Whether it exports `judge`.
+    #[serde(default)]
+    pub judge: bool,
+    /// Whether it exports `series`, in the place of `exporter`.
+    #[serde(default)]
+    pub series: bool,
 }
 
 /// What an option's value is.
@@ -201,6 +210,9 @@ pub struct OptionSpec {
     /// Whether it picks running processes. With it, a run that names no target and finds no device is on this machine.
     #[serde(default)]
     pub picks_processes: bool,
+    /// Whether it makes the collector launch what is recorded. With it, `--repeat` needs no command.
+    #[serde(default)]
+    pub launches: bool,
     /// Options that cannot be given with it.
     #[serde(default)]
     pub conflicts: Vec<String>,

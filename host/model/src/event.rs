@@ -116,6 +116,15 @@ impl Event {
         family(&self.name)
     }
 
+    /// Whether it was counted in user space alone.
+    pub fn excludes_kernel(&self) -> bool {
+        let name = self.without_core_kind().unwrap_or_else(|| self.name.clone());
+        let modifiers = name.rsplit([':', '/']).next().filter(|last| *last != name).unwrap_or_default();
+        modifiers.chars().all(|letter| MODIFIERS.contains(letter))
+            && modifiers.contains('u')
+            && !modifiers.contains('k')
+    }
+
     /// Its name on other CPUs, if it counts on one kind of core only. See [`without_core_kind`].
     pub fn without_core_kind(&self) -> Option<String> {
         without_core_kind(&self.name)
@@ -172,6 +181,13 @@ mod tests {
     fn modifiers_and_the_kind_of_core_are_no_part_of_a_family() {
         let names = ["cpu-clock:u", "cpu_core/cycles:ppp/", "cpu_atom/cycles/P", "sched:sched_switch", "intel_pt//"];
         assert_eq!(names.map(family), ["cpu-clock", "cycles", "cycles", "sched:sched_switch", "intel_pt//"]);
+    }
+
+    #[test]
+    fn only_a_modifier_says_that_the_kernel_is_left_out() {
+        let excludes = |name| Event::from_name(name).excludes_kernel();
+        assert_eq!(["cpu-clock:u", "cpu_atom/cycles/uP", "cpu-clock/freq=99/u"].map(excludes), [true; 3]);
+        assert_eq!(["cpu-clock", "cycles:uk", "u", "sched:sched_wakeup"].map(excludes), [false; 4]);
     }
 
     #[test]

@@ -71,6 +71,8 @@ pub enum FindingKind {
     JoinedEvents,
     /// Threads that slept throughout are left out of wall-clock time.
     IdleThreads,
+    /// The runs of a `--baseline` are left out.
+    BaselineRuns,
     /// Slices that may overlap others are left out of the event `slices`, since they would count the same time again.
     AsyncSlices,
     /// An exporter that reads weights as whole positive numbers was given samples whose weights are not.
@@ -109,6 +111,7 @@ impl FindingKind {
             Self::OtherEvents => "other-events",
             Self::JoinedEvents => "joined-events",
             Self::IdleThreads => "idle-threads",
+            Self::BaselineRuns => "baseline-runs",
             Self::AsyncSlices => "async-slices",
             Self::RoundedWeights => "rounded-weights",
         }
@@ -240,7 +243,7 @@ impl Finding {
         use FindingKind::*;
         match self.kind {
             UnmatchedFilter | ReinterpretedFilter | RoundedWeights => Severity::Warning,
-            FilteredStacks | OtherEvents | IdleThreads | AsyncSlices => Severity::Note,
+            FilteredStacks | OtherEvents | IdleThreads | BaselineRuns | AsyncSlices => Severity::Note,
             JoinedEvents => Severity::Detail,
             // No weight moves for want of these names, so they matter only once most of the answer is addresses.
             StrippedBinary if self.share.is_some_and(|share| share < 0.5) => Severity::Detail,
@@ -285,6 +288,7 @@ impl Finding {
             OtherEvents => format!("showing {subject}, since events cannot be added up"),
             IdleThreads if *count == 1 => "1 thread that was idle throughout is left out".into(),
             IdleThreads => format!("{count} threads that were idle throughout are left out"),
+            BaselineRuns => "the runs of the baseline are left out".into(),
             AsyncSlices if *count == 1 => "1 asynchronous slice is left out".into(),
             AsyncSlices => format!("{count} asynchronous slices are left out"),
             RoundedWeights => {

@@ -5,6 +5,7 @@
 
 mod blobs;
 mod builder;
+mod command_runs;
 mod event;
 mod findings;
 mod ids;
@@ -33,6 +34,7 @@ pub use builder::{
     Builder, COMM_LENGTH, ClockMap, FlowBinding, FlowRole, FlowStep, FunctionCall, FunctionEntry, FunctionExit, Lane,
     NameSource, Origin, Owner, Phase, SliceEvent, TRUNCATED, ThreadHistory, UNFINISHED, intake, is_shortened,
 };
+pub use command_runs::{CommandRun, LAUNCHER, Measure, PidRange};
 pub use event::{Event, EventKind, EventRole, OFF_CPU, Precision, Unit, WALL, without_core_kind};
 pub use findings::{Finding, FindingKind, SIGNIFICANT_SHARE, Severity, count_of};
 pub use ids::*;
@@ -47,7 +49,7 @@ pub use profile::{Part, Profile, Sample, Thread};
 pub use shares::{Affected, CodeFindings, SAMPLES_FOR_SHARES};
 pub use short_name::short_name;
 pub use slots::Slots;
-pub use source::{COMMAND_RUNS, Source};
+pub use source::Source;
 pub use spool::{Order, Row, Spool, SpoolReader};
 pub use stack_tree::{Descent, StackTree};
 pub use table::Table;

@@ -27,6 +27,8 @@ pub struct Thread {
     pub process_name: String,
     /// Its process's arguments, if they were recorded.
     pub command_line: Option<Arc<str>>,
+    /// The position of the run that started it, among its input's.
+    pub run: Option<u32>,
 }
 
 impl Thread {
@@ -34,6 +36,12 @@ impl Thread {
     #[inline]
     pub fn is_idle_task(&self) -> bool {
         self.tid == 0 && self.pid <= 0
+    }
+
+    /// Whether it is tracehost's own launcher.
+    #[inline]
+    pub fn is_launcher(&self) -> bool {
+        self.name == crate::LAUNCHER
     }
 }
 

@@ -1,21 +1,21 @@
 //! One input: what is known of it, what it lacks, and whether it is whole.
 
-use crate::{Finding, FindingKind, Mappings, Region, SIGNIFICANT_SHARE, Severity, SourceId, Span, Symbol, Time};
+use crate::{
+    CommandRun, Finding, FindingKind, Mappings, Measure, Region, SIGNIFICANT_SHARE, Severity, SourceId, Span, Symbol,
+    Time,
+};
 use std::{collections::BTreeMap, sync::Arc};
 
 /// How many subjects one input's findings of one kind may have. The rest share one finding.
 const MAX_SUBJECTS: usize = 256;
-
-/// The key of the fact that lists the first pid of each run of a command, and then one after the last run's.
-pub const COMMAND_RUNS: &str = "command-runs";
 
 /// One input.
 #[derive(Debug, Clone)]
 pub struct Source {
     /// The name that the user knows it by.
     pub name: String,
-    /// Facts about it, for exporters. A key may repeat. The host decides only by [`COMMAND_RUNS`], and by a
-    /// collector's note [`OFF_CPU`](crate::OFF_CPU).
+    /// Facts about it, for exporters. A key may repeat. The host decides only by a collector's note
+    /// [`OFF_CPU`](crate::OFF_CPU).
     pub properties: Vec<(String, String)>,
     /// What it lacks. [`Source::add`] adds to them.
     pub findings: Vec<Finding>,
@@ -23,6 +23,10 @@ pub struct Source {
     pub kernel_symbols: Vec<Symbol>,
     /// The first and last time of any of its rows.
     pub time_range: Option<Span>,
+    /// The runs of its command, in their order.
+    pub runs: Vec<CommandRun>,
+    /// What collectors counted of it as a whole.
+    pub measures: Vec<Measure>,
     id: SourceId,
     /// Those of each file that has any.
     mappings: Vec<Arc<Mappings>>,
@@ -57,6 +61,8 @@ impl Source {
             findings: Vec::new(),
             kernel_symbols: Vec::new(),
             time_range: None,
+            runs: Vec::new(),
+            measures: Vec::new(),
             id,
             mappings: Vec::new(),
             part_rows: Vec::new(),

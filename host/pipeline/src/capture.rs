@@ -1,5 +1,6 @@
 //! `capture.json`, and the folder that it describes.
 
+use crate::stored_runs::{StoredMeasure, StoredRun};
 use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -38,6 +39,10 @@ pub(crate) struct Description {
     pub artifacts: Vec<Listed>,
     pub notes: BTreeMap<String, String>,
     pub lost: BTreeMap<String, u64>,
+    /// Those of the command, in their order.
+    pub runs: Vec<StoredRun>,
+    /// What collectors counted of the recording as a whole.
+    pub measures: Vec<StoredMeasure>,
     /// The files that tracehost put into the binary cache.
     pub gathered: Option<Vec<String>>,
     pub complete: bool,
@@ -197,6 +202,7 @@ impl Description {
         self.artifacts = contents.artifacts.into_iter().map(listed).collect();
         self.notes = contents.notes;
         self.lost = contents.lost;
+        self.measures = contents.measures.into_iter().map(StoredMeasure::new).collect();
     }
 
     /// The artifacts, with the sizes and hashes of those whose names are wanted.

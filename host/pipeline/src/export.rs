@@ -58,6 +58,43 @@ fn subject_of(segment: &Segment, exporter: &Exporter, recording: &Arc<Recording>
     Arc::new(if exporter.accepts == [Content::Samples] { subject.needing_samples() } else { subject })
 }
 
+/// An exporter, and where it writes.
+pub(crate) struct Place<'a> {
+    pub segment: &'a Segment,
+    exporter: &'a Exporter,
+    /// As the user knows it.
+    destination: Destination,
+    /// With its links followed.
+    real: Destination,
+}
+
+impl<'a> Place<'a> {
+    pub fn new(segment: &'a Segment, suffix: Option<&str>) -> Result<Self> {
+        let exporter = segment.exporter().ok_or_else(|| anyhow!("`{}` has no [exporter] table", segment.name()))?;
+        let destination = destination(segment, exporter, suffix)?;
+        let real = match (&destination, destination.place().map(real_path)) {
+            (Destination::File(_), Some(path)) => Destination::File(path),
+            (Destination::Folder(_), Some(path)) => Destination::Folder(path),
+            _ => destination.clone(),
+        };
+        Ok(Self { segment, exporter, destination, real })
+    }
+
+    /// What the exporter is given. Its output becomes as private as the recording is.
+    pub fn role(&self, recording: &Arc<Recording>, mut output: Output) -> Role {
+        output.access =
+            output.access.and(self.real.place().map_or(Access::Private, |place| recording.access_at(place)));
+        let exporting = Exporting {
+            recording: recording.clone(),
+            current: Current::new(subject_of(self.segment, self.exporter, recording)),
+            source_folders: self.segment.source_folders.clone(),
+            cleaned_artifacts: OnceLock::new(),
+            output,
+        };
+        Role::Exporting(exporting.into())
+    }
+}
+
 impl Host {
     fn check_content(&self, segment: &Segment, exporter: &Exporter, profile: &Profile) -> Result<()> {
         let fits = |exporter: &Exporter| exporter.accepts.iter().any(|content| has(profile, *content));
@@ -89,27 +126,15 @@ impl Host {
         )
     }
 
-    fn exporter_instance(
-        &self,
-        segment: &Segment,
-        recording: &Arc<Recording>,
-        subject: &Arc<Subject>,
-        output: Output,
-    ) -> Result<Instance> {
-        let exporting = Exporting {
-            recording: recording.clone(),
-            current: Current::new(subject.clone()),
-            source_folders: segment.source_folders.clone(),
-            cleaned_artifacts: OnceLock::new(),
-            output,
-        };
+    /// An instance that knows which of the host's options the user gave it.
+    pub(crate) fn exporter_instance(&self, segment: &Segment, role: Role) -> Result<Instance> {
         let settings = [
             ("filtered", segment.view.is_filtered()),
             ("narrowed", segment.view.narrowing.is_active()),
             ("has-source", !segment.source_folders.is_empty()),
             ("with-arguments", segment.view.with_arguments),
         ];
-        let mut instance = self.instance(segment, Role::Exporting(exporting.into()))?;
+        let mut instance = self.instance(segment, role)?;
         for (name, is_set) in settings {
             if is_set {
                 instance.set(name, "true".into());
@@ -134,48 +159,45 @@ impl Host {
         Ok(())
     }
 
-    pub(crate) fn export(&self, segment: &Segment, recording: &Arc<Recording>, suffix: Option<&str>) -> Result<()> {
-        let exporter = segment
-            .package
-            .manifest
-            .exporter
-            .as_ref()
-            .ok_or_else(|| anyhow!("`{}` has no [exporter] table", segment.name()))?;
-        self.check_content(segment, exporter, &recording.profile)?;
-        let destination = destination(segment, exporter, suffix)?;
-        let real = match (&destination, destination.place().map(real_path)) {
-            (Destination::File(_), Some(path)) => Destination::File(path),
-            (Destination::Folder(_), Some(path)) => Destination::Folder(path),
-            _ => destination.clone(),
-        };
-        let access = real.place().map_or(Access::Private, |place| recording.access_at(place));
-        let guard = self.guard(segment);
-        let ledger = guard.ledger.clone();
-        let output = Output::new(real.clone(), access, Box::new(move |path| guard.before_replacing(path)));
+    pub(crate) fn report_view_findings(&self, exporting: &Exporting) {
+        self.report_findings(&exporting.recording.profile, &exporting.current.subject().findings());
+    }
+
+    pub(crate) fn new_output(&self, place: &Place) -> Output {
+        let guard = self.guard(place.segment);
+        Output::new(place.real.clone(), Access::Usual, Box::new(move |path| guard.before_replacing(path)))
+    }
+
+    pub(crate) fn export(&self, place: &Place, recording: &Arc<Recording>) -> Result<()> {
+        self.check_content(place.segment, place.exporter, &recording.profile)?;
+        let output = self.new_output(place);
         let written = output.written.clone();
-        let subject = subject_of(segment, exporter, recording);
-        let mut instance = self.exporter_instance(segment, recording, &subject, output)?;
-        let progress = destination.place().map(|_| Progress::of(&self.ui, "Writing", written));
+        let mut instance = self.exporter_instance(place.segment, place.role(recording, output))?;
+        let progress = place.destination.place().map(|_| Progress::of(&self.ui, "Writing", written));
         let result = instance.call(Step::Export);
-        let (Role::Exporting(exporting), hints) = instance.finish() else { return Ok(result?) };
-        let mut output = exporting.output;
+        drop(progress);
+        self.finish_export(place, instance, result.map_err(Into::into))
+    }
+
+    /// Makes the output of an exporter that ended with `result` appear, and passes on what it found.
+    pub(crate) fn finish_export(&self, place: &Place, instance: Instance, result: Result<()>) -> Result<()> {
+        let (Role::Exporting(mut exporting), hints) = instance.finish() else { return result };
+        let output = &mut exporting.output;
         let result = result
-            .map_err(anyhow::Error::from)
             .and_then(|()| if output.committed { Ok(()) } else { output.commit().map_err(|problem| anyhow!(problem)) });
         let is_written = output.committed;
-        let pipe_closed = output.pipe_closed;
-        drop(output);
-        drop(progress);
-        self.report_findings(&recording.profile, &subject.findings());
-        if is_written && let Some(path) = real.place() {
-            ledger.record(path);
+        let is_closed_pipe = result.as_ref().is_err_and(|error| output.is_closed_pipe(&format!("{error:#}")));
+        self.report_view_findings(&exporting);
+        drop(exporting);
+        if is_written && let Some(path) = place.real.place() {
+            self.guard(place.segment).ledger.record(path);
         }
-        if is_written && let Some(path) = destination.path() {
+        if is_written && let Some(path) = place.destination.path() {
             self.ui.wrote("output", path);
         }
         for hint in &hints {
             self.ui.message("note", hint);
         }
-        if pipe_closed { Ok(()) } else { result }
+        if is_closed_pipe { Ok(()) } else { result }
     }
 }

@@ -129,7 +129,7 @@ impl Host {
         for source in &recording.profile.sources {
             for failure in source.findings.iter().filter(|finding| finding.kind == FindingKind::ReadFailure) {
                 self.say_of_input("error", &format!("{} was read only in part: {}", source.name, failure.subject));
-                outcome = Err(Reported.into());
+                outcome = Err(Reported::FAILED.into());
             }
         }
         outcome

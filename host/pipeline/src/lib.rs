@@ -22,8 +22,11 @@ mod record;
 mod recorder;
 mod roles;
 mod run;
+mod schedule;
+mod series;
 mod session;
 mod shared_copies;
+mod stored_runs;
 mod viewer;
 
 use anyhow::{Result, anyhow};
@@ -34,7 +37,7 @@ use std::{
     sync::{Arc, Mutex, OnceLock},
 };
 use tracehost_packages::{Catalog, Package};
-use tracehost_runtime::{Arguments, Instance, Interrupts, Plugin, Role, Runtime, Ui};
+use tracehost_runtime::{Arguments, Failure, FailureKind, Instance, Interrupts, Plugin, Role, Runtime, Ui};
 
 /// The user asked for something impossible.
 #[derive(Debug)]
@@ -42,7 +45,14 @@ pub struct Usage(pub String);
 
 /// It failed, and the user has been told why.
 #[derive(Debug)]
-pub struct Reported;
+pub struct Reported {
+    /// Whether all that failed were gates which could not tell.
+    pub is_inconclusive: bool,
+}
+
+impl Reported {
+    pub(crate) const FAILED: Self = Self { is_inconclusive: false };
+}
 
 impl std::fmt::Display for Usage {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -132,6 +142,20 @@ impl Segment {
         }
     }
 
+    fn exporter(&self) -> Option<&tracehost_manifest::Exporter> {
+        self.package.manifest.exporter.as_ref()
+    }
+
+    /// Whether it is shown its inputs one at a time.
+    fn is_series(&self) -> bool {
+        self.exporter().is_some_and(|exporter| exporter.series)
+    }
+
+    /// Whether the user gave it an option that makes it launch what is recorded.
+    pub fn launches(&self) -> bool {
+        self.package.manifest.options.iter().any(|option| option.launches && self.given.contains(&option.name))
+    }
+
     fn name(&self) -> &str {
         &self.package.manifest.name
     }
@@ -183,22 +207,33 @@ impl Host {
 
     /// Tells the user of every failure among `results`, and fails if there was one.
     fn report(&self, results: impl IntoIterator<Item = Result<()>>) -> Result<()> {
-        let mut outcome = Ok(());
+        let mut outcome = None::<Reported>;
         for error in results.into_iter().filter_map(Result::err) {
             if is_usage(&error) {
                 return Err(error);
             } else if !error.is::<Reported>() {
                 self.ui.message("error", &format!("{error:#}"));
             }
-            outcome = Err(Reported.into());
+            let is_inconclusive = is_inconclusive(&error) && outcome.is_none_or(|earlier| earlier.is_inconclusive);
+            outcome = Some(Reported { is_inconclusive });
         }
-        outcome
+        outcome.map_or(Ok(()), |reported| Err(reported.into()))
     }
+}
+
+fn is_failure(error: &anyhow::Error, kind: FailureKind) -> bool {
+    error.downcast_ref::<Failure>().is_some_and(|failure| failure.kind == kind)
 }
 
 /// Whether an error is the user's wrong usage, and not a failure.
 pub fn is_usage(error: &anyhow::Error) -> bool {
-    error.is::<Usage>() || error.downcast_ref::<tracehost_runtime::Failure>().is_some_and(|failure| failure.is_usage)
+    error.is::<Usage>() || is_failure(error, FailureKind::Usage)
+}
+
+/// Whether an error is only that of gates which could not tell.
+pub fn is_inconclusive(error: &anyhow::Error) -> bool {
+    let is_reported_so = error.downcast_ref::<Reported>().is_some_and(|reported| reported.is_inconclusive);
+    is_reported_so || is_failure(error, FailureKind::Inconclusive)
 }
 
 /// Maps `items` on up to `threads` threads, and keeps their order.

@@ -23,8 +23,8 @@ pub(crate) struct Outcome {
     pub recording: Option<Recording>,
     /// Whether the folder has moved since `recording` was read, so that the files which that names are gone.
     pub has_moved: bool,
-    /// The status of a command that ended by itself.
-    pub status: Option<i32>,
+    /// How the command failed, if that is to fail the run.
+    pub command_failure: Option<String>,
 }
 
 impl Host {
@@ -84,7 +84,7 @@ impl Host {
             }
             hints = recorder.hints;
             is_whole = recorder.problems.is_empty();
-            outcome.status = recorder.status;
+            outcome.command_failure = recorder.command_failure;
             let Some(last) = recorder.problems.pop() else { return Ok(()) };
             drop(self.report(recorder.problems.into_iter().map(Err)));
             Err(last)

@@ -55,6 +55,11 @@ impl<'a> Roles<'a> {
         Ok(roles)
     }
 
+    /// The exporters that see all inputs at once.
+    pub fn whole_exporters(&self) -> Vec<&'a Segment> {
+        self.exporters.iter().copied().filter(|segment| !segment.is_series()).collect()
+    }
+
     fn add_subcommand(&mut self, run: &'a Run, index: usize, word: &str) -> Result<()> {
         let segment = &run.segments[index];
         let subcommand = segment.package.manifest.subcommands.iter().find(|found| found.name == word);

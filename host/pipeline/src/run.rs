@@ -1,8 +1,14 @@
 //! `tracehost run`: checking all that can be checked early, then recording and exporting.
 
 use crate::{
-    Command, Host, Segment, export::destination, in_parallel, input::Loader, outputs::Claims, record::Outcome,
-    recorder::Plan, roles::Roles,
+    Command, Host, Segment,
+    export::{Place, destination},
+    in_parallel,
+    input::Loader,
+    outputs::Claims,
+    record::Outcome,
+    recorder::Plan,
+    roles::Roles,
 };
 use anyhow::{Context, Result, anyhow, bail};
 use std::{
@@ -53,7 +59,9 @@ impl Host {
         let prints = self.check_outputs(run, &roles, &suffixes)?;
         self.places()?;
         if roles.acting.is_empty() {
-            return self.export_all(&roles, self.read(run, &roles.inputs, &roles.exporters)?, None);
+            let whole = || self.export_all(&roles, self.read(run, &roles.inputs, &roles.whole_exporters())?, None);
+            let first = if roles.whole_exporters().is_empty() { Ok(()) } else { whole() };
+            return self.report([first, self.export_each_series(run, &roles, &roles.inputs, None)]);
         }
         for segment in &roles.acting {
             for spec in &targets {
@@ -73,9 +81,12 @@ impl Host {
             };
             return self.report(targets.iter().map(|spec| self.with_device(spec, None, act)));
         }
+        let is_judge = |segment: &&Segment| segment.exporter().is_some_and(|exporter| exporter.judge);
+        let judges: Vec<&Segment> = roles.exporters.iter().copied().filter(is_judge).collect();
         let plan = Plan {
             segments: &roles.acting,
             all: &run.segments,
+            judges: &judges,
             command: &run.command,
             duration: run.duration,
             divert: prints,
@@ -102,14 +113,15 @@ impl Host {
         // The target is restored, so from here on a signal ends the process, even while an output blocks.
         self.interrupts.tolerate(0);
         let mut results = Vec::new();
-        for ((result, outcome), (_, suffix)) in recorded.into_iter().zip(jobs) {
-            let status = outcome.status;
-            results.push(self.export_outcome(run, roles, outcome, result.is_ok(), *suffix).and(result));
-            if run.command.fails_run
-                && let Some(status @ 1..) = status
-            {
-                results.push(Err(anyhow!("`{}` ended with status {status}", run.command.name())));
+        for ((result, mut outcome), (_, suffix)) in recorded.into_iter().zip(jobs) {
+            let command_failure = outcome.command_failure.take();
+            let inputs = outcome.path.clone().map(|path| [&roles.inputs[..], &[path]].concat());
+            results.push(self.export_outcome(run, roles, outcome, result.is_ok(), *suffix));
+            if let Some(inputs) = inputs.filter(|_| self.interrupts.count() <= 1) {
+                results.push(self.export_each_series(run, roles, &inputs, *suffix));
             }
+            results.push(result);
+            results.extend(command_failure.map(|message| Err(anyhow!(message))));
         }
         self.report(results)
     }
@@ -126,11 +138,10 @@ impl Host {
         if self.interrupts.count() > 1 {
             return Ok(());
         }
+        let has_exporters = !roles.whole_exporters().is_empty();
         let recording = match outcome.recording {
-            Some(recording) if roles.exporters.is_empty() || (roles.inputs.is_empty() && !outcome.has_moved) => {
-                recording
-            }
-            _ if roles.exporters.is_empty() => return Ok(()),
+            Some(recording) if !has_exporters || (roles.inputs.is_empty() && !outcome.has_moved) => recording,
+            _ if !has_exporters => return Ok(()),
             _ => self.read(run, &[&roles.inputs[..], &[path]].concat(), &[])?,
         };
         if !is_whole && let Some(capture) = recording.profile.sources.last() {
@@ -169,7 +180,7 @@ impl Host {
     }
 
     /// Reads the inputs, while `to_compile` are compiled.
-    fn read(&self, run: &Run, inputs: &[PathBuf], to_compile: &[&Segment]) -> Result<Recording> {
+    pub(crate) fn read(&self, run: &Run, inputs: &[PathBuf], to_compile: &[&Segment]) -> Result<Recording> {
         std::thread::scope(|scope| {
             scope.spawn(|| {
                 for segment in to_compile {
@@ -183,9 +194,7 @@ impl Host {
         })
     }
 
-    fn export_all(&self, roles: &Roles, mut recording: Recording, suffix: Option<&str>) -> Result<()> {
-        let exporters = &roles.exporters;
-        self.report_input_findings(&recording.profile);
+    pub(crate) fn transform(&self, roles: &Roles, recording: &mut Recording) -> Result<()> {
         for segment in &roles.transforms {
             let mut instance = self.instance(segment, Role::Answering)?;
             recording.rewrite(&mut |frames| instance.rewrite(frames))?;
@@ -194,6 +203,22 @@ impl Host {
                 self.ui.message("note", hint);
             }
         }
+        Ok(())
+    }
+
+    fn export_each_series(&self, run: &Run, roles: &Roles, inputs: &[PathBuf], suffix: Option<&str>) -> Result<()> {
+        let export = |segment: &&Segment| {
+            self.export_series(run, roles, inputs, &Place::new(segment, suffix)?)?;
+            if segment.open { self.open(segment, suffix) } else { Ok(()) }
+        };
+        self.report(roles.exporters.iter().filter(|segment| segment.is_series()).map(export))
+    }
+
+    /// Runs the exporters that see all inputs at once.
+    fn export_all(&self, roles: &Roles, mut recording: Recording, suffix: Option<&str>) -> Result<()> {
+        let exporters = &roles.whole_exporters();
+        self.report_input_findings(&recording.profile);
+        self.transform(roles, &mut recording)?;
         if exporters.len() > 1 {
             for trace in &recording.profile.timeline.traces {
                 trace.expect_several_readings();
@@ -202,7 +227,7 @@ impl Host {
         let recording = Arc::new(recording);
         let mut results = Vec::new();
         for segment in exporters {
-            results.push(self.export(segment, &recording, suffix));
+            results.push(Place::new(segment, suffix).and_then(|place| self.export(&place, &recording)));
         }
         if recording.names_if_used().is_some() {
             results.push(self.report_findings_of_names(exporters, &recording));

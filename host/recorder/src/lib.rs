@@ -18,3 +18,5 @@ pub use linux::{Lender, clocks, exit, output::abort, run};
 
 /// The name of the agent's file and process.
 pub const AGENT: &str = "tracehost-agent";
+/// The name of the process that starts the user's command, and of each run until its `exec`.
+pub const LAUNCHER: &str = "tracehost-run";

@@ -8,6 +8,7 @@ use std::{
     sync::{Mutex, MutexGuard},
 };
 use tracehost_base::Access;
+use tracehost_model::Measure;
 
 /// What a collector said about one of its files.
 #[derive(Debug, Clone, Default)]
@@ -40,6 +41,10 @@ pub struct Contents {
     pub notes: BTreeMap<String, String>,
     /// By `PLUGIN.ORIGIN`.
     pub lost: BTreeMap<String, u64>,
+    /// What has been counted since the host last took these for a run.
+    pub measures: Vec<Measure>,
+    /// The same for the processes of a launch.
+    pub launched: Vec<u32>,
 }
 
 /// A capture that is being written. A file that grows bears the suffix `.part` until [`CaptureFolder::settle`].

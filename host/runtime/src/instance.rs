@@ -3,11 +3,11 @@
 pub use crate::api::Check;
 use crate::{
     Arguments, Interrupts, Plugin, Role, Ui,
-    api::{self, State, WitFailure},
+    api::{self, State, WitFailure, records},
     limits::TICK,
 };
 use std::sync::{Arc, mpsc};
-use tracehost_model::Rewritable;
+use tracehost_model::{CommandRun, Measure, Rewritable};
 use wasmtime::{
     Store, Trap, UpdateDeadline,
     component::{ComponentNamedList, ComponentType, Lift, Linker, Lower},
@@ -46,12 +46,23 @@ impl Step {
 /// Why a step did not succeed. The text names the plugin.
 #[derive(Debug, Clone)]
 pub struct Failure {
-    /// Whether the user asked for something impossible.
-    pub is_usage: bool,
-    /// Whether the plugin was stopped, so that it cannot be called again.
-    pub is_trap: bool,
+    /// What sort it is.
+    pub kind: FailureKind,
     /// What to tell the user.
     pub message: String,
+}
+
+/// How a step failed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FailureKind {
+    /// The user asked for something impossible.
+    Usage,
+    /// A gate could not tell.
+    Inconclusive,
+    /// The plugin was stopped, so that it cannot be called again.
+    Trap,
+    /// Anything else.
+    Other,
 }
 
 impl std::fmt::Display for Failure {
@@ -104,6 +115,42 @@ impl Instance {
         self.invoke(("doctor", "examine"), ())
     }
 
+    /// Tells a collector that a run is about to begin, in the process `pid` unless it is a launch.
+    pub fn before_run(&mut self, pid: Option<u32>) -> Result<(), Failure> {
+        self.store.data_mut().start_step(true);
+        self.invoke(("each-run", "before"), (pid,))
+    }
+
+    /// Tells it that the run has ended, and what the kernel has accounted to that.
+    pub fn after_run(&mut self, usage: &[Measure]) -> Result<(), Failure> {
+        self.store.data_mut().start_step(true);
+        self.invoke(("each-run", "after"), (Vec::from_iter(usage.iter().map(records::measure)),))
+    }
+
+    /// Asks a judge whether these runs are enough.
+    pub fn is_settled(&mut self, runs: &[CommandRun]) -> Result<bool, Failure> {
+        self.store.data_mut().start_step(true);
+        self.invoke(("judge", "is-settled"), (Vec::from_iter(runs.iter().map(|run| records::command_run(run, None))),))
+    }
+
+    /// Takes the next step of a series, and gives the input that it wants next.
+    pub fn step_series(&mut self) -> Result<Option<u32>, Failure> {
+        self.store.data_mut().start_step(false);
+        self.invoke(("series", "step"), ())
+    }
+
+    /// Changes what it is given, between two steps. Its limits grow if its input does.
+    pub fn change_role(&mut self, change: impl FnOnce(Role) -> Role) {
+        let state = self.store.data_mut();
+        state.role = change(std::mem::replace(&mut state.role, Role::Answering));
+        state.limits.make_room_for(state.role.rows());
+    }
+
+    /// Whether it is a collector that is told of each run.
+    pub fn follows_runs(&self) -> bool {
+        self.plugin.manifest.collector.as_ref().is_some_and(|collector| collector.each_run)
+    }
+
     /// Asks a decoder whether a file with this start is of its format.
     pub fn recognize(&mut self, head: &[u8]) -> Result<bool, Failure> {
         self.store.data_mut().start_step(false);
@@ -122,7 +169,7 @@ impl Instance {
             let name = &self.plugin.manifest.name;
             let message =
                 format!("{name}: it must give one answer for each frame, of at most {MAX_REPLACEMENTS} frames");
-            return Err(Failure { is_usage: false, is_trap: false, message });
+            return Err(Failure { kind: FailureKind::Other, message });
         }
         Ok(answers.into_iter().map(|frames| frames.into_iter().map(lift).collect()).collect())
     }
@@ -148,9 +195,11 @@ impl Instance {
         let said = |message: &str| format!("{name}: {}", self.store.data().message_text(message));
         match result {
             Ok(Ok(value)) => Ok(value),
-            Ok(Err(WitFailure::Usage(words))) => Err(Failure { is_usage: true, is_trap: false, message: said(&words) }),
+            Ok(Err(WitFailure::Usage(words))) => Err(Failure { kind: FailureKind::Usage, message: said(&words) }),
             Ok(Err(WitFailure::Failed(words))) => {
-                Err(Failure { is_usage: false, is_trap: false, message: said(&words) })
+                let kind =
+                    if self.store.data().is_inconclusive { FailureKind::Inconclusive } else { FailureKind::Other };
+                Err(Failure { kind, message: said(&words) })
             }
             Err(error) => {
                 let reason = match (self.store.data_mut().last_words(), error.downcast_ref::<Trap>()) {
@@ -160,7 +209,7 @@ impl Instance {
                 };
                 let (_, function) = names;
                 let message = format!("the plugin `{name}` was stopped in `{function}`: {reason}");
-                Err(Failure { is_usage: false, is_trap: true, message })
+                Err(Failure { kind: FailureKind::Trap, message })
             }
         }
     }
@@ -202,8 +251,7 @@ impl Instance {
     pub fn run_on_start(&mut self) -> Result<(), Failure> {
         self.store.data_mut().start_step(false);
         self.store.data_mut().run_on_start().map_err(|error| Failure {
-            is_usage: false,
-            is_trap: false,
+            kind: FailureKind::Other,
             message: format!("{}: {error:#}", self.plugin.manifest.name),
         })
     }

@@ -15,7 +15,7 @@ mod ui;
 
 pub use capture_folder::{CaptureFolder, Declared, StackCopies, part_path};
 pub use compile::{Plugin, Runtime};
-pub use instance::{Check, Failure, Instance, Step};
+pub use instance::{Check, Failure, FailureKind, Instance, Step};
 pub use output::{Destination, Output, Replacing, replace_folder};
 pub use recording::{Artifact, Recording};
 pub use role::{Acting, Arguments, Decoding, Exporting, Role};

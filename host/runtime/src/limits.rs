@@ -112,6 +112,14 @@ impl Limits {
         }
     }
 
+    /// Raises the limits to those of an input with this many rows, if they are lower.
+    pub fn make_room_for(&mut self, rows: u64) {
+        let wanted = Self::new(rows);
+        self.ticks.limit = self.ticks.limit.max(wanted.ticks.limit);
+        self.memory.limit = self.memory.limit.max(wanted.memory.limit);
+        self.output.limit = self.output.limit.max(wanted.output.limit);
+    }
+
     pub fn start_step(&mut self) {
         self.ticks.used = 0;
         self.sleep.used = 0;

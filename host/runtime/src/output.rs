@@ -76,12 +76,13 @@ pub struct Output {
     /// Where it goes.
     pub destination: Destination,
     /// Whether the reader of standard output went away, as `head` does.
-    pub pipe_closed: bool,
+    pipe_closed: bool,
     /// Whether it has appeared.
     pub committed: bool,
     /// How many bytes have been written.
     pub written: Arc<AtomicU64>,
-    access: Access,
+    /// Who may read it. It holds from the first write on.
+    pub access: Access,
     replacing: Replacing,
     /// The first write that failed. The output is then cut short, whatever the plugin goes on to say.
     failure: Option<String>,
@@ -176,6 +177,11 @@ impl Output {
             file: None,
             folder: None,
         }
+    }
+
+    /// Whether an exporter's error says only that the reader of its output has gone away.
+    pub fn is_closed_pipe(&self, error: &str) -> bool {
+        self.pipe_closed && self.failure.as_ref().is_some_and(|failure| error.contains(failure))
     }
 
     /// Runs an operation, and names the output in its error.

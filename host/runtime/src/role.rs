@@ -30,8 +30,19 @@ pub enum Role {
     Decoding(Decoding),
     /// An exporter.
     Exporting(Box<Exporting>),
-    /// A transform or a recognizer, which has only its options and what it is called with.
+    /// A transform, a recognizer or a judge, which has only its options and what it is called with.
     Answering,
+}
+
+impl Role {
+    /// How large its input is, for its limits.
+    pub(crate) fn rows(&self) -> u64 {
+        match self {
+            Self::Acting(_) | Self::Answering => 0,
+            Self::Decoding(decoding) => decoding.artifacts.iter().map(|artifact| artifact.size / 16).sum(),
+            Self::Exporting(exporting) => exporting.recording.rows(),
+        }
+    }
 }
 
 /// What a plugin that acts on a target is given.

@@ -37,6 +37,18 @@ impl Device {
         Ok(known.insert(path).clone())
     }
 
+    /// The agent, to be the parent of the user's command. A run's peak memory starts from its parent's, so on this
+    /// machine too that is the small static build, where that can run.
+    pub(crate) fn runner_program(&self) -> Result<String> {
+        let Some(mut build) = build_for(&self.facts.arch).filter(|_| self.spec() == Spec::Local) else {
+            return self.agent();
+        };
+        let path = format!("{}/bin/runner", self.workspace);
+        let is_there = std::path::Path::new(&path).exists() || self.transport.push(&mut build, &path).is_ok();
+        let runs = is_there && std::process::Command::new(&path).arg("--version").output().is_ok();
+        if runs { Ok(path) } else { self.agent() }
+    }
+
     fn upload_agent(&self, path: String) -> Result<String> {
         let arch = &self.facts.arch;
         let mut build = build_for(arch).ok_or_else(|| Error::Refused(format!("tracehost has no agent for {arch}")))?;

@@ -219,7 +219,7 @@ impl Device {
         if self.is_lost.load(Ordering::Relaxed) { Err(Error::Link("the connection was lost".into())) } else { Ok(()) }
     }
 
-    fn shell(&self, script: &str) -> Result<crate::Channel> {
+    pub(crate) fn shell(&self, script: &str) -> Result<crate::Channel> {
         self.check_link()?;
         self.transport.shell(&self.privilege().wrap(script))
     }
@@ -236,7 +236,7 @@ impl Device {
     }
 
     /// The pid file for a process that will outlast the call that starts it.
-    fn enrol(&self) -> String {
+    pub(crate) fn enrol(&self) -> String {
         self.has_spawned.store(true, Ordering::Relaxed);
         self.fresh_path("pids")
     }

@@ -7,6 +7,7 @@
 pub mod adb;
 mod agent;
 mod command;
+mod conversation;
 mod device;
 mod files;
 mod journal;
@@ -21,7 +22,8 @@ mod ssh;
 mod supervisor;
 mod variables;
 
-pub use command::{Held, Launch};
+pub use command::{Launch, Measured, Progress, Runner};
+pub use conversation::{Conversation, Heard};
 pub use device::{Device, Facts, Spawned};
 pub use journal::{Pending, pending};
 pub use process::{Channel, Output, Process, Sink, Stdout};

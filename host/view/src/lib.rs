@@ -6,7 +6,7 @@
 //! | Which rows pass the filters | `filter`, `selection`, `windows` |
 //! | Which events are shown, and what a sample weighs | `samples` |
 //! | The events `off-cpu`, `wall` and `slices` | `derived` |
-//! | Which run of a command a sample is of, and so the cost of one | `repeats` |
+//! | Which runs of a command are shown, and the cost of one | `repeats` |
 //! | The one tree of named frames, narrowed | `stacks` |
 //! | Which texts an exporter may see | `sources` |
 //!

@@ -8,7 +8,7 @@
 macro_rules! define_records {
     () => {
         use std::{borrow::Cow, io};
-        use tracehost_model::{Finding, Label, LabelValue, Module, Track};
+        use tracehost_model::{CommandRun, Finding, Label, LabelValue, Measure, Module, Track};
         use tracehost_view::{
             Batch, Counters, Field, Flow, FlowEnd, Frame, ListedEvent, LogLine, OpenStacks, PrintedEvents, Runs,
             ShownEvent, ShownThread, SliceTotal, Slices, TypedEvents, Values, View, Waits, WholeBatch,
@@ -20,6 +20,27 @@ macro_rules! define_records {
                 sources.push(wit::profile::Source { name: source.name.clone(), properties: view.properties(index) });
             }
             sources
+        }
+
+        pub fn measure(measure: &Measure) -> wit::runs::Measure {
+            let Measure { name, unit, value, coverage } = measure.clone();
+            wit::runs::Measure { name, unit: unit.name().into(), value, coverage }
+        }
+
+        pub fn command_run(run: &CommandRun, start: Option<u64>) -> wit::runs::CommandRun {
+            let CommandRun { is_baseline, wall, user, system, max_rss, asleep, exit_status, .. } = *run;
+            let measures = run.measures.iter().map(measure).collect();
+            wit::runs::CommandRun { is_baseline, start, wall, user, system, max_rss, asleep, exit_status, measures }
+        }
+
+        pub fn command_runs(view: &View, source: u32) -> Vec<wit::runs::CommandRun> {
+            let runs = view.profile().sources.get(source as usize).map_or(&[][..], |source| &source.runs);
+            runs.iter().map(|run| command_run(run, run.start.map(|start| view.time(start)))).collect()
+        }
+
+        pub fn measures(view: &View, source: u32) -> Vec<wit::runs::Measure> {
+            let measures = view.profile().sources.get(source as usize).map_or(&[][..], |source| &source.measures);
+            measures.iter().map(measure).collect()
         }
 
         pub fn modules(view: &View) -> Vec<wit::profile::Module> {
@@ -100,6 +121,7 @@ macro_rules! define_records {
                 identity: thread.task.0,
                 process: thread.process.0,
                 run: run.map_or(u32::MAX, |run| run as u32),
+                is_of_command: thread.run.is_some(),
                 is_idle,
             };
             Ok(view.threads()?.map(describe).collect())

@@ -17,6 +17,8 @@ pub struct Options {
     pub verbatim: bool,
     /// `--with-arguments`.
     pub with_arguments: bool,
+    /// `--side baseline`.
+    pub shows_baseline: bool,
 }
 
 impl Options {
@@ -123,6 +125,8 @@ pub struct Request {
     pub weight: Weight,
     /// Whether the user's filters are dropped.
     pub is_unfiltered: bool,
+    /// Whether the runs of a baseline are shown beside the command's.
+    pub has_both_sides: bool,
     /// Files whose rows it copies as they are, and so does not read.
     pub left_out: Vec<Part>,
 }

@@ -1,9 +1,8 @@
 //! The filters on threads and times, worked out for one profile.
 
 use crate::{Filter, windows::Windows};
-use foldhash::HashSet;
 use std::io;
-use tracehost_model::{Id, Profile, Source, SourceId, Span, TaskId, Thread, ThreadId, Time};
+use tracehost_model::{Id, Profile, Source, SourceId, Span, Thread, ThreadId, Time};
 
 /// The times that pass of each input.
 struct BySource {
@@ -34,9 +33,9 @@ fn clip(span: Span, range: Span) -> Option<Span> {
 }
 
 impl Selection {
-    /// `dropped` are the tasks that do not pass, whatever the filter says.
-    pub fn new(profile: &Profile, filter: &Filter, dropped: &HashSet<TaskId>) -> io::Result<Self> {
-        let keeps = |thread: &Thread| filter.keeps_thread(thread) && !dropped.contains(&thread.task);
+    /// `is_dropped` tells the threads that do not pass, whatever the filter says.
+    pub fn new(profile: &Profile, filter: &Filter, is_dropped: impl Fn(&Thread) -> bool) -> io::Result<Self> {
+        let keeps = |thread: &Thread| filter.keeps_thread(thread) && !is_dropped(thread);
         let mut threads: Vec<bool> = profile.threads.rows().iter().map(keeps).collect();
         // After the profile's threads comes one for each input's slices that have none.
         threads.extend(vec![!filter.chooses_threads(); profile.sources.len()]);

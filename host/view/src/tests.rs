@@ -4,8 +4,8 @@ use crate::{Current, Events, Filter, Keys, LabelFilter, Named, Options, Request,
 use regex::Regex;
 use std::sync::Arc;
 use tracehost_model::{
-    Affected, Arguments, Builder, EndState, Event, Finding, FindingKind, Id, Label, LabelValue, ModuleKind, NamedFrame,
-    Names, Owner, Sample, Span, StackId, ThreadId, ThreadState, Time, TrackKind,
+    Affected, Arguments, Builder, CommandRun, EndState, Event, Finding, FindingKind, Id, Label, LabelValue, ModuleKind,
+    NamedFrame, Names, Owner, PidRange, Sample, Span, StackId, ThreadId, ThreadState, Time, TrackKind,
 };
 
 fn span(start: i64, end: i64) -> Span {
@@ -281,7 +281,8 @@ fn the_halves_of_a_hybrid_event_are_one_and_another_event_is_named_as_left_out()
 #[test]
 fn the_cost_of_a_run_leaves_out_processes_of_no_run() {
     let mut made = Made::new();
-    made.0.source().set("command-runs", "10 20 30");
+    let run = |first| CommandRun { pids: vec![PidRange { first, last: first + 9 }], ..CommandRun::default() };
+    made.0.source().runs = vec![run(10), run(20)];
     for (pid, weight) in [(11, 100.0), (21, 300.0), (5, 9000.0)] {
         let sample = made.sample("cpu-clock", "work", weight);
         let thread = made.thread(pid);

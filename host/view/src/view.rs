@@ -3,7 +3,7 @@
 use crate::{
     Detail, Options, Recorded, Request, Stacks, cached,
     derived::{self, Extent},
-    repeats::Repeats,
+    repeats::{self, Repeats},
     samples::Shown,
     selection::Selection,
     stacks::RawStacks,
@@ -65,7 +65,7 @@ impl Subject {
 pub struct ShownThread<'a> {
     /// Its row.
     pub thread: Cow<'a, Thread>,
-    /// Which run of its input's command it was part of.
+    /// Which run of its input's command it counts for.
     pub run: Option<usize>,
     /// Whether it slept throughout. That is known only where wall-clock time is shown.
     pub is_idle: bool,
@@ -90,6 +90,8 @@ pub struct View {
     pub(crate) repeats: Vec<Repeats>,
     /// What is amiss with the user's filters.
     pub(crate) unmatched: Vec<Finding>,
+    /// What the choice of the command or its baseline leaves out.
+    sides: Option<Finding>,
     origin: Time,
     shown: OnceLock<Shown>,
     stacks: OnceLock<Arc<Stacks>>,
@@ -113,10 +115,14 @@ impl View {
         let options = if request.is_unfiltered { subject.options.unfiltered() } else { subject.options.clone() };
         request.or_slices |= subject.needs_samples;
         request.verbatim |= options.verbatim;
-        let no_tasks = HashSet::default();
-        let dropped = if request.drops_idle_threads { subject.idle_tasks(&options)? } else { None };
+        let idle = if request.drops_idle_threads { subject.idle_tasks(&options)? } else { None };
+        let is_dropped = |thread: &Thread| {
+            idle.is_some_and(|idle| idle.contains(&thread.task))
+                || repeats::is_of_other_side(profile, thread, &options, &request)
+        };
         let mut view = Self {
-            selection: Selection::new(profile, &options.filter, dropped.unwrap_or(&no_tasks))?,
+            selection: Selection::new(profile, &options.filter, is_dropped)?,
+            sides: repeats::describe_sides(profile, &options, &request),
             subject: subject.clone(),
             options,
             request,
@@ -129,6 +135,7 @@ impl View {
         };
         view.unmatched = unmatched::find(&view)?;
         subject.add_findings(&view.unmatched);
+        subject.add_findings(view.sides.as_slice());
         Ok(view)
     }
 
@@ -170,7 +177,7 @@ impl View {
 
     /// A time as the view gives it. An unknown one is 0.
     #[inline]
-    pub(crate) fn time(&self, time: Time) -> u64 {
+    pub fn time(&self, time: Time) -> u64 {
         time.since(self.origin)
     }
 
@@ -178,11 +185,6 @@ impl View {
     pub fn time_range(&self) -> Option<(u64, u64)> {
         let span = self.selection.bounds(self.profile().time_range?)?;
         Some((self.time(span.start), self.time(span.end)))
-    }
-
-    /// How many times an input's command was run.
-    pub fn run_count(&self, source: usize) -> usize {
-        self.repeats.get(source).map_or(1, Repeats::count)
     }
 
     /// The profile's threads, and then any that stand in for the owners of slices.
@@ -198,7 +200,7 @@ impl View {
         let derived = self.subject.recorded.derived();
         let idle = if self.shown()?.has_waits() { Some(&derived.waits(self.profile())?.idle_tasks) } else { None };
         Ok(self.thread_rows()?.map(move |thread| ShownThread {
-            run: self.repeats[thread.source.index()].run_of(thread.pid),
+            run: self.repeats[thread.source.index()].run_of(&thread),
             is_idle: idle.is_some_and(|idle| idle.contains(&thread.task)),
             thread,
         }))
@@ -232,6 +234,7 @@ impl View {
             self.profile().sources.iter().flat_map(|source| source.findings.clone()).collect();
         findings.extend(self.findings_of_names()?);
         findings.extend_from_slice(&self.unmatched);
+        findings.extend_from_slice(self.sides.as_slice());
         findings.extend_from_slice(&self.shown()?.findings);
         Ok(findings)
     }

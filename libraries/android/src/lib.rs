@@ -1,4 +1,4 @@
-//! Android's definitions, for tracehost plugins. The built-in `android-metrics`, `parquet`, `ftrace` and `traced`
+//! Android's definitions, for tracehost plugins. The built-in `android-metrics`, `parquet`, `diff` and the collectors
 //! take theirs from here.
 //!
 //! | Module | Says |
@@ -6,11 +6,16 @@
 //! | [`startups`] | Which slices make an app's start-up, and of what type it is |
 //! | [`frames`] | Which slices are frames, and which of those are janky |
 //! | [`categories`] | Which kernel events an atrace category stands for |
+//! | [`apps`] | Which apps can be recorded, and how one is launched and measured |
+//! | [`simpleperf`] | What simpleperf calls events, and what it changes on a device |
 //!
 //! Show each slice of a view, in time order and with its arguments, to [`startups::Markers`] and [`frames::Frames`].
 
+pub mod apps;
 pub mod categories;
 pub mod frames;
+mod launches;
+pub mod simpleperf;
 pub mod startups;
 
 /// Whether a process belongs to an app. Where only the kernel's name for it is known, that is the last 15 bytes.

@@ -5,6 +5,7 @@ use crate::{
     noise::{Cost, Subject, noise, share_changed},
 };
 use foldhash::HashMap;
+use tracehost_metrics::function_key;
 use tracehost_sdk::view::Stacks;
 
 /// What of a function is compared.
@@ -99,24 +100,13 @@ impl Change {
     }
 }
 
-/// A name without the lines and columns of its lambdas, which an edit elsewhere in the file would move.
-fn without_lines(name: &str) -> String {
-    let mut parts = name.split("{lambda at ");
-    let mut key = parts.next().unwrap_or_default().to_string();
-    for part in parts {
-        let (place, rest) = part.split_once('}').unwrap_or((part, ""));
-        key += &format!("{{lambda at {}}}{rest}", place.split(':').next().unwrap_or_default());
-    }
-    key
-}
-
 /// The change of the whole, and those of the functions in no order.
 pub fn changes(stacks: &Stacks, inputs: &Inputs, measure: Measure) -> (Change, Vec<Change>) {
     // Code without symbols goes by its module's name, which each input has a frame of its own for.
     let mut functions: HashMap<String, usize> = HashMap::default();
     let frames = stacks.frames.iter().enumerate();
     let of_frame: Vec<usize> =
-        frames.map(|(index, frame)| *functions.entry(without_lines(&stacks.label(frame))).or_insert(index)).collect();
+        frames.map(|(index, frame)| *functions.entry(function_key(&stacks.label(frame))).or_insert(index)).collect();
     let mut totals = <[Sum; 2]>::default();
     let mut sums = vec![totals.clone(); of_frame.len()];
     let mut last_row = vec![None; of_frame.len()];

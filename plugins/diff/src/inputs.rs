@@ -1,7 +1,8 @@
-//! The two inputs, and which of their events are compared.
+//! The samples of the two sides, and which of their events are compared.
 
+use tracehost_metrics::{self as metrics, Values};
 use tracehost_sdk::{
-    Error, NONE, Result, context,
+    Result, context,
     view::{Event, Key, Row, Source, View},
 };
 
@@ -12,33 +13,22 @@ pub struct Total {
     pub run: Option<usize>,
 }
 
-/// One input.
+/// The samples of one side.
 pub struct Side {
     pub source: Source,
     pub event: Event,
     pub totals: Vec<Total>,
     pub runs: usize,
+    /// The event's period in each run. None if it cannot be told from the other side's.
+    pub values: Option<Values>,
+    /// Whether they are the command's own time.
+    pub is_time_of_command: bool,
 }
 
 pub struct Inputs {
     pub sides: [Side; 2],
     /// Whether the two events measure the same thing, so that costs can be compared, and not only shares.
     pub has_costs: bool,
-}
-
-impl Side {
-    /// Why its cost says nothing about the program's speed.
-    pub fn fault(&self) -> Option<String> {
-        let name = &self.source.name;
-        match self.source.get("command-status") {
-            Some("stopped") => Some(format!("the recording {name} ended before its command did")),
-            Some(status) if status != "0" => Some(format!("the command of {name} ended with status {status}")),
-            _ if self.totals.iter().all(|total| total.run.is_none()) => {
-                Some(format!("{name} has no samples of its command"))
-            }
-            _ => None,
-        }
-    }
 }
 
 /// One event of each input.
@@ -80,29 +70,43 @@ fn pair_events(events: &[Event], present: &[Vec<usize>; 2]) -> Result<Pair> {
 }
 
 impl Inputs {
-    pub fn read(view: &View) -> Result<Self> {
-        let Ok([before, after]) = <[Source; 2]>::try_from(view.sources()) else {
-            return Err(Error::Usage("it needs two inputs: -i BEFORE -i AFTER".into()));
-        };
+    /// None if the sides have no samples to compare, and `may_lack` allows that.
+    pub fn read(view: &View, sides: &[metrics::Side; 2], may_lack: bool) -> Result<Option<Self>> {
         let events = view.events()?;
         let threads = view.threads()?;
-        let mut totals: [Vec<Total>; 2] = Default::default();
-        for row in view.totals(&[Key::Run])? {
-            let row = row?;
-            let thread = &threads[row.thread];
-            let run = (thread.run != NONE).then_some(thread.run as usize);
-            totals[thread.source as usize].push(Total { row, run });
-        }
+        let rows: Vec<Row> =
+            if events.is_empty() { Vec::new() } else { view.totals(&[Key::Run])?.collect::<Result<_>>()? };
+        let totals = sides.each_ref().map(|side| {
+            let total = |row: &Row| {
+                let thread = &threads[row.thread];
+                let run = side.run_of(thread);
+                let is_own = run.is_some() || (side.is_whole_input() && thread.source as usize == side.input);
+                is_own.then_some(Total { row: *row, run })
+            };
+            Vec::from_iter(rows.iter().filter_map(total))
+        });
         let present = totals.each_ref().map(|totals| {
             (0..events.len()).filter(|event| totals.iter().any(|total| total.row.event == *event)).collect()
         });
-        let pair = pair_events(&events, &present)?;
-        let mut side = |index: usize, source| {
-            let mut totals = std::mem::take(&mut totals[index]);
-            totals.retain(|total| total.row.event == pair.events[index]);
-            Side { source, event: events[pair.events[index]].clone(), totals, runs: view.run_count(index) }
+        let pair = match pair_events(&events, &present) {
+            Err(_) if may_lack => return Ok(None),
+            pair => pair?,
         };
-        Ok(Self { sides: [side(0, before), side(1, after)], has_costs: pair.has_costs })
+        let side = |index: usize, mut totals: Vec<Total>| {
+            let event = events[pair.events[index]].clone();
+            totals.retain(|total| total.row.event == pair.events[index]);
+            let rows = || totals.iter().map(|total| &total.row);
+            Side {
+                source: sides[index].source.clone(),
+                runs: sides[index].count(),
+                values: sides[index].sum_rows(&event, rows(), &threads),
+                is_time_of_command: metrics::is_time_of_command(&event, rows(), &threads),
+                event,
+                totals,
+            }
+        };
+        let [before, after] = totals;
+        Ok(Some(Self { sides: [side(0, before), side(1, after)], has_costs: pair.has_costs }))
     }
 
     /// Whether both hold every occurrence of their events, and so have no sampling error.

@@ -1,13 +1,10 @@
-//! Whether a difference is more than chance.
+//! Whether a difference in samples is more than chance.
 
-use statrs::distribution::{ContinuousCDF, StudentsT};
+use tracehost_metrics::student_quantile;
 
 /// How many standard errors a change of share must span. Among a thousand unchanged functions, chance passes it about
 /// three times in a hundred comparisons, and then the threshold still has to be met.
 const SHARE_ERRORS: f64 = 4.0;
-
-/// Beyond this many degrees of freedom, Student's t is within 0.3% of the normal distribution.
-const MAX_FREEDOM: f64 = 1000.0;
 
 /// What is compared. Functions are many, so each is held to a stricter test.
 #[derive(Clone, Copy, PartialEq)]
@@ -63,9 +60,7 @@ pub fn noise([before, after]: [Cost; 2], subject: Subject) -> f64 {
     let variance = before.variance + after.variance;
     let freedom =
         variance.powi(2) / (before.variance.powi(2) / before.freedom + after.variance.powi(2) / after.freedom);
-    // With no variance at all, the degrees of freedom are no number, and there is no noise.
-    let Ok(student) = StudentsT::new(0.0, 1.0, freedom.clamp(1.0, MAX_FREEDOM)) else { return 0.0 };
-    variance.sqrt() * student.inverse_cdf(1.0 - subject.significance())
+    variance.sqrt() * student_quantile(freedom, subject.significance())
 }
 
 /// The two-proportion z-test on sample counts.

@@ -1,9 +1,6 @@
 //! The checks for `tracehost doctor`. Each asks the recorder that a run would use to try.
 
-use crate::{
-    device,
-    tool::{self, Found, Tool},
-};
+use crate::tool::{self, Found, Tool};
 use tracehost_sdk::{
     Check, Result, kernel,
     recorder::{describe_status, paranoid_fix, script},
@@ -85,7 +82,7 @@ pub fn examine() -> Result<Vec<Check>> {
         }
     };
     if recorder.tool.is_simpleperf() {
-        device::protect_from_simpleperf()?;
+        tracehost_android::simpleperf::protect_device()?;
     }
     let cycles = match objection(&recorder, "cpu-cycles:u", Extent::OwnProcesses)? {
         None => Check::passed("cycle counter", "can be sampled"),

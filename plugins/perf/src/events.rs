@@ -1,15 +1,5 @@
 //! Event names, as the user gives them and as each recorder takes them.
 
-/// perf's short names, each with the one that simpleperf has too.
-const ALIASES: [(&str, &str); 7] = [
-    ("cycles", "cpu-cycles"),
-    ("branches", "branch-instructions"),
-    ("faults", "page-faults"),
-    ("cs", "context-switches"),
-    ("migrations", "cpu-migrations"),
-    ("idle-cycles-frontend", "stalled-cycles-frontend"),
-    ("idle-cycles-backend", "stalled-cycles-backend"),
-];
 /// The letters that perf takes after an event's name.
 const MODIFIERS: &str = "ukhpPGHSDIWeb";
 
@@ -33,14 +23,6 @@ pub fn name_and_modifiers(event: &str) -> (&str, &str) {
     match event.rsplit_once(':') {
         Some((name, letters)) if letters.chars().all(|letter| MODIFIERS.contains(letter)) => (name, letters),
         _ => (event, ""),
-    }
-}
-
-pub fn for_simpleperf(event: &str) -> String {
-    let (name, _) = name_and_modifiers(event);
-    match ALIASES.iter().find(|(short, _)| *short == name) {
-        Some((_, long)) => event.replacen(name, long, 1),
-        None => event.into(),
     }
 }
 
@@ -93,6 +75,5 @@ mod tests {
         let discrete = ["sched:sched_switch", "sched:*", "cs:k", "irq:softirq_entry:k"];
         assert_eq!(discrete.map(is_discrete), [true; 4]);
         assert_eq!(["cycles:pp", "cpu-clock:u", "{a,b:c}", "a:b_c/period=9/"].map(is_discrete), [false; 4]);
-        assert_eq!(["cycles:u", "cpu-cycles"].map(for_simpleperf), ["cpu-cycles:u", "cpu-cycles"]);
     }
 }

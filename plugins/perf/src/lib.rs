@@ -1,28 +1,30 @@
 //! `perf`: samples stacks with tracehost's own recorder, Linux perf or simpleperf.
 
-mod android;
 mod device;
 mod doctor;
 mod events;
 mod options;
 mod policy;
-mod processes;
 mod runtimes;
 mod tool;
 
-use android::App;
 use options::Options;
 use policy::{Plan, Waits};
-use processes::Processes;
 use tool::{Found, Tool};
+use tracehost_android::{
+    apps::{self, App},
+    simpleperf,
+};
 use tracehost_sdk::{
-    Check, Collector, Command, Doctor, Error, Result, capture, context, kernel,
+    Check, Collector, Command, Doctor, EachRun, Error, Result, capture, context, kernel, processes,
     recorder::{GaveUp, Readiness, Recorder, Scope, paranoid_fix, refusal},
+    runs::Measure,
     target,
     text::shell,
 };
 
 const ARTIFACT: &str = "perf.data";
+const ANNOUNCEMENT_LIMIT_MS: u32 = 10_000;
 const NO_ROOT: &str = "there is no root here, so expect no kernel symbols, only this user's processes or profileable \
                        apps, and CPUs that change speed";
 
@@ -31,19 +33,13 @@ struct Perf {
     plan: Plan,
     app: Option<App>,
     recorder: Option<Recorder>,
+    /// How many launches have been recorded, each into a file of its own.
+    launches: u32,
 }
-tracehost_sdk::plugin!(Perf: collector, command, doctor);
+tracehost_sdk::plugin!(Perf: collector, each_run, command, doctor);
 
 fn choose_scope(options: &Options, tool: Tool, is_root: bool) -> Result<Scope> {
-    let mut pids = options.pid.clone();
-    if !options.process.is_empty() {
-        let processes = Processes::read()?;
-        for name in &options.process {
-            pids.extend(processes.named(name)?);
-        }
-    }
-    pids.sort_unstable();
-    pids.dedup();
+    let pids = processes::picked(&options.pid, &options.process)?;
     let scope = Scope::choose(&pids, options.all_cpus, options.app.as_deref());
     let is_confined = tool.is_simpleperf() && !is_root;
     let package = options.process.first().and_then(|name| name.split(':').next()).unwrap_or_default();
@@ -51,9 +47,9 @@ fn choose_scope(options: &Options, tool: Tool, is_root: bool) -> Result<Scope> {
         Scope::App(_) if !tool.is_simpleperf() => {
             Err("--app needs simpleperf; with another recorder, give the app's name with --process".into())
         }
-        Scope::AllCpus if is_confined => Err(android::needs_app()),
+        Scope::AllCpus if is_confined => Err(apps::needs_app()),
         // The shell reaches an app's processes only as that app.
-        Scope::Processes(list) if is_confined && package.contains('.') && android::is_package(package) => {
+        Scope::Processes(list) if is_confined && package.contains('.') && apps::is_package(package) => {
             Ok(Scope::AppProcesses { package: package.into(), pids: list })
         }
         scope => Ok(scope),
@@ -111,6 +107,66 @@ fn make_plan(options: &Options, recorder: Found, is_root: bool) -> Result<Plan> 
 }
 
 impl Perf {
+    /// The app, if each run is a launch of it.
+    fn launched_app(&self) -> Option<&App> {
+        self.app.as_ref().filter(|app| app.is_launched_each_run())
+    }
+
+    fn artifact(&self) -> String {
+        if self.launches == 0 { ARTIFACT.into() } else { format!("perf-{}.data", self.launches + 1) }
+    }
+
+    /// Whether the recorder says when it has found the app.
+    fn announces(&self) -> bool {
+        self.plan.tool == Tool::Simpleperf { modern: true }
+    }
+
+    fn start_recorder(&mut self) -> Result {
+        let readiness = self.readiness()?;
+        while self.recorder.is_none() {
+            match Recorder::start(&self.plan.argv(), &readiness, &self.plan.scope)? {
+                Ok(recorder) => self.recorder = Some(recorder),
+                Err(gave_up) if self.plan.retreat(&gave_up.log) => context::debug(&gave_up.log),
+                Err(gave_up) => return Err(self.explain(&gave_up)),
+            }
+        }
+        if self.launches == 0 {
+            self.report_fallbacks();
+            capture::annotate("command", &self.plan.argv().join(" "));
+            if self.plan.waits != Waits::None {
+                capture::annotate("off-cpu", "true");
+            }
+        }
+        Ok(capture::declare(&self.artifact(), "perf", self.plan.clock())?)
+    }
+
+    fn stop_recorder(&mut self) -> Result {
+        let Some(recorder) = &self.recorder else { return Ok(()) };
+        // A simpleperf that still waits for the app heeds no signal. Restoring the target ends it.
+        if let Some(app) = &self.app
+            && self.announces()
+            && !recorder.has_announced()
+        {
+            let problem =
+                format!("{} did not start during the recording; simpleperf said: {}", app.package, recorder.log());
+            self.recorder = None;
+            return Err(problem.into());
+        }
+        recorder.stop()?;
+        relay_warnings(&recorder.log());
+        if self.plan.has_temporary_maps {
+            runtimes::report_lost_names()?;
+        }
+        Ok(())
+    }
+
+    fn fetch_file(&self) -> Result {
+        match &self.recorder {
+            Some(recorder) if self.plan.tool != Tool::Builtin => recorder.fetch(&self.plan.output, &self.artifact()),
+            _ => Ok(()),
+        }
+    }
+
     fn readiness(&self) -> Result<Readiness> {
         let has_process = match &self.app {
             Some(app) => app.make_ready()?,
@@ -127,7 +183,7 @@ impl Perf {
 
     fn explain(&self, gave_up: &GaveUp) -> Error {
         let next_step = if gave_up.log.contains("debuggable") {
-            android::profileable_apps()
+            apps::profileable_apps()
         } else if gave_up.log.to_lowercase().contains("event") {
             "`tracehost run perf list` shows the target's events, and `tracehost doctor` what it allows.".into()
         } else {
@@ -202,7 +258,7 @@ impl Collector for Perf {
             _ => None,
         };
         if plan.tool.is_simpleperf() {
-            device::protect_from_simpleperf()?;
+            simpleperf::protect_device()?;
         } else {
             capture::unwind_stacks(ARTIFACT, options.keep_stacks)?;
         }
@@ -218,7 +274,7 @@ impl Collector for Perf {
         }
         kernel::reveal_addresses()?;
         capture::declare(ARTIFACT, "perf", plan.clock())?;
-        Ok(Self { options, plan, app, recorder: None })
+        Ok(Self { options, plan, app, recorder: None, launches: 0 })
     }
 
     fn start(&mut self) -> Result {
@@ -226,50 +282,49 @@ impl Collector for Perf {
         if self.plan.follows_children && self.plan.tool != Tool::Builtin {
             processes::add_children(&mut self.plan.scope);
         }
-        let readiness = self.readiness()?;
-        while self.recorder.is_none() {
-            match Recorder::start(&self.plan.argv(), &readiness, &self.plan.scope)? {
-                Ok(recorder) => self.recorder = Some(recorder),
-                Err(gave_up) if self.plan.retreat(&gave_up.log) => context::debug(&gave_up.log),
-                Err(gave_up) => return Err(self.explain(&gave_up)),
-            }
-        }
-        self.report_fallbacks();
-        capture::annotate("command", &self.plan.argv().join(" "));
-        if self.plan.waits != Waits::None {
-            capture::annotate("off-cpu", "true");
-        }
-        Ok(capture::declare(ARTIFACT, "perf", self.plan.clock())?)
+        if self.launched_app().is_some() { Ok(()) } else { self.start_recorder() }
     }
 
     fn stop(&mut self) -> Result {
-        let Some(recorder) = &self.recorder else { return Ok(()) };
-        // A simpleperf that still waits for the app heeds no signal. Restoring the target ends it.
-        if let Some(app) = &self.app
-            && self.plan.tool == (Tool::Simpleperf { modern: true })
-            && !recorder.has_announced()
-        {
-            let problem =
-                format!("{} did not start during the recording; simpleperf said: {}", app.package, recorder.log());
-            self.recorder = None;
-            return Err(problem.into());
-        }
-        recorder.stop()?;
-        relay_warnings(&recorder.log());
-        if self.plan.has_temporary_maps {
-            runtimes::report_lost_names()?;
-        }
-        Ok(())
+        self.stop_recorder()
     }
 
     fn fetch(&mut self) -> Result {
-        let Some(recorder) = &self.recorder else { return Ok(()) };
-        if self.plan.tool != Tool::Builtin {
-            recorder.fetch(&self.plan.output, ARTIFACT)?;
+        if self.recorder.is_none() {
+            return Ok(());
         }
+        self.fetch_file()?;
         if context::setting("has-exporter").is_none() {
             context::hint(&stock_report(&self.plan));
         }
+        Ok(())
+    }
+}
+
+/// simpleperf follows only the processes that an app has at first, so each launch needs one of its own.
+impl EachRun for Perf {
+    fn before(&mut self, _pid: Option<u32>) -> Result {
+        if self.launched_app().is_none() {
+            return Ok(());
+        }
+        self.plan.output = target::staging(&self.artifact())?;
+        self.start_recorder()
+    }
+
+    fn after(&mut self, _usage: Vec<Measure>) -> Result {
+        let Some(app) = self.launched_app() else { return Ok(()) };
+        app.measure_launch()?;
+        // A short launch may be over before simpleperf has said that it records.
+        for _ in (0..ANNOUNCEMENT_LIMIT_MS).step_by(100) {
+            if self.recorder.as_ref().is_none_or(Recorder::has_announced) || !self.announces() {
+                break;
+            }
+            context::sleep(100);
+        }
+        self.stop_recorder()?;
+        self.fetch_file()?;
+        self.recorder = None;
+        self.launches += 1;
         Ok(())
     }
 }

@@ -1,10 +1,11 @@
 //! The user's options, and what each recorder makes of them. Nothing here touches a target.
 
 use crate::{
-    android, events,
+    events,
     policy::{CallGraph, Rate},
     tool::Tool,
 };
+use tracehost_android::apps;
 use tracehost_sdk::{Error, Result, recorder::Scope};
 
 const DEFAULT_FREQUENCY: u64 = 2000;
@@ -46,7 +47,7 @@ impl Options {
             "--buffer-size must be from 128K to 1G".into()
         } else if self.launch.is_some() && self.app.is_none() {
             "--launch needs --app PACKAGE".into()
-        } else if let Some(app) = self.app.as_ref().filter(|app| !android::is_package(app)) {
+        } else if let Some(app) = self.app.as_ref().filter(|app| !apps::is_package(app)) {
             format!("`{app}` is not the name of a package")
         } else {
             return Ok(());

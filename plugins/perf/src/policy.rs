@@ -1,6 +1,7 @@
 //! Which flags for which recorder. Nothing here touches a target.
 
 use crate::{events, runtimes::RUNTIMES, tool::Tool};
+use tracehost_android::simpleperf;
 use tracehost_sdk::recorder::{ANNOUNCER, LOG_DESCRIPTOR, Scope};
 
 const SWITCH_TRACEPOINT: &str = "sched:sched_switch";
@@ -230,10 +231,10 @@ impl Plan {
             let (_, modifiers) = events::name_and_modifiers(event);
             let has_side = !modifiers.is_empty();
             let side = if self.samples_kernel || has_side { "" } else { ":u" };
-            add(argv, &["-e", &(events::for_simpleperf(event) + side)]);
+            add(argv, &["-e", &(simpleperf::event_name(event) + side)]);
         }
         for event in &every_time {
-            add(argv, &["-c", "1", "-e", &events::for_simpleperf(event)]);
+            add(argv, &["-c", "1", "-e", &simpleperf::event_name(event)]);
         }
         self.add_common_flags(argv, "--clockid");
         if self.waits != Waits::None {

@@ -2,11 +2,13 @@
 
 mod columns;
 mod lines;
+mod runs;
 mod samples;
 mod trace;
 mod tree;
 
 use columns::Column;
+use runs::Runs;
 use serde_json::{Value, json};
 use tracehost_sdk::{
     Exporter, Result, code, context, output,
@@ -19,7 +21,7 @@ tracehost_sdk::plugin!(Report: exporter);
 
 const TABLE_ROWS: u64 = 30;
 const USUAL_COLUMNS: [Column; 2] = [Column::Dso, Column::Symbol];
-/// A command that took at least this many nanoseconds, and was on a CPU for under half of them, mostly waited.
+/// Where a command took fewer nanoseconds, nobody asks where it slept.
 const NOTICEABLE_WALL_TIME: u64 = 200_000_000;
 
 #[derive(serde::Deserialize, Default)]
@@ -103,20 +105,21 @@ struct Overview {
     /// How long the one input's command ran, or else how long its rows span.
     wall: Option<u64>,
     is_filtered: bool,
+    runs: Runs,
 }
 
 impl Overview {
     fn read(view: &View) -> Result<Self> {
         let sources = view.sources();
         let is_filtered = context::setting("filtered").is_some();
-        let wall = match (&sources[..], view.time_range()) {
-            ([source], Some(times)) => match source.get("command-ns") {
-                Some(length) if !is_filtered => length.parse().ok(),
-                _ => Some(times.end() - times.start()).filter(|length| *length > 0),
-            },
+        let runs = Runs::read(view);
+        let spanned = || view.time_range().map(|times| times.end() - times.start()).filter(|length| *length > 0);
+        let wall = match &sources[..] {
+            [source] if is_filtered || source.get("command-ns").is_none() => spanned(),
+            [source] => runs.total(|run| run.wall).or_else(|| source.get("command-ns")?.parse().ok()),
             _ => None,
         };
-        Ok(Self { sources, events: view.events()?, wall, is_filtered })
+        Ok(Self { sources, events: view.events()?, wall, is_filtered, runs })
     }
 
     /// How many sample records pass.
@@ -139,7 +142,14 @@ impl Overview {
             None if slices > 0 => format!("{slices} slices"),
             _ => format!("{} samples", self.samples()),
         };
-        format!("{}: {size}, {trace_events} trace events, {} lost\n", names.join(", "), self.count("lost"))
+        let has_rows = !self.events.is_empty() || slices + trace_events + self.count("lost") > 0;
+        let title = match self.runs.text() {
+            runs if has_rows || !self.runs.has_counters() => {
+                format!("{size}, {trace_events} trace events, {} lost\n{runs}", self.count("lost"))
+            }
+            runs => format!("counts, and no samples\n{runs}"),
+        };
+        format!("{}: {title}", names.join(", "))
     }
 
     /// Whether an event has a table. Beside wall-clock time, the switches only gave its waits their stacks.
@@ -147,25 +157,32 @@ impl Overview {
         event.kind != "context-switch" || !self.events.iter().any(is_derived_wall)
     }
 
-    /// Says so when the samples cannot explain how long a command took.
+    /// How long the command slept, if that is known. A capture of the first release has only samples to go by.
+    fn time_asleep(&self, wall: u64) -> Option<u64> {
+        if !self.runs.is_empty() {
+            return self.runs.total(|run| run.asleep);
+        }
+        // A core does at least a cycle in a nanosecond.
+        let event = self.events.iter().find(|event| matches!(&*event.kind, "cpu-time" | "cycles"))?;
+        let busy: f64 = self.events.iter().filter(|other| other.family == event.family).map(|other| other.period).sum();
+        (!event.name.ends_with(":u")).then(|| wall.saturating_sub(busy as u64))
+    }
+
+    /// Says so when the command slept for most of its time, which samples of a CPU cannot show.
     fn advise_on_waits(&self, view: &View) {
         let is_whole_command = self.sources[0].get("command-status").is_some() && !self.is_filtered;
         let Some(wall) = self.wall.filter(|wall| is_whole_command && *wall >= NOTICEABLE_WALL_TIME) else { return };
-        // A core does at least a cycle in a nanosecond.
-        let Some(event) = self.events.iter().find(|event| matches!(&*event.kind, "cpu-time" | "cycles")) else {
+        let Some(asleep) = self.time_asleep(wall).filter(|asleep| *asleep > wall / 2) else { return };
+        let is_sampled = self.events.iter().any(|event| matches!(&*event.kind, "cpu-time" | "cycles"));
+        let samples_nothing = self.events.is_empty() && self.sources[0].get("perf.command").is_some();
+        if !(is_sampled || samples_nothing) || self.events.iter().any(is_derived_wall) {
             return;
-        };
-        let busy: f64 = self.events.iter().filter(|other| other.family == event.family).map(|other| other.period).sum();
-        if busy < wall as f64 / 2.0 && !self.events.iter().any(is_derived_wall) {
-            let wall = amount(wall as f64, "nanoseconds");
-            let has_scheduling = view.runs(Order::Any).is_ok_and(|mut runs| runs.next().is_some());
-            let remedy = if has_scheduling {
-                "`--event wall` and `waits` show the rest"
-            } else {
-                "if it waited, record with --off-cpu to see where"
-            };
-            context::note(&format!("{} explains under half of the command's {wall}; {remedy}", event.name));
         }
+        let has_scheduling = view.runs(Order::Any).is_ok_and(|mut runs| runs.next().is_some());
+        let remedy =
+            if has_scheduling { "`--event wall` and `waits` show where" } else { "record with --off-cpu to see where" };
+        let [asleep, wall] = [asleep, wall].map(|time| amount(time as f64, "nanoseconds"));
+        context::note(&format!("the command slept for {asleep} of its {wall}; {remedy}"));
     }
 }
 
@@ -201,6 +218,9 @@ fn json_report(options: &Options) -> Result<Value> {
         "samples": overview.samples(),
         "lost": overview.count("lost"),
         "wall_ns": overview.wall,
+        "runs": overview.runs.json(),
+        "baseline_runs": overview.runs.baseline_json(),
+        "counters": overview.runs.counters_json(),
         "trace_events": trace.events(),
         "unread_lines": overview.count("unread-lines"),
         "warnings": overview.sources.iter().flat_map(|source| source.values("warning")).collect::<Vec<_>>(),

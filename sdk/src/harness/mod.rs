@@ -28,7 +28,8 @@ mod recording;
 mod role;
 
 use crate::{
-    Check, Collector, Command, Decoder, Doctor, Exporter, Result, Transform, rows, target::Outcome, transform,
+    Check, Collector, Command, Decoder, Doctor, EachRun, Exporter, Result, Series, Transform, rows, runs::Measure,
+    target::Outcome, transform,
 };
 pub use decoded::{Decoded, DecodedFlow, DecodedSlice};
 use role::Role;
@@ -70,8 +71,10 @@ pub struct Seen {
     pub result: Result,
     /// The programs that it ran or started, in order.
     pub commands: Vec<Vec<String>>,
-    /// What it gave programs as standard input, in order.
+    /// What it gave programs as standard input, or asked them, in order.
     pub stdin: Vec<Vec<u8>>,
+    /// What it counted.
+    pub measures: Vec<Measure>,
     /// What it found as a doctor.
     pub checks: Vec<Check>,
     /// The programs that it journalled.
@@ -120,6 +123,7 @@ impl Default for Seen {
             result: Ok(()),
             commands: Vec::new(),
             stdin: Vec::new(),
+            measures: Vec::new(),
             checks: Vec::new(),
             on_restore: Vec::new(),
             variables: Vec::new(),
@@ -184,6 +188,7 @@ impl Harness {
     }
 
     /// Puts a program on the target that `script` plays. One that is started and has status 0 runs until signalled.
+    /// One that converses answers with the lines of its output, in turn.
     pub fn scripted(
         mut self,
         name: &str,
@@ -233,6 +238,16 @@ impl Harness {
         })
     }
 
+    /// The same, around one run of a command in the process `pid`, to which the kernel has accounted `usage`.
+    pub fn collect_run<C: EachRun>(self, options: C::Options, pid: u32, usage: Vec<Measure>) -> Seen {
+        self.fact("has-command", "true").play(Role::Acting, || {
+            let mut collector = C::prepare(options)?;
+            collector.start()?;
+            let run = collector.before(Some(pid)).and_then(|()| collector.after(usage));
+            run.and(collector.stop()).and(collector.fetch())
+        })
+    }
+
     /// Runs a collector's checks for `tracehost doctor`. An asset that it pushes has the path `/assets/NAME`.
     pub fn examine<D: Doctor>(self) -> Seen {
         self.play(Role::Examining, || {
@@ -264,6 +279,17 @@ impl Harness {
     /// Runs an exporter.
     pub fn export<E: Exporter>(self, options: E::Options) -> Seen {
         self.play(Role::Exporting, || E::export(options))
+    }
+
+    /// Runs a series, whose one input is the made-up recording.
+    pub fn export_series<S: Series>(self, options: S::Options) -> Seen {
+        self.play(Role::Exporting, || {
+            let mut series = S::new(options, 1)?;
+            while let Some(input) = series.step(0)? {
+                assert_eq!(input, 0, "the host would stop the plugin: it asked for an input that there is not");
+            }
+            Ok(())
+        })
     }
 
     /// Runs a subcommand.

@@ -34,7 +34,11 @@ mod request;
 mod samples;
 mod timeline;
 
-use crate::{Result, host::view as host};
+use crate::{
+    Result,
+    host::view as host,
+    runs::{CommandRun, Measure},
+};
 pub use crate::{
     bindings::wit::view::{Event, Finding, Flow, FlowEnd, Label, SliceTotal, Thread},
     profile::{Detail, Frame, Module, Source, Stacks},
@@ -67,9 +71,19 @@ impl View {
         self.0.sources()
     }
 
-    /// How many times an input's command was run: 1 without `--repeat`.
-    pub fn run_count(&self, source: usize) -> usize {
-        self.0.runs(source as u32) as usize
+    /// The runs of an input's command in their order, with those of `--baseline` among them.
+    pub fn command_runs(&self, source: usize) -> Vec<CommandRun> {
+        self.0.command_runs(source as u32)
+    }
+
+    /// What collectors counted of an input as a whole, where it has no runs.
+    pub fn measures(&self, source: usize) -> Vec<Measure> {
+        self.0.measures(source as u32)
+    }
+
+    /// Whether the runs of `--baseline` are the ones that are shown.
+    pub fn shows_baseline(&self) -> bool {
+        self.0.shows_baseline()
     }
 
     /// The threads. One that was renamed has several rows.

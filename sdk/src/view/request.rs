@@ -134,6 +134,12 @@ impl Request {
         self
     }
 
+    /// Keeps the runs of `--baseline` too.
+    pub fn both_sides(self) -> Self {
+        self.0.both_sides();
+        self
+    }
+
     /// Opens the view.
     pub fn open(&self) -> Result<View> {
         Ok(View(host::View::open(&self.0)?))

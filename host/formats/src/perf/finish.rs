@@ -102,6 +102,7 @@ impl Unfinished {
         let history = History::replay(&mut self.scan, unwinder, &|_, _| None, builder);
         let rewriter = || Rewriter {
             scan: &self.scan,
+            history: &history,
             keeps_copies: self.keeps_copies,
             chains: ChainMaker::new(&self.scan, &history, unwinder),
             chain: Vec::new(),
@@ -180,6 +181,7 @@ fn for_each_item(bytes: &[u8], offset: u64, mut take: impl FnMut(Item) -> Result
 
 struct Rewriter<'a> {
     scan: &'a Scan,
+    history: &'a History,
     keeps_copies: bool,
     chains: ChainMaker<'a>,
     chain: Vec<u64>,
@@ -191,9 +193,15 @@ impl<'a> Rewriter<'a> {
         self.scan.attrs.list.get(self.scan.attrs.of_sample(Bytes::little_endian(body)))
     }
 
+    fn is_of_launcher(&self, body: &[u8]) -> bool {
+        let sample = self.attr_of(body).and_then(|attr| RawSample::parse(attr, Bytes::little_endian(body)));
+        sample.is_some_and(|sample| self.history.launchers.contains(sample.tid, sample.time))
+    }
+
     fn join(&mut self, bytes: &[u8], offset: u64) -> Result<JoinedChains> {
         let mut joiner = Joiner::default();
         let mut take = |item: Item| match item {
+            Item::Sample { body, .. } if self.is_of_launcher(body) => Some(()),
             Item::Sample { position, body, .. } => {
                 let attr = self.attr_of(body)?;
                 joiner.add_sample(
@@ -221,6 +229,7 @@ impl<'a> Rewriter<'a> {
         let mut facts = Vec::new();
         for_each_item(&bytes, piece.offset, |item| {
             match item {
+                Item::Sample { body, .. } if self.is_of_launcher(body) => {}
                 Item::Sample { position, misc, body } => {
                     if self.sample(misc, body, joined.get(&position).map(Vec::as_slice)).is_none() {
                         return Ok(None);

@@ -4,6 +4,7 @@ use super::{
     changes::{Change, Mapping, TimedChange, is_anonymous},
     identity::Identities,
     jit,
+    launchers::Launchers,
     modules::Modules,
     scan::Scan,
     threads,
@@ -25,6 +26,7 @@ pub(super) struct History {
     modules: Vec<Module>,
     /// Those whose files were replaced.
     pub replaced: BTreeSet<ModuleId>,
+    pub launchers: Launchers,
 }
 
 /// The file's changes in time order, with the mappings of generated code among them.
@@ -59,7 +61,9 @@ impl History {
 
         let mut mappings = Mappings::default();
         let mut programs = Programs::default();
+        let mut launchers = Launchers::default();
         for TimedChange { time, change } in changes {
+            launchers.add(&change, time);
             let time = threads::convert(&clock, time);
             threads::apply(&change, time, builder);
             match change {
@@ -93,6 +97,7 @@ impl History {
             unknown,
             modules: builder.profile().modules[unknown.index()..].to_vec(),
             replaced: modules.replaced,
+            launchers,
         }
     }
 

@@ -36,6 +36,7 @@ mod inflate;
 mod interner;
 mod jit;
 mod joins;
+mod launchers;
 mod layout;
 mod modules;
 mod ordered_events;

@@ -39,6 +39,7 @@ impl PendingBatch {
 
 struct Worker<'a> {
     scan: &'a Scan,
+    history: &'a History,
     chains: ChainMaker<'a>,
     buffer: Vec<u8>,
     /// There is one once the agent's stream has been met.
@@ -63,7 +64,13 @@ pub(super) fn read(
         let mut pending = VecDeque::new();
         let mut result = in_order(
             scan.chunks.len(),
-            || Worker { scan, chains: ChainMaker::new(scan, history, unwinder), buffer: Vec::new(), packer: None },
+            || Worker {
+                scan,
+                history,
+                chains: ChainMaker::new(scan, history, unwinder),
+                buffer: Vec::new(),
+                packer: None,
+            },
             |worker, chunk| worker.chunk(scan.chunks[chunk].clone()),
             |batch| {
                 ordered_events.add_samples(&batch, &scan.features.schema);
@@ -138,6 +145,9 @@ impl Worker<'_> {
         let index = self.scan.attrs.of_sample(body);
         let attr = self.scan.attrs.list.get(index)?;
         let mut sample = RawSample::parse(attr, body)?;
+        if self.history.launchers.contains(sample.tid, sample.time) {
+            return Some(());
+        }
         let chain = batch.chains.len();
         let raw = batch.raws.len();
         let counters = batch.counters.len();

@@ -8,12 +8,13 @@ use super::{
 };
 use crate::{
     Addressing, Arguments, BuildId, EndState, Event, EventId, EventKind, EventRole, Finding, FindingKind, Id, Label,
-    LabelSetId, Location, MAX_STACK_DEPTH, Module, ModuleId, ModuleKind, NO_CPU, NamedFrame, Precision, Sample,
-    SourceId, Span, StackId, ThreadId, Time, TrackId, TrackKind, Unit,
+    LabelSetId, Location, MAX_STACK_DEPTH, Measure, Module, ModuleId, ModuleKind, NO_CPU, NamedFrame, Precision,
+    Sample, SourceId, Span, StackId, ThreadId, Time, TrackId, TrackKind, Unit,
 };
 
 /// How many bytes of a name or a message are kept.
 const MAX_TEXT: usize = 16 << 10;
+const MAX_MEASURE_NAME: usize = 256;
 /// Weights are clamped to this, so that no sum of them is infinite.
 const MAX_WEIGHT: f64 = 1e30;
 
@@ -60,6 +61,19 @@ impl Refusal {
 }
 
 type Result<T = ()> = std::result::Result<T, Refusal>;
+
+/// A count as a collector gives it.
+pub fn measure(name: &str, unit: &str, value: f64, coverage: f64) -> Result<Measure> {
+    if !value.is_finite() || !coverage.is_finite() {
+        return Err(Refusal::NotFinite("a measure"));
+    }
+    Ok(Measure {
+        name: name[..name.floor_char_boundary(MAX_MEASURE_NAME)].into(),
+        unit: named("unit", unit, Unit::ALL, Unit::name)?,
+        value: value.clamp(-MAX_WEIGHT, MAX_WEIGHT),
+        coverage: coverage.clamp(0.0, 1.0),
+    })
+}
 
 /// An event as a decoder describes it. Each field but the name is of a closed set.
 #[derive(Debug, Clone, Copy)]
@@ -318,7 +332,9 @@ impl Intake<'_> {
     /// It serves `add-counted-event` too.
     pub fn add_event(&mut self, name: &str, unit: &str, role: EventRole) -> Result<u32> {
         let unit = named("unit", unit, Unit::ALL, Unit::name)?;
-        Ok(self.builder.event(Event { unit, role, ..Event::from_name(name) }).0)
+        // A number of bytes is what was found, however few rows hold it.
+        let precision = if unit == Unit::Bytes { Precision::Exact } else { Precision::Sampled };
+        Ok(self.builder.event(Event { unit, role, precision, ..Event::from_name(name) }).0)
     }
 
     pub fn add_perf_event(&mut self, name: &str) -> u32 {

@@ -5,7 +5,7 @@
 //! same time, the file that was read first has that time.
 
 use super::Builder;
-use crate::{EndState, Id, NO_CPU, Run, Span, StringId, TaskId, ThreadId, ThreadState, Time};
+use crate::{EndState, Id, LAUNCHER, NO_CPU, Run, Span, StringId, TaskId, ThreadId, ThreadState, Time};
 use foldhash::HashMap;
 
 /// The kernel's priority of a thread that is neither niced nor real-time.
@@ -128,7 +128,7 @@ impl Builder {
         let thread = self.thread(task, time);
         let running = Task { activity: Activity::Running, run: NO_RUN };
         let mut wait = std::mem::replace(self.scheduling.task(task), running).run;
-        if wait.woken.max(wait.slept) > time {
+        if wait.woken.max(wait.slept) > time || self.profile.threads[thread].is_launcher() {
             wait = NO_RUN;
         }
         Run { start: time, end: time, thread, cpu, priority, ..wait }
@@ -138,7 +138,10 @@ impl Builder {
     #[inline]
     fn end_run(&mut self, task: TaskId, run: Run, time: Time, end_state: EndState) {
         let thread = self.thread(task, time);
-        self.push_run(task, Run { end: time.max(run.start), end_state, thread, ..run });
+        // The time of a CPU has no gaps, so only a recording of some threads can do without the launcher.
+        if !(self.scheduling.cpus.is_empty() && self.profile.threads[thread].is_launcher()) {
+            self.push_run(task, Run { end: time.max(run.start), end_state, thread, ..run });
+        }
     }
 
     #[inline]
@@ -270,6 +273,9 @@ impl Builder {
 
     /// Keeps what is known of a wait that has not ended by `end`.
     fn keep_open_wait(&mut self, task: TaskId, run: Run, end: Time) {
+        if self.task_name(task, end) == Some(LAUNCHER.as_bytes()) {
+            return;
+        }
         let Some(first) = (Run { start: end, end, ..run }).wait().next() else { return };
         for part in self.scheduling.uncovered(task, NO_CPU, Span::new(first.span.start, end)) {
             let thread = self.thread(task, part.end);

@@ -5,7 +5,7 @@ use super::{
     processes::{Descriptions, Process},
     tasks::MAX_SEARCHED,
 };
-use crate::{Id, ProcessId, Span, TaskId, Thread, ThreadId, Time};
+use crate::{Id, ProcessId, Span, TaskId, Thread, ThreadId, Time, command_runs::run_of};
 use foldhash::HashMap;
 
 /// How many bytes of a thread's name the kernel keeps.
@@ -190,6 +190,7 @@ impl Builder {
             name: String::from_utf8_lossy(name).into(),
             process_name: String::new(),
             command_line: None,
+            run: None,
         })
     }
 
@@ -316,6 +317,8 @@ impl Builder {
             row.name = String::from_utf8_lossy(task.names.last().unwrap_or(unknown)).into();
         }
         row.process_name.clone_from(&row.name);
+        let runs = &self.profile.sources[row.source.index()].runs;
+        row.run = run_of(runs, task.pid.unwrap_or(task.tid), task.since).map(|run| run as u32);
         if let Some(process) = self.tasks.process(row.task) {
             let description = descriptions.of(process);
             let end = task.names.end_of_row(id).or(task.exited).or(self.tasks.next_birth(process));

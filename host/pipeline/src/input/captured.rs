@@ -4,12 +4,13 @@ use super::{Loader, Plain};
 use crate::{
     capture::{self, BINARIES, Description, Listed},
     clocks::BOOT,
+    stored_runs::{StoredMeasure, StoredRun},
 };
 use anyhow::{Context, Result};
 use std::{collections::BTreeMap, path::Path};
 use tracehost_base::Access;
 use tracehost_formats::{READERS, Reader, looks_like};
-use tracehost_model::{Builder, FileRange, Finding, FindingKind, Source, Time};
+use tracehost_model::{Builder, CommandRun, FileRange, Finding, FindingKind, Source, Time};
 use tracehost_runtime::Artifact;
 use tracehost_symbols::Origin;
 
@@ -108,6 +109,21 @@ fn set_clocks(capture: &Description, builder: &mut Builder) {
     }
 }
 
+/// Called once the artifacts have been read, since one of those may be the first to name a clock.
+fn add_runs(capture: &Description, builder: &mut Builder) {
+    let only_pids = StoredRun::from_notes(&capture.notes);
+    let stored = if capture.runs.is_empty() { &only_pids } else { &capture.runs };
+    let clocks = ["monotonic", BOOT].map(|name| (name, builder.conversion_from(name)));
+    let start = |run: &StoredRun| {
+        clocks
+            .iter()
+            .find_map(|(name, clock)| Some(clock.as_ref()?.convert(Time::from_unsigned(*run.started.get(*name)?))))
+    };
+    let source = builder.source();
+    source.runs = stored.iter().map(|run| CommandRun { start: start(run), ..run.load() }).collect();
+    source.measures = StoredMeasure::load_all(&capture.measures);
+}
+
 impl Loader<'_> {
     /// Adds a capture that has just been recorded.
     pub fn add_capture(&mut self, path: &Path, capture: &Description) -> Result<()> {
@@ -132,7 +148,7 @@ impl Loader<'_> {
             (result, damage)
         });
         let mut builder = self.builder();
-
+        add_runs(capture, &mut builder);
         for message in &damage {
             builder.source().report_damage(message);
         }

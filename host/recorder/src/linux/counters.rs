@@ -2,7 +2,7 @@
 
 use super::{
     Result,
-    events::{self, Event, EventCode, SW_DUMMY, TYPE_HARDWARE, TYPE_HW_CACHE, TYPE_SOFTWARE, flag},
+    events::{self, Event, EventCode, ReadFormat, SW_DUMMY, TYPE_HARDWARE, TYPE_HW_CACHE, TYPE_SOFTWARE, flag},
     options::{CallGraph, Options},
     output, procfs,
     sys::{self, Counter, Ring},
@@ -11,8 +11,8 @@ use super::{
 use alloc::{format, string::String, vec, vec::Vec};
 use rustix::io::Errno;
 
-const THIS_THREAD: i32 = 0;
-const ANY: i32 = -1;
+pub const THIS_THREAD: i32 = 0;
+pub const ANY: i32 = -1;
 /// The smallest ring that holds the largest record.
 const MIN_RING_BYTES: usize = 128 << 10;
 const SW_EMULATION_FAULTS: u64 = 8;
@@ -50,7 +50,7 @@ fn supported(flags: &[u64], options: &Options) -> u64 {
 }
 
 /// On Intel's hybrid CPUs, a generic hardware event has to name the PMU of the core that it is opened on.
-fn hybrid_pmus() -> Vec<(u64, Vec<i32>)> {
+pub fn hybrid_pmus() -> Vec<(u64, Vec<i32>)> {
     let pmu = |name: &&str| {
         let folder = format!("/sys/bus/event_source/devices/{name}");
         Some((procfs::read_text(&format!("{folder}/type"))?.parse().ok()?, procfs::cpu_list(&format!("{folder}/cpus"))))
@@ -59,7 +59,7 @@ fn hybrid_pmus() -> Vec<(u64, Vec<i32>)> {
 }
 
 /// Opens an event. Until it has been opened once, it gives up what the kernel refuses and the user did not ask for.
-fn open(event: &mut Event, pid: i32, cpu: i32, pmu: u64) -> rustix::io::Result<Counter> {
+pub fn open(event: &mut Event, pid: i32, cpu: i32, pmu: u64) -> rustix::io::Result<Counter> {
     loop {
         let pmu = if matches!(event.kind, TYPE_HARDWARE | TYPE_HW_CACHE) { pmu } else { 0 };
         let attr = Event { config: event.config | pmu << 32, ids: Vec::new(), name: String::new(), ..*event }.attr();
@@ -79,7 +79,7 @@ fn open(event: &mut Event, pid: i32, cpu: i32, pmu: u64) -> rustix::io::Result<C
     }
 }
 
-fn explain(event: &Event, error: Errno) -> String {
+pub fn explain(event: &Event, error: Errno) -> String {
     let name = &event.name;
     let reason = sys::describe(error);
     match error {
@@ -207,7 +207,7 @@ fn try_events(events: &mut [Event], options: &Options) -> Result<Vec<Counter>> {
 }
 
 /// The descendants of these processes, less those that this user may not record.
-fn recordable_descendants(pids: &[i32]) -> Vec<i32> {
+pub fn recordable_descendants(pids: &[i32]) -> Vec<i32> {
     let is_denied = |pid: &i32| {
         matches!(Counter::open(Event::quiet(SW_EMULATION_FAULTS).attr(), *pid, ANY), Err(Errno::ACCESS | Errno::PERM))
     };
@@ -241,15 +241,16 @@ impl Counters {
         if options.children {
             pids.extend(recordable_descendants(&options.pids));
         }
-        let with_lost = Event { counts_lost: true, ..Event::quiet(SW_EMULATION_FAULTS) };
+        let with_lost = Event { read_format: ReadFormat::IdAndLost, ..Event::quiet(SW_EMULATION_FAULTS) };
         let counts_lost = !options.oldest_kernel && Counter::open(with_lost.attr(), THIS_THREAD, ANY).is_ok();
+        let read_format = if counts_lost { ReadFormat::IdAndLost } else { ReadFormat::Id };
         let clock = if options.monotonic { supported(&[flag::USE_CLOCKID], options) } else { 0 };
         let tasks =
             if options.all_cpus { vec![ANY] } else { pids.iter().flat_map(|pid| procfs::threads(*pid)).collect() };
         let cpus = procfs::online_cpus().len().max(1);
         let wanted = ring_bytes(options, cpus);
 
-        let mut tracker = Event { counts_lost, ..tracking_event(options, clock) };
+        let mut tracker = Event { read_format, ..tracking_event(options, clock) };
         let tracking = open_on_each_cpu(core::slice::from_mut(&mut tracker), &tasks)?;
         let tracking_bytes = if options.all_cpus { TRACKING_RING_BYTES.max(wanted / 16) } else { TRACKING_RING_BYTES };
         let mut buffers = map_rings(tracking, tracking_bytes)?;
@@ -262,7 +263,7 @@ impl Counters {
         let has_room = options.call_graph == CallGraph::Dwarf(None) && bytes >= RING_FOR_LARGE_COPIES;
         for event in &mut events {
             event.flags |= clock;
-            event.counts_lost = counts_lost;
+            event.read_format = read_format;
             if has_room && event.flags & flag::FREQ != 0 {
                 event.stack_size = LARGE_COPY;
             }

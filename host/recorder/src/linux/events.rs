@@ -73,6 +73,7 @@ pub mod flag {
     pub const MMAP: u64 = 1 << 8;
     pub const COMM: u64 = 1 << 9;
     pub const FREQ: u64 = 1 << 10;
+    pub const ENABLE_ON_EXEC: u64 = 1 << 12;
     pub const TASK: u64 = 1 << 13;
     pub const WATERMARK: u64 = 1 << 14;
     pub const SAMPLE_ID_ALL: u64 = 1 << 18;
@@ -87,6 +88,8 @@ pub mod flag {
     pub const USER_ONLY: u64 = EXCLUDE_KERNEL | EXCLUDE_HV | EXCLUDE_CALLCHAIN_KERNEL;
 }
 
+/// For how long an event was enabled, and for how long it had a counter.
+const FORMAT_TIMES: u64 = 1 | 1 << 1;
 const FORMAT_ID: u64 = 1 << 2;
 const FORMAT_LOST: u64 = 1 << 4;
 const CLOCK_MONOTONIC: u32 = 1;
@@ -128,8 +131,17 @@ pub struct Event {
     pub stack_size: u32,
     /// How many bytes in its ring wake the recorder.
     pub watermark: u32,
-    /// Whether reading it gives the number of lost records too.
-    pub counts_lost: bool,
+    pub read_format: ReadFormat,
+}
+
+/// What reading a counter gives, beside its count.
+#[derive(Debug, Clone, Copy, Default)]
+pub enum ReadFormat {
+    #[default]
+    Id,
+    /// The number of lost records too.
+    IdAndLost,
+    Times,
 }
 
 /// An event's name, and the `type` and `config` by which the kernel knows it.
@@ -216,6 +228,11 @@ impl Event {
             || (self.kind == TYPE_SOFTWARE && matches!(self.config, SW_CONTEXT_SWITCHES | SW_CPU_MIGRATIONS))
     }
 
+    pub fn is_clock(&self) -> bool {
+        const SW_TASK_CLOCK: u64 = 1;
+        self.kind == TYPE_SOFTWARE && self.config <= SW_TASK_CLOCK
+    }
+
     fn set_rate(&mut self, period: Option<u64>, frequency: Option<u64>) {
         match period {
             // With the period among its fields, a software event would be sampled every time.
@@ -251,6 +268,11 @@ impl Event {
 
     pub fn attr(&self) -> [u8; ATTR_SIZE] {
         let clock = if self.flags & flag::USE_CLOCKID != 0 { CLOCK_MONOTONIC } else { 0 };
+        let read_format = match self.read_format {
+            ReadFormat::Id => FORMAT_ID,
+            ReadFormat::IdAndLost => FORMAT_ID | FORMAT_LOST,
+            ReadFormat::Times => FORMAT_TIMES,
+        };
         let unused = 0;
         let fields = super::records::Fields::default()
             .u32(self.kind)
@@ -258,7 +280,7 @@ impl Event {
             .u64(self.config)
             .u64(self.rate)
             .u64(self.fields)
-            .u64(if self.counts_lost { FORMAT_ID | FORMAT_LOST } else { FORMAT_ID })
+            .u64(read_format)
             .u64(self.flags)
             .u32(self.watermark)
             // bp_type, config1, config2 and branch_sample_type.

@@ -2,7 +2,7 @@
 
 use super::{
     build_id,
-    events::{Event, TYPE_TRACEPOINT, flag},
+    events::{Event, ReadFormat, TYPE_TRACEPOINT, flag},
     options::Options,
     procfs,
     records::{self, Fields},
@@ -74,7 +74,8 @@ pub fn start(events: &[Event], options: &Options) -> Vec<u8> {
         let tracking = if index == 0 { flag::MMAP | flag::COMM | flag::TASK | flag::MMAP2 } else { 0 };
         let comm_exec = if index == 0 && !options.oldest_kernel { flag::COMM_EXEC } else { 0 };
         // No sample holds a reading, and perf before 6.0 refuses a format that it does not know.
-        let described = Event { flags: event.flags | tracking | comm_exec, counts_lost: false, ..event.clone() };
+        let described =
+            Event { flags: event.flags | tracking | comm_exec, read_format: ReadFormat::Id, ..event.clone() };
         let attr: [u8; ATTR_SIZE] = described.attr();
         bytes.extend(Fields::default().bytes(&attr).u64(stream_id(index)).into_record(records::HEADER_ATTR, 0));
     }

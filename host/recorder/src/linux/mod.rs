@@ -2,11 +2,13 @@
 
 mod binaries;
 mod build_id;
+mod count;
 mod counters;
 mod events;
 mod header;
 mod jvm;
 mod lending;
+mod lines;
 mod load;
 mod memory;
 mod moved_text;
@@ -21,6 +23,7 @@ mod procfs;
 mod record;
 mod records;
 mod requests;
+mod runner;
 mod session;
 mod stacks;
 mod sys;
@@ -28,7 +31,8 @@ mod totals;
 mod tracepoints;
 mod writer;
 
-use alloc::{format, string::String};
+use alloc::{format, string::String, vec::Vec};
+use core::ffi::CStr;
 pub use lending::Lender;
 use options::Options;
 pub use sys::{clocks, exit};
@@ -40,6 +44,10 @@ const USAGE: &str = "usage:
   record -e EVENT... (-a | -p PID,...) [-F HZ | -c PERIOD] [-k monotonic] [--call-graph fp|dwarf[,SIZE]]
          [-R] [--switch-events] [-m PAGES | -m SIZEK] [-o FILE | --pack] [--oldest-kernel]
          [--children] [--launched] [--temporary-maps python,node] [--ask-jvms]
+  count [-e EVENT]... [--if-there EVENT]... [-a | -p PID,... [--stay]] [--interval MS -o FILE]
+                                       count events, as the lines of standard input ask
+  run MARKER ORDERS INPUT (LENGTH PROGRAM ARGUMENT...)...
+                                       run commands and measure them, as the lines of the descriptor ORDERS ask
   names -e EVENT...                    print the names that the events stand for, and open none
   children PID,...                     print the descendants of these processes that may be recorded
   check -e EVENT... [-a] [OPTION]...   try the events of `record`, and print their names as opened
@@ -48,8 +56,11 @@ const USAGE: &str = "usage:
   clocks                               print the name and the time of each clock, in nanoseconds";
 
 /// Runs a command line, which does not include the program's name, and gives the exit status.
-pub fn run(arguments: &[&str]) -> u8 {
-    let result = match arguments {
+pub fn run(arguments: &[&CStr], environment: &[&CStr]) -> u8 {
+    let words: Vec<&str> = arguments.iter().map(|word| word.to_str().unwrap_or_default()).collect();
+    let result = match &words[..] {
+        ["run", ..] => runner::serve(&arguments[1..], environment),
+        ["count", options @ ..] => count::serve(options),
         ["record", options @ ..] => Options::parse(options).and_then(|options| record::record(&options)),
         ["check", options @ ..] => Options::parse(options).and_then(|options| counters::check(&options)),
         ["names", options @ ..] => Options::parse(options).and_then(|options| counters::names(&options)),

@@ -83,6 +83,21 @@ pub fn field(path: &str, name: &str) -> Option<String> {
     Some(read_text(path)?.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?.trim().into())
 }
 
+/// What [`io_counts`] calls the bytes of system calls, and those that went to or from a disk.
+pub const IO_KEYS: [&str; 4] = ["read-bytes", "written-bytes", "disk-read-bytes", "disk-written-bytes"];
+
+/// What a /proc/PID/io says now, of the process and of the children that it has waited for.
+pub fn io_counts(file: &OwnedFd) -> Option<[(&'static str, u64); 4]> {
+    let mut block = [0; 512];
+    let size = rustix::io::pread(file, &mut block, 0).ok()?;
+    let text = str::from_utf8(&block[..size]).ok()?;
+    let mut counts = IO_KEYS.map(|key| (key, 0));
+    for ((_, count), label) in counts.iter_mut().zip(["rchar: ", "wchar: ", "read_bytes: ", "write_bytes: "]) {
+        *count = text.lines().find_map(|line| line.strip_prefix(label)?.parse().ok())?;
+    }
+    Some(counts)
+}
+
 pub fn is_alive(pid: i32) -> bool {
     let is_running = |tid: &i32| {
         field(&format!("/proc/{pid}/task/{tid}/status"), "State").is_some_and(|state| !state.starts_with(['Z', 'X']))

@@ -22,7 +22,7 @@ const PERF_IOCTL_TYPE: u8 = b'$';
 /// Where `data_head` stands in a ring's first page. `data_tail` follows it.
 const DATA_HEAD: usize = 1024;
 
-fn checked(result: core::result::Result<usize, syscalls::Errno>) -> Result<usize> {
+pub fn checked(result: core::result::Result<usize, syscalls::Errno>) -> Result<usize> {
     result.map_err(|error| Errno::from_raw_os_error(error.into_raw()))
 }
 
@@ -39,14 +39,22 @@ pub fn exit(status: u8) -> ! {
     }
 }
 
+/// A descriptor that this process was started with.
+pub fn inherited(number: u16) -> BorrowedFd<'static> {
+    // SAFETY: nothing here closes such a descriptor.
+    unsafe { BorrowedFd::borrow_raw(number.into()) }
+}
+
+pub fn stdin() -> BorrowedFd<'static> {
+    inherited(0)
+}
+
 pub fn stdout() -> BorrowedFd<'static> {
-    // SAFETY: nothing here closes the standard descriptors.
-    unsafe { BorrowedFd::borrow_raw(1) }
+    inherited(1)
 }
 
 pub fn stderr() -> BorrowedFd<'static> {
-    // SAFETY: as for `stdout`.
-    unsafe { BorrowedFd::borrow_raw(2) }
+    inherited(2)
 }
 
 /// This machine's clocks at one moment: the name of each, and its time in nanoseconds.
@@ -87,7 +95,7 @@ pub fn cpu_time() -> u64 {
     read_clock(ClockId::ThreadCPUTime)
 }
 
-fn read_clock(clock: ClockId) -> u64 {
+pub fn read_clock(clock: ClockId) -> u64 {
     let time = clock_gettime(clock);
     time.tv_sec as u64 * SECOND + time.tv_nsec as u64
 }
@@ -125,16 +133,33 @@ pub fn machine() -> Machine {
     Machine { name, kernel, arch }
 }
 
-/// Blocks SIGINT and SIGTERM, and gives a descriptor that is readable once one has come.
-pub fn stop_signals() -> Result<OwnedFd> {
-    const SIG_BLOCK: usize = 0;
-    let mask: u64 = [Signal::INT, Signal::TERM].iter().map(|signal| 1 << (signal.as_raw() - 1)).sum();
-    // SAFETY: both calls read the 8 bytes of the mask. The descriptor is new, so nothing else owns it.
+/// Signals as the kernel takes a set of them.
+pub fn signal_mask(signals: &[Signal]) -> u64 {
+    signals.iter().map(|signal| 1 << (signal.as_raw() - 1)).sum()
+}
+
+/// Blocks exactly these signals.
+pub fn set_blocked(mask: u64) -> Result<()> {
+    const SIG_SETMASK: usize = 2;
+    // SAFETY: the call reads the 8 bytes of the mask.
+    checked(unsafe { syscall!(Sysno::rt_sigprocmask, SIG_SETMASK, &raw const mask, 0, 8) }).map(drop)
+}
+
+/// A descriptor that is readable once one of these blocked signals has come.
+pub fn signal_descriptor(mask: u64) -> Result<OwnedFd> {
+    let flags = rustix::fs::OFlags::CLOEXEC.bits();
+    // SAFETY: the call reads the 8 bytes of the mask. The descriptor is new, so nothing else owns it.
     unsafe {
-        checked(syscall!(Sysno::rt_sigprocmask, SIG_BLOCK, &raw const mask, 0, 8))?;
-        let fd = checked(syscall!(Sysno::signalfd4, -1isize, &raw const mask, 8, 0))?;
+        let fd = checked(syscall!(Sysno::signalfd4, -1isize, &raw const mask, 8, flags))?;
         Ok(OwnedFd::from_raw_fd(fd as i32))
     }
+}
+
+/// Blocks SIGINT and SIGTERM, and gives a descriptor that is readable once one has come.
+pub fn stop_signals() -> Result<OwnedFd> {
+    let mask = signal_mask(&[Signal::INT, Signal::TERM]);
+    set_blocked(mask)?;
+    signal_descriptor(mask)
 }
 
 /// Waits until one of `fds` is ready, or the time has passed.
@@ -202,6 +227,13 @@ impl Counter {
     pub fn write_into(&self, other: &Self) -> Result<()> {
         const PERF_EVENT_IOC_SET_OUTPUT: u8 = 5;
         self.control(PERF_EVENT_IOC_SET_OUTPUT, other.0.as_raw_fd())
+    }
+
+    /// The three words of a counter that was opened to give its times.
+    pub fn read_timed(&self) -> Result<[u64; 3]> {
+        let mut words = [[0u8; 8]; 3];
+        rustix::io::read(&self.0, words.as_flattened_mut())?;
+        Ok(words.map(u64::from_ne_bytes))
     }
 
     pub fn read(&self) -> Result<Reading> {

@@ -86,6 +86,11 @@ impl wit::context::Host for State {
         Ok(())
     }
 
+    fn mark_inconclusive(&mut self) -> Result<()> {
+        self.is_inconclusive = true;
+        Ok(())
+    }
+
     fn print(&mut self, text: String) -> Result<()> {
         self.limits.output.spend(100 + text.len() as u64)?;
         // A reader that has gone away, as `head` does, is no reason to stop in the middle of changing a target.

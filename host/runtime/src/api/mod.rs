@@ -11,6 +11,7 @@ mod output;
 mod processor_trace;
 mod profile;
 mod rows;
+mod runs;
 mod target;
 mod timeline;
 mod view;
@@ -56,7 +57,7 @@ mod bindings {
     );
 }
 
-mod records {
+pub(crate) mod records {
     use super::wit;
     tracehost_view::define_records!();
 }
@@ -90,6 +91,8 @@ pub(crate) struct State {
     table: ResourceTable,
     open_readers: usize,
     panic: Option<String>,
+    /// Whether it has said that its next failure is that of a gate which could not tell.
+    pub is_inconclusive: bool,
     target: target::Used,
     /// What the host has already copied for it, by name.
     copied: HashSet<String>,
@@ -121,11 +124,7 @@ fn not_granted(interface: &str) -> wasmtime::Error {
 
 impl State {
     pub fn new(plugin: Plugin, arguments: Arguments, role: Role, ui: Arc<dyn Ui>, interrupts: Interrupts) -> Self {
-        let rows = match &role {
-            Role::Acting(_) | Role::Answering => 0,
-            Role::Decoding(decoding) => decoding.artifacts.iter().map(|artifact| artifact.size / 16).sum(),
-            Role::Exporting(exporting) => exporting.recording.rows(),
-        };
+        let limits = Limits::new(role.rows());
         let mut table = ResourceTable::new();
         table.set_max_capacity(MAX_RESOURCES);
         let given = |option: &str| {
@@ -139,7 +138,7 @@ impl State {
             role,
             settings: Vec::new(),
             arguments,
-            limits: Limits::new(rows),
+            limits,
             hints: Vec::new(),
             manifest: plugin.manifest,
             component: plugin.bytes,
@@ -149,6 +148,7 @@ impl State {
             table,
             open_readers: 0,
             panic: None,
+            is_inconclusive: false,
             target: target::Used::default(),
             copied: HashSet::new(),
             listed_files: HashSet::new(),

@@ -6,7 +6,7 @@ use std::{collections::HashSet, io::Write, path::Path, sync::Arc, time::Duration
 use tracehost_base::Access;
 use tracehost_manifest::PathUse;
 use tracehost_manifest::{Asset, guard, section};
-use tracehost_target::{Addition, Device, STEP_LIMIT, Sink, Spawned, Spec};
+use tracehost_target::{Addition, Conversation, Device, Heard, STEP_LIMIT, Sink, Spawned, Spec};
 use wasmtime::{Result, bail, component::Resource};
 
 const MAX_PROCESSES: usize = 2048;
@@ -33,7 +33,10 @@ pub struct Invocation {
     stdin: Option<Vec<u8>>,
 }
 
-pub struct Running(Arc<Spawned>);
+pub struct Running {
+    spawned: Arc<Spawned>,
+    conversation: Option<Arc<Conversation>>,
+}
 
 /// What the plugin has done on the target.
 #[derive(Default)]
@@ -103,6 +106,20 @@ impl State {
         let mut device = self.device()?;
         device.waiting.is_transfer = true;
         Ok(device)
+    }
+
+    /// The same, to start a process.
+    fn device_for_process(&self) -> Result<Borrowed> {
+        if self.target.processes.len() >= MAX_PROCESSES {
+            bail!("it started more than {MAX_PROCESSES} processes");
+        }
+        self.device()
+    }
+
+    fn keep(&mut self, spawned: Spawned, conversation: Option<Conversation>) -> Answer<Resource<Running>> {
+        let spawned = Arc::new(spawned);
+        self.target.processes.push(spawned.clone());
+        Ok(Ok(self.table.push(Running { spawned, conversation: conversation.map(Arc::new) })?))
     }
 
     /// Checks paths as written, and again where their links lead.
@@ -214,14 +231,20 @@ impl wit::HostInvocation for State {
     }
 
     fn spawn(&mut self, this: Resource<Invocation>) -> Answer<Resource<Running>> {
-        if self.target.processes.len() >= MAX_PROCESSES {
-            bail!("it started more than {MAX_PROCESSES} processes");
-        }
-        let device = self.device()?;
+        let device = self.device_for_process()?;
         let (argv, sink) = or_answer!(self.launch(&this, r#"exec "$@" <"$0""#)?);
-        let spawned = Arc::new(or_answer!(answer(device.spawn(&argv, sink))?));
-        self.target.processes.push(spawned.clone());
-        Ok(Ok(self.table.push(Running(spawned))?))
+        let spawned = or_answer!(answer(device.spawn(&argv, sink))?);
+        self.keep(spawned, None)
+    }
+
+    fn converse(&mut self, this: Resource<Invocation>) -> Answer<Resource<Running>> {
+        let device = self.device_for_process()?;
+        if !matches!(self.table.get(&this)?, Invocation { artifact: None, stdin: None, .. }) {
+            bail!("it tried to converse with a program whose input or output goes elsewhere");
+        }
+        let (argv, _) = or_answer!(self.launch(&this, "")?);
+        let (spawned, conversation) = or_answer!(answer(device.converse(&argv))?);
+        self.keep(spawned, Some(conversation))
     }
 
     fn drop(&mut self, this: Resource<Invocation>) -> Result<()> {
@@ -232,30 +255,44 @@ impl wit::HostInvocation for State {
 impl wit::HostProcess for State {
     fn signal(&mut self, this: Resource<Running>, name: String) -> Answer<()> {
         or_answer!(guard::check_signal(&name));
-        answer(self.device()?.signal(&self.table.get(&this)?.0, &name))
+        answer(self.device()?.signal(&self.table.get(&this)?.spawned, &name))
     }
 
     fn wait(&mut self, this: Resource<Running>, milliseconds: u32) -> Answer<Option<i32>> {
-        let spawned = self.table.get(&this)?.0.clone();
+        let spawned = self.table.get(&this)?.spawned.clone();
         answer(self.wait_for(milliseconds.min(3_600_000), |turn| spawned.process.wait(turn).transpose())?.transpose())
     }
 
     fn log(&mut self, this: Resource<Running>) -> Result<String> {
-        Ok(self.table.get(&this)?.0.process.log())
+        Ok(self.table.get(&this)?.spawned.process.log())
     }
 
     fn ends_recording(&mut self, this: Resource<Running>) -> Result<()> {
-        let spawned = self.table.get(&this)?.0.clone();
+        let spawned = self.table.get(&this)?.spawned.clone();
         self.target.ending.retain(|other| !Arc::ptr_eq(other, &spawned));
         self.target.ending.push(spawned);
         Ok(())
     }
 
     fn watch(&mut self, this: Resource<Running>) -> Result<()> {
-        let spawned = self.table.get(&this)?.0.clone();
+        let spawned = self.table.get(&this)?.spawned.clone();
         self.target.watched.retain(|other| !Arc::ptr_eq(other, &spawned));
         self.target.watched.push(spawned);
         Ok(())
+    }
+
+    fn ask(&mut self, this: Resource<Running>, line: String) -> Answer<String> {
+        let Some(conversation) = self.table.get(&this)?.conversation.clone() else {
+            bail!("it asked a process that `converse` had not started");
+        };
+        or_answer!(guard::check_question(&line));
+        conversation.say(&line);
+        let listen = |turn| Some(conversation.listen(turn)).filter(|heard| *heard != Heard::Nothing);
+        Ok(match self.wait_for(STEP_LIMIT.as_millis() as u32, listen)? {
+            Some(Heard::Line(reply)) => Ok(reply),
+            Some(_) => Err(format!("the program has ended: {}", self.table.get(&this)?.spawned.process.log().trim())),
+            None => Err("the program did not answer within a minute".into()),
+        })
     }
 
     fn drop(&mut self, this: Resource<Running>) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use super::{
     Answer, State, answer, records,
-    wit::{profile, timeline, view as wit},
+    wit::{profile, runs, timeline, view as wit},
 };
 use std::sync::Arc;
 use tracehost_view::{
@@ -74,6 +74,11 @@ impl wit::HostRequest for State {
         Ok(())
     }
 
+    fn both_sides(&mut self, this: Resource<Request>) -> Result<()> {
+        self.request(&this)?.has_both_sides = true;
+        Ok(())
+    }
+
     fn leave_out(&mut self, this: Resource<Request>, artifact: u32) -> Result<()> {
         let part = self.rows_of_artifact(artifact)?;
         self.request(&this)?.left_out.extend(part);
@@ -96,8 +101,16 @@ impl wit::HostView for State {
         Ok(records::sources(&*self.view(&this)?))
     }
 
-    fn runs(&mut self, this: Resource<SharedView>, source: u32) -> Result<u32> {
-        Ok(self.view(&this)?.run_count(source as usize) as u32)
+    fn command_runs(&mut self, this: Resource<SharedView>, source: u32) -> Result<Vec<runs::CommandRun>> {
+        Ok(records::command_runs(&*self.view(&this)?, source))
+    }
+
+    fn measures(&mut self, this: Resource<SharedView>, source: u32) -> Result<Vec<runs::Measure>> {
+        Ok(records::measures(&*self.view(&this)?, source))
+    }
+
+    fn shows_baseline(&mut self, this: Resource<SharedView>) -> Result<bool> {
+        Ok(self.view(&this)?.options().shows_baseline)
     }
 
     fn threads(&mut self, this: Resource<SharedView>) -> Answer<Vec<wit::Thread>> {

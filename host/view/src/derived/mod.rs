@@ -4,6 +4,7 @@
 
 mod nesting;
 mod slices;
+mod user_time;
 mod wall;
 
 use crate::cached;
@@ -19,9 +20,22 @@ pub(crate) use wall::{Waits, has_sampled_waits, has_scheduling, were_waits_asked
 /// The event whose stacks are nested slices, and whose weights are their own times.
 const SLICES: &str = "slices";
 
-/// The states that have a frame of their own, for time that has no recorded stack.
-pub(crate) const STAND_INS: [ThreadState; 5] =
-    [ThreadState::RUNNING, ThreadState::RUNNABLE, ThreadState::SLEEPING, ThreadState::DISK, ThreadState::BLOCKED];
+/// A frame for time that has no recorded stack.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum StandIn {
+    State(ThreadState),
+    /// Time in the kernel, where only user space was sampled.
+    UnsampledKernel,
+}
+
+pub(crate) const STAND_INS: [StandIn; 6] = [
+    StandIn::State(ThreadState::RUNNING),
+    StandIn::State(ThreadState::RUNNABLE),
+    StandIn::State(ThreadState::SLEEPING),
+    StandIn::State(ThreadState::DISK),
+    StandIn::State(ThreadState::BLOCKED),
+    StandIn::UnsampledKernel,
+];
 
 /// One of the derived events, in the order of their ids.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -74,9 +88,8 @@ impl Extent {
     }
 }
 
-/// The stack that stands in for a state.
-fn stand_in_stack(profile: &Profile, state: ThreadState) -> StackId {
-    StackId::at(profile.stacks.parents().len() + STAND_INS.iter().position(|known| *known == state).unwrap_or(0))
+fn stand_in_stack(profile: &Profile, stand_in: StandIn) -> StackId {
+    StackId::at(profile.stacks.parents().len() + STAND_INS.iter().position(|known| *known == stand_in).unwrap_or(0))
 }
 
 /// The stack of a node of [`SliceSamples::tree`].
@@ -84,8 +97,11 @@ fn slice_stack(profile: &Profile, node: StackId) -> StackId {
     StackId::at(profile.stacks.parents().len() + STAND_INS.len() + node.index())
 }
 
-pub(crate) fn stand_in_name(state: ThreadState) -> String {
-    format!("[{}]", state.name())
+pub(crate) fn stand_in_name(stand_in: StandIn) -> String {
+    match stand_in {
+        StandIn::State(state) => format!("[{}]", state.name()),
+        StandIn::UnsampledKernel => "[kernel, not sampled]".into(),
+    }
 }
 
 fn can_have_waits(profile: &Profile) -> bool {

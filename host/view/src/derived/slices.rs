@@ -44,6 +44,7 @@ pub(crate) fn stand_in_threads(profile: &Profile) -> Vec<Thread> {
         name: String::new(),
         process_name: String::new(),
         command_line: None,
+        run: None,
     };
     (0..profile.sources.len()).map(thread).collect()
 }

@@ -2,9 +2,10 @@
 //!
 //! Samples and runs are walked together in time order. A wait gets the stack that was sampled as its thread was
 //! switched out. Time on a CPU goes to the thread's next CPU sample, so that nothing of it is lost or counted twice.
+//! Where only user space was sampled, what the samples do not account for was spent in the kernel.
 //! Each row is one stretch of time, from its start, so that a filter can take a part of it.
 
-use super::{DerivedEvent, stand_in_stack};
+use super::{DerivedEvent, StandIn, stand_in_stack, user_time::UserTime};
 use foldhash::HashSet;
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -99,6 +100,7 @@ struct Life {
     /// What has gone to no sample of the runs that have started.
     uncharged: VecDeque<Stretch>,
     last_running: Option<StackId>,
+    user_time: UserTime,
     last_leaving: Option<StackId>,
     longest_sleep: u64,
     /// The longest stretch in which no thread ran, and after which this one was the first to.
@@ -109,6 +111,23 @@ impl Life {
     /// `length` is that of its recording.
     fn is_idle(&self, length: u64) -> bool {
         self.longest_sleep > length / 100 * IDLE_PERCENT && self.longest_stall <= length / 100 * STALL_PERCENT
+    }
+
+    /// How much of what is uncharged lies before `time`.
+    fn uncharged_before(&self, time: Time) -> u64 {
+        let begun = self.uncharged.iter().take_while(|stretch| stretch.span.start < time);
+        begun.map(|stretch| stretch.span.end.min(time).since(stretch.span.start)).sum()
+    }
+
+    /// The time by which the first `length` of what is uncharged had passed.
+    fn time_after(&self, mut length: u64) -> Time {
+        for Stretch { span, .. } in &self.uncharged {
+            if length <= span.length() {
+                return span.start.after(length);
+            }
+            length -= span.length();
+        }
+        Time::MAX
     }
 
     /// Takes the earliest uncharged stretch, as far as it lies before `time`.
@@ -132,6 +151,8 @@ struct Tally<'a> {
     /// The family of the events whose periods are taken for time on a CPU. Any other measures the same time again.
     clock: Option<&'a str>,
     has_runs: bool,
+    /// The period of its clock, if that was sampled in user space alone.
+    user_period: Option<u64>,
     /// The latest end of the runs that have started.
     busy_until: Option<Time>,
     running_samples: u64,
@@ -147,13 +168,15 @@ struct Deriver<'a> {
     tallies: Vec<Tally<'a>>,
     /// How many runs of a thread may wait for its next sample.
     max_uncharged: usize,
+    /// By event: whether it is CPU time that was sampled in user space alone.
+    is_user_clock: Vec<bool>,
 }
 
 impl Deriver<'_> {
-    /// None for the idle task.
+    /// None for the idle task, and for tracehost's own launcher.
     fn life(&mut self, thread: ThreadId) -> Option<&mut Life> {
         let thread = &self.profile.threads[thread];
-        (!thread.is_idle_task()).then(|| self.lives.entry(thread.task).or_default())
+        (!thread.is_idle_task() && !thread.is_launcher()).then(|| self.lives.entry(thread.task).or_default())
     }
 
     fn push(&mut self, event: DerivedEvent, sample: Sample) {
@@ -171,7 +194,7 @@ impl Deriver<'_> {
         }
         for Wait { span, state } in run.wait() {
             self.waits.has_stacks |= recorded.is_some();
-            let stack = recorded.unwrap_or_else(|| stand_in_stack(self.profile, state));
+            let stack = recorded.unwrap_or_else(|| stand_in_stack(self.profile, StandIn::State(state)));
             for event in events {
                 let sample = Sample::new(event.id(self.profile), run.thread, stack, span.length() as f64);
                 self.push(*event, Sample { time: span.start, state, ..sample });
@@ -210,19 +233,41 @@ impl Deriver<'_> {
         }
     }
 
+    /// Gives the first `length` of what a thread ran to the kernel.
+    fn charge_kernel(&mut self, thread: ThreadId, length: u64) {
+        let Some(until) = self.life(thread).filter(|_| length > 0).map(|life| life.time_after(length)) else { return };
+        let stack = stand_in_stack(self.profile, StandIn::UnsampledKernel);
+        self.charge(Sample::new(DerivedEvent::Wall.id(self.profile), thread, stack, 0.0), until);
+    }
+
     /// Gives out what a thread ran after its last sample.
     fn charge_rest(&mut self, thread: ThreadId) {
-        let last = self.life(thread).and_then(|life| life.last_running);
-        let stack = last.unwrap_or_else(|| stand_in_stack(self.profile, ThreadState::RUNNING));
+        let user_period = self.tallies[self.profile.threads[thread].source.index()].user_period;
+        let Some(life) = self.life(thread) else { return };
+        let last = life.last_running;
+        if let Some(period) = user_period {
+            let in_kernel = life.user_time.kernel_part_of_rest(life.uncharged_before(Time::MAX), period);
+            self.charge_kernel(thread, in_kernel);
+        }
+        let stack = last.unwrap_or_else(|| stand_in_stack(self.profile, StandIn::State(ThreadState::RUNNING)));
         self.charge(Sample::new(DerivedEvent::Wall.id(self.profile), thread, stack, 0.0), Time::MAX);
     }
 
     fn add_running(&mut self, sample: Sample, sign: Sign) {
         let profile = self.profile;
         let source = profile.threads[sample.thread].source.index();
+        let is_user_clock = self.is_user_clock[sample.event.index()];
+        if is_user_clock {
+            self.tallies[source].user_period = Some(sample.weight as u64);
+        }
         let Some(life) = self.life(sample.thread) else { return };
         if life.thread.is_some() {
             life.last_running = Some(sample.stack);
+            if is_user_clock {
+                let ran = life.uncharged_before(sample.time);
+                let in_kernel = life.user_time.kernel_part(ran, sample.weight as u64);
+                self.charge_kernel(sample.thread, in_kernel);
+            }
             self.charge(sample, sample.time);
         } else if sign == Sign::RanFor {
             // It has been running since before its first switch.
@@ -296,7 +341,10 @@ impl Waits {
         profile.timeline.runs.for_each(|run| tallies[profile.threads[run.thread].source.index()].has_runs = true)?;
         let is_sampled = signs(profile).any(|sign| matches!(sign, Sign::RanFor | Sign::Running));
         let max_uncharged = if is_sampled { MAX_UNCHARGED_RUNS } else { 0 };
-        let mut deriver = Deriver { profile, waits: Self::default(), lives: BTreeMap::new(), tallies, max_uncharged };
+        let is_user_clock = |event: &Event| Sign::of(event) == Sign::RanFor && event.excludes_kernel();
+        let is_user_clock = profile.events.rows().iter().map(is_user_clock).collect();
+        let mut deriver =
+            Deriver { profile, waits: Self::default(), lives: BTreeMap::new(), tallies, max_uncharged, is_user_clock };
         let mut samples = profile.samples.read(Order::Time)?;
         let mut runs = profile.timeline.runs.read(Order::Time)?;
         let mut sample = samples.next_row()?;

@@ -54,7 +54,7 @@ impl Keys {
         for (id, thread) in (0..).map(ThreadId).zip(&threads) {
             let key = (
                 (self.source || self.run || self.pid).then_some(thread.source),
-                self.run.then(|| view.repeats[thread.source.index()].run_of(thread.pid)),
+                self.run.then(|| view.repeats[thread.source.index()].run_of(thread)),
                 self.comm.then_some(&thread.name),
                 self.pid.then_some((thread.pid, thread.process)),
                 // A thread that the filters leave out stands for no other.
@@ -128,7 +128,7 @@ impl Sums {
 
 /// By thread: what a period of its adds to the cost of an average run.
 pub(super) fn cost_factors(view: &View) -> io::Result<Vec<f64>> {
-    let factor = |thread: &Thread| view.repeats[thread.source.index()].cost_factor(thread.pid);
+    let factor = |thread: &Thread| view.repeats[thread.source.index()].cost_factor(thread);
     Ok(view.thread_rows()?.map(|thread| factor(&thread)).collect())
 }
 

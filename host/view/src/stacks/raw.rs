@@ -94,9 +94,9 @@ impl<'a> RawStacks<'a> {
 
     /// In order of their ids.
     pub(super) fn derived_nodes(&self) -> impl Iterator<Item = DerivedNode<'a>> {
-        let stand_ins = STAND_INS.into_iter().enumerate().map(|(index, state)| DerivedNode {
+        let stand_ins = STAND_INS.into_iter().enumerate().map(|(index, stand_in)| DerivedNode {
             parent: StackId::NONE,
-            name: self.extent.waits.then(|| derived::stand_in_name(state).into()),
+            name: self.extent.waits.then(|| derived::stand_in_name(stand_in).into()),
             module: ModuleId::at(self.profile.modules.len() + index),
         });
         let first = self.profile.stacks.parents().len() + STAND_INS.len();

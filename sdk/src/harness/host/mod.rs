@@ -60,6 +60,8 @@ pub mod context {
         with(|h| h.seen.messages.push(format!("{level}: {message}")));
     }
 
+    pub fn mark_inconclusive() {}
+
     pub fn print(text: &str) {
         with(|h| h.seen.outputs.entry(String::new()).or_default().extend(text.bytes()));
     }
@@ -119,6 +121,20 @@ pub mod capture {
 
     pub fn report_lost(origin: &str, count: u64) {
         with(|h| h.seen.messages.push(format!("lost: {origin}={count}")));
+    }
+}
+
+pub mod runs {
+    use super::{Role, allowed, wit::runs::Measure, with_role};
+
+    pub fn add_measure(measure: &Measure) {
+        let Measure { name, unit, value, coverage } = measure;
+        allowed(tracehost_model::intake::measure(name, unit, *value, *coverage));
+        with_role("capture", &[Role::Acting], |h| h.seen.measures.push(measure.clone()));
+    }
+
+    pub fn add_process(pid: u32) {
+        with_role("capture", &[Role::Acting], |h| h.seen.messages.push(format!("process: {pid}")));
     }
 }
 

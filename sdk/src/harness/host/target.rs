@@ -7,7 +7,7 @@ use crate::harness::{
 };
 use std::{
     cell::{Cell, RefCell},
-    collections::BTreeSet,
+    collections::{BTreeSet, VecDeque},
 };
 use tracehost_manifest::{PathUse, guard};
 
@@ -25,6 +25,8 @@ pub struct Invocation {
 pub struct Process {
     outcome: Outcome,
     is_signalled: Cell<bool>,
+    /// The lines of its output that have not been given as replies. None unless it converses.
+    replies: Option<RefCell<VecDeque<String>>>,
 }
 
 impl Invocation {
@@ -57,7 +59,13 @@ impl Invocation {
     }
 
     pub fn spawn(&self) -> Answer<Process> {
-        Ok(Process { outcome: self.run()?, is_signalled: Cell::new(false) })
+        Ok(Process { outcome: self.run()?, is_signalled: Cell::new(false), replies: None })
+    }
+
+    pub fn converse(&self) -> Answer<Process> {
+        let process = self.spawn()?;
+        let lines = String::from_utf8_lossy(&process.outcome.stdout).lines().map(String::from).collect();
+        Ok(Process { replies: Some(RefCell::new(lines)), ..process })
     }
 }
 
@@ -80,6 +88,13 @@ impl Process {
     pub fn ends_recording(&self) {}
 
     pub fn watch(&self) {}
+
+    pub fn ask(&self, line: &str) -> Answer<String> {
+        let replies = allowed(self.replies.as_ref().ok_or("it asked a process that `converse` had not started"));
+        guard::check_question(line)?;
+        with(|h| h.seen.stdin.push(line.into()));
+        replies.borrow_mut().pop_front().ok_or("the program has ended".into())
+    }
 }
 
 pub fn property(name: &str) -> Option<String> {

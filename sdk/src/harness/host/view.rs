@@ -5,7 +5,7 @@ use super::{
     profile::Stacks,
     records,
     timeline::{CounterReader, EventReader, LogReader, RunReader, SliceReader, WaitReader},
-    wit::{profile, timeline, view as wit},
+    wit::{profile, runs, timeline, view as wit},
     with_current,
 };
 use std::{cell::RefCell, sync::Arc};
@@ -54,6 +54,10 @@ impl Request {
         self.0.borrow_mut().is_unfiltered = true;
     }
 
+    pub fn both_sides(&self) {
+        self.0.borrow_mut().has_both_sides = true;
+    }
+
     pub fn leave_out(&self, artifact: u32) {
         super::profile::leave_out(artifact);
     }
@@ -87,8 +91,16 @@ impl View {
         records::sources(&self.0)
     }
 
-    pub fn runs(&self, source: u32) -> u32 {
-        self.0.run_count(source as usize) as u32
+    pub fn command_runs(&self, source: u32) -> Vec<runs::CommandRun> {
+        records::command_runs(&self.0, source)
+    }
+
+    pub fn measures(&self, source: u32) -> Vec<runs::Measure> {
+        records::measures(&self.0, source)
+    }
+
+    pub fn shows_baseline(&self) -> bool {
+        self.0.options().shows_baseline
     }
 
     pub fn threads(&self) -> Answer<Vec<wit::Thread>> {

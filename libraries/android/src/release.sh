@@ -4,7 +4,7 @@
 # the app had before.
 #
 # The copy that runs as the app cannot be signalled by the shell, and heeds nothing until the app has a process.
-left() { pgrep -f "simpleperf record --app $1 .*--start_profiling_fd 9" 2>/dev/null; }
+left() { pgrep -f "simpleperf (record|stat) --app $1 .*(--start_profiling_fd 9|--csv --verbose)" 2>/dev/null; }
 is_gone() {
   for _ in $2; do
     left "$1" >/dev/null || return 0

@@ -1,17 +1,18 @@
-//! Picking processes by name, and finding their children.
+//! Picking processes by name, and finding their children. The plugin's manifest must permit it to run `sh`.
 
-use std::collections::{BTreeMap, BTreeSet};
-use tracehost_sdk::{
+use crate::{
     Result, context,
     recorder::{Scope, script},
     target,
 };
+use std::collections::{BTreeMap, BTreeSet};
 
 /// The names by which each process can be picked: the kernel's, which has at most 15 bytes, and its program's, with
 /// and without the folder. Android gives an app's process its package's name.
 pub struct Processes(BTreeMap<u64, Vec<String>>);
 
 impl Processes {
+    /// The target's, now.
     pub fn read() -> Result<Self> {
         Ok(Self::parse(&target::run(&script(include_str!("processes.sh"), &[]))?))
     }
@@ -36,11 +37,12 @@ impl Processes {
         self.0.iter().filter(|(_, names)| is_named(names)).map(|(pid, _)| *pid).collect()
     }
 
-    /// Whether an app has a process. All but its first are named `PACKAGE:SOMETHING`.
-    pub fn has_app(&self, package: &str) -> bool {
-        !self.matching(|name| name.split(':').next() == Some(package)).is_empty()
+    /// Those of an Android app. All but its first are named `PACKAGE:SOMETHING`.
+    pub fn of_app(&self, package: &str) -> Vec<u64> {
+        self.matching(|name| name.split(':').next() == Some(package))
     }
 
+    /// Those of a name. If there is none, the error lists the names that are near.
     pub fn named(&self, wanted: &str) -> Result<Vec<u64>> {
         let found = self.matching(|name| name == wanted);
         if !found.is_empty() {
@@ -53,6 +55,20 @@ impl Processes {
         };
         Err(format!("no process is named `{wanted}`; {hint}").into())
     }
+}
+
+/// The processes that the user picked by ids and by names, each once.
+pub fn picked(pids: &[u64], names: &[String]) -> Result<Vec<u64>> {
+    let mut pids = pids.to_vec();
+    if !names.is_empty() {
+        let processes = Processes::read()?;
+        for name in names {
+            pids.extend(processes.named(name)?);
+        }
+    }
+    pids.sort_unstable();
+    pids.dedup();
+    Ok(pids)
 }
 
 /// Adds the descendants of a scope's processes, for a recorder that follows only those born later.
@@ -91,7 +107,7 @@ mod tests {
         for (name, pid) in [("init", 1), ("a-very-long-daemon", 7), ("/bin/a-very-long-daemon", 7)] {
             assert_eq!(processes.named(name).unwrap(), [pid]);
         }
-        assert!(processes.has_app("com.example.app") && !processes.has_app("com.example"));
+        assert_eq!(["com.example.app", "com.example"].map(|package| processes.of_app(package)), [vec![9], vec![]]);
         assert!(processes.named("example").unwrap_err().to_string().ends_with("near: com.example.app:remote"));
     }
 }

@@ -1,12 +1,11 @@
-//! A comparison as a table, Markdown, JSON or a flame graph.
+//! The changes of functions as a table, Markdown, JSON or a flame graph.
 
-use crate::{Comparison, changes::Change};
+use crate::{changes::Change, functions::Functions};
 use serde_json::{Value, json};
 use tracehost_flamegraph::{Flame, Look, Node, Weights, difference};
 use tracehost_sdk::{
     Result, code, output,
-    text::{Number, amount, plain, table},
-    view::Stacks,
+    text::{Number, amount, code_span, markdown_table, plain, table},
 };
 
 /// How functions are named, unless the user asks for whole names.
@@ -24,12 +23,7 @@ fn growth(change: &Change) -> String {
     }
 }
 
-/// Text that Markdown shows as it stands, in a table too.
-fn code_span(text: &str) -> String {
-    format!("`{}`", plain(text).replace('`', "'").replace('|', "\u{a6}"))
-}
-
-impl Comparison {
+impl Functions<'_> {
     fn cost(&self, value: f64) -> String {
         amount(value, &self.inputs.sides[0].event.unit)
     }
@@ -39,7 +33,7 @@ impl Comparison {
         format!("went from {before} to {after} ({})", growth(change))
     }
 
-    fn event_name(&self) -> String {
+    pub fn event_name(&self) -> String {
         match self.inputs.sides.each_ref().map(|side| &side.event.name) {
             [before, after] if before == after => before.clone(),
             [before, after] => format!("{before} against {after}"),
@@ -103,24 +97,15 @@ impl Comparison {
     }
 
     pub fn markdown(&self) -> String {
-        let [before, after] = self.inputs.sides.each_ref().map(|side| code_span(&side.source.name));
-        let mut text = format!("### {after} against {before}, by {}\n\n", code_span(&self.event_name()));
-        text += &self.headline().map(|headline| headline + "\n\n").unwrap_or_default();
-        let failures = self.failures();
-        if !failures.is_empty() {
-            let items: String = failures.iter().map(|failure| format!("- {}\n", code_span(failure))).collect();
-            text += &format!("**Failed:**\n\n{items}\n");
-        } else if self.strictest_limit().is_some() {
-            text += "**Passed.**\n\n";
-        }
-        for (index, mut row) in self.rows(Names::Short).into_iter().enumerate() {
-            let name = row.pop().unwrap_or_default();
-            text += &format!("| {} | {} |\n", if index == 0 { name } else { code_span(&name) }, row.join(" | "));
-            if index == 0 {
-                text += &format!("|---|{}\n", "--:|".repeat(row.len()));
+        let headline = self.headline().map(|headline| headline + "\n\n").unwrap_or_default();
+        let mut rows = self.rows(Names::Short);
+        for (index, row) in rows.iter_mut().enumerate() {
+            row.rotate_right(1);
+            if index > 0 {
+                row[0] = code_span(&row[0]);
             }
         }
-        text
+        headline + &markdown_table(&rows)
     }
 
     /// What the whole and each function have in common.
@@ -138,7 +123,7 @@ impl Comparison {
         object
     }
 
-    pub fn json(&self) -> Result<Value> {
+    pub fn json(&self) -> Value {
         let row = |change: &Change| {
             let mut row = self.change_json(change);
             row["symbol"] = json!(change.function);
@@ -147,31 +132,27 @@ impl Comparison {
             row["change"] = json!(change.points());
             row["significant"] = json!(change.share_is_significant);
             row["regressed"] = json!(self.share_regressed(change));
-            row["slower"] = json!(self.function_is_slower(change));
+            row["slower"] = json!(self.is_slower(change));
             row
         };
         let mut report = self.change_json(&self.whole);
         for (key, side) in ["before", "after"].into_iter().zip(&self.inputs.sides) {
             report[key]["event"] = json!(side.event.name);
             report[key]["unit"] = json!(side.event.unit);
-            report[key]["runs"] = json!(side.runs);
         }
         report["event"] = json!(self.inputs.sides[0].event.name);
-        report["slower"] = json!(self.run_is_slower());
-        report["failures"] = json!(self.failures());
         report["rows"] = self.changes.iter().map(row).collect();
-        report["findings"] = self.view.findings_json()?;
-        Ok(report)
+        report
     }
 
     /// The second input's graph. Each box's colour is the change of its cost, or else of its share.
-    pub fn write_svg(&self, stacks: &Stacks) -> Result {
+    pub fn write_svg(&self, title: &str) -> Result {
         let [before, after] = &self.inputs.sides;
         if before.event.is_signed() || after.event.is_signed() {
             return Err("a flame graph cannot compare negative weights; choose another --format".into());
         }
         let [old_total, new_total] = self.whole.costs.map(|cost| cost.mean);
-        let mut flame = Flame::new(stacks, new_total);
+        let mut flame = Flame::new(&self.stacks, new_total);
         let old = before.totals.iter().map(|total| (total.row.stack, Weights { width: 0.0, other: total.row.cost }));
         let new = after.totals.iter().map(|total| (total.row.stack, Weights { width: total.row.cost, other: 0.0 }));
         flame.add(&[], old.chain(new));
@@ -193,9 +174,6 @@ impl Comparison {
             Look { fill: difference(change(node) / largest), amount: amount(new, &after.event.unit), share: None, note }
         };
         let measure = if by_cost { "cost" } else { "share" };
-        flame.write(
-            &format!("{} against {}, by {measure}: red grew, blue shrank", after.source.name, before.source.name),
-            look,
-        )
+        flame.write(&format!("{title}, by {measure}: red grew, blue shrank"), look)
     }
 }

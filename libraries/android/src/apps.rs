@@ -1,7 +1,7 @@
-//! Android apps: which can be recorded, and starting one.
+//! Android apps: which can be recorded, and starting one. The plugin's manifest must permit it to run `sh`.
 
-use crate::processes::Processes;
-use tracehost_sdk::{Error, Result, context, recorder::script, target};
+use crate::launches;
+use tracehost_sdk::{Error, Result, context, processes::Processes, recorder::script, runs, target};
 
 const MOST_LISTED: usize = 20;
 const WAIT_LIMIT_MS: u32 = 90_000;
@@ -49,13 +49,14 @@ fn component(package: &str, activity: &str) -> String {
 
 /// The app that is being recorded.
 pub struct App {
+    /// Its package.
     pub package: String,
     /// The activity that `--launch` starts.
     launch: Option<String>,
 }
 
 impl App {
-    /// `launch` is empty for the launcher's activity.
+    /// Finds its activity, and makes the launches of `--warmup`. `launch` is empty for the launcher's activity.
     pub fn prepare(package: &str, launch: Option<&str>, is_pushed: bool) -> Result<Self> {
         let launcher = launcher_activity(package)?;
         let launch = match launch {
@@ -72,20 +73,47 @@ impl App {
             let arguments = [package, launcher.as_deref().unwrap_or_default(), pushed, earlier_files.trim()];
             target::on_restore(&script(include_str!("release.sh"), &arguments))?;
         }
-        Ok(Self { package: package.into(), launch })
+        let app = Self { package: package.into(), launch };
+        if let Some(activity) = &app.launch {
+            // Stopping an app that may not be profiled would be for nothing.
+            app.check_type()?;
+            for _ in 0..context::setting("warmup").and_then(|count| count.parse().ok()).unwrap_or(0) {
+                app.stop()?;
+                target::run(&launches::awaited(activity)?)?;
+            }
+        }
+        Ok(app)
+    }
+
+    /// Whether each run is a launch of it, for which a recorder has to be started again.
+    pub fn is_launched_each_run(&self) -> bool {
+        self.launch.is_some() && runs::are_launches()
+    }
+
+    /// Whether it has a process.
+    pub fn is_running(&self) -> Result<bool> {
+        Ok(!Processes::read()?.of_app(&self.package).is_empty())
+    }
+
+    fn stop(&self) -> Result {
+        target::run(&script(r#"am force-stop "$1""#, &[&self.package])).map(drop)
+    }
+
+    /// Gives the run that is ending the times, the memory and the processes of the launch.
+    pub fn measure_launch(&self) -> Result {
+        launches::measure(&self.package)
     }
 
     /// Gets the app ready for the recorder's start. False: it has no process, and gets one once recording has begun.
     pub fn make_ready(&self) -> Result<bool> {
         let package = &self.package;
         if let Some(activity) = &self.launch {
-            // Stopping an app that may not be profiled would be for nothing.
-            self.check_type()?;
-            target::run(&script(r#"am force-stop "$1""#, &[package]))?;
-            target::on_start(&script(include_str!("launch.sh"), &[activity]));
+            self.stop()?;
+            let program = if runs::are_launches() { launches::awaited(activity)? } else { launches::begun(activity) };
+            target::on_start(&program);
             return Ok(false);
         }
-        if Processes::read()?.has_app(package) {
+        if self.is_running()? {
             return Ok(true);
         }
         self.check_type()?;
@@ -95,7 +123,7 @@ impl App {
         context::note(&format!("waiting for {package} to be started; --launch would start it"));
         for _ in (0..WAIT_LIMIT_MS).step_by(250) {
             context::sleep(250);
-            if Processes::read()?.has_app(package) {
+            if self.is_running()? {
                 return Ok(true);
             }
         }

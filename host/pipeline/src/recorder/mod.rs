@@ -1,25 +1,25 @@
 //! One target's recording: the collectors' steps in order, and the description of the capture that they leave.
 
+mod measured;
+mod runs;
+
 use crate::{
     Command, Host, Segment,
     capture::{self, Description, Target, Used},
     clocks,
     ledger::leaves,
+    schedule::Side,
 };
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use runs::Begun;
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant},
 };
-use tracehost_model::{FindingKind, Profile, SIGNIFICANT_SHARE, Source};
-use tracehost_runtime::{Acting, CaptureFolder, Failure, Instance, Recording, Role, Step};
-use tracehost_target::{Device, Held, Launch, Spec};
-
-/// How often the end of a recording is looked for.
-const POLL_INTERVAL: Duration = Duration::from_millis(50);
-/// How long the status of a command may come after its recorder has seen it end.
-const STATUS_DELAY: Duration = Duration::from_secs(1);
+use tracehost_model::{FindingKind, Profile, SIGNIFICANT_SHARE, Source, count_of};
+use tracehost_runtime::{Acting, CaptureFolder, Failure, FailureKind, Instance, Recording, Role, Step};
+use tracehost_target::{Device, Launch, Runner, Spec};
 
 /// What to record.
 pub(crate) struct Plan<'a> {
@@ -27,12 +27,40 @@ pub(crate) struct Plan<'a> {
     pub segments: &'a [&'a Segment],
     /// The plugins to try first as decoders.
     pub all: &'a [Segment],
+    /// The exporters that say when a baseline has been run often enough.
+    pub judges: &'a [&'a Segment],
     pub command: &'a Command,
     pub duration: Option<Duration>,
     /// Whether standard output is an exporter's, so that the command's must go elsewhere.
     pub divert: bool,
     pub has_exporter: bool,
     pub replace: bool,
+}
+
+impl Plan<'_> {
+    fn deadline(&self, start: Instant) -> Option<Instant> {
+        start.checked_add(self.duration?)
+    }
+
+    /// Whether the runs are a collector's launches of an app.
+    fn repeats_launches(&self) -> bool {
+        self.command.argv.is_empty() && self.command.asks_for_runs()
+    }
+
+    /// The end of the sentence that says what is being recorded.
+    fn until(&self) -> String {
+        let name = self.command.name();
+        match (self.duration, self.command.repeat) {
+            _ if self.repeats_launches() => {
+                format!("for {}", count_of(self.command.repeat.unwrap_or(1).into(), "start"))
+            }
+            (Some(duration), _) => format!("for {}", humantime::format_duration(duration)),
+            _ if self.command.argv.is_empty() => "until Ctrl-C".into(),
+            _ if self.command.is_open_ended() => format!("until `{name}` and its baseline have run often enough"),
+            (None, Some(count)) => format!("until `{name}` has run {count} times"),
+            (None, None) => format!("until `{name}` ends"),
+        }
+    }
 }
 
 pub(crate) struct Recorder<'a> {
@@ -45,8 +73,13 @@ pub(crate) struct Recorder<'a> {
     pub hints: Vec<String>,
     pub problems: Vec<anyhow::Error>,
     pub has_started: bool,
-    /// The status of a command that ended by itself.
-    pub status: Option<i32>,
+    /// The status of the last run, unless the recording ended before the runs did.
+    status: Option<i32>,
+    /// How the command failed, if that is to fail the run.
+    pub command_failure: Option<String>,
+    /// The run that was under way as the recording ended.
+    unfinished: Option<Begun>,
+    load: measured::Load,
 }
 
 impl<'a> Recorder<'a> {
@@ -76,6 +109,9 @@ impl<'a> Recorder<'a> {
             problems: Vec::new(),
             has_started: false,
             status: None,
+            command_failure: None,
+            unfinished: None,
+            load: measured::Load::default(),
         }
     }
 
@@ -104,6 +140,10 @@ impl<'a> Recorder<'a> {
             if plan.has_exporter {
                 instance.set("has-exporter", "true".into());
             }
+            if plan.repeats_launches() {
+                instance.set("repeats", "true".into());
+                instance.set("warmup", plan.command.warmup.to_string());
+            }
             self.instances.push(instance);
         }
         if plan.segments[0].subcommand.is_some() {
@@ -111,30 +151,28 @@ impl<'a> Recorder<'a> {
             self.has_started = true;
             return Ok(());
         }
-        if let Some(program) = plan.command.argv.first() {
+        for program in plan.command.by_side().iter().map(|argv| &argv[0]) {
             let is_there = self.device.which(program)?.is_some();
-            ensure!(is_there, "{}: there is no program `{}` to run", self.name(), plan.command.name());
+            ensure!(is_there, "{}: there is no program `{}` to run", self.name(), program.display());
         }
         self.warn_of_shared_root(plan);
         for index in 0..self.instances.len() {
             self.instances[index].call(Step::Prepare).with_context(|| self.name())?;
         }
         self.checkpoint()?;
-        let variables = self.instances.iter().flat_map(Instance::command_variables).cloned().collect();
-        let launch = Launch { divert: plan.divert, repeat: plan.command.repeat, variables };
         #[cfg(target_os = "linux")]
         if self.device.spec() == Spec::Local
             && let Some(lender) = tracehost_recorder::Lender::new()
         {
             std::thread::spawn(|| lender.serve());
         }
-        let held = match &plan.command.argv[..] {
-            [] => None,
-            argv => Some(self.device.hold(argv, launch).with_context(|| self.name())?),
-        };
+        let runner = if plan.command.argv.is_empty() { None } else { Some(self.start_runner(plan)?) };
+        let only_run = runner.as_ref().filter(|_| plan.command.runs_once());
+        let held = only_run.map(|runner| self.hold(runner, plan.command, Side::Command)).transpose()?;
+        let command_pid = held.as_ref().map(|run| run.pid).or(runner.as_ref().map(|runner| runner.pid));
         for index in 0..self.instances.len() {
-            if let Some(held) = &held {
-                self.instances[index].set("command-pid", held.pid.to_string());
+            if let Some(pid) = command_pid {
+                self.instances[index].set("command-pid", pid.to_string());
             }
             if let Err(failure) = self.instances[index].call(Step::Start) {
                 self.problems.push(anyhow::Error::from(failure).context(self.name()));
@@ -143,15 +181,42 @@ impl<'a> Recorder<'a> {
             }
             self.has_started = true;
         }
-        let mut released = None;
-        if self.problems.is_empty() {
-            released = held.as_ref();
-            if let Err(problem) = self.wait(plan, released) {
-                self.problems.push(problem);
-            }
+        let has_begun = self.problems.is_empty();
+        if has_begun && let Err(problem) = self.record(plan, runner.as_ref(), held) {
+            self.problems.push(problem);
         }
-        self.wind_down(plan, released);
+        self.wind_down(plan, runner.as_ref());
+        if has_begun && (runner.is_some() || plan.repeats_launches()) {
+            self.note_runs(plan.command);
+        }
         Ok(())
+    }
+
+    fn start_runner(&self, plan: &Plan) -> Result<Runner> {
+        let command = plan.command;
+        if command.warmup > 0 {
+            self.warm_up(plan)?;
+        }
+        let variables = self.instances.iter().flat_map(Instance::command_variables).cloned().collect();
+        let launch = Launch { divert: plan.divert, is_repeated: !command.runs_once() || command.warmup > 0, variables };
+        self.device.start_runner(&command.by_side(), &launch).with_context(|| self.name())
+    }
+
+    /// Keeps how the runs ended, how long the command's took in all, and in what conditions, among the capture's notes.
+    fn note_runs(&self, command: &Command) {
+        let notes = &mut self.folder.contents().notes;
+        let mut note = |key: &str, value: String| notes.insert(key.into(), value);
+        note("command-status", self.status.map_or("stopped".into(), |status| status.to_string()));
+        if self.status.is_some() {
+            let own = self.description.runs.iter().filter(|run| !run.baseline);
+            note("command-ns", own.filter_map(|run| run.wall_ns).fold(0, u64::saturating_add).to_string());
+        }
+        if let Some(load) = self.load.per_cpu() {
+            note("machine-load", format!("{load:.2}"));
+        }
+        if !command.baseline.is_empty() {
+            note("baseline", if command.is_open_ended() { "open-ended" } else { "fixed" }.into());
+        }
     }
 
     /// `adb root` makes adbd itself root, and with it the programs of every plugin.
@@ -180,74 +245,36 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    fn wait(&mut self, plan: &Plan, held: Option<&Held>) -> Result<()> {
+    /// Returns when the recording is to end.
+    fn record(&mut self, plan: &Plan, runner: Option<&Runner>, held: Option<Begun>) -> Result<()> {
         self.read_clocks();
         self.checkpoint()?;
-        let until = match (plan.duration, held) {
-            (Some(duration), _) => format!("for {}", humantime::format_duration(duration)),
-            (_, Some(_)) => match plan.command.repeat {
-                Some(count) => format!("until `{}` has run {count} times", plan.command.name()),
-                None => format!("until `{}` ends", plan.command.name()),
-            },
-            _ => "until Ctrl-C".into(),
-        };
         let names: Vec<&str> = plan.segments.iter().map(|segment| segment.name()).collect();
-        let what = format!("{} on {} {until}", names.join(" + "), self.name());
+        let what = format!("{} on {} {}", names.join(" + "), self.name(), plan.until());
         // Without a command, it is the user who must know when to begin.
-        if held.is_some() {
+        if runner.is_some() {
             self.host.ui.verbose_status("Recording", &what);
         } else {
             self.host.ui.status("Recording", &what);
         }
-        for instance in &mut self.instances {
-            instance.run_on_start().with_context(|| self.device.spec().to_string())?;
+        if plan.repeats_launches() {
+            return self.run_launches(plan);
         }
-        if let Some(held) = held {
-            self.device.signal(&held.spawned, "CONT").with_context(|| self.name())?;
-        }
-        self.wait_for_end(plan, held);
-        Ok(())
-    }
-
-    fn wait_for_end(&mut self, plan: &Plan, mut command: Option<&Held>) {
-        let start = Instant::now();
-        // With a duration, what the command leaves running is recorded for as long as a recorder follows it.
-        let outlasts_command = plan.duration.is_some() && self.instances.iter().any(Instance::has_ending_process);
-        while self.host.interrupts.count() == 0 && self.device.is_alive() {
-            let left = plan.duration.map_or(Duration::MAX, |duration| duration.saturating_sub(start.elapsed()));
-            let has_ended = self.instances.iter().any(Instance::has_ended);
-            let turn = left.min(if has_ended { STATUS_DELAY } else { POLL_INTERVAL });
-            match command.map(|held| held.spawned.process.wait(turn)) {
-                None if !has_ended => std::thread::sleep(turn),
-                None | Some(Ok(None)) => {}
-                Some(Ok(Some(status))) if self.host.interrupts.count() == 0 => {
-                    self.note_status(plan, status, start.elapsed());
-                    command = None;
-                    if !outlasts_command {
-                        return;
-                    }
-                }
-                Some(_) => return,
-            }
-            if has_ended || turn.is_zero() {
-                return;
-            }
-        }
-    }
-
-    fn note_status(&mut self, plan: &Plan, status: i32, length: Duration) {
-        if status != 0 && !plan.command.fails_run {
-            self.host.warn(&format!("`{}` ended with status {status}", plan.command.name()));
-        }
-        self.status = Some(status);
-        self.folder.contents().notes.insert("command-ns".into(), length.as_nanos().to_string());
+        self.run_on_start()?;
+        let Some(runner) = runner else {
+            self.wait_until_over(plan.deadline(Instant::now()));
+            return Ok(());
+        };
+        self.run_command(plan, runner, held)
     }
 
     /// Calls a step of every collector that can still be called. One's failure does not stop the others.
     /// `failures` keeps each one's first, since a second most often has the same cause.
     fn call_all(&mut self, step: Step, failures: &mut [Option<Failure>]) {
         for (instance, first) in self.instances.iter_mut().zip(failures) {
-            if self.host.interrupts.count() > 1 || first.as_ref().is_some_and(|failure| failure.is_trap) {
+            if self.host.interrupts.count() > 1
+                || first.as_ref().is_some_and(|failure| failure.kind == FailureKind::Trap)
+            {
                 continue;
             }
             match (instance.call(step), &first) {
@@ -259,7 +286,7 @@ impl<'a> Recorder<'a> {
     }
 
     /// Stops and fetches. When the link breaks, the collectors' failures all have that one cause.
-    fn wind_down(&mut self, plan: &Plan, command: Option<&Held>) {
+    fn wind_down(&mut self, plan: &Plan, runner: Option<&Runner>) {
         let mut is_cut = false;
         let mut notice_cut = |device: &Device| {
             let is_new = !is_cut && !device.is_alive();
@@ -274,11 +301,11 @@ impl<'a> Recorder<'a> {
         self.call_all(Step::Stop, &mut failures);
         if !notice_cut(self.device) {
             self.read_clocks();
-            if let Some(held) = command {
-                if let Err(error) = self.host.end_command(self.device, held, plan.command) {
-                    self.host.warn(&format!("{}: {error:#}", self.name()));
+            if let Some((runner, run)) = runner.zip(self.unfinished.take()) {
+                match self.host.end_command(self.device, runner, plan.command) {
+                    Ok(measured) => self.keep_run(run, &measured.unwrap_or_default()),
+                    Err(error) => self.host.warn(&format!("{}: {error:#}", self.name())),
                 }
-                plan.command.annotate(self.device, self.status, &self.folder);
             }
         }
         self.call_all(Step::Fetch, &mut failures);
