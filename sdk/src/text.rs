@@ -102,6 +102,15 @@ pub fn amount(value: f64, unit: &str) -> String {
     }
 }
 
+/// The same for a mean of measured runs, in which the last digits say nothing.
+pub fn rough_amount(value: f64, unit: &str) -> String {
+    match unit {
+        "bytes" if value.abs() >= 1e6 => format!("{:.2} MB", value / 1e6),
+        "count" if value.abs() >= 1.0 => amount((value * 10.0).round() / 10.0, unit),
+        _ => amount(value, unit),
+    }
+}
+
 /// Lays rows out in columns, the first `numeric` of them to the right.
 pub fn table(rows: &[Vec<String>], numeric: usize) -> String {
     let numbers = align(rows.iter().map(|row| &row[..numeric.min(row.len())]), Alignment::Right);

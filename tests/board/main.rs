@@ -4,7 +4,10 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-use support::*;
+use support::{
+    totals::{counter, items},
+    *,
+};
 
 const STATE: &str = "ls -A /tmp /run /root /dev /sys/kernel/tracing/instances; ! pidof tracehost-agent";
 
@@ -93,4 +96,25 @@ fn the_agent_and_busyboxs_shell_both_read_the_kernels_trace() {
         assert_eq!(sandbox.report("-i c")["trace_events"], events, "{flags}");
         assert_eq!(shell(&sandbox, STATE), before);
     }
+}
+
+/// QEMU's cycle counter runs at 1 GHz, by the same clock as the kernel's.
+#[test]
+fn the_cycles_of_a_run_agree_with_its_time_and_a_shared_counter_is_scaled() {
+    let sandbox = with_program("work", "aarch64-linux-gnu-gcc -g");
+    let before = shell(&sandbox, STATE);
+    let count = |flags: &str| sandbox.report(&format!("+ stat {flags} --target ssh:board -- /opt/work 2000 0"));
+    let cycles_a_nanosecond = |report: &serde_json::Value, name| counter(report, name) / counter(report, "task-clock");
+    let alone = count("");
+    assert!((0.9..1.1).contains(&cycles_a_nanosecond(&alone, "cycles")), "{alone}");
+    assert!(items(&alone["counters"]).all(|counter| counter["scaled"] == false), "{alone}");
+
+    // These are all the event of cycles, and more than the CPU has counters.
+    let codes = Vec::from_iter((0..12).map(|zeros| format!("r{}11", "0".repeat(zeros))));
+    let shared = count(&format!("-e task-clock,{}", codes.join(",")));
+    for code in &codes {
+        assert!((0.8..1.2).contains(&cycles_a_nanosecond(&shared, code)), "{shared}");
+    }
+    assert!(items(&shared["counters"]).skip(1).all(|counter| counter["scaled"] == true), "{shared}");
+    assert_eq!(shell(&sandbox, STATE), before);
 }

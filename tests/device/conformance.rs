@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, atomic::AtomicU64},
     time::Duration,
 };
-use tracehost_target::{Device, Error, Launch, STEP_LIMIT, Spec, adb::Server};
+use tracehost_target::{Device, Error, Launch, Progress, STEP_LIMIT, Spec, adb::Server};
 
 const HOSTILE: &str = "a b'c\"d $(touch owned) `x` \\n ;*\n-é";
 
@@ -48,10 +48,13 @@ fn conforms(device: Device) {
     assert_eq!((spawned.process.wait(STEP_LIMIT).unwrap(), &*spawned.process.log()), (Some(3), "up\nbye\n"));
 
     let marker = device.scratch("ran");
-    let held = device.hold(&argv(&["touch", &marker]), Launch::default()).unwrap();
+    let runner = device.start_runner(&[&["touch".into(), marker.clone().into()]], &Launch::default()).unwrap();
+    runner.hold(0).unwrap();
     assert_eq!(device.read_text(&marker).unwrap(), None);
-    device.signal(&held.spawned, "CONT").unwrap();
-    assert_eq!(held.spawned.process.wait(STEP_LIMIT).unwrap(), Some(0));
+    runner.release();
+    assert!(matches!(runner.wait(STEP_LIMIT), Progress::Ended(measured) if measured["status"] == 0));
+    runner.dismiss();
+    assert_eq!(runner.spawned.process.wait(STEP_LIMIT).unwrap(), Some(0));
     assert_eq!(device.read_text(&marker).unwrap().as_deref(), Some(""));
 
     let left = device.spawn(&argv(&["sh", "-c", "echo $$; exec sleep 1000"]), None).unwrap();

@@ -12,6 +12,7 @@ mod production;
 mod relay;
 mod restore;
 mod simpleperf;
+mod stat;
 #[path = "../support/mod.rs"]
 mod support;
 mod traced;

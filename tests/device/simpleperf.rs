@@ -103,3 +103,48 @@ fn as_root_it_records_waits_takes_perfs_event_names_and_its_settings_are_restore
         guest.run(&format!("run perf list -s {PHONE}")).ok().prints("task-clock");
     });
 }
+
+#[test]
+fn each_repeat_of_a_launch_is_a_cold_start_with_its_own_samples_and_times() {
+    with_each_simpleperf(|guest, apps| {
+        let before = guest.state();
+        let app = apps[apps.len() - 1];
+        let runs = "--repeat 2 --warmup 1 --prepare 'pidof zygote || true'";
+        guest
+            .run(&format!("run perf -F 200 --app {app} --launch {runs} -o c --force -s {PRODUCTION} --duration 1s"))
+            .ok();
+        guest.shell(&format!("/opt/stand-ins/zygote {app} stop"));
+        guest.assert_restored(&before, app);
+        let report = guest.report("-i c --sort pid");
+        assert_eq!(report["events"][0]["rows"].as_array().unwrap().len(), 2, "{report}");
+        for run in totals::items(&report["runs"]) {
+            let [wall, user, rss] = ["wall_ns", "user_ns", "max_rss_bytes"].map(|key| number(&run[key]));
+            assert!(wall >= 2_000_000_000 && user > 0 && rss > 100_000 && run["counters"][0]["value"] == wall, "{run}");
+        }
+        let gate = guest.run("run diff -i c -i c --metric startup --fail-slower 3% --format json").json();
+        assert_eq!(gate["after"]["runs"], 2);
+        assert_eq!(gate["after"]["cost"].as_f64().unwrap() * 2.0, number(&report["events"][0]["period"]) as f64);
+    });
+}
+
+#[test]
+fn an_app_is_counted_without_root_in_each_launch_and_by_interval() {
+    with_each_simpleperf(|guest, apps| {
+        let before = guest.state();
+        let app = apps[apps.len() - 1];
+        let count = |flags: &str| guest.report(&format!("+ stat --app {app} {flags} -s {PRODUCTION}"));
+        let launches = count("--launch --repeat 2 --duration 2s");
+        assert_eq!(launches["runs"].as_array().unwrap().len(), 2);
+        for run in totals::items(&launches["runs"]) {
+            let cpu = number(&run["user_ns"]) + number(&run["system_ns"]);
+            assert!(totals::counter(run, "task-clock") > cpu as f64 / 10.0, "{run}");
+        }
+        let running = count("-e task-clock --interval 500ms --duration 3s");
+        assert!(totals::counter(&running, "task-clock") > 1e8 && number(&running["trace"]["counters"][0]["count"]) > 1);
+        guest.shell(&format!("/opt/stand-ins/zygote {app} stop"));
+        guest
+            .run(&format!("run stat --app {app} -s {PRODUCTION} -- true"))
+            .ends(1, "did not start during the recording");
+        guest.assert_restored(&before, app);
+    });
+}

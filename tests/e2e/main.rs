@@ -25,10 +25,13 @@ mod projects;
 mod promises;
 #[cfg(target_os = "linux")]
 mod recording;
+#[cfg(target_os = "linux")]
+mod runs;
 mod slices;
 #[path = "../support/mod.rs"]
 mod support;
 mod trace_text;
+mod trend;
 mod vendoring;
 mod view;
 mod waits;

@@ -6,12 +6,12 @@ use std::sync::Mutex;
 /// Changes to this machine take turns, by a lease that is the whole machine's.
 pub static TURN: Mutex<()> = Mutex::new(());
 
-const TARGETS: [&str; 2] = ["local", "ssh:lab"];
+pub const TARGETS: [&str; 2] = ["local", "ssh:lab"];
 /// A program that takes a while to save its work once it is asked to end.
 const SAVES: &str = "trap 'sleep 0.3; echo >saved; exit' INT TERM; echo ready >&2; while :; do sleep 0.05; done";
 const STUBBORN: &str = "trap '' INT TERM; echo ready >&2; while :; do sleep 0.05; done";
 
-fn sandbox() -> Sandbox {
+pub fn sandbox() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.rogue("[collector]\n[permissions]\nrun = ['id']").run("grant rogue.wasm --local --yes").ok();
     sandbox.write("bin/ssh", include_str!("ssh.sh")).write("saves", SAVES).write("stubborn", STUBBORN);

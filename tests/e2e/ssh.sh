@@ -12,6 +12,6 @@ done
 [ "$2" = lab ] || { echo "ssh: Could not resolve hostname $2" >&2 && exit 255; }
 shift 2
 # As dropbear may, it closes a channel without running its command: once, if the file `drop` is there.
-case $* in *STOP*) ! rm "$HERE/drop" 2>/dev/null || exit 255 ;; esac
+case $* in *pids/command*) ! rm "$HERE/drop" 2>/dev/null || exit 255 ;; esac
 [ "$(id -u)" != 0 ] || exec setsid -w setpriv --reuid 65534 --regid 65534 --clear-groups sh -c "$*"
 exec setsid -w sh -c "$*"

@@ -54,7 +54,7 @@ static int app_runner(int argc, char **argv) {
   const struct package *app = find(argv[1]);
   if (!app) errx(1, "failed to find package %s", argv[1]);
   if (!strcmp(argv[2], "--show-app-type")) return puts(app->type) < 0;
-  if (strcmp(argv[2], "record")) errx(1, "cmd isn't allowed: %s", argv[2]);
+  if (strcmp(argv[2], "record") && strcmp(argv[2], "stat")) errx(1, "cmd isn't allowed: %s", argv[2]);
   for (int i = 3; i < argc; i++) {
     if (!strcmp(argv[i], "-a") || !strcmp(argv[i], "-o") || !strcmp(argv[i], "--app"))
       errx(1, "arg isn't allowed: %s", argv[i]);
@@ -71,7 +71,7 @@ static int app_runner(int argc, char **argv) {
   become(app);
   char *command[argc + 2];
   command[0] = "/opt/stand-ins/simpleperf";
-  command[1] = "record";
+  command[1] = argv[2];
   command[2] = "--app";
   command[3] = argv[1];
   memcpy(command + 4, argv + 3, (argc - 2) * sizeof *argv);

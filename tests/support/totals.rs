@@ -107,3 +107,10 @@ fn between<'a>(text: &'a str, start: &str, end: &str) -> &'a str {
     let (inside, _) = rest.split_once(end).unwrap();
     inside
 }
+
+/// The value of a counter of a report, or of one of its runs.
+#[track_caller]
+pub fn counter(owner: &Value, name: &str) -> f64 {
+    let found = items(&owner["counters"]).find(|counter| counter["name"] == name);
+    found.and_then(|counter| counter["value"].as_f64()).unwrap_or_else(|| panic!("there is no {name} in {owner}"))
+}

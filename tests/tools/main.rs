@@ -4,6 +4,7 @@
 mod agent;
 mod annotate;
 mod authoring;
+mod comparisons;
 mod findings;
 mod fleets;
 mod frames;

@@ -50,18 +50,6 @@ fn report_suggests_off_cpu_only_for_a_command_that_mostly_waited() {
 }
 
 #[test]
-fn the_gate_in_the_docs_tells_more_work_from_the_same() {
-    let sandbox = Sandbox::new();
-    sandbox.sh(BUILD_WORK);
-    for (name, times) in [("before", "60 20"), ("same", "60 20"), ("worse", "60 60")] {
-        sandbox.run(&format!("run perf -o {name} --repeat 10 --fail-with-command -- ./work {times}")).ok();
-    }
-    let gate = |after: &str| sandbox.run(&format!("run diff -i before -i {after} --fail-slower 10% --no-inlines"));
-    gate("same").ok().prints("from 10 and 10 runs");
-    gate("worse").ends(1, "a run went from").ends(1, "hot went from");
-}
-
-#[test]
 fn a_thread_that_slept_throughout_is_set_aside_unless_wall_is_asked_for() {
     let sandbox = Sandbox::new();
     sandbox.sh(BUILD_WORK);

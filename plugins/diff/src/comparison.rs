@@ -7,7 +7,7 @@ use crate::{
     inputs::Inputs,
     is_filtered,
 };
-use tracehost_metrics::{Design, Metric, Side};
+use tracehost_metrics::{Design, Metric, Noise, Side};
 use tracehost_sdk::{
     Error, Result, context,
     view::{Events, Request, View},
@@ -246,7 +246,9 @@ impl<'a> Comparison<'a> {
 
     pub fn advise(&self) {
         let has_few_runs = self.sides.iter().any(|side| side.count() < tracehost_metrics::MIN_RUNS_FOR_NOISE);
-        if self.options.judges_costs() && has_few_runs && self.faults().is_empty() {
+        let are_amounts = self.gated().all(|one| one.values[0].noise == Noise::Exact && one.values[0].unit == "bytes");
+        let is_exempt = are_amounts && self.options.function_slower.is_none();
+        if self.options.judges_costs() && !is_exempt && has_few_runs && self.faults().is_empty() {
             let are_commands = self.sides.iter().all(|side| side.source.get("command-status").is_some());
             let remedy = if are_commands { "; record with --baseline, or with --repeat 10" } else { "" };
             context::warn(&format!("an input has under three runs, so the machine's noise is hardly known{remedy}"));

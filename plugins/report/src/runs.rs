@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tracehost_sdk::{
     runs::{CommandRun, Measure},
-    text::{Number, amount, table},
+    text::{Number, rough_amount, table},
     view::View,
 };
 
@@ -43,7 +43,7 @@ impl Line {
         } else {
             String::new()
         };
-        numbers.iter().map(|number| amount(*number, &self.unit)).chain([self.name.clone(), note]).collect()
+        numbers.iter().map(|number| rough_amount(*number, &self.unit)).chain([self.name.clone(), note]).collect()
     }
 }
 

@@ -11,7 +11,7 @@ mod steps;
 use causes::Causes;
 use courses::{Course, Input};
 use tracehost_metrics::Metric;
-use tracehost_sdk::{Error, Result, Series, context, output};
+use tracehost_sdk::{Result, Series, context, output};
 
 tracehost_sdk::plugin!(Trend: series);
 
@@ -50,7 +50,7 @@ impl Trend {
         let faults = Vec::from_iter(self.inputs.iter().filter_map(|input| input.fault.as_deref()));
         if self.courses.is_empty() {
             return Err(format!(
-                "no input has runs, counts or samples to follow{}",
+                "no input has runs, counts or samples, so there is nothing to write{}",
                 faults.first().map_or(String::new(), |fault| format!(": {fault}"))
             )
             .into());
@@ -82,9 +82,6 @@ impl Series for Trend {
     type Options = Options;
 
     fn new(options: Options, input_count: usize) -> Result<Self> {
-        if input_count < 2 {
-            return Err(Error::Usage("it needs several inputs, oldest first: -i FIRST -i SECOND ...".into()));
-        }
         Ok(Self { options, input_count, inputs: Vec::new(), courses: Vec::new(), causes: Vec::new() })
     }
 

@@ -9,7 +9,7 @@ use crate::{
 use serde_json::{Value, json};
 use tracehost_sdk::{
     code, output,
-    text::{Number, amount, code_span, markdown_table, percent_change, plain, table},
+    text::{Number, amount, code_span, markdown_table, percent_change, plain, rough_amount, table},
 };
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -28,7 +28,7 @@ impl Course {
     }
 
     pub fn amount(&self, value: f64) -> String {
-        amount(value, &self.unit)
+        rough_amount(value, &self.unit)
     }
 
     /// The lowest and the highest value that a picture of some values shows.

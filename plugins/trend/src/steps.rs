@@ -10,8 +10,8 @@ use tracehost_metrics::{Noise, Values};
 const STEP_ERRORS: f64 = 5.0;
 /// A point this many deviations from the median around it is a spike.
 const SPIKE_DEVIATIONS: f64 = 3.0;
-/// How many points on each side that median takes. A level that lasts no longer is a spike too.
-const SPIKE_RADIUS: usize = 2;
+/// How many points on each side that median takes in a long course. A level that lasts no longer is a spike too.
+const SPIKE_RADIUS: usize = 4;
 /// The median size of the difference of two normal values, in their standard deviations.
 const MEDIAN_DIFFERENCE: f64 = 0.954;
 /// With fewer points than this, the course says little of its own noise.

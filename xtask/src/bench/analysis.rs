@@ -1,11 +1,10 @@
-//! What users do with recordings: the regression gate, merging many, and the page.
+//! What users do with recordings: merging many, and the page.
 
 use super::{export, measure::Bench, perf_data::PerfData, recordings::Recording};
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use std::{fmt::Write, fs};
 
-const COMPARISONS: usize = 40;
-const BUILD_ROUNDS: &str = "cc -O2 -g -o rounds \"$ROOT\"/xtask/src/bench/workloads/rounds.c";
+pub const BUILD_ROUNDS: &str = "cc -O2 -g -o rounds \"$ROOT\"/xtask/src/bench/workloads/rounds.c";
 const BROWSER: &str = "python3 \"$ROOT/tests/tools/browser.py\"";
 
 /// A trace of ten threads, each with frames of ten nested slices.
@@ -23,33 +22,6 @@ fn slices(count: u64) -> Result<String> {
 }
 
 impl Bench {
-    /// Follows the recipe of docs/pinning.md, with new recordings each time.
-    pub fn gate(&self) -> Result<()> {
-        self.output(BUILD_ROUNDS)?;
-        let mut same = 0;
-        let mut slower = 0;
-        let fails = |after: &str| -> Result<usize> {
-            let said =
-                self.output(&format!("tracehost run diff -i out/before -i out/{after} --fail-slower 10% 2>&1 || :"))?;
-            ensure!(said.contains("from 10 and 10 runs"), "{said}");
-            Ok(said.contains("a run went from").into())
-        };
-        for _ in 0..COMPARISONS {
-            self.output("rm -rf out")?;
-            for (name, work) in [("same", 50), ("before", 50), ("slower", 65)] {
-                self.output(&format!(
-                    "tracehost run perf -o out/{name} --repeat 10 --fail-with-command -- ./rounds {work}"
-                ))?;
-            }
-            same += fails("same")?;
-            slower += fails("slower")?;
-        }
-        println!(
-            "| Of {COMPARISONS} comparisons, {same} fail with the same work, and {slower} with 30% more | | | | | | |"
-        );
-        Ok(())
-    }
-
     /// Each capture is a recording of its own, with its own copies of the binaries.
     pub fn merge(&self) -> Result<()> {
         self.output(BUILD_ROUNDS)?;

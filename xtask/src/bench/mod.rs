@@ -1,6 +1,7 @@
 //! tracehost beside its peers. docs/performance.md states the method.
 
 mod analysis;
+mod comparisons;
 mod measure;
 #[path = "../../../tests/support/perf_data.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
@@ -32,6 +33,12 @@ pub enum Group {
     Page,
     /// How often the regression gate fails, with the same work and with more
     Gate,
+    /// The same beside a load that comes and goes
+    GateUnderLoad,
+    /// What `stat` adds to a run, beside hyperfine
+    Stat,
+    /// A planted step among 200 captures
+    Trend,
     /// Hundreds of captures as one input
     Merge,
     /// Flame graphs of very many threads
@@ -184,7 +191,10 @@ pub fn run_groups(groups: &[Group]) -> Result<()> {
             Group::Start => bench.start(),
             Group::Viewers => bench.viewers(),
             Group::Page => bench.page(),
-            Group::Gate => bench.gate(),
+            Group::Gate => bench.gate(false),
+            Group::GateUnderLoad => bench.gate(true),
+            Group::Stat => bench.stat(),
+            Group::Trend => bench.trend(),
             Group::Merge => bench.merge(),
             Group::Threads => bench.threads(),
             Group::Sandbox => sandbox::compare(&bench),

@@ -46,7 +46,7 @@ impl Functions<'_> {
         let whole = &self.whole;
         let noise = 100.0 * whole.noise / whole.costs[0].mean.abs();
         let certainty = match (before.runs, after.runs) {
-            (1, 1) if self.inputs.are_exact() => "Both are exact, and the noise between runs is unknown".into(),
+            (1, 1) if self.inputs.are_exact() => "Both are exact".into(),
             (1, 1) => format!("Noise is {noise:.1}%, from sampling alone"),
             (before, after) => format!("Noise is {noise:.1}%, from {before} and {after} runs"),
         };
@@ -71,11 +71,14 @@ impl Functions<'_> {
             let mut row = Vec::from(change.shares.map(|share| format!("{share:.2}%")));
             row.extend([
                 format!("{:+.2}", change.points()),
-                if change.share_is_significant { "" } else { "noise" }.into(),
+                if change.share_is_significant || self.inputs.are_exact() { "" } else { "noise" }.into(),
             ]);
             if self.inputs.has_costs {
                 row.extend(change.costs.map(|cost| self.cost(cost.mean)));
-                row.extend([growth(change), if change.cost_is_significant() { "" } else { "noise" }.into()]);
+                row.extend([
+                    growth(change),
+                    if change.cost_is_significant() || change.noise == 0.0 { "" } else { "noise" }.into(),
+                ]);
             }
             row.push(name);
             rows.push(row);

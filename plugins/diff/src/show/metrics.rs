@@ -3,7 +3,7 @@
 use crate::{comparison::Comparison, gate::Compared};
 use serde_json::{Value, json};
 use tracehost_metrics::{CONFIDENCE_PERCENT, Design, Interval, Noise};
-use tracehost_sdk::text::{Number, amount, percent_change};
+use tracehost_sdk::text::{Number, percent_change, rough_amount};
 
 pub fn range(interval: Interval) -> String {
     let bound =
@@ -13,7 +13,7 @@ pub fn range(interval: Interval) -> String {
 
 impl Compared {
     fn amounts(&self) -> [String; 2] {
-        self.shown().1.map(|value| amount(value, &self.values[0].unit))
+        self.shown().1.map(|value| rough_amount(value, &self.values[0].unit))
     }
 
     /// What follows "a run".

@@ -113,6 +113,7 @@ impl Child {
     /// Lets it go, and gives the reply once it has ended.
     pub fn run(self, input: &mut Input) -> Result<String> {
         let delay_before = self.delay();
+        let io_before = self.io.as_ref().and_then(procfs::io_counts);
         let busy_before = machine::busy_time();
         let boot = sys::read_clock(ClockId::Boottime);
         let start = sys::now();
@@ -127,7 +128,12 @@ impl Child {
         let growth = |before: Option<u64>, after: Option<u64>| Some(after?.saturating_sub(before?));
         measured.extend(growth(busy_before, machine::busy_time()).map(|busy| ("busy", busy)));
         measured.extend(growth(delay_before, self.delay()).map(|delay| ("delay", delay)));
-        measured.extend(self.io.iter().flat_map(procfs::io_counts).flatten());
+        if let Some((before, after)) = io_before.zip(self.io.as_ref().and_then(procfs::io_counts)) {
+            // It has also read the one byte that let it go.
+            for (((key, after), (_, before)), ours) in after.into_iter().zip(before).zip([1, 0, 0, 0]) {
+                measured.push((key, after.saturating_sub(before + ours)));
+            }
+        }
         let (status, usage) = process::reap(self.pid).map_err(failure)?;
         measured.extend([("status", status as u64), ("rss", usage.max_rss_bytes())]);
         for ((key, after), before) in Usage::KEYS.into_iter().zip(usage.counts()).zip(self.used_before) {
