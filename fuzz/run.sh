@@ -66,10 +66,16 @@ oprofile)
   done
   ;;
 adb) printf 'DATA\2\0\0\0abDONE\0\0\0\0' >"$seeds/sync" && printf 'FAIL0002no\r\nMARK0 \r\n' >"$seeds/shell" ;;
+stat)
+  target/release/tracehost run stat -q --interval 20ms -o fuzz/corpus/counted --force -- sleep 0.1
+  cp fuzz/corpus/counted/stat.txt "$seeds"
+  printf 'cpu-cycles:u,tid,7,cpu,0,count,%s,time_enabled,%s,time running,5,id,1,\nTotal test time,0.1,seconds,\n' 1 9 8 20 \
+    >"$seeds/simpleperf"
+  ;;
 manifest) for file in plugins/*/plugin.toml tests/rogue.wasm; do head -c 20000 "$file" >"$seeds/${file//\//-}"; done ;;
 *)
   echo 'usage: run.sh PARSER [SECONDS], with one of perf agent code go jit simpleperf trace-dat trace-text perfetto' \
-    'perf-script folded chrome-json android-studio pprof bundle oprofile adb manifest' >&2
+    'perf-script folded chrome-json android-studio pprof bundle oprofile adb stat manifest' >&2
   exit 2
   ;;
 esac

@@ -4,17 +4,27 @@
 
 #[path = "../../plugins/from-android-studio/src/lib.rs"]
 mod android_studio;
+#[path = "../../host/cli/src/baseline.rs"]
+mod baseline;
 #[path = "../../plugins/from-chrome-json/src/lib.rs"]
 mod chrome_json;
 mod code;
+#[path = "../../plugins/stat/src/counts.rs"]
+#[expect(dead_code, reason = "the collector uses the rest")]
+mod counts;
 #[path = "../../plugins/from-folded/src/lib.rs"]
 mod folded;
+#[path = "../../plugins/stat/src/intervals.rs"]
+#[expect(dead_code, reason = "the collector uses the rest")]
+mod intervals;
 #[path = "../../plugins/oprofile/src/lib.rs"]
 mod oprofile;
 #[path = "../../plugins/from-perf-script/src/lib.rs"]
 mod perf_script;
 #[path = "../../plugins/from-pprof/src/lib.rs"]
 mod pprof;
+#[path = "../../plugins/stat/src/simpleperf_output.rs"]
+mod simpleperf_output;
 
 use std::io::{self, Read, Write};
 use std::sync::Arc;
@@ -150,6 +160,27 @@ fn replies(bytes: &[u8]) {
     drop(adb::sync::pull(&mut Replies { bytes }, "/file", out));
 }
 
+struct Intervals;
+
+impl Decoder for Intervals {
+    fn decode() -> tracehost_sdk::Result {
+        intervals::decode()
+    }
+}
+
+/// What the agent and simpleperf count, and the text of `--baseline`.
+fn counted(bytes: &[u8]) {
+    decode::<Intervals>(bytes);
+    let text = String::from_utf8_lossy(bytes);
+    for [earlier, report] in simpleperf_output::parse(&text).array_windows() {
+        for measure in report.since(earlier) {
+            assert!(measure.value.is_finite() && (0.0..=1.0).contains(&measure.coverage), "at {}", report.seconds);
+            counts::word(&measure);
+        }
+    }
+    drop(baseline::words(&text));
+}
+
 fn parse(bytes: &[u8]) {
     match std::env::var("PARSER").as_deref() {
         Ok("oprofile") => session(bytes),
@@ -159,6 +190,7 @@ fn parse(bytes: &[u8]) {
         Ok("perf-script") => probe_and_decode::<perf_script::FromPerfScript>(bytes),
         Ok("pprof") => probe_and_decode::<pprof::FromPprof>(bytes),
         Ok("code" | "go" | "jit") => drop(code::unwind_and_name(bytes)),
+        Ok("stat") => counted(bytes),
         Ok("adb") => replies(bytes),
         Ok("manifest") => {
             drop((Manifest::parse(bytes), section::read(bytes), section::embed(bytes, b"")));

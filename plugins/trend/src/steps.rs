@@ -122,11 +122,8 @@ impl Course {
     }
 
     fn best_split(&self, range: &Range<usize>) -> Option<usize> {
-        let score = |at: &usize| {
-            let (size, error) = self.jump(range, *at);
-            size / error
-        };
-        (range.start + 1..range.end).max_by(|one, other| score(one).total_cmp(&score(other)))
+        (range.start + 1..range.end)
+            .max_by(|one, other| self.strength(range, *one).total_cmp(&self.strength(range, *other)))
     }
 
     /// How many times the least that stands out from the noise a jump is.
