@@ -122,8 +122,11 @@ impl Course {
     }
 
     fn best_split(&self, range: &Range<usize>) -> Option<usize> {
-        (range.start + 1..range.end)
-            .max_by(|one, other| self.strength(range, *one).total_cmp(&self.strength(range, *other)))
+        let contrast = |at: usize| {
+            let (size, error) = self.jump(range, at);
+            size / error
+        };
+        (range.start + 1..range.end).max_by(|one, other| contrast(*one).total_cmp(&contrast(*other)))
     }
 
     /// How many times the least that stands out from the noise a jump is.
