@@ -117,7 +117,8 @@ fn the_command_runs_as_a_shell_would_run_it() {
     sandbox
         .write("bin/plain", "grep -E '^Sig(Blk|Ign)' /proc/$$/status | grep -oE '.{7}$'; ls /proc/$$/fd; echo \"$1\"")
         .sh("chmod 755 bin/plain");
-    let direct = sandbox.sh("sh bin/plain x").out;
+    // A suite that runs in the background ignores SIGINT, by which tracehost stops a command.
+    let direct = sandbox.sh("env --default-signal=INT sh bin/plain x").out;
     for flags in ["", "--repeat 1"] {
         assert_eq!(sandbox.sh(&format!("tracehost {RECORD} {flags} -- plain x")).out, direct);
     }
