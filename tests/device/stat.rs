@@ -39,7 +39,7 @@ fn the_whole_machine_and_its_tracepoints_are_counted_as_perf_counts_them() {
     let machine = count(&format!("-a -e {event},task-clock --interval 20ms"));
     assert!((5000.0..5100.0).contains(&counter(&machine, event)), "{machine}");
     assert!(counter(&machine, "task-clock") > 1.9 * number(&machine["wall_ns"]) as f64, "{machine}");
-    assert_eq!(items(&machine["trace"]["counters"]).count(), 2);
+    assert_eq!(items(&machine["trace"]["counters"]).count(), 2, "{machine}");
 }
 
 #[test]
@@ -50,5 +50,5 @@ fn where_perf_events_are_forbidden_a_command_is_still_counted_and_the_machine_is
     let of_machine = guest.run(&format!("run stat -a -s {PRODUCTION} -- true"));
     guest.shell("echo -1 >/proc/sys/kernel/perf_event_paranoid");
     of_command.ends(0, "only what the kernel accounts").prints("page-faults").prints("context-switches");
-    of_machine.ends(1, "adb root");
+    of_machine.ends(1, "perf_event_paranoid is 3").ends(1, "adb root");
 }

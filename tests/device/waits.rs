@@ -126,6 +126,6 @@ fn without_root_it_records_what_the_kernel_allows_and_says_what_is_missing() {
         let folded = guest.run("run folded --event off-cpu --weight period -i c").ok().out;
         assert!(weight(&folded, stack) > PLANTED_WAIT_NS, "{level}: {folded}");
         let report = guest.run("run report -i c").ok().out;
-        assert!(report.lines().nth(2).unwrap().starts_with("wall: "), "{level}: {report}");
+        assert!(report.split("\n\n").nth(2).unwrap().starts_with("wall: "), "{level}: {report}");
     }
 }

@@ -101,7 +101,24 @@ fn a_command_does_not_fail_against_itself_because_the_machine_got_busier() {
     let gate = |more: &str| sandbox.run(&format!("run diff --fail-slower 3% {more}"));
     gate("-i idle -i busy").ends(3, "the machine was busier during the second recording; --baseline would settle it");
     gate("-i idle -i busy --format markdown").prints("**Inconclusive:**");
-    gate("-i busy -i idle").ends(0, "may hide a slowdown");
+    gate("-i busy -i idle").ends(3, "the machine was busier during the first recording; --baseline would settle it");
+}
+
+#[test]
+fn memory_and_switches_are_not_taken_as_exact_in_a_single_run() {
+    let sandbox = Sandbox::new();
+    for (name, rss, switches) in [("before", 2_200_000, 6), ("same", 2_350_000, 11), ("more", 9_000_000, 9000)] {
+        let measures = json!([{"name": "context-switches", "unit": "count", "value": switches}]);
+        let run = json!({"max_rss_bytes": rss, "exit_status": 0, "measures": measures});
+        let description = json!({"version": 1, "complete": true, "notes": {"command-status": "0"}, "runs": [run]});
+        sandbox.write(&format!("{name}/capture.json"), description.to_string());
+    }
+    for metric in ["rss", "context-switches"] {
+        let gate =
+            |after: &str| sandbox.run(&format!("run diff --fail-slower 3% --metric {metric} -i before -i {after}"));
+        gate("same").ends(3, "would settle it");
+        gate("more").ends(1, "a run went from");
+    }
 }
 
 #[test]

@@ -88,6 +88,54 @@ fn work_in_the_kernel_fails_the_gate_and_is_not_given_to_a_function_that_an_ordi
 }
 
 #[test]
+fn a_filter_does_not_blind_the_gate_to_sleep_or_to_the_kernel() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(BUILD_KERNEL);
+    let gate = |filter: &str, before: &str, after: &str| {
+        let flags = format!("--repeat 5 --fail-slower 100% {filter} --baseline \"sh -c '{before}'\"");
+        run_as(&sandbox, User::Ordinary, &format!("tracehost run perf + diff {flags} -- sh -c '{after}'"))
+    };
+    for filter in ["--no-idle", "--ignore absent", "--event cpu-clock"] {
+        gate(filter, "./kernel 20 0; sleep 0", "./kernel 20 0; sleep 0.5").ends(1, "in wall time");
+    }
+    gate("--focus compute", "./kernel 50 10", "./kernel 50 400").ends(3, "does not sample").ends(3, "the filters keep");
+}
+
+#[test]
+fn the_work_of_a_process_that_nobody_waits_for_is_the_runs() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(BUILD_WORK);
+    let orphan = "./work 200 0; dd if=/dev/zero of=/dev/null bs=40M count=1 status=none";
+    sandbox.write(
+        "detach",
+        format!("pid=$( ({orphan}) >/dev/null & echo $!); while [ -d /proc/$pid ]; do sleep 0.05; done"),
+    );
+    for user in USERS {
+        let report = run_as(&sandbox, user, "tracehost run stat + report --format json --repeat 2 -- sh detach").json();
+        for run in items(&report["runs"]) {
+            let cpu = number(&run["user_ns"]) + number(&run["system_ns"]);
+            assert!(cpu >= 200_000_000 && number(&run["max_rss_bytes"]) > 40 << 20, "{run}");
+            assert!((0.0..100.0).contains(&(counter(run, "written-bytes") - f64::from(40 << 20))), "{run}");
+        }
+    }
+}
+
+#[test]
+fn the_intervals_of_a_side_add_up_to_its_counts() {
+    let sandbox = Sandbox::new();
+    let copy = |blocks: u32| format!("dd if=/dev/zero of=/dev/null bs=1M count={blocks} status=none");
+    let runs = format!("--repeat 2 --baseline '{}' -- {}", copy(500), copy(2000));
+    sandbox.run(&format!("run stat -e written-bytes --interval 20ms -o c {runs}")).ok();
+    for (side, blocks) in [("command", 4000.0), ("baseline", 1000.0)] {
+        sandbox.run(&format!("run chrome-json -i c --side {side} -o {side}.json")).ok();
+        let events = sandbox.json(&format!("{side}.json"));
+        let points = items(&events["traceEvents"]).filter(|event| event["ph"] == "C");
+        let values = points.flat_map(|event| event["args"].as_object().unwrap().values());
+        assert_eq!(values.map(|value| value.as_f64().unwrap()).sum::<f64>(), blocks * f64::from(1 << 20));
+    }
+}
+
+#[test]
 fn nothing_but_the_runs_is_in_a_recording_of_them() {
     let sandbox = Sandbox::new();
     sandbox.sh(BUILD_WORK);

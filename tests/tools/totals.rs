@@ -54,7 +54,8 @@ fn each_recorders_rings_have_the_size_that_was_asked_for() {
     let sandbox = Sandbox::new();
     sandbox.write(
         "rings",
-        "for p in $(pgrep -P $PPID); do awk '/perf_event/ { getline; print $2 }' /proc/$p/smaps; done; true",
+        "host=$(ps -o ppid= $PPID)
+         for p in $(pgrep -P $host); do awk '/perf_event/ { getline; print $2 }' /proc/$p/smaps; done; true",
     );
     for (flags, kilobytes) in [("", 8196), ("-b 32M", 32772), ("--tool perf --buffer-size 32M", 32772)] {
         let sizes = sandbox.run(&format!("run perf {flags} -o c --force -- bash rings")).ok().out;

@@ -46,7 +46,8 @@ fn report_suggests_off_cpu_only_for_a_command_that_mostly_waited() {
     sandbox.run("run perf + report -- sh -c './work 20 0; sleep 1'").ends(0, "record with --off-cpu");
     let waits = sandbox.run("run perf --off-cpu + report -- sh -c './work 20 0; sleep 1'").ok();
     assert!(!waits.err.contains("record with --off-cpu"), "{waits:?}");
-    assert!(waits.out.lines().nth(2).unwrap().starts_with("wall: ") && !waits.out.contains("switches"), "{waits:?}");
+    let first_table = waits.out.split("\n\n").nth(2).unwrap();
+    assert!(first_table.starts_with("wall: ") && !waits.out.contains("switches"), "{waits:?}");
 }
 
 #[test]

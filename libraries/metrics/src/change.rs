@@ -136,12 +136,21 @@ impl Change {
         }
     }
 
-    /// Allows for what may have made the second side seem this many points slower than it is.
-    pub fn allow_for(&mut self, slower: f64) {
+    /// Allows for what may have added so many percent to the first side, and so many points to the second.
+    pub fn allow_for(&mut self, first: f64, second: f64) {
         for interval in [&mut self.typical, &mut self.mean] {
-            interval.low = (interval.low - slower).max(interval.low.min(-100.0));
+            interval.low = (interval.low - second).max(interval.low.min(-100.0));
+            if first > 0.0 {
+                interval.high = (100.0 + interval.high) * (1.0 + first / 100.0) - 100.0;
+            }
         }
-        self.detectable += slower;
+        self.detectable += first.max(second);
+    }
+
+    /// How many runs of each side would tell the change of the mean run from none.
+    pub fn runs_to_confirm_mean(&self) -> u64 {
+        let ratio = (self.mean.percent - self.mean.low) / self.mean.percent;
+        ((self.runs as f64 * ratio.powi(2)).ceil() as u64).max(self.runs as u64).saturating_add(4)
     }
 
     /// How many runs of each side would show a change of so many percent. None if no number would.

@@ -7,6 +7,15 @@ use tracehost_sdk::{
     view::{Source, Thread, View},
 };
 
+/// The kernel splits CPU time between user and system by ticks, of up to this many nanoseconds.
+const TICK: f64 = 4e6;
+/// Where libraries happen to be mapped changes a process's resident bytes by about this many.
+const RSS_JITTER: f64 = 150e3;
+/// Counts that follow the scheduler, the disk or the caches, by a part of their name.
+const ERRATIC_COUNTS: [&str; 6] = ["switches", "migrations", "major-faults", "disk-", "cache", "misses"];
+/// Those that differ only a little between runs.
+const STEADY_COUNTS: [&str; 3] = ["faults", "instructions", "branches"];
+
 /// The runs of an input's command, or those of its baseline.
 #[derive(Clone)]
 pub struct Side {
@@ -20,6 +29,7 @@ pub struct Side {
     positions: Vec<Option<usize>>,
     /// What was counted of the input as a whole, if that is all this side's.
     totals: Vec<Measure>,
+    has_baseline_failed: bool,
 }
 
 /// The measure of a name, which need not have its modifier.
@@ -28,10 +38,31 @@ fn find<'a>(measures: &'a [Measure], name: &str) -> Option<&'a Measure> {
     measures.iter().find(|measure| measure.name == name).or_else(|| measures.iter().find(has_family))
 }
 
+/// The values of a counter, as uncertain as its kind is.
+fn of_counter(first: &Measure, each: Vec<f64>, is_scaled: bool) -> Values {
+    let is_among = |parts: &[&str]| parts.iter().any(|part| first.name.contains(part));
+    let values = |noise| {
+        let mut values = Values::new(&first.unit, each, noise);
+        values.is_scaled = is_scaled;
+        values
+    };
+    if is_among(&ERRATIC_COUNTS) {
+        values(Noise::Varying).varying_by(0.5, 10.0)
+    } else if is_scaled || first.unit == "nanoseconds" || first.name.contains("cycles") {
+        values(Noise::Timing)
+    } else if is_among(&STEADY_COUNTS) {
+        values(Noise::Varying).varying_by(0.005, 3.0)
+    } else {
+        values(Noise::Exact)
+    }
+}
+
 impl Side {
     /// Those of an input's runs that are of its baseline, or those that are not.
     pub fn new(input: usize, source: Source, all_runs: &[CommandRun], is_baseline: bool) -> Self {
-        let mut side = Self { input, source, runs: Vec::new(), positions: Vec::new(), totals: Vec::new() };
+        let has_baseline_failed = all_runs.last().is_some_and(|run| run.is_baseline && run.exit_status != Some(0));
+        let mut side =
+            Self { input, source, runs: Vec::new(), positions: Vec::new(), totals: Vec::new(), has_baseline_failed };
         for run in all_runs {
             side.positions.push((run.is_baseline == is_baseline).then_some(side.runs.len()));
             side.runs.extend((run.is_baseline == is_baseline).then(|| run.clone()));
@@ -72,6 +103,7 @@ impl Side {
         match self.source.get("command-status")? {
             "0" => None,
             "stopped" => Some(format!("the recording {name} ended before its command did")),
+            status if self.has_baseline_failed => Some(format!("the baseline of {name} ended with status {status}")),
             status => Some(format!("the command of {name} ended with status {status}")),
         }
     }
@@ -102,8 +134,12 @@ impl Side {
             return self.counted(&metric.name());
         }
         let each: Vec<f64> = self.runs.iter().map(|run| Some(metric.of_run(run)? as f64)).collect::<Option<_>>()?;
-        let noise = if *metric == Metric::Rss { Noise::Exact } else { Noise::Timing };
-        (!each.is_empty()).then(|| Values::new(metric.unit_of_runs().name(), each, noise))
+        let unit = metric.unit_of_runs().name();
+        (!each.is_empty()).then(|| match metric {
+            Metric::Rss => Values::new(unit, each, Noise::Varying).varying_by(0.005, RSS_JITTER),
+            Metric::User | Metric::System => Values::new(unit, each, Noise::Timing).varying_by(0.0, TICK),
+            _ => Values::new(unit, each, Noise::Timing),
+        })
     }
 
     fn counted(&self, name: &str) -> Option<Values> {
@@ -111,15 +147,8 @@ impl Side {
         let of_all = || Some(vec![find(&self.totals, name)?]);
         let measures = of_runs.filter(|measures| !measures.is_empty()).or_else(of_all)?;
         let runs_in_each = (self.count() / measures.len()) as f64;
-        let first = measures[0];
-        let is_scaled = measures.iter().any(|measure| measure.is_scaled());
-        let is_timing = is_scaled || first.unit == "nanoseconds" || first.name.contains("cycles");
-        Some(Values {
-            unit: first.unit.clone(),
-            each: measures.iter().map(|measure| measure.value / runs_in_each).collect(),
-            noise: if is_timing { Noise::Timing } else { Noise::Exact },
-            is_scaled,
-        })
+        let each = measures.iter().map(|measure| measure.value / runs_in_each).collect();
+        Some(of_counter(measures[0], each, measures.iter().any(|measure| measure.is_scaled())))
     }
 
     /// Any metric. What was not measured is taken from the samples or the slices, after the user's filters.

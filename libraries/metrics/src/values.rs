@@ -12,6 +12,8 @@ pub enum Noise {
     Exact,
     /// It is a time, or a count of cycles, and so follows the machine's mood.
     Timing,
+    /// It is a count that differs from run to run, such as that of page faults.
+    Varying,
     /// It is an estimate from this many samples, in all runs together.
     Sampling(u64),
 }
@@ -27,6 +29,8 @@ pub struct Values {
     pub noise: Noise,
     /// Whether any was scaled up from a part of the time.
     pub is_scaled: bool,
+    /// By what part of their value two runs are taken to differ, where there are too few to measure that.
+    assumed_spread: f64,
 }
 
 /// The middle of some numbers, and how well that is known.
@@ -64,12 +68,25 @@ pub(crate) fn outliers(count: usize) -> usize {
 
 impl Values {
     pub(crate) fn new(unit: &str, each: Vec<f64>, noise: Noise) -> Self {
-        Self { unit: unit.into(), each, noise, is_scaled: false }
+        let assumed_spread = if noise == Noise::Timing { ASSUMED_SPREAD } else { 0.0 };
+        Self { unit: unit.into(), each, noise, is_scaled: false, assumed_spread }
+    }
+
+    /// Takes two runs to differ by at least a part of their value, and by at least an amount.
+    pub(crate) fn varying_by(mut self, part: f64, amount: f64) -> Self {
+        self.assumed_spread = self.assumed_spread.max(part).max((amount / self.mean()).min(1.0));
+        self
     }
 
     /// That of the average run.
     pub fn mean(&self) -> f64 {
         mean(&self.each)
+    }
+
+    /// That of the average run but the costliest.
+    pub fn mean_without_worst(&self) -> f64 {
+        let worst = self.each.iter().copied().fold(f64::MIN, f64::max);
+        (self.each.iter().sum::<f64>() - worst) / (self.each.len() - 1) as f64
     }
 
     /// That of the usual run, which a few that were disturbed do not move.
@@ -81,8 +98,10 @@ impl Values {
     pub(crate) fn least_variance(&self) -> f64 {
         let runs = self.each.len() as f64;
         match self.noise {
-            Noise::Timing if self.each.len() < MIN_RUNS_FOR_NOISE => ASSUMED_SPREAD.powi(2) / runs,
-            Noise::Exact | Noise::Timing => 0.0,
+            Noise::Timing | Noise::Varying if self.each.len() < MIN_RUNS_FOR_NOISE => {
+                self.assumed_spread.powi(2) / runs
+            }
+            Noise::Exact | Noise::Timing | Noise::Varying => 0.0,
             Noise::Sampling(samples) if self.each.len() < MIN_RUNS_FOR_NOISE => 1.0 / samples.max(1) as f64,
             // A whole run's samples are regular, and uncertain only by the last one.
             Noise::Sampling(samples) => runs / (samples.max(1) as f64).powi(2),
@@ -92,7 +111,7 @@ impl Values {
     /// The standard error of [`Values::typical`], as far as the recording itself shows it.
     pub fn error(&self) -> f64 {
         let centre = Centre::of(&self.each, outliers(self.each.len()));
-        let least = if self.noise == Noise::Timing { 0.0 } else { self.least_variance() };
+        let least = if let Noise::Sampling(_) = self.noise { self.least_variance() } else { 0.0 };
         centre.variance.max(least * centre.value.powi(2)).sqrt()
     }
 }

@@ -10,7 +10,7 @@ use crate::{
 use tracehost_metrics::{Design, Metric, Noise, Side};
 use tracehost_sdk::{
     Error, Result, context,
-    view::{Events, Request, View},
+    view::{Events, Key, Request, View},
 };
 
 pub struct Comparison<'a> {
@@ -23,6 +23,8 @@ pub struct Comparison<'a> {
     pub sampled: Option<usize>,
     /// None without samples.
     pub functions: Option<Functions<'a>>,
+    /// Whether the user's filters leave out some of the command's work, so that the samples say what a run costs.
+    pub is_narrowed: bool,
 }
 
 pub fn compare_measured(metric: &Metric, sides: &[Side; 2], design: Design) -> Option<Compared> {
@@ -57,6 +59,34 @@ fn open_sides() -> Result<(View, [Side; 2])> {
     }
 }
 
+/// How many samples of these events the command's own threads have.
+fn samples_of_command(view: &View, names: [&str; 2]) -> Result<u64> {
+    let events = view.events()?;
+    let threads = view.threads()?;
+    let mut samples = 0u64;
+    for row in view.totals(&[Key::Run])? {
+        let row = row?;
+        if threads[row.thread].is_of_command && names.contains(&&*events[row.event].name) {
+            samples = samples.saturating_add(row.samples);
+        }
+    }
+    Ok(samples)
+}
+
+/// Whether what is compared is the command's time, and the filters leave out none of that.
+fn keeps_commands_time(view: &View, functions: Option<&Functions>) -> Result<bool> {
+    let Some(Functions { inputs, .. }) = functions else { return Ok(view.slice_totals()?.is_empty()) };
+    if !inputs.sides.iter().all(|side| side.is_time_of_command) {
+        return Ok(false);
+    }
+    let names = inputs.sides.each_ref().map(|side| &*side.event.name);
+    let mut whole = Request::recorded().events(Events::Joined).unfiltered();
+    if view.sources().len() == 1 {
+        whole = whole.both_sides();
+    }
+    Ok(samples_of_command(view, names)? == samples_of_command(&whole.open()?, names)?)
+}
+
 fn design_of(sides: &[Side; 2]) -> Design {
     match sides {
         [before, after] if before.input != after.input => Design::Apart,
@@ -74,11 +104,12 @@ impl<'a> Comparison<'a> {
         let has_more =
             !metrics.is_empty() || !options.metric.is_empty() || sides.iter().any(|side| side.fault().is_some());
         let needs_functions = options.format == "svg" || options.function_slower.or(options.fail_above).is_some();
-        let functions = match Inputs::read(&view, &sides, has_more && !needs_functions)? {
+        let functions = match Inputs::read(&view, &sides, &options.chosen_metrics(), has_more && !needs_functions)? {
             Some(inputs) => Some(Functions::new(options, inputs, view.stacks()?)),
             None => None,
         };
-        let mut comparison = Self { options, view, sides, design, metrics, sampled: None, functions };
+        let is_narrowed = is_filtered() && !keeps_commands_time(&view, functions.as_ref())?;
+        let mut comparison = Self { options, view, sides, design, metrics, sampled: None, functions, is_narrowed };
         let gated = if options.metric.is_empty() { comparison.add_defaults() } else { comparison.add_chosen()? };
         for index in gated {
             set_limit(&mut comparison.metrics[index], options, &comparison.sides[0]);
@@ -93,7 +124,7 @@ impl<'a> Comparison<'a> {
     /// Gives the positions of the metrics that a gate goes by unless it is told: the measured times, and whatever was
     /// recorded that those do not stand for.
     fn add_defaults(&mut self) -> Vec<usize> {
-        let is_measured = !is_filtered() && self.sides.iter().all(Side::is_measured);
+        let is_measured = !self.is_narrowed && self.sides.iter().all(Side::is_measured);
         let mut wanted = if is_measured { vec![Metric::Wall, Metric::Cpu] } else { Vec::new() };
         wanted.extend(self.sides[1].named_metrics());
         let mut gated = Vec::from_iter(wanted.iter().filter_map(|metric| self.position(metric)));
@@ -142,6 +173,8 @@ impl<'a> Comparison<'a> {
         let mut names = Vec::from_iter(self.sides[side].measured_metrics().iter().map(Metric::name));
         names.extend(self.view.events()?.into_iter().map(|event| event.name));
         names.extend(self.view.slice_totals()?.iter().take(8).map(|total| format!("slice:{}", total.name)));
+        // The view is of both sides.
+        names.retain(|name| *name != metric.name());
         let others = if names.is_empty() { "nothing else".into() } else { names.join(", ") };
         Ok(format!("{} has no `{}` to compare; there is {others}", self.names()[side], metric.name()).into())
     }
@@ -220,6 +253,8 @@ impl<'a> Comparison<'a> {
         }
         let cause = if gate::load_growth(&self.sides) > 0.0 {
             "the machine was busier during the second recording"
+        } else if gate::load_growth(&self.sides) < 0.0 {
+            "the machine was busier during the first recording"
         } else {
             "two recordings of one program may differ by that much"
         };
@@ -241,10 +276,31 @@ impl<'a> Comparison<'a> {
         let mut doubtful = Vec::from_iter(self.gated().filter(|one| one.verdict() == Some(Verdict::Inconclusive)));
         // Settling the worst one settles the others.
         doubtful.sort_by_key(|compared| compared.runs_needed());
-        Vec::from_iter(doubtful.pop().map(describe))
+        Vec::from_iter(doubtful.pop().map(describe).or_else(|| self.unsampled_growth()))
+    }
+
+    /// What a gate on filtered samples cannot see, where the kernel was not sampled.
+    fn unsampled_growth(&self) -> Option<String> {
+        let sampled = &self.metrics[self.sampled.filter(|_| self.is_narrowed)?];
+        let event = &self.functions.as_ref()?.inputs.sides[1].event;
+        let system = &self.metrics[self.position(&Metric::System)?];
+        let [before, after] = system.shown().1;
+        let is_large = after - before > sampled.limit? / 100.0 * sampled.values[0].typical();
+        let is_unseen = event.kind == "cpu-time" && event.name.ends_with(":u");
+        (is_unseen && is_large && system.change.typical.low > 0.0).then(|| {
+            format!(
+                "a run {}, which {} does not sample, so the filters cannot tell whose that is; use --metric cpu",
+                system.describe(),
+                event.name
+            )
+        })
     }
 
     pub fn advise(&self) {
+        let has_default_gate = self.options.fail_slower.is_some() && self.options.metric.is_empty();
+        if has_default_gate && self.is_narrowed && self.sides.iter().all(Side::is_measured) {
+            context::note("the gate goes by the samples that the filters keep; --metric wall,cpu goes by whole runs");
+        }
         let has_few_runs = self.sides.iter().any(|side| side.count() < tracehost_metrics::MIN_RUNS_FOR_NOISE);
         let are_amounts = self.gated().all(|one| one.values[0].noise == Noise::Exact && one.values[0].unit == "bytes");
         let is_exempt = are_amounts && self.options.function_slower.is_none();

@@ -25,6 +25,8 @@ const DRIFT: f64 = 0.05;
 const DRIFT_NANOSECONDS: f64 = 1e5;
 /// A smaller difference in the machine's load is no more than the error of measuring that.
 const NOTICEABLE_LOAD: f64 = 0.2;
+/// The kernel counts busy time in ticks, so the load during runs of fewer nanoseconds than this is only a guess.
+const LEAST_TIME_FOR_LOAD: f64 = 2e8;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
@@ -52,6 +54,8 @@ pub struct Compared {
     pub limit: Option<f64>,
     /// The same without what is allowed for between recordings.
     between_runs: Change,
+    /// The largest growth that it does not rule out, drift aside.
+    most_growth: f64,
 }
 
 /// How much busier the machine was during the second side, in threads for each CPU.
@@ -64,18 +68,18 @@ fn typical(side: &Side, metric: &Metric) -> Option<f64> {
     side.measured(metric).map(|values| values.typical())
 }
 
-/// The percentage of the first side's value that a load of so many more threads for each CPU may add to a time. They
+/// The percentage of the quieter side's value that a load of so many more threads for each CPU may add to a time. They
 /// share caches and cores with the program, and make it wait.
-fn effect_of_load(metric: &Metric, load: f64, sides: &[Side; 2]) -> f64 {
+fn effect_of_load(metric: &Metric, load: f64, quieter: &Side, busier: &Side) -> f64 {
     let slowdown = 100.0 * load.min(1.0);
-    let [Some(cpu_before), Some(cpu_after)] = sides.each_ref().map(|side| typical(side, &Metric::Cpu)) else {
+    let [Some(quiet_cpu), Some(busy_cpu)] = [quieter, busier].map(|side| typical(side, &Metric::Cpu)) else {
         return slowdown;
     };
-    match typical(&sides[0], &Metric::Wall) {
+    match typical(quieter, &Metric::Wall) {
         Some(wall) if *metric == Metric::Wall => {
             // With several threads, the CPU time is more than the time that can be stretched.
             let stretched = |cpu: f64| cpu.min(wall) / wall.max(1.0);
-            slowdown * stretched(cpu_before) + 100.0 * load * stretched(cpu_after)
+            slowdown * stretched(quiet_cpu) + 100.0 * load * stretched(busy_cpu)
         }
         _ => slowdown,
     }
@@ -89,17 +93,33 @@ fn drift(metric: &Metric, before: &Values, side: &Side) -> f64 {
     100.0 * (DRIFT * busy_share + jitter)
 }
 
+/// The percentage that a busier machine may have added to the first side.
+fn hidden_by_load(metric: &Metric, sides: &[Side; 2]) -> f64 {
+    let time = |side: &Side| typical(side, &Metric::Wall).unwrap_or(0.0) * side.count() as f64;
+    let is_known = sides.iter().all(|side| time(side) >= LEAST_TIME_FOR_LOAD);
+    if is_known { effect_of_load(metric, (-load_growth(sides)).max(0.0), &sides[1], &sides[0]) } else { 0.0 }
+}
+
+/// The growth that a gate with this limit must rule out.
+fn blind_spot(limit: f64) -> f64 {
+    (limit * BLIND_FACTOR).max(limit + BLIND_POINTS)
+}
+
 impl Compared {
     pub fn new(metric: Metric, values: [Values; 2], sides: &[Side; 2], design: Design) -> Self {
         let between_runs = Change::between(values.each_ref(), design);
         let mut change = between_runs;
-        if design == Design::Apart && values[0].noise == Noise::Timing {
-            let load = load_growth(sides).max(0.0);
-            let has_repeats = values[0].each.len() >= MIN_RUNS_FOR_NOISE;
-            let drift = if has_repeats { drift(&metric, &values[0], &sides[0]) } else { 0.0 };
-            change.allow_for(drift + effect_of_load(&metric, load, sides));
+        let are_times_apart = design == Design::Apart && values[0].noise == Noise::Timing;
+        if are_times_apart {
+            let added = effect_of_load(&metric, load_growth(sides).max(0.0), &sides[0], &sides[1]);
+            change.allow_for(hidden_by_load(&metric, sides), added);
         }
-        Self { metric, values, change, limit: None, between_runs }
+        let most_growth = change.typical.high;
+        if are_times_apart && values[0].each.len() >= MIN_RUNS_FOR_NOISE {
+            let drift = drift(&metric, &values[0], &sides[0]);
+            change.allow_for(drift, drift);
+        }
+        Self { metric, values, change, limit: None, between_runs, most_growth }
     }
 
     /// Gives it the limit of a gate that goes by it without having been told to.
@@ -119,14 +139,24 @@ impl Compared {
         self.limit.is_some_and(|limit| interval.percent > limit && interval.low > 0.0)
     }
 
-    /// Whether it is the mean run that is slower, and not the typical one.
-    fn is_slower_only_on_average(&self) -> bool {
-        self.exceeds(self.change.mean) && !self.exceeds(self.change.typical)
+    /// Whether the mean run grew by more than one disturbed run explains.
+    fn has_mean_grown(&self) -> bool {
+        let Some(limit) = self.limit.filter(|_| self.shows_noise()) else { return false };
+        let [before, after] = self.values.each_ref().map(Values::mean_without_worst);
+        let growth = self.change.mean.percent;
+        growth > blind_spot(limit) || (growth > limit && after > before * (1.0 + limit / 100.0))
+    }
+
+    /// Whether the verdict rests on the mean run, and not on the typical one.
+    pub fn goes_by_mean(&self) -> bool {
+        let has_typical_grown = self.limit.is_some_and(|limit| self.change.typical.percent > limit);
+        let is_suspect = self.has_mean_grown() && !has_typical_grown;
+        (self.exceeds(self.change.mean) || is_suspect) && !self.exceeds(self.change.typical)
     }
 
     /// The estimate that the verdict rests on, and the values that it is between.
     pub fn shown(&self) -> (Interval, [f64; 2]) {
-        if self.is_slower_only_on_average() {
+        if self.goes_by_mean() {
             (self.change.mean, self.values.each_ref().map(Values::mean))
         } else {
             (self.change.typical, self.values.each_ref().map(Values::typical))
@@ -137,7 +167,7 @@ impl Compared {
     pub fn verdict(&self) -> Option<Verdict> {
         let limit = self.limit?;
         let (shown, _) = self.shown();
-        let is_blind = self.shows_noise() && shown.high > (limit * BLIND_FACTOR).max(limit + BLIND_POINTS);
+        let is_blind = self.shows_noise() && self.most_growth > blind_spot(limit);
         Some(match shown {
             _ if self.exceeds(shown) => Verdict::Slower,
             // One recording, given twice.
@@ -147,13 +177,19 @@ impl Compared {
         })
     }
 
-    /// Whether the runs alone show it to be slower, so that only interleaving them can settle it.
+    /// Whether the runs alone would give a verdict, so that only interleaving them can settle it.
     pub fn is_clouded_by_drift(&self) -> bool {
-        self.exceeds(self.between_runs.typical)
+        let is_hidden = self.limit.is_some_and(|limit| {
+            self.between_runs.typical.high <= blind_spot(limit) && self.most_growth > blind_spot(limit)
+        });
+        self.exceeds(self.between_runs.typical) || is_hidden
     }
 
     /// How many runs of each side would tell a growth of its limit from none.
     pub fn runs_needed(&self) -> Option<u64> {
+        if self.goes_by_mean() {
+            return Some(self.between_runs.runs_to_confirm_mean());
+        }
         self.change.runs_to_see(self.limit?.max(FINEST_LIMIT))
     }
 
@@ -176,7 +212,7 @@ pub fn is_look(pairs: usize) -> bool {
 pub fn is_settled(compared: &[Compared], has_unseen: bool, pairs: usize) -> bool {
     let is_clearly_slower = |one: &Compared| one.verdict() == Some(Verdict::Slower) && one.is_clear();
     let has_enough = !has_unseen || pairs >= PAIRS_FOR_UNSEEN_METRIC;
-    compared.iter().any(is_clearly_slower) || (has_enough && compared.iter().all(Compared::is_clear))
+    has_enough && (compared.iter().any(is_clearly_slower) || compared.iter().all(Compared::is_clear))
 }
 
 #[cfg(test)]
@@ -237,6 +273,26 @@ mod tests {
         };
         assert_eq!([verdict(250.0, 1.5), verdict(104.0, 0.0)], [Verdict::Inconclusive; 2]);
         assert_eq!([verdict(250.0, 0.1), verdict(600.0, 1.5), verdict(110.0, 0.0)], [Verdict::Slower; 3]);
+    }
+
+    #[test]
+    fn a_load_during_the_first_recording_passes_nothing_that_it_could_hide() {
+        let verdict = |wall: f64| {
+            let sides = [side(&times(200.0, 0.01, 10), 0.5, 1.0), side(&times(wall, 0.01, 10), 1.0, 0.0)];
+            compare(Metric::Wall, sides, Design::Apart).verdict().unwrap()
+        };
+        assert_eq!([40.0, 137.0, 300.0].map(verdict), [Verdict::Passed, Verdict::Inconclusive, Verdict::Slower]);
+    }
+
+    #[test]
+    fn a_few_slow_runs_are_no_pass_and_one_that_was_disturbed_a_little_is() {
+        let verdict = |(every, slow, count)| {
+            let after = Vec::from_iter((1..=count).map(|run| if run % every == 0 { slow } else { 100.0 }));
+            let sides = [side(&vec![100.0; count], 1.0, 0.0), side(&after, 1.0, 0.0)];
+            compare(Metric::Wall, sides, Design::Paired).verdict().unwrap()
+        };
+        assert_eq!([(10, 1000.0, 40), (10, 150.0, 40), (10, 1000.0, 10)].map(verdict), [Verdict::Inconclusive; 3]);
+        assert_eq!([(10, 150.0, 10), (10, 1000.0, 200)].map(verdict), [Verdict::Passed, Verdict::Slower]);
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! The samples of the two sides, and which of their events are compared.
 
-use tracehost_metrics::{self as metrics, Values};
+use tracehost_metrics::{self as metrics, Metric, Values};
 use tracehost_sdk::{
     Result, context,
     view::{Event, Key, Row, Source, View},
@@ -39,9 +39,14 @@ struct Pair {
 }
 
 /// `present` has the events with samples in each input.
-fn pair_events(events: &[Event], present: &[Vec<usize>; 2]) -> Result<Pair> {
+fn pair_events(events: &[Event], present: &[Vec<usize>; 2], chosen: &[Metric]) -> Result<Pair> {
     let pairs = || present[0].iter().flat_map(|before| present[1].iter().map(|after| [*before, *after]));
     let name = |event: usize| &*events[event].name;
+    let is_chosen =
+        |event: usize| chosen.iter().any(|metric| [name(event), &events[event].family].contains(&&*metric.name()));
+    if let Some(pair) = pairs().find(|[before, after]| before == after && is_chosen(*after)) {
+        return Ok(Pair { events: pair, has_costs: true });
+    }
     if let Some(pair) = pairs().find(|[before, after]| before == after) {
         if present[0].len() > 1 || present[1].len() > 1 {
             context::note(&format!("comparing {}; choose another event with --event", name(pair[0])));
@@ -59,6 +64,9 @@ fn pair_events(events: &[Event], present: &[Vec<usize>; 2]) -> Result<Pair> {
         context::note(&format!("comparing {} with {}, and so only by shares", name(*before), name(*after)));
         return Ok(Pair { events: [*before, *after], has_costs: false });
     }
+    if present.iter().all(Vec::is_empty) {
+        return Err("neither side has samples, so there are no functions to compare; record with perf".into());
+    }
     let list = |side: &[usize]| match side {
         [] => "none".into(),
         _ => side.iter().map(|event| name(*event)).collect::<Vec<_>>().join(", "),
@@ -71,7 +79,7 @@ fn pair_events(events: &[Event], present: &[Vec<usize>; 2]) -> Result<Pair> {
 
 impl Inputs {
     /// None if the sides have no samples to compare, and `may_lack` allows that.
-    pub fn read(view: &View, sides: &[metrics::Side; 2], may_lack: bool) -> Result<Option<Self>> {
+    pub fn read(view: &View, sides: &[metrics::Side; 2], chosen: &[Metric], may_lack: bool) -> Result<Option<Self>> {
         let events = view.events()?;
         let threads = view.threads()?;
         let rows: Vec<Row> =
@@ -88,7 +96,7 @@ impl Inputs {
         let present = totals.each_ref().map(|totals| {
             (0..events.len()).filter(|event| totals.iter().any(|total| total.row.event == *event)).collect()
         });
-        let pair = match pair_events(&events, &present) {
+        let pair = match pair_events(&events, &present, chosen) {
             Err(_) if may_lack => return Ok(None),
             pair => pair?,
         };

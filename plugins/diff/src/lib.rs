@@ -45,7 +45,7 @@ impl Options {
     }
 }
 
-/// Whether the user chose what to see of the samples, which then say what a run costs.
+/// Whether the user chose what to see of the samples.
 fn is_filtered() -> bool {
     context::setting("filtered").is_some()
 }
@@ -79,13 +79,13 @@ impl Judge for Diff {
         let source = || Source { name: String::new(), properties: Vec::new() };
         let sides = [true, false].map(|is_baseline| Side::new(0, source(), &runs, is_baseline));
         let chosen = options.chosen_metrics();
-        let by_samples = chosen.is_empty() && is_filtered();
-        let wanted = if chosen.is_empty() && !by_samples { vec![Metric::Wall, Metric::Cpu] } else { chosen };
+        let may_go_by_samples = chosen.is_empty() && is_filtered();
+        let wanted = if chosen.is_empty() { vec![Metric::Wall, Metric::Cpu] } else { chosen };
         let measured = |metric| comparison::compare_measured(metric, &sides, gate::SEQUENTIAL);
         let mut compared = Vec::from_iter(wanted.iter().filter_map(measured));
         for one in &mut compared {
             comparison::set_limit(one, &options, &sides[0]);
         }
-        Ok(gate::is_settled(&compared, by_samples || compared.len() < wanted.len(), pairs))
+        Ok(gate::is_settled(&compared, may_go_by_samples || compared.len() < wanted.len(), pairs))
     }
 }

@@ -73,10 +73,15 @@ impl Agent {
             let is_optional = agent.events.is_empty() || agent.is_accounted(event);
             argv.extend([if is_optional { "--if-there" } else { "-e" }.into(), event.into()]);
         }
+        for event in IO.into_iter().filter(|event| !agent.wanted().contains(event)) {
+            argv.extend(["--without".into(), event.into()]);
+        }
         if let Some(milliseconds) = interval {
             let path = target::staging(intervals::ARTIFACT)?;
             intervals::declare("monotonic")?;
             argv.extend(["--interval".into(), milliseconds, "-o".into(), path.clone()]);
+            // The tracks of a process are shown with its side.
+            argv.extend(context::setting("has-baseline").map(|_| "--by-run".into()));
             agent.intervals = Some(path);
         }
         Ok(Self { argv: Some(argv), ..agent })
@@ -144,7 +149,10 @@ impl Agent {
 
     /// What was counted since [`Agent::begin`], in the order in which it was asked for.
     pub fn read(&self, usage: Vec<Measure>) -> Result<Vec<Measure>> {
-        let mut counted: Vec<Measure> = self.ask("read")?.split(' ').filter_map(counts::parse).collect();
+        let io = usage.iter().filter(|measure| self.scope == Scope::Command && IO.contains(&measure.name.as_str()));
+        let totals: String = io.map(|measure| format!(" {}={:.0}", measure.name, measure.value)).collect();
+        let mut counted: Vec<Measure> =
+            self.ask(&format!("read{totals}"))?.split(' ').filter_map(counts::parse).collect();
         let mut measures = Vec::new();
         for event in self.wanted() {
             let is_its = |measure: &mut Measure| measure.name == event || counts::family(&measure.name) == event;

@@ -1,4 +1,5 @@
-//! The file of `--interval`. Each line is the start of a stretch in nanoseconds, and then what was counted in it.
+//! The file of `--interval`. Each line is the start of a stretch in nanoseconds, perhaps the pid of its run, and then
+//! what was counted in it.
 
 use crate::counts;
 use std::collections::BTreeMap;
@@ -15,19 +16,30 @@ pub fn declare(clock: &str) -> Result {
     Ok(capture::declare(ARTIFACT, "stat-intervals", Some(clock))?)
 }
 
-fn parse(line: &str) -> Option<(i64, Vec<Measure>)> {
-    let mut words = line.split_whitespace();
-    Some((words.next()?.parse().ok()?, words.map(counts::parse).collect::<Option<_>>()?))
+struct Stretch {
+    start: i64,
+    pid: Option<i32>,
+    measures: Vec<Measure>,
+}
+
+fn parse(line: &str) -> Option<Stretch> {
+    let mut words = line.split_whitespace().peekable();
+    let start = words.next()?.parse().ok()?;
+    let pid = words.next_if(|word| !word.contains('=')).map(str::parse).transpose().ok()?;
+    Some(Stretch { start, pid, measures: words.map(counts::parse).collect::<Option<_>>()? })
 }
 
 pub fn decode() -> Result {
     let mut tracks = BTreeMap::new();
     let mut timeline = Timeline::default();
     for_each_line(0, |line| {
-        let Some((time, measures)) = parse(&String::from_utf8_lossy(line)) else { return Ok(false) };
+        let Some(Stretch { start, pid, measures }) = parse(&String::from_utf8_lossy(line)) else { return Ok(false) };
         for measure in measures.iter().filter(|measure| measure.coverage > 0.0) {
-            let add = || rows::add_track(&measure.name, "counter", &measure.unit);
-            timeline.counter(*tracks.entry(measure.name.clone()).or_insert_with(add), time, measure.value)?;
+            let add = || match pid {
+                Some(pid) => rows::add_process_track(pid, &measure.name, "counter", &measure.unit),
+                None => rows::add_track(&measure.name, "counter", &measure.unit),
+            };
+            timeline.counter(*tracks.entry((pid, measure.name.clone())).or_insert_with(add), start, measure.value)?;
         }
         Ok(true)
     })?;

@@ -69,6 +69,18 @@ impl Panel<'_> {
         format!("<path class='level' d='M{left:.1} {:.1}H{right:.1}'/>\n", self.y(value))
     }
 
+    fn drifts(&self) -> String {
+        let mut svg = String::new();
+        for drift in &self.course.drifts {
+            let [left, right] = [drift.start, drift.end.input].map(|input| self.x(input as f64));
+            let [before, after] = [drift.end.before, drift.end.after].map(|value| self.y(value));
+            let title = xml(&self.trend.describe_drift(self.course, drift, str::to_owned));
+            let line = format!("M{left:.1} {before:.1}L{right:.1} {after:.1}");
+            svg += &format!("<path class='level' d='{line}'><title>{title}</title></path>\n");
+        }
+        svg
+    }
+
     fn steps(&self) -> String {
         let Self { trend, course, top, .. } = self;
         let mut svg = String::new();
@@ -105,7 +117,7 @@ pub fn draw(trend: &Trend) -> String {
     for (index, course) in trend.courses.iter().enumerate() {
         let span = Course::span(Vec::from_iter(course.values().flatten()).into_iter());
         let panel = Panel { trend, course, top: index as f64 * panel_height + ABOVE, span };
-        svg += &(panel.frame() + &panel.points() + &panel.steps());
+        svg += &(panel.frame() + &panel.points() + &panel.steps() + &panel.drifts());
     }
     svg + "</svg>\n"
 }

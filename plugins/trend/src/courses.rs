@@ -1,6 +1,6 @@
 //! Reading the metrics of one input.
 
-use crate::steps::{Point, Step};
+use crate::steps::{Drift, Point, Step};
 use serde_json::Value;
 use tracehost_metrics::{Metric, Side, Values, is_time_of_command};
 use tracehost_sdk::{
@@ -37,6 +37,7 @@ pub struct Course {
     /// By input.
     pub points: Vec<Option<Point>>,
     pub steps: Vec<Step>,
+    pub drifts: Vec<Drift>,
 }
 
 /// The view whose first event says where the cost lies.
@@ -90,7 +91,13 @@ pub fn read(courses: &mut Vec<Course>, index: usize, chosen: &[Metric], min_step
         let is_its = |course: &Course| course.name == name && course.unit == values.unit;
         let position = courses.iter().position(is_its).unwrap_or(courses.len());
         if position == courses.len() {
-            courses.push(Course { name, unit: values.unit.clone(), points: Vec::new(), steps: Vec::new() });
+            courses.push(Course {
+                name,
+                unit: values.unit.clone(),
+                points: Vec::new(),
+                steps: Vec::new(),
+                drifts: Vec::new(),
+            });
         }
         let points = &mut courses[position].points;
         points.resize(index, None);

@@ -59,9 +59,16 @@ impl Trend {
             let named = faults[..faults.len().min(MAX_NAMES_SHOWN)].join("; ");
             context::warn(&format!("{} of the {} inputs are left out: {named}", faults.len(), self.inputs.len()));
         }
-        for course in &mut self.courses {
+        // An exact course places a step best, so those go first.
+        let mut courses = Vec::from_iter(&mut self.courses);
+        courses.sort_by_key(|course| course.points.iter().flatten().any(|point| !point.is_exact));
+        let mut stepped = Vec::new();
+        for course in courses {
             course.points.resize(self.input_count, None);
-            course.steps = steps::find(&course.points, self.options.min_step);
+            let changes = steps::find(&course.points, self.options.min_step, &stepped);
+            stepped.extend(changes.steps.iter().map(|step| step.input));
+            course.steps = changes.steps;
+            course.drifts = changes.drifts;
         }
         self.causes = Causes::of_steps(&self.courses, &self.inputs);
         Ok(())

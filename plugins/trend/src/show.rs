@@ -4,7 +4,7 @@ use crate::{
     Trend,
     causes::{Cause, Causes},
     courses::Course,
-    steps::Step,
+    steps::{Drift, Step},
 };
 use serde_json::{Value, json};
 use tracehost_sdk::{
@@ -86,7 +86,20 @@ impl Trend {
             1 => "1 step".into(),
             count => format!("{count} steps"),
         };
-        format!("{} inputs, from {first} to {last}: {steps}", self.inputs.len())
+        match self.inputs.len() {
+            1 => format!("1 input, {first}: {steps}"),
+            count => format!("{count} inputs, from {first} to {last}: {steps}"),
+        }
+    }
+
+    pub fn describe_drift(&self, course: &Course, drift: &Drift, quote: Quote) -> String {
+        let [first, last] = [drift.start, drift.end.input].map(|input| quote(&self.inputs[input].name));
+        format!("Drift from {first} to {last}: {} {}", quote(&course.name), course.describe(&drift.end))
+    }
+
+    fn drift_lines(&self, quote: Quote) -> impl Iterator<Item = String> {
+        let drifts = self.courses.iter().flat_map(|course| course.drifts.iter().map(move |drift| (course, drift)));
+        drifts.map(move |(course, drift)| self.describe_drift(course, drift, quote) + "\n")
     }
 
     /// With their heading. The name comes first.
@@ -148,6 +161,7 @@ impl Trend {
             parts.push(table(&rows, self.courses.len()));
         }
         parts.extend(self.step_lines(plain, output::is_terminal()).iter().map(|lines| lines.join("\n  ") + "\n"));
+        parts.extend(self.drift_lines(plain));
         parts.join("\n")
     }
 
@@ -157,6 +171,7 @@ impl Trend {
         for lines in self.step_lines(code_span, true) {
             parts.push(format!("**{}**\n\n- {}\n", lines[0], lines[1..].join("\n- ")));
         }
+        parts.extend(self.drift_lines(code_span));
         parts.join("\n")
     }
 
@@ -167,11 +182,19 @@ impl Trend {
         })
     }
 
+    fn drift_json(&self, Drift { start, end }: &Drift) -> Value {
+        json!({
+            "first": self.inputs[*start].name, "last": self.inputs[end.input].name,
+            "before": Number(end.before), "after": Number(end.after), "change_percent": end.percent(),
+        })
+    }
+
     pub fn json(&self) -> Value {
         let course = |course: &Course| {
             let values = Vec::from_iter(course.values().map(|value| value.map(Number)));
             let steps = Vec::from_iter(course.steps.iter().map(|step| self.step_json(course, step)));
-            json!({"name": course.name, "unit": course.unit, "values": values, "steps": steps})
+            let drifts = Vec::from_iter(course.drifts.iter().map(|drift| self.drift_json(drift)));
+            json!({"name": course.name, "unit": course.unit, "values": values, "steps": steps, "drifts": drifts})
         };
         let function = |Cause { function, costs: [before, after] }| json!({"symbol": function, "before": Number(before), "after": Number(after)});
         let step = |causes: &Causes| {

@@ -1,7 +1,8 @@
 //! Finding the steps in a noisy course.
 //!
 //! Lone spikes are taken out first. The course is then split wherever its two parts differ most, for as long as that
-//! difference stands out from the noise. Last, each step is held against its own neighbours alone.
+//! difference stands out from the noise. Last, each step is held against its own neighbours alone, and against
+//! a straight line: where that fits better, the course only drifted.
 
 use std::ops::Range;
 use tracehost_metrics::{Noise, Values};
@@ -20,6 +21,8 @@ const MIN_POINTS_FOR_NOISE: usize = 8;
 const ASSUMED_SPREAD: f64 = 0.02;
 /// A machine's speed wanders, so the noise is also judged between blocks of this many points.
 const BLOCK: usize = 8;
+/// A step may lie wherever it fits worse than at its best place by under this many standard errors.
+const PLACE_ERRORS: f64 = 3.0;
 
 /// One input's value.
 #[derive(Debug, Clone, Copy)]
@@ -45,6 +48,21 @@ pub struct Step {
     pub after: f64,
 }
 
+/// A change that no one input made.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Drift {
+    /// Its first input.
+    pub start: usize,
+    /// Its last input, and the levels at both ends.
+    pub end: Step,
+}
+
+#[derive(Default)]
+pub struct Changes {
+    pub steps: Vec<Step>,
+    pub drifts: Vec<Drift>,
+}
+
 impl Step {
     /// Infinite if there was nothing before.
     pub fn percent(&self) -> f64 {
@@ -63,9 +81,12 @@ fn mean(numbers: &[f64]) -> f64 {
     numbers.iter().sum::<f64>() / numbers.len() as f64
 }
 
-/// The standard deviation of numbers that lie at few levels, from the differences of neighbours.
+/// The standard deviation of numbers that lie at few levels or on a slope, from the differences of neighbours.
 fn deviation(numbers: &[f64]) -> f64 {
-    median(numbers.array_windows().map(|[one, next]| (next - one).abs())) / MEDIAN_DIFFERENCE
+    let differences = || numbers.array_windows().map(|[one, next]| next - one);
+    let is_steady = numbers.len() > 4 && (numbers.is_sorted() || numbers.iter().rev().is_sorted());
+    let slope = if is_steady { median(differences()) } else { 0.0 };
+    median(differences().map(|difference| (difference - slope).abs())) / MEDIAN_DIFFERENCE
 }
 
 /// The known points on a scale on which their noise is even.
@@ -121,11 +142,14 @@ impl Course {
         (size.abs(), (1.0 / before + 1.0 / after).sqrt())
     }
 
+    /// The root of the squares that a step explains.
+    fn contrast(&self, range: &Range<usize>, at: usize) -> f64 {
+        let (size, error) = self.jump(range, at);
+        size / error
+    }
+
     fn best_split(&self, range: &Range<usize>) -> Option<usize> {
-        let contrast = |at: usize| {
-            let (size, error) = self.jump(range, at);
-            size / error
-        };
+        let contrast = |at: usize| self.contrast(range, at);
         (range.start + 1..range.end).max_by(|one, other| contrast(*one).total_cmp(&contrast(*other)))
     }
 
@@ -137,6 +161,27 @@ impl Course {
         // At an end of the course, a spike cannot be told from a step by what follows it.
         let spike = if shorter <= SPIKE_RADIUS { 2.0 * self.largest_spike } else { 0.0 };
         size / (STEP_ERRORS * noise * error).max(spike).max(f64::EPSILON.sqrt())
+    }
+
+    /// The first of `places` at which a step within a range is about as likely as at its own.
+    fn likely_place(&self, range: &Range<usize>, at: usize, places: &[usize]) -> Option<usize> {
+        let least = self.contrast(range, at).powi(2) - (PLACE_ERRORS * self.noise).powi(2);
+        let inside = places.iter().copied().filter(|place| (range.start + 1..range.end).contains(place));
+        inside.filter(|place| self.contrast(range, *place).powi(2) > least).min_by_key(|place| place.abs_diff(at))
+    }
+
+    /// The straight line through a range: its heights at both ends, and the root of the squares that it explains.
+    fn line(&self, range: &Range<usize>) -> ([f64; 2], f64) {
+        let heights = &self.heights[range.clone()];
+        let middle = (heights.len() - 1) as f64 / 2.0;
+        let offsets = || (0..heights.len()).map(|index| index as f64 - middle);
+        let squares: f64 = offsets().map(|offset| offset * offset).sum();
+        let slope = offsets().zip(heights).map(|(offset, height)| offset * height).sum::<f64>() / squares;
+        ([-middle, middle].map(|offset| mean(heights) + slope * offset), slope.abs() * squares.sqrt())
+    }
+
+    fn is_gradual(&self, range: &Range<usize>, at: usize) -> bool {
+        range.len() > 2 && self.line(range).1 > self.contrast(range, at)
     }
 
     /// Where steps may be. A level that is left again hardly shows in the whole, so parts of each length are tried too.
@@ -157,18 +202,19 @@ impl Course {
     }
 }
 
-/// The inputs with no point are passed over. `min_percent` is the smallest step.
-pub fn find(points: &[Option<Point>], min_percent: f64) -> Vec<Step> {
+/// The inputs with no point are passed over. `min_percent` is the smallest step. `others` are the inputs at which other
+/// metrics stepped: one change should not be put at two inputs because of noise.
+pub fn find(points: &[Option<Point>], min_percent: f64, others: &[usize]) -> Changes {
     let (inputs, known): (Vec<usize>, Vec<Point>) =
         points.iter().enumerate().filter_map(|(input, point)| Some((input, (*point)?))).unzip();
     if known.len() < 2 {
-        return Vec::new();
+        return Changes::default();
     }
     let course = Course::new(&known);
     let is_positive = known.iter().all(|point| point.value > 0.0);
+    let value = |height: f64| if is_positive { height.exp() } else { height };
     let level = |range: Range<usize>| {
-        let height = course.heights[0] + (course.sums[range.end] - course.sums[range.start]) / range.len() as f64;
-        if is_positive { height.exp() } else { height }
+        value(course.heights[0] + (course.sums[range.end] - course.sums[range.start]) / range.len() as f64)
     };
     let step =
         |&[start, at, end]: &[usize; 3]| Step { input: inputs[at], before: level(start..at), after: level(at..end) };
@@ -189,7 +235,26 @@ pub fn find(points: &[Option<Point>], min_percent: f64) -> Vec<Step> {
             bounds[index] = course.best_split(&(bounds[index - 1]..bounds[index + 1])).unwrap_or(bounds[index]);
         }
     }
-    bounds.array_windows().map(step).collect()
+
+    let places = Vec::from_iter(others.iter().filter_map(|other| inputs.binary_search(other).ok()));
+    let mut changes = Changes::default();
+    let mut drift_start = None;
+    for index in 1..bounds.len() - 1 {
+        let range = bounds[index - 1]..bounds[index + 1];
+        if course.is_gradual(&range, bounds[index]) {
+            let start = drift_start.inspect(|_| _ = changes.drifts.pop()).unwrap_or(range.start);
+            let [before, after] = course.line(&(start..range.end)).0.map(value);
+            changes
+                .drifts
+                .push(Drift { start: inputs[start], end: Step { input: inputs[range.end - 1], before, after } });
+            drift_start = Some(start);
+        } else {
+            bounds[index] = course.likely_place(&range, bounds[index], &places).unwrap_or(bounds[index]);
+            changes.steps.push(step(&[range.start, bounds[index], range.end]));
+            drift_start = None;
+        }
+    }
+    changes
 }
 
 #[cfg(test)]
@@ -211,7 +276,7 @@ mod tests {
 
     fn steps_in(values: impl IntoIterator<Item = f64>, is_exact: bool) -> Vec<usize> {
         let point = |value: f64| value.is_finite().then_some(Point { value, error: 0.0, is_exact });
-        find(&Vec::from_iter(values.into_iter().map(point)), 3.0).iter().map(|step| step.input).collect()
+        find(&Vec::from_iter(values.into_iter().map(point)), 3.0, &[]).steps.iter().map(|step| step.input).collect()
     }
 
     /// 200 points with this much noise, of which one in 25 is a spike, around these levels.
@@ -248,6 +313,26 @@ mod tests {
         assert_eq!(noisy(1, 0.01, |index| if (90..100).contains(&index) { 120.0 } else { 100.0 }), [90, 100]);
     }
 
+    fn timings(values: impl IntoIterator<Item = f64>) -> Vec<Option<Point>> {
+        values.into_iter().map(|value| Some(Point { value, error: 0.0, is_exact: false })).collect()
+    }
+
+    #[test]
+    fn a_slow_climb_is_one_drift_and_no_step() {
+        let mut random = Random(1);
+        let climb = (0..200).map(|index| (100.0 + 0.15 * f64::from(index)) * (1.0 + 0.01 * random.normal()));
+        let Changes { steps, drifts } = find(&timings(climb), 3.0, &[]);
+        assert!(steps.is_empty() && matches!(drifts[..], [Drift { start: 0, end: Step { input: 199, .. } }]));
+        assert!((28.0..32.0).contains(&drifts[0].end.percent()), "{drifts:?}");
+    }
+
+    #[test]
+    fn a_step_that_noise_may_have_moved_goes_where_another_metric_stepped() {
+        let values = [83.0, 84.0, 82.0, 83.5, 82.0, 83.0, 84.5, 83.0, 87.8, 93.0, 94.0, 92.0, 93.0, 94.5, 92.5, 93.0];
+        let step = |others: &[usize]| find(&timings(values), 3.0, others).steps[0].input;
+        assert_eq!([step(&[]), step(&[8]), step(&[5])], [9, 8, 9]);
+    }
+
     #[test]
     fn a_short_course_steps_only_by_more_than_its_kind_of_noise() {
         assert_eq!(steps_in([100.0, 104.0], true), [1]);
@@ -255,6 +340,7 @@ mod tests {
         assert_eq!(steps_in([100.0, 101.0, 99.0, 100.0, 150.0], false), [4]);
         assert_eq!(steps_in([100.0, 100.0, 200.0, 100.0, 100.0], true), [2, 3]);
         assert_eq!(steps_in([0.0, 0.0, f64::NAN, 7.0, 7.0], true), [3]);
+        assert_eq!(steps_in([1000.0, 1200.0, 1400.0, 1600.0, 1800.0, 2000.0], true), [1, 2, 3, 4, 5]);
         assert_eq!(steps_in([5.0; 30], true), [0; 0]);
     }
 }

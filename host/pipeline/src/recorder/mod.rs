@@ -134,6 +134,9 @@ impl<'a> Recorder<'a> {
             if !plan.command.argv.is_empty() {
                 instance.set("has-command", "true".into());
             }
+            if !plan.command.baseline.is_empty() {
+                instance.set("has-baseline", "true".into());
+            }
             if plan.duration.is_some() {
                 instance.set("has-duration", "true".into());
             }

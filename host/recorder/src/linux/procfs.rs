@@ -98,6 +98,12 @@ pub fn io_counts(file: &OwnedFd) -> Option<[(&'static str, u64); 4]> {
     Some(counts)
 }
 
+/// In ticks since the boot.
+pub fn start_time(pid: i32) -> Option<u64> {
+    const FIELDS_AFTER_NAME: usize = 19;
+    read_text(&format!("/proc/{pid}/stat"))?.rsplit_once(") ")?.1.split(' ').nth(FIELDS_AFTER_NAME)?.parse().ok()
+}
+
 pub fn is_alive(pid: i32) -> bool {
     let is_running = |tid: &i32| {
         field(&format!("/proc/{pid}/task/{tid}/status"), "State").is_some_and(|state| !state.starts_with(['Z', 'X']))

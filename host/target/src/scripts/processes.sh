@@ -1,6 +1,7 @@
 # shellcheck shell=sh
 # Finding and ending the processes of a run. Each has a file in WORK/pids that holds its pid, its start time (as a
-# pid may be reused) and its process group.
+# pid may be reused) and its process group. Those of the command's processes are empty, and named command.PID.START,
+# so that they can be made on a full disk.
 
 # Sets state, parent, group and start from /proc/$1/stat.
 stat_of() {
@@ -21,7 +22,11 @@ enrol() {
 # Sets pid and leader from a file, and fails unless that process lives.
 alive() {
   pid='' leader=0
-  { read -r pid born leader <"$1"; } 2>/dev/null && stat_of "$pid" || return 1
+  case ${1##*/} in
+  command.*.*) born=${1##*.} pid=${1%.*} && pid=${pid##*.} ;;
+  *) { read -r pid born leader <"$1"; } 2>/dev/null || return 1 ;;
+  esac
+  stat_of "$pid" || return 1
   [ "$start" = "$born" ] || leader=0
   [ "$start" = "$born" ] && [ "$state" != Z ]
 }
@@ -41,7 +46,7 @@ enrol_family() {
       *) if [ "$leader" -le 1 ] || [ "$parent $group" != "1 $leader" ]; then continue; fi ;;
       esac
       family="$family$id "
-      echo "$id $start 0" >"$1/pids/command.$id"
+      true >"$1/pids/command.$id.$start"
     done
   done
 }

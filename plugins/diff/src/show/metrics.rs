@@ -16,18 +16,29 @@ impl Compared {
         self.shown().1.map(|value| rough_amount(value, &self.values[0].unit))
     }
 
+    fn is_exact(&self) -> bool {
+        self.values.iter().all(|values| values.noise == Noise::Exact)
+    }
+
     /// What follows "a run".
     pub fn describe(&self) -> String {
         let [before, after] = self.amounts();
-        format!("went from {before} to {after} ({}) in {}", percent_change(self.shown().0.percent), self.metric.words())
+        let change = percent_change(self.shown().0.percent);
+        let how = if self.goes_by_mean() { " on average" } else { "" };
+        format!("went from {before} to {after} ({change}) in {}{how}", self.metric.words())
     }
 
     fn row(&self) -> Vec<String> {
         let (interval, _) = self.shown();
         let [before, after] = self.amounts();
-        let range = if interval.low == interval.high { "exact".into() } else { range(interval) };
+        let range = match interval {
+            Interval { low, high, .. } if low == high && self.is_exact() => "exact".into(),
+            Interval { low: f64::INFINITY, .. } => String::new(),
+            _ => range(interval),
+        };
         let is_scaled = self.values.iter().any(|values| values.is_scaled);
         let notes = self.verdict().map(|verdict| verdict.name()).into_iter().chain(is_scaled.then_some("scaled"));
+        let notes = notes.chain(self.goes_by_mean().then_some("by the mean"));
         vec![
             self.metric.name(),
             before,
@@ -49,7 +60,7 @@ impl Compared {
             "change_percent": interval.percent,
             "interval_percent": [interval.low, interval.high],
             "detectable_percent": self.change.detectable,
-            "exact": self.values.iter().all(|values| values.noise == Noise::Exact),
+            "exact": self.is_exact(),
             "scaled": self.values.iter().any(|values| values.is_scaled),
             "limit_percent": self.limit,
             "verdict": self.verdict().map(|verdict| verdict.name()),
@@ -79,7 +90,7 @@ impl Comparison<'_> {
         let has_gate = self.metrics.iter().any(|compared| compared.limit.is_some());
         let main = self.metrics.iter().filter(|compared| !has_gate || compared.limit.is_some());
         let describe = |compared: &Compared| match compared.change.detectable {
-            0.0 => format!("the least one in {}", compared.metric.words()),
+            0.0 => format!("any in {}", compared.metric.words()),
             f64::INFINITY => format!("none in {}", compared.metric.words()),
             percent => format!("{percent:.1}% in {}", compared.metric.words()),
         };

@@ -33,6 +33,10 @@ impl Reading {
         Self { count, ..Self::default() }
     }
 
+    pub fn plus(self, count: u64) -> Self {
+        Self { count: self.count.saturating_add(count), ..self }
+    }
+
     /// `VALUE/COVERAGE`, for the time since `start`.
     fn scaled_since(self, start: Self) -> String {
         let count = u128::from(self.count.saturating_sub(start.count));
@@ -198,7 +202,7 @@ impl Meter {
     }
 
     /// In the order of the readings.
-    fn keys(&self) -> impl Iterator<Item = &str> {
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
         let of_io = match self.io {
             Io::Unknown => &[][..],
             Io::Processes(_) => &procfs::IO_KEYS,
@@ -228,9 +232,10 @@ impl Meter {
     }
 
     /// The words for what was counted between two readings.
-    pub fn describe(&self, start: &[Reading], end: &[Reading]) -> String {
+    pub fn describe(&self, start: &[Reading], end: &[Reading], unwanted: &[&str]) -> String {
         let word = |(key, (start, end)): (&str, (&Reading, &Reading))| format!("{key}={}", end.scaled_since(*start));
-        self.keys().zip(start.iter().zip(end)).map(word).collect::<Vec<_>>().join(" ")
+        let wanted = self.keys().zip(start.iter().zip(end)).filter(|(key, _)| !unwanted.contains(key));
+        wanted.map(word).collect::<Vec<_>>().join(" ")
     }
 }
 

@@ -5,10 +5,12 @@
 //! | `open` | `ok`, and the names of the events that will be counted. With `-p` or `-a`, counting starts |
 //! | `attach PID` | `ok`. That process is counted from its `exec` on |
 //! | `begin` | `ok`. What `-p` or `-a` have counted so far is set aside |
-//! | `read` | `ok`, and `NAME=VALUE/COVERAGE` for each event. The coverage is in millionths |
+//! | `read [NAME=VALUE...]` | `ok`, and `NAME=VALUE/COVERAGE` for each event. The coverage is in millionths |
 //!
+//! The values of `read` are the I/O of a run that has ended, which /proc no longer has.//!
 //! A refusal is `error` and its reason. When the processes of `-p` have ended, it gives the last reply unasked, and ends.
-//! With `--interval`, a file gets a line for each stretch: its start on the monotonic clock, and the same words.
+//! With `--interval`, a file gets a line for each stretch: its start on the monotonic clock, with `--by-run` the pid
+//! of `attach`, and the same words.
 
 mod meter;
 
@@ -34,12 +36,15 @@ struct Options<'a> {
     events: Vec<&'a str>,
     /// Those that are left out where they cannot be counted.
     optional: Vec<&'a str>,
+    /// The kinds of I/O that are not wanted.
+    unwanted: Vec<&'a str>,
     pids: Vec<i32>,
     all_cpus: bool,
     interval: Option<u64>,
     output: Option<&'a str>,
     /// Whether to go on after the processes have ended.
     stays: bool,
+    is_by_run: bool,
 }
 
 impl<'a> Options<'a> {
@@ -51,10 +56,12 @@ impl<'a> Options<'a> {
             match flag {
                 "-e" => options.events.push(value()?),
                 "--if-there" => options.optional.push(value()?),
+                "--without" => options.unwanted.push(value()?),
                 "-p" => options.pids.extend(pid_list(value()?)?),
                 "-o" => options.output = Some(value()?),
                 "--interval" => options.interval = Some(number::<u64>(value()?)?.saturating_mul(sys::MILLISECOND)),
                 "-a" => options.all_cpus = true,
+                "--by-run" => options.is_by_run = true,
                 "--stay" => options.stays = true,
                 _ => return Err(format!("the option {flag} is unknown")),
             }
@@ -86,6 +93,8 @@ struct Session<'a> {
     /// The start of the current interval. None between runs.
     interval_start: Option<Mark>,
     intervals: Option<OwnedFd>,
+    /// The pid that each line has, and a space.
+    run: String,
 }
 
 impl Session<'_> {
@@ -93,16 +102,25 @@ impl Session<'_> {
         Mark { time: sys::now(), readings: self.meter.read() }
     }
 
+    fn describe(&self, start: &Mark, end: &Mark) -> String {
+        self.meter.describe(&start.readings, &end.readings, &self.options.unwanted)
+    }
+
     fn begin(&mut self) {
         self.start = self.mark();
         self.interval_start = Some(Mark { time: self.start.time, readings: self.start.readings.clone() });
     }
 
-    /// Writes the current interval's line, and gives its end.
-    fn end_interval(&mut self) -> Result<Mark> {
-        let now = self.mark();
+    /// Writes the current interval's line, and gives its end. `totals` are the words of `read`.
+    fn end_interval(&mut self, totals: &str) -> Result<Mark> {
+        let mut now = self.mark();
+        for (name, total) in totals.split(' ').filter_map(|word| word.split_once('=')) {
+            if let Some(index) = self.meter.keys().position(|key| key == name) {
+                now.readings[index] = self.start.readings[index].plus(number(total)?);
+            }
+        }
         if let (Some(start), Some(file)) = (self.interval_start.take(), &self.intervals) {
-            let line = format!("{} {}\n", start.time, self.meter.describe(&start.readings, &now.readings));
+            let line = format!("{} {}{}\n", start.time, self.run, self.describe(&start, &now));
             output::write_all(file.as_fd(), line.as_bytes())
                 .map_err(|error| output::cannot_write("its file", error))?;
         }
@@ -121,11 +139,16 @@ impl Session<'_> {
                 self.begin();
                 return Ok(self.meter.names());
             }
-            ("attach", pid) => self.meter.attach(&Subject::Held(number(pid)?))?,
+            ("attach", pid) => {
+                self.meter.attach(&Subject::Held(number(pid)?))?;
+                if self.options.is_by_run {
+                    self.run = format!("{pid} ");
+                }
+            }
             ("begin", _) => {}
-            ("read", _) => {
-                let now = self.end_interval()?;
-                return Ok(self.meter.describe(&self.start.readings, &now.readings));
+            ("read", totals) => {
+                let now = self.end_interval(totals)?;
+                return Ok(self.describe(&self.start, &now));
             }
             _ => return Err(format!("`{order}` is no order")),
         }
@@ -162,6 +185,7 @@ pub fn serve(words: &[&str]) -> Result {
         start: Mark { time: 0, readings: Vec::new() },
         interval_start: None,
         intervals: options.output.map(create).transpose()?,
+        run: String::new(),
     };
     let longest_wait = if options.pids.is_empty() { 3600 * sys::SECOND } else { LOOK_INTERVAL };
     loop {
@@ -169,7 +193,7 @@ pub fn serve(words: &[&str]) -> Result {
             Next::Line(order) => session.reply(&order)?,
             Next::Nothing if session.has_lost_its_processes() => return session.reply("read"),
             Next::Nothing if session.interval_left() == Some(0) => {
-                session.interval_start = Some(session.end_interval()?)
+                session.interval_start = Some(session.end_interval("")?)
             }
             Next::Nothing => {}
             Next::End => return Ok(()),

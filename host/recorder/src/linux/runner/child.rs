@@ -4,6 +4,7 @@ use super::{
     failure,
     input::Input,
     machine,
+    orphans::Orphans,
     process::{self, List, Usage},
 };
 use crate::linux::{Result, output, procfs, sys};
@@ -14,7 +15,7 @@ use rustix::{
     fs::{Access, FileType},
     io::Errno,
     pipe::{PipeFlags, pipe_with},
-    process::{Pid, WaitId, WaitIdOptions},
+    process::WaitIdOptions,
     time::ClockId,
 };
 
@@ -103,15 +104,9 @@ impl Child {
         procfs::read_text(&format!("/proc/{}/schedstat", self.pid))?.split(' ').nth(1)?.parse().ok()
     }
 
-    /// It stays a zombie, so that /proc still has its accounts.
-    fn has_ended(&self, options: WaitIdOptions) -> bool {
-        let Some(pid) = Pid::from_raw(self.pid) else { return true };
-        let options = options | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
-        !matches!(rustix::process::waitid(WaitId::Pid(pid), options), Ok(None) | Err(Errno::INTR))
-    }
-
     /// Lets it go, and gives the reply once it has ended.
     pub fn run(self, input: &mut Input) -> Result<String> {
+        let mut orphans = Orphans::of_run(self.pid);
         let delay_before = self.delay();
         let io_before = self.io.as_ref().and_then(procfs::io_counts);
         let busy_before = machine::busy_time();
@@ -119,8 +114,8 @@ impl Child {
         let start = sys::now();
         // If a signal has ended it meanwhile, its status says so.
         _ = rustix::io::write(&self.release, &[0]);
-        input.feed_until(|| self.has_ended(WaitIdOptions::NOHANG))?;
-        while !self.has_ended(WaitIdOptions::empty()) {}
+        input.feed_until(|| orphans.has_run_ended(WaitIdOptions::NOHANG))?;
+        orphans.has_run_ended(WaitIdOptions::empty());
         let wall = sys::now() - start;
 
         let mut measured = Vec::from([("monotonic", start), ("boottime", boot), ("wall", wall)]);
@@ -129,15 +124,16 @@ impl Child {
         measured.extend(growth(busy_before, machine::busy_time()).map(|busy| ("busy", busy)));
         measured.extend(growth(delay_before, self.delay()).map(|delay| ("delay", delay)));
         if let Some((before, after)) = io_before.zip(self.io.as_ref().and_then(procfs::io_counts)) {
-            // It has also read the one byte that let it go.
-            for (((key, after), (_, before)), ours) in after.into_iter().zip(before).zip([1, 0, 0, 0]) {
-                measured.push((key, after.saturating_sub(before + ours)));
+            for (index, (key, after)) in after.into_iter().enumerate() {
+                // It has also read the one byte that let it go.
+                let ours = before[index].1 + u64::from(index == 0);
+                measured.push((key, after.saturating_sub(ours) + orphans.io[index]));
             }
         }
         let (status, usage) = process::reap(self.pid).map_err(failure)?;
-        measured.extend([("status", status as u64), ("rss", usage.max_rss_bytes())]);
-        for ((key, after), before) in Usage::KEYS.into_iter().zip(usage.counts()).zip(self.used_before) {
-            measured.push((key, after.saturating_sub(before)));
+        measured.extend([("status", status as u64), ("rss", usage.max_rss_bytes().max(orphans.max_rss_bytes))]);
+        for (index, (key, after)) in Usage::KEYS.into_iter().zip(usage.counts()).enumerate() {
+            measured.push((key, after.saturating_sub(self.used_before[index]) + orphans.counts[index]));
         }
         input.end_run();
         Ok(measured.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(" "))

@@ -69,7 +69,7 @@ impl Input {
     }
 
     /// Returns once the run has ended, or needs nothing more of us.
-    pub fn feed_until(&mut self, has_ended: impl Fn() -> bool) -> Result {
+    pub fn feed_until(&mut self, mut has_ended: impl FnMut() -> bool) -> Result {
         let Self::Replayed(replay) = self else { return Ok(()) };
         while replay.pipe.is_some() {
             if replay.wait() {

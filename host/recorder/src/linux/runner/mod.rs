@@ -11,6 +11,7 @@
 mod child;
 mod input;
 mod machine;
+mod orphans;
 mod process;
 
 use super::{
@@ -26,6 +27,8 @@ use input::Input;
 use rustix::{io::FdFlags, process::Signal};
 
 const STOP_SIGNALS: [Signal; 4] = [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT];
+/// How often orphans are reaped between runs, where the command of `--prepare` may wait for one to be gone.
+const REAP_INTERVAL: u64 = 100 * sys::MILLISECOND;
 
 fn text(word: &CStr) -> &str {
     word.to_str().unwrap_or_default()
@@ -57,6 +60,7 @@ pub fn serve(arguments: &[&CStr], environment: &[&CStr]) -> Result {
         rustix::io::fcntl_setfd(orders, FdFlags::CLOEXEC).map_err(failure)?;
     }
     process::set_name(crate::LAUNCHER);
+    process::adopt_orphans();
     // The command gets the user's signals too, and must be waited for whatever it makes of them.
     let stop = sys::signal_mask(&STOP_SIGNALS);
     sys::set_blocked(stop | sys::signal_mask(&[Signal::CHILD, Signal::PIPE])).map_err(failure)?;
@@ -65,7 +69,8 @@ pub fn serve(arguments: &[&CStr], environment: &[&CStr]) -> Result {
     let mut held = None::<Child>;
     reply(&rustix::process::getpid().to_string()).map_err(failure)?;
     loop {
-        let line = match lines.next(3600 * sys::SECOND) {
+        orphans::discard(held.as_ref().map(|child| child.pid));
+        let line = match lines.next(REAP_INTERVAL) {
             Next::Line(line) => line,
             Next::Nothing => continue,
             Next::End => break,

@@ -7,7 +7,7 @@ use core::ffi::{CStr, c_char, c_long};
 use rustix::{
     fd::{AsRawFd, BorrowedFd},
     io::{Errno, Result},
-    process::Signal,
+    process::{Signal, WaitIdOptions},
 };
 use syscalls::{Sysno, syscall};
 
@@ -48,6 +48,13 @@ pub fn set_name(name: &str) {
     _ = unsafe { syscall!(Sysno::prctl, PR_SET_NAME, name.as_ptr(), 0, 0, 0) };
 }
 
+/// Makes this the parent of its descendants that lose their own.
+pub fn adopt_orphans() {
+    const PR_SET_CHILD_SUBREAPER: usize = 36;
+    // SAFETY: it takes no address.
+    _ = unsafe { syscall!(Sysno::prctl, PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) };
+}
+
 /// Gives the child's pid in the parent, and none in the child.
 pub fn fork() -> Result<Option<i32>> {
     // SAFETY: the agent has one thread, so the copy finds no lock held.
@@ -83,6 +90,26 @@ pub fn exec(path: &CStr, arguments: &List, environment: &List) -> Errno {
     // SAFETY: both lists end with a null pointer, and their strings outlive them.
     let result = unsafe { syscall!(Sysno::execve, path.as_ptr(), arguments.0.as_ptr(), environment.0.as_ptr()) };
     checked(result).err().unwrap_or(Errno::INVAL)
+}
+
+/// `siginfo_t`, as it is of a child.
+#[derive(Default)]
+#[repr(C)]
+struct ChildSignal {
+    _kind: [i32; 3],
+    _alignment: [usize; 0],
+    pid: i32,
+    _rest: [i32; 28],
+}
+
+/// Any child that has ended. It stays a zombie, so that /proc still has its accounts.
+pub fn ended_child(options: WaitIdOptions) -> Result<Option<i32>> {
+    const P_ALL: usize = 0;
+    let options = options | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+    let mut signal = ChildSignal::default();
+    // SAFETY: the kernel writes one `siginfo_t`, which is no larger.
+    checked(unsafe { syscall!(Sysno::waitid, P_ALL, 0, &raw mut signal, options.bits(), 0) })?;
+    Ok((signal.pid != 0).then_some(signal.pid))
 }
 
 /// Waits for a child that has ended. Gives its exit status, or 128 plus the signal that ended it.
