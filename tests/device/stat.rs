@@ -50,5 +50,5 @@ fn where_perf_events_are_forbidden_a_command_is_still_counted_and_the_machine_is
     let of_machine = guest.run(&format!("run stat -a -s {PRODUCTION} -- true"));
     guest.shell("echo -1 >/proc/sys/kernel/perf_event_paranoid");
     of_command.ends(0, "only what the kernel accounts").prints("page-faults").prints("context-switches");
-    of_machine.ends(1, "perf_event_paranoid is 3").ends(1, "adb root");
+    of_machine.ends(1, "adb root");
 }

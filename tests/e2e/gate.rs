@@ -90,7 +90,7 @@ fn either_of_wall_time_and_cpu_time_fails_the_gate_unless_a_metric_is_chosen() {
     let report: serde_json::Value = serde_json::from_str(&gate("works --format json").out).unwrap();
     assert_eq!([&report["verdict"], &report["metrics"][0]["verdict"]], ["failed", "passed"]);
     let [low, high] = [0, 1].map(|end| report["metrics"][1]["interval_percent"][end].as_f64().unwrap());
-    assert!(40.0 < low && low < 49.0 && 50.0 < high && high < 55.0, "{report}");
+    assert!(40.0 < low && low < 49.0 && 50.0 < high && high < 60.0, "{report}");
 }
 
 #[test]

@@ -90,7 +90,7 @@ fn drift(metric: &Metric, before: &Values, side: &Side) -> f64 {
     let cpu = typical(side, &Metric::Cpu).filter(|_| *metric == Metric::Wall);
     let busy_share = cpu.map_or(1.0, |cpu| (cpu / before.typical()).min(1.0));
     let jitter = if before.unit == "nanoseconds" { DRIFT_NANOSECONDS / before.typical().max(1.0) } else { 0.0 };
-    100.0 * (DRIFT * busy_share + jitter)
+    100.0 * (DRIFT * busy_share + jitter.min(1.0))
 }
 
 /// The percentage that a busier machine may have added to the first side.

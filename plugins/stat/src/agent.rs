@@ -38,19 +38,28 @@ pub struct Agent {
     process: Option<Process>,
 }
 
+fn is_android_shell() -> bool {
+    target::property("android").is_some() && target::property("root").is_none()
+}
+
 /// Android keeps perf events from the shell until this property is off.
 fn open_android_perf() -> Result {
     const PROPERTY: &str = "security.perf_harden";
-    if target::property("android").is_none() || paranoid_fix(2).is_none() {
+    if !is_android_shell() {
         return Ok(());
     }
-    target::on_restore(&["setprop", PROPERTY, target::run(&["getprop", PROPERTY])?.trim()])?;
+    let hardened = target::run(&["getprop", PROPERTY])?;
+    if hardened.trim() == "0" {
+        return Ok(());
+    }
+    target::on_restore(&["setprop", PROPERTY, hardened.trim()])?;
     target::run(&["setprop", PROPERTY, "0"])?;
-    for _ in 0..20 {
+    // It is init that then changes the kernel's setting, which the shell may not be allowed to read.
+    for _ in 0..10 {
+        context::sleep(100);
         if paranoid_fix(2).is_none() {
             break;
         }
-        context::sleep(50);
     }
     Ok(())
 }
@@ -104,6 +113,8 @@ impl Agent {
         let needs_level = if self.scope == Scope::AllCpus { 0 } else { 1 };
         if problem.contains("perf_event_paranoid") && paranoid_fix(needs_level).is_some() {
             refusal(&GaveUp { status: 1, log: problem.into() }, needs_level, "")
+        } else if problem.contains("perf_event_paranoid") && is_android_shell() {
+            format!("{problem}. On Android this needs `adb root`; an app is counted without, by --app").into()
         } else if problem.contains("is unknown") || problem.contains("not supported") {
             format!("{problem}; `tracehost run perf list --tool builtin` shows the target's events").into()
         } else {

@@ -81,11 +81,15 @@ fn mean(numbers: &[f64]) -> f64 {
     numbers.iter().sum::<f64>() / numbers.len() as f64
 }
 
+/// Whether numbers only rise or only fall, and are too many for that to be chance.
+fn goes_one_way(numbers: &[f64]) -> bool {
+    numbers.len() > 4 && (numbers.is_sorted() || numbers.iter().rev().is_sorted())
+}
+
 /// The standard deviation of numbers that lie at few levels or on a slope, from the differences of neighbours.
 fn deviation(numbers: &[f64]) -> f64 {
     let differences = || numbers.array_windows().map(|[one, next]| next - one);
-    let is_steady = numbers.len() > 4 && (numbers.is_sorted() || numbers.iter().rev().is_sorted());
-    let slope = if is_steady { median(differences()) } else { 0.0 };
+    let slope = if goes_one_way(numbers) { median(differences()) } else { 0.0 };
     median(differences().map(|difference| (difference - slope).abs())) / MEDIAN_DIFFERENCE
 }
 
@@ -109,7 +113,8 @@ impl Course {
         let raw = Vec::from_iter(points.iter().map(|point| if is_positive { point.value.ln() } else { point.value }));
         let own_error = median(points.iter().map(|point| point.error / if is_positive { point.value } else { 1.0 }));
         let is_guessed = points.len() < MIN_POINTS_FOR_NOISE && is_positive && !points[0].is_exact;
-        let between = if points.len() > 2 { deviation(&raw) } else { 0.0 };
+        let has_no_noise = points[0].is_exact && goes_one_way(&raw);
+        let between = if points.len() > 2 && !has_no_noise { deviation(&raw) } else { 0.0 };
         // The few differences of a short course may be small by luck.
         let noise = between.max(if points.len() < 4 * BLOCK { own_error } else { 0.0 });
         let noise = noise.max(if is_guessed && own_error == 0.0 { ASSUMED_SPREAD } else { 0.0 });
