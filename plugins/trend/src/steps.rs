@@ -2,7 +2,7 @@
 //!
 //! Lone spikes are taken out first. The course is then split wherever its two parts differ most, for as long as that
 //! difference stands out from the noise. Last, each step is held against its own neighbours alone, and against
-//! a straight line: where that fits better, the course only drifted.
+//! a straight line: where that fits clearly better, the course only drifted.
 
 use std::ops::Range;
 use tracehost_metrics::{Noise, Values};
@@ -21,7 +21,7 @@ const MIN_POINTS_FOR_NOISE: usize = 8;
 const ASSUMED_SPREAD: f64 = 0.02;
 /// A machine's speed wanders, so the noise is also judged between blocks of this many points.
 const BLOCK: usize = 8;
-/// A step may lie wherever it fits worse than at its best place by under this many standard errors.
+/// A step stands wherever it fits worse than at its best place, or than a line, by under this many standard errors.
 const PLACE_ERRORS: f64 = 3.0;
 
 /// One input's value.
@@ -186,7 +186,7 @@ impl Course {
     }
 
     fn is_gradual(&self, range: &Range<usize>, at: usize) -> bool {
-        range.len() > 2 && self.line(range).1 > self.contrast(range, at)
+        range.len() > 2 && self.line(range).1 > self.contrast(range, at).hypot(PLACE_ERRORS * self.noise)
     }
 
     /// Where steps may be. A level that is left again hardly shows in the whole, so parts of each length are tried too.
