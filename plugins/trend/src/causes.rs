@@ -60,7 +60,7 @@ impl Causes {
             let end = steps.get(index + 1).map_or(inputs.len(), |next| next.input);
             let before = (start..step.input).rev().filter(is_usable).take(MAX_INPUTS).collect();
             let after = (step.input..end).filter(is_usable).take(MAX_INPUTS).collect();
-            let is_growth = step.after > step.before;
+            let is_growth = step.levels.after > step.levels.before;
             all.push(Self {
                 input: step.input,
                 is_growth,

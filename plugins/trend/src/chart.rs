@@ -72,8 +72,8 @@ impl Panel<'_> {
     fn drifts(&self) -> String {
         let mut svg = String::new();
         for drift in &self.course.drifts {
-            let [left, right] = [drift.start, drift.end.input].map(|input| self.x(input as f64));
-            let [before, after] = [drift.end.before, drift.end.after].map(|value| self.y(value));
+            let [left, right] = [drift.first, drift.last].map(|input| self.x(input as f64));
+            let [before, after] = [drift.levels.before, drift.levels.after].map(|value| self.y(value));
             let title = xml(&self.trend.describe_drift(self.course, drift, str::to_owned));
             let line = format!("M{left:.1} {before:.1}L{right:.1} {after:.1}");
             svg += &format!("<path class='level' d='{line}'><title>{title}</title></path>\n");
@@ -87,23 +87,27 @@ impl Panel<'_> {
         let mut start = 0;
         for step in &course.steps {
             let name = &trend.inputs[step.input].name;
-            let mut lines = vec![format!("{name}: {} {}", course.name, course.describe(step))];
+            let mut lines = vec![format!("{name}: {} {}", course.name, course.describe(step.levels))];
             for causes in trend.causes.iter().filter(|causes| causes.input == step.input) {
                 lines.extend(
                     causes.largest().iter().map(|cause| format!("{} {}", cause.function, causes.describe(cause))),
                 );
             }
             let title = Vec::from_iter(lines.iter().map(|line| xml(line))).join("\n");
-            let class = if step.after > step.before { "grew" } else { "shrank" };
+            let class = if step.levels.after > step.levels.before { "grew" } else { "shrank" };
             let x = self.x(step.input as f64 - 0.5);
             let anchor = if x > WIDTH * 0.75 { " end" } else { "" };
-            svg += &self.level(start, step.input, step.before);
+            svg += &self.level(start, step.input, step.levels.before);
             svg += &format!("<g><title>{title}</title><path class='{class}' d='M{x:.1} {top}v{PLOT_HEIGHT}'/>");
-            let label = xml(&format!("{} at {name}", percent_change(step.percent())));
+            let label = xml(&format!("{} at {name}", percent_change(step.levels.percent())));
             svg += &format!("<text class='{class}{anchor}' x='{x:.1}' y='{}'>{label}</text></g>\n", top - 5.0);
             start = step.input;
         }
-        svg + &course.steps.last().map(|last| self.level(start, trend.inputs.len(), last.after)).unwrap_or_default()
+        svg + &course
+            .steps
+            .last()
+            .map(|last| self.level(start, trend.inputs.len(), last.levels.after))
+            .unwrap_or_default()
     }
 }
 

@@ -1,6 +1,9 @@
 //! Reading the metrics of one input.
 
-use crate::steps::{Drift, Point, Step};
+use crate::{
+    heights::Point,
+    steps::{Drift, Step},
+};
 use serde_json::Value;
 use tracehost_metrics::{Metric, Side, Values, is_time_of_command};
 use tracehost_sdk::{

@@ -5,6 +5,7 @@
 mod causes;
 mod chart;
 mod courses;
+mod heights;
 mod show;
 mod steps;
 

@@ -4,7 +4,7 @@ use crate::{
     Trend,
     causes::{Cause, Causes},
     courses::Course,
-    steps::{Drift, Step},
+    steps::{Drift, Levels, Step},
 };
 use serde_json::{Value, json};
 use tracehost_sdk::{
@@ -52,9 +52,9 @@ impl Course {
         medians.iter().map(|median| median.map_or(' ', bar)).collect()
     }
 
-    pub fn describe(&self, step: &Step) -> String {
-        let [before, after] = [step.before, step.after].map(|level| self.amount(level));
-        format!("went from {before} to {after} ({})", percent_change(step.percent()))
+    pub fn describe(&self, levels: Levels) -> String {
+        let [before, after] = [levels.before, levels.after].map(|level| self.amount(level));
+        format!("went from {before} to {after} ({})", percent_change(levels.percent()))
     }
 }
 
@@ -72,6 +72,13 @@ impl Trend {
         self.courses
             .iter()
             .filter_map(move |course| Some((course, course.steps.iter().find(|step| step.input == input)?)))
+    }
+
+    /// The names of the earliest and the latest input that every metric's noise allows a step to be at.
+    fn likely_inputs(&self, input: usize) -> [&str; 2] {
+        let earliest = self.steps_at(input).map(|(_, step)| step.likely_inputs[0]).max();
+        let latest = self.steps_at(input).map(|(_, step)| step.likely_inputs[1]).min();
+        [earliest, latest].map(|end| &*self.inputs[end.unwrap_or(input)].name)
     }
 
     /// The last input before a step that was not left out.
@@ -93,8 +100,8 @@ impl Trend {
     }
 
     pub fn describe_drift(&self, course: &Course, drift: &Drift, quote: Quote) -> String {
-        let [first, last] = [drift.start, drift.end.input].map(|input| quote(&self.inputs[input].name));
-        format!("Drift from {first} to {last}: {} {}", quote(&course.name), course.describe(&drift.end))
+        let [first, last] = [drift.first, drift.last].map(|input| quote(&self.inputs[input].name));
+        format!("Drift from {first} to {last}: {} {}", quote(&course.name), course.describe(drift.levels))
     }
 
     fn drift_lines(&self, quote: Quote) -> impl Iterator<Item = String> {
@@ -132,8 +139,13 @@ impl Trend {
             let mut lines =
                 vec![format!("Step at {name} (input {}), after {}", input + 1, quote(self.previous(input)))];
             lines.extend(
-                self.steps_at(input).map(|(course, step)| format!("{} {}", quote(&course.name), course.describe(step))),
+                self.steps_at(input)
+                    .map(|(course, step)| format!("{} {}", quote(&course.name), course.describe(step.levels))),
             );
+            let [earliest, latest] = self.likely_inputs(input).map(quote);
+            if earliest != latest {
+                lines[0] += &format!("; the noise allows any from {earliest} to {latest}");
+            }
             let largest = causes.largest();
             let names = Vec::from_iter(largest.iter().map(|cause| cause.function.clone()));
             let names = if has_short_names { code::short_names(&names) } else { names };
@@ -178,14 +190,14 @@ impl Trend {
     fn step_json(&self, course: &Course, step: &Step) -> Value {
         json!({
             "metric": course.name, "index": step.input, "input": self.inputs[step.input].name,
-            "before": Number(step.before), "after": Number(step.after), "change_percent": step.percent(),
+            "before": Number(step.levels.before), "after": Number(step.levels.after), "change_percent": step.levels.percent(),
         })
     }
 
-    fn drift_json(&self, Drift { start, end }: &Drift) -> Value {
+    fn drift_json(&self, Drift { first, last, levels }: &Drift) -> Value {
         json!({
-            "first": self.inputs[*start].name, "last": self.inputs[end.input].name,
-            "before": Number(end.before), "after": Number(end.after), "change_percent": end.percent(),
+            "first": self.inputs[*first].name, "last": self.inputs[*last].name,
+            "before": Number(levels.before), "after": Number(levels.after), "change_percent": levels.percent(),
         })
     }
 
@@ -200,6 +212,7 @@ impl Trend {
         let step = |causes: &Causes| {
             json!({
                 "index": causes.input, "input": self.inputs[causes.input].name, "previous": self.previous(causes.input),
+                "likely_inputs": self.likely_inputs(causes.input),
                 "metrics": Vec::from_iter(self.steps_at(causes.input).map(|(course, step)| self.step_json(course, step))),
                 "event": causes.event.as_ref().map(|(name, _)| name), "unit": causes.event.as_ref().map(|(_, unit)| unit),
                 "functions": Vec::from_iter(causes.largest().into_iter().map(function)),

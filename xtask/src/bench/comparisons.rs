@@ -133,16 +133,15 @@ impl Bench {
         for step in report["steps"].as_array().into_iter().flatten() {
             let metric = &step["metrics"][0];
             println!(
-                "| Step at {}: {} by {:.1}%, in {}. It was planted at 121 | | | | | | |",
+                "| Step at {}, within {}: {} by {:.1}%, in {}. It was planted at 121 | | | | | | |",
                 step["input"],
+                step["likely_inputs"],
                 metric["metric"],
                 metric["change_percent"].as_f64().unwrap_or(f64::NAN),
                 step["functions"][0]["symbol"]
             );
         }
-        for (count, inputs) in
-            [(20, "history/1[12]?"), (200, "history/*"), (2000, "$(for n in history/*; do yes $n | head || :; done)")]
-        {
+        for (count, inputs) in [(200, "history/*"), (2000, "$(for n in history/*; do yes $n | head || :; done)")] {
             self.compare(&format!("`trend` of {count} captures"), &(trend(inputs) + " >out"), &[])?;
         }
         Ok(())
