@@ -124,3 +124,15 @@ fn the_command_runs_as_a_shell_would_run_it() {
     }
     sandbox.run(&format!("{RECORD} --fail-with-command -- sh -c 'kill -SEGV $$'")).ends(1, "status 139");
 }
+
+#[test]
+fn a_daemon_outlives_the_command_that_is_stopped() {
+    let _turn = TURN.lock();
+    let sandbox = sandbox();
+    sandbox.write("job", "(setsid sleep 600 >/dev/null 2>&1 & echo $! >daemon); echo ready >&2; exec setsid sleep 600");
+    for target in TARGETS {
+        let running = sandbox.start(&format!("run rogue.wasm --target {target} -o c --force --grace 10m -- sh job"));
+        running.until("ready").signal("TERM").finish();
+        sandbox.sh("grep -q 'State:.[RS]' /proc/$(cat daemon)/status; kill $(cat daemon); rm daemon");
+    }
+}

@@ -92,7 +92,7 @@ impl Host {
         while device.command_is_running()? {
             let is_cut_short = self.interrupts.count() > 1 || self.interrupts.count() > seen;
             if is_cut_short || start.elapsed() >= grace {
-                device.kill_command()?;
+                device.kill_command(runner)?;
                 let reason = if is_cut_short {
                     "was killed".into()
                 } else {

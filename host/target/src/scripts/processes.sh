@@ -32,15 +32,17 @@ alive() {
 }
 
 # Gives a file to each descendant of the user's command in the workspace $1, and to each orphan in its own group.
+# If $2 is the first process of its run, the daemons that the runner has adopted are left alone.
 enrol_family() {
   alive "$1/pids/command" || return
-  family=" $pid " known=
+  family=" $pid " own_group=$group known=
   while [ "$family" != "$known" ]; do
     known=$family
     for id in /proc/[0-9]*; do
       id=${id#/proc/}
       case $family in *" $id "*) continue ;; esac
       stat_of "$id" || continue
+      if [ "$parent" = "$pid" ] && [ "$group" != "$own_group" ] && [ "$id" != "${2:-$id}" ]; then continue; fi
       case $family in
       *" $parent "*) ;;
       *) if [ "$leader" -le 1 ] || [ "$parent $group" != "1 $leader" ]; then continue; fi ;;
