@@ -74,7 +74,13 @@ impl Command {
 impl Host {
     /// Asks a run that is under way to end, and kills it after its grace period or at the next interrupt. Gives what was
     /// measured of it, unless it was killed.
-    pub(crate) fn end_command(&self, device: &Device, runner: &Runner, command: &Command) -> Result<Option<Measured>> {
+    pub(crate) fn end_command(
+        &self,
+        device: &Device,
+        runner: &Runner,
+        run_pid: u32,
+        command: &Command,
+    ) -> Result<Option<Measured>> {
         runner.dismiss();
         match runner.wait(Duration::ZERO) {
             Progress::Ended(measured) => return Ok(Some(measured)),
@@ -85,14 +91,14 @@ impl Host {
         let grace = command.grace.unwrap_or(DEFAULT_GRACE_PERIOD);
         let seen = self.interrupts.count();
         let signal = if seen > 0 && self.interrupts.was_ctrl_c() { "INT" } else { "TERM" };
-        device.signal_command(runner, signal)?;
+        device.signal_command(runner, run_pid, signal)?;
         let period = humantime::format_duration(grace);
         self.ui.status("Stopping", &format!("`{name}` with SIG{signal}; it has {period} to end, or until Ctrl-C"));
         let start = Instant::now();
         while device.command_is_running()? {
             let is_cut_short = self.interrupts.count() > 1 || self.interrupts.count() > seen;
             if is_cut_short || start.elapsed() >= grace {
-                device.kill_command(runner)?;
+                device.kill_command(run_pid)?;
                 let reason = if is_cut_short {
                     "was killed".into()
                 } else {

@@ -12,7 +12,7 @@ use std::{
     ffi::OsString,
     io,
     process::{Command, Stdio},
-    sync::atomic::{AtomicU32, Ordering},
+    sync::atomic::Ordering,
     time::Duration,
 };
 
@@ -47,8 +47,6 @@ pub struct Runner {
     /// Its process, whose output is that of the runs.
     pub spawned: Spawned,
     conversation: Conversation,
-    /// The first process of the latest run.
-    run_pid: AtomicU32,
     /// On this machine: an idle process in the process group that we share with the command, and its input.
     witness: Option<(Process, Sink)>,
 }
@@ -65,13 +63,7 @@ impl Runner {
     /// Makes the process of a run of one of its commands, and holds that just before `exec`. Gives its id.
     pub fn hold(&self, command: usize) -> Result<u32> {
         self.conversation.say(&format!("hold {command}"));
-        let pid = read_pid(&self.conversation)?;
-        self.run_pid.store(pid, Ordering::Relaxed);
-        Ok(pid)
-    }
-
-    fn run_pid(&self) -> String {
-        self.run_pid.load(Ordering::Relaxed).to_string()
+        read_pid(&self.conversation)
     }
 
     /// Lets the held process go.
@@ -145,7 +137,7 @@ impl Device {
         let idle = is_local.then(|| local_shell("read -r _", Stdio::piped(), Stdio::null())).transpose()?;
         let witness = idle.map(|idle| Process::start_with_input(idle, Stdout::Tail, None));
         let pid = read_pid(&conversation)?;
-        Ok(Runner { pid, spawned: Spawned { process, pid_file }, conversation, run_pid: AtomicU32::new(0), witness })
+        Ok(Runner { pid, spawned: Spawned { process, pid_file }, conversation, witness })
     }
 
     /// Orders go to the runner's standard input, and its replies come among the command's output.
@@ -199,22 +191,24 @@ impl Device {
 
     /// Sends a signal, by name, to the command and to every process that it started. Those that got the user's own
     /// signal along with us are not sent a second, which many programs take as an order to quit at once.
-    pub fn signal_command(&self, runner: &Runner, name: &str) -> Result<()> {
+    /// `run_pid` is the first process of the run that is under way.
+    pub fn signal_command(&self, runner: &Runner, run_pid: u32, name: &str) -> Result<()> {
         let spared_pid = if runner.was_signalled_with_us() { std::process::id().to_string() } else { String::new() };
         let body = r#"spared=; [ -z "$3" ] || { stat_of "$3" && spared=$group; }
             enrol_family "$1" "$4"
             for file in "$1"/pids/command*; do
               alive "$file" && [ "$group" != "$spared" ] && kill -s "$2" "$pid" && kill -s CONT "$pid"
             done 2>/dev/null"#;
-        let text = script(&[PROCESSES, body], [&self.workspace, name, &spared_pid, &runner.run_pid()]);
+        let text = script(&[PROCESSES, body], [&self.workspace, name, &spared_pid, &run_pid.to_string()]);
         self.script(&text, "ending the command").map(drop)
     }
 
     /// Kills the command and every process that it started.
-    pub fn kill_command(&self, runner: &Runner) -> Result<()> {
+    pub fn kill_command(&self, run_pid: u32) -> Result<()> {
         let body =
             r#"enrol_family "$1" "$2"; for file in "$1"/pids/command*; do alive "$file" && kill -s KILL "$pid"; done"#;
-        self.script(&script(&[PROCESSES, body], [&self.workspace, &runner.run_pid()]), "killing the command").map(drop)
+        self.script(&script(&[PROCESSES, body], [&self.workspace, &run_pid.to_string()]), "killing the command")
+            .map(drop)
     }
 
     /// Whether the command, or a process that was signalled with it, still runs.

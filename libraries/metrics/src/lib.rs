@@ -17,4 +17,4 @@ pub use change::{CONFIDENCE_PERCENT, Change, Design, Interval, MIN_RUNS_FOR_NOIS
 pub use events::{function_key, is_time_of_command};
 pub use metric::Metric;
 pub use side::Side;
-pub use values::{Noise, Values};
+pub use values::{Noise, Values, mean};

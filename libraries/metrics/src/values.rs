@@ -57,7 +57,8 @@ impl Centre {
     }
 }
 
-pub(crate) fn mean(numbers: &[f64]) -> f64 {
+/// The arithmetic mean.
+pub fn mean(numbers: &[f64]) -> f64 {
     numbers.iter().sum::<f64>() / numbers.len() as f64
 }
 

@@ -1,7 +1,7 @@
 //! A course without its spikes, its noise, and how well a step or a line fits a part of it.
 
 use std::ops::Range;
-use tracehost_metrics::{Noise, Values};
+use tracehost_metrics::{Noise, Values, mean};
 
 /// How many standard errors a step must span. Chance passes that somewhere in under one of 200 courses.
 const STEP_ERRORS: f64 = 5.0;
@@ -40,10 +40,6 @@ fn median(numbers: impl Iterator<Item = f64>) -> f64 {
     sorted.sort_by(f64::total_cmp);
     // Of two in the middle the lower is taken, so that the one step among three points is not taken for their noise.
     sorted.get(sorted.len().saturating_sub(1) / 2).copied().unwrap_or(0.0)
-}
-
-fn mean(numbers: &[f64]) -> f64 {
-    numbers.iter().sum::<f64>() / numbers.len() as f64
 }
 
 /// Whether numbers only rise or only fall, and are too many for that to be chance.

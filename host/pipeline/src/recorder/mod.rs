@@ -305,7 +305,7 @@ impl<'a> Recorder<'a> {
         if !notice_cut(self.device) {
             self.read_clocks();
             if let Some((runner, run)) = runner.zip(self.unfinished.take()) {
-                match self.host.end_command(self.device, runner, plan.command) {
+                match self.host.end_command(self.device, runner, run.pid, plan.command) {
                     Ok(measured) => self.keep_run(run, &measured.unwrap_or_default()),
                     Err(error) => self.host.warn(&format!("{}: {error:#}", self.name())),
                 }

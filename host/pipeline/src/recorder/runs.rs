@@ -101,11 +101,11 @@ impl Recorder<'_> {
         let launch = Launch { divert: plan.divert, is_repeated: true, variables: Vec::new() };
         let runner = self.device.start_runner(&command.by_side(), &launch).with_context(|| self.name())?;
         for side in (0..command.warmup).flat_map(|_| schedule::round(command)) {
-            self.hold(&runner, command, *side)?;
+            let run = self.hold(&runner, command, *side)?;
             ensure!(!self.is_called_off(), "{}: the warm-up was cut off", self.name());
             runner.release();
             let Some(measured) = self.wait_for_run(&runner, None)? else {
-                self.host.end_command(self.device, &runner, command)?;
+                self.host.end_command(self.device, &runner, run.pid, command)?;
                 bail!("{}: the warm-up was cut off", self.name());
             };
             if let Some(status @ 1..) = measured.get("status") {

@@ -100,8 +100,7 @@ pub fn io_counts(file: &OwnedFd) -> Option<[(&'static str, u64); 4]> {
 
 /// In ticks since the boot.
 pub fn start_time(pid: i32) -> Option<u64> {
-    const FIELDS_AFTER_NAME: usize = 19;
-    read_text(&format!("/proc/{pid}/stat"))?.rsplit_once(") ")?.1.split(' ').nth(FIELDS_AFTER_NAME)?.parse().ok()
+    stat_number(pid, 22)
 }
 
 pub fn is_alive(pid: i32) -> bool {

@@ -7,7 +7,8 @@
 //! | `begin` | `ok`. What `-p` or `-a` have counted so far is set aside |
 //! | `read [NAME=VALUE...]` | `ok`, and `NAME=VALUE/COVERAGE` for each event. The coverage is in millionths |
 //!
-//! The values of `read` are the I/O of a run that has ended, which /proc no longer has.//!
+//! The values of `read` are the I/O of a run that has ended, which /proc no longer has.
+//!
 //! A refusal is `error` and its reason. When the processes of `-p` have ended, it gives the last reply unasked, and ends.
 //! With `--interval`, a file gets a line for each stretch: its start on the monotonic clock, with `--by-run` the pid
 //! of `attach`, and the same words.

@@ -60,14 +60,15 @@ pub fn serve(arguments: &[&CStr], environment: &[&CStr]) -> Result {
         rustix::io::fcntl_setfd(orders, FdFlags::CLOEXEC).map_err(failure)?;
     }
     process::set_name(crate::LAUNCHER);
-    process::adopt_orphans();
+    let own_pid = rustix::process::getpid();
+    _ = rustix::process::set_child_subreaper(Some(own_pid));
     // The command gets the user's signals too, and must be waited for whatever it makes of them.
     let stop = sys::signal_mask(&STOP_SIGNALS);
     sys::set_blocked(stop | sys::signal_mask(&[Signal::CHILD, Signal::PIPE])).map_err(failure)?;
     let mut lines = Lines::new(orders, sys::signal_descriptor(stop).map_err(failure)?);
     let mut input = Input::new(text(input))?;
     let mut held = None::<Child>;
-    reply(&rustix::process::getpid().to_string()).map_err(failure)?;
+    reply(&own_pid.to_string()).map_err(failure)?;
     loop {
         orphans::discard(held.as_ref().map(|child| child.pid));
         let line = match lines.next(REAP_INTERVAL) {

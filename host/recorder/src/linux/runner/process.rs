@@ -48,13 +48,6 @@ pub fn set_name(name: &str) {
     _ = unsafe { syscall!(Sysno::prctl, PR_SET_NAME, name.as_ptr(), 0, 0, 0) };
 }
 
-/// Makes this the parent of its descendants that lose their own.
-pub fn adopt_orphans() {
-    const PR_SET_CHILD_SUBREAPER: usize = 36;
-    // SAFETY: it takes no address.
-    _ = unsafe { syscall!(Sysno::prctl, PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) };
-}
-
 /// Gives the child's pid in the parent, and none in the child.
 pub fn fork() -> Result<Option<i32>> {
     // SAFETY: the agent has one thread, so the copy finds no lock held.
