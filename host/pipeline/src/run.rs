@@ -117,7 +117,9 @@ impl Host {
             let command_failure = outcome.command_failure.take();
             let inputs = outcome.path.clone().map(|path| [&roles.inputs[..], &[path]].concat());
             results.push(self.export_outcome(run, roles, outcome, result.is_ok(), *suffix));
-            if let Some(inputs) = inputs.filter(|_| self.interrupts.count() <= 1) {
+            if let Some(inputs) = inputs
+                && self.interrupts.count() <= 1
+            {
                 results.push(self.export_each_series(run, roles, &inputs, *suffix));
             }
             results.push(result);

@@ -68,7 +68,8 @@ mod tests {
 
     #[test]
     fn each_order_of_a_pair_is_as_likely_as_the_other() {
-        let baseline_first = (0..10_000).filter(|_| round(&with_baseline(None))[0] == Side::Baseline).count();
+        let first_sides = std::iter::repeat_with(|| round(&with_baseline(None))[0]).take(10_000);
+        let baseline_first = first_sides.filter(|side| *side == Side::Baseline).count();
         assert!((4600..5400).contains(&baseline_first), "{baseline_first}");
     }
 

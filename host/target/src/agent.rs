@@ -40,9 +40,10 @@ impl Device {
     /// The agent, to be the parent of the user's command. A run's peak memory starts from its parent's, so on this
     /// machine too that is the small static build, where that can run.
     pub(crate) fn runner_program(&self) -> Result<String> {
-        let Some(mut build) = build_for(&self.facts.arch).filter(|_| self.spec() == Spec::Local) else {
+        if self.spec() != Spec::Local {
             return self.agent();
-        };
+        }
+        let Some(mut build) = build_for(&self.facts.arch) else { return self.agent() };
         let path = format!("{}/bin/runner", self.workspace);
         let is_there = std::path::Path::new(&path).exists() || self.transport.push(&mut build, &path).is_ok();
         let runs = is_there && std::process::Command::new(&path).arg("--version").output().is_ok();

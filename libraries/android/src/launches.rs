@@ -29,7 +29,10 @@ pub fn awaited(activity: &str) -> Result<Vec<String>> {
 /// The nanoseconds until the first frame, as `am start -W` reports them.
 fn startup_time(report: &str) -> Option<f64> {
     let field = |name: &str| report.lines().find_map(|line| Some(line.strip_prefix(name)?.trim()));
-    let milliseconds: u32 = field("TotalTime:").filter(|_| field("Status:") == Some("ok"))?.parse().ok()?;
+    if field("Status:") != Some("ok") {
+        return None;
+    }
+    let milliseconds: u32 = field("TotalTime:")?.parse().ok()?;
     Some(f64::from(milliseconds) * 1e6)
 }
 
@@ -42,12 +45,11 @@ fn usage(accounts: &str) -> Vec<Measure> {
     let peak_of = |line: &str| line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse::<u64>().ok();
     let times: Vec<[u64; 2]> = accounts.lines().filter_map(times_of).collect();
     let mut measures = Vec::new();
-    for (index, name) in ["user", "system"].into_iter().enumerate().filter(|_| !times.is_empty()) {
-        measures.push(Measure::new(
-            name,
-            Unit::Nanoseconds,
-            times.iter().map(|ticks| ticks[index] as f64 * TICK).sum(),
-        ));
+    if !times.is_empty() {
+        for (index, name) in ["user", "system"].into_iter().enumerate() {
+            let total = times.iter().map(|ticks| ticks[index] as f64 * TICK).sum();
+            measures.push(Measure::new(name, Unit::Nanoseconds, total));
+        }
     }
     let peak = accounts.lines().filter_map(peak_of).max();
     measures.extend(peak.map(|kilobytes| Measure::new("rss", Unit::Bytes, kilobytes as f64 * 1024.0)));

@@ -39,8 +39,10 @@ pub(crate) fn named(side: &Side, pattern: &str) -> Result<Option<Values>> {
         let run = by_thread.or_else(|| run_at(side, slice.start));
         *run.map_or(&mut outside, |run| &mut each[run]) += (slice.end - slice.start) as f64;
     }
-    let values = side.spread_over_runs(Unit::Nanoseconds.name(), each, outside, Noise::Exact);
-    Ok(values.filter(|_| !covered_until.is_empty()))
+    if covered_until.is_empty() {
+        return Ok(None);
+    }
+    Ok(side.spread_over_runs(Unit::Nanoseconds.name(), each, outside, Noise::Exact))
 }
 
 /// The length of each start-up of an app in the trace. Where the input has two sides, those within this side's runs.

@@ -281,7 +281,10 @@ impl<'a> Comparison<'a> {
 
     /// What a gate on filtered samples cannot see, where the kernel was not sampled.
     fn unsampled_growth(&self) -> Option<String> {
-        let sampled = &self.metrics[self.sampled.filter(|_| self.is_narrowed)?];
+        if !self.is_narrowed {
+            return None;
+        }
+        let sampled = &self.metrics[self.sampled?];
         let event = &self.functions.as_ref()?.inputs.sides[1].event;
         let system = &self.metrics[self.position(&Metric::System)?];
         let [before, after] = system.shown().1;

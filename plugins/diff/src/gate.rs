@@ -87,8 +87,10 @@ fn effect_of_load(metric: &Metric, load: f64, quieter: &Side, busier: &Side) -> 
 
 /// The percentage by which a time may differ between two recordings, however steady each is.
 fn drift(metric: &Metric, before: &Values, side: &Side) -> f64 {
-    let cpu = typical(side, &Metric::Cpu).filter(|_| *metric == Metric::Wall);
-    let busy_share = cpu.map_or(1.0, |cpu| (cpu / before.typical()).min(1.0));
+    let busy_share = match typical(side, &Metric::Cpu) {
+        Some(cpu) if *metric == Metric::Wall => (cpu / before.typical()).min(1.0),
+        _ => 1.0,
+    };
     let jitter = if before.unit == "nanoseconds" { DRIFT_NANOSECONDS / before.typical().max(1.0) } else { 0.0 };
     100.0 * (DRIFT * busy_share + jitter.min(1.0))
 }
@@ -125,7 +127,7 @@ impl Compared {
     /// Gives it the limit of a gate that goes by it without having been told to.
     pub fn limit_by_default(&mut self, limit: f64, before: &Side) {
         let own = self.values[0].typical().max(1.0);
-        let wall = typical(before, &Metric::Wall).filter(|_| self.metric == Metric::Cpu).unwrap_or(0.0);
+        let wall = if self.metric == Metric::Cpu { typical(before, &Metric::Wall).unwrap_or(0.0) } else { 0.0 };
         let is_single_time = matches!(self.metric, Metric::Wall | Metric::Cpu) && !self.shows_noise();
         let jitter = if is_single_time { 100.0 * START_JITTER / own } else { 0.0 };
         self.limit = Some((limit * (LEAST_CPU_SHARE * wall / own).max(1.0)).max(jitter));
@@ -141,7 +143,10 @@ impl Compared {
 
     /// Whether the mean run grew by more than one disturbed run explains.
     fn has_mean_grown(&self) -> bool {
-        let Some(limit) = self.limit.filter(|_| self.shows_noise()) else { return false };
+        let Some(limit) = self.limit else { return false };
+        if !self.shows_noise() {
+            return false;
+        }
         let [before, after] = self.values.each_ref().map(Values::mean_without_worst);
         let growth = self.change.mean.percent;
         growth > blind_spot(limit) || (growth > limit && after > before * (1.0 + limit / 100.0))
@@ -311,7 +316,7 @@ mod tests {
             state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
             (state >> 11) as f64 / (1u64 << 53) as f64
         };
-        let mut fails = || {
+        let fails = || {
             let mut time = |usual: f64| usual * (0.85 + 0.3 * random()) * if random() < 0.125 { 2.0 } else { 1.0 };
             let walls = [100.0, 100.0 + growth].map(|usual| Vec::from_iter((0..300).map(|_| time(usual))));
             let look = |pairs: usize| {
@@ -320,7 +325,7 @@ mod tests {
             let end = (1..300).find(|pairs| is_look(*pairs) && is_settled(&[look(*pairs)], false, *pairs));
             look(end.unwrap_or(300)).verdict() == Some(Verdict::Slower)
         };
-        (0..400).filter(|_| fails()).count()
+        std::iter::repeat_with(fails).take(400).filter(|has_failed| *has_failed).count()
     }
 
     #[test]

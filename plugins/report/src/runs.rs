@@ -125,8 +125,10 @@ impl Runs {
 
     /// The sum of a field, if there are runs and each has it.
     pub fn total(&self, field: Field) -> Option<u64> {
-        let sum = self.shown.iter().try_fold(0, |sum: u64, run| Some(sum.saturating_add(field(run)?)));
-        sum.filter(|_| !self.is_empty())
+        if self.is_empty() {
+            return None;
+        }
+        self.shown.iter().try_fold(0, |sum: u64, run| Some(sum.saturating_add(field(run)?)))
     }
 
     pub fn text(&self) -> String {

@@ -90,7 +90,9 @@ impl Agent {
             intervals::declare("monotonic")?;
             argv.extend(["--interval".into(), milliseconds, "-o".into(), path.clone()]);
             // The tracks of a process are shown with its side.
-            argv.extend(context::setting("has-baseline").map(|_| "--by-run".into()));
+            if context::setting("has-baseline").is_some() {
+                argv.push("--by-run".into());
+            }
             agent.intervals = Some(path);
         }
         Ok(Self { argv: Some(argv), ..agent })

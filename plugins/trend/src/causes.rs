@@ -79,10 +79,13 @@ impl Causes {
 
     /// Those that moved with the step, the furthest first.
     pub fn largest(&self) -> Vec<Cause> {
+        if self.counts.contains(&0) {
+            return Vec::new();
+        }
         let counts = self.counts.map(|count| count as f64);
         let sign = if self.is_growth { 1.0 } else { -1.0 };
         let mut causes = Vec::new();
-        for (function, sums) in self.sums.iter().filter(|_| !self.counts.contains(&0)) {
+        for (function, sums) in &self.sums {
             let costs = [0, 1].map(|side| sums[side].cost / counts[side]);
             let variance = |side: usize| {
                 (sums[side].squares / counts[side] - costs[side].powi(2)).max(0.0) / (counts[side] - 1.0).max(1.0)
@@ -108,9 +111,12 @@ pub fn read(steps: &mut [Causes], input: usize, depth: Depth) -> Result {
     let mut costs = HashMap::<&str, f64>::default();
     for row in view.totals(&[])? {
         let row = row?;
+        if row.event != 0 {
+            continue;
+        }
         // Recursion counts once.
         let functions: HashSet<&str> = stacks.frames_of(row.stack).take(frames).map(|frame| &*names[frame]).collect();
-        for function in functions.into_iter().filter(|_| row.event == 0) {
+        for function in functions {
             *costs.entry(function).or_default() += row.cost;
         }
     }

@@ -90,7 +90,10 @@ pub fn read(courses: &mut Vec<Course>, index: usize, chosen: &[Metric], min_step
     }
     let is_of_rows = metrics.iter().any(|(name, _)| side.measured(&Metric::parse(name)).is_none());
     let fault = side.fault().or_else(|| view.gate_faults(if is_of_rows { min_step } else { f64::MAX }).pop());
-    for (name, values) in metrics.into_iter().filter(|_| fault.is_none()) {
+    if fault.is_some() {
+        metrics.clear();
+    }
+    for (name, values) in metrics {
         let is_its = |course: &Course| course.name == name && course.unit == values.unit;
         let position = courses.iter().position(is_its).unwrap_or(courses.len());
         if position == courses.len() {

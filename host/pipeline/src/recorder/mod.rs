@@ -170,8 +170,10 @@ impl<'a> Recorder<'a> {
             std::thread::spawn(|| lender.serve());
         }
         let runner = if plan.command.argv.is_empty() { None } else { Some(self.start_runner(plan)?) };
-        let only_run = runner.as_ref().filter(|_| plan.command.runs_once());
-        let held = only_run.map(|runner| self.hold(runner, plan.command, Side::Command)).transpose()?;
+        let held = match &runner {
+            Some(runner) if plan.command.runs_once() => Some(self.hold(runner, plan.command, Side::Command)?),
+            _ => None,
+        };
         let command_pid = held.as_ref().map(|run| run.pid).or(runner.as_ref().map(|runner| runner.pid));
         for index in 0..self.instances.len() {
             if let Some(pid) = command_pid {

@@ -173,10 +173,12 @@ impl Recorder<'_> {
     fn run_rounds(&mut self, plan: &Plan, runner: &Runner, mut held: Option<Begun>) -> Result<Ending> {
         let command = plan.command;
         let start = Instant::now();
-        let deadline = plan.deadline(start).filter(|_| !command.is_open_ended());
+        let deadline = if command.is_open_ended() { None } else { plan.deadline(start) };
         let mut judges = Vec::new();
-        for segment in plan.judges.iter().filter(|_| command.is_open_ended()) {
-            judges.push(self.host.exporter_instance(segment, Role::Answering)?);
+        if command.is_open_ended() {
+            for segment in plan.judges {
+                judges.push(self.host.exporter_instance(segment, Role::Answering)?);
+            }
         }
         let limit = Limit::new(command, plan.duration, !judges.is_empty());
         let mut rounds = 0;

@@ -235,7 +235,11 @@ impl Deriver<'_> {
 
     /// Gives the first `length` of what a thread ran to the kernel.
     fn charge_kernel(&mut self, thread: ThreadId, length: u64) {
-        let Some(until) = self.life(thread).filter(|_| length > 0).map(|life| life.time_after(length)) else { return };
+        let Some(life) = self.life(thread) else { return };
+        if length == 0 {
+            return;
+        }
+        let until = life.time_after(length);
         let stack = stand_in_stack(self.profile, StandIn::UnsampledKernel);
         self.charge(Sample::new(DerivedEvent::Wall.id(self.profile), thread, stack, 0.0), until);
     }

@@ -40,8 +40,11 @@ impl<'a> Program<'a> {
 
     /// The file that a shell would run for a name.
     fn find(&self, name: &CStr) -> CString {
+        if name.to_bytes().contains(&b'/') {
+            return name.into();
+        }
         let search = self.environment.iter().find_map(|variable| variable.to_bytes().strip_prefix(b"PATH="));
-        let folders = search.filter(|_| !name.to_bytes().contains(&b'/')).unwrap_or_default();
+        let folders = search.unwrap_or_default();
         let within = |folder: &[u8]| match folder {
             [] => Some(name.into()),
             _ => CString::new([folder, b"/", name.to_bytes()].concat()).ok(),
