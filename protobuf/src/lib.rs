@@ -3,6 +3,7 @@
 //!
 //! Generated code would allocate for each message, and could not take fields that its schema lacks.
 
+pub mod jank;
 pub mod perfetto;
 pub mod pprof;
 mod write;

@@ -22,7 +22,8 @@ crate::messages! {
 
     pub ftrace_bundle {
         CPU = 1, EVENT = 2, LOST_EVENTS = 3, COMPACT_SCHED = 4, FTRACE_CLOCK = 5, FTRACE_TIMESTAMP = 6,
-        BOOT_TIMESTAMP = 7, ERROR = 8, GENERIC_EVENT_DESCRIPTORS = 11,
+        BOOT_TIMESTAMP = 7, ERROR = 8, LAST_READ_EVENT_TIMESTAMP = 9, PREVIOUS_BUNDLE_END_TIMESTAMP = 10,
+        GENERIC_EVENT_DESCRIPTORS = 11,
     }
     pub ftrace_clock { MONO_RAW = 4 }
     pub compact_sched {
@@ -47,10 +48,14 @@ crate::messages! {
     pub field_descriptor { NAME = 1, NUMBER = 3, TYPE = 5 }
     pub field_type { INT64 = 3, INT32 = 5 }
 
-    pub ftrace_stats { PHASE = 1, CPU_STATS = 2, ATRACE_ERRORS = 5, UNKNOWN_FTRACE_EVENTS = 6, FAILED_FTRACE_EVENTS = 7 }
+    pub ftrace_stats {
+        PHASE = 1, CPU_STATS = 2, ATRACE_ERRORS = 5, UNKNOWN_FTRACE_EVENTS = 6, FAILED_FTRACE_EVENTS = 7,
+        PRESERVE_FTRACE_BUFFER = 8,
+    }
     pub ftrace_phase { START_OF_TRACE = 1, END_OF_TRACE = 2 }
     pub ftrace_cpu_stats { OVERRUN = 3, COMMIT_OVERRUN = 4, DROPPED_EVENTS = 8 }
-    pub trace_stats { BUFFER_STATS = 1, CHUNKS_DISCARDED = 8, INVALID_PACKETS = 10 }
+    pub trace_stats { BUFFER_STATS = 1 }
+    pub service_event { TRACING_STARTED = 2 }
     pub buffer_stats {
         CHUNKS_WRITTEN = 2, CHUNKS_OVERWRITTEN = 3, ABI_VIOLATIONS = 9, CHUNKS_DISCARDED = 18,
         TRACE_WRITER_PACKET_LOSS = 19,
@@ -119,7 +124,7 @@ crate::messages! {
         ACTUAL_SURFACE_FRAME_START = 4, FRAME_END = 5,
     }
     pub display_frame { COOKIE = 1, TOKEN = 2, PID = 3, PRESENT_TYPE = 4, JANK_TYPE = 7 }
-    pub surface_frame { PID = 4, LAYER_NAME = 5, PRESENT_TYPE = 6, JANK_TYPE = 9 }
+    pub surface_frame { DISPLAY_FRAME_TOKEN = 3, PID = 4, LAYER_NAME = 5, PRESENT_TYPE = 6, JANK_TYPE = 9 }
 
     pub process_stats { PROCESSES = 1 }
     pub process_counters {

@@ -74,6 +74,8 @@ impl TraceEvent<'_> {
 pub trait EventSource: Send + Sync {
     /// Says that more than one reading may follow, so the first should keep what it can.
     fn expect_several_readings(&self);
+    /// The time of the last event from before every CPU has data, if it has any. Nothing was built from those.
+    fn last_early_time(&self) -> Option<Time>;
     /// Starts from the first event.
     fn open(&self) -> io::Result<Box<dyn EventStream>>;
     /// The same for only the events that are not [`modelled`](TraceEvent::modelled), which is often much faster.

@@ -61,15 +61,18 @@ impl<'a> Pattern<'a> {
         Self { name, glob, has_matched: false }
     }
 
-    /// A name matches itself, and itself followed by a number, as in `Choreographer#doFrame 1234`. A `*` matches any
-    /// text.
+    /// A name matches itself, and itself followed by a number and anything after that, as in
+    /// `Choreographer#doFrame 1234 120 Hz`. A `*` matches any text.
     fn matches(&self, name: &[u8]) -> bool {
         if let Some(glob) = &self.glob {
             return glob.is_match(name);
         }
         match name.strip_prefix(self.name.as_bytes()) {
             Some([]) => true,
-            Some([b' ', number @ ..]) => !number.is_empty() && number.iter().all(|byte| b"-0123456789".contains(byte)),
+            Some([b' ', rest @ ..]) => {
+                let number = rest.split(|byte| *byte == b' ').next().unwrap_or_default();
+                number.iter().any(u8::is_ascii_digit) && number.iter().all(|byte| b"-0123456789".contains(byte))
+            }
             _ => false,
         }
     }

@@ -1,8 +1,15 @@
 //! Frames by process: those of SurfaceFlinger's frame timeline, or without one, each `Choreographer#doFrame`.
+//!
+//! As in Perfetto's `android_frame_timeline_metric`, a process's frame counts once, on however many layers, and is
+//! janky if it was missed on any.
 
 use super::is_of_package;
 use serde::Serialize;
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, btree_map::Entry},
+};
+use tracehost_protobuf::jank::JankTypes;
 use tracehost_scheduling::{Moment, Stretch, Threads};
 use tracehost_sdk::{
     timeline::Track,
@@ -11,8 +18,12 @@ use tracehost_sdk::{
 
 /// The main thread's part of a frame.
 pub const DO_FRAME: &str = "Choreographer#doFrame";
-/// The render thread's part of a frame.
-const DRAW_FRAMES: &str = "DrawFrames";
+/// How the render thread's part of a frame begins: `DrawFrame`, and since Android 12 `DrawFrames N`.
+pub(crate) const DRAW_FRAME: &str = "DrawFrame";
+/// What follows [`DO_FRAME`] in a slice inside a late frame, which goes on under a later number.
+const RESYNCED: &str = " - resynced to ";
+/// The number of a `Choreographer#doFrame` that has no vsync, and so is no frame.
+const NO_VSYNC: i64 = -1;
 const TIMELINE: &str = "frame timeline";
 /// The track on which the host puts the frames that happened.
 const ACTUAL: &str = "Actual Timeline";
@@ -32,16 +43,24 @@ pub struct Frame {
     pub name: String,
     /// When it began.
     pub start_ns: Moment,
-    /// How long it took.
+    /// How long it took, on the layer where that was longest.
     pub duration_ns: u64,
     /// Why it is janky, if it is.
     pub jank: Option<String>,
+    /// Who missed the deadline: `app`, `SurfaceFlinger` or `app and SurfaceFlinger`.
+    pub late: Option<&'static str>,
     /// The frame's time, of the thread that worked longest on it, or else of the main thread.
     #[serde(skip)]
     pub work: Option<Stretch>,
-    /// Whether the trace ended first.
+    /// Whether the trace lacks its end.
     #[serde(skip)]
     pub is_unfinished: bool,
+    /// What the frame timeline says of it, on all its layers.
+    #[serde(skip)]
+    types: JankTypes,
+    /// Whether it was dropped on all its layers, so that its length says nothing.
+    #[serde(skip)]
+    is_never_shown: bool,
 }
 
 /// The sums of one process.
@@ -55,7 +74,15 @@ pub struct Process {
     pub frames: u64,
     /// How many of them are janky.
     pub janky: u64,
-    /// The median time of the frames that ended within the trace.
+    /// For how many of those the app was late.
+    pub app_late: u64,
+    /// The same for SurfaceFlinger. Only the frame timeline tells this, and the next two.
+    pub surfaceflinger_late: Option<u64>,
+    /// How many were dropped.
+    pub dropped: Option<u64>,
+    /// How many frames have each jank type, whether or not that makes them janky.
+    pub jank_types: BTreeMap<String, u64>,
+    /// The median time of the frames that ended within the trace and were shown.
     pub p50_ns: Option<u64>,
     /// The 90th percentile.
     pub p90_ns: Option<u64>,
@@ -95,7 +122,11 @@ type ByProcess = BTreeMap<ProcessKey, Vec<Frame>>;
 pub struct Frames {
     budget: u64,
     of_timeline: ByProcess,
+    /// Positions in that, by process and a frame's number.
+    positions: BTreeMap<(ProcessKey, i64), usize>,
     of_choreographer: ByProcess,
+    /// The position in that of each thread's latest frame.
+    latest: BTreeMap<usize, usize>,
     /// By process and a frame's number.
     workers: BTreeMap<(ProcessKey, i64), Worker>,
 }
@@ -110,27 +141,98 @@ pub struct Summary {
     pub worst: Vec<Frame>,
 }
 
-/// `Choreographer#doFrame`, alone or with a number. Android also has `Choreographer#doFrame - resynced` inside it.
+/// The first word of a name that is a number. Some vendors add more text after it.
+fn number_in(name: &str) -> Option<i64> {
+    name.split(' ').find_map(|word| word.parse().ok())
+}
+
+/// `Choreographer#doFrame`, alone or with a number.
 fn is_do_frame(name: &str) -> bool {
-    name.strip_prefix(DO_FRAME).is_some_and(|rest| rest.is_empty() || rest.trim_start().parse::<i64>().is_ok())
+    let Some(rest) = name.strip_prefix(DO_FRAME) else { return false };
+    match rest.split_whitespace().next() {
+        Some(word) => word.parse::<i64>().is_ok_and(|number| number != NO_VSYNC),
+        None => true,
+    }
 }
 
-fn last_number(name: &str) -> Option<i64> {
-    name.rsplit(' ').next()?.parse().ok()
+fn is_work_on_frame(name: &str) -> bool {
+    let is_resynced = name.strip_prefix(DO_FRAME).is_some_and(|rest| rest.starts_with(RESYNCED));
+    is_resynced || is_do_frame(name) || name.starts_with(DRAW_FRAME)
 }
 
-fn summarize(pid: i32, frames: &[Frame]) -> Process {
-    let mut durations: Vec<u64> =
-        frames.iter().filter(|frame| !frame.is_unfinished).map(|frame| frame.duration_ns).collect();
+impl Frame {
+    /// One that is not janky.
+    fn new(slice: &Slice, thread: usize, threads: &Threads) -> Self {
+        let row = &threads.rows[thread];
+        let key = ProcessKey::of(row);
+        Self {
+            source: key.source,
+            pid: key.pid,
+            process: if row.process_name.is_empty() { row.name.clone() } else { row.process_name.clone() },
+            name: slice.name.clone(),
+            start_ns: threads.moment(slice.start),
+            duration_ns: slice.end - slice.start,
+            jank: None,
+            late: None,
+            work: Some(Stretch { thread, start: slice.start, end: slice.end }),
+            is_unfinished: slice.argument("unfinished").is_some(),
+            types: JankTypes::default(),
+            is_never_shown: false,
+        }
+    }
+
+    /// Whether its length is a time that it took.
+    fn has_length(&self) -> bool {
+        !self.is_unfinished && !self.is_never_shown
+    }
+
+    fn add_types(&mut self, types: JankTypes) {
+        self.types = self.types.union(types);
+        self.jank = self.types.is_missed().then(|| self.types.to_string());
+        self.late = match (self.types.is_app_late(), self.types.is_surfaceflinger_late()) {
+            (true, true) => Some("app and SurfaceFlinger"),
+            (true, false) => Some("app"),
+            (false, true) => Some("SurfaceFlinger"),
+            (false, false) => None,
+        };
+    }
+
+    /// Takes in the same frame on another layer.
+    fn add_layer(&mut self, layer: Self) {
+        if self.jank.is_none() && layer.jank.is_some() {
+            self.name.clone_from(&layer.name);
+        }
+        self.add_types(layer.types);
+        if layer.has_length() && (!self.has_length() || layer.duration_ns > self.duration_ns) {
+            self.duration_ns = layer.duration_ns;
+            self.is_unfinished = false;
+            self.is_never_shown = false;
+        }
+    }
+}
+
+fn summarize(pid: i32, frames: &[Frame], source: Option<&str>) -> Process {
+    let mut durations: Vec<u64> = frames.iter().filter(|frame| frame.has_length()).map(|one| one.duration_ns).collect();
     durations.sort_unstable();
     // By nearest rank, so that each is the time of a frame that happened.
     let percentile =
         |percent: usize| durations.get((durations.len() * percent).div_ceil(100).saturating_sub(1)).copied();
+    let count = |passes: fn(&Frame) -> bool| frames.iter().filter(|frame| passes(frame)).count() as u64;
+    let mut jank_types = BTreeMap::new();
+    for name in frames.iter().flat_map(|frame| frame.types.names()) {
+        *jank_types.entry(name).or_default() += 1;
+    }
+    let is_of_timeline = source == Some(TIMELINE);
+    let janky = count(|frame| frame.jank.is_some());
     Process {
         process: frames[0].process.clone(),
         pid,
         frames: frames.len() as u64,
-        janky: frames.iter().filter(|frame| frame.jank.is_some()).count() as u64,
+        janky,
+        app_late: if is_of_timeline { count(|frame| frame.types.is_app_late()) } else { janky },
+        surfaceflinger_late: is_of_timeline.then(|| count(|frame| frame.types.is_surfaceflinger_late())),
+        dropped: is_of_timeline.then(|| count(|frame| frame.types.is_dropped())),
+        jank_types,
         p50_ns: percentile(50),
         p90_ns: percentile(90),
         p99_ns: percentile(99),
@@ -140,50 +242,74 @@ fn summarize(pid: i32, frames: &[Frame]) -> Process {
 impl Frames {
     /// Without a frame timeline, a frame that takes more than `budget` nanoseconds is janky.
     pub fn new(budget: u64) -> Self {
-        Self { budget, of_timeline: ByProcess::new(), of_choreographer: ByProcess::new(), workers: BTreeMap::new() }
+        Self {
+            budget,
+            of_timeline: ByProcess::new(),
+            positions: BTreeMap::new(),
+            of_choreographer: ByProcess::new(),
+            latest: BTreeMap::new(),
+            workers: BTreeMap::new(),
+        }
     }
 
-    /// Takes a slice, with its arguments, if it is a frame or a part of one.
+    /// Takes a slice, with its arguments, if it is a frame or a part of one. Slices come in time order.
     pub fn add(&mut self, slice: &Slice, track: &Track, threads: &Threads) {
-        let duration_ns = slice.end - slice.start;
-        if let Some(row) = threads.rows.get(track.thread as usize)
-            && [DO_FRAME, DRAW_FRAMES].iter().any(|start| slice.name.starts_with(start))
-            && let Some(number) = last_number(&slice.name)
+        let thread = track.thread as usize;
+        let Some(row) = threads.rows.get(thread) else { return };
+        if track.name == ACTUAL {
+            return self.add_of_timeline(slice, threads.task(thread), threads);
+        }
+        if track.kind != "thread" {
+            return;
+        }
+        if is_work_on_frame(&slice.name)
+            && let Some(number) = number_in(&slice.name)
         {
             let worker = self.workers.entry((ProcessKey::of(row), number)).or_default();
-            *worker = Worker { duration_ns, thread: track.thread as usize }.max(*worker);
+            *worker = Worker { duration_ns: slice.end - slice.start, thread }.max(*worker);
         }
-        let is_of_timeline = track.name == ACTUAL;
-        let jank = if is_of_timeline {
-            slice.argument("jank").map(ToString::to_string).filter(|kinds| kinds != "None")
-        } else if track.kind == "thread" && is_do_frame(&slice.name) {
-            (duration_ns > self.budget).then(|| "over the frame budget".into())
-        } else {
-            return;
-        };
-        if track.thread as usize >= threads.rows.len() {
-            return;
+        if is_do_frame(&slice.name) {
+            self.add_of_choreographer(slice, threads.task(thread), threads);
         }
-        let thread = threads.task(track.thread as usize);
+    }
+
+    fn add_of_timeline(&mut self, slice: &Slice, thread: usize, threads: &Threads) {
         let row = &threads.rows[thread];
-        let process = if row.process_name.is_empty() { &row.name } else { &row.process_name };
         let key = ProcessKey::of(row);
-        let frames = if is_of_timeline { &mut self.of_timeline } else { &mut self.of_choreographer };
-        frames.entry(key).or_default().push(Frame {
-            source: key.source,
-            pid: key.pid,
-            process: process.clone(),
-            name: slice.name.clone(),
-            start_ns: threads.moment(slice.start),
-            duration_ns,
-            jank,
-            is_unfinished: slice.argument("unfinished").is_some(),
-            work: (track.kind == "thread" || row.pid == row.tid).then_some(Stretch {
-                thread,
-                start: slice.start,
-                end: slice.end,
-            }),
-        });
+        let mut frame = Frame::new(slice, thread, threads);
+        frame.add_types(JankTypes::parse(&slice.argument("jank").map(ToString::to_string).unwrap_or_default()));
+        frame.is_never_shown = frame.types.is_dropped();
+        if row.pid != row.tid {
+            frame.work = None;
+        }
+        let frames = self.of_timeline.entry(key).or_default();
+        let Some(number) = number_in(&slice.name) else { return frames.push(frame) };
+        match self.positions.entry((key, number)) {
+            Entry::Occupied(position) => frames[*position.get()].add_layer(frame),
+            Entry::Vacant(position) => {
+                position.insert(frames.len());
+                frames.push(frame);
+            }
+        }
+    }
+
+    fn add_of_choreographer(&mut self, slice: &Slice, thread: usize, threads: &Threads) {
+        let mut frame = Frame::new(slice, thread, threads);
+        if frame.duration_ns > self.budget {
+            frame.jank = Some("over the frame budget".into());
+            frame.late = Some("app");
+        }
+        let frames = self.of_choreographer.entry(ProcessKey::of(&threads.rows[thread])).or_default();
+        if let Some(position) = self.latest.insert(thread, frames.len()) {
+            let before = &mut frames[position];
+            // A thread draws one frame at a time, so the end of that one was lost, and its length is not known.
+            if before.start_ns.time + before.duration_ns > slice.start {
+                before.is_unfinished = true;
+                before.jank = None;
+                before.late = None;
+            }
+        }
+        frames.push(frame);
     }
 
     /// Every frame.
@@ -198,21 +324,44 @@ impl Frames {
         let mut all = if is_of_timeline { self.of_timeline } else { self.of_choreographer };
         let source = (!all.is_empty()).then_some(if is_of_timeline { TIMELINE } else { DO_FRAME });
         all.retain(|_, frames| package.is_none_or(|package| is_of_package(&frames[0].process, package)));
-        let mut processes: Vec<Process> = all.iter().map(|(key, frames)| summarize(key.pid, frames)).collect();
+        let mut processes: Vec<Process> = all.iter().map(|(key, frames)| summarize(key.pid, frames, source)).collect();
         processes.sort_by(|a, b| a.process.cmp(&b.process));
         let mut worst = Vec::new();
         for (key, frames) in all {
             for mut frame in frames.into_iter().filter(|frame| frame.jank.is_some() && !frame.is_unfinished) {
-                let worker = last_number(&frame.name).and_then(|number| self.workers.get(&(key, number)));
-                if is_of_timeline && let Some(worker) = worker {
-                    let start = frame.start_ns.time;
-                    frame.work = Some(Stretch { thread: worker.thread, start, end: start + frame.duration_ns });
-                }
+                let worker = number_in(&frame.name).and_then(|number| self.workers.get(&(key, number)));
+                let thread = match worker {
+                    Some(worker) if is_of_timeline => Some(worker.thread),
+                    _ => frame.work.map(|work| work.thread),
+                };
+                let start = frame.start_ns.time;
+                frame.work = thread.map(|thread| Stretch { thread, start, end: start + frame.duration_ns });
                 worst.push(frame);
             }
         }
-        worst.sort_by_key(|frame| Reverse(frame.duration_ns));
+        worst.sort_by_key(|frame| Reverse((frame.has_length(), frame.duration_ns)));
         worst.truncate(limit);
         Summary { source, processes, worst }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_do_frame_may_have_a_number_and_more_text_after_it() {
+        for (rest, is_frame, number) in [
+            ("", true, None),
+            (" 41", true, Some(41)),
+            (" 41 90 Hz", true, Some(41)),
+            (" -1", false, Some(-1)),
+            (" - resynced to 44 in 2.1ms", false, Some(44)),
+            ("Callbacks", false, None),
+        ] {
+            let name = format!("{DO_FRAME}{rest}");
+            assert_eq!(is_do_frame(&name), is_frame, "{name}");
+            assert_eq!(number_in(&name), number, "{name}");
+        }
     }
 }

@@ -3,7 +3,7 @@
 //!
 //! | Module | Says |
 //! |---|---|
-//! | [`startups`] | Which slices make an app's start-up, and of what type it is |
+//! | [`startups`] | Which slices make an app's start-up, of what type it is, and when it is displayed |
 //! | [`frames`] | Which slices are frames, and which of those are janky |
 //! | [`categories`] | Which kernel events an atrace category stands for |
 //! | [`apps`] | Which apps can be recorded, and how one is launched and measured |

@@ -51,7 +51,7 @@ pub(crate) fn startups(side: &Side) -> Result<Option<Values>> {
     let tracks = view.tracks();
     let threads = Threads::load()?;
     let mut markers = Markers::default();
-    for slice in view.slices(Order::Time)? {
+    for slice in view.slices_with_arguments(Order::Time)? {
         let slice = slice?;
         markers.add(&slice, &tracks[slice.track], &threads);
     }

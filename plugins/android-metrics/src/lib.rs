@@ -1,18 +1,20 @@
 //! `android-metrics`: apps' start-ups and frames, and why they took as long as they did.
 
 mod detail;
+mod gates;
+mod spread;
 mod table;
 
 use detail::{Detail, Thread};
+use gates::Gates;
 use serde::{Deserialize, Serialize};
 use tracehost_android::{
     frames::{self, Frame, Frames, Process},
     startups::{Markers, Startup, Startups},
 };
-use tracehost_scheduling::{Threads, duration};
+use tracehost_scheduling::Threads;
 use tracehost_sdk::{
     Error, Exporter, Result, context, output,
-    text::percent,
     view::{Order, Request, View},
 };
 
@@ -25,6 +27,8 @@ struct Options {
     format: String,
     package: Option<String>,
     fail_startup_above: Option<String>,
+    fail_initial_display_above: Option<String>,
+    fail_full_display_above: Option<String>,
     fail_jank_above: Option<f64>,
     frame_budget: String,
     limit: i64,
@@ -33,6 +37,7 @@ struct Options {
 #[derive(Serialize)]
 struct Metrics {
     startups: Vec<ExplainedStartup>,
+    startup_summary: Vec<spread::Group>,
     /// Launches that failed, or that the trace does not hold the end of.
     unfinished_startups: usize,
     /// Those of them that still went on as the trace ended, each with its length so far.
@@ -83,11 +88,10 @@ fn measure(view: &View, options: &Options) -> Result<Metrics> {
         markers.add(&slice, &tracks[slice.track], &threads);
         frames.add(&slice, &tracks[slice.track], &threads);
     }
-    let is_wanted = |startup: &Startup| options.package.as_ref().is_none_or(|package| startup.package == *package);
-    let Startups { finished: mut startups, unfinished: unfinished_startups, cut_short: mut cut_startups } =
-        markers.finish(&threads);
-    startups.retain(is_wanted);
-    cut_startups.retain(is_wanted);
+    let is_wanted = |package: &String| options.package.as_ref().is_none_or(|wanted| wanted == package);
+    let Startups { finished: mut startups, unfinished, cut_short: mut cut_startups } = markers.finish(&threads);
+    startups.retain(|startup| is_wanted(&startup.package));
+    cut_startups.retain(|startup| is_wanted(&startup.package));
     let frames = frames.finish(options.package.as_deref(), limit);
     let stretches: Vec<_> =
         startups.iter().map(|one| one.main).chain(frames.worst.iter().map(|one| one.work)).collect();
@@ -96,8 +100,9 @@ fn measure(view: &View, options: &Options) -> Result<Metrics> {
     let of_startup = |(startup, (main_thread, detail))| ExplainedStartup { startup, main_thread, detail };
     let of_frame = |(frame, (thread, detail))| ExplainedFrame { frame, thread, detail };
     Ok(Metrics {
+        startup_summary: spread::groups(&startups),
         startups: startups.into_iter().zip(details).map(of_startup).collect(),
-        unfinished_startups,
+        unfinished_startups: unfinished.iter().filter(|package| package.as_ref().is_none_or(is_wanted)).count(),
         cut_startups,
         frames: frames.processes,
         frames_source: frames.source,
@@ -107,36 +112,11 @@ fn measure(view: &View, options: &Options) -> Result<Metrics> {
     })
 }
 
-impl Metrics {
-    fn slow_startups(&self, limit: u64) -> Vec<String> {
-        if self.startups.is_empty() {
-            return vec!["there is no start-up for --fail-startup-above to check".into()];
-        }
-        let finished = self.startups.iter().map(|one| (&one.startup, ""));
-        let cut = self.cut_startups.iter().map(|startup| (startup, "over "));
-        let describe = |(one, over): (&Startup, &str)| {
-            format!("{} took {over}{} to start, above {}", one.package, duration(one.duration_ns), duration(limit))
-        };
-        finished.chain(cut).filter(|(startup, _)| startup.duration_ns > limit).map(describe).collect()
-    }
-
-    fn janky_processes(&self, limit: f64) -> Vec<String> {
-        if self.frames.is_empty() {
-            return vec!["there are no frames for --fail-jank-above to check".into()];
-        }
-        let janky = self.frames.iter().filter(|row| percent(row.janky, row.frames) > limit);
-        janky
-            .map(|row| format!("{} of {} frames of {} are janky, above {limit}%", row.janky, row.frames, row.process))
-            .collect()
-    }
-}
-
 impl Exporter for AndroidMetrics {
     type Options = Options;
 
     fn export(options: Options) -> Result {
-        let startup_limit =
-            options.fail_startup_above.as_ref().map(|text| nanoseconds("fail-startup-above", text)).transpose()?;
+        let gates = Gates::new(&options)?;
         let view = Request::recorded().open()?;
         let metrics = measure(&view, &options)?;
         if options.format == "json" {
@@ -148,12 +128,7 @@ impl Exporter for AndroidMetrics {
             output::write(metrics.table().as_bytes())?;
         }
         output::commit()?;
-        let mut failures = Vec::new();
-        if startup_limit.is_some() || options.fail_jank_above.is_some() {
-            failures.extend(view.gate_faults(options.fail_jank_above.unwrap_or(100.0)));
-        }
-        failures.extend(startup_limit.map(|limit| metrics.slow_startups(limit)).unwrap_or_default());
-        failures.extend(options.fail_jank_above.map(|limit| metrics.janky_processes(limit)).unwrap_or_default());
+        let failures = gates.failures(&metrics, &view);
         if failures.is_empty() { Ok(()) } else { Err(failures.join("; ").into()) }
     }
 }

@@ -3,7 +3,9 @@
 use crate::{
     ExplainedFrame, ExplainedStartup, Metrics,
     detail::{Detail, Thread},
+    spread::{Group, Spread},
 };
+use tracehost_android::startups::Startup;
 use tracehost_scheduling::duration;
 use tracehost_sdk::text::{percent, plain, table};
 
@@ -30,21 +32,50 @@ impl Detail {
     }
 }
 
+/// Empty if the trace has neither time.
+fn display_line(startup: &Startup) -> String {
+    let times = [("initial", startup.initial_display_ns), ("full", startup.full_display_ns)];
+    let known = times.into_iter().filter_map(|(which, time)| Some(format!("{} to {which} display", duration(time?))));
+    let parts: Vec<String> = known.collect();
+    if parts.is_empty() { String::new() } else { format!("  {}\n", parts.join(", ")) }
+}
+
+fn summary_lines(groups: &[Group]) -> String {
+    let mut rows = vec![["count", "median", "min", "max", "time", "type", "package"].map(String::from).to_vec()];
+    for group in groups {
+        let times = [
+            ("start-up", &group.duration),
+            ("initial display", &group.initial_display),
+            ("full display", &group.full_display),
+        ];
+        for (what, spread) in times {
+            let Some(Spread { count, median_ns, min_ns, max_ns }) = spread else { continue };
+            let mut cells = vec![count.to_string()];
+            cells.extend([*median_ns, *min_ns, *max_ns].map(duration));
+            cells.extend([what, group.kind.unwrap_or("unknown"), &group.package].map(String::from));
+            rows.push(cells);
+        }
+    }
+    format!("Start-ups\n{}\n", table(&rows, 4))
+}
+
 impl Metrics {
     fn startup_lines(&self) -> String {
-        let mut text = String::new();
+        let mut text = if self.startups.len() > 1 { summary_lines(&self.startup_summary) } else { String::new() };
         for ExplainedStartup { startup, main_thread, detail } in &self.startups {
             let kind = startup.kind.unwrap_or("type unknown");
             let package = plain(&startup.package);
             let length = duration(startup.duration_ns);
             let start = startup.start_ns;
-            text += &format!(
-                "Start-up of {package}: {kind}, {length}, from {start}\n{}\n",
-                detail.lines(main_thread.as_ref())
-            );
+            text += &format!("Start-up of {package}: {kind}, {length}, from {start}\n");
+            text += &display_line(startup);
+            text += &format!("{}\n", detail.lines(main_thread.as_ref()));
         }
         if self.unfinished_startups > 0 {
-            text += &format!("{} launches did not finish within the trace.\n\n", self.unfinished_startups);
+            text += &format!(
+                "Launches that failed, or that the trace does not have whole: {}\n\n",
+                self.unfinished_startups
+            );
         } else if self.startups.is_empty() {
             text += "No start-ups. A trace has them if it was recorded with the category am.\n\n";
         }
@@ -63,19 +94,24 @@ impl Metrics {
             ),
             None => "Frames by the frame timeline\n".into(),
         };
-        let mut rows = vec![["frames", "janky", "share", "p50", "p90", "p99", "process"].map(String::from).to_vec()];
+        let head =
+            ["frames", "janky", "share", "app late", "SF late", "dropped", "p50", "p90", "p99", "pid", "process"];
+        let mut rows = vec![head.map(String::from).to_vec()];
         for row in &self.frames {
             let mut cells = vec![row.frames.to_string(), row.janky.to_string()];
             cells.push(format!("{:.1}%", percent(row.janky, row.frames)));
+            let causes = [Some(row.app_late), row.surfaceflinger_late, row.dropped];
+            cells.extend(causes.map(|count| count.map_or("-".into(), |count| count.to_string())));
             cells.extend([row.p50_ns, row.p90_ns, row.p99_ns].map(|time| time.map_or("-".into(), duration)));
-            cells.push(row.process.clone());
+            cells.extend([row.pid.to_string(), row.process.clone()]);
             rows.push(cells);
         }
         text += &table(&rows, rows[0].len() - 1);
         for ExplainedFrame { frame, thread, detail } in &self.worst_frames {
             let title =
                 plain(&format!("{} of {}: {}", frame.name, frame.process, frame.jank.as_deref().unwrap_or_default()));
-            text += &format!("\n{title}, {}, from {}\n", duration(frame.duration_ns), frame.start_ns);
+            let late = frame.late.map(|who| format!("; late: {who}")).unwrap_or_default();
+            text += &format!("\n{title}, {}, from {}{late}\n", duration(frame.duration_ns), frame.start_ns);
             text += &detail.lines(thread.as_ref());
         }
         text

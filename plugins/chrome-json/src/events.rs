@@ -37,6 +37,25 @@ fn arguments(pairs: &[(String, Argument)]) -> String {
     format!(r#","args":{{{}}}"#, members.join(","))
 }
 
+/// By track, its name as a JSON string. The format has one counter for each name in a process, so a CPU's or a thread's
+/// says whose it is, and a further one of a name gets a number.
+fn counter_labels(tracks: &[Track], threads: &[Thread]) -> Vec<String> {
+    let mut uses = BTreeMap::new();
+    let mut labels = Vec::new();
+    for track in tracks {
+        let thread = threads.get(track.thread as usize);
+        let label = match thread {
+            _ if track.cpu != NONE => format!("{} {}", track.name, track.cpu),
+            Some(thread) if thread.tid != thread.pid => format!("{} (thread {})", track.name, thread.tid),
+            _ => track.name.clone(),
+        };
+        let count = uses.entry((track.source, thread.map(|thread| thread.process), label.clone())).or_insert(0);
+        *count += u32::from(track.kind == "counter");
+        labels.push(json(&if *count > 1 { format!("{label} #{count}") } else { label }));
+    }
+    labels
+}
+
 fn length(start: u64, end: u64) -> Microseconds {
     Microseconds(0i64.saturating_add_unsigned(end - start))
 }
@@ -145,11 +164,7 @@ impl<'a> Writer<'a> {
     }
 
     fn counters(&mut self, tracks: &[Track]) -> Result {
-        let label = |track: &Track| match track.cpu {
-            NONE => json(&track.name),
-            cpu => json(&format!("{} {cpu}", track.name)),
-        };
-        let labels: Vec<String> = tracks.iter().map(label).collect();
+        let labels = counter_labels(tracks, self.threads);
         for counter in self.view.counters(Order::Time)? {
             let counter = counter?;
             let name = &labels[counter.track];

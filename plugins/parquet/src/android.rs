@@ -19,8 +19,8 @@ use tracehost_sdk::{
 const FRAME_BUDGET: u64 = 16_666_667;
 
 fn write_startups(startups: &[Startup], names: &Names) -> Result {
-    let mut table =
-        Table::create("startups", &format!("{ORIGIN} package:text type:text start_ns:int64 duration_ns:int64"))?;
+    let times = "start_ns:int64 duration_ns:int64 initial_display_ns:int64 full_display_ns:int64";
+    let mut table = Table::create("startups", &format!("{ORIGIN} package:text type:text {times}"))?;
     for startup in startups {
         let package = ByteArray::from(&*startup.package);
         let kind = startup.kind.map(ByteArray::from);
@@ -29,17 +29,20 @@ fn write_startups(startups: &[Startup], names: &Names) -> Result {
             Cell::Text(kind.as_ref()),
             int(startup.start_ns.recorded()),
             int(startup.duration_ns),
+            Cell::Int(startup.initial_display_ns.map(u64::cast_signed)),
+            Cell::Int(startup.full_display_ns.map(u64::cast_signed)),
         ]))?;
     }
     table.close()
 }
 
 fn write_frames(frames: &Frames, names: &Names) -> Result {
-    let columns = "pid:int64 process:text start_ns:int64 duration_ns:int64 jank:text unfinished:boolean";
+    let columns = "pid:int64 process:text start_ns:int64 duration_ns:int64 jank:text unfinished:boolean late:text";
     let mut table = Table::create("ui_frames", &format!("{ORIGIN} {columns}"))?;
     for frame in frames.all() {
         let process = ByteArray::from(&*frame.process);
         let jank = frame.jank.as_deref().map(ByteArray::from);
+        let late = frame.late.map(ByteArray::from);
         table.push(names.origin(frame.source).chain([
             int(frame.pid),
             text(&process),
@@ -47,6 +50,7 @@ fn write_frames(frames: &Frames, names: &Names) -> Result {
             int(frame.duration_ns),
             Cell::Text(jank.as_ref()),
             Cell::Bool(Some(frame.is_unfinished)),
+            Cell::Text(late.as_ref()),
         ]))?;
     }
     table.close()

@@ -18,12 +18,21 @@ use tracehost_sdk::{
 
 /// Mixed into each uuid, since those of a copied trace may be small numbers.
 const OWN_UUIDS: u64 = u64::from_be_bytes(*b"tracehos");
+/// Sets the uuid of a thread apart from that of a process.
+const THREAD_UUIDS: u64 = 1 << 63;
 
 /// One of the lanes of a track.
 #[derive(Clone, Copy)]
 struct Lane {
     track: usize,
     number: usize,
+}
+
+/// What a track lies under.
+#[derive(Clone, Copy, PartialEq)]
+enum Owner {
+    Process,
+    Thread,
 }
 
 /// One end of a flow: the field of a track event that holds it, and its id.
@@ -72,6 +81,28 @@ impl Writer<'_, '_> {
         })
     }
 
+    /// The uuid of the track of a process, or of one of its threads. Perfetto takes a second one for a reused id.
+    fn owner_uuid(&mut self, thread: u32, owner: Owner, time: u64) -> Result<Option<u64>> {
+        let (pid, tid) = self.packets.ids(thread as usize, time)?;
+        if pid <= 0 {
+            return Ok(None);
+        }
+        let process = OWN_UUIDS ^ u64::from(pid.cast_unsigned());
+        self.describe(process, |descriptor| {
+            descriptor.message(track_descriptor::PROCESS, |entry| entry.int(process_descriptor::PID, pid))
+        })?;
+        if owner == Owner::Process {
+            return Ok(Some(process));
+        }
+        let uuid = OWN_UUIDS ^ THREAD_UUIDS ^ u64::from(thread);
+        self.describe(uuid, |descriptor| {
+            descriptor.message(track_descriptor::THREAD, |entry| {
+                entry.int(thread_descriptor::PID, pid).int(thread_descriptor::TID, tid)
+            })
+        })?;
+        Ok(Some(uuid))
+    }
+
     /// A lane's uuid. It is described on first use.
     fn uuid(&mut self, lane: Lane, time: u64) -> Result<u64> {
         let uuid = OWN_UUIDS ^ ((lane.track as u64 + 1) << 32 | lane.number as u64);
@@ -79,28 +110,27 @@ impl Writer<'_, '_> {
         if self.described.contains(&uuid) {
             return Ok(uuid);
         }
-        let (pid, tid) = self.packets.ids(track.thread as usize, time)?;
-        let process = OWN_UUIDS ^ u64::from(pid.cast_unsigned());
-        if pid > 0 {
-            self.describe(process, |descriptor| {
-                descriptor.message(track_descriptor::PROCESS, |entry| entry.int(process_descriptor::PID, pid))
-            })?;
+        let is_threads_own = track.kind == "thread" && lane.number == 0;
+        let row = self.packets.threads.get(track.thread as usize);
+        let is_threads_counter = track.kind == "counter" && row.is_some_and(|row| row.tid != row.pid);
+        let owner = if is_threads_own || is_threads_counter { Owner::Thread } else { Owner::Process };
+        let parent = self.owner_uuid(track.thread, owner, time)?;
+        if is_threads_own && let Some(own) = parent {
+            return Ok(own);
         }
         self.describe(uuid, |descriptor| {
-            if pid > 0 && track.kind == "thread" && lane.number == 0 {
-                return descriptor.message(track_descriptor::THREAD, |thread| {
-                    thread.int(thread_descriptor::PID, pid).int(thread_descriptor::TID, tid)
-                });
-            }
-            if pid > 0 {
-                descriptor.uint(track_descriptor::PARENT_UUID, process);
+            if let Some(parent) = parent {
+                descriptor.uint(track_descriptor::PARENT_UUID, parent);
             }
             if track.kind == "counter" {
                 descriptor.message(track_descriptor::COUNTER, |counter| {
                     counter.bytes(counter_descriptor::UNIT_NAME, &track.unit)
                 });
             }
-            descriptor.bytes(track_descriptor::NAME, &track.name)
+            match track.cpu {
+                NONE => descriptor.bytes(track_descriptor::NAME, &track.name),
+                cpu => descriptor.bytes(track_descriptor::NAME, format!("Cpu {cpu} {}", track.name)),
+            }
         })?;
         Ok(uuid)
     }

@@ -140,7 +140,7 @@ struct Values {
     max: f64,
 }
 
-fn counters(view: &View, limit: usize) -> Result<Table> {
+fn counters(view: &View, threads: &[Thread], limit: usize) -> Result<Table> {
     let tracks = view.tracks();
     let mut values = vec![Values { count: 0, min: f64::MAX, max: f64::MIN }; tracks.len()];
     for counter in view.counters(Order::Any)? {
@@ -155,9 +155,12 @@ fn counters(view: &View, limit: usize) -> Result<Table> {
     let mut rows = Vec::new();
     for (track, Values { count, min, max }) in used.into_iter().take(limit) {
         let cpu = (track.cpu != NONE).then_some(track.cpu);
-        rows.push(json!({"name": track.name, "unit": track.unit, "cpu": cpu, "count": count, "min": min, "max": max}));
+        let tid = threads.get(track.thread as usize).map(|thread| thread.tid);
+        rows.push(json!({
+            "name": track.name, "unit": track.unit, "cpu": cpu, "tid": tid, "count": count, "min": min, "max": max,
+        }));
     }
-    let numbers = &["count", "min", "max", "cpu"];
+    let numbers = &["count", "min", "max", "cpu", "tid"];
     Ok(Table { key: "counters", heading: "Counters", numbers, texts: &["unit", "name"], rows })
 }
 
@@ -181,7 +184,7 @@ impl Summary {
             scheduling.cpu_times(limit),
             scheduling.wakeups(view.time_origin()),
             slices(totals, limit),
-            counters(view, limit)?,
+            counters(view, &scheduling.threads, limit)?,
         ];
         Ok(Self { events: kinds.iter().map(|kind| kind.count).sum(), slices: slice_count, tables })
     }

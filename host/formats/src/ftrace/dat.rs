@@ -35,6 +35,7 @@ pub(super) enum Compression {
 /// One CPU's pages, in one instance.
 pub(super) struct CpuData {
     pub cpu: u32,
+    pub instance: u32,
     pub page_size: usize,
     pub compression: Compression,
     pub data: FileRange,
@@ -88,6 +89,8 @@ pub(super) struct Dat {
     /// As tracefs names it. That of the first instance, if they differ.
     clock: Option<String>,
     compression: Compression,
+    /// The number of the instance whose CPUs are being added.
+    instance: u32,
 }
 
 /// The current one in the text of tracefs's `trace_clock`, such as `local [global] mono`.
@@ -212,7 +215,13 @@ impl Dat {
 
     pub fn add_pages(&mut self, cpu: u32, data: FileRange, compression: Compression) {
         if self.cpus.len() < MAX_CPUS as usize {
-            self.cpus.push(CpuData { cpu, page_size: self.schema.page_size, compression, data });
+            self.cpus.push(CpuData {
+                cpu,
+                instance: self.instance,
+                page_size: self.schema.page_size,
+                compression,
+                data,
+            });
         }
     }
 
@@ -245,6 +254,7 @@ impl Dat {
             self.clock = sized(bytes, 8).and_then(chosen_clock);
         }
         for offset in instances.into_iter().take(256) {
+            self.instance += 1;
             let table = file.slice(offset, 10 + 16 * u64::from(cpus)).to_vec().ok()?;
             let mut table = Bytes::new(table.strip_prefix(b"flyrecord\0")?, bytes.big_endian);
             for cpu in 0..cpus {
@@ -299,7 +309,7 @@ impl Dat {
                     }
                     option::BUFFER => {
                         let section = self.locate(file, body.u64().ok_or_else(damaged)?)?;
-                        self.instance(file, body, section.compression).ok_or_else(damaged)?;
+                        self.add_instance(file, body, section.compression).ok_or_else(damaged)?;
                     }
                     section::HEADER_INFO..=section::CMDLINES if !loaded.contains(&id) => {
                         loaded.push(id);
@@ -319,7 +329,8 @@ impl Dat {
         }
     }
 
-    fn instance(&mut self, file: &FileRange, mut body: Bytes, compression: Compression) -> Option<()> {
+    fn add_instance(&mut self, file: &FileRange, mut body: Bytes, compression: Compression) -> Option<()> {
+        self.instance += 1;
         let _name = body.c_string();
         let clock = body.c_string();
         self.clock.get_or_insert(clock.into());

@@ -1,10 +1,11 @@
-//! ftrace's containers: trace.dat ([`dat`], [`pages`]) and text ([`text`], [`line`], [`graph`], [`dctv`]).
+//! ftrace's containers: trace.dat ([`dat`], [`pages`]) and text ([`text`], [`line`], [`graph`], [`dctv`], [`ring`]).
 
 mod dat;
 mod dctv;
 mod graph;
 mod line;
 mod pages;
+mod ring;
 mod text;
 
 use crate::{Companion, Error, Reader, ReaderContext, Result, tracepoint};
@@ -31,8 +32,9 @@ pub(crate) const STREAMED_READER: Reader = Reader {
 
 pub(crate) const TEXT_READER: Reader = Reader::new("ftrace", text::matches, |file, _, builder| {
     dctv::read_footer(file, builder)?;
+    let early_events = ring::count_early_events(file)?;
     let file = file.clone();
-    tracepoint::import(Arc::new(move || Ok(Box::new(text::Reader::new(file.clone())?))), builder)
+    tracepoint::import(Arc::new(move || Ok(Box::new(text::Reader::new(file.clone(), early_events)?))), builder)
 });
 
 /// The last number in the name of a file of pages is its CPU.

@@ -8,7 +8,7 @@ use crate::{
 };
 use std::{
     cmp::Reverse,
-    collections::{BinaryHeap, binary_heap::PeekMut},
+    collections::{BinaryHeap, HashMap, binary_heap::PeekMut},
     ops::Range,
     sync::Arc,
 };
@@ -42,6 +42,8 @@ struct Cursor {
     time: u64,
     event: Range<usize>,
     after_gap: bool,
+    /// Its events before this time are from before every CPU of its instance has data.
+    whole_since: u64,
     lost: u64,
     /// Whether a page had no room to say how many were lost before it.
     has_uncounted_loss: bool,
@@ -149,6 +151,18 @@ pub(super) struct Merger {
     unknown: u64,
 }
 
+/// Each cursor stands at its first event. One that follows a loss is of a ring buffer that has wrapped.
+fn mark_early_events(cursors: &mut [Cursor]) {
+    let mut starts = HashMap::new();
+    for cursor in cursors.iter().filter(|cursor| cursor.after_gap) {
+        let start = starts.entry(cursor.source.instance).or_insert(0);
+        *start = cursor.time.max(*start);
+    }
+    for cursor in cursors {
+        cursor.whole_since = starts.get(&cursor.source.instance).copied().unwrap_or(0);
+    }
+}
+
 impl Merger {
     pub fn new(mut dat: Dat) -> Result<Self> {
         let mut cursors = Vec::new();
@@ -172,6 +186,7 @@ impl Merger {
                 time: 0,
                 event: 0..0,
                 after_gap: false,
+                whole_since: 0,
                 lost: 0,
                 has_uncounted_loss: false,
                 zeroed: 0,
@@ -182,6 +197,7 @@ impl Merger {
             }
             cursors.push(cursor);
         }
+        mark_early_events(&mut cursors);
         Ok(Self { schema: std::mem::take(&mut dat.schema).into(), dat, cursors, waiting, unknown: 0 })
     }
 
@@ -210,7 +226,9 @@ impl Events for Merger {
             let cursor = &mut self.cursors[first.cursor];
             let nanoseconds = self.dat.scale.map_or(cursor.time, |scale| scale.apply(cursor.time));
             let time = Time::from_nanos(nanoseconds.cast_signed().wrapping_add(self.dat.time_offset));
-            let show = |event: Raw| visit(&Raw { time, cpu: cursor.source.cpu, after_gap: cursor.after_gap, ..event });
+            let is_early = cursor.time < cursor.whole_since;
+            let after_gap = cursor.after_gap;
+            let show = |event: Raw| visit(&Raw { time, cpu: cursor.source.cpu, after_gap, is_early, ..event });
             match self.schema.with_event(&cursor.buffer[cursor.event.clone()], show) {
                 Some(()) => cursor.after_gap = false,
                 None => self.unknown += 1,

@@ -1,6 +1,6 @@
 //! Text traces: the kernel's, trace-cmd's, DCTV files, and either kind of systrace page.
 
-use super::{dctv, graph::Graph, line};
+use super::{dctv, graph::Graph, line, ring};
 use crate::{
     Error, Result,
     bytes::{number, split_number, without_bom},
@@ -99,6 +99,11 @@ struct Lines {
     graph: Graph,
     kinds: HashMap<Box<[u8]>, Kind>,
     gaps: HashSet<u32>,
+    /// The CPUs that have had an event.
+    seen_cpus: HashSet<u32>,
+    /// How many events came before the last CPU whose ring buffer has wrapped began: so far, and in the whole file.
+    events_before_last_start: u64,
+    early_events: u64,
     lost: u64,
     has_uncounted_loss: bool,
     /// How many events the headers say there are, and how many there were.
@@ -118,12 +123,19 @@ struct Lines {
 }
 
 impl Reader {
-    pub fn new(file: FileRange) -> Result<Self> {
+    /// The first `early_events` are from before every CPU has data.
+    pub fn new(file: FileRange, early_events: u64) -> Result<Self> {
         let head = file.slice(0, 1024).to_vec()?;
         let place = if is_page(&head) { Place::Markup } else { Place::Plain };
-        let lines = Lines { place, is_dctv: without_bom(&head).starts_with(dctv::START), ..Lines::default() };
+        let is_dctv = without_bom(&head).starts_with(dctv::START);
+        let lines = Lines { place, is_dctv, early_events, ..Lines::default() };
         let file = file.slice((head.len() - without_bom(&head).len()) as u64, u64::MAX);
         Ok(Self { file, buffer: Vec::new(), lines, has_hole: false })
+    }
+
+    /// Once all is read, the number of early events.
+    pub fn events_before_last_start(&self) -> u64 {
+        self.lines.events_before_last_start
     }
 }
 
@@ -305,7 +317,12 @@ impl Lines {
         let payload = Payload::Text(if joined.is_empty() { line.fields } else { joined });
         let after_gap = !self.gaps.is_empty() && self.gaps.remove(&line.cpu);
         let line::Line { time, cpu, tid, pid, comm, flags, .. } = *line;
-        visit(&Raw { time, cpu, tid, pid, comm, flags, kind: kind.number, name: &kind.name, payload, after_gap });
+        let is_early = self.events < self.early_events;
+        if self.seen_cpus.insert(cpu) && after_gap {
+            self.events_before_last_start = self.events;
+        }
+        let name = &kind.name;
+        visit(&Raw { time, cpu, tid, pid, comm, flags, kind: kind.number, name, payload, after_gap, is_early });
         self.events += 1;
         joined.clear();
     }
@@ -320,6 +337,9 @@ impl Lines {
         } else if text.starts_with(b"#") || text.starts_with(b"cpus=") {
             self.started = true;
             self.ever_started = true;
+            if memmem::find(text, ring::BUFFER_STARTED).is_some() {
+                self.events_before_last_start = self.events;
+            }
             if let Some((kept, written)) = entry_counts(text) {
                 self.lost = self.lost.saturating_add(written.saturating_sub(kept));
                 self.announced = self.announced.saturating_add(kept);
@@ -338,7 +358,7 @@ impl Lines {
 }
 
 /// The two numbers in `# entries-in-buffer/entries-written: 10/25`.
-fn entry_counts(comment: &[u8]) -> Option<(u64, u64)> {
+pub(super) fn entry_counts(comment: &[u8]) -> Option<(u64, u64)> {
     /// Perfetto's traceconv writes this for every trace.
     const MADE_UP: (u64, u64) = (30624, 30624);
     let (kept, rest) = split_number(comment.strip_prefix(b"# entries-in-buffer/entries-written: ")?)?;
@@ -375,7 +395,7 @@ mod tests {
         let counter = parses.clone();
         let open = move || {
             counter.fetch_add(1, Ordering::Relaxed);
-            Ok(Box::new(Reader::new(file.clone())?) as Box<dyn Events>)
+            Ok(Box::new(Reader::new(file.clone(), 0)?) as Box<dyn Events>)
         };
         let mut builder = Builder::default();
         builder.begin_source("test");

@@ -9,7 +9,9 @@ use crate::tracepoint::{
     Decoded,
     calls::Call,
     format::print_pair,
+    marker,
     meaning::{self, Meaning, Task},
+    numeric::{Numbers, Numeric},
 };
 use foldhash::HashMap;
 use std::{borrow::Cow, io::Write};
@@ -36,6 +38,7 @@ pub(super) enum Class {
     VendorMarker,
     GraphEntry,
     GraphExit,
+    Numeric(Numeric),
     Other,
 }
 
@@ -56,7 +59,9 @@ impl Class {
             "funcgraph_entry" => Self::GraphEntry,
             "funcgraph_exit" => Self::GraphExit,
             _ if name.ends_with("tracing_mark_write") => Self::VendorMarker,
-            _ => Self::Other,
+            // A trace that tracehost wrote has these beside the slices that they were made into.
+            _ if name.starts_with("binder_") && is_generic => Self::Other,
+            _ => Numeric::of(name).map_or(Self::Other, Self::Numeric),
         }
     }
 }
@@ -196,10 +201,15 @@ impl Decoded for Message<'_> {
         let number = |field| self.fields.get(field).uint().cast_signed();
         Some(match self.class {
             Class::Other => return None,
-            Class::Print => meaning::marker(self.fields.get(print::BUF).bytes())?,
+            Class::Print => marker::parse(self.fields.get(print::BUF).bytes())?,
             Class::Frequency => meaning::frequency(number(cpu_state::STATE), number(cpu_state::CPU_ID)),
             Class::Idle => meaning::idle(number(cpu_state::STATE), number(cpu_state::CPU_ID)),
             Class::Zero | Class::VendorMarker => self.marker()?,
+            Class::Numeric(event) => {
+                let mut numbers = Numbers::default();
+                self.each(|name, value| event.collect(&mut numbers, name, value));
+                event.meaning(numbers)?
+            }
             Class::Wake => {
                 let [comm, tid, priority] = self.pick([&["comm"], &["pid"], &["prio"]]);
                 let comm = comm.text().unwrap_or_default();

@@ -60,6 +60,7 @@ struct Stream {
     by_field: HashMap<u32, usize>,
     by_name: HashMap<Vec<u8>, usize>,
     damaged: u64,
+    before_session: u64,
     is_out_of_order: bool,
 }
 
@@ -85,6 +86,7 @@ impl Stream {
             by_field: HashMap::from_iter([(ftrace_event::SCHED_WAKING as u32, WAKING)]),
             by_name: HashMap::default(),
             damaged: 0,
+            before_session: 0,
             is_out_of_order: false,
         })
     }
@@ -117,7 +119,7 @@ impl Stream {
             Some(from) => {
                 let switch = Switch { from, state_bits: bits, state: end_state(bits, self.scan.kernel_version), to };
                 let header = Header { tid: from.tid, kind: SWITCH, name: "sched_switch", after_gap };
-                header.show(event, &switch, visit);
+                header.show(event, &switch, &self.scan, visit);
             }
             None => visit(Seen::Partial(event, Partial::Switch(to))),
         }
@@ -154,7 +156,7 @@ impl Stream {
             }
         }
         let after_gap = self.cpus.get_mut(&event.cpu).is_some_and(|cpu| std::mem::take(&mut cpu.after_gap));
-        Header { tid: event.tid, kind: index, name, after_gap }.show(event, &message, visit);
+        Header { tid: event.tid, kind: index, name, after_gap }.show(event, &message, &self.scan, visit);
     }
 
     fn next_batch(&mut self, mut visit: impl FnMut(Seen)) -> Result<bool> {
@@ -162,6 +164,10 @@ impl Stream {
         self.damaged += batch.damaged;
         self.is_out_of_order |= batch.is_out_of_order;
         for event in &batch.events {
+            if event.time < self.scan.session_start {
+                self.before_session += 1;
+                continue;
+            }
             let block = &batch.blocks[event.block as usize];
             let task = |comm, priority: i16| Task { comm: block.get(comm), tid: event.tid, priority: priority.into() };
             match event.body {
@@ -176,7 +182,7 @@ impl Stream {
                         Some(waker) => {
                             let waking = Waking { task: task(comm, priority), target_cpu };
                             let header = Header { tid: waker, kind: WAKING, name: "sched_waking", after_gap: false };
-                            header.show(event, &waking, &mut visit);
+                            header.show(event, &waking, &self.scan, &mut visit);
                         }
                         None => visit(Seen::Partial(event, Partial::Waking)),
                     }
@@ -201,7 +207,7 @@ struct Header<'a> {
 
 impl Header<'_> {
     #[inline]
-    fn show(self, event: &Event, fields: &dyn Decoded, visit: &mut impl FnMut(Seen)) {
+    fn show(self, event: &Event, fields: &dyn Decoded, scan: &Scan, visit: &mut impl FnMut(Seen)) {
         let Self { tid, kind, name, after_gap } = self;
         visit(Seen::Whole(&Raw {
             time: timestamp(event.time),
@@ -214,6 +220,7 @@ impl Header<'_> {
             name,
             payload: Payload::Decoded(fields),
             after_gap,
+            is_early: event.time < scan.whole_since,
         }));
     }
 }
@@ -251,6 +258,7 @@ impl Events for Stream {
 
     fn finish(&mut self, builder: &mut Builder) -> Result<()> {
         let source = builder.source();
+        source.count_dropped("kernel events from before the tracing session", self.before_session);
         if self.damaged > 0 {
             source.report_damage(format!(
                 "it is damaged, so at least {} could not be read",

@@ -3,18 +3,21 @@
 //! A first pass ([`scan`]) takes in what holds for the whole trace, and notes where the rest lies. Kernel events come
 //! in bundles of one CPU each: a second thread decodes and merges them ([`bundles`]), [`kernel`] follows who runs
 //! where, and [`event`] says what each means. The other packets are then read in the file's order, since each relies
-//! on those before it in its [`sequence`]: [`track_events`], [`samples`], [`android`] and [`counters`].
+//! on those before it in its [`sequence`]: [`track_events`], [`samples`], [`frames`], [`logs`] and [`counters`].
 
-mod android;
 mod annotations;
 mod arguments;
 mod bundles;
 mod clocks;
 mod counters;
+mod counts;
 mod descriptors;
 mod event;
+mod frames;
 mod kernel;
+mod logs;
 mod packets;
+mod process_trees;
 mod samples;
 mod scan;
 mod schema;
@@ -22,6 +25,7 @@ mod sequence;
 mod statistics;
 mod stored;
 mod track_events;
+mod window;
 
 use crate::{Reader, ReaderContext, Result};
 use foldhash::HashMap;
@@ -51,13 +55,15 @@ fn read(file: &mut FileRange, context: &dyn ReaderContext, builder: &mut Builder
             Ok(())
         })?;
     }
-    Ok(())
+    reader.frames.finish(builder);
+    Ok(reader.samples.finish(scan.has_wrapped, builder)?)
 }
 
 struct OtherPackets<'a> {
     sequences: HashMap<u64, Sequence>,
     clocks: clocks::Conversions,
     track_events: TrackEvents<'a>,
+    frames: frames::Frames<'a>,
     samples: samples::Samples,
     counters: counters::Counters,
 }
@@ -68,6 +74,7 @@ impl<'a> OtherPackets<'a> {
             sequences: HashMap::default(),
             clocks: clocks::Conversions::new(scan.primary_clock),
             track_events: TrackEvents::new(&scan.descriptors),
+            frames: frames::Frames::new(&scan.compositions),
             samples: samples::Samples::default(),
             counters: counters::Counters::default(),
         }
@@ -93,8 +100,8 @@ impl<'a> OtherPackets<'a> {
                 packet::THREAD_DESCRIPTOR => descriptors::describe_sequence(&message, context),
                 packet::PERF_SAMPLE => self.samples.add_perf_sample(message, context),
                 packet::STREAMING_PROFILE_PACKET => self.samples.add_streamed(message, context),
-                packet::ANDROID_LOG => android::add_logs(message, context),
-                packet::FRAME_TIMELINE_EVENT => android::add_frames(message, context),
+                packet::ANDROID_LOG => logs::add_logs(message, context),
+                packet::FRAME_TIMELINE_EVENT => self.frames.add(message, context),
                 packet::PROCESS_STATS => counters::add_process_stats(message, context),
                 packet::SYS_STATS => counters::add_system_stats(message, context),
                 packet::BATTERY => counters::add_battery(message, context),

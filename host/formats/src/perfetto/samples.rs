@@ -1,6 +1,7 @@
 //! Stack samples: those of traced_perf, and Chrome's.
 
 use super::{
+    counts::Counts,
     descriptors::ThreadIds,
     sequence::{Context, State},
 };
@@ -36,8 +37,7 @@ struct Timebase {
 pub(super) struct Samples {
     /// By sequence.
     timebases: HashMap<u64, Timebase>,
-    /// By sequence and CPU.
-    counts: HashMap<(u64, u32), u64>,
+    counts: Counts,
     modules: HashMap<(String, Option<BuildId>), ModuleId>,
 }
 
@@ -152,30 +152,40 @@ impl Samples {
         }
         let base = *self.timebases.entry(context.id).or_insert_with(|| timebase(context));
         let cpu = fields.find_value(perf_sample::CPU).map_or(NO_CPU, |cpu| cpu.uint() as u32);
-        let counted = fields.find_value(perf_sample::TIMEBASE_COUNT).map(Value::uint).map(|count| {
-            let before = self.counts.insert((context.id, if base.has_one_count { NO_CPU } else { cpu }), count);
-            count.saturating_sub(before.unwrap_or(0))
-        });
-        match fields.find_value(perf_sample::SAMPLE_SKIPPED_REASON).map(Value::uint) {
-            Some(skip_reason::NOT_IN_SCOPE) => return context.skip("samples of processes that were not asked for"),
-            Some(_) => return context.builder.source().count_lost_samples(1),
-            None if fields.find_value(perf_sample::FOLLOWER_COUNTS).is_some() => {
-                context.skip("samples' further counters")
+        let sample = self.kept_sample(&fields, base, context).map(|sample| Sample { cpu, ..sample });
+        if base.period.is_none()
+            && let Some(count) = fields.find_value(perf_sample::TIMEBASE_COUNT)
+        {
+            self.counts.add(context.id, if base.has_one_count { NO_CPU } else { cpu }, count.uint(), sample);
+        } else if let Some(sample) = sample {
+            context.builder.add_sample(sample);
+        }
+    }
+
+    /// None if traced_perf skipped it.
+    fn kept_sample(&mut self, fields: &Fields, base: Timebase, context: &mut Context) -> Option<Sample> {
+        if let Some(reason) = fields.find_value(perf_sample::SAMPLE_SKIPPED_REASON) {
+            match reason.uint() {
+                skip_reason::NOT_IN_SCOPE => context.skip("samples of processes that were not asked for"),
+                _ => context.builder.source().count_lost_samples(1),
             }
-            None => {}
+            return None;
+        }
+        if fields.find_value(perf_sample::FOLLOWER_COUNTS).is_some() {
+            context.skip("samples' further counters");
         }
         let stack = self.stack(fields.get(perf_sample::CALLSTACK_IID).uint(), context);
         let time = context.time.unwrap_or(Time::UNKNOWN);
         let pid = fields.get(perf_sample::PID).int32();
         let tid = fields.get(perf_sample::TID).int32();
         let task = context.builder.task(Some(pid), tid, time);
-        let sample = Sample::new(
-            base.event,
-            context.builder.thread(task, time),
-            stack,
-            base.period.or(counted).unwrap_or(1) as f64,
-        );
-        context.builder.add_sample(Sample { time, cpu, ..sample });
+        let thread = context.builder.thread(task, time);
+        Some(Sample { time, ..Sample::new(base.event, thread, stack, base.period.unwrap_or(1) as f64) })
+    }
+
+    /// Adds the samples whose weights had to wait for all the others.
+    pub fn finish(self, has_wrapped: bool, builder: &mut Builder) -> std::io::Result<()> {
+        self.counts.finish(has_wrapped, builder)
     }
 
     pub fn add_streamed(&mut self, fields: Fields, context: &mut Context) {

@@ -1,17 +1,18 @@
 //! The first pass: clocks, threads, facts and losses, and where the other packets lie.
 
 use super::{
-    arguments::CommandLine, bundles, clocks, descriptors::Descriptors, packets, schema::Schema, statistics::Losses,
+    bundles, clocks, descriptors::Descriptors, frames::Compositions, packets, process_trees::ProcessTree,
+    schema::Schema, statistics::Losses, window::Window,
 };
 use crate::Result;
 use foldhash::HashMap;
 use std::{collections::BTreeMap, ops::Range};
-use tracehost_model::{Builder, FileRange, Time, count_of};
+use tracehost_model::{Builder, FileRange, count_of};
 use tracehost_protobuf::{
     Fields, Value,
     perfetto::{
-        builtin_clock, ftrace_bundle, ftrace_clock, interned, interned_data, packet, process_tree, sequence_flags,
-        system_info, tree_process, tree_thread, utsname,
+        builtin_clock, ftrace_bundle, ftrace_clock, interned, interned_data, packet, sequence_flags, system_info,
+        utsname,
     },
 };
 
@@ -26,8 +27,8 @@ const FTRACE_CLOCK: &str = "ftrace";
 /// was traced.
 fn unread_content(number: u64) -> Option<&'static str> {
     Some(match number {
-        // The configuration, the service's events, extensions' descriptors, the viewer's state and the trace's id.
-        33 | 69 | 72 | 78 | 89 => return None,
+        // The configuration, extensions' descriptors, the viewer's state and the trace's id.
+        33 | 72 | 78 | 89 => return None,
         4 => "maps from inodes to files",
         5 | 51 => "packets of Chrome's metadata and older events",
         37 => "packets of heap profiles",
@@ -45,15 +46,6 @@ fn unread_content(number: u64) -> Option<&'static str> {
         135 => "stack samples in a newer form",
         _ => "packets of other data sources",
     })
-}
-
-/// An entry of a process tree.
-struct ListedProcess {
-    pid: i32,
-    /// That of its packet, on the trace's own clock.
-    time: Option<u64>,
-    program: String,
-    command_line: String,
 }
 
 /// Packets that hold kernel events.
@@ -74,11 +66,17 @@ pub(super) struct Scan {
     pub others: Vec<Range<u64>>,
     pub schema: Schema,
     pub descriptors: Descriptors,
+    pub compositions: Compositions,
     /// Kernel symbols by id. A sequence starts a new table whenever it clears its state.
     pub symbols: Vec<HashMap<u64, Box<str>>>,
     /// The id of the trace's own clock.
     pub primary_clock: u64,
-    processes: Vec<ListedProcess>,
+    trees: Vec<ProcessTree>,
+    /// Kernel events from before this time are another session's.
+    pub session_start: u64,
+    /// From this time on, it has the kernel events of every CPU.
+    pub whole_since: u64,
+    pub has_wrapped: bool,
     pub kernel_clock: String,
     pub kernel_version: Option<(u32, u32)>,
 }
@@ -87,6 +85,7 @@ struct Scanner {
     scan: Scan,
     symbols_of_sequence: HashMap<u64, usize>,
     losses: Losses,
+    window: Window,
     unread: BTreeMap<&'static str, u64>,
     primary_clock: Option<u64>,
     damaged: u64,
@@ -97,9 +96,8 @@ impl Scan {
     /// Tells the builder of the process trees' entries, once their times can be converted.
     pub fn list_processes(&self, builder: &mut Builder) {
         let mut clocks = clocks::Conversions::new(self.primary_clock);
-        for ListedProcess { pid, time, program, command_line } in &self.processes {
-            let time = time.map_or(Time::MAX, |time| clocks.convert(clocks::UNSTATED, time, builder));
-            builder.list_process(*pid, time, program, command_line);
+        for tree in &self.trees {
+            tree.list(&mut clocks, builder);
         }
     }
 }
@@ -114,26 +112,6 @@ pub(super) fn clears_state(number: u64, value: Value) -> bool {
 }
 
 impl Scanner {
-    fn add_process_tree(&mut self, tree: &Fields, packet: &Fields, builder: &mut Builder) {
-        for process in tree.every(process_tree::PROCESSES).map(Value::fields) {
-            let pid = process.get(tree_process::PID).int32();
-            let command = CommandLine::of(&process, tree_process::CMDLINE);
-            builder.list_thread(Some(pid), pid, command.program());
-            if !command.program().is_empty() {
-                self.scan.processes.push(ListedProcess {
-                    pid,
-                    time: packet.find_value(packet::TIMESTAMP).map(Value::uint),
-                    program: String::from_utf8_lossy(command.program()).into(),
-                    command_line: crate::command_line::quoted(&command.joined()),
-                });
-            }
-        }
-        for thread in tree.every(process_tree::THREADS).map(Value::fields) {
-            let pid = thread.find_value(tree_thread::TGID).map(Value::int32);
-            builder.list_thread(pid, thread.get(tree_thread::TID).int32(), thread.get(tree_thread::NAME).bytes());
-        }
-    }
-
     fn describe_system(&mut self, info: &Fields, builder: &mut Builder) {
         let source = builder.source();
         let names = info.get(system_info::UTSNAME).fields();
@@ -161,6 +139,7 @@ impl Scanner {
     }
 
     fn add_bundle(&mut self, place: Range<u64>, bundle: Fields, symbols: usize, builder: &mut Builder) {
+        self.window.add_bundle(&bundle);
         let mut start = u64::MAX;
         let mut own_time = None;
         let mut boot_time = None;
@@ -228,9 +207,13 @@ impl Scanner {
                     interned = value.fields();
                     is_other = true;
                 }
-                packet::PROCESS_TREE => self.add_process_tree(&value.fields(), &whole, builder),
+                packet::PROCESS_TREE => self.scan.trees.push(ProcessTree::of_packet(&whole)),
                 packet::SYSTEM_INFO => self.describe_system(&value.fields(), builder),
-                packet::FTRACE_STATS => self.losses.add_ftrace_stats(&value.fields()),
+                packet::FTRACE_STATS => {
+                    self.losses.add_ftrace_stats(&value.fields());
+                    self.window.add_ftrace_stats(&value.fields());
+                }
+                packet::SERVICE_EVENT => self.window.add_service_event(&whole),
                 packet::TRACE_STATS => self.losses.add_trace_stats(&value.fields()),
                 packet::CLOCK_SNAPSHOT => {
                     self.primary_clock = self.primary_clock.or(clocks::primary(&value.fields()));
@@ -241,6 +224,10 @@ impl Scanner {
                     self.scan.descriptors.add(value.fields());
                     is_other = true;
                 }
+                packet::FRAME_TIMELINE_EVENT => {
+                    self.scan.compositions.add(&value.fields());
+                    is_other = true;
+                }
                 packet::TRACK_EVENT
                 | packet::PROCESS_DESCRIPTOR
                 | packet::THREAD_DESCRIPTOR
@@ -248,7 +235,6 @@ impl Scanner {
                 | packet::PERF_SAMPLE
                 | packet::STREAMING_PROFILE_PACKET
                 | packet::ANDROID_LOG
-                | packet::FRAME_TIMELINE_EVENT
                 | packet::PROCESS_STATS
                 | packet::SYS_STATS
                 | packet::BATTERY
@@ -293,6 +279,11 @@ impl Scanner {
                 count_of(self.damaged, "packet")
             ));
         }
+        if self.scan.kernel_clock == clocks::name(builtin_clock::BOOTTIME) {
+            self.scan.session_start = self.window.session_start();
+        }
+        self.scan.whole_since = self.window.whole_since();
+        self.scan.has_wrapped = self.losses.has_wrapped();
         self.losses.report(source);
         self.scan.chunks.sort_by_key(|chunk| chunk.start);
         self.scan
@@ -324,12 +315,17 @@ pub(super) fn scan(file: &mut FileRange, builder: &mut Builder) -> Result<Scan> 
         kernel_clock: clocks::name(builtin_clock::BOOTTIME).into(),
         kernel_version: None,
         primary_clock: builtin_clock::BOOTTIME,
-        processes: Vec::new(),
+        compositions: Compositions::default(),
+        trees: Vec::new(),
+        session_start: 0,
+        whole_since: 0,
+        has_wrapped: false,
     };
     let mut scanner = Scanner {
         scan,
         symbols_of_sequence: HashMap::default(),
         losses: Losses::default(),
+        window: Window::default(),
         unread: BTreeMap::new(),
         primary_clock: None,
         damaged: expanded.as_ref().map_or(0, |expanded| expanded.damaged),

@@ -19,9 +19,6 @@ pub(super) struct Losses {
     lost_at_end: u64,
     /// From the last statistics.
     buffers: Vec<Buffer>,
-    /// The service counts these over all its sessions, so they may be another trace's.
-    service_discarded: u64,
-    service_invalid: u64,
     unknown_events: u64,
     messages: BTreeSet<String>,
     seen_sequences: HashSet<u64>,
@@ -68,6 +65,7 @@ impl Losses {
         }
     }
 
+    /// Only the buffers' counts are of this trace. The service's own are of its whole life.
     pub fn add_trace_stats(&mut self, stats: &Fields) {
         let buffer = |counts: Fields| Buffer {
             written: counts.get(buffer_stats::CHUNKS_WRITTEN).uint(),
@@ -77,8 +75,11 @@ impl Losses {
             violations: counts.get(buffer_stats::ABI_VIOLATIONS).uint(),
         };
         self.buffers = stats.every(trace_stats::BUFFER_STATS).map(Value::fields).map(buffer).collect();
-        self.service_discarded = stats.get(trace_stats::CHUNKS_DISCARDED).uint();
-        self.service_invalid = stats.get(trace_stats::INVALID_PACKETS).uint();
+    }
+
+    /// Whether a ring buffer has lost the start of what was written to it.
+    pub fn has_wrapped(&self) -> bool {
+        self.buffers.iter().any(|buffer| buffer.overwritten > 0)
     }
 
     /// The first packet of a sequence always says that one before it was dropped.
@@ -107,8 +108,6 @@ impl Losses {
         {
             source.add(worst.with_count(total(|buffer| buffer.overwritten.saturating_add(buffer.discarded))));
         }
-        source.count_dropped("chunks that the service dropped, in any of its traces", self.service_discarded);
-        source.count_dropped("invalid packets that the service dropped, in any of its traces", self.service_invalid);
         source
             .count_dropped("kinds of kernel event that were asked for and that this kernel lacks", self.unknown_events);
         let of_unknown_size = [

@@ -338,7 +338,7 @@ impl<'a> TrackEvents<'a> {
             };
             let own_name = descriptor.map(|descriptor| descriptor.name.as_bytes()).filter(|name| !name.is_empty());
             let name = own_name.unwrap_or_else(|| event.name(state));
-            builder.track(TrackKind::Counter, owner, name, counter.map_or("", |counter| &counter.unit))
+            builder.push_track(TrackKind::Counter, owner, name, counter.map_or("", |counter| &counter.unit))
         });
         self.counter_tracks.insert(place, track);
         builder.add_counter(track, time, value);

@@ -2,14 +2,15 @@
 
 use super::{
     Opener, Raw,
+    binder::Binder,
     calls::{Calls, Moment},
-    meaning::{Interpreter, Meaning, Repeat, Task},
+    meaning::{AsyncForm, Interpreter, Meaning, Task},
     replay::{Replay, Trace},
 };
 use std::sync::Arc;
 use tracehost_model::{
-    Arguments, Builder, ClockMap, KindId, Lane, NameSource, Origin, Owner, Span, TaskId, ThreadId, Time, TrackId,
-    TrackKind,
+    Arguments, Builder, ClockMap, Finding, FindingKind, KindId, Lane, NameSource, Origin, Owner, Span, TaskId,
+    ThreadId, Time, TrackId, TrackKind,
 };
 
 /// Whose switches a container has.
@@ -29,7 +30,12 @@ pub(crate) struct Importer {
     /// By the container's own numbers.
     kinds: Vec<Option<Kind>>,
     calls: Calls,
+    binder: Binder,
     has_unmodelled: bool,
+    events: u64,
+    /// How many of those are [early](Raw::is_early), and the time of the last.
+    early_events: u64,
+    last_early: Option<Time>,
 }
 
 struct Kind {
@@ -57,7 +63,11 @@ impl Importer {
             clock: builder.clock().clone(),
             kinds: Vec::new(),
             calls: Calls::default(),
+            binder: Binder::default(),
             has_unmodelled: false,
+            events: 0,
+            early_events: 0,
+            last_early: None,
         }
     }
 
@@ -81,6 +91,12 @@ impl Importer {
             builder.abandon_functions();
         }
         let thread = builder.thread(current, time);
+        self.events += 1;
+        if event.is_early {
+            self.early_events += 1;
+            self.last_early = Some(time);
+            return add_early(meaning, current, time, builder);
+        }
         let moment = Moment { cpu: event.cpu, time: stated_time, task: current, thread };
         match meaning {
             Some(Meaning::Switch { .. } | Meaning::Wake(_)) if self.switches == Switches::WithoutReturns => {}
@@ -106,6 +122,12 @@ impl Importer {
                 builder.wake(woken, time, if is_in_interrupt(event.flags) { ThreadId::NONE } else { thread });
             }
             Some(Meaning::Call(call)) => return self.calls.add(call, moment, builder),
+            Some(Meaning::Binder(transaction)) => self.binder.add(transaction, current, time, builder),
+            Some(Meaning::End) => {
+                let track = builder.find_thread_track(current).unwrap_or(TrackId::NONE);
+                self.binder.end_failed_call(track, time, builder);
+                builder.end_slice(Lane::of_track(track), time);
+            }
             Some(meaning) => add_other(meaning, current, time, builder),
             None => {}
         }
@@ -115,12 +137,17 @@ impl Importer {
 
     /// `open` gives the same events again.
     pub fn finish(self, open: Opener, builder: &mut Builder) {
+        if self.early_events > 0 {
+            let early = Finding::new(FindingKind::Skipped, "events from before every CPU has data");
+            builder.source().add(early.with_count(self.early_events).with_share(self.early_events, self.events));
+        }
         let trace = Trace {
             open,
             clock: self.clock,
             threads: builder.thread_history(),
             kinds: self.kinds.iter().map(|kind| kind.as_ref().map_or(KindId::NONE, |kind| kind.id)).collect(),
             has_unmodelled: self.has_unmodelled,
+            last_early: self.last_early,
             kept: Default::default(),
             is_shared: false.into(),
         };
@@ -154,12 +181,37 @@ fn marked_track(builder: &mut Builder, task: TaskId, pid: i32) -> TrackId {
     builder.thread_track(task)
 }
 
-/// Adds an event that is of neither scheduling nor a kernel function.
+/// Takes only what an [early](Raw::is_early) event says of who is who.
+fn add_early(meaning: Option<Meaning>, current: TaskId, time: Time, builder: &mut Builder) {
+    match meaning {
+        Some(Meaning::Switch { to: task, .. } | Meaning::Wake(task)) if task.tid > 0 => {
+            let id = builder.living_task(task.tid, time);
+            name_task(builder, id, task, time);
+        }
+        Some(meaning @ (Meaning::Birth { .. } | Meaning::Freed { .. } | Meaning::Rename(_))) => {
+            add_other(meaning, current, time, builder);
+        }
+        _ => {}
+    }
+}
+
+fn add_frequency(name: &str, cpu: u32, kilohertz: Option<i64>, time: Time, builder: &mut Builder) {
+    if let Some(value) = kilohertz {
+        let track = builder.track(TrackKind::Counter, Owner::Cpu(cpu), name.as_bytes(), "kHz");
+        builder.add_counter(track, time, value as f64);
+    }
+}
+
+/// Adds an event for which the importer keeps no state.
 fn add_other(meaning: Meaning, current: TaskId, time: Time, builder: &mut Builder) {
     match meaning {
         Meaning::CpuCounter { name, unit, cpu, value } => {
             let track = builder.track(TrackKind::Counter, Owner::Cpu(cpu), name.as_bytes(), unit);
             builder.add_counter(track, time, value as f64);
+        }
+        Meaning::FrequencyLimits { cpu, min, max } => {
+            add_frequency("Max Freq Limit", cpu, max, time, builder);
+            add_frequency("Min Freq Limit", cpu, min, time, builder);
         }
         Meaning::ClockRate { name, rate } => {
             let track = builder.track(TrackKind::Counter, Owner::System, name, "Hz");
@@ -173,10 +225,6 @@ fn add_other(meaning: Meaning, current: TaskId, time: Time, builder: &mut Builde
             let track = marked_track(builder, current, pid);
             builder.begin_slice(Lane::of_track(track), track, time, name);
         }
-        Meaning::End => {
-            let track = builder.find_thread_track(current).unwrap_or(TrackId::NONE);
-            builder.end_slice(Lane::of_track(track), time);
-        }
         Meaning::Instant { pid, track, name } => {
             let track = match track {
                 Some(track) => process_track(builder, TrackKind::Async, pid, track, time),
@@ -184,20 +232,21 @@ fn add_other(meaning: Meaning, current: TaskId, time: Time, builder: &mut Builde
             };
             builder.add_slice(track, Span::at(time), name, &Arguments::NONE);
         }
-        Meaning::AsyncBegin { pid, track, name, cookie, repeat } => {
+        Meaning::AsyncBegin { pid, track, name, cookie, form } => {
             let track = process_track(builder, TrackKind::Async, pid, track, time);
-            let lane = Lane::keyed((track, cookie));
-            if repeat == Repeat::Nests || !builder.has_open_slice(lane) {
+            let lane = Lane::keyed((track, cookie, form));
+            if form == AsyncForm::OnTrack || !builder.has_open_slice(lane) {
                 builder.begin_slice(lane, track, time, name);
             }
         }
-        Meaning::AsyncEnd { pid, track, cookie } => {
+        Meaning::AsyncEnd { pid, track, cookie, form } => {
             let track = process_track(builder, TrackKind::Async, pid, track, time);
-            builder.end_slice(Lane::keyed((track, cookie)), time);
+            builder.end_slice(Lane::keyed((track, cookie, form)), time);
         }
         Meaning::Birth { tid, is_thread } => {
             builder.begin_task(tid, if is_thread { Origin::Sibling(current) } else { Origin::Process(tid) }, time);
         }
+        Meaning::Freed { tid } => builder.free_task(tid, time),
         Meaning::Rename(task) => {
             let id = if task.tid < 0 { current } else { builder.task(None, task.tid, time) };
             name_task(builder, id, task, time);
@@ -206,6 +255,6 @@ fn add_other(meaning: Meaning, current: TaskId, time: Time, builder: &mut Builde
             let task = builder.task(None, tid, time);
             builder.set_blocked_reason(task, &function);
         }
-        Meaning::Switch { .. } | Meaning::Wake(_) | Meaning::Call(_) => {}
+        Meaning::Switch { .. } | Meaning::Wake(_) | Meaning::Call(_) | Meaning::Binder(_) | Meaning::End => {}
     }
 }

@@ -1,9 +1,11 @@
 //! The events that the model knows, whether they come as text or binary.
 
 use super::{
-    Payload, Raw,
+    Payload, Raw, binder,
     calls::{self, Call},
     format::{Record, until_nul},
+    marker,
+    numeric::Numeric,
 };
 use crate::bytes::{Bytes, number, split_number};
 use foldhash::HashMap;
@@ -20,12 +22,13 @@ pub(crate) struct Task<'a> {
     pub priority: i32,
 }
 
-/// What becomes of an asynchronous slice that begins while one with its cookie is open.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Repeat {
-    Nests,
-    /// Android's wake locks write any number of begins for one end.
-    IsIgnored,
+/// The two pairs of markers for asynchronous slices. The end of one pair never closes a begin of the other.
+#[derive(Debug, Clone, Copy, PartialEq, Hash)]
+pub(crate) enum AsyncForm {
+    /// `S` and `F`. A second begin with an open cookie is ignored: Android's wake locks write any number for one end.
+    Named,
+    /// `G` and `H`. A second begin nests in the first.
+    OnTrack,
 }
 
 #[derive(Debug, PartialEq)]
@@ -41,6 +44,10 @@ pub(crate) enum Meaning<'a> {
         tid: i32,
         is_thread: bool,
     },
+    /// A task is gone, and its tid is free for another.
+    Freed {
+        tid: i32,
+    },
     /// A task gets a name. Its tid is -1 if it is the running one.
     Rename(Task<'a>),
     /// A task that is being woken had been blocked in this kernel function.
@@ -49,6 +56,13 @@ pub(crate) enum Meaning<'a> {
         function: Cow<'a, str>,
     },
     Call(Call<'a>),
+    Binder(binder::Event),
+    /// In kilohertz.
+    FrequencyLimits {
+        cpu: u32,
+        min: Option<i64>,
+        max: Option<i64>,
+    },
     CpuCounter {
         name: &'static str,
         unit: &'static str,
@@ -74,12 +88,13 @@ pub(crate) enum Meaning<'a> {
         track: &'a [u8],
         name: &'a [u8],
         cookie: &'a [u8],
-        repeat: Repeat,
+        form: AsyncForm,
     },
     AsyncEnd {
         pid: i32,
         track: &'a [u8],
         cookie: &'a [u8],
+        form: AsyncForm,
     },
     Instant {
         pid: i32,
@@ -92,7 +107,9 @@ impl Meaning<'_> {
     /// Whether the event becomes part of a run, a slice or a counter.
     pub fn becomes_a_row(&self) -> bool {
         match self {
-            Self::Birth { .. } | Self::Rename(_) | Self::Blocked { .. } => false,
+            Self::Birth { .. } | Self::Freed { .. } | Self::Rename(_) | Self::Blocked { .. } => false,
+            // Their slices hold only a part of what they say.
+            Self::Binder(_) => false,
             Self::Call(call) => !matches!(call, Call::Seen { .. } | Call::Stack(_)),
             _ => true,
         }
@@ -131,6 +148,7 @@ enum Class {
     Idle,
     ClockRate,
     Marker,
+    Numeric(Numeric),
     Other,
 }
 
@@ -153,7 +171,10 @@ fn classify(name: &str) -> (Class, &'static [&'static str]) {
         "clock_set_rate" => (Class::ClockRate, &["name", "state"]),
         "clk_set_rate" => (Class::ClockRate, &["name", "rate"]),
         "tracing_mark_write" => (Class::Marker, &["buf"]),
-        _ => (Class::Other, &[]),
+        _ => match Numeric::of(name) {
+            Some(event) => (Class::Numeric(event), event.fields()),
+            None => (Class::Other, &[]),
+        },
     }
 }
 
@@ -245,7 +266,8 @@ impl Interpreter {
                 let known = addresses.take_while(|address| *address != 0 && *address != u64::MAX);
                 Meaning::Call(Call::Stack(known.map(|address| function(address as i64)).collect()))
             }
-            Class::Marker | Class::Other => marker(text(0)?)?,
+            Class::Numeric(event) => event.meaning(std::array::from_fn(integer))?,
+            Class::Marker | Class::Other => marker::parse(text(0)?)?,
         })
     }
 
@@ -285,7 +307,8 @@ impl Interpreter {
             Class::GraphEntry | Class::GraphExit => Meaning::Call(calls::parse_graph(text)?),
             Class::Function => Meaning::Call(calls::parse_function(text)?),
             Class::Stack => Meaning::Call(calls::parse_stack(text)),
-            Class::Marker | Class::Other => marker(text)?,
+            Class::Numeric(event) => event.read_text(text)?,
+            Class::Marker | Class::Other => marker::parse(text)?,
         })
     }
 
@@ -344,7 +367,7 @@ fn signed(text: &[u8]) -> Option<i64> {
 }
 
 #[inline]
-fn split_signed(text: &[u8]) -> Option<(i64, &[u8])> {
+pub(super) fn split_signed(text: &[u8]) -> Option<(i64, &[u8])> {
     let digits = text.strip_prefix(b"-");
     let (value, rest) = split_number(digits.unwrap_or(text))?;
     Some((if digits.is_some() { (value as i64).wrapping_neg() } else { value as i64 }, rest))
@@ -374,67 +397,5 @@ fn end_state(text: &[u8]) -> EndState {
         // Printed raw. Bits from 8 up mark a preempted task, which is still runnable.
         Some(bits) => *b"SDTtXZxI".get(bits.trailing_zeros() as usize).unwrap_or(&b'R'),
         None => text.first().copied().filter(u8::is_ascii_alphabetic).unwrap_or(b'S'),
-    })
-}
-
-/// The text before its first bar, and after it.
-#[inline]
-fn split_first(text: &[u8]) -> Option<(&[u8], &[u8])> {
-    memchr::memchr(b'|', text).map(|bar| (&text[..bar], &text[bar + 1..]))
-}
-
-/// The same for its last.
-#[inline]
-fn split_last(text: &[u8]) -> Option<(&[u8], &[u8])> {
-    memchr::memrchr(b'|', text).map(|bar| (&text[..bar], &text[bar + 1..]))
-}
-
-/// `NAME|VALUE`, where the name may hold bars.
-#[inline]
-fn counter(pid: i32, text: &[u8]) -> Option<Meaning<'_>> {
-    let (name, value) = split_last(text)?;
-    let value: f64 = str::from_utf8(value).ok()?.parse().ok()?;
-    value.is_finite().then_some(Meaning::Counter { pid, name, value })
-}
-
-/// atrace's markers: a letter, the process, and more, separated by bars.
-#[inline]
-pub(crate) fn marker(text: &[u8]) -> Option<Meaning<'_>> {
-    let text = text.trim_ascii_end();
-    if matches!(text, [b'E'] | [b'E', b'|', ..]) {
-        return Some(Meaning::End);
-    }
-    let [letter, b'|', rest @ ..] = text else { return None };
-    let (pid, rest) = split_signed(rest)?;
-    let pid = pid as i32;
-    let rest = rest.strip_prefix(b"|")?;
-    Some(match letter {
-        b'B' => Meaning::Begin { pid, name: rest },
-        b'I' => Meaning::Instant { pid, track: None, name: rest },
-        b'N' => {
-            let (track, name) = split_first(rest)?;
-            Meaning::Instant { pid, track: Some(track), name }
-        }
-        // Chrome adds a category after the value.
-        b'C' => counter(pid, rest).or_else(|| split_last(rest).and_then(|(shorter, _)| counter(pid, shorter)))?,
-        b'S' => {
-            let (name, cookie) = split_last(rest)?;
-            Meaning::AsyncBegin { pid, track: name, name, cookie, repeat: Repeat::IsIgnored }
-        }
-        b'F' => {
-            let (track, cookie) = split_last(rest)?;
-            Meaning::AsyncEnd { pid, track, cookie }
-        }
-        b'G' => {
-            let (track, rest) = split_first(rest)?;
-            let (name, cookie) = split_last(rest)?;
-            Meaning::AsyncBegin { pid, track, name, cookie, repeat: Repeat::Nests }
-        }
-        b'H' => {
-            let (track, _) = split_first(rest)?;
-            let (_, cookie) = split_last(rest)?;
-            Meaning::AsyncEnd { pid, track, cookie }
-        }
-        _ => return None,
     })
 }

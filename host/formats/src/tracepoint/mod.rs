@@ -1,15 +1,19 @@
 //! The kernel's trace events, whichever container holds them: ftrace's files, perf.data or a Perfetto trace.
 //!
 //! A container gives [`Raw`] events. [`meaning`] picks out those that the model knows, and [`import`] tells the
-//! builder of them, with [`calls`] for those that show kernel functions. The events themselves are not kept then: the
-//! first exporter that wants them has the container read again ([`replay`]), and they are [`kept`] for any others.
+//! builder of them, with [`calls`] for those that show kernel functions and [`binder`] for Android's calls between
+//! processes. The events themselves are not kept then: the first exporter that wants them has the container read again
+//! ([`replay`]), and they are [`kept`] for any others.
 
+mod binder;
 pub(crate) mod calls;
 mod expression;
 pub(crate) mod format;
 mod import;
 mod kept;
+pub(crate) mod marker;
 pub(crate) mod meaning;
+pub(crate) mod numeric;
 mod printf;
 mod replay;
 pub(crate) mod schema;
@@ -56,6 +60,9 @@ pub(crate) struct Raw<'a> {
     pub payload: Payload<'a>,
     /// Whether events of this CPU were dropped just before.
     pub after_gap: bool,
+    /// Whether it is from before every CPU has data, as at the start of a ring buffer that has wrapped. What it begins
+    /// may have ended on another CPU, so nothing is built from it.
+    pub is_early: bool,
 }
 
 /// A container being read.

@@ -25,6 +25,7 @@ pub(super) struct Trace {
     /// By the container's own numbers.
     pub kinds: Vec<KindId>,
     pub has_unmodelled: bool,
+    pub last_early: Option<Time>,
     pub kept: Copies,
     /// Whether the next cursor is not the only one.
     pub is_shared: AtomicBool,
@@ -79,6 +80,11 @@ impl EventSource for Replay {
     fn expect_several_readings(&self) {
         let Self(trace) = self;
         trace.is_shared.store(true, Ordering::Relaxed);
+    }
+
+    fn last_early_time(&self) -> Option<Time> {
+        let Self(trace) = self;
+        trace.last_early
     }
 
     fn open(&self) -> io::Result<Box<dyn EventStream>> {

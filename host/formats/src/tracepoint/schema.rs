@@ -136,6 +136,7 @@ impl Schema {
             name: if format.name == "print" { "tracing_mark_write" } else { &format.name },
             payload: Payload::Binary(Record { format, kernel: &self.kernel, data }),
             after_gap: false,
+            is_early: false,
         }))
     }
 }

@@ -3,7 +3,7 @@
 //! A process lives as long as its main thread's task, so a pid that is used again belongs to a new one. Its name and
 //! its listed command line go by that identity.
 
-use super::Builder;
+use super::{Builder, Owner};
 use crate::{Id, ProcessId, TaskId, Time, text::without_options};
 use foldhash::HashMap;
 use std::sync::Arc;
@@ -34,6 +34,8 @@ struct Listing {
 pub(super) struct Tracker {
     /// Of the current input. A later one overrides an earlier.
     listings: Vec<Listing>,
+    /// By main thread.
+    guessed_names: HashMap<TaskId, String>,
     /// How many processes earlier inputs have.
     earlier: usize,
     ids: HashMap<Process, ProcessId>,
@@ -45,9 +47,14 @@ impl Tracker {
         *self.ids.entry(process).or_insert(next)
     }
 
+    pub fn guessed_name(&self, process: Process) -> Option<&String> {
+        self.guessed_names.get(&process.main?)
+    }
+
     pub fn end_source(&mut self) {
         self.earlier += self.ids.len();
         self.ids.clear();
+        self.guessed_names.clear();
     }
 }
 
@@ -97,12 +104,23 @@ impl Builder {
         self.processes.listings.push(Listing { pid, time: time.max(Time::MIN), description });
     }
 
+    /// Something suggests a name for a process. The first such name is taken if no list has the process, and its main
+    /// thread has no name or a part of that one.
+    pub fn guess_process_name(&mut self, owner: Owner, name: &str) {
+        if let Owner::Process(main) = owner {
+            self.processes.guessed_names.entry(main).or_insert_with(|| name.into());
+        }
+    }
+
     /// Gives each listing to its process, once all tasks of the input are known.
     pub(super) fn describe_processes(&mut self) -> Descriptions {
         let mut descriptions = Descriptions::default();
         for Listing { pid, time, description } in std::mem::take(&mut self.processes.listings) {
             let known = match time.known() {
-                Some(time) => descriptions.of_process.entry(self.listed_process(pid, time)).or_default(),
+                Some(time) => {
+                    let main = self.task_listed_at(time, Some(pid), pid);
+                    descriptions.of_process.entry(Process { pid, main }).or_default()
+                }
                 None => descriptions.of_pid.entry(pid).or_default(),
             };
             known.update(&description);

@@ -38,12 +38,19 @@ pub(super) struct Task {
     pub exited: Option<Time>,
     /// When it left a CPU for the last time.
     died: Option<Time>,
+    /// When its tid became free.
+    freed: Option<Time>,
     pub names: TaskNames,
 }
 
 impl Task {
     fn has_ended_by(&self, time: Time) -> bool {
-        self.exited.or(self.died).is_some_and(|end| end <= time)
+        self.exited.or(self.died).or(self.freed).is_some_and(|end| end <= time)
+    }
+
+    /// When its tid became free, if that was before `time`. [`Time::MAX`] asks for no time in particular.
+    fn freed_before(&self, time: Time) -> Option<Time> {
+        self.freed.filter(|freed| *freed < time && time != Time::MAX)
     }
 
     /// Whether a birth that is reported at `time` is its own.
@@ -131,8 +138,11 @@ impl Tracker {
             return self.anonymous(pid.unwrap_or(-1), b"");
         }
         let Some(task) = self.find(pid, tid, time) else { return self.create(pid, tid, time) };
+        if let Some(freed) = self[task].freed_before(time) {
+            return self.create(pid, tid, freed.after(1));
+        }
         self[task].pid = self[task].pid.or(pid);
-        if self.with_tid(tid).len() == 1 {
+        if self.with_tid(tid).len() == 1 && self[task].freed.is_none() {
             *self.recent(tid) = Some(Sole { tid, task });
         }
         task
@@ -148,6 +158,7 @@ impl Tracker {
             birth_is_known: false,
             exited: None,
             died: None,
+            freed: None,
             names: TaskNames::default(),
         });
         *self.recent(tid) = None;
@@ -248,6 +259,16 @@ impl Builder {
         self.tasks[task].exited = Some(time);
     }
 
+    /// A tid is free for another thread: `sched_process_free`.
+    pub fn free_task(&mut self, tid: i32, time: Time) {
+        if tid > 0
+            && let Some(task) = self.tasks.find(None, tid, time)
+        {
+            self.tasks[task].freed.get_or_insert(time);
+            *self.tasks.recent(tid) = None;
+        }
+    }
+
     /// A thread leaves a CPU for the last time.
     pub(super) fn bury_task(&mut self, task: TaskId, time: Time) {
         self.tasks[task].died = Some(time);
@@ -273,14 +294,16 @@ impl Builder {
         self.tasks[self.tasks.find(None, tid, Time::MAX)?].pid
     }
 
-    /// The process that a list which was begun at `time` means by `pid`.
-    pub(super) fn listed_process(&self, pid: i32, time: Time) -> Process {
+    /// The task that a list which was begun at `time` means by these ids, if the recording shows it.
+    pub(super) fn task_listed_at(&self, time: Time, pid: Option<i32>, tid: i32) -> Option<TaskId> {
         let tasks = &self.tasks;
         let listed_by = time.after(LONGEST_LISTING);
-        let mut main = tasks.find(Some(pid), pid, time);
-        if main.is_some_and(|main| tasks[main].has_ended_by(time)) {
-            main = tasks.find(Some(pid), pid, listed_by);
+        let mut id = tasks.find(pid, tid, time)?;
+        if tasks[id].has_ended_by(time) {
+            id = tasks.find(pid, tid, listed_by)?;
         }
-        Process { pid, main: main.filter(|main| !tasks[*main].birth_is_known || tasks[*main].since <= listed_by) }
+        let is_born_later = tasks[id].birth_is_known && tasks[id].since > listed_by;
+        let is_gone = tasks[id].freed_before(time).is_some();
+        (!is_born_later && !is_gone).then_some(id)
     }
 }

@@ -81,6 +81,8 @@ impl TaskNames {
 
 /// An entry of a list of threads.
 struct Listed {
+    /// When the list was begun, if that is known.
+    time: Time,
     pid: Option<i32>,
     tid: i32,
     name: Box<[u8]>,
@@ -177,7 +179,12 @@ impl Builder {
 
     /// A list of threads, such as `ps` prints, has this entry. It fills in what events do not say.
     pub fn list_thread(&mut self, pid: Option<i32>, tid: i32, name: &[u8]) {
-        self.threads.listed.push(Listed { pid, tid, name: name.into() });
+        self.list_thread_at(Time::UNKNOWN, pid, tid, name);
+    }
+
+    /// The same for a list that was begun at `time`.
+    pub fn list_thread_at(&mut self, time: Time, pid: Option<i32>, tid: i32, name: &[u8]) {
+        self.threads.listed.push(Listed { time, pid, tid, name: name.into() });
     }
 
     fn new_row(&mut self, task: TaskId, name: &[u8]) -> ThreadId {
@@ -271,8 +278,12 @@ impl Builder {
         history
     }
 
-    /// A list may be from before or after the trace, so an entry counts only where it cannot be of another task.
+    /// A list with no time may be from before or after the trace, so its entry counts only where it cannot be of
+    /// another task.
     fn listed_task(&mut self, entry: &Listed) -> Option<TaskId> {
+        if entry.time != Time::UNKNOWN && !self.tasks.with_tid(entry.tid).is_empty() {
+            return self.task_listed_at(entry.time, None, entry.tid);
+        }
         let tasks = &mut self.tasks;
         match tasks.with_tid(entry.tid) {
             [] => Some(tasks.create(entry.pid, entry.tid, Time::UNKNOWN)),
@@ -308,6 +319,17 @@ impl Builder {
         Some(String::from_utf8_lossy(name).into())
     }
 
+    /// The name of a process that no list has.
+    fn name_of_unlisted(&self, process: Process) -> Option<String> {
+        // The idle tasks have pid 0, and are no process.
+        if process.pid == 0 {
+            return None;
+        }
+        let guess = self.processes.guessed_name(process);
+        let Some(own) = self.name_of_main_thread(process) else { return guess.cloned() };
+        Some(guess.filter(|guess| is_shortened(own.as_bytes(), guess.as_bytes())).cloned().unwrap_or(own))
+    }
+
     /// Gives a row all that has been learnt about its task.
     fn settle_row(&mut self, id: ThreadId, descriptions: &Descriptions) {
         let mut row = self.profile.threads[id].clone();
@@ -326,9 +348,7 @@ impl Builder {
             row.process = self.processes.id(process);
             row.command_line =
                 self.command_lines.before(process.pid, end.unwrap_or(Time::MAX)).or(description.command_line);
-            // The idle tasks have pid 0, and are no process.
-            let name_of_thread = || if process.pid > 0 { self.name_of_main_thread(process) } else { None };
-            if let Some(name) = description.name.or_else(name_of_thread) {
+            if let Some(name) = description.name.or_else(|| self.name_of_unlisted(process)) {
                 row.process_name = name;
             }
         }

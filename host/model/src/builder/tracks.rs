@@ -29,7 +29,8 @@ pub(super) struct Tracker {
 }
 
 impl Builder {
-    fn push_track(&mut self, kind: TrackKind, owner: Owner, name: &[u8], unit: &str) -> TrackId {
+    /// A track of its own, whatever others have its name.
+    pub fn push_track(&mut self, kind: TrackKind, owner: Owner, name: &[u8], unit: &str) -> TrackId {
         let track = self.profile.timeline.tracks.push(Track {
             source: self.source_id(),
             name: String::from_utf8_lossy(name).into(),

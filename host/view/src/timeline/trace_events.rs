@@ -3,7 +3,7 @@
 use super::Values;
 use crate::{View, cached};
 use std::{io, sync::Arc};
-use tracehost_model::{EventStream, Id, TraceEvent, Value};
+use tracehost_model::{EventStream, Id, Time, TraceEvent, Value};
 
 /// Which trace events are read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -95,12 +95,19 @@ impl Position {
 pub struct EventReader {
     view: Arc<View>,
     position: Position,
+    /// Text marks where every CPU has data, as the kernel's does. This is the time after which that is still to do.
+    last_early_time: Option<Time>,
 }
 
 impl EventReader {
     /// From the first event on.
     pub fn new(view: Arc<View>, which: Traced) -> Self {
-        Self { position: Position::new(&view, which), view }
+        // A mark would count for the events of all the traces before it.
+        let last_early_time = match &view.profile().timeline.traces[..] {
+            [only] => only.last_early_time(),
+            _ => None,
+        };
+        Self { position: Position::new(&view, which), view, last_early_time }
     }
 
     /// The next events, printed.
@@ -123,6 +130,9 @@ impl EventReader {
         let mut fields = Vec::new();
         self.position.advance(&self.view, |event| {
             let name = &profile.timeline.kinds[event.kind];
+            if self.last_early_time.take_if(|time| *time < event.time).is_some() {
+                text.extend(format!("##### CPU {} buffer started ####\n", event.cpu).bytes());
+            }
             // Writing to a vector cannot fail.
             drop(event.write_line(name, &profile.threads[event.thread], &mut fields, &mut text));
         })?;

@@ -3,8 +3,9 @@
 //! Events meet on a [`Lane`]. An end closes the innermost open slice of its lane, or if it has a name, the innermost
 //! of that name. Its arguments join those of the begin. An end that matches nothing changes nothing.
 //!
-//! A reader whose events are in time order calls [`Builder::begin_slice`] and [`Builder::end_slice`]. Any other calls
-//! [`Builder::queue_slice_event`], and its events are sorted and paired when the file ends.
+//! A reader whose events are in time order calls [`Builder::begin_slice`] and [`Builder::end_slice`], or
+//! [`Builder::add_slice_event`]. Any other calls [`Builder::queue_slice_event`], and its events are sorted and paired
+//! when the file ends.
 
 mod functions;
 mod stack;
@@ -270,6 +271,33 @@ impl Builder {
         self.calls.lanes.get(&lane).is_some_and(|state| state.open.depth() > 0)
     }
 
+    /// Whether the innermost open slice of a lane has this name. Queued events do not count.
+    pub fn is_innermost_slice(&mut self, lane: Lane, name: &[u8]) -> bool {
+        let innermost = self.calls.lanes.get_mut(&lane).and_then(|state| state.open.innermost());
+        innermost.is_some_and(|open| matches!(open.callee, Callee::Named(own) if own == hash(name)))
+    }
+
+    /// An event that is paired at once. Calls come in time order.
+    pub fn add_slice_event(&mut self, event: SliceEvent) {
+        let SliceEvent { time, phase, lane, name, arguments, flows } = event;
+        let slice = match phase {
+            Phase::Begin(track) => {
+                let slice = self.new_slice(track, Span::at(time), name, arguments);
+                self.open_slice(lane, slice, hash(name))
+            }
+            Phase::End => self.close_slice(lane, time, (!name.is_empty()).then(|| hash(name)), arguments.packed()),
+            Phase::Complete(track, length) => {
+                let slice = self.new_slice(track, Span::new(time, time.after(length)), name, arguments);
+                self.profile.timeline.slices.push(slice);
+                Some(slice.flow_end())
+            }
+        };
+        let Some(slice) = slice else { return };
+        for step in flows {
+            self.add_flow_step(*step, time, slice);
+        }
+    }
+
     /// An event that is paired once all of its file has been read.
     pub fn queue_slice_event(&mut self, event: SliceEvent) {
         let SliceEvent { time, name, arguments, .. } = event;
@@ -283,15 +311,12 @@ impl Builder {
                 self.enqueue(queued::END, slice, event);
             }
             Phase::Complete(track, length) => {
-                let slice = self.new_slice(track, Span::new(time, time.after(length)), name, arguments);
                 // Only on a nested track does the place of a whole slice depend on what is open.
-                if self.profile.timeline.tracks[track].kind == TrackKind::Nested {
-                    return self.enqueue(queued::COMPLETE, slice, event);
+                if self.profile.timeline.tracks[track].kind != TrackKind::Nested {
+                    return self.add_slice_event(event);
                 }
-                self.profile.timeline.slices.push(slice);
-                for step in event.flows {
-                    self.add_flow_step(*step, slice.start, slice.flow_end());
-                }
+                let slice = self.new_slice(track, Span::new(time, time.after(length)), name, arguments);
+                self.enqueue(queued::COMPLETE, slice, event);
             }
         }
     }
