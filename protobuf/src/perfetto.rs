@@ -87,8 +87,10 @@ crate::messages! {
     pub track_event_type { SLICE_BEGIN = 1, SLICE_END = 2, INSTANT = 3, COUNTER = 4 }
     pub legacy_event {
         NAME_IID = 1, PHASE = 2, DURATION_US = 3, UNSCOPED_ID = 6, ID_SCOPE = 7, BIND_ID = 8, LOCAL_ID = 10,
-        GLOBAL_ID = 11, BIND_TO_ENCLOSING = 12, FLOW_DIRECTION = 13,
+        GLOBAL_ID = 11, BIND_TO_ENCLOSING = 12, FLOW_DIRECTION = 13, INSTANT_EVENT_SCOPE = 14, PID_OVERRIDE = 18,
+        TID_OVERRIDE = 19,
     }
+    pub instant_scope { GLOBAL = 1, PROCESS = 2 }
     pub debug_annotation {
         NAME_IID = 1, BOOL_VALUE = 2, UINT_VALUE = 3, INT_VALUE = 4, DOUBLE_VALUE = 5, STRING_VALUE = 6,
         POINTER_VALUE = 7, LEGACY_JSON_VALUE = 9, NAME = 10, DICT_ENTRIES = 11, ARRAY_VALUES = 12, STRING_VALUE_IID = 17,

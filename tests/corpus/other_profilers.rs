@@ -44,6 +44,11 @@ fn a_pixels_trace_has_the_trace_processors_events_runs_and_slices() {
         let found = slice_totals(&report, |row| row["name"] == slice["name"]);
         assert_eq!(found, ["count", "total_ns"].map(|key| number(&slice[key])), "{slice}");
     }
+    for (name, count) in [("binder transaction", 434), ("binder reply", 434), ("binder transaction async", 498)] {
+        let [found, _] = slice_totals(&report, |row| row["name"] == name);
+        assert_eq!(found, count, "{name}");
+    }
+    assert_eq!(totals::parquet_rows(&sandbox, "tables/flows.parquet").len(), 938);
     let query = "import duckdb, json
 print(json.dumps(dict((tid, [runs, time]) for tid, runs, time in duckdb.sql('''
   with runs as (select *, start_ns + duration_ns as end_ns from 'tables/slices.parquet' where kind = 'sched')
@@ -71,6 +76,9 @@ fn a_pixels_start_up_and_frames_are_the_trace_processors() {
     assert_eq!(pick(&metrics["startups"], &keys), pick(&expected["startups"], &keys));
     let keys = ["/process", "/frames", "/janky"];
     assert_eq!(pick(&metrics["frames"], &keys), pick(&expected["frames"], &keys));
+    let displays = ["initial_display_ns", "full_display_ns"].map(|key| number(&metrics["startups"][0][key]));
+    assert_eq!(displays.map(|time| (time + 50_000) / 100_000), [1546, 6596]);
+    assert!(items(&metrics["findings"]).all(|finding| finding["severity"] == "detail"), "{}", metrics["findings"]);
     assert_eq!(metrics["startups"][0]["critical_path"]["duration_ns"], expected["startups"][0]["duration_ns"]);
 }
 

@@ -1,5 +1,5 @@
 use crate::support::{trace_text::*, *};
-use serde_json::json;
+use serde_json::{Value, json};
 
 const SYSTEM: Task = Task("system_server", 500, 500);
 /// The kernel keeps the last 15 bytes of an app's name.
@@ -73,6 +73,73 @@ fn a_gate_fails_above_its_limit_and_when_there_is_nothing_to_check() {
     run("--fail-startup-above 1s --package com.other").ends(1, "there is no start-up");
     run("--fail-jank-above 5%").ends(1, "there are no frames");
     run("--fail-startup-above 500").ends(2, "such as 500ms");
+}
+
+/// A launch of Android 14 from `start` on. Its first frame is drawn 4 ms before it ends.
+fn launch(trace: &mut TraceText, status: &str, start: u64, length: u64) {
+    const RENDERER: Task = Task("RenderThread", 900, 901);
+    let end = start + length;
+    trace.async_slice(0, SYSTEM, &format!("launchingActivity#{start}"), start, end);
+    trace.slice(0, SYSTEM, "MetricsLogger:launchObserverNotifyIntentStarted", start + 1, start + 2);
+    trace.async_slice(0, SYSTEM, &format!("launching: {PACKAGE}"), start + 5, end);
+    trace.slice(1, APP, "Choreographer#doFrame 1", end - 9, end - 6).slice(
+        2,
+        RENDERER,
+        "DrawFrames 1",
+        end - 7,
+        end - 4,
+    );
+    trace.event(end, 0, SYSTEM, &format!("tracing_mark_write: I|500|launchingActivity#{start}:{status}:{PACKAGE}"));
+    if status == "completed-cold" {
+        trace.slice(1, APP, "reportFullyDrawn() for Main", end + 50, end + 51);
+        trace.slice(1, APP, "Choreographer#doFrame 2", end + 60, end + 62);
+        trace.slice(2, RENDERER, "DrawFrames 2", end + 61, end + 66);
+    }
+}
+
+#[test]
+fn several_start_ups_have_their_times_to_display_and_a_median_and_each_has_a_gate() {
+    let mut trace = TraceText::default();
+    for (status, start, length) in [
+        ("completed-relaunch", 0, 700),
+        ("completed-cold", 1000, 100),
+        ("completed-same-process", 2000, 30),
+        ("completed-cold", 3000, 400),
+        ("completed-cold", 4000, 200),
+    ] {
+        launch(&mut trace, status, start, length);
+    }
+    let sandbox = Sandbox::new();
+    let run = |words: &str| sandbox.run(&format!("run android-metrics -i t {words}"));
+    sandbox.write("t", trace.text());
+    let metrics = run("--format json").json();
+    let times = |one: &Value| {
+        ["duration_ns", "initial_display_ns", "full_display_ns"].map(|key| one[key].as_u64().map(|time| time / MS))
+    };
+    let found: Vec<_> = metrics["startups"].as_array().unwrap().iter().map(times).collect();
+    assert_eq!(json!(found), json!([[700, 695, null], [100, 95, 165], [400, 395, 465], [200, 195, 265]]));
+    assert_eq!(metrics["unfinished_startups"], 0);
+    let [_, cold, all] = &metrics["startup_summary"].as_array().unwrap()[..] else { panic!("{metrics}") };
+    let spread = json!({"count": 3, "median_ns": 265 * MS, "min_ns": 165 * MS, "max_ns": 465 * MS});
+    assert_eq!(json!([cold["type"], cold["full_display"]]), json!(["cold", spread]));
+    assert_eq!(json!([all["type"], all["duration"]["median_ns"]]), json!(["all", 300 * MS]));
+
+    run("--fail-initial-display-above 695ms").ok().prints("median").prints("465.0 ms to full display");
+    run("--fail-initial-display-above 694ms").ends(1, "took 695.0 ms to initial display");
+    run("--fail-full-display-above 1s").ends(1, "has no time to full display from 100.000000s");
+    run("--fail-full-display-above 465ms --time 0.9s..5s").ok();
+    run("--fail-full-display-above 464ms --time 0.9s..5s").ends(1, "took 465.0 ms to full display");
+}
+
+#[test]
+fn a_frame_may_have_text_after_its_number_and_one_whose_end_was_lost_is_not_janky() {
+    let mut trace = TraceText::default();
+    trace.event(0, 1, APP, "tracing_mark_write: B|900|Choreographer#doFrame 1 90 Hz");
+    trace.slice(1, APP, "Choreographer#doFrame 2 90 Hz", 500, 503);
+    let sandbox = Sandbox::new();
+    let metrics = sandbox.write("t", trace.text()).run("run android-metrics --format json -i t").json();
+    assert_eq!(["frames", "janky", "p99_ns"].map(|key| number(&metrics["frames"][0][key])), [2, 0, 3 * MS]);
+    sandbox.run("run report -i t --slice Choreographer#doFrame").ok().prints("doFrame 2 90 Hz");
 }
 
 #[test]

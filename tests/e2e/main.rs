@@ -9,6 +9,7 @@ mod decoders;
 mod docs;
 mod exporters;
 mod findings;
+mod frame_timeline;
 mod gate;
 mod guards;
 mod host_pin;
@@ -26,6 +27,7 @@ mod promises;
 #[cfg(target_os = "linux")]
 mod recording;
 #[cfg(target_os = "linux")]
+mod rings;
 mod runs;
 mod slices;
 #[path = "../support/mod.rs"]

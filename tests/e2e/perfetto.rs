@@ -138,9 +138,9 @@ fn a_gate_weighs_what_the_traces_own_buffers_lost_and_not_what_the_service_lost_
     let sandbox = Sandbox::new();
     sandbox.write("stacks", "a;b 30\n").run("run perfetto -i stacks -o t").ok();
     let buffer = |field, count| message(1, &[int(2, 1000), int(field, count)]);
-    for (stats, status) in
-        [(int(8, 500), 0), (buffer(3, 5), 0), (buffer(3, 50), 1), (buffer(18, 50), 1), (buffer(19, 1), 1)]
-    {
+    sandbox.write("whole", [sandbox.bytes("t"), packet(&[message(35, &[int(8, 500), int(10, 500)])])].concat());
+    assert_eq!(sandbox.report("-i whole")["findings"], json!([]));
+    for (stats, status) in [(buffer(3, 5), 0), (buffer(3, 50), 1), (buffer(18, 50), 1), (buffer(19, 1), 1)] {
         sandbox.write("lossy", [sandbox.bytes("t"), packet(&[message(35, &[stats])])].concat());
         sandbox.run("run diff -i t -i lossy --fail-slower 10% -v").ends(status, "lossy: ");
     }

@@ -2,7 +2,10 @@
 
 use crate::{
     perfetto::{int, message, packet, text},
-    support::*,
+    support::{
+        trace_text::{MS, Task, TraceText},
+        *,
+    },
 };
 use serde_json::{Value, json};
 
@@ -66,6 +69,80 @@ fn markers_on_a_track_nest_by_cookie_and_a_repeated_async_begin_is_ignored() {
     let on_track = ["G|7|io|read|1", "G|7|io|other|2", "G|7|io|seek|1", "H|7|io|1", "H|7|io|2", "H|7|io|1"];
     assert_eq!(totals(markers(&on_track)), json!([["other", 1, 3000], ["read", 1, 5000], ["seek", 1, 1000]]));
     assert_eq!(totals(markers(&["S|7|lock|1", "S|7|lock|1", "F|7|lock|1", "F|7|lock|1"])), json!([["lock", 1, 2000]]));
+}
+
+#[test]
+fn an_end_of_one_asynchronous_form_closes_no_begin_of_the_other_and_a_begin_needs_no_name() {
+    assert_eq!(
+        totals(markers(&["S|7|io|1", "G|7|io|read|1", "F|7|io|1", "H|7|io|1"])),
+        json!([["io", 1, 2000], ["read", 1, 2000]])
+    );
+    let unnamed = totals(markers(&["B|7|outer", "B|7", "E|7", "E|7"]));
+    assert_eq!(unnamed, json!([["[empty slice name]", 1, 1000], ["outer", 1, 3000]]));
+}
+
+#[test]
+fn binder_calls_in_text_are_slices_and_one_that_failed_does_not_take_its_callers_end() {
+    let call = |id: u32, reply: u32| {
+        format!(
+            "binder_transaction: transaction={id} dest_node=1 dest_proc=9 dest_thread=0 reply={reply} flags=0x10 code=0x2"
+        )
+    };
+    let received = |id: u32| format!("binder_transaction_received: transaction={id}");
+    let client = Task("client", 7, 7);
+    let server = Task("server", 9, 9);
+    let mut trace = TraceText::default();
+    trace.event(1, 0, client, &call(1, 0)).event(2, 1, server, &received(1));
+    trace.event(5, 1, server, &call(2, 1)).event(7, 0, client, &received(2));
+    trace.event(10, 0, client, &call(3, 0)).event(20, 0, client, "binder_return: cmd=0x7205 BR_DEAD_REPLY");
+    trace.slice(0, client, "outer", 100, 300).event(200, 0, client, &call(4, 0));
+    trace.event(900, 0, client, "cpu_frequency_limits: min=300000 max=1800000 cpu_id=4");
+    let expected = json!([["binder reply", 1, 3 * MS], ["binder transaction", 3, 116 * MS], ["outer", 1, 200 * MS]]);
+    assert_eq!(totals(trace.text()), expected);
+    let sandbox = Sandbox::new();
+    sandbox.write("t", trace.text()).run("run perfetto -o exported + parquet -o tables -i t").ok();
+    assert_eq!(totals(sandbox.bytes("exported")), expected);
+    assert_eq!(totals::parquet_rows(&sandbox, "tables/flows.parquet").len(), 1);
+    let counters = totals::parquet_rows(&sandbox, "tables/counters.parquet");
+    let limits = Value::from_iter(counters.iter().map(|row| json!([row["name"], row["cpu"], row["value"].as_f64()])));
+    assert_eq!(limits, json!([["Max Freq Limit", 4, 1_800_000.0], ["Min Freq Limit", 4, 300_000.0]]));
+}
+
+#[test]
+fn threads_counters_of_one_name_stay_apart_in_exports() {
+    let mut trace = Vec::new();
+    for tid in [8, 9] {
+        trace.extend(packet(&[message(60, &[int(1, tid), message(4, &[int(1, 7), int(2, tid)])])]));
+        trace.extend(packet(&[message(60, &[int(1, 10 * tid), int(5, tid), text(2, "depth"), message(8, &[])])]));
+        trace.extend(packet(&[int(8, 50), message(11, &[int(9, 4), int(11, 10 * tid), int(30, 100 * tid)])]));
+    }
+    let sandbox = Sandbox::new();
+    sandbox.write("t", trace).run("run perfetto -o p + chrome-json -o j -i t --pid 7").ok();
+    for input in ["t", "p", "j"] {
+        let report = sandbox.report(&format!("-i {input}"));
+        let ranges = report["trace"]["counters"].as_array().unwrap().iter().map(|row| [&row["min"], &row["max"]]);
+        assert_eq!(json!(Vec::from_iter(ranges)), json!([[800.0, 800.0], [900.0, 900.0]]), "{input}");
+    }
+}
+
+#[test]
+fn a_tid_goes_to_a_new_thread_once_it_is_freed_or_marks_for_another_process() {
+    let processes = |lines: &[&str]| {
+        let line = |(time, event)| format!("app-7 [000] ...1 1.{time:06}: {event}\n");
+        let sandbox = Sandbox::new();
+        sandbox.write("t", lines.iter().enumerate().map(line).collect::<String>()).run("run parquet -i t").ok();
+        let slices = totals::parquet_rows(&sandbox, "tables/slices.parquet");
+        Value::from_iter(slices.iter().map(|row| json!([row["pid"], row["duration_ns"]])))
+    };
+    let other_process = ["tracing_mark_write: I|5|a", "tracing_mark_write: B|6|b", "tracing_mark_write: E"];
+    assert_eq!(processes(&other_process), json!([[5, 0], [6, 1000]]));
+    let freed = [
+        "tracing_mark_write: B|5|a",
+        "sched_process_free: comm=app pid=7 prio=120",
+        "tracing_mark_write: E",
+        "tracing_mark_write: I|6|b",
+    ];
+    assert_eq!(processes(&freed), json!([[5, 3000], [6, 0]]));
 }
 
 #[test]

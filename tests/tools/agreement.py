@@ -29,7 +29,8 @@ include perfetto module android.startup.time_to_display;
 select run_metric('android/android_frame_timeline_metric.sql');
 create view owners as
   select id, tid, thread_pid as pid, thread_name, null as cpu from
-    (select track.id, tid, pid as thread_pid, thread.name as thread_name from
+    (select track.id, tid, pid as thread_pid,
+      ifnull(thread.name, iif(tid = pid, process.name, null)) as thread_name from
       (select id, utid from thread_track union select id, utid from thread_counter_track) as track
       join thread using (utid) left join process using (upid))
   union all select track.id, null, pid, null, null from
@@ -54,8 +55,8 @@ THEIRS = {
         (select *, ifnull((select min(s.ts) - a.ts from slice s where s.name glob '*IntentStarted'
           and s.ts between a.ts and a.ts_end), 0) as wait from android_startups a)
         join android_startup_time_to_display using (startup_id)""",
-    "frames": """select pid, process_name, total_frames, missed_frames, missed_app_frames, missed_sf_frames,
-        dropped_frames from android_frame_timeline_metric_per_process join process using (upid)""",
+    "frames": """select pid, ifnull(process_name, '<...>'), total_frames, missed_frames, missed_app_frames,
+        missed_sf_frames, dropped_frames from android_frame_timeline_metric_per_process join process using (upid)""",
 }
 
 OUR_VIEWS = """

@@ -21,6 +21,7 @@ mod stacks;
 mod support;
 mod symbols;
 mod totals;
+mod trace_processor;
 mod truth;
 mod viewers;
 

@@ -30,7 +30,8 @@ fn parse_around<'a>(before: &'a [u8], after: &'a [u8]) -> Option<Line<'a>> {
     let (time, rest) = match timestamp(rest) {
         Some(stamp) => stamp,
         None => {
-            flags = &rest[..rest.iter().take(9).position(|byte| *byte == b' ')?];
+            // Some tools leave no space after the flags, of which they have four.
+            flags = rest.get(..rest.iter().take(9).position(|byte| *byte == b' ').unwrap_or(4))?;
             timestamp(rest[flags.len()..].trim_ascii_start())?
         }
     };
@@ -125,6 +126,7 @@ mod tests {
             ("app-12 [003] d..2  7.000250: ev:     a=1", "app", None),
             ("app-12 (   10) [003] dn.2. 7.000250000: ev: a=1", "app", Some(10)),
             (" <...>-12 (-----) [003] ...1 7.00025: ev: a=1", "<...>", None),
+            ("app-12 [003] d...7.000250: ev: a=1", "app", None),
             ("a b-1 [2] (x)-12 (-------) [003] ..... 7.000250: ev: a=1", "a b-1 [2] (x)", None),
         ] {
             let line = parse(text.as_bytes()).expect(text);

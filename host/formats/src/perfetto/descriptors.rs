@@ -99,25 +99,21 @@ pub(super) fn name_process(process: &Fields, builder: &mut Builder) {
     builder.name_process(process.get(process_descriptor::PID).int32(), &String::from_utf8_lossy(name));
 }
 
-fn name_thread(thread: &Fields, builder: &mut Builder) {
-    let ThreadIds { pid, tid } = thread_ids(thread);
-    builder.list_thread(Some(pid), tid, thread.get(thread_descriptor::THREAD_NAME).bytes());
-}
-
 /// Takes the names in a `TrackDescriptor`. They come after those of the process trees, and so override them.
-pub(super) fn name_owner(track: Fields, builder: &mut Builder) {
+pub(super) fn name_owner(track: Fields, context: &mut Context) {
     for (number, value) in track {
         match number {
-            track_descriptor::PROCESS => name_process(&value.fields(), builder),
-            track_descriptor::THREAD => name_thread(&value.fields(), builder),
+            track_descriptor::PROCESS => name_process(&value.fields(), context.builder),
+            track_descriptor::THREAD => describe_sequence(&value.fields(), context),
             _ => {}
         }
     }
 }
 
-/// Takes in a `ThreadDescriptor` of its own, which says that an old-style sequence is of one thread.
+/// Takes in a `ThreadDescriptor`. The events of its sequence that name no track are then of that thread.
 pub(super) fn describe_sequence(thread: &Fields, context: &mut Context) {
-    name_thread(thread, context.builder);
-    context.sequence.thread = Some(thread_ids(thread));
+    let ids = thread_ids(thread);
+    context.builder.list_thread(Some(ids.pid), ids.tid, thread.get(thread_descriptor::THREAD_NAME).bytes());
+    context.sequence.thread = Some(ids);
     context.sequence.reference_time = thread.get(thread_descriptor::REFERENCE_TIMESTAMP_US).uint().wrapping_mul(1000);
 }

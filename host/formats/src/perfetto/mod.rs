@@ -95,7 +95,7 @@ impl<'a> OtherPackets<'a> {
             let context = &mut context;
             match number {
                 packet::TRACK_EVENT => self.track_events.add(message, context),
-                packet::TRACK_DESCRIPTOR => descriptors::name_owner(message, context.builder),
+                packet::TRACK_DESCRIPTOR => descriptors::name_owner(message, context),
                 packet::PROCESS_DESCRIPTOR => descriptors::name_process(&message, context.builder),
                 packet::THREAD_DESCRIPTOR => descriptors::describe_sequence(&message, context),
                 packet::PERF_SAMPLE => self.samples.add_perf_sample(message, context),

@@ -13,7 +13,8 @@ use tracehost_model::{
 use tracehost_protobuf::{
     Fields, Value,
     perfetto::{
-        builtin_clock, flow_direction, interned_data, legacy_event, packet_defaults, track_event, track_event_type,
+        builtin_clock, flow_direction, instant_scope, interned_data, legacy_event, packet_defaults, track_event,
+        track_event_type,
     },
 };
 
@@ -22,6 +23,8 @@ use tracehost_protobuf::{
 enum Place {
     Described(u64),
     Thread(ThreadIds),
+    /// That of an old-style instant of a process, or of none.
+    Instants(Option<i32>),
 }
 
 /// What an event does.
@@ -140,6 +143,18 @@ impl<'a> Event<'a> {
         })
     }
 
+    /// The thread that it is of if it names no track, given that of its sequence.
+    fn implied_thread(&self, of_sequence: Option<ThreadIds>) -> Option<ThreadIds> {
+        let pid = self.legacy_value(legacy_event::PID_OVERRIDE).map(Value::int32);
+        let tid = self.legacy_value(legacy_event::TID_OVERRIDE).map(Value::int32);
+        if let Some(pid) = pid {
+            return Some(ThreadIds { pid, tid: tid.unwrap_or(-1) });
+        }
+        let own = of_sequence?;
+        let names_global_track = self.uuid.is_some() && self.kind != 0 && tid.is_none();
+        (!names_global_track).then_some(ThreadIds { tid: tid.unwrap_or(own.tid), ..own })
+    }
+
     fn async_scope(&self) -> Option<AsyncScope> {
         match self.legacy_phase()? {
             b'b' | b'e' | b'n' => Some(AsyncScope::Category),
@@ -233,10 +248,7 @@ impl<'a> TrackEvents<'a> {
         let Some(action) = event.action() else { return context.skip("track events of other types") };
         let defaults = || context.sequence.state.default_for(packet_defaults::TRACK_EVENT_DEFAULTS).fields();
         let uuid = event.uuid.or_else(|| defaults().find_value(track_event::TRACK_UUID).map(Value::uint));
-        let place = match (uuid, context.sequence.thread) {
-            (None, Some(thread)) => Place::Thread(thread),
-            (uuid, _) => Place::Described(uuid.unwrap_or(0)),
-        };
+        let place = self.place(&event, uuid, context.sequence.thread);
         match action {
             Action::Counter => self.add_counter(&event, place, time, context),
             Action::Flow(role, binding) => {
@@ -249,8 +261,22 @@ impl<'a> TrackEvents<'a> {
         }
     }
 
+    /// `uuid` is the event's own or its sequence's default, and `thread` is that of its sequence.
+    fn place(&self, event: &Event, uuid: Option<u64>, thread: Option<ThreadIds>) -> Place {
+        let place = match (uuid, event.implied_thread(thread)) {
+            (None | Some(0), Some(thread)) => Place::Thread(thread),
+            (uuid, _) => Place::Described(uuid.unwrap_or(0)),
+        };
+        match event.legacy_number(legacy_event::INSTANT_EVENT_SCOPE) {
+            instant_scope::GLOBAL => Place::Instants(None),
+            instant_scope::PROCESS => Place::Instants(self.pid(place)),
+            _ => place,
+        }
+    }
+
     fn pid(&self, place: Place) -> Option<i32> {
         match place {
+            Place::Instants(pid) => pid,
             Place::Described(uuid) => self.descriptors.pid(uuid),
             Place::Thread(thread) => Some(thread.pid),
         }
@@ -264,7 +290,10 @@ impl<'a> TrackEvents<'a> {
         let descriptor = if let Place::Described(uuid) = place { self.descriptors.get(uuid) } else { None };
         let thread =
             if let Place::Thread(thread) = place { Some(thread) } else { descriptor.and_then(|own| own.thread) };
-        let name = descriptor.map_or("", |own| &own.name);
+        let name = match place {
+            Place::Instants(_) => "Instants",
+            _ => descriptor.map_or("", |own| &own.name),
+        };
         let track = if let Some(ThreadIds { pid, tid }) = thread {
             let task = builder.task(Some(pid), tid, time);
             builder.thread_track(task)
@@ -296,7 +325,7 @@ impl<'a> TrackEvents<'a> {
         let mut track = || match async_scope {
             None => self.slice_track(place, name, time, builder),
             Some(_) => {
-                let owner = owner(local_to, time, builder);
+                let owner = owner(self.pid(place), time, builder);
                 builder.track(TrackKind::Async, owner, name, "")
             }
         };

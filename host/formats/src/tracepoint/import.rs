@@ -85,7 +85,12 @@ impl Importer {
         // The timeline has no rows without a time.
         let time = stated_time.known().unwrap_or(Time::ZERO);
         builder.count_event(kind, time);
-        let current = running_task(event, time, builder);
+        let mut current = running_task(event, time, builder);
+        if let Some(Meaning::Begin { pid, .. } | Meaning::Instant { pid, track: None, .. }) = meaning
+            && event.pid.is_none()
+        {
+            current = builder.marking_task(current, pid, time);
+        }
         if event.after_gap {
             builder.lose_track_of(event.cpu);
             builder.abandon_functions();

@@ -2,7 +2,7 @@
 //!
 //! A *task* is one thread from its birth to its death. A tid that is used again belongs to a new task.
 
-use super::{Builder, processes::Process, threads::TaskNames};
+use super::{Builder, Lane, processes::Process, threads::TaskNames};
 use crate::{Id, TaskId, Time};
 use foldhash::HashMap;
 
@@ -237,6 +237,19 @@ impl Builder {
             Some(death) if death < time => self.tasks.create(None, tid, time),
             _ => id,
         }
+    }
+
+    /// The task that writes a marker in the name of the process `pid`. Where a trace has no scheduling, only this shows
+    /// that a tid has gone to a thread of another process.
+    #[inline]
+    pub fn marking_task(&mut self, task: TaskId, pid: i32, time: Time) -> TaskId {
+        if pid <= 0 || self.tasks[task].pid.is_none_or(|own| own == pid) || self.has_run(task) {
+            return task;
+        }
+        if self.find_thread_track(task).is_some_and(|track| self.has_open_slice(Lane::of_track(track))) {
+            return task;
+        }
+        self.tasks.create(Some(pid), self.tasks[task].tid, time)
     }
 
     /// A thread is born: `task_newtask`, or perf's FORK record.

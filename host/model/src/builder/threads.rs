@@ -290,7 +290,12 @@ impl Builder {
             [only] => Some(*only),
             several => {
                 let is_named_so = |id: &TaskId| tasks[*id].names.stated.iter().any(|naming| naming.name == entry.name);
-                several.iter().rev().take(MAX_SEARCHED).copied().find(is_named_so)
+                let latest = || several.iter().rev().take(MAX_SEARCHED).copied();
+                let mut of_process = latest().filter(|id| entry.pid.is_some() && tasks[*id].pid == entry.pid);
+                match (of_process.next(), of_process.next()) {
+                    (Some(only), None) => Some(only),
+                    _ => latest().find(is_named_so),
+                }
             }
         }
     }
