@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use tracehost_sdk::{
     Result,
     text::plain,
-    timeline::State,
+    timeline::{State, Track},
     view::{Detail, Order, Request, Slice, Stacks, View},
 };
 
@@ -28,14 +28,36 @@ pub struct Place {
 }
 
 impl Place {
+    /// That of a node of `stacks`.
+    pub fn of_stack(stack: u32, stacks: &Stacks) -> Self {
+        let mut place = Self::default();
+        place.set_stack(stack, stacks);
+        place
+    }
+
+    /// That of slices, innermost first.
+    pub fn of_slices(slices: Vec<String>) -> Self {
+        Self { slices, ..Self::default() }
+    }
+
+    /// Its functions, without the innermost ones that say little.
+    pub fn functions(&self) -> &[String] {
+        &self.stack[self.plumbing..]
+    }
+
     /// Lines that start with `indent`, for what is known.
     pub fn lines(&self, indent: &str) -> String {
+        self.lines_with(indent, MAX_FRAMES_SHOWN)
+    }
+
+    /// The same, with at most this many functions.
+    pub fn lines_with(&self, indent: &str, max_frames: usize) -> String {
         let line = |word: &str, names: &[String], limit: usize| match names {
             [] => String::new(),
             _ if names.len() <= limit => format!("{indent}{word} {}\n", plain(&names.join(" < "))),
             _ => format!("{indent}{word} {} < ...\n", plain(&names[..limit].join(" < "))),
         };
-        line("at", &self.stack[self.plumbing..], MAX_FRAMES_SHOWN) + &line("in", &self.slices, MAX_SLICES_SHOWN)
+        line("at", self.functions(), max_frames) + &line("in", &self.slices, MAX_SLICES_SHOWN)
     }
 
     fn set_stack(&mut self, stack: u32, stacks: &Stacks) {
@@ -78,14 +100,19 @@ fn add_states(all: &mut [Activity], index: &Index, threads: &Threads) -> Result 
     Ok(())
 }
 
+/// The thread whose own track this is.
+#[inline]
+pub fn thread_of(track: &Track) -> Option<usize> {
+    (track.kind == "thread" && track.thread != tracehost_sdk::NONE).then_some(track.thread as usize)
+}
+
 /// Shows `visit` each slice of a thread's own track, with that thread.
 pub fn for_each_thread_slice(view: &View, mut visit: impl FnMut(usize, Slice)) -> Result {
     let tracks = view.tracks();
     for slice in view.slices(Order::Any)? {
         let slice = slice?;
-        let track = &tracks[slice.track];
-        if track.kind == "thread" && track.thread != tracehost_sdk::NONE {
-            visit(track.thread as usize, slice);
+        if let Some(thread) = thread_of(&tracks[slice.track]) {
+            visit(thread, slice);
         }
     }
     Ok(())

@@ -1,6 +1,14 @@
 //! `waits`: what threads waited for, and who woke them.
 
+mod call;
+mod census;
+mod evidence;
+mod groups;
+mod idle;
+mod lengths;
+mod locator;
 mod path;
+mod sites;
 mod summary;
 
 use serde::{Deserialize, Serialize};

@@ -1,47 +1,29 @@
-//! Each thread's time by state, and the longest waits of all.
+//! Waits by stack, the longest waits of all, and each thread's time by state.
 
-use crate::no_scheduling;
+use crate::{
+    census::{Census, Sum, Tally, longest_first},
+    evidence,
+    groups::{Groups, Kind, Part, largest_parts},
+    no_scheduling,
+    sites::{Sites, WaitStacks, wall_request},
+};
 use foldhash::{HashMap, HashSet};
-use serde::Serialize;
-use std::cmp::Reverse;
+use serde::{Serialize, ser::SerializeMap};
+use std::{cmp::Reverse, mem::replace};
 use tracehost_scheduling::{
     Largest, States, Threads, Who, duration,
-    waits::{self, Explained, waker_of},
+    waits::{self, Explained},
 };
 use tracehost_sdk::{
     Result, context,
     text::table,
     timeline::{State, Wait},
-    view::{Key, Order, Thread, View},
+    view::{Key, Thread, View},
 };
-
-/// How many wakers a thread's row has.
-const MAX_WAKERS: usize = 5;
-
-#[derive(Clone, Copy, Default, Serialize)]
-struct Sum {
-    waits: u64,
-    duration_ns: u64,
-}
-
-impl Sum {
-    fn add(&mut self, wait: &Wait) {
-        self.waits += 1;
-        self.duration_ns = self.duration_ns.saturating_add(wait.end - wait.start);
-    }
-}
 
 #[derive(Serialize)]
 struct Reason {
     function: String,
-    #[serde(flatten)]
-    sum: Sum,
-}
-
-#[derive(Serialize)]
-struct Waker {
-    #[serde(flatten)]
-    who: Who,
     #[serde(flatten)]
     sum: Sum,
 }
@@ -55,53 +37,71 @@ struct ThreadRow {
     runs: u64,
     blocked_reasons: Vec<Reason>,
     /// The threads that it waited for longest.
-    woken_by: Vec<Waker>,
+    woken_by: Vec<Part>,
+}
+
+struct AllGroups {
+    delaying: Groups,
+    idle: Groups,
+}
+
+/// JSON has one list, with the idle loops last.
+impl Serialize for AllGroups {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("groups", &Vec::from_iter(self.delaying.listed.iter().chain(&self.idle.listed)))?;
+        map.serialize_entry("other_groups", &self.delaying.rest)?;
+        map.serialize_entry("other_idle_groups", &self.idle.rest)?;
+        map.end()
+    }
 }
 
 #[derive(Serialize)]
 pub struct Summary {
+    #[serde(flatten)]
+    groups: AllGroups,
     threads: Vec<ThreadRow>,
     longest_waits: Vec<Explained>,
     longest_delays: Vec<Explained>,
     /// Sleeps that outlast the recording. They count in `threads`, and are not among the longest.
     unfinished_waits: u64,
-    /// Waits that are not among the longest because other processes were profiled, and theirs was not.
+    /// Waits that are in no list but `threads`, because other processes were profiled, and theirs was not.
     waits_of_other_processes: u64,
     /// False if the recording does not say who woke anyone.
     has_wakers: bool,
-    /// Whether the longest waits are of every thread of a machine.
-    #[serde(skip)]
-    is_of_all_threads: bool,
 }
 
+/// What one thread waited for.
 #[derive(Clone, Default)]
-struct Totals {
-    states: States,
-    runs: u64,
+struct Causes {
     by_reason: HashMap<usize, Sum>,
     by_waker: HashMap<usize, Sum>,
 }
 
-fn longest_first(sums: HashMap<usize, Sum>) -> impl Iterator<Item = (usize, Sum)> {
-    let mut sums = Vec::from_iter(sums);
-    sums.sort_by_key(|(key, sum)| (Reverse(sum.duration_ns), *key));
-    sums.into_iter()
-}
-
 /// Threads that only slept come last.
-fn rows(totals: Vec<Totals>, threads: &Threads) -> Vec<ThreadRow> {
+fn rows(census: &Census, threads: &Threads, sites: &Sites) -> Vec<ThreadRow> {
+    let mut causes = vec![Causes::default(); threads.rows.len()];
+    for tally in &census.tallies {
+        let causes = &mut causes[tally.thread];
+        if let Some(reason) = sites.get(tally.site).reason {
+            causes.by_reason.entry(reason).or_default().add(tally.all());
+        }
+        for (waker, sum) in &tally.by_waker {
+            causes.by_waker.entry(*waker).or_default().add(*sum);
+        }
+    }
     let reasons = threads.view.blocked_reasons();
     let mut rows = Vec::new();
-    for (thread, Totals { states, runs, by_reason, by_waker }) in totals.into_iter().enumerate() {
-        if !threads.is_idle(thread) && (runs > 0 || states.total() > 0) {
+    for (thread, Causes { by_reason, by_waker }) in causes.into_iter().enumerate() {
+        let life = census.lives[thread];
+        if !threads.is_idle(thread) && (life.runs > 0 || life.states.total() > 0) {
             let reason = |(reason, sum): (usize, Sum)| Reason { function: reasons[reason].clone(), sum };
-            let waker = |(waker, sum)| Waker { who: threads.who(waker), sum };
             rows.push(ThreadRow {
                 who: threads.who(thread),
-                states,
-                runs,
+                states: life.states,
+                runs: life.runs,
                 blocked_reasons: longest_first(by_reason).map(reason).collect(),
-                woken_by: longest_first(by_waker).take(MAX_WAKERS).map(waker).collect(),
+                woken_by: largest_parts(by_waker, threads),
             });
         }
     }
@@ -109,9 +109,9 @@ fn rows(totals: Vec<Totals>, threads: &Threads) -> Vec<ThreadRow> {
     rows
 }
 
-/// By thread: whether its process has samples. None if the user chose what to see, or nothing was sampled.
-fn profiled(threads: &Threads) -> Result<Option<Vec<bool>>> {
-    if context::setting("filtered").is_some() || threads.view.events()?.is_empty() {
+/// By thread: whether its process has samples. None if nothing was sampled.
+fn sampled(threads: &Threads) -> Result<Option<Vec<bool>>> {
+    if threads.view.events()?.is_empty() {
         return Ok(None);
     }
     let process = |thread: &Thread| (thread.source, thread.pid);
@@ -120,62 +120,79 @@ fn profiled(threads: &Threads) -> Result<Option<Vec<bool>>> {
     Ok(Some(threads.rows.iter().map(|thread| sampled.contains(&process(thread))).collect()))
 }
 
+/// The stacks that pass `--focus` and `--ignore`. None if all do.
+fn kept_stacks(sites: &Sites) -> Result<Option<HashSet<u32>>> {
+    if sites.stacks().is_none() || context::setting("narrowed").is_none() {
+        return Ok(None);
+    }
+    let rows = wall_request().open()?.totals(&[])?;
+    Ok(Some(rows.map(|row| Ok(row?.stack)).collect::<Result<_>>()?))
+}
+
+/// Takes the longest waits out of the tallies.
+fn take_longest<'a>(tallies: impl Iterator<Item = &'a mut Tally>, limit: usize) -> Vec<Wait> {
+    let mut longest = Largest::new(limit);
+    for tally in tallies {
+        for wait in replace(&mut tally.longest, Largest::new(0)).finish() {
+            longest.offer(wait.end - wait.start, || wait);
+        }
+    }
+    longest.finish()
+}
+
 impl Summary {
     pub fn new(view: &View, threads: &Threads, limit: usize) -> Result<Self> {
-        let mut totals = vec![Totals::default(); threads.rows.len()];
-        for run in view.runs(Order::Any)? {
-            let run = run?;
-            totals[run.thread].runs += 1;
-            totals[run.thread].states.add(State::Running, run.end - run.start);
+        let stacks = WaitStacks::load(threads)?;
+        let mut sites = Sites::new(threads, stacks.as_ref());
+        let is_filtered = context::setting("filtered").is_some();
+        let mut census = Census::take(&threads.view, threads, &mut sites, None, limit)?;
+        let sampled = if census.has_idle_runs(threads) { sampled(threads)? } else { None };
+        let idle_loops = evidence::idle_loops(&census, threads, &sites, sampled.as_deref());
+        if is_filtered {
+            drop(census);
+            let kept_stacks = kept_stacks(&sites)?;
+            census = Census::take(view, threads, &mut sites, kept_stacks.as_ref(), limit)?;
         }
-        let mut sleeps = Largest::new(limit);
-        let mut delays = Largest::new(limit);
-        let mut unfinished_waits = 0;
-        let mut waits_of_other_processes = 0;
-        let mut has_wakers = false;
-        let has_idle_runs =
-            totals.iter().enumerate().any(|(thread, totals)| threads.is_idle(thread) && totals.runs > 0);
-        let profiled = if has_idle_runs { profiled(threads)? } else { None };
-        for wait in view.waits()? {
-            let wait = wait?;
-            let totals = &mut totals[wait.thread];
-            let length = wait.end - wait.start;
-            totals.states.add(wait.state, length);
-            has_wakers |= wait.waker.is_some();
-            if let Some(reason) = wait.reason {
-                totals.by_reason.entry(reason).or_default().add(&wait);
-            }
-            if let Some(waker) = waker_of(&wait, threads)
-                && wait.state != State::Runnable
-            {
-                totals.by_waker.entry(waker).or_default().add(&wait);
-            }
-            if profiled.as_ref().is_some_and(|profiled| !profiled[wait.thread]) {
-                waits_of_other_processes += 1;
-            } else if wait.state == State::Runnable {
-                delays.offer(length, || wait);
-            } else if wait.is_unfinished {
-                unfinished_waits += 1;
-            } else {
-                sleeps.offer(length, || wait);
-            }
-        }
-        let is_of_all_threads = has_idle_runs && profiled.is_none() && context::setting("filtered").is_none();
-        let rows = rows(totals, threads);
+        let rows = rows(&census, threads, &sites);
         if rows.is_empty() {
             return Err(no_scheduling());
         }
-        let sleeps = sleeps.finish();
-        let mut longest_waits = waits::explain(&[&sleeps[..], &delays.finish()].concat(), threads)?;
+
+        let is_sleep = |tally: &Tally| sites.get(tally.site).state != State::Runnable;
+        let mut unfinished_waits = 0;
+        let mut waits_of_other_processes = 0;
+        let mut delaying = Vec::new();
+        let mut idle = Vec::new();
+        for tally in census.tallies {
+            if !is_filtered && sampled.as_ref().is_some_and(|sampled| !sampled[tally.thread]) {
+                waits_of_other_processes += tally.all().waits;
+                continue;
+            }
+            if is_sleep(&tally) {
+                unfinished_waits += tally.unfinished.waits;
+            }
+            if idle_loops.contains(&(tally.thread, tally.site)) { idle.push(tally) } else { delaying.push(tally) }
+        }
+
+        let mut sleeps = take_longest(delaying.iter_mut().filter(|tally| is_sleep(tally)), limit);
+        if sleeps.is_empty() && is_filtered {
+            // The user chose threads that do nothing but idle.
+            sleeps = take_longest(idle.iter_mut(), limit);
+        }
+        let delays = take_longest(delaying.iter_mut().filter(|tally| !is_sleep(tally)), limit);
+        let mut longest_waits = waits::explain(&[&sleeps[..], &delays].concat(), threads)?;
         let longest_delays = longest_waits.split_off(sleeps.len());
         Ok(Self {
+            groups: AllGroups {
+                delaying: Groups::new(delaying, Kind::Delaying, limit, threads, &sites),
+                idle: Groups::new(idle, Kind::Idle, limit, threads, &sites),
+            },
             threads: rows,
             longest_waits,
             longest_delays,
             unfinished_waits,
             waits_of_other_processes,
-            has_wakers,
-            is_of_all_threads,
+            has_wakers: census.has_wakers,
         })
     }
 
@@ -203,7 +220,10 @@ impl Summary {
     }
 
     pub fn table(&self, limit: usize) -> String {
-        let mut text = String::new();
+        let mut text = self.groups.delaying.table("Waits by stack");
+        if !text.is_empty() {
+            text += "\n";
+        }
         for (title, waits) in
             [("Longest waits", &self.longest_waits), ("Longest waits for a CPU", &self.longest_delays)]
         {
@@ -213,18 +233,21 @@ impl Summary {
         }
         text += &self.thread_table(limit);
         if self.unfinished_waits > 0 {
-            text += &format!("{} waits outlast the recording, and count only in this table.\n", self.unfinished_waits);
+            let count = self.unfinished_waits;
+            text +=
+                &format!("{count} waits outlast the recording. They count in this table, and in no group's figures.\n");
         }
         if self.waits_of_other_processes > 0 {
             let count = self.waits_of_other_processes;
             text +=
                 &format!("{count} waits of processes with no samples count only in this table; --pid shows them.\n");
         }
-        if self.is_of_all_threads {
-            text += "Of a whole machine, most long sleeps are those of idle threads; --pid, --comm or --slice narrows it.\n";
-        }
         if !self.has_wakers {
             text += "No wake-up by a thread was recorded. To see who woke whom, record with `+ ftrace sched`.\n";
+        }
+        if !self.groups.idle.listed.is_empty() {
+            text += "\n";
+            text += &self.groups.idle.table("Idle loops, which wait for work or for a timer");
         }
         text
     }
