@@ -10,6 +10,13 @@ fn has_frame(place: &Value, function: &str) -> bool {
     place["stack"].as_array().is_some_and(|stack| stack.iter().any(|frame| frame == function))
 }
 
+/// The first group with a function whose name holds this one's.
+#[track_caller]
+fn group_at<'a>(waits: &'a Value, function: &str) -> &'a Value {
+    let mut groups = waits["groups"].as_array().unwrap().iter();
+    groups.find(|group| group["stack"].to_string().contains(function)).expect(function)
+}
+
 /// A thread has a row for each name that it had.
 fn total(waits: &Value, tid: &Value, key: &str) -> u64 {
     let rows = waits["threads"].as_array().unwrap().iter().filter(|row| row["tid"] == *tid);
@@ -41,6 +48,10 @@ fn a_mutex_held_across_a_sleep_comes_first_and_the_totals_are_perfettos() {
     let wait = &waits["longest_waits"][0];
     assert!(has_frame(wait, "wait_for_lock") && wait["waker"]["comm"] == "holder", "{wait:#}");
     assert!(has_frame(&wait["waker"], "sleep_under_lock"), "{wait:#}");
+    let lock = group_at(&waits, "pthread_mutex_lock");
+    assert!(lock["idle"] == false && lock["woken_by"][0]["comm"] == "holder", "{lock:#}");
+    let sleeps = group_at(&waits, "usleep");
+    assert!(sleeps["idle"] == false && sleeps["count"] == 4, "{sleeps:#}");
     assert!(cause["comm"] == "holder" && cause["state"] == "sleeping", "{cause:#}");
 
     guest.run("run perfetto -i c/trace.dat -o timeline").ok();
@@ -73,6 +84,30 @@ fn a_slow_reply_through_a_pipe_comes_first() {
     let wait = &waits["longest_waits"][0];
     assert!(has_frame(wait, "wait_for_reply") && wait["waker"]["comm"] == "server", "{wait:#}");
     assert!(cause["comm"] == "server" && has_frame(&cause, "prepare_reply"), "{cause:#}");
+    assert!(has_frame(&waits["groups"][0], "wait_for_reply"), "{:#}", waits["groups"]);
+}
+
+#[test]
+fn a_servers_convoy_comes_before_its_idle_loops_with_or_without_wake_ups() {
+    let guest = Guest::new();
+    guest.install("convoy");
+    for collectors in ["perf -F 200 --off-cpu + ftrace sched", "perf -F 200 --off-cpu"] {
+        guest.run(&format!("run {collectors} -o c --force -s {ROOT} -- /opt/convoy")).ok();
+        let waits = guest.run("run waits --format json --limit 0 -i c").json();
+        let convoy = group_at(&waits, "take_turn");
+        assert!(convoy["idle"] == false && convoy["thread_count"] == 4, "{convoy:#}");
+        assert_eq!(convoy, &waits["groups"][0]);
+        assert_eq!(group_at(&waits, "pace_clients")["idle"], false);
+        for function in ["tick", "await_job"] {
+            assert_eq!(group_at(&waits, function)["idle"], true, "{function}");
+            assert!(!waits["longest_waits"].as_array().unwrap().iter().any(|wait| has_frame(wait, function)));
+        }
+
+        let folded = guest.run("run folded --event off-cpu --weight period -i c").ok().out;
+        let focused = guest.run("run waits --format json --limit 0 --focus take_turn -i c").json();
+        let totals = focused["groups"].as_array().unwrap().iter().map(|group| number(&group["total_ns"]));
+        assert_eq!(totals.sum::<u64>(), weight(&folded, ";take_turn"));
+    }
 }
 
 #[test]

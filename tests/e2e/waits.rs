@@ -53,6 +53,106 @@ fn a_wait_has_its_waker_and_what_that_did_even_if_a_filter_hides_the_waker() {
     assert_eq!(report["threads"].as_array().unwrap().len(), 1);
 }
 
+const WRITER: Task = Task("writer", 50, 50);
+
+/// For 1.2 s, three `db` processes hand a lock round after 10 ms each. `writer` runs for 1 ms in each 200.
+fn database() -> TraceText {
+    let backends = [41, 42, 43].map(|pid| Task("db", pid, pid));
+    let mut trace = TraceText::default();
+    for turn in 0..120 {
+        let holder = backends[turn as usize % 3];
+        let next = backends[(turn as usize + 1) % 3];
+        trace.run(turn as u32 % 2, holder, 10 * turn, 10 * turn + 11, 'S');
+        trace.wake(10 * turn + 10, turn as u32 % 2, holder, next);
+    }
+    for start in (0..=1200).step_by(200) {
+        trace.wake(start, 2, IDLE, WRITER).run(2, WRITER, start, start + 1, 'S');
+    }
+    trace
+}
+
+/// Each group's first thread, state, whether it is idle, count and milliseconds.
+fn groups(report: &Value) -> Vec<Value> {
+    let describe = |group: &Value| {
+        let comm = &group["threads"][0]["comm"];
+        json!([comm, group["state"], group["idle"], group["count"], number(&group["total_ns"]) / MS])
+    };
+    report["groups"].as_array().unwrap().iter().filter(|group| group["count"] != 0).map(describe).collect()
+}
+
+fn longest_waiters(report: &Value) -> Vec<&str> {
+    report["longest_waits"].as_array().unwrap().iter().map(|wait| wait["comm"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn a_convoy_is_one_group_and_a_timers_longer_sleeps_come_last() {
+    let report = waits(&mut database(), "");
+    let convoy = json!(["db", "sleeping", false, 118, 118 * 19]);
+    assert_eq!(groups(&report)[0], convoy);
+    assert_eq!(groups(&report).last().unwrap(), &json!(["writer", "sleeping", true, 6, 6 * 199]));
+    let group = &report["groups"][0];
+    assert_eq!(json!([group["thread_count"], group["waker_count"], group["woken_by"][0]["comm"]]), json!([3, 3, "db"]));
+    assert_eq!(longest_waiters(&report), ["db"; 10]);
+
+    let table = Sandbox::new().write("t", database().text()).run("run waits -i t").ok().out;
+    let (_, idle) = table.split_once("\nIdle loops").unwrap();
+    assert!(table.starts_with("Waits by stack\n") && table.lines().nth(2).unwrap().contains("db (4"), "{table}");
+    assert!(idle.contains("6   199.0 ms   199.0 ms  writer (50): sleeping") && !idle.contains("db ("), "{table}");
+}
+
+#[test]
+fn a_filter_chooses_the_waits_of_a_group_and_does_not_change_what_is_idle() {
+    let report = waits(&mut database(), "--comm writer --time 0ms..500ms");
+    assert_eq!(groups(&report), [json!(["writer", "sleeping", true, 3, 199 + 199 + 99])]);
+    assert_eq!(longest_waiters(&report), ["writer"; 3]);
+    assert_eq!(groups(&waits(&mut database(), "--pid 42"))[0], json!(["db", "sleeping", false, 39, 39 * 19]));
+}
+
+#[test]
+fn percentiles_are_by_nearest_rank_and_slices_that_differ_in_a_number_are_one_group() {
+    let mut trace = TraceText::default();
+    let mut time = 0;
+    for length in 1..=200 {
+        trace.run(0, UI, time, time + 3, 'S').slice(0, UI, &format!("frame {length}"), time + 2, time + length + 4);
+        time += length + 3;
+    }
+    trace.run(0, UI, time, time + 3, 'X');
+    let group = &waits(&mut trace, "")["groups"][0];
+    assert_eq!(json!([group["slices"], group["count"], group["share"]]), json!([["frame N"], 200, 1.0]));
+    let figures = ["total_ns", "p50_ns", "p99_ns", "max_ns"].map(|key| number(&group[key]) / MS);
+    assert_eq!(figures, [20_100, 100, 198, 200]);
+}
+
+#[test]
+fn waits_for_the_disk_and_for_a_cpu_are_groups_and_the_limit_sums_up_the_rest() {
+    let report = waits(&mut trace(), "");
+    let expected = [
+        json!(["ui", "sleeping", false, 1, 60]),
+        json!(["saver", "disk", false, 1, 50]),
+        json!(["ui", "runnable", false, 2, 22]),
+    ];
+    assert_eq!(groups(&report), expected);
+    assert_eq!(report["groups"][1]["blocked_reason"], "sync_page");
+    let report = waits(&mut trace(), "--limit 1");
+    assert_eq!(groups(&report), expected[..1]);
+    assert_eq!(report["other_groups"], json!({"groups": 2, "total_ns": 72 * MS}));
+}
+
+#[test]
+fn a_timers_sleeps_are_not_idle_while_another_thread_waits_for_the_sleeper() {
+    for (ui_sleeps_until, is_idle) in [(20, true), (1000, false)] {
+        let mut trace = TraceText::default();
+        for start in (0..=1000).step_by(200) {
+            trace.wake(start, 1, IDLE, SAVER).run(1, SAVER, start, start + 1, 'S');
+        }
+        let waker = if is_idle { IDLE } else { SAVER };
+        trace.run(0, UI, 0, 10, 'S').slice(0, UI, "save", 5, 1005).wake(ui_sleeps_until, 1, waker, UI);
+        trace.run(0, UI, ui_sleeps_until, 1010, 'X');
+        let all = groups(&waits(&mut trace, ""));
+        assert!(all.contains(&json!(["saver", "sleeping", is_idle, 5, 5 * 199])), "{all:?}");
+    }
+}
+
 #[test]
 fn a_preempted_thread_blames_the_cpu_that_it_lost_and_not_the_one_that_it_moved_to() {
     let delay = &waits(&mut trace(), "")["longest_delays"][0];

@@ -28,10 +28,18 @@ pub struct Place {
 }
 
 impl Place {
-    /// That of a node of `stacks`.
+    /// That of a node of `stacks`. Of the C library's innermost functions, its text has only the one that was called.
     pub fn of_stack(stack: u32, stacks: &Stacks) -> Self {
         let mut place = Self::default();
         place.set_stack(stack, stacks);
+        let is_in_libc = |frame: &usize| {
+            let module = stacks.module(&stacks.frames[*frame]).name();
+            ["libc.so", "libc-", "libpthread"].iter().any(|start| module.starts_with(start))
+        };
+        let in_libc = stacks.frames_of(stack).skip(place.plumbing).take_while(is_in_libc).count();
+        if in_libc < place.functions().len() {
+            place.plumbing += in_libc.saturating_sub(1);
+        }
         place
     }
 

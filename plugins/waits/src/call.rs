@@ -22,7 +22,7 @@ pub enum Call {
 /// How many of the innermost functions of user space may name the system call. Those further out are the program's.
 const MAX_WRAPPERS: usize = 2;
 /// How many of them may say that a lock is being taken.
-const MAX_LOCK_DEPTH: usize = 8;
+const MAX_LOCK_DEPTH: usize = 16;
 
 /// A function's name without its namespace or class.
 fn base_name(function: &str) -> &str {
@@ -43,6 +43,10 @@ fn words(name: &str) -> Vec<String> {
 }
 
 fn takes_lock(function: &str) -> bool {
+    // HotSpot's `synchronized`.
+    if function == "ObjectMonitor::enter" {
+        return true;
+    }
     let words = words(base_name(function));
     let has_any = |wanted: &[&str]| words.iter().any(|word| wanted.contains(&word.as_str()));
     // A function such as `wait_with_lock` has its lock already.
@@ -92,6 +96,7 @@ mod tests {
             ("", "sem_wait RWLockAcquire main", Call::Lock),
             ("", "futex_wait __lll_lock_wait pthread_mutex_lock", Call::Lock),
             ("", "syscall std::sys::sync::mutex::futex::Mutex::lock_contended", Call::Lock),
+            ("", "pthread_cond_wait os::PlatformEvent::park ObjectMonitor::enter", Call::Lock),
             ("schedule __arm64_sys_flock", "", Call::Lock),
             ("", "pthread_cond_wait java.util.concurrent.locks.LockSupport.park", Call::Other),
             ("", "pthread_cond_wait art::ConditionVariable::WaitHoldingLocks", Call::Other),

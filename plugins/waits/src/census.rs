@@ -155,7 +155,7 @@ impl Census {
             let position = match stack {
                 // Where a thread happened to be says nothing of why it got no CPU.
                 _ if wait.state == State::Runnable => Position::Unknown,
-                Some(stack) if sites.stacks().is_some_and(|stacks| stacks.is_recorded(stack)) => Position::Stack(stack),
+                Some(stack) if sites.stacks().is_some_and(|stacks| stacks.is_telling(stack)) => Position::Stack(stack),
                 _ => slices,
             };
             let spot = Spot { thread: wait.thread, state: wait.state, reason: wait.reason, position };

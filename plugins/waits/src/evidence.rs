@@ -4,7 +4,7 @@ use crate::{
     call::Call,
     census::{Census, Tally},
     idle::{Evidence, MIN_WAITS_OF_LOOP, Role, Wakers},
-    sites::{Origin, Sites},
+    sites::{Frames, Origin, Sites},
 };
 use foldhash::{HashMap, HashSet};
 use tracehost_scheduling::{States, Threads};
@@ -59,6 +59,22 @@ fn roles(subjects: &[bool], states: &[States], threads: &Threads) -> Vec<Role> {
     (0..states.len()).map(role).collect()
 }
 
+fn visits(census: &Census, threads: &Threads) -> HashMap<(usize, usize), u64> {
+    let unvisited = |tally: &Tally| ((threads.task(tally.thread), tally.site), 0);
+    let mut visits: HashMap<(usize, usize), u64> = census.tallies.iter().map(unvisited).collect();
+    for tally in &census.tallies {
+        for (waker, sum) in &tally.by_waker {
+            let waker = threads.task(*waker);
+            if waker != threads.task(tally.thread)
+                && let Some(ended_ns) = visits.get_mut(&(waker, tally.site))
+            {
+                *ended_ns = ended_ns.saturating_add(sum.duration_ns);
+            }
+        }
+    }
+    visits
+}
+
 struct Gatherer<'a> {
     census: &'a Census,
     threads: &'a Threads,
@@ -66,10 +82,10 @@ struct Gatherer<'a> {
     /// By task.
     states: Vec<States>,
     roles: Vec<Role>,
-    /// Each task with each site that it waited at.
-    visits: HashSet<(usize, usize)>,
-    /// By task: the depth of the outermost stack at which it keeps sleeping.
-    loop_depths: HashMap<usize, usize>,
+    /// For each task and each site that it waited at: the time of the others' waits there that it ended.
+    visits: HashMap<(usize, usize), u64>,
+    /// By task: the stacks at which it keeps sleeping.
+    loops: HashMap<usize, Vec<(Frames, Call)>>,
 }
 
 impl Gatherer<'_> {
@@ -86,20 +102,27 @@ impl Gatherer<'_> {
         share(tally.all().duration_ns, states.total().saturating_sub(states.runnable_ns))
     }
 
-    fn find_loop_depths(&mut self) {
+    fn find_loops(&mut self) {
         for tally in &self.census.tallies {
             let site = self.sites.get(tally.site);
-            if let Origin::Stack { depth, .. } = site.origin
-                && depth > 0
+            if let Origin::Stack(frames) = site.origin
+                && frames.depth > 0
                 && self.can_be_idle(tally)
                 && site.call != Call::Lock
                 && tally.finished.waits >= MIN_WAITS_OF_LOOP
                 && self.share_of_thread(tally) >= OUTER_LOOP_SHARE
             {
-                let outermost = self.loop_depths.entry(self.task(tally)).or_insert(depth);
-                *outermost = depth.min(*outermost);
+                self.loops.entry(self.task(tally)).or_default().push((frames, site.call));
             }
         }
+    }
+
+    /// Depths can be compared only between waits in the same function, but an event loop is outside every other wait.
+    fn is_nested(&self, task: usize, own: Frames) -> bool {
+        let is_outside = |(other, call): &(Frames, Call)| {
+            other.depth < own.depth && (other.innermost == own.innermost || *call == Call::Epoll)
+        };
+        self.loops.get(&task).is_some_and(|loops| loops.iter().any(is_outside))
     }
 
     /// `awaited_ns` is the longest that any one thread that is not idle waited for the tally's.
@@ -109,13 +132,15 @@ impl Gatherer<'_> {
         for (waker, sum) in &tally.by_waker {
             let waker = self.threads.task(*waker);
             let part = share(sum.duration_ns, total);
-            if waker != self.task(tally) && self.visits.contains(&(waker, tally.site)) {
+            if waker != self.task(tally) && self.visits.contains_key(&(waker, tally.site)) {
                 wakers.peer_share += part;
+                wakers.peer_count += sum.waits;
             }
             if self.states[waker].running_ns >= sum.duration_ns / 2 {
                 wakers.busy_share = wakers.busy_share.max(part);
             }
         }
+        wakers.peers_waiting_share = share(self.visits[&(self.task(tally), tally.site)], total);
         // What does not fit into the rest of the thread's time must have passed during these sleeps.
         let elsewhere = self.states[self.task(tally)].total().saturating_sub(total);
         wakers.holding_up_share = share(awaited_ns.saturating_sub(elsewhere), total);
@@ -125,17 +150,19 @@ impl Gatherer<'_> {
     fn is_idle(&self, tally: &Tally, awaited_ns: u64) -> bool {
         let site = self.sites.get(tally.site);
         let task = self.task(tally);
-        let is_nested = match site.origin {
-            Origin::Stack { depth, .. } => self.loop_depths.get(&task).is_some_and(|outermost| *outermost < depth),
-            Origin::Named { .. } => false,
+        let frames = if let Origin::Stack(frames) = site.origin { Some(frames) } else { None };
+        let is_java_main = frames.is_some_and(|frames| frames.is_java_main);
+        let role = match self.roles[task] {
+            Role::Worker if is_java_main => Role::Main,
+            role => role,
         };
         let evidence = Evidence {
-            role: self.roles[task],
+            role,
             call: site.call,
             count: tally.all().waits,
             is_endless: tally.finished.waits == 0,
             is_in_slice: matches!(site.origin, Origin::Named { slices: Some(_), .. }),
-            is_nested,
+            is_nested: frames.is_some_and(|frames| self.is_nested(task, frames)),
             share_of_thread: self.share_of_thread(tally),
             long_share: share(tally.long_ns, tally.all().duration_ns),
             wakers: self.census.has_wakers.then(|| self.wakers(tally, awaited_ns)),
@@ -179,8 +206,8 @@ pub fn idle_loops(
         }
     }
     let roles = roles(&subjects(census, threads, sampled), &states, threads);
-    let visits = census.tallies.iter().map(|tally| (threads.task(tally.thread), tally.site)).collect();
-    let mut gatherer = Gatherer { census, threads, sites, states, roles, visits, loop_depths: HashMap::default() };
-    gatherer.find_loop_depths();
+    let visits = visits(census, threads);
+    let mut gatherer = Gatherer { census, threads, sites, states, roles, visits, loops: HashMap::default() };
+    gatherer.find_loops();
     gatherer.idle_tallies().into_iter().map(|tally| (tally.thread, tally.site)).collect()
 }

@@ -31,6 +31,17 @@ pub fn largest_parts(by_thread: HashMap<usize, Sum>, threads: &Threads) -> Vec<P
     longest_first(by_thread).take(MAX_THREADS).map(|(thread, sum)| Part { who: threads.who(thread), sum }).collect()
 }
 
+/// Gives the sums of a thread that was renamed to its name with the most time.
+fn join_names(by_thread: HashMap<usize, Sum>, threads: &Threads) -> HashMap<usize, Sum> {
+    let mut rows_by_task: HashMap<usize, usize> = HashMap::default();
+    let mut joined: HashMap<usize, Sum> = HashMap::default();
+    for (thread, sum) in longest_first(by_thread) {
+        let row = *rows_by_task.entry(threads.task(thread)).or_insert(thread);
+        joined.entry(row).or_default().add(sum);
+    }
+    joined
+}
+
 #[derive(Serialize)]
 pub struct Group {
     idle: bool,
@@ -67,13 +78,15 @@ impl Group {
         for tally in tallies {
             finished.add(tally.finished);
             unfinished.add(tally.unfinished);
-            by_waiter.entry(threads.task(tally.thread)).or_default().add(tally.finished);
+            by_waiter.entry(tally.thread).or_default().add(tally.finished);
             for (waker, sum) in tally.by_waker {
                 woken.add(sum);
-                by_waker.entry(threads.task(waker)).or_default().add(sum);
+                by_waker.entry(waker).or_default().add(sum);
             }
             lengths.absorb(tally.lengths);
         }
+        let by_waiter = join_names(by_waiter, threads);
+        let by_waker = join_names(by_waker, threads);
         Self {
             idle: kind == Kind::Idle,
             state: sites.get(site).state.name(),
@@ -105,7 +118,12 @@ impl Group {
     fn wakers_line(&self) -> Option<String> {
         let first = self.woken_by.first()?;
         let part = |time: u64| format!("{:.0}%", percent(time, self.total_ns));
-        let mut line = format!("woken by {} ({})", first.who, part(first.sum.duration_ns));
+        let mut line = String::from("woken by ");
+        let unwoken_ns = self.total_ns.saturating_sub(self.woken_ns);
+        if unwoken_ns > self.woken_ns {
+            line += &format!("no thread ({}), ", part(unwoken_ns));
+        }
+        line += &format!("{} ({})", first.who, part(first.sum.duration_ns));
         if self.waker_count > 1 {
             let rest = self.woken_ns.saturating_sub(first.sum.duration_ns);
             line += &format!(" and {} more ({})", self.waker_count - 1, part(rest));

@@ -15,6 +15,10 @@ const LOOP_SHARE: f64 = 0.5;
 const FEW_WAITS_SHARE: f64 = 0.95;
 /// A sleep is no idle one if other threads were waiting for its thread during this share of it.
 const HOLDING_UP_SHARE: f64 = 0.25;
+/// A thread takes turns with its peers only if they in turn wait for it, for this share of its own sleeps' time.
+const PEERS_WAITING_SHARE: f64 = 0.1;
+/// Fewer turns than these count only if they are half of its sleeps. A pool's threads hand each other a job at times.
+const MIN_TURNS: u64 = 10;
 const MOSTLY: f64 = 0.5;
 
 /// What a thread is to the recording.
@@ -55,6 +59,10 @@ pub struct Evidence {
 pub struct Wakers {
     /// The share that was ended by threads that sleep in the same place, as those do that take turns at a lock.
     pub peer_share: f64,
+    /// How many sleeps those are.
+    pub peer_count: u64,
+    /// The time of those threads' sleeps there that this thread ended. It may be above 1.
+    pub peers_waiting_share: f64,
     /// The share that was ended by one thread that mostly ran meanwhile.
     pub busy_share: f64,
     /// The least share during which a thread that was not idle waited for this one.
@@ -70,13 +78,19 @@ impl Evidence {
         self.long_share >= MOSTLY
     }
 
+    /// Whether its thread takes turns with others that sleep in the same place.
+    fn is_convoy(&self, wakers: Wakers) -> bool {
+        let has_turns = wakers.peer_count >= (self.count / 2).clamp(MIN_WAITS_OF_LOOP, MIN_TURNS);
+        has_turns && wakers.peer_share >= MOSTLY && wakers.peers_waiting_share >= PEERS_WAITING_SHARE
+    }
+
     /// Whether the sleeps are part of some work, or keep another thread from its own.
     fn delays_work(&self) -> bool {
         let wakers = self.wakers.unwrap_or_default();
-        // With no stack, peers are only namesakes, and one of them may be the timer thread of the others.
-        let are_peers_sure = self.call != Call::Unknown || !self.is_mostly_long();
-        let is_convoy = self.is_loop() && are_peers_sure && wakers.peer_share >= MOSTLY;
-        self.call == Call::Lock || self.is_in_slice || is_convoy || wakers.holding_up_share >= HOLDING_UP_SHARE
+        self.call == Call::Lock
+            || self.is_in_slice
+            || self.is_convoy(wakers)
+            || wakers.holding_up_share >= HOLDING_UP_SHARE
     }
 
     fn fills_thread(&self) -> bool {
@@ -127,24 +141,30 @@ mod tests {
             is_nested: false,
             share_of_thread: 0.9,
             long_share: 0.0,
-            wakers: Some(Wakers::default()),
+            wakers: Some(TIMER),
         }
     }
 
-    const PEERS: Option<Wakers> = Some(Wakers { peer_share: 0.9, busy_share: 0.0, holding_up_share: 0.0 });
-    const BUSY: Option<Wakers> = Some(Wakers { peer_share: 0.0, busy_share: 1.0, holding_up_share: 0.0 });
-    const AWAITED: Option<Wakers> = Some(Wakers { peer_share: 0.0, busy_share: 0.0, holding_up_share: 0.9 });
+    const TIMER: Wakers =
+        Wakers { peer_share: 0.0, peer_count: 0, peers_waiting_share: 0.0, busy_share: 0.0, holding_up_share: 0.0 };
+    const NAMESAKES: Option<Wakers> = Some(Wakers { peer_share: 0.9, peer_count: 45, ..TIMER });
+    const PEERS: Option<Wakers> = Some(Wakers { peer_share: 0.7, peer_count: 15, peers_waiting_share: 0.7, ..TIMER });
+    const HAND_OVERS: Option<Wakers> =
+        Some(Wakers { peer_share: 0.7, peer_count: 4, peers_waiting_share: 0.7, ..TIMER });
+    const BUSY: Option<Wakers> = Some(Wakers { busy_share: 1.0, ..TIMER });
+    const AWAITED: Option<Wakers> = Some(Wakers { holding_up_share: 0.9, ..TIMER });
 
     #[test]
     fn waits_for_work_or_for_a_timer_are_idle() {
         for (case, evidence) in [
             ("a background writer", Evidence { long_share: 1.0, ..looping(Main, Epoll) }),
             ("the same with no stack", Evidence { long_share: 1.0, wakers: None, ..looping(Main, Unknown) }),
-            ("the same, woken by namesakes", Evidence { long_share: 1.0, wakers: PEERS, ..looping(Main, Unknown) }),
+            ("the same, woken by namesakes", Evidence { long_share: 1.0, wakers: NAMESAKES, ..looping(Main, Unknown) }),
             ("a checkpointer", Evidence { count: 1, is_endless: true, ..looping(Main, Epoll) }),
             ("a busy event loop", Evidence { share_of_thread: 0.1, ..looping(Leader, Epoll) }),
             ("a listener", looping(Main, Poll)),
             ("a worker with a busy producer", Evidence { wakers: BUSY, ..looping(Worker, Other) }),
+            ("a pool that hands a few jobs on", Evidence { wakers: HAND_OVERS, ..looping(Worker, Other) }),
             ("a worker with no stack", looping(Worker, Unknown)),
             ("a reader that nobody writes to", Evidence { count: 1, is_endless: true, ..looping(Worker, Transfer) }),
             ("a shell that waits for its child", Evidence { count: 1, wakers: BUSY, ..looping(Leader, Standby) }),
@@ -161,6 +181,7 @@ mod tests {
             ("a lock", looping(Worker, Lock)),
             ("a deadlock", Evidence { count: 1, is_endless: true, ..looping(Bystander, Lock) }),
             ("a convoy in epoll", Evidence { wakers: PEERS, ..looping(Main, Epoll) }),
+            ("a slow convoy", Evidence { wakers: PEERS, long_share: 1.0, ..looping(Main, Unknown) }),
             ("a convoy with no stack", Evidence { wakers: PEERS, ..looping(Bystander, Unknown) }),
             ("a convoy with no stack or wakers", Evidence { wakers: None, ..looping(Worker, Unknown) }),
             ("the same of processes", Evidence { wakers: None, ..looping(Main, Unknown) }),

@@ -39,13 +39,27 @@ pub enum Position {
     Unknown,
 }
 
+/// The part of a stack that is in user space, or the whole stack of a kernel thread.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Frames {
+    node: u32,
+    /// How many are in user space.
+    pub depth: usize,
+    /// The innermost one, as an index into the stacks' frames.
+    pub innermost: u32,
+    /// Whether they run Java's `main`, for which the JVM starts a thread of its own.
+    pub is_java_main: bool,
+}
+
 /// What the waits of a group have in common, beside their state and blocked reason.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Origin {
-    /// The part of a stack that is in user space, or the whole stack of a kernel thread.
-    Stack { node: u32, depth: usize },
+    Stack(Frames),
     /// A thread's name, and the slices that it was in, if any.
-    Named { name: usize, slices: Option<usize> },
+    Named {
+        name: usize,
+        slices: Option<usize>,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -70,12 +84,28 @@ pub struct WaitStacks {
     stacks: Stacks,
     /// By string of `stacks`.
     short_names: Vec<String>,
-    stand_ins: Vec<u32>,
+    /// By node.
+    is_telling: Vec<bool>,
 }
 
 /// A request for the samples that have the waits' stacks.
 pub fn wall_request() -> Request {
     Request::recorded().event("wall").keep_idle_threads().detail(Detail::Function)
+}
+
+/// By node: whether its stack names a function. Stand-ins such as `[blocked]` do not. Nor does the one frame of the
+/// scheduler's that each wait has where call graphs were not recorded.
+fn telling(stacks: &Stacks) -> Vec<bool> {
+    let mut has_name = Vec::with_capacity(stacks.parent.len());
+    let mut telling = Vec::with_capacity(stacks.parent.len());
+    for (node, parent) in stacks.parent.iter().enumerate() {
+        let frame = stacks.innermost(node as u32);
+        let is_named = stacks.string(frame.name).is_some_and(|name| !name.starts_with('['));
+        has_name.push(is_named || has_name.get(*parent as usize) == Some(&true));
+        let is_scheduler_alone = *parent == NONE && stacks.module(frame).kind == "kernel";
+        telling.push(has_name[node] && !is_scheduler_alone);
+    }
+    telling
 }
 
 impl WaitStacks {
@@ -86,14 +116,13 @@ impl WaitStacks {
         }
         let wall = wall_request().unfiltered().open()?;
         let stacks = wall.stacks()?;
-        let roots = (0..stacks.parent.len() as u32).filter(|node| stacks.parent[*node as usize] == NONE);
-        let stand_ins = roots.filter(|root| Place::of_stack(*root, &stacks).stack.is_empty()).collect();
-        Ok(Some(Self { wall, short_names: code::short_names(&stacks.strings), stand_ins, stacks }))
+        Ok(Some(Self { wall, short_names: code::short_names(&stacks.strings), is_telling: telling(&stacks), stacks }))
     }
 
-    /// Whether it is a recorded stack, and not the host's stand-in for one, such as `[blocked]`.
-    pub fn is_recorded(&self, stack: u32) -> bool {
-        !self.stand_ins.contains(&stack)
+    /// Whether a stack tells one wait from another.
+    #[inline]
+    pub fn is_telling(&self, stack: u32) -> bool {
+        self.is_telling[stack as usize]
     }
 
     fn describe(&self, stack: u32) -> (Origin, Call) {
@@ -104,7 +133,9 @@ impl WaitStacks {
         let names: Vec<&str> = nodes.iter().map(name).collect();
         let (kernel, user) = names.split_at(kernel_depth);
         let node = nodes.get(kernel_depth).map_or(stack, |node| *node as u32);
-        (Origin::Stack { node, depth: user.len() }, Call::of(kernel, user))
+        let innermost = self.stacks.frame[node as usize];
+        let frames = Frames { node, depth: user.len(), innermost, is_java_main: user.contains(&"JavaMain") };
+        (Origin::Stack(frames), Call::of(kernel, user))
     }
 }
 
@@ -182,7 +213,9 @@ impl<'a> Sites<'a> {
     /// The stack or the slices of a site.
     pub fn place(&self, site: usize) -> Place {
         match self.get(site).origin {
-            Origin::Stack { node, .. } => self.stacks.map(|all| Place::of_stack(node, &all.stacks)).unwrap_or_default(),
+            Origin::Stack(Frames { node, .. }) => {
+                self.stacks.map(|all| Place::of_stack(node, &all.stacks)).unwrap_or_default()
+            }
             Origin::Named { slices, .. } => {
                 let nests = std::iter::successors(slices, |nest| self.nests.values[*nest].outer);
                 Place::of_slices(nests.map(|nest| self.names.values[self.nests.values[nest].name].clone()).collect())
