@@ -136,7 +136,7 @@ impl Census {
             lives[run.thread].states.add(State::Running, run.end - run.start);
         }
         let mut census = Self { lives, tallies: Vec::new(), has_wakers: false };
-        let mut locator = Locator::new(threads, sites)?;
+        let mut locator = Locator::new(view, threads, sites)?;
         let mut by_spot: HashMap<Spot, usize> = HashMap::default();
         // Stacks that differ only in the kernel are several spots of one site.
         let mut by_thread_and_site: HashMap<(usize, usize), usize> = HashMap::default();

@@ -1,4 +1,7 @@
 //! `waits`: what threads waited for, and who woke them.
+//!
+//! [`locator`] finds each wait's stack or slices, [`sites`] says which of those count as one place, and [`census`] sums
+//! the waits by thread and place. [`evidence`] puts each sum to [`idle`]'s rule, and [`groups`] joins the threads.
 
 mod call;
 mod census;

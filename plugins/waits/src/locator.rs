@@ -4,12 +4,12 @@
 //! its thread's waits have passed it.
 
 use crate::sites::{Position, Sites};
-use std::collections::VecDeque;
+use std::{collections::VecDeque, ops::RangeInclusive};
 use tracehost_scheduling::{Threads, activity::thread_of};
 use tracehost_sdk::{
     Result,
     timeline::{State, Track, Wait},
-    view::{Order, Row, Slice},
+    view::{Order, Row, Slice, View},
 };
 
 /// Rows in time order, read as far as they are needed.
@@ -31,29 +31,44 @@ impl<T> Feed<T> {
     }
 }
 
-/// A value that holds from `start` to `end`.
+/// The stack of a thread from `start` to `end`.
 #[derive(Clone, Copy)]
-struct Spanned<T> {
+struct Stacked {
     start: u64,
     end: u64,
-    value: T,
+    stack: u32,
+}
+
+/// A slice that a wait lies in.
+#[derive(Clone, Copy)]
+struct Entered {
+    end: u64,
+    /// What [`Sites::nest`] gave for it.
+    nest: usize,
 }
 
 /// What has been read of one thread.
 #[derive(Clone, Default)]
 struct Pending {
-    stacks: VecDeque<Spanned<u32>>,
-    /// The slices that hold the latest one that was read, outermost first, with that one.
-    open: Vec<Spanned<usize>>,
+    /// When its first wait and its last one begin. None if it has none.
+    starts: Option<RangeInclusive<u64>>,
+    stacks: VecDeque<Stacked>,
     /// Slices that a later wait may lie in, by start.
-    slices: VecDeque<Spanned<usize>>,
+    slices: VecDeque<Slice>,
     /// The slices that hold the latest wait, outermost first.
-    entered: Vec<Spanned<usize>>,
+    entered: Vec<Entered>,
 }
 
-/// Drops the innermost slices that have ended by `time`.
-fn leave_ended(slices: &mut Vec<Spanned<usize>>, time: u64) {
-    while slices.pop_if(|slice| slice.end <= time).is_some() {}
+impl Pending {
+    /// Whether a wait may begin within this time.
+    fn is_wanted(&self, start: u64, end: u64) -> bool {
+        self.starts.as_ref().is_some_and(|starts| start <= *starts.end() && end > *starts.start())
+    }
+
+    /// Leaves the innermost slices that have ended by `time`.
+    fn leave_ended(&mut self, time: u64) {
+        while self.entered.pop_if(|slice| slice.end <= time).is_some() {}
+    }
 }
 
 pub struct Locator<'a> {
@@ -66,7 +81,15 @@ pub struct Locator<'a> {
 }
 
 impl<'a> Locator<'a> {
-    pub fn new(threads: &'a Threads, sites: &Sites) -> Result<Self> {
+    /// For the waits of `view`.
+    pub fn new(view: &View, threads: &'a Threads, sites: &Sites) -> Result<Self> {
+        let mut pending = vec![Pending::default(); threads.rows.len()];
+        for wait in view.waits()? {
+            let wait = wait?;
+            let starts = &mut pending[threads.task(wait.thread)].starts;
+            let first = starts.as_ref().map_or(wait.start, |starts| *starts.start());
+            *starts = Some(first..=wait.start);
+        }
         let samples: Box<dyn Iterator<Item = Result<Row>>> = match sites.stacks() {
             Some(stacks) => Box::new(stacks.wall.samples()?),
             None => Box::new(std::iter::empty()),
@@ -76,7 +99,7 @@ impl<'a> Locator<'a> {
             samples: Feed::new(samples)?,
             slices: Feed::new(Box::new(threads.view.slices(Order::Time)?))?,
             tracks: threads.view.tracks(),
-            pending: vec![Pending::default(); threads.rows.len()],
+            pending,
         })
     }
 
@@ -84,17 +107,17 @@ impl<'a> Locator<'a> {
     #[inline]
     pub fn stack(&mut self, wait: &Wait) -> Result<Option<u32>> {
         while let Some(row) = self.samples.next_if(|row| row.time <= wait.start)? {
-            if row.state != State::Running {
-                let end = row.time.saturating_add(row.period as u64);
-                let stacks = &mut self.pending[self.threads.task(row.thread)].stacks;
-                stacks.push_back(Spanned { start: row.time, end, value: row.stack });
+            let end = row.time.saturating_add(row.period as u64);
+            let pending = &mut self.pending[self.threads.task(row.thread)];
+            if row.state != State::Running && pending.is_wanted(row.time, end) {
+                pending.stacks.push_back(Stacked { start: row.time, end, stack: row.stack });
             }
         }
         let stacks = &mut self.pending[self.threads.task(wait.thread)].stacks;
         while stacks.front().is_some_and(|stack| stack.end <= wait.start) {
             stacks.pop_front();
         }
-        Ok(stacks.front().filter(|stack| stack.start <= wait.start).map(|stack| stack.value))
+        Ok(stacks.front().filter(|stack| stack.start <= wait.start).map(|stack| stack.stack))
     }
 
     /// The slices that a wait began in.
@@ -103,21 +126,21 @@ impl<'a> Locator<'a> {
         while let Some(slice) = self.slices.next_if(|slice| slice.start <= wait.start)? {
             let Some(thread) = thread_of(&self.tracks[slice.track]) else { continue };
             let pending = &mut self.pending[self.threads.task(thread)];
-            leave_ended(&mut pending.open, slice.start);
-            let nest = sites.nest(pending.open.last().map(|outer| outer.value), &slice.name);
-            let spanned = Spanned { start: slice.start, end: slice.end, value: nest };
-            pending.open.push(spanned);
-            pending.slices.push_back(spanned);
-        }
-        let Pending { slices, entered, .. } = &mut self.pending[self.threads.task(wait.thread)];
-        while let Some(slice) = slices.front().copied().filter(|slice| slice.start <= wait.start) {
-            slices.pop_front();
-            if slice.end > wait.start {
-                leave_ended(entered, slice.start);
-                entered.push(slice);
+            if pending.is_wanted(slice.start, slice.end) {
+                pending.slices.push_back(slice);
             }
         }
-        leave_ended(entered, wait.start);
-        Ok(entered.last().map_or(Position::Unknown, |slice| Position::Slices(slice.value)))
+        let pending = &mut self.pending[self.threads.task(wait.thread)];
+        while pending.slices.front().is_some_and(|slice| slice.start <= wait.start) {
+            if let Some(slice) = pending.slices.pop_front()
+                && slice.end > wait.start
+            {
+                pending.leave_ended(wait.start);
+                let nest = sites.nest(pending.entered.last().map(|outer| outer.nest), &slice.name);
+                pending.entered.push(Entered { end: slice.end, nest });
+            }
+        }
+        pending.leave_ended(wait.start);
+        Ok(pending.entered.last().map_or(Position::Unknown, |slice| Position::Slices(slice.nest)))
     }
 }
