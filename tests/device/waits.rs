@@ -55,11 +55,15 @@ fn a_mutex_held_across_a_sleep_comes_first_and_the_totals_are_perfettos() {
     assert!(cause["comm"] == "holder" && cause["state"] == "sleeping", "{cause:#}");
 
     guest.run("run perfetto -i c/trace.dat -o timeline").ok();
-    let query =
+    // Until its exec the thread is tracehost's launcher, whose waits are left out.
+    let path = guest.run("run waits --format json --critical-path --comm causes -i c/trace.dat").json();
+    let start = number(&path["critical_path"]["start_ns"]);
+    let query = format!(
         "select tid, sum(iif(state = 'Running', dur, 0)), sum(iif(state glob 'R*' and state != 'Running', dur, 0)),
         sum(iif(state = 'S', dur, 0)) from thread_state join thread using (utid)
-        where dur > 0 and name in ('causes', 'holder') group by tid";
-    let answers = guest.ask_trace_processor("timeline", &[query]);
+        where dur > 0 and name in ('causes', 'holder') and (state = 'Running' or ts >= {start}) group by tid"
+    );
+    let answers = guest.ask_trace_processor("timeline", &[&query]);
     let rows = answers[0].as_array().unwrap();
     let ours = guest.run("run waits --format json -i c/trace.dat").json();
     assert_eq!(rows.len(), 2);
