@@ -83,6 +83,14 @@ fn a_pixels_start_up_and_frames_are_the_trace_processors() {
 }
 
 #[test]
+fn the_groups_of_simpleperfs_waits_add_up_to_its_own_totals() {
+    let file = input("simpleperf/perf_with_trace_offcpu_v2.data");
+    let waits = Sandbox::new().run(&format!("run waits --limit 0 --format json {file}")).json();
+    let totals = ["count", "total_ns"].map(|key| items(&waits["groups"]).map(|group| number(&group[key])).sum::<u64>());
+    assert_eq!(totals, [91, 344_124_304]);
+}
+
+#[test]
 fn a_perfetto_export_reads_back_with_the_same_totals() {
     let sandbox = Sandbox::new();
     let totals = |report: &Value| {

@@ -11,6 +11,7 @@ mod perf;
 mod production;
 mod relay;
 mod restore;
+mod rings;
 mod simpleperf;
 mod stat;
 #[path = "../support/mod.rs"]

@@ -60,6 +60,7 @@ fn without_a_frame_timeline_frames_go_by_the_choreographer_and_that_is_said() {
     let found = ["frames", "janky", "p50_ns", "p90_ns"].map(|key| number(&metrics["frames"][0][key]));
     assert_eq!((found, number(&metrics["worst_frames"][0]["start_ns"])), ([4, 1, 4 * MS, 30 * MS], at(130)));
     sandbox.run("run android-metrics -i t --fail-jank-above 25%").ok().prints("by Choreographer#doFrame");
+    sandbox.run("run android-metrics -i t --fail-jank-above 25% --time 0.105s..0.135s").ends(1, "1 of 2 frames");
     sandbox.run("run android-metrics -i t --fail-jank-above 25% --frame-budget 7ms").ends(1, "2 of 4 frames");
 }
 
@@ -129,6 +130,79 @@ fn several_start_ups_have_their_times_to_display_and_a_median_and_each_has_a_gat
     run("--fail-full-display-above 1s").ends(1, "has no time to full display from 100.000000s");
     run("--fail-full-display-above 465ms --time 0.9s..5s").ok();
     run("--fail-full-display-above 464ms --time 0.9s..5s").ends(1, "took 465.0 ms to full display");
+
+    let cut = run("--format json --time 0.5s..3.1s").json();
+    let found: Vec<_> = cut["startups"].as_array().unwrap().iter().map(times).collect();
+    assert_eq!(json!(found), json!([[100, 95, 165], [400, 395, 465]]));
+}
+
+#[test]
+fn the_apps_own_process_decides_a_start_ups_type_and_a_filter_for_it_keeps_the_start_up() {
+    const PUSH: Task = Task("com.example.launched:push", 950, 950);
+    let mut trace = TraceText::default();
+    launch(&mut trace, "completed", 0, 100);
+    trace.slice(3, PUSH, "bindApplication", 10, 20);
+    trace.slice(1, APP, "activityStart", 30, 40).slice(1, APP, "activityResume", 50, 60);
+    let sandbox = Sandbox::new();
+    for filter in ["", "--pid 900"] {
+        let metrics = sandbox.write("t", trace.text()).run(&format!("run android-metrics --format json -i t {filter}"));
+        let startup = &metrics.json()["startups"][0];
+        assert_eq!(json!([startup["type"], startup["duration_ns"]]), json!(["warm", 100 * MS]), "{filter}");
+    }
+}
+
+#[test]
+fn only_an_old_androids_resume_with_no_start_before_it_is_a_hot_start() {
+    for (frame, phases, count) in [
+        ("Choreographer#doFrame", &["activityResume"][..], 1),
+        ("Choreographer#doFrame", &["activityStart", "activityResume"], 0),
+        ("Choreographer#doFrame 7", &["activityResume"], 0),
+    ] {
+        let mut trace = TraceText::default();
+        for (phase, time) in phases.iter().zip([10, 20]) {
+            trace.slice(1, APP, phase, time, time + 5);
+        }
+        trace.slice(1, APP, frame, 30, 35).slice(2, Task("RenderThread", 900, 901), "DrawFrame", 32, 40);
+        let metrics = Sandbox::new().write("t", trace.text()).run("run android-metrics --format json -i t").json();
+        assert_eq!(metrics["startups"].as_array().unwrap().len(), count, "{frame} {phases:?}");
+    }
+}
+
+#[test]
+fn a_fast_start_up_passes_no_gate_for_a_launch_or_a_trace_that_could_not_be_measured() {
+    let sandbox = Sandbox::new();
+    let with_marker = |marker: &str| {
+        let mut trace = TraceText::default();
+        launch(&mut trace, "completed-hot", 0, 100);
+        trace.event(200, 0, SYSTEM, &format!("tracing_mark_write: {marker}")).slice(1, APP, "later", 990, 1000).text()
+    };
+    for (marker, status, words) in [
+        ("I|500|launchingActivity#9:canceled:org.slow", 0, ""),
+        ("S|500|launchingActivity#9|0", 1, "an app took over 800.0 ms to start"),
+        ("I|500|launchingActivity#9:completed-cold:org.slow", 1, "only a part of a start-up of org.slow"),
+    ] {
+        sandbox
+            .write("t", with_marker(marker))
+            .run("run android-metrics -i t --fail-startup-above 500ms")
+            .ends(status, words);
+        sandbox.run(&format!("run android-metrics -i t --fail-startup-above 500ms --package {PACKAGE}")).ok();
+    }
+    sandbox.write("t", with_marker("I|500|x")).write("idle", TraceText::default().slice(1, APP, "x", 1, 2).text());
+    sandbox.run("run android-metrics -i t -i idle --fail-startup-above 1s").ends(1, "idle has no start-up");
+    sandbox.run("run android-metrics -i t -i idle --fail-jank-above 5%").ends(1, "idle has no frames");
+}
+
+#[test]
+fn a_whole_systrace_page_passes_a_gate_and_names_its_apps_in_full() {
+    let block = |data: &str| format!("<script class=\"trace-data\" type=\"application/text\">\n{data}  </script>\n");
+    let blocks = [
+        block(&format!("PROCESS DUMP\nUSER PID S NAME COMM\nu0_a1 900 S {PACKAGE} xample.launched\n")),
+        block(&TraceText::default().slice(1, APP, "Choreographer#doFrame", 1, 2).text()),
+        block(r#"{"traceEvents": []}"#),
+    ];
+    let sandbox = Sandbox::new();
+    sandbox.write("t", format!("<!DOCTYPE html>\n{}</html>\n", blocks.concat()));
+    sandbox.run("run android-metrics -i t --fail-jank-above 5%").ok().prints(PACKAGE);
 }
 
 #[test]

@@ -2,7 +2,10 @@
 
 use crate::{
     perfetto::{int, message, packet, text},
-    support::{trace_text::MS, *},
+    support::{
+        trace_text::{MS, Task, TraceText},
+        *,
+    },
 };
 use serde_json::{Value, json};
 
@@ -79,6 +82,21 @@ fn a_frame_counts_once_on_however_many_layers() {
     let [worst] = &metrics["worst_frames"].as_array().unwrap()[..] else { panic!("{metrics}") };
     let found = json!([worst["name"], worst["duration_ns"], worst["late"]]);
     assert_eq!(found, json!(["Janky frame 1", 25 * MS, "app and SurfaceFlinger"]));
+}
+
+#[test]
+fn an_export_has_the_same_frames_and_an_input_with_no_timeline_keeps_its_own() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t", &Timeline::default().add(1, WINDOW, 5, ON_TIME).add(2, WINDOW, 30, DISPLAY_HAL).trace);
+    sandbox.run("run chrome-json -o j + perfetto -o p -i t --pid 70").ok();
+    for export in ["j", "p"] {
+        assert_eq!(
+            counts(&sandbox.run(&format!("run android-metrics --format json -i {export}")).json()),
+            [2, 1, 0, 1, 0]
+        );
+    }
+    sandbox.write("old", TraceText::default().slice(0, Task("slow", 9, 9), "Choreographer#doFrame", 1, 99).text());
+    sandbox.run("run android-metrics -i t -i old --fail-jank-above 50%").ends(1, "1 of 1 frames of slow");
 }
 
 #[test]

@@ -3,18 +3,15 @@
 //! As in Perfetto's `android_frame_timeline_metric`, a process's frame counts once, on however many layers, and is
 //! janky if it was missed on any.
 
-use super::is_of_package;
+use super::{WholeSlice, is_of_package};
 use serde::Serialize;
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, btree_map::Entry},
+    collections::{BTreeMap, BTreeSet, btree_map::Entry},
 };
 use tracehost_protobuf::jank::JankTypes;
 use tracehost_scheduling::{Moment, Stretch, Threads};
-use tracehost_sdk::{
-    timeline::Track,
-    view::{Slice, Thread},
-};
+use tracehost_sdk::view::{Slice, Thread};
 
 /// The main thread's part of a frame.
 pub const DO_FRAME: &str = "Choreographer#doFrame";
@@ -25,8 +22,6 @@ const RESYNCED: &str = " - resynced to ";
 /// The number of a `Choreographer#doFrame` that has no vsync, and so is no frame.
 const NO_VSYNC: i64 = -1;
 const TIMELINE: &str = "frame timeline";
-/// The track on which the host puts the frames that happened.
-const ACTUAL: &str = "Actual Timeline";
 
 /// One frame of one process.
 #[derive(Serialize)]
@@ -66,6 +61,9 @@ pub struct Frame {
 /// The sums of one process.
 #[derive(Serialize)]
 pub struct Process {
+    /// Its input.
+    #[serde(skip)]
+    pub source: u32,
     /// Its name.
     pub process: String,
     /// Its id.
@@ -121,6 +119,7 @@ type ByProcess = BTreeMap<ProcessKey, Vec<Frame>>;
 /// The frames that were found so far.
 pub struct Frames {
     budget: u64,
+    sources_with_timeline: BTreeSet<u32>,
     of_timeline: ByProcess,
     /// Positions in that, by process and a frame's number.
     positions: BTreeMap<(ProcessKey, i64), usize>,
@@ -133,8 +132,10 @@ pub struct Frames {
 
 /// What the frames add up to.
 pub struct Summary {
-    /// What the frames were taken from, if there are any.
+    /// What the frames were taken from, if there are any: the frame timeline, if any input has one.
     pub source: Option<&'static str>,
+    /// Whether some are of an input that has none, and so were judged by their length.
+    pub is_by_budget: bool,
     /// By name.
     pub processes: Vec<Process>,
     /// The longest of the janky frames.
@@ -153,6 +154,12 @@ fn is_do_frame(name: &str) -> bool {
         Some(word) => word.parse::<i64>().is_ok_and(|number| number != NO_VSYNC),
         None => true,
     }
+}
+
+/// Whether it is what the host makes of a frame that happened. An exported trace keeps its name and its arguments.
+fn is_of_timeline(slice: &Slice) -> bool {
+    let has_name = ["Frame ", "Janky frame "].iter().any(|start| slice.name.starts_with(start));
+    has_name && slice.argument("jank").is_some()
 }
 
 fn is_work_on_frame(name: &str) -> bool {
@@ -211,7 +218,7 @@ impl Frame {
     }
 }
 
-fn summarize(pid: i32, frames: &[Frame], source: Option<&str>) -> Process {
+fn summarize(frames: &[Frame], is_of_timeline: bool) -> Process {
     let mut durations: Vec<u64> = frames.iter().filter(|frame| frame.has_length()).map(|one| one.duration_ns).collect();
     durations.sort_unstable();
     // By nearest rank, so that each is the time of a frame that happened.
@@ -222,11 +229,11 @@ fn summarize(pid: i32, frames: &[Frame], source: Option<&str>) -> Process {
     for name in frames.iter().flat_map(|frame| frame.types.names()) {
         *jank_types.entry(name).or_default() += 1;
     }
-    let is_of_timeline = source == Some(TIMELINE);
     let janky = count(|frame| frame.jank.is_some());
     Process {
         process: frames[0].process.clone(),
-        pid,
+        source: frames[0].source,
+        pid: frames[0].pid,
         frames: frames.len() as u64,
         janky,
         app_late: if is_of_timeline { count(|frame| frame.types.is_app_late()) } else { janky },
@@ -244,6 +251,7 @@ impl Frames {
     pub fn new(budget: u64) -> Self {
         Self {
             budget,
+            sources_with_timeline: BTreeSet::new(),
             of_timeline: ByProcess::new(),
             positions: BTreeMap::new(),
             of_choreographer: ByProcess::new(),
@@ -252,14 +260,18 @@ impl Frames {
         }
     }
 
-    /// Takes a slice, with its arguments, if it is a frame or a part of one. Slices come in time order.
-    pub fn add(&mut self, slice: &Slice, track: &Track, threads: &Threads) {
+    /// Takes a slice, if it is a frame or a part of one. Slices come in time order.
+    pub fn add(&mut self, whole: &WholeSlice, threads: &Threads) {
+        let WholeSlice { slice, track, is_kept } = *whole;
         let thread = track.thread as usize;
         let Some(row) = threads.rows.get(thread) else { return };
-        if track.name == ACTUAL {
-            return self.add_of_timeline(slice, threads.task(thread), threads);
-        }
         if track.kind != "thread" {
+            if is_of_timeline(slice) {
+                self.sources_with_timeline.insert(track.source);
+                if is_kept {
+                    self.add_of_timeline(slice, threads.task(thread), threads);
+                }
+            }
             return;
         }
         if is_work_on_frame(&slice.name)
@@ -268,7 +280,7 @@ impl Frames {
             let worker = self.workers.entry((ProcessKey::of(row), number)).or_default();
             *worker = Worker { duration_ns: slice.end - slice.start, thread }.max(*worker);
         }
-        if is_do_frame(&slice.name) {
+        if is_kept && is_do_frame(&slice.name) {
             self.add_of_choreographer(slice, threads.task(thread), threads);
         }
     }
@@ -314,24 +326,27 @@ impl Frames {
 
     /// Every frame.
     pub fn all(&self) -> impl Iterator<Item = &Frame> {
-        let all = if self.of_timeline.is_empty() { &self.of_choreographer } else { &self.of_timeline };
-        all.values().flatten()
+        let has_no_timeline = |frame: &&Frame| !self.sources_with_timeline.contains(&frame.source);
+        self.of_timeline.values().flatten().chain(self.of_choreographer.values().flatten().filter(has_no_timeline))
     }
 
     /// Sums the frames of one app or of all, and keeps the `limit` worst.
     pub fn finish(self, package: Option<&str>, limit: usize) -> Summary {
-        let is_of_timeline = !self.of_timeline.is_empty();
-        let mut all = if is_of_timeline { self.of_timeline } else { self.of_choreographer };
-        let source = (!all.is_empty()).then_some(if is_of_timeline { TIMELINE } else { DO_FRAME });
+        let has_timeline = |key: &ProcessKey| self.sources_with_timeline.contains(&key.source);
+        let mut all = self.of_timeline;
+        all.extend(self.of_choreographer.into_iter().filter(|(key, _)| !has_timeline(key)));
+        let is_by_budget = !all.keys().all(has_timeline);
+        let source = if all.keys().any(has_timeline) { Some(TIMELINE) } else { is_by_budget.then_some(DO_FRAME) };
         all.retain(|_, frames| package.is_none_or(|package| is_of_package(&frames[0].process, package)));
-        let mut processes: Vec<Process> = all.iter().map(|(key, frames)| summarize(key.pid, frames, source)).collect();
+        let mut processes: Vec<Process> =
+            all.iter().map(|(key, frames)| summarize(frames, has_timeline(key))).collect();
         processes.sort_by(|a, b| a.process.cmp(&b.process));
         let mut worst = Vec::new();
         for (key, frames) in all {
             for mut frame in frames.into_iter().filter(|frame| frame.jank.is_some() && !frame.is_unfinished) {
                 let worker = number_in(&frame.name).and_then(|number| self.workers.get(&(key, number)));
                 let thread = match worker {
-                    Some(worker) if is_of_timeline => Some(worker.thread),
+                    Some(worker) if has_timeline(&key) => Some(worker.thread),
                     _ => frame.work.map(|work| work.thread),
                 };
                 let start = frame.start_ns.time;
@@ -341,7 +356,7 @@ impl Frames {
         }
         worst.sort_by_key(|frame| Reverse((frame.has_length(), frame.duration_ns)));
         worst.truncate(limit);
-        Summary { source, processes, worst }
+        Summary { source, is_by_budget, processes, worst }
     }
 }
 

@@ -9,14 +9,17 @@
 //! | [`apps`] | Which apps can be recorded, and how one is launched and measured |
 //! | [`simpleperf`] | What simpleperf calls events, and what it changes on a device |
 //!
-//! Show each slice of a view, in time order and with its arguments, to [`startups::Markers`] and [`frames::Frames`].
+//! Show each slice of [`for_each_whole_slice`] to [`startups::Markers`] and [`frames::Frames`].
 
 pub mod apps;
 pub mod categories;
 pub mod frames;
 mod launches;
 pub mod simpleperf;
+mod slices;
 pub mod startups;
+
+pub use slices::{WholeSlice, for_each_whole_slice};
 
 /// Whether a process belongs to an app. Where only the kernel's name for it is known, that is the last 15 bytes.
 fn is_of_package(process: &str, package: &str) -> bool {

@@ -2,7 +2,7 @@
 
 use crate::{Noise, Side, Values};
 use std::collections::BTreeMap;
-use tracehost_android::startups::Markers;
+use tracehost_android::{for_each_whole_slice, startups::Markers};
 use tracehost_scheduling::Threads;
 use tracehost_sdk::{Result, rows::Unit, view::Order};
 use wildcard::WildcardBuilder;
@@ -48,13 +48,9 @@ pub(crate) fn named(side: &Side, pattern: &str) -> Result<Option<Values>> {
 /// The length of each start-up of an app in the trace. Where the input has two sides, those within this side's runs.
 pub(crate) fn startups(side: &Side) -> Result<Option<Values>> {
     let view = side.request().open()?;
-    let tracks = view.tracks();
     let threads = Threads::load()?;
     let mut markers = Markers::default();
-    for slice in view.slices_with_arguments(Order::Time)? {
-        let slice = slice?;
-        markers.add(&slice, &tracks[slice.track], &threads);
-    }
+    for_each_whole_slice(&view, |slice| markers.add(slice, &threads))?;
     let mut startups = markers.finish(&threads).finished;
     startups.retain(|startup| startup.source as usize == side.input);
     startups.retain(|startup| side.is_whole_input() || run_at(side, startup.start_ns.time).is_some());

@@ -1,7 +1,8 @@
 //! The limits that fail a run. One that has nothing to check fails too.
 
 use crate::{Metrics, Options, nanoseconds};
-use tracehost_android::startups::Startup;
+use std::collections::BTreeSet;
+use tracehost_android::startups::{Lack, Startup, Unfinished};
 use tracehost_scheduling::duration;
 use tracehost_sdk::{Result, text::percent, view::View};
 
@@ -44,6 +45,12 @@ pub struct Gates {
     jank_percent: Option<f64>,
 }
 
+/// The names of the traces that are none of `sources`.
+fn traces_without(metrics: &Metrics, sources: impl Iterator<Item = u32>) -> impl Iterator<Item = &String> {
+    let sources: BTreeSet<u32> = sources.collect();
+    metrics.traces.iter().filter(move |(source, _)| !sources.contains(source)).map(|(_, name)| name)
+}
+
 impl Limit {
     fn failures(&self, metrics: &Metrics) -> Vec<String> {
         let Milestone { option, time, words, needs } = self.milestone;
@@ -60,9 +67,18 @@ impl Limit {
                 None => failures.push(format!("{package} has no time {words} from {start_ns}: that needs {needs}")),
             }
         }
-        for cut in metrics.cut_startups.iter().filter(|cut| cut.duration_ns > self.nanoseconds) {
-            failures.push(format!("{} took over {} {words}, above {limit}", cut.package, duration(cut.duration_ns)));
+        for Unfinished { package, lack } in &metrics.unfinished {
+            let app = package.as_deref().unwrap_or("an app");
+            match *lack {
+                Lack::End { elapsed_ns } if elapsed_ns > self.nanoseconds => {
+                    failures.push(format!("{app} took over {} {words}, above {limit}", duration(elapsed_ns)));
+                }
+                Lack::Length => failures.push(format!("the trace has only a part of a start-up of {app}")),
+                Lack::End { .. } | Lack::Success => {}
+            }
         }
+        let sources = metrics.startups.iter().map(|explained| explained.startup.source);
+        failures.extend(traces_without(metrics, sources).map(|name| format!("{name} has no start-up for --{option}")));
         failures
     }
 }
@@ -71,10 +87,13 @@ fn janky_processes(metrics: &Metrics, limit: f64) -> Vec<String> {
     if metrics.frames.is_empty() {
         return vec!["there are no frames for --fail-jank-above to check".into()];
     }
-    let janky = metrics.frames.iter().filter(|row| percent(row.janky, row.frames) > limit);
-    janky
-        .map(|row| format!("{} of {} frames of {} are janky, above {limit}%", row.janky, row.frames, row.process))
-        .collect()
+    let mut failures = Vec::new();
+    for row in metrics.frames.iter().filter(|row| percent(row.janky, row.frames) > limit) {
+        failures.push(format!("{} of {} frames of {} are janky, above {limit}%", row.janky, row.frames, row.process));
+    }
+    let sources = metrics.frames.iter().map(|row| row.source);
+    failures.extend(traces_without(metrics, sources).map(|name| format!("{name} has no frames for --fail-jank-above")));
+    failures
 }
 
 impl Gates {

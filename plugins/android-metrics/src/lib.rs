@@ -8,14 +8,16 @@ mod table;
 use detail::{Detail, Thread};
 use gates::Gates;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use tracehost_android::{
-    frames::{self, Frame, Frames, Process},
-    startups::{Markers, Startup, Startups},
+    for_each_whole_slice,
+    frames::{Frame, Frames, Process},
+    startups::{Markers, Startup, Startups, Unfinished},
 };
 use tracehost_scheduling::Threads;
 use tracehost_sdk::{
     Error, Exporter, Result, context, output,
-    view::{Order, Request, View},
+    view::{Request, View},
 };
 
 struct AndroidMetrics;
@@ -40,9 +42,11 @@ struct Metrics {
     startup_summary: Vec<spread::Group>,
     /// Launches that failed, or that the trace does not hold the end of.
     unfinished_startups: usize,
-    /// Those of them that still went on as the trace ended, each with its length so far.
     #[serde(skip)]
-    cut_startups: Vec<Startup>,
+    unfinished: Vec<Unfinished>,
+    /// The inputs that have slices, by number and name.
+    #[serde(skip)]
+    traces: BTreeMap<u32, String>,
     frames: Vec<Process>,
     /// `frame timeline`, `Choreographer#doFrame`, or none.
     frames_source: Option<&'static str>,
@@ -80,18 +84,21 @@ fn measure(view: &View, options: &Options) -> Result<Metrics> {
     let budget = nanoseconds("frame-budget", &options.frame_budget)?;
     let limit = usize::try_from(options.limit).map_err(|_| Error::Usage("--limit is out of range".into()))?;
     let threads = Threads::load()?;
-    let tracks = view.tracks();
     let mut markers = Markers::default();
     let mut frames = Frames::new(budget);
-    for slice in view.slices_with_arguments(Order::Time)? {
-        let slice = slice?;
-        markers.add(&slice, &tracks[slice.track], &threads);
-        frames.add(&slice, &tracks[slice.track], &threads);
+    let sources = view.sources();
+    let mut traces = BTreeMap::new();
+    for_each_whole_slice(view, |slice| {
+        let source = slice.track.source;
+        traces.entry(source).or_insert_with(|| sources[source as usize].name.clone());
+        markers.add(slice, &threads);
+        frames.add(slice, &threads);
+    })?;
+    let Startups { finished: mut startups, mut unfinished } = markers.finish(&threads);
+    if let Some(wanted) = &options.package {
+        startups.retain(|startup| startup.package == *wanted);
+        unfinished.retain(|launch| launch.package.as_ref() == Some(wanted));
     }
-    let is_wanted = |package: &String| options.package.as_ref().is_none_or(|wanted| wanted == package);
-    let Startups { finished: mut startups, unfinished, cut_short: mut cut_startups } = markers.finish(&threads);
-    startups.retain(|startup| is_wanted(&startup.package));
-    cut_startups.retain(|startup| is_wanted(&startup.package));
     let frames = frames.finish(options.package.as_deref(), limit);
     let stretches: Vec<_> =
         startups.iter().map(|one| one.main).chain(frames.worst.iter().map(|one| one.work)).collect();
@@ -102,11 +109,12 @@ fn measure(view: &View, options: &Options) -> Result<Metrics> {
     Ok(Metrics {
         startup_summary: spread::groups(&startups),
         startups: startups.into_iter().zip(details).map(of_startup).collect(),
-        unfinished_startups: unfinished.iter().filter(|package| package.as_ref().is_none_or(is_wanted)).count(),
-        cut_startups,
+        unfinished_startups: unfinished.len(),
+        unfinished,
+        traces,
         frames: frames.processes,
         frames_source: frames.source,
-        frame_budget_ns: (frames.source == Some(frames::DO_FRAME)).then_some(budget),
+        frame_budget_ns: frames.is_by_budget.then_some(budget),
         worst_frames: frames.worst.into_iter().zip(of_frames).map(of_frame).collect(),
         findings: if options.format == "json" { view.findings_json()? } else { serde_json::Value::Null },
     })
@@ -121,7 +129,7 @@ impl Exporter for AndroidMetrics {
         let metrics = measure(&view, &options)?;
         if options.format == "json" {
             if metrics.frame_budget_ns.is_some() {
-                context::note("the trace has no frame timeline, so frames go by Choreographer#doFrame");
+                context::note("a trace has no frame timeline, so its frames go by Choreographer#doFrame");
             }
             output::write((serde_json::to_string(&metrics)? + "\n").as_bytes())?;
         } else {

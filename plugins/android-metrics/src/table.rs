@@ -5,7 +5,7 @@ use crate::{
     detail::{Detail, Thread},
     spread::{Group, Spread},
 };
-use tracehost_android::startups::Startup;
+use tracehost_android::{frames::DO_FRAME, startups::Startup};
 use tracehost_scheduling::duration;
 use tracehost_sdk::text::{percent, plain, table};
 
@@ -88,6 +88,10 @@ impl Metrics {
                 .into();
         }
         let mut text = match self.frame_budget_ns {
+            Some(budget) if self.frames_source != Some(DO_FRAME) => format!(
+                "Frames by the frame timeline, or in a trace with none by Choreographer#doFrame and janky above {}\n",
+                duration(budget)
+            ),
             Some(budget) => format!(
                 "Frames by Choreographer#doFrame, since the trace has no frame timeline; janky above {}\n",
                 duration(budget)

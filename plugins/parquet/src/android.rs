@@ -6,14 +6,12 @@ use crate::{
 };
 use parquet::data_type::ByteArray;
 use tracehost_android::{
+    for_each_whole_slice,
     frames::Frames,
     startups::{Markers, Startup},
 };
 use tracehost_scheduling::Threads;
-use tracehost_sdk::{
-    Result,
-    view::{Order, View},
-};
+use tracehost_sdk::{Result, view::View};
 
 /// A frame at 60 Hz, in nanoseconds. Only a trace without a frame timeline is judged by it.
 const FRAME_BUDGET: u64 = 16_666_667;
@@ -58,14 +56,12 @@ fn write_frames(frames: &Frames, names: &Names) -> Result {
 
 pub fn write(view: &View, names: &Names) -> Result {
     let threads = Threads::load()?;
-    let tracks = view.tracks();
     let mut markers = Markers::default();
     let mut frames = Frames::new(FRAME_BUDGET);
-    for slice in view.slices_with_arguments(Order::Time)? {
-        let slice = slice?;
-        markers.add(&slice, &tracks[slice.track], &threads);
-        frames.add(&slice, &tracks[slice.track], &threads);
-    }
+    for_each_whole_slice(view, |slice| {
+        markers.add(slice, &threads);
+        frames.add(slice, &threads);
+    })?;
     write_startups(&markers.finish(&threads).finished, names)?;
     write_frames(&frames, names)
 }

@@ -1,6 +1,6 @@
 //! Text traces: the kernel's, trace-cmd's, DCTV files, and either kind of systrace page.
 
-use super::{dctv, graph::Graph, line, ring};
+use super::{dctv, graph::Graph, line, ring::Starts};
 use crate::{
     Error, Result,
     bytes::{number, split_number, without_bom},
@@ -21,6 +21,7 @@ const MAX_KINDS: usize = 1 << 16;
 const NO_BREAK_SPACE: &[u8] = "\u{a0}".as_bytes();
 /// What a crash or a failed copy leaves in the place of any number of lines.
 const HOLE: &[u8] = &[0; 16];
+pub(super) const ENTRY_COUNTS: &[u8] = b"# entries-in-buffer/entries-written: ";
 
 fn is_page(head: &[u8]) -> bool {
     let head = head[..head.len().min(1024)].to_ascii_lowercase();
@@ -99,10 +100,7 @@ struct Lines {
     graph: Graph,
     kinds: HashMap<Box<[u8]>, Kind>,
     gaps: HashSet<u32>,
-    /// The CPUs that have had an event.
-    seen_cpus: HashSet<u32>,
-    /// How many events came before the last CPU whose ring buffer has wrapped began: so far, and in the whole file.
-    events_before_last_start: u64,
+    starts: Starts,
     early_events: u64,
     lost: u64,
     has_uncounted_loss: bool,
@@ -133,9 +131,8 @@ impl Reader {
         Ok(Self { file, buffer: Vec::new(), lines, has_hole: false })
     }
 
-    /// Once all is read, the number of early events.
-    pub fn events_before_last_start(&self) -> u64 {
-        self.lines.events_before_last_start
+    pub fn starts(&self) -> &Starts {
+        &self.lines.starts
     }
 }
 
@@ -279,7 +276,13 @@ impl Lines {
             }
             Place::Markup => {}
             Place::Script | Place::Literal if start.starts_with(b"</script>") => self.leave_data(),
-            Place::Script => return Some(line),
+            Place::Script => {
+                // systrace ends its last block, which is JSON, on the same line.
+                let Some(last) = line.trim_ascii_end().strip_suffix(b"</script>") else { return Some(line) };
+                let is_trace = self.started;
+                self.leave_data();
+                return is_trace.then_some(last);
+            }
             Place::Literal => {
                 let Some(last) = line.strip_suffix(b"\";") else {
                     return Some(line.strip_suffix(b"\\n\\").or(line.strip_suffix(b"\\")).unwrap_or(line));
@@ -318,9 +321,7 @@ impl Lines {
         let after_gap = !self.gaps.is_empty() && self.gaps.remove(&line.cpu);
         let line::Line { time, cpu, tid, pid, comm, flags, .. } = *line;
         let is_early = self.events < self.early_events;
-        if self.seen_cpus.insert(cpu) && after_gap {
-            self.events_before_last_start = self.events;
-        }
+        self.starts.add_event(cpu, after_gap);
         let name = &kind.name;
         visit(&Raw { time, cpu, tid, pid, comm, flags, kind: kind.number, name, payload, after_gap, is_early });
         self.events += 1;
@@ -337,9 +338,7 @@ impl Lines {
         } else if text.starts_with(b"#") || text.starts_with(b"cpus=") {
             self.started = true;
             self.ever_started = true;
-            if memmem::find(text, ring::BUFFER_STARTED).is_some() {
-                self.events_before_last_start = self.events;
-            }
+            self.starts.add_comment(text);
             if let Some((kept, written)) = entry_counts(text) {
                 self.lost = self.lost.saturating_add(written.saturating_sub(kept));
                 self.announced = self.announced.saturating_add(kept);
@@ -361,7 +360,7 @@ impl Lines {
 pub(super) fn entry_counts(comment: &[u8]) -> Option<(u64, u64)> {
     /// Perfetto's traceconv writes this for every trace.
     const MADE_UP: (u64, u64) = (30624, 30624);
-    let (kept, rest) = split_number(comment.strip_prefix(b"# entries-in-buffer/entries-written: ")?)?;
+    let (kept, rest) = split_number(comment.strip_prefix(ENTRY_COUNTS)?)?;
     let counts = (kept, number(rest.get(1..)?)?);
     (counts != MADE_UP).then_some(counts)
 }

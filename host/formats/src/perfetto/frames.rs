@@ -13,6 +13,8 @@ use tracehost_protobuf::{
 };
 
 const PRESENT_TYPES: [&str; 5] = ["unknown", "on time", "late", "early", "dropped"];
+/// What only SystemUI draws.
+const SYSTEM_LAYERS: [&str; 4] = ["StatusBar", "NavigationBar", "NotificationShade", "Splash Screen"];
 
 /// The cookies of the layers' frames that each frame of the display showed, by its token. A trace has them after it.
 #[derive(Default)]
@@ -99,12 +101,24 @@ fn package_of(layer: &str) -> Option<&str> {
     (is_name && package.contains('.')).then_some(package)
 }
 
+/// The app that a process is, by all its layers. The system's own processes also move apps' layers.
+fn app_of(layers: &HashSet<String>) -> Option<&str> {
+    if layers.iter().any(|layer| SYSTEM_LAYERS.iter().any(|name| layer.contains(name))) {
+        return None;
+    }
+    let mut packages = layers.iter().filter_map(|layer| package_of(layer));
+    let first = packages.next()?;
+    packages.all(|other| other == first).then_some(first)
+}
+
 pub(super) struct Frames<'a> {
     compositions: &'a Compositions,
     /// A process's layers share one expectation for each token.
     expected: HashSet<(Owner, u64)>,
     /// The cookies of the frames that repeat one, until they end.
     repeated: HashSet<u64>,
+    /// The names of each process's layers.
+    layers: HashMap<Owner, HashSet<String>>,
     unknown_types: JankTypes,
     frames_of_unknown_types: u64,
 }
@@ -115,6 +129,7 @@ impl<'a> Frames<'a> {
             compositions,
             expected: HashSet::default(),
             repeated: HashSet::default(),
+            layers: HashMap::default(),
             unknown_types: JankTypes::default(),
             frames_of_unknown_types: 0,
         }
@@ -161,8 +176,8 @@ impl<'a> Frames<'a> {
             self.repeated.insert(cookie);
             return;
         }
-        if let Some(package) = start.layer().as_deref().and_then(package_of) {
-            builder.guess_process_name(owner, package);
+        if let Some(layer) = start.layer() {
+            self.layers.entry(owner).or_default().insert(layer);
         }
         let unknown = start.jank().unknown();
         if !start.is_expected && unknown != JankTypes::default() {
@@ -181,6 +196,11 @@ impl<'a> Frames<'a> {
     }
 
     pub fn finish(self, builder: &mut Builder) {
+        for (owner, layers) in &self.layers {
+            if let Some(package) = app_of(layers) {
+                builder.guess_process_name(*owner, package);
+            }
+        }
         let count = self.frames_of_unknown_types;
         if count > 0 {
             let types = self.unknown_types;
@@ -193,7 +213,16 @@ impl<'a> Frames<'a> {
 
 #[cfg(test)]
 mod tests {
-    use super::package_of;
+    use super::{app_of, package_of};
+
+    #[test]
+    fn a_process_is_no_app_if_it_draws_the_systems_layers_or_those_of_two_apps() {
+        for (other, app) in [("PopupWindow:1f#2", Some("org.app")), ("StatusBar#2", None), ("org.other/.Main#2", None)]
+        {
+            let layers = ["org.app/.Main#1", other].map(String::from).into_iter().collect();
+            assert_eq!(app_of(&layers), app, "{other}");
+        }
+    }
 
     #[test]
     fn only_an_apps_own_layers_give_its_package() {

@@ -325,7 +325,7 @@ impl<'a> TrackEvents<'a> {
         let mut track = || match async_scope {
             None => self.slice_track(place, name, time, builder),
             Some(_) => {
-                let owner = owner(self.pid(place), time, builder);
+                let owner = owner(local_to, time, builder);
                 builder.track(TrackKind::Async, owner, name, "")
             }
         };

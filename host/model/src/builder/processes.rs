@@ -104,11 +104,11 @@ impl Builder {
         self.processes.listings.push(Listing { pid, time: time.max(Time::MIN), description });
     }
 
-    /// Something suggests a name for a process. The first such name is taken if no list has the process, and its main
+    /// Something suggests a name for a process. It is taken if no list has the process, and its main
     /// thread has no name or a part of that one.
     pub fn guess_process_name(&mut self, owner: Owner, name: &str) {
         if let Owner::Process(main) = owner {
-            self.processes.guessed_names.entry(main).or_insert_with(|| name.into());
+            self.processes.guessed_names.insert(main, name.into());
         }
     }
 

@@ -17,6 +17,7 @@ pub(super) struct Drawing {
     rendered: Vec<Stretch>,
     /// The calls of `reportFullyDrawn`.
     reports: Vec<Stretch>,
+    has_numbered_frames: bool,
 }
 
 /// The drawing of one app, from one start-up until its next.
@@ -32,10 +33,16 @@ pub(super) fn is_main(row: &Thread) -> bool {
 }
 
 impl Drawing {
+    /// Frames have numbers since Android 12.
+    pub fn has_numbered_frames(&self) -> bool {
+        self.has_numbered_frames
+    }
+
     /// Takes a slice of a thread, if it shows drawing.
     pub fn add(&mut self, slice: &Slice, thread: usize, threads: &Threads) {
         let row = &threads.rows[thread];
         let list = if slice.name.starts_with(DO_FRAME) && is_main(row) {
+            self.has_numbered_frames |= slice.name != DO_FRAME;
             &mut self.prepared
         } else if slice.name.starts_with(DRAW_FRAME) && ["RenderThread", UNNAMED].contains(&row.name.as_str()) {
             &mut self.rendered

@@ -1,12 +1,14 @@
 //! The launches that system_server's slices mark, by the rules of Perfetto's `android_startups`.
 
-use super::KINDS;
-use foldhash::HashMap;
-use tracehost_sdk::view::Slice;
+use super::{KINDS, Lack, Unfinished};
+use crate::WholeSlice;
+use foldhash::{HashMap, HashSet};
 
 const LOGGER: &str = "MetricsLogger:";
 const INTENT: &str = "MetricsLogger:launchObserverNotifyIntentStarted";
 const FINISHED: &str = "MetricsLogger:launchObserverNotifyActivityLaunchFinished";
+/// The status of an activity that another of its own process starts.
+const SAME_PROCESS: &str = "completed-same-process";
 
 /// The SDK levels at which the slices changed.
 pub(super) const ANDROID_10: u32 = 29;
@@ -33,19 +35,21 @@ pub(super) struct Launch {
     pub kind: Option<&'static str>,
     /// Whether the trace ended first.
     pub is_cut: bool,
+    /// Whether the user's filters keep it.
+    pub is_kept: bool,
 }
 
 /// What became of a launch.
 pub(super) enum Outcome {
     Startup(Launch),
-    /// It failed, or the trace does not have all of it. It has its package, if that is known.
-    Unfinished(Option<String>),
+    Unfinished(Unfinished),
 }
 
 /// The instant `launchingActivity#ID:STATUS:PACKAGE`.
 struct Report {
     status: String,
     package: Option<String>,
+    is_kept: bool,
 }
 
 #[derive(Default)]
@@ -61,25 +65,33 @@ pub(super) struct Launches {
 }
 
 impl Launch {
-    fn new(name: &str, slice: &Slice) -> Self {
+    fn new(name: &str, whole: &WholeSlice) -> Self {
+        let WholeSlice { slice, is_kept, .. } = *whole;
         let is_cut = slice.argument("unfinished").is_some();
-        Self { name: name.into(), start: slice.start, end: slice.end, kind: None, is_cut }
+        Self { name: name.into(), start: slice.start, end: slice.end, kind: None, is_cut, is_kept }
     }
 
-    fn unfinished(&self) -> Outcome {
-        Outcome::Unfinished(Some(self.name.clone()))
+    /// None if the filters leave it out.
+    fn unfinished(&self, package: Option<&String>, lack: Lack) -> Option<Outcome> {
+        self.is_kept.then(|| Outcome::Unfinished(Unfinished { package: package.cloned(), lack }))
+    }
+
+    /// One that the trace has no proper end of.
+    fn lasting_since(&self, start: u64, package: Option<&String>) -> Option<Outcome> {
+        self.unfinished(package, Lack::End { elapsed_ns: self.end - start })
     }
 }
 
 impl Launches {
     /// Takes a slice, if it marks a launch.
-    pub fn add(&mut self, slice: &Slice) {
+    pub fn add(&mut self, whole: &WholeSlice) {
+        let slice = whole.slice;
         let name = slice.name.as_str();
         self.has_logger |= name.starts_with(LOGGER);
         if let Some(rest) = name.strip_prefix("launchingActivity#") {
-            self.add_numbered(rest, slice);
+            self.add_numbered(rest, whole);
         } else if let Some(package) = name.strip_prefix("launching: ") {
-            self.named.push(Launch::new(package, slice));
+            self.named.push(Launch::new(package, whole));
         } else if name == INTENT {
             self.intents.push(slice.start);
         } else if name == FINISHED {
@@ -87,17 +99,18 @@ impl Launches {
         }
     }
 
-    fn add_numbered(&mut self, rest: &str, slice: &Slice) {
+    fn add_numbered(&mut self, rest: &str, whole: &WholeSlice) {
         let mut parts = rest.split(':');
         let id = parts.next().unwrap_or_default();
-        let Some(status) = parts.next() else { return self.numbered.push(Launch::new(id, slice)) };
-        self.reports.insert(id.into(), Report { status: status.into(), package: parts.next().map(String::from) });
+        let Some(status) = parts.next() else { return self.numbered.push(Launch::new(id, whole)) };
+        let package = parts.next().map(String::from);
+        self.reports.insert(id.into(), Report { status: status.into(), package, is_kept: whole.is_kept });
     }
 
     /// A release of Android may have some of the next one's slices already, so its SDK level decides where it is known.
     pub fn generation(&self, sdk: Option<u32>) -> Generation {
         let is_numbered = match sdk {
-            Some(ANDROID_13..) => !self.numbered.is_empty(),
+            Some(ANDROID_13..) if !self.numbered.is_empty() => true,
             Some(ANDROID_10..) if self.has_logger => false,
             _ => !self.reports.is_empty(),
         };
@@ -110,46 +123,67 @@ impl Launches {
         }
     }
 
-    /// None for an activity that another of its own process starts, which is no start-up.
+    /// None if it is no start-up at all.
     fn outcome_of_numbered(&self, launch: &Launch) -> Option<Outcome> {
-        let Some(Report { status, package }) = self.reports.get(&launch.name) else {
-            return Some(Outcome::Unfinished(None));
+        let Some(Report { status, package, .. }) = self.reports.get(&launch.name) else {
+            let named = self.named.iter().rfind(|named| (launch.start..=launch.end).contains(&named.start));
+            return launch.lasting_since(launch.start, named.map(|named| &named.name));
         };
-        if status == "completed-same-process" {
-            return None;
-        }
-        let is_complete = status.starts_with("completed") && !launch.is_cut;
-        Some(match package {
-            Some(package) if is_complete => {
+        match package {
+            _ if status == SAME_PROCESS => None,
+            _ if launch.is_cut => launch.unfinished(package.as_ref(), Lack::Length),
+            Some(package) if status.starts_with("completed") => {
                 let kind = KINDS.into_iter().find(|kind| status.strip_prefix("completed-") == Some(kind));
-                Outcome::Startup(Launch { name: package.clone(), kind, ..*launch })
+                Some(Outcome::Startup(Launch { name: package.clone(), kind, ..*launch }))
             }
-            _ => Outcome::Unfinished(package.clone()),
-        })
+            _ => launch.unfinished(package.as_ref(), Lack::Success),
+        }
+    }
+
+    /// The start-ups of which the trace has only the outcome.
+    fn begun_before_trace(&self) -> Vec<Outcome> {
+        let ids: HashSet<&String> = self.numbered.iter().map(|launch| &launch.name).collect();
+        let mut outcomes = Vec::new();
+        for (id, Report { status, package, is_kept }) in &self.reports {
+            let is_startup = status.starts_with("completed") && status != SAME_PROCESS;
+            if is_startup && *is_kept && !ids.contains(id) {
+                outcomes.push(Outcome::Unfinished(Unfinished { package: package.clone(), lack: Lack::Length }));
+            }
+        }
+        outcomes
     }
 
     /// A launch belongs to the intent before it, if it is the only one until the next intent and succeeds by then.
-    fn outcome_from_intent(&self, launch: &Launch) -> Outcome {
+    fn outcome_from_intent(&self, launch: &Launch) -> Option<Outcome> {
+        let package = Some(&launch.name);
         let next = self.intents.partition_point(|intent| *intent <= launch.start);
-        let Some(&intent) = self.intents[..next].last() else { return launch.unfinished() };
+        let Some(&intent) = self.intents[..next].last() else { return launch.unfinished(package, Lack::Length) };
         let until_next = intent..=self.intents.get(next).copied().unwrap_or(u64::MAX);
         let is_alone = self.named.iter().filter(|other| until_next.contains(&other.start)).count() == 1;
-        let has_ended = !launch.is_cut && until_next.contains(&launch.end);
-        let has_succeeded = self.finishes.iter().any(|finish| until_next.contains(finish));
-        if is_alone && has_ended && has_succeeded {
-            Outcome::Startup(Launch { start: intent, ..launch.clone() })
+        if launch.is_cut || !is_alone || !until_next.contains(&launch.end) {
+            launch.lasting_since(intent, package)
+        } else if self.finishes.iter().any(|finish| until_next.contains(finish)) {
+            Some(Outcome::Startup(Launch { start: intent, ..launch.clone() }))
         } else {
-            launch.unfinished()
+            launch.unfinished(package, Lack::Success)
         }
     }
 
+    fn outcome_of_plain(launch: &Launch) -> Option<Outcome> {
+        if launch.is_cut {
+            return launch.lasting_since(launch.start, Some(&launch.name));
+        }
+        Some(Outcome::Startup(launch.clone()))
+    }
+
     pub fn outcomes(&self, generation: Generation) -> Vec<Outcome> {
-        let as_it_is =
-            |launch: &Launch| if launch.is_cut { launch.unfinished() } else { Outcome::Startup(launch.clone()) };
         match generation {
-            Generation::Numbered => self.numbered.iter().filter_map(|one| self.outcome_of_numbered(one)).collect(),
-            Generation::Intents => self.named.iter().map(|launch| self.outcome_from_intent(launch)).collect(),
-            Generation::Plain => self.named.iter().map(as_it_is).collect(),
+            Generation::Numbered => {
+                let begun = self.numbered.iter().filter_map(|launch| self.outcome_of_numbered(launch));
+                begun.chain(self.begun_before_trace()).collect()
+            }
+            Generation::Intents => self.named.iter().filter_map(|launch| self.outcome_from_intent(launch)).collect(),
+            Generation::Plain => self.named.iter().filter_map(Self::outcome_of_plain).collect(),
         }
     }
 

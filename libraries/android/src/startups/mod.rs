@@ -9,13 +9,12 @@
 mod display;
 mod launches;
 
-use crate::is_of_package;
+use crate::{WholeSlice, is_of_package};
 use display::{Drawing, OfApp, is_main};
 use launches::{Generation, Launch, Launches, Outcome};
 use serde::Serialize;
 use std::collections::BTreeMap;
 use tracehost_scheduling::{Moment, Stretch, Threads};
-use tracehost_sdk::{timeline::Track, view::Slice};
 
 /// The types of start-up.
 pub const KINDS: [&str; 3] = ["cold", "warm", "hot"];
@@ -48,21 +47,43 @@ pub struct Startup {
     pub main: Option<Stretch>,
 }
 
+/// What a launch lacks to be a start-up.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Lack {
+    /// It failed or was cancelled.
+    Success,
+    /// The trace ends first, or another launch comes between.
+    End {
+        /// It took at least this long.
+        elapsed_ns: u64,
+    },
+    /// It finished, and the trace does not show how long it took.
+    Length,
+}
+
+/// A launch that is no start-up.
+pub struct Unfinished {
+    /// The app, if that is known.
+    pub package: Option<String>,
+    /// Why it is none.
+    pub lack: Lack,
+}
+
 /// The start-ups of all inputs.
 #[derive(Default)]
 pub struct Startups {
     /// Those that finished.
     pub finished: Vec<Startup>,
-    /// The package of each launch that did not, where it is known.
-    pub unfinished: Vec<Option<String>>,
-    /// The launches that still went on as their trace ended, each with its length so far.
-    pub cut_short: Vec<Startup>,
+    /// The other launches.
+    pub unfinished: Vec<Unfinished>,
 }
 
 /// One of [`PHASES`].
 struct Phase {
     rank: usize,
     stretch: Stretch,
+    /// Whether the user's filters keep it.
+    is_kept: bool,
 }
 
 /// Each input has its own times and ids.
@@ -90,12 +111,15 @@ impl Finder<'_> {
         rows.into_iter().flat_map(|row| [&row.process_name, &row.name]).any(|name| is_of_package(name, package))
     }
 
-    /// The most telling one that the app began during a launch.
+    /// The most telling one that the app began during a launch, in the process that resumed an activity if one did.
     fn phase(&self, launch: &Launch) -> Option<&Phase> {
+        let task = |phase: &Phase| self.threads.task(phase.stretch.thread);
         let is_within = |phase: &&Phase| {
             (launch.start..launch.end).contains(&phase.stretch.start) && self.is_of(phase.stretch.thread, &launch.name)
         };
-        self.markers.phases.iter().filter(is_within).min_by_key(|phase| phase.rank)
+        let phases = self.markers.phases.iter().filter(is_within);
+        let furthest = phases.clone().max_by_key(|phase| phase.rank)?;
+        phases.filter(|phase| task(phase) == task(furthest)).min_by_key(|phase| phase.rank)
     }
 
     /// The app's main thread, if the input has only one.
@@ -109,87 +133,85 @@ impl Finder<'_> {
         candidates.next().is_none().then_some(first)
     }
 
-    /// Before Android 10, nothing marks a hot start but the app's own `activityResume`.
+    /// Before Android 10, nothing marks a hot start but the app's own `activityResume`, with no earlier phase.
     fn unmarked_hot_starts(&self) -> Vec<Launch> {
-        let named = self.markers.launches.named();
+        let OfSource { launches, phases, drawing } = self.markers;
+        let mut latest_ranks = BTreeMap::new();
         let mut starts = Vec::new();
-        for Phase { stretch, .. } in self.markers.phases.iter().filter(|phase| phase.rank == HOT) {
-            if named.iter().any(|launch| (launch.start..=launch.end).contains(&stretch.start)) {
+        for &Phase { rank, stretch, is_kept } in phases {
+            let task = self.threads.task(stretch.thread);
+            let rank_before = latest_ranks.insert(task, rank);
+            let is_hot = rank == HOT && rank_before.is_none_or(|before| before == HOT);
+            let is_marked = launches.named().iter().any(|launch| (launch.start..=launch.end).contains(&stretch.start));
+            if !is_hot || is_marked {
                 continue;
             }
-            let task = self.threads.task(stretch.thread);
             let is_main_thread = &|thread| self.threads.task(thread) == task;
-            let app =
-                OfApp { drawing: &self.markers.drawing, threads: self.threads, is_main_thread, times: 0..u64::MAX };
+            let app = OfApp { drawing, threads: self.threads, is_main_thread, times: stretch.start..u64::MAX };
             if let Some(end) = app.first_display(stretch.start) {
                 let name = self.threads.rows[task].process_name.clone();
-                starts.push(Launch { name, start: stretch.start, end, kind: Some(KINDS[HOT]), is_cut: false });
+                starts.push(Launch { name, start: stretch.start, end, kind: Some(KINDS[HOT]), is_cut: false, is_kept });
             }
         }
         starts
     }
 
-    /// A launch as it is marked, with nothing from the app's own slices.
-    fn bare(&self, launch: &Launch) -> Startup {
-        Startup {
-            source: self.source,
-            package: launch.name.clone(),
-            kind: launch.kind,
-            start_ns: self.threads.moment(launch.start),
-            duration_ns: launch.end - launch.start,
-            initial_display_ns: None,
-            full_display_ns: None,
-            main: None,
-        }
-    }
-
-    /// `next` is when the app's next start-up begins.
-    fn startup(&self, launch: &Launch, next: u64) -> Startup {
+    /// `next` is when the app's next start-up begins. None if the filters keep neither its launch nor its app.
+    fn startup(&self, launch: &Launch, next: u64) -> Option<Startup> {
         let OfSource { launches, drawing, .. } = self.markers;
         let phase = self.phase(launch);
+        if !launch.is_kept && !phase.is_some_and(|phase| phase.is_kept) {
+            return None;
+        }
         let main = phase.map(|phase| self.threads.task(phase.stretch.thread));
         let main = main.or_else(|| self.only_main_thread(&launch.name));
-        let is_main_thread = &|thread| self.is_of(thread, &launch.name);
+        let is_main_thread = &|thread| match main {
+            Some(main) => self.threads.task(thread) == main,
+            None => self.is_of(thread, &launch.name),
+        };
         let app = OfApp { drawing, threads: self.threads, is_main_thread, times: launch.start..next };
         let launching = launches.launching_time(launch);
         let origin = launches.intent_time(launch).unwrap_or(launching);
-        Startup {
+        Some(Startup {
+            source: self.source,
+            package: launch.name.clone(),
             kind: launch.kind.or(phase.map(|phase| KINDS[phase.rank])),
+            start_ns: self.threads.moment(launch.start),
+            duration_ns: launch.end - launch.start,
             initial_display_ns: app.first_display(launching).map(|end| end.saturating_sub(origin)),
             full_display_ns: app.full_display().map(|end| end.saturating_sub(origin)),
             main: main.map(|thread| Stretch { thread, start: launch.start, end: launch.end }),
-            ..self.bare(launch)
-        }
+        })
     }
 
     fn add_to(&self, startups: &mut Startups, sdk: Option<u32>) {
-        let launches = &self.markers.launches;
+        let OfSource { launches, drawing, .. } = self.markers;
         let generation = launches.generation(sdk);
         let mut finished = Vec::new();
         for outcome in launches.outcomes(generation) {
             match outcome {
                 Outcome::Startup(launch) => finished.push(launch),
-                Outcome::Unfinished(package) => startups.unfinished.push(package),
+                Outcome::Unfinished(launch) => startups.unfinished.push(launch),
             }
         }
-        if generation == Generation::Plain && sdk.is_none_or(|level| level < launches::ANDROID_10) {
+        let is_old = sdk.map_or(!drawing.has_numbered_frames(), |level| level < launches::ANDROID_10);
+        if generation == Generation::Plain && is_old {
             finished.extend(self.unmarked_hot_starts());
             finished.sort_by_key(|launch| launch.start);
         }
         for (index, launch) in finished.iter().enumerate() {
             let next = finished[index + 1..].iter().find(|later| later.name == launch.name);
-            startups.finished.push(self.startup(launch, next.map_or(u64::MAX, |next| next.start)));
+            startups.finished.extend(self.startup(launch, next.map_or(u64::MAX, |next| next.start)));
         }
-        let cut = launches.named().iter().filter(|launch| launch.is_cut);
-        startups.cut_short.extend(cut.map(|launch| self.bare(launch)));
     }
 }
 
 impl Markers {
-    /// Slices come in time order, with their arguments.
-    pub fn add(&mut self, slice: &Slice, track: &Track, threads: &Threads) {
+    /// Slices come in time order.
+    pub fn add(&mut self, whole: &WholeSlice, threads: &Threads) {
+        let WholeSlice { slice, track, is_kept } = *whole;
         let markers = self.0.entry(track.source).or_default();
-        markers.launches.add(slice);
+        markers.launches.add(whole);
         let thread = track.thread as usize;
         if track.kind != "thread" || thread >= threads.rows.len() {
             return;
@@ -198,7 +220,8 @@ impl Markers {
         if let Some(rank) = PHASES.iter().position(|phase| *phase == slice.name)
             && is_main(&threads.rows[thread])
         {
-            markers.phases.push(Phase { rank, stretch: Stretch { thread, start: slice.start, end: slice.end } });
+            let stretch = Stretch { thread, start: slice.start, end: slice.end };
+            markers.phases.push(Phase { rank, stretch, is_kept });
         }
     }
 
