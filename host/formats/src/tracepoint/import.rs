@@ -186,16 +186,14 @@ fn marked_track(builder: &mut Builder, task: TaskId, pid: i32) -> TrackId {
     builder.thread_track(task)
 }
 
-/// Takes only what an [early](Raw::is_early) event says of who is who.
+/// Takes only the names in an [early](Raw::is_early) event. Of a process's births and deaths, some may be missing.
 fn add_early(meaning: Option<Meaning>, current: TaskId, time: Time, builder: &mut Builder) {
     match meaning {
         Some(Meaning::Switch { to: task, .. } | Meaning::Wake(task)) if task.tid > 0 => {
             let id = builder.living_task(task.tid, time);
             name_task(builder, id, task, time);
         }
-        Some(meaning @ (Meaning::Birth { .. } | Meaning::Freed { .. } | Meaning::Rename(_))) => {
-            add_other(meaning, current, time, builder);
-        }
+        Some(meaning @ Meaning::Rename(_)) => add_other(meaning, current, time, builder),
         _ => {}
     }
 }
