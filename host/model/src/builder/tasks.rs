@@ -246,10 +246,11 @@ impl Builder {
         if pid <= 0 || self.tasks[task].pid.is_none_or(|own| own == pid) || self.has_run(task) {
             return task;
         }
-        if self.find_thread_track(task).is_some_and(|track| self.has_open_slice(Lane::of_track(track))) {
-            return task;
-        }
-        self.tasks.create(Some(pid), self.tasks[task].tid, time)
+        let tid = self.tasks[task].tid;
+        // A main thread stands for its process, whose asynchronous slices may go on.
+        let is_main = self.tasks[task].pid == Some(tid);
+        let is_in_slice = self.find_thread_track(task).is_some_and(|track| self.has_open_slice(Lane::of_track(track)));
+        if is_main || is_in_slice { task } else { self.tasks.create(Some(pid), tid, time) }
     }
 
     /// A thread is born: `task_newtask`, or perf's FORK record.
