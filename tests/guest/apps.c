@@ -17,6 +17,7 @@ static const struct package {
     {"com.example.app", "debuggable", 10100},
     {"com.example.release", "profileable", 10101},
     {"com.example.closed", "non_profileable", 10102},
+    {"com.example.leaky", "debuggable", 10104},
     {"com.example.service", "profileable", 10103},
 };
 

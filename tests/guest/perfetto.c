@@ -1,25 +1,33 @@
-// Stand-in for Android's `perfetto` command and its service, with the command's refusals and messages, and with those
-// of SELinux. It keeps its config in /run/phone/perfetto.config. The trace has one slice, which lasts as long as it ran.
+// Stands before the real `perfetto`, and refuses what Android's would: for SELinux's sake, or for its version's.
+// Executing it changes the SELinux domain, for which user ids stand in here. A copy of it stays in the shell's domain.
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <getopt.h>
+#include <grp.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
+enum { ANDROID_9 = 28, ANDROID_10, ANDROID_11, ANDROID_13 = 33, ANDROID_14, ANDROID_17 = 37 };
 enum { VARINT = 0, BYTES = 2 };
-enum { CONFIG_BUFFERS = 1, CONFIG_DURATION_MS = 3 };
-enum { TRACE_PACKET = 1, PACKET_FTRACE_EVENTS = 1, PACKET_SEQUENCE_ID = 10, BUNDLE_CPU = 1, BUNDLE_EVENT = 2 };
-enum { EVENT_TIMESTAMP = 1, EVENT_PID = 2, EVENT_PRINT = 3, PRINT_BUF = 2 };
+enum { CONFIG_DATA_SOURCES = 2, CONFIG_WRITE_INTO_FILE = 8, ENTRY_CONFIG = 1, SOURCE_FTRACE_CONFIG = 100 };
+enum { PERFETTO_ID = 2999 };
+
+static const char folder[] = "/data/misc/perfetto-traces/";
 
 struct message {
-  unsigned char bytes[256];
-  size_t size;
+  const unsigned char *at, *end;
+};
+
+struct field {
+  uint64_t number, value;
+  struct message bytes;
 };
 
 static void fail(const char *text) {
@@ -27,126 +35,138 @@ static void fail(const char *text) {
   exit(1);
 }
 
-static int property(const char *name) {
-  char command[128], value[32] = "";
-  snprintf(command, sizeof command, "getprop %s", name);
-  FILE *output = popen(command, "r");
-  if (!output || !fgets(value, sizeof value, output) || pclose(output)) fail("cannot run getprop");
-  return atoi(value);
+static int read_number(const char *path, int otherwise) {
+  FILE *file = fopen(path, "re");
+  int number;
+  return file && fscanf(file, "%d", &number) == 1 ? number : otherwise;
 }
 
-static void put_varint(struct message *to, uint64_t value) {
-  for (; value > 127; value >>= 7) to->bytes[to->size++] = value | 128;
-  to->bytes[to->size++] = value;
-}
-
-static void put_number(struct message *to, int field, uint64_t value) {
-  put_varint(to, field << 3 | VARINT);
-  put_varint(to, value);
-}
-
-static void put_bytes(struct message *to, int field, const void *bytes, size_t size) {
-  put_varint(to, field << 3 | BYTES);
-  put_varint(to, size);
-  memcpy(to->bytes + to->size, bytes, size);
-  to->size += size;
-}
-
-static void write_marker(int fd, const char *text) {
-  struct message print = {0}, event = {0}, bundle = {0}, packet = {0}, trace = {0};
-  struct timespec now;
-  clock_gettime(CLOCK_BOOTTIME, &now);
-  put_bytes(&print, PRINT_BUF, text, strlen(text));
-  put_number(&event, EVENT_TIMESTAMP, now.tv_sec * 1000000000ull + now.tv_nsec);
-  put_number(&event, EVENT_PID, 1);
-  put_bytes(&event, EVENT_PRINT, print.bytes, print.size);
-  put_number(&bundle, BUNDLE_CPU, 0);
-  put_bytes(&bundle, BUNDLE_EVENT, event.bytes, event.size);
-  put_bytes(&packet, PACKET_FTRACE_EVENTS, bundle.bytes, bundle.size);
-  put_number(&packet, PACKET_SEQUENCE_ID, 2);
-  put_bytes(&trace, TRACE_PACKET, packet.bytes, packet.size);
-  if (write(fd, trace.bytes, trace.size) < 0) fail("Failed to write packets");
-}
-
-static uint64_t take_varint(const unsigned char **at, const unsigned char *end) {
+static uint64_t take_varint(struct message *from) {
   uint64_t value = 0;
-  for (int shift = 0; *at < end && shift < 64; shift += 7) {
-    value |= (uint64_t)(**at & 127) << shift;
-    if (*(*at)++ < 128) return value;
+  for (int shift = 0; from->at < from->end && shift < 64; shift += 7) {
+    value |= (uint64_t)(*from->at & 127) << shift;
+    if (*from->at++ < 128) break;
   }
-  fail("The trace config is invalid, bailing out.");
-  return 0;
+  return value;
 }
 
-// Gives the count of buffers.
-static int parse_binary(const unsigned char *at, const unsigned char *end, long *duration_ms) {
-  int buffers = 0;
-  while (at < end) {
-    uint64_t key = take_varint(&at, end), value = take_varint(&at, end);
-    int is_bytes = (key & 7) == BYTES;
-    if (is_bytes ? value > (uint64_t)(end - at) : (key & 7) != VARINT) fail("The trace config is invalid, bailing out.");
-    at += is_bytes ? value : 0;
-    buffers += key >> 3 == CONFIG_BUFFERS;
-    if (key >> 3 == CONFIG_DURATION_MS) *duration_ms = value;
+// Gives 0 at the end, and at what is neither a number nor bytes.
+static int take_field(struct message *from, struct field *field) {
+  uint64_t key = take_varint(from);
+  field->number = key >> 3;
+  field->value = take_varint(from);
+  field->bytes = (struct message){from->at, from->at};
+  if ((key & 7) == VARINT) return key != 0;
+  if ((key & 7) != BYTES || field->value > (uint64_t)(from->end - from->at)) return 0;
+  from->at += field->value;
+  field->bytes.end = from->at;
+  return 1;
+}
+
+// A field's last value, which is the one that counts.
+static struct field last(struct message message, uint64_t number) {
+  struct field found = {0};
+  for (struct field field; take_field(&message, &field);)
+    if (field.number == number) found = field;
+  return found;
+}
+
+// Android 9 takes no `SYSTEM/EVENT` and no pattern. Its service says so only in the log, and traces nothing.
+static void check_names(struct message config) {
+  for (struct field entry; take_field(&config, &entry);) {
+    if (entry.number != CONFIG_DATA_SOURCES) continue;
+    struct message ftrace = last(last(entry.bytes, ENTRY_CONFIG).bytes, SOURCE_FTRACE_CONFIG).bytes;
+    for (struct field name; take_field(&ftrace, &name);)
+      for (const unsigned char *at = name.bytes.at; at < name.bytes.end; at++)
+        if (*at && strchr("/*:", *at)) fail("Bad event name");
   }
-  return buffers;
 }
 
-static int read_config(int is_text, long *duration_ms) {
-  static char config[1 << 16];
-  struct stat input;
-  // SELinux denies it the shell's files, inherited ones too.
-  size_t size = !fstat(0, &input) && S_ISREG(input.st_mode) ? 0 : fread(config, 1, sizeof config - 1, stdin);
-  if (!size) fail("The TraceConfig is empty");
-  unlink("/run/phone/perfetto.config");
-  FILE *copy = fopen("/run/phone/perfetto.config", "w");
-  if (!copy || fwrite(config, 1, size, copy) != size || fclose(copy)) fail("cannot keep the config");
-  if (!is_text) return parse_binary((unsigned char *)config, (unsigned char *)config + size, duration_ms);
-  if (config[0] & 128) fail("The trace config is invalid, bailing out.");
-  const char *duration = strstr(config, "duration_ms:");
-  if (duration) *duration_ms = atol(duration + strlen("duration_ms:"));
-  return strstr(config, "buffers") != NULL;
+static int has_type(int fd, mode_t type) {
+  struct stat file;
+  return !fstat(fd, &file) && (file.st_mode & S_IFMT) == type;
 }
 
+// Reads standard input, and puts a copy in its place.
+static struct message read_config(void) {
+  static unsigned char config[1 << 16];
+  size_t size = fread(config, 1, sizeof config, stdin);
+  int copy = memfd_create("config", MFD_CLOEXEC);
+  if (pwrite(copy, config, size, 0) < 0 || dup2(copy, STDIN_FILENO) < 0) fail("cannot keep the config");
+  return (struct message){config, config + size};
+}
+
+// Before Android 11, a property starts the service, which takes a moment.
 static void require_service(int sdk) {
-  if (sdk < 30 && !property("persist.traced.enable"))
-    fail("Could not connect to the traced socket /dev/socket/traced_consumer. Ensure traced is running or use tracebox.");
+  const char *property = "/run/phone/prop.persist.traced.enable";
+  struct stat file;
+  if (sdk >= ANDROID_11 || (read_number(property, 0) && !stat(property, &file) && time(NULL) > file.st_mtime + 1)) return;
+  fail(sdk == ANDROID_9 ? "Disconnected from the Perfetto traced service"
+                        : "Could not connect to the traced socket /dev/socket/traced_consumer.");
+}
+
+// The client opens the output. With `write_into_file`, the service writes to it.
+static void check_output(const char *output, int sdk, int is_confined, int is_for_service) {
+  int is_stdout = sdk >= ANDROID_10 && !strcmp(output, "-");
+  int is_in_folder = !strncmp(output, folder, strlen(folder));
+  int client_may = is_confined ? is_in_folder : !is_in_folder && strcmp(output, "-");
+  if (is_stdout) client_may = !is_confined || !has_type(STDOUT_FILENO, S_IFREG);
+  if (!client_may) fail("Failed to open the output file: Permission denied");
+  int service_may = is_stdout ? has_type(STDOUT_FILENO, S_IFIFO) : is_in_folder;
+  if (is_for_service && !service_may) fail("The TraceConfig had write_into_file==true but no fd was passed");
+  if (!is_in_folder || sdk >= ANDROID_11) return;
+  // The shell may only read this file. The folder is sticky.
+  int fd = open(output, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0);
+  if (fd < 0 || fchown(fd, 0, PERFETTO_ID) || fchmod(fd, 0664)) fail("cannot make the output file");
+}
+
+static void enter_domain(int sdk) {
+  gid_t group = PERFETTO_ID;
+  // On Android 9, the shell may not signal it.
+  uid_t uid = sdk == ANDROID_9 && getuid() ? PERFETTO_ID : getuid();
+  if (setgroups(1, &group) || setuid(uid)) fail("cannot enter the domain");
+}
+
+static void usage(int sdk) {
+  fprintf(stderr, "Usage: perfetto --config --out%s%s%s%s\n", sdk >= ANDROID_10 ? " --txt" : "",
+          sdk >= ANDROID_11 ? " --query" : "", sdk >= ANDROID_13 ? " --background-wait" : "",
+          sdk >= ANDROID_17 ? " --notify-fd FD" : "");
+  exit(1);
 }
 
 int main(int argc, char **argv) {
-  static const struct option options[] = {
-      {"txt", 0, 0, 't'}, {"query", 0, 0, 'q'}, {"help", 0, 0, 'h'}, {"notify-fd", 1, 0, 'n'}, {0, 0, 0, 0}};
-  const char *output = NULL, *config = NULL, *folder = "/data/misc/perfetto-traces/";
-  int sdk = property("ro.build.version.sdk"), can_notify = sdk >= 36, is_text = 0, notify_fd = -1;
+  // Each long option's value is the first version that has it.
+  static const struct option options[] = {{"txt", 0, 0, ANDROID_10},
+                                          {"query", 0, 0, ANDROID_11},
+                                          {"background-wait", 0, 0, ANDROID_13},
+                                          {"notify-fd", 1, 0, ANDROID_17},
+                                          {0, 0, 0, 0}};
+  char self[256] = "";
+  int is_confined = readlink("/proc/self/exe", self, sizeof self - 1) > 0 && !strcmp(self, "/opt/stand-ins/perfetto");
+  int sdk = read_number("/run/phone/sdk", ANDROID_14);
+  const char *output = NULL, *config_path = NULL;
   for (int option; (option = getopt_long(argc, argv, "c:o:", options, NULL)) != -1;) {
-    if (option == 'c') config = optarg;
+    if (option == 'c') config_path = optarg;
     else if (option == 'o') output = optarg;
-    else if (option == 't' && sdk >= 29) is_text = 1;
-    else if (option == 'n' && can_notify) notify_fd = atoi(optarg);
-    else if (option == 'q') return require_service(sdk), puts("linux.ftrace traced_probes (1)") < 0;
-    else fail(can_notify ? "Usage: perfetto --config --out --txt --notify-fd FD" : "Usage: perfetto --config --out");
+    else if (option == '?' || option > sdk) usage(sdk);
   }
-  if (!config || strcmp(config, "-")) fail("Could not open the config: Permission denied");
-  long duration_ms = 0;
-  int buffers = read_config(is_text, &duration_ms);
-  if (!output) fail("Either --out or --upload is required");
-  int fd = strncmp(output, folder, strlen(folder)) ? -1 : open(output, O_RDWR | O_CREAT | O_TRUNC, 0600);
-  if (fd < 0) fail("Failed to open the output file: Permission denied");
   require_service(sdk);
-
-  sigset_t stops;
-  sigemptyset(&stops);
-  sigaddset(&stops, SIGINT);
-  sigaddset(&stops, SIGTERM);
-  sigprocmask(SIG_BLOCK, &stops, NULL);
-  fputs("perfetto_cmd.cc Connected to the Perfetto traced service, starting tracing\n", stderr);
-  // The real one, too, exits with 0 when the service refuses.
-  if (!buffers) return fputs("perfetto_cmd.cc Service error: No buffers configured\n", stderr), unlink(output);
-  write_marker(fd, "B|1|stand-in trace\n");
-  if (notify_fd >= 0 && (write(notify_fd, "", 1) != 1 || close(notify_fd))) fail("cannot notify");
-  struct timespec limit = {duration_ms / 1000, duration_ms % 1000 * 1000000};
-  if (sigtimedwait(&stops, NULL, duration_ms ? &limit : NULL) > 0)
-    fputs("perfetto_cmd.cc SIGINT/SIGTERM received: disabling tracing.\n", stderr);
-  write_marker(fd, "E|1\n");
-  fputs("perfetto_cmd.cc Trace written into the output file\n", stderr);
+  if (config_path) {
+    // SELinux denies it the shell's files, inherited ones too.
+    if (is_confined && strcmp(config_path, "-")) fail("Could not open the config: Permission denied");
+    if (is_confined && has_type(STDIN_FILENO, S_IFREG)) fail("The TraceConfig is empty");
+    struct message config = read_config();
+    if (sdk == ANDROID_9) check_names(config);
+    if (output) check_output(output, sdk, is_confined, last(config, CONFIG_WRITE_INTO_FILE).value != 0);
+  }
+  if (is_confined) enter_domain(sdk);
+  if (sdk == ANDROID_9) {
+    // Only SIGINT makes it finish the trace.
+    sigset_t unheeded;
+    sigemptyset(&unheeded);
+    sigaddset(&unheeded, SIGTERM);
+    sigprocmask(SIG_BLOCK, &unheeded, NULL);
+  }
+  execv("/usr/bin/perfetto", argv);
+  fail("cannot run the real perfetto");
 }

@@ -116,7 +116,8 @@ fn write_ssh(folder: &Path, image: &Path) -> Result<()> {
     fs::write(
         folder.join("config"),
         format!(
-            "Host guest\n{sharing}\nHost guest board\n{options}\nPort {SSH_PORT}\nIdentityFile \"{}\"\n",
+            "Host guest\n{sharing}\nHost guest-user\nUser shell\n\
+             Host guest guest-user board\n{options}\nPort {SSH_PORT}\nIdentityFile \"{}\"\n",
             image.join("key").display()
         ),
     )?;
