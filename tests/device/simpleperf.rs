@@ -9,7 +9,7 @@ impl Drop for Cleanup<'_> {
     fn drop(&mut self) {
         self.0.shell(
             "rm -f /system/bin/simpleperf; echo -1 >/proc/sys/kernel/perf_event_paranoid
-             for app in app release; do /opt/stand-ins/zygote com.example.$app stop; done",
+             for app in app release leaky; do /opt/stand-ins/zygote com.example.$app stop; done",
         );
     }
 }
@@ -43,6 +43,15 @@ fn a_cold_start_has_named_frames_and_scheduling_on_one_timeline_without_root() {
             let [samples, in_slices] = samples_within_their_slices(guest);
             assert!(samples > 20 && in_slices * 100 >= samples * 99, "{in_slices} of {samples}");
         }
+    });
+}
+
+#[test]
+fn of_several_activities_for_the_launcher_the_apps_own_is_launched() {
+    with_each_simpleperf(|guest, _| {
+        let line = format!("run perf -F 200 --app com.example.leaky --launch + folded -s {PRODUCTION} --duration 3s");
+        let ran = guest.run(&line).ends(0, "launching com.example.leaky/.Main").prints("main;middle;steady");
+        assert!(ran.err.contains("org.tools.Console") && !ran.err.contains("leakcanary"), "{}", ran.err);
     });
 }
 

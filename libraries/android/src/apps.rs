@@ -1,10 +1,13 @@
 //! Android apps: which can be recorded, and starting one. The plugin's manifest must permit it to run `sh`.
 
 use crate::launches;
+use std::cmp::Reverse;
 use tracehost_sdk::{Error, Result, context, processes::Processes, recorder::script, runs, target};
 
 const MOST_LISTED: usize = 20;
 const WAIT_LIMIT_MS: u32 = 90_000;
+/// How the classes of LeakCanary 2 and 1 begin.
+const LEAK_CANARY: [&str; 2] = ["leakcanary.", "com.squareup.leakcanary.internal."];
 
 /// A sentence about the apps that the shell may profile.
 pub fn profileable_apps() -> String {
@@ -30,10 +33,37 @@ pub fn is_package(name: &str) -> bool {
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "._".contains(c))
 }
 
-fn launcher_activity(package: &str) -> Result<Option<String>> {
-    let resolve = r#"cmd package resolve-activity --brief -c android.intent.category.LAUNCHER "$1""#;
-    let said = target::invocation(&script(resolve, &[package])).run()?.text();
-    Ok(said.lines().map(str::trim).find(|line| line.starts_with(&format!("{package}/"))).map(String::from))
+/// The app's activities for the launcher, the likeliest first.
+fn launcher_activities(package: &str) -> Result<Vec<String>> {
+    // `resolve-activity` would give the system's chooser for an app that has several.
+    let query = r#"cmd package query-activities --brief -a android.intent.action.MAIN -c android.intent.category.LAUNCHER "$1""#;
+    let listing = target::invocation(&script(query, &[package])).run()?.text();
+    Ok(rank_activities(package, &listing))
+}
+
+/// Libraries add activities to a debug build, so those come first whose class is named most like the package.
+/// LeakCanary's is left out. Equals keep Android's order.
+fn rank_activities(package: &str, listing: &str) -> Vec<String> {
+    let prefix = format!("{package}/");
+    let mut classes: Vec<&str> = listing.lines().filter_map(|line| line.trim().strip_prefix(&prefix)).collect();
+    classes.retain(|class| !LEAK_CANARY.iter().any(|library| class.starts_with(library)));
+    classes.sort_by_key(|class| {
+        let full_name = if class.starts_with('.') { format!("{package}{class}") } else { class.to_string() };
+        Reverse(full_name.split('.').zip(package.split('.')).take_while(|(one, other)| one == other).count())
+    });
+    classes.iter().map(|class| format!("{prefix}{class}")).collect()
+}
+
+/// The activity that a bare `--launch` starts.
+fn default_activity(package: &str, launchers: &[String]) -> Result<String> {
+    let Some((first, others)) = launchers.split_first() else {
+        let problem = format!("{package} is not installed, or has no activity for the launcher");
+        return Err(format!("{problem}; name one with --launch ACTIVITY").into());
+    };
+    if !others.is_empty() {
+        context::note(&format!("launching {first}; --launch ACTIVITY would choose another: {}", others.join(", ")));
+    }
+    Ok(first.clone())
 }
 
 /// `am`'s name for an activity that is given as `Main`, `.Main`, `com.example.Main` or `com.example/.Main`.
@@ -58,19 +88,17 @@ pub struct App {
 impl App {
     /// Finds its activity, and makes the launches of `--warmup`. `launch` is empty for the launcher's activity.
     pub fn prepare(package: &str, launch: Option<&str>, is_pushed: bool) -> Result<Self> {
-        let launcher = launcher_activity(package)?;
+        let launchers = launcher_activities(package)?;
         let launch = match launch {
             None => None,
-            Some("") => Some(launcher.clone().ok_or(format!(
-                "{package} is not installed, or has no activity for the launcher; name one with --launch ACTIVITY"
-            ))?),
+            Some("") => Some(default_activity(package, &launchers)?),
             Some(activity) => Some(component(package, activity)),
         };
         if target::property("root").is_none() {
             let list = script(r#"run-as "$1" sh -c 'echo TemporaryFile-??????' 2>/dev/null; true"#, &[package]);
             let earlier_files = target::run(&list)?;
             let pushed = if is_pushed { "pushed" } else { "" };
-            let arguments = [package, launcher.as_deref().unwrap_or_default(), pushed, earlier_files.trim()];
+            let arguments = [package, launchers.first().map_or("", String::as_str), pushed, earlier_files.trim()];
             target::on_restore(&script(include_str!("release.sh"), &arguments))?;
         }
         let app = Self { package: package.into(), launch };
@@ -147,6 +175,20 @@ impl App {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn the_apps_own_activity_comes_before_those_of_libraries() {
+        for (classes, wanted) in [
+            ("leakcanary.internal.activity.LeakLauncherActivity org.other.Main", "org.other.Main"),
+            ("com.tools.Console com.a.ui.Main", "com.a.ui.Main com.tools.Console"),
+            ("com.a.Base .Second .First", ".Second .First com.a.Base"),
+        ] {
+            let lines = classes.split(' ').map(|class| format!("  Activity #0:\n    com.a.debug/{class}\r\n"));
+            let ranked = super::rank_activities("com.a.debug", &String::from_iter(lines));
+            assert_eq!(ranked.join(" ").replace("com.a.debug/", ""), wanted);
+        }
+        assert!(super::rank_activities("com.a", "No activities found").is_empty());
+    }
+
     #[test]
     fn an_activity_may_be_named_in_each_usual_way() {
         let components = ["Main", ".Main", "a.b.Main", "a.b/.Main"].map(|name| super::component("a.b", name));
