@@ -50,6 +50,11 @@ pub const KERNEL: [(&str, &str); 21] = [
 pub const USER: &str = "gfx input view webview wm am sm audio video camera hal res dalvik rs bionic power pm ss database \
                         network adb vibrator aidl nnapi rro core_services pdx ion thermal";
 
+/// On recent kernels, this comes with each page that a process gains or loses.
+pub const RSS_STAT: &str = "kmem/rss_stat";
+/// What Android makes of it there, which comes only with larger changes.
+pub const THROTTLED_RSS_STAT: &str = "synthetic/rss_stat_throttled";
+
 /// What is traced when nothing is named.
 pub const DEFAULT: [&str; 3] = ["sched", "freq", "idle"];
 

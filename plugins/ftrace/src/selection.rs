@@ -57,7 +57,13 @@ impl Offer {
     /// The patterns of a category's kernel events: the usual ones, and the vendor's.
     pub fn patterns_of(&self, category: &str) -> Vec<String> {
         let vendors = self.vendor.iter().filter(|(name, _)| name == category).map(|(_, pattern)| pattern.clone());
-        categories::kernel_events(category).into_iter().chain(vendors).collect()
+        let mut patterns = categories::kernel_events(category);
+        let throttled = self.events.access.get(categories::THROTTLED_RSS_STAT);
+        if throttled.is_some_and(|access| *access != Access::Refused) {
+            patterns.retain(|pattern| pattern != categories::RSS_STAT);
+        }
+        patterns.extend(vendors);
+        patterns
     }
 
     fn add_events(&self, pattern: &str, label: &str, selection: &mut Selection) {
@@ -148,7 +154,7 @@ mod tests {
     fn select(words: &str) -> Result<Selection, String> {
         let listing = "sched -\nsched/sched_switch 0\nirq/softirq_entry 0\nirq/irq_handler_entry 0\npower/cpu_idle 0\n\
                        cgroup 0\ncgroup/cgroup_mkdir -\ncgroup/cgroup_rmdir -\nworkqueue -\nworkqueue/start -\n\
-                       gpu_mem/gpu_mem_total 0\nmali/job 0";
+                       gpu_mem/gpu_mem_total 0\nmali/job 0\nkmem/rss_stat 0\nsynthetic/rss_stat_throttled 0";
         let offer = Offer {
             events: Events::from_folders(listing),
             atrace: Some(categories::parse_listing(
@@ -188,6 +194,12 @@ mod tests {
         let selection = select("workq cgroup_mkdir").unwrap();
         assert_eq!(joined(&selection.events), "cgroup/cgroup_mkdir cgroup/cgroup_rmdir");
         assert_eq!(selection.skipped().unwrap(), "skipping what needs root: workqueue");
+    }
+
+    #[test]
+    fn raw_rss_stat_is_recorded_beside_the_throttled_one_only_by_name() {
+        assert_eq!(joined(&select("memory").unwrap().events), "gpu_mem/gpu_mem_total synthetic/rss_stat_throttled");
+        assert!(select("memory rss_stat").unwrap().events.contains("kmem/rss_stat"));
     }
 
     #[test]
