@@ -49,6 +49,13 @@ impl Guest {
         guest
     }
 
+    /// One on which Perfetto has traced. Its service keeps the clock, the buffer's size and atrace's properties as its
+    /// last session had them, whoever asked for that.
+    pub fn after_perfetto(self) -> Self {
+        self.shell("perfetto -t 1s -o /dev/null -a a.b gfx sched/sched_switch");
+        self
+    }
+
     pub fn env(self, name: &str, value: &str) -> Self {
         Self(self.0.env(name, value))
     }

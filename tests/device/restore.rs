@@ -73,10 +73,9 @@ fn a_recorder_ends_soon_after_its_host_falls_silent_and_the_next_run_restores() 
     guest.assert_restored(&before, "the next run");
 }
 
-#[test]
-#[ignore = "it takes minutes"]
-fn fifty_kills_at_random_moments_leave_nothing_changed() {
-    let guest = Guest::with_su();
+/// Kills runs at random moments, and restores after each. Gives how many had left a journal.
+fn kill_at_random_moments(kills: usize) -> usize {
+    let guest = Guest::with_su().after_perfetto();
     let mut random = Random(0x5eed);
     let with_agent = format!("run perf --tool builtin -F 100 + traced sched + ftrace idle -s {PHONE} -o c --force");
     let lines = [busy_run(""), with_agent].map(|line| line + " --duration 500ms");
@@ -87,7 +86,7 @@ fn fifty_kills_at_random_moments_leave_nothing_changed() {
         start.elapsed().as_millis() as usize
     });
     let mut journalled = 0;
-    for (line, length) in lines.iter().zip(lengths).cycle().take(50) {
+    for (line, length) in lines.iter().zip(lengths).cycle().take(kills) {
         let running = guest.start(line);
         let delay = random.below(length) as u64;
         std::thread::sleep(std::time::Duration::from_millis(delay));
@@ -96,6 +95,17 @@ fn fifty_kills_at_random_moments_leave_nothing_changed() {
         guest.assert_restored(&before, &format!("a kill at {delay} ms of `{line}`"));
         guest.sh("rm -rf c c.new*");
     }
-    println!("{journalled} of 50 kills left a journal, and none left the device changed after `restore`");
-    assert!(journalled > 25);
+    println!("{journalled} of {kills} kills left a journal, and none left the device changed after `restore`");
+    journalled
+}
+
+#[test]
+fn six_kills_at_random_moments_leave_nothing_changed() {
+    assert!(kill_at_random_moments(6) > 0);
+}
+
+#[test]
+#[ignore = "it takes minutes"]
+fn fifty_kills_at_random_moments_leave_nothing_changed() {
+    assert!(kill_at_random_moments(50) > 25);
 }

@@ -1,16 +1,19 @@
 //! Perfetto's TraceConfig: made from the options, or read from the user's file. Nothing here touches a target.
 
+use crate::android::ANDROID_9;
 use std::collections::BTreeSet;
 use tracehost_android::categories;
-use tracehost_protobuf::Proto;
+use tracehost_protobuf::{Fields, Proto};
 
 /// The fields' numbers, by message, under the names of Perfetto's `.proto` files.
 mod trace_config {
     pub const BUFFERS: u64 = 1;
     pub const DATA_SOURCES: u64 = 2;
+    pub const DURATION_MS: u64 = 3;
     pub const WRITE_INTO_FILE: u64 = 8;
     pub const FILE_WRITE_PERIOD_MS: u64 = 9;
     pub const FLUSH_PERIOD_MS: u64 = 13;
+    pub const FLUSH_TIMEOUT_MS: u64 = 14;
     pub const INCREMENTAL_STATE_CONFIG: u64 = 21;
     pub const CLEAR_PERIOD_MS: u64 = 1;
 }
@@ -35,6 +38,7 @@ mod ftrace_config {
     pub const COMPACT_SCHED: u64 = 12;
     pub const ENABLED: u64 = 1;
     pub const SYMBOLIZE_KSYMS: u64 = 13;
+    pub const THROTTLE_RSS_STAT: u64 = 15;
 }
 mod process_stats_config {
     pub const SCAN_ALL_PROCESSES_ON_START: u64 = 2;
@@ -45,6 +49,11 @@ mod sys_stats_config {
     pub const MEMINFO_PERIOD_MS: u64 = 1;
 }
 
+pub const PROCESS_SOURCE: &str = "linux.process_stats";
+const LOG_SOURCE: &str = "android.log";
+/// Perfetto leaves it out of `sched`, since it is frequent and `sched_waking` says the same.
+const SCHED_WAKEUP: &str = "sched/sched_wakeup";
+
 const MAIN_BUFFER: u64 = 0;
 /// Names of processes have a buffer of their own, so that a flood of events cannot overwrite them.
 const PROCESS_BUFFER: u64 = 1;
@@ -53,11 +62,17 @@ const KERNEL_BUFFER_KB: u64 = 4 << 10;
 const WRITE_PERIOD_MS: u64 = 1000;
 const FLUSH_EVERY_MS: u64 = 10_000;
 const MEMORY_PERIOD_MS: u64 = 250;
+const PING_BUFFER_KB: u64 = 2 << 10;
+const PING_TIMEOUT_MS: u64 = 3000;
 
 /// What to record.
 #[derive(Debug, Default)]
 pub struct Request {
+    /// The target's SDK level.
+    pub android: Option<u32>,
     pub events: BTreeSet<String>,
+    /// Whether the user named `rss_stat` itself, which is then not throttled.
+    pub has_raw_rss_stat: bool,
     pub atrace_categories: BTreeSet<String>,
     pub apps: Vec<String>,
     pub frames: bool,
@@ -76,11 +91,18 @@ impl Request {
             self.atrace_categories.insert(word.into());
         }
         if is_listed || !events.is_empty() {
-            self.events.extend(events);
+            // Perfetto picks the throttled event itself, where the kernel has it.
+            let is_wanted = |event: &String| event != SCHED_WAKEUP && event != categories::THROTTLED_RSS_STAT;
+            self.events.extend(events.into_iter().filter(is_wanted));
         } else if categories::has_markers(word) {
             return Ok(false);
         } else if word.contains(['/', ':', '_']) {
-            self.events.insert(word.replace(':', "/"));
+            let event = word.replace(':', "/");
+            if self.name_of(&event).is_none() {
+                return Ok(false);
+            }
+            self.has_raw_rss_stat |= ["kmem/*", "rss_stat", categories::RSS_STAT].contains(&event.as_str());
+            self.events.insert(event);
         } else {
             let names = categories::names().map(String::from).chain(listed.iter().cloned());
             let hint = match names.map(|name| (strsim::osa_distance(word, &name), name)).min() {
@@ -92,7 +114,29 @@ impl Request {
         Ok(true)
     }
 
-    pub fn uses_ftrace(&self) -> bool {
+    /// Turns on an app's markers. False: the target cannot take the name.
+    pub fn add_app(&mut self, app: &str) -> bool {
+        let is_taken = !self.takes_only_plain_names() || is_plain(app);
+        if is_taken {
+            self.apps.push(app.into());
+        }
+        is_taken
+    }
+
+    /// Android 9 traces nothing at all if one name has a `/`, a `*` or the like.
+    fn takes_only_plain_names(&self) -> bool {
+        self.android == Some(ANDROID_9)
+    }
+
+    /// What the target calls an event. None: it has no way to say it.
+    fn name_of<'a>(&self, event: &'a str) -> Option<&'a str> {
+        if !self.takes_only_plain_names() {
+            return Some(event);
+        }
+        event.rsplit('/').next().filter(|name| is_plain(name))
+    }
+
+    fn uses_ftrace(&self) -> bool {
         !self.events.is_empty() || self.has_markers()
     }
 
@@ -103,8 +147,12 @@ impl Request {
     fn ftrace(&self) -> Proto {
         use ftrace_config::*;
         let mut config = Proto::default();
-        for event in self.events.iter().map(String::as_str).chain(self.has_markers().then_some("ftrace/print")) {
-            config.bytes(FTRACE_EVENTS, event);
+        let events = self.events.iter().map(String::as_str).chain(self.has_markers().then_some("ftrace/print"));
+        for name in events.filter_map(|event| self.name_of(event)) {
+            config.bytes(FTRACE_EVENTS, name);
+        }
+        if self.events.contains(categories::RSS_STAT) && !self.has_raw_rss_stat {
+            config.uint(THROTTLE_RSS_STAT, true);
         }
         for category in &self.atrace_categories {
             config.bytes(ATRACE_CATEGORIES, category);
@@ -135,19 +183,14 @@ impl Request {
             use buffer_config::*;
             config.message(BUFFERS, |buffer| buffer.uint(SIZE_KB, size).uint(FILL_POLICY, RING_BUFFER));
         }
-        let mut add = |name: &str, buffer: u64, own: Option<(u64, Proto)>| {
-            let mut source = Proto::default();
-            source.bytes(NAME, name).uint(TARGET_BUFFER, buffer);
-            if let Some((field, own)) = own {
-                source.bytes(field, own.0);
-            }
-            config.message(DATA_SOURCES, |entry| entry.bytes(CONFIG, source.0));
-        };
+        let mut add = |name, buffer, own| add_source(&mut config, name, buffer, own);
         if self.uses_ftrace() {
             add("linux.ftrace", MAIN_BUFFER, Some((FTRACE_CONFIG, self.ftrace())));
         }
-        add("linux.process_stats", PROCESS_BUFFER, Some((PROCESS_STATS_CONFIG, self.processes())));
-        add("android.packages_list", PROCESS_BUFFER, None);
+        add(PROCESS_SOURCE, PROCESS_BUFFER, Some((PROCESS_STATS_CONFIG, self.processes())));
+        if self.android.is_some() {
+            add("android.packages_list", PROCESS_BUFFER, None);
+        }
         if self.memory {
             let mut counters = Proto::default();
             counters.uint(sys_stats_config::MEMINFO_PERIOD_MS, MEMORY_PERIOD_MS);
@@ -157,7 +200,7 @@ impl Request {
             add("android.surfaceflinger.frametimeline", MAIN_BUFFER, None);
         }
         if self.logcat {
-            add("android.log", MAIN_BUFFER, None);
+            add(LOG_SOURCE, MAIN_BUFFER, None);
         }
         config.uint(FLUSH_PERIOD_MS, FLUSH_EVERY_MS);
         if self.ring {
@@ -168,6 +211,50 @@ impl Request {
         }
         config.0
     }
+}
+
+fn is_plain(name: &str) -> bool {
+    name.chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c))
+}
+
+/// `own` is the field of the source's own config, and that config.
+fn add_source(config: &mut Proto, name: &str, buffer: u64, own: Option<(u64, Proto)>) {
+    use data_source::*;
+    let mut source = Proto::default();
+    source.bytes(NAME, name).uint(TARGET_BUFFER, buffer);
+    if let Some((field, own)) = own {
+        source.bytes(field, own.0);
+    }
+    config.message(trace_config::DATA_SOURCES, |entry| entry.bytes(CONFIG, source.0));
+}
+
+/// A session that has traced_probes list the processes, and ends as soon as it has.
+pub fn ping() -> Vec<u8> {
+    use trace_config::*;
+    let mut processes = Proto::default();
+    processes.uint(process_stats_config::SCAN_ALL_PROCESSES_ON_START, true);
+    let mut config = Proto::default();
+    config.message(BUFFERS, |buffer| buffer.uint(buffer_config::SIZE_KB, PING_BUFFER_KB));
+    add_source(&mut config, PROCESS_SOURCE, MAIN_BUFFER, Some((data_source::PROCESS_STATS_CONFIG, processes)));
+    config.uint(DURATION_MS, 1u64).uint(FLUSH_TIMEOUT_MS, PING_TIMEOUT_MS);
+    config.0
+}
+
+/// Turns off `write_into_file` in a binary config. Of a field's values, the last counts.
+pub fn keep_in_memory(config: &mut Vec<u8>) {
+    let mut last = Proto::default();
+    last.uint(trace_config::WRITE_INTO_FILE, false);
+    config.extend(last.0);
+}
+
+/// Whether a config, as text or binary, asks for Android's log.
+pub fn has_log_source(config: &[u8]) -> bool {
+    if let Some(text) = as_text(config) {
+        let quoted = format!("\"{LOG_SOURCE}\"");
+        return text.lines().filter_map(|line| line.split('#').next()).any(|line| line.contains(&quoted));
+    }
+    let mut sources = Fields::new(config).every(trace_config::DATA_SOURCES);
+    sources.any(|entry| entry.fields().get(data_source::CONFIG).fields().get(data_source::NAME).text() == LOG_SOURCE)
 }
 
 /// A config file as UTF-8 without a byte order mark, if it is text. A binary one holds small numbers and lengths.
@@ -188,6 +275,45 @@ mod tests {
             assert_eq!(as_text(bytes).as_deref(), Some("a {\n}\n"));
         }
         assert_eq!(as_text(&Request { kilobytes: 64, ..Request::default() }.encode()), None);
+    }
+
+    fn request(android: Option<u32>, words: &[&str]) -> Request {
+        let mut request = Request { android, ..Request::default() };
+        for word in words {
+            assert_eq!(request.add(word, &[]), Ok(true));
+        }
+        request
+    }
+
+    fn event_names(request: &Request) -> Vec<String> {
+        Fields::new(&request.ftrace().0).every(ftrace_config::FTRACE_EVENTS).map(|name| name.text().into()).collect()
+    }
+
+    #[test]
+    fn the_costly_events_are_recorded_only_by_name() {
+        let is_throttled =
+            |request: &Request| Fields::new(&request.ftrace().0).get(ftrace_config::THROTTLE_RSS_STAT).uint() == 1;
+        let usual = request(None, &["sched", "memory"]);
+        assert!(is_throttled(&usual) && usual.events.contains("sched/sched_waking"));
+        assert!(!usual.events.contains(SCHED_WAKEUP) && !usual.events.contains(categories::THROTTLED_RSS_STAT));
+        let named = request(None, &["sched:sched_wakeup", "kmem/rss_stat", "sched", "memory"]);
+        assert!(!is_throttled(&named) && named.events.contains(SCHED_WAKEUP));
+    }
+
+    #[test]
+    fn android_9_gets_only_plain_names() {
+        let mut request = request(Some(ANDROID_9), &["idle", "irq", "sched/sched_switch"]);
+        assert_eq!(request.add("timer/*", &[]), Ok(false));
+        assert_eq!(["a.b", "a.b:c", "*"].map(|app| request.add_app(app)), [true, false, false]);
+        assert_eq!(event_names(&request), ["cpu_idle", "sched_switch", "print"]);
+    }
+
+    #[test]
+    fn the_log_source_is_found_in_either_form_and_not_in_a_comment() {
+        assert!(has_log_source(&Request { logcat: true, ..Request::default() }.encode()));
+        assert!(has_log_source(br#"data_sources { config { name: "android.log" } }"#));
+        assert!(!has_log_source(&Request::default().encode()));
+        assert!(!has_log_source(br#"# name: "android.log""#));
     }
 
     #[test]
