@@ -49,10 +49,10 @@ impl Guest {
         guest
     }
 
-    /// One on which Perfetto has traced. Its service keeps the clock, the buffer's size and atrace's properties as its
-    /// last session had them, whoever asked for that.
+    /// One on which Perfetto has traced. Its service leaves the kernel's trace off, small and on the boot clock, whoever
+    /// asked for the session.
     pub fn after_perfetto(self) -> Self {
-        self.shell("perfetto -t 1s -o /dev/null -a a.b gfx sched/sched_switch");
+        self.shell("perfetto -t 1s -o /dev/null sched/sched_switch");
         self
     }
 

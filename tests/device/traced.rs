@@ -26,11 +26,9 @@ fn it_records_without_root_beside_perf_and_stops_on_ctrl_c() {
     let line = format!("run {traced} + perf -v -F 200 -o c -s {PRODUCTION} -- /opt/work -1 0");
     let running = guest.start(&line).until("Recording");
     let events = guest.shell("cat /sys/kernel/tracing/set_event");
-    let atrace = guest.shell("cd /run/phone; cat prop.debug.atrace.tags.enableflags prop.debug.atrace.app_0");
     running.signal("INT").finish().ok();
     guest.assert_restored(&before, "Ctrl-C");
     assert!(events.contains("sched_waking") && !events.contains("sched_wakeup"), "{events}");
-    assert_eq!(atrace, "0x2\na.b\n");
     let capture = guest.json("c/capture.json");
     assert!(capture["complete"] == true && capture["clocks"].as_array().unwrap().len() == 2, "{capture}");
 
@@ -39,7 +37,13 @@ fn it_records_without_root_beside_perf_and_stops_on_ctrl_c() {
     let answers = guest.ask_trace_processor(TRACE, &[work, memory, CONFIG]);
     assert_eq!([&answers[0], &answers[1]], [&json!([[1]]); 2]);
     let config = answers[2][0][0].as_str().unwrap();
-    for part in ["android.surfaceflinger.frametimeline", "throttle_rss_stat: true", "write_into_file: true"] {
+    for part in [
+        r#"atrace_categories: "gfx""#,
+        r#"atrace_apps: "a.b""#,
+        "android.surfaceflinger.frametimeline",
+        "throttle_rss_stat: true",
+        "write_into_file: true",
+    ] {
         assert!(config.contains(part), "{part}: {config}");
     }
 }
@@ -175,18 +179,36 @@ fn a_killed_hosts_trace_is_salvaged() {
 }
 
 #[test]
+fn a_full_disk_ends_a_trace_that_is_piped_and_the_service_lives() {
+    let guest = Guest::new().after_perfetto();
+    let before = guest.state();
+    let resize = |size: &str| {
+        guest.shell(&format!("nsenter -m -t $(cat /run/production/pid) mount -o remount,size={size} /data/local/tmp"))
+    };
+    set_android(&guest, 29);
+    resize("200k");
+    let ran = guest.run(&format!("run traced raw_syscalls/* -o c -s {PRODUCTION} -- dd if=/dev/zero of=/dev/null"));
+    resize("50%");
+    ran.ends(1, "/data/local/tmp is full");
+    guest.assert_restored(&before, "a full disk");
+}
+
+#[test]
 fn the_command_waits_for_a_slow_start_while_another_session_traces() {
     let guest = Guest::new().after_perfetto();
     let before = guest.state();
     let other = guest.shell("perfetto --background-wait -t 1h -o /dev/null power/cpu_idle");
-    // It holds up traced_probes, which runs it, for longer than a session that asks after it lasts.
-    guest.shell("echo 6 >/run/phone/atrace.delay");
-    let ran = guest.run(&format!("run traced gfx -o c -s {PRODUCTION} -- {MARKED}"));
+    let signal_probes = |name: &str| guest.shell(&format!("kill -{name} $(cat /run/perfetto/probes.pid)"));
+    signal_probes("STOP");
+    let is_on = "cat /sys/kernel/tracing/events/sched/sched_switch/enable";
+    let running = guest.start(&format!("run traced sched -o c -s {PRODUCTION} -- {is_on}"));
+    // The pause outlasts the first session that asks after traced_probes.
+    guest.shell("until [ $(perfetto --query | grep -c '^[0-9].* STARTED ') -gt 1 ]; do sleep 0.1; done; sleep 4");
+    signal_probes("CONT");
+    let ran = running.finish();
     let other = other.trim();
-    guest.shell(&format!(
-        "rm /run/phone/atrace.delay; kill {other}; while [ -e /proc/{other}/exe ]; do sleep 0.1; done"
-    ));
-    assert!(!ran.ok().err.contains("warning") && has_slice(&guest, "whole"));
+    guest.shell(&format!("kill {other}; while [ -e /proc/{other}/exe ]; do sleep 0.1; done"));
+    assert!(!ran.ok().prints("1").err.contains("warning"));
     guest.assert_restored(&before, "two sessions");
 }
 

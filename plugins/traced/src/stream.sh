@@ -5,13 +5,13 @@ trace=$1 pid_file=$2 status_file=$3
 shift 3
 stop() { read -r pid <"$pid_file" && kill -s TERM "$pid"; }
 exec 8<&0
-# If the disk fills up, the service would go on tracing into the broken pipe.
+# If the disk fills up, the pipe is still read to its end, since SIGPIPE would kill the service.
 {
   cat <&8 | perfetto -c - -o - "$@" 8<&- &
   echo $! >"$pid_file"
   wait $!
   echo $? >"$status_file"
-} | { cat >"$trace" || { stop; false; }; } &
+} | { cat >"$trace" || { stop; cat >/dev/null; false; }; } &
 copier=$!
 trap 'signalled=1; stop 2>/dev/null' INT TERM
 signalled=1
