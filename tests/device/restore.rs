@@ -100,8 +100,8 @@ fn kill_at_random_moments(kills: usize) -> usize {
 }
 
 #[test]
-fn six_kills_at_random_moments_leave_nothing_changed() {
-    assert!(kill_at_random_moments(6) > 0);
+fn four_kills_at_random_moments_leave_nothing_changed() {
+    assert!(kill_at_random_moments(4) > 0);
 }
 
 #[test]

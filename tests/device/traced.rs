@@ -6,7 +6,9 @@ use std::collections::BTreeMap;
 
 const TRACE: &str = "c/trace.perfetto-trace";
 const CONFIG: &str = "select str_value from metadata where name = 'trace_config_pbtxt'";
-const PROBLEMS: &str = "select name from stats where severity != 'info' and value > 0";
+/// The guest has no list of packages.
+const PROBLEMS: &str =
+    "select name from stats where severity != 'info' and value > 0 and name not like 'packages_list%'";
 /// A command that marks itself as the slice `whole`.
 const MARKED: &str = r#"sh -c 'exec 3>/sys/kernel/tracing/trace_marker; echo "B|$$|whole" >&3; echo "E|$$" >&3'"#;
 

@@ -24,7 +24,6 @@ mv "$root/vmlinuz" "$out/vmlinuz"
 mkdir -p "$root/system/bin" "$root/data/local/tmp" "$root/root/.ssh" "$root/opt" "$root/vendor"
 mkdir -p "$root/data/data" "$root/data/app"
 touch "$root/data/app/base.apk"
-install -D -m 640 /dev/null "$root/data/system/packages.list"
 chown 2000:2000 "$root/data/local/tmp"
 chmod 771 "$root/data/local/tmp"
 for applet in $(chroot "$root" toybox); do
