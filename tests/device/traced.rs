@@ -237,7 +237,7 @@ fn a_production_phones_log_is_in_the_trace_at_its_time() {
         echo "B|$$|logging" >&3
         echo "--------- beginning of crash" >&4
         echo "         $EPOCHREALTIME $$ $$ E App     : it failed: badly" >&4
-        sleep 1
+        until grep -qs badly /data/local/tmp/tracehost-*/out/logcat.txt; do sleep 0.1; done
         echo "E|$$" >&3' >/opt/log"#,
     );
     guest.run(&format!("run traced sched gfx --logcat -o c -s {PRODUCTION} -- sh /opt/log")).ok();
