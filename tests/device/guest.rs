@@ -49,6 +49,13 @@ impl Guest {
         guest
     }
 
+    /// One on which Perfetto has traced. Its service leaves the kernel's trace off, small and on the boot clock, whoever
+    /// asked for the session.
+    pub fn after_perfetto(self) -> Self {
+        self.shell("perfetto -t 1s -o /dev/null sched/sched_switch");
+        self
+    }
+
     pub fn env(self, name: &str, value: &str) -> Self {
         Self(self.0.env(name, value))
     }
