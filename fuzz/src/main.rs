@@ -17,6 +17,8 @@ mod folded;
 #[path = "../../plugins/stat/src/intervals.rs"]
 #[expect(dead_code, reason = "the collector uses the rest")]
 mod intervals;
+#[path = "../../plugins/traced/src/log_lines.rs"]
+mod log_lines;
 #[path = "../../plugins/oprofile/src/lib.rs"]
 mod oprofile;
 #[path = "../../plugins/from-perf-script/src/lib.rs"]
@@ -191,6 +193,7 @@ fn parse(bytes: &[u8]) {
         Ok("pprof") => probe_and_decode::<pprof::FromPprof>(bytes),
         Ok("code" | "go" | "jit") => drop(code::unwind_and_name(bytes)),
         Ok("stat") => counted(bytes),
+        Ok("logcat") => drop(recording(&log_lines::Converter::default().convert(bytes))),
         Ok("adb") => replies(bytes),
         Ok("manifest") => {
             drop((Manifest::parse(bytes), section::read(bytes), section::embed(bytes, b"")));

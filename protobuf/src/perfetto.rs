@@ -117,7 +117,7 @@ crate::messages! {
     pub streaming_profile { CALLSTACK_IID = 1, TIMESTAMP_DELTA_US = 2 }
 
     pub android_log { EVENTS = 1, STATS = 2 }
-    pub log_event { PID = 2, TID = 3, TIMESTAMP = 5, TAG = 6, PRIO = 7, MESSAGE = 8, ARGS = 9 }
+    pub log_event { LOG_ID = 1, PID = 2, TID = 3, TIMESTAMP = 5, TAG = 6, PRIO = 7, MESSAGE = 8, ARGS = 9 }
     pub log_argument { NAME = 1, INT_VALUE = 2, FLOAT_VALUE = 3, STRING_VALUE = 4 }
     pub log_stats { NUM_FAILED = 2 }
 

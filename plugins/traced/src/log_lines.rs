@@ -5,7 +5,6 @@ use tracehost_protobuf::{
     perfetto::{LOG_LEVELS, android_log, log_event, log_stats, packet, trace},
 };
 
-const LOG_ID: u64 = 1;
 /// logd's buffers, at the positions that are their `AndroidLogId`.
 const BUFFERS: [&str; 5] = ["main", "radio", "events", "system", "crash"];
 const DIVIDER: &str = "--------- ";
@@ -121,7 +120,11 @@ mod tests {
             for packet in Fields::new(&packets).every(trace::PACKET) {
                 let log = packet.fields().get(packet::ANDROID_LOG).fields();
                 for event in log.every(android_log::EVENTS).map(|event| event.fields()) {
-                    events.push(format!("{} {}", event.get(LOG_ID).uint(), event.get(log_event::MESSAGE).text()));
+                    events.push(format!(
+                        "{} {}",
+                        event.get(log_event::LOG_ID).uint(),
+                        event.get(log_event::MESSAGE).text()
+                    ));
                 }
                 failed += log.get(android_log::STATS).fields().get(log_stats::NUM_FAILED).uint();
             }
