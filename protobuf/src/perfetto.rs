@@ -67,7 +67,7 @@ crate::messages! {
     pub chrome_metadata { NAME = 1 }
 
     pub process_tree { PROCESSES = 1, THREADS = 2 }
-    pub tree_process { PID = 1, CMDLINE = 3 }
+    pub tree_process { PID = 1, PPID = 2, CMDLINE = 3 }
     pub tree_thread { TID = 1, NAME = 2, TGID = 3 }
 
     pub track_descriptor {

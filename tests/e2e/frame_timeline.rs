@@ -111,7 +111,11 @@ fn a_process_that_no_tree_lists_is_named_by_its_layer() {
     let mut timeline = Timeline::default();
     timeline.add(1, "TX - Toast#4", 5, ON_TIME).add(2, WINDOW, 40, APP_DEADLINE_MISSED);
     timeline.run("--package org.maps --fail-jank-above 1%").ends(1, "1 of 2 frames of org.maps");
-    timeline.trace.extend(packet(&[message(2, &[message(1, &[int(1, 70), text(3, "org.launcher")])])]));
+    let tree = |name| packet(&[message(2, &[message(1, &[int(1, 70), int(2, 30), text(3, name)])])]);
+    let main_thread = packet(&[message(2, &[message(2, &[int(1, 70), text(2, "org.maps"), int(3, 70)])])]);
+    timeline.trace.extend([tree("zygote64"), main_thread].concat());
+    assert_eq!(timeline.metrics()["frames"][0]["process"], "org.maps");
+    timeline.trace.extend(tree("org.launcher"));
     assert_eq!(timeline.metrics()["frames"][0]["process"], "org.launcher");
 }
 

@@ -23,7 +23,12 @@ fn wrapped_text(mark: &str) -> String {
 
 #[test]
 fn text_has_no_slices_from_before_every_cpu_has_data_and_keeps_that_mark_in_an_export() {
-    for mark in ["##### CPU 1 buffer started ####", "CPU:1 [12 EVENTS DROPPED]", "CPU:1 [LOST 12 EVENTS]"] {
+    for mark in [
+        "##### CPU 1 buffer started ####",
+        "##### CPU 1 buffer\u{a0}started ####",
+        "CPU:1 [12 EVENTS DROPPED]",
+        "CPU:1 [LOST 12 EVENTS]",
+    ] {
         let sandbox = Sandbox::new();
         let ran = sandbox.write("t", wrapped_text(mark)).run("run dctv -i t -o exported");
         ran.ends(0, "events from before every CPU has data: 1");

@@ -4,7 +4,7 @@
 //! kernel's header counts more events than the trace has, and `##### CPU 3 buffer started ####` stands before the first
 //! event of most CPUs. trace-cmd tells of a loss there, for each CPU that has wrapped.
 
-use super::text::{ENTRY_COUNTS, Reader, entry_counts};
+use super::text::{ENTRY_COUNTS, NO_BREAK_SPACE, Reader, entry_counts};
 use crate::{Result, tracepoint::Events};
 use foldhash::HashMap;
 use memchr::memmem;
@@ -97,7 +97,9 @@ fn may_have_wrapped(mut file: FileRange) -> Result<bool> {
     // A systrace page has that header far inside it.
     let mut buffer = Vec::new();
     while (&mut file).take(BLOCK).read_to_end(&mut buffer)? > 0 {
-        let has_mark = [BUFFER_STARTED, EVENTS].iter().any(|mark| memmem::find(&buffer, mark).is_some());
+        // Only the reader knows a mark whose spaces a word processor has changed.
+        let has_mark =
+            [BUFFER_STARTED, EVENTS, NO_BREAK_SPACE].iter().any(|mark| memmem::find(&buffer, mark).is_some());
         if has_mark || memmem::find_iter(&buffer, ENTRY_COUNTS).any(|at| tells_of_overrun(&buffer[at..])) {
             return Ok(true);
         }

@@ -18,7 +18,7 @@ const MAX_LINE: usize = 4 << 20;
 const MAX_KINDS: usize = 1 << 16;
 
 /// What a web page or a word processor makes of a space.
-const NO_BREAK_SPACE: &[u8] = "\u{a0}".as_bytes();
+pub(super) const NO_BREAK_SPACE: &[u8] = "\u{a0}".as_bytes();
 /// What a crash or a failed copy leaves in the place of any number of lines.
 const HOLE: &[u8] = &[0; 16];
 pub(super) const ENTRY_COUNTS: &[u8] = b"# entries-in-buffer/entries-written: ";

@@ -13,6 +13,13 @@ pub(super) struct ProcessTree {
     message: Box<[u8]>,
 }
 
+/// Whether a process is a child of Android's zygote that has not yet taken its app's name.
+fn is_unnamed_app(program: &[u8], process: &Fields) -> bool {
+    const INIT: i32 = 1;
+    let is_inherited = matches!(program, b"zygote" | b"zygote64" | b"usap32" | b"usap64" | b"<pre-initialized>");
+    is_inherited && process.get(tree_process::PPID).int32() > INIT
+}
+
 impl ProcessTree {
     pub fn of_packet(fields: &Fields) -> Self {
         Self {
@@ -28,7 +35,7 @@ impl ProcessTree {
             let pid = process.get(tree_process::PID).int32();
             let command = CommandLine::of(&process, tree_process::CMDLINE);
             builder.list_thread_at(time, Some(pid), pid, command.program());
-            if !command.program().is_empty() {
+            if !command.program().is_empty() && !is_unnamed_app(command.program(), &process) {
                 let program = String::from_utf8_lossy(command.program());
                 let command_line = crate::command_line::quoted(&command.joined());
                 builder.list_process(pid, time.known().unwrap_or(Time::MAX), &program, &command_line);
