@@ -16,9 +16,9 @@ from pathlib import Path
 import browser
 import duckdb
 
-# A page takes seconds to draw a trace, so the first one's trace processor is given each of the others.
-LOAD = """async (text) => {
-  const engine = window.app.trace.engine.engine;
+# A page takes seconds to draw a trace, and keeps querying its trace processor. So a second one is given each trace.
+NEW_ENGINE = "new window.app.trace.engine.engine.constructor('agreement')"
+LOAD = """async (engine, text) => {
   await engine.resetTraceProcessor({ ingestFtraceInRawTable: true, ftraceDropUntilAllCpusValid: true });
   await engine.parse(Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0)));
   await engine.notifyEof();
@@ -86,10 +86,10 @@ FROM_METRICS = {
 }
 
 
-def their_tables(page, trace):
-    page.evaluate(LOAD, base64.b64encode(trace.read_bytes()).decode())
-    browser.ask_trace_processor(page, THEIR_VIEWS)
-    return {name: browser.ask_trace_processor(page, query) for name, query in THEIRS.items()}
+def their_tables(engine, trace):
+    engine.evaluate(LOAD, base64.b64encode(trace.read_bytes()).decode())
+    browser.ask_trace_processor(engine, THEIR_VIEWS)
+    return {name: browser.ask_trace_processor(engine, query) for name, query in THEIRS.items()}
 
 
 def our_tables(trace):
@@ -119,8 +119,9 @@ def main(*names):
     results = {}
     with browser.new_page() as page:
         browser.perfetto(page, traces[0])
+        engine = page.evaluate_handle(NEW_ENGINE)
         for name, trace in zip(names, traces, strict=True):
-            theirs, ours = their_tables(page, trace), our_tables(trace)
+            theirs, ours = their_tables(engine, trace), our_tables(trace)
             results[name] = {table: compare(theirs[table], ours[table]) for table in theirs}
     print(json.dumps(results))
 
