@@ -10,7 +10,7 @@ use std::{
     collections::{BTreeMap, BTreeSet, btree_map::Entry},
 };
 use tracehost_protobuf::jank::JankTypes;
-use tracehost_scheduling::{Moment, Stretch, Threads};
+use tracehost_scheduling::{Lengths, Moment, Stretch, Threads};
 use tracehost_sdk::view::{Slice, Thread};
 
 /// The main thread's part of a frame.
@@ -219,11 +219,10 @@ impl Frame {
 }
 
 fn summarize(frames: &[Frame], is_of_timeline: bool) -> Process {
-    let mut durations: Vec<u64> = frames.iter().filter(|frame| frame.has_length()).map(|one| one.duration_ns).collect();
-    durations.sort_unstable();
-    // By nearest rank, so that each is the time of a frame that happened.
-    let percentile =
-        |percent: usize| durations.get((durations.len() * percent).div_ceil(100).saturating_sub(1)).copied();
+    let mut lengths = Lengths::default();
+    for frame in frames.iter().filter(|frame| frame.has_length()) {
+        lengths.push(frame.duration_ns);
+    }
     let count = |passes: fn(&Frame) -> bool| frames.iter().filter(|frame| passes(frame)).count() as u64;
     let mut jank_types = BTreeMap::new();
     for name in frames.iter().flat_map(|frame| frame.types.names()) {
@@ -240,9 +239,9 @@ fn summarize(frames: &[Frame], is_of_timeline: bool) -> Process {
         surfaceflinger_late: is_of_timeline.then(|| count(|frame| frame.types.is_surfaceflinger_late())),
         dropped: is_of_timeline.then(|| count(|frame| frame.types.is_dropped())),
         jank_types,
-        p50_ns: percentile(50),
-        p90_ns: percentile(90),
-        p99_ns: percentile(99),
+        p50_ns: lengths.percentile(50),
+        p90_ns: lengths.percentile(90),
+        p99_ns: lengths.percentile(99),
     }
 }
 

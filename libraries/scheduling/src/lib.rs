@@ -15,10 +15,12 @@ mod binder;
 pub mod critical_path;
 pub mod index;
 mod largest;
+mod lengths;
 pub mod waits;
 
 use foldhash::HashMap;
 pub use largest::Largest;
+pub use lengths::Lengths;
 use serde::Serialize;
 use std::fmt;
 use tracehost_sdk::{

@@ -2,14 +2,13 @@
 
 use crate::{
     idle::LONG_SLEEP_NS,
-    lengths::Lengths,
     locator::Locator,
     sites::{Position, Sites},
 };
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 use std::cmp::Reverse;
-use tracehost_scheduling::{Largest, States, Threads, waits::waker_of};
+use tracehost_scheduling::{Largest, Lengths, States, Threads, waits::waker_of};
 use tracehost_sdk::{
     Result,
     timeline::{State, Wait},

@@ -2,13 +2,12 @@
 
 use crate::{
     census::{Sum, Tally, longest_first},
-    lengths::Lengths,
     sites::Sites,
 };
 use foldhash::HashMap;
 use serde::Serialize;
 use std::{cmp::Reverse, collections::BTreeMap};
-use tracehost_scheduling::{Threads, Who, activity::Place, duration};
+use tracehost_scheduling::{Lengths, Threads, Who, activity::Place, duration};
 use tracehost_sdk::text::{percent, plain};
 
 /// How many waiters and wakers a row has.

@@ -8,7 +8,6 @@ mod census;
 mod evidence;
 mod groups;
 mod idle;
-mod lengths;
 mod locator;
 mod path;
 mod sites;

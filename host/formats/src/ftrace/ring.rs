@@ -5,7 +5,7 @@
 //! event of most CPUs. trace-cmd tells of a loss there, for each CPU that has wrapped.
 
 use super::text::{ENTRY_COUNTS, NO_BREAK_SPACE, Reader, entry_counts};
-use crate::{Result, tracepoint::Events};
+use crate::Result;
 use foldhash::HashMap;
 use memchr::memmem;
 use std::io::Read;
@@ -113,9 +113,7 @@ pub(super) fn count_early_events(file: &FileRange) -> Result<u64> {
     if !may_have_wrapped(file.clone())? {
         return Ok(0);
     }
-    let mut reader = Reader::new(file.clone(), 0)?;
-    while reader.advance(&mut |_| {})? {}
-    Ok(reader.starts().early_events())
+    Ok(Reader::find_starts(file.clone())?.early_events())
 }
 
 #[cfg(test)]

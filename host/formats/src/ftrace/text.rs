@@ -100,7 +100,8 @@ struct Lines {
     graph: Graph,
     kinds: HashMap<Box<[u8]>, Kind>,
     gaps: HashSet<u32>,
-    starts: Starts,
+    /// Followed only in the reading that counts the early events.
+    starts: Option<Starts>,
     early_events: u64,
     lost: u64,
     has_uncounted_loss: bool,
@@ -131,8 +132,12 @@ impl Reader {
         Ok(Self { file, buffer: Vec::new(), lines, has_hole: false })
     }
 
-    pub fn starts(&self) -> &Starts {
-        &self.lines.starts
+    /// Reads all of a trace, to find where each CPU's events begin.
+    pub fn find_starts(file: FileRange) -> Result<Starts> {
+        let mut reader = Self::new(file, 0)?;
+        reader.lines.starts = Some(Starts::default());
+        while reader.advance(&mut |_| {})? {}
+        Ok(reader.lines.starts.unwrap_or_default())
     }
 }
 
@@ -321,7 +326,9 @@ impl Lines {
         let after_gap = !self.gaps.is_empty() && self.gaps.remove(&line.cpu);
         let line::Line { time, cpu, tid, pid, comm, flags, .. } = *line;
         let is_early = self.events < self.early_events;
-        self.starts.add_event(cpu, after_gap);
+        if let Some(starts) = &mut self.starts {
+            starts.add_event(cpu, after_gap);
+        }
         let name = &kind.name;
         visit(&Raw { time, cpu, tid, pid, comm, flags, kind: kind.number, name, payload, after_gap, is_early });
         self.events += 1;
@@ -338,7 +345,9 @@ impl Lines {
         } else if text.starts_with(b"#") || text.starts_with(b"cpus=") {
             self.started = true;
             self.ever_started = true;
-            self.starts.add_comment(text);
+            if let Some(starts) = &mut self.starts {
+                starts.add_comment(text);
+            }
             if let Some((kept, written)) = entry_counts(text) {
                 self.lost = self.lost.saturating_add(written.saturating_sub(kept));
                 self.announced = self.announced.saturating_add(kept);

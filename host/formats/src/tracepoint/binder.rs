@@ -89,7 +89,7 @@ impl Binder {
     pub fn add(&mut self, event: Event, task: TaskId, time: Time, builder: &mut Builder) {
         let track = builder.thread_track(task);
         match event {
-            Event::Sent(transaction) => self.send(transaction, task, time, builder),
+            Event::Sent(transaction) => self.send(transaction, task, track, time, builder),
             Event::Received { id } => self.receive(id, track, time, builder),
             Event::Command(BC_REPLY | BC_REPLY_SG) => {
                 self.replying.insert(task, Replying::Ordered);
@@ -106,8 +106,7 @@ impl Binder {
         }
     }
 
-    fn send(&mut self, transaction: Transaction, task: TaskId, time: Time, builder: &mut Builder) {
-        let track = builder.thread_track(task);
+    fn send(&mut self, transaction: Transaction, task: TaskId, track: TrackId, time: Time, builder: &mut Builder) {
         let arguments = &transaction.arguments();
         let event = SliceEvent { arguments, ..end_of(REPLY, track, time) };
         self.outstanding.insert(transaction.id, transaction);

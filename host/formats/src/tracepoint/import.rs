@@ -198,13 +198,6 @@ fn add_early(meaning: Option<Meaning>, current: TaskId, time: Time, builder: &mu
     }
 }
 
-fn add_frequency(name: &str, cpu: u32, kilohertz: Option<i64>, time: Time, builder: &mut Builder) {
-    if let Some(value) = kilohertz {
-        let track = builder.track(TrackKind::Counter, Owner::Cpu(cpu), name.as_bytes(), "kHz");
-        builder.add_counter(track, time, value as f64);
-    }
-}
-
 /// Adds an event for which the importer keeps no state.
 fn add_other(meaning: Meaning, current: TaskId, time: Time, builder: &mut Builder) {
     match meaning {
@@ -213,8 +206,11 @@ fn add_other(meaning: Meaning, current: TaskId, time: Time, builder: &mut Builde
             builder.add_counter(track, time, value as f64);
         }
         Meaning::FrequencyLimits { cpu, min, max } => {
-            add_frequency("Max Freq Limit", cpu, max, time, builder);
-            add_frequency("Min Freq Limit", cpu, min, time, builder);
+            for (name, limit) in [("Max Freq Limit", max), ("Min Freq Limit", min)] {
+                if let Some(value) = limit {
+                    add_other(Meaning::CpuCounter { name, unit: "kHz", cpu, value }, current, time, builder);
+                }
+            }
         }
         Meaning::ClockRate { name, rate } => {
             let track = builder.track(TrackKind::Counter, Owner::System, name, "Hz");

@@ -14,10 +14,10 @@ use display::{Drawing, OfApp, is_main};
 use launches::{Generation, Launch, Launches, Outcome};
 use serde::Serialize;
 use std::collections::BTreeMap;
-use tracehost_scheduling::{Moment, Stretch, Threads};
+use tracehost_scheduling::{Moment, Stretch, Threads, activity::thread_of};
 
 /// The types of start-up.
-pub const KINDS: [&str; 3] = ["cold", "warm", "hot"];
+const KINDS: [&str; 3] = ["cold", "warm", "hot"];
 /// The slice of an app's main thread that shows each of those. The most telling comes first.
 const PHASES: [&str; 3] = ["bindApplication", "activityStart", "activityResume"];
 /// The position of a hot start in both.
@@ -212,10 +212,7 @@ impl Markers {
         let WholeSlice { slice, track, is_kept } = *whole;
         let markers = self.0.entry(track.source).or_default();
         markers.launches.add(whole);
-        let thread = track.thread as usize;
-        if track.kind != "thread" || thread >= threads.rows.len() {
-            return;
-        }
+        let Some(thread) = thread_of(track) else { return };
         markers.drawing.add(slice, thread, threads);
         if let Some(rank) = PHASES.iter().position(|phase| *phase == slice.name)
             && is_main(&threads.rows[thread])

@@ -1,4 +1,4 @@
-//! The lengths of many waits, for exact percentiles.
+//! The lengths of many waits or frames, for exact percentiles.
 
 /// Nanoseconds. One that is below 4.29 s takes four bytes.
 #[derive(Default)]
@@ -8,6 +8,7 @@ pub struct Lengths {
 }
 
 impl Lengths {
+    /// Adds one.
     #[inline]
     pub fn push(&mut self, length: u64) {
         match u32::try_from(length) {
@@ -16,6 +17,7 @@ impl Lengths {
         }
     }
 
+    /// Adds all of another's.
     pub fn absorb(&mut self, mut other: Self) {
         if other.short.len() > self.short.len() {
             std::mem::swap(&mut self.short, &mut other.short);
@@ -24,7 +26,7 @@ impl Lengths {
         self.long.append(&mut other.long);
     }
 
-    /// By nearest rank, so that it is the length of a wait that happened. None if there are none.
+    /// By nearest rank, so that it is a length that occurred. None if there are none.
     pub fn percentile(&mut self, percent: u64) -> Option<u64> {
         let count = (self.short.len() + self.long.len()) as u64;
         let position = ((count * percent).div_ceil(100) as usize).checked_sub(1)?;
