@@ -55,6 +55,14 @@ folded) heads "$data"/stacks/*.folded ;;
 chrome-json) heads "$data"/stacks/*.json ;;
 android-studio) small "$data"/stacks/*.trace ;;
 pprof) for file in "$data"/stacks/*.pprof; do gzip -dcf "$file" >"$seeds/${file##*/}"; done ;;
+art) gzip -dc "$data"/managed/*.trace.gz >"$seeds/regular" ;;
+jfr) gzip -dc "$data"/managed/*.jfr.gz >"$seeds/example" ;;
+callgrind)
+  for tool in callgrind cachegrind; do
+    valgrind -q --tool=$tool "--$tool-out-file=$seeds/$tool" true
+    truncate -s 4000 "$seeds/$tool"
+  done
+  ;;
 bundle)
   target/release/tracehost run intel-pt-bundle -q --force -i "$data/perf/perf.data.intel_pt-4.14" -o fuzz/corpus/files
   cp fuzz/corpus/files/trace.json "$seeds"
@@ -76,7 +84,7 @@ stat)
 manifest) for file in plugins/*/plugin.toml tests/rogue.wasm; do head -c 20000 "$file" >"$seeds/${file//\//-}"; done ;;
 *)
   echo 'usage: run.sh PARSER [SECONDS], with one of perf agent code go jit simpleperf trace-dat trace-text perfetto' \
-    'perf-script folded chrome-json android-studio pprof bundle oprofile adb logcat stat manifest' >&2
+    'perf-script folded chrome-json android-studio pprof art jfr callgrind bundle oprofile adb logcat stat manifest' >&2
   exit 2
   ;;
 esac

@@ -4,8 +4,12 @@
 
 #[path = "../../plugins/from-android-studio/src/lib.rs"]
 mod android_studio;
+#[path = "../../plugins/from-art/src/lib.rs"]
+mod art;
 #[path = "../../host/cli/src/baseline.rs"]
 mod baseline;
+#[path = "../../plugins/from-callgrind/src/lib.rs"]
+mod callgrind;
 #[path = "../../plugins/from-chrome-json/src/lib.rs"]
 mod chrome_json;
 mod code;
@@ -17,6 +21,8 @@ mod folded;
 #[path = "../../plugins/stat/src/intervals.rs"]
 #[expect(dead_code, reason = "the collector uses the rest")]
 mod intervals;
+#[path = "../../plugins/from-jfr/src/lib.rs"]
+mod jfr;
 #[path = "../../plugins/traced/src/log_lines.rs"]
 mod log_lines;
 #[path = "../../plugins/oprofile/src/lib.rs"]
@@ -187,6 +193,9 @@ fn parse(bytes: &[u8]) {
     match std::env::var("PARSER").as_deref() {
         Ok("oprofile") => session(bytes),
         Ok("android-studio") => decode::<android_studio::FromAndroidStudio>(bytes),
+        Ok("art") => probe_and_decode::<art::FromArt>(bytes),
+        Ok("callgrind") => probe_and_decode::<callgrind::FromCallgrind>(bytes),
+        Ok("jfr") => probe_and_decode::<jfr::FromJfr>(bytes),
         Ok("chrome-json") => probe_and_decode::<chrome_json::FromChromeJson>(bytes),
         Ok("folded") => probe_and_decode::<folded::FromFolded>(bytes),
         Ok("perf-script") => probe_and_decode::<perf_script::FromPerfScript>(bytes),

@@ -1,5 +1,6 @@
 //! Public recordings, against the answers of the tools that made them. They are read in place.
 
+mod java;
 mod other_profilers;
 #[path = "../support/mod.rs"]
 mod support;

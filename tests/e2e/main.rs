@@ -32,6 +32,7 @@ mod runs;
 mod slices;
 #[path = "../support/mod.rs"]
 mod support;
+mod text_stacks;
 mod trace_text;
 mod trend;
 mod vendoring;

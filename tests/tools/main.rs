@@ -3,14 +3,18 @@
 
 mod agent;
 mod annotate;
+mod art;
 mod authoring;
+mod callgrind;
 mod comparisons;
 mod findings;
 mod fleets;
 mod frames;
 mod intel_pt;
+mod jfr;
 mod page;
 mod perf_script;
+mod pprof;
 mod published;
 mod recording;
 mod registry;

@@ -1,0 +1,1 @@
+//! Public ART method traces and flight recordings.

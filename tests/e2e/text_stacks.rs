@@ -1,0 +1,1 @@
+//! Stacks as text, as other tools write them.

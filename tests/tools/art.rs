@@ -1,0 +1,1 @@
+//! ART method traces, against the trace processor.

@@ -1,0 +1,1 @@
+//! callgrind and cachegrind, against their own annotators.

@@ -1,0 +1,1 @@
+//! Go's and gperftools' profiles, against pprof.
