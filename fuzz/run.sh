@@ -55,6 +55,12 @@ folded) heads "$data"/stacks/*.folded ;;
 chrome-json) heads "$data"/stacks/*.json ;;
 android-studio) small "$data"/stacks/*.trace ;;
 pprof) for file in "$data"/stacks/*.pprof; do gzip -dcf "$file" >"$seeds/${file##*/}"; done ;;
+v8)
+  small "$data"/managed/*.cpuprofile
+  node --heap-prof --heap-prof-dir="$seeds" --heap-prof-interval=100000 -e 'globalThis.held = Array(1e6).fill(0)'
+  ;;
+speedscope) small "$data"/managed/*.speedscope.json ;;
+firefox) target/release/tracehost run firefox -q -i examples/capture --time 100ms..105ms -o - | gzip -d >"$seeds/own" ;;
 art) gzip -dc "$data"/managed/*.trace.gz >"$seeds/regular" ;;
 jfr) gzip -dc "$data"/managed/*.jfr.gz >"$seeds/example" ;;
 callgrind)
@@ -84,7 +90,8 @@ stat)
 manifest) for file in plugins/*/plugin.toml tests/rogue.wasm; do head -c 20000 "$file" >"$seeds/${file//\//-}"; done ;;
 *)
   echo 'usage: run.sh PARSER [SECONDS], with one of perf agent code go jit simpleperf trace-dat trace-text perfetto' \
-    'perf-script folded chrome-json android-studio pprof art jfr callgrind bundle oprofile adb logcat stat manifest' >&2
+    'perf-script folded chrome-json android-studio pprof v8 speedscope firefox art jfr callgrind bundle oprofile' \
+    'adb logcat stat manifest' >&2
   exit 2
   ;;
 esac

@@ -16,6 +16,8 @@ mod code;
 #[path = "../../plugins/stat/src/counts.rs"]
 #[expect(dead_code, reason = "the collector uses the rest")]
 mod counts;
+#[path = "../../plugins/from-firefox/src/lib.rs"]
+mod firefox;
 #[path = "../../plugins/from-folded/src/lib.rs"]
 mod folded;
 #[path = "../../plugins/stat/src/intervals.rs"]
@@ -33,6 +35,10 @@ mod perf_script;
 mod pprof;
 #[path = "../../plugins/stat/src/simpleperf_output.rs"]
 mod simpleperf_output;
+#[path = "../../plugins/from-speedscope/src/lib.rs"]
+mod speedscope;
+#[path = "../../plugins/from-v8/src/lib.rs"]
+mod v8;
 
 use std::io::{self, Read, Write};
 use std::sync::Arc;
@@ -197,6 +203,9 @@ fn parse(bytes: &[u8]) {
         Ok("callgrind") => probe_and_decode::<callgrind::FromCallgrind>(bytes),
         Ok("jfr") => probe_and_decode::<jfr::FromJfr>(bytes),
         Ok("chrome-json") => probe_and_decode::<chrome_json::FromChromeJson>(bytes),
+        Ok("firefox") => decode::<firefox::FromFirefox>(bytes),
+        Ok("speedscope") => decode::<speedscope::FromSpeedscope>(bytes),
+        Ok("v8") => probe_and_decode::<v8::FromV8>(bytes),
         Ok("folded") => probe_and_decode::<folded::FromFolded>(bytes),
         Ok("perf-script") => probe_and_decode::<perf_script::FromPerfScript>(bytes),
         Ok("pprof") => probe_and_decode::<pprof::FromPprof>(bytes),

@@ -7,7 +7,7 @@ pub use crate::{
 use std::io;
 
 /// How much a [`Reader`] asks the host for at a time.
-const BLOCK: u32 = 256 << 10;
+pub(crate) const BLOCK: u32 = 256 << 10;
 
 /// All of an artifact, by its position in [`all`].
 pub fn read_all(index: usize) -> crate::Result<Vec<u8>> {

@@ -1,4 +1,4 @@
-//! Helpers for a decoder: reading lines, numbers and JSON, and adding each name once.
+//! Helpers for a decoder: reading lines and numbers, and adding each name once.
 //!
 //! A decoder of a text format is little more than [`for_each_line`] and a [`Samples`](crate::rows::Samples):
 //!
@@ -33,7 +33,7 @@
 
 use crate::{
     Result, artifacts,
-    rows::{self, Argument, ModuleKind, Value},
+    rows::{self, ModuleKind},
 };
 use foldhash::{HashMap, fast::RandomState, quality::FixedState};
 use std::{
@@ -45,10 +45,6 @@ use std::{
 pub const UNKNOWN_MODULE: &str = "[unknown]";
 /// The kernel, as perf calls it.
 pub const KERNEL: &str = "[kernel.kallsyms]";
-/// How deep [`arguments_of_json`] goes. What lies deeper stays JSON.
-const MAX_ARGUMENT_DEPTH: usize = 8;
-/// Nor does it go below a longer key than this, which each argument there would repeat.
-const MAX_KEY_LENGTH: usize = 256;
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// `text` without a byte order mark.
@@ -213,44 +209,4 @@ pub fn number(text: &[u8]) -> Option<f64> {
 /// The id of a slice event or a flow step, from whatever tells it from others, such as a category and a cookie.
 pub fn id_of(key: impl Hash) -> u64 {
     FixedState::default().hash_one(key)
-}
-
-/// The members of a JSON object as typed arguments. Those inside others get keys such as `outer.inner` and `list[2]`,
-/// as in Perfetto. A null gives none, and an empty list or object stays JSON.
-pub fn arguments_of_json(object: serde_json::Value) -> Vec<Argument> {
-    let mut arguments = Vec::new();
-    if let serde_json::Value::Object(members) = object {
-        for (key, member) in members {
-            flatten(key, member, 0, &mut arguments);
-        }
-    }
-    arguments
-}
-
-fn flatten(key: String, json: serde_json::Value, depth: usize, arguments: &mut Vec<Argument>) {
-    use serde_json::Value as Json;
-    let goes_deeper = depth < MAX_ARGUMENT_DEPTH && key.len() <= MAX_KEY_LENGTH;
-    let value = match json {
-        Json::Null => return,
-        Json::Bool(truth) => Value::Boolean(truth),
-        Json::Number(number) => {
-            let whole = number.as_i64().map(Value::Signed).or(number.as_u64().map(Value::Unsigned));
-            whole.unwrap_or(Value::Float(number.as_f64().unwrap_or_default()))
-        }
-        Json::String(text) => Value::Text(text),
-        Json::Array(elements) if goes_deeper && !elements.is_empty() => {
-            for (index, element) in elements.into_iter().enumerate() {
-                flatten(format!("{key}[{index}]"), element, depth + 1, arguments);
-            }
-            return;
-        }
-        Json::Object(members) if goes_deeper && !members.is_empty() => {
-            for (name, member) in members {
-                flatten(format!("{key}.{name}"), member, depth + 1, arguments);
-            }
-            return;
-        }
-        other => Value::Text(other.to_string()),
-    };
-    arguments.push(Argument { key, value });
 }

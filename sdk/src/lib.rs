@@ -19,7 +19,7 @@
 //! |---|---|---|
 //! | record | [`Collector`] | [`target`], [`capture`], [`recorder`], [`processes`], [`kernel`] |
 //! | measure each run of the command | [`EachRun`] | [`runs`] |
-//! | read a format of your own | [`Decoder`] | [`artifacts`], [`rows`], [`decoding`] |
+//! | read a format of your own | [`Decoder`] | [`artifacts`], [`rows`], [`decoding`], [`json`] |
 //! | say whether a file is of that format | [`Recognizer`] | |
 //! | rewrite frames before exporters see them | [`Transform`] | [`context`] |
 //! | write a recording out | [`Exporter`] | [`view`], [`code`], [`listing`], [`processor_trace`], [`text`], [`output`] |
@@ -41,6 +41,7 @@ pub mod decoding;
 pub mod glue;
 #[cfg(not(target_family = "wasm"))]
 pub mod harness;
+pub mod json;
 pub mod kernel;
 pub mod listing;
 pub mod output;
@@ -97,7 +98,7 @@ macro_rules! failures {
         }
     )*};
 }
-failures!(String, &str, std::io::Error, std::fmt::Error, serde_json::Error);
+failures!(String, &str, std::io::Error, std::fmt::Error, serde_json::Error, json::Error);
 
 /// The options of a plugin that has none.
 #[derive(Debug, Default, Clone, Copy, serde::Deserialize)]

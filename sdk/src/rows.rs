@@ -4,24 +4,26 @@
 //! easy and fast way to add stacks, and [`Timeline`] to add slices, flows and counters. The host pairs begins with
 //! ends and joins flows, in whatever order they come. [`decoding`](crate::decoding) helps with reading the file.
 
+mod call_tree;
 mod samples;
 mod timeline;
 
 pub use crate::{
     bindings::wit::rows::{
-        Argument, Counter, CounterEvent, EventDescription, FlowEvent, FlowStep, Frame, Label, LabelValue, Location,
-        Log, Phase, Quantity, Run, Sample, Slice, SliceEvent, StackSamples, Value, WeightedSamples,
+        Counter, CounterEvent, EventDescription, FlowEvent, FlowStep, Frame, Label, LabelValue, Location, Log,
+        PackedArgument, PackedSlice, Quantity, Run, Sample, Slice, Stack, StackSamples, WeightedSamples,
     },
     host::rows::{
         add_clock_snapshot, add_counted_event, add_counter_events, add_counters, add_described_event, add_event,
-        add_flow_events, add_frames, add_image, add_labels, add_logs, add_module, add_perf_event, add_process_track,
-        add_runs, add_samples, add_slice_events, add_slices, add_slices_with_arguments, add_stack_samples, add_thread,
-        add_thread_track, add_track, add_weighted_samples, count_dropped, count_lost, count_unread_lines, name_process,
-        set_property, use_clock, warn,
+        add_flow_events, add_frames, add_image, add_labels, add_logs, add_module, add_packed_slices, add_perf_event,
+        add_process_track, add_runs, add_samples, add_slices, add_slices_with_arguments, add_stack_samples, add_stacks,
+        add_thread, add_thread_track, add_track, add_weighted_samples, count_dropped, count_lost, count_unread_lines,
+        name_process, set_property, use_clock, warn,
     },
 };
+pub use call_tree::CallTree;
 pub use samples::{Samples, Taken};
-pub use timeline::Timeline;
+pub use timeline::{Arguments, Phase, SliceEvent, Timeline, Value};
 
 macro_rules! closed_set {
     ($(#[$doc:meta])* $set:ident { $($(#[$case_doc:meta])* $case:ident = $name:literal,)* }) => {
@@ -55,6 +57,8 @@ closed_set! {
         KernelText = "kernel-text",
         /// Nothing that a file could tell.
         None = "none",
+        /// Where the first byte of its file is loaded.
+        Relative = "relative",
     }
 }
 

@@ -4,8 +4,20 @@ use crate::{EXAMPLE, authoring::workshop, support::*};
 use serde_json::Value;
 
 /// What a plugin's build takes from a registry. The host's crates are for the SDK's test harness.
-const PUBLISHED: [&str; 11] =
-    ["wit", "base", "manifest", "model", "view", "protobuf", "sdk", "android", "flamegraph", "metrics", "scheduling"];
+const PUBLISHED: [&str; 12] = [
+    "wit",
+    "base",
+    "manifest",
+    "model",
+    "view",
+    "json",
+    "protobuf",
+    "sdk",
+    "android",
+    "flamegraph",
+    "metrics",
+    "scheduling",
+];
 const BUILT_IN: [&str; 3] = ["flamegraph", "waits", "diff"];
 
 const COSTS: &str = r#"

@@ -1,9 +1,6 @@
 //! LLDB's Intel PT bundles: a trace.json, and the files that it names.
 
-use crate::{
-    Error, NamedFile, Reader, ReaderContext, Result,
-    bytes::{Bytes, without_bom},
-};
+use crate::{Error, NamedFile, Reader, ReaderContext, Result, bytes::Bytes};
 use memchr::memmem;
 use serde::Deserialize;
 use tracehost_model::{
@@ -13,6 +10,7 @@ use tracehost_model::{
 
 pub(crate) const READER: Reader = Reader { folder_marker: Some("trace.json"), ..Reader::new("bundle", matches, read) };
 
+const KEYS: [&[u8]; 6] = [b"type", b"cpuInfo", b"processes", b"cpus", b"tscPerfZeroConversion", b"kernel"];
 const MAX_DESCRIPTION: u64 = 256 << 20;
 const PERF_RECORD_SWITCH_CPU_WIDE: u32 = 15;
 const PERF_RECORD_MISC_SWITCH_OUT: u16 = 1 << 13;
@@ -106,10 +104,25 @@ struct Kernel {
     file: String,
 }
 
+/// Any profile may have a function or a file of these names, so only the keys of the outer object count.
 fn matches(head: &[u8]) -> bool {
-    let has = |text: &str| memmem::find(head, text.as_bytes()).is_some();
-    let has_its_keys = has("\"cpuInfo\"") || has("intel-pt") || has("iptTrace");
-    without_bom(head).trim_ascii_start().starts_with(b"{") && has_its_keys && !has("\"traceEvents\"")
+    let mut json = tracehost_json::Reader::of_bytes(head);
+    let mut has_cpu_info = false;
+    let mut has_other_keys = false;
+    if json.enter_object().is_err() {
+        return false;
+    }
+    while let Ok(Some(key)) = json.next_key() {
+        let is_type = key == b"type";
+        has_cpu_info |= key == b"cpuInfo";
+        has_other_keys |= !KEYS.contains(&key);
+        match json.scalar() {
+            Ok(value) if is_type && value.bytes() == b"intel-pt" => return true,
+            Ok(_) => {}
+            Err(_) => break,
+        }
+    }
+    (has_cpu_info || memmem::find(head, b"\"iptTrace\":").is_some()) && !has_other_keys
 }
 
 impl Description {

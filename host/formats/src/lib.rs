@@ -17,7 +17,7 @@ mod tracepoint;
 pub mod unpack;
 
 pub use descriptions::Description;
-pub use guess::looks_like;
+pub use guess::{foreign_folder, foreign_format, looks_like};
 pub use reader::{Companion, FileNow, NamedFile, ReadOrder, Reader, ReaderContext};
 
 /// How much of a file's start decides its format.

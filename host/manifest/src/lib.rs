@@ -100,6 +100,9 @@ pub struct Decoder {
     /// A raw folder is of that format if it has all the entries of one of these lists.
     #[serde(default)]
     pub folders: Vec<Vec<String>>,
+    /// A raw file is of that format if its first JSON object has all the keys of one of these lists.
+    #[serde(default)]
+    pub json_keys: Vec<Vec<String>>,
     /// Whether it exports `recognizer`.
     #[serde(default)]
     pub probe: bool,

@@ -4,6 +4,7 @@ use crate::read_at;
 use foldhash::HashMap;
 use std::{
     fs::File,
+    hash::BuildHasher,
     io::{self, Write},
 };
 
@@ -33,8 +34,8 @@ impl Blob {
 /// A store that only grows. A failure to write is reported by the next read.
 #[derive(Debug)]
 pub struct Blobs {
-    /// Those in `tail` that were interned.
-    recent: HashMap<Box<[u8]>, Blob>,
+    /// Those in `tail` that were interned, by their hashes. Of two with one hash, the first is kept.
+    recent: HashMap<u64, Blob>,
     tail: Vec<u8>,
     tail_limit: usize,
     spilled: u64,
@@ -74,11 +75,14 @@ impl Blobs {
     /// Adds a byte string, unless an equal one was added recently.
     #[inline]
     pub fn intern(&mut self, bytes: &[u8]) -> Blob {
-        if let Some(known) = self.recent.get(bytes) {
-            return *known;
+        let hash = self.recent.hasher().hash_one(bytes);
+        if let Some(&known) = self.recent.get(&hash)
+            && self.tail[(known.offset() - self.spilled) as usize..][..known.length()] == *bytes
+        {
+            return known;
         }
         let blob = self.push(bytes);
-        self.recent.insert(bytes.into(), blob);
+        self.recent.entry(hash).or_insert(blob);
         blob
     }
 

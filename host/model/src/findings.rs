@@ -37,6 +37,9 @@ pub enum FindingKind {
     TruncatedStacks,
     /// A file holds things that are not read. The subject is a plural phrase for them.
     Skipped,
+    /// A file has a hardware trace, which only an exporter that asks for it sees. The subject is the kind of trace, and
+    /// the count its bytes. It has a share if the file has no samples.
+    UndecodedTrace,
     /// Something else that puts a recording in doubt, such as a complaint of its recorder. The subject is a sentence.
     Anomaly,
     /// No snapshot connects the clock of a file with that of the others. The subject says what was done about that.
@@ -95,6 +98,7 @@ impl FindingKind {
             Self::NoSamples => "no-samples",
             Self::TruncatedStacks => "truncated-stacks",
             Self::Skipped => "skipped",
+            Self::UndecodedTrace => "undecoded-trace",
             Self::Anomaly => "anomaly",
             Self::UnconnectedClock => "unconnected-clock",
             Self::ReplacedFile => "replaced-file",
@@ -248,6 +252,7 @@ impl Finding {
             // No weight moves for want of these names, so they matter only once most of the answer is addresses.
             StrippedBinary if self.share.is_some_and(|share| share < 0.5) => Severity::Detail,
             Skipped if self.share.is_none() => Severity::Detail,
+            UndecodedTrace if self.share.is_none() => Severity::Note,
             _ if self.share.is_some_and(|share| share < SIGNIFICANT_SHARE) => Severity::Detail,
             UnverifiedFile | StrippedBinary => Severity::Note,
             _ => Severity::Warning,
@@ -276,7 +281,7 @@ impl Finding {
             TruncatedStacks if *count == 1 => format!("1 stack{share} is truncated {subject}"),
             TruncatedStacks => format!("{count} stacks{share} are truncated {subject}"),
             Skipped => format!("left out: {subject}: {count}{share}"),
-
+            UndecodedTrace => format!("its {subject} trace of {count} bytes is not decoded into samples"),
             ReplacedFile | MissingSymbols | StrippedBinary | WrongBuild | MissingKernelSymbols | MissingSplitDwarf
             | UnverifiedFile | UnnamedJitCode => Self::message_of_names(&[self], 0),
             JoinedEvents => format!("showing {subject} on all kinds of core"),

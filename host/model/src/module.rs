@@ -97,6 +97,8 @@ pub enum Addressing {
     FileOffset,
     /// The addresses that its symbols have.
     Virtual,
+    /// Offsets from where its first byte is loaded.
+    Relative,
     /// Offsets from the start of its `.text`.
     Text,
     /// Addresses in the running kernel, where `anchor` lay at `address`. For a module the anchor is `.text`.

@@ -179,6 +179,17 @@ impl Source {
         self.part_rows.push(kept.rows);
     }
 
+    /// All files have been read. If they gave no rows, what was skipped is all that the input holds.
+    pub(crate) fn end(&mut self) {
+        let has_trace = self.findings.iter().any(|finding| finding.kind == FindingKind::UndecodedTrace);
+        if has_trace || self.part_rows.iter().any(|rows| *rows > 0) {
+            return;
+        }
+        for finding in self.findings.iter_mut().filter(|finding| finding.kind == FindingKind::Skipped) {
+            finding.share.get_or_insert(1.0);
+        }
+    }
+
     /// A collector says that it lost `reported` samples or events in all, in making the files `parts`. What those say
     /// themselves is the same loss, so the larger count holds. With no files, it is weighed against the whole input.
     pub fn confirm_lost(&mut self, parts: &[usize], reported: u64) {

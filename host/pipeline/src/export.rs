@@ -8,7 +8,7 @@ use std::{
 };
 use tracehost_base::Access;
 use tracehost_manifest::{Content, Exporter};
-use tracehost_model::Profile;
+use tracehost_model::{FindingKind, Profile};
 use tracehost_runtime::{Destination, Exporting, Instance, Output, Progress, Recording, Role, Step};
 use tracehost_view::{Current, Request, Subject, View};
 
@@ -124,6 +124,15 @@ impl Host {
             wanted.join(", and no "),
             segment.name()
         )
+    }
+
+    /// A hardware trace is not left out of a run that has an exporter for it.
+    pub(crate) fn skip_findings_of_wanted_traces(&self, exporters: &[&Segment], profile: &Profile) {
+        let mut tables = exporters.iter().filter_map(|segment| segment.exporter());
+        if tables.any(|exporter| exporter.accepts.contains(&Content::ProcessorTrace)) {
+            let findings = profile.sources.iter().flat_map(|source| &source.findings);
+            self.skip_findings(profile, findings.filter(|finding| finding.kind == FindingKind::UndecodedTrace));
+        }
     }
 
     /// An instance that knows which of the host's options the user gave it.

@@ -219,6 +219,7 @@ impl Host {
     /// Runs the exporters that see all inputs at once.
     fn export_all(&self, roles: &Roles, mut recording: Recording, suffix: Option<&str>) -> Result<()> {
         let exporters = &roles.whole_exporters();
+        self.skip_findings_of_wanted_traces(exporters, &recording.profile);
         self.report_input_findings(&recording.profile);
         self.transform(roles, &mut recording)?;
         if exporters.len() > 1 {

@@ -187,6 +187,10 @@ fn linked_address(module: &Module, binary: &Binary, address: u64) -> Option<u64>
             let VirtualAddress(linked) = elf.address_of(FileOffset(address.wrapping_sub(binary.member_offset)));
             linked
         }
+        Addressing::Relative => {
+            let VirtualAddress(base) = elf.base();
+            address.wrapping_add(base)
+        }
         Addressing::Text => address.wrapping_add(elf.section_address(".text")?),
         Addressing::Kernel { address: start, .. } if module.kind == ModuleKind::KernelModule => {
             address.wrapping_sub(*start)

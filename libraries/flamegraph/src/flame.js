@@ -30,7 +30,19 @@
     byId("reset").classList.toggle("hidden", focus === boxes[0]);
   }
 
-  /** Marks the boxes that match. Samples under a match count once, however many more matches lie above it. */
+  /** The part of the graph that some boxes cover. Samples count once, however many of the boxes they lie in. */
+  function share(/** @type {typeof boxes} */ some) {
+    let covered = 0;
+    let end = 0;
+    for (const box of some.sort((a, b) => a.start - b.start || b.weight - a.weight)) {
+      if (box.start < end) continue;
+      covered += box.weight;
+      end = box.start + box.weight;
+    }
+    return `${((100 * covered) / boxes[0].weight).toFixed(1)}%`;
+  }
+
+  /** Marks the boxes that match. */
   function search(/** @type {string} */ term) {
     let matches = (/** @type {string} */ name) => name.includes(term);
     try {
@@ -40,11 +52,10 @@
       // Not a regular expression, so it is searched for as it stands.
     }
     const found = boxes.filter((box) => box.group.classList.toggle("match", term !== "" && (matches(box.name) || matches(box.label))));
-    let [covered, end] = [0, 0];
-    for (const box of found.sort((a, b) => a.start - b.start || b.weight - a.weight)) {
-      if (box.start >= end) [covered, end] = [covered + box.weight, box.start + box.weight];
-    }
-    byId("matched").textContent = term ? `Matched: ${((100 * covered) / boxes[0].weight).toFixed(1)}%` : "";
+    const least = share(found);
+    // What a merged box stands for may match too.
+    const most = share([...found, ...boxes.filter((box) => box.group.hasAttribute("data-merged"))]);
+    byId("matched").textContent = !term ? "" : least === most ? `Matched: ${least}` : `Matched: ${least} to ${most}`;
   }
 
   function zoom(/** @type {typeof focus} */ box) {

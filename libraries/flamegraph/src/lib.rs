@@ -30,6 +30,7 @@
 //! assert!(seen.text().contains("<title>work (3 samples, 100.00%)</title>"));
 //! ```
 
+mod fit;
 mod palette;
 mod svg;
 
@@ -38,7 +39,9 @@ pub use palette::{colour, difference, waiting_colour};
 pub use svg::Look;
 use tracehost_sdk::{NONE, view::Stacks};
 
-/// Boxes narrower than the whole divided by this are left out. They could not be seen without zooming 15 times.
+/// The most bytes that a graph has, unless it is given [another limit](Flame::max_bytes).
+pub const MAX_BYTES: usize = 5_000_000;
+/// Boxes narrower than the whole divided by this are merged. They could not be seen without zooming 15 times.
 const RESOLUTION: f64 = 20_000.0;
 /// The kind of the boxes below the stacks.
 pub const ROOT: &str = "root";
@@ -65,6 +68,13 @@ impl Weights {
     }
 }
 
+/// Some boxes that are drawn as one.
+#[derive(Default, Clone, Copy)]
+struct Merged {
+    count: usize,
+    weights: Weights,
+}
+
 /// One box.
 #[derive(Default)]
 pub struct Node {
@@ -75,10 +85,16 @@ pub struct Node {
     /// Its weights.
     pub weights: Weights,
     children: Vec<usize>,
+    /// Its children that are too narrow to draw.
+    narrow: Merged,
+    /// Whether it stands for others.
+    is_merged: bool,
 }
 
 /// The boxes that are wide enough to draw.
 pub struct Flame<'a> {
+    /// How large the file may be. To fit, its narrowest and highest boxes are merged.
+    pub max_bytes: usize,
     stacks: &'a Stacks,
     nodes: Vec<Node>,
     /// The boxes below the stacks, by parent and name.
@@ -95,6 +111,7 @@ impl<'a> Flame<'a> {
     /// `total` is the width of all that will be added.
     pub fn new(stacks: &'a Stacks, total: f64) -> Self {
         Self {
+            max_bytes: MAX_BYTES,
             stacks,
             nodes: vec![Node { label: "all".into(), kind: ROOT.into(), ..Node::default() }],
             roots: HashMap::default(),
@@ -116,7 +133,7 @@ impl<'a> Flame<'a> {
     }
 
     fn child(&mut self, parent: usize, label: String, kind: &str, weights: Weights) -> usize {
-        self.nodes.push(Node { label, kind: kind.into(), weights, children: Vec::new() });
+        self.nodes.push(Node { label, kind: kind.into(), weights, ..Node::default() });
         let id = self.nodes.len() - 1;
         self.nodes[parent].children.push(id);
         id
@@ -189,7 +206,11 @@ impl<'a> Flame<'a> {
             self.placed.insert(node, id);
         }
         for node in self.touched.drain(..) {
-            self.weights[node as usize] = Weights::default();
+            let weights = std::mem::take(&mut self.weights[node as usize]);
+            let is_narrow = weights.width > 0.0 && weights.width < self.least_width;
+            if is_narrow && let Some(&parent) = self.placed.get(&stacks.parent[node as usize]) {
+                self.nodes[parent].narrow.add(weights);
+            }
         }
     }
 

@@ -1,9 +1,10 @@
 //! Laying the boxes out, and writing them.
 
 use crate::{Flame, Node, ROOT};
+use foldhash::{HashMap, HashSet};
 use std::io::Write;
 use tracehost_sdk::{
-    Result, code,
+    Result, code, context,
     output::File,
     text::{Number, xml},
 };
@@ -13,6 +14,16 @@ const LETTER_WIDTH: f64 = 7.3;
 const ROW_HEIGHT: usize = 17;
 const HEADER_HEIGHT: usize = 46;
 const FOOTER_HEIGHT: usize = 30;
+const PAGE: &str = include_str!("flame.svg");
+const SCRIPT: &str = include_str!("flame.js");
+/// More than the numbers and tags around the boxes take.
+const SPARE_BYTES: usize = 1000;
+/// How many more letters than the whole graph's the amount and the note of a merged box may have.
+const SPARE_LETTERS: usize = 64;
+/// No box lies lower than this.
+const MAX_Y: usize = 999_900;
+/// How many more digits than a graph's total a number in it may have, if weights have fractions.
+const FRACTION_DIGITS: usize = 24;
 
 /// How a box is shown.
 pub struct Look {
@@ -33,15 +44,18 @@ struct Placed {
     start: f64,
 }
 
+struct Drawing {
+    boxes: String,
+    height: usize,
+}
+
 impl Flame<'_> {
     fn lay_out(&self) -> Vec<Placed> {
         let mut boxes = Vec::new();
         let mut pending = vec![Placed { id: 0, depth: 0, start: 0.0 }];
         while let Some(parent) = pending.pop() {
-            let mut children = self.nodes[parent.id].children.clone();
-            children.sort_by_key(|child| &self.nodes[*child].label);
             let mut start = parent.start;
-            for id in children {
+            for &id in &self.nodes[parent.id].children {
                 let width = self.nodes[id].weights.width;
                 if self.shows(width) {
                     pending.push(Placed { id, depth: parent.depth + 1, start });
@@ -58,39 +72,91 @@ impl Flame<'_> {
         if total == 0.0 { 0.0 } else { 100.0 * width / total }
     }
 
-    fn write_box(&self, out: &mut File, placed: &Placed, y: usize, short: &str, look: Look) -> Result {
-        let node = &self.nodes[placed.id];
+    fn draw(&self, node: &Node, start: f64, y: usize, short: &str, look: Look) -> String {
         let short = if node.kind == ROOT { &node.label } else { short };
-        let x = self.percent(placed.start);
+        let x = self.percent(start);
         let share = self.percent(node.weights.width);
         let room = (share / 100.0 * WIDTH / LETTER_WIDTH) as usize;
         let shown: String = short.chars().take(if room < 4 { 0 } else { room - 1 }).collect();
-        write!(out, r#"<g data-start="{}" data-weight="{}""#, Number(placed.start), Number(node.weights.width))?;
+        let mut text = format!(r#"<g data-start="{}" data-weight="{}""#, Number(start), Number(node.weights.width));
         if short != node.label {
-            write!(out, r#" data-label="{}""#, xml(short))?;
+            text += &format!(r#" data-label="{}""#, xml(short));
+        }
+        if node.is_merged {
+            text += r#" data-merged="""#;
         }
         let said = look.share.unwrap_or(share);
-        write!(out, "><title>{} ({}, {said:.2}%{})</title>", xml(&node.label), xml(&look.amount), xml(&look.note))?;
-        write!(out, r#"<rect x="{x:.4}%" y="{y}" width="{share:.4}%" height="16" fill="{}"/>"#, xml(&look.fill))?;
-        Ok(writeln!(out, r#"<text x="{x:.4}%" dx="3" y="{}">{}</text></g>"#, y + 12, xml(&shown))?)
+        text += &format!("><title>{} ({}, {said:.2}%{})</title>", xml(&node.label), xml(&look.amount), xml(&look.note));
+        text += &format!(r#"<rect x="{x:.4}%" y="{y}" width="{share:.4}%" height="16" fill="{}"/>"#, xml(&look.fill));
+        text + &format!("<text x=\"{x:.4}%\" dx=\"3\" y=\"{}\">{}</text></g>\n", y + 12, xml(&shown))
+    }
+
+    /// The short form of each label.
+    fn short_names(&self) -> HashMap<String, String> {
+        let distinct: HashSet<&String> = self.nodes.iter().map(|node| &node.label).collect();
+        let labels: Vec<String> = distinct.into_iter().cloned().collect();
+        let short = code::short_names(&labels);
+        labels.into_iter().zip(short).collect()
+    }
+
+    fn draw_all(&self, short: &HashMap<String, String>, look: &impl Fn(&Node) -> Look) -> Drawing {
+        let boxes = self.lay_out();
+        let rows = boxes.iter().map(|placed| placed.depth).max().unwrap_or(0) + 1;
+        let height = HEADER_HEIGHT + rows * ROW_HEIGHT + FOOTER_HEIGHT;
+        let draw = |placed: &Placed| {
+            let node = &self.nodes[placed.id];
+            let y = height - FOOTER_HEIGHT - (placed.depth + 1) * ROW_HEIGHT;
+            self.draw(node, placed.start, y, short.get(&node.label).unwrap_or(&node.label), look(node))
+        };
+        Drawing { boxes: boxes.iter().map(draw).collect(), height }
+    }
+
+    /// Merges boxes until the rest take no more than `room`. Says whether any were wide enough to draw.
+    fn fit(&mut self, room: usize, short: &HashMap<String, String>, look: &impl Fn(&Node) -> Look) -> bool {
+        let has_fractions = self.nodes.iter().any(|node| node.weights.width.fract() != 0.0);
+        let spare = if has_fractions { 2 * FRACTION_DIGITS } else { 0 };
+        let choose = |flame: &Self| {
+            // No box has a longer place than this.
+            let place = flame.nodes[0].weights.width;
+            let size = |node: &Node| {
+                let short = short.get(&node.label).unwrap_or(&node.label);
+                flame.draw(node, place, MAX_Y, short, look(node)).len() + spare
+            };
+            let merged = Node {
+                label: "[1000000 more]".into(),
+                weights: flame.nodes[0].weights,
+                is_merged: true,
+                ..Node::default()
+            };
+            flame.choose(room, size(&merged) + SPARE_LETTERS, size)
+        };
+        if choose(self).is_none() {
+            self.merge(|_| true);
+            return false;
+        }
+        self.shorten_towers();
+        let chosen = choose(self);
+        self.merge(|id| chosen.as_ref().is_none_or(|is_chosen| is_chosen[id]));
+        true
     }
 
     /// Writes the picture as the exporter's output.
-    pub fn write(&self, title: &str, look: impl Fn(&Node) -> Look) -> Result {
-        let boxes = self.lay_out();
-        let labels: Vec<String> = boxes.iter().map(|placed| self.nodes[placed.id].label.clone()).collect();
-        let rows = boxes.iter().map(|placed| placed.depth).max().unwrap_or(0) + 1;
-        let height = HEADER_HEIGHT + rows * ROW_HEIGHT + FOOTER_HEIGHT;
-        let mut out = File::create()?;
-        let page = include_str!("flame.svg")
-            .replace("{height}", &height.to_string())
-            .replace("{foot}", &(height - 10).to_string());
-        out.put(page.replace("{title}", &xml(title)))?;
-        for (placed, short) in boxes.iter().zip(code::short_names(&labels)) {
-            let y = height - FOOTER_HEIGHT - (placed.depth + 1) * ROW_HEIGHT;
-            self.write_box(&mut out, placed, y, &short, look(&self.nodes[placed.id]))?;
+    pub fn write(mut self, title: &str, look: impl Fn(&Node) -> Look) -> Result {
+        let short = self.short_names();
+        let title = xml(title);
+        let room = self.max_bytes.saturating_sub(PAGE.len() + SCRIPT.len() + title.len() + SPARE_BYTES);
+        if self.fit(room, &short, &look) {
+            let limit = Number(self.max_bytes as f64 / 1e6);
+            context::note(&format!(
+                "boxes are merged to keep the graph under {limit} MB; --focus shows more of a part"
+            ));
         }
-        write!(out, "</g>\n<script><![CDATA[\n{}]]></script>\n</svg>\n", include_str!("flame.js"))?;
+        let Drawing { boxes, height } = self.draw_all(&short, &look);
+        let page = PAGE.replace("{height}", &height.to_string()).replace("{foot}", &(height - 10).to_string());
+        let mut out = File::create()?;
+        out.put(page.replace("{title}", &title))?;
+        out.put(boxes)?;
+        write!(out, "</g>\n<script><![CDATA[\n{SCRIPT}]]></script>\n</svg>\n")?;
         out.close()
     }
 }

@@ -143,11 +143,12 @@ impl Builder {
                 let handle = self.thread(row.thread, row.event, &suffix);
                 *by_handle.entry(handle).or_insert_with(|| {
                     handles.push(handle);
-                    tables.add_thread(match &*event.unit {
+                    let weight_type = match &*event.unit {
                         "nanoseconds" if event.weighs_periods => WeightType::Nanoseconds,
                         "bytes" if event.weighs_periods => WeightType::Bytes,
                         _ => WeightType::Samples,
-                    })
+                    };
+                    tables.add_thread(&event.name, weight_type)
                 })
             });
             let is_busy = event.unit == "nanoseconds" && row.state == State::Running;
@@ -296,7 +297,10 @@ mod tests {
                 1,
             );
         }
-        let theirs = serde_json::to_value(&profile).unwrap();
+        let mut theirs = serde_json::to_value(&profile).unwrap();
+        for thread in theirs["threads"].as_array_mut().unwrap() {
+            thread["samples"]["event"] = "cpu-clock".into();
+        }
         for (thread, table) in
             [0, 1].into_iter().flat_map(|n| ["samples", "stackTable", "frameTable", "stringArray"].map(|key| (n, key)))
         {

@@ -7,6 +7,7 @@
 use tracehost_sdk::{
     NONE, Result,
     output::{File, Scratch},
+    text::json,
     view::Stacks,
 };
 
@@ -33,6 +34,8 @@ pub enum WeightType {
 }
 
 struct Thread {
+    /// Its event's name, as JSON. The viewer passes over it.
+    event: String,
     weight_type: WeightType,
     length: usize,
     /// The offsets and sizes of its samples in the scratch file.
@@ -114,12 +117,12 @@ impl Tables {
         Self { threads: Vec::new(), scratch: None, held: 0, placed: vec![NONE; stacks.parent.len()] }
     }
 
-    pub fn add_thread(&mut self, weight_type: WeightType) -> usize {
+    pub fn add_thread(&mut self, event: &str, weight_type: WeightType) -> usize {
         let stored = Vec::new();
         let held = Vec::new();
         let nodes = Vec::new();
         let originals = Vec::new();
-        self.threads.push(Thread { weight_type, length: 0, stored, held, nodes, originals });
+        self.threads.push(Thread { event: json(event), weight_type, length: 0, stored, held, nodes, originals });
         self.threads.len() - 1
     }
 
@@ -181,6 +184,7 @@ impl Tables {
             WeightType::Bytes => "bytes",
         };
         out.put(format!("{SAMPLES}\"length\":{},\"weightType\":\"{weight_type}\"", thread.length))?;
+        out.put(format!(",\"event\":{}", thread.event))?;
         let scratch = self.scratch.as_ref();
         let mut times = Array::start(out, "timeDeltas")?;
         let mut last = 0;

@@ -12,10 +12,12 @@ pub(crate) struct Flamegraph;
 tracehost_sdk::plugin!(Flamegraph: exporter);
 
 #[derive(serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub(crate) struct Options {
     weight: Weight,
     root: Root,
     title: Option<String>,
+    max_size: Option<u64>,
 }
 
 /// A negative weight is as wide as a positive one.
@@ -74,6 +76,9 @@ impl Exporter for Flamegraph {
         let keys: Vec<Key> = options.root.key().into_iter().chain([Key::State]).collect();
         let rows: Vec<Row> = view.totals(&keys)?.collect::<Result<_>>()?;
         let mut flame = Flame::new(&stacks, width(&rows));
+        if let Some(size) = options.max_size {
+            flame.max_bytes = size.try_into().unwrap_or(usize::MAX);
+        }
         // Roots that are each too narrow to draw may be most of the graph together.
         let mut narrow = Vec::new();
         let mut narrow_roots = 0;

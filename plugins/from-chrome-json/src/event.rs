@@ -1,124 +1,190 @@
-//! One trace event, and who it belongs to.
+//! One trace event, as it is written.
 
-use foldhash::HashMap;
-use serde::Deserialize;
-use serde_json::{Map, Value};
-use std::collections::BTreeMap;
-use tracehost_sdk::rows;
+use std::borrow::Cow;
+use tracehost_sdk::json::{self, ArgumentReader, Kind, Reader, Scalar};
 
-/// Writers disagree on whether ids and times are numbers or strings.
-#[derive(Deserialize, Default)]
-#[serde(default)]
-pub struct Event {
-    pub ph: String,
-    pub name: Value,
-    pub cat: Value,
-    pub ts: Value,
-    pub dur: Value,
-    pub pid: Value,
-    pub tid: Value,
-    pub id: Value,
-    pub id2: Map<String, Value>,
-    pub args: Value,
-    /// `e` if a flow ends in the enclosing slice, and not in the next.
-    pub bp: Value,
-    /// The flow that passes through a slice, and whether it arrives and leaves there.
-    pub bind_id: Value,
-    pub flow_in: Value,
-    pub flow_out: Value,
-    /// A sample's stack, weight and CPU.
-    pub sf: Value,
-    pub weight: Value,
-    pub cpu: Value,
-}
-
-pub fn text(value: &Value) -> String {
-    match value {
-        Value::String(text) => text.clone(),
-        Value::Null => String::new(),
-        other => other.to_string(),
-    }
-}
-
-pub fn number(value: &Value) -> Option<f64> {
-    value.as_f64().or_else(|| value.as_str()?.parse().ok()).filter(|number: &f64| number.is_finite())
-}
-
-/// From the format's microseconds.
-pub fn nanoseconds(value: &Value) -> Option<i64> {
-    match value.as_i64() {
-        Some(whole) => whole.checked_mul(1000),
-        None => number(value).map(|time| (time * 1000.0).round() as i64),
-    }
-}
-
-/// A thread's ids. -1 is one that the event lacks.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Task {
-    pub pid: i32,
-    pub tid: i32,
-}
-
-/// Ids that are words or too large get numbers from here on.
-const FIRST_MADE_UP: i32 = 1 << 30;
-
-/// Names may come after the events that they are for, so they are given only once all has been read.
+/// A member's value as text, since writers disagree on whether ids and times are numbers or strings. Its buffer is
+/// used again for each event.
 #[derive(Default)]
-pub struct Tasks {
-    made_up: HashMap<String, i32>,
-    pub thread_names: HashMap<Task, String>,
-    pub process_names: BTreeMap<i32, String>,
-    threads: BTreeMap<Task, u32>,
-    tracks: HashMap<Task, u32>,
+pub struct Field {
+    bytes: Vec<u8>,
+    is_set: bool,
 }
 
-impl Tasks {
-    fn id(&mut self, value: &Value) -> i32 {
-        match number(value).filter(|id| f64::from(*id as i32) == *id) {
-            Some(id) => id as i32,
-            None if value.is_null() => -1,
-            None => {
-                let next = FIRST_MADE_UP + self.made_up.len() as i32;
-                *self.made_up.entry(text(value)).or_insert(next)
+impl Field {
+    #[inline]
+    fn read(&mut self, json: &mut Reader) -> json::Result {
+        let scalar = json.scalar()?;
+        self.is_set = scalar != Scalar::Null;
+        self.bytes.clear();
+        self.bytes.extend_from_slice(scalar.bytes());
+        Ok(())
+    }
+
+    #[inline]
+    pub fn is_set(&self) -> bool {
+        self.is_set
+    }
+
+    /// Empty if it is not set.
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        if self.is_set { &self.bytes } else { b"" }
+    }
+
+    #[inline]
+    pub fn scalar(&self) -> Scalar<'_> {
+        Scalar::Text(self.bytes())
+    }
+
+    #[inline]
+    pub fn text(&self) -> Cow<'_, str> {
+        self.scalar().text()
+    }
+}
+
+/// The members of an event that are read.
+#[derive(Clone, Copy)]
+pub enum Member {
+    Phase,
+    Name,
+    Category,
+    Time,
+    Duration,
+    Pid,
+    Tid,
+    Id,
+    /// `id2`, which holds an id that is local or global.
+    ScopedId,
+    Arguments,
+    /// `e` if a flow ends in the enclosing slice, and not in the next.
+    BindingPoint,
+    /// The flow that passes through a slice, and whether it arrives and leaves there.
+    BindId,
+    FlowIn,
+    FlowOut,
+    /// A sample's.
+    Stack,
+    Weight,
+    Cpu,
+    Other,
+}
+
+impl Member {
+    #[inline]
+    pub fn named(key: &[u8]) -> Self {
+        match key {
+            b"ph" => Self::Phase,
+            b"name" => Self::Name,
+            b"cat" => Self::Category,
+            b"ts" => Self::Time,
+            b"dur" => Self::Duration,
+            b"pid" => Self::Pid,
+            b"tid" => Self::Tid,
+            b"id" => Self::Id,
+            b"id2" => Self::ScopedId,
+            b"args" => Self::Arguments,
+            b"bp" => Self::BindingPoint,
+            b"bind_id" => Self::BindId,
+            b"flow_in" => Self::FlowIn,
+            b"flow_out" => Self::FlowOut,
+            b"sf" => Self::Stack,
+            b"weight" => Self::Weight,
+            b"cpu" => Self::Cpu,
+            _ => Self::Other,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Event {
+    fields: [Field; Member::Other as usize],
+    /// Whether its id holds only within its process.
+    pub has_local_id: bool,
+    /// Its `args`, as those of a slice.
+    pub flattened: ArgumentReader,
+    /// Where in the file they are, for an event that turns out to be no slice.
+    pub arguments: Option<u64>,
+}
+
+impl std::ops::Index<Member> for Event {
+    type Output = Field;
+
+    #[inline]
+    fn index(&self, member: Member) -> &Field {
+        &self.fields[member as usize]
+    }
+}
+
+impl Event {
+    pub fn clear(&mut self) {
+        for field in &mut self.fields {
+            field.is_set = false;
+        }
+        self.has_local_id = false;
+        self.flattened.arguments.clear();
+        self.arguments = None;
+    }
+
+    /// Takes the place of the last one with the object that comes next.
+    pub fn read(&mut self, json: &mut Reader) -> json::Result {
+        self.clear();
+        json.enter_object()?;
+        while let Some(key) = json.next_key()? {
+            self.read_member(Member::named(key), json)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn read_member(&mut self, member: Member, json: &mut Reader) -> json::Result {
+        match member {
+            Member::Other => json.skip(),
+            Member::Arguments if json.kind()? == Kind::Object => {
+                self.arguments = Some(json.offset());
+                self.flattened.read(json)
+            }
+            Member::ScopedId if json.kind()? == Kind::Object => self.read_scoped_id(json),
+            _ => self.fields[member as usize].read(json),
+        }
+    }
+
+    fn read_scoped_id(&mut self, json: &mut Reader) -> json::Result {
+        json.enter_object()?;
+        while let Some(scope) = json.next_key()? {
+            if matches!(scope, b"local" | b"global") {
+                self.has_local_id = scope == b"local";
+                self.fields[Member::ScopedId as usize].read(json)?;
+            } else {
+                json.skip()?;
             }
         }
+        Ok(())
     }
 
-    pub fn of(&mut self, event: &Event) -> Task {
-        let task = Task { pid: self.id(&event.pid), tid: self.id(&event.tid) };
-        if task.pid >= FIRST_MADE_UP {
-            self.process_names.entry(task.pid).or_insert_with(|| text(&event.pid));
-        }
-        if task.tid >= FIRST_MADE_UP {
-            self.thread_names.entry(task).or_insert_with(|| text(&event.tid));
-        }
-        task
+    /// From the format's microseconds.
+    #[inline]
+    pub fn nanoseconds(&self, member: Member) -> Option<i64> {
+        self[member].scalar().scaled(3)
     }
 
-    pub fn thread(&mut self, task: Task) -> u32 {
-        // A thread with no tid is known by its name, and cannot get one later.
-        let name = if task.tid < 0 { self.thread_names.get(&task).map_or("", String::as_str) } else { "" };
-        *self.threads.entry(task).or_insert_with(|| rows::add_thread(task.pid, task.tid, name))
+    /// Its `id2`, or else its `id`.
+    pub fn id(&self) -> &Field {
+        &self[if self[Member::ScopedId].is_set { Member::ScopedId } else { Member::Id }]
     }
 
-    pub fn track(&mut self, task: Task) -> u32 {
-        if let Some(track) = self.tracks.get(&task) {
-            return *track;
-        }
-        let track = rows::add_thread_track(self.thread(task));
-        self.tracks.insert(task, track);
-        track
-    }
-
-    /// Names the processes, and the threads that did anything.
-    pub fn finish(self) {
-        for task in self.threads.keys().filter(|task| task.tid >= 0) {
-            if let Some(name) = self.thread_names.get(task) {
-                rows::add_thread(task.pid, task.tid, name);
-            }
-        }
-        for (pid, name) in &self.process_names {
-            rows::name_process(*pid, name);
-        }
+    /// Has `read` take its `args`, if it has any. The reader is then where it was.
+    #[inline]
+    pub fn read_arguments<T: Default>(
+        &self,
+        json: &mut Reader,
+        read: impl FnOnce(&mut Reader) -> json::Result<T>,
+    ) -> json::Result<T> {
+        let Some(offset) = self.arguments else { return Ok(T::default()) };
+        let end = json.offset();
+        json.seek(offset);
+        let read = read(json);
+        json.seek(end);
+        read
     }
 }

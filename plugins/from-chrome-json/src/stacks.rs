@@ -1,34 +1,31 @@
-//! Samples: those of the file's `stackFrames`, and V8's, which come as `Profile` and `ProfileChunk` events.
+//! The samples that refer to the file's `stackFrames`.
 
-use super::event::{Event, Task, Tasks, nanoseconds, number, text};
-use foldhash::HashMap;
-use serde::Deserialize;
-use serde_json::Value;
+use super::{
+    event::{Event, Member},
+    tasks::{Task, Tasks},
+};
 use tracehost_sdk::{
     NONE, Result,
     decoding::{Known, Modules},
-    rows::{self, Frame, Samples, Taken, Unit},
+    json::{self, Cause, Kind, Reader},
+    rows::{self, CallTree, Frame, Samples, Taken, Unit},
 };
 
-/// Deeper than the host keeps, so that it marks the stack as cut. Parents that form a ring end here too.
-const MAX_DEPTH: usize = 1 << 13;
+/// How many samples are held, to learn from them what their times and weights are.
+const MAX_HELD: usize = 64 << 10;
 
-/// An entry of `stackFrames`.
-#[derive(Deserialize, Default)]
-#[serde(default)]
-pub struct StackFrame {
-    name: Value,
-    category: Value,
-    parent: Value,
+#[derive(Clone, Copy)]
+struct Node {
+    /// A position in `functions`, or [`NONE`] if the file only refers to this node.
+    function: u32,
+    parent: u32,
 }
 
-#[derive(Default)]
-struct Node {
-    function: String,
+struct Function {
+    name: String,
     module: String,
-    file: String,
-    line: u32,
-    parent: Option<usize>,
+    /// Its frame's id, once that has been needed.
+    frame: Option<u32>,
 }
 
 struct Sample {
@@ -45,136 +42,162 @@ struct SampledEvent {
     name: String,
     /// Whether any sample weighs more than 1. If none does, the weights are counts whatever the event is.
     has_periods: bool,
-}
-
-/// One of V8's profiles.
-struct Running {
-    task: Task,
-    time: i64,
+    id: Option<u32>,
 }
 
 #[derive(Default)]
 pub struct Stacks {
-    /// Indexes into `nodes` and `events`.
+    /// Positions in `nodes`, `functions` and `events`.
     node_ids: Known,
+    function_ids: Known,
     event_ids: Known,
     nodes: Vec<Node>,
+    functions: Vec<Function>,
     events: Vec<SampledEvent>,
-    samples: Vec<Sample>,
-    /// By process and id.
-    profiles: HashMap<String, Running>,
+    held: Vec<Sample>,
+    /// Writers give the time 0 to each sample of a histogram.
+    has_times: bool,
+    /// Whether `stackFrames` has been read, or sought in vain.
+    has_frames: bool,
+    lacks_nodes: bool,
+    modules: Modules,
+    tree: CallTree,
 }
 
 impl SampledEvent {
-    fn add(&self) -> u32 {
-        if self.has_periods {
-            rows::add_perf_event(&self.name)
-        } else {
-            rows::add_event(&self.name, Unit::Count.name())
-        }
+    fn id(&mut self) -> u32 {
+        *self.id.get_or_insert_with(|| {
+            if self.has_periods {
+                rows::add_perf_event(&self.name)
+            } else {
+                rows::add_event(&self.name, Unit::Count.name())
+            }
+        })
     }
 }
 
 impl Stacks {
-    fn node(&mut self, scope: &str, id: &Value) -> usize {
-        let index = self.node_ids.get(format!("{scope} {}", text(id)).as_bytes(), || {
-            self.nodes.push(Node::default());
+    fn node(&mut self, id: &[u8]) -> u32 {
+        self.node_ids.get(id, || {
+            self.nodes.push(Node { function: NONE, parent: NONE });
             self.nodes.len() as u32 - 1
-        });
-        index as usize
+        })
     }
 
-    fn event(&mut self, name: &str, weight: f64) -> usize {
-        let index = self.event_ids.get(name.as_bytes(), || {
-            self.events.push(SampledEvent { name: name.into(), has_periods: false });
-            self.events.len() as u32 - 1
+    fn read_frame(&mut self, json: &mut Reader) -> json::Result<Node> {
+        let mut function = Function { name: String::new(), module: String::new(), frame: None };
+        let mut parent = NONE;
+        json.enter_object()?;
+        while let Some(key) = json.next_key()? {
+            match key {
+                b"name" => function.name = json.scalar()?.text().into(),
+                b"category" => function.module = json.scalar()?.text().into(),
+                b"parent" => match json.scalar()?.bytes() {
+                    [] => {}
+                    id => parent = self.node(id),
+                },
+                _ => json.skip()?,
+            }
+        }
+        let key = [function.name.as_bytes(), function.module.as_bytes()].join(&0xff);
+        let function = self.function_ids.get(&key, || {
+            self.functions.push(function);
+            self.functions.len() as u32 - 1
         });
-        self.events[index as usize].has_periods |= weight.abs() > 1.0;
-        index as usize
+        Ok(Node { function, parent })
     }
 
-    pub fn add_frame(&mut self, id: String, frame: StackFrame) {
-        let parent = (!frame.parent.is_null()).then(|| self.node("", &frame.parent));
-        let node = self.node("", &id.into());
-        self.nodes[node] =
-            Node { function: text(&frame.name), module: text(&frame.category), parent, ..Node::default() };
+    /// Reads the value of `stackFrames`.
+    pub fn read_frames(&mut self, json: &mut Reader) -> json::Result {
+        if std::mem::replace(&mut self.has_frames, true) || json.kind()? != Kind::Object {
+            return json.skip();
+        }
+        json.enter_object()?;
+        while let Some(id) = json.next_key()? {
+            let position = self.node(id);
+            self.nodes[position as usize] = self.read_frame(json)?;
+        }
+        Ok(())
+    }
+
+    /// Finds `stackFrames` in a file where it comes after more samples than are held.
+    fn read_frames_ahead(&mut self, json: &mut Reader) -> json::Result {
+        json.seek(0);
+        json.enter_object()?;
+        while let Some(key) = json.next_key()? {
+            if key == b"stackFrames" {
+                return self.read_frames(json);
+            }
+            json.skip()?;
+        }
+        Err(json.error(Cause::End))
     }
 
     pub fn add_sample(&mut self, task: Task, event: &Event) {
-        let name = text(&event.name);
-        let weight = number(&event.weight).unwrap_or(1.0);
-        let name = if name.is_empty() { "samples" } else { &name };
+        let name = match event[Member::Name].bytes() {
+            [] => b"samples",
+            name => name,
+        };
+        let position = self.event_ids.get(name, || {
+            self.events.push(SampledEvent { name: String::from_utf8_lossy(name).into(), has_periods: false, id: None });
+            self.events.len() as u32 - 1
+        });
         let sample = Sample {
             task,
-            time: nanoseconds(&event.ts),
-            cpu: event.cpu.as_u64().map_or(NONE, |cpu| cpu as u32),
-            event: self.event(name, weight),
-            node: self.node("", &event.sf),
-            weight,
+            time: event.nanoseconds(Member::Time),
+            cpu: event[Member::Cpu].scalar().integer().and_then(|cpu| cpu.try_into().ok()).unwrap_or(NONE),
+            event: position as usize,
+            node: self.node(event[Member::Stack].bytes()) as usize,
+            weight: event[Member::Weight].scalar().number().unwrap_or(1.0),
         };
-        self.samples.push(sample);
+        self.events[sample.event].has_periods |= sample.weight.abs() > 1.0;
+        self.has_times |= sample.time.is_some_and(|time| time != 0);
+        self.held.push(sample);
     }
 
-    fn add_v8_node(&mut self, scope: &str, node: &Value) {
-        let index = self.node(scope, &node["id"]);
-        let call = &node["callFrame"];
-        let parent = node.get("parent").map(|parent| self.node(scope, parent)).or(self.nodes[index].parent);
-        let name = text(&call["functionName"]);
-        let file = text(&call["url"]);
-        let line = call["lineNumber"].as_u64().map_or(0, |line| (line as u32).saturating_add(1));
-        let function = if name.is_empty() { "(anonymous)".into() } else { name };
-        self.nodes[index] = Node { function, module: "[JIT]".into(), file, line, parent };
-        for child in node["children"].as_array().into_iter().flatten() {
-            let child = self.node(scope, child);
-            self.nodes[child].parent = Some(index);
+    /// Hands the samples over if there are too many to hold. The reader is then where it was.
+    pub fn make_room(&mut self, json: &mut Reader, tasks: &mut Tasks, samples: &mut Samples) -> Result {
+        if self.held.len() < MAX_HELD {
+            return Ok(());
         }
+        if !self.has_frames {
+            let offset = json.offset();
+            self.lacks_nodes |= self.read_frames_ahead(json).is_err();
+            self.has_frames = true;
+            json.seek(offset);
+        }
+        self.hand_over(tasks, samples)
     }
 
-    /// A chunk is written by another thread than the one that was sampled. A sample weighs the time since the last.
-    pub fn add_v8_profile(&mut self, task: Task, event: &Event) {
-        let scope = format!("{} {}", task.pid, text(&event.id));
-        let data = &event.args["data"];
-        let start = nanoseconds(&data["startTime"]).or(nanoseconds(&event.ts)).unwrap_or(0);
-        let mut profile = self.profiles.remove(&scope).unwrap_or(Running { task, time: start });
-        let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
-        for node in list(&data["cpuProfile"]["nodes"]) {
-            self.add_v8_node(&scope, &node);
-        }
-        for (id, delta) in list(&data["cpuProfile"]["samples"]).iter().zip(list(&data["timeDeltas"])) {
-            let delta = (number(&delta).unwrap_or(0.0) * 1000.0) as i64;
-            profile.time = profile.time.saturating_add(delta);
-            let weight = delta.max(0) as f64;
-            let event = self.event("cpu", weight);
-            let node = self.node(&scope, id);
-            self.samples.push(Sample { task: profile.task, time: Some(profile.time), cpu: NONE, event, node, weight });
-        }
-        self.profiles.insert(scope, profile);
-    }
-
-    pub fn finish(self, tasks: &mut Tasks, samples: &mut Samples) -> Result {
-        let events: Vec<u32> = self.events.iter().map(SampledEvent::add).collect();
-        let mut modules = Modules::default();
-        let mut frames = vec![NONE; self.nodes.len()];
-        let mut stack = Vec::new();
-        // Writers give 0 to each sample of a histogram.
-        let has_times = self.samples.iter().any(|sample| sample.time.is_some_and(|time| time != 0));
-        for sample in &self.samples {
-            stack.clear();
-            for index in std::iter::successors(Some(sample.node), |index| self.nodes[*index].parent).take(MAX_DEPTH) {
-                let node = &self.nodes[index];
-                if node.function == "(root)" && node.parent.is_none() && !stack.is_empty() {
-                    break;
-                }
-                if frames[index] == NONE {
-                    let named = Frame::named(modules.get(&node.module), &node.function);
-                    frames[index] = samples.frame(Frame { file: node.file.clone(), line: node.line, ..named });
-                }
-                stack.push(frames[index]);
+    fn stack(&mut self, node: usize, samples: &mut Samples) -> u32 {
+        let Self { nodes, functions, modules, tree, lacks_nodes, .. } = self;
+        let caller = |node: usize| nodes.get(nodes[node].parent as usize).map(|_| nodes[node].parent as usize);
+        tree.stack(samples, node, caller, |samples, node| match functions.get_mut(nodes[node].function as usize) {
+            Some(Function { name, module, frame }) => {
+                *frame.get_or_insert_with(|| samples.frame(Frame::named(modules.get(module), &*name)))
             }
+            None => {
+                *lacks_nodes = true;
+                samples.frame(Frame::named(modules.get(""), "[unknown]"))
+            }
+        })
+    }
+
+    fn hand_over(&mut self, tasks: &mut Tasks, samples: &mut Samples) -> Result {
+        for sample in std::mem::take(&mut self.held) {
+            let stack = self.stack(sample.node, samples);
             let mut taken = Taken::of(tasks.thread(sample.task));
-            taken.signed_time = if has_times { sample.time } else { None };
+            taken.signed_time = if self.has_times { sample.time } else { None };
             taken.cpu = sample.cpu;
-            samples.add_weighted(taken, &stack, &[events[sample.event]], &[sample.weight])?;
+            samples.add_of_stack(taken, stack, &[self.events[sample.event].id()], &[sample.weight])?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self, tasks: &mut Tasks, samples: &mut Samples) -> Result {
+        self.hand_over(tasks, samples)?;
+        if self.lacks_nodes {
+            rows::warn("it lacks some of the `stackFrames` that its samples use");
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! What a decoder made, as the real host's model has it.
 
 use super::Seen;
-use crate::rows::{Argument, Value};
+use crate::rows::{Stack, Value};
 use foldhash::HashMap;
 use tracehost_model::{
     self as model, BlobReader, Builder, EventId, Id, LabelSetId, Order, Profile, ThreadId, TrackId, TrackKind,
@@ -56,7 +56,17 @@ pub struct DecodedSlice {
     /// When it ended.
     pub end: i64,
     /// Those of its begin, and then those of its end.
-    pub arguments: Vec<Argument>,
+    pub arguments: Vec<DecodedArgument>,
+}
+
+/// An argument of a [`DecodedSlice`].
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct DecodedArgument {
+    /// Its key.
+    pub key: String,
+    /// Its value.
+    pub value: Value<'static>,
 }
 
 /// An arrow between two slices, as indexes into [`Seen::paired_slices`].
@@ -104,6 +114,7 @@ pub(super) struct Decoding {
     builder: Builder,
     added: Vec<Entry>,
     ids: HashMap<(Added, u32), u32>,
+    stacks: Vec<Stack>,
     samples: Vec<PendingSample>,
 }
 
@@ -111,7 +122,7 @@ impl Default for Decoding {
     fn default() -> Self {
         let mut builder = Builder::default();
         builder.begin_source("test");
-        Self { builder, added: Vec::new(), ids: HashMap::default(), samples: Vec::new() }
+        Self { builder, added: Vec::new(), ids: HashMap::default(), stacks: Vec::new(), samples: Vec::new() }
     }
 }
 
@@ -143,13 +154,27 @@ impl Decoding {
         ids.iter().map(|id| self.real(what, *id)).collect()
     }
 
+    pub fn add_stack(&mut self, stack: Stack) -> Checked {
+        self.stacks.push(stack);
+        self.intake().add_stack(stack.caller, stack.frame)
+    }
+
+    /// Innermost first.
+    fn frames_of(&self, stack: u32) -> Vec<usize> {
+        let get = |id: u32| self.stacks.get(id as usize);
+        std::iter::successors(get(stack), |stack| get(stack.caller)).map(|stack| stack.frame as usize).collect()
+    }
+
     pub fn add_samples(&mut self, columns: SampleColumns) -> Checked {
         let events = self.all_real(Added::Event, columns.events)?;
         let threads = self.all_real(Added::Thread, columns.thread)?;
         self.intake().add_weighted_samples(SampleColumns { events: &events, thread: &threads, ..columns })?;
         let mut frames = columns.frames.iter().map(|id| *id as usize);
-        for (row, depth) in columns.depth.iter().enumerate() {
-            let mut stack: Vec<usize> = frames.by_ref().take(*depth as usize).collect();
+        for row in 0..columns.time.len() {
+            let mut stack: Vec<usize> = match columns.depth.get(row) {
+                Some(depth) => frames.by_ref().take(*depth as usize).collect(),
+                None => self.frames_of(columns.frames[row]),
+            };
             stack.reverse();
             for (column, event) in events.iter().enumerate() {
                 let Some(weight) = columns.weight(row, column) else { continue };
@@ -210,15 +235,15 @@ fn track_name(profile: &Profile, id: TrackId) -> String {
     }
 }
 
-fn argument(key: &str, value: model::Value) -> Argument {
+fn argument(key: &str, value: model::Value) -> DecodedArgument {
     let value = match value {
         model::Value::Signed(number) => Value::Signed(number),
         model::Value::Unsigned(number) => Value::Unsigned(number),
         model::Value::Float(number) => Value::Float(number),
         model::Value::Bool(truth) => Value::Boolean(truth),
-        model::Value::Text(text) => Value::Text(String::from_utf8_lossy(text).into()),
+        model::Value::Text(text) => Value::Text(String::from_utf8_lossy(text).into_owned().into()),
     };
-    Argument { key: key.into(), value }
+    DecodedArgument { key: key.into(), value }
 }
 
 fn read_slices(profile: &Profile, seen: &mut Seen) -> std::io::Result<()> {

@@ -31,7 +31,7 @@ use crate::{
     Check, Collector, Command, Decoder, Doctor, EachRun, Exporter, Result, Series, Transform, rows, runs::Measure,
     target::Outcome, transform,
 };
-pub use decoded::{Decoded, DecodedFlow, DecodedSlice};
+pub use decoded::{Decoded, DecodedArgument, DecodedFlow, DecodedSlice};
 use role::Role;
 use std::{cell::RefCell, collections::BTreeMap};
 use tracehost_manifest::{Manifest, guard::Guard};

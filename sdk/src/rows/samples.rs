@@ -1,6 +1,6 @@
 //! Samples, handed to the host in batches.
 
-use super::{Frame, WeightedSamples, add_frames, add_weighted_samples};
+use super::{Frame, Stack, WeightedSamples, add_frames, add_stacks, add_weighted_samples};
 use crate::{NONE, Result};
 
 /// How many frames and weights a batch holds before it goes to the host.
@@ -46,7 +46,17 @@ impl Taken {
 pub struct Samples {
     frames: Vec<Frame>,
     frame_count: u32,
+    stacks: Vec<Stack>,
+    stack_count: u32,
     batch: WeightedSamples,
+    form: Form,
+}
+
+/// How the rows of a batch give their stacks.
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Frames,
+    Ids,
 }
 
 impl Default for Samples {
@@ -62,7 +72,7 @@ impl Default for Samples {
             frames: Vec::new(),
             weights: Vec::new(),
         };
-        Self { frames: Vec::new(), frame_count: 0, batch }
+        Self { frames: Vec::new(), frame_count: 0, stacks: Vec::new(), stack_count: 0, batch, form: Form::Frames }
     }
 }
 
@@ -90,9 +100,35 @@ impl Samples {
         Ok(())
     }
 
+    /// Gives the stack of `frame` on top of `caller` an id. [`CallTree`](super::CallTree) is the easy way to them.
+    pub fn stack(&mut self, caller: u32, frame: u32) -> u32 {
+        self.stacks.push(Stack { caller, frame });
+        self.stack_count += 1;
+        self.stack_count - 1
+    }
+
+    /// As [`add_weighted`](Self::add_weighted), for a stack that has an id.
+    #[inline]
+    pub fn add_of_stack(&mut self, taken: Taken, stack: u32, events: &[u32], weights: &[f64]) -> Result {
+        self.begin_row(taken, events, Form::Ids)?;
+        self.batch.frames.push(stack);
+        self.batch.weights.extend(weights.iter().copied());
+        Ok(())
+    }
+
     #[inline]
     fn add_row(&mut self, taken: Taken, stack: &[u32], events: &[u32]) -> Result {
-        if self.batch.frames.len() + self.batch.weights.len() > BATCH || !self.batch.events.iter().eq(events) {
+        self.begin_row(taken, events, Form::Frames)?;
+        self.batch.depth.push(stack.len() as u32);
+        self.batch.frames.extend_from_slice(stack);
+        Ok(())
+    }
+
+    #[inline]
+    fn begin_row(&mut self, taken: Taken, events: &[u32], form: Form) -> Result {
+        let is_full = self.batch.frames.len() + self.batch.weights.len() > BATCH;
+        if is_full || self.form != form || !self.batch.events.iter().eq(events) {
+            self.form = form;
             self.flush()?;
             self.batch.events = events.into();
         }
@@ -102,14 +138,15 @@ impl Samples {
         batch.cpu.push(taken.cpu);
         batch.count.push(taken.count);
         batch.labels.push(taken.labels);
-        batch.depth.push(stack.len() as u32);
-        batch.frames.extend_from_slice(stack);
         Ok(())
     }
 
     fn flush(&mut self) -> Result {
         if !self.frames.is_empty() {
             add_frames(&std::mem::take(&mut self.frames));
+        }
+        if !self.stacks.is_empty() {
+            add_stacks(&std::mem::take(&mut self.stacks));
         }
         let batch = &mut self.batch;
         if !batch.time.is_empty() {

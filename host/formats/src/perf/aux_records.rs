@@ -40,6 +40,10 @@ impl AuxRecords {
         self.info.is_some()
     }
 
+    pub fn has_data(&self) -> bool {
+        self.is_present() && !self.buffers.is_empty()
+    }
+
     pub fn set_info(&mut self, mut body: Bytes) -> Parsed {
         let kind = body.u32()?;
         let _reserved = body.u32()?;

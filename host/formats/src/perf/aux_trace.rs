@@ -6,18 +6,35 @@ use super::{
     scan::Scan,
 };
 use std::collections::{BTreeMap, BTreeSet};
-use tracehost_model::{Addressing, Builder, FileOffset, Image, ModuleKind, ProcessorTrace, TraceBuffer, TracedProcess};
+use tracehost_model::{
+    Addressing, Builder, FileOffset, Finding, FindingKind, Image, ModuleKind, ProcessorTrace, TraceBuffer,
+    TracedProcess,
+};
 
 /// By perf's number.
 const KINDS: [&str; 5] = ["unknown", "intel-pt", "intel-bts", "cs-etm", "arm-spe"];
+const TITLES: [&str; 5] = ["hardware", "Intel PT", "Intel BTS", "CoreSight ETM", "Arm SPE"];
 
-/// Adds the recording's hardware trace to the profile, if it has one.
-pub(super) fn collect(scan: &Scan, history: &History, builder: &mut Builder) {
+fn undecoded(scan: &Scan, info: &TraceInfo, buffers: &[TraceBuffer], samples: u64) -> Finding {
+    let bytes = buffers.iter().flat_map(|buffer| &buffer.pieces).map(|piece| piece.length).sum();
+    let title = TITLES.get(info.kind as usize).unwrap_or(&TITLES[0]);
+    let remedy = if scan.features.is_simpleperf {
+        "`simpleperf inject` decodes it"
+    } else {
+        "`perf inject --itrace=i100usg --strip` makes samples of it"
+    };
+    let finding = Finding::new(FindingKind::UndecodedTrace, *title).with_count(bytes).with_remedy(remedy);
+    if samples == 0 { finding.with_share(1, 1) } else { finding }
+}
+
+/// Adds the recording's hardware trace to the profile, if it has one. `samples` is how many it has beside that.
+pub(super) fn collect(scan: &Scan, history: &History, samples: u64, builder: &mut Builder) {
     let Some(info) = &scan.aux.info else { return };
     let buffers = scan.aux.buffers();
     if buffers.is_empty() {
         return;
     }
+    builder.source().add(undecoded(scan, info, &buffers, samples));
     let properties = properties(scan, info);
     let mut switches = scan.aux.switches.clone();
     for of_cpu in switches.values_mut() {

@@ -35,7 +35,7 @@ pub(super) fn report(scan: &Scan, tally: &Tally, source: &mut Source) {
     if let Some(finding) = truncated_stacks(scan, tally) {
         source.add(finding);
     }
-    if tally.samples == 0 && !scan.aux.is_present() && scan.lost() == 0 {
+    if tally.samples == 0 && !scan.aux.has_data() && scan.lost() == 0 {
         source.add(no_samples(&scan.facts.totals));
     } else {
         for finding in missing_samples(scan, tally.samples) {

@@ -83,7 +83,7 @@ fn read(file: &mut FileRange, context: &dyn ReaderContext, builder: &mut Builder
         tracing::debug_span!("samples").in_scope(|| samples::read(&scan, &history, unwinder, &mut ordered, builder))?;
     findings::report(&scan, &tally, builder.source());
     findings::report_replaced_files(&history, first_sample, builder);
-    aux_trace::collect(&scan, &history, builder);
+    aux_trace::collect(&scan, &history, tally.samples, builder);
     ordered.import(scan.features.schema, builder)
 }
 

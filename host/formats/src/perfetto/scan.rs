@@ -7,7 +7,7 @@ use super::{
 use crate::Result;
 use foldhash::HashMap;
 use std::{collections::BTreeMap, ops::Range};
-use tracehost_model::{Builder, FileRange, count_of};
+use tracehost_model::{Builder, FileRange, Finding, FindingKind, count_of};
 use tracehost_protobuf::{
     Fields, Value,
     perfetto::{
@@ -23,6 +23,11 @@ const CHUNK: u64 = 16 << 10;
 /// The kernel's own clock, where it is none that Perfetto has an id for.
 const FTRACE_CLOCK: &str = "ftrace";
 
+/// These are what a trace that has them was recorded for, so the user is warned that they are not read.
+const HEAP_PROFILES: &str = "packets of heap profiles";
+const HEAP_GRAPHS: &str = "packets of Java heap graphs";
+const NEWER_SAMPLES: &str = "stack samples in a newer form";
+
 /// What the commoner kinds of packet that are not read hold, by their numbers in `TracePacket`. None: nothing that
 /// was traced.
 fn unread_content(number: u64) -> Option<&'static str> {
@@ -31,11 +36,11 @@ fn unread_content(number: u64) -> Option<&'static str> {
         33 | 72 | 78 | 89 => return None,
         4 => "maps from inodes to files",
         5 | 51 => "packets of Chrome's metadata and older events",
-        37 => "packets of heap profiles",
+        37 => HEAP_PROFILES,
         46 => "triggers",
         47 => "lists of installed packages",
         52 | 53 | 57 | 71 => "packets of GPU and graphics events",
-        56 => "packets of Java heap graphs",
+        56 => HEAP_GRAPHS,
         61 => "packets of symbols",
         64 => "deobfuscation mappings",
         67 => "descriptions of CPUs",
@@ -43,7 +48,7 @@ fn unread_content(number: u64) -> Option<&'static str> {
         70 => "display states",
         84 => "packets of statsd atoms",
         86 => "packets of system properties",
-        135 => "stack samples in a newer form",
+        135 => NEWER_SAMPLES,
         _ => "packets of other data sources",
     })
 }
@@ -270,7 +275,11 @@ impl Scanner {
         builder.set_main_clock(&clocks::name(self.scan.primary_clock));
         let source = builder.source();
         for (content, count) in self.unread {
-            source.count_dropped(content, count);
+            if [HEAP_PROFILES, HEAP_GRAPHS, NEWER_SAMPLES].contains(&content) {
+                source.add(Finding::new(FindingKind::Skipped, content).with_count(count).with_share(count, count));
+            } else {
+                source.count_dropped(content, count);
+            }
         }
         source.count_dropped("packets of other machines", self.of_other_machines);
         if self.damaged > 0 {

@@ -4,13 +4,16 @@
 //! the artifact's clock.
 
 use super::{
-    Builder, FlowBinding, FlowRole, FlowStep, Lane, Owner, Phase, SliceEvent, TRUNCATED, scheduling::DEFAULT_PRIORITY,
+    Builder, FlowBinding, FlowRole, FlowStep, Lane, Owner, Phase, SliceEvent, TRUNCATED, decoded_stacks::AddedFrame,
+    scheduling::DEFAULT_PRIORITY,
 };
 use crate::{
     Addressing, Arguments, BuildId, EndState, Event, EventId, EventKind, EventRole, Finding, FindingKind, Id, Label,
     LabelSetId, Location, MAX_STACK_DEPTH, Measure, Module, ModuleId, ModuleKind, NO_CPU, NamedFrame, Precision,
     Sample, SourceId, Span, StackId, ThreadId, Time, TrackId, TrackKind, Unit,
 };
+
+pub use super::packed_slices::{PackedArgument, PackedSlice};
 
 /// How many bytes of a name or a message are kept.
 const MAX_TEXT: usize = 16 << 10;
@@ -45,6 +48,12 @@ pub enum Refusal {
     /// A batch whose columns differ in length.
     #[error("the columns of its samples do not match in length")]
     UnevenColumns,
+    /// A batch of slices that has less than they say.
+    #[error("its slices take more text, arguments or flows than it gave, or a part of a letter")]
+    ShortBatch,
+    /// A stack of `add-stacks` that is too deep.
+    #[error("it added a stack of more than {MAX_STACK_DEPTH} frames")]
+    DeepStack,
     /// A stack of addresses that is empty or too deep.
     #[error("a stack must have from 1 to {MAX_STACK_DEPTH} locations")]
     StackDepth,
@@ -56,7 +65,10 @@ pub enum Refusal {
 impl Refusal {
     /// Whether the plugin is stopped. Otherwise it gets an error that it may handle.
     pub fn stops_plugin(&self) -> bool {
-        matches!(self, Self::UnknownId { .. } | Self::WrongTrack(_) | Self::NotInSet { .. })
+        matches!(
+            self,
+            Self::UnknownId { .. } | Self::WrongTrack(_) | Self::NotInSet { .. } | Self::DeepStack | Self::ShortBatch
+        )
     }
 }
 
@@ -125,6 +137,7 @@ pub struct SampleColumns<'a> {
     pub count: &'a [u64],
     /// It may be empty, if no row has labels.
     pub labels: &'a [u32],
+    /// If it is empty, `frames` has each row's stack.
     pub depth: &'a [u32],
     pub frames: &'a [u32],
     pub weights: &'a [f64],
@@ -149,10 +162,15 @@ impl SampleColumns<'_> {
 
     fn are_even(&self) -> bool {
         let rows = self.time.len();
-        [self.thread.len(), self.cpu.len(), self.count.len(), self.depth.len()] == [rows; 4]
+        let frames = match self.depth {
+            [] => rows as u64,
+            depths => depths.iter().map(|depth| u64::from(*depth)).sum(),
+        };
+        [self.thread.len(), self.cpu.len(), self.count.len()] == [rows; 3]
+            && (self.depth.is_empty() || self.depth.len() == rows)
             && (self.labels.is_empty() || self.labels.len() == rows)
             && self.weights.len() as u64 == rows as u64 * self.events.len() as u64
-            && self.frames.len() as u64 == self.depth.iter().map(|depth| u64::from(*depth)).sum::<u64>()
+            && self.frames.len() as u64 == frames
     }
 }
 
@@ -170,8 +188,7 @@ pub struct DecodedRun<'a> {
 
 /// What a [`DecodedSliceEvent`] does.
 #[derive(Debug, Clone, Copy)]
-#[expect(missing_docs, reason = "those of `phase` in rows.wit")]
-pub enum DecodedPhase {
+pub(super) enum DecodedPhase {
     Begin,
     End,
     Complete(u64),
@@ -179,8 +196,7 @@ pub enum DecodedPhase {
 
 /// A begin, an end or a whole slice.
 #[derive(Debug, Clone, Copy)]
-#[expect(missing_docs, reason = "those of `slice-event` in rows.wit")]
-pub struct DecodedSliceEvent<'a> {
+pub(super) struct DecodedSliceEvent<'a> {
     pub track: u32,
     pub id: Option<u64>,
     pub time: i64,
@@ -219,6 +235,7 @@ pub fn described_image(source: SourceId, path: &str, addressing: &str) -> Result
         ("virtual", (ModuleKind::Native, Addressing::Virtual)),
         ("kernel-text", (ModuleKind::KernelModule, Addressing::Text)),
         ("none", (ModuleKind::Jit, Addressing::Opaque)),
+        ("relative", (ModuleKind::Native, Addressing::Relative)),
     ];
     let (kind, addressing) = one_of("addressing", addressing, &set)?;
     Ok(Module::new(source, shortened(path), kind, addressing))
@@ -295,24 +312,6 @@ impl Intake<'_> {
     fn unsigned_time(&self, nanos: u64) -> Time {
         self.builder.clock().convert(Time::from_unsigned(nanos))
     }
-
-    /// The stack of frame ids that are innermost first.
-    #[inline]
-    fn stack(&mut self, ids: &[u32]) -> Result<StackId> {
-        let builder = &mut *self.builder;
-        let mut stack = StackId::NONE;
-        if ids.is_empty() || ids.len() > MAX_STACK_DEPTH {
-            let marker = builder.marker_frame(if ids.is_empty() { "[unknown]" } else { TRUNCATED });
-            stack = builder.stack(stack, marker);
-        }
-        for &id in ids.iter().take(MAX_STACK_DEPTH).rev() {
-            let Some(&frame) = builder.decoded_frames.get(id as usize) else {
-                return Err(Refusal::UnknownId { what: "frame", id });
-            };
-            stack = builder.stack(stack, frame);
-        }
-        Ok(stack)
-    }
 }
 
 /// What rows refer to.
@@ -378,13 +377,18 @@ impl Intake<'_> {
     pub fn add_frame(&mut self, frame: DecodedFrame) -> Result {
         let DecodedFrame { image, address, is_return, named } = frame;
         let module = self.image(image)?;
+        let is_cut = named.function == TRUNCATED;
         let location = if named.function.is_empty() {
             self.builder.location(Location { module, address, is_return })
         } else {
             self.builder.named_frame(module, address, named)
         };
-        self.builder.decoded_frames.push(location);
+        self.builder.add_decoded_frame(AddedFrame { location, is_cut });
         Ok(())
+    }
+
+    pub fn add_stack(&mut self, caller: u32, frame: u32) -> Result {
+        self.builder.add_decoded_stack(caller, frame)
     }
 }
 
@@ -424,10 +428,15 @@ impl Intake<'_> {
         }
         let events = columns.events.iter().map(|id| self.event(*id)).collect::<Result<Vec<_>>>()?;
         let mut later_frames = columns.frames;
-        for (row, depth) in columns.depth.iter().enumerate() {
-            let (frames, rest) = later_frames.split_at(*depth as usize);
-            later_frames = rest;
-            let stack = self.stack(frames)?;
+        for row in 0..columns.time.len() {
+            let stack = match columns.depth.get(row) {
+                Some(depth) => {
+                    let (frames, rest) = later_frames.split_at(*depth as usize);
+                    later_frames = rest;
+                    self.builder.stack_of_decoded_frames(frames)?
+                }
+                None => self.builder.decoded_stack(columns.frames[row])?,
+            };
             let sample = Sample {
                 time: match columns.time[row] {
                     SampleColumns::NO_TIME => Time::UNKNOWN,
@@ -436,11 +445,11 @@ impl Intake<'_> {
                 cpu: columns.cpu[row],
                 count: columns.count[row],
                 labels: columns.labels.get(row).map_or(Ok(LabelSetId::NONE), |id| self.label_set(*id))?,
-                ..Sample::new(EventId::NONE, self.thread(columns.thread[row])?, stack, 0.0)
+                ..Sample::new(EventId::NONE, self.thread(columns.thread[row])?, stack.id, 0.0)
             };
             for (column, &event) in events.iter().enumerate() {
                 if let Some(weight) = columns.weight(row, column) {
-                    self.builder.add_sample(Sample { event, weight, ..sample });
+                    self.builder.add_decoded_sample(Sample { event, weight, ..sample }, stack);
                 }
             }
         }
@@ -453,7 +462,7 @@ impl Intake<'_> {
         Ok(())
     }
 
-    pub fn add_slice_event(&mut self, event: DecodedSliceEvent) -> Result {
+    pub(super) fn add_slice_event(&mut self, event: DecodedSliceEvent) -> Result {
         let DecodedSliceEvent { track, id, time, phase, name, arguments, flows } = event;
         let phase = match phase {
             DecodedPhase::Begin => Phase::Begin(self.slice_track(track)?),

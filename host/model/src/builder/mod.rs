@@ -8,9 +8,11 @@
 mod calls;
 mod clocks;
 mod command_lines;
+mod decoded_stacks;
 mod flows;
 pub mod intake;
 mod losses;
+mod packed_slices;
 mod processes;
 mod scheduling;
 mod stacks;
@@ -21,8 +23,7 @@ mod threads;
 mod tracks;
 
 use crate::{
-    EventSource, Finding, FindingKind, Id, KindId, LocationId, Part, ProcessorTrace, Profile, Source, SourceId, Span,
-    Time,
+    EventSource, Finding, FindingKind, Id, KindId, Part, ProcessorTrace, Profile, Source, SourceId, Span, Time,
 };
 pub use calls::{FunctionCall, FunctionEntry, FunctionExit, Lane, Phase, SliceEvent, UNFINISHED};
 pub use clocks::ClockMap;
@@ -46,8 +47,7 @@ pub struct Builder {
     calls: calls::Tracker,
     flows: flows::Tracker,
     stacks: stacks::Tracker,
-    /// The frames of the current part's decoder, by the ids that it knows them by.
-    decoded_frames: Vec<LocationId>,
+    decoded_stacks: decoded_stacks::Tracker,
     /// The current part's first trace, and its times.
     first_trace_of_part: usize,
     part_times: Option<Span>,
@@ -76,6 +76,7 @@ impl Builder {
             return;
         }
         self.end_part();
+        self.source().end();
         self.settle_tracks();
         self.settle_threads();
         self.command_lines = command_lines::Tracker::default();
@@ -109,7 +110,7 @@ impl Builder {
         if let Err(error) = paired.and_then(|()| self.join_flows(&slices)) {
             self.source().add(Finding::new(FindingKind::ReadFailure, error.to_string()));
         }
-        self.decoded_frames = Vec::new();
+        self.end_decoded_stacks();
         self.report_clock_of_part();
         self.weigh_losses_of_part();
         if let Some(times) = self.part_times.take() {

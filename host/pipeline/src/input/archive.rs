@@ -11,7 +11,7 @@ use std::{
     path::{Path, PathBuf},
 };
 use tracehost_base::{Access, lock};
-use tracehost_formats::{READERS, expansion_limit, too_expanded};
+use tracehost_formats::{READERS, expansion_limit, foreign_folder, foreign_format, too_expanded};
 use tracehost_model::{FileRange, Finding, FindingKind, count_of, text};
 
 const MAX_MEMBERS: u64 = 100_000;
@@ -136,7 +136,7 @@ impl Loader<'_> {
         }
     }
 
-    /// Captures; or else files that the host reads; or else what decoders read.
+    /// Captures; or else files that the host reads; or else what decoders read; or else what an error can name.
     fn recordings_in(&self, root: &Path) -> Vec<PathBuf> {
         let (folders, files): (Vec<_>, Vec<_>) = members(root).into_iter().partition(|path| path.is_dir());
         let mut found: Vec<PathBuf> =
@@ -144,7 +144,7 @@ impl Loader<'_> {
         if !found.is_empty() {
             return found;
         }
-        let mut heads = Vec::new();
+        let mut others = Vec::new();
         let is_companion = |path: &Path| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             READERS.iter().any(|reader| (reader.is_companion)(&name))
@@ -152,16 +152,23 @@ impl Loader<'_> {
         for path in files.into_iter().filter(|path| !is_companion(path)).take(MAX_CANDIDATES) {
             match Plain::open(&path) {
                 Ok(plain) if plain.reader().is_some() => found.push(path),
-                Ok(plain) => heads.push((path, plain.head)),
+                Ok(_) => others.push(path),
                 Err(_) => {}
             }
         }
         if found.is_empty() {
-            found.extend(folders.into_iter().find(|folder| self.decoders.for_folder(folder).is_some()));
+            let is_known =
+                |folder: &Path| self.decoders.for_folder(folder).is_some() || foreign_folder(folder).is_some();
+            found.extend(folders.into_iter().find(|folder| is_known(folder)));
+        }
+        let files_that = |fits: &dyn Fn(&Plain) -> bool| -> Vec<PathBuf> {
+            others.iter().filter(|path| Plain::open(path).is_ok_and(|plain| fits(&plain))).cloned().collect()
+        };
+        if found.is_empty() {
+            found = files_that(&|plain| self.decoders.for_file(plain).is_some());
         }
         if found.is_empty() {
-            let decoded = heads.into_iter().filter(|(_, head)| self.decoders.for_file(head).is_some());
-            found.extend(decoded.map(|(path, _)| path));
+            found = files_that(&|plain| foreign_format(&plain.head).is_some());
         }
         found
     }

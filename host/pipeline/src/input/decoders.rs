@@ -1,9 +1,13 @@
 //! Finding the decoder of a file or a folder, and running it.
 
-use super::Loader;
+use super::{
+    Loader, Plain,
+    json_keys::{self, Claim},
+};
 use crate::{Host, Segment};
 use anyhow::{Context, Result, anyhow};
 use std::{cell::OnceCell, path::Path, rc::Rc};
+use tracehost_formats::foreign_format;
 use tracehost_manifest::{Decoder, Manifest, OptionType};
 use tracehost_model::{Finding, FindingKind, text};
 use tracehost_packages::Package;
@@ -34,7 +38,14 @@ impl Chosen<'_> {
 pub(super) struct Decoders<'a> {
     host: &'a Host,
     named: &'a [Segment],
-    others: OnceCell<Vec<Rc<Segment>>>,
+    others: OnceCell<Others>,
+}
+
+#[derive(Default)]
+struct Others {
+    /// The project's and the user's.
+    installed: Vec<Rc<Segment>>,
+    built_in: Vec<Rc<Segment>>,
 }
 
 /// A plugin's options when the user gives none.
@@ -63,25 +74,38 @@ impl<'a> Decoders<'a> {
         Self { host, named, others: OnceCell::new() }
     }
 
-    fn load_others(&self) -> Vec<Rc<Segment>> {
+    fn load_others(&self) -> Others {
         let catalog = &self.host.catalog;
         let mut rows = catalog.list().unwrap_or_default();
         // A plugin that has not been fetched has no roles yet.
         rows.retain(|row| !row.shadowed && (row.roles.is_empty() || row.roles.contains("decoder")));
-        rows.sort_by_key(|row| row.scope == "built-in");
-        let mut decoders = Vec::new();
+        let mut others = Others::default();
         for row in &rows {
+            let decoders = if row.scope == "built-in" { &mut others.built_in } else { &mut others.installed };
             match catalog.find(&row.name) {
                 Ok(package) => decoders.push(with_defaults(package)),
                 Err(error) => self.host.warn(&format!("`{}` is not tried as a decoder: {error:#}", row.name)),
             }
         }
-        decoders
+        others
+    }
+
+    /// Some of the others, which are listed only once one is asked for.
+    fn others(&self, pick: fn(&Others) -> &[Rc<Segment>]) -> impl Iterator<Item = Chosen<'a>> {
+        let picked = std::iter::once_with(move || pick(self.others.get_or_init(|| self.load_others())));
+        picked.flatten().cloned().map(Chosen::Found)
+    }
+
+    fn users(&self) -> impl Iterator<Item = Chosen<'a>> {
+        self.named.iter().map(Chosen::Named).chain(self.others(|others| &others.installed))
+    }
+
+    fn built_in(&self) -> impl Iterator<Item = Chosen<'a>> {
+        self.others(|others| &others.built_in)
     }
 
     fn all(&self) -> impl Iterator<Item = Chosen<'a>> {
-        let others = std::iter::once_with(|| self.others.get_or_init(|| self.load_others())).flatten();
-        self.named.iter().map(Chosen::Named).chain(others.cloned().map(Chosen::Found))
+        self.users().chain(self.built_in())
     }
 
     /// The decoder of an artifact that `plugin` recorded, which is tried before the other installed ones. It is an
@@ -108,13 +132,29 @@ impl<'a> Decoders<'a> {
         package.is_some_and(|package| package.manifest.options.iter().any(|other| other.name == option))
     }
 
-    /// The decoder of a raw file with this start. No plugin is run for a file that a manifest's `magic` claims.
-    pub fn for_file(&self, head: &[u8]) -> Option<Chosen<'a>> {
+    /// The decoder of a raw file. What manifests claim comes before asking plugins, which must be compiled for that.
+    pub fn for_file(&self, plain: &Plain) -> Option<Chosen<'a>> {
+        let head = &plain.head;
         let has_magic = |chosen: &Chosen| {
             let magic = chosen.table().and_then(|table| table.magic.as_ref());
             magic.is_some_and(|magic| !magic.is_empty() && head.starts_with(magic.as_bytes()))
         };
-        self.all().find(has_magic).or_else(|| self.all().find(|chosen| self.recognizes(chosen, head)))
+        let found = self.all().find(has_magic).or_else(|| self.for_content(self.users(), plain));
+        if found.is_some() || foreign_format(head).is_some() {
+            return found;
+        }
+        self.for_content(self.built_in(), plain)
+    }
+
+    fn for_content(&self, decoders: impl Iterator<Item = Chosen<'a>>, plain: &Plain) -> Option<Chosen<'a>> {
+        let decoders: Vec<Chosen> = decoders.collect();
+        let mut claims = Vec::new();
+        for claimant in &decoders {
+            let lists = claimant.table().into_iter().flat_map(|table| &table.json_keys);
+            claims.extend(lists.map(|keys| Claim { keys, claimant }));
+        }
+        let claimant = json_keys::first_fulfilled(&plain.file, claims);
+        claimant.or_else(|| decoders.iter().find(|chosen| self.recognizes(chosen, &plain.head))).cloned()
     }
 
     fn recognizes(&self, chosen: &Chosen, head: &[u8]) -> bool {

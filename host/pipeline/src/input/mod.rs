@@ -3,6 +3,7 @@
 mod archive;
 mod captured;
 mod decoders;
+mod json_keys;
 mod reader_context;
 
 use crate::{
@@ -10,7 +11,7 @@ use crate::{
     capture::{self, BINARIES, Description},
     fetch::{Fetcher, Pulling},
 };
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use decoders::Decoders;
 use reader_context::Place;
 use std::{
@@ -19,7 +20,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 use tracehost_base::{Access, lock};
-use tracehost_formats::{HEAD, READERS, Reader, looks_like, unpack};
+use tracehost_formats::{HEAD, READERS, Reader, foreign_folder, looks_like, unpack};
 use tracehost_model::{Builder, FileRange, Source};
 use tracehost_runtime::{Artifact, Recording};
 use tracehost_symbols::{Binaries, Origin, Places};
@@ -184,11 +185,8 @@ impl<'a> Loader<'a> {
         if let Some(reader) = plain.reader() {
             return self.read(reader, index, plain, &[], cache);
         }
-        let Some(decoder) = self.decoders.for_file(&plain.head) else {
-            bail!(
-                "it is not a recording that tracehost or any plugin here reads; it looks like {}",
-                looks_like(&plain.head)
-            );
+        let Some(decoder) = self.decoders.for_file(&plain) else {
+            return Err(not_read(looks_like(&plain.head)));
         };
         plain.report_damage(self.builder().source());
         if plain.is_copy {
@@ -238,6 +236,9 @@ impl<'a> Loader<'a> {
             return self.add_file(&file, Plain::open(&file)?);
         }
         let Some((decoder, entries)) = self.decoders.for_folder(path) else {
+            if let Some(format) = foreign_folder(path) {
+                return Err(not_read(format));
+            }
             let inside = READERS.iter().find_map(|reader| file_named(reader.usual_name));
             let advice = inside.map_or(String::new(), |file| format!("; did you mean {}?", file.display()));
             bail!("it is a folder, but has no {}{advice}", capture::FILE);
@@ -247,6 +248,10 @@ impl<'a> Loader<'a> {
         let files = self.list(entries.iter().flat_map(|name| capture::files(path, name)).collect());
         self.decode(&decoder, &files)
     }
+}
+
+fn not_read(what: &str) -> anyhow::Error {
+    anyhow!("it is not a recording that tracehost or any plugin here reads; it looks like {what}")
 }
 
 /// Who may read what is made from an input and its files. Nothing is known of what comes through a pipe.

@@ -5,7 +5,7 @@ use std::sync::PoisonError;
 use tracehost_model::{
     Arguments, EventRole, FlowStep, Label, LabelValue, NamedFrame, Time, Value,
     intake::{
-        AddressSample, DecodedFrame, DecodedPhase, DecodedRun, DecodedSliceEvent, EventDescription, Intake, Refusal,
+        AddressSample, DecodedFrame, DecodedRun, EventDescription, Intake, PackedArgument, PackedSlice, Refusal,
         SampleColumns,
     },
 };
@@ -23,16 +23,6 @@ fn cost_on_disk(text_length: usize) -> usize {
     1 + text_length / 64
 }
 
-fn value(value: &wit::Value) -> Value<'_> {
-    match value {
-        wit::Value::Signed(number) => Value::Signed(*number),
-        wit::Value::Unsigned(number) => Value::Unsigned(*number),
-        wit::Value::Float(number) => Value::Float(*number),
-        wit::Value::Boolean(truth) => Value::Bool(*truth),
-        wit::Value::Text(text) => Value::from(text.as_str()),
-    }
-}
-
 fn label(label: wit::Label) -> Label {
     let value = match label.value {
         wit::LabelValue::Text(text) => LabelValue::Text(text),
@@ -45,16 +35,6 @@ impl wit::Label {
     fn cost(&self) -> usize {
         let (wit::LabelValue::Text(text) | wit::LabelValue::Number(wit::Quantity { unit: text, .. })) = &self.value;
         4 + cost_in_memory(self.key.len() + text.len())
-    }
-}
-
-impl wit::SliceEvent {
-    fn cost(&self) -> usize {
-        let length = |argument: &wit::Argument| match &argument.value {
-            wit::Value::Text(text) => 9 + argument.key.len() + text.len(),
-            _ => 13 + argument.key.len(),
-        };
-        self.flows.len() + cost_on_disk(self.name.len() + self.arguments.iter().map(length).sum::<usize>())
     }
 }
 
@@ -151,6 +131,15 @@ impl wit::Host for State {
         })
     }
 
+    fn add_stacks(&mut self, stacks: Vec<wit::Stack>) -> Result<()> {
+        self.add(stacks.len(), |intake| {
+            for wit::Stack { caller, frame } in stacks {
+                intake.add_stack(caller, frame)?;
+            }
+            Ok(())
+        })
+    }
+
     fn add_samples(&mut self, samples: Vec<wit::Sample>) -> Answer<()> {
         let cost = samples.iter().map(|sample| 1 + sample.stack.len()).sum();
         self.add_or_answer(cost, |intake| {
@@ -197,30 +186,22 @@ impl wit::Host for State {
         Ok(())
     }
 
-    fn add_slice_events(&mut self, events: Vec<wit::SliceEvent>) -> Result<()> {
-        let mut arguments = Arguments::default();
-        self.add(events.iter().map(wit::SliceEvent::cost).sum(), |intake| {
-            for event in &events {
-                arguments.clear();
-                for argument in &event.arguments {
-                    arguments.push(&argument.key, value(&argument.value));
-                }
-                let flows = event.flows.iter().map(|step| FlowStep::described(step.id, &step.role));
-                intake.add_slice_event(DecodedSliceEvent {
-                    track: event.track,
-                    id: event.id,
-                    time: event.time,
-                    phase: match event.phase {
-                        wit::Phase::Begin => DecodedPhase::Begin,
-                        wit::Phase::End => DecodedPhase::End,
-                        wit::Phase::Complete(length) => DecodedPhase::Complete(length),
-                    },
-                    name: &event.name,
-                    arguments: &arguments,
-                    flows: &flows.collect::<Checked<Vec<_>>>()?,
-                })?;
-            }
-            Ok(())
+    fn add_packed_slices(
+        &mut self,
+        slices: Vec<wit::PackedSlice>,
+        arguments: Vec<wit::PackedArgument>,
+        flows: Vec<wit::FlowStep>,
+        text: String,
+    ) -> Result<()> {
+        let cost = slices.len() + flows.len() + cost_on_disk(text.len() + 13 * arguments.len());
+        let slice = |wit::PackedSlice { time, length, id, track, name_length, argument_count, flow_count, phase }| {
+            PackedSlice { time, length, id, track, name_length, argument_count, flow_count, phase }
+        };
+        let argument = |wit::PackedArgument { value, key_length, kind }| PackedArgument { value, key_length, kind };
+        self.add(cost, |intake| {
+            let flows = flows.iter().map(|step| FlowStep::described(step.id, &step.role));
+            let flows = flows.collect::<Checked<Vec<_>>>()?;
+            intake.add_packed_slices(slices.into_iter().map(slice), arguments.into_iter().map(argument), &flows, &text)
         })
     }
 

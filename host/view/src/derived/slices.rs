@@ -4,7 +4,7 @@ use super::{DerivedEvent, Nesting, slice_stack};
 use std::io;
 use tracehost_model::{
     BlobReader, Finding, FindingKind, Id, MAX_STACK_DEPTH, Order, ProcessId, Profile, Sample, SourceId, Span, Spool,
-    StackId, StackTree, StringId, Table, TaskId, Thread, ThreadId, Track, TrackKind,
+    StackId, StackTree, StringId, TRUNCATED, Table, TaskId, Thread, ThreadId, Track, TrackKind,
 };
 
 /// The frame of a slice that has no name.
@@ -97,8 +97,10 @@ impl SliceSamples {
             });
             if place.depth < MAX_STACK_DEPTH {
                 place.node = tree.child(place.node, names.intern(if name.is_empty() { UNNAMED } else { &*name }));
-                place.depth += 1;
+            } else if place.depth == MAX_STACK_DEPTH {
+                place.node = tree.child(place.node, names.intern(TRUNCATED));
             }
+            place.depth += 1;
             nesting.enter(&slice, place);
         }
         nesting.finish(&mut own_time);

@@ -7,13 +7,13 @@ use crate::{
         decoded::{Added, Checked, Decoding},
     },
     rows::{
-        Counter, CounterEvent, EventDescription, FlowEvent, Frame, Label, LabelValue, Log, Phase, Run, Sample, Slice,
-        SliceEvent, StackSamples, Value, WeightedSamples,
+        self, Counter, CounterEvent, EventDescription, FlowEvent, Frame, Label, LabelValue, Log, PackedArgument,
+        PackedSlice, Run, Sample, Slice, Stack, StackSamples, WeightedSamples,
     },
 };
 use tracehost_model::{
     self as model, Arguments, EventRole, FlowStep, NamedFrame, Time,
-    intake::{self, AddressSample, DecodedFrame, DecodedPhase, DecodedRun, DecodedSliceEvent, Intake, SampleColumns},
+    intake::{self, AddressSample, DecodedFrame, DecodedRun, Intake, SampleColumns},
 };
 
 fn with<T>(body: impl FnOnce(&mut Harness) -> T) -> T {
@@ -135,6 +135,12 @@ pub fn add_frames(frames: &[Frame]) {
     with(|harness| harness.seen.frames.extend_from_slice(frames));
 }
 
+pub fn add_stacks(stacks: &[Stack]) {
+    for stack in stacks {
+        add(|decoding| decoding.add_stack(*stack));
+    }
+}
+
 pub fn add_stack_samples(samples: &StackSamples) -> Answer {
     let StackSamples { events, time, thread, cpu, count, depth, frames, values } = samples;
     let time = &time.iter().copied().map(SampleColumns::signed_time).collect::<Vec<_>>();
@@ -174,40 +180,17 @@ pub fn add_slices_with_arguments(slices: &[(Slice, Vec<(String, String)>)]) {
     }
 }
 
-fn add_slice_event(event: &SliceEvent, decoding: &mut Decoding) -> Checked {
-    let mut arguments = Arguments::default();
-    for argument in &event.arguments {
-        let value = match &argument.value {
-            Value::Signed(number) => model::Value::Signed(*number),
-            Value::Unsigned(number) => model::Value::Unsigned(*number),
-            Value::Float(number) => model::Value::Float(*number),
-            Value::Boolean(truth) => model::Value::Bool(*truth),
-            Value::Text(text) => text.as_str().into(),
+pub fn add_packed_slices(slices: &[PackedSlice], arguments: &[PackedArgument], flows: &[rows::FlowStep], text: &str) {
+    add(|decoding| {
+        let slice = |&PackedSlice { time, length, id, track, name_length, argument_count, flow_count, phase }| {
+            let track = if phase == b'e' { track } else { decoding.real(Added::Track, track)? };
+            Ok(intake::PackedSlice { time, length, id, track, name_length, argument_count, flow_count, phase })
         };
-        arguments.push(&argument.key, value);
-    }
-    let flows = event.flows.iter().map(|step| FlowStep::described(step.id, &step.role));
-    let needs_track = event.id.is_none() || !matches!(event.phase, Phase::End);
-    let track = if needs_track { decoding.real(Added::Track, event.track)? } else { crate::NONE };
-    decoding.intake().add_slice_event(DecodedSliceEvent {
-        track,
-        id: event.id,
-        time: event.time,
-        phase: match event.phase {
-            Phase::Begin => DecodedPhase::Begin,
-            Phase::End => DecodedPhase::End,
-            Phase::Complete(length) => DecodedPhase::Complete(length),
-        },
-        name: &event.name,
-        arguments: &arguments,
-        flows: &flows.collect::<Checked<Vec<_>>>()?,
-    })
-}
-
-pub fn add_slice_events(events: &[SliceEvent]) {
-    for event in events {
-        add(|decoding| add_slice_event(event, decoding));
-    }
+        let slices = slices.iter().map(slice).collect::<Checked<Vec<_>>>()?;
+        let argument = |&PackedArgument { value, key_length, kind }| intake::PackedArgument { value, key_length, kind };
+        let flows = flows.iter().map(|step| FlowStep::described(step.id, &step.role)).collect::<Checked<Vec<_>>>()?;
+        decoding.intake().add_packed_slices(slices.into_iter(), arguments.iter().map(argument), &flows, text)
+    });
 }
 
 pub fn add_flow_events(events: &[FlowEvent]) {

@@ -1,0 +1,152 @@
+//! Stacks for the nodes of a file's own tree of calls.
+
+use super::{Frame, ModuleKind, Samples, add_module};
+use crate::NONE;
+
+/// How many frames of a stack the host keeps.
+const MAX_DEPTH: usize = 8192;
+const TRUNCATED: &str = "[truncated]";
+
+#[derive(Clone, Copy)]
+struct Placed {
+    stack: u32,
+    /// Past [`MAX_DEPTH`] if it is truncated.
+    depth: usize,
+}
+
+/// Gives the nodes of a format's tree of calls their stacks, for [`Samples::add_of_stack`]. Only nodes that samples
+/// use reach the host, each once. A stack that is too deep keeps its innermost frames on top of `[truncated]`, and so
+/// does one whose callers form a ring.
+///
+/// ```
+/// # use tracehost_sdk::{Decoder, Result, decoding::Modules, harness::Harness, rows::*};
+/// # struct Tree;
+/// # impl Decoder for Tree {
+/// fn decode() -> Result {
+///     let nodes = [("main", None), ("unused", Some(0)), ("work", Some(0))];
+///     let module = Modules::default().get("app");
+///     let mut samples = Samples::default();
+///     let mut tree = CallTree::default();
+///     let frame = |samples: &mut Samples, node: usize| samples.frame(Frame::named(module, nodes[node].0));
+///     let stack = tree.stack(&mut samples, 2, |node| nodes[node].1, frame);
+///     samples.add_of_stack(Taken::of(add_thread(1, 1, "app")), stack, &[add_perf_event("cycles")], &[5.0])?;
+///     samples.finish()
+/// }
+/// # }
+/// # assert_eq!(Harness::default().decode::<Tree>().folded(), ["app;main;work 5"]);
+/// ```
+#[derive(Default)]
+pub struct CallTree {
+    /// By node.
+    placed: Vec<Option<Placed>>,
+    /// By node, or [`NONE`].
+    frames: Vec<u32>,
+    /// The stack of the mark alone.
+    truncated: Option<u32>,
+}
+
+impl CallTree {
+    /// The stack of a node. Nodes are numbered from 0 with few gaps. `frame` is asked once for each, and gives an id
+    /// of [`Samples::frame`].
+    #[inline]
+    pub fn stack(
+        &mut self,
+        samples: &mut Samples,
+        node: usize,
+        caller: impl Fn(usize) -> Option<usize>,
+        mut frame: impl FnMut(&mut Samples, usize) -> u32,
+    ) -> u32 {
+        match self.placed(node) {
+            Some(placed) => placed.stack,
+            None => self.place(samples, node, &caller, &mut frame),
+        }
+    }
+
+    #[inline]
+    fn placed(&self, node: usize) -> Option<Placed> {
+        *self.placed.get(node)?
+    }
+
+    fn mark(&mut self, samples: &mut Samples) -> u32 {
+        *self.truncated.get_or_insert_with(|| {
+            let frame = samples.frame(Frame::named(add_module(TRUNCATED, ModuleKind::Unknown.name()), TRUNCATED));
+            samples.stack(NONE, frame)
+        })
+    }
+
+    fn place(
+        &mut self,
+        samples: &mut Samples,
+        node: usize,
+        caller: &dyn Fn(usize) -> Option<usize>,
+        frame: &mut dyn FnMut(&mut Samples, usize) -> u32,
+    ) -> u32 {
+        let callers = || std::iter::successors(Some(node), |node| caller(*node));
+        let mut path: Vec<usize> =
+            callers().take_while(|node| self.placed(*node).is_none()).take(MAX_DEPTH + 1).collect();
+        let outer = callers().nth(path.len()).and_then(|node| self.placed(node));
+        let mut top = outer.unwrap_or(Placed { stack: NONE, depth: 0 });
+        let is_too_deep = top.depth + path.len() > MAX_DEPTH;
+        if is_too_deep {
+            path = callers().take(MAX_DEPTH).collect();
+            top = Placed { stack: self.mark(samples), depth: 1 };
+        }
+        for &step in path.iter().rev() {
+            if step >= self.frames.len() {
+                self.frames.resize(step + 1, NONE);
+                self.placed.resize(step + 1, None);
+            }
+            if self.frames[step] == NONE {
+                self.frames[step] = frame(samples, step);
+            }
+            top = Placed { stack: samples.stack(top.stack, self.frames[step]), depth: top.depth + 1 };
+            // The callers of a truncated stack may be whole by themselves.
+            if !is_too_deep {
+                self.placed[step] = Some(top);
+            }
+        }
+        self.placed[node] = Some(top);
+        top.stack
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        Decoder, Result,
+        harness::Harness,
+        rows::{self, Taken},
+    };
+
+    /// A chain of nodes from 0 up, and after it a node that calls itself.
+    struct Deep;
+    const RING: usize = MAX_DEPTH + 2;
+
+    impl Decoder for Deep {
+        fn decode() -> Result {
+            let module = add_module("app", "native");
+            let taken = Taken::of(rows::add_thread(1, 1, "app"));
+            let mut samples = Samples::default();
+            let mut tree = CallTree::default();
+            for node in [MAX_DEPTH, MAX_DEPTH - 1, MAX_DEPTH + 1, 1, RING] {
+                let caller = |node: usize| if node == RING { Some(RING) } else { node.checked_sub(1) };
+                let frame = |samples: &mut Samples, node: usize| samples.frame(Frame::named(module, node.to_string()));
+                let stack = tree.stack(&mut samples, node, caller, frame);
+                samples.add_of_stack(taken, stack, &[rows::add_perf_event("cycles")], &[1.0])?;
+            }
+            samples.finish()
+        }
+    }
+
+    #[test]
+    fn only_a_stack_that_is_too_deep_is_truncated_and_marked() {
+        let seen = Harness::default().decode::<Deep>();
+        let outer_end =
+            |stack: &[usize]| format!("{};{}", seen.frames[stack[0]].function, seen.frames[stack[1]].function);
+        let ends: Vec<_> = seen.stacks.iter().map(|sample| outer_end(&sample.stack)).collect();
+        assert_eq!(ends, ["[truncated];1", "0;1", "[truncated];2", "0;1", "[truncated];8194"]);
+        let depths: Vec<_> = seen.stacks.iter().map(|sample| sample.stack.len()).collect();
+        assert_eq!(depths, [8193, 8192, 8193, 2, 8193]);
+    }
+}
