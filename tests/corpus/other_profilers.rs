@@ -32,6 +32,18 @@ fn every_file_of_stacks_has_its_count_in_every_exporter() {
 }
 
 #[test]
+fn a_v8_profile_and_a_speedscope_file_have_their_samples() {
+    let sandbox = Sandbox::new();
+    assert_eq!(totals::assert_all_agree(&sandbox, &input("managed/example.cpuprofile")), 29);
+    let file = input("managed/two-sampled.speedscope.json");
+    totals::assert_all_agree(&sandbox, &file);
+    for thread in ["one", "two"] {
+        let folded = sandbox.run(&format!("run folded --comm {thread} {file}")).ok().out;
+        assert_eq!(["", ";c ", ";d "].map(|part| weight(&folded, part) as f64 / 1e9), [14.0, 5.0, 4.0], "{thread}");
+    }
+}
+
+#[test]
 fn a_pixels_trace_has_the_trace_processors_events_runs_and_slices() {
     let sandbox = Sandbox::new();
     let expected = trace_processors(PIXEL);

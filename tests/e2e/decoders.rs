@@ -1,7 +1,7 @@
 //! Other profilers' files as inputs.
 
 use crate::{EXAMPLE, support::*};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 fn stacks(folded: &str) -> BTreeMap<String, u64> {
     let mut stacks = BTreeMap::new();
@@ -25,11 +25,11 @@ fn exporting_and_reading_back_keeps_every_stacks_weight() {
     let sandbox = Sandbox::new();
     let read = |input: &str| stacks(&sandbox.run(&format!("run folded --root none --weight period {input}")).ok().out);
     let assert_kept = |input: &str| {
-        let exporters =
-            "folded --root none --weight period -o out.0 + pprof -o out.1 + chrome-json -o out.2 + perfetto -o out.3";
+        let exporters = "folded --root none --weight period -o out.0 + pprof -o out.1 + chrome-json -o out.2 \
+                         + perfetto -o out.3 + speedscope --weight period -o out.4 + firefox --weight period -o out.5";
         sandbox.run(&format!("run {exporters} --force {input}")).ok();
         let expected = read(input);
-        for output in 0..4 {
+        for output in 0..6 {
             assert_eq!(read(&format!("-i out.{output}")), expected, "out.{output}");
         }
         expected
@@ -40,6 +40,58 @@ fn exporting_and_reading_back_keeps_every_stacks_weight() {
         sandbox.write("in", &text);
         assert_eq!(assert_kept("-i in"), stacks(&text));
     }
+}
+
+#[test]
+fn the_viewers_formats_read_back_with_each_event_thread_and_sign() {
+    let sandbox = Sandbox::new();
+    let sample = |thread, event, period| format!("{thread} 1.0: {period} {event}:\n\t1100 {event}_work (/app)\n\n");
+    let samples = [("a (1) 7", "cycles", 5), ("a (1) 7", "faults", 3), ("b 8", "faults", 4), ("b 8", "faults", 9)];
+    sandbox.write("events", String::from_iter(samples.map(|(thread, event, period)| sample(thread, event, period))));
+    sandbox.write("signs", "main;freed -2.5\nmain;held 7\n");
+    for (input, event) in [("events", "cycles"), ("events", "faults"), ("signs", "samples")] {
+        let read = |file: &str| {
+            let ran = sandbox.run(&format!("run folded --event {event} --weight period -i {file}")).ok();
+            ran.out.lines().map(String::from).collect::<BTreeSet<_>>()
+        };
+        for exporter in ["speedscope", "firefox"] {
+            sandbox.run(&format!("run {exporter} --weight period --force -o out -i {input}")).ok();
+            assert_eq!(read("out"), read(input), "{exporter}");
+        }
+    }
+}
+
+#[test]
+fn slices_read_back_from_a_firefox_profile_with_their_names_and_own_times() {
+    let sandbox = Sandbox::new();
+    let slice =
+        |(name, time, length)| format!(r#"{{"ph":"X","name":"{name}","pid":1,"tid":1,"ts":{time},"dur":{length}}}"#);
+    sandbox.write("in", [("frame", 10, 90), ("draw", 20, 30), ("draw", 60, 5)].map(slice).join("\n"));
+    let report = sandbox.report("+ firefox -o out -i in");
+    assert_eq!(sandbox.report("-i out")["trace"]["slices"], report["trace"]["slices"]);
+}
+
+#[test]
+fn a_stack_that_is_too_deep_is_marked_whether_it_is_of_frames_or_of_slices() {
+    let sandbox = Sandbox::new();
+    let frames: String = (1..=9000).map(|id| format!(r#","{id}":{{"name":"f{id}","parent":{}}}"#, id - 1)).collect();
+    sandbox.write("in", format!(r#"{{"stackFrames":{{"0":{{"name":"main"}}{frames}}},"samples":[{{"sf":9000}}]}}"#));
+    let ran = sandbox.run("run folded -i in").ends(0, "1 stack (100%) is truncated");
+    ran.prints("[truncated];f809;").prints(";f9000 1");
+    let slice = |depth| format!(r#"{{"ph":"X","name":"f","ts":{depth},"dur":{}}}"#, 2 * (9000 - depth));
+    sandbox.write("in", String::from_iter((0..9000).map(slice)));
+    let folded = sandbox.run("run folded -i in").ok().out;
+    assert_eq!(weight(&folded, ";f;[truncated] "), 2000 * (9000 - 8192));
+}
+
+#[test]
+fn a_deep_stack_with_many_samples_is_within_a_decoders_limits() {
+    let node = |id| format!(r#"{{"id":{id},"parent":{},"callFrame":{{"functionName":"f"}}}},"#, id - 1);
+    let nodes: String = (1..=250).map(node).collect();
+    let [samples, deltas] = ["250,", "9,"].map(|number| number.repeat(100_000));
+    let root = r#"{"id":0,"callFrame":{"functionName":"(root)"}}"#;
+    let profile = format!(r#"{{"nodes":[{nodes}{root}],"startTime":1,"samples":[{samples}],"timeDeltas":[{deltas}]}}"#);
+    assert_eq!(Sandbox::new().write("in", profile).report("-i in")["samples"], 100_000);
 }
 
 #[test]
@@ -76,9 +128,12 @@ fn lines_that_are_not_understood_are_counted() {
 #[test]
 fn cut_and_flipped_files_give_a_result_or_an_error() {
     let sandbox = Sandbox::new();
-    sandbox
-        .run(&format!("run folded -o 0 + pprof -o 1 + chrome-json -o 2 + perfetto -o 3 --time ..100ms {EXAMPLE}"))
-        .ok();
+    let exporters = "folded -o 0 + pprof -o 1 + chrome-json -o 2 + perfetto -o 3 --time ..100ms";
+    sandbox.run(&format!("run {exporters} + speedscope -o 4 + firefox -o 5 {EXAMPLE}")).ok();
+    // Damage leaves little of a file that is one table.
+    for (seed, file) in [(8, sandbox.bytes("4")), (9, totals::gunzip(&sandbox.bytes("5")))] {
+        survives_damage(&sandbox, &file, "in", "run report + perfetto --force -i in", seed, 30);
+    }
     let files = [
         sandbox.bytes("0"),
         totals::gunzip(&sandbox.bytes("1")),

@@ -9,6 +9,7 @@ mod decoders;
 mod docs;
 mod exporters;
 mod findings;
+mod flame_graphs;
 mod frame_timeline;
 mod gate;
 mod guards;
@@ -24,6 +25,7 @@ mod pinning;
 mod privacy;
 mod projects;
 mod promises;
+mod recognition;
 #[cfg(target_os = "linux")]
 mod recording;
 #[cfg(target_os = "linux")]

@@ -30,13 +30,15 @@ struct Process {
     /// Where those are in the file.
     threads: Option<u64>,
     subprocesses: Option<u64>,
+    /// A recording of Firefox's developer tools has the profile in it.
+    inner: Option<u64>,
     /// Why it was not read to its end.
     error: Option<json::Error>,
 }
 
 impl Process {
     fn read(json: &mut Reader) -> Self {
-        let mut process = Self { tables: Value::Null, threads: None, subprocesses: None, error: None };
+        let mut process = Self { tables: Value::Null, threads: None, subprocesses: None, inner: None, error: None };
         let mut tables = Vec::new();
         process.error = process.read_members(json, &mut tables).err();
         Self { tables: Value::Object(tables.into()), ..process }
@@ -56,6 +58,7 @@ impl Process {
                     continue;
                 }
                 "threads" => self.threads = Some(json.offset()),
+                "profile" => self.inner = Some(json.offset()),
                 "processes" => self.subprocesses = Some(json.offset()),
                 _ => {}
             }
@@ -160,13 +163,19 @@ impl Output {
     }
 
     fn add_file(&mut self, json: &mut Reader) -> Result {
-        let root = Process::read(json);
+        let mut root = Process::read(json);
+        if root.error.is_none() {
+            json::warn_of_more(json)?;
+        }
+        if let Some(offset) = root.inner
+            && root.threads.is_none()
+        {
+            json.seek(offset);
+            root = Process::read(json);
+        }
         let version = root.tables["meta"]["preprocessedProfileVersion"].number().unwrap_or(0.0);
         if version > NEWEST_VERSION {
             return Err(format!("its format has version {version}, and those up to {NEWEST_VERSION} are read").into());
-        }
-        if root.error.is_none() {
-            json::warn_of_more(json)?;
         }
         let added = self.add_process(json, &root.tables, &root, MAX_PROCESS_LEVELS);
         // The threads before the damage are whole, and any later failure follows from it.

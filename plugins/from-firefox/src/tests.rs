@@ -86,6 +86,12 @@ fn markers_are_paired_and_named_and_nest_only_where_they_say_so() {
 }
 
 #[test]
+fn a_recording_of_the_developer_tools_has_a_profile_in_it() {
+    let seen = decode(&format!(r#"{{"profile":{{"meta":{{}},"threads":[{}]}},"fileType":""}}"#, gecko_thread("")));
+    assert_eq!((seen.stacks.len(), seen.messages), (2, Vec::new()));
+}
+
+#[test]
 fn a_cut_profile_gives_its_whole_threads() {
     let thread = gecko_thread("");
     let seen = decode(&format!(r#"{{"meta":{{}},"threads":[{thread},{}"#, &thread[..100]));
