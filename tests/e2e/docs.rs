@@ -12,8 +12,18 @@ fn commands(page: &str) -> Vec<String> {
 
 #[test]
 fn every_run_in_the_docs_is_well_formed_and_those_on_the_example_work() {
-    let pages = ["getting-started", "collectors", "exporters", "pinning", "comparing", "migrating", "waits", "android", "json-formats"]
-        .map(|name| format!("docs/{name}.md"));
+    let pages = [
+        "getting-started",
+        "collectors",
+        "exporters",
+        "pinning",
+        "comparing",
+        "migrating",
+        "waits",
+        "android",
+        "json-formats",
+    ]
+    .map(|name| format!("docs/{name}.md"));
     let all: Vec<String> = pages.iter().map(String::as_str).chain(["README.md"]).flat_map(commands).collect();
     assert!(all.len() > 25);
     for line in all.iter().filter(|line| line.starts_with("run ")) {

@@ -72,8 +72,8 @@ fn samplys_addresses_get_the_names_that_the_recording_itself_gives() {
         ));
         let expected = own_samples(&sandbox, "-i p");
         let read = own_samples(&sandbox, "-i out.json.gz");
-        assert!(expected["steady"] > 100, "{expected:?}");
-        assert_eq!(read["steady"], expected["steady"], "{flags}");
+        assert!(expected["churn"] > 100, "{expected:?}");
+        assert_eq!(read["churn"], expected["churn"], "{flags}");
         let in_viewer: u64 = own_samples_in_viewer(&sandbox, "out.json.gz").values().sum();
         assert_eq!(assert_all_agree(&sandbox, "-i out.json.gz"), in_viewer);
         sandbox.run("run annotate steady --source $ROOT/tests/programs -i out.json.gz").ok().prints("work.c");

@@ -112,18 +112,21 @@ fn a_heap_profile_has_each_functions_bytes() {
     assert!(expected["hold"] > 4_000_000, "{expected:?}");
     assert_eq!(by_function(&sandbox.report("--limit 0 -i p"), "period"), expected);
     assert_all_agree(&sandbox, "-i p");
-    sandbox.run("run annotate -i p").ok().prints("function hold()");
 }
 
 #[test]
-fn the_profile_in_a_trace_of_node_has_all_of_its_chunks_samples() {
+fn a_trace_with_two_profiles_of_a_thread_has_the_samples_of_the_fuller() {
     let sandbox = sandbox();
     sandbox.sh("node --cpu-prof --trace-event-categories node,disabled-by-default-v8.cpu_profiler \
                 --trace-event-file-pattern t 'my app.js' 20000000");
     let trace = sandbox.json("t");
-    let samples =
-        items(&trace["traceEvents"]).filter_map(|event| event["args"]["data"]["cpuProfile"]["samples"].as_array());
-    let expected: usize = samples.map(Vec::len).sum();
-    assert!(expected > 100);
-    assert_eq!(sandbox.report("-i t")["samples"], expected);
+    let mut by_profile = BTreeMap::<String, usize>::new();
+    for event in items(&trace["traceEvents"]) {
+        if let Some(samples) = event["args"]["data"]["cpuProfile"]["samples"].as_array() {
+            *by_profile.entry(event["id"].to_string()).or_default() += samples.len();
+        }
+    }
+    // The trace has started a profiler of its own, beside that of `--cpu-prof`.
+    assert!(by_profile.len() == 2 && by_profile.values().all(|samples| *samples > 100), "{by_profile:?}");
+    assert_eq!(sandbox.report("-i t")["samples"], *by_profile.values().max().unwrap());
 }

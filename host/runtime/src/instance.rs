@@ -239,7 +239,9 @@ impl Instance {
             wasmtime::format_err!("its manifest promises the `{interface}` interface, which it does not export")
         })?;
         let function = instance.get_typed_func::<P, (Result<R, WitFailure>,)>(&mut self.store, index)?;
-        Ok(function.call(&mut self.store, parameters)?.0)
+        let (result,) = function.call(&mut self.store, parameters)?;
+        self.store.data_mut().backlog.finish()?;
+        Ok(result)
     }
 
     /// Adds a fact for `context.setting`.

@@ -101,6 +101,7 @@ pub struct Event {
     fields: [Field; Member::Other as usize],
     /// Whether its id holds only within its process.
     pub has_local_id: bool,
+    pub has_members: bool,
     /// Its `args`, as those of a slice.
     pub flattened: ArgumentReader,
     /// Where in the file they are, for an event that turns out to be no slice.
@@ -122,6 +123,7 @@ impl Event {
             field.is_set = false;
         }
         self.has_local_id = false;
+        self.has_members = false;
         self.flattened.arguments.clear();
         self.arguments = None;
     }
@@ -138,6 +140,7 @@ impl Event {
 
     #[inline]
     pub fn read_member(&mut self, member: Member, json: &mut Reader) -> json::Result {
+        self.has_members = true;
         match member {
             Member::Other => json.skip(),
             Member::Arguments if json.kind()? == Kind::Object => {

@@ -173,7 +173,7 @@ fn a_time_since_1970_keeps_its_nanoseconds() {
 
 #[test]
 fn json_whose_entries_are_mostly_no_events_is_refused() {
-    let seen = decode_text(r#"[{"ph":7.1,"ts":1},{"ph":6.5,"ts":2},{"ph":"X","ts":3,"dur":1}]"#);
+    let seen = decode_text(r#"[{"ph":7.1,"ts":1},{"level":"info"},{"ph":"X","ts":3,"dur":1}]"#);
     assert!(seen.result.is_err_and(|error| error.to_string().contains("2 of its 3 entries")));
 }
 

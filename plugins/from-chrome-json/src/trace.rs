@@ -173,7 +173,7 @@ impl<'a> Trace<'a> {
     pub fn add(&mut self, event: &Event, json: &mut Reader) -> Result {
         match (event[Member::Phase].bytes(), event.nanoseconds(Member::Time)) {
             // Writers end the array with an empty object, to be rid of the last comma.
-            ([], None) if !event[Member::Name].is_set() && event.arguments.is_none() => Ok(()),
+            _ if !event.has_members => Ok(()),
             ([b'M'], _) => {
                 self.understood += 1;
                 self.metadata(event, json)

@@ -3,6 +3,7 @@
 //! A function fails in one of two ways. `Ok(Err(_))` is an answer that the plugin may handle. `Err(_)` stops the
 //! plugin, and is for what no well-behaved one does: passing a limit, or reaching for what it was not granted.
 
+mod backlog;
 mod capture;
 mod code;
 mod context;
@@ -79,6 +80,7 @@ pub(crate) struct State {
     pub settings: Vec<(&'static str, String)>,
     arguments: Arguments,
     pub limits: Limits,
+    pub backlog: backlog::Backlog,
     pub hints: Vec<String>,
     manifest: Arc<Manifest>,
     guard: Guard,
@@ -139,6 +141,7 @@ impl State {
             settings: Vec::new(),
             arguments,
             limits,
+            backlog: backlog::Backlog::default(),
             hints: Vec::new(),
             manifest: plugin.manifest,
             component: plugin.bytes,

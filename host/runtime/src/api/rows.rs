@@ -42,6 +42,7 @@ impl State {
     /// Spends `cost` rows, and runs `add`.
     fn intake<T>(&mut self, cost: usize, add: impl FnOnce(&mut Intake) -> T) -> Result<T> {
         self.limits.rows.spend(cost as u64)?;
+        self.backlog.finish()?;
         let mut builder = self.decoding()?.builder.lock().unwrap_or_else(PoisonError::into_inner);
         Ok(add(&mut builder.intake()))
     }
@@ -57,7 +58,14 @@ impl State {
         Ok(self.intake(cost, add)??)
     }
 
-    /// The same for one that can.
+    /// The same where the plugin need not wait. A refusal then stops it at a later call.
+    fn add_later(&mut self, cost: usize, add: impl FnOnce(&mut Intake) -> Checked + Send + 'static) -> Result<()> {
+        self.limits.rows.spend(cost as u64)?;
+        let builder = self.decoding()?.builder.clone();
+        Ok(self.backlog.push(&builder, Box::new(add))?)
+    }
+
+    /// The same for a function that can answer with an error.
     fn add_or_answer(&mut self, cost: usize, add: impl FnOnce(&mut Intake) -> Checked) -> Answer<()> {
         match self.intake(cost, add)? {
             Ok(()) => Ok(Ok(())),
@@ -198,7 +206,7 @@ impl wit::Host for State {
             PackedSlice { time, length, id, track, name_length, argument_count, flow_count, phase }
         };
         let argument = |wit::PackedArgument { value, key_length, kind }| PackedArgument { value, key_length, kind };
-        self.add(cost, |intake| {
+        self.add_later(cost, move |intake| {
             let flows = flows.iter().map(|step| FlowStep::described(step.id, &step.role));
             let flows = flows.collect::<Checked<Vec<_>>>()?;
             intake.add_packed_slices(slices.into_iter().map(slice), arguments.into_iter().map(argument), &flows, &text)
@@ -206,7 +214,7 @@ impl wit::Host for State {
     }
 
     fn add_flow_events(&mut self, events: Vec<wit::FlowEvent>) -> Result<()> {
-        self.add(events.len(), |intake| {
+        self.add_later(events.len(), move |intake| {
             for wit::FlowEvent { step, track, time, binding } in events {
                 intake.add_flow_event(FlowStep::described(step.id, &step.role)?, track, time, &binding)?;
             }
