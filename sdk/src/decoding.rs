@@ -38,13 +38,18 @@ use crate::{
 use foldhash::{HashMap, fast::RandomState, quality::FixedState};
 use std::{
     hash::{BuildHasher, Hash},
-    io::BufRead,
+    io::{BufRead, Read},
 };
 
 /// The module of a frame that names none.
 pub const UNKNOWN_MODULE: &str = "[unknown]";
 /// The kernel, as perf calls it.
 pub const KERNEL: &str = "[kernel.kallsyms]";
+/// How much of a file's start a recognizer is shown.
+pub const HEAD_SIZE: usize = 64 << 10;
+/// So many stray lines, of so many bytes, may be a shell prompt or a tool's warnings, however short the file is.
+const FEW_STRAY_LINES: u64 = 10;
+const FEW_STRAY_BYTES: u64 = 4096;
 /// How deep [`arguments_of_json`] goes. What lies deeper stays JSON.
 const MAX_ARGUMENT_DEPTH: usize = 8;
 /// Nor does it go below a longer key than this, which each argument there would repeat.
@@ -58,10 +63,65 @@ pub fn without_bom(text: &[u8]) -> &[u8] {
 
 /// The lines of a file's start that are neither blank nor comments. The last is left out if it may be cut.
 pub fn first_lines(head: &[u8]) -> Vec<&[u8]> {
-    let is_whole_file = head.len() < 64 << 10;
+    let is_whole_file = head.len() < HEAD_SIZE;
     let end = memchr::memrchr(b'\n', head).filter(|end| *end > 0 && !is_whole_file).unwrap_or(head.len());
     let lines = without_bom(&head[..end]).split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii_end);
     lines.filter(|line| !line.is_empty() && !line.starts_with(b"#")).collect()
+}
+
+/// The start of an artifact, as its recognizer saw it.
+pub fn head_of(artifact: usize) -> Result<Vec<u8>> {
+    let mut head = Vec::new();
+    artifacts::Reader::new(artifact).take(HEAD_SIZE as u64).read_to_end(&mut head)?;
+    Ok(head)
+}
+
+/// Decides whether nearly all of a text is of a format. Blank lines and comments are to be left out.
+///
+/// A recognizer asks [`Tally::is_nearly_all`] of the file's start, and its decoder [`Tally::check`] of the whole.
+#[derive(Debug, Default, Clone, Copy)]
+pub struct Tally {
+    understood_lines: u64,
+    understood_bytes: u64,
+    stray_lines: u64,
+    stray_bytes: u64,
+}
+
+impl Tally {
+    /// Counts a line of the format.
+    #[inline(always)]
+    pub fn add_understood(&mut self, line: &[u8]) {
+        self.understood_lines += 1;
+        self.understood_bytes += line.len() as u64;
+    }
+
+    /// Counts a line of something else.
+    pub fn add_stray(&mut self, line: &[u8]) {
+        self.stray_lines += 1;
+        self.stray_bytes += line.len() as u64;
+    }
+
+    /// Whether the strays are at most a tenth of the lines, or at most ten and no more than the other lines. Long
+    /// ones must not be most of the text either.
+    pub fn is_nearly_all(&self) -> bool {
+        let allowed_lines = (self.understood_lines / 9).max(self.understood_lines.min(FEW_STRAY_LINES));
+        self.stray_lines <= allowed_lines && self.stray_bytes <= self.understood_bytes.max(FEW_STRAY_BYTES)
+    }
+
+    /// Fails unless nearly all was understood. `format` is a phrase such as "folded stacks".
+    pub fn check(&self, format: &str) -> Result {
+        if self.is_nearly_all() {
+            return Ok(());
+        }
+        let lines = self.understood_lines + self.stray_lines;
+        let bytes = self.understood_bytes + self.stray_bytes;
+        let Self { stray_lines, stray_bytes, .. } = self;
+        Err(format!(
+            "too much of it is not {format}: {stray_lines} of {lines} lines, with {stray_bytes} of {bytes} bytes; \
+             remove the other text, or save the file again"
+        )
+        .into())
+    }
 }
 
 /// Counts an artifact's lines, and those that are not understood.
@@ -208,6 +268,13 @@ pub fn number(text: &[u8]) -> Option<f64> {
         Some(whole) => Some(whole as f64),
         None => str::from_utf8(text).ok()?.parse().ok().filter(|number: &f64| number.is_finite()),
     }
+}
+
+/// A number in hexadecimal digits alone.
+#[inline]
+pub fn hexadecimal(digits: &[u8]) -> Option<u64> {
+    let add = |sum: u64, digit: &u8| Some(sum.checked_mul(16)? | u64::from(char::from(*digit).to_digit(16)?));
+    if digits.is_empty() { None } else { digits.iter().try_fold(0, add) }
 }
 
 /// The id of a slice event or a flow step, from whatever tells it from others, such as a category and a cookie.
