@@ -1,6 +1,9 @@
 //! Turning the lines of a call chain into frames. Most lines repeat, so each is parsed once.
 
-use super::line::{self, SourceLine};
+use super::{
+    extras,
+    frame::{self, SourceLine},
+};
 use foldhash::HashMap;
 use tracehost_sdk::{
     NONE,
@@ -17,7 +20,7 @@ struct Parsed {
 
 /// A frame of the current sample, as indexes into `parsed` and `sources`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Entry {
+pub struct Entry {
     parsed: u32,
     source: u32,
 }
@@ -36,16 +39,17 @@ pub struct Chain {
 }
 
 impl Chain {
-    pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
-    }
-
     /// False if the line is no frame.
     #[inline]
     pub fn push(&mut self, text: &[u8]) -> bool {
         let parsed = self.lines.get(text, || {
+            if text.starts_with(b"\t") && extras::is_line(text) {
+                return NONE;
+            }
             let text = String::from_utf8_lossy(text);
-            let Some(line::Frame { address, symbol, module, inlined }) = line::Frame::parse(&text) else { return NONE };
+            let Some(frame::Frame { address, symbol, module, inlined }) = frame::Frame::parse(&text) else {
+                return NONE;
+            };
             let frame = Frame { address, inlined, ..Frame::named(self.modules.get(module), symbol) };
             self.parsed.push(Parsed { frame, id: NONE });
             self.parsed.len() as u32 - 1
@@ -56,10 +60,25 @@ impl Chain {
         parsed != NONE
     }
 
+    /// The first frame, for [`Chain::push_again`].
+    pub fn first(&self) -> Option<Entry> {
+        self.entries.first().copied()
+    }
+
+    #[inline]
+    pub fn push_again(&mut self, entry: Entry) {
+        self.entries.push(entry);
+    }
+
+    pub fn drop_first(&mut self) {
+        self.entries.remove(0);
+    }
+
     /// Gives the last frame its source line. False if the line is none.
     pub fn set_source(&mut self, text: &[u8]) -> bool {
         let Some(last) = self.entries.last_mut().filter(|last| last.source == NONE) else { return false };
-        let Some(source) = str::from_utf8(text).ok().and_then(SourceLine::parse) else { return false };
+        let Some(text) = SourceLine::text_of(text) else { return false };
+        let Some(source) = SourceLine::parse(text) else { return false };
         last.source = self.source_lines.get(text, || {
             self.sources.push(SourceLine { file: source.file.into(), line: source.line, inlined: source.inlined });
             self.sources.len() as u32 - 1

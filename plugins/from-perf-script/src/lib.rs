@@ -1,151 +1,24 @@
 //! `from-perf-script`: a line for each sample, with its call chain below it and a blank line after that.
 
 mod chain;
+mod extras;
+mod frame;
+mod header;
 mod line;
+mod memo;
+mod reader;
+mod task;
+mod words;
 
-use chain::Chain;
-use line::{Header, Task};
+use reader::Reader;
 use tracehost_sdk::{
-    Decoder, NONE, Recognizer, Result, artifacts,
-    decoding::{Known, decimal, first_lines, for_each_line},
-    rows::{self, Samples, Taken, Unit},
+    Decoder, Recognizer, Result, artifacts,
+    decoding::{for_each_line, head_of},
+    rows,
 };
 
 pub(crate) struct FromPerfScript;
 tracehost_sdk::plugin!(FromPerfScript: decoder, recognizer);
-
-/// The facts of `--header`, and our names for them.
-const FACTS: [(&str, &str); 4] =
-    [("hostname", "device"), ("os release", "kernel"), ("arch", "arch"), ("cmdline", "command")];
-
-/// The sample whose frames are being read.
-struct Open {
-    taken: Taken,
-    event: u32,
-    period: u64,
-    evidence: Evidence,
-}
-
-/// What shows that some lines are a sample.
-#[derive(Clone, Copy, PartialEq)]
-enum Evidence {
-    /// The first does, even if no frame follows.
-    Header,
-    /// Only a frame can.
-    Frames,
-}
-
-#[derive(Default)]
-struct Reader {
-    samples: Samples,
-    threads: Known,
-    events_with_periods: Known,
-    events_without_periods: Known,
-    open: Option<Open>,
-    chain: Chain,
-    stack: Vec<u32>,
-    with_fields: u64,
-    other_records: u64,
-    /// Lines that were taken for the start of a sample, until no frame followed.
-    strays: u64,
-}
-
-impl Reader {
-    fn end_sample(&mut self) -> Result {
-        let Some(open) = self.open.take() else { return Ok(()) };
-        if self.chain.is_empty() && open.evidence == Evidence::Frames {
-            self.strays += 1;
-            return Ok(());
-        }
-        self.chain.take(&mut self.samples, &mut self.stack);
-        self.samples.add(open.taken, &self.stack, &[open.event], &[open.period])
-    }
-
-    fn begin_sample(&mut self, header: &Header, evidence: Evidence) -> Result {
-        self.end_sample()?;
-        let thread = self.threads.get(header.task, || {
-            let Task { name, pid, tid } = Task::parse(header.task);
-            rows::add_thread(pid, tid, &String::from_utf8_lossy(name))
-        });
-        let name = header.event.unwrap_or(b"samples");
-        let events =
-            if header.period.is_some() { &mut self.events_with_periods } else { &mut self.events_without_periods };
-        let event = events.get(name, || {
-            let name = String::from_utf8_lossy(name);
-            if header.period.is_some() {
-                rows::add_perf_event(&name)
-            } else {
-                rows::add_event(&name, Unit::Count.name())
-            }
-        });
-        let mut taken = Taken::of(thread);
-        // perf prints 0 for a sample that has no time.
-        taken.time = header.time.unwrap_or(0);
-        taken.cpu = header.cpu.unwrap_or(NONE);
-        self.open = Some(Open { taken, event, period: header.period.unwrap_or(1), evidence });
-        self.with_fields += u64::from(!header.fields.is_empty());
-        if !header.frame.is_empty() {
-            self.chain.push(header.frame);
-        }
-        Ok(())
-    }
-
-    /// With `-F ip,sym`, call chains have no line before them.
-    fn add_frame(&mut self, text: &[u8]) -> Result<bool> {
-        if !self.chain.push(text) {
-            return Ok(false);
-        }
-        if self.open.is_none() {
-            self.begin_sample(&Header::default(), Evidence::Frames)?;
-        }
-        Ok(true)
-    }
-
-    /// A line of `--show-lost-events`, `--show-mmap-events` and so on.
-    fn other_record(&mut self, record: &[u8]) {
-        match record.strip_prefix(b"PERF_RECORD_LOST lost ").and_then(decimal) {
-            Some(count) => rows::count_lost(count),
-            None => self.other_records += 1,
-        }
-    }
-
-    fn line(&mut self, text: &[u8]) -> Result<bool> {
-        match text.first() {
-            None => return self.end_sample().map(|()| true),
-            Some(b'\t') => return self.add_frame(text),
-            Some(b'#') if text.len() == 1 || text[1] == b' ' => {
-                comment(&String::from_utf8_lossy(&text[1..]));
-                return Ok(true);
-            }
-            Some(b' ') if self.chain.set_source(text) => return Ok(true),
-            Some(_) => {}
-        }
-        let header = Header::parse(text);
-        let is_indented = text[0] == b' ';
-        if header.fields.starts_with(b"PERF_RECORD_") {
-            self.other_record(header.fields);
-        } else if header.time.is_some() && header.event.is_some() || header.is_certain() {
-            self.begin_sample(&header, Evidence::Header)?;
-        } else if is_indented && header.task.is_empty() && is_chain_line(text) {
-            return self.add_frame(text);
-        } else if !header.frame.is_empty() {
-            self.begin_sample(&header, Evidence::Header)?;
-        } else if is_indented {
-            return self.add_frame(text);
-        } else if self.open.is_none() && header.fields.is_empty() {
-            self.begin_sample(&header, Evidence::Frames)?;
-        } else {
-            return Ok(false);
-        }
-        Ok(true)
-    }
-}
-
-/// Whether an indented line is of a call chain whose tab an editor made into spaces. Without call chains, an address
-/// at the start of a line ends in column 17.
-fn is_chain_line(text: &[u8]) -> bool {
-    text.get(17).is_some_and(|byte| *byte != b' ') || text.get(16) == Some(&b' ')
-}
 
 /// A whole sample ends with a module in brackets, or with a source line, if any do.
 #[derive(Default)]
@@ -173,22 +46,9 @@ impl Endings {
     }
 }
 
-fn comment(text: &str) {
-    let Some((key, value)) = text.split_once(':') else { return };
-    if let Some((_, ours)) = FACTS.iter().find(|(theirs, _)| *theirs == key.trim()) {
-        rows::set_property(ours, value.trim());
-    }
-}
-
 impl Recognizer for FromPerfScript {
     fn recognize(head: &[u8]) -> bool {
-        let lines = first_lines(head);
-        let is_frame = |text: &[u8]| {
-            let is_padded = text.len() - text.trim_ascii_start().len() > 0 && text.len() > 16;
-            is_padded && line::Frame::parse(&String::from_utf8_lossy(text)).is_some_and(|frame| frame.address > 0xff)
-        };
-        let understood = lines.iter().filter(|text| is_frame(text) || Header::parse(text).is_certain()).count();
-        !head.contains(&0) && understood > 0 && 3 * understood >= lines.len()
+        line::is_perf_script(head)
     }
 }
 
@@ -196,20 +56,18 @@ impl Decoder for FromPerfScript {
     fn decode() -> Result {
         let mut reader = Reader::default();
         for artifact in 0..artifacts::all().len() {
+            reader.begin_file(&head_of(artifact)?);
             let mut endings = Endings::default();
             let has_line_end = for_each_line(artifact, |text| {
                 endings.add(text);
-                reader.line(text)
+                reader.add_line(text)
             })?;
             if endings.is_cut(has_line_end) {
                 rows::warn("it is cut short in its last sample");
             }
             reader.end_sample()?;
         }
-        rows::count_dropped("sets of tracepoint fields", reader.with_fields);
-        rows::count_dropped("records that are no samples", reader.other_records);
-        rows::count_dropped("lines between samples that were not understood", reader.strays);
-        reader.samples.finish()
+        reader.finish()
     }
 }
 
@@ -238,5 +96,80 @@ mod tests {
         assert_eq!(seen.folded(), ["app;f 5"]);
         assert!(seen.messages.iter().any(|message| message == "lost: 7"), "{:?}", seen.messages);
         assert!(seen.messages.iter().any(|message| message.starts_with("unread: 2")), "{:?}", seen.messages);
+    }
+
+    const SAMPLE: &str = "app 1 1.000000: 5 cycles:\n\t            1100 f+0x1 (/app)\n\t            1200 main (/app)\n";
+
+    /// The stacks of a text that is recognized, and of which every line is understood.
+    #[track_caller]
+    fn stacks(text: &str) -> Vec<String> {
+        assert!(FromPerfScript::recognize(text.as_bytes()), "{text}");
+        let seen = Harness::default().artifact("x", text).decode::<FromPerfScript>();
+        assert_eq!(seen.result, Ok(()), "{text}");
+        assert!(!seen.messages.iter().any(|message| message.contains("unread")), "{text}{:?}", seen.messages);
+        seen.folded()
+    }
+
+    #[test]
+    fn lines_after_a_call_chain_are_neither_frames_nor_samples() {
+        for after in [
+            " insn: 48 01 c2",
+            " ilen: 3 insn: 48 01 c2",
+            " ABI:2    AX:0x1f    SP:0x7ffc",
+            "        1f001000 4K",
+            " N/A",
+            " /user.slice",
+            "\t IPC: 0.50 (1/2)",
+            "\t\tadd %eax, %edx",
+            " 0x10(/app)/0x20(/app)/P/-/-/0/",
+            "g(int, int)+0x1/h+0x2/M/-/-/3/",
+            "\n|12       wait 1.000000: 5 cycles:",
+            "\n\tf+12:\n\t0000000000001100\tinsn: 75 e8 \t# PRED 3 cycles\n\tffffffff81000000\tadd %eax, %edx",
+            "\n      BPF output: 0000: 61 62 63 64 65 66 67 68  abcdefgh\n                  0008: 00 00  ..",
+            "\ttracing data:\n\t\tprev_pid : 12",
+            "\napp 1 1.000000: \tmetric:    0.50 insn per cycle",
+            "\napp 1 1.000000: PERF_RECORD_NAMESPACES 1/1 - nr_namespaces: 7\n\t\t[0/net: 4/0xf0, \n\t\t 4/user: 4/0xf1]",
+            "\napp 1 1.000000: PERF_RECORD_TEXT_POKE ffff f+0 old len 1 new len 1\n            Old bytes: 90",
+            "\nPERF_RECORD_FINISHED_ROUND",
+        ] {
+            assert_eq!(stacks(&format!("{SAMPLE}{after}\n").repeat(2)), ["app;main;f 5"; 2], "{after}");
+        }
+    }
+
+    #[test]
+    fn frames_are_read_however_they_are_indented() {
+        for tab in ["", " ", "    ", "        "] {
+            assert_eq!(stacks(&SAMPLE.replace('\t', tab)), ["app;main;f 5"]);
+        }
+        let unindented: Vec<&str> = SAMPLE.lines().map(str::trim).collect();
+        assert_eq!(stacks(&unindented.join("\n")), ["app;main;f 5"]);
+        assert_eq!(stacks(&SAMPLE.replacen('\n', "\n\n", 1)), ["app;main;f 5"]);
+        let simpleperf = "app\t1 [002] 1.000000:\t\t5 cycles:\nffffffc000001000\tread ([kernel.kallsyms])\n            1200\tmain (/app)\n";
+        assert_eq!(stacks(simpleperf), ["app;main;read 5"]);
+        assert_eq!(stacks(&simpleperf.replace('\t', "    ")), ["app;main;read 5"]);
+    }
+
+    #[test]
+    fn the_frames_of_a_sample_whose_start_is_cut_off_are_no_sample() {
+        let text = format!("\t            1200 main (/app)\n\n{SAMPLE}");
+        let seen = Harness::default().artifact("x", text).decode::<FromPerfScript>();
+        assert_eq!(seen.folded(), ["app;main;f 5"]);
+        assert!(seen.messages.contains(&"unread: 1 from line 1".into()), "{:?}", seen.messages);
+    }
+
+    #[test]
+    fn a_branch_below_a_call_chain_is_refused() {
+        let text = format!("{SAMPLE} =>             1300 g (/app)\n");
+        let seen = Harness::default().artifact("x", text).decode::<FromPerfScript>();
+        assert!(format!("{:?}", seen.result).contains("it lists branches"), "{:?}", seen.result);
+    }
+
+    #[test]
+    fn other_text_is_not_recognized() {
+        let mostly_prose = SAMPLE.to_owned() + &"and so on\n".repeat(20);
+        for text in ["", "main;f 3\n", "    1000 apples\n    2000 pears\n", "job 12 1.5: started now\n", &mostly_prose]
+        {
+            assert!(!FromPerfScript::recognize(text.as_bytes()), "{text}");
+        }
     }
 }
