@@ -1,11 +1,10 @@
 //! gperftools' CPU profiles: a header, samples and a trailer, all in the machine's words, and then /proc/PID/maps.
 
-use super::locations::Mapping;
+use super::memory_map::MemoryMap;
 use foldhash::HashMap;
-use std::collections::BTreeMap;
 use tracehost_sdk::{
     Result,
-    decoding::{Modules, UNKNOWN_MODULE},
+    decoding::Modules,
     rows::{self, EventDescription, EventKind, Frame, Precision, Samples, Taken, Unit},
 };
 
@@ -39,17 +38,6 @@ impl Iterator for Words<'_> {
     }
 }
 
-/// A line of /proc/PID/maps, as its end and its mapping.
-fn mapping(line: &str) -> Option<(u64, Mapping)> {
-    let mut words = line.split_whitespace();
-    let (start, end) = words.next()?.trim_end_matches(':').split_once('-')?;
-    let number = |digits: &str| u64::from_str_radix(digits, 16).ok();
-    let start = number(start)?;
-    let offset = number(words.nth(1)?)?;
-    let path = line[line.find(['/', '['])?..].into();
-    Some((number(end)?, Mapping { path, build_id: Vec::new(), start, offset, image: None }))
-}
-
 pub fn read(mut words: Words, samples: &mut Samples) -> Result {
     let period = words.next().unwrap_or(0).saturating_mul(1000);
     words.next();
@@ -66,8 +54,10 @@ pub fn read(mut words: Words, samples: &mut Samples) -> Result {
     if !is_whole {
         rows::warn("it is cut short, so it lacks its last samples and its mappings");
     }
-    let mut mappings: BTreeMap<u64, Mapping> =
-        String::from_utf8_lossy(words.rest).lines().filter_map(mapping).collect();
+    let mut map = MemoryMap::default();
+    for line in String::from_utf8_lossy(words.rest).lines() {
+        map.add_line(line);
+    }
     let event = rows::add_described_event(&EventDescription::new(
         "cpu",
         Unit::Nanoseconds,
@@ -81,14 +71,8 @@ pub fn read(mut words: Words, samples: &mut Samples) -> Result {
         let mut stack = Vec::new();
         for (depth, address) in addresses.into_iter().enumerate() {
             let is_return = depth > 0;
-            stack.push(*frames.entry((address, is_return)).or_insert_with(|| {
-                samples.frame(match mappings.range_mut(address.saturating_add(1)..).next() {
-                    Some((_, mapping)) if mapping.start <= address => {
-                        Frame { is_return, ..mapping.frame(address, &mut modules) }
-                    }
-                    _ => Frame::at(modules.get(UNKNOWN_MODULE), address, is_return),
-                })
-            }));
+            let add = || samples.frame(Frame { is_return, ..map.frame(address, &mut modules) });
+            stack.push(*frames.entry((address, is_return)).or_insert_with(add));
         }
         taken.count = count;
         samples.add(taken, &stack, &[event], &[count.saturating_mul(period)])?;

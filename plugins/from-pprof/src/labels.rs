@@ -1,12 +1,9 @@
 //! A sample's labels. Those that name its thread become that thread, and the rest stay labels.
 
 use super::locations::Locations;
-use tracehost_protobuf::{
-    Fields, Value,
-    pprof::{label, sample},
-};
+use tracehost_protobuf::{Fields, pprof::label};
 use tracehost_sdk::{
-    decoding::Known,
+    decoding::{Known, Modules},
     rows::{self, Frame, Label, Samples, Taken},
 };
 
@@ -23,18 +20,21 @@ pub struct Labels<'a> {
     positions: Known,
     meanings: Vec<Labelled>,
     root_frames: Known,
+    modules: Modules,
 }
 
-/// A `Label` message. It has either text or a number.
-struct Parsed {
-    key: String,
-    text: String,
-    number: i64,
-    unit: String,
+/// A label. It has either text or a number.
+#[derive(Default)]
+pub struct Parsed {
+    pub key: String,
+    pub text: String,
+    pub number: i64,
+    pub unit: String,
 }
 
 impl Parsed {
-    fn new(fields: &Fields, tables: &Locations) -> Self {
+    /// Reads a `Label` message.
+    pub fn new(fields: &Fields, tables: &Locations) -> Self {
         Self {
             key: tables.string(fields, label::KEY).into(),
             text: tables.string(fields, label::STR).into(),
@@ -84,27 +84,32 @@ fn taken(all: &[Parsed]) -> Taken {
 
 impl<'a> Labels<'a> {
     pub fn new(root_keys: &'a [String]) -> Self {
-        Self { root_keys, positions: Known::default(), meanings: Vec::new(), root_frames: Known::default() }
+        Self {
+            root_keys,
+            positions: Known::default(),
+            meanings: Vec::new(),
+            root_frames: Known::default(),
+            modules: Modules::default(),
+        }
     }
 
     /// What a sample's labels mean. `bytes` are equal for equal labels.
-    pub fn of(&mut self, bytes: &[u8], sample: &Fields, tables: &mut Locations, samples: &mut Samples) -> &Labelled {
+    pub fn of(&mut self, bytes: &[u8], parse: impl FnOnce() -> Vec<Parsed>, samples: &mut Samples) -> &Labelled {
         let next = self.meanings.len();
         let position = self.positions.get(bytes, || next as u32) as usize;
         if position == next {
-            let parse = |label: Value| Parsed::new(&label.fields(), tables);
-            let all: Vec<Parsed> = sample.every(sample::LABEL).map(parse).collect();
-            let roots = self.roots(&all, tables, samples);
+            let all = parse();
+            let roots = self.roots(&all, samples);
             self.meanings.push(Labelled { taken: taken(&all), roots });
         }
         &self.meanings[position]
     }
 
-    fn roots(&mut self, all: &[Parsed], tables: &mut Locations, samples: &mut Samples) -> Vec<u32> {
+    fn roots(&mut self, all: &[Parsed], samples: &mut Samples) -> Vec<u32> {
         let mut roots = Vec::new();
         for key in self.root_keys {
             for name in all.iter().filter(|label| label.key == *key).map(Parsed::frame_name) {
-                let add = || samples.frame(Frame::named(tables.modules.get("[label]"), &name));
+                let add = || samples.frame(Frame::named(self.modules.get("[label]"), &name));
                 roots.push(self.root_frames.get(name.as_bytes(), add));
             }
         }

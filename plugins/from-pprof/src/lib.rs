@@ -1,12 +1,14 @@
-//! `from-pprof`: profile.proto, and the older binary format of gperftools and early Go.
+//! `from-pprof`: profile.proto, the older binary format of gperftools and early Go, and their profiles as text.
 
 mod events;
 mod gperftools;
 mod labels;
 mod locations;
+mod memory_map;
 mod profile;
+mod text;
 
-use tracehost_sdk::{Decoder, Recognizer, Result, artifacts, context, rows::Samples};
+use tracehost_sdk::{Decoder, Recognizer, Result, artifacts, context, decoding::head_of, rows::Samples};
 
 pub(crate) struct FromPprof;
 tracehost_sdk::plugin!(FromPprof: decoder, recognizer);
@@ -20,7 +22,7 @@ struct Options {
 
 impl Recognizer for FromPprof {
     fn recognize(head: &[u8]) -> bool {
-        gperftools::Words::of(head).is_some() || profile::matches(head)
+        gperftools::Words::of(head).is_some() || profile::matches(head) || text::matches(head)
     }
 }
 
@@ -28,14 +30,20 @@ impl Decoder for FromPprof {
     fn decode() -> Result {
         let options = context::options::<Options>()?;
         let mut samples = Samples::default();
+        let mut tallies = Vec::new();
         for artifact in 0..artifacts::all().len() {
+            if text::matches(&head_of(artifact)?) {
+                tallies.push(text::read(artifact, &options.tag_root, &mut samples)?);
+                continue;
+            }
             let bytes = artifacts::read_all(artifact)?;
             match gperftools::Words::of(&bytes) {
                 Some(words) => gperftools::read(words, &mut samples)?,
                 None => profile::read(&bytes, &options.tag_root, &mut samples)?,
             }
         }
-        samples.finish()
+        samples.finish()?;
+        tallies.iter().try_for_each(|tally| tally.check(text::FORMAT))
     }
 }
 

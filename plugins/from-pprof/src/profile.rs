@@ -2,7 +2,7 @@
 
 use super::{
     events::{self, Column, SampleType},
-    labels::Labels,
+    labels::{Labels, Parsed},
     locations::Locations,
 };
 use foldhash::HashMap;
@@ -106,7 +106,8 @@ pub fn read(bytes: &[u8], root_keys: &[String], samples: &mut Samples) -> Result
             misfits += 1;
             continue;
         }
-        let labelled = labels.of(&label_bytes, &fields, &mut tables, samples);
+        let parse = || fields.every(sample::LABEL).map(|label| Parsed::new(&label.fields(), &tables)).collect();
+        let labelled = labels.of(&label_bytes, parse, samples);
         stack.extend(&labelled.roots);
         for (column, event) in columns.iter().zip(&events) {
             let mut taken = labelled.taken;
