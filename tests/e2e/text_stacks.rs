@@ -118,7 +118,12 @@ fn a_few_stray_lines_are_a_warning_and_many_an_error() {
         let with_prompt = sandbox.write("in", format!("me@box:~$ head profile -n 50\n{text}")).run("run folded -i in");
         assert_eq!(with_prompt.ends(0, "not understood: line 1").out, expected);
         let start = text.to_owned() + &text[text.find('\n').filter(|_| text == HEAP).unwrap_or(0)..].repeat(6000);
-        for other in ["and then something else\n", "2026-01-02 03:04:05 served request 7\n", "the count is now 7\n"] {
+        for other in [
+            "and then something else\n",
+            "2026-01-02 03:04:05 served request 7\n",
+            "the count is now 7\n",
+            "\tat a.B.c(B.java:7)\n",
+        ] {
             sandbox.write("in", text.to_owned() + &other.repeat(50)).run("run folded -i in").ends(1, "cannot read");
             sandbox.write("in", start.clone() + &other.repeat(50_000));
             sandbox.run("run folded -i in").ends(1, "too much of it is not");

@@ -1,6 +1,9 @@
 //! Outputs follow each event's true weight, in its unit.
 
-use crate::support::*;
+use crate::{
+    perfetto::{int, message, text},
+    support::*,
+};
 
 /// `perf script` text: a sample each millisecond, of this event and period, in `main` and this function.
 fn script(samples: &[(&str, u64, &str)]) -> String {
@@ -57,6 +60,26 @@ fn time_prints_in_seconds_with_the_wall_time_beside_it() {
     let sandbox = Sandbox::new();
     sandbox.write("p", script(&[("cpu-clock", 900_000_000, "f"), ("cpu-clock", 42_000_000, "f")]));
     sandbox.run("run report -i p").ok().prints("2 samples, 0.942 s of CPU time in 1.00 ms of wall time");
+}
+
+/// A pprof profile of one sample type, with one sample of this value in each function.
+fn pprof(name: &str, unit: &str, samples: &[(&str, i64)]) -> Vec<u8> {
+    let mut fields = vec![message(1, &[int(1, 1), int(2, 2)]), text(6, ""), text(6, name), text(6, unit)];
+    for (id, (function, value)) in (1..).zip(samples) {
+        fields.push(message(2, &[int(1, id), int(2, value.cast_unsigned())]));
+        fields.push(message(4, &[int(1, id), message(4, &[int(1, id)])]));
+        fields.push(message(5, &[int(1, id), int(2, id + 2)]));
+        fields.push(text(6, function));
+    }
+    fields.concat()
+}
+
+#[test]
+fn pprofs_values_keep_their_sign_and_their_unit() {
+    let sandbox = Sandbox::new();
+    sandbox.write("time", pprof("cpu", "s", &[("solve", 7)])).run("run report -i time").ok().prints("7.000 s");
+    sandbox.write("heap", pprof("inuse_space", "bytes", &[("shrank", -5000), ("grew", 30)]));
+    sandbox.run("run folded -i heap").ok().prints("shrank -5000\n").prints("grew 30\n");
 }
 
 #[test]

@@ -158,6 +158,20 @@ fn a_few_fields_are_enough_for_each_threads_samples() {
 }
 
 #[test]
+fn inlined_frames_and_the_latency_form_keep_each_sample_in_its_thread() {
+    let sandbox = Sandbox::new();
+    sandbox.sh(&format!(
+        "{BUILD_WORK}; mv work 'job 2'; perf record -q -e cpu-clock:u -F 500 --sample-cpu --call-graph dwarf,2048 './job 2' 50 50"
+    ));
+    let recorded = weights_by(&sandbox, "--weight period -i perf.data", thread_of);
+    for form in ["--inline", "--inline -F +srcline,+insn", "--Latency", "--Latency -G -F +pid,+misc"] {
+        sandbox.sh(&format!("perf script {form} >text"));
+        assert_eq!(weights_by(&sandbox, "--weight period -i text", thread_of), recorded, "{form}");
+        assert!(!form.contains("inline") || sandbox.run("run folded -i text").ok().out.contains(";churn "), "{form}");
+    }
+}
+
+#[test]
 fn the_address_of_a_page_fault_is_not_a_frame() {
     let sandbox = Sandbox::new();
     sandbox.sh(&format!("{BUILD_WORK}; perf record -q -e page-faults:u -c 1 -d -g ./work 1 1"));

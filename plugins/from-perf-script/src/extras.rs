@@ -147,7 +147,8 @@ pub fn is_line(line: &[u8]) -> bool {
     let is_cgroup = |word: Word| word.width == word.text.len() + 1 && word.text.starts_with(b"/");
     // `-F disasm` and simpleperf's tracing data are indented twice, and a symbol of `-F brstackinsn` once.
     let is_indented_twice = line.starts_with(b"\t\t") && first_module(line).is_none();
-    let is_symbol = line.starts_with(b"\t") && first.start == 1 && !first.is_hexadecimal() && line.contains(&b':');
+    let has_label = line.ends_with(b":") || memmem::find(line, b":\t").is_some();
+    let is_symbol = line.starts_with(b"\t") && first.start == 1 && !first.is_hexadecimal() && has_label;
     is_start(first.text)
         || words(line, 0).all(|word| is_size_or_address(word) || is_cgroup(word))
         || is_instruction(line, first)

@@ -57,6 +57,8 @@ impl<'a> Frame<'a> {
         let address = hexadecimal(address.as_bytes())?;
         let (symbol, module) = split_module(rest).unwrap_or((rest, ""));
         let symbol = without_offset(symbol).unwrap_or(symbol).trim();
+        // `-F dsoff` gives the module an offset too.
+        let module = without_offset(module).unwrap_or(module);
         let inlined = module == "inlined";
         Some(Self {
             address,
@@ -123,6 +125,7 @@ mod tests {
             ("\t 1f std::function<void (int)>::operator()(int)", "std::function<void (int)>::operator()(int)", ""),
             ("\t 1f ([vdso])", "", "[vdso]"),
             ("\t 1f draw (/app/a.js:3)+0x8 (/tmp/perf-1.map)", "draw (/app/a.js:3)", "/tmp/perf-1.map"),
+            ("\t 1f f+0x8 (/app+0x101f)", "f", "/app"),
             ("\t 1f f+0x8 (app)", "f", "app"),
             ("\t 1f f (/smile :))", "f", "/smile :)"),
             ("      1f\tinner() (/lib/x.so)", "inner()", "/lib/x.so"),

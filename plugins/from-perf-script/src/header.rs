@@ -15,6 +15,8 @@ const TIME_COLUMNS: usize = 13;
 const TIME_DECIMALS: usize = 6;
 /// A name or a time of day may put some colons before that of the time.
 const MAX_COLONS_TO_TIME: usize = 4;
+/// A shorter number is no sign of a frame.
+const LEAST_ADDRESS_DIGITS: usize = 3;
 const RECORD: &[u8] = b"PERF_RECORD_";
 /// What Intel PT says of the processor's state. perf prints these as it does samples.
 const TRACE_NOTES: [&str; 9] = ["psb", "cbr", "mwait", "pwre", "exstop", "pwrx", "ptwrite", "evt", "iflag"];
@@ -191,7 +193,8 @@ impl<'a> Header<'a> {
     /// The frame starts at the last address. Those before it are of `-F addr`, `data_src`, `weight` and so on.
     fn take_frame(&mut self, line: &'a [u8], first: Word) {
         // Where spaces were lost, as on a web page, the frame is known only by its place.
-        let is_unpadded_address = first.is_hexadecimal() && (first.text.len() >= 4 || line.ends_with(b")"));
+        let is_unpadded_address = first.is_hexadecimal()
+            && (line.ends_with(b")") || (self.time.is_some() && first.text.len() >= LEAST_ADDRESS_DIGITS));
         let mut address = (first.is_address() || is_unpadded_address).then_some(first);
         let mut fields_end = address.map(|word| word.start);
         let mut first_extra = None;
@@ -260,8 +263,8 @@ impl<'a> Header<'a> {
             }
         }
         let is_arrow = |at: usize| {
-            let target = word_from(line, at + 1).filter(Word::is_hexadecimal);
-            line[..=at].ends_with(b" =>") && target.is_some_and(|target| is_branch_event || target.is_address())
+            let is_target = |word: Word| word.is_address() || (is_branch_event && word.is_hexadecimal());
+            line[..=at].ends_with(b" =>") && word_from(line, at + 1).is_some_and(is_target)
         };
         memchr::memchr_iter(b'>', rest).any(|at| is_arrow(first.start + at))
     }
@@ -274,13 +277,15 @@ impl<'a> Header<'a> {
             self.period.is_some(),
             self.task.cpu.is_some(),
             self.task.ids.is_some(),
-            !self.frame.is_empty(),
+            self.frame.len() >= LEAST_ADDRESS_DIGITS,
         ];
         let count = signs.iter().filter(|sign| **sign).count();
         match self.time {
             Some(_) if self.event.is_some() => true,
             Some(time) if time.is_precise => count >= 2 || self.fields.is_empty(),
-            _ => count >= 3 || (count == 2 && self.fields.is_empty()),
+            _ if self.fields.is_empty() => count >= 2,
+            // Only a tracepoint has fields, and its name has a colon.
+            _ => count >= 2 && self.event.is_some_and(|event| event.contains(&b':')),
         }
     }
 }

@@ -167,8 +167,15 @@ mod tests {
     #[test]
     fn other_text_is_not_recognized() {
         let mostly_prose = SAMPLE.to_owned() + &"and so on\n".repeat(20);
-        for text in ["", "main;f 3\n", "    1000 apples\n    2000 pears\n", "job 12 1.5: started now\n", &mostly_prose]
-        {
+        for text in [
+            "",
+            "main;f 3\n",
+            "    1000 apples\n    2000 pears\n",
+            "job 12 1.5: started now\n",
+            "Last change: 2011 May 10\n",
+            "0                   0\n",
+            &mostly_prose,
+        ] {
             assert!(!FromPerfScript::recognize(text.as_bytes()), "{text}");
         }
     }

@@ -46,6 +46,8 @@ pub struct Reader {
     /// By the text before a time.
     tasks: Memo<Taken>,
     rests: Memo<Rest>,
+    /// The lines with no tab before them that have been frames.
+    frames: Memo<()>,
     open: Option<Open>,
     /// The line above, if only a frame can show that it starts a sample.
     possible_header: Option<Vec<u8>>,
@@ -170,6 +172,9 @@ impl Reader {
         {
             return Ok(true);
         }
+        if split.is_none() && self.open.is_some() && self.frames.of(text).is_some() {
+            return Ok(self.add_frame(text));
+        }
         match Line::parse(text, self.layout) {
             Line::Header(header) => {
                 self.add_header(&header)?;
@@ -182,6 +187,7 @@ impl Reader {
                 self.possible_header = Some(text.into());
             }
             Line::Frame => {
+                *self.frames.of(text) = Some(());
                 if self.open.is_none() && self.layout == Layout::Bare {
                     self.begin_bare_sample();
                 }
