@@ -1,0 +1,34 @@
+//! A method's line: its class, name, signature and source file, with tabs between them.
+
+pub struct Method {
+    /// With its class and package. Overloads share it, as in simpleperf's profiles.
+    pub name: String,
+    /// With the folders of its package. Empty if unknown.
+    pub file: String,
+}
+
+/// Dalvik adds the method's first line. That is left out, since it is not where the time was spent.
+pub fn parse(line: &str) -> Option<Method> {
+    let mut fields = line.trim_end_matches('\n').split('\t');
+    let class = fields.next()?.replace('/', ".");
+    let name = format!("{class}.{}", fields.next()?);
+    let file = fields.nth(1).map(|file| source_path(&class, file));
+    Some(Method { name, file: file.unwrap_or_default() })
+}
+
+/// A line that starts with the method's id.
+pub fn parse_with_id(line: &str) -> Option<(u64, Method)> {
+    let (id, rest) = line.split_once('\t')?;
+    Some((u64::from_str_radix(id.trim_start_matches("0x"), 16).ok()?, parse(rest)?))
+}
+
+fn source_path(class: &str, file: &str) -> String {
+    // R8 puts `SourceFile` or the like in the place of a name.
+    if !file.contains('.') {
+        return String::new();
+    }
+    match class.rsplit_once('.') {
+        Some((package, _)) => format!("{}/{file}", package.replace('.', "/")),
+        None => file.into(),
+    }
+}

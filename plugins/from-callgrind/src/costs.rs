@@ -1,0 +1,94 @@
+//! The sums of costs by place, and the samples that they become.
+
+use super::{
+    events::Column,
+    names::{Name, Names},
+};
+use foldhash::HashMap;
+use tracehost_sdk::{
+    Result,
+    decoding::{Modules, UNKNOWN_MODULE},
+    rows::{Frame, Samples, Taken},
+};
+
+/// Where a cost arose.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub object: Name,
+    pub file: Name,
+    pub function: Name,
+    pub line: u64,
+    pub address: u64,
+}
+
+#[derive(Default)]
+pub struct NameTables {
+    pub objects: Names,
+    pub files: Names,
+    pub functions: Names,
+}
+
+/// Costs that are all in the same events. Xdebug writes a place again for every call, so they are summed here.
+#[derive(Default)]
+pub struct Costs {
+    pub columns: Vec<Column>,
+    /// The index of each thread's place in `rows`.
+    indexes: HashMap<Row, usize>,
+    rows: Vec<Row>,
+    /// For each row in turn, a sum for each column.
+    sums: Vec<f64>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Row {
+    thread: u32,
+    place: Place,
+}
+
+impl Costs {
+    pub fn new(columns: Vec<Column>) -> Self {
+        Self { columns, ..Self::default() }
+    }
+
+    /// `costs` may leave out the last columns.
+    pub fn add(&mut self, thread: u32, place: Place, costs: &[f64]) {
+        if costs.iter().all(|cost| *cost == 0.0) {
+            return;
+        }
+        let row = Row { thread, place };
+        let index = *self.indexes.entry(row).or_insert(self.rows.len());
+        if index == self.rows.len() {
+            self.rows.push(row);
+            self.sums.resize(self.sums.len() + self.columns.len(), 0.0);
+        }
+        for (sum, cost) in self.sums[index * self.columns.len()..].iter_mut().zip(costs) {
+            *sum += cost;
+        }
+    }
+
+    /// Makes one sample of each thread's place.
+    pub fn write(self, names: &NameTables, samples: &mut Samples) -> Result {
+        let events: Vec<u32> = self.columns.iter().map(|column| column.event).collect();
+        let mut modules = Modules::default();
+        let mut frames = HashMap::default();
+        let mut weights = Vec::new();
+        for (index, Row { thread, place }) in self.rows.into_iter().enumerate() {
+            let frame = *frames.entry(place).or_insert_with(|| samples.frame(frame(place, names, &mut modules)));
+            let sums = &self.sums[index * events.len()..];
+            weights.clear();
+            weights.extend(self.columns.iter().zip(sums).map(|(column, sum)| sum * column.scale));
+            samples.add_weighted(Taken::of(thread), &[frame], &events, &weights)?;
+        }
+        Ok(())
+    }
+}
+
+fn frame(place: Place, names: &NameTables, modules: &mut Modules) -> Frame {
+    let module = modules.get(names.objects.text(place.object).unwrap_or(UNKNOWN_MODULE));
+    Frame {
+        address: place.address,
+        file: names.files.text(place.file).unwrap_or_default().into(),
+        line: place.line.try_into().unwrap_or(0),
+        ..Frame::named(module, names.functions.text(place.function).unwrap_or("[unknown]"))
+    }
+}

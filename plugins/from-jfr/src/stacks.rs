@@ -1,0 +1,163 @@
+//! From a chunk's stack traces to the host's frames.
+
+use super::{
+    chunk::{Chunk, Object},
+    names,
+};
+use foldhash::HashMap;
+use tracehost_sdk::{
+    decoding::{KERNEL, Modules},
+    rows::{self, Frame, ModuleKind, Samples},
+};
+
+/// A recording does not say which jar a class is from.
+const JAVA_MODULE: &str = "[java]";
+const TRUNCATED: &str = "[truncated]";
+const UNKNOWN: &str = "[unknown]";
+/// async-profiler gives these descriptors to functions that are not Java's, and their library as their class.
+const NATIVE_DESCRIPTOR: &str = "()L;";
+const KERNEL_DESCRIPTOR: &str = "(Lk;)L;";
+/// The host keeps no more frames of a stack than this.
+pub const MAX_DEPTH: usize = 8192;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Method {
+    module: u32,
+    name: String,
+    file: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct FrameKey {
+    /// An index into [`Frames::methods`].
+    method: usize,
+    line: u32,
+    inlined: bool,
+}
+
+/// The frames of all chunks, each added once.
+#[derive(Default)]
+pub struct Frames {
+    modules: Modules,
+    java_module: Option<u32>,
+    methods: Vec<Method>,
+    method_indexes: HashMap<Method, usize>,
+    ids: HashMap<FrameKey, u32>,
+    truncated: Option<u32>,
+}
+
+impl Frames {
+    fn describe(&mut self, method: Option<Object>) -> Method {
+        let text = |field| method.and_then(|method| method.text(field)).unwrap_or_default();
+        let class = method.and_then(|method| method.constant("type")?.text("name")).unwrap_or_default();
+        let name = Some(text("name")).filter(|name| !name.is_empty()).unwrap_or_else(|| UNKNOWN.into());
+        match text("descriptor").as_str() {
+            KERNEL_DESCRIPTOR => Method { module: self.modules.get(KERNEL), name, file: String::new() },
+            descriptor if descriptor == NATIVE_DESCRIPTOR || class.is_empty() => {
+                Method { module: self.modules.get(&class), name, file: String::new() }
+            }
+            _ => Method {
+                module: *self.java_module.get_or_insert_with(|| rows::add_module(JAVA_MODULE, ModuleKind::Jit.name())),
+                name: format!("{}.{name}", names::class_name(&class)),
+                file: names::source_path(&class),
+            },
+        }
+    }
+
+    fn method_index(&mut self, method: Option<Object>) -> usize {
+        let method = self.describe(method);
+        *self.method_indexes.entry(method).or_insert_with_key(|method| {
+            self.methods.push(method.clone());
+            self.methods.len() - 1
+        })
+    }
+
+    #[inline]
+    fn id(&mut self, key: FrameKey, samples: &mut Samples) -> u32 {
+        *self.ids.entry(key).or_insert_with(|| {
+            let Method { module, name, file } = self.methods[key.method].clone();
+            samples.frame(Frame { file, line: key.line, inlined: key.inlined, ..Frame::named(module, name) })
+        })
+    }
+
+    /// The outermost frame of a stack whose real one is missing.
+    pub fn truncated(&mut self, samples: &mut Samples) -> u32 {
+        *self.truncated.get_or_insert_with(|| {
+            samples.frame(Frame::named(rows::add_module(TRUNCATED, ModuleKind::Unknown.name()), TRUNCATED))
+        })
+    }
+}
+
+/// Where a stack is in [`Stacks`]. The default is the empty one.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Stack {
+    start: usize,
+    pub depth: usize,
+    pub is_truncated: bool,
+}
+
+/// One chunk's stacks, each read when it is first needed.
+pub struct Stacks<'a> {
+    chunk: &'a Chunk<'a>,
+    frames: &'a mut Frames,
+    /// Each stack's frames in turn, innermost first.
+    ids: Vec<u32>,
+    /// These three go by the keys of constants.
+    stacks: HashMap<u64, Stack>,
+    methods: HashMap<u64, usize>,
+    is_inlined: HashMap<u64, bool>,
+}
+
+impl<'a> Stacks<'a> {
+    pub fn new(chunk: &'a Chunk<'a>, frames: &'a mut Frames) -> Self {
+        let stacks = HashMap::default();
+        Self { chunk, frames, ids: Vec::new(), stacks, methods: HashMap::default(), is_inlined: HashMap::default() }
+    }
+
+    /// An empty stack if the chunk lacks it.
+    #[inline]
+    pub fn get(&mut self, type_id: u64, key: u64, samples: &mut Samples) -> Stack {
+        if let Some(stack) = self.stacks.get(&key) {
+            return *stack;
+        }
+        let stack = self.chunk.constant(type_id, key).and_then(|trace| self.read(trace, samples)).unwrap_or_default();
+        self.stacks.insert(key, stack);
+        stack
+    }
+
+    fn read(&mut self, trace: Object, samples: &mut Samples) -> Option<Stack> {
+        let chunk = self.chunk;
+        let (field, mut cursor) = trace.field("frames").filter(|(field, _)| field.is_array)?;
+        let frame_type = chunk.types.get(field.type_id)?;
+        let method_at = frame_type.position("method")?;
+        let line_at = frame_type.position("lineNumber")?;
+        let type_at = frame_type.position("type")?;
+        let constant = |at: usize, key| chunk.constant(frame_type.fields[at].type_id, key);
+        let start = self.ids.len();
+        let depth = cursor.number()?;
+        let mut numbers = Vec::new();
+        for _ in 0..depth.min(MAX_DEPTH as u64) {
+            chunk.types.read_numbers(frame_type, &mut cursor, &mut numbers)?;
+            let method = self.methods.entry(numbers[method_at]);
+            let method = *method.or_insert_with_key(|key| self.frames.method_index(constant(method_at, *key)));
+            let inlined = *self.is_inlined.entry(numbers[type_at]).or_insert_with_key(|key| {
+                constant(type_at, *key).and_then(|kind| kind.own_text()).is_some_and(|kind| kind == "Inlined")
+            });
+            // A method without lines has -1.
+            let line = (numbers[line_at] as i32).max(0).cast_unsigned();
+            self.ids.push(self.frames.id(FrameKey { method, line, inlined }, samples));
+        }
+        let is_truncated = depth > MAX_DEPTH as u64 || trace.number("truncated").is_some_and(|flag| flag != 0);
+        Some(Stack { start, depth: self.ids.len() - start, is_truncated })
+    }
+
+    /// Fills `ids` with up to `max_depth` of a stack's innermost frames, and a mark if that is not all of them.
+    #[inline]
+    pub fn fill(&mut self, stack: Stack, max_depth: usize, ids: &mut Vec<u32>, samples: &mut Samples) {
+        ids.clear();
+        ids.extend_from_slice(&self.ids[stack.start..][..stack.depth.min(max_depth)]);
+        if stack.is_truncated || stack.depth > max_depth {
+            ids.push(self.frames.truncated(samples));
+        }
+    }
+}
