@@ -1,5 +1,7 @@
 //! Finding source files. A recording chooses the names, so they are looked for only where the user allows.
 
+mod jvm;
+
 use crate::binaries::{Binaries, Binary};
 use std::{
     fs,
@@ -11,7 +13,7 @@ use tracehost_model::{FileRange, Module};
 const MAX_SIZE: u64 = 16 << 20;
 /// The current folder may be a home folder, so only files that are plainly code are taken from it.
 const EXTENSIONS: &str = "c cc cpp cxx c++ h hh hpp hxx h++ inc inl ipp tcc tpp def cu cuh m mm s asm rs go zig d swift \
-                          f f90 f95 for adb ads pas nim hs ml java kt scala cs py lua js mjs ts rb php jl l y";
+                          f f90 f95 for adb ads pas nim hs ml java kt scala groovy cs py lua js mjs ts rb php jl l y";
 
 /// A source file that was found.
 #[derive(Debug)]
@@ -58,8 +60,11 @@ fn parts(file: &str) -> Vec<&str> {
     parts
 }
 
-/// The file of `folders` that has the longest ending of the path.
+/// The file of `folders` that has the longest ending of the path, or for a class, that is in its package.
 fn find_given(file: &str, folders: &[PathBuf]) -> Option<PathBuf> {
+    if jvm::is_package_path(file) {
+        return folders.iter().find_map(|folder| jvm::find(file, folder));
+    }
     let parts = parts(file);
     let mut endings = (0..parts.len()).map(|skipped| PathBuf::from_iter(&parts[skipped..]));
     endings.find_map(|ending| folders.iter().find_map(|folder| inside(folder, &ending)))
@@ -67,7 +72,8 @@ fn find_given(file: &str, folders: &[PathBuf]) -> Option<PathBuf> {
 
 /// The same, or else that very path within `current`.
 fn find(file: &str, folders: &[PathBuf], current: &Path) -> Option<PathBuf> {
-    find_given(file, folders).or_else(|| inside(current, Path::new(file)).filter(|path| is_code(path)))
+    let in_current = || inside(current, Path::new(file)).or_else(|| jvm::find(file, current));
+    find_given(file, folders).or_else(|| in_current().filter(|path| is_code(path)))
 }
 
 /// When a binary was written. A copy is younger than the file that it was made from.

@@ -32,9 +32,20 @@ pub struct Function<'a> {
     pub lines: BTreeMap<(&'a str, u32), Cost>,
     /// By an address within the instruction. Its own cost includes that of what was inlined there.
     addresses: BTreeMap<u64, Cost>,
+    /// The cost of what it calls, by that function's name.
+    pub callees: BTreeMap<String, Cost>,
 }
 
 impl Function<'_> {
+    pub fn has_lines(&self) -> bool {
+        self.frames.iter().any(|frame| frame.line > 0)
+    }
+
+    /// Whether the recording says where its code is. One of names alone does not.
+    pub fn has_addresses(&self) -> bool {
+        self.frames.iter().any(|frame| frame.address > 0)
+    }
+
     pub fn instruction_cost(&self, address: u64, size: u32) -> Cost {
         let mut sum = Cost::default();
         for (_, cost) in self.addresses.range(address..address.saturating_add(size.into())) {
@@ -62,6 +73,7 @@ pub fn functions<'a>(stacks: &'a Stacks, rows: &[Row], wanted: impl Fn(&Function
                 cost: Cost::default(),
                 lines,
                 addresses,
+                callees: BTreeMap::new(),
             });
         }
         functions[index].frames.push(frame);
@@ -71,6 +83,7 @@ pub fn functions<'a>(stacks: &'a Stacks, rows: &[Row], wanted: impl Fn(&Function
     let in_kernel = |frame: &Frame| stacks.module(frame).kind == "kernel";
     for (number, row) in rows.iter().enumerate() {
         let mut callee: Option<&Frame> = None;
+        let mut inner: Option<&Frame> = None;
         for (depth, index) in stacks.frames_of(row.stack).enumerate() {
             let frame = &stacks.frames[index];
             let function = &mut functions[of_frame[index]];
@@ -82,7 +95,11 @@ pub fn functions<'a>(stacks: &'a Stacks, rows: &[Row], wanted: impl Fn(&Function
                 let is_call = callee.is_some_and(|callee| in_kernel(callee) == in_kernel(frame));
                 let address = frame.address.saturating_sub(is_call.into());
                 function.addresses.entry(address).or_default().charge(number, row, callee.is_none());
+                if let Some(inner) = inner {
+                    function.callees.entry(stacks.label(inner)).or_default().charge(number, row, false);
+                }
             }
+            inner = Some(frame);
             if !frame.inlined {
                 callee = Some(frame);
             }

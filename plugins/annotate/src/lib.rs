@@ -1,6 +1,7 @@
 //! `annotate`: a function's source or instructions, with the cost of each line.
 
 mod costs;
+mod declarations;
 mod show;
 
 use costs::Function;
@@ -71,8 +72,11 @@ impl Exporter for Annotate {
             functions.truncate(options.limit as usize);
         }
         let mut lister = Lister::default();
-        let listings =
+        let mut listings =
             lister.list(&stacks, &functions.iter().map(|function| function.frames.clone()).collect::<Vec<_>>());
+        for (function, listing) in functions.iter().zip(&mut listings).filter(|(function, _)| !function.has_lines()) {
+            listing.excerpts.extend(declarations::excerpt(&stacks, function));
+        }
         let annotated = functions.into_iter().zip(listings).map(|(function, listing)| Annotated {
             module: stacks.module(function.frames[0]),
             function,

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use tracehost_sdk::{
     code::Instruction,
     listing::{Excerpt, Lister, Listing},
-    text::{Number, plain},
+    text::{Number, amount, plain},
     view::{Event, Module, Sum},
 };
 
@@ -38,7 +38,9 @@ impl Annotated<'_> {
         let describe = |excerpt: &Excerpt| Some(format!("{}: {}", excerpt.file, excerpt.problem()?));
         let mut problems: Vec<String> = self.listing.excerpts.iter().filter_map(describe).collect();
         let name = &self.function.name;
-        if self.listing.excerpts.is_empty() {
+        if !self.function.has_addresses() && !self.function.has_lines() {
+            problems.push(format!("{name} has no line information in this recording"));
+        } else if self.listing.excerpts.is_empty() {
             problems.push(format!(
                 "{name} has no line information; build with -g, or give its debug info with --symfs DIR"
             ));
@@ -53,7 +55,47 @@ impl Annotated<'_> {
 
     /// Without line information, instructions are all that there is to show.
     fn shows_instructions(&self) -> bool {
-        self.with_instructions || self.listing.excerpts.is_empty()
+        self.with_instructions || (self.listing.excerpts.is_empty() && self.function.has_addresses())
+    }
+
+    /// What it calls, costliest first. Where there are neither lines nor instructions, that is what divides its cost.
+    fn callees(&self) -> Vec<(&String, Cost)> {
+        if self.function.has_lines() || !self.listing.instructions.is_empty() {
+            return Vec::new();
+        }
+        let mut callees: Vec<_> = self.function.callees.iter().map(|(name, cost)| (name, *cost)).collect();
+        callees.sort_by(|(_, a), (_, b)| b.total.period.abs().total_cmp(&a.total.period.abs()));
+        callees
+    }
+
+    /// Whether the number of samples says nothing, as with callgrind's counts or the sizes of allocations.
+    fn shows_amounts(&self) -> bool {
+        (self.event.is_exact || self.event.unit == "bytes") && self.event.period != self.event.samples as f64
+    }
+
+    fn own_amount(&self, own: Sum) -> String {
+        match self.event.unit.as_str() {
+            _ if own.samples == 0 => String::new(),
+            _ if !self.shows_amounts() => own.samples.to_string(),
+            "nanoseconds" => amount(own.period, &self.event.unit),
+            _ => amount(own.period, "count"),
+        }
+    }
+
+    /// One line of the table.
+    fn columns(&self, [own, total, own_amount, place]: [&str; 4], text: &str) -> String {
+        let width = if self.shows_amounts() { 13 } else { 7 };
+        let text = plain(&text.replace('\t', "    "));
+        format!("{own:>7} {total:>7} {own_amount:>width$} {place:>8}  {text}").trim_end().to_string() + "\n"
+    }
+
+    fn heading(&self, place: &str, text: &str) -> String {
+        let unit = match self.event.unit.as_str() {
+            _ if !self.shows_amounts() => "samples",
+            "nanoseconds" => "time",
+            unit => unit,
+        };
+        self.columns(["self", "total", unit, place], text)
     }
 
     /// The lines that are shown or have a cost. One that is beyond the file that was found has no text.
@@ -89,6 +131,9 @@ impl Annotated<'_> {
         if self.shows_instructions() {
             object["instructions"] = self.listing.instructions.iter().map(instruction).collect();
         }
+        if let callees @ [_, ..] = &self.callees()[..] {
+            object["callees"] = callees.iter().map(|(name, cost)| with_cost(json!({"symbol": name}), *cost)).collect();
+        }
         with_cost(object, self.function.cost)
     }
 
@@ -97,21 +142,14 @@ impl Annotated<'_> {
     }
 
     fn row(&self, cost: Cost, place: &str, text: &str) -> String {
-        let samples = if cost.own.samples == 0 { String::new() } else { cost.own.samples.to_string() };
-        let own = self.share(cost.own);
-        let total = self.share(cost.total);
-        let text = plain(&text.replace('\t', "    "));
-        format!("{own:>7} {total:>7} {samples:>7} {place:>8}  {text}").trim_end().to_string() + "\n"
+        self.columns([&self.share(cost.own), &self.share(cost.total), &self.own_amount(cost.own), place], text)
     }
 
     fn source_text(&self) -> String {
         let mut text = String::new();
         for excerpt in &self.listing.excerpts {
             let remark = if excerpt.is_newer { " (newer than the binary)" } else { "" };
-            text += &format!(
-                "   self   total samples     line  {}{remark}\n",
-                plain(excerpt.path.as_ref().unwrap_or(&excerpt.file))
-            );
+            text += &self.heading("line", &format!("{}{remark}", excerpt.path.as_ref().unwrap_or(&excerpt.file)));
             let mut previous = None;
             for (line, Line { text: source, cost }) in self.lines(excerpt) {
                 if previous.replace(line).is_some_and(|previous| previous + 1 < line) && source.is_some() {
@@ -120,14 +158,20 @@ impl Annotated<'_> {
                 text += &self.row(cost, &line.to_string(), source.unwrap_or_default());
             }
         }
+        if self.listing.excerpts.is_empty() {
+            text += &self.heading("line", "");
+        }
         for (_, cost) in self.function.lines.iter().filter(|((file, line), _)| file.is_empty() || *line == 0) {
             text += &self.row(*cost, "?", "(no line information)");
+        }
+        for (name, cost) in self.callees() {
+            text += &self.row(cost, "calls", name);
         }
         text
     }
 
     fn assembly_text(&self, lister: &mut Lister) -> String {
-        let mut text = "   self   total samples  address\n".to_string();
+        let mut text = self.heading("address", "");
         let mut shown = String::new();
         let mut next = None;
         for instruction @ Instruction { address, size, .. } in &self.listing.instructions {

@@ -4,7 +4,11 @@
 //! of its file, and each frame of each sample is a row. So a thread's times are summed by stack for a millisecond, and
 //! for longer while its samples would outrun the file.
 
-use super::times::{Clocks, Times};
+use super::{
+    header::Header,
+    survey::Survey,
+    times::{Clocks, Times},
+};
 use foldhash::HashMap;
 use tracehost_sdk::{
     Result, context,
@@ -62,6 +66,7 @@ pub struct CallTree<'a> {
     clocks: Clocks,
     events: Vec<u32>,
     start_time: u64,
+    sampling_interval: Option<u64>,
     nodes: Vec<Node>,
     children: HashMap<(NodeId, u32), NodeId>,
     rows_written: u64,
@@ -82,12 +87,14 @@ fn add_events(clocks: Clocks, precision: Precision) -> Vec<u32> {
 }
 
 impl<'a> CallTree<'a> {
-    pub fn new(samples: &'a mut Samples, clocks: Clocks, precision: Precision, start_time: u64) -> Self {
+    pub fn new(samples: &'a mut Samples, survey: &Survey, header: Header) -> Self {
+        let clocks = survey.clocks(header);
         Self {
             samples,
             clocks,
-            events: add_events(clocks, precision),
-            start_time,
+            events: add_events(clocks, survey.precision()),
+            start_time: header.start_time,
+            sampling_interval: survey.sampling_interval(header),
             nodes: Vec::new(),
             children: HashMap::default(),
             rows_written: 0,
@@ -140,12 +147,20 @@ impl<'a> CallTree<'a> {
         node.unwritten.add(length);
     }
 
+    /// How many more rows so much of the file allows.
+    #[inline]
+    fn room(&self, length: u64, rows_per_byte: u64) -> u64 {
+        let allowed = FREE_ROWS + length * rows_per_byte;
+        let is_written_twice = self.sampling_interval.is_some() && self.clocks == Clocks::Both;
+        (if is_written_twice { allowed / 2 } else { allowed }).saturating_sub(self.rows_written)
+    }
+
     /// Called at each of a thread's records. `offset` is how much of the file has been read.
     #[inline]
     pub fn write_if_due(&mut self, unwritten: &mut Unwritten, now: Times, offset: u64) -> Result {
         // Samples with no times are summed to the end.
         let is_due = now.since(unwritten.since).wall >= RESOLUTION;
-        if is_due && self.rows_written + unwritten.rows <= FREE_ROWS + offset * ROWS_PER_BYTE_WHILE_READING {
+        if is_due && unwritten.rows <= self.room(offset, ROWS_PER_BYTE_WHILE_READING) {
             self.write(unwritten)?;
         }
         Ok(())
@@ -153,7 +168,7 @@ impl<'a> CallTree<'a> {
 
     /// Writes all that is left, with stacks as deep as a file of this length has rows for.
     pub fn finish(mut self, mut threads: Vec<Unwritten>, length: u64) -> Result {
-        let room = (FREE_ROWS + length * ROWS_PER_BYTE_AT_END).saturating_sub(self.rows_written);
+        let room = self.room(length, ROWS_PER_BYTE_AT_END);
         let nodes = || threads.iter().flat_map(|thread| &thread.nodes).map(|id| &self.nodes[id.0 as usize]);
         while self.max_depth > 1 && nodes().map(|node| node.rows(self.max_depth)).sum::<u64>() > room {
             self.max_depth /= 2;
@@ -182,9 +197,21 @@ impl<'a> CallTree<'a> {
                 Clocks::Wall => &[wall],
                 Clocks::Both => &[cpu, wall],
             };
-            self.samples.add(taken, &self.stack, &self.events, values)?;
+            self.add_samples(taken, values)?;
         }
         self.rows_written += std::mem::take(&mut unwritten.rows);
+        Ok(())
+    }
+
+    /// In a sampled trace, a time stands for as many samples as fit in it. Their number tells `diff` its noise.
+    fn add_samples(&mut self, mut taken: Taken, values: &[u64]) -> Result {
+        let Some(interval) = self.sampling_interval else {
+            return self.samples.add(taken, &self.stack, &self.events, values);
+        };
+        for (event, value) in self.events.iter().zip(values).filter(|(_, value)| **value > 0) {
+            taken.count = (value.saturating_add(interval / 2) / interval).max(1);
+            self.samples.add(taken, &self.stack, &[*event], &[*value])?;
+        }
         Ok(())
     }
 

@@ -59,7 +59,7 @@ impl<'a> Replay<'a> {
             header,
             converter: Converter::new(header, clocks, survey.wrapping(header)),
             module: rows::add_module(MODULE, ModuleKind::Dex.name()),
-            tree: CallTree::new(samples, clocks, survey.precision(), header.start_time),
+            tree: CallTree::new(samples, survey, header),
             timeline: Timeline::default(),
             threads: Vec::new(),
             thread_indexes: HashMap::default(),

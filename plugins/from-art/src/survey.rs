@@ -17,6 +17,8 @@ use tracehost_sdk::rows::Precision;
 const MIN_SAMPLING_INTERVAL: u64 = 50_000;
 /// A trace is instrumented if more than one of so many steps is shorter than that.
 const STEPS_PER_SHORT_STEP: u64 = 10;
+/// How many of the other steps the sampler's interval is estimated from.
+const MAX_LONG_STEPS: usize = 1 << 16;
 
 #[derive(Default)]
 pub struct Thread {
@@ -45,6 +47,8 @@ pub struct Survey {
     /// How often a thread's time moved on, and how often by less than a sampler's would.
     steps: u64,
     short_steps: u64,
+    /// In nanoseconds.
+    long_steps: Vec<u64>,
     last_time: u64,
     is_out_of_order: bool,
 }
@@ -112,6 +116,17 @@ impl Survey {
     pub fn precision(&self) -> Precision {
         if self.short_steps * STEPS_PER_SHORT_STEP > self.steps { Precision::Exact } else { Precision::Sampled }
     }
+
+    /// The nanoseconds between two samples, if it was sampled and has wall times. A thread gets records only when its
+    /// stack has changed, so this is the lower quartile of its steps.
+    pub fn sampling_interval(&self, header: Header) -> Option<u64> {
+        if self.precision() == Precision::Exact || self.clocks(header) == Clocks::Cpu {
+            return None;
+        }
+        let mut steps = self.long_steps.clone();
+        steps.sort_unstable();
+        steps.get(steps.len() / 4).copied()
+    }
 }
 
 impl Visitor for Survey {
@@ -142,7 +157,12 @@ impl Visitor for Survey {
             && record.time > last_time
         {
             self.steps += 1;
-            self.short_steps += u64::from(header.nanoseconds(record.time - last_time) < MIN_SAMPLING_INTERVAL);
+            let step = header.nanoseconds(record.time - last_time);
+            if step < MIN_SAMPLING_INTERVAL {
+                self.short_steps += 1;
+            } else if self.long_steps.len() < MAX_LONG_STEPS {
+                self.long_steps.push(step);
+            }
         }
         match record.action {
             Action::Enter(method) => thread.calls.enter(method),

@@ -96,6 +96,15 @@ fn calls_give_slices_and_own_times_on_both_clocks() {
 }
 
 #[test]
+fn a_sampled_stack_stands_for_as_many_samples_as_it_lasted() {
+    let mut trace = Trace::lasting(20_000);
+    trace.add(7, A, 1000).add(7, B, 1000).add(7, B | EXIT, 2010).add(7, C, 3000).add(7, C | EXIT, 13_000);
+    let counts =
+        |seen: Seen| Vec::from_iter(seen.stacks.iter().map(|sample| format!("{} {}", sample.event, sample.count)));
+    assert_eq!(counts(trace.decode()), ["cpu 1", "wall 1", "cpu 1", "wall 1", "cpu 5", "wall 10", "wall 7"]);
+}
+
+#[test]
 fn a_source_file_gets_the_folders_of_its_package() {
     let seen = Trace::lasting(9).add(7, A, 1).add(7, B, 2).add(7, C, 3).add(7, 16, 4).decode();
     let frames: Vec<String> = seen.frames.iter().map(|frame| format!("{} {}", frame.function, frame.file)).collect();

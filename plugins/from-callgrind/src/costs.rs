@@ -3,12 +3,13 @@
 use super::{
     events::Column,
     names::{Name, Names},
+    writer::Writer,
 };
 use foldhash::HashMap;
 use tracehost_sdk::{
     Result,
     decoding::{Modules, UNKNOWN_MODULE},
-    rows::{Frame, Samples, Taken},
+    rows::{self, Addressing, Frame, Samples, Taken},
 };
 
 /// Where a cost arose.
@@ -67,13 +68,13 @@ impl Costs {
     }
 
     /// Makes one sample of each thread's place.
-    pub fn write(self, names: &NameTables, samples: &mut Samples) -> Result {
+    pub fn write(self, names: &NameTables, writer: Writer, samples: &mut Samples) -> Result {
         let events: Vec<u32> = self.columns.iter().map(|column| column.event).collect();
-        let mut modules = Modules::default();
+        let mut binaries = Binaries { writer, modules: Modules::default(), images: HashMap::default() };
         let mut frames = HashMap::default();
         let mut weights = Vec::new();
         for (index, Row { thread, place }) in self.rows.into_iter().enumerate() {
-            let frame = *frames.entry(place).or_insert_with(|| samples.frame(frame(place, names, &mut modules)));
+            let frame = *frames.entry(place).or_insert_with(|| samples.frame(frame(place, names, &mut binaries)));
             let sums = &self.sums[index * events.len()..];
             weights.clear();
             weights.extend(self.columns.iter().zip(sums).map(|(column, sum)| sum * column.scale));
@@ -83,8 +84,27 @@ impl Costs {
     }
 }
 
-fn frame(place: Place, names: &NameTables, modules: &mut Modules) -> Frame {
-    let module = modules.get(names.objects.text(place.object).unwrap_or(UNKNOWN_MODULE));
+struct Binaries {
+    writer: Writer,
+    modules: Modules,
+    images: HashMap<Name, u32>,
+}
+
+impl Binaries {
+    /// Callgrind's addresses are a binary's own, so the host can show the instructions there.
+    fn get(&mut self, place: Place, names: &NameTables) -> u32 {
+        match names.objects.text(place.object) {
+            Some(path) if self.writer == Writer::Callgrind && place.address != 0 => *self
+                .images
+                .entry(place.object)
+                .or_insert_with(|| rows::add_image(path, Addressing::Virtual.name(), &[])),
+            path => self.modules.get(path.unwrap_or(UNKNOWN_MODULE)),
+        }
+    }
+}
+
+fn frame(place: Place, names: &NameTables, binaries: &mut Binaries) -> Frame {
+    let module = binaries.get(place, names);
     Frame {
         address: place.address,
         file: names.files.text(place.file).unwrap_or_default().into(),

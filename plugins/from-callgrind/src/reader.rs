@@ -230,7 +230,7 @@ impl<'a> Reader<'a> {
             columns.push(Column::add(name, long_name, role, self.writer));
         }
         if columns != self.costs.columns {
-            mem::replace(&mut self.costs, Costs::new(columns)).write(&self.names, self.samples)?;
+            mem::replace(&mut self.costs, Costs::new(columns)).write(&self.names, self.writer, self.samples)?;
         }
         Ok(())
     }
@@ -305,7 +305,7 @@ impl<'a> Reader<'a> {
     pub fn finish(mut self) -> Result {
         self.check_sums();
         rows::count_dropped("calls between functions, from which no stacks follow", self.calls);
-        self.costs.write(&self.names, self.samples)
+        self.costs.write(&self.names, self.writer, self.samples)
     }
 }
 

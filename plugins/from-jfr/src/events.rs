@@ -5,13 +5,14 @@ use super::{
     settings::{Sampled, Settings},
     types::Type,
 };
+use std::cell::OnceCell;
 use tracehost_sdk::rows::{self, EventDescription, EventKind, Precision, Unit};
 
 const IN_NEW_TLAB: &str = "jdk.ObjectAllocationInNewTLAB";
 const ALLOCATION_SAMPLE: &str = "jdk.ObjectAllocationSample";
 
 /// An event of the host's. Outputs that show only one take the first of these that has samples.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Measure {
     CpuTime,
     Cpu,
@@ -28,22 +29,29 @@ enum Measure {
     MonitorWait,
 }
 
-/// In the order of [`Measure`]. Waits are not of the kind `off-cpu-time`, from which the host would derive a wall time
-/// that lacks every other wait. Thresholds and throttles leave none of these exact.
-const MEASURES: [(&str, Unit, EventKind); 12] = [
-    ("cpu-time", Unit::Nanoseconds, EventKind::CpuTime),
-    ("cpu", Unit::Nanoseconds, EventKind::CpuTime),
-    ("samples", Unit::Count, EventKind::Other),
-    ("wall", Unit::Nanoseconds, EventKind::WallTime),
-    ("alloc", Unit::Bytes, EventKind::Other),
-    ("lock", Unit::Nanoseconds, EventKind::Other),
-    ("malloc", Unit::Bytes, EventKind::Other),
-    ("native-lock", Unit::Nanoseconds, EventKind::Other),
-    ("native", Unit::Nanoseconds, EventKind::Other),
-    ("native-samples", Unit::Count, EventKind::Other),
-    ("park", Unit::Nanoseconds, EventKind::Other),
-    ("monitor-wait", Unit::Nanoseconds, EventKind::Other),
-];
+impl Measure {
+    const COUNT: usize = Self::MonitorWait as usize + 1;
+
+    /// Waits are not of the kind `off-cpu-time`, from which the host would derive a wall time that lacks every other
+    /// wait. Thresholds and throttles leave no event exact.
+    fn description(self) -> EventDescription {
+        let describe = |name, unit, kind| EventDescription::new(name, unit, kind, Precision::Sampled);
+        match self {
+            Self::CpuTime => describe("cpu-time", Unit::Nanoseconds, EventKind::CpuTime),
+            Self::Cpu => describe("cpu", Unit::Nanoseconds, EventKind::CpuTime),
+            Self::Samples => describe("samples", Unit::Count, EventKind::Other),
+            Self::Wall => describe("wall", Unit::Nanoseconds, EventKind::WallTime),
+            Self::Alloc => describe("alloc", Unit::Bytes, EventKind::Other),
+            Self::Lock => describe("lock", Unit::Nanoseconds, EventKind::Other),
+            Self::Malloc => describe("malloc", Unit::Bytes, EventKind::Other),
+            Self::NativeLock => describe("native-lock", Unit::Nanoseconds, EventKind::Other),
+            Self::Native => describe("native", Unit::Nanoseconds, EventKind::Other),
+            Self::NativeSamples => describe("native-samples", Unit::Count, EventKind::Other),
+            Self::Park => describe("park", Unit::Nanoseconds, EventKind::Other),
+            Self::MonitorWait => describe("monitor-wait", Unit::Nanoseconds, EventKind::Other),
+        }
+    }
+}
 
 /// How the events of one type are weighed.
 #[derive(Clone, Copy)]
@@ -128,36 +136,49 @@ pub struct Scales<'a> {
     chunk: &'a Chunk<'a>,
     settings: &'a Settings,
     /// In the order of [`Measure`].
-    events: [u32; MEASURES.len()],
+    events: [OnceCell<u32>; Measure::COUNT],
     /// What each execution sample of async-profiler's main event weighs. None for the JDK's.
     main: Option<Weight>,
 }
 
 impl<'a> Scales<'a> {
-    pub fn new(chunk: &'a Chunk<'a>, settings: &'a Settings) -> Self {
-        let sampled = settings.sampled();
-        // What the user asked for by name comes before all others.
-        let counter = match sampled {
-            Some(Sampled::Counter { name, interval }) => {
-                Some(Weight { event: rows::add_perf_event(name), count: 1, total: interval })
+    pub fn new(chunk: &'a Chunk<'a>, settings: &'a Settings, sample_types: &[&SampleType]) -> Self {
+        let mut scales = Self { chunk, settings, events: Default::default(), main: None };
+        scales.main = settings.sampled().map(|sampled| match sampled {
+            Sampled::CpuTime { interval } => scales.one(Measure::Cpu, interval),
+            Sampled::WallTime => scales.wall(1),
+            Sampled::Counter { name, interval } => {
+                Weight { event: rows::add_perf_event(name), count: 1, total: interval }
             }
-            _ => None,
-        };
-        let events = MEASURES.map(|(name, unit, kind)| {
-            rows::add_described_event(&EventDescription::new(name, unit, kind, Precision::Sampled))
+            Sampled::Unknown => scales.one(Measure::Samples, 1),
         });
-        let mut scales = Self { chunk, settings, events, main: None };
-        scales.main = match sampled {
-            Some(Sampled::CpuTime { interval }) => Some(scales.one(Measure::Cpu, interval)),
-            Some(Sampled::WallTime) => Some(scales.wall(1)),
-            Some(Sampled::Unknown) => Some(scales.one(Measure::Samples, 1)),
-            Some(Sampled::Counter { .. }) | None => counter,
-        };
+        scales.add_events_in_order(sample_types);
         scales
     }
 
+    /// `cpu` gets its place even if only a later chunk has samples of it.
+    fn add_events_in_order(&self, sample_types: &[&SampleType]) {
+        let has_java_period = self.settings.java_periods.at(i64::MAX).is_some();
+        let has_native_period = self.settings.native_periods.at(i64::MAX).is_some();
+        let mut measures = Vec::from_iter(has_java_period.then_some(Measure::Cpu));
+        measures.extend(sample_types.iter().filter_map(|sample_type| match sample_type.rule {
+            Rule::Execution => (self.main.is_none() && !has_java_period).then_some(Measure::Samples),
+            Rule::Native => has_native_period.then_some(Measure::Native),
+            Rule::WallClock => Some(Measure::Wall),
+            Rule::Bytes(measure) | Rule::Ticks(measure) => Some(measure),
+        }));
+        measures.sort();
+        for measure in measures {
+            self.event(measure);
+        }
+    }
+
+    fn event(&self, measure: Measure) -> u32 {
+        *self.events[measure as usize].get_or_init(|| rows::add_described_event(&measure.description()))
+    }
+
     fn one(&self, measure: Measure, total: u64) -> Weight {
-        Weight { event: self.events[measure as usize], count: 1, total }
+        Weight { event: self.event(measure), count: 1, total }
     }
 
     fn wall(&self, count: u64) -> Weight {

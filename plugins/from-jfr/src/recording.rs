@@ -44,7 +44,7 @@ impl Recording {
         }
         self.read_facts(chunk);
         let sample_types = self.sort_types(chunk);
-        let scales = Scales::new(chunk, &self.settings);
+        let scales = Scales::new(chunk, &self.settings, &Vec::from_iter(sample_types.values()));
         let mut stacks = Stacks::new(chunk, &mut self.frames);
         let mut constants = Constants::new(chunk, self.pid.unwrap_or(-1));
         let mut numbers = Vec::new();

@@ -92,7 +92,7 @@ impl Settings {
         Some(())
     }
 
-    /// None for the JDK's own sampler.
+    /// None for the JDK's own sampler, and for async-profiler with no sampler at all.
     pub fn sampled(&self) -> Option<Sampled<'_>> {
         let Some(name) = self.event.as_deref() else { return self.wall.map(|_| Sampled::WallTime) };
         Some(match (name, self.interval) {

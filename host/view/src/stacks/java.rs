@@ -22,8 +22,10 @@ fn is_java(module: &Module) -> bool {
     module.kind == ModuleKind::Dex || (module.kind == ModuleKind::Jit && from_art)
 }
 
+/// Whether there is anything to tidy. A method trace has Java's frames and no others.
 pub(super) fn is_present(profile: &Profile) -> bool {
-    profile.modules.iter().any(is_java)
+    let has_machine_code = |module: &Module| !matches!(module.kind, ModuleKind::Dex | ModuleKind::Unknown);
+    profile.modules.iter().any(is_java) && profile.modules.iter().any(has_machine_code)
 }
 
 struct Tidier<'a> {
