@@ -62,12 +62,11 @@ fn parts(file: &str) -> Vec<&str> {
 
 /// The file of `folders` that has the longest ending of the path, or for a class, that is in its package.
 fn find_given(file: &str, folders: &[PathBuf]) -> Option<PathBuf> {
-    if jvm::is_package_path(file) {
-        return folders.iter().find_map(|folder| jvm::find(file, folder));
-    }
     let parts = parts(file);
     let mut endings = (0..parts.len()).map(|skipped| PathBuf::from_iter(&parts[skipped..]));
-    endings.find_map(|ending| folders.iter().find_map(|folder| inside(folder, &ending)))
+    let by_ending = endings.find_map(|ending| folders.iter().find_map(|folder| inside(folder, &ending)));
+    let by_package = || folders.iter().find_map(|folder| jvm::find(file, folder));
+    by_ending.filter(|path| !jvm::is_of_other_package(file, path)).or_else(by_package)
 }
 
 /// The same, or else that very path within `current`.

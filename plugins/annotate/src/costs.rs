@@ -32,7 +32,7 @@ pub struct Function<'a> {
     pub lines: BTreeMap<(&'a str, u32), Cost>,
     /// By an address within the instruction. Its own cost includes that of what was inlined there.
     addresses: BTreeMap<u64, Cost>,
-    /// The cost of what it calls, by that function's name.
+    /// The cost of what it calls, by that function's name. Only one without lines gets these.
     pub callees: BTreeMap<String, Cost>,
 }
 
@@ -80,6 +80,7 @@ pub fn functions<'a>(stacks: &'a Stacks, rows: &[Row], wanted: impl Fn(&Function
         of_frame.push(index);
     }
     let is_wanted: Vec<bool> = functions.iter().map(wanted).collect();
+    let has_lines: Vec<bool> = functions.iter().map(Function::has_lines).collect();
     let in_kernel = |frame: &Frame| stacks.module(frame).kind == "kernel";
     for (number, row) in rows.iter().enumerate() {
         let mut callee: Option<&Frame> = None;
@@ -95,7 +96,7 @@ pub fn functions<'a>(stacks: &'a Stacks, rows: &[Row], wanted: impl Fn(&Function
                 let is_call = callee.is_some_and(|callee| in_kernel(callee) == in_kernel(frame));
                 let address = frame.address.saturating_sub(is_call.into());
                 function.addresses.entry(address).or_default().charge(number, row, callee.is_none());
-                if let Some(inner) = inner {
+                if let Some(inner) = inner.filter(|_| !has_lines[of_frame[index]]) {
                     function.callees.entry(stacks.label(inner)).or_default().charge(number, row, false);
                 }
             }

@@ -40,6 +40,8 @@ impl Annotated<'_> {
         let name = &self.function.name;
         if !self.function.has_addresses() && !self.function.has_lines() {
             problems.push(format!("{name} has no line information in this recording"));
+        } else if !self.function.has_addresses() && self.listing.excerpts.is_empty() {
+            problems.push(format!("{name} has no source file in this recording"));
         } else if self.listing.excerpts.is_empty() {
             problems.push(format!(
                 "{name} has no line information; build with -g, or give its debug info with --symfs DIR"
@@ -60,7 +62,7 @@ impl Annotated<'_> {
 
     /// What it calls, costliest first. Where there are neither lines nor instructions, that is what divides its cost.
     fn callees(&self) -> Vec<(&String, Cost)> {
-        if self.function.has_lines() || !self.listing.instructions.is_empty() {
+        if !self.listing.instructions.is_empty() {
             return Vec::new();
         }
         let mut callees: Vec<_> = self.function.callees.iter().map(|(name, cost)| (name, *cost)).collect();
@@ -161,8 +163,12 @@ impl Annotated<'_> {
         if self.listing.excerpts.is_empty() {
             text += &self.heading("line", "");
         }
-        for (_, cost) in self.function.lines.iter().filter(|((file, line), _)| file.is_empty() || *line == 0) {
-            text += &self.row(*cost, "?", "(no line information)");
+        for ((file, line), cost) in &self.function.lines {
+            if *line == 0 {
+                text += &self.row(*cost, "?", "(no line information)");
+            } else if file.is_empty() {
+                text += &self.row(*cost, &line.to_string(), "(no source file)");
+            }
         }
         for (name, cost) in self.callees() {
             text += &self.row(cost, "calls", name);

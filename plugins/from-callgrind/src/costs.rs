@@ -91,13 +91,17 @@ struct Binaries {
 }
 
 impl Binaries {
-    /// Callgrind's addresses are a binary's own, so the host can show the instructions there.
+    /// Callgrind's addresses are a binary's own, so the host can show the instructions there. A script has no binary,
+    /// and only its file tells one `__init__` from another.
     fn get(&mut self, place: Place, names: &NameTables) -> u32 {
         match names.objects.text(place.object) {
             Some(path) if self.writer == Writer::Callgrind && place.address != 0 => *self
                 .images
                 .entry(place.object)
                 .or_insert_with(|| rows::add_image(path, Addressing::Virtual.name(), &[])),
+            None if matches!(self.writer, Writer::Other | Writer::Unknown) => {
+                self.modules.get(names.files.text(place.file).unwrap_or(UNKNOWN_MODULE))
+            }
             path => self.modules.get(path.unwrap_or(UNKNOWN_MODULE)),
         }
     }

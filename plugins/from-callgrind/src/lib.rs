@@ -13,7 +13,7 @@ mod tests;
 mod writer;
 
 use line::Line;
-use reader::Reader;
+use reader::{LastLine, Reader};
 use tracehost_sdk::{Decoder, Recognizer, Result, artifacts, decoding, rows::Samples};
 
 pub(crate) struct FromCallgrind;
@@ -44,18 +44,9 @@ impl Decoder for FromCallgrind {
 fn read(artifact: usize, samples: &mut Samples) -> Result {
     let mut reader = Reader::new(samples);
     let outcome = decoding::for_each_line(artifact, |line| reader.read_line(line));
-    if let Ok(has_line_end) = outcome
-        && reader.is_cut(if has_line_end { LastLine::Ended } else { LastLine::Open })
-    {
-        tracehost_sdk::rows::warn("it is cut short, so the costs of some functions are missing");
+    if let Ok(has_line_end) = outcome {
+        reader.report_cut(if has_line_end { LastLine::Ended } else { LastLine::Open });
     }
     reader.finish()?;
     outcome.map(drop)
-}
-
-/// Whether a file's last line has its line end.
-#[derive(Clone, Copy, PartialEq)]
-enum LastLine {
-    Ended,
-    Open,
 }

@@ -40,6 +40,8 @@ impl<'a> Line<'a> {
         match text.first() {
             None | Some(b'#') => Some(Self::Blank),
             Some(b'0'..=b'9' | b'+' | b'-' | b'*') => text.iter().all(is_of_numbers).then_some(Self::Costs(text)),
+            // Xdebug puts this between the requests that it appends to one file.
+            Some(b'=') if text.starts_with(b"==== NEW PROFILING FILE") => Some(Self::Blank),
             Some(_) => Self::parse_keyed(text),
         }
     }

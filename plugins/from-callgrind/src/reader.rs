@@ -1,7 +1,6 @@
 //! What each line means, given those before it.
 
 use super::{
-    LastLine,
     costs::{Costs, NameTables, Place},
     events::Column,
     line::{self, Line, NameKind},
@@ -33,6 +32,13 @@ enum Position {
 enum Next {
     OwnCost,
     CallCost,
+}
+
+/// Whether a file's last line has its line end.
+#[derive(Clone, Copy, PartialEq)]
+pub enum LastLine {
+    Ended,
+    Open,
 }
 
 /// Whose costs a part holds.
@@ -295,10 +301,13 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub fn is_cut(&self, last_line: LastLine) -> bool {
+    pub fn report_cut(&self, last_line: LastLine) {
         match self.writer.last_key() {
-            Some(_) => !self.has_ended,
-            None => last_line == LastLine::Open || self.next == Next::CallCost,
+            Some(_) if self.has_ended => {}
+            Some(_) => rows::warn("it is cut short before its totals, so the costs of some functions are missing"),
+            None if self.next == Next::CallCost => rows::warn("it is cut short in the middle of a call"),
+            None if last_line == LastLine::Open => rows::warn("its last line has no line end, so it may be cut short"),
+            None => {}
         }
     }
 

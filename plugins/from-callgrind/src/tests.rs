@@ -121,6 +121,12 @@ fn only_what_callgrind_added_is_taken_off_a_name() {
 }
 
 #[test]
+fn a_scripts_functions_of_one_name_stay_apart_by_their_files() {
+    let seen = decode("events: ns\nfl=a.py\nfn=__init__\n1 5\nfl=b.py\nfn=__init__\n1 6\n");
+    assert_eq!(Vec::from_iter(seen.frames.iter().map(|frame| &seen.added[frame.image as usize])), ["a.py", "b.py"]);
+}
+
+#[test]
 fn other_text_is_not_taken_for_it() {
     for text in
         ["", "main;f 3\n", "events: 3\nwhat else happened\n", "events:\n  - push\n  - tag\n", "1 2\nevents: Ir\n"]

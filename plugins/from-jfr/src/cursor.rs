@@ -1,5 +1,8 @@
 //! Numbers and strings.
 
+/// How many bytes or units of a string are kept. One symbol may become part of any number of names.
+const MAX_TEXT: usize = 4096;
+
 /// A string as a chunk has it.
 pub enum Text<'a> {
     Null,
@@ -16,10 +19,11 @@ impl Text<'_> {
     pub fn decode(self) -> Option<String> {
         match self {
             Self::Null | Self::Constant(_) => None,
-            Self::Utf8(bytes) => Some(String::from_utf8_lossy(bytes).into()),
-            Self::Latin1(bytes) => Some(bytes.iter().copied().map(char::from).collect()),
+            Self::Utf8(bytes) => Some(String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_TEXT)]).into()),
+            Self::Latin1(bytes) => Some(bytes.iter().take(MAX_TEXT).copied().map(char::from).collect()),
             Self::Units(mut cursor) => {
-                let units: Vec<u16> = std::iter::from_fn(|| cursor.number().map(|unit| unit as u16)).collect();
+                let units: Vec<u16> =
+                    std::iter::from_fn(|| cursor.number().map(|unit| unit as u16)).take(MAX_TEXT).collect();
                 Some(String::from_utf16_lossy(&units))
             }
         }
@@ -44,7 +48,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Seven bits in each byte, lowest first. A ninth byte has eight.
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self) -> Option<u64> {
         let mut value = 0;
         for index in 0..8 {
@@ -58,7 +62,13 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn skip_numbers(&mut self, count: u64) -> Option<()> {
-        (0..count).try_for_each(|_| self.number().map(drop))
+        // A copy can stay in registers.
+        let mut cursor = *self;
+        for _ in 0..count {
+            cursor.number()?;
+        }
+        *self = cursor;
+        Some(())
     }
 
     pub fn text(&mut self) -> Option<Text<'a>> {

@@ -81,6 +81,7 @@ pub struct SampleType<'a> {
     pub thread: Option<Slot>,
     pub stack: Option<Slot>,
     pub class: Option<Slot>,
+    pub state: Option<Slot>,
 }
 
 impl<'a> SampleType<'a> {
@@ -119,6 +120,7 @@ impl<'a> SampleType<'a> {
             thread: slot(&["sampledThread", "eventThread"]),
             stack: slot(&["stackTrace"]),
             class: slot(&["objectClass", "monitorClass", "parkedClass"]),
+            state: slot(&["state"]),
         })
     }
 }
@@ -187,6 +189,10 @@ impl<'a> Scales<'a> {
             None => self.one(Measure::Samples, 1),
         };
         Weight { count, total: each.total.saturating_mul(count), ..each }
+    }
+
+    pub fn is_of_wall_time(&self, weight: Weight) -> bool {
+        self.events[Measure::Wall as usize].get() == Some(&weight.event)
     }
 
     /// With two samplers, async-profiler gives a thread's state only to the samples of wall time.

@@ -57,12 +57,17 @@ impl Recording {
             }
             let key = |slot: Option<Slot>| slot.map(|slot| Key { type_id: slot.type_id, key: numbers[slot.position] });
             let time = sample_type.time.map_or(i64::MIN, |slot| chunk.header.time(numbers[slot.position]));
+            let weight = scales.weigh(sample_type, &numbers, time);
+            let labels = match key(sample_type.state) {
+                Some(state) if scales.is_of_wall_time(weight) => constants.state_label(state),
+                _ => key(sample_type.class).map_or(NONE, |class| constants.class_label(class)),
+            };
             let sample = Sample {
                 time,
                 thread: constants.thread(key(sample_type.thread)),
-                labels: key(sample_type.class).map_or(NONE, |class| constants.class_label(class)),
+                labels,
                 stack: key(sample_type.stack).map_or(Stack::default(), |own| stacks.get(own.type_id, own.key, samples)),
-                weight: scales.weigh(sample_type, &numbers, time),
+                weight,
             };
             self.sample_count += 1;
             self.truncated_count += u64::from(sample.stack.is_truncated);
@@ -109,7 +114,7 @@ impl Recording {
         let Some(program) = command.split_whitespace().next() else { return };
         rows::name_process(pid, program.rsplit(['/', '\\']).next().unwrap_or(program));
         if is_first {
-            rows::set_property("command", &format!("{command:.4096}"));
+            rows::set_property("command", &command);
         }
     }
 
@@ -150,17 +155,17 @@ struct Key {
     key: u64,
 }
 
-/// The host's ids for one chunk's threads and classes.
+/// The host's ids for one chunk's threads and labels.
 struct Constants<'a> {
     chunk: &'a Chunk<'a>,
     pid: i32,
     threads: HashMap<Option<Key>, u32>,
-    class_labels: HashMap<Key, u32>,
+    labels: HashMap<Key, u32>,
 }
 
 impl<'a> Constants<'a> {
     fn new(chunk: &'a Chunk<'a>, pid: i32) -> Self {
-        Self { chunk, pid, threads: HashMap::default(), class_labels: HashMap::default() }
+        Self { chunk, pid, threads: HashMap::default(), labels: HashMap::default() }
     }
 
     #[inline]
@@ -178,10 +183,20 @@ impl<'a> Constants<'a> {
         })
     }
 
+    /// `runnable` or `sleeping`.
+    #[inline]
+    fn state_label(&mut self, key: Key) -> u32 {
+        *self.labels.entry(key).or_insert_with(|| {
+            let name = self.chunk.constant(key.type_id, key.key).and_then(|state| state.own_text());
+            let state = name.map(|name| name.trim_start_matches("STATE_").to_lowercase());
+            state.map_or(NONE, |state| rows::add_labels(&[Label::text("state", state)]))
+        })
+    }
+
     /// The class that was allocated, or whose instance was waited for.
     #[inline]
     fn class_label(&mut self, key: Key) -> u32 {
-        *self.class_labels.entry(key).or_insert_with(|| {
+        *self.labels.entry(key).or_insert_with(|| {
             let name = self.chunk.constant(key.type_id, key.key).and_then(|class| class.text("name"));
             name.map_or(NONE, |name| rows::add_labels(&[Label::text("class", names::class_name(&name))]))
         })

@@ -96,22 +96,31 @@ pub struct Stack {
     pub is_truncated: bool,
 }
 
+/// A frame as a chunk has it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct WrittenFrame {
+    method: u64,
+    /// -1 in a method without lines.
+    line: i32,
+    kind: u64,
+}
+
 /// One chunk's stacks, each read when it is first needed.
 pub struct Stacks<'a> {
     chunk: &'a Chunk<'a>,
     frames: &'a mut Frames,
     /// Each stack's frames in turn, innermost first.
     ids: Vec<u32>,
-    /// These three go by the keys of constants.
+    /// These go by the keys of constants.
     stacks: HashMap<u64, Stack>,
     methods: HashMap<u64, usize>,
-    is_inlined: HashMap<u64, bool>,
+    known_frames: HashMap<WrittenFrame, u32>,
 }
 
 impl<'a> Stacks<'a> {
     pub fn new(chunk: &'a Chunk<'a>, frames: &'a mut Frames) -> Self {
         let stacks = HashMap::default();
-        Self { chunk, frames, ids: Vec::new(), stacks, methods: HashMap::default(), is_inlined: HashMap::default() }
+        Self { chunk, frames, ids: Vec::new(), stacks, methods: HashMap::default(), known_frames: HashMap::default() }
     }
 
     /// An empty stack if the chunk lacks it.
@@ -138,14 +147,17 @@ impl<'a> Stacks<'a> {
         let mut numbers = Vec::new();
         for _ in 0..depth.min(MAX_DEPTH as u64) {
             chunk.types.read_numbers(frame_type, &mut cursor, &mut numbers)?;
-            let method = self.methods.entry(numbers[method_at]);
-            let method = *method.or_insert_with_key(|key| self.frames.method_index(constant(method_at, *key)));
-            let inlined = *self.is_inlined.entry(numbers[type_at]).or_insert_with_key(|key| {
-                constant(type_at, *key).and_then(|kind| kind.own_text()).is_some_and(|kind| kind == "Inlined")
+            let frame =
+                WrittenFrame { method: numbers[method_at], line: numbers[line_at] as i32, kind: numbers[type_at] };
+            let id = *self.known_frames.entry(frame).or_insert_with(|| {
+                let add_method = || self.frames.method_index(constant(method_at, frame.method));
+                let method = *self.methods.entry(frame.method).or_insert_with(add_method);
+                let inlined = constant(type_at, frame.kind)
+                    .and_then(|kind| kind.own_text())
+                    .is_some_and(|kind| kind == "Inlined");
+                self.frames.id(FrameKey { method, line: frame.line.max(0).cast_unsigned(), inlined }, samples)
             });
-            // A method without lines has -1.
-            let line = (numbers[line_at] as i32).max(0).cast_unsigned();
-            self.ids.push(self.frames.id(FrameKey { method, line, inlined }, samples));
+            self.ids.push(id);
         }
         let is_truncated = depth > MAX_DEPTH as u64 || trace.number("truncated").is_some_and(|flag| flag != 0);
         Some(Stack { start, depth: self.ids.len() - start, is_truncated })

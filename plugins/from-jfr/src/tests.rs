@@ -186,6 +186,14 @@ fn async_profilers_settings_say_what_an_execution_sample_is_of() {
 }
 
 #[test]
+fn a_sample_of_wall_time_says_whether_its_thread_slept() {
+    let settings = [setting(0, "event", "cpu"), setting(0, "interval", "1"), setting(0, "wall", "2")];
+    let samples = ["STATE_DEFAULT", "STATE_SLEEPING"].map(|state| sample(EXECUTION, 0, text_key(state)));
+    let seen = decode(&chunk(&[settings.concat(), samples.concat()]));
+    assert_eq!(Vec::from_iter(seen.stacks.iter().map(|sample| sample.labels.concat())), ["", "state=sleeping"]);
+}
+
+#[test]
 fn a_sample_weighs_the_period_of_its_time_even_from_an_earlier_chunk() {
     let settings = [setting(300, "period", "5 ns"), setting(200, "period", "20 ns")];
     let first = chunk(&[sample(EXECUTION, 150, 0), sample(EXECUTION, 350, 0), settings.concat()]);

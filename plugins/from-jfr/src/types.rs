@@ -15,6 +15,8 @@ pub enum Encoding {
     Text,
     /// The key of a constant.
     Key,
+    /// So many fields, each a number or a key. Most of a chunk is stack frames, which are.
+    Numbers(u16),
     /// The fields of the type at this index.
     Fields(usize),
     /// The metadata does not say, so nothing after it can be read.
@@ -38,12 +40,19 @@ impl Type {
     pub fn position(&self, field: &str) -> Option<usize> {
         self.fields.iter().position(|known| known.name == field)
     }
+
+    /// How many fields it has, if it has some and each is one number.
+    fn number_count(&self) -> Option<u16> {
+        let is_number = |field: &Field| !field.is_array && matches!(field.encoding, Encoding::Number | Encoding::Key);
+        (!self.fields.is_empty() && self.fields.iter().all(is_number)).then_some(self.fields.len() as u16)
+    }
 }
 
 #[derive(Default)]
 pub struct Types {
     all: Vec<Type>,
     indexes: HashMap<u64, usize>,
+    by_name: HashMap<String, usize>,
 }
 
 /// The metadata is a tree of elements, like XML, with all of its strings in one table.
@@ -114,14 +123,26 @@ impl Types {
         let mut parser = Parser { cursor, strings: &strings, types: Vec::new() };
         parser.element(0)?;
         let indexes = parser.types.iter().enumerate().map(|(index, known)| (known.id, index)).collect();
-        let mut types = Self { all: parser.types, indexes };
-        let encodings: HashMap<u64, Encoding> = types.all.iter().map(|own| (own.id, types.encoding(own.id))).collect();
-        for field in types.all.iter_mut().flat_map(|own| &mut own.fields) {
+        let by_name = parser.types.iter().enumerate().map(|(index, known)| (known.name.clone(), index)).collect();
+        let mut types = Self { all: parser.types, indexes, by_name };
+        types.resolve_encodings();
+        Some(types)
+    }
+
+    /// A field may come before its type, so this is done last.
+    fn resolve_encodings(&mut self) {
+        let encodings: HashMap<u64, Encoding> = self.all.iter().map(|own| (own.id, self.encoding(own.id))).collect();
+        for field in self.all.iter_mut().flat_map(|own| &mut own.fields) {
             if field.encoding != Encoding::Key {
                 field.encoding = encodings.get(&field.type_id).copied().unwrap_or(Encoding::Unknown);
             }
         }
-        Some(types)
+        let flat: HashMap<u64, u16> = self.all.iter().filter_map(|own| Some((own.id, own.number_count()?))).collect();
+        for field in self.all.iter_mut().flat_map(|own| &mut own.fields) {
+            if let (Encoding::Fields(_), Some(count)) = (field.encoding, flat.get(&field.type_id)) {
+                field.encoding = Encoding::Numbers(*count);
+            }
+        }
     }
 
     pub fn get(&self, id: u64) -> Option<&Type> {
@@ -129,7 +150,7 @@ impl Types {
     }
 
     pub fn named(&self, name: &str) -> Option<&Type> {
-        self.all.iter().find(|known| known.name == name)
+        Some(&self.all[*self.by_name.get(name)?])
     }
 
     /// Any value that can be read takes at least one byte, so no count in a file can outlast the file.
@@ -154,21 +175,28 @@ impl Types {
             Encoding::Bytes(1) => cursor.byte().map(u64::from),
             Encoding::Bytes(length) => cursor.bytes(length.into()).map(|_| 0),
             Encoding::Text => cursor.text().map(|_| 0),
+            Encoding::Numbers(count) => cursor.skip_numbers(count.into()).map(|()| 0),
             Encoding::Fields(index) => self.skip_fields(&self.all[index].fields, cursor, depth + 1).map(|()| 0),
             Encoding::Unknown => None,
         }
     }
 
     /// The same for a field, which may be an array.
-    #[inline]
+    #[inline(always)]
     fn read_field(&self, field: &Field, cursor: &mut Cursor, depth: usize) -> Option<u64> {
-        if !field.is_array {
-            return self.read(field.encoding, cursor, depth);
+        match field.encoding {
+            _ if field.is_array => self.skip_array(field.encoding, cursor, depth).map(|()| 0),
+            Encoding::Number | Encoding::Key => cursor.number(),
+            encoding => self.read(encoding, cursor, depth),
         }
-        for _ in 0..cursor.number()? {
-            self.read(field.encoding, cursor, depth)?;
+    }
+
+    fn skip_array(&self, encoding: Encoding, cursor: &mut Cursor, depth: usize) -> Option<()> {
+        let length = cursor.number()?;
+        match encoding {
+            Encoding::Numbers(count) => cursor.skip_numbers(length.checked_mul(count.into())?),
+            _ => (0..length).try_for_each(|_| self.read(encoding, cursor, depth).map(drop)),
         }
-        Some(0)
     }
 
     pub fn skip_fields(&self, fields: &[Field], cursor: &mut Cursor, depth: usize) -> Option<()> {

@@ -28,7 +28,7 @@ fn stem(path: &Path) -> Option<&str> {
     path.file_stem()?.to_str().filter(|_| is_source)
 }
 
-pub(super) fn is_package_path(file: &str) -> bool {
+fn is_package_path(file: &str) -> bool {
     let is_name = |part: &str| !part.is_empty() && !part.starts_with('.') && !part.contains(['\\', ':']);
     stem(Path::new(file)).is_some() && file.split('/').all(is_name)
 }
@@ -58,6 +58,13 @@ fn declared_package(path: &Path) -> Option<String> {
     Some(declared.trim_start().split([';', ' ']).next()?.replace('.', "/"))
 }
 
+/// Whether `path` only shares its name with `file`, as a project's `List.java` does with `java/util/List.java`.
+pub(super) fn is_of_other_package(file: &str, path: &Path) -> bool {
+    let Some((folders, _)) = file.rsplit_once('/').filter(|_| is_package_path(file)) else { return false };
+    let is_its_own = |package: String| !package.is_empty() && Path::new(folders).ends_with(package);
+    !path.ends_with(file) && !declared_package(path).is_some_and(is_its_own)
+}
+
 /// The file under `folder` that has this name and is in this package. Kotlin's files need not lie in their packages'
 /// folders, so it goes by what they declare. A flight recording does not tell the language, so any will do.
 pub(super) fn find(file: &str, folder: &Path) -> Option<PathBuf> {
@@ -69,8 +76,9 @@ pub(super) fn find(file: &str, folder: &Path) -> Option<PathBuf> {
     // The functions at the top of Cart.kt are in the class CartKt.
     let names = [Some(name), name.strip_suffix("Kt")].into_iter().flatten();
     let mut allowed = names.filter_map(|name| index.get(name)).flatten().filter_map(|path| inside(&folder, path));
-    allowed
-        .find(|path| path.ends_with(file) && !package.is_empty() || declared_package(path).as_deref() == Some(package))
+    allowed.find(|path| {
+        (!package.is_empty() && path.ends_with(file)) || declared_package(path).as_deref() == Some(package)
+    })
 }
 
 #[cfg(test)]
@@ -102,6 +110,11 @@ mod tests {
         }
         for file in ["java/util/List.java", "Cart.java", "other/Main.java", "Secret.java", "../tools/Main.java"] {
             assert_eq!(find(file, &root), None, "{file}");
+        }
+        let list = root.join("app/src/main/java/com/shop/List.java");
+        assert!(is_of_other_package("java/util/List.java", &list));
+        for file in ["List.java", "com/shop/List.java", "elsewhere/com/shop/List.java"] {
+            assert!(!is_of_other_package(file, &list), "{file}");
         }
     }
 }
