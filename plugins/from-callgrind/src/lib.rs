@@ -25,7 +25,7 @@ const LINES_PER_UNKNOWN: usize = 20;
 impl Recognizer for FromCallgrind {
     fn recognize(head: &[u8]) -> bool {
         let lines: Vec<Option<Line>> = decoding::first_lines(head).into_iter().map(Line::parse).collect();
-        let mut header = lines.iter().flatten().take_while(|line| matches!(line, Line::Header { .. }));
+        let mut header = lines.iter().flatten().take_while(|line| matches!(line, Line::Header { .. } | Line::Blank));
         let has_events = header.any(|line| matches!(line, Line::Header { key: b"events", .. }));
         let unknown = lines.iter().filter(|line| line.is_none()).count();
         has_events && unknown * LINES_PER_UNKNOWN <= lines.len()

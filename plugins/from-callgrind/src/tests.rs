@@ -91,6 +91,15 @@ fn parts_keep_their_own_threads_events_and_totals() {
 }
 
 #[test]
+fn the_requests_that_xdebug_appends_to_one_file_add_up() {
+    let request = "\n==== NEW PROFILING FILE ====\nversion: 1\ncreator: xdebug 3.2.0\ncmd: /a.php\npart: 1\n\
+                   events: Time_(10ns)\nfl=(1) /a.php\nfn=(1) {main}\n1 4\n\nsummary: 9\n";
+    let seen = decode(&request.repeat(2));
+    assert_eq!(costs(&seen, "Time"), ["{main} /a.php:1 0 80"]);
+    assert_eq!(warnings(&seen), "");
+}
+
+#[test]
 fn each_writers_units_become_ours() {
     for (header, event, unit, weight) in [
         ("creator: xdebug 3.2.0 (PHP 8.2.7)\nevents: Time_(10ns) Memory_(bytes)", "Time", "nanoseconds", 30.0),
