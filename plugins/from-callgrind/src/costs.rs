@@ -5,21 +5,37 @@ use super::{
     names::{Name, Names},
     writer::Writer,
 };
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use tracehost_sdk::{
     Result,
     decoding::{Modules, UNKNOWN_MODULE},
     rows::{self, Addressing, Frame, Samples, Taken},
 };
 
+/// How many instructions keep their addresses. Each is a frame, for which the host keeps its function's name again.
+pub const MAX_INSTRUCTIONS: usize = 100_000;
+
 /// Where a cost arose.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Place {
     pub object: Name,
     pub file: Name,
     pub function: Name,
     pub line: u64,
     pub address: u64,
+}
+
+impl Place {
+    /// The same for all places of one function.
+    fn of_function(self) -> Self {
+        Self { object: self.object, function: self.function, ..Self::default() }
+    }
+}
+
+#[derive(Default)]
+struct FunctionTotal {
+    cost: f64,
+    instructions: usize,
 }
 
 #[derive(Default)]
@@ -67,10 +83,58 @@ impl Costs {
         }
     }
 
+    /// The costliest functions in the first event, with no more than [`MAX_INSTRUCTIONS`] in all.
+    fn costliest_functions(&self) -> HashSet<Place> {
+        let mut totals = HashMap::<Place, FunctionTotal>::default();
+        for (row, sums) in self.rows.iter().zip(self.sums.chunks(self.columns.len())) {
+            let total = totals.entry(row.place.of_function()).or_default();
+            total.cost += sums[0].abs();
+            total.instructions += 1;
+        }
+        let mut totals = Vec::from_iter(totals);
+        totals.sort_by(|(one, a), (other, b)| b.cost.total_cmp(&a.cost).then(one.cmp(other)));
+        let mut kept = HashSet::default();
+        let mut instructions = 0;
+        for (function, total) in totals {
+            instructions += total.instructions;
+            if instructions > MAX_INSTRUCTIONS {
+                break;
+            }
+            kept.insert(function);
+        }
+        kept
+    }
+
+    /// All but the costliest functions are summed by line.
+    fn with_fewer_addresses(mut self) -> Self {
+        let instructions = self.rows.iter().filter(|row| row.place.address != 0).count();
+        if instructions <= MAX_INSTRUCTIONS {
+            return self;
+        }
+        self.indexes = HashMap::default();
+        let kept = self.costliest_functions();
+        let mut fewer = Self::new(self.columns.clone());
+        let mut dropped = 0;
+        for (Row { thread, mut place }, sums) in self.rows.into_iter().zip(self.sums.chunks(self.columns.len())) {
+            if place.address != 0 && !kept.contains(&place.of_function()) {
+                place.address = 0;
+                dropped += 1;
+            }
+            fewer.add(thread, place, sums);
+        }
+        rows::count_dropped("addresses of instructions in the cheapest functions", dropped);
+        fewer
+    }
+
     /// Makes one sample of each thread's place.
     pub fn write(self, names: &NameTables, writer: Writer, samples: &mut Samples) -> Result {
+        let has_addresses = self.rows.iter().any(|row| row.place.address != 0);
+        let binaries = Binaries { writer, has_addresses, modules: Modules::default(), images: HashMap::default() };
+        self.with_fewer_addresses().add_samples(names, binaries, samples)
+    }
+
+    fn add_samples(self, names: &NameTables, mut binaries: Binaries, samples: &mut Samples) -> Result {
         let events: Vec<u32> = self.columns.iter().map(|column| column.event).collect();
-        let mut binaries = Binaries { writer, modules: Modules::default(), images: HashMap::default() };
         let mut frames = HashMap::default();
         let mut weights = Vec::new();
         for (index, Row { thread, place }) in self.rows.into_iter().enumerate() {
@@ -86,6 +150,7 @@ impl Costs {
 
 struct Binaries {
     writer: Writer,
+    has_addresses: bool,
     modules: Modules,
     images: HashMap<Name, u32>,
 }
@@ -95,7 +160,7 @@ impl Binaries {
     /// and only its file tells one `__init__` from another.
     fn get(&mut self, place: Place, names: &NameTables) -> u32 {
         match names.objects.text(place.object) {
-            Some(path) if self.writer == Writer::Callgrind && place.address != 0 => *self
+            Some(path) if self.writer == Writer::Callgrind && self.has_addresses => *self
                 .images
                 .entry(place.object)
                 .or_insert_with(|| rows::add_image(path, Addressing::Virtual.name(), &[])),

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use tracehost_sdk::decoding::{Known, decimal};
 
 /// One of the names of a table. The default is the unknown one.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Name(u32);
 
 /// The names of one kind.

@@ -100,6 +100,13 @@ fn the_requests_that_xdebug_appends_to_one_file_add_up() {
 }
 
 #[test]
+fn past_the_limit_on_instructions_the_cheapest_functions_are_summed_by_line() {
+    let cold = "+1 7 1\n".repeat(costs::MAX_INSTRUCTIONS);
+    let seen = decode(&format!("positions: instr line\nevents: Ir\nfn=cold\n{cold}fn=hot\n0x10 3 900000\n+1 3 5\n"));
+    assert_eq!(costs(&seen, "Ir"), ["cold :7 0 100000", "hot :3 10 900000", "hot :3 11 5"]);
+}
+
+#[test]
 fn each_writers_units_become_ours() {
     for (header, event, unit, weight) in [
         ("creator: xdebug 3.2.0 (PHP 8.2.7)\nevents: Time_(10ns) Memory_(bytes)", "Time", "nanoseconds", 30.0),
