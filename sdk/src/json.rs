@@ -131,7 +131,7 @@ impl ArgumentReader {
         json.enter_array()?;
         while json.has_element()? {
             self.key.push('[');
-            self.key.extend(itoa::Buffer::new().format(count).chars());
+            self.key.push_str(itoa::Buffer::new().format(count));
             self.key.push(']');
             self.value(json, depth + 1)?;
             self.key.truncate(length);

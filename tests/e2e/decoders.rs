@@ -43,6 +43,14 @@ fn exporting_and_reading_back_keeps_every_stacks_weight() {
 }
 
 #[test]
+fn a_function_that_is_inlined_into_two_others_keeps_each_caller_in_pprof() {
+    let sandbox = Sandbox::new();
+    let stacks = "main;draw;size_[i] 2\nmain;parse;size_[i] 3\n";
+    sandbox.write("in", stacks).run("run pprof -o out -i in").ok();
+    assert_eq!(sandbox.run("run folded --annotate -i out").ok().out, stacks);
+}
+
+#[test]
 fn the_viewers_formats_read_back_with_each_event_thread_and_sign() {
     let sandbox = Sandbox::new();
     let sample = |thread, event, period| format!("{thread} 1.0: {period} {event}:\n\t1100 {event}_work (/app)\n\n");
@@ -77,7 +85,7 @@ fn a_stack_that_is_too_deep_is_marked_whether_it_is_of_frames_or_of_slices() {
     let frames: String = (1..=9000).map(|id| format!(r#","{id}":{{"name":"f{id}","parent":{}}}"#, id - 1)).collect();
     sandbox.write("in", format!(r#"{{"stackFrames":{{"0":{{"name":"main"}}{frames}}},"samples":[{{"sf":9000}}]}}"#));
     let ran = sandbox.run("run folded -i in").ends(0, "1 stack (100%) is truncated");
-    ran.prints("[truncated];f809;").prints(";f9000 1");
+    ran.prints("[truncated];f4904;").prints(";f9000 1");
     let slice = |depth| format!(r#"{{"ph":"X","name":"f","ts":{depth},"dur":{}}}"#, 2 * (9000 - depth));
     sandbox.write("in", String::from_iter((0..9000).map(slice)));
     let folded = sandbox.run("run folded -i in").ok().out;
@@ -153,6 +161,11 @@ fn a_transform_rewrites_frames_for_the_exporters_after_it() {
         .write("mapping.txt", "com.shop.Cart -> a.b:\r\n    void checkOut() -> c \r\n")
         .write("in", "main;a.b.c 3\n");
     sandbox.run("run proguard --mapping mapping.txt + folded -i in").ok().prints("main;com.shop.Cart.checkOut 3");
+    let outline = "com.shop.Cart$$ExternalSyntheticOutline0 -> a.c:\n    1:2:void m():0:1 -> a
+      # {\"id\":\"com.android.tools.r8.outline\"}\n";
+    sandbox.write("outline.txt", outline).write("in", "main;a.b.c;a.c.a 3\nmain;a.b.c;a.c.a;memcpy 4\n");
+    let folded = sandbox.run("run proguard --mapping mapping.txt --mapping outline.txt + folded -i in").ok().out;
+    assert_eq!(folded, "main;com.shop.Cart.checkOut 3\nmain;com.shop.Cart.checkOut;memcpy 4\n");
 }
 
 #[test]

@@ -117,7 +117,8 @@ fn a_few_stray_lines_are_a_warning_and_many_an_error() {
         let expected = sandbox.write("in", text).run("run folded -i in").ok().out;
         let with_prompt = sandbox.write("in", format!("me@box:~$ head profile -n 50\n{text}")).run("run folded -i in");
         assert_eq!(with_prompt.ends(0, "not understood: line 1").out, expected);
-        let start = text.to_owned() + &text[text.find('\n').filter(|_| text == HEAP).unwrap_or(0)..].repeat(6000);
+        let records = if text == HEAP { &text[text.find('\n').unwrap()..] } else { text };
+        let start = text.to_owned() + &records.repeat(6000);
         for other in [
             "and then something else\n",
             "2026-01-02 03:04:05 served request 7\n",

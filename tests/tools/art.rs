@@ -84,7 +84,7 @@ fn a_sampled_trace_is_not_taken_for_exact_and_each_kind_reaches_every_exporter()
 #[test]
 fn dense_traces_of_deep_stacks_stay_within_a_plugins_limits_and_keep_their_totals() {
     let sandbox = Sandbox::new();
-    for words in ["--calls 60000 --depth 300", "--calls 30000 --depth 300 --sampled", "--calls 6000 --depth 5000"] {
+    for words in ["--calls 60000 --depth 300", "--calls 30000 --depth 300 --sampled", "--calls 30000 --depth 20000"] {
         sandbox.sh(&format!("{WRITER} --layout time-first --quiet {words} in"));
         let report = sandbox.report("-i in");
         let own_time: u64 = items(&report["trace"]["slices"]).map(|row| number(&row["self_ns"])).sum();

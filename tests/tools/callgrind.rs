@@ -55,8 +55,11 @@ fn by_line(annotated: &str) -> Costs {
     let mut costs = Costs::new();
     for section in annotated.split("-- Auto-annotated source: ").filter(|section| section.starts_with('/')) {
         let file = section.lines().next().unwrap();
+        if !file.contains("/src/tally.") {
+            continue;
+        }
         let rows = section.lines().skip(4).take_while(|line| !line.is_empty()).filter(|line| !line.contains("=> "));
-        for (index, row) in rows.enumerate().filter(|_| file.contains("/src/tally.")) {
+        for (index, row) in rows.enumerate() {
             if let Some((count @ 1.., _)) = split_count(row) {
                 costs.insert(format!("{file}:{}", index + 1), count);
             }

@@ -82,7 +82,7 @@ fn each_stack_and_line_of_two_users_recordings_has_the_weight_that_jfr_prints() 
     for user in [User::Root, User::Ordinary] {
         let sandbox = project();
         let script = format!("{}; tracehost run report -i in.jfr", recording_command("in.jfr", "", "2000 2"));
-        sandbox.start_as(user, &script).finish().ends(0, "stacks are truncated").prints("shop.Checkout.tax");
+        sandbox.start_as(user, &script).finish().ends(0, "stackdepth").prints("shop.Checkout.tax");
         assert_same_stacks(&sandbox, "in.jfr", "cpu", "jdk.ExecutionSample", |_| SAMPLING_PERIOD);
         assert_same_stacks(&sandbox, "in.jfr", "alloc", "jdk.ObjectAllocationSample", |event| number(&event["weight"]));
         assert_same_stacks(&sandbox, "in.jfr", "lock", "jdk.JavaMonitorEnter", nanoseconds);

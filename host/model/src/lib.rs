@@ -43,7 +43,7 @@ pub use mappings::{Mappings, NearestExecs, ProcessMemory, Region, SpaceVersion};
 pub use module::{
     Addressing, BuildId, EmbeddedSymbols, Location, Module, ModuleKind, NamedFrame, Symbol, parse_kallsyms,
 };
-pub use names::{Function, Names, Rewritable, Rewrite};
+pub use names::{Function, HIDDEN, Names, Rewritable, Rewrite};
 pub use processor_trace::{Image, ProcessorTrace, Switch, TraceBuffer, TracedProcess};
 pub use profile::{Part, Profile, Sample, Thread};
 pub use shares::{Affected, CodeFindings, SAMPLES_FOR_SHARES};

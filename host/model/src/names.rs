@@ -7,6 +7,9 @@ use std::ops::Range;
 /// How many frames a transform is shown at a time.
 const REWRITE_BATCH: usize = 4096;
 
+/// What stands for a stack that has lost all of its frames, and what a transform calls a frame to remove it.
+pub const HIDDEN: &str = "[hidden]";
+
 /// A function at a location, with its strings interned.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Function {
@@ -41,6 +44,8 @@ pub struct Names {
     places: Vec<Place>,
     /// The functions that a transform renamed.
     renamed: HashMap<StringId, StringId>,
+    /// The name of the frames that a transform has removed, if it has removed any.
+    pub removed: Option<StringId>,
 }
 
 /// A frame as a transform sees it.
@@ -156,6 +161,9 @@ impl Names {
         let mut new = Vec::new();
         for frame in frames {
             let name = self.intern(&frame.function);
+            if frame.function == HIDDEN {
+                self.removed = Some(name);
+            }
             let file = self.intern(&frame.file);
             new.push(Function { name, file, line: frame.line, inlined: old.inlined || !new.is_empty() });
         }

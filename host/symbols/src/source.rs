@@ -13,7 +13,8 @@ use tracehost_model::{FileRange, Module};
 const MAX_SIZE: u64 = 16 << 20;
 /// The current folder may be a home folder, so only files that are plainly code are taken from it.
 const EXTENSIONS: &str = "c cc cpp cxx c++ h hh hpp hxx h++ inc inl ipp tcc tpp def cu cuh m mm s asm rs go zig d swift \
-                          f f90 f95 for adb ads pas nim hs ml java kt scala groovy cs py lua js mjs ts rb php jl l y";
+                          f f90 f95 for adb ads pas nim hs ml java kt scala groovy cs py lua rb php jl l y \
+                          js mjs cjs jsx ts mts cts tsx";
 
 /// A source file that was found.
 #[derive(Debug)]

@@ -2,7 +2,10 @@
 
 use foldhash::HashMap;
 use std::collections::BTreeMap;
-use tracehost_sdk::view::{Frame, Row, Stacks, Sum};
+use tracehost_sdk::{
+    NONE,
+    view::{Frame, Row, Stacks, Sum},
+};
 
 #[derive(Default, Clone, Copy)]
 pub struct Cost {
@@ -44,6 +47,11 @@ impl Function<'_> {
     /// Whether the recording says where its code is. One of names alone does not.
     pub fn has_addresses(&self) -> bool {
         self.frames.iter().any(|frame| frame.address > 0)
+    }
+
+    /// Whether the recording has its address or its file.
+    pub fn has_place(&self) -> bool {
+        self.has_addresses() || self.frames.iter().any(|frame| frame.file != NONE)
     }
 
     pub fn instruction_cost(&self, address: u64, size: u32) -> Cost {
@@ -96,7 +104,9 @@ pub fn functions<'a>(stacks: &'a Stacks, rows: &[Row], wanted: impl Fn(&Function
                 let is_call = callee.is_some_and(|callee| in_kernel(callee) == in_kernel(frame));
                 let address = frame.address.saturating_sub(is_call.into());
                 function.addresses.entry(address).or_default().charge(number, row, callee.is_none());
-                if let Some(inner) = inner.filter(|_| !has_lines[of_frame[index]]) {
+                if let Some(inner) = inner
+                    && !has_lines[of_frame[index]]
+                {
                     function.callees.entry(stacks.label(inner)).or_default().charge(number, row, false);
                 }
             }

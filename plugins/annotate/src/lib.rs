@@ -37,11 +37,15 @@ fn fit(wanted: &str, name: &str, short: &str) -> Option<usize> {
         .position(|fits| *fits)
 }
 
-/// The names of the functions that fit best. With nothing to fit, that is the hottest.
+/// The names of the functions that fit best. With nothing to fit, that is the hottest of those that have any code to
+/// show, which V8's garbage collector has not.
 fn choose(mut all: Vec<Function>, wanted: Option<&str>) -> Result<Vec<String>> {
     all.sort_by(|a, b| b.cost.own.period.abs().total_cmp(&a.cost.own.period.abs()));
+    let Some(wanted) = wanted else {
+        let has_code = |function: &&Function| function.cost.own.samples > 0 && function.has_place();
+        return Ok(Vec::from_iter(all.iter().find(has_code).or(all.first()).map(|function| function.name.clone())));
+    };
     let names: Vec<String> = all.into_iter().map(|function| function.name).collect();
-    let Some(wanted) = wanted else { return Ok(names.into_iter().take(1).collect()) };
     let short = code::short_names(&names);
     let fits: Vec<Option<usize>> = names.iter().zip(&short).map(|(name, short)| fit(wanted, name, short)).collect();
     let Some(best) = fits.iter().flatten().min() else {

@@ -72,7 +72,7 @@ impl Annotated<'_> {
 
     /// Whether the number of samples says nothing, as with callgrind's counts or the sizes of allocations.
     fn shows_amounts(&self) -> bool {
-        (self.event.is_exact || self.event.unit == "bytes") && self.event.period != self.event.samples as f64
+        self.event.holds_amounts() || self.event.unit == "bytes"
     }
 
     fn own_amount(&self, own: Sum) -> String {

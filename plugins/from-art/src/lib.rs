@@ -6,10 +6,10 @@
 //! clock. The [`replay`] then makes slices and samples.
 
 mod call_stack;
-mod call_tree;
 mod header;
 mod input;
 mod methods;
+mod own_times;
 mod records;
 mod replay;
 mod summary;

@@ -32,8 +32,6 @@ pub struct Record {
     pub time: u64,
     /// 0 with one clock.
     pub cpu_time: u64,
-    /// How much of the file has been read.
-    pub offset: u64,
 }
 
 pub trait Visitor {
@@ -128,7 +126,7 @@ impl<V: Visitor> Parser<'_, V> {
         if padding > 0 {
             self.input.bytes(padding)?;
         }
-        self.visitor.record(Record { thread, action, time, cpu_time, offset: self.input.offset })
+        self.visitor.record(Record { thread, action, time, cpu_time })
     }
 }
 
@@ -178,7 +176,7 @@ impl<V: Visitor> Parser<'_, V> {
             block.cpu_time = if block.has_two_clocks { self.input.number::<4>()? } else { 0 };
             block.time = self.input.number::<4>()?;
             let action = action_with_method(block.method).ok_or_else(|| self.input.damaged(BAD_RECORD))?;
-            self.visitor.record(block.record(thread, action, self.input.offset))?;
+            self.visitor.record(block.record(thread, action))?;
             self.input.number::<2>()?;
             self.input.number::<2>()?
         } else {
@@ -191,7 +189,7 @@ impl<V: Visitor> Parser<'_, V> {
         while !rest.is_empty() {
             let offset = self.input.offset - rest.len() as u64;
             match block.advance(&mut rest) {
-                Some(action) => self.visitor.record(block.record(thread, action, offset))?,
+                Some(action) => self.visitor.record(block.record(thread, action))?,
                 None if is_cut => break,
                 None => return Err(Stop::Damaged { offset, cause: BAD_RECORD }),
             }
@@ -246,9 +244,9 @@ impl Block {
         Some(())
     }
 
-    fn record(&self, thread: u32, action: Action, offset: u64) -> Record {
+    fn record(&self, thread: u32, action: Action) -> Record {
         let time = if self.layout == BlockLayout::TimeFirst { self.time >> ACTION_BITS } else { self.time };
-        Record { thread, action, time, cpu_time: self.cpu_time, offset }
+        Record { thread, action, time, cpu_time: self.cpu_time }
     }
 }
 

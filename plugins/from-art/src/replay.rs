@@ -2,9 +2,9 @@
 
 use super::{
     call_stack::{CallStack, Exit},
-    call_tree::{CallTree, NodeId, Unwritten, signed},
     header::Header,
     input::Parsed,
+    own_times::{OwnTimes, Stack, signed},
     records::{Action, Record, Visitor},
     survey::{self, Survey},
     times::{Clocks, Converter, Times},
@@ -12,7 +12,7 @@ use super::{
 use foldhash::HashMap;
 use tracehost_sdk::{
     Result,
-    rows::{self, Argument, Frame, ModuleKind, Phase, Samples, SliceEvent, Timeline, Value},
+    rows::{self, Arguments, Frame, ModuleKind, Phase, Samples, SliceEvent, Timeline, Value},
 };
 
 /// The file does not say which dex file a method is in.
@@ -20,14 +20,14 @@ const MODULE: &str = "[java]";
 const UNKNOWN_METHOD: &str = "[unknown]";
 
 struct Thread {
+    id: u32,
     /// None without wall times, since each thread's CPU time is a clock of its own.
     track: Option<u32>,
     has_exited: bool,
     calls: CallStack,
-    node: NodeId,
+    stack: Stack,
     /// Those of its last record.
     times: Times,
-    unwritten: Unwritten,
 }
 
 /// A method as the host knows it.
@@ -42,7 +42,7 @@ pub struct Replay<'a> {
     header: Header,
     converter: Converter,
     module: u32,
-    tree: CallTree<'a>,
+    own_times: OwnTimes<'a>,
     timeline: Timeline,
     threads: Vec<Thread>,
     thread_indexes: HashMap<u32, usize>,
@@ -59,7 +59,7 @@ impl<'a> Replay<'a> {
             header,
             converter: Converter::new(header, clocks, survey.wrapping(header)),
             module: rows::add_module(MODULE, ModuleKind::Dex.name()),
-            tree: CallTree::new(samples, survey, header),
+            own_times: OwnTimes::new(samples, survey, header),
             timeline: Timeline::default(),
             threads: Vec::new(),
             thread_indexes: HashMap::default(),
@@ -73,7 +73,7 @@ impl<'a> Replay<'a> {
             let method = id.and_then(|id| self.survey.methods.get(&id));
             let name = method.map_or(UNKNOWN_METHOD, |method| &method.name);
             let file = method.map(|method| method.file.clone()).unwrap_or_default();
-            AddedMethod { name, frame: self.tree.add_frame(Frame { file, ..Frame::named(self.module, name) }) }
+            AddedMethod { name, frame: self.own_times.add_frame(Frame { file, ..Frame::named(self.module, name) }) }
         })
     }
 
@@ -83,25 +83,25 @@ impl<'a> Replay<'a> {
         let surveyed = self.survey.threads.get(&record.thread).unwrap_or(&unlisted);
         let tid = surveyed.listed_id.unwrap_or(record.thread).cast_signed();
         let id = rows::add_thread(self.survey.summary.pid.unwrap_or(-1), tid, &surveyed.name);
-        let mut node = self.tree.add_root();
+        let mut stack = None;
         for method in surveyed.earlier_calls.iter().rev() {
             let frame = self.method(*method).frame;
-            node = self.tree.child(node, frame);
+            stack = self.own_times.callee(stack, frame);
         }
         self.threads.push(Thread {
+            id,
             track: (self.survey.clocks(self.header) != Clocks::Cpu).then(|| rows::add_thread_track(id)),
             has_exited: surveyed.has_exited,
             calls: CallStack::default(),
-            node,
+            stack,
             times: self.converter.times(record, Times::default()),
-            unwritten: Unwritten::new(id),
         });
         self.thread_indexes.insert(record.thread, self.threads.len() - 1);
         self.threads.len() - 1
     }
 
     /// An event at the time of the thread's last record.
-    fn slice_event(&self, thread: &Thread, phase: Phase, name: &str) -> Option<SliceEvent> {
+    fn slice_event(&self, thread: &Thread, phase: Phase, name: &'a str) -> Option<SliceEvent<'a>> {
         let time = signed(self.header.start_time.saturating_add(thread.times.wall));
         Some(SliceEvent::new(thread.track?, time, phase, name))
     }
@@ -110,7 +110,7 @@ impl<'a> Replay<'a> {
         let method = self.method(Some(id));
         let thread = &mut self.threads[index];
         thread.calls.enter(id);
-        thread.node = self.tree.child(thread.node, method.frame);
+        thread.stack = self.own_times.callee(thread.stack, method.frame);
         if let Some(begin) = self.slice_event(&self.threads[index], Phase::Begin, method.name) {
             self.timeline.slice(begin);
         }
@@ -121,28 +121,28 @@ impl<'a> Replay<'a> {
         match thread.calls.exit(method) {
             Exit::Ends(count) => {
                 for _ in 0..count {
-                    self.end_call(index, Vec::new());
+                    self.end_call(index, &Arguments::default());
                 }
             }
             Exit::OfEarlierCall => {
-                thread.node = self.tree.parent(thread.node);
+                thread.stack = self.own_times.caller(thread.stack);
                 self.exits_without_entry += 1;
             }
             Exit::Stray => self.exits_without_entry += 1,
         }
     }
 
-    fn end_call(&mut self, index: usize, arguments: Vec<Argument>) {
+    fn end_call(&mut self, index: usize, arguments: &Arguments) {
         let thread = &mut self.threads[index];
-        thread.node = self.tree.parent(thread.node);
+        thread.stack = self.own_times.caller(thread.stack);
         if let Some(end) = self.slice_event(&self.threads[index], Phase::End, "") {
-            self.timeline.slice(SliceEvent { arguments, ..end });
+            self.timeline.slice_with_arguments(end, arguments);
         }
     }
 
     /// The calls that are still open last until the trace was stopped. If the thread had exited by then, or records
     /// are missing, nothing is known after its last record.
-    fn end_thread(&mut self, index: usize) {
+    fn end_thread(&mut self, index: usize) -> Result {
         let thread = &mut self.threads[index];
         if self.survey.is_whole
             && !thread.has_exited
@@ -150,21 +150,23 @@ impl<'a> Replay<'a> {
             && let Some(elapsed) = self.survey.summary.elapsed
         {
             let end = Times { wall: elapsed.max(thread.times.wall), ..thread.times };
-            self.tree.charge(&mut thread.unwritten, thread.node, thread.times, end);
+            self.own_times.charge(thread.id, thread.stack, thread.times, end)?;
             thread.times = end;
         }
+        let mut mark = Arguments::default();
+        mark.push("unfinished", Value::Boolean(true));
         for _ in 0..thread.calls.depth() {
-            self.end_call(index, vec![Argument { key: "unfinished".into(), value: Value::Boolean(true) }]);
+            self.end_call(index, &mark);
         }
+        Ok(())
     }
 
     pub fn finish(mut self) -> Result {
         for index in 0..self.threads.len() {
-            self.end_thread(index);
+            self.end_thread(index)?;
         }
         rows::count_dropped("slices of methods that have an exit and no entry", self.exits_without_entry);
-        self.timeline.finish()?;
-        self.tree.finish(self.threads.into_iter().map(|thread| thread.unwritten).collect(), self.survey.length)
+        self.timeline.finish()
     }
 }
 
@@ -174,8 +176,7 @@ impl Visitor for Replay<'_> {
         let index = self.thread_indexes.get(&record.thread).copied().unwrap_or_else(|| self.add_thread(&record));
         let thread = &mut self.threads[index];
         let now = self.converter.times(&record, thread.times);
-        self.tree.charge(&mut thread.unwritten, thread.node, thread.times, now);
-        self.tree.write_if_due(&mut thread.unwritten, now, record.offset)?;
+        self.own_times.charge(thread.id, thread.stack, thread.times, now)?;
         thread.times = now;
         match record.action {
             Action::Enter(method) => self.enter(index, method),

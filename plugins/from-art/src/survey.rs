@@ -42,8 +42,6 @@ pub struct Survey {
     pub methods: HashMap<u64, Method>,
     /// Whether every record up to the end of the recording is there.
     pub is_whole: bool,
-    /// How much of the file its records take up.
-    pub length: u64,
     /// How often a thread's time moved on, and how often by less than a sampler's would.
     steps: u64,
     short_steps: u64,
@@ -148,7 +146,6 @@ impl Visitor for Survey {
 
     #[inline]
     fn record(&mut self, record: Record) -> Parsed {
-        self.length = record.offset;
         self.is_out_of_order |= !times::follows(record.time, self.last_time);
         self.last_time = record.time;
         let thread = self.threads.entry(record.thread).or_default();

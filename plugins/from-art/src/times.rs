@@ -17,11 +17,6 @@ impl Times {
     pub fn since(self, earlier: Self) -> Self {
         Self { wall: self.wall.saturating_sub(earlier.wall), cpu: self.cpu.saturating_sub(earlier.cpu) }
     }
-
-    pub fn add(&mut self, more: Self) {
-        self.wall = self.wall.saturating_add(more.wall);
-        self.cpu = self.cpu.saturating_add(more.cpu);
-    }
 }
 
 #[derive(Clone, Copy, PartialEq)]

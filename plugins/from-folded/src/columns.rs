@@ -64,7 +64,10 @@ pub fn detect(mut file: impl BufRead) -> Result<Columns> {
             return Ok(survey.columns());
         }
         let text = without_bom(&buffer).trim_ascii_end();
-        let Some(line) = Line::parse(text).filter(|_| !is_blank_or_comment(text)) else { continue };
+        if is_blank_or_comment(text) {
+            continue;
+        }
+        let Some(line) = Line::parse(text) else { continue };
         let is_cut = !buffer.ends_with(b"\n") && survey.stacks.len() >= SURE_LINES;
         let may_have_two = match Line::split(line.stack) {
             Some(shorter) => survey.add(shorter),

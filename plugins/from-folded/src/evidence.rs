@@ -88,7 +88,7 @@ pub fn is_folded(head: &[u8]) -> bool {
     for text in &lines {
         let line = Line::parse(text);
         // The first of two columns is not part of a frame.
-        let shorter = line.and_then(|line| Line::split(line.stack)).filter(|_| has_callers);
+        let shorter = if has_callers { line.and_then(|line| Line::split(line.stack)) } else { None };
         evidence.add(text, shorter.or(line).map(|line| line.likeness()));
     }
     if let Some(text) = cut_line.filter(|text| is_start_of_stack(text)) {

@@ -7,7 +7,6 @@ mod chunk;
 mod cursor;
 mod events;
 mod names;
-mod queue;
 mod recording;
 mod settings;
 mod stacks;

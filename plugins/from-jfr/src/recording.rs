@@ -4,15 +4,14 @@ use super::{
     chunk::{Chunk, Ending, Event, Object},
     events::{SampleType, Scales, Slot},
     names,
-    queue::{Queue, Sample},
     settings::Settings,
-    stacks::{Frames, Stack, Stacks},
+    stacks::{Frames, Stacks},
 };
 use foldhash::HashMap;
 use std::collections::BTreeMap;
 use tracehost_sdk::{
     NONE, Result, context,
-    rows::{self, Label, Samples},
+    rows::{self, Label, Samples, Taken},
 };
 
 const JVM_INFORMATION: &str = "jdk.JVMInformation";
@@ -26,7 +25,6 @@ pub struct Recording {
     settings: Settings,
     pid: Option<i32>,
     frames: Frames,
-    queue: Queue,
     /// How many events were left out, by their type's name.
     skipped: BTreeMap<String, u64>,
     lost_bytes: u64,
@@ -56,24 +54,24 @@ impl Recording {
                 break;
             }
             let key = |slot: Option<Slot>| slot.map(|slot| Key { type_id: slot.type_id, key: numbers[slot.position] });
-            let time = sample_type.time.map_or(i64::MIN, |slot| chunk.header.time(numbers[slot.position]));
-            let weight = scales.weigh(sample_type, &numbers, time);
+            let time = sample_type.time.map(|slot| chunk.header.time(numbers[slot.position]));
+            let weight = scales.weigh(sample_type, &numbers, time.unwrap_or(i64::MIN));
             let labels = match key(sample_type.state) {
                 Some(state) if scales.is_of_wall_time(weight) => constants.state_label(state),
                 _ => key(sample_type.class).map_or(NONE, |class| constants.class_label(class)),
             };
-            let sample = Sample {
-                time,
-                thread: constants.thread(key(sample_type.thread)),
-                labels,
-                stack: key(sample_type.stack).map_or(Stack::default(), |own| stacks.get(own.type_id, own.key, samples)),
-                weight,
+            let stack = match key(sample_type.stack) {
+                Some(own) => stacks.get(own.type_id, own.key, samples),
+                None => stacks.unknown(samples),
             };
+            let mut taken = Taken::of(constants.thread(key(sample_type.thread)));
+            taken.signed_time = time;
+            taken.count = weight.count;
+            taken.labels = labels;
             self.sample_count += 1;
-            self.truncated_count += u64::from(sample.stack.is_truncated);
-            self.queue.add(sample, offset, &mut stacks, samples)?;
+            self.truncated_count += u64::from(stack.is_truncated);
+            samples.add_of_stack(taken, stack.id, &[weight.event], &[weight.total as f64])?;
         }
-        self.queue.end_chunk(chunk.bytes.len(), &mut stacks, samples)?;
         Ok(damage)
     }
 
@@ -132,18 +130,9 @@ impl Recording {
                 "the JVM lost {bytes} bytes of events; record with a larger -XX:FlightRecorderOptions:memorysize"
             ));
         }
-        if self.truncated_count > 0 {
-            context::note(&format!(
-                "{} of {} stacks are truncated; record with a larger -XX:FlightRecorderOptions:stackdepth",
-                self.truncated_count, self.sample_count
-            ));
-        }
-        let Queue { joined, shortened, .. } = self.queue;
-        if joined > 0 {
-            context::note(&format!("its stacks are so deep that {joined} samples take the time of an equal one"));
-        }
-        if shortened > 0 {
-            context::warn(&format!("there are so many deep stacks that {shortened} keep only their innermost frames"));
+        // The host says how many they are, from this share on.
+        if self.truncated_count > 0 && 100 * self.truncated_count >= self.sample_count {
+            context::note("for whole stacks, record with a larger -XX:FlightRecorderOptions:stackdepth");
         }
     }
 }

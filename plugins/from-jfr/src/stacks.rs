@@ -6,6 +6,7 @@ use super::{
 };
 use foldhash::HashMap;
 use tracehost_sdk::{
+    NONE,
     decoding::{KERNEL, Modules},
     rows::{self, Frame, ModuleKind, Samples},
 };
@@ -18,7 +19,7 @@ const UNKNOWN: &str = "[unknown]";
 const NATIVE_DESCRIPTOR: &str = "()L;";
 const KERNEL_DESCRIPTOR: &str = "(Lk;)L;";
 /// The host keeps no more frames of a stack than this.
-pub const MAX_DEPTH: usize = 8192;
+const MAX_DEPTH: u64 = 8192;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Method {
@@ -43,7 +44,8 @@ pub struct Frames {
     methods: Vec<Method>,
     method_indexes: HashMap<Method, usize>,
     ids: HashMap<FrameKey, u32>,
-    truncated: Option<u32>,
+    /// Each stack of all chunks, by its caller and its innermost frame.
+    stacks: HashMap<(u32, u32), u32>,
 }
 
 impl Frames {
@@ -66,6 +68,10 @@ impl Frames {
 
     fn method_index(&mut self, method: Option<Object>) -> usize {
         let method = self.describe(method);
+        self.index_of(method)
+    }
+
+    fn index_of(&mut self, method: Method) -> usize {
         *self.method_indexes.entry(method).or_insert_with_key(|method| {
             self.methods.push(method.clone());
             self.methods.len() - 1
@@ -80,19 +86,23 @@ impl Frames {
         })
     }
 
-    /// The outermost frame of a stack whose real one is missing.
-    pub fn truncated(&mut self, samples: &mut Samples) -> u32 {
-        *self.truncated.get_or_insert_with(|| {
-            samples.frame(Frame::named(rows::add_module(TRUNCATED, ModuleKind::Unknown.name()), TRUNCATED))
-        })
+    #[inline]
+    fn stack(&mut self, caller: u32, frame: u32, samples: &mut Samples) -> u32 {
+        *self.stacks.entry((caller, frame)).or_insert_with(|| samples.stack(caller, frame))
+    }
+
+    /// The stack of one frame that stands for those which are missing.
+    fn mark(&mut self, name: &str, samples: &mut Samples) -> u32 {
+        let module = rows::add_module(name, ModuleKind::Unknown.name());
+        let method = self.index_of(Method { module, name: name.into(), file: String::new() });
+        let frame = self.id(FrameKey { method, line: 0, inlined: false }, samples);
+        self.stack(NONE, frame, samples)
     }
 }
 
-/// Where a stack is in [`Stacks`]. The default is the empty one.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy)]
 pub struct Stack {
-    start: usize,
-    pub depth: usize,
+    pub id: u32,
     pub is_truncated: bool,
 }
 
@@ -109,8 +119,7 @@ struct WrittenFrame {
 pub struct Stacks<'a> {
     chunk: &'a Chunk<'a>,
     frames: &'a mut Frames,
-    /// Each stack's frames in turn, innermost first.
-    ids: Vec<u32>,
+    unknown: Option<Stack>,
     /// These go by the keys of constants.
     stacks: HashMap<u64, Stack>,
     methods: HashMap<u64, usize>,
@@ -120,16 +129,21 @@ pub struct Stacks<'a> {
 impl<'a> Stacks<'a> {
     pub fn new(chunk: &'a Chunk<'a>, frames: &'a mut Frames) -> Self {
         let stacks = HashMap::default();
-        Self { chunk, frames, ids: Vec::new(), stacks, methods: HashMap::default(), known_frames: HashMap::default() }
+        Self { chunk, frames, unknown: None, stacks, methods: HashMap::default(), known_frames: HashMap::default() }
     }
 
-    /// An empty stack if the chunk lacks it.
+    /// The stack of a sample that has none.
+    pub fn unknown(&mut self, samples: &mut Samples) -> Stack {
+        *self.unknown.get_or_insert_with(|| Stack { id: self.frames.mark(UNKNOWN, samples), is_truncated: false })
+    }
+
     #[inline]
     pub fn get(&mut self, type_id: u64, key: u64, samples: &mut Samples) -> Stack {
         if let Some(stack) = self.stacks.get(&key) {
             return *stack;
         }
-        let stack = self.chunk.constant(type_id, key).and_then(|trace| self.read(trace, samples)).unwrap_or_default();
+        let stack = self.chunk.constant(type_id, key).and_then(|trace| self.read(trace, samples));
+        let stack = stack.unwrap_or_else(|| self.unknown(samples));
         self.stacks.insert(key, stack);
         stack
     }
@@ -142,10 +156,10 @@ impl<'a> Stacks<'a> {
         let line_at = frame_type.position("lineNumber")?;
         let type_at = frame_type.position("type")?;
         let constant = |at: usize, key| chunk.constant(frame_type.fields[at].type_id, key);
-        let start = self.ids.len();
+        let mut ids = Vec::new();
         let depth = cursor.number()?;
         let mut numbers = Vec::new();
-        for _ in 0..depth.min(MAX_DEPTH as u64) {
+        for _ in 0..depth.min(MAX_DEPTH) {
             chunk.types.read_numbers(frame_type, &mut cursor, &mut numbers)?;
             let frame =
                 WrittenFrame { method: numbers[method_at], line: numbers[line_at] as i32, kind: numbers[type_at] };
@@ -157,19 +171,13 @@ impl<'a> Stacks<'a> {
                     .is_some_and(|kind| kind == "Inlined");
                 self.frames.id(FrameKey { method, line: frame.line.max(0).cast_unsigned(), inlined }, samples)
             });
-            self.ids.push(id);
+            ids.push(id);
         }
-        let is_truncated = depth > MAX_DEPTH as u64 || trace.number("truncated").is_some_and(|flag| flag != 0);
-        Some(Stack { start, depth: self.ids.len() - start, is_truncated })
-    }
-
-    /// Fills `ids` with up to `max_depth` of a stack's innermost frames, and a mark if that is not all of them.
-    #[inline]
-    pub fn fill(&mut self, stack: Stack, max_depth: usize, ids: &mut Vec<u32>, samples: &mut Samples) {
-        ids.clear();
-        ids.extend_from_slice(&self.ids[stack.start..][..stack.depth.min(max_depth)]);
-        if stack.is_truncated || stack.depth > max_depth {
-            ids.push(self.frames.truncated(samples));
+        let is_truncated = depth > MAX_DEPTH || trace.number("truncated").is_some_and(|flag| flag != 0);
+        let mut id = if is_truncated { self.frames.mark(TRUNCATED, samples) } else { NONE };
+        for frame in ids.into_iter().rev() {
+            id = self.frames.stack(id, frame, samples);
         }
+        (id != NONE).then_some(Stack { id, is_truncated })
     }
 }

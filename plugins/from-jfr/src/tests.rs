@@ -1,7 +1,7 @@
 //! What a JDK 17 cannot be made to write. The tools suite has real recordings.
 
 use super::*;
-use tracehost_sdk::harness::{Decoded, Harness, Seen};
+use tracehost_sdk::harness::{Harness, Seen};
 
 /// Each type's name and fields. Its id is its position, from 2. A `*` marks a constant's key, and `[]` an array.
 const TYPES: &str = "long
@@ -220,17 +220,11 @@ fn what_the_jvm_lost_is_reported() {
 }
 
 #[test]
-fn deep_stacks_stay_within_the_hosts_rows_and_keep_their_total() {
-    for (threads, is_whole) in [(1, true), (1000, false)] {
-        let deep = |index| event(type_id(EXECUTION), &numbers(&[index, index % threads, 1, 0]));
-        let bytes = chunk(&(0..2000).map(deep).collect::<Vec<_>>());
-        let seen = decode(&bytes);
-        let sum = |of: fn(&Decoded) -> usize| seen.stacks.iter().map(of).sum::<usize>();
-        assert_eq!(sum(|sample| sample.count as usize), 2000);
-        assert!(sum(|sample| sample.stack.len() + 2) < (1 << 20) + 16 * bytes.len());
-        assert_eq!(seen.stacks.iter().all(|sample| sample.stack.len() == 4000), is_whole);
-        assert_eq!(seen.frames.iter().all(|frame| frame.function != "[truncated]"), is_whole);
-    }
+fn each_sample_of_a_deep_stack_keeps_its_frames_and_its_time() {
+    let deep = |index| event(type_id(EXECUTION), &numbers(&[100 + index, index, 1, 0]));
+    let seen = decode(&chunk(&(0..500).map(deep).collect::<Vec<_>>()));
+    assert!(seen.stacks.iter().all(|sample| sample.stack.len() == 4000));
+    assert!(seen.stacks.iter().map(|sample| sample.signed_time).eq((0..500).map(|index| Some(START_TIME + 2 * index))));
 }
 
 #[test]

@@ -98,7 +98,10 @@ impl<'a> Parser<'a> {
     }
 
     fn element(&mut self, depth: usize) -> Option<()> {
-        let tag = self.string().filter(|_| depth < MAX_NESTING)?;
+        if depth >= MAX_NESTING {
+            return None;
+        }
+        let tag = self.string()?;
         let Attributes { name, id, class, is_constant, is_array } = self.attributes()?;
         if tag == "class" {
             self.types.push(Type { id: id?, name: name.into(), fields: Vec::new() });

@@ -85,9 +85,9 @@ pub fn first_module(text: &[u8]) -> Option<std::ops::Range<usize>> {
 fn before_branch_symbols(frame: &[u8]) -> &[u8] {
     let module_end = first_module(frame).map(|module| module.end);
     let address_end = word_from(frame, 0).map_or(0, |address| address.end());
-    let offsets = memmem::find_iter(frame, b"+0x");
+    let mut offsets = memmem::find_iter(frame, b"+0x");
     // A branch has two offsets, so the first of three is the frame's.
-    let symbol_end = offsets.clone().next().filter(|_| offsets.count() > 2);
+    let symbol_end = if offsets.clone().count() > 2 { offsets.next() } else { None };
     &frame[..module_end.or(symbol_end).unwrap_or(address_end)]
 }
 

@@ -123,7 +123,7 @@ impl Reader {
     /// Remembers the parts of the line that has just begun a sample.
     fn remember(&mut self, split: &Split, header: &Header) {
         let is_plain = header.period == Some(split.period) && header.event.is_some() && header.fields.is_empty();
-        if let Some(open) = self.open.as_ref().filter(|_| is_plain) {
+        if is_plain && let Some(open) = &self.open {
             *self.tasks.of(split.before) = Some(open.taken);
             *self.rests.of(split.after) = Some(Rest { event: open.event, frame: self.chain.first() });
         }

@@ -120,7 +120,10 @@ impl<'a> Task<'a> {
             last = word_before(line, misc.start);
         }
         if let Some(word) = last {
-            let bracketed = bracketed_cpu(word.text).filter(|_| !ends_name(line, word, spacing));
+            let bracketed = match bracketed_cpu(word.text) {
+                Some(number) if !ends_name(line, word, spacing) => Some(number),
+                _ => None,
+            };
             if let Some(number) = bracketed.or_else(|| is_latency_cpu(line, word).then_some(word.text)) {
                 task.cpu = decimal(number).and_then(|cpu| cpu.try_into().ok());
                 last = word_before(line, word.start);
@@ -128,7 +131,10 @@ impl<'a> Task<'a> {
         }
         let Some(last) = last else { return task };
         task.key = line[..last.end()].trim_ascii_start();
-        task.ids = Ids::parse(last.text).filter(|_| !ends_name(line, last, spacing));
+        task.ids = match Ids::parse(last.text) {
+            Some(ids) if !ends_name(line, last, spacing) => Some(ids),
+            _ => None,
+        };
         let name = if task.ids.is_some() { &line[..last.start] } else { &line[..last.end()] };
         let start = if name.starts_with(b"V") { start_of_name(name) } else { 0 };
         task.name = name[start..].trim_ascii();

@@ -42,7 +42,9 @@ impl MemoryMap {
         if word.len() == 4 && word.bytes().all(|letter| b"-rwxps".contains(&letter)) {
             word = take_word(&mut rest);
         }
-        let path = if let Some(offset) = number(word).filter(|_| rest.contains(':')) {
+        let path = if let Some(offset) = number(word)
+            && rest.contains(':')
+        {
             mapping.offset = offset;
             let _device = take_word(&mut rest);
             let _inode = take_word(&mut rest);

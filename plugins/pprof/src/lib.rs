@@ -51,8 +51,11 @@ struct Tables<'a> {
     strings: HashMap<String, u64>,
     functions: HashMap<(u64, u64), u64>,
     has_mapping: Vec<bool>,
-    /// By a location's innermost frame, whose index is one less than the location's id.
+    /// For the locations of one frame, whose index is one less than the location's id.
     has_location: Vec<bool>,
+    /// The ids of the others: by their frames, and by node once it is known. One inlined frame may be in several.
+    inlined_locations: HashMap<Vec<usize>, u32>,
+    location_of_node: Vec<u32>,
 }
 
 impl Tables<'_> {
@@ -65,9 +68,8 @@ impl Tables<'_> {
     }
 
     /// Adds the location whose innermost frame is that of `node`, with each function that it was inlined into.
-    fn location(&mut self, node: u32) {
+    fn location(&mut self, node: u32, id: u32) {
         let stacks = self.stacks;
-        let id = stacks.frame[node as usize];
         let mut lines = Vec::new();
         for frame in stacks.frames_of(node).map(|frame| &stacks.frames[frame]) {
             let name = self.string(&stacks.label(frame));
@@ -87,12 +89,12 @@ impl Tables<'_> {
                 break;
             }
         }
-        let frame = &stacks.frames[id as usize];
+        let frame = stacks.innermost(node);
         if !std::mem::replace(&mut self.has_mapping[frame.module as usize], true) {
             self.mapping(frame.module);
         }
         self.pending.message(field::profile::LOCATION, |location| {
-            location.uint(field::location::ID, id + 1).uint(field::location::MAPPING_ID, frame.module + 1);
+            location.uint(field::location::ID, id).uint(field::location::MAPPING_ID, frame.module + 1);
             location.uint(field::location::ADDRESS, frame.address);
             for (function, line) in lines {
                 location.message(field::location::LINE, |entry| {
@@ -141,6 +143,29 @@ impl Tables<'_> {
         }
     }
 
+    /// The id of the location whose innermost frame is that of `node`.
+    #[inline]
+    fn location_id(&mut self, node: usize) -> u32 {
+        let stacks = self.stacks;
+        let frame = stacks.frame[node];
+        if !stacks.frames[frame as usize].inlined {
+            if !std::mem::replace(&mut self.has_location[frame as usize], true) {
+                self.location(node as u32, frame + 1);
+            }
+            return frame + 1;
+        }
+        if self.location_of_node[node] == 0 {
+            let inlined = stacks.frames_of(node as u32).take_while(|frame| stacks.frames[*frame].inlined).count();
+            let frames = stacks.frames_of(node as u32).take(inlined + 1).collect();
+            let next = (stacks.frames.len() + self.inlined_locations.len() + 1) as u32;
+            self.location_of_node[node] = *self.inlined_locations.entry(frames).or_insert(next);
+            if self.location_of_node[node] == next {
+                self.location(node as u32, next);
+            }
+        }
+        self.location_of_node[node]
+    }
+
     /// Sets `ids` to those of a stack's locations, innermost first.
     fn locations(&mut self, stack: u32, ids: &mut Vec<u64>) {
         let stacks = self.stacks;
@@ -149,10 +174,7 @@ impl Tables<'_> {
         for node in stacks.nodes_of(stack) {
             let frame = stacks.frame[node] as usize;
             if is_innermost {
-                if !std::mem::replace(&mut self.has_location[frame], true) {
-                    self.location(node as u32);
-                }
-                ids.push(frame as u64 + 1);
+                ids.push(self.location_id(node).into());
             }
             is_innermost = !stacks.frames[frame].inlined && stacks.parent[node] != NONE;
         }
@@ -214,6 +236,8 @@ impl Exporter for Pprof {
             functions: HashMap::default(),
             has_mapping: vec![false; stacks.modules.len()],
             has_location: vec![false; stacks.frames.len()],
+            inlined_locations: HashMap::default(),
+            location_of_node: vec![0; stacks.parent.len()],
         };
         tables.string("");
         tables.sample_types(&events);

@@ -11,6 +11,8 @@ use tracehost_sdk::{Result, Transform, context, transform::Frame};
 
 /// The most frames that the host takes in the place of one.
 const MAX_FRAMES: usize = 256;
+/// The host removes a frame of this name, as R8's retrace does those that the compiler made.
+const HIDDEN: &str = "[hidden]";
 
 struct Proguard {
     mapping: Mapping,
@@ -65,13 +67,7 @@ impl Proguard {
                 let names: Vec<&str> = methods.iter().map(|method| method.name.as_str()).collect();
                 vec![unplaced(with_types(&names.join(" or ")))]
             }
-            // R8's retrace leaves such a frame out, which a transform cannot.
-            Retraced::Synthesized => {
-                let mut names: Vec<&str> = stretches.iter().map(|stretch| stretch.outermost().method()).collect();
-                names.dedup();
-                let method = if let [only] = names[..] { only } else { name.method };
-                vec![unplaced(with_types(&format!("{}.{method}", class.original)))]
-            }
+            Retraced::Synthesized => vec![unplaced(HIDDEN.into())],
         }
     }
 }
@@ -93,7 +89,9 @@ impl Transform for Proguard {
         let Some(name) = JavaName::parse(&frame.function) else { return Ok(Vec::new()) };
         let Some(class) = self.mapping.classes.get(&name.class) else { return Ok(Vec::new()) };
         let mut frames = self.restore(frame, &name, class);
-        frames[0].function += name.mark;
+        if frames[0].function != HIDDEN {
+            frames[0].function += name.mark;
+        }
         Ok(frames)
     }
 }
@@ -225,9 +223,9 @@ game.Tile -> R8$$REMOVED$$CLASS$$0:
     }
 
     #[test]
-    fn code_with_no_source_has_its_classs_name_and_no_line() {
-        assert_eq!(retraced("g.b.<init>", 3), "Board$$ExternalSyntheticLambda1.<init>@:0");
-        assert_eq!(retraced("g.c.a", 2), "Board$$ExternalSyntheticOutline0.m@:0");
+    fn code_with_no_source_is_removed() {
+        assert_eq!(retraced("g.b.<init>", 3), "[hidden]@:0");
+        assert_eq!(retraced("g.c.a", 2), "[hidden]@:0");
     }
 
     #[test]

@@ -57,11 +57,6 @@ impl Stretch {
 }
 
 impl Original {
-    /// Its name without its class.
-    pub fn method(&self) -> &str {
-        self.name.rsplit_once('.').map_or(&self.name, |(_, method)| method)
-    }
-
     pub fn class(&self) -> &str {
         self.name.rsplit_once('.').map_or("", |(class, _)| class)
     }
@@ -76,7 +71,10 @@ impl Original {
 impl Mapping {
     /// Empty if unknown. A nested class is in the file of the class around it.
     pub fn source_file(&self, class: &str) -> &str {
-        let outer = class.split_once('$').filter(|_| !self.is_synthesized_class(class)).map(|(outer, _)| outer);
+        let outer = match class.split_once('$') {
+            Some((outer, _)) if !self.is_synthesized_class(class) => Some(outer),
+            _ => None,
+        };
         let file = self.source_files.get(class).or_else(|| self.source_files.get(outer?));
         file.map(String::as_str).filter(|file| *file != NO_SOURCE_FILE).unwrap_or("")
     }

@@ -83,7 +83,7 @@ fn heading(event: &Event, wall: Option<u64>) -> String {
     let samples = event.samples;
     match (event.kind.as_str(), wall) {
         ("wall-time", _) if event.role == "derived" => format!("{name}: {weight} of threads' time, on and off the CPU"),
-        _ if event.role == "derived" => format!("{name}: {weight}"),
+        _ if event.role == "derived" || event.holds_amounts() => format!("{name}: {weight}"),
         ("cpu-time", Some(wall)) if event.unit == "nanoseconds" => {
             let wall = amount(wall as f64, &event.unit);
             format!("{name}: {samples} samples, {weight} of CPU time in {wall} of wall time")
@@ -136,7 +136,7 @@ impl Overview {
     fn title(&self, trace_events: u64, slices: u64) -> String {
         let names: Vec<String> = self.sources.iter().map(|source| plain(&source.name)).collect();
         let size = match self.events.first() {
-            Some(event) if self.samples() == 0 => {
+            Some(event) if self.samples() == 0 || self.events.iter().all(Event::holds_amounts) => {
                 format!("{} of {}", amount(event.period, &event.unit), plain(&event.name))
             }
             None if slices > 0 => format!("{slices} slices"),

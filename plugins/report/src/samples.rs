@@ -125,6 +125,8 @@ impl<'a> Table<'a> {
         let size_name = match &*event.unit {
             _ if event.role == "derived" => "time",
             "bytes" => "bytes",
+            "nanoseconds" if event.holds_amounts() => "time",
+            _ if event.holds_amounts() => "count",
             _ if event.is_signed() || (event.is_fractional && event.unit == "count") => "weight",
             _ => "samples",
         };

@@ -170,7 +170,7 @@ impl Decoding {
         let threads = self.all_real(Added::Thread, columns.thread)?;
         self.intake().add_weighted_samples(SampleColumns { events: &events, thread: &threads, ..columns })?;
         let mut frames = columns.frames.iter().map(|id| *id as usize);
-        for row in 0..columns.time.len() {
+        for (row, thread) in threads.into_iter().enumerate() {
             let mut stack: Vec<usize> = match columns.depth.get(row) {
                 Some(depth) => frames.by_ref().take(*depth as usize).collect(),
                 None => self.frames_of(columns.frames[row]),
@@ -180,7 +180,7 @@ impl Decoding {
                 let Some(weight) = columns.weight(row, column) else { continue };
                 self.samples.push(PendingSample {
                     event: EventId(*event),
-                    thread: ThreadId(threads[row]),
+                    thread: ThreadId(thread),
                     time: columns.time[row],
                     stack: stack.clone(),
                     count: columns.count[row],

@@ -2,6 +2,7 @@
 
 use super::{Frame, ModuleKind, Samples, add_module};
 use crate::NONE;
+use foldhash::HashMap;
 
 /// How many frames of a stack the host keeps.
 const MAX_DEPTH: usize = 8192;
@@ -10,12 +11,26 @@ const TRUNCATED: &str = "[truncated]";
 #[derive(Clone, Copy)]
 struct Placed {
     stack: u32,
-    /// Past [`MAX_DEPTH`] if it is truncated.
+    /// Without any mark.
     depth: usize,
 }
 
+/// What a format knows of its nodes, and where they go.
+struct Nodes<'a> {
+    samples: &'a mut Samples,
+    caller: &'a dyn Fn(usize) -> Option<usize>,
+    frame: &'a mut dyn FnMut(&mut Samples, usize) -> u32,
+}
+
+impl Nodes<'_> {
+    /// A node, and then each of its callers.
+    fn callers(&self, node: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(node), |node| (self.caller)(*node))
+    }
+}
+
 /// Gives the nodes of a format's tree of calls their stacks, for [`Samples::add_of_stack`]. Only nodes that samples
-/// use reach the host, each once. A stack that is too deep keeps its innermost frames on top of `[truncated]`, and so
+/// use reach the host, each once. A stack of over 8,192 frames keeps 4,096 or more on top of `[truncated]`, and so
 /// does one whose callers form a ring.
 ///
 /// ```
@@ -41,6 +56,8 @@ pub struct CallTree {
     placed: Vec<Option<Placed>>,
     /// By node, or [`NONE`].
     frames: Vec<u32>,
+    /// By the caller of a node that is too deep.
+    shortened: HashMap<usize, Placed>,
     /// The stack of the mark alone.
     truncated: Option<u32>,
 }
@@ -58,7 +75,7 @@ impl CallTree {
     ) -> u32 {
         match self.placed(node) {
             Some(placed) => placed.stack,
-            None => self.place(samples, node, &caller, &mut frame),
+            None => self.place(node, &mut Nodes { samples, caller: &caller, frame: &mut frame }),
         }
     }
 
@@ -74,37 +91,48 @@ impl CallTree {
         })
     }
 
-    fn place(
-        &mut self,
-        samples: &mut Samples,
-        node: usize,
-        caller: &dyn Fn(usize) -> Option<usize>,
-        frame: &mut dyn FnMut(&mut Samples, usize) -> u32,
-    ) -> u32 {
-        let callers = || std::iter::successors(Some(node), |node| caller(*node));
-        let mut path: Vec<usize> =
-            callers().take_while(|node| self.placed(*node).is_none()).take(MAX_DEPTH + 1).collect();
-        let outer = callers().nth(path.len()).and_then(|node| self.placed(node));
-        let mut top = outer.unwrap_or(Placed { stack: NONE, depth: 0 });
-        let is_too_deep = top.depth + path.len() > MAX_DEPTH;
-        if is_too_deep {
-            path = callers().take(MAX_DEPTH).collect();
-            top = Placed { stack: self.mark(samples), depth: 1 };
+    /// The stack of `top` with the frame of `node` on it.
+    fn extend(&mut self, top: Placed, node: usize, nodes: &mut Nodes) -> Placed {
+        if node >= self.frames.len() {
+            self.frames.resize(node + 1, NONE);
+            self.placed.resize(node + 1, None);
         }
-        for &step in path.iter().rev() {
-            if step >= self.frames.len() {
-                self.frames.resize(step + 1, NONE);
-                self.placed.resize(step + 1, None);
-            }
-            if self.frames[step] == NONE {
-                self.frames[step] = frame(samples, step);
-            }
-            top = Placed { stack: samples.stack(top.stack, self.frames[step]), depth: top.depth + 1 };
-            // The callers of a truncated stack may be whole by themselves.
-            if !is_too_deep {
+        if self.frames[node] == NONE {
+            self.frames[node] = (nodes.frame)(nodes.samples, node);
+        }
+        Placed { stack: nodes.samples.stack(top.stack, self.frames[node]), depth: top.depth + 1 }
+    }
+
+    /// The innermost half of the deepest stack, which leaves its callees room.
+    fn shorten(&mut self, node: usize, nodes: &mut Nodes) -> Placed {
+        if let Some(known) = self.shortened.get(&node) {
+            return *known;
+        }
+        let mut top = Placed { stack: self.mark(nodes.samples), depth: 0 };
+        let kept: Vec<usize> = nodes.callers(node).take(MAX_DEPTH / 2).collect();
+        for step in kept.into_iter().rev() {
+            top = self.extend(top, step, nodes);
+        }
+        self.shortened.insert(node, top);
+        top
+    }
+
+    fn place(&mut self, node: usize, nodes: &mut Nodes) -> u32 {
+        let is_new = |node: &usize| self.placed(*node).is_none();
+        let path: Vec<usize> = nodes.callers(node).take_while(is_new).take(MAX_DEPTH + 1).collect();
+        let outer = nodes.callers(node).nth(path.len());
+        let mut top = outer.and_then(|outer| self.placed(outer)).unwrap_or(Placed { stack: NONE, depth: 0 });
+        if top.depth + path.len() <= MAX_DEPTH {
+            for step in path.into_iter().rev() {
+                top = self.extend(top, step, nodes);
                 self.placed[step] = Some(top);
             }
+            return top.stack;
         }
+        // Its callers may be whole by themselves, so they are not placed. Its siblings share its caller's short stack.
+        let caller = (nodes.caller)(node).unwrap_or(node);
+        let shortened = self.shorten(caller, nodes);
+        top = self.extend(shortened, node, nodes);
         self.placed[node] = Some(top);
         top.stack
     }
@@ -145,8 +173,8 @@ mod tests {
         let outer_end =
             |stack: &[usize]| format!("{};{}", seen.frames[stack[0]].function, seen.frames[stack[1]].function);
         let ends: Vec<_> = seen.stacks.iter().map(|sample| outer_end(&sample.stack)).collect();
-        assert_eq!(ends, ["[truncated];1", "0;1", "[truncated];2", "0;1", "[truncated];8194"]);
+        assert_eq!(ends, ["[truncated];4096", "0;1", "[truncated];4096", "0;1", "[truncated];8194"]);
         let depths: Vec<_> = seen.stacks.iter().map(|sample| sample.stack.len()).collect();
-        assert_eq!(depths, [8193, 8192, 8193, 2, 8193]);
+        assert_eq!(depths, [4098, 8192, 4099, 2, 4098]);
     }
 }

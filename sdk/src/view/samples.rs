@@ -153,6 +153,11 @@ impl Event {
         self.magnitude != self.period
     }
 
+    /// Whether it holds exact amounts, as callgrind's counts are. The number of its samples then says nothing.
+    pub fn holds_amounts(&self) -> bool {
+        self.is_exact && self.period != self.samples as f64
+    }
+
     /// A row's weight with its unit.
     pub fn describe(&self, weight: f64) -> String {
         if !self.weighs_periods {

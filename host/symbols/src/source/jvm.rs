@@ -25,7 +25,7 @@ static INDEXES: LazyLock<Mutex<HashMap<PathBuf, Index>>> = LazyLock::new(Mutex::
 
 fn stem(path: &Path) -> Option<&str> {
     let is_source = EXTENSIONS.iter().any(|known| path.extension().is_some_and(|own| own == *known));
-    path.file_stem()?.to_str().filter(|_| is_source)
+    if is_source { path.file_stem()?.to_str() } else { None }
 }
 
 fn is_package_path(file: &str) -> bool {
@@ -60,15 +60,18 @@ fn declared_package(path: &Path) -> Option<String> {
 
 /// Whether `path` only shares its name with `file`, as a project's `List.java` does with `java/util/List.java`.
 pub(super) fn is_of_other_package(file: &str, path: &Path) -> bool {
-    let Some((folders, _)) = file.rsplit_once('/').filter(|_| is_package_path(file)) else { return false };
+    let Some((folders, _)) = file.rsplit_once('/') else { return false };
     let is_its_own = |package: String| !package.is_empty() && Path::new(folders).ends_with(package);
-    !path.ends_with(file) && !declared_package(path).is_some_and(is_its_own)
+    is_package_path(file) && !path.ends_with(file) && !declared_package(path).is_some_and(is_its_own)
 }
 
 /// The file under `folder` that has this name and is in this package. Kotlin's files need not lie in their packages'
 /// folders, so it goes by what they declare. A flight recording does not tell the language, so any will do.
 pub(super) fn find(file: &str, folder: &Path) -> Option<PathBuf> {
-    let name = stem(Path::new(file)).filter(|_| is_package_path(file))?;
+    if !is_package_path(file) {
+        return None;
+    }
+    let name = stem(Path::new(file))?;
     let package = file.rsplit_once('/').map_or("", |(package, _)| package);
     let folder = folder.canonicalize().ok()?;
     let mut indexes = lock(&INDEXES);

@@ -4,12 +4,10 @@ use super::{Detail, Frame, Narrowing, RawStacks, Stacks, java, raw::Matcher};
 use crate::derived;
 use foldhash::HashMap;
 use std::io;
-use tracehost_model::{FrameId, Id, LocationId, ModuleId, StackId, StackTree, StringId, Table, short_name};
+use tracehost_model::{FrameId, HIDDEN, Id, LocationId, ModuleId, StackId, StackTree, StringId, Table, short_name};
 
 /// How many nodes are named at a time.
 const BLOCK: usize = 1024;
-/// What stands for a stack that has lost all of its frames.
-const HIDDEN: &str = "[hidden]";
 
 /// Interns frames by what the detail keeps of them.
 struct Frames {
@@ -94,6 +92,7 @@ impl Builder<'_> {
     fn step(&mut self, frame: Frame) -> Step {
         let is_hidden = self.hidden_modules[frame.module.index()]
             || (self.narrowing.no_inlines && frame.inlined)
+            || self.raw.names.removed == Some(frame.name)
             || self.hidden_names.matches(&frame);
         if is_hidden {
             return Step { frame: FrameId::NONE, inlined: frame.inlined };
@@ -152,7 +151,7 @@ impl Builder<'_> {
         }
         let steps_at =
             |location: u32| &steps[starts[location as usize] as usize..starts[location as usize + 1] as usize];
-        let hides_frames = self.narrowing.hides_frames();
+        let hides_frames = self.narrowing.hides_frames() || raw.names.removed.is_some();
         let keeps_frames = !hides_frames && !self.narrowing.collapse_recursion;
         let mut has_lost_host = Vec::new();
         let mut distant = Vec::new();

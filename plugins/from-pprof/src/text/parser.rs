@@ -118,7 +118,10 @@ impl Parser {
         if comment == "runtime.MemStats" {
             self.section = Section::Statistics;
         }
-        let Some(record) = self.records.last_mut().filter(|_| self.is_in_record) else { return };
+        if !self.is_in_record {
+            return;
+        }
+        let Some(record) = self.records.last_mut() else { return };
         let (first, rest) = comment.split_once([' ', '\t']).unwrap_or((comment, ""));
         if first == "labels:" {
             record.labels = serde_json::from_str(rest).unwrap_or_default();
