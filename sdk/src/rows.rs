@@ -211,6 +211,7 @@ impl EventDescription {
             role: EventRole::Sampled.name().into(),
             kind: kind.name().into(),
             precision: precision.name().into(),
+            has_length: false,
         }
     }
 }

@@ -17,11 +17,15 @@ fn the_method_trace_has_the_trace_processors_slices_and_stacks_of_the_same_time(
     assert_eq!(measure["count"], 159);
     assert_eq!(measure["total_ns"], 2_788_523_000u64);
     assert!(items(&report["events"]).all(|event| event["exact"] == false));
-    let stacks = |event: &str| {
-        let folded = sandbox.run(&format!("run folded --event {event} {input}")).ok().out;
+    let stacks = |words: String| {
+        let folded = sandbox.run(&format!("run folded {words} {input}")).ok().out;
         folded.lines().map(String::from).collect::<std::collections::BTreeSet<_>>()
     };
-    assert_eq!(stacks("wall"), stacks("slices"));
+    for filter in ["", "--time 1s..2s", "--slice android.view.View.measure"] {
+        assert_eq!(stacks(format!("--event wall {filter}")), stacks(format!("--event slices {filter}")), "{filter}");
+    }
+    let second = sandbox.report(&format!("--event wall --comm main --time 2s..3s {input}"));
+    assert_eq!(second["events"][0]["period"], 1_000_000_000);
     assert_all_agree(&sandbox, &input);
 }
 

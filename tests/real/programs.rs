@@ -44,7 +44,7 @@ pub const GXX: Program = Program {
 
 pub const MAKE: Program = Program {
     name: "make",
-    set_up: r#"cp "$ROOT"/tests/programs/*.c "$ROOT/examples/tutorial/orders.cpp" .
+    set_up: r#"cp "$ROOT"/tests/programs/*.[ch] "$ROOT/examples/tutorial/orders.cpp" .
         echo 'all: orders.o $(patsubst %.c,%.o,$(wildcard *.c))' >Makefile"#,
     command: "make -s -B CFLAGS=-O2 CXXFLAGS=-O2",
     threads: None,

@@ -98,8 +98,8 @@ fn a_trace_goes_through_html_annotate_and_diff_to_the_method_that_got_slower() {
     sandbox.sh("mkdir -p app/src/main/java; cp -r $ROOT/tests/programs/shop app/src/main/java");
     write_trace(&sandbox, "before");
     write_trace(&sandbox, "--tax 4 after");
-    sandbox.run("run html -o page.html -i after").ok();
-    assert!(sandbox.read("page.html").contains("shop.Checkout.tax"));
+    sandbox.run("run html --source app -o page.html -i after").ok();
+    assert!(sandbox.read("page.html").contains("total * 17 + i % 5"));
     let annotated = sandbox.run("run annotate -i after").ends(0, "no line information in this recording");
     annotated.prints("total * 17 + i % 5").prints("calls  shop.Checkout.price");
     let table = sandbox.run("run diff -i before -i after").ok().out;

@@ -90,6 +90,7 @@ fn each_function_and_line_has_the_cost_that_callgrind_annotate_gives_it() {
         let record = format!("valgrind -q --tool=callgrind --callgrind-out-file=out {options} ./tally 1000");
         sandbox.start_as(user, &format!("{record}; tracehost run report -i out")).finish().ok().prints("fibonacci");
         assert_same_costs(&sandbox, "callgrind_annotate", event, "out");
+        assert!(!sandbox.run("run report -i out").ok().out.contains("samples"));
     }
 }
 

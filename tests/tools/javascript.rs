@@ -94,6 +94,18 @@ fn more_work_shows_in_a_diff_though_the_program_mostly_waits() {
     sandbox.run("run diff --fail-slower 30% -i 5000000 -i 40000000").ends(1, "hash");
 }
 
+#[test]
+fn an_edit_that_moves_a_callback_is_no_regression_and_is_told_to_a_reader_of_the_older_profile() {
+    let sandbox = Sandbox::new();
+    let program = "[1].forEach(() => {\n  for (const start = Date.now(); Date.now() < start + 400; );\n});\n";
+    sandbox.write("app.js", program).sh("node --cpu-prof --cpu-prof-name=before app.js; touch -d '1 hour ago' before");
+    sandbox.write("app.js", format!("// A comment.\n{program}")).sh("node --cpu-prof --cpu-prof-name=after app.js");
+    let table = sandbox.run("run diff --function-slower 300% -i before -i after").ok().out;
+    assert_eq!(table.matches("(anonymous) app.js").count(), 1, "{table}");
+    sandbox.run("run annotate -i before").ends(0, "so its lines may have moved");
+    assert!(!sandbox.run("run annotate -i after").ok().err.contains("may have moved"));
+}
+
 fn add_own_sizes(node: &Value, sizes: &mut BTreeMap<String, u64>) {
     if node["selfSize"] != 0 {
         *sizes.entry(function_name(node)).or_default() += number(&node["selfSize"]);

@@ -98,6 +98,8 @@ pub struct Event {
     pub kind: EventKind,
     /// Whether its weights are estimates.
     pub precision: Precision,
+    /// Whether a sample starts at its time and lasts for its weight, and is not of a moment.
+    pub has_length: bool,
 }
 
 impl Event {
@@ -108,7 +110,14 @@ impl Event {
             EventKind::CpuTime | EventKind::OffCpuTime | EventKind::WallTime => Unit::Nanoseconds,
             EventKind::Cycles | EventKind::ContextSwitch | EventKind::Other => Unit::Count,
         };
-        Self { name: name.into(), unit, role: EventRole::Sampled, kind, precision: Precision::Sampled }
+        Self {
+            name: name.into(),
+            unit,
+            role: EventRole::Sampled,
+            kind,
+            precision: Precision::Sampled,
+            has_length: false,
+        }
     }
 
     /// Its name without modifiers, and without the kind of core on a hybrid CPU: `cycles` for `cpu_atom/cycles/u`.

@@ -49,7 +49,7 @@ impl Thread {
 #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub struct Sample {
-    /// It may be [`Time::UNKNOWN`]. A wait starts then, and lasts for its weight.
+    /// It may be [`Time::UNKNOWN`]. See also [`Event::has_length`](crate::Event::has_length).
     pub time: Time,
     /// The weight of them all, in the event's unit. It is finite, and may be negative or fractional.
     pub weight: f64,

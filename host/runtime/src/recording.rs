@@ -4,6 +4,7 @@ use std::{
     io,
     path::{Path, PathBuf},
     sync::OnceLock,
+    time::SystemTime,
 };
 use tracehost_base::Access;
 use tracehost_model::{FileRange, Names, Part, Profile, Rewrite, SourceId};
@@ -99,6 +100,11 @@ impl Recording {
         let first_of_each = self.artifacts.chunk_by(|one, other| one.source == other.source).map(|files| &files[0]);
         let origins = first_of_each.filter_map(|file| file.path.canonicalize().ok());
         origins.fold(self.access, |access, origin| access.and(Access::beside(&origin, place)))
+    }
+
+    /// When the last of its files was written.
+    pub fn written(&self) -> Option<SystemTime> {
+        self.artifacts.iter().filter_map(|file| file.path.metadata().ok()?.modified().ok()).max()
     }
 
     /// The names of its addresses.

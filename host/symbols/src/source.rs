@@ -23,7 +23,7 @@ pub struct SourceFile {
     pub path: PathBuf,
     /// Its text.
     pub text: String,
-    /// Whether it was changed after the binary was written.
+    /// Whether it was changed after the binary was written, or if there is none, the recording.
     pub is_newer: bool,
 }
 
@@ -93,6 +93,7 @@ impl Binaries {
         file: &str,
         folders: &[PathBuf],
         search: SourceSearch,
+        recorded: Option<SystemTime>,
     ) -> Option<SourceFile> {
         let local = match search {
             SourceSearch::GivenFolders => Some(find_given(file, folders)?),
@@ -102,8 +103,10 @@ impl Binaries {
         let id = binary.debug.as_ref().and_then(|elf| elf.build_id).or(module.build_id);
         let path = local.or_else(|| self.fetch.as_ref()?.download_source(id?, file))?;
         let facts = fs::metadata(&path).ok().filter(|facts| facts.len() <= MAX_SIZE)?;
-        let is_newer =
-            is_local && build_time(module, binary).is_some_and(|built| facts.modified().is_ok_and(|time| time > built));
+        let is_newer = is_local
+            && build_time(module, binary)
+                .or(recorded)
+                .is_some_and(|built| facts.modified().is_ok_and(|time| time > built));
         let bytes = fs::read(&path).ok()?;
         let text = tracehost_model::text::decode_lossy(&bytes);
         Some(SourceFile { path, text, is_newer })

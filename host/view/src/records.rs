@@ -101,6 +101,7 @@ macro_rules! define_records {
                 kind: shown.event.kind.name().into(),
                 role: shown.event.role.name().into(),
                 is_exact: shown.is_exact(),
+                has_length: shown.event.has_length,
                 samples: shown.samples,
                 period: shown.period,
                 magnitude: shown.magnitude,

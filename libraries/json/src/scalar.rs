@@ -106,6 +106,12 @@ impl<'a> Scalar<'a> {
         signed(self.bytes(), digits)
     }
 
+    /// The same, however it is written: JavaScript does not tell `7.0` from `7`.
+    #[inline]
+    pub fn whole(self) -> Option<i64> {
+        self.integer().or_else(|| self.number().filter(|number| number.fract() == 0.0).map(|number| number as i64))
+    }
+
     /// Its value, if it is a finite number.
     #[inline]
     pub fn number(self) -> Option<f64> {

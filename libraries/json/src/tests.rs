@@ -85,4 +85,5 @@ fn a_time_keeps_every_digit() {
     ] {
         assert_eq!(Scalar::Text(text.as_bytes()).scaled(3), expected, "{text}");
     }
+    assert_eq!(["7", "7.0", "7.5"].map(|text| Scalar::Text(text.as_bytes()).whole()), [Some(7), Some(7), None]);
 }

@@ -7,7 +7,14 @@ use tracehost_sdk::{
 };
 
 /// A function's name without the lines and columns of its lambdas, which an edit elsewhere in the file would move.
+/// The same goes for the line of a nameless function of JavaScript.
 pub fn function_key(name: &str) -> String {
+    if name.starts_with("(anonymous) ")
+        && let Some((script, line)) = name.rsplit_once(':')
+        && line.parse::<u32>().is_ok()
+    {
+        return script.into();
+    }
     let mut parts = name.split("{lambda at ");
     let mut key = parts.next().unwrap_or_default().to_string();
     for part in parts {

@@ -23,7 +23,7 @@ struct Events {
 impl Events {
     fn add(unit: Unit) -> Self {
         let add = |name, kind| rows::add_described_event(&EventDescription::new(name, unit, kind, Precision::Sampled));
-        let busy = if unit == Unit::Count { add("samples", EventKind::Other) } else { add("cpu", EventKind::CpuTime) };
+        let busy = if unit == Unit::Count { add("samples", EventKind::Other) } else { add("cpu", EventKind::WallTime) };
         Self { busy, idle: add("idle", EventKind::Other) }
     }
 }

@@ -13,7 +13,12 @@ pub fn script_path(url: &str) -> String {
 /// What a function with no name is called. Its place tells it from the others. `line` is 0 if unknown.
 pub fn anonymous_function(path: &str, line: u32) -> String {
     let without_query = path.split('?').next().unwrap_or(path);
-    match without_query.rsplit(['/', '\\']).next().unwrap_or_default() {
+    // Most packages have an `index.js`.
+    let file = match without_query.rsplit_once("/node_modules/") {
+        Some((_, in_package)) => in_package,
+        None => without_query.rsplit(['/', '\\']).next().unwrap_or_default(),
+    };
+    match file {
         "" => "(anonymous)".into(),
         file if line == 0 => format!("(anonymous) {file}"),
         file => format!("(anonymous) {file}:{line}"),
@@ -31,6 +36,7 @@ mod tests {
             ("file:///C:/app/a.js", "C:/app/a.js", "(anonymous) a.js:7"),
             ("/app/50%25.js", "/app/50%25.js", "(anonymous) 50%25.js:7"),
             ("https://example.com/a.js?x=/y", "https://example.com/a.js?x=/y", "(anonymous) a.js:7"),
+            ("/node_modules/a/index.js", "/node_modules/a/index.js", "(anonymous) a/index.js:7"),
             ("", "", "(anonymous)"),
         ] {
             assert_eq!(script_path(url), path);

@@ -69,7 +69,7 @@ pub(crate) struct Tree {
 }
 
 fn read_count(json: &mut Reader) -> json::Result<u64> {
-    Ok(json.scalar()?.integer().and_then(|count| count.try_into().ok()).unwrap_or(0))
+    Ok(json.scalar()?.whole().and_then(|count| count.try_into().ok()).unwrap_or(0))
 }
 
 /// A line that counts from 1. 0 if it is unknown.
@@ -99,7 +99,7 @@ fn read_call_frame(json: &mut Reader) -> json::Result<Function> {
             b"url" => function.url = json.scalar()?.bytes().into(),
             // Here lines count from 0.
             b"lineNumber" => {
-                let line = json.scalar()?.integer().and_then(|line| u32::try_from(line).ok());
+                let line = json.scalar()?.whole().and_then(|line| u32::try_from(line).ok());
                 function.line = line.map_or(0, |line| line.saturating_add(1));
             }
             _ => json.skip()?,
@@ -117,7 +117,7 @@ impl Tree {
 
     /// The position of the node whose id comes next.
     pub fn read_id(&mut self, json: &mut Reader) -> json::Result<u32> {
-        let Some(id) = json.scalar()?.integer() else { return Err(json.error(Cause::Shape)) };
+        let Some(id) = json.scalar()?.whole() else { return Err(json.error(Cause::Shape)) };
         Ok(*self.positions.entry(id).or_insert_with(|| {
             self.nodes.push(Node::default());
             self.nodes.len() as u32 - 1

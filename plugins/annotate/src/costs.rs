@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use std::collections::BTreeMap;
 use tracehost_sdk::{
-    NONE,
+    listing,
     view::{Frame, Row, Stacks, Sum},
 };
 
@@ -49,9 +49,10 @@ impl Function<'_> {
         self.frames.iter().any(|frame| frame.address > 0)
     }
 
-    /// Whether the recording has its address or its file.
-    pub fn has_place(&self) -> bool {
-        self.has_addresses() || self.frames.iter().any(|frame| frame.file != NONE)
+    /// Whether the recording has its address, or a file that may be found.
+    pub fn has_place(&self, stacks: &Stacks) -> bool {
+        let mut files = self.frames.iter().filter_map(|frame| stacks.string(frame.file));
+        self.has_addresses() || files.any(|file| !listing::is_built_in(file))
     }
 
     pub fn instruction_cost(&self, address: u64, size: u32) -> Cost {

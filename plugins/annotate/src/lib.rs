@@ -1,7 +1,6 @@
 //! `annotate`: a function's source or instructions, with the cost of each line.
 
 mod costs;
-mod declarations;
 mod show;
 
 use costs::Function;
@@ -12,7 +11,7 @@ use tracehost_sdk::{
     listing::Lister,
     output,
     text::Number,
-    view::{Detail, Events, Request, Row},
+    view::{Detail, Events, Request, Row, Stacks},
 };
 
 struct Annotate;
@@ -39,10 +38,10 @@ fn fit(wanted: &str, name: &str, short: &str) -> Option<usize> {
 
 /// The names of the functions that fit best. With nothing to fit, that is the hottest of those that have any code to
 /// show, which V8's garbage collector has not.
-fn choose(mut all: Vec<Function>, wanted: Option<&str>) -> Result<Vec<String>> {
+fn choose(stacks: &Stacks, mut all: Vec<Function>, wanted: Option<&str>) -> Result<Vec<String>> {
     all.sort_by(|a, b| b.cost.own.period.abs().total_cmp(&a.cost.own.period.abs()));
     let Some(wanted) = wanted else {
-        let has_code = |function: &&Function| function.cost.own.samples > 0 && function.has_place();
+        let has_code = |function: &&Function| function.cost.own.samples > 0 && function.has_place(stacks);
         return Ok(Vec::from_iter(all.iter().find(has_code).or(all.first()).map(|function| function.name.clone())));
     };
     let names: Vec<String> = all.into_iter().map(|function| function.name).collect();
@@ -66,7 +65,7 @@ impl Exporter for Annotate {
         }
         let stacks = view.stacks()?;
         let rows: Vec<Row> = view.totals(&[])?.collect::<Result<_>>()?;
-        let chosen = choose(costs::functions(&stacks, &rows, |_| false), options.function.as_deref())?;
+        let chosen = choose(&stacks, costs::functions(&stacks, &rows, |_| false), options.function.as_deref())?;
         let chosen: foldhash::HashSet<String> = chosen.into_iter().collect();
         let mut functions = costs::functions(&stacks, &rows, |function| chosen.contains(&function.name));
         functions.retain(|function| chosen.contains(&function.name));
@@ -76,11 +75,8 @@ impl Exporter for Annotate {
             functions.truncate(options.limit as usize);
         }
         let mut lister = Lister::default();
-        let mut listings =
+        let listings =
             lister.list(&stacks, &functions.iter().map(|function| function.frames.clone()).collect::<Vec<_>>());
-        for (function, listing) in functions.iter().zip(&mut listings).filter(|(function, _)| !function.has_lines()) {
-            listing.excerpts.extend(declarations::excerpt(&stacks, function));
-        }
         let annotated = functions.into_iter().zip(listings).map(|(function, listing)| Annotated {
             module: stacks.module(function.frames[0]),
             function,

@@ -150,7 +150,7 @@ impl Annotated<'_> {
     fn source_text(&self) -> String {
         let mut text = String::new();
         for excerpt in &self.listing.excerpts {
-            let remark = if excerpt.is_newer { " (newer than the binary)" } else { "" };
+            let remark = if excerpt.is_newer { " (newer than the binary or the recording)" } else { "" };
             text += &self.heading("line", &format!("{}{remark}", excerpt.path.as_ref().unwrap_or(&excerpt.file)));
             let mut previous = None;
             for (line, Line { text: source, cost }) in self.lines(excerpt) {

@@ -1,7 +1,7 @@
 //! `folded`: one line for each stack, outermost frame first, then its weight.
 
 use tracehost_sdk::{
-    Exporter, Result,
+    Exporter, Result, context,
     output::File,
     text::{Number, plain},
     timeline::State,
@@ -113,6 +113,9 @@ impl Exporter for Folded {
         let detail = if options.annotate { Detail::Function } else { Detail::Name };
         let view = Request::main().events(Events::Sampled).weight(options.weight).detail(detail).open()?;
         let events = view.events()?;
+        if events.iter().any(|event| event.unit != events[0].unit) {
+            context::note("each line starts with its event, and their units differ; `--event NAME` writes one");
+        }
         let threads = view.threads()?;
         let stacks = view.stacks()?;
         let keys: Vec<Key> = options.root.key().into_iter().chain(options.annotate.then_some(Key::State)).collect();

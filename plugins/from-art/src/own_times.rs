@@ -32,8 +32,12 @@ pub struct OwnTimes<'a> {
 }
 
 fn add_events(clocks: Clocks, precision: Precision) -> Vec<u32> {
-    let cpu = EventDescription::new("cpu", Unit::Nanoseconds, EventKind::CpuTime, precision);
-    let wall = EventDescription::new("wall", Unit::Nanoseconds, EventKind::WallTime, precision);
+    let describe = |name, kind| EventDescription {
+        has_length: true,
+        ..EventDescription::new(name, Unit::Nanoseconds, kind, precision)
+    };
+    let cpu = describe("cpu", EventKind::CpuTime);
+    let wall = describe("wall", EventKind::WallTime);
     let events = match clocks {
         Clocks::Cpu => vec![cpu],
         Clocks::Wall => vec![wall],

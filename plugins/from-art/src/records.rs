@@ -73,6 +73,9 @@ impl<V: Visitor> Parser<'_, V> {
         let mut count = 0;
         while self.input.peek()?.is_some() {
             let thread = self.input.number::<THREAD_SIZE>()?;
+            if thread == 0 {
+                return Err(self.input.damaged("a record is of no thread"));
+            }
             self.read_fixed_record(thread as u32, padding)?;
             count += 1;
         }

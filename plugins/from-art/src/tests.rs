@@ -168,6 +168,8 @@ fn damage_is_an_error_with_its_offset_after_what_came_before() {
     let seen = trace.add(7, A, 10).add(7, B, 20).add(7, B | 3, 40).decode();
     assert_eq!(stacks(&seen, "wall"), ["a 10"]);
     assert!(seen.result.unwrap_err().to_string().contains(&format!("at byte {}", trace.bytes().len())));
+    let zeroed = Trace::lasting(99).add(7, A, 10).add(0, 0, 0).decode();
+    assert!(zeroed.result.unwrap_err().to_string().contains("of no thread"));
     assert!(decode(b"SLOW\xf6\0").result.unwrap_err().to_string().contains("not one of 1 to 5"));
 }
 

@@ -105,8 +105,10 @@ impl<'a, 'b> File<'a, 'b> {
     fn array(&mut self, entries: Entries) -> Result<bool> {
         // Another array begins in this one where a program has added to a file that it left open.
         let mut depth = 0u64;
+        let mut start = self.json.offset();
         while self.json.has_more()? {
-            let start = self.json.offset();
+            // A stray quote makes a string of an entry's first bytes, so the way on from damage is from before that.
+            start = start.max(self.done_until);
             if self.json.kind()? == Kind::Array {
                 self.json.enter_array()?;
                 depth += 1;

@@ -145,7 +145,7 @@ impl Stacks {
         let sample = Sample {
             task,
             time: event.nanoseconds(Member::Time),
-            cpu: event[Member::Cpu].scalar().integer().and_then(|cpu| cpu.try_into().ok()).unwrap_or(NONE),
+            cpu: event[Member::Cpu].scalar().whole().and_then(|cpu| cpu.try_into().ok()).unwrap_or(NONE),
             event: position as usize,
             node: self.node(event[Member::Stack].bytes()) as usize,
             weight: event[Member::Weight].scalar().number().unwrap_or(1.0),

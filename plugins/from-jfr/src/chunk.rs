@@ -185,7 +185,7 @@ impl<'a> Chunk<'a> {
                 self.constants.insert((type_id, key), value);
             }
         }
-        Some(())
+        cursor.rest.is_empty().then_some(())
     }
 
     pub fn events(&self) -> Events<'a> {

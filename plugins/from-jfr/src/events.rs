@@ -36,15 +36,16 @@ impl Measure {
     /// wait. Thresholds and throttles leave no event exact.
     fn description(self) -> EventDescription {
         let describe = |name, unit, kind| EventDescription::new(name, unit, kind, Precision::Sampled);
+        let wait = |name| EventDescription { has_length: true, ..describe(name, Unit::Nanoseconds, EventKind::Other) };
         match self {
             Self::CpuTime => describe("cpu-time", Unit::Nanoseconds, EventKind::CpuTime),
             Self::Cpu => describe("cpu", Unit::Nanoseconds, EventKind::CpuTime),
             Self::Samples => describe("samples", Unit::Count, EventKind::Other),
             Self::Wall => describe("wall", Unit::Nanoseconds, EventKind::WallTime),
             Self::Alloc => describe("alloc", Unit::Bytes, EventKind::Other),
-            Self::Lock => describe("lock", Unit::Nanoseconds, EventKind::Other),
+            Self::Lock => wait("lock"),
             Self::Malloc => describe("malloc", Unit::Bytes, EventKind::Other),
-            Self::NativeLock => describe("native-lock", Unit::Nanoseconds, EventKind::Other),
+            Self::NativeLock => wait("native-lock"),
             Self::Native => describe("native", Unit::Nanoseconds, EventKind::Other),
             Self::NativeSamples => describe("native-samples", Unit::Count, EventKind::Other),
             Self::Park => describe("park", Unit::Nanoseconds, EventKind::Other),

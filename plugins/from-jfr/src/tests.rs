@@ -252,6 +252,7 @@ fn damage_is_an_error_with_its_cause() {
         (chunk(&[vec![0]]), "an impossible size".into()),
         (chunk(&[event(type_id(EXECUTION), &[1])]), "does not fit its type".into()),
         (chunk(&[checkpoint("Loop", [vec![0]])]), "constants do not fit".into()),
+        (chunk(&[event(1, &[0; 64])]), "constants do not fit".into()),
         (old, "JDK 7 and 8".into()),
     ] {
         let error = decode(&bytes).result.unwrap_err().to_string();

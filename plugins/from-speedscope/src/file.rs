@@ -46,7 +46,7 @@ pub struct File {
 
 #[inline]
 fn read_index(json: &mut Reader) -> Result<u32> {
-    let index = json.scalar()?.integer().and_then(|index| index.try_into().ok());
+    let index = json.scalar()?.whole().and_then(|index| index.try_into().ok());
     index.ok_or_else(|| json.error(Cause::Shape))
 }
 
@@ -62,7 +62,7 @@ fn read_frame(json: &mut Reader) -> Result<Frame> {
         match key {
             b"name" => frame.name = json.scalar()?.text().into(),
             b"file" => frame.file = json.scalar()?.text().into(),
-            b"line" => frame.line = json.scalar()?.integer().and_then(|line| line.try_into().ok()).unwrap_or(0),
+            b"line" => frame.line = json.scalar()?.whole().and_then(|line| line.try_into().ok()).unwrap_or(0),
             _ => json.skip()?,
         }
     }

@@ -95,7 +95,7 @@ function usedStacks(/** @type {Profile} */ { stacks, threads }, /** @type {Float
   return { used: used.subarray(0, count), traits };
 }
 
-/** Each stack's weight in the selected threads and time. Of a wait, only the part within that time counts. */
+/** Each stack's weight in the selected threads and time. Of a stretch, only the part within that time counts. */
 export function weigh(/** @type {Profile} */ profile, /** @type {State} */ state, /** @type {Paths} */ paths) {
   const { samples, stacks } = profile;
   const [from, to] = state.range.length ? state.range : [-Infinity, Infinity];
@@ -111,9 +111,10 @@ export function weigh(/** @type {Profile} */ profile, /** @type {State} */ state
     const time = samples.time[at];
     const thread = stacks.thread[stack];
     if (paths.end[stack] === 0 || !isShown[thread] || time >= to) continue;
-    if (isAside[thread] && profile.events[stacks.event[stack]].waits) continue;
+    const event = profile.events[stacks.event[stack]];
+    if (isAside[thread] && event.waits) continue;
     let weight = samples.weight[at];
-    if (stacks.state[stack]) weight = Math.min(time + weight, to) - Math.max(time, from);
+    if (event.hasLength) weight = Math.min(time + weight, to) - Math.max(time, from);
     else if (time < from) continue;
     if (weight < 0) continue;
     byStack[stack] += weight;

@@ -2,7 +2,7 @@
 
 /** @typedef {{name: string, short: string, module: string, kind: string}} Routine A function, or a group's name. */
 /** @typedef {{name: string, pid: number, tid: number, process: string, input: number, idle: boolean}} Thread */
-/** @typedef {{name: string, unit: string, samples: number, waits: boolean}} EventKind */
+/** @typedef {{name: string, unit: string, samples: number, waits: boolean, hasLength: boolean}} EventKind */
 /** @typedef {[string, string, string]} Instruction Its address in hexadecimal, its text, and its source line if that is new. */
 /** @typedef {{file: string, from?: string, note: string, lines: [number, string][]}} SourceText `from` is the reader's own file. */
 /** @typedef {{sources: SourceText[], instructions: Instruction[], problem: string}} Listing */

@@ -4,6 +4,7 @@ use crate::columns::Column;
 use foldhash::HashMap;
 use serde_json::{Value, json};
 use std::cmp::Reverse;
+use tracehost_metrics::function_key;
 use tracehost_sdk::{
     NONE, code,
     listing::{Excerpt, Lister, Listing},
@@ -21,19 +22,29 @@ pub struct Functions<'a> {
     stacks: &'a Stacks,
     /// Each function's frames. Functions of one name and one module's name are one, whichever input they are in.
     frames: Vec<Vec<&'a Frame>>,
+    names: Vec<String>,
     of_frame: Vec<u32>,
     pub files: Vec<&'a str>,
     file_of_frame: Vec<u32>,
 }
 
 impl<'a> Functions<'a> {
-    pub fn new(stacks: &'a Stacks) -> Self {
-        let mut all =
-            Self { stacks, frames: Vec::new(), of_frame: Vec::new(), files: Vec::new(), file_of_frame: Vec::new() };
+    pub fn new(stacks: &'a Stacks, inputs: usize) -> Self {
+        let mut all = Self {
+            stacks,
+            frames: Vec::new(),
+            names: Vec::new(),
+            of_frame: Vec::new(),
+            files: Vec::new(),
+            file_of_frame: Vec::new(),
+        };
         let mut functions = HashMap::default();
         let mut files = HashMap::default();
         for frame in &stacks.frames {
-            let function = *functions.entry((frame.name, stacks.module(frame).name())).or_insert_with(|| {
+            let name = if inputs > 1 { function_key(&stacks.label(frame)) } else { stacks.label(frame) };
+            let known = (frame.name != NONE).then(|| name.clone());
+            let function = *functions.entry((known, stacks.module(frame).name())).or_insert_with(|| {
+                all.names.push(name);
                 all.frames.push(Vec::new());
                 all.frames.len() - 1
             });
@@ -48,7 +59,6 @@ impl<'a> Functions<'a> {
     }
 
     pub fn json(&self) -> Value {
-        let names: Vec<String> = self.frames.iter().map(|frames| self.stacks.label(frames[0])).collect();
         let describe = |((frames, name), short): ((&Vec<&Frame>, &String), String)| {
             let module = self.stacks.module(frames[0]);
             let mut function = json!({"name": name, "module": module.name(), "kind": module.kind});
@@ -57,7 +67,7 @@ impl<'a> Functions<'a> {
             }
             function
         };
-        self.frames.iter().zip(&names).zip(code::short_names(&names)).map(describe).collect()
+        self.frames.iter().zip(&self.names).zip(code::short_names(&self.names)).map(describe).collect()
     }
 
     /// Each frame's function, file, line, the low 32 bits of its address, and whether it was inlined.

@@ -126,7 +126,7 @@ impl Exporter for Html {
         kinds.sort_by_key(|kind| std::cmp::Reverse(kind.count));
         let stacks = view.stacks()?;
         let samples = samples::read(&view, &tasks)?;
-        let functions = functions::Functions::new(&stacks);
+        let functions = functions::Functions::new(&stacks, sources.len());
 
         let mut findings: Vec<Value> =
             view.findings()?.into_iter().map(|one| describe_finding(one, &sources)).collect();

@@ -121,7 +121,7 @@ impl Samples {
     /// Lists an event under `name`, and gives its place or places.
     fn list_event(&mut self, name: &str, event: &Event, samples: u64) -> Places {
         let waits = event.role == "derived" && event.kind != "other";
-        let describe = |name: &str| json!({"name": name, "unit": event.unit, "samples": samples, "waits": waits});
+        let describe = |name: &str| json!({"name": name, "unit": event.unit, "samples": samples, "waits": waits, "hasLength": event.has_length});
         let positive = self.events.len() as u32;
         let is_all_negative = event.is_signed() && event.period == -event.magnitude;
         if !is_all_negative {

@@ -6,6 +6,7 @@ mod measure;
 #[path = "../../../tests/support/perf_data.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
 mod perf_data;
+mod profiles;
 mod programs;
 mod readers;
 mod recorders;
@@ -25,7 +26,7 @@ pub enum Group {
     Stacks,
     /// Copied stacks of CPython, to folded stacks
     Dwarf,
-    /// A small file, an empty compile cache, and a hundred plugins
+    /// A small file, an empty compile cache, and two hundred plugins
     Start,
     /// Each viewer's format
     Viewers,
@@ -51,6 +52,8 @@ pub enum Group {
     Trace,
     /// Other profilers' files, once and at ten times the size
     Decoders,
+    /// JSON traces of 2 GB, and the profiles of Java, JavaScript and Valgrind
+    Profiles,
     /// A Perfetto trace, beside the trace processor
     Perfetto,
     /// Pulling from the test device
@@ -112,11 +115,19 @@ impl Bench {
                sed \"s/PLUGIN-NAME/top$n/\" \"$ROOT/host/packages/templates/exporter.toml\" >top.toml
                tracehost build -q --component \"$ROOT/tests/frozen/top.wasm\" --manifest top.toml -o top.wasm
                tracehost install -q --path top.wasm
+               sed \"s/callgrind/other$n/\" \"$ROOT/plugins/from-callgrind/plugin.toml\" >other.toml
+               decoder=\"$ROOT/host/packages/builtin/from-callgrind.wasm\"
+               tracehost build -q --component \"$decoder\" --manifest other.toml -o other.wasm
+               tracehost install -q --path other.wasm
              done",
         )?;
         for (name, line) in [("list", "tracehost list".into()), ("run", export("folded", input))] {
             let crowded = format!("TRACEHOST_HOME=crowded {line}");
-            self.compare(&format!("`{name}`, 100 plugins installed"), &crowded, &[("none installed", line)])?;
+            self.compare(
+                &format!("`{name}`, 100 exporters and 100 decoders installed"),
+                &crowded,
+                &[("none installed", line)],
+            )?;
         }
         Ok(())
     }
@@ -204,6 +215,7 @@ pub fn run_groups(groups: &[Group]) -> Result<()> {
             }
             Group::Trace => bench.trace(),
             Group::Decoders => bench.decoders(),
+            Group::Profiles => bench.profiles(),
             Group::Perfetto => bench.perfetto(),
             Group::Device => bench.pulls(),
             Group::Record => bench.recorders(),

@@ -113,8 +113,7 @@ impl Bench {
                 "perf script -i {stacks} >whole.script
                  head -n $(($(wc -l <whole.script) / 10)) whole.script >tenth.script
                  for size in tenth whole; do
-                   tracehost run pprof -o $size.pprof + chrome-json -o $size.json + folded -o $size.folded -q --force \\
-                     -i $size.script
+                   tracehost run pprof -o $size.pprof + folded -o $size.folded -q --force -i $size.script
                  done; sync"
             ))?;
         }
@@ -122,7 +121,7 @@ impl Bench {
         self.compare("`perf script` text", &export("folded", "whole.script"), &[inferno])?;
         let go = ("`go tool pprof -top`", "go tool pprof -symbolize=none -top whole.pprof >top".into());
         self.compare("pprof", &export("report", "whole.pprof"), &[go])?;
-        for kind in ["script", "folded", "pprof", "json"] {
+        for kind in ["script", "folded", "pprof"] {
             let whole = format!("whole.{kind}");
             let tenth = format!("tenth.{kind}");
             self.compare(&whole, &export("report", &whole), &[("a tenth of its samples", export("report", &tenth))])?;

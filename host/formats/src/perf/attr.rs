@@ -228,7 +228,7 @@ impl Attr {
         let is_counted_by_kernel = matches!(self.kind, SOFTWARE_TYPE | TRACEPOINT_TYPE);
         let is_exact = samples_each && is_counted_by_kernel && role == EventRole::Sampled && self.unit() == Unit::Count;
         let precision = if is_exact { Precision::Exact } else { Precision::Sampled };
-        Event { name: self.name(), unit: self.unit(), role, kind: self.event_kind(), precision }
+        Event { name: self.name(), unit: self.unit(), role, kind: self.event_kind(), precision, has_length: false }
     }
 
     fn words(&self, fields: u64) -> usize {

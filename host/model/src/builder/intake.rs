@@ -96,6 +96,7 @@ pub struct EventDescription<'a> {
     pub role: &'a str,
     pub kind: &'a str,
     pub precision: &'a str,
+    pub has_length: bool,
 }
 
 /// A function by its name, or an address for the host to name.
@@ -349,6 +350,7 @@ impl Intake<'_> {
                 role: named("role", event.role, &[EventRole::Sampled, EventRole::Counted], EventRole::name)?,
                 kind: named("kind", event.kind, EventKind::ALL, EventKind::name)?,
                 precision: named("precision", event.precision, Precision::ALL, Precision::name)?,
+                has_length: event.has_length && event.unit == Unit::Nanoseconds.name(),
             })
             .0)
     }

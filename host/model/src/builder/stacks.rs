@@ -26,15 +26,17 @@ impl Tracker {
 }
 
 impl Builder {
-    /// The id of an event. Inputs share those of one name and unit, and such an event is exact only if it is in all.
+    /// The id of an event. Inputs share those of one name and unit, and such an event is exact, or has lengths, only
+    /// if that holds in all.
     pub fn event(&mut self, event: Event) -> EventId {
         let key = (event.name.clone(), event.unit);
-        let precision = event.precision;
+        let Event { precision, has_length, .. } = event;
         let events = &mut self.profile.events;
         let id = *self.stacks.events.entry(key).or_insert_with(|| events.push(event));
         if precision == Precision::Sampled {
             events.pushed(id).precision = precision;
         }
+        events.pushed(id).has_length &= has_length;
         id
     }
 

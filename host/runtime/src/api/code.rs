@@ -27,7 +27,8 @@ impl State {
         }
         let Some((module, binary)) = binary(&recording, module) else { return Ok(None) };
         let _waiting = self.limits.waiting()?;
-        let found = recording.binaries.source(module, &binary, file, &self.exporting("code")?.source_folders, search);
+        let folders = &self.exporting("code")?.source_folders;
+        let found = recording.binaries.source(module, &binary, file, folders, search, recording.written());
         if let Some(found) = &found {
             self.exporting("code")?.output.restrict(Access::of(&found.path));
         }

@@ -102,8 +102,8 @@ impl wit::Host for State {
     }
 
     fn add_described_event(&mut self, event: wit::EventDescription) -> Result<u32> {
-        let wit::EventDescription { name, unit, role, kind, precision } = &event;
-        let event = EventDescription { name, unit, role, kind, precision };
+        let wit::EventDescription { name, unit, role, kind, precision, has_length } = &event;
+        let event = EventDescription { name, unit, role, kind, precision, has_length: *has_length };
         self.add(cost_in_memory(name.len()), |intake| intake.add_described_event(event))
     }
 

@@ -61,6 +61,7 @@ impl DerivedEvent {
             role: EventRole::Derived,
             kind,
             precision,
+            has_length: true,
         };
         match self {
             Self::OffCpu => event(OFF_CPU, EventKind::OffCpuTime, Precision::Exact),

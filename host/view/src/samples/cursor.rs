@@ -92,7 +92,7 @@ impl Samples {
                 None => return Ok(None),
             },
         };
-        if !self.repeats || sample.count <= 1 {
+        if !self.repeats || sample.count <= 1 || shown.sieve.has_length(&sample) {
             return Ok(Some(sample));
         }
         let share = sample.weight / sample.count as f64;

@@ -112,9 +112,8 @@ impl ShownEvent {
 
     /// Whether counting its samples would say less than their periods do.
     fn needs_periods(&self) -> bool {
-        let Event { role, unit, precision, .. } = self.event;
-        let is_amount =
-            role == EventRole::Derived || unit == Unit::Bytes || (precision == Precision::Exact && unit != Unit::Count);
+        let Event { unit, precision, has_length, .. } = self.event;
+        let is_amount = has_length || unit == Unit::Bytes || (precision == Precision::Exact && unit != Unit::Count);
         match self.each {
             Period::Equal(0.0) | Period::None => false,
             Period::Equal(each) => is_amount || each < 0.0 || !is_whole(each),

@@ -3,7 +3,7 @@
 use super::Choice;
 use crate::{View, derived::DerivedEvent, selection::Selection};
 use std::{io, ops::Range};
-use tracehost_model::{EventId, Id, Sample, Span, Spool, ThreadState, Time};
+use tracehost_model::{EventId, Id, Sample, Span, Spool, Time};
 
 /// The filters on samples, beside those on threads and times.
 pub(super) struct Sieve {
@@ -18,7 +18,8 @@ pub(super) struct Sieve {
     /// Whether there are no filters at all.
     passes_all: bool,
     wall: EventId,
-    slices: EventId,
+    /// By recorded event: whether its samples are of moments.
+    is_of_moments: Vec<bool>,
 }
 
 impl Sieve {
@@ -44,7 +45,7 @@ impl Sieve {
             }),
             idle_count: idle.map_or(0, |idle| idle.len()),
             wall,
-            slices: DerivedEvent::Slices.id(profile),
+            is_of_moments: profile.events.rows().iter().map(|event| !event.has_length).collect(),
         })
     }
 
@@ -70,10 +71,15 @@ impl Sieve {
         (length > 0).then_some(length as f64)
     }
 
+    #[inline]
+    pub fn has_length(&self, sample: &Sample) -> bool {
+        self.is_of_moments.get(sample.event.index()) != Some(&true)
+    }
+
     /// The time that a sample stands for, unless it is of a moment.
     #[inline]
     fn stretch(&self, sample: &Sample) -> Option<Span> {
-        if sample.state == ThreadState::RUNNING && sample.event != self.wall && sample.event != self.slices {
+        if !self.has_length(sample) {
             return None;
         }
         let start = sample.time.known()?;

@@ -18,7 +18,7 @@ function example() {
   const data = {
     inputs: [{}],
     length: 100,
-    events: [{ waits: true }],
+    events: [{ waits: true, hasLength: true }],
     threads: [thread(1), thread(2)],
     functions: [routine("main", "app"), routine("f", "app"), routine("g", "libc")],
     files: ["a.c"],

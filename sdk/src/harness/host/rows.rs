@@ -66,8 +66,8 @@ pub fn add_perf_event(name: &str) -> u32 {
 }
 
 pub fn add_described_event(event: &EventDescription) -> u32 {
-    let EventDescription { name, unit, role, kind, precision } = event;
-    let event = intake::EventDescription { name, unit, role, kind, precision };
+    let EventDescription { name, unit, role, kind, precision, has_length } = event;
+    let event = intake::EventDescription { name, unit, role, kind, precision, has_length: *has_length };
     add_named(Added::Event, name, |intake| intake.add_described_event(event))
 }
 

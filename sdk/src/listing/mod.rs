@@ -1,5 +1,7 @@
 //! The source and the instructions of functions.
 
+mod declarations;
+
 use crate::{
     code::{self, Instruction, SourceFile},
     view::{Frame, Stacks},
@@ -18,18 +20,26 @@ pub struct Excerpt {
     pub file: String,
     /// Where it was found.
     pub path: Option<String>,
-    /// Whether it was changed after the binary was built.
+    /// Whether it was changed after the binary was built, or if there is none, after the recording.
     pub is_newer: bool,
     /// Numbers and texts. Empty if the file was not found.
     pub lines: Vec<(u32, String)>,
+}
+
+/// Whether a file is one that no folder holds.
+pub fn is_built_in(file: &str) -> bool {
+    file.starts_with("node:")
 }
 
 impl Excerpt {
     /// What the reader should know before trusting it.
     pub fn problem(&self) -> Option<&'static str> {
         match self.path {
+            None if is_built_in(&self.file) => Some("it is built into Node.js, which keeps no file of it"),
             None => Some("not found; give the folder that holds it with --source DIR"),
-            Some(_) if self.is_newer => Some("it is newer than the binary, so its lines may have moved"),
+            Some(_) if self.is_newer => {
+                Some("it is newer than the binary or the recording, so its lines may have moved")
+            }
             Some(_) => None,
         }
     }
@@ -86,6 +96,19 @@ impl Lister {
         Excerpt { file: file.into(), path: Some(found.path.clone()), is_newer: found.is_newer, lines }
     }
 
+    /// The source of a Java or Kotlin method none of whose lines are known. None for any other function.
+    fn declared(&mut self, stacks: &Stacks, frame: &Frame) -> Option<Excerpt> {
+        let file = stacks.string(frame.file).filter(|file| file.ends_with(".java") || file.ends_with(".kt"))?;
+        let mut excerpt = Excerpt { file: file.into(), path: None, is_newer: false, lines: Vec::new() };
+        if let Some((found, texts)) = self.file(frame.module, file) {
+            let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
+            let indexes = declarations::of_method(&texts, &stacks.label(frame)).into_iter().flatten();
+            excerpt.lines = indexes.map(|index| (index as u32 + 1, texts[index].into())).collect();
+            excerpt.path = Some(found.path.clone());
+        }
+        Some(excerpt)
+    }
+
     /// One listing for each function, which is given as its frames at address detail, all of one binary.
     pub fn list(&mut self, stacks: &Stacks, functions: &[Vec<&Frame>]) -> Vec<Listing> {
         let mut addresses: BTreeMap<u32, Vec<u64>> = BTreeMap::new();
@@ -116,6 +139,9 @@ impl Lister {
                 lines.entry(file).or_default().insert(line);
             }
             listing.excerpts = lines.iter().map(|(file, lines)| self.excerpt(frames[0].module, file, lines)).collect();
+            if lines.is_empty() {
+                listing.excerpts.extend(self.declared(stacks, frames[0]));
+            }
             listings.push(listing);
         }
         listings
