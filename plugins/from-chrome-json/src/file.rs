@@ -105,11 +105,16 @@ impl<'a, 'b> File<'a, 'b> {
     fn array(&mut self, entries: Entries) -> Result<bool> {
         // Another array begins in this one where a program has added to a file that it left open.
         let mut depth = 0u64;
-        let mut start = self.json.offset();
+        let mut start = 0;
+        let mut follows_scalar = false;
         while self.json.has_more()? {
-            // A stray quote makes a string of an entry's first bytes, so the way on from damage is from before that.
-            start = start.max(self.done_until);
-            if self.json.kind()? == Kind::Array {
+            // A stray quote makes a string of an entry's first bytes, so the way on from damage is from that string.
+            if !follows_scalar {
+                start = self.json.offset();
+            }
+            let kind = self.json.kind()?;
+            follows_scalar = kind == Kind::Scalar;
+            if kind == Kind::Array {
                 self.json.enter_array()?;
                 depth += 1;
             } else if !self.json.has_element()? {

@@ -6,8 +6,8 @@ use super::{
     totals::{self, Group, Total},
 };
 use crate::{MAX_BATCH_ROWS, Stacks, View};
-use std::{io, sync::Arc};
-use tracehost_model::{Id, Order, Sample, SpoolReader};
+use std::{collections::BTreeMap, io, sync::Arc};
+use tracehost_model::{Id, Order, Sample, SpoolReader, Time};
 
 /// Up to this many samples, a row that stands for several is given as that many.
 const MAX_REPEATED: u64 = 16 << 20;
@@ -59,6 +59,11 @@ struct Samples {
     repeats: bool,
     /// What is left of a row that stands for several samples.
     rest: Option<Sample>,
+    /// The same of rows that have a length, by when that goes on and then by `split_count`. Others may come between.
+    later: BTreeMap<(Time, u64), Sample>,
+    split_count: u64,
+    /// A sample that has passed, and waits for those.
+    ahead: Option<Sample>,
 }
 
 impl Samples {
@@ -83,21 +88,41 @@ impl Samples {
         Ok(None)
     }
 
+    /// The same, or the rest of a row if that is earlier.
+    #[inline]
+    fn next_in_time(&mut self, view: &View, shown: &Shown) -> io::Result<Option<Sample>> {
+        if let Some(rest) = self.rest.take() {
+            return Ok(Some(rest));
+        }
+        let passing = match self.ahead.take() {
+            Some(ahead) => Some(ahead),
+            None => self.next_passing(view, shown)?,
+        };
+        match self.later.first_entry() {
+            Some(first) if passing.is_none_or(|passing| first.get().time <= passing.time) => {
+                self.ahead = passing;
+                Ok(Some(first.remove()))
+            }
+            _ => Ok(passing),
+        }
+    }
+
     #[inline]
     fn next_single(&mut self, view: &View, shown: &Shown) -> io::Result<Option<Sample>> {
-        let sample = match self.rest.take() {
-            Some(rest) => rest,
-            None => match self.next_passing(view, shown)? {
-                Some(sample) => sample,
-                None => return Ok(None),
-            },
-        };
-        if !self.repeats || sample.count <= 1 || shown.sieve.has_length(&sample) {
+        let Some(sample) = self.next_in_time(view, shown)? else { return Ok(None) };
+        if !self.repeats || sample.count <= 1 {
             return Ok(Some(sample));
         }
         let share = sample.weight / sample.count as f64;
         let weight = if is_whole(sample.weight) { share.trunc() } else { share };
-        self.rest = Some(Sample { count: sample.count - 1, weight: sample.weight - weight, ..sample });
+        let rest = Sample { count: sample.count - 1, weight: sample.weight - weight, ..sample };
+        if shown.sieve.has_length(&sample) && sample.time.known().is_some() {
+            let time = sample.time.after(weight as u64);
+            self.split_count += 1;
+            self.later.insert((time, self.split_count), Sample { time, ..rest });
+        } else {
+            self.rest = Some(rest);
+        }
         Ok(Some(Sample { count: 1, weight, ..sample }))
     }
 
@@ -184,6 +209,9 @@ impl View {
             cost_factors: totals::cost_factors(self)?,
             repeats: self.profile().sample_count <= MAX_REPEATED,
             rest: None,
+            later: BTreeMap::new(),
+            split_count: 0,
+            ahead: None,
         };
         Ok(Cursor { view: self.clone(), rows: Rows::Samples(samples.into()) })
     }

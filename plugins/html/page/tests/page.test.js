@@ -60,8 +60,8 @@ test("each way of narrowing changes the stacks as it says", () => {
   assert.equal(folded({ group: "thread", thread: 1 }), "t 2;main;f 60");
 });
 
-test("a range takes only its part of a wait", () => {
-  assert.equal(folded({ range: [15, 50] }), "main;g 10, main;f 10");
+test("a range takes only its part of a stretch", () => {
+  assert.equal(folded({ range: [15, 50] }), "main;f;f;g 25, main;g 10, main;f 10");
 });
 
 test("recursion counts once in totals, calls and matches", () => {
