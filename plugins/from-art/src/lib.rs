@@ -22,7 +22,7 @@ use input::Stop;
 use replay::Replay;
 use survey::Survey;
 use tracehost_sdk::{
-    Decoder, Recognizer, Result, artifacts,
+    Decoder, Recognizer, Result,
     rows::{self, Samples},
 };
 
@@ -37,10 +37,7 @@ impl Recognizer for FromArt {
 
 impl Decoder for FromArt {
     fn decode() -> Result {
-        let mut samples = Samples::default();
-        let outcome = (0..artifacts::all().len()).try_for_each(|artifact| read(artifact, &mut samples));
-        samples.finish()?;
-        outcome
+        Samples::of_each_artifact(read)
     }
 }
 

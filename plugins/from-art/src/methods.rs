@@ -1,5 +1,7 @@
 //! A method's line: its class, name, signature and source file, with tabs between them.
 
+use tracehost_sdk::decoding::hexadecimal;
+
 pub struct Method {
     /// With its class and package. Overloads share it, as in simpleperf's profiles.
     pub name: String,
@@ -19,7 +21,7 @@ pub fn parse(line: &str) -> Option<Method> {
 /// A line that starts with the method's id.
 pub fn parse_with_id(line: &str) -> Option<(u64, Method)> {
     let (id, rest) = line.split_once('\t')?;
-    Some((u64::from_str_radix(id.trim_start_matches("0x"), 16).ok()?, parse(rest)?))
+    Some((hexadecimal(id.trim_start_matches("0x").as_bytes())?, parse(rest)?))
 }
 
 fn source_path(class: &str, file: &str) -> String {

@@ -6,6 +6,7 @@ use super::{
     methods::{self, Method},
     summary::{self, Summary},
 };
+use tracehost_protobuf::varint;
 
 /// The low bits of a method's id, or of a time, that say what happened.
 const ACTION_BITS: u32 = 2;
@@ -221,7 +222,7 @@ impl Block {
         if self.layout == BlockLayout::MethodFirst {
             self.method = method;
         }
-        self.time = self.time.wrapping_add(unsigned_leb128(bytes)?);
+        self.time = self.time.wrapping_add(varint(bytes)?);
         self.advance_cpu_time(bytes)?;
         // Numbered methods are all relative to the block's first, and their differences were taken in 32 bits.
         action_with_method(if self.layout == BlockLayout::Numbered { method & u64::from(u32::MAX) } else { method })
@@ -242,7 +243,7 @@ impl Block {
 
     fn advance_cpu_time(&mut self, bytes: &mut &[u8]) -> Option<()> {
         if self.has_two_clocks {
-            self.cpu_time = self.cpu_time.wrapping_add(unsigned_leb128(bytes)?);
+            self.cpu_time = self.cpu_time.wrapping_add(varint(bytes)?);
         }
         Some(())
     }
@@ -254,22 +255,9 @@ impl Block {
 }
 
 #[inline]
-fn unsigned_leb128(bytes: &mut &[u8]) -> Option<u64> {
-    let mut value = 0;
-    for shift in (0..u64::BITS).step_by(7) {
-        let byte = *bytes.split_off_first()?;
-        value |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some(value);
-        }
-    }
-    None
-}
-
-#[inline]
 fn signed_leb128(bytes: &mut &[u8]) -> Option<i64> {
     let before = bytes.len();
-    let value = unsigned_leb128(bytes)?.cast_signed();
+    let value = varint(bytes)?.cast_signed();
     let unused_bits = u64::BITS.saturating_sub(7 * (before - bytes.len()) as u32);
     Some(value << unused_bits >> unused_bits)
 }

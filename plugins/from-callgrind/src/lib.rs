@@ -14,7 +14,7 @@ mod writer;
 
 use line::Line;
 use reader::{LastLine, Reader};
-use tracehost_sdk::{Decoder, Recognizer, Result, artifacts, decoding, rows::Samples};
+use tracehost_sdk::{Decoder, Recognizer, Result, decoding, rows::Samples};
 
 pub(crate) struct FromCallgrind;
 tracehost_sdk::plugin!(FromCallgrind: decoder, recognizer);
@@ -34,10 +34,7 @@ impl Recognizer for FromCallgrind {
 
 impl Decoder for FromCallgrind {
     fn decode() -> Result {
-        let mut samples = Samples::default();
-        let outcome = (0..artifacts::all().len()).try_for_each(|artifact| read(artifact, &mut samples));
-        samples.finish()?;
-        outcome
+        Samples::of_each_artifact(read)
     }
 }
 

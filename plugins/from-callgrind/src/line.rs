@@ -1,6 +1,6 @@
 //! The syntax of one line.
 
-use tracehost_sdk::decoding::{decimal, number};
+use tracehost_sdk::decoding::{decimal, hexadecimal, number};
 
 /// The kinds of names. Each has ids of its own.
 #[derive(Clone, Copy)]
@@ -77,7 +77,7 @@ pub fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 #[inline]
 fn whole_number(word: &[u8]) -> Option<u64> {
     match word {
-        [b'0', b'x', digits @ ..] => u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok(),
+        [b'0', b'x', digits @ ..] => hexadecimal(digits),
         _ => decimal(word),
     }
 }

@@ -3,7 +3,7 @@
 use super::table::Table;
 use foldhash::HashMap;
 use tracehost_sdk::{
-    decoding::{Modules, module_kind},
+    decoding::{Modules, hexadecimal, module_kind},
     json::Value,
     rows::{self, Addressing, Frame, ModuleKind, Samples},
 };
@@ -186,7 +186,7 @@ impl Frames {
 
     /// Gecko describes a frame in one string: an address, `FUNCTION (in LIBRARY)`, a script's place, or a label.
     fn of_location(&mut self, scope: Scope, location: &str, line: Option<usize>, place: Place) -> Frame {
-        if let Some(address) = location.strip_prefix("0x").and_then(|digits| u64::from_str_radix(digits, 16).ok()) {
+        if let Some(address) = location.strip_prefix("0x").and_then(|digits| hexadecimal(digits.as_bytes())) {
             let bound = |library: &Value, key: &str| library[key].number().unwrap_or(0.0) as u64;
             let holds = |library: &&Value| (bound(library, "start")..bound(library, "end")).contains(&address);
             let Some(library) = scope.find("libs").elements().iter().find(holds) else {

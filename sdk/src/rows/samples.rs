@@ -1,7 +1,7 @@
 //! Samples, handed to the host in batches.
 
 use super::{Frame, Stack, WeightedSamples, add_frames, add_stacks, add_weighted_samples};
-use crate::{NONE, Result};
+use crate::{NONE, Result, artifacts};
 
 /// How many frames and weights a batch holds before it goes to the host.
 const BATCH: usize = 64 << 10;
@@ -161,6 +161,14 @@ impl Samples {
         batch.frames.clear();
         batch.weights.clear();
         Ok(())
+    }
+
+    /// Calls `read` for each artifact until it fails, and hands over what it added even then.
+    pub fn of_each_artifact(mut read: impl FnMut(usize, &mut Self) -> Result) -> Result {
+        let mut samples = Self::default();
+        let outcome = (0..artifacts::all().len()).try_for_each(|artifact| read(artifact, &mut samples));
+        samples.finish()?;
+        outcome
     }
 
     /// Hands over what is left.
