@@ -157,8 +157,10 @@ fn a_recording_goes_through_html_annotate_and_diff_to_the_line_that_got_slower()
     let annotated = sandbox.run("run annotate -i after.jfr").ok().out;
     let share = annotated.lines().find(|line| line.contains(hot_line)).and_then(|line| line.split_once('%'));
     assert!(share.unwrap().0.trim().parse::<f64>().unwrap() > 50.0, "{annotated}");
+    // Both runs last as long, so `price` loses what `tax` gains, and either may be the first row.
     let table = sandbox.run("run diff -i before.jfr -i after.jfr").ok().out;
-    assert!(table.lines().find(|line| line.contains("shop.")).unwrap().ends_with("shop.Checkout.tax"), "{table}");
+    let grown = table.lines().find(|line| line.split_whitespace().nth(2).is_some_and(|points| points.starts_with('+')));
+    assert!(grown.is_some_and(|line| line.ends_with(" new         shop.Checkout.tax")), "{table}");
 
     sandbox.write("mapping.txt", "store.Till -> shop.Checkout:\n    1:99:void levy():101:199 -> tax\n");
     sandbox
