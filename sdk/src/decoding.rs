@@ -250,6 +250,15 @@ pub fn module_kind(path: &str) -> ModuleKind {
     }
 }
 
+/// The path of a Java or Kotlin class's source `file`, as in `shop/Cart.kt` for `shop.Cart`. The host finds sources by
+/// the end of their paths, and a package is usually a folder.
+pub fn path_in_package(class: &str, file: &str) -> String {
+    match class.rsplit_once('.') {
+        Some((package, _)) => format!("{}/{file}", package.replace('.', "/")),
+        None => file.into(),
+    }
+}
+
 /// A number in decimal digits alone.
 #[inline]
 pub fn decimal(digits: &[u8]) -> Option<u64> {

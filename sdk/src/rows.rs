@@ -25,6 +25,11 @@ pub use call_tree::CallTree;
 pub use samples::{Samples, Taken};
 pub use timeline::{Arguments, Phase, SliceEvent, Timeline, Value};
 
+/// How many frames of a stack the host keeps.
+pub const MAX_STACK_DEPTH: usize = 8192;
+/// The function and module of a frame that stands for a stack's missing outer end.
+pub const TRUNCATED: &str = "[truncated]";
+
 macro_rules! closed_set {
     ($(#[$doc:meta])* $set:ident { $($(#[$case_doc:meta])* $case:ident = $name:literal,)* }) => {
         $(#[$doc])*

@@ -114,6 +114,15 @@ fn a_mapping_gives_a_traces_methods_their_own_names() {
     let folded = sandbox.run("run proguard --mapping mapping.txt + folded -i in").ok().out;
     let expected = number(&truth["cpu"]["main;shop.Checkout.main;shop.Checkout.tax"]);
     assert_eq!(weight(&folded, "main;store.Till.main;store.Till.levy "), expected);
+
+    sandbox.write("second.txt", "bank.Desk -> store.Till:\n");
+    let twice = "run proguard --mapping mapping.txt + proguard --mapping second.txt";
+    let report = sandbox.run(&format!("{twice} + report --format json -i in")).json();
+    let calls = slices(&report, "count");
+    assert_eq!(calls["bank.Desk.levy"], number(&truth["calls"]["shop.Checkout.tax"]));
+    assert!(!calls.to_string().contains("shop.Checkout"), "{calls}");
+    let within = sandbox.run(&format!("{twice} + folded --slice bank.Desk.levy -i in")).ok().out;
+    assert_eq!(weight(&within, "main;bank.Desk.main;bank.Desk.levy "), expected);
 }
 
 #[test]

@@ -144,5 +144,6 @@ fn a_file_goes_through_html_annotate_and_diff_to_the_line_that_got_costlier() {
     assert_eq!(of_instructions, number(&function["period"]));
     let table = sandbox.run("run diff -i before -i after").ok().out;
     assert!(table.lines().any(|line| line.ends_with(" tally") && line.contains("+99.9%")), "{table}");
+    assert!(!table.contains("samples"), "{table}");
     assert!(assert_all_agree(&sandbox, "-i after") > 1000);
 }

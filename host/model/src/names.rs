@@ -117,8 +117,9 @@ impl Names {
         Some(self.renamed.get(&id).copied().unwrap_or(id))
     }
 
-    /// Shows each distinct named frame to `rewrite` once, and takes over its answers.
-    pub fn rewrite<E>(&mut self, profile: &Profile, rewrite: &mut Rewrite<'_, E>) -> Result<(), E> {
+    /// Shows each distinct named frame to `rewrite` once, and takes over its answers. A slice that is named after a
+    /// function is a call of it, and gets the new name of that function's frame with no line.
+    pub fn rewrite<E>(&mut self, profile: &mut Profile, rewrite: &mut Rewrite<'_, E>) -> Result<(), E> {
         let mut distinct = Table::<StringId, (ModuleId, Function)>::default();
         for (index, location) in profile.locations.rows().iter().enumerate() {
             for function in self.functions(LocationId::at(index)) {
@@ -128,12 +129,19 @@ impl Names {
             }
         }
         let mut replacements = Vec::with_capacity(distinct.rows().len());
+        let mut slice_names = HashMap::default();
         for batch in distinct.rows().chunks(REWRITE_BATCH) {
             let shown = batch.iter().map(|(module, function)| self.describe(profile, *module, function)).collect();
             for ((_, function), frames) in batch.iter().zip(rewrite(shown)?) {
+                if let Some(outermost) = frames.first().filter(|frame| frame.function != HIDDEN)
+                    && function.line == 0
+                {
+                    slice_names.insert(self.strings[function.name].clone(), outermost.function.clone());
+                }
                 replacements.push(self.replacement(*function, &frames));
             }
         }
+        profile.timeline.rename_slices(slice_names);
         let old = std::mem::take(&mut self.functions);
         for (location, place) in profile.locations.rows().iter().zip(&mut self.places) {
             let start = self.functions.len() as u32;

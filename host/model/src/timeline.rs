@@ -4,6 +4,7 @@ use crate::{
     Blob, BlobReader, Blobs, EventSource, KindId, Row, SliceId, SourceId, Span, Spool, StringId, Table, ThreadId, Time,
     TrackId, Value, value,
 };
+use foldhash::HashMap;
 use std::{cmp::Reverse, io};
 
 /// What a track holds.
@@ -328,6 +329,8 @@ pub struct Timeline {
     /// The traces.
     pub traces: Vec<Box<dyn EventSource>>,
     pub(crate) texts: Blobs,
+    /// The names that transforms gave slices, by their recorded ones.
+    renamed_slices: HashMap<Vec<u8>, String>,
 }
 
 /// A slice's text as its name and its packed arguments.
@@ -344,7 +347,19 @@ impl Timeline {
     #[inline]
     pub fn slice_name<'a>(&'a self, slice: &Slice, reader: &'a mut BlobReader) -> io::Result<&'a [u8]> {
         let (name, _) = split_slice_text(reader.get(&self.texts, slice.text)?);
-        Ok(name)
+        Ok(self.renamed_slices.get(name).map_or(name, String::as_bytes))
+    }
+
+    /// Gives the slices that are now called by a key of `new_names` its value.
+    pub fn rename_slices(&mut self, new_names: HashMap<String, String>) {
+        for name in self.renamed_slices.values_mut() {
+            if let Some(new_name) = new_names.get(name) {
+                name.clone_from(new_name);
+            }
+        }
+        for (name, new_name) in new_names {
+            self.renamed_slices.entry(name.into_bytes()).or_insert(new_name);
+        }
     }
 
     /// Shows the key and value of each of a slice's arguments to `visit`.

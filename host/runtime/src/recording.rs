@@ -22,6 +22,8 @@ pub struct Artifact {
     pub path: PathBuf,
     /// Its size when it was listed.
     pub size: u64,
+    /// When it had last been written by then.
+    pub written: Option<SystemTime>,
     /// The format that it was read as, and the rows that it gave.
     pub read_as: Option<(String, Part)>,
     /// What plugins get in place of the file at `path`, such as its decompressed bytes.
@@ -33,8 +35,10 @@ pub struct Artifact {
 impl Artifact {
     /// A file as it lies on disk.
     pub fn new(source: SourceId, name: String, path: PathBuf) -> Self {
-        let size = std::fs::metadata(&path).map_or(0, |file| file.len());
-        Self { source, name, path, size, read_as: None, content: None, remove_arguments: None }
+        let metadata = std::fs::metadata(&path).ok();
+        let size = metadata.as_ref().map_or(0, |file| file.len());
+        let written = metadata.and_then(|file| file.modified().ok());
+        Self { source, name, path, size, written, read_as: None, content: None, remove_arguments: None }
     }
 
     /// Has plugins get `content` in place of the file.
@@ -104,7 +108,7 @@ impl Recording {
 
     /// When the last of its files was written.
     pub fn written(&self) -> Option<SystemTime> {
-        self.artifacts.iter().filter_map(|file| file.path.metadata().ok()?.modified().ok()).max()
+        self.artifacts.iter().filter_map(|file| file.written).max()
     }
 
     /// The names of its addresses.
@@ -115,7 +119,7 @@ impl Recording {
     /// Lets a transform replace frames.
     pub fn rewrite<E>(&mut self, rewrite: &mut Rewrite<'_, E>) -> Result<(), E> {
         let mut names = self.names.take().unwrap_or_else(|| name_locations(&self.profile, &self.binaries));
-        let result = names.rewrite(&self.profile, rewrite);
+        let result = names.rewrite(&mut self.profile, rewrite);
         self.names = names.into();
         result
     }

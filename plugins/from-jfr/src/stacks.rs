@@ -8,18 +8,15 @@ use foldhash::HashMap;
 use tracehost_sdk::{
     NONE,
     decoding::{KERNEL, Modules},
-    rows::{self, Frame, ModuleKind, Samples},
+    rows::{self, Frame, MAX_STACK_DEPTH, ModuleKind, Samples, TRUNCATED},
 };
 
 /// A recording does not say which jar a class is from.
 const JAVA_MODULE: &str = "[java]";
-const TRUNCATED: &str = "[truncated]";
 const UNKNOWN: &str = "[unknown]";
 /// async-profiler gives these descriptors to functions that are not Java's, and their library as their class.
 const NATIVE_DESCRIPTOR: &str = "()L;";
 const KERNEL_DESCRIPTOR: &str = "(Lk;)L;";
-/// The host keeps no more frames of a stack than this.
-const MAX_DEPTH: u64 = 8192;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Method {
@@ -158,8 +155,9 @@ impl<'a> Stacks<'a> {
         let constant = |at: usize, key| chunk.constant(frame_type.fields[at].type_id, key);
         let mut ids = Vec::new();
         let depth = cursor.number()?;
+        let kept = depth.min(MAX_STACK_DEPTH as u64);
         let mut numbers = Vec::new();
-        for _ in 0..depth.min(MAX_DEPTH) {
+        for _ in 0..kept {
             chunk.types.read_numbers(frame_type, &mut cursor, &mut numbers)?;
             let frame =
                 WrittenFrame { method: numbers[method_at], line: numbers[line_at] as i32, kind: numbers[type_at] };
@@ -173,7 +171,7 @@ impl<'a> Stacks<'a> {
             });
             ids.push(id);
         }
-        let is_truncated = depth > MAX_DEPTH || trace.number("truncated").is_some_and(|flag| flag != 0);
+        let is_truncated = kept < depth || trace.number("truncated").is_some_and(|flag| flag != 0);
         let mut id = if is_truncated { self.frames.mark(TRUNCATED, samples) } else { NONE };
         for frame in ids.into_iter().rev() {
             id = self.frames.stack(id, frame, samples);

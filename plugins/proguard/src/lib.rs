@@ -7,7 +7,7 @@ mod retrace;
 use mapping::{Class, Mapping, Stretch};
 use name::JavaName;
 use retrace::{Method, Place, Retraced};
-use tracehost_sdk::{Result, Transform, context, transform::Frame};
+use tracehost_sdk::{Result, Transform, context, decoding::path_in_package, transform::Frame};
 
 /// The most frames that the host takes in the place of one.
 const MAX_FRAMES: usize = 256;
@@ -32,11 +32,7 @@ impl Proguard {
         if stated.is_empty() {
             return if is_own_real { frame.file.clone() } else { String::new() };
         }
-        // The host finds sources by the end of their paths, and a package is usually a folder.
-        match original.rsplit_once('.') {
-            Some((package, _)) => format!("{}/{stated}", package.replace('.', "/")),
-            None => stated.into(),
-        }
+        path_in_package(original, stated)
     }
 
     /// Outermost first, and at least one.

@@ -1,12 +1,8 @@
 //! Stacks for the nodes of a file's own tree of calls.
 
-use super::{Frame, ModuleKind, Samples, add_module};
+use super::{Frame, MAX_STACK_DEPTH, ModuleKind, Samples, TRUNCATED, add_module};
 use crate::NONE;
 use foldhash::HashMap;
-
-/// How many frames of a stack the host keeps.
-const MAX_DEPTH: usize = 8192;
-const TRUNCATED: &str = "[truncated]";
 
 #[derive(Clone, Copy)]
 struct Placed {
@@ -109,7 +105,7 @@ impl CallTree {
             return *known;
         }
         let mut top = Placed { stack: self.mark(nodes.samples), depth: 0 };
-        let kept: Vec<usize> = nodes.callers(node).take(MAX_DEPTH / 2).collect();
+        let kept: Vec<usize> = nodes.callers(node).take(MAX_STACK_DEPTH / 2).collect();
         for step in kept.into_iter().rev() {
             top = self.extend(top, step, nodes);
         }
@@ -119,10 +115,10 @@ impl CallTree {
 
     fn place(&mut self, node: usize, nodes: &mut Nodes) -> u32 {
         let is_new = |node: &usize| self.placed(*node).is_none();
-        let path: Vec<usize> = nodes.callers(node).take_while(is_new).take(MAX_DEPTH + 1).collect();
+        let path: Vec<usize> = nodes.callers(node).take_while(is_new).take(MAX_STACK_DEPTH + 1).collect();
         let outer = nodes.callers(node).nth(path.len());
         let mut top = outer.and_then(|outer| self.placed(outer)).unwrap_or(Placed { stack: NONE, depth: 0 });
-        if top.depth + path.len() <= MAX_DEPTH {
+        if top.depth + path.len() <= MAX_STACK_DEPTH {
             for step in path.into_iter().rev() {
                 top = self.extend(top, step, nodes);
                 self.placed[step] = Some(top);
@@ -149,7 +145,7 @@ mod tests {
 
     /// A chain of nodes from 0 up, and after it a node that calls itself.
     struct Deep;
-    const RING: usize = MAX_DEPTH + 2;
+    const RING: usize = MAX_STACK_DEPTH + 2;
 
     impl Decoder for Deep {
         fn decode() -> Result {
@@ -157,7 +153,7 @@ mod tests {
             let taken = Taken::of(rows::add_thread(1, 1, "app"));
             let mut samples = Samples::default();
             let mut tree = CallTree::default();
-            for node in [MAX_DEPTH, MAX_DEPTH - 1, MAX_DEPTH + 1, 1, RING] {
+            for node in [MAX_STACK_DEPTH, MAX_STACK_DEPTH - 1, MAX_STACK_DEPTH + 1, 1, RING] {
                 let caller = |node: usize| if node == RING { Some(RING) } else { node.checked_sub(1) };
                 let frame = |samples: &mut Samples, node: usize| samples.frame(Frame::named(module, node.to_string()));
                 let stack = tree.stack(&mut samples, node, caller, frame);

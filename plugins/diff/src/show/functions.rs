@@ -92,8 +92,8 @@ impl Functions<'_> {
         let headline = self.headline().map(|text| text + "\n").unwrap_or_default();
         let event = plain(&self.event_name());
         let body = table(&rows, rows[0].len() - 1);
-        // A derived event's rows are stretches of time, whose number says nothing.
-        if self.inputs.sides.iter().all(|side| side.event.role == "derived") {
+        // The rows of these events are stretches of time or amounts, whose number says nothing.
+        if self.inputs.sides.iter().all(|side| side.event.role == "derived" || side.event.holds_amounts()) {
             return format!("{event}\n{headline}{body}");
         }
         format!("{event}: {} samples before, {} after\n{headline}{body}", before.samples, after.samples)
