@@ -5,7 +5,7 @@ use crate::{
     support::{user::User, *},
 };
 use serde_json::Value;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Threads whose names look like other fields. The last has the 14 letters that indent it as a source line is.
 const NAMES: &str = "'worker 2' 'tmux: server' 'pool [3]' 'dd' 'job 1 E' 'fourteen:chars'";
@@ -153,6 +153,41 @@ fn a_few_fields_are_enough_for_each_threads_samples() {
             sandbox.sh(&format!("perf script {chains} -F {fields} >text"));
             let all = weights_by(&sandbox, "--weight samples -i text", |_| String::new())[""];
             assert_eq!(all, recorded.values().sum::<u64>(), "{chains} -F {fields}");
+        }
+    }
+}
+
+/// Copies perf.data to `renumbered`, with its processes numbered from `first` on.
+fn renumber_processes(sandbox: &Sandbox, first: u32) {
+    // Records have a pid and a tid side by side, at a multiple of eight bytes.
+    let pid_and_tid = |id: u32| [id.to_ne_bytes(); 2].concat();
+    let listed = sandbox.sh("perf script -f -G -F tid").out;
+    let old_ids = BTreeSet::from_iter(listed.split_whitespace().map(|id| pid_and_tid(id.parse().unwrap())));
+    let mut recording = sandbox.bytes("perf.data");
+    for word in recording.chunks_exact_mut(8) {
+        if let Some(index) = old_ids.iter().position(|old| old == word) {
+            word.copy_from_slice(&pid_and_tid(first + index as u32));
+        }
+    }
+    sandbox.write("renumbered", recording);
+}
+
+#[test]
+fn a_thread_id_of_any_length_is_no_name_and_no_frame() {
+    let sandbox = Sandbox::new();
+    record_everything(&sandbox, User::Root);
+    for first in [2, 20, 200, 2_000, 20_000, 200_000, 2_000_000] {
+        renumber_processes(&sandbox, first);
+        for layout in ["", "-G", "--Latency", "--Latency -G"] {
+            let stacks = |fields: &str| {
+                sandbox.sh(&format!("perf script -f -i renumbered {layout} -F {fields},ip,sym >text"));
+                weights_by(&sandbox, "--weight samples -i text", str::to_owned)
+            };
+            let nameless = stacks("time");
+            for fields in ["tid", "tid,cpu", "tid,misc", "tid,period", "pid,tid,cpu,time,event"] {
+                assert_eq!(stacks(fields), nameless, "{first} {layout} -F {fields}");
+            }
+            assert_eq!(stacks("comm,tid"), stacks("comm,pid,tid,time,period,event"), "{first} {layout}");
         }
     }
 }

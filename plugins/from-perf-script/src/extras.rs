@@ -108,7 +108,7 @@ pub fn length_without(text: &[u8], first_extra: Option<Word>) -> usize {
     if first_module(&text[..end]).is_some() {
         return memchr::memrchr(b')', &text[..end]).map_or(end, |last| last + 1);
     }
-    while let Some(last) = word_before(text, end).filter(|last| last.width < last.end() && is_size_or_address(*last)) {
+    while let Some(last) = word_before(text, end).filter(|last| !last.is_first() && is_size_or_address(*last)) {
         end = last.end() - last.width;
     }
     end

@@ -117,15 +117,14 @@ fn is_one_of(names: &[&str], word: &[u8]) -> bool {
 }
 
 fn is_padded_period(word: Word) -> bool {
-    let is_first = word.width == word.end();
-    let is_padded = if is_first { word.width == PERIOD_COLUMNS } else { word.width > PERIOD_COLUMNS };
+    let is_padded = if word.is_first() { word.width == PERIOD_COLUMNS } else { word.width > PERIOD_COLUMNS };
     is_padded && decimal(word.text).is_some()
 }
 
 /// Whether the word is the first after a line's task, period and event.
 fn starts_rest(word: Word) -> bool {
     // Below a call chain, a branch's target has a line of its own.
-    let is_arrow = word.text == b"=>" && word.width == word.end();
+    let is_arrow = word.text == b"=>" && word.is_first();
     is_arrow || word.is_address() || word.text.starts_with(RECORD) || extras::is_start(word.text)
 }
 
@@ -227,7 +226,7 @@ impl<'a> Header<'a> {
             return true;
         }
         // An instruction's address has one more space before it, unless it starts the line.
-        let is_first_field = address.start == first.start && address.width < address.end();
+        let is_first_field = address.start == first.start && !address.is_first();
         let may_be_data = is_first_field && address.width == ADDRESS_COLUMNS + 1;
         // perf names the address of data only for page faults.
         let is_fault = || self.event.is_some_and(|event| memmem::find(event, b"faults").is_some());
@@ -316,6 +315,8 @@ mod tests {
             ("sh    12     250000 cycles:", "sh|-1/12|||250000|cycles|"),
             ("sh    12 cycles:", "sh|-1/12||||cycles|"),
             ("sh    12", "sh|-1/12|||||"),
+            (" 1234     250000 cycles:", "|-1/1234|||250000|cycles|"),
+            (" 1234   3     2.000000: cycles:", "|-1/1234|3|2000000000||cycles|"),
             ("    250000 cycles:", "|-1/-1|||250000|cycles|"),
             ("              dd    12             7f00 read", "dd|-1/12|||||7f00 read"),
             ("sh 12 [000] 2.0: sched:sched_switch: prev_comm=sh", "sh|-1/12|0|2000000000||sched:sched_switch|"),

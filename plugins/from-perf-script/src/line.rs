@@ -37,6 +37,11 @@ fn is_frame(line: &[u8]) -> bool {
     address.start > 0 || extras::first_module(line).is_some()
 }
 
+/// A padded tid, or a name such as `dd`, is hexadecimal too, but ends sooner than a padded address does.
+fn starts_as_header(line: &[u8]) -> bool {
+    word_from(line, 0).is_some_and(|first| first.end() < ADDRESS_COLUMNS) && extras::first_module(line).is_none()
+}
+
 impl<'a> Line<'a> {
     /// `text` is not blank, and is no comment or source line.
     pub fn parse(text: &'a [u8], layout: Layout) -> Self {
@@ -68,12 +73,10 @@ impl<'a> Line<'a> {
         if layout == Layout::Bare && !header.frame.is_empty() && !(has_only_frame && is_chain_line) {
             return Self::Header(header);
         }
-        let is_lone_number = !text.trim_ascii_start().contains(&b' ') && text.len() < ADDRESS_COLUMNS;
         match layout {
             Layout::Headers if is_frame(text) => Self::Frame,
             Layout::Headers => Self::Stray,
-            // A padded tid or period is hexadecimal too.
-            Layout::Bare if is_frame(text) && !is_lone_number && header.period.is_none() => Self::Frame,
+            Layout::Bare if is_frame(text) && !starts_as_header(text) && header.period.is_none() => Self::Frame,
             Layout::Bare if header.fields.is_empty() => Self::PossibleHeader,
             Layout::Bare => Self::Stray,
         }

@@ -9,7 +9,7 @@ pub const NAME_COLUMNS: usize = 16;
 /// The least widths of a tid and of `-F misc`, each with a space.
 const TID_WIDTH: usize = 6;
 const MISC_WIDTH: usize = 6;
-/// With `--Latency`, a CPU is a bare number of this width, after a name of eight columns and a tid.
+/// With `--Latency`, a CPU is a bare number of this width, after a tid and any name, which has eight columns.
 const LATENCY_CPU_WIDTH: usize = 4;
 const LATENCY_TID_END: usize = 14;
 
@@ -79,18 +79,19 @@ fn is_latency_cpu(line: &[u8], word: Word) -> bool {
         return false;
     }
     let Some(ids) = word_before(line, word.start).filter(|ids| Ids::parse(ids.text).is_some()) else { return false };
+    let least_end = if ids.is_first() { TID_WIDTH - 1 } else { LATENCY_TID_END };
     match ids.text.iter().position(|byte| *byte == b'/') {
         // After a pid, the tid is padded on its right.
         Some(slash) => {
-            ids.start + slash >= LATENCY_TID_END && word.end() - ids.start - slash >= TID_WIDTH + LATENCY_CPU_WIDTH
+            ids.start + slash >= least_end && word.end() - ids.start - slash >= TID_WIDTH + LATENCY_CPU_WIDTH
         }
-        None => word.width == LATENCY_CPU_WIDTH && ids.width >= TID_WIDTH && ids.end() >= LATENCY_TID_END,
+        None => word.width == LATENCY_CPU_WIDTH && (ids.is_first() || ids.width >= TID_WIDTH) && ids.end() >= least_end,
     }
 }
 
 /// Whether a number or `[NUMBER]` is the last word of a name, as in `worker 2`.
 fn ends_name(line: &[u8], word: Word, spacing: Spacing) -> bool {
-    let is_after_one_space = word.start > 0 && word.width == word.text.len() + 1 && line[word.start - 1] == b' ';
+    let is_after_one_space = !word.is_first() && word.width == word.text.len() + 1 && line[word.start - 1] == b' ';
     let least_width = if word.text.contains(&b'/') { TID_WIDTH + 2 } else { TID_WIDTH };
     is_after_one_space && word.width < least_width && (spacing == Spacing::Padded || is_aligned_as_name(line, word))
 }

@@ -18,6 +18,11 @@ impl Word<'_> {
         self.start + self.text.len()
     }
 
+    /// Whether its line has no word before it.
+    pub fn is_first(&self) -> bool {
+        self.width == self.end()
+    }
+
     pub fn is_hexadecimal(&self) -> bool {
         hexadecimal(self.text).is_some()
     }
