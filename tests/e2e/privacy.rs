@@ -141,7 +141,9 @@ fn one_signal_ends_an_exporter_wherever_it_waits_and_leaves_nothing() {
     let before = sandbox.list(".");
     for last in ["folded -o unopened", "folded -o unread", "pprof -o unread", "rogue.wasm --act hang"] {
         for (signal, number) in [("TERM", 15), ("HUP", 1)] {
-            let mut running = sandbox.start(&format!("run report -o /dev/null + {last} -i in")).until("Wrote");
+            // The suite may have been started with `nohup`.
+            let script = format!("exec env --default-signal=HUP tracehost run report -o /dev/null + {last} -i in");
+            let mut running = Running::start(sandbox.program("sh").args(["-c", &script])).until("Wrote");
             if last.starts_with("rogue") {
                 eventually("the unfinished output", || sandbox.list(".") != before);
             }

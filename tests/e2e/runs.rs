@@ -126,6 +126,14 @@ fn the_command_runs_as_a_shell_would_run_it() {
 }
 
 #[test]
+fn under_nohup_a_hangup_ends_no_run() {
+    let sandbox = sandbox();
+    sandbox.write("job", "kill -HUP 0; sleep 0.2");
+    sandbox.sh(&format!("setsid --wait nohup tracehost {RECORD} --repeat 3 -- sh job"));
+    assert_eq!(Vec::from_iter(items(&sandbox.report("-i c")["runs"]).map(|run| &run["exit_status"])), [0, 0, 0]);
+}
+
+#[test]
 fn a_daemon_outlives_the_command_that_is_stopped() {
     let _turn = TURN.lock();
     let sandbox = sandbox();

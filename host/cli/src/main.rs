@@ -7,6 +7,7 @@ mod grammar;
 mod options;
 mod plugin_command;
 mod run_line;
+mod signals;
 mod terminal;
 mod yielding;
 
@@ -60,7 +61,7 @@ impl App {
         let interrupts = Interrupts::default();
         let offline = self.common.offline;
         let verbose = self.common.verbose > 0;
-        watch_signals(interrupts.clone()).context("cannot watch for Ctrl-C")?;
+        signals::watch(interrupts.clone()).context("cannot watch for Ctrl-C")?;
         self.terminal.show_timings();
         Ok(Host::new(catalog, Arc::new(self.terminal.clone()), interrupts, Settings { offline, verbose, ..settings }))
     }
@@ -130,39 +131,6 @@ fn run_external(command: &mut std::process::Command) -> std::io::Result<ExitCode
     return Err(std::os::unix::process::CommandExt::exec(command));
     #[cfg(not(unix))]
     command.status().map(|status| ExitCode::from(status.code().unwrap_or(1) as u8))
-}
-
-#[cfg(unix)]
-fn watch_signals(interrupts: Interrupts) -> std::io::Result<()> {
-    use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-    use std::time::{Duration, Instant};
-    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP])?;
-    std::thread::spawn(move || {
-        let mut last = None::<Instant>;
-        for signal in signals.forever() {
-            // `timeout` and `sudo` pass on a signal that has reached us already.
-            let is_echo = last.replace(Instant::now()).is_some_and(|last| last.elapsed() < Duration::from_millis(50));
-            if !is_echo && !interrupts.raise(signal == SIGINT) {
-                tracehost_base::remove_temporaries();
-                drop(signal_hook::low_level::emulate_default_handler(signal));
-            }
-        }
-    });
-    Ok(())
-}
-
-#[cfg(not(unix))]
-fn watch_signals(interrupts: Interrupts) -> std::io::Result<()> {
-    let pressed = Arc::new(std::sync::atomic::AtomicBool::new(false));
-    signal_hook::flag::register(signal_hook::consts::SIGINT, pressed.clone())?;
-    std::thread::spawn(move || {
-        while !pressed.swap(false, std::sync::atomic::Ordering::Relaxed) || interrupts.raise(true) {
-            std::thread::sleep(std::time::Duration::from_millis(20));
-        }
-        tracehost_base::remove_temporaries();
-        std::process::exit(130);
-    });
-    Ok(())
 }
 
 #[cfg(target_os = "linux")]

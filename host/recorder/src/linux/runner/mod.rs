@@ -26,7 +26,7 @@ use core::ffi::CStr;
 use input::Input;
 use rustix::{io::FdFlags, process::Signal};
 
-const STOP_SIGNALS: [Signal; 4] = [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT];
+const STOP_SIGNALS: [Signal; 3] = [Signal::INT, Signal::TERM, Signal::QUIT];
 /// How often orphans are reaped between runs, where the command of `--prepare` may wait for one to be gone.
 const REAP_INTERVAL: u64 = 100 * sys::MILLISECOND;
 
@@ -63,7 +63,11 @@ pub fn serve(arguments: &[&CStr], environment: &[&CStr]) -> Result {
     let own_pid = rustix::process::getpid();
     _ = rustix::process::set_child_subreaper(Some(own_pid));
     // The command gets the user's signals too, and must be waited for whatever it makes of them.
-    let stop = sys::signal_mask(&STOP_SIGNALS);
+    let mut stop = sys::signal_mask(&STOP_SIGNALS);
+    // A blocked signal would arrive even under `nohup`.
+    if !process::is_ignored(Signal::HUP) {
+        stop |= sys::signal_mask(&[Signal::HUP]);
+    }
     sys::set_blocked(stop | sys::signal_mask(&[Signal::CHILD, Signal::PIPE])).map_err(failure)?;
     let mut lines = Lines::new(orders, sys::signal_descriptor(stop).map_err(failure)?);
     let mut input = Input::new(text(input))?;

@@ -63,6 +63,14 @@ pub fn reset_signals() {
     _ = sys::set_blocked(0);
 }
 
+pub fn is_ignored(signal: Signal) -> bool {
+    const SIG_IGN: usize = 1;
+    let mut action = [0usize; 8];
+    // SAFETY: the kernel writes one `struct sigaction`, which is no larger, and which starts with its handler.
+    _ = unsafe { syscall!(Sysno::rt_sigaction, signal.as_raw(), 0, action.as_mut_ptr(), 8) };
+    action[0] == SIG_IGN
+}
+
 pub fn set_stdin(fd: BorrowedFd) -> Result<()> {
     // SAFETY: descriptor 0 stays open, and only what it stands for changes.
     checked(unsafe { syscall!(Sysno::dup3, fd.as_raw_fd(), 0, 0) }).map(drop)
