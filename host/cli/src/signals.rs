@@ -37,7 +37,7 @@ pub fn watch(interrupts: Interrupts) -> std::io::Result<()> {
 
 #[cfg(not(unix))]
 pub fn watch(interrupts: Interrupts) -> std::io::Result<()> {
-    let pressed = Arc::new(std::sync::atomic::AtomicBool::new(false));
+    let pressed = std::sync::Arc::new(std::sync::atomic::AtomicBool::new(false));
     signal_hook::flag::register(signal_hook::consts::SIGINT, pressed.clone())?;
     std::thread::spawn(move || {
         while !pressed.swap(false, std::sync::atomic::Ordering::Relaxed) || interrupts.raise(true) {
