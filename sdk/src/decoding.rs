@@ -275,6 +275,12 @@ pub fn number(text: &[u8]) -> Option<f64> {
     }
 }
 
+/// How many samples a weight with no unit stands for. A fraction of one is still a sample.
+#[inline]
+pub fn sample_count(weight: f64) -> u64 {
+    (weight.abs().round() as u64).max(1)
+}
+
 /// A number in hexadecimal digits alone.
 #[inline]
 pub fn hexadecimal(digits: &[u8]) -> Option<u64> {

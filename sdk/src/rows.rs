@@ -5,6 +5,7 @@
 //! ends and joins flows, in whatever order they come. [`decoding`](crate::decoding) helps with reading the file.
 
 mod call_tree;
+mod growing_tree;
 mod samples;
 mod timeline;
 
@@ -22,6 +23,7 @@ pub use crate::{
     },
 };
 pub use call_tree::CallTree;
+pub use growing_tree::{Call, GrowingTree};
 pub use samples::{Samples, Taken};
 pub use timeline::{Arguments, Phase, SliceEvent, Timeline, Value};
 

@@ -5,20 +5,14 @@ use super::{
     survey::Survey,
     times::{Clocks, Times},
 };
-use foldhash::HashMap;
 use tracehost_sdk::{
     Result,
-    rows::{self, CallTree, EventDescription, EventKind, EventRole, Frame, Precision, Samples, Taken, Unit},
+    decoding::sample_count,
+    rows::{self, Call, EventDescription, EventKind, EventRole, Frame, GrowingTree, Precision, Samples, Taken, Unit},
 };
 
 /// A stack. None is the empty one.
 pub type Stack = Option<u32>;
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Node {
-    caller: Stack,
-    frame: u32,
-}
 
 pub struct OwnTimes<'a> {
     samples: &'a mut Samples,
@@ -26,9 +20,7 @@ pub struct OwnTimes<'a> {
     events: Vec<u32>,
     start_time: u64,
     sampling_interval: Option<u64>,
-    nodes: Vec<Node>,
-    positions: HashMap<Node, u32>,
-    tree: CallTree,
+    tree: GrowingTree,
 }
 
 fn add_events(clocks: Clocks, precision: Precision) -> Vec<u32> {
@@ -55,9 +47,7 @@ impl<'a> OwnTimes<'a> {
             events: add_events(clocks, survey.precision()),
             start_time: header.start_time,
             sampling_interval: survey.sampling_interval(header),
-            nodes: Vec::new(),
-            positions: HashMap::default(),
-            tree: CallTree::default(),
+            tree: GrowingTree::default(),
         }
     }
 
@@ -67,14 +57,11 @@ impl<'a> OwnTimes<'a> {
 
     #[inline]
     pub fn callee(&mut self, caller: Stack, frame: u32) -> Stack {
-        Some(*self.positions.entry(Node { caller, frame }).or_insert_with_key(|node| {
-            self.nodes.push(*node);
-            self.nodes.len() as u32 - 1
-        }))
+        Some(self.tree.node(Call { caller, frame }))
     }
 
     pub fn caller(&self, stack: Stack) -> Stack {
-        self.nodes[stack? as usize].caller
+        self.tree.call(stack?).caller
     }
 
     /// A thread had this stack from `start` to `end`. Time outside any method is left out.
@@ -85,8 +72,7 @@ impl<'a> OwnTimes<'a> {
         if wall == 0 && cpu == 0 {
             return Ok(());
         }
-        let caller = |node: usize| self.nodes[node].caller.map(|caller| caller as usize);
-        let stack = self.tree.stack(self.samples, node as usize, caller, |_, node| self.nodes[node].frame);
+        let stack = self.tree.stack(self.samples, node, |_, frame| frame);
         let mut taken = Taken::of(thread);
         if self.clocks != Clocks::Cpu {
             taken.signed_time = Some(signed(self.start_time.saturating_add(start.wall)));
@@ -101,7 +87,7 @@ impl<'a> OwnTimes<'a> {
         };
         // In a sampled trace, a time stands for as many samples as fit in it. Their number tells `diff` its noise.
         for (event, weight) in self.events.iter().zip(weights).filter(|(_, weight)| **weight > 0.0) {
-            taken.count = ((weight / interval as f64).round() as u64).max(1);
+            taken.count = sample_count(weight / interval as f64);
             self.samples.add_of_stack(taken, stack, &[*event], &[*weight])?;
         }
         Ok(())

@@ -7,6 +7,7 @@ use super::{
 };
 use tracehost_sdk::{
     Result,
+    decoding::sample_count,
     rows::{self, CallTree, EventDescription, EventKind, EventRole, Precision, Samples, Taken, Unit},
 };
 
@@ -144,7 +145,7 @@ pub fn add(thread: &Thread, tree: &mut CallTree, frames: &mut Frames, samples: &
             if weight == 0.0 && used == 0.0 {
                 continue;
             }
-            taken.count = if weights.unit == Unit::Count { (weight.abs().round() as u64).max(1) } else { 1 };
+            taken.count = if weights.unit == Unit::Count { sample_count(weight) } else { 1 };
             taken.signed_time = times.as_ref().map(|times| thread.nanoseconds(times[row]));
             let stack = stacks.id(stack, tree, frames, samples);
             samples.add_of_stack(taken, stack, &events, &[weight, used][..events.len()])?;

@@ -9,7 +9,7 @@ use evidence::Evidence;
 use line::{Line, is_blank_or_comment};
 use tracehost_sdk::{
     Decoder, Recognizer, Result, artifacts, context,
-    decoding::{KERNEL, Known, Modules, UNKNOWN_MODULE, for_each_line},
+    decoding::{KERNEL, Known, Modules, UNKNOWN_MODULE, for_each_line, sample_count},
     rows::{self, Frame, Samples, Taken, Unit},
 };
 
@@ -41,11 +41,6 @@ impl Column {
             Self::After => Some(Line { weight: line.weight, ..Line::split(line.stack)? }),
         }
     }
-}
-
-/// How many samples a weight with no unit stands for. A fraction of one is still a sample.
-fn sample_count(weight: f64) -> u64 {
-    if weight == 0.0 { 0 } else { (weight.abs().round() as u64).max(1) }
 }
 
 /// A frame may end in a mark: of the kernel, of a JIT compiler, of inlining, or of a waker.
@@ -81,7 +76,7 @@ impl Reader {
         }
         let mut taken = Taken::of(self.thread);
         if self.weights_are_counts {
-            taken.count = sample_count(line.weight);
+            taken.count = if line.weight == 0.0 { 0 } else { sample_count(line.weight) };
         }
         self.samples.add_weighted(taken, &self.stack, &[event], &[line.weight])
     }

@@ -4,23 +4,16 @@ mod file;
 mod subject;
 
 use file::{Edge, File, Profile};
-use foldhash::HashMap;
 use subject::Subject;
 use tracehost_sdk::{
     Decoder, NONE, Result, artifacts,
     decoding::Modules,
     json,
-    rows::{self, CallTree, Frame, Phase, Samples, SliceEvent, Timeline, Unit},
+    rows::{self, Call, Frame, GrowingTree, Phase, Samples, SliceEvent, Timeline, Unit},
 };
 
 pub(crate) struct FromSpeedscope;
 tracehost_sdk::plugin!(FromSpeedscope: decoder);
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Node {
-    caller: Option<usize>,
-    frame: u32,
-}
 
 /// The stacks of one file.
 struct Stacks<'a> {
@@ -28,26 +21,21 @@ struct Stacks<'a> {
     /// By frame, or [`NONE`].
     frame_ids: Vec<u32>,
     modules: Modules,
-    positions: HashMap<Node, usize>,
-    nodes: Vec<Node>,
-    tree: CallTree,
+    tree: GrowingTree,
 }
 
 impl Stacks<'_> {
-    fn node(&mut self, caller: Option<usize>, frame: u32) -> Result<usize> {
+    fn node(&mut self, caller: Option<u32>, frame: u32) -> Result<u32> {
         if frame as usize >= self.frames.len() {
             return Err(format!("it uses the frame {frame}, and lists only {}", self.frames.len()).into());
         }
-        Ok(*self.positions.entry(Node { caller, frame }).or_insert_with_key(|node| {
-            self.nodes.push(*node);
-            self.nodes.len() - 1
-        }))
+        Ok(self.tree.node(Call { caller, frame }))
     }
 
-    fn stack(&mut self, node: usize, samples: &mut Samples) -> u32 {
-        let Self { frames, frame_ids, modules, nodes, tree, .. } = self;
-        let frame = |samples: &mut Samples, node: usize| {
-            let position = nodes[node].frame as usize;
+    fn stack(&mut self, node: u32, samples: &mut Samples) -> u32 {
+        let Self { frames, frame_ids, modules, tree } = self;
+        tree.stack(samples, node, |samples, frame| {
+            let position = frame as usize;
             if frame_ids[position] == NONE {
                 let file::Frame { name, file, line } = &frames[position];
                 // Functions of one name in different files are different functions.
@@ -55,8 +43,7 @@ impl Stacks<'_> {
                 frame_ids[position] = samples.frame(Frame { file: file.clone(), line: *line, ..named });
             }
             frame_ids[position]
-        };
-        tree.stack(samples, node, |node| nodes[node].caller, frame)
+        })
     }
 }
 
@@ -64,7 +51,7 @@ impl Stacks<'_> {
 fn add_sampled(
     profile: &Profile,
     subject: &Subject,
-    nodes: &[Option<usize>],
+    nodes: &[Option<u32>],
     stacks: &mut Stacks,
     samples: &mut Samples,
 ) -> Result {
@@ -92,7 +79,7 @@ fn add_sampled(
 fn add_evented(profile: &Profile, subject: &Subject, stacks: &mut Stacks, samples: &mut Samples) -> Result {
     let track = (subject.unit == Unit::Nanoseconds).then(|| rows::add_thread_track(subject.thread));
     let mut timeline = Timeline::default();
-    let mut open: Option<usize> = None;
+    let mut open: Option<u32> = None;
     let mut last = f64::MIN;
     for event in &profile.events {
         let at = subject.weight(event.at);
@@ -109,9 +96,9 @@ fn add_evented(profile: &Profile, subject: &Subject, stacks: &mut Stacks, sample
             samples.add_of_stack(taken, stack, &[subject.event], &[at - last])?;
         }
         last = at;
-        open = match (event.edge, open.map(|node| stacks.nodes[node])) {
+        open = match (event.edge, open.map(|node| stacks.tree.call(node))) {
             (Edge::Open, _) => Some(stacks.node(open, event.frame)?),
-            (Edge::Close, Some(node)) if node.frame == event.frame => node.caller,
+            (Edge::Close, Some(call)) if call.frame == event.frame => call.caller,
             (Edge::Close, _) => return Err(refusal("closes a frame that is not the innermost")),
         };
         if let Some(track) = track {
@@ -134,9 +121,7 @@ fn add(file: File, samples: &mut Samples) -> Result {
         frames: &file.frames,
         frame_ids: vec![NONE; file.frames.len()],
         modules: Modules::default(),
-        positions: HashMap::default(),
-        nodes: Vec::new(),
-        tree: CallTree::default(),
+        tree: GrowingTree::default(),
     };
     let mut nodes = vec![None; file.stacks.len()];
     for (frames, position) in file.stacks {

@@ -3,6 +3,7 @@
 use super::file::Profile;
 use tracehost_sdk::{
     Result,
+    decoding::sample_count,
     rows::{self, EventDescription, EventKind, Precision, Taken, Unit},
 };
 
@@ -74,7 +75,7 @@ impl Subject {
     pub fn taken(&self, weight: f64) -> Taken {
         let mut taken = Taken::of(self.thread);
         if self.unit == Unit::Count {
-            taken.count = (weight.abs().round() as u64).max(1);
+            taken.count = sample_count(weight);
         }
         taken
     }
