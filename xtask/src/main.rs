@@ -3,6 +3,7 @@
 mod agents;
 mod bench;
 mod device;
+mod page;
 mod plugins;
 
 use anyhow::{Context, Result, ensure};

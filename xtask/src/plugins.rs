@@ -1,9 +1,14 @@
 //! The built-in plugins' components, and the digests of what each was built from.
 
-use crate::{root, run};
+use crate::{page, root, run};
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
-use std::{collections::BTreeMap, fs, path::PathBuf, process::Command};
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 use tracehost_packages::author;
 
 const BUILTIN: &str = "host/packages/builtin";
@@ -73,14 +78,10 @@ fn pinned_rustc() -> Result<PathBuf> {
     Ok(rustc)
 }
 
-pub fn build() -> Result<()> {
-    let rustc = pinned_rustc()?;
-    // The tests that build plugins use the same one.
-    fs::create_dir_all(root().join("target"))?;
-    fs::write(root().join("target/wasm-rustc"), rustc.as_os_str().as_encoded_bytes())?;
+/// The start of a command that builds the same bytes on any machine.
+fn cargo_build(rustc: &Path) -> Command {
     let mut cargo = Command::new("cargo");
-    cargo.current_dir(root()).args(["build", "--profile", "plugin", "--target-dir", "target/plugins"]);
-    cargo.args(names()?.iter().map(|name| format!("--package=tracehost-plugin-{name}"))).env("RUSTC", rustc);
+    cargo.current_dir(root()).args(["build", "--target-dir", "target/plugins"]).env("RUSTC", rustc);
     // Without this, parquet's hash tables get a new seed in each build.
     cargo.env("CONST_RANDOM_SEED", "tracehost");
     // Panic messages hold paths, which would differ with the machine.
@@ -94,7 +95,19 @@ pub fn build() -> Result<()> {
         .map(|entry| entry.path());
     let flags: Vec<String> =
         registries.chain([root()]).map(|path| format!("--remap-path-prefix={}=.", path.display())).collect();
-    let modules = author::cargo_modules(cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")))?;
+    cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
+    cargo
+}
+
+pub fn build() -> Result<()> {
+    let rustc = pinned_rustc()?;
+    // The tests that build plugins use the same one.
+    fs::create_dir_all(root().join("target"))?;
+    fs::write(root().join("target/wasm-rustc"), rustc.as_os_str().as_encoded_bytes())?;
+    page::build(cargo_build(&rustc))?;
+    let mut cargo = cargo_build(&rustc);
+    cargo.arg("--profile=plugin").args(names()?.iter().map(|name| format!("--package=tracehost-plugin-{name}")));
+    let modules = author::cargo_modules(&mut cargo)?;
     for name in names()? {
         let file = format!("tracehost_plugin_{}.wasm", name.replace('-', "_"));
         let module =

@@ -175,6 +175,27 @@ pub fn view_options(matches: &ArgMatches) -> Options {
     }
 }
 
+/// The options that leave out rows or change stacks, as the user gave them.
+pub fn typed_filters(manifest: &Manifest, matches: &ArgMatches) -> String {
+    const NO_FILTERS: [&str; 3] = ["side", "source", "with-arguments"];
+    let mut words = Vec::new();
+    for option in export_options(false).chain(yielding::free(yielding::filters(), manifest)) {
+        let id = option.get_id().as_str();
+        let name = option.get_long().unwrap_or_default();
+        if NO_FILTERS.contains(&name) || matches.value_source(id) != Some(ValueSource::CommandLine) {
+            continue;
+        }
+        if !option.get_action().takes_values() {
+            words.push(format!("--{name}"));
+            continue;
+        }
+        for value in matches.get_raw(id).into_iter().flatten() {
+            words.push(format!("--{name} {}", shlex::try_quote(&value.to_string_lossy()).unwrap_or_default()));
+        }
+    }
+    words.join(" ")
+}
+
 fn narrowing(matches: &ArgMatches) -> Narrowing {
     Narrowing {
         focus: yielding::values(matches, "focus"),

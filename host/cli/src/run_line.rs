@@ -3,7 +3,7 @@
 use crate::{
     App, Consent,
     options::{Common, RunOptions, first_plain_word},
-    plugin_command::{add_arguments, command, is_given, view_options},
+    plugin_command::{add_arguments, command, is_given, typed_filters, view_options},
     yielding,
 };
 use anyhow::{Result, ensure};
@@ -103,6 +103,7 @@ fn segment(catalog: &Catalog, words: &[OsString], gathered: &mut Gathered) -> Re
     }
     if manifest.only_exports() {
         segment.view = view_options(&matches);
+        segment.filters = typed_filters(&segment.package.manifest, &matches);
         segment.source_folders = yielding::values(&matches, "source");
         segment.open = matches.try_get_one("open").is_ok_and(|open| open == Some(&true));
     }

@@ -23,6 +23,8 @@ pub struct Thread {
     pub tid: i32,
     /// Its `comm`.
     pub name: String,
+    /// Whether its task had no other row after this one.
+    pub is_latest: bool,
     /// Its process's stated name, or else the last name of its main thread, or else its own.
     pub process_name: String,
     /// Its process's arguments, if they were recorded.

@@ -149,6 +149,9 @@ impl Host {
                 instance.set(name, "true".into());
             }
         }
+        if !segment.filters.is_empty() {
+            instance.set("filters", segment.filters.clone());
+        }
         Ok(instance)
     }
 

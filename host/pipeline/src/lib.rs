@@ -118,6 +118,8 @@ pub struct Segment {
     pub output: Option<PathBuf>,
     /// What it is to see of a recording.
     pub view: tracehost_view::Options,
+    /// The options that narrow that, as a shell would take them.
+    pub filters: String,
     /// `--source`.
     pub source_folders: Vec<PathBuf>,
     /// `--open`.
@@ -136,6 +138,7 @@ impl Segment {
             subcommand: None,
             output: None,
             view: tracehost_view::Options::default(),
+            filters: String::new(),
             source_folders: Vec::new(),
             open: false,
             plugin: OnceLock::new(),

@@ -121,6 +121,7 @@ macro_rules! define_records {
                 process_name: thread.process_name.clone(),
                 identity: thread.task.0,
                 process: thread.process.0,
+                is_latest: thread.is_latest,
                 run: run.map_or(u32::MAX, |run| run as u32),
                 is_of_command: thread.run.is_some(),
                 is_idle,

@@ -17,7 +17,8 @@ use std::{
     sync::{Arc, Mutex, OnceLock, PoisonError},
 };
 use tracehost_model::{
-    Finding, Id, Module, Part, Profile, SAMPLES_FOR_SHARES, Span, StringId, Table, TaskId, Thread, Time,
+    Finding, Id, Module, Part, Profile, SAMPLES_FOR_SHARES, SourceId, Span, StringId, Table, TaskId, Thread, ThreadId,
+    Time,
 };
 
 /// A recording's times count from a whole multiple of this, if they cannot count from zero.
@@ -185,6 +186,18 @@ impl View {
     pub fn time_range(&self) -> Option<(u64, u64)> {
         let span = self.selection.bounds(self.profile().time_range?)?;
         Some((self.time(span.start), self.time(span.end)))
+    }
+
+    /// The stretches of an input's time that pass for one of its threads, or with no thread, for any.
+    pub fn passing_times(&self, source: SourceId, thread: ThreadId) -> Vec<(u64, u64)> {
+        let recorded = self.profile().sources.get(source.index()).and_then(|source| source.time_range);
+        let pieces = recorded.into_iter().flat_map(|recorded| self.selection.pieces_in(source, thread, recorded));
+        pieces.map(|piece| (self.time(piece.start), self.time(piece.end))).collect()
+    }
+
+    /// By track: whether a slice that lies within another there is a part of it.
+    pub fn nesting_tracks(&self) -> Vec<bool> {
+        self.profile().timeline.tracks.rows().iter().map(|track| track.kind.nests()).collect()
     }
 
     /// The profile's threads, and then any that stand in for the owners of slices.

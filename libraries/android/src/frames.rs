@@ -23,6 +23,9 @@ const RESYNCED: &str = " - resynced to ";
 const NO_VSYNC: i64 = -1;
 const TIMELINE: &str = "frame timeline";
 
+/// A frame at 60 Hz, in nanoseconds, as `android-metrics` has it by default.
+pub const USUAL_BUDGET: u64 = 16_667_000;
+
 /// One frame of one process.
 #[derive(Serialize)]
 pub struct Frame {

@@ -1,10 +1,11 @@
-//! Android's definitions, for tracehost plugins. The built-in `android-metrics`, `parquet`, `diff` and the collectors
-//! take theirs from here.
+//! Android's definitions, for tracehost plugins. The built-in `android-metrics`, `html`, `parquet`, `diff` and the
+//! collectors take theirs from here.
 //!
 //! | Module | Says |
 //! |---|---|
 //! | [`startups`] | Which slices make an app's start-up, of what type it is, and when it is displayed |
 //! | [`frames`] | Which slices are frames, and which of those are janky |
+//! | [`explanation`] | Why a start-up or a frame took its time |
 //! | [`categories`] | Which kernel events an atrace category stands for |
 //! | [`apps`] | Which apps can be recorded, and how one is launched and measured |
 //! | [`simpleperf`] | What simpleperf calls events, and what it changes on a device |
@@ -13,6 +14,7 @@
 
 pub mod apps;
 pub mod categories;
+pub mod explanation;
 pub mod frames;
 mod launches;
 pub mod simpleperf;

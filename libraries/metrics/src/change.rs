@@ -4,7 +4,7 @@
 //! moves. That of the mean run sees what that would miss: a program that is slow only now and then.
 
 use crate::values::{Centre, Values, mean, outliers};
-use statrs::distribution::{ContinuousCDF, StudentsT};
+use tracehost_statistics::{MAX_FREEDOM, student_quantile};
 
 /// How sure an interval is.
 pub const CONFIDENCE_PERCENT: f64 = 99.0;
@@ -12,8 +12,6 @@ pub const CONFIDENCE_PERCENT: f64 = 99.0;
 pub const MIN_RUNS_FOR_NOISE: usize = 3;
 /// The mean is a second chance to be wrong, so it gets only this part of the risk.
 const RISK_OF_MEAN: f64 = 0.2;
-/// Beyond this many degrees of freedom, Student's t is within 0.3% of the normal distribution.
-const MAX_FREEDOM: f64 = 1000.0;
 
 /// How the runs of two sides came about.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -49,13 +47,6 @@ pub struct Change {
     /// What that would be if the runs showed the noise exactly. It falls with the root of their number.
     detectable_at_best: f64,
     runs: usize,
-}
-
-/// The value that Student's t exceeds with this probability.
-pub fn student_quantile(freedom: f64, risk: f64) -> f64 {
-    // With no variance at all, the degrees of freedom are no number.
-    let freedom = if freedom.is_nan() { MAX_FREEDOM } else { freedom.clamp(1.0, MAX_FREEDOM) };
-    StudentsT::new(0.0, 1.0, freedom).map_or(0.0, |student| student.inverse_cdf(1.0 - risk))
 }
 
 /// What differences are taken of.

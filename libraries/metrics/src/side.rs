@@ -76,6 +76,25 @@ impl Side {
         Self { totals: if side.is_whole_input() { view.measures(input) } else { Vec::new() }, ..side }
     }
 
+    /// The sides that a comparison has: two inputs, or the baseline and the command of one.
+    pub fn both(view: &View) -> Option<[Self; 2]> {
+        match &view.sources()[..] {
+            [before, after] => {
+                let side = |input, source: &Source| Self::read(view, input, source.clone(), view.shows_baseline());
+                Some([side(0, before), side(1, after)])
+            }
+            [only] if only.get("baseline").is_some() => {
+                Some([true, false].map(|is_baseline| Self::read(view, 0, only.clone(), is_baseline)))
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether a thread's samples are this side's.
+    pub fn has(&self, thread: &Thread) -> bool {
+        self.run_of(thread).is_some() || (self.is_whole_input() && thread.source as usize == self.input)
+    }
+
     /// Whether its input has no other runs.
     pub fn is_whole_input(&self) -> bool {
         self.runs.len() == self.positions.len()

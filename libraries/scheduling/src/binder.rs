@@ -1,12 +1,44 @@
 //! Binder calls, from `binder_transaction` events.
 
-use crate::{Threads, index::Index};
+use crate::{Stretch, Threads, index::Index};
 use foldhash::HashMap;
 use tracehost_sdk::{Result, view::Traced};
 
-/// The calls that got a reply.
-pub struct Calls {
-    /// By the caller, from its request to the reply.
+/// A call that got a reply.
+pub struct Call {
+    /// The caller, from its request to the reply.
+    pub caller: Stretch,
+    /// The thread that replied.
+    pub server: usize,
+}
+
+/// Shows `visit` each call, in the order of the replies.
+pub fn for_each_call(threads: &Threads, mut visit: impl FnMut(Call)) -> Result {
+    let kinds = threads.view.event_kinds()?;
+    let Some(kind) = kinds.iter().position(|kind| kind.name == "binder_transaction" && kind.count > 0) else {
+        return Ok(());
+    };
+    // A reply answers its receiver's latest request. By source and tid: that thread, and the time.
+    let mut requests: HashMap<(u32, i64), (usize, u64)> = HashMap::default();
+    threads.view.for_each_event(Traced::Unmodelled, |event| {
+        if event.kind != kind {
+            return Ok(());
+        }
+        let sender = &threads.rows[event.thread];
+        if event.number("reply").unwrap_or(0) == 0 {
+            requests.insert((sender.source, sender.tid.into()), (event.thread, event.time));
+        // The kernel's text has other names than its binary records.
+        } else if let Some(tid) = event.number("to_thread").or(event.number("dest_thread"))
+            && let Some((thread, start)) = requests.remove(&(sender.source, tid))
+        {
+            visit(Call { caller: Stretch { thread, start, end: event.time }, server: event.thread });
+        }
+        Ok(())
+    })
+}
+
+/// Calls by their callers and times.
+pub(crate) struct Calls {
     index: Index,
     servers: Vec<usize>,
 }
@@ -16,29 +48,12 @@ impl Calls {
     pub fn load(threads: &Threads, is_wanted: impl Fn(u64, u64) -> bool) -> Result<Self> {
         let mut stretches = Vec::new();
         let mut servers = Vec::new();
-        let kind =
-            threads.view.event_kinds()?.iter().position(|kind| kind.name == "binder_transaction" && kind.count > 0);
-        if let Some(kind) = kind {
-            // A reply answers its receiver's latest request. By source and tid: that thread, and the time.
-            let mut requests: HashMap<(u32, i64), (usize, u64)> = HashMap::default();
-            threads.view.for_each_event(Traced::Unmodelled, |event| {
-                if event.kind != kind {
-                    return Ok(());
-                }
-                let sender = &threads.rows[event.thread];
-                if event.number("reply").unwrap_or(0) == 0 {
-                    requests.insert((sender.source, sender.tid.into()), (event.thread, event.time));
-                // The kernel's text has other names than its binary records.
-                } else if let Some(tid) = event.number("to_thread").or(event.number("dest_thread"))
-                    && let Some((caller, start)) = requests.remove(&(sender.source, tid))
-                    && is_wanted(start, event.time)
-                {
-                    stretches.push((threads.task(caller), start, event.time));
-                    servers.push(event.thread);
-                }
-                Ok(())
-            })?;
-        }
+        for_each_call(threads, |Call { caller, server }| {
+            if is_wanted(caller.start, caller.end) {
+                stretches.push((threads.task(caller.thread), caller.start, caller.end));
+                servers.push(server);
+            }
+        })?;
         Ok(Self { index: Index::new(stretches), servers })
     }
 

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | What did a thread do during a stretch of time? | [`activity`] |
 //! | Where did a wait happen, who ended it, and who had the CPU? | [`waits`] |
+//! | Which thread answered a binder call? | [`binder`] |
 //! | Which chain of wakers accounts for a thread's time? | [`critical_path`] |
 //!
 //! Each is put for many stretches at once, and answered in a few passes. Answers need what the user's filters hide,
@@ -11,14 +12,13 @@
 //! asks with [`Threads`], which reads one without filters.
 
 pub mod activity;
-mod binder;
+pub mod binder;
 pub mod critical_path;
 pub mod index;
 mod largest;
 mod lengths;
 pub mod waits;
 
-use foldhash::HashMap;
 pub use largest::Largest;
 pub use lengths::Lengths;
 use serde::Serialize;
@@ -27,7 +27,7 @@ use tracehost_sdk::{
     Result,
     text::{amount, plain},
     timeline::State,
-    view::{Request, Thread, View},
+    view::{Request, Thread, View, latest_rows},
 };
 
 /// A length of time with its unit.
@@ -120,8 +120,7 @@ impl Threads {
     pub fn load() -> Result<Self> {
         let view = Request::recorded().unfiltered().open()?;
         let rows = view.threads()?;
-        let last_rows: HashMap<u32, usize> = rows.iter().map(|row| row.identity).zip(0..).collect();
-        let tasks = rows.iter().map(|row| last_rows[&row.identity]).collect();
+        let tasks = latest_rows(&rows);
         Ok(Self { time_origin: view.time_origin(), view, rows, tasks })
     }
 

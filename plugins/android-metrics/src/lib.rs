@@ -1,15 +1,14 @@
 //! `android-metrics`: apps' start-ups and frames, and why they took as long as they did.
 
-mod detail;
 mod gates;
 mod spread;
 mod table;
 
-use detail::{Detail, Thread};
 use gates::Gates;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use tracehost_android::{
+    explanation::{self, Detail, Thread},
     for_each_whole_slice,
     frames::{Frame, Frames, Process},
     startups::{Markers, Startup, Startups, Unfinished},
@@ -102,7 +101,7 @@ fn measure(view: &View, options: &Options) -> Result<Metrics> {
     let frames = frames.finish(options.package.as_deref(), limit);
     let stretches: Vec<_> =
         startups.iter().map(|one| one.main).chain(frames.worst.iter().map(|one| one.work)).collect();
-    let mut details = detail::explain(&stretches, &threads, limit)?;
+    let mut details = explanation::explain(&stretches, &threads, limit)?;
     let of_frames = details.split_off(startups.len());
     let of_startup = |(startup, (main_thread, detail))| ExplainedStartup { startup, main_thread, detail };
     let of_frame = |(frame, (thread, detail))| ExplainedFrame { frame, thread, detail };

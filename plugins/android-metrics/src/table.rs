@@ -2,34 +2,35 @@
 
 use crate::{
     ExplainedFrame, ExplainedStartup, Metrics,
-    detail::{Detail, Thread},
     spread::{Group, Spread},
 };
-use tracehost_android::{frames::DO_FRAME, startups::Startup};
+use tracehost_android::{
+    explanation::{Detail, Thread},
+    frames::DO_FRAME,
+    startups::Startup,
+};
 use tracehost_scheduling::duration;
 use tracehost_sdk::text::{percent, plain, table};
 
-impl Detail {
-    fn lines(&self, thread: Option<&Thread>) -> String {
-        let mut text = match thread {
-            Some(thread) => format!("  Thread {} ({}): {}\n", plain(&thread.comm), thread.tid, thread.states),
-            None => "  The trace lacks the app's thread or its scheduling; record the category sched too.\n".into(),
-        };
-        let slices =
-            self.longest_slices.iter().map(|one| format!("{:>11}  {}\n", duration(one.duration_ns), plain(&one.name)));
-        let functions =
-            self.hottest_functions.iter().map(|one| format!("{:>10.1}%  {}\n", one.percent, plain(&one.name)));
-        let sections: [(&str, String); 4] = [
-            ("Longest slices", slices.collect()),
-            ("Longest waits", self.longest_waits.iter().map(ToString::to_string).collect()),
-            ("Critical path", self.critical_path.iter().map(|path| path.lines()).collect()),
-            ("Hottest functions", functions.collect()),
-        ];
-        for (title, lines) in sections.iter().filter(|(_, lines)| !lines.is_empty()) {
-            text += &format!("  {title}\n{lines}");
-        }
-        text
+fn detail_lines(detail: &Detail, thread: Option<&Thread>) -> String {
+    let mut text = match thread {
+        Some(thread) => format!("  Thread {} ({}): {}\n", plain(&thread.comm), thread.tid, thread.states),
+        None => "  The trace lacks the app's thread or its scheduling; record the category sched too.\n".into(),
+    };
+    let slices =
+        detail.longest_slices.iter().map(|one| format!("{:>11}  {}\n", duration(one.duration_ns), plain(&one.name)));
+    let functions =
+        detail.hottest_functions.iter().map(|one| format!("{:>10.1}%  {}\n", one.percent, plain(&one.name)));
+    let sections: [(&str, String); 4] = [
+        ("Longest slices", slices.collect()),
+        ("Longest waits", detail.longest_waits.iter().map(ToString::to_string).collect()),
+        ("Critical path", detail.critical_path.iter().map(|path| path.lines()).collect()),
+        ("Hottest functions", functions.collect()),
+    ];
+    for (title, lines) in sections.iter().filter(|(_, lines)| !lines.is_empty()) {
+        text += &format!("  {title}\n{lines}");
     }
+    text
 }
 
 /// Empty if the trace has neither time.
@@ -69,7 +70,7 @@ impl Metrics {
             let start = startup.start_ns;
             text += &format!("Start-up of {package}: {kind}, {length}, from {start}\n");
             text += &display_line(startup);
-            text += &format!("{}\n", detail.lines(main_thread.as_ref()));
+            text += &format!("{}\n", detail_lines(detail, main_thread.as_ref()));
         }
         if self.unfinished_startups > 0 {
             text += &format!(
@@ -116,7 +117,7 @@ impl Metrics {
                 plain(&format!("{} of {}: {}", frame.name, frame.process, frame.jank.as_deref().unwrap_or_default()));
             let late = frame.late.map(|who| format!("; late: {who}")).unwrap_or_default();
             text += &format!("\n{title}, {}, from {}{late}\n", duration(frame.duration_ns), frame.start_ns);
-            text += &detail.lines(thread.as_ref());
+            text += &detail_lines(detail, thread.as_ref());
         }
         text
     }

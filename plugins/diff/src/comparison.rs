@@ -41,22 +41,13 @@ pub fn set_limit(compared: &mut Compared, options: &Options, before: &Side) {
 
 fn open_sides() -> Result<(View, [Side; 2])> {
     let request = || Request::recorded().events(Events::Joined).or_slices();
-    let view = request().both_sides().open()?;
-    match &view.sources()[..] {
-        [before, after] => {
-            let view = request().open()?;
-            let sides = [(0, before), (1, after)];
-            let sides = sides.map(|(input, source)| Side::read(&view, input, source.clone(), view.shows_baseline()));
-            Ok((view, sides))
-        }
-        [only] if only.get("baseline").is_some() => {
-            let sides = [true, false].map(|is_baseline| Side::read(&view, 0, only.clone(), is_baseline));
-            Ok((view, sides))
-        }
-        _ => {
-            Err(Error::Usage("it needs two inputs, -i BEFORE -i AFTER, or a recording with --baseline COMMAND".into()))
-        }
+    let mut view = request().both_sides().open()?;
+    if view.sources().len() > 1 {
+        view = request().open()?;
     }
+    let usage = "it needs two inputs, -i BEFORE -i AFTER, or a recording with --baseline COMMAND";
+    let sides = Side::both(&view).ok_or_else(|| Error::Usage(usage.into()))?;
+    Ok((view, sides))
 }
 
 /// How many samples of these events the command's own threads have.

@@ -6,6 +6,7 @@ use crate::{
     inputs::Inputs,
 };
 use tracehost_sdk::view::Stacks;
+use tracehost_statistics::Difference;
 
 /// `--function-slower` passes over a function whose growth is less than this part of a run.
 const LEAST_GROWTH: f64 = 0.01;
@@ -25,7 +26,7 @@ impl<'a> Functions<'a> {
     pub fn new(options: &'a Options, inputs: Inputs, stacks: Stacks) -> Self {
         let (whole, changes) = changes::changes(&stacks, &inputs, options.by);
         let mut functions = Self { options, inputs, stacks, whole, changes };
-        let size = if functions.leads_with_costs() { Change::growth } else { Change::points };
+        let size = if functions.leads_with_costs() { Difference::growth } else { Difference::points };
         functions
             .changes
             .sort_by(|a, b| size(b).abs().total_cmp(&size(a).abs()).then_with(|| a.function.cmp(&b.function)));

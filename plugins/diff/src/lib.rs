@@ -7,7 +7,6 @@ mod comparison;
 mod functions;
 mod gate;
 mod inputs;
-mod noise;
 mod show;
 
 use changes::Measure;

@@ -1,5 +1,6 @@
-//! Numbers as the page's script reads them.
+//! Numbers and texts as `page/data/reader.ts` reads them.
 
+use foldhash::HashMap;
 use tracehost_protobuf::Proto;
 
 /// A list of varints.
@@ -22,11 +23,82 @@ impl Column {
         self.push(((change << 1) ^ (change >> 63)) as u64);
     }
 
+    #[inline]
+    pub fn extend(&mut self, values: impl IntoIterator<Item = u64>) {
+        for value in values {
+            self.push(value);
+        }
+    }
+
+    /// Adds values as their differences, starting from 0.
+    pub fn extend_changes(&mut self, values: impl Iterator<Item = u64>) {
+        self.last = 0;
+        for value in values {
+            self.push_change(value);
+        }
+    }
+
     pub fn push_float(&mut self, value: f64) {
         self.encoded.0.extend(value.to_le_bytes());
     }
+}
 
-    pub fn bytes(&self) -> &[u8] {
-        &self.encoded.0
+/// All columns of a page, one after another. The script reads each only when it is needed.
+#[derive(Default)]
+pub struct Columns {
+    pub parts: Vec<Vec<u8>>,
+    length: usize,
+}
+
+impl Columns {
+    /// Gives the offset of the column.
+    pub fn add(&mut self, column: Column) -> usize {
+        let offset = self.length;
+        self.length += column.encoded.0.len();
+        self.parts.push(column.encoded.0);
+        offset
+    }
+}
+
+/// Texts, each once. The first is empty.
+#[derive(Default)]
+pub struct Texts {
+    ids: HashMap<String, u32>,
+    bytes: usize,
+}
+
+impl Texts {
+    /// None if the text is new, and the texts already have `limit` bytes.
+    #[inline]
+    pub fn id_within(&mut self, text: String, limit: usize) -> Option<u32> {
+        if let Some(id) = self.ids.get(&text) {
+            return Some(*id);
+        }
+        (self.bytes < limit).then(|| self.id(text))
+    }
+
+    pub fn id(&mut self, text: String) -> u32 {
+        let next = self.ids.len() as u32 + 1;
+        *self.ids.entry(text).or_insert_with_key(|text| {
+            self.bytes += text.len();
+            next
+        })
+    }
+
+    /// Their number, the length of each, and then their bytes.
+    pub fn column(self) -> Column {
+        let mut texts = vec![String::new(); self.ids.len() + 1];
+        for (text, id) in self.ids {
+            texts[id as usize] = text;
+        }
+        let mut column = Column::default();
+        column.push(texts.len() as u64);
+        for text in &texts {
+            column.push(text.len() as u64);
+        }
+        for text in texts {
+            column.encoded.0.extend(text.into_bytes());
+        }
+        column
     }
 }

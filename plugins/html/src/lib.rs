@@ -1,56 +1,54 @@
 //! `html`: one page that holds its data, its style and its script.
 //!
-//! The page gets two blocks. One is JSON: facts and names. The other is base64 of deflated columns of varints, which
-//! `page/profile.js` reads.
+//! The data are two blocks. One is JSON: facts and names. The other is base64 of deflated columns of varints.
+//! `page/data/types.ts` describes both.
 
 mod columns;
 mod functions;
-mod rows;
+mod listings;
+mod marks;
+mod page;
 mod samples;
+mod sides;
+mod slices;
 mod tasks;
+mod timeline;
+mod tree;
 
-use base64::{engine::general_purpose::STANDARD, write::EncoderWriter};
-use flate2::{Compression, write::ZlibEncoder};
+use columns::{Columns, Texts};
+use functions::Functions;
+use samples::{Grid, Samples};
 use serde_json::{Value, json};
-use std::io::Write;
+use sides::Sides;
+use std::cmp::Reverse;
 use tasks::Tasks;
+use timeline::Timeline;
+use tracehost_scheduling::Threads;
 use tracehost_sdk::{
     Exporter, Result, context,
-    output::File,
-    text::xml,
-    view::{Detail, Events, Finding, Request, Source, Wall},
+    view::{Detail, Events, Finding, Order, Request, Source, Stacks, View, Wall},
 };
+use tree::Tree;
 
 struct Html;
 tracehost_sdk::plugin!(Html: exporter);
 
-const FACTS: [&str; 7] = ["device", "command", "app", "kernel", "arch", "cpu", "started"];
-/// Higher levels take much longer, and gain little on columns of small numbers.
-const DEFLATE_LEVEL: u32 = 3;
-
-/// The script's modules, each after those that it uses as it loads.
-const MODULES: [&str; 15] = [
-    include_str!("../page/format.js"),
-    include_str!("../page/state.js"),
-    include_str!("../page/profile.js"),
-    include_str!("../page/paths.js"),
-    include_str!("../page/costs.js"),
-    include_str!("../page/lanes.js"),
-    include_str!("../page/dom.js"),
-    include_str!("../page/view.js"),
-    include_str!("../page/flame.js"),
-    include_str!("../page/tables.js"),
-    include_str!("../page/sources.js"),
-    include_str!("../page/details.js"),
-    include_str!("../page/painter.js"),
-    include_str!("../page/timeline.js"),
-    include_str!("../page/main.js"),
-];
+/// A trace with no samples gets a flame graph of its slices, up to this many.
+const MAX_SLICES_AS_STACKS: usize = 500_000;
 
 #[derive(serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
 struct Options {
     no_source: bool,
+}
+
+/// What the parts of the page add to.
+#[derive(Default)]
+struct Contents {
+    columns: Columns,
+    texts: Texts,
+    /// What the page itself has left out.
+    problems: Vec<String>,
 }
 
 /// A finding as the page lists it. With several inputs, it names its own.
@@ -63,15 +61,11 @@ fn describe_finding(finding: Finding, sources: &[Source]) -> Value {
     json!({"text": format!("{input}{}{remedy}", finding.message), "matters": finding.severity != "detail"})
 }
 
-fn describe(source: &Source) -> Value {
-    let facts: Vec<_> = source.properties.iter().filter(|(key, _)| FACTS.contains(&key.as_str())).collect();
-    json!({"name": source.name, "facts": facts})
-}
-
 /// What the page holds because the user asked, and whoever passes it on should know of. Empty if there is nothing.
-fn disclosure(listings: &Value) -> String {
+fn disclosure(profiles: &[Value]) -> String {
     let has = |key: &str| {
-        let mut all = listings.as_object().into_iter().flat_map(|listings| listings.values());
+        let mut all =
+            profiles.iter().filter_map(|profile| profile["listings"].as_object()).flat_map(|all| all.values());
         all.any(|listing| listing[key].as_array().is_some_and(|items| !items.is_empty()))
     };
     let parts = [
@@ -88,72 +82,103 @@ fn disclosure(listings: &Value) -> String {
     format!("This page contains {list}. Share it only with those who may see that.")
 }
 
-fn write_page(title: &str, disclosure: &str, data: &Value, columns: impl Iterator<Item = columns::Column>) -> Result {
-    let mut out = File::create()?;
-    let page = include_str!("../page/page.html").replace("/* style */", include_str!("../page/page.css"));
-    out.put(page.replace("{disclosure}", &xml(disclosure)).replace("{title}", &xml(title)))?;
-    out.put(r#"<script type="text/plain" id="numbers">"#)?;
-    let mut encoder = ZlibEncoder::new(EncoderWriter::new(out, &STANDARD), Compression::new(DEFLATE_LEVEL));
-    for column in columns {
-        encoder.write_all(column.bytes())?;
+fn choose_request(contents: &mut Contents) -> Result<Request> {
+    let mut request =
+        Request::recorded().events(Events::Joined).wall(Wall::Beside).keep_idle_threads().detail(Detail::Address);
+    let view = request.open()?;
+    if view.sources().len() == 1 {
+        request = request.both_sides();
     }
-    let mut out = encoder.finish()?.finish()?;
-    // Without a `<`, no name can end the script element.
-    let data = data.to_string().replace('<', "\\u003c");
-    write!(
-        out,
-        "</script>\n<script type=\"application/json\" id=\"data\">{data}</script>\n<script type=\"module\">\n"
-    )?;
-    // The modules become one, since a page that loads nothing has nowhere to import from.
-    for line in MODULES.iter().flat_map(|module| module.lines()).filter(|line| !line.starts_with("import ")) {
-        writeln!(out, "{}", line.strip_prefix("export ").unwrap_or(line))?;
+    if !view.events()?.is_empty() {
+        return Ok(request);
     }
-    out.put("</script>\n</html>\n")?;
-    out.close()
+    if view.slices(Order::Any)?.nth(MAX_SLICES_AS_STACKS).is_none() {
+        return Ok(request.or_slices());
+    }
+    contents.problems.push(format!("over {MAX_SLICES_AS_STACKS} slices get a flame graph only with --event slices"));
+    Ok(request)
+}
+
+/// The stacks as graphs and `diff` show them. If those lack the frames of Android's runtime, then also as the tables
+/// of `report` and `annotate` count them.
+fn stack_forms(view: &View, request: Request) -> Result<Vec<(Option<View>, Stacks)>> {
+    let tidy = view.stacks()?;
+    if !view.modules().iter().any(|module| matches!(&*module.kind, "dex" | "jit")) {
+        return Ok(vec![(None, tidy)]);
+    }
+    let verbatim_view = request.verbatim().open()?;
+    let verbatim = verbatim_view.stacks()?;
+    if verbatim.parent == tidy.parent && verbatim.frame == tidy.frame {
+        return Ok(vec![(None, tidy)]);
+    }
+    Ok(vec![(None, tidy), (Some(verbatim_view), verbatim)])
+}
+
+fn traced_events(view: &View) -> Result<Value> {
+    let mut kinds = view.event_kinds()?;
+    kinds.retain(|kind| kind.count > 0);
+    kinds.sort_by_key(|kind| Reverse(kind.count));
+    Ok(kinds.iter().map(|kind| json!({"name": kind.name, "count": kind.count})).collect())
 }
 
 impl Exporter for Html {
     type Options = Options;
 
     fn export(options: Options) -> Result {
-        let request = Request::recorded().events(Events::Joined).wall(Wall::Beside).keep_idle_threads();
-        let view = request.detail(Detail::Address).open()?;
+        let mut contents = Contents::default();
+        let request = choose_request(&mut contents)?;
+        let view = request.open()?;
         let sources = view.sources();
         let tasks = Tasks::read(&view)?;
-        let rows = rows::read(&view, &tasks)?;
-        let mut kinds = view.event_kinds()?;
-        kinds.retain(|kind| kind.count > 0);
-        kinds.sort_by_key(|kind| std::cmp::Reverse(kind.count));
-        let stacks = view.stacks()?;
-        let samples = samples::read(&view, &tasks)?;
-        let functions = functions::Functions::new(&stacks, sources.len());
+        let events = view.events()?;
+        let sides = Sides::read(&view)?;
+        let grid = Grid::new(&events, &tasks);
 
-        let mut findings: Vec<Value> =
-            view.findings()?.into_iter().map(|one| describe_finding(one, &sources)).collect();
-        findings
-            .extend(rows.problems.iter().chain(&samples.problems).map(|text| json!({"text": text, "matters": true})));
         let holds_code = context::setting("has-source").is_some() && !options.no_source;
-        let listings = if holds_code { functions.listings(&samples.weights) } else { json!({}) };
-        let disclosure = disclosure(&listings);
+        let mut functions = Functions::new(sides.compares());
+        let mut profiles = Vec::new();
+        for (own_view, stacks) in stack_forms(&view, request)? {
+            let samples = Samples::read(own_view.as_ref().unwrap_or(&view), &tasks, grid)?;
+            let tree = Tree::new(&stacks, samples.nodes());
+            let of_frame = functions.add(&stacks, tree.frames());
+            let listings = holds_code.then(|| listings::of_hottest(&stacks, &of_frame, &samples.main_weights()));
+            profiles.push(json!({
+                "frames": contents.columns.add(functions.frame_column(&stacks, tree.frames(), &of_frame)),
+                "nodes": contents.columns.add(tree.column()),
+                "samples": contents.columns.add(samples.column(&tree)),
+                "listings": listings.unwrap_or_default(),
+            }));
+        }
+        contents.problems.extend(grid.problem());
+
+        let all_threads = Threads::load()?;
+        let timeline = Timeline::read(&view, &tasks, &all_threads, &mut contents)?;
+        let marks = marks::read(&view, &tasks, &all_threads, &mut contents)?;
+        let mut findings = Vec::from_iter(view.findings()?.into_iter().map(|one| describe_finding(one, &sources)));
+        findings.extend(contents.problems.iter().map(|text| json!({"text": text, "matters": true})));
+        let disclosure = disclosure(&profiles);
         let data = json!({
-            "inputs": sources.iter().map(describe).collect::<Vec<_>>(),
             "findings": findings,
-            "length": tasks.length,
-            "threads": tasks.json(),
-            "events": samples.events,
+            "filters": context::setting("filters").unwrap_or_default(),
+            "inputs": tasks.inputs_json(&sources),
+            "threads": tasks.threads_json(&sides),
+            "windows": tasks.windows,
+            "events": samples::events_json(&events, &sides),
+            "comparison": sides.json(&view, &events),
+            "modules": functions.modules_json(),
             "functions": functions.json(),
-            "files": functions.files,
-            "listings": listings,
-            "counts": {
-                "frames": stacks.frames.len(), "nodes": stacks.parent.len(),
-                "stacks": samples.stack_count, "samples": samples.count, "tick": samples.tick, "scale": samples.scale,
-            },
-            "rows": rows.heads,
-            "labels": rows.labels,
-            "traced": kinds.iter().map(|kind| json!([kind.name, kind.count])).collect::<Vec<_>>(),
+            "files": functions.files(),
+            "profiles": profiles,
+            "tick": grid.tick,
+            "scale": grid.scale,
+            "flows": contents.columns.add(timeline.flows),
+            "tracks": timeline.tracks,
+            "reasons": view.blocked_reasons(),
+            "marks": marks,
+            "traced": traced_events(&view)?,
+            "texts": contents.columns.add(contents.texts.column()),
         });
-        let columns = functions.columns().into_iter().chain(samples::tree_columns(&stacks));
         let title = sources.iter().map(|source| source.name.as_str()).collect::<Vec<_>>().join(", ");
-        write_page(&title, &disclosure, &data, columns.chain(samples.columns).chain(rows.columns))
+        page::write(&title, &disclosure, &data, contents.columns)
     }
 }

@@ -1,205 +1,198 @@
-//! The stack tree and the samples, as columns.
+//! The events and their samples.
 
-use crate::{columns::Column, tasks::Tasks};
+use crate::{columns::Column, sides::Sides, tasks::Tasks, tree::Tree};
 use foldhash::HashMap;
 use serde_json::{Value, json};
-use std::collections::BTreeMap;
+use tracehost_scheduling::duration;
 use tracehost_sdk::{
-    NONE, Result,
+    Result,
     timeline::State,
-    view::{Event, Row, Stacks, Sum, View},
+    view::{Event, Row, View},
 };
 
-/// Samples' times are kept to a microsecond, or in a long recording to this part of it.
-const TICKS: u64 = 1 << 22;
 /// Of more samples than this, equal ones that are close in time are summed.
 const MAX_SAMPLES: u64 = 2_000_000;
 /// Into how many parts the time is cut then.
-const BUCKETS: u64 = 2000;
+const TICKS: u64 = 2000;
 /// Weights are written as whole numbers. If any has a fraction, the heaviest event is cut into up to this many parts.
 const MAX_PARTS: f64 = 1e15;
 
-/// Each node's distance from its parent, and then its frame. A function calls few others, so a frame is given by its
-/// place among those that its parent's frame has called so far, or by a 0 and its index if it is new.
-pub fn tree_columns(stacks: &Stacks) -> [Column; 2] {
-    let mut parents = Column::default();
-    let mut frames = Column::default();
-    let mut places = HashMap::default();
-    let mut counts = vec![0u32; stacks.frames.len() + 1];
-    for (node, (&parent, &frame)) in (0u32..).zip(stacks.parent.iter().zip(&stacks.frame)) {
-        parents.push(if parent == NONE { 0 } else { node - parent });
-        let caller = stacks.frame.get(parent as usize).copied().unwrap_or(stacks.frames.len() as u32);
-        let key = u64::from(caller) << 32 | u64::from(frame);
-        if let Some(place) = places.get(&key) {
-            frames.push(*place);
-            continue;
-        }
-        counts[caller as usize] += 1;
-        places.insert(key, counts[caller as usize]);
-        frames.push(0u8);
-        frames.push(frame);
-    }
-    [parents, frames]
+const WAITS: u8 = 1;
+/// It starts at its time and lasts for its weight.
+const HAS_LENGTH: u8 = 2;
+const IS_NEGATIVE: u8 = 4;
+/// It is of the profile that a difference subtracts.
+const IS_BASE: u8 = 8;
+
+/// How finely times and weights are kept.
+#[derive(Clone, Copy)]
+pub struct Grid {
+    /// In nanoseconds.
+    pub tick: u64,
+    /// What weights are multiplied by: a power of ten.
+    pub scale: f64,
 }
 
-/// A distinct kind of sample.
+impl Grid {
+    pub fn new(events: &[Event], tasks: &Tasks) -> Self {
+        let count = events.iter().map(|event| event.samples).fold(0, u64::saturating_add);
+        let tick = if count > MAX_SAMPLES { tasks.length() / TICKS + 1 } else { 1 };
+        if !events.iter().any(|event| event.is_fractional) {
+            return Self { tick, scale: 1.0 };
+        }
+        let heaviest = events.iter().map(|event| event.magnitude).fold(0.0, f64::max);
+        Self { tick, scale: 10f64.powi((MAX_PARTS / heaviest).log10().clamp(0.0, 300.0) as i32) }
+    }
+
+    pub fn problem(self) -> Option<String> {
+        let tick = duration(self.tick);
+        (self.tick > 1).then(|| format!("there are so many samples that a range of them is widened to steps of {tick}"))
+    }
+}
+
+/// What samples have in common that the page never tells apart.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Stack {
     node: u32,
     thread: u32,
     event: u32,
-    is_wait: bool,
+    traits: u8,
 }
 
-/// The page's events for one of the view's. A box cannot have a negative width, so those weights are an event of their
-/// own, without their signs.
-#[derive(Clone, Copy)]
-struct Places {
-    positive: u32,
-    negative: u32,
+struct Sample {
+    stack: u32,
+    time: u64,
+    count: u64,
+    weight: u64,
 }
 
 #[derive(Default)]
 pub struct Samples {
-    pub events: Vec<Value>,
-    /// Of the stacks: node, thread, event and state. Of the samples: stack, time, count and weight.
-    pub columns: [Column; 8],
-    pub stack_count: usize,
-    pub count: usize,
-    pub tick: u64,
-    pub scale: f64,
-    /// The weight of each stack of the event that the page shows first.
-    pub weights: HashMap<u32, u64>,
-    pub problems: Vec<String>,
-    known: HashMap<Stack, u32>,
+    stacks: Vec<Stack>,
+    ids: HashMap<Stack, u32>,
+    rows: Vec<Sample>,
+    /// By stack, the position of its latest row.
+    latest: Vec<Option<usize>>,
 }
 
-/// An event that has no periods goes by its samples.
-fn magnitude(row: &Row, event: &Event) -> Sum {
-    Sum { samples: row.samples, period: if event.magnitude == 0.0 { row.samples as f64 } else { row.period.abs() } }
-}
-
-/// What weights are multiplied by: a power of ten.
-fn scale(events: &[Event]) -> f64 {
-    if !events.iter().any(|event| event.is_fractional) {
-        return 1.0;
-    }
-    let heaviest = events.iter().map(|event| event.magnitude).fold(0.0, f64::max);
-    10f64.powi((MAX_PARTS / heaviest).log10().clamp(0.0, 300.0) as i32)
+fn traits(row: &Row, has_length: bool, is_base: bool) -> u8 {
+    let all = [
+        (row.state != State::Running, WAITS),
+        (has_length, HAS_LENGTH),
+        (row.period < 0.0, IS_NEGATIVE),
+        (is_base, IS_BASE),
+    ];
+    all.iter().filter(|(holds, _)| *holds).map(|(_, bit)| bit).sum()
 }
 
 impl Samples {
-    fn scaled(&self, weight: f64) -> u64 {
-        (weight * self.scale).round() as u64
+    pub fn read(view: &View, tasks: &Tasks, grid: Grid) -> Result<Self> {
+        let events = view.events()?;
+        let is_base =
+            Vec::from_iter(view.label_sets().iter().map(|set| set.iter().any(|one| one.key == "pprof::base")));
+        let mut samples = Self::default();
+        for row in view.samples()? {
+            let row = row?;
+            let event = &events[row.event];
+            let thread = tasks.of_row(row.thread).ok_or("a sample has no thread")?;
+            let time = tasks.time(tasks.get(thread).source, row.time);
+            let tick_start = time - time % grid.tick;
+            // No range can cut a stretch that lies within one tick.
+            let has_length = event.has_length && row.time > 0 && row.period > (tick_start + grid.tick - time) as f64;
+            let traits = traits(&row, has_length, is_base.get(row.labels as usize) == Some(&true));
+            // An event that has no periods goes by its samples.
+            let weight = if event.magnitude == 0.0 { row.samples as f64 } else { row.period.abs() };
+            let sample = Sample {
+                stack: samples.id(Stack { node: row.stack, thread, event: row.event as u32, traits }),
+                time: if has_length { time } else { tick_start },
+                count: row.samples,
+                weight: (weight * grid.scale).round() as u64,
+            };
+            samples.add(sample, has_length);
+        }
+        Ok(samples)
     }
 
     #[inline]
-    fn add(&mut self, stack: Stack, time: u64, sum: Sum) {
-        let weight = self.scaled(sum.period);
-        let [nodes, threads, events, states, ids, times, counts, weights] = &mut self.columns;
-        let fresh = self.known.len() as u32 + 1;
-        let id = *self.known.entry(stack).or_insert(fresh);
-        if id == fresh {
-            nodes.push_change(stack.node.into());
-            threads.push(stack.thread);
-            events.push(stack.event);
-            states.push(stack.is_wait);
-        }
-        ids.push(if id == fresh { 0 } else { id });
-        times.push_change(time / self.tick);
-        counts.push(sum.samples);
-        weights.push_change(weight);
-        self.count += 1;
+    fn id(&mut self, stack: Stack) -> u32 {
+        *self.ids.entry(stack).or_insert_with(|| {
+            self.stacks.push(stack);
+            self.latest.push(None);
+            self.stacks.len() as u32 - 1
+        })
     }
 
-    fn add_sums(&mut self, sums: BTreeMap<Stack, Sum>, time: u64) {
-        for (stack, sum) in sums {
-            self.add(stack, time, sum);
-        }
-    }
-
-    /// Lists an event under `name`, and gives its place or places.
-    fn list_event(&mut self, name: &str, event: &Event, samples: u64) -> Places {
-        let waits = event.role == "derived" && event.kind != "other";
-        let describe = |name: &str| json!({"name": name, "unit": event.unit, "samples": samples, "waits": waits, "hasLength": event.has_length});
-        let positive = self.events.len() as u32;
-        let is_all_negative = event.is_signed() && event.period == -event.magnitude;
-        if !is_all_negative {
-            self.events.push(describe(name));
-        }
-        if event.is_signed() {
-            self.events.push(describe(&format!("{name}, negative")));
-        }
-        Places { positive, negative: self.events.len() as u32 - 1 }
-    }
-
-    /// The events of two inputs that differ only in their modifiers are one to a reader.
-    fn list_events(&mut self, events: &[Event], inputs: usize) -> Vec<Places> {
-        let recorded: Vec<&Event> = events.iter().filter(|event| event.role != "derived").collect();
-        let shared = match recorded[..] {
-            [a, b] if inputs == 2 && a.unit == b.unit && a.family == b.family && !b.is_signed() => {
-                Some(a.samples.saturating_add(b.samples))
+    #[inline]
+    fn add(&mut self, sample: Sample, has_length: bool) {
+        let latest = &mut self.latest[sample.stack as usize];
+        match latest.map(|position| &mut self.rows[position]) {
+            Some(same) if same.time == sample.time && !has_length => {
+                same.count = same.count.saturating_add(sample.count);
+                same.weight = same.weight.saturating_add(sample.weight);
             }
-            _ => None,
-        };
-        let mut places = Vec::new();
-        let mut first_recorded = None;
-        for event in events {
-            places.push(match shared {
-                Some(samples) if event.role != "derived" => {
-                    *first_recorded.get_or_insert_with(|| self.list_event(&event.family, event, samples))
-                }
-                _ => self.list_event(&event.name, event, event.samples),
-            });
+            _ => {
+                *latest = Some(self.rows.len());
+                self.rows.push(sample);
+            }
         }
-        places
     }
 
-    fn add_samples(&mut self, view: &View, tasks: &Tasks, events: &[Event], places: &[Places]) -> Result {
-        let is_large = events.iter().map(|event| event.samples).fold(0, u64::saturating_add) > MAX_SAMPLES;
-        let width = tasks.length / BUCKETS + 1;
-        let mut bucket = 0;
-        let mut sums = BTreeMap::<Stack, Sum>::new();
-        for row in view.samples()? {
-            let row = row?;
-            let thread = tasks.of_row(row.thread).ok_or("a sample has no thread")?;
-            let event = if row.period < 0.0 { places[row.event].negative } else { places[row.event].positive };
-            let stack = Stack { node: row.stack, thread, event, is_wait: row.state != State::Running };
-            let time = tasks.time(tasks.get(thread).source, row.time);
-            let sum = magnitude(&row, &events[row.event]);
-            if !is_large || stack.is_wait {
-                self.add(stack, time, sum);
-                continue;
+    /// The innermost node of each stack.
+    pub fn nodes(&self) -> impl Iterator<Item = u32> {
+        self.stacks.iter().map(|stack| stack.node)
+    }
+
+    /// By node, its weight in the event that the page shows first.
+    pub fn main_weights(&self) -> HashMap<u32, u64> {
+        let mut weights: HashMap<u32, u64> = HashMap::default();
+        for sample in &self.rows {
+            let stack = self.stacks[sample.stack as usize];
+            if stack.event == 0 {
+                let sum = weights.entry(stack.node).or_default();
+                *sum = sum.saturating_add(sample.weight);
             }
-            if time / width != bucket {
-                self.add_sums(std::mem::take(&mut sums), bucket * width);
-                bucket = time / width;
-            }
-            sums.entry(stack).or_default().add(sum);
         }
-        self.add_sums(sums, bucket * width);
-        if is_large && tasks.length > 0 {
-            let precision = width / 1000 + 1;
-            self.problems.push(format!("there are so many samples that their times are kept only to {precision} µs"));
+        weights
+    }
+
+    /// The numbers of stacks and of samples, and then one field of each at a time. Stacks are in the tree's order.
+    pub fn column(&self, tree: &Tree) -> Column {
+        let placed = |(stack, id): (&Stack, u32)| (Stack { node: tree.position(stack.node), ..*stack }, id);
+        let mut sorted = Vec::from_iter(self.stacks.iter().zip(0..).map(placed));
+        sorted.sort_unstable();
+        let mut ranks = vec![0u32; sorted.len()];
+        for (rank, (_, id)) in (0..).zip(&sorted) {
+            ranks[*id as usize] = rank;
         }
-        Ok(())
+        let mut column = Column::default();
+        column.push(sorted.len() as u64);
+        column.push(self.rows.len() as u64);
+        let stacks = || sorted.iter().map(|(stack, _)| stack);
+        column.extend_changes(stacks().map(|stack| stack.node.into()));
+        column.extend(stacks().map(|stack| stack.thread.into()));
+        column.extend(stacks().map(|stack| stack.event.into()));
+        column.extend(stacks().map(|stack| stack.traits.into()));
+        column.extend(self.rows.iter().map(|sample| ranks[sample.stack as usize].into()));
+        column.extend_changes(self.rows.iter().map(|sample| sample.time));
+        column.extend(self.rows.iter().map(|sample| sample.count));
+        column.extend_changes(self.rows.iter().map(|sample| sample.weight));
+        column
     }
 }
 
-pub fn read(view: &View, tasks: &Tasks) -> Result<Samples> {
-    let events = view.events()?;
-    let scale = scale(&events);
-    let mut samples = Samples { tick: (tasks.length / TICKS).max(1000), scale, ..Samples::default() };
-    let places = samples.list_events(&events, view.sources().len());
-    samples.add_samples(view, tasks, &events, &places)?;
-    for row in view.totals(&[])? {
-        let row = row?;
-        if places[row.event].positive == 0 {
-            let weight = samples.scaled(magnitude(&row, &events[row.event]).period);
-            let sum = samples.weights.entry(row.stack).or_default();
-            *sum = sum.saturating_add(weight);
-        }
-    }
-    samples.stack_count = samples.known.len();
-    Ok(samples)
+pub fn events_json(events: &[Event], sides: &Sides) -> Value {
+    let describe = |(index, event): (usize, &Event)| {
+        json!({
+            "name": event.name,
+            "unit": if event.magnitude == 0.0 { "count" } else { &event.unit },
+            "samples": event.samples,
+            "isDerived": event.role == "derived",
+            "hasWaits": event.role == "derived" && event.kind != "other",
+            "isExact": event.is_exact,
+            "holdsAmounts": event.holds_amounts(),
+            "isSigned": event.is_signed(),
+            "sides": sides.having(index),
+        })
+    };
+    events.iter().enumerate().map(describe).collect()
 }

@@ -13,9 +13,6 @@ use tracehost_android::{
 use tracehost_scheduling::Threads;
 use tracehost_sdk::{Result, view::View};
 
-/// A frame at 60 Hz, in nanoseconds. Only a trace without a frame timeline is judged by it.
-const FRAME_BUDGET: u64 = 16_666_667;
-
 fn write_startups(startups: &[Startup], names: &Names) -> Result {
     let times = "start_ns:int64 duration_ns:int64 initial_display_ns:int64 full_display_ns:int64";
     let mut table = Table::create("startups", &format!("{ORIGIN} package:text type:text {times}"))?;
@@ -57,7 +54,7 @@ fn write_frames(frames: &Frames, names: &Names) -> Result {
 pub fn write(view: &View, names: &Names) -> Result {
     let threads = Threads::load()?;
     let mut markers = Markers::default();
-    let mut frames = Frames::new(FRAME_BUDGET);
+    let mut frames = Frames::new(tracehost_android::frames::USUAL_BUDGET);
     for_each_whole_slice(view, |slice| {
         markers.add(slice, &threads);
         frames.add(slice, &threads);

@@ -65,6 +65,17 @@ impl CommandLines {
     }
 }
 
+/// For each of [`View::threads`], the row that has that thread's last name. It can stand for all of its rows.
+pub fn latest_rows(threads: &[Thread]) -> Vec<usize> {
+    let mut latest = foldhash::HashMap::default();
+    for (row, thread) in threads.iter().enumerate() {
+        if thread.is_latest {
+            latest.insert(thread.identity, row);
+        }
+    }
+    threads.iter().enumerate().map(|(row, thread)| latest.get(&thread.identity).copied().unwrap_or(row)).collect()
+}
+
 impl View {
     /// The inputs.
     pub fn sources(&self) -> Vec<Source> {
@@ -110,6 +121,12 @@ impl View {
     /// The first and last time that pass. None if no row has a time.
     pub fn time_range(&self) -> Option<std::ops::RangeInclusive<u64>> {
         self.0.time_range().map(|(first, last)| first..=last)
+    }
+
+    /// The stretches of an input's time that pass for one of its threads, or with none, for any. They rise.
+    pub fn passing_times(&self, source: usize, thread: Option<usize>) -> Vec<std::ops::RangeInclusive<u64>> {
+        let times = self.0.passing_times(source as u32, thread.map_or(crate::NONE, |thread| thread as u32));
+        times.into_iter().map(|(first, last)| first..=last).collect()
     }
 
     /// What was lost, cut, unnamed or left out. The host has told the user of those that matter.

@@ -146,6 +146,11 @@ impl View {
         self.0.tracks()
     }
 
+    /// For each of those: whether a slice that lies within another there is a part of it.
+    pub fn nesting_tracks(&self) -> Vec<bool> {
+        self.0.nesting_tracks()
+    }
+
     /// The kernel functions in which threads were blocked.
     pub fn blocked_reasons(&self) -> Vec<String> {
         self.0.blocked_reasons()

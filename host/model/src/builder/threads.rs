@@ -70,6 +70,12 @@ impl TaskNames {
         Some(self.stated.get(position + 1)?.since)
     }
 
+    /// Rows are made as they are first used, which need not be in the order of their names.
+    fn latest_row(&self) -> ThreadId {
+        let mut rows = self.stated.iter().map(|naming| naming.row);
+        rows.rfind(|row| *row != ThreadId::NONE).unwrap_or(self.unnamed_row)
+    }
+
     fn last(&self) -> Option<&[u8]> {
         self.stated.last().map(|naming| &*naming.name).or(self.hint.as_ref().map(|hint| &*hint.name))
     }
@@ -195,6 +201,7 @@ impl Builder {
             pid: -1,
             tid: self.tasks[task].tid,
             name: String::from_utf8_lossy(name).into(),
+            is_latest: true,
             process_name: String::new(),
             command_line: None,
             run: None,
@@ -343,6 +350,7 @@ impl Builder {
             let unknown: &[u8] = if task.tid == 0 { b"swapper" } else { b"<...>" };
             row.name = String::from_utf8_lossy(task.names.last().unwrap_or(unknown)).into();
         }
+        row.is_latest = task.names.latest_row() == id;
         row.process_name.clone_from(&row.name);
         let runs = &self.profile.sources[row.source.index()].runs;
         row.run = run_of(runs, task.pid.unwrap_or(task.tid), task.since).map(|run| run as u32);

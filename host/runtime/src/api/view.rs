@@ -5,6 +5,7 @@ use super::{
     wit::{profile, runs, timeline, view as wit},
 };
 use std::sync::Arc;
+use tracehost_model::{SourceId, ThreadId};
 use tracehost_view::{
     CommandLines, CounterReader, Cursor, Detail, EventReader, Events, FlowReader, Keys, LogReader, OpenStacks, Request,
     RunReader, SliceReader, Traced, View, WaitReader, Wall, Weight, order,
@@ -132,6 +133,14 @@ impl wit::HostView for State {
 
     fn time_range(&mut self, this: Resource<SharedView>) -> Result<Option<(u64, u64)>> {
         Ok(self.view(&this)?.time_range())
+    }
+
+    fn passing_times(&mut self, this: Resource<SharedView>, source: u32, thread: u32) -> Result<Vec<(u64, u64)>> {
+        Ok(self.view(&this)?.passing_times(SourceId(source), ThreadId(thread)))
+    }
+
+    fn nesting_tracks(&mut self, this: Resource<SharedView>) -> Result<Vec<bool>> {
+        Ok(self.view(&this)?.nesting_tracks())
     }
 
     fn findings(&mut self, this: Resource<SharedView>) -> Answer<Vec<wit::Finding>> {

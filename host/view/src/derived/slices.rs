@@ -42,6 +42,7 @@ pub(crate) fn stand_in_threads(profile: &Profile) -> Vec<Thread> {
         pid: -1,
         tid: -1,
         name: String::new(),
+        is_latest: true,
         process_name: String::new(),
         command_line: None,
         run: None,

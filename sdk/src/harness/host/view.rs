@@ -9,6 +9,7 @@ use super::{
     with_current,
 };
 use std::{cell::RefCell, sync::Arc};
+use tracehost_model::{SourceId, ThreadId};
 use tracehost_view::{self as real, CommandLines, Detail, Events, Keys, OpenStacks, Traced, Wall, Weight, order};
 
 pub struct Request(RefCell<real::Request>);
@@ -122,6 +123,14 @@ impl View {
 
     pub fn time_range(&self) -> Option<(u64, u64)> {
         self.0.time_range()
+    }
+
+    pub fn passing_times(&self, source: u32, thread: u32) -> Vec<(u64, u64)> {
+        self.0.passing_times(SourceId(source), ThreadId(thread))
+    }
+
+    pub fn nesting_tracks(&self) -> Vec<bool> {
+        self.0.nesting_tracks()
     }
 
     pub fn findings(&self) -> Answer<Vec<wit::Finding>> {

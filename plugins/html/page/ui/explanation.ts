@@ -1,0 +1,186 @@
+// Why a start-up or a frame took its time. The exporter has it from the code of `android-metrics`, in that JSON's form.
+
+import type { App } from "../app";
+import { ownTime } from "../clock";
+import { labelOf, spanOf } from "../data/track";
+import type { Mark } from "../data/types";
+import { duration, fixed } from "../format";
+import type { Choice } from "../trace/choice";
+import { criticalPath } from "../trace/criticalPath";
+import { slicesAt } from "../trace/slices";
+import { STATES, stateAt, type StateTimes, type ThreadState } from "../trace/states";
+import { type Content, element } from "./dom";
+import { describeStates, type Entry, joined, link, MAX_SLICES_NAMED, partOfPath, placeNote, section } from "./entries";
+import { threadInProcess, threadLink } from "./entries";
+
+const MAX_FRAMES_NAMED = 6;
+const MAX_HOLDERS_NAMED = 3;
+
+type States = Record<`${ThreadState}_ns`, number>;
+
+interface Who {
+  pid: number;
+  tid: number;
+  comm: string;
+}
+
+interface Place {
+  stack: string[];
+  slices: string[];
+}
+
+interface Timed {
+  /** In the recording's own time. */
+  start_ns: number;
+  duration_ns: number;
+}
+
+interface Wait extends Who, Place, Timed {
+  state: ThreadState;
+  blocked_reason: string | null;
+  waker: (Who & Place & States) | null;
+  cpu: number | null;
+  held_cpu: (Who & { running_ns: number })[];
+}
+
+interface Cause extends Who, Place {
+  state: ThreadState;
+  duration_ns: number;
+  blocked_reason: string | null;
+  chain: (Who & { by_binder: boolean })[];
+}
+
+interface Explained {
+  thread: States | null;
+  detail: {
+    longest_slices: (Timed & { name: string })[];
+    longest_waits: Wait[];
+    critical_path: { duration_ns: number; other_causes_ns: number; causes: Cause[] } | null;
+    hottest_functions: { name: string; percent: number }[];
+  };
+}
+
+function timesOf(states: States): StateTimes {
+  return Object.fromEntries(STATES.map((state) => [state, states[`${state}_ns`]])) as StateTimes;
+}
+
+function placeNotes({ stack, slices }: Place): Content[][] {
+  return [...placeNote("in", slices, MAX_SLICES_NAMED), ...placeNote("at", stack, MAX_FRAMES_NAMED)];
+}
+
+const inReason = (reason: string | null) => (reason ? ` in ${reason}` : "");
+
+class Explanation {
+  constructor(
+    private readonly app: App,
+    private readonly mark: Mark,
+  ) {}
+
+  private threadOf({ pid, tid }: Who): number | undefined {
+    const { threads } = this.app.recording.data;
+    const found = threads.findIndex((one) => one.input === this.mark.input && one.tid === tid && one.pid === pid);
+    return found >= 0 && tid !== 0 ? found : undefined;
+  }
+
+  private who(who: Who, choice?: Choice): Content[] {
+    const thread = this.threadOf(who);
+    if (thread === undefined) return [who.tid === 0 ? "idle" : `${who.comm} ${who.tid}`];
+    return threadInProcess(this.app, thread, choice);
+  }
+
+  private startOf({ start_ns }: Timed): number {
+    return Number(BigInt(start_ns) - BigInt(this.app.recording.data.inputs[this.mark.input].origin));
+  }
+
+  private stateAt(thread: number | undefined | null, time: number): Choice | undefined {
+    const item = stateAt(this.app.recording, thread ?? -1, time);
+    return item && { item };
+  }
+
+  slice(slice: Timed & { name: string }): Entry {
+    const { recording } = this.app;
+    const middle = this.startOf(slice) + slice.duration_ns / 2;
+    const tracks = recording.tracksOf(this.mark.thread ?? -1).filter(({ kind }) => kind === "slices");
+    const isIt = (item: (typeof around)[number]) =>
+      recording.texts.get(labelOf(item)) === slice.name && spanOf(item)[1] - spanOf(item)[0] >= slice.duration_ns;
+    const around = tracks.flatMap((track) => slicesAt(track, middle));
+    const item = around.find(isIt);
+    return { amount: duration(slice.duration_ns), text: [link(this.app, slice.name, item && { item })] };
+  }
+
+  private wakerNotes(wait: Wait): Content[][] {
+    const { waker } = wait;
+    if (!waker) return [];
+    const isSleep = wait.state !== "runnable";
+    const woken = this.startOf(wait) + (isSleep ? wait.duration_ns : 0);
+    const line = ["woken by ", ...this.who(waker, this.stateAt(this.threadOf(waker), woken))];
+    return isSleep
+      ? [[...line, `, which meanwhile was ${describeStates(timesOf(waker))}`], ...placeNotes(waker)]
+      : [line];
+  }
+
+  wait(wait: Wait): Entry {
+    const start = this.startOf(wait);
+    const choice = this.stateAt(this.mark.thread, start + wait.duration_ns / 2);
+    const from = ownTime(this.app.recording.data.inputs[this.mark.input], start);
+    const notes = [...placeNotes(wait), ...this.wakerNotes(wait)];
+    if (wait.state === "runnable" && wait.held_cpu.length > 0) {
+      const holder = (one: Wait["held_cpu"][number]) =>
+        element("span", {}, ...this.who(one), ` (${duration(one.running_ns)})`);
+      notes.push([`CPU ${wait.cpu} ran `, ...joined(wait.held_cpu.slice(0, MAX_HOLDERS_NAMED).map(holder), ", ")]);
+    }
+    const text = [link(this.app, wait.state + inReason(wait.blocked_reason), choice), `, from ${from}`];
+    return { amount: duration(wait.duration_ns), text, notes };
+  }
+
+  /** The run or wait in which a cause took longest. The JSON does not say when that was. */
+  private longestStep(cause: Cause): Choice | undefined {
+    const { thread, start, length } = this.mark;
+    const causes = thread === null ? [] : criticalPath(this.app.recording, thread, [start, start + length]);
+    const own = this.threadOf(cause);
+    const same = causes.find((one) => one.thread === own && one.state === cause.state);
+    return same && { item: same.item };
+  }
+
+  cause(cause: Cause, whole: number): Entry {
+    const member = (one: Cause["chain"][number]) => {
+      const thread = this.threadOf(one);
+      const name = thread === undefined ? one.comm : threadLink(this.app, thread);
+      return element("span", {}, one.by_binder ? "a binder call to " : "", name);
+    };
+    const isIndirect = cause.chain.length > 1 || cause.chain.some((one) => one.by_binder);
+    const chain = isIndirect ? [["by way of ", ...joined(cause.chain.map(member), " > ")]] : [];
+    return {
+      amount: partOfPath(cause.duration_ns, whole),
+      text: [...this.who(cause, this.longestStep(cause)), `: ${cause.state}${inReason(cause.blocked_reason)}`],
+      notes: [...placeNotes(cause), ...chain],
+    };
+  }
+}
+
+/** The time of the mark's thread in each state, and the sections. None if the page does not hold them. */
+export function explain(app: App, mark: Mark): { states: string; sections: HTMLElement[] } | undefined {
+  if (mark.explanation === undefined) return undefined;
+  const { thread, detail }: Explained = JSON.parse(app.recording.texts.get(mark.explanation));
+  const explanation = new Explanation(app, mark);
+  const path = detail.critical_path;
+  const causes = path?.causes.map((cause) => explanation.cause(cause, path.duration_ns)) ?? [];
+  if (path?.other_causes_ns)
+    causes.push({ amount: partOfPath(path.other_causes_ns, path.duration_ns), text: ["other causes"] });
+  const slices = detail.longest_slices.map((slice) => explanation.slice(slice));
+  const waits = detail.longest_waits.map((wait) => explanation.wait(wait));
+  const functions = detail.hottest_functions.map(({ name, percent }) => ({
+    amount: `${fixed(percent, 1)}%`,
+    text: [name],
+  }));
+  const lack = "unknown: the trace lacks the app's thread or its scheduling; record the category sched too";
+  return {
+    states: thread ? describeStates(timesOf(thread)) : lack,
+    sections: [
+      ...section("Critical path", causes),
+      ...section("Longest slices", slices),
+      ...section("Longest waits", waits),
+      ...section("Hottest functions", functions),
+    ],
+  };
+}

@@ -1,0 +1,259 @@
+// The details of what is chosen on the timeline. They stay until something else is chosen.
+
+import type { App } from "../app";
+import { describeRange, ownTime, sinceStart } from "../clock";
+import { processName, threadName } from "../data/recording";
+import { extraOf, type Item, labelOf, spanOf } from "../data/track";
+import type { Mark, Span } from "../data/types";
+import { duration, exactValue } from "../format";
+import { isSame } from "../memo";
+import { type Choice, itemName, markName, spanOfChoice, threadOfChoice, toLink } from "../trace/choice";
+import { type Cause, criticalPath } from "../trace/criticalPath";
+import { namesake, sliceLength, slicesAt, slicesCovering } from "../trace/slices";
+import { endWithoutWaker, reasonOf, stateAt, stateTimes, wakerOf, wakeTime } from "../trace/states";
+import { button, byId, type Content, element } from "./dom";
+import { describeStates, type Entry, type Fact, factList, joined, link, MAX_SLICES_NAMED, partOfPath } from "./entries";
+import { placeNote, section, threadInProcess, threadLink } from "./entries";
+import { explain } from "./explanation";
+
+const MAX_CAUSES = 8;
+const MAX_FLOWS = 50;
+
+interface Details {
+  title: string;
+  facts: Fact[];
+  sections: HTMLElement[];
+  buttons?: HTMLElement[];
+}
+
+/** What a wait's waker was doing as it woke it, or else that thread. None if no thread did. */
+export function wakerChoice({ recording }: App, wait: Item): Choice | undefined {
+  const thread = wakerOf(wait);
+  if (thread === undefined || recording.tracksOf(thread).length === 0) return undefined;
+  // The wake-up may be the last thing in its run.
+  const runs = recording.trackOf(thread, "runs");
+  const item =
+    runs?.itemAt(wakeTime(wait)) ?? runs?.itemAt(wakeTime(wait) - 1) ?? stateAt(recording, thread, wakeTime(wait));
+  return item ? { item } : { thread };
+}
+
+export class ItemDetails {
+  private readonly place = byId("item");
+  private version: unknown[] = [];
+
+  constructor(
+    private readonly app: App,
+    private readonly zoomTo: (span: Span) => void,
+  ) {}
+
+  private itemLink(item: Item): Content {
+    return link(this.app, itemName(this.app.recording, item), { item });
+  }
+
+  private ownerFacts(thread: number | undefined, owner = thread): Fact[] {
+    const facts: Fact[] = thread === undefined ? [] : [["Thread", threadLink(this.app, thread)]];
+    const process = owner === undefined ? "" : processName(this.app.recording.data.threads[owner]);
+    return process ? [...facts, ["Process", process]] : facts;
+  }
+
+  private timeFacts(input: number, [start, end]: Span, length = end - start): Fact[] {
+    const time = `${ownTime(this.app.recording.data.inputs[input], start)} (${sinceStart(start)} from the start)`;
+    return end > start
+      ? [
+          ["Duration", duration(length)],
+          ["Start", time],
+        ]
+      : [["Time", time]];
+  }
+
+  private cause({ thread, state, reason, length, longest, item, chain }: Cause, whole: number): Entry {
+    const { app } = this;
+    const slices = slicesCovering(app.recording, thread, longest).map((slice) => this.itemLink(slice));
+    const members = chain.map((one) =>
+      element("span", {}, one.byBinder ? "a binder call to " : "", threadLink(app, one.thread)),
+    );
+    const isIndirect = chain.length > 1 || chain.some((one) => one.byBinder);
+    return {
+      amount: partOfPath(length, whole),
+      text: [...threadInProcess(app, thread, { item }), `: ${state}${reason ? ` in ${reason}` : ""}`],
+      notes: [
+        ...placeNote("in", slices, MAX_SLICES_NAMED),
+        ...(isIndirect ? [["by way of ", ...joined(members, " > ")]] : []),
+      ],
+    };
+  }
+
+  private pathSection(thread: number | undefined, span: Span): HTMLElement[] {
+    const { recording } = this.app;
+    if (thread === undefined) return [];
+    const causes = criticalPath(recording, thread, span);
+    const sum = (some: Cause[]) => some.reduce((total, cause) => total + cause.length, 0);
+    const entries = causes.slice(0, MAX_CAUSES).map((cause) => this.cause(cause, sum(causes)));
+    const rest = sum(causes.slice(MAX_CAUSES));
+    if (rest > 0) entries.push({ amount: partOfPath(rest, sum(causes)), text: ["other causes"] });
+    const { hidesThreads } = recording.data.inputs[recording.data.threads[thread].input];
+    return section(hidesThreads ? "Critical path, as far as the page's filters keep it" : "Critical path", entries);
+  }
+
+  private stateFacts(thread: number | undefined, span: Span): Fact[] {
+    const { recording } = this.app;
+    if (thread === undefined || !recording.hasScheduling(thread) || span[0] === span[1]) return [];
+    return [["States", describeStates(stateTimes(recording, thread, span))]];
+  }
+
+  private flowSection(title: string, slices: Item[]): HTMLElement[] {
+    const { app } = this;
+    const entry = (slice: Item) => {
+      const { owner, input } = slice.track;
+      const where = owner === undefined ? [] : [" on ", ...threadInProcess(app, owner)];
+      return {
+        amount: ownTime(app.recording.data.inputs[input], spanOf(slice)[0]),
+        text: [this.itemLink(slice), ...where],
+      };
+    };
+    const rest = slices.length > MAX_FLOWS ? [{ amount: "", text: [`and ${slices.length - MAX_FLOWS} more`] }] : [];
+    return section(title, [...slices.slice(0, MAX_FLOWS).map(entry), ...rest]);
+  }
+
+  private ofSlice(slice: Item): Omit<Details, "title"> {
+    const { recording } = this.app;
+    const { track } = slice;
+    const span = spanOf(slice);
+    const facts = [
+      ...this.timeFacts(track.input, span, sliceLength(recording, slice)),
+      ...this.ownerFacts(track.thread, track.owner),
+    ];
+    if (track.thread === undefined) facts.push(["Track", recording.trackTitle(track)]);
+    const [parent] = track.nests ? slicesAt(track, span[0], slice.depth) : [];
+    if (parent) facts.push(["Inside", this.itemLink(parent)]);
+    const pairs: [string, string][] = extraOf(slice) ? JSON.parse(recording.texts.get(extraOf(slice))) : [];
+    const listed = element("section", {}, element("h3", {}, "Arguments"), factList(pairs));
+    const { causes, effects } = recording.flowsOf(slice);
+    const step = (label: string, by: 1 | -1) =>
+      button(label, () => this.app.goTo({ item: namesake(recording, slice, by) ?? slice }));
+    return {
+      facts: [...facts, ...this.stateFacts(track.thread, span)],
+      sections: [
+        ...(pairs.length > 0 ? [listed] : []),
+        ...this.flowSection("Flows from", causes),
+        ...this.flowSection("Flows to", effects),
+        ...this.pathSection(track.thread, span),
+      ],
+      buttons: [step("Previous of this name", -1), step("Next", 1)],
+    };
+  }
+
+  private ofState(item: Item): Omit<Details, "title"> {
+    const { app } = this;
+    const span = spanOf(item);
+    const thread = threadOfChoice({ item }) as number;
+    const facts = [...this.timeFacts(item.track.input, span), ...this.ownerFacts(thread)];
+    if (item.track.kind === "cpu") facts.push(["CPU", String(item.track.cpu)]);
+    const slices = slicesCovering(app.recording, thread, span).slice(0, MAX_SLICES_NAMED);
+    if (slices.length > 0)
+      facts.push([
+        "Inside",
+        ...joined(
+          slices.map((slice) => this.itemLink(slice)),
+          " < ",
+        ),
+      ]);
+    const reason = reasonOf(app.recording, item);
+    if (reason) facts.push(["Blocked in", reason]);
+    const wait = item.track.kind === "waits" ? item : app.recording.trackOf(thread, "waits")?.itemAt(span[0] - 1);
+    if (!wait) return { facts, sections: [] };
+    const waker = wakerOf(wait);
+    const woken =
+      waker === undefined
+        ? [endWithoutWaker(app.recording, wait)]
+        : threadInProcess(app, waker, wakerChoice(app, wait));
+    facts.splice(1, 0, ["Woken by", ...woken]);
+    if (waker === undefined) return { facts, sections: [] };
+    const pin = [...new Set([...app.state.pin, ...[thread, waker].map((one) => app.recording.threadIds[one])])];
+    return {
+      facts,
+      sections: item === wait ? this.pathSection(thread, span) : [],
+      buttons: [button("Pin beside its waker", () => app.change({ pin }))],
+    };
+  }
+
+  private ofItem(item: Item): Details {
+    const { recording } = this.app;
+    const { track } = item;
+    const title = itemName(recording, item);
+    if (track.kind === "slices") return { title, ...this.ofSlice(item) };
+    if (track.kind !== "counter" && track.kind !== "log") return { title, ...this.ofState(item) };
+    const facts = [...this.timeFacts(track.input, spanOf(item)), ...this.ownerFacts(track.thread, track.owner)];
+    if (track.kind === "log") return { title: "Log line", facts: [["Message", title], ...facts], sections: [] };
+    const next = track.row().start[item.at + 1];
+    if (next !== undefined) facts.push(["Held for", duration(next - spanOf(item)[0])]);
+    return {
+      title: recording.trackTitle(track),
+      facts: [["Value", exactValue(labelOf(item), track.unit)], ...facts],
+      sections: [],
+    };
+  }
+
+  private ofMark(mark: Mark): Details {
+    const span: Span = [mark.start, mark.start + mark.length];
+    const thread = mark.thread ?? undefined;
+    const [length, start] = this.timeFacts(mark.input, span);
+    const isStartup = mark.kind === "Start-up";
+    const times = [duration(mark.length), ...(isStartup ? [mark.why] : [])];
+    if (mark.initialDisplay) times.push(`${duration(mark.initialDisplay)} to initial display`);
+    if (mark.fullDisplay) times.push(`${duration(mark.fullDisplay)} to full display`);
+    const facts: Fact[] = [[length[0], times.join(", ")], ...(start ? [start] : [])];
+    if (!isStartup) facts.unshift(["Why", mark.why], ["Frame", mark.name]);
+    const explained = explain(this.app, mark);
+    if (thread !== undefined) facts.push(["Thread", threadLink(this.app, thread)]);
+    facts.push(...(explained ? [["States", explained.states] satisfies Fact] : this.stateFacts(thread, span)));
+    return { title: markName(mark), facts, sections: explained?.sections ?? this.pathSection(thread, span) };
+  }
+
+  private ofThread(thread: number): Details {
+    const { recording, state } = this.app;
+    const span = state.range ?? recording.whole;
+    const time = state.range
+      ? describeRange(recording.data.inputs, span)
+      : "all; drag along the thread to choose a range";
+    return {
+      title: threadName(recording.data.threads[thread]),
+      facts: [...this.ownerFacts(undefined, thread), ["Time", time], ...this.stateFacts(thread, span)],
+      sections: this.pathSection(thread, span),
+    };
+  }
+
+  private commonButtons(choice: Choice): HTMLElement[] {
+    const { app } = this;
+    const span = spanOfChoice(choice);
+    if (!span || span[0] === span[1]) return [];
+    const thread = "mark" in choice ? undefined : threadOfChoice(choice);
+    const narrowing = { range: span, thread: app.recording.threadIds[thread ?? -1] ?? "" };
+    return [
+      button("Zoom to it", () => ("mark" in choice ? app.goTo(choice) : this.zoomTo(span))),
+      button("Select its time", () => app.change({ ...narrowing, item: toLink(app.recording, choice) })),
+    ];
+  }
+
+  show(choice: Choice | undefined): void {
+    const { app } = this;
+    // Of a thread with no scheduling there is nothing to say that its title does not.
+    this.place.hidden = !choice || ("thread" in choice && !app.recording.hasScheduling(choice.thread));
+    const version = [choice && toLink(app.recording, choice), app.state.item, app.state.range, app.state.pin];
+    if (!choice || this.place.hidden || isSame(version, this.version)) return;
+    const isOther = !isSame(version[0], this.version[0]);
+    this.version = version;
+    const details =
+      "item" in choice
+        ? this.ofItem(choice.item)
+        : "mark" in choice
+          ? this.ofMark(choice.mark)
+          : this.ofThread(choice.thread);
+    const buttons = [...this.commonButtons(choice), ...(details.buttons ?? [])];
+    if (app.state.item.length > 0) buttons.push(button("Close", () => app.change({ item: [] })));
+    const heading = element("h2", { tabIndex: -1 }, details.title);
+    const head = element("div", { className: "bar" }, heading, element("span", { className: "buttons" }, ...buttons));
+    this.place.replaceChildren(head, factList(details.facts), ...details.sections);
+    if (isOther) this.place.scrollTop = 0;
+  }
+}

@@ -1,0 +1,51 @@
+// The line that says what a tab about stacks adds up to.
+
+import { timeOption } from "../clock";
+import { plural } from "../format";
+import { isSame } from "../memo";
+import { rangeOfSamples } from "../stacks/selection";
+import type { View } from "../stacks/view";
+import { capitalized } from "../trace/states";
+
+function ofComparison({ comparison, pair, tab }: View): string[] {
+  if (!comparison) return [];
+  const [before, after] = comparison.sides.names;
+  const colours = `Red grew and blue shrank, by ${comparison.hasCosts ? "cost in one run" : "share"}.`;
+  const note = pair?.note && pair.events[0] !== pair.events[1] ? `${capitalized(pair.note)}.` : "";
+  return [`From ${before} to ${after}.`, comparison.headline(), note, tab === "graph" ? colours : ""];
+}
+
+function ofSelection(view: View): string[] {
+  const { event, selection, recording, scope } = view;
+  const weight = view.amount(selection.total("weight"));
+  // The rows of these events are stretches of time or amounts, whose number says nothing.
+  const hasSamples = !event.isDerived && !event.holdsAmounts;
+  const parts = hasSamples ? [plural(selection.total("samples"), "sample")] : [];
+  const isTally = hasSamples && selection.total("samples") * recording.data.scale === selection.total("weight");
+  if (!isTally) parts.push(hasSamples && event.unit !== "count" ? weight : `${weight} of ${event.name}`);
+  if (event.hasWaits) parts.push(`${view.amount(selection.total("waiting"))} of it waiting`);
+  if (recording.data.comparison && scope.choice === undefined && scope.thread === undefined) {
+    parts.push("in all runs of both sides");
+  }
+  return parts;
+}
+
+function ofSearch(view: View): string[] {
+  const nearest = view.nearestMatches();
+  if (!nearest) return [];
+  if (!view.matches?.flags.includes(true)) return ["no function matches; case matters, unless (?i) comes first"];
+  if (view.comparison) {
+    const shares = view.comparison.sharesMatched(nearest);
+    return [`${shares[0]} matched before, and ${shares[1]} after.`];
+  }
+  return [`${view.share(view.selection.weightMatched(nearest))} matched`];
+}
+
+export function summaryOf(view: View): string {
+  const { recording, state } = view;
+  const range = rangeOfSamples(recording, state.range);
+  const widened =
+    range && !isSame(range, state.range) ? [`samples of ${timeOption(recording.data.inputs, range)}`] : [];
+  const parts = [...(view.comparison ? ofComparison(view) : ofSelection(view)), ...widened, ...ofSearch(view)];
+  return parts.filter((part) => part !== "").join(view.comparison ? " " : ", ");
+}
