@@ -55,7 +55,11 @@ pub(crate) fn destination(segment: &Segment, exporter: &Exporter, suffix: Option
 /// What an exporter's views are of.
 fn subject_of(segment: &Segment, exporter: &Exporter, recording: &Arc<Recording>) -> Arc<Subject> {
     let subject = Subject::new(recording.clone(), segment.view.clone(), segment.name());
-    Arc::new(if exporter.accepts == [Content::Samples] { subject.needing_samples() } else { subject })
+    Arc::new(match &exporter.accepts[..] {
+        [Content::Samples] => subject.needing_samples(),
+        accepted if accepted.contains(&Content::Timeline) => subject.writing_timeline(),
+        _ => subject,
+    })
 }
 
 /// An exporter, and where it writes.

@@ -33,18 +33,26 @@ pub struct Subject {
     pub(crate) exporter: String,
     /// Whether it has nothing to write but samples, so that a trace's slices stand in for them.
     needs_samples: bool,
+    /// Whether it writes slices as they are, so that none is lost for being in no stack.
+    pub(crate) writes_timeline: bool,
     findings: Mutex<Vec<Finding>>,
 }
 
 impl Subject {
     /// For an exporter that also writes other things than samples.
     pub fn new(recorded: Arc<dyn Recorded>, options: Options, exporter: &str) -> Self {
-        Self { recorded, options, exporter: exporter.into(), needs_samples: false, findings: Mutex::default() }
+        let exporter = exporter.into();
+        Self { recorded, options, exporter, needs_samples: false, writes_timeline: false, findings: Mutex::default() }
     }
 
     /// For one that writes only samples.
     pub fn needing_samples(self) -> Self {
         Self { needs_samples: true, ..self }
+    }
+
+    /// For one that writes a timeline.
+    pub fn writing_timeline(self) -> Self {
+        Self { writes_timeline: true, ..self }
     }
 
     pub(crate) fn add_findings(&self, findings: &[Finding]) {

@@ -38,6 +38,15 @@ impl Column {
         }
     }
 
+    /// Adds values as runs: a value, and how many times it comes.
+    pub fn extend_runs(&mut self, values: impl Iterator<Item = u64>) {
+        let mut values = values.peekable();
+        while let Some(value) = values.next() {
+            let repeats = std::iter::from_fn(|| values.next_if_eq(&value)).count();
+            self.extend([value, repeats as u64 + 1]);
+        }
+    }
+
     pub fn push_float(&mut self, value: f64) {
         self.encoded.0.extend(value.to_le_bytes());
     }

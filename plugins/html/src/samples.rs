@@ -155,8 +155,9 @@ impl Samples {
         weights
     }
 
-    /// The numbers of stacks and of samples, and then one field of each at a time. Stacks are in the tree's order.
-    pub fn column(&self, tree: &Tree) -> Column {
+    /// The numbers of stacks and of samples, and then one field of each at a time. Stacks are in the tree's order, and
+    /// samples in that of their stacks, so that the page weighs a range in one pass from front to back.
+    pub fn column(mut self, tree: &Tree) -> Column {
         let placed = |(stack, id): (&Stack, u32)| (Stack { node: tree.position(stack.node), ..*stack }, id);
         let mut sorted = Vec::from_iter(self.stacks.iter().zip(0..).map(placed));
         sorted.sort_unstable();
@@ -164,18 +165,23 @@ impl Samples {
         for (rank, (_, id)) in (0..).zip(&sorted) {
             ranks[*id as usize] = rank;
         }
+        for sample in &mut self.rows {
+            sample.stack = ranks[sample.stack as usize];
+        }
+        self.rows.sort_unstable_by_key(|sample| (sample.stack, sample.time));
+        let stacks = || sorted.iter().map(|(stack, _)| stack);
+        let by_stack = || self.rows.chunk_by(|one, next| one.stack == next.stack);
         let mut column = Column::default();
         column.push(sorted.len() as u64);
         column.push(self.rows.len() as u64);
-        let stacks = || sorted.iter().map(|(stack, _)| stack);
         column.extend_changes(stacks().map(|stack| stack.node.into()));
         column.extend(stacks().map(|stack| stack.thread.into()));
         column.extend(stacks().map(|stack| stack.event.into()));
         column.extend(stacks().map(|stack| stack.traits.into()));
-        column.extend(self.rows.iter().map(|sample| ranks[sample.stack as usize].into()));
-        column.extend_changes(self.rows.iter().map(|sample| sample.time));
-        column.extend(self.rows.iter().map(|sample| sample.count));
-        column.extend_changes(self.rows.iter().map(|sample| sample.weight));
+        column.extend(by_stack().map(|samples| samples.len() as u64));
+        column.extend(self.rows.iter().map(|sample| sample.time));
+        column.extend_runs(self.rows.iter().map(|sample| sample.count));
+        column.extend_runs(self.rows.iter().map(|sample| sample.weight));
         column
     }
 }

@@ -310,6 +310,7 @@ impl Shown {
         }
         if choice.has(DerivedEvent::Slices.id(view.profile())) {
             findings.extend_from_slice(&view.subject.recorded.derived().slices(view.profile())?.findings);
+            findings.retain(|finding| finding.kind != FindingKind::AsyncSlices || !view.subject.writes_timeline);
         } else if choice.names.is_empty() && view.request.or_slices && !events.is_empty() {
             findings.extend(describe_unshown_slices(view, &events)?);
         }

@@ -3,7 +3,7 @@
 use crate::{View, derived::Nesting};
 use foldhash::HashMap;
 use std::{cmp::Reverse, io};
-use tracehost_model::{BlobReader, Order, Span, TrackId};
+use tracehost_model::{BlobReader, Order, Span, TrackId, TrackKind};
 
 /// Slice names can be as many as the slices. Those beyond this many share one total.
 const MAX_NAMES: usize = 50_000;
@@ -64,7 +64,12 @@ impl View {
         let mut nesting = Nesting::new(timeline);
         let mut slices = timeline.slices.read_without(Order::Time, &self.left_out(|part| &part.slices))?;
         let mut texts = BlobReader::default();
+        let is_of_single_threads = !self.options.filter.tids.is_empty();
         while let Some(slice) = slices.next_row()? {
+            // A process's track has one of its threads only to say which process that is.
+            if is_of_single_threads && timeline.tracks[slice.track].kind != TrackKind::Thread {
+                continue;
+            }
             let lengths = self.pieces_on(slice.track, slice.span()).map(Span::length);
             let Some(length) = lengths.reduce(u64::saturating_add) else { continue };
             let index = totals.index(timeline.slice_name(&slice, &mut texts)?);

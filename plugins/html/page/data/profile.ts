@@ -1,6 +1,6 @@
 // The tree of frames and the samples, as the exporter's tree.rs and samples.rs write them.
 
-import { Reader } from "./reader";
+import { Reader, type Repeating } from "./reader";
 import type { StoredProfile } from "./types";
 
 /** The bits of a stack's traits. */
@@ -25,16 +25,18 @@ export interface Frame {
 export interface Nodes {
   parent: Int32Array;
   end: Int32Array;
-  frame: Int32Array;
+  frame: Uint16Array | Int32Array;
 }
 
 export interface Profile {
   frames: Frame[];
   nodes: Nodes;
-  /** The distinct kinds of sample, in the order of their nodes. */
-  stacks: { node: Int32Array; thread: Int32Array; event: Int32Array; traits: Int32Array };
+  /** The distinct kinds of sample, in the order of their nodes. A stack's samples last until the next one's `first`. */
+  stacks: { node: Int32Array; thread: Int32Array; event: Int32Array; traits: Int32Array; first: Int32Array };
+  /** Those that any stack has. */
+  traits: number;
   /** Weights have no signs. */
-  samples: { stack: Int32Array; time: Float64Array; count: Float64Array; weight: Float64Array };
+  samples: { time: Float64Array; count: Repeating; weight: Repeating };
   listings: StoredProfile["listings"];
 }
 
@@ -48,33 +50,42 @@ function readFrames(reader: Reader): Frame[] {
   }));
 }
 
-function branchEnds(parent: Int32Array): Int32Array {
-  const end = new Int32Array(parent.length);
-  for (let node = parent.length - 1; node >= ROOT; node--) {
-    // The last child comes first here, and its end is its parent's.
-    if (end[node] === 0) end[node] = node + 1;
-    if (end[parent[node]] === 0) end[parent[node]] = end[node];
-  }
-  return end;
-}
-
 function readNodes(reader: Reader, frameCount: number): Nodes {
   const count = reader.next() + 1;
   const parent = new Int32Array(count);
-  const frame = new Int32Array(count);
+  const end = new Int32Array(count);
+  const frame = frameCount <= 0xffff ? new Uint16Array(count) : new Int32Array(count);
   const callees: number[][] = Array.from({ length: frameCount + 1 }, () => []);
-  frame[ROOT] = frameCount;
-  for (let node = 1; node < count; ) {
-    let caller = node - reader.next();
-    for (const chainEnd = node + reader.next(); node < chainEnd; node++) {
-      const known = callees[frame[caller]];
+  /** The next node is a child of `caller`, and so all branches below that have ended. */
+  const endBranches = (next: number, caller: number) => {
+    for (let node = next - 1; node > caller; node = parent[node]) end[node] = next;
+  };
+  const readChain = (first: number) => {
+    let caller = first - reader.next();
+    let callerFrame = frame[caller];
+    const last = first + reader.next() - 1;
+    endBranches(first, caller);
+    for (let node = first; node <= last; node++) {
+      const known = callees[callerFrame];
       const place = reader.next() || known.push(reader.next());
-      frame[node] = known[place - 1];
+      callerFrame = known[place - 1];
+      frame[node] = callerFrame;
       parent[node] = caller;
       caller = node;
     }
-  }
-  return { parent, frame, end: branchEnds(parent) };
+    return last + 1;
+  };
+  frame[ROOT] = frameCount;
+  end[ROOT] = count;
+  for (let node = 1; node < count; ) node = readChain(node);
+  endBranches(count, ROOT);
+  return { parent, frame, end };
+}
+
+function readFirsts(reader: Reader, stackCount: number): Int32Array {
+  const first = new Int32Array(stackCount + 1);
+  for (let stack = 0; stack < stackCount; stack++) first[stack + 1] = first[stack] + reader.next();
+  return first;
 }
 
 export function readProfile(bytes: Uint8Array, stored: StoredProfile): Profile {
@@ -84,16 +95,18 @@ export function readProfile(bytes: Uint8Array, stored: StoredProfile): Profile {
   const stackCount = reader.next();
   const sampleCount = reader.next();
   const stacks = {
-    node: new Int32Array(reader.changes(stackCount)),
+    node: reader.rising(stackCount),
     thread: reader.integers(stackCount),
     event: reader.integers(stackCount),
     traits: reader.integers(stackCount),
+    first: readFirsts(reader, stackCount),
   };
   const samples = {
-    stack: reader.integers(sampleCount),
-    time: reader.changes(sampleCount),
-    count: reader.numbers(sampleCount),
-    weight: reader.changes(sampleCount),
+    time: reader.numbers(sampleCount),
+    count: reader.runs(sampleCount),
+    weight: reader.runs(sampleCount),
   };
-  return { frames, nodes, stacks, samples, listings: stored.listings };
+  let traits = 0;
+  for (let stack = 0; stack < stackCount; stack++) traits |= stacks.traits[stack];
+  return { frames, nodes, stacks, traits, samples, listings: stored.listings };
 }

@@ -1,5 +1,11 @@
 // Reading the columns that the exporter's columns.rs writes.
 
+/** The value at a position is `values[position & mask]`, so that equal values take no room. */
+export interface Repeating {
+  values: Float64Array;
+  mask: number;
+}
+
 export class Reader {
   private readonly view: DataView;
 
@@ -45,14 +51,26 @@ export class Reader {
     return values;
   }
 
-  /** Values that are each given by their difference from the one before. */
-  changes(length: number): Float64Array {
-    const values = new Float64Array(length);
+  /** Values that rise, each given by its difference from the one before. */
+  rising(length: number): Int32Array {
+    const values = new Int32Array(length);
     for (let at = 0, sum = 0; at < length; at++) {
-      sum += this.signed();
+      sum += this.next() >>> 1;
       values[at] = sum;
     }
     return values;
+  }
+
+  /** Values that are each given with how many times they come. */
+  runs(length: number): Repeating {
+    const values = new Float64Array(length);
+    for (let at = 0; at < length; ) {
+      const value = this.next();
+      const end = at + this.next();
+      if (at === 0 && end === length) return { values: Float64Array.of(value), mask: 0 };
+      for (; at < end; at++) values[at] = value;
+    }
+    return { values, mask: -1 };
   }
 }
 

@@ -74,7 +74,10 @@ export class Recording {
   /** That of a track which is no thread's own. */
   trackTitle(track: Track): string {
     const name = track.name || { log: "Log", slices: "Slices", counter: "Counter" }[track.kind as string];
-    return [track.cpu === undefined ? "" : `CPU ${track.cpu}`, name ?? ""].join(" ").trim();
+    // A process's tracks have its main thread.
+    const owner = this.data.threads[track.owner ?? -1];
+    const thread = owner && owner.tid !== owner.pid && owner.tid >= 0 ? `(${threadName(owner)})` : "";
+    return [track.cpu === undefined ? "" : `CPU ${track.cpu}`, name, thread].filter(Boolean).join(" ");
   }
 
   /** The stacks as graphs show them, or as they were recorded. */

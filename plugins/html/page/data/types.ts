@@ -4,6 +4,7 @@
 export type Offset = number;
 /** From its start up to its end. */
 export type Span = readonly [from: number, to: number];
+export const ALL_TIME: Span = [-Infinity, Infinity];
 
 export interface Input {
   name: string;

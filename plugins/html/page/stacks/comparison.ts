@@ -8,7 +8,7 @@ import { memo } from "../memo";
 import type { Label, Labels } from "./labels";
 import type { Selection } from "./selection";
 import type { Shown } from "./shape";
-import { type Charge, chargeOwn, chargeTotal } from "./walk";
+import { ownSums, totalSums } from "./walk";
 
 export interface Change {
   label: Label;
@@ -50,39 +50,41 @@ export class Comparison {
     this.hasCosts = pair.hasCosts;
     this.isExact = pair.events.every((event) => events[event].isExact);
     this.unit = events[pair.events[0]].unit;
-    const lastOfRun = new Map(threads.map(({ side, run }, thread) => [`${side} ${run}`, thread]));
-    const parts = selection.split(threads.map(({ side, run }) => lastOfRun.get(`${side} ${run}`) ?? 0));
-    this.parts = Array.from(parts, ([thread, stacks]) => ({
+    const { positions, parts } = selection.split(threads.map(({ side, run }) => `${side} ${run}`));
+    this.parts = parts.map(({ thread, low, high }) => ({
       side: threads[thread].side ?? 0,
       run: threads[thread].run,
-      selection: selection.of(stacks),
+      selection: selection.pick(positions.subarray(low, high)),
     }));
-    for (const part of this.parts) this.adder(part, () => this.totals)(0, 0, part.selection.length);
+    for (const part of this.parts) {
+      this.add(this.totals, part, part.selection.total("samples"), part.selection.total("weight"));
+      this.totals[part.side].magnitude += part.selection.total("magnitude") / recording.data.scale;
+    }
   }
 
-  private adder({ side, run, selection }: Part, sumsOf: (label: number) => Both<SideSum>): Charge {
-    const { scale } = this.recording.data;
-    const samples = selection.running("samples");
-    const weight = selection.running("weight");
-    const magnitude = selection.running("magnitude");
-    return (label, low, high) => {
-      const sum = sumsOf(label)[side];
-      const period = (weight[high] - weight[low]) / scale;
-      sum.samples += samples[high] - samples[low];
-      sum.period += period;
-      sum.magnitude += (magnitude[high] - magnitude[low]) / scale;
-      if (run === null) return;
-      if (sum.runs.length === 0) sum.runs = new Array(this.sides.runs[side]).fill(0);
-      sum.runs[run] += period;
-    };
+  private add(sums: Both<SideSum>, { side, run }: Part, samples: number, weight: number): void {
+    const sum = sums[side];
+    const period = weight / this.recording.data.scale;
+    sum.samples += samples;
+    sum.period += period;
+    if (run === null) return;
+    if (sum.runs.length === 0) sum.runs = new Array(this.sides.runs[side]).fill(0);
+    sum.runs[run] += period;
   }
 
   /** The largest first. */
   readonly changes = memo((shown: Shown, labels: Labels, byTotal: boolean): Change[] => {
     const all: (Change | undefined)[] = new Array(labels.all.length);
-    const sumsOf = (label: number) => (all[label] ??= { label: labels.all[label], sums: emptySums() }).sums;
-    const charge = byTotal ? chargeTotal : chargeOwn;
-    for (const part of this.parts) charge(part.selection, shown, labels, this.adder(part, sumsOf));
+    const sum = byTotal ? totalSums : ownSums;
+    for (const part of this.parts) {
+      const { sums: weights, hits } = sum(part.selection, shown, labels, part.selection.running("weight"));
+      const samples = sum(part.selection, shown, labels, part.selection.running("samples")).sums;
+      for (let at = 0; at < hits.length; at++) {
+        if (hits[at] === 0) continue;
+        const change = (all[at] ??= { label: labels.all[at], sums: emptySums() });
+        this.add(change.sums, part, samples[at], weights[at]);
+      }
+    }
     const size = ({ sums }: Change) => Math.abs(this.hasCosts ? this.growth(sums) : this.points(sums));
     return all.filter((change) => change !== undefined).sort((a, b) => size(b) - size(a));
   });
@@ -116,10 +118,10 @@ export class Comparison {
   }
 
   /** By side, the share of the stacks that hold a match. */
-  sharesMatched(nearest: Int32Array): string[] {
+  sharesMatched(matches: Int32Array): string[] {
     return this.totals.map((total, side) => {
       const own = this.parts.filter((part) => part.side === side);
-      const matched = own.reduce((sum, part) => sum + part.selection.weightMatched(nearest), 0);
+      const matched = own.reduce((sum, part) => sum + part.selection.weightMatched(matches), 0);
       return percent(matched / this.recording.data.scale, total.magnitude);
     });
   }

@@ -1,10 +1,10 @@
 // One function's weight by caller, by callee, by source line and by instruction, as `report` and `annotate` count it.
 
-import { ROOT } from "../data/profile";
+import { type Frame, type Profile, ROOT } from "../data/profile";
 import type { Recording } from "../data/recording";
 import type { Listing } from "../data/types";
 import { memo } from "../memo";
-import type { Running, Selection } from "./selection";
+import type { Leaves, Running, Selection } from "./selection";
 import { type Shape, shownNode } from "./shape";
 import { type Visit, visitCallees, visitFrames } from "./walk";
 
@@ -13,34 +13,49 @@ export interface Cost {
   total: number;
 }
 
-/** Stacks, each of which counts once however often it is added. */
-class Tally {
-  own = 0;
-  /** Positions from and to, by turns. */
-  private readonly ranges: number[] = [];
+/** Positions among all of the profile's stacks. Each counts once, however often it is added. */
+class Ranges {
+  /** From and to, by turns. */
+  private edges: number[] = [];
   private isSorted = true;
 
   add(low: number, high: number): void {
-    const { ranges } = this;
-    const last = ranges.length - 2;
-    if (last >= 0 && low < ranges[last]) this.isSorted = false;
-    if (last >= 0 && low >= ranges[last] && low <= ranges[last + 1])
-      ranges[last + 1] = Math.max(high, ranges[last + 1]);
-    else ranges.push(low, high);
+    const { edges } = this;
+    const last = edges.length - 2;
+    if (last >= 0 && low < edges[last]) this.isSorted = false;
+    if (last >= 0 && low >= edges[last] && low <= edges[last + 1]) edges[last + 1] = Math.max(high, edges[last + 1]);
+    else edges.push(low, high);
+  }
+
+  private sort(): void {
+    const { edges } = this;
+    const order = Array.from({ length: edges.length / 2 }, (_, at) => 2 * at).sort((a, b) => edges[a] - edges[b]);
+    this.edges = [];
+    this.isSorted = true;
+    for (const at of order) this.add(edges[at], edges[at + 1]);
+  }
+
+  sum(running: Running): number {
+    if (!this.isSorted) this.sort();
+    const { edges } = this;
+    let sum = 0;
+    for (let at = 0; at < edges.length; at += 2) sum += running[edges[at + 1]] - running[edges[at]];
+    return sum;
+  }
+}
+
+/** The stacks of a line or a call. They stay the same as the selection changes. */
+class Tally {
+  readonly own = new Ranges();
+  readonly total = new Ranges();
+
+  addOwn(low: number, high: number): void {
+    this.own.add(low, high);
+    this.total.add(low, high);
   }
 
   cost(running: Running): Cost {
-    const { ranges } = this;
-    const order = Array.from({ length: ranges.length / 2 }, (_, at) => 2 * at);
-    if (!this.isSorted) order.sort((a, b) => ranges[a] - ranges[b]);
-    let total = 0;
-    let counted = 0;
-    for (const at of order) {
-      const low = Math.max(ranges[at], counted);
-      counted = Math.max(ranges[at + 1], counted);
-      total += running[counted] - running[low];
-    }
-    return { own: this.own, total };
+    return { own: this.own.sum(running), total: this.total.sum(running) };
   }
 }
 
@@ -56,95 +71,110 @@ class Tallies<Key> {
     return tally;
   }
 
-  costs(running: Running): Map<Key, Cost> {
-    return new Map(Array.from(this.all, ([key, tally]) => [key, tally.cost(running)]));
+  /** Those that have any weight. */
+  costs(selection: Selection): Map<Key, Cost> {
+    const costs = Array.from(this.all, ([key, tally]) => [key, tally.cost(selection.weightsOfAllStacks())] as const);
+    return new Map(costs.filter(([, { own, total }]) => own !== 0 || total !== 0));
   }
 }
 
-/** Where a function stands in the stacks. */
+/** Where a function stands in all of the profile's stacks. */
 class Occurrences {
-  constructor(
-    readonly selection: Selection,
-    readonly shape: Shape,
-    readonly routine: number,
-  ) {}
+  readonly leaves: Leaves;
 
-  frameOf(node: number) {
-    const { frames, nodes } = this.selection.profile;
-    return frames[nodes.frame[node]];
+  constructor(
+    private readonly profile: Profile,
+    private readonly shape: Shape,
+    private readonly routine: number,
+  ) {
+    this.leaves = { profile, nodes: profile.stacks.node };
   }
 
-  readonly isShown = (node: number) => shownNode(this.shape.shown, node) === node;
+  frameOf(node: number): Frame {
+    return this.profile.frames[this.profile.nodes.frame[node]];
+  }
+
+  isShown(node: number): boolean {
+    return shownNode(this.shape.shown, node) === node;
+  }
 
   /** Whether it is a call of the function by itself that has merged with its caller. */
-  isRepeat(node: number): boolean {
+  private isRepeat(node: number): boolean {
     const host = shownNode(this.shape.shown, node);
-    const isHidden = this.shape.isHidden[this.selection.profile.nodes.frame[node]];
-    if (host === node || host === ROOT || isHidden || this.shape.isCollapsed(host)) return false;
-    return this.frameOf(node).routine === this.routine && this.frameOf(host).routine === this.routine;
+    if (this.frameOf(node).routine !== this.routine || host === ROOT || this.shape.isCollapsed(host)) return false;
+    return this.frameOf(host).routine === this.routine;
   }
 
   readonly isShownOrRepeat = (node: number) => this.isShown(node) || this.isRepeat(node);
 
-  visit(visit: Visit): void {
-    const isWanted = Uint8Array.from(this.selection.profile.frames, (frame) => Number(frame.routine === this.routine));
-    visitFrames(this.selection, isWanted, (node, low, high) => {
-      if (this.isShownOrRepeat(node)) visit(node, low, high);
-    });
-  }
-
-  /** Visits what follows a node in its stacks. Of frames that have merged, only the innermost has a line. */
-  visitNext(node: number, low: number, high: number, visit: Visit): void {
-    visitCallees(this.selection, node, low, high, this.isShownOrRepeat, (next, from, to) => {
-      if (next === node || this.isShown(next)) visit(next, from, to);
+  /**
+   * Visits each of its nodes, and then what follows that in its stacks: a callee, or the node itself where they end. Of
+   * frames that have merged, only the innermost has a line.
+   */
+  visit(visitNode: Visit, visitNext: (node: number, next: number, low: number, high: number) => void): void {
+    const isWanted = Uint8Array.from(this.profile.frames, (frame) => Number(frame.routine === this.routine));
+    let current = ROOT;
+    const visitCallee: Visit = (next, low, high) => {
+      if (next === current || this.isShown(next)) visitNext(current, next, low, high);
+    };
+    visitFrames(this.leaves, isWanted, (node, low, high) => {
+      if (!this.isShownOrRepeat(node)) return;
+      current = node;
+      visitNode(node, low, high);
+      visitCallees(this.leaves, node, low, high, this.isShownOrRepeat, visitCallee);
     });
   }
 }
 
-export interface FunctionCosts {
-  whole: Cost;
-  /** By function. */
-  callers: Map<number, Cost>;
-  callees: Map<number, Cost>;
-  /** By `FILE:LINE`. */
-  lines: Map<string, Cost>;
-}
-
-export const functionCosts = memo((recording: Recording, selection: Selection, shape: Shape, routine: number) => {
-  const { frames, nodes } = selection.profile;
-  const weight = selection.running("weight");
-  const found = new Occurrences(selection, shape, routine);
+const talliesOf = memo(({ data }: Recording, profile: Profile, shape: Shape, routine: number) => {
+  const { frames, nodes } = profile;
+  const found = new Occurrences(profile, shape, routine);
   const whole = new Tally();
   const callers = new Tallies<number>();
   const callees = new Tallies<number>();
   const lines = new Tallies<string>();
-  const lineOfFrame: Tally[] = [];
-  found.visit((node, low, high) => {
-    const frame = nodes.frame[node];
-    const line = (lineOfFrame[frame] ??= lines.of(`${recording.data.files[frames[frame].file]}:${frames[frame].line}`));
-    const caller = shownNode(shape.shown, nodes.parent[node]);
-    whole.add(low, high);
-    if (caller !== ROOT && found.isShown(node)) callers.of(found.frameOf(caller).routine).add(low, high);
-    found.visitNext(node, low, high, (next, from, to) => {
-      line.add(from, to);
-      if (next !== node) return callees.of(found.frameOf(next).routine).add(from, to);
-      line.own += weight[to] - weight[from];
-      whole.own += weight[to] - weight[from];
-    });
-  });
+  /** Finds the tally of a node's frame only once. */
+  const byFrame = (find: (frame: Frame) => Tally) => {
+    const known = new Array<Tally | undefined>(frames.length).fill(undefined);
+    return (node: number) => (known[nodes.frame[node]] ??= find(found.frameOf(node)));
+  };
+  const callerOf = byFrame((frame) => callers.of(frame.routine));
+  const calleeOf = byFrame((frame) => callees.of(frame.routine));
+  const lineOf = byFrame((frame) => lines.of(`${data.files[frame.file]}:${frame.line}`));
+  found.visit(
+    (node, low, high) => {
+      const caller = shownNode(shape.shown, nodes.parent[node]);
+      whole.total.add(low, high);
+      if (caller !== ROOT && found.isShown(node)) callerOf(caller).total.add(low, high);
+    },
+    (node, next, low, high) => {
+      if (next === node) {
+        lineOf(node).addOwn(low, high);
+        whole.own.add(low, high);
+      } else {
+        lineOf(node).total.add(low, high);
+        calleeOf(next).total.add(low, high);
+      }
+    },
+  );
+  return { whole, callers, callees, lines };
+});
+
+/** Callers and callees go by function, and lines by `FILE:LINE`. */
+export const functionCosts = memo((recording: Recording, selection: Selection, shape: Shape, routine: number) => {
+  const { whole, callers, callees, lines } = talliesOf(recording, selection.profile, shape, routine);
   return {
-    whole: whole.cost(weight),
-    callers: callers.costs(weight),
-    callees: callees.costs(weight),
-    lines: lines.costs(weight),
-  } satisfies FunctionCosts;
+    whole: whole.cost(selection.weightsOfAllStacks()),
+    callers: callers.costs(selection),
+    callees: callees.costs(selection),
+    lines: lines.costs(selection),
+  };
 });
 
 /** By an address within the instruction. Its own weight includes that of what was inlined there. */
-function addressCosts({ data }: Recording, found: Occurrences): Map<number, Cost> {
-  const { selection } = found;
-  const { parent } = selection.profile.nodes;
-  const weight = selection.running("weight");
+const addressTallies = memo(({ data }: Recording, profile: Profile, shape: Shape, routine: number) => {
+  const { parent } = profile.nodes;
+  const found = new Occurrences(profile, shape, routine);
   const inKernel = (node: number) => data.modules[data.functions[found.frameOf(node).routine].module].kind === "kernel";
   // What was inlined into a hidden function was not inlined into the one that now stands before it.
   const isCalled = (node: number) => {
@@ -155,38 +185,41 @@ function addressCosts({ data }: Recording, found: Occurrences): Map<number, Cost
   };
   const isShownCall = (node: number) => found.isShown(node) && isCalled(node);
   const addresses = new Tallies<number>();
-  found.visit((node, low, high) => {
+  const charge = (node: number, callee: number | undefined, low: number, high: number) => {
     const { address } = found.frameOf(node);
-    const chargeEnd = (from: number, to: number) => {
-      addresses.of(address).add(from, to);
-      addresses.of(address).own += weight[to] - weight[from];
-    };
+    if (callee === undefined) addresses.of(address).addOwn(low, high);
     // Code that the kernel interrupted has its own address, and not one to return to.
-    const chargeCall: Visit = (callee, from, to) =>
-      addresses.of(address - Number(inKernel(callee) === inKernel(node))).add(from, to);
-    found.visitNext(node, low, high, (next, from, to) => {
-      if (next === node) return chargeEnd(from, to);
-      if (isCalled(next)) return chargeCall(next, from, to);
-      visitCallees(selection, next, from, to, isShownCall, (callee, first, last) =>
-        callee === next ? chargeEnd(first, last) : chargeCall(callee, first, last),
+    else addresses.of(address - Number(inKernel(callee) === inKernel(node))).total.add(low, high);
+  };
+  found.visit(
+    () => {},
+    (node, next, low, high) => {
+      if (next === node) return charge(node, undefined, low, high);
+      if (isCalled(next)) return charge(node, next, low, high);
+      visitCallees(found.leaves, next, low, high, isShownCall, (callee, from, to) =>
+        charge(node, callee === next ? undefined : callee, from, to),
       );
-    });
-  });
-  return addresses.costs(weight);
-}
+    },
+  );
+  return addresses;
+});
 
 /** One for each of a listing's instructions. */
-export const instructionCosts = memo(
-  (recording: Recording, selection: Selection, shape: Shape, routine: number, listing: Listing): Cost[] => {
-    const addresses = addressCosts(recording, new Occurrences(selection, shape, routine));
-    return listing.instructions.map(([hexAddress, size]) => {
-      const start = parseInt(hexAddress.slice(-8), 16);
-      const sum = { own: 0, total: 0 };
-      for (let address = start; address < start + size; address++) {
-        sum.own += addresses.get(address)?.own ?? 0;
-        sum.total += addresses.get(address)?.total ?? 0;
-      }
-      return sum;
-    });
-  },
-);
+export function instructionCosts(
+  recording: Recording,
+  selection: Selection,
+  shape: Shape,
+  routine: number,
+  listing: Listing,
+): Cost[] {
+  const addresses = addressTallies(recording, selection.profile, shape, routine).costs(selection);
+  return listing.instructions.map(([hexAddress, size]) => {
+    const start = parseInt(hexAddress.slice(-8), 16);
+    const sum = { own: 0, total: 0 };
+    for (let address = start; address < start + size; address++) {
+      sum.own += addresses.get(address)?.own ?? 0;
+      sum.total += addresses.get(address)?.total ?? 0;
+    }
+    return sum;
+  });
+}

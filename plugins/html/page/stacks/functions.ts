@@ -1,10 +1,11 @@
 // Each function's own and total weight.
 
+import { WAITS } from "../data/profile";
 import { memo } from "../memo";
 import type { Label, Labels } from "./labels";
 import type { Selection } from "./selection";
 import type { Shown } from "./shape";
-import { chargeOwn, chargeTotal } from "./walk";
+import { ownSums, totalSums } from "./walk";
 
 export interface FunctionSum {
   label: Label;
@@ -16,23 +17,12 @@ export interface FunctionSum {
 
 /** The largest first, as `report` has them. */
 export const functionSums = memo((selection: Selection, shown: Shown, labels: Labels): FunctionSum[] => {
-  const weight = selection.running("weight");
-  const waited = selection.running("waiting");
-  const hasWaits = selection.total("waiting") !== 0;
-  const own = new Float64Array(labels.all.length);
-  const total = new Float64Array(labels.all.length);
-  const waiting = new Float64Array(labels.all.length);
-  const isHit = new Uint8Array(labels.all.length);
-  chargeOwn(selection, shown, labels, (label, low, high) => {
-    own[label] += weight[high] - weight[low];
-  });
-  chargeTotal(selection, shown, labels, (label, low, high) => {
-    isHit[label] = 1;
-    total[label] += weight[high] - weight[low];
-    if (hasWaits) waiting[label] += waited[high] - waited[low];
-  });
+  const own = ownSums(selection, shown, labels, selection.running("weight")).sums;
+  const { sums: total, hits } = totalSums(selection, shown, labels, selection.running("weight"));
+  const waiting =
+    selection.profile.traits & WAITS ? totalSums(selection, shown, labels, selection.running("waiting")).sums : [];
   return labels.all
-    .map((label, at) => ({ label, own: own[at], total: total[at], waiting: waiting[at] }))
-    .filter((_, at) => isHit[at])
+    .map((label, at) => ({ label, own: own[at], total: total[at], waiting: waiting[at] ?? 0 }))
+    .filter((_, at) => hits[at] !== 0)
     .sort((a, b) => Math.abs(b.own) - Math.abs(a.own) || Math.abs(b.total) - Math.abs(a.total));
 });

@@ -21,6 +21,7 @@ export interface Label {
 export interface Labels {
   all: Label[];
   ofRoutine: Int32Array;
+  /** The last is for the root. */
   ofFrame: Int32Array;
   /** That of the stacks which have lost all of their frames. */
   hidden: number;
@@ -57,6 +58,7 @@ export const labelsOf = memo((recording: Recording, profile: Profile, detail: De
     all[ofRoutine[index]].routines.push(index);
   }
   shortenIds(all);
-  const ofFrame = Int32Array.from(profile.frames, (frame) => ofRoutine[frame.routine]);
-  return { all, ofRoutine, ofFrame, hidden: all.push(groupLabel("[hidden]")) - 1 };
+  const hidden = all.push(groupLabel("[hidden]")) - 1;
+  const ofFrame = Int32Array.from([...profile.frames.map((frame) => ofRoutine[frame.routine]), hidden]);
+  return { all, ofRoutine, ofFrame, hidden };
 }, 6);

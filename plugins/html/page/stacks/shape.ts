@@ -18,8 +18,6 @@ export type Shown = Int32Array | undefined;
 
 export interface Shape {
   shown: Shown;
-  /** By frame: whether the user has hidden it. Other frames that are not shown have merged with their callers. */
-  isHidden: boolean[];
   /** Whether a node has lost its callees. */
   isCollapsed(node: number): boolean;
 }
@@ -69,7 +67,6 @@ const shapes = memo((recording: Recording, profile: Profile, narrowing: string, 
   const keepsAll = actions.every((action) => action === IS_ROOT);
   return {
     shown: keepsAll ? undefined : shownNodes(profile, actions, labelsOf(recording, profile, detail).ofFrame),
-    isHidden: Array.from(actions, (action) => (action & HIDDEN) !== 0),
     isCollapsed: (node) => (actions[profile.nodes.frame[node]] & COLLAPSED) !== 0,
   };
 }, 3);
@@ -80,13 +77,3 @@ export function shapeOf(recording: Recording, profile: Profile, state: Narrowing
   // Labels matter only to frames that merge.
   return shapes(recording, profile, narrowing, collapseRecursion || detail === "module" ? detail : "function");
 }
-
-/** By node, itself or else its nearest ancestor whose function matches a pattern. That is the root if there is none. */
-export const nearestMatches = memo((recording: Recording, { frames, nodes }: Profile, pattern: string) => {
-  const { flags } = matchFunctions(recording, pattern);
-  const isMatch = Uint8Array.from(frames, (frame) => Number(flags[frame.routine]));
-  const { parent, frame } = nodes;
-  const nearest = new Int32Array(parent.length);
-  for (let node = 1; node < nearest.length; node++) nearest[node] = isMatch[frame[node]] ? node : nearest[parent[node]];
-  return nearest;
-}, 4);

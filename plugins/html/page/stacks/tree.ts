@@ -2,58 +2,11 @@
 
 import { ROOT } from "../data/profile";
 import { processName, type Recording } from "../data/recording";
-import { groupLabel, type Label, type Labels } from "./labels";
+import { Box, PART, Sorter } from "./box";
+import { groupLabel, type Labels } from "./labels";
 import type { Running, Selection } from "./selection";
 import { type Shown, shownNode } from "./shape";
-import { visitCallees } from "./walk";
-
-/** A box stands for many nodes. Each part is three numbers: a node, and from where up to where its stacks are. */
-const PART = 3;
-
-export class Box {
-  readonly parts: number[] = [];
-  readonly depth: number;
-  /** How wide it is drawn. */
-  size = 0;
-  callees?: Box[];
-
-  constructor(
-    readonly label: Label,
-    readonly caller?: Box,
-  ) {
-    this.depth = caller ? caller.depth + 1 : 0;
-  }
-
-  add(node: number, low: number, high: number, sizes: Running): void {
-    const { parts } = this;
-    const last = parts.length - PART;
-    if (last >= 0 && parts[last] === node && parts[last + 2] === low) parts[last + 2] = high;
-    else parts.push(node, low, high);
-    this.size += sizes[high] - sizes[low];
-  }
-
-  /** Stops at the first part for which `visit` gives true, and says whether there was one. */
-  visitParts(visit: (node: number, low: number, high: number) => boolean | void): boolean {
-    const { parts } = this;
-    for (let at = 0; at < parts.length; at += PART) if (visit(parts[at], parts[at + 1], parts[at + 2])) return true;
-    return false;
-  }
-
-  sum(running: Running): number {
-    let sum = 0;
-    for (let at = 0; at < this.parts.length; at += PART) {
-      sum += running[this.parts[at + 2]] - running[this.parts[at + 1]];
-    }
-    return sum;
-  }
-
-  /** What a link knows it by. */
-  path(): string[] {
-    const path = [];
-    for (let box = this as Box; box.caller; box = box.caller) path.push(box.label.id);
-    return path.reverse();
-  }
-}
+import { type Visit, visitCallees } from "./walk";
 
 export interface TreeOptions {
   /** `process` and `thread` put those under the root. */
@@ -64,10 +17,11 @@ export interface TreeOptions {
 }
 
 export class Tree {
-  readonly root = new Box(groupLabel("all"));
+  readonly root: Box;
   /** With groups, that of one group after another. */
   readonly selection: Selection;
   private readonly sizes: Running;
+  private readonly sorter: Sorter;
   readonly isInverted: boolean;
   /** The depth of the first boxes that stand for frames. */
   readonly firstDepth: number;
@@ -76,28 +30,25 @@ export class Tree {
     recording: Recording,
     selection: Selection,
     private readonly shown: Shown,
-    private readonly labels: Labels,
+    labels: Labels,
     { group, isInverted, sizeFactors }: TreeOptions,
   ) {
-    const groups = groupsOf(recording, selection, group);
     const { thread } = selection.profile.stacks;
-    this.selection = groups ? selection.of(joined([...groups.values()])) : selection;
+    const names = groupNames(recording, group);
+    const groups = names && selection.split(names);
+    this.selection = groups ? selection.pick(groups.positions) : selection;
     this.sizes = sizeFactors
-      ? this.selection.scaled((stack) => sizeFactors[thread[stack]])
+      ? this.selection.scaled("magnitude", (stack) => sizeFactors[thread[stack]])
       : this.selection.running("magnitude");
+    this.sorter = new Sorter(selection.profile.nodes.frame, labels);
     this.isInverted = isInverted;
     this.firstDepth = groups ? 2 : 1;
-    this.root.add(ROOT, 0, selection.length, this.sizes);
-    if (!groups) return;
-    const boxes = [];
-    let low = 0;
-    for (const [name, stacks] of groups) {
-      const box = new Box(groupLabel(name), this.root);
-      box.add(ROOT, low, low + stacks.length, this.sizes);
-      boxes.push(box);
-      low += stacks.length;
-    }
-    this.root.callees = boxes.sort(bySize);
+    const groupBox = (name: string, caller: Box | undefined, low: number, high: number) =>
+      new Box(groupLabel(name), caller, Int32Array.of(ROOT, low, high), this.sizes);
+    this.root = groupBox("all", undefined, 0, selection.length);
+    this.root.callees = groups?.parts
+      .map(({ thread, low, high }) => groupBox(names?.[thread] || "[unknown]", this.root, low, high))
+      .sort(bySize);
   }
 
   /** The widest first. Bottom-up, they are its callers. */
@@ -136,33 +87,52 @@ export class Tree {
   }
 
   private split(box: Box): Box[] {
-    const { shown, labels, selection } = this;
-    const { frame, parent } = selection.profile.nodes;
+    const { add } = this.sorter;
     const isFirst = box.depth + 1 === this.firstDepth;
-    const callees = new Map<number, Box>();
-    const add = (node: number, low: number, high: number) => {
-      const label = node === ROOT ? labels.hidden : labels.ofFrame[frame[node]];
-      let callee = callees.get(label);
-      if (!callee) {
-        callee = new Box(labels.all[label], box);
-        callees.set(label, callee);
-      }
-      callee.add(node, low, high, this.sizes);
-    };
+    if (!this.isInverted) this.visitBelow(box, isFirst, add);
+    else if (isFirst) this.visitInnermost(box, add);
+    else this.visitAbove(box, add);
+    return this.sorter
+      .finish()
+      .map(([label, parts]) => new Box(label, box, parts, this.sizes))
+      .sort(bySize);
+  }
+
+  /** Stacks that end at the root have lost all of their frames, and get a box for that. */
+  private visitBelow(box: Box, isFirst: boolean, visit: Visit): void {
+    const { shown, selection } = this;
     const isShown = (node: number) => shownNode(shown, node) === node;
+    let caller = ROOT;
+    const visitCallee: Visit = (node, low, high) => (node !== caller || isFirst) && visit(node, low, high);
     box.visitParts((node, low, high) => {
-      if (node === ROOT && !isFirst) return;
-      if (!this.isInverted) {
-        visitCallees(selection, node, low, high, isShown, (callee, from, to) => {
-          if (callee !== node || isFirst) add(callee, from, to);
-        });
-      } else if (isFirst) {
-        for (let at = low; at < high; at++) add(shownNode(shown, selection.nodes[at]), at, at + 1);
-      } else if (shownNode(shown, parent[node]) !== ROOT) {
-        add(shownNode(shown, parent[node]), low, high);
+      caller = node;
+      if (node !== ROOT || isFirst) visitCallees(selection, node, low, high, isShown, visitCallee);
+    });
+  }
+
+  /** Stacks that differ only in the address within their innermost function are visited as one. */
+  private visitInnermost(box: Box, visit: Visit): void {
+    const { shown, selection } = this;
+    const { frames, nodes } = selection.profile;
+    const routineOf = Int32Array.from([...frames.map((frame) => frame.routine), -1]);
+    const isTwin = (node: number, other: number) =>
+      nodes.parent[node] === nodes.parent[other] && routineOf[nodes.frame[node]] === routineOf[nodes.frame[other]];
+    box.visitParts((_, low, high) => {
+      while (low < high) {
+        const node = shownNode(shown, selection.nodes[low]);
+        const first = low++;
+        while (low < high && isTwin(node, shownNode(shown, selection.nodes[low]))) low++;
+        visit(node, first, low);
       }
     });
-    return [...callees.values()].sort(bySize);
+  }
+
+  private visitAbove({ parts }: Box, visit: Visit): void {
+    const { parent } = this.selection.profile.nodes;
+    for (let at = 0; at < parts.length; at += PART) {
+      const caller = shownNode(this.shown, parent[parts[at]]);
+      if (caller !== ROOT) visit(caller, parts[at + 1], parts[at + 2]);
+    }
   }
 }
 
@@ -170,21 +140,8 @@ function bySize(a: Box, b: Box): number {
   return b.size - a.size || (a.label.name < b.label.name ? -1 : 1);
 }
 
-function joined(lists: Int32Array[]): Int32Array {
-  const all = new Int32Array(lists.reduce((sum, list) => sum + list.length, 0));
-  let length = 0;
-  for (const list of lists) {
-    all.set(list, length);
-    length += list.length;
-  }
-  return all;
-}
-
-/** The stacks of each process or thread, by its name. */
-function groupsOf(recording: Recording, selection: Selection, group: string): Map<string, Int32Array> | undefined {
-  if (group !== "process" && group !== "thread") return undefined;
-  const names = group === "thread" ? recording.threadIds : recording.data.threads.map(processName);
-  const lastOfName = new Map(names.map((name, thread) => [name, thread]));
-  const parts = selection.split(names.map((name) => lastOfName.get(name) ?? 0));
-  return new Map(Array.from(parts, ([thread, stacks]) => [names[thread] || "[unknown]", stacks]));
+/** By thread, the box under the root that it belongs to. */
+function groupNames(recording: Recording, group: string): string[] | undefined {
+  if (group === "thread") return recording.threadIds;
+  return group === "process" ? recording.data.threads.map(processName) : undefined;
 }

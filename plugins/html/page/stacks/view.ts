@@ -17,8 +17,9 @@ import type { State } from "../state";
 import { type Comparison, comparisonOf, pairOf } from "./comparison";
 import { functionCosts } from "./costs";
 import { type Label, type Labels, labelsOf } from "./labels";
-import { select, type Selection } from "./selection";
-import { nearestMatches, type Shape, shapeOf, type Shown } from "./shape";
+import { innermostMatches, select } from "./select";
+import type { Selection } from "./selection";
+import { type Shape, shapeOf, type Shown } from "./shape";
 import { Tree } from "./tree";
 
 export type StackTab = "graph" | "tree" | "functions" | "compare";
@@ -105,9 +106,9 @@ export class View {
     return isGone ? ofSide(0) : after;
   }
 
-  /** By node, the nearest one that the search matches. None without a valid search. */
-  nearestMatches(): Int32Array | undefined {
-    return this.matches?.problem === "" ? nearestMatches(this.recording, this.profile, this.state.search) : undefined;
+  /** By stack, its innermost node that the search matches. None without a valid search. */
+  matchedNodes(): Int32Array | undefined {
+    return this.matches?.problem === "" ? innermostMatches(this.recording, this.profile, this.state.search) : undefined;
   }
 
   /** A module is marked if one of its functions is. */

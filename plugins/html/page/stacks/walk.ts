@@ -3,7 +3,7 @@
 import { ROOT } from "../data/profile";
 import { lowerBound } from "../sorted";
 import type { Labels } from "./labels";
-import type { Selection } from "./selection";
+import type { Leaves, Running } from "./selection";
 import { type Shown, shownNode } from "./shape";
 
 /** The stacks from position `low` up to `high` go through `node`. */
@@ -14,7 +14,7 @@ export type Visit = (node: number, low: number, high: number) => void;
  * are visited with the node itself.
  */
 export function visitCallees(
-  { profile, nodes: leaves }: Selection,
+  { profile, nodes: leaves }: Leaves,
   node: number,
   low: number,
   high: number,
@@ -22,67 +22,86 @@ export function visitCallees(
   visit: Visit,
 ): void {
   const { end } = profile.nodes;
-  for (let next = node + 1; low < high; ) {
-    const first = low;
-    if (leaves[low] < next) {
-      low = lowerBound(leaves, next, low, high);
-      visit(node, first, low);
-    } else if (end[next] <= leaves[low]) {
-      next = end[next];
-    } else if (stopsAt(next)) {
-      low = lowerBound(leaves, end[next], low, high);
-      visit(next, first, low);
-      next = end[next];
-    } else {
-      next++;
-    }
+  const lastLeaf = leaves[high - 1];
+  for (let next = node + 1; low < high; next = end[next]) {
+    while (next <= lastLeaf && !stopsAt(next)) next++;
+    if (next > lastLeaf) return visit(node, low, high);
+    const first = lowerBound(leaves, next, low, high);
+    if (low < first) visit(node, low, first);
+    low = lowerBound(leaves, end[next], first, high);
+    if (first < low) visit(next, first, low);
   }
 }
 
 /** Visits each node that has one of some frames, and any stacks. */
-export function visitFrames({ profile, nodes: leaves }: Selection, isWanted: Uint8Array, visit: Visit): void {
+export function visitFrames({ profile, nodes: leaves }: Leaves, isWanted: Uint8Array, visit: Visit): void {
   const { frame, end } = profile.nodes;
-  for (let node = 1, low = 0; node < frame.length; node++) {
-    if (!isWanted[frame[node]]) continue;
+  const nextWanted = (node: number) => {
+    while (node < frame.length && isWanted[frame[node]] === 0) node++;
+    return node;
+  };
+  for (let node = nextWanted(1), low = 0; node < frame.length; node = nextWanted(node + 1)) {
     low = lowerBound(leaves, node, low);
-    if (leaves[low] < end[node]) visit(node, low, lowerBound(leaves, end[node], low));
+    const high = lowerBound(leaves, end[node], low);
+    if (low < high) visit(node, low, high);
   }
 }
 
-/** The stacks from position `low` up to `high` count for `label`. */
-export type Charge = (label: number, low: number, high: number) => void;
+/** By label. */
+export interface Sums {
+  sums: Float64Array;
+  /** Not 0 if it has any stacks. */
+  hits: Int32Array;
+}
 
-/** Charges each stack to its innermost frame. */
-export function chargeOwn({ profile, nodes: leaves }: Selection, shown: Shown, labels: Labels, charge: Charge): void {
+/** Gives each stack's part of a running total to its innermost frame. */
+export function ownSums({ profile, nodes: leaves }: Leaves, shown: Shown, labels: Labels, running: Running): Sums {
+  const sums = new Float64Array(labels.all.length);
+  const hits = new Int32Array(labels.all.length);
   for (let at = 0; at < leaves.length; at++) {
-    const node = shownNode(shown, leaves[at]);
-    charge(node === ROOT ? labels.hidden : labels.ofFrame[profile.nodes.frame[node]], at, at + 1);
+    const label = labels.ofFrame[profile.nodes.frame[shownNode(shown, leaves[at])]];
+    sums[label] += running[at + 1] - running[at];
+    hits[label] = 1;
   }
+  return { sums, hits };
 }
 
-/** Charges each stack to all of its frames. Recursion counts once. */
-export function chargeTotal({ profile, nodes: leaves }: Selection, shown: Shown, labels: Labels, charge: Charge): void {
+/**
+ * Gives it to all of its frames. Recursion counts once.
+ *
+ * Most nodes have the stacks of the one before, so those are looked up once for each such run. On the benchmark's
+ * 3.8 million nodes, that takes a third of the time.
+ */
+export function totalSums({ profile, nodes: leaves }: Leaves, shown: Shown, labels: Labels, running: Running): Sums {
   const { frame, end } = profile.nodes;
+  const { ofFrame } = labels;
+  const sums = new Float64Array(labels.all.length);
   const chargedUntil = new Int32Array(labels.all.length);
-  let low = 0;
-  let high = 0;
-  let endOfHigh = 0;
-  for (let node = 1; node < frame.length; node++) {
-    while (low < leaves.length && leaves[low] < node) low++;
-    if (low === leaves.length) break;
-    if (leaves[low] >= end[node]) {
-      node = end[node] - 1;
-      continue;
+  const chargeRun = (first: number, leaf: number, weight: number) => {
+    const runEnd = end[first];
+    let node = first;
+    for (; node <= leaf && end[node] === runEnd; node++) {
+      const label = ofFrame[frame[node]];
+      const until = chargedUntil[label];
+      const counts = +(node >= until) & +(shown === undefined || shown[node] === node);
+      chargedUntil[label] = until + counts * (runEnd - until);
+      sums[label] += counts * weight;
     }
-    const label = labels.ofFrame[frame[node]];
-    if (node < chargedUntil[label] || shownNode(shown, node) !== node) continue;
-    // Most nodes are the only child of the one before.
-    if (end[node] !== endOfHigh) high = lowerBound(leaves, end[node], low);
-    endOfHigh = end[node];
-    chargedUntil[label] = end[node];
-    charge(label, low, high);
+    return node;
+  };
+  for (let node = 1, low = 0; low < leaves.length; ) {
+    const leaf = leaves[low];
+    if (leaf < node) {
+      if (shownNode(shown, leaf) === ROOT) {
+        sums[labels.hidden] += running[low + 1] - running[low];
+        chargedUntil[labels.hidden] = 1;
+      }
+      low++;
+    } else if (end[node] <= leaf) {
+      node = end[node];
+    } else {
+      node = chargeRun(node, leaf, running[lowerBound(leaves, end[node], low + 1)] - running[low]);
+    }
   }
-  for (let at = 0; at < leaves.length; at++) {
-    if (shownNode(shown, leaves[at]) === ROOT) charge(labels.hidden, at, at + 1);
-  }
+  return { sums, hits: chargedUntil };
 }

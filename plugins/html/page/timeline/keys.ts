@@ -35,7 +35,7 @@ function stepAlong(timeline: Timeline, step: 1 | -1): void {
   const start = choice && app.state.item.length > 0 ? spanOfChoice(choice)?.[0] : undefined;
   const edge = step > 0 ? window[0] : window[1] + 1;
   const time = start !== undefined && start >= window[0] && start <= window[1] ? start : edge;
-  const next = neighbour(app.recording, timeline.cursor, app.state.item.length > 0 ? choice : undefined, time, step);
+  const next = neighbour(timeline.cursor, app.state.item.length > 0 ? choice : undefined, time, step);
   if (next) timeline.goTo(next, {}, false);
   tell(next ? describeChoice(app.recording, next) : "There is nothing further on this line.");
 }

@@ -1,6 +1,6 @@
 // What the timeline has: groups of lanes, the busiest first. A lane is a CPU, a thread, a counter or another track.
 
-import { HAS_LENGTH, WAITS } from "../data/profile";
+import { WAITS } from "../data/profile";
 import { distinctNames, processName, type Recording, threadName } from "../data/recording";
 import type { Row, Track } from "../data/track";
 import type { Thread } from "../data/types";
@@ -19,7 +19,7 @@ export interface Lane {
   /** That, or any thread of the process that it belongs to. */
   owner?: number;
   tracks: Track[];
-  /** When its thread was sampled on a CPU. */
+  /** When its thread was sampled on a CPU, in no order. */
   samples?: Float64Array;
   group?: Group;
 }
@@ -64,20 +64,19 @@ function sampleTimes(recording: Recording): Map<number, Float64Array> {
   const { events, threads, inputs } = recording.data;
   if (events.every((event) => event.isDerived)) return new Map();
   const { samples, stacks } = recording.profile("tidy");
-  const owners = stacks.thread.map((thread, stack) => {
-    const isWait = (stacks.traits[stack] & (WAITS | HAS_LENGTH)) === (WAITS | HAS_LENGTH);
-    return events[stacks.event[stack]].isDerived || isWait || !inputs[threads[thread].input].times ? -1 : thread;
-  });
+  const isTimed = threads.map((thread) => inputs[thread.input].times !== null);
+  const isShown = (stack: number) =>
+    !events[stacks.event[stack]].isDerived && !(stacks.traits[stack] & WAITS) && isTimed[stacks.thread[stack]];
   const counts = new Int32Array(threads.length);
-  for (let at = 0; at < samples.stack.length; at++) {
-    const thread = owners[samples.stack[at]];
-    if (thread >= 0) counts[thread]++;
+  for (let stack = 0; stack < stacks.node.length; stack++) {
+    if (isShown(stack)) counts[stacks.thread[stack]] += stacks.first[stack + 1] - stacks.first[stack];
   }
   const times = Array.from(counts, (count) => new Float64Array(count));
-  counts.fill(0);
-  for (let at = 0; at < samples.stack.length; at++) {
-    const thread = owners[samples.stack[at]];
-    if (thread >= 0) times[thread][counts[thread]++] = samples.time[at];
+  for (let stack = 0; stack < stacks.node.length; stack++) {
+    if (!isShown(stack)) continue;
+    const thread = stacks.thread[stack];
+    for (let at = stacks.first[stack]; at < stacks.first[stack + 1]; at++)
+      times[thread][--counts[thread]] = samples.time[at];
   }
   return new Map([...times.entries()].filter(([, own]) => own.length > 0));
 }

@@ -2,6 +2,8 @@
 
 import type { Recording } from "../data/recording";
 import type { Track } from "../data/track";
+import type { Mark } from "../data/types";
+import { plural } from "../format";
 import { search } from "../patterns";
 import type { Scope } from "../scope";
 import { type Choice, threadOfChoice } from "../trace/choice";
@@ -15,7 +17,7 @@ const USUAL_DEPTH = 10;
 const MAX_OPEN_HEIGHT = 900;
 
 type Content =
-  | { kind: "marks" }
+  | { kind: "marks"; title: string; marks: Mark[] }
   | { kind: "group"; group: Group; isOpen: boolean }
   | { kind: "line"; lane: Lane; line: Line; index: number }
   /** It shows or hides the deeper slices of its lane. */
@@ -165,7 +167,12 @@ export class Layout {
   arrange(filter: string, pins: string[], scope: Scope): void {
     this.applyFilter(filter);
     this.bands = [];
-    if (this.recording.data.marks.length > 0) this.add({ kind: "marks" }, "marks", HEIGHTS.marks, true);
+    for (const kind of ["Start-up", "Missed frame"]) {
+      const isShown = (mark: Mark) => mark.kind === kind && scope.isOfChoice(mark.input, mark.thread ?? undefined);
+      const marks = this.recording.data.marks.filter(isShown);
+      if (marks.length > 0)
+        this.add({ kind: "marks", title: plural(marks.length, kind.toLowerCase()), marks }, kind, HEIGHTS.marks, true);
+    }
     const pinned = pins.flatMap((id) => this.lanes.find((lane) => lane.id === id) ?? []);
     for (const lane of pinned) this.addLane(lane, true);
     this.pinnedEnd = this.height;

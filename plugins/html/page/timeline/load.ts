@@ -3,7 +3,7 @@
 import type { Row } from "../data/track";
 import { lowerBound } from "../sorted";
 import type { Group } from "./lanes";
-import { barAt, barCount, barStart, type Brush, countMoments, paintBars } from "./rows";
+import { addMoments, barAt, barsOf, barStart, type Brush, paintBars } from "./rows";
 import type { Viewport } from "./viewport";
 
 const LOAD_COLOUR = "hsl(218 45% 60% / 0.55)";
@@ -37,26 +37,16 @@ function addCoverage(viewport: Viewport, row: Row, bars: Float64Array): void {
 }
 
 /** By time on a CPU, or else by samples, or else by time in slices. */
-function loadOf(viewport: Viewport, { lanes }: Group): Float64Array {
-  const bars = new Float64Array(barCount(viewport));
+function addLoad(viewport: Viewport, { lanes }: Group, bars: Float64Array): void {
   const tracks = lanes.flatMap((lane) => lane.tracks);
   const runs = tracks.filter(({ kind }) => kind === "runs" || kind === "cpu");
   const samples = runs.length > 0 ? [] : lanes.flatMap((lane) => (lane.samples ? [lane.samples] : []));
   const rows = runs.length + samples.length > 0 ? runs : tracks.filter(({ kind }) => kind === "slices");
-  for (const times of samples) countMoments(viewport, times, bars);
+  for (const times of samples) addMoments(viewport, times, bars);
   for (const track of rows) addCoverage(viewport, track.row(), bars);
-  return bars;
 }
 
-const knownLoads = new WeakMap<Group, { place: string; bars: Float64Array }>();
-
 export function paintLoad(brush: Brush, group: Group): void {
-  const { from, to, width } = brush.viewport;
-  const place = `${from} ${to} ${width}`;
-  let known = knownLoads.get(group);
-  if (known?.place !== place) {
-    known = { place, bars: loadOf(brush.viewport, group) };
-    knownLoads.set(group, known);
-  }
-  paintBars(brush, known.bars, 1, LOAD_COLOUR);
+  const bars = barsOf(brush.viewport, group, (empty) => addLoad(brush.viewport, group, empty));
+  paintBars(brush, bars, 1, LOAD_COLOUR);
 }

@@ -37,7 +37,7 @@ export function choiceAt(
   if (band?.kind === "marks") {
     const isUnder = (start: number, end: number) =>
       viewport.x(start) - SLACK <= x && x <= Math.max(viewport.x(end), viewport.x(start) + MIN_MARK_WIDTH);
-    const mark = recording.data.marks.findLast(({ start, length }) => isUnder(start, start + length));
+    const mark = band.marks.findLast(({ start, length }) => isUnder(start, start + length));
     return mark && { mark };
   }
   for (const slack of [0, SLACK]) {
@@ -51,7 +51,6 @@ export function choiceAt(
 
 /** The next thing on a band, or with a step of -1 the one before. It goes from `current`, or else from a time. */
 export function neighbour(
-  recording: Recording,
   band: Band | undefined,
   current: Choice | undefined,
   time: number,
@@ -59,7 +58,7 @@ export function neighbour(
 ): Choice | undefined {
   const startOf = (choice: Choice) => spanOfChoice(choice)?.[0] ?? time;
   if (band?.kind === "marks") {
-    const marks = recording.data.marks.toSorted((a, b) => step * (a.start - b.start));
+    const marks = band.marks.toSorted((a, b) => step * (a.start - b.start));
     const own = current && "mark" in current ? marks.indexOf(current.mark) : -1;
     const mark = own >= 0 ? marks[own + 1] : marks.find(({ start }) => step * (start - time) >= 0);
     return mark && { mark };

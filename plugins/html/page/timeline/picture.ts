@@ -3,10 +3,10 @@
 import { sinceStart } from "../clock";
 import type { Recording } from "../data/recording";
 import { type Item, spanOf } from "../data/track";
-import type { Span } from "../data/types";
+import type { Mark, Span } from "../data/types";
 import { duration, roundStep } from "../format";
 import { lowerBound } from "../sorted";
-import { type Choice, markName, spanOfChoice } from "../trace/choice";
+import { type Choice, spanOfChoice } from "../trace/choice";
 import { wakerOf, wakeTime } from "../trace/states";
 import type { Surface } from "../ui/canvas";
 import { allLanes, AXIS_HEIGHT, type Band, type Layout } from "./layout";
@@ -75,15 +75,14 @@ export class Picture {
     this.hatch(x, viewport.width, top, band.height);
   }
 
-  private paintMarks({ top, height }: Brush): void {
+  private paintMarks({ top, height }: Brush, marks: Mark[]): void {
     const { viewport, surface } = this;
-    for (const mark of this.recording.data.marks) {
+    for (const mark of marks) {
       if (mark.start > viewport.to || mark.start + mark.length < viewport.from) continue;
       const x = viewport.clampedX(mark.start);
       const width = Math.max(MIN_MARK_WIDTH, viewport.clampedX(mark.start + mark.length) - x);
-      const isStartup = mark.kind === "Start-up";
       surface.fill(MARK_COLOURS[mark.kind], x, top + 2, width, height - 4);
-      const label = isStartup ? `Start-up, ${duration(mark.length)}: ${mark.name}` : markName(mark);
+      const label = `${duration(mark.length)} ${mark.process}`;
       surface.write(label, x + 3, top + height / 2, width - 5);
     }
   }
@@ -103,7 +102,7 @@ export class Picture {
     if (band.kind === "group" || (band.kind === "line" && band.index === 0))
       surface.fill(colours.line, 0, top, surface.width, 1);
     this.hatchUnknown(band, top);
-    if (band.kind === "marks") this.paintMarks(brush);
+    if (band.kind === "marks") this.paintMarks(brush, band.marks);
     else if (band.kind === "group") paintLoad(brush, band.group);
     else if (band.kind === "line") paintLine(brush, band.line);
   }
@@ -164,7 +163,7 @@ export class Picture {
     if (!span) return;
     if ("item" in choice && choice.item.track.kind === "counter")
       span = [span[0], valueEnd(this.recording, choice.item.track, choice.item.at)];
-    const band = "mark" in choice ? layout.bands[0] : layout.bandOf(choice);
+    const band = "mark" in choice ? layout.bands.find(({ key }) => key === choice.mark.kind) : layout.bandOf(choice);
     const left = viewport.clampedX(span[0]);
     const width = Math.max(viewport.clampedX(span[1]) - left, MIN_MARK_WIDTH);
     const isInWindow = span[0] <= viewport.to && span[1] >= viewport.from;

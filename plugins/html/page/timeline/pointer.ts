@@ -2,7 +2,7 @@
 
 import { describeRange, toMicrosecond } from "../clock";
 import type { Span } from "../data/types";
-import { rangeOfSamples } from "../stacks/selection";
+import { rangeOfSamples } from "../stacks/select";
 import { describeChoice, toLink } from "../trace/choice";
 import { byId, showTip } from "../ui/dom";
 import type { Band } from "./layout";

@@ -77,10 +77,6 @@ function paintItems({ recording, surface, viewport, top, height }: Brush, track:
   }
 }
 
-export function barCount(viewport: Viewport): number {
-  return Math.max(0, Math.ceil((viewport.width - viewport.left) / BAR_WIDTH));
-}
-
 export function barStart(viewport: Viewport, bar: number): number {
   return viewport.time(viewport.left + bar * BAR_WIDTH);
 }
@@ -104,14 +100,26 @@ export function paintBars(
   }
 }
 
+const knownBars = new WeakMap<object, { place: string; bars: Float64Array }>();
+
+/** The bars of something, which `fill` works out again only once the window has changed. */
+export function barsOf(viewport: Viewport, subject: object, fill: (bars: Float64Array) => void): Float64Array {
+  const place = `${viewport.from} ${viewport.to} ${viewport.width}`;
+  let known = knownBars.get(subject);
+  if (known?.place !== place) {
+    known = { place, bars: new Float64Array(Math.max(0, Math.ceil((viewport.width - viewport.left) / BAR_WIDTH))) };
+    fill(known.bars);
+    knownBars.set(subject, known);
+  }
+  return known.bars;
+}
+
 /** Adds the number of moments that lie in each bar. */
-export function countMoments(viewport: Viewport, times: Float64Array, bars: Float64Array): void {
-  const end = lowerBound(times, viewport.to + 1);
-  for (let at = lowerBound(times, viewport.from); at < end; ) {
-    const bar = Math.min(barAt(viewport, times[at]), bars.length - 1);
-    const next = lowerBound(times, barStart(viewport, bar + 1), at + 1, end);
-    bars[bar] += next - at;
-    at = next;
+export function addMoments({ from, to, perPixel }: Viewport, times: Float64Array, bars: Float64Array): void {
+  const perTime = 1 / (perPixel * BAR_WIDTH);
+  for (let at = 0; at < times.length; at++) {
+    const time = times[at];
+    if (time >= from && time <= to) bars[Math.min(((time - from) * perTime) | 0, bars.length - 1)]++;
   }
 }
 
@@ -164,8 +172,7 @@ export function describeCounter(track: Track): string {
 
 export function paintLine(brush: Brush, line: Line): void {
   if ("samples" in line) {
-    const bars = new Float64Array(barCount(brush.viewport));
-    countMoments(brush.viewport, line.samples, bars);
+    const bars = barsOf(brush.viewport, line.samples, (empty) => addMoments(brush.viewport, line.samples, empty));
     return paintBars(brush, bars, 1, brush.surface.colours.accent);
   }
   // A short run must not vanish under the sleeps around it.

@@ -3,7 +3,7 @@
 import type { App } from "../app";
 import { duration, plural } from "../format";
 import { type Content, element } from "../ui/dom";
-import type { Lane } from "./lanes";
+import type { Group, Lane } from "./lanes";
 import { AXIS_HEIGHT, type Band } from "./layout";
 import { describeCounter } from "./rows";
 import type { Viewport } from "./viewport";
@@ -18,7 +18,7 @@ export function describeLane({ recording }: App, lane: Lane): string {
 
 /** What the keyboard's cursor is on. */
 export function describeBand(app: App, band: Band): string {
-  if (band.kind === "marks") return "Start-ups and missed frames";
+  if (band.kind === "marks") return band.title;
   if (band.kind === "group") return `${band.group.title}, ${band.isOpen ? "open" : "closed"}`;
   if (band.kind === "more") return band.hidden > 0 ? `${plural(band.hidden, "more level")}` : "Fewer levels";
   const { line } = band;
@@ -37,11 +37,19 @@ function laneTitle(app: App, { lane, isPinned }: Band & { lane: Lane }): Content
   return [text, element("button", { className: "pin", tabIndex: -1 }, isPinned ? "Unpin" : "Pin")];
 }
 
+/** A long name loses its middle, since packages and paths differ at their ends. */
+function groupTitle({ title, parent }: Group, isOpen: boolean): Content[] {
+  const KEPT_END = 14;
+  const letters = [...title];
+  const start = element("span", { className: "start" }, letters.slice(0, -KEPT_END).join(""));
+  const text = element("span", { className: `text ${parent ? "soft" : ""}` }, start, letters.slice(-KEPT_END).join(""));
+  return [text, Object.assign(soft(isOpen ? "▾" : "▸"), { className: "soft fold" })];
+}
+
 function contentOf(app: App, band: Band): Content[] {
   const text = (...parts: Content[]) => [element("span", { className: "text" }, ...parts)];
   if (band.kind === "line") return band.index === 0 ? laneTitle(app, band) : [];
-  if (band.kind === "group")
-    return text(soft(band.isOpen ? "▾ " : "▸ "), band.group.parent ? soft(band.group.title) : band.group.title);
+  if (band.kind === "group") return groupTitle(band.group, band.isOpen);
   return text(soft(`${band.kind === "more" ? (band.hidden > 0 ? "▸ " : "▴ ") : ""}${describeBand(app, band)}`));
 }
 

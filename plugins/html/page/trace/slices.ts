@@ -2,12 +2,10 @@
 
 import type { Recording } from "../data/recording";
 import { type Item, labelOf, type Row, spanOf, type Track } from "../data/track";
-import type { Span } from "../data/types";
+import { ALL_TIME, type Span } from "../data/types";
 import { memo } from "../memo";
 import type { Scope } from "../scope";
 import { lowerBound } from "../sorted";
-
-export const ALL_TIME: Span = [-Infinity, Infinity];
 
 export interface SliceSum {
   label: number;

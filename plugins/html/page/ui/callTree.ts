@@ -3,7 +3,8 @@
 import type { App } from "../app";
 import { ROOT } from "../data/profile";
 import { isSame } from "../memo";
-import type { Box, Tree } from "../stacks/tree";
+import type { Box } from "../stacks/box";
+import type { Tree } from "../stacks/tree";
 import type { View } from "../stacks/view";
 import { element } from "./dom";
 import { choosing, moduleNames, showFunctionMenu } from "./functionActions";
@@ -16,13 +17,15 @@ const OPEN_SHARE = 0.1;
 class Search {
   constructor(
     private readonly tree: Tree,
-    private readonly nearest: Int32Array,
+    /** By stack, and by function. */
+    private readonly matches: Int32Array,
+    private readonly flags: boolean[],
   ) {}
 
   private someStack(box: Box, test: (match: number, node: number) => boolean): boolean {
-    const leaves = this.tree.selection.nodes;
+    const { stacks } = this.tree.selection;
     return box.visitParts((node, low, high) => {
-      for (let at = low; at < high; at++) if (test(this.nearest[leaves[at]], node)) return true;
+      for (let at = low; at < high; at++) if (test(this.matches[stacks[at]], node)) return true;
       return false;
     });
   }
@@ -31,11 +34,17 @@ class Search {
     return this.someStack(box, (match) => match !== ROOT);
   }
 
+  private hasMatchAbove(node: number): boolean {
+    const { frames, nodes } = this.tree.selection.profile;
+    let caller = nodes.parent[node];
+    while (caller !== ROOT && !this.flags[frames[nodes.frame[caller]].routine]) caller = nodes.parent[caller];
+    return caller !== ROOT;
+  }
+
   leadsOn(box: Box): boolean {
-    const { tree, nearest } = this;
-    if (box.depth < tree.firstDepth) return true;
-    if (!tree.isInverted) return this.someStack(box, (match, node) => match > node);
-    return box.visitParts((node) => nearest[tree.selection.profile.nodes.parent[node]] !== ROOT);
+    if (box.depth < this.tree.firstDepth) return true;
+    if (!this.tree.isInverted) return this.someStack(box, (match, node) => match > node);
+    return this.someStack(box, (match, node) => match !== ROOT && (match < node || this.hasMatchAbove(node)));
   }
 }
 
@@ -117,8 +126,8 @@ export class CallTree {
   show(view: View): void {
     const { app } = this;
     const tree = view.tree();
-    const nearest = view.nearestMatches();
-    const search = nearest && new Search(tree, nearest);
+    const matches = view.matchedNodes();
+    const search = matches && new Search(tree, matches, view.matches?.flags ?? []);
     const toChosen = tree.follow(view.state.path);
     const chosen = toChosen.length > view.state.path.length && toChosen.length > 1 ? toChosen.at(-1) : undefined;
     this.forgetClosedRows(view, toChosen);
@@ -128,7 +137,7 @@ export class CallTree {
     this.table.show({
       columns: this.columns(view, tree, isOpen),
       items,
-      version: [nearest],
+      version: [matches],
       fetchMore: () => this.show(view),
       empty: search ? "No function of this selection matches the search." : undefined,
       key: (box) => this.idOf(box),

@@ -2,8 +2,9 @@
 
 import type { App } from "../app";
 import { fixed, percent, withSign } from "../format";
+import type { Box } from "../stacks/box";
 import { type Comparison, growthText } from "../stacks/comparison";
-import type { Box, Tree } from "../stacks/tree";
+import type { Tree } from "../stacks/tree";
 import type { View } from "../stacks/view";
 import { hashOf, Surface } from "./canvas";
 import { byId, keyHandler, showTip } from "./dom";
@@ -42,7 +43,7 @@ class Sides {
         if (!comparison.hasCosts) return 100 / scale / comparison.totals[side].magnitude;
         return thread.run === null ? 0 : 1 / scale / comparison.sides.runs[side];
       });
-      return tree.selection.scaledWeights(factors);
+      return tree.selection.scaled("weight", (stack) => factors[view.profile.stacks.thread[stack]]);
     });
   }
 

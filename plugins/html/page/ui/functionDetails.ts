@@ -22,7 +22,7 @@ export class FunctionDetails {
   private readonly code: Code;
 
   constructor(private readonly app: App) {
-    const ROWS = 40;
+    const ROWS = 15;
     this.callers = new Table(app, "callers", ROWS);
     this.callees = new Table(app, "callees", ROWS);
     this.code = new Code(app);

@@ -3,7 +3,7 @@
 import { timeOption } from "../clock";
 import { plural } from "../format";
 import { isSame } from "../memo";
-import { rangeOfSamples } from "../stacks/selection";
+import { rangeOfSamples } from "../stacks/select";
 import type { View } from "../stacks/view";
 import { capitalized } from "../trace/states";
 
@@ -24,6 +24,8 @@ function ofSelection(view: View): string[] {
   const isTally = hasSamples && selection.total("samples") * recording.data.scale === selection.total("weight");
   if (!isTally) parts.push(hasSamples && event.unit !== "count" ? weight : `${weight} of ${event.name}`);
   if (event.hasWaits) parts.push(`${view.amount(selection.total("waiting"))} of it waiting`);
+  const nesting = new Set(recording.tracks.filter(({ kind }) => kind === "slices").map((track) => track.nests));
+  if (event.isDerived && !event.hasWaits && nesting.size === 2) parts.push("without the asynchronous ones");
   if (recording.data.comparison && scope.choice === undefined && scope.thread === undefined) {
     parts.push("in all runs of both sides");
   }
@@ -31,14 +33,14 @@ function ofSelection(view: View): string[] {
 }
 
 function ofSearch(view: View): string[] {
-  const nearest = view.nearestMatches();
-  if (!nearest) return [];
+  const matches = view.matchedNodes();
+  if (!matches) return [];
   if (!view.matches?.flags.includes(true)) return ["no function matches; case matters, unless (?i) comes first"];
   if (view.comparison) {
-    const shares = view.comparison.sharesMatched(nearest);
+    const shares = view.comparison.sharesMatched(matches);
     return [`${shares[0]} matched before, and ${shares[1]} after.`];
   }
-  return [`${view.share(view.selection.weightMatched(nearest))} matched`];
+  return [`${view.share(view.selection.weightMatched(matches))} matched`];
 }
 
 export function summaryOf(view: View): string {

@@ -6,8 +6,8 @@ import { isSame } from "../memo";
 import { button, byId, type Content, element, keyHandler } from "./dom";
 import { keepingFocus } from "./focus";
 
-const PAGE_OF_ROWS = 150;
-const MORE_ROWS = 300;
+const PAGE_OF_ROWS = 60;
+const MORE_ROWS = 200;
 
 export interface Column<T> {
   title: string;

@@ -4,14 +4,14 @@ import type { App } from "../app";
 import { ownTime } from "../clock";
 import { type Recording, threadName } from "../data/recording";
 import { extraOf, type Item, isSameItem, labelOf, spanOf } from "../data/track";
-import type { Mark, Span, Thread } from "../data/types";
+import { ALL_TIME, type Mark, type Span, type Thread } from "../data/types";
 import { count, duration, plural } from "../format";
 import { memo } from "../memo";
 import { search } from "../patterns";
 import { type Scope, scopeOf } from "../scope";
 import { lowerBound } from "../sorted";
 import { type Choice, fromLink, itemName, threadOfChoice } from "../trace/choice";
-import { ALL_TIME, type SliceSum, sliceSums } from "../trace/slices";
+import { type SliceSum, sliceSums } from "../trace/slices";
 import { capitalized, STATES, type StateTimes, stateTimes } from "../trace/states";
 import { type Column, Table } from "./table";
 
