@@ -66,7 +66,9 @@ fn flamegraph(sandbox: &Sandbox) -> Weights {
 }
 
 fn html(sandbox: &Sandbox) -> Weights {
-    serde_json::from_str(&sandbox.sh("node $ROOT/plugins/html/page/tests/self-weights.js html").out).unwrap()
+    let bundle = "esbuild $ROOT/plugins/html/page/tests/self-weights.js --bundle --platform=node --format=esm";
+    let script = format!("[ -f weights.mjs ] || {bundle} --outfile=weights.mjs; node weights.mjs html");
+    serde_json::from_str(&sandbox.sh(&script).out).unwrap()
 }
 
 fn speedscope(sandbox: &Sandbox) -> Weights {

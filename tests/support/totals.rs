@@ -80,7 +80,7 @@ pub fn assert_all_agree(sandbox: &Sandbox, input: &str) -> u64 {
             .map(number)
             .sum(),
         parquet_rows(sandbox, "out.parquet/samples.parquet").len() as u64,
-        items(&page["events"]).filter(|event| event["waits"] == false).map(|event| number(&event["samples"])).sum(),
+        items(&page["events"]).filter(|event| event["isDerived"] == false).map(|event| number(&event["samples"])).sum(),
     ];
     assert_eq!(counted, [expected; 9], "{input}: {names:?}");
     expected

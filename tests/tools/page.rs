@@ -1,136 +1,214 @@
-//! The `html` page in Chromium, with real inputs.
+//! The `html` page in Chromium and in Firefox. The tasks, and what they assert, are in the folder `page`.
 
 use crate::{
     BUILD_ORDERS, EXAMPLE,
-    support::{totals::items, *},
-    viewers::browse,
+    support::{
+        totals::items,
+        trace_text::{Task, TraceText},
+        *,
+    },
 };
 use serde_json::{Value, json};
+use std::fmt::Write;
 
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_else(|| panic!("{value} is not text"))
+/// Between them, the two have both colour schemes.
+const BROWSERS: [&str; 2] = ["chromium", "firefox-dark"];
+const PIXEL: &str = "perfetto/api32_startup_warm.perfetto-trace";
+
+fn in_browser(sandbox: &Sandbox, browser: &str, task: &str) -> Value {
+    sandbox.sh(&format!("python3 $ROOT/tests/tools/page {browser} {task}")).json()
 }
 
-/// The number that a text starts with.
-fn leading(value: &Value) -> f64 {
-    text(value).split([' ', '%']).next().unwrap().parse().unwrap()
+pub fn in_browsers(sandbox: &Sandbox, task: &str) -> [Value; 2] {
+    BROWSERS.map(|browser| in_browser(sandbox, browser, task))
 }
 
-fn page_of(file: &str) -> Sandbox {
-    let sandbox = Sandbox::new();
-    sandbox.run(&format!("run html -o p.html -i '{}'", corpus().join(file).display())).ok();
-    sandbox
+fn of_corpus(file: &str) -> String {
+    format!("'{}'", corpus().join(file).display())
 }
 
-/// In light and dark, wide and narrow: nothing is loaded, nothing sticks out, and a module's name has room.
-fn assert_laid_out(sandbox: &Sandbox, tabs: &[&str]) -> Value {
-    let seen = browse(sandbox, &[&["looks", "p.html"], tabs].concat());
-    assert_eq!([&seen["loaded"], &seen["overflow"], &seen["papers"]], [&json!([]), &json!(0), &json!(2)]);
-    assert!(seen["narrowest"].as_f64().unwrap() > 140.0, "{seen}");
-    seen
+/// Each browser gets its own seed. Every kind of number in `kinds` must have been compared in one or the other.
+fn assert_agrees(sandbox: &Sandbox, trial: &str, steps: u32, inputs: &str, kinds: &[&str]) {
+    let run = |(seed, browser)| in_browser(sandbox, browser, &format!("truth.{trial} {seed} {steps} {inputs}"));
+    let checked: Vec<Value> = BROWSERS.into_iter().enumerate().map(run).collect();
+    for kind in kinds {
+        assert!(checked.iter().any(|counts| counts[kind].is_u64()), "{inputs}: no {kind} among {checked:?}");
+    }
+}
+
+/// `order` matches a tenth of the samples, and all of them if case is ignored.
+fn shop() -> String {
+    let tower = "a".repeat(60);
+    let mut stacks =
+        format!("main;Order::total;sum 680\nmain;reorder 100\nmain;side;tiny;step;tiny_leaf 15\nmain;{tower};b 5\n");
+    for number in 0..200 {
+        writeln!(stacks, "main;Order::print;field{number} 1").unwrap();
+    }
+    stacks
 }
 
 #[test]
 fn the_scripts_unit_tests_pass() {
-    Sandbox::new().sh("node --test --test-reporter=tap $ROOT/plugins/html/page/tests/page.test.js").prints("# fail 0");
+    let bundle = "esbuild $ROOT/plugins/html/page/tests/page.test.js --bundle --platform=node --outfile=tests.cjs";
+    Sandbox::new().sh(&format!("{bundle}; node --test --test-reporter=tap tests.cjs")).prints("# fail 0");
 }
 
 #[test]
-fn a_cpp_function_is_followed_to_its_line_and_instruction_by_keyboard() {
+fn every_number_of_a_cpp_program_is_that_of_report_and_annotate() {
     let sandbox = Sandbox::new();
-    sandbox.sh(&format!("{BUILD_ORDERS}; tracehost run perf -o c + html -o p.html --source . -- ./orders"));
-    assert_laid_out(&sandbox, &["Flame graph", "Functions"]);
-    let seen = browse(&sandbox, &["functions", "p.html", "Catalog::lookup"]);
-    let all = sandbox.report("-i c");
-    let samples = number(&all["samples"]) as f64;
-    let lookup = sandbox.report("--focus Catalog::lookup -i c");
-    assert_eq!(
-        [leading(&seen["summary"]), leading(&seen["reset"]), leading(&seen["Hide it"]["summary"])],
-        [samples; 3]
-    );
-    let share = 100.0 * number(&lookup["events"][0]["period"]) as f64 / number(&all["events"][0]["period"]) as f64;
-    let matched = leading(&text(&seen["searched"]).rsplit(", ").next().into());
-    assert!((matched - share).abs() < 0.01, "{share}: {seen}");
-    assert_eq!(seen["callers"][0][1], "write_invoices");
-    assert!(text(&seen["line"]).contains("std::find_if_not(entries.begin()"), "{seen}");
-    assert!(text(&seen["instruction"]).contains('%') && seen["reloaded"] == seen["instruction"], "{seen}");
-
-    assert_eq!(leading(&seen["Focus on it"]["summary"]), number(&lookup["samples"]) as f64);
-    assert!(items(&seen["Hide it"]["rows"]).all(|row| row[3] != "Catalog::lookup"), "{seen}");
-    assert_eq!(leading(&seen["Collapse what it calls"]["rows"][0][0]), matched);
-    for (view, name) in
-        [("by process", "orders (pid "), ("by thread", "orders "), ("by module", "orders"), ("by ", "_start")]
-    {
-        assert!(text(&seen[view][3]).contains(name), "{view}: {seen}");
-    }
-    assert!(seen["bottom-up"][0] == seen["bottom-up"][1] && text(&seen["zoomed"]).contains("zoom="), "{seen}");
-
-    let end = text(&seen["range"]).rsplit(' ').nth(1).unwrap();
-    let in_half = number(&sandbox.report(&format!("--time ..{end} -i c"))["samples"]) as f64;
-    assert!(in_half < samples && (leading(&seen["half"]) - in_half).abs() <= 2.0, "{in_half}: {seen}");
+    sandbox.sh(&format!("{BUILD_ORDERS}; tracehost run perf -o c -- ./orders"));
+    let kinds = ["summary", "function", "call", "line", "instruction", "tree", "box", "search"];
+    assert_agrees(&sandbox, "stacks", 7, "-i c --source .", &kinds);
 }
 
 #[test]
-fn without_source_the_page_has_each_lines_cost_and_takes_the_text_from_the_readers_folder() {
+fn every_number_of_an_android_app_and_of_its_waits_is_that_of_report() {
+    let sandbox = Sandbox::new();
+    for file in ["simpleperf/perf_display_bitmaps.data", "simpleperf/perf_with_trace_offcpu_v2.data"] {
+        assert_agrees(&sandbox, "stacks", 3, &format!("-i {}", of_corpus(file)), &["function", "tree", "box"]);
+    }
+}
+
+#[test]
+fn every_number_of_a_comparison_is_that_of_diff() {
+    let sandbox = Sandbox::new();
+    sandbox.sh("cc -O2 -g -o rounds $ROOT/xtask/src/bench/workloads/rounds.c
+         tracehost run perf -o one -- ./rounds 100; tracehost run perf --repeat 14 -o many -- ./rounds 12
+         tracehost run perf --repeat 3 --baseline './rounds 40' -o paired -- ./rounds 20");
+    for inputs in ["-i one -i many", "-i paired"] {
+        assert_agrees(&sandbox, "comparison", 4, inputs, &["headline", "change"]);
+    }
+    let of_two_tools = format!("-i {} -i {}", of_corpus("stacks/simple.pprof"), of_corpus("stacks/crlf.folded"));
+    assert_agrees(&sandbox, "comparison", 2, &of_two_tools, &["change"]);
+}
+
+#[test]
+fn every_number_of_a_phones_trace_is_that_of_report_and_waits() {
+    let sandbox = Sandbox::new();
+    let input = format!("-i {}", of_corpus(PIXEL));
+    assert_agrees(&sandbox, "trace", 3, &input, &["slice", "thread", "cause"]);
+    assert_agrees(&sandbox, "trace", 2, &format!("{input} --slice 'binder*'"), &["slice", "thread"]);
+}
+
+#[test]
+fn negative_weights_keep_their_signs_and_a_difference_has_shares_of_its_base() {
+    let sandbox = Sandbox::new();
+    sandbox.write("before", "main;f 30\nmain;g 10\n").write("after", "main;f 20\nmain;g 15\n");
+    sandbox.sh("tracehost run pprof -i before -o a.gz; tracehost run pprof -i after -o b.gz
+         go tool pprof -symbolize=none -proto -diff_base a.gz b.gz >difference; tracehost run html -o p.html -i difference");
+    let seen = in_browser(&sandbox, "chromium", "profiles.table p.html '#view=functions' functions");
+    let rows = Value::from_iter(items(&seen["rows"]).map(|row| json!([row["name"], row["Self"], row["Total"]])));
+    assert_eq!(rows, json!([["f", "-25.00%", "-25.00%"], ["g", "12.50%", "12.50%"], ["main", "0.00%", "-12.50%"]]));
+}
+
+#[test]
+fn a_cpp_function_is_followed_to_its_line_with_or_without_source_in_the_page() {
     let sandbox = Sandbox::new();
     sandbox.sh(&format!(
         "{BUILD_ORDERS}; tracehost run perf -o c + html -o p.html -- ./orders; tracehost run html -o s.html --source . -i c
          mkdir -p mine/old; cp orders.cpp mine; echo stale >mine/old/orders.cpp"
     ));
-    let wanted = "std::find_if_not(entries.begin()";
-    assert!(!sandbox.read("p.html").contains(wanted));
-    let seen = browse(&sandbox, &["pick_source", "p.html", "Catalog::lookup", "mine"]);
-    let held = browse(&sandbox, &["pick_source", "s.html", "Catalog::lookup", "mine"]);
-    assert_eq!((text(&seen["disclosure"]), &seen["loaded"]), ("", &json!([])));
-    assert!(text(&held["disclosure"]).starts_with("This page contains source code"), "{held}");
-    assert!(text(&seen["after"][3]).contains(wanted) && seen["after"] == held["before"], "{seen}{held}");
-    assert!(text(&seen["before"][3]).ends_with(&format!("orders.cpp:{}", text(&seen["after"][2]))), "{seen}");
-    assert_eq!(seen["before"][1], seen["after"][1]);
+    assert!(!sandbox.read("p.html").contains("std::find_if_not(entries.begin()"));
+    in_browsers(&sandbox, "profiles.follows_a_function_to_its_instruction s.html");
+    in_browsers(&sandbox, "profiles.takes_source_from_the_readers_folder p.html mine");
+    let [light, dark] = in_browsers(&sandbox, "profiles.is_laid_out s.html 'Flame graph' 'Call tree' Functions");
+    assert_ne!(light["paper"], dark["paper"]);
 }
 
 #[test]
-fn selecting_a_range_or_a_slice_of_a_systrace_updates_the_other_views() {
-    let sandbox = page_of("ftrace/trace_surfaceflinger.txt");
-    assert_laid_out(&sandbox, &["Threads"]);
-    let seen = browse(&sandbox, &["timeline", "p.html", "doFrame"]);
-    let report = sandbox.report(&format!("-i '{}'", corpus().join("ftrace/trace_surfaceflinger.txt").display()));
-    let expected = items(&report["trace"]["slices"]).find(|row| row["name"] == seen["whole"][3]).unwrap();
-    assert_eq!(leading(&seen["whole"][1]), number(&expected["count"]) as f64);
-    assert!(seen["first half"] == json!([]) && seen["second half"] == seen["whole"], "{seen}");
-    assert!(
-        seen["inside"].to_string().contains("traversal") && !seen["inside"].to_string().contains("DrawFrame"),
-        "{seen}"
-    );
-    assert!(items(&seen["threads"]).count() == 1 && seen["pictures"] == 3, "{seen}");
+fn searches_links_and_the_keyboard_work_on_a_profile() {
+    let sandbox = Sandbox::new();
+    sandbox.write("shop", shop()).write("more", format!("start;other 3000\n{}", shop()));
+    sandbox.run("run html -o p.html -i shop").ok();
+    sandbox.run("run html -o more.html -i more").ok();
+    for task in [
+        "searches p.html",
+        "links_hold_names p.html more.html",
+        "more_rows_and_the_zoom_survive_a_choice p.html",
+        "focus_is_never_lost p.html",
+        "the_cursor_shows p.html",
+    ] {
+        in_browsers(&sandbox, &format!("profiles.{task}"));
+    }
 }
 
 #[test]
-fn the_page_still_answers_after_a_window_narrower_than_the_timelines_titles() {
+fn back_undoes_exactly_one_step() {
     let sandbox = Sandbox::new();
     sandbox.run(&format!("run html -o p.html {EXAMPLE}")).ok();
-    let seen = browse(&sandbox, &["narrow", "p.html"]);
-    assert!(leading(&seen[0]) > 0.0 && seen[0] == seen[1], "{seen}");
+    in_browsers(&sandbox, "profiles.back_undoes_one_step p.html");
+}
+
+#[test]
+fn the_flame_graph_goes_on_at_any_depth() {
+    let sandbox = Sandbox::new();
+    let levels: Vec<String> = (1..=700).map(|level| format!("level{level}")).collect();
+    sandbox.write("deep", format!("{} 1\n", levels.join(";"))).run("run html -o p.html -i deep").ok();
+    in_browsers(&sandbox, "profiles.the_flame_graph_has_every_depth p.html 700");
+}
+
+#[test]
+fn what_got_cheaper_is_blue_and_what_was_removed_is_still_compared() {
+    let sandbox = Sandbox::new();
+    sandbox.write("before", "main;kept 200\nmain;removed 800\n").write("after", "main;kept 100\n");
+    sandbox.run("run html -o p.html -i before -i after").ok();
+    in_browsers(&sandbox, "profiles.compares_by_cost p.html");
+}
+
+#[test]
+fn a_commands_main_thread_has_its_last_name() {
+    let sandbox = Sandbox::new();
+    sandbox.sh("tracehost run perf --off-cpu + html -o p.html -- sh -c 'sleep 0.01; exec sleep 0.1'");
+    let seen = in_browser(&sandbox, "chromium", "profiles.table p.html '#view=threads' threads");
+    let names: Vec<&str> = items(&seen["rows"]).map(|row| row["Thread"].as_str().unwrap()).collect();
+    assert!(names.len() == 2 && names.iter().all(|name| name.starts_with("sleep ")), "{seen}");
 }
 
 #[test]
 fn an_android_app_has_its_java_methods_and_what_is_cut_at_the_top() {
-    let sandbox = page_of("simpleperf/perf_display_bitmaps.data");
-    let seen = assert_laid_out(&sandbox, &["Call tree"]);
-    assert!(text(&seen["problems"]).contains("8 stacks (1.5%) are truncated"), "{seen}");
+    let sandbox = Sandbox::new();
+    sandbox.run(&format!("run html -o p.html -i {}", of_corpus("simpleperf/perf_display_bitmaps.data"))).ok();
+    for seen in in_browsers(&sandbox, "profiles.is_laid_out p.html 'Call tree'") {
+        assert!(seen["problems"].to_string().contains("8 stacks (1.5%) are truncated"), "{seen}");
+    }
     assert!(sandbox.read("p.html").contains("there are no symbols for /vendor/lib64/egl/eglSubDriverAndroid.so"));
-    let found = browse(&sandbox, &["table", "p.html", "Functions", "functions", r"^android\.view\..*doFrame$"]);
-    assert_eq!(found[0][3], "android.view.Choreographer.doFrame");
+    let seen =
+        in_browser(&sandbox, "chromium", "profiles.table p.html '#view=functions&search=view.*doFrame$' functions");
+    assert_eq!(seen["rows"][0]["Function"], "android.view.Choreographer.doFrame");
 }
 
 #[test]
-fn waits_stand_beside_cpu_time_and_two_inputs_are_compared() {
-    let sandbox = page_of("simpleperf/perf_with_trace_offcpu_v2.data");
-    let found = browse(&sandbox, &["table", "p.html", "Functions", "functions", "^__epoll_pwait$"]);
-    assert!(items(&found[0]).count() == 7 && text(&found[0][4]).ends_with('s'), "{found}");
-    sandbox.write("before", "main;f 10\nmain;g 30\n").write("after", "main;f 50\nmain;g 30\n");
-    sandbox.run("run html -o two.html -i before -i after").ok();
-    let compared = browse(&sandbox, &["table", "two.html", "Comparison", "compare"]);
-    assert_eq!(compared[0].as_array().unwrap()[..6], ["10", "50", "+40", "25.00%", "62.50%", "f"]);
-    sandbox.run(&format!("run html -o example.html {EXAMPLE}")).ok();
-    assert!(items(&browse(&sandbox, &["table", "example.html", "Threads", "threads"])).count() > 1);
+fn the_page_alone_shows_why_the_pixels_app_started_slowly() {
+    let sandbox = Sandbox::new();
+    in_browsers(&sandbox, &format!("traces.shows_why_the_app_started_slowly {}", of_corpus(PIXEL)));
+    in_browsers(&sandbox, "profiles.is_laid_out trace.html 'Start-ups and frames' Slices Threads");
+}
+
+#[test]
+fn a_phones_timeline_is_filtered_pinned_and_followed_by_mouse_and_by_keyboard() {
+    let sandbox = Sandbox::new();
+    for task in [
+        "finds_pins_and_follows",
+        "tables_bring_their_rows_into_view",
+        "a_sleep_its_waker_and_a_counter_are_reached_by_keyboard",
+    ] {
+        in_browsers(&sandbox, &format!("traces.{task} {}", of_corpus(PIXEL)));
+    }
+}
+
+#[test]
+fn a_log_line_is_found_in_a_trace_without_scheduling() {
+    in_browsers(&Sandbox::new(), "traces.a_log_line_is_found_in_a_trace_without_scheduling");
+}
+
+#[test]
+fn a_page_says_what_narrowed_it_and_shows_nothing_of_the_time_that_was_left_out() {
+    const APP: Task = Task("app", 7, 7);
+    let mut trace = TraceText::default();
+    trace.run(0, APP, 0, 100, 'S').run(0, Task("other", 9, 9), 110, 120, 'S');
+    trace.slice(0, APP, "work", 10, 20).slice(0, APP, "work", 60, 70);
+    for (time, value) in [(12, 3), (15, 8)] {
+        trace.event(time, 0, APP, &format!("tracing_mark_write: C|7|depth|{value}"));
+    }
+    in_browsers(Sandbox::new().write("t", trace.text()), "traces.says_what_narrowed_it t");
 }

@@ -1,5 +1,6 @@
 use crate::{
     EXAMPLE,
+    page::in_browsers,
     support::{hostile::*, *},
 };
 use serde_json::{Value, json};
@@ -180,7 +181,11 @@ fn hostile_names_are_shown_and_not_run_by_a_browser() {
     let sandbox = Sandbox::new();
     write_hostile(&sandbox);
     sandbox.run("run html -o h.html + flamegraph -o h.svg -i hostile.data --symfs .").ok();
-    assert!(browse(&sandbox, &["looks", "h.html", "Flame graph", "Call tree"])["title"] != "owned");
-    assert!(browse(&sandbox, &["table", "h.html", "Functions", "functions"]).to_string().contains("</script>document"));
+    for seen in in_browsers(&sandbox, "profiles.is_laid_out h.html 'Flame graph' 'Call tree'") {
+        assert_ne!(seen["title"], "owned");
+    }
+    for seen in in_browsers(&sandbox, "profiles.table h.html '#view=functions' functions") {
+        assert!(seen["rows"].to_string().contains("</script>document"), "{seen}");
+    }
     assert_eq!(browse(&sandbox, &["flamegraph", "h.svg", "</script>"])["matched"], "Matched: 13.3%");
 }

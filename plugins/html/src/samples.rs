@@ -95,10 +95,12 @@ impl Samples {
             let row = row?;
             let event = &events[row.event];
             let thread = tasks.of_row(row.thread).ok_or("a sample has no thread")?;
-            let time = tasks.time(tasks.get(thread).source, row.time);
+            let input = tasks.get(thread).source;
+            let time = tasks.time(input, row.time);
             let tick_start = time - time % grid.tick;
             // No range can cut a stretch that lies within one tick.
-            let has_length = event.has_length && row.time > 0 && row.period > (tick_start + grid.tick - time) as f64;
+            let has_length =
+                event.has_length && tasks.has_times(input) && row.period > (tick_start + grid.tick - time) as f64;
             let traits = traits(&row, has_length, is_base.get(row.labels as usize) == Some(&true));
             // An event that has no periods goes by its samples.
             let weight = if event.magnitude == 0.0 { row.samples as f64 } else { row.period.abs() };

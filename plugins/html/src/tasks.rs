@@ -117,6 +117,11 @@ impl Tasks {
         time.saturating_sub(self.inputs[input as usize].origin)
     }
 
+    #[inline]
+    pub fn has_times(&self, input: u32) -> bool {
+        self.inputs[input as usize].recorded.end > 0
+    }
+
     /// The latest time on the page's clock.
     pub fn length(&self) -> u64 {
         self.inputs.iter().map(|input| input.recorded.end.saturating_sub(input.origin)).max().unwrap_or(0)

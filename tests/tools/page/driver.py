@@ -36,7 +36,9 @@ class Page:
         self.page.click(f"[role=tab]:text-is('{title}')")
 
     def back(self):
-        self.page.evaluate("new Promise((done) => { addEventListener('popstate', done); history.back(); }).then(() => {})")
+        self.page.evaluate(
+            "new Promise((done) => { addEventListener('popstate', done); history.back(); }).then(() => {})"
+        )
 
     def rows(self, panel):
         """Give each row as its cells by their titles, with its classes, its tooltip and its depth in a tree."""
@@ -133,7 +135,10 @@ def launch(playwright, browser, scheme):
     if browser == "chromium":
         flags = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
         return playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-    settings = {"network.dns.disabled": True, "layout.css.prefers-color-scheme.content-override": int(scheme == "light")}
+    settings = {
+        "network.dns.disabled": True,
+        "layout.css.prefers-color-scheme.content-override": int(scheme == "light"),
+    }
     path = shutil.which("firefox-esr")
     return playwright.firefox.launch(channel="moz-firefox", executable_path=path, firefox_user_prefs=settings)
 

@@ -39,7 +39,9 @@ def dragging(page, start, end):
 
 def grouping(page, group):
     select = page.page.locator("#group").element_handle()
-    return lambda: select.evaluate("(one, value) => { one.value = value; one.dispatchEvent(new Event('change')); }", group)
+    return lambda: select.evaluate(
+        "(one, value) => { one.value = value; one.dispatchEvent(new Event('change')); }", group
+    )
 
 
 def stack_actions(page, name):

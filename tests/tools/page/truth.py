@@ -7,7 +7,7 @@ import subprocess
 from collections import Counter
 
 UNITS = {"ns": 1, "µs": 1e3, "ms": 1e6, "s": 1e9}
-NO_LINE = "no line information"
+NO_FILE = re.compile(r"no line information|line \d+")
 
 
 def assert_shows(text, value, context):
@@ -187,7 +187,7 @@ class StackTrial(Trial):
     def check_lines(self, what, truths, key, place_of, whole):
         place = (lambda truth: truth[key]) if key == "line" else lambda truth: truth[key].removeprefix("0x")[-7:]
         wanted = sorted((place(one), one["total_period"], one["period"]) for one in truths if one["total_period"])
-        shown = [row for row in self.page.rows("code") if row["Total"] and row.get("Source") != NO_LINE]
+        shown = [row for row in self.page.rows("code") if row["Total"] and not NO_FILE.fullmatch(row.get("Source", ""))]
         shown.sort(key=lambda row: (place_of(row), float(row["Total"][:-1])))
         assert [place_of(row) for row in shown] == [one[0] for one in wanted], (shown, wanted, self.options())
         for row, (_, total, own) in zip(shown, wanted, strict=True):
@@ -320,7 +320,12 @@ class TraceTrial(Trial):
         truths = {row["name"]: row for row in trace["slices"]}
         assert count == len(truths), (count, len(truths), self.options())
         for row in rows:
-            for title, key in [("Total", "total_ns"), ("Self", "self_ns"), ("Count", "count"), ("Longest", "longest_ns")]:
+            for title, key in [
+                ("Total", "total_ns"),
+                ("Self", "self_ns"),
+                ("Count", "count"),
+                ("Longest", "longest_ns"),
+            ]:
                 self.check("slice", row[title], truths[row["Slice"]][key], row)
 
     def check_threads(self, trace):

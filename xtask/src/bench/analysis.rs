@@ -5,7 +5,7 @@ use anyhow::Result;
 use std::{fmt::Write, fs};
 
 pub const BUILD_ROUNDS: &str = "cc -O2 -g -o rounds \"$ROOT\"/xtask/src/bench/workloads/rounds.c";
-const BROWSER: &str = "python3 \"$ROOT/tests/tools/browser.py\"";
+const BROWSER: &str = "python3 \"$ROOT/tests/tools/page\" chromium";
 
 /// A trace of ten threads, each with frames of ten nested slices.
 fn slices(count: u64) -> Result<String> {
@@ -42,13 +42,13 @@ impl Bench {
         let tidy = |json: String| json.trim().replace(['{', '}', '"'], "");
         let input = self.recording(Recording::Stacks)?;
         self.output(&format!("tracehost run html -q --force -i {input} -o page.html"))?;
-        let times = self.output(&format!("{BROWSER} html_times page.html layout"))?;
+        let times = self.output(&format!("{BROWSER} times.stack_times page.html layout"))?;
         self.note("page.html", &format!("milliseconds in Chromium: {}", tidy(times)))?;
 
-        fs::write(self.folder.join("slices.txt"), slices(1_000_000)?)?;
+        fs::write(self.folder.join("slices.txt"), slices(10_000_000)?)?;
         self.output("tracehost run html -q --force -i slices.txt -o slices.html; rm slices.txt")?;
-        let times = self.output(&format!("{BROWSER} frame_times slices.html"))?;
-        self.note("slices.html", &format!("a million slices, milliseconds a frame: {}", tidy(times)))
+        let times = self.output(&format!("{BROWSER} times.slice_times slices.html"))?;
+        self.note("slices.html", &format!("ten million slices, milliseconds: {}", tidy(times)))
     }
 
     /// Flame graphs of short-lived threads, with and without a root for each.

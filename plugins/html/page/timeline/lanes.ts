@@ -129,7 +129,11 @@ function makeGroup(title: string, all: Lane[]): Group {
 
 function groupBy<T>(all: T[], keyOf: (one: T) => string): T[][] {
   const groups = new Map<string, T[]>();
-  for (const one of all) groups.get(keyOf(one))?.push(one) ?? groups.set(keyOf(one), [one]);
+  for (const one of all) {
+    const group = groups.get(keyOf(one));
+    if (group) group.push(one);
+    else groups.set(keyOf(one), [one]);
+  }
   return [...groups.values()];
 }
 

@@ -103,7 +103,7 @@ export class Picture {
       surface.fill(colours.line, 0, top, surface.width, 1);
     this.hatchUnknown(band, top);
     if (band.kind === "marks") this.paintMarks(brush, band.marks);
-    else if (band.kind === "group") paintLoad(brush, band.group);
+    else if (band.kind === "group" && !(band.isOpen && band.group.lanes.length === 1)) paintLoad(brush, band.group);
     else if (band.kind === "line") paintLine(brush, band.line);
   }
 

@@ -39,7 +39,7 @@ function laneTitle(app: App, { lane, isPinned }: Band & { lane: Lane }): Content
 
 /** A long name loses its middle, since packages and paths differ at their ends. */
 function groupTitle({ title, parent }: Group, isOpen: boolean): Content[] {
-  const KEPT_END = 14;
+  const KEPT_END = 12;
   const letters = [...title];
   const start = element("span", { className: "start" }, letters.slice(0, -KEPT_END).join(""));
   const text = element("span", { className: `text ${parent ? "soft" : ""}` }, start, letters.slice(-KEPT_END).join(""));

@@ -30,7 +30,7 @@ function sourceLines(sources: SourceText[], costs: Map<string, Cost>): CodeLine[
     }
   }
   for (const [place, cost] of [...rest].sort((a, b) => b[1].total - a[1].total)) {
-    lines.push({ place: "", text: place.endsWith(":0") ? "no line information" : place, cost });
+    lines.push({ place: "", text: place.endsWith(":0") ? "no line information" : place.replace(/^:/, "line "), cost });
   }
   return lines;
 }

@@ -23,7 +23,7 @@ function stackTabs(app: App): Tab[] {
   const { events, comparison } = app.recording.data;
   if (events.length === 0) return [];
   const tab = (id: StackTab, title: string, show: (view: View) => void): Tab => {
-    return { id, title, isOfStacks: true, show, search: "search", placeholder: "Search functions, as --focus would" };
+    return { id, title, isOfStacks: true, show, search: "search", placeholder: "Search functions by regex" };
   };
   const flame = new Flame(app);
   const tree = new CallTree(app);

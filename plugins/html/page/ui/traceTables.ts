@@ -79,7 +79,7 @@ export function sliceTable(app: App): () => void {
         lengthColumn("Total", "", (sum) => sum.total),
         lengthColumn("Self", "minor", (sum) => sum.own),
         { title: "Count", style: "share", cell: (sum) => count(sum.count), order: (sum) => sum.count },
-        lengthColumn("Longest", "minor", (sum) => sum.longest),
+        lengthColumn("Longest", "least", (sum) => sum.longest),
         { title: "Slice", cell: nameOf, order: nameOf },
         ...ownerColumns(ownersOf),
       ],
