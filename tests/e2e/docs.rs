@@ -23,6 +23,7 @@ fn every_run_in_the_docs_is_well_formed_and_those_on_the_example_work() {
         "android",
         "json-formats",
         "java",
+        "html",
         "text-formats",
     ]
     .map(|name| format!("docs/{name}.md"));

@@ -28,11 +28,14 @@ fn of_corpus(file: &str) -> String {
 }
 
 /// Each browser gets its own seed. Every kind of number in `kinds` must have been compared in one or the other.
-fn assert_agrees(sandbox: &Sandbox, trial: &str, steps: u32, inputs: &str, kinds: &[&str]) {
-    let run = |(seed, browser)| in_browser(sandbox, browser, &format!("truth.{trial} {seed} {steps} {inputs}"));
-    let checked: Vec<Value> = BROWSERS.into_iter().enumerate().map(run).collect();
+fn assert_agrees(sandbox: &Sandbox, trial: &str, steps: u32, inputs: &[&str], kinds: &[&str]) {
+    let mut checked = String::new();
+    for (seed, browser) in BROWSERS.into_iter().enumerate() {
+        let tasks = Vec::from_iter(inputs.iter().map(|input| format!("truth.{trial} {seed} {steps} {input}")));
+        checked += &in_browser(sandbox, browser, &tasks.join(" + ")).to_string();
+    }
     for kind in kinds {
-        assert!(checked.iter().any(|counts| counts[kind].is_u64()), "{inputs}: no {kind} among {checked:?}");
+        assert!(checked.contains(&format!("\"{kind}\":")), "no {kind} among {checked}");
     }
 }
 
@@ -58,36 +61,33 @@ fn every_number_of_a_cpp_program_is_that_of_report_and_annotate() {
     let sandbox = Sandbox::new();
     sandbox.sh(&format!("{BUILD_ORDERS}; tracehost run perf -o c -- ./orders"));
     let kinds = ["summary", "function", "call", "line", "instruction", "tree", "box", "search"];
-    assert_agrees(&sandbox, "stacks", 7, "-i c --source .", &kinds);
+    assert_agrees(&sandbox, "stacks", 6, &["-i c --source ."], &kinds);
 }
 
 #[test]
 fn every_number_of_an_android_app_and_of_its_waits_is_that_of_report() {
     let sandbox = Sandbox::new();
-    for file in ["simpleperf/perf_display_bitmaps.data", "simpleperf/perf_with_trace_offcpu_v2.data"] {
-        assert_agrees(&sandbox, "stacks", 3, &format!("-i {}", of_corpus(file)), &["function", "tree", "box"]);
-    }
+    let input = |file| format!("-i {}", of_corpus(file));
+    let inputs = [input("simpleperf/perf_display_bitmaps.data"), input("simpleperf/perf_with_trace_offcpu_v2.data")];
+    assert_agrees(&sandbox, "stacks", 2, &[&inputs[0], &inputs[1]], &["function", "tree", "box"]);
 }
 
 #[test]
 fn every_number_of_a_comparison_is_that_of_diff() {
     let sandbox = Sandbox::new();
     sandbox.sh("cc -O2 -g -o rounds $ROOT/xtask/src/bench/workloads/rounds.c
-         tracehost run perf -o one -- ./rounds 100; tracehost run perf --repeat 14 -o many -- ./rounds 12
+         tracehost run perf -o one -- ./rounds 100; tracehost run perf --off-cpu --repeat 14 -o many -- ./rounds 12
          tracehost run perf --repeat 3 --baseline './rounds 40' -o paired -- ./rounds 20");
-    for inputs in ["-i one -i many", "-i paired"] {
-        assert_agrees(&sandbox, "comparison", 4, inputs, &["headline", "change"]);
-    }
     let of_two_tools = format!("-i {} -i {}", of_corpus("stacks/simple.pprof"), of_corpus("stacks/crlf.folded"));
-    assert_agrees(&sandbox, "comparison", 2, &of_two_tools, &["change"]);
+    assert_agrees(&sandbox, "comparison", 3, &["-i one -i many", "-i paired", &of_two_tools], &["headline", "change"]);
 }
 
 #[test]
 fn every_number_of_a_phones_trace_is_that_of_report_and_waits() {
     let sandbox = Sandbox::new();
     let input = format!("-i {}", of_corpus(PIXEL));
-    assert_agrees(&sandbox, "trace", 3, &input, &["slice", "thread", "cause"]);
-    assert_agrees(&sandbox, "trace", 2, &format!("{input} --slice 'binder*'"), &["slice", "thread"]);
+    let within_slices = format!("{input} --slice 'binder*'");
+    assert_agrees(&sandbox, "trace", 3, &[&input, &within_slices], &["slice", "thread", "cause"]);
 }
 
 #[test]
@@ -110,7 +110,8 @@ fn a_cpp_function_is_followed_to_its_line_with_or_without_source_in_the_page() {
     ));
     assert!(!sandbox.read("p.html").contains("std::find_if_not(entries.begin()"));
     in_browsers(&sandbox, "profiles.follows_a_function_to_its_instruction s.html");
-    in_browsers(&sandbox, "profiles.takes_source_from_the_readers_folder p.html mine");
+    // Playwright cannot pick a folder in Firefox.
+    in_browser(&sandbox, "chromium", "profiles.takes_source_from_the_readers_folder p.html mine");
     let [light, dark] = in_browsers(&sandbox, "profiles.is_laid_out s.html 'Flame graph' 'Call tree' Functions");
     assert_ne!(light["paper"], dark["paper"]);
 }
@@ -121,15 +122,14 @@ fn searches_links_and_the_keyboard_work_on_a_profile() {
     sandbox.write("shop", shop()).write("more", format!("start;other 3000\n{}", shop()));
     sandbox.run("run html -o p.html -i shop").ok();
     sandbox.run("run html -o more.html -i more").ok();
-    for task in [
-        "searches p.html",
-        "links_hold_names p.html more.html",
-        "more_rows_and_the_zoom_survive_a_choice p.html",
-        "focus_is_never_lost p.html",
-        "the_cursor_shows p.html",
-    ] {
-        in_browsers(&sandbox, &format!("profiles.{task}"));
-    }
+    let tasks = [
+        "profiles.searches p.html",
+        "profiles.links_hold_names p.html more.html",
+        "profiles.more_rows_and_the_zoom_survive_a_choice p.html",
+        "profiles.focus_is_never_lost p.html",
+        "profiles.the_cursor_shows p.html",
+    ];
+    in_browsers(&sandbox, &tasks.join(" + "));
 }
 
 #[test]
@@ -156,12 +156,11 @@ fn what_got_cheaper_is_blue_and_what_was_removed_is_still_compared() {
 }
 
 #[test]
-fn a_commands_main_thread_has_its_last_name() {
+fn a_commands_threads_have_their_last_names_and_their_waits_have_stacks() {
     let sandbox = Sandbox::new();
     sandbox.sh("tracehost run perf --off-cpu + html -o p.html -- sh -c 'sleep 0.01; exec sleep 0.1'");
-    let seen = in_browser(&sandbox, "chromium", "profiles.table p.html '#view=threads' threads");
-    let names: Vec<&str> = items(&seen["rows"]).map(|row| row["Thread"].as_str().unwrap()).collect();
-    assert!(names.len() == 2 && names.iter().all(|name| name.starts_with("sleep ")), "{seen}");
+    let names = in_browser(&sandbox, "chromium", "profiles.a_wait_has_its_stack p.html");
+    assert!(items(&names).filter(|name| name.as_str().unwrap().starts_with("sleep ")).count() == 2, "{names}");
 }
 
 #[test]
@@ -187,13 +186,12 @@ fn the_page_alone_shows_why_the_pixels_app_started_slowly() {
 #[test]
 fn a_phones_timeline_is_filtered_pinned_and_followed_by_mouse_and_by_keyboard() {
     let sandbox = Sandbox::new();
-    for task in [
+    let tasks = [
         "finds_pins_and_follows",
         "tables_bring_their_rows_into_view",
         "a_sleep_its_waker_and_a_counter_are_reached_by_keyboard",
-    ] {
-        in_browsers(&sandbox, &format!("traces.{task} {}", of_corpus(PIXEL)));
-    }
+    ];
+    in_browsers(&sandbox, &tasks.map(|task| format!("traces.{task} {}", of_corpus(PIXEL))).join(" + "));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use crate::{EXAMPLE, authoring::workshop, support::*};
 use serde_json::Value;
 
 /// What a plugin's build takes from a registry. The host's crates are for the SDK's test harness.
-const PUBLISHED: [&str; 12] = [
+const PUBLISHED: [&str; 13] = [
     "wit",
     "base",
     "manifest",
@@ -17,6 +17,7 @@ const PUBLISHED: [&str; 12] = [
     "flamegraph",
     "metrics",
     "scheduling",
+    "statistics",
 ];
 const BUILT_IN: [&str; 3] = ["flamegraph", "waits", "diff"];
 

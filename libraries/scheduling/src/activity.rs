@@ -147,7 +147,7 @@ fn add_slices(all: &mut [Activity], index: &Index, threads: &Threads) -> Result 
 
 /// Takes the heaviest stack on the CPU if the thread mostly ran, and otherwise that of its waits.
 fn add_stacks(all: &mut [Activity], index: &Index, threads: &Threads) -> Result {
-    let view = Request::recorded().unfiltered().event("wall").detail(Detail::Function).open()?;
+    let view = Request::recorded().unfiltered().both_sides().event("wall").detail(Detail::Function).open()?;
     if view.events()?.is_empty() {
         return Ok(());
     }

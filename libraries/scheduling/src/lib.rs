@@ -118,7 +118,7 @@ pub struct Threads {
 impl Threads {
     /// Asks the host for them.
     pub fn load() -> Result<Self> {
-        let view = Request::recorded().unfiltered().open()?;
+        let view = Request::recorded().unfiltered().both_sides().open()?;
         let rows = view.threads()?;
         let tasks = latest_rows(&rows);
         Ok(Self { time_origin: view.time_origin(), view, rows, tasks })

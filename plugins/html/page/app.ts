@@ -8,6 +8,8 @@ import type { Choice } from "./trace/choice";
 export interface App {
   readonly recording: Recording;
   readonly state: State;
+  /** What is chosen on the timeline. */
+  readonly choice: Choice | undefined;
   change: Steps["change"];
   endGesture(): void;
   /** Chooses something of the timeline, and brings it into view. */

@@ -55,7 +55,9 @@ const UNIT_LADDERS = [
 
 /** A counter's value with all of its digits. */
 export function exactValue(value: number, unit: string): string {
-  return unit === "state" ? `state ${value}` : `${EXACT.format(value)} ${unit}`.trim();
+  // The kernel gives -1 as a CPU leaves an idle state.
+  if (unit === "state") return value === -1 ? "not idle" : `state ${value}`;
+  return `${EXACT.format(value)} ${unit}`.trim();
 }
 
 /** The same in the unit that suits its size. */

@@ -9,9 +9,9 @@ import { View } from "./stacks/view";
 import type { State } from "./state";
 import { Steps } from "./steps";
 import { Timeline } from "./timeline/timeline";
-import { type Choice, fromLink } from "./trace/choice";
+import { type Choice, fromLink, noLink } from "./trace/choice";
 import { Controls } from "./ui/controls";
-import { byId, keyHandler, showTip } from "./ui/dom";
+import { byId, enterField, keyHandler, showTip } from "./ui/dom";
 import { keepingFocus, trackFocus } from "./ui/focus";
 import { FunctionDetails } from "./ui/functionDetails";
 import { showHeader } from "./ui/header";
@@ -57,43 +57,46 @@ class Page implements App {
     this.timeline.goTo(choice, changes);
   }
 
-  /** On their tab, the first start-up or frame is explained until anything is chosen. */
-  private choice(): Choice | undefined {
-    const [mark] = this.recording.data.marks;
-    return fromLink(this.recording, this.state.item) ?? (this.tabs.current()?.id === "marks" ? { mark } : undefined);
+  /** On their tab, the first start-up or frame is explained until anything is chosen or closed. */
+  get choice(): Choice | undefined {
+    const isImplied = this.state.item.length === 0 && this.tabs.current()?.id === "marks";
+    return isImplied ? { mark: this.recording.data.marks[0] } : fromLink(this.recording, this.state.item);
+  }
+
+  private dependencies(): unknown[] {
+    return Object.values({ ...this.state, window: null, filter: "" });
   }
 
   private update(): void {
-    const wanted = Object.values({ ...this.state, window: null, filter: "" });
-    if (isSame(wanted, this.shown)) this.timeline.show(this.choice());
+    if (isSame(this.dependencies(), this.shown)) this.timeline.show();
     else this.render();
   }
 
   render(): void {
-    this.shown = Object.values({ ...this.state, window: null, filter: "" });
+    this.shown = this.dependencies();
     showTip();
     keepingFocus(() => {
       const tab = this.tabs.current();
       const view = tab?.isOfStacks ? new View(this.recording, this.state, tab.id) : undefined;
       this.tabs.show();
       if (tab) this.controls.show(tab.search, tab.placeholder, view);
-      this.itemDetails.show(this.choice());
+      this.itemDetails.show(this.choice);
       this.functionDetails.show(view);
       if (view) tab?.show(view);
       else if (tab?.isOfStacks === false) tab.show();
-      this.timeline.show(this.choice());
+      this.timeline.show();
     });
   }
 
   /** Closes the details, or else clears the selection. */
   private escape(): void {
     if (!byId("details").hidden) this.change({ chosen: "", module: "" });
-    else if (!byId("item").hidden && this.state.item.length > 0) this.change({ item: [] });
-    else this.change({ range: null, zoom: [], thread: "", item: [] });
+    else if (!byId("item").hidden) this.change({ item: noLink(this.recording) });
+    else this.change({ range: null, zoom: [], thread: "" });
   }
 
   private listenToKeys(): void {
-    const shortcuts = keyHandler({ "/": () => byId("search").focus(), Escape: () => this.escape() });
+    const shortcuts = keyHandler({ "/": () => enterField(byId("search")), Escape: () => this.escape() });
     addEventListener("keydown", (event) => {
       const isTyping = event.target instanceof HTMLInputElement && event.target.type === "search";
       if (!isTyping) shortcuts(event);

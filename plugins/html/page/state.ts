@@ -14,8 +14,8 @@ export function defaultState() {
     range: null as Span | null,
     withIdle: false,
 
-    /** These are regular expressions, and do what the command line's options of their names do. */
-    focus: "",
+    /** Regular expressions, as the command line's options of these names take. But each focus narrows the others. */
+    focus: [] as string[],
     ignore: [] as string[],
     hide: [] as string[],
     hideModule: [] as string[],

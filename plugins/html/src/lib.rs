@@ -83,12 +83,12 @@ fn disclosure(profiles: &[Value]) -> String {
 }
 
 fn choose_request(contents: &mut Contents) -> Result<Request> {
-    let mut request =
-        Request::recorded().events(Events::Joined).wall(Wall::Beside).keep_idle_threads().detail(Detail::Address);
+    let usual =
+        || Request::recorded().events(Events::Joined).wall(Wall::Beside).keep_idle_threads().detail(Detail::Address);
+    // The sides of one input are its baseline and its command.
+    let is_one_input = usual().both_sides().open()?.sources().len() == 1;
+    let request = if is_one_input { usual().both_sides() } else { usual() };
     let view = request.open()?;
-    if view.sources().len() == 1 {
-        request = request.both_sides();
-    }
     if !view.events()?.is_empty() {
         return Ok(request);
     }

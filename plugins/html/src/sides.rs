@@ -61,7 +61,11 @@ impl Sides {
             "areCommands": both.iter().all(|side| side.source.get("command-status").is_some()),
             "usualSide": is_one_input.then(|| usize::from(!view.shows_baseline())),
         });
-        match Pair::choose(events, &self.present.each_ref().map(|events| Vec::from_iter(events.iter().copied())), &[]) {
+        // `diff` compares wall-clock time only where that is asked for.
+        let is_usual =
+            |event: &usize| events[*event].role != "derived" || events.iter().all(|one| one.role == "derived");
+        let present = self.present.each_ref().map(|own| Vec::from_iter(own.iter().copied().filter(is_usual)));
+        match Pair::choose(events, &present, &[]) {
             Ok(pair) => {
                 comparison["pair"] = json!({"events": pair.events, "hasCosts": pair.has_costs, "note": pair.note})
             }

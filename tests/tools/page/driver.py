@@ -49,7 +49,7 @@ class Page:
                 ...Object.fromEntries(titles.map((title, at) => [title, row.cells[at].textContent])),
                 classes: row.className,
                 name: row.title.split("\\n")[0],
-                depth: Number(row.querySelector(".arrow")?.style.getPropertyValue("--depth")),
+                depth: row.ariaLevel - 1,
               }));
             }""",
             panel,

@@ -64,7 +64,9 @@ def searches(page, file):
     page.tab("Functions")
     assert page.chips() == ["hide ^tiny"] and not any("tiny" in row["name"] for row in page.rows("functions"))
 
+    page.page.fill("#search", "total")
     page.menu(page.row("functions", "Order::total"), "Make it the root")
+    page.page.fill("#search", "")
     assert [row["name"] for row in page.rows("functions")] == ["sum", "Order::total"]
     page.menu(page.row("functions", "Order::total"), "Collapse what it calls")
     assert [(row["name"], row["Self"]) for row in page.rows("functions")] == [("Order::total", "100.00%")]
@@ -80,7 +82,7 @@ def links_hold_names(page, file, other):
     chosen = [(row["name"], row["depth"]) for row in page.rows("tree") if "chosen" in row["classes"]]
     assert chosen == [("tiny_leaf", 4)] and page.text("#chosen") == "tiny_leaf", chosen
     page.load(other, "#view=x&range=9..1&path=gone&hide=(&item=a&item=b&window=3&thread=7&__proto__=1")
-    assert page.chips() == ["hide ( (unclosed group)"]
+    assert page.chips() == ["7 (not on this page)", "hide ( (unclosed group)"]
 
 
 def back_undoes_one_step(page, file):
@@ -135,6 +137,10 @@ def more_rows_and_the_zoom_survive_a_choice(page, file):
     zoom = [part for part in page.link().split("&") if part.startswith("zoom=")]
     page.page.locator("#callers tbody tr").first.click()
     assert len(zoom) == 2 and "&".join(zoom) in page.link(), page.link()
+    page.page.fill("#search", "^main$")
+    page.page.click("#hide-matches")
+    page.page.select_option("#group", "thread")
+    assert page.chips()[0] == "zoom Order::total"
 
 
 def focus_is_never_lost(page, file):
@@ -162,6 +168,12 @@ def focus_is_never_lost(page, file):
     for left in (2, 1, 0):
         page.page.locator("#narrowings button").first.press("Enter")
         assert len(page.chips()) == left and page.focused() == ("narrowings" if left else "search")
+    row.press("Enter")
+    page.page.press("#actions", "Enter")
+    for _ in range(2):
+        keyboard.press("Escape")
+        assert page.focused()
+    assert page.page.is_hidden("#details")
     row.focus()
     page.page.evaluate("location.hash = 'view=graph'")
     page.page.wait_for_selector("#flame")
@@ -177,6 +189,11 @@ def the_flame_graph_has_every_depth(page, file, depth):
         int(depth),
     )
     assert f": level{depth} " in page.text("#hover"), page.text("#hover")
+    page.tab("Call tree")
+    page.page.fill("#search", f"level{depth}")
+    marked = page.page.locator("#tree .marked")
+    box = page.page.locator("#tree").bounding_box()
+    assert marked.count() == 1 and box["y"] < marked.bounding_box()["y"] < box["y"] + box["height"]
 
 
 def the_cursor_shows(page, file):
@@ -208,11 +225,20 @@ def compares_by_cost(page, file):
     assert page.text("#chosen-cost") == "in before: self 100.00%, total 100.00%"
 
 
+def a_wait_has_its_stack(page, file):
+    page.load(file, "#view=threads&threadSearch=sleep")
+    page.page.locator("#threads tbody tr").first.click()
+    stacks = [entry[2] for entry in page.section("Critical path") if entry[2:]]
+    assert "nanosleep" in " ".join(stacks), page.section("Critical path")
+    return [row["Thread"] for row in page.rows("threads")]
+
+
 def is_laid_out(page, file, *tabs):
     """Nothing sticks out, and the widest column has the names. Leaves a screenshot of each tab beside the file."""
-    page.load(file)
-    for size, title in itertools.product((WIDE, {"width": 800, "height": 600}, NARROW), tabs):
+    for size, title in itertools.product((WIDE, {"width": 1100, "height": 600}, NARROW), tabs):
         page.page.set_viewport_size(size)
+        if title == tabs[0]:
+            page.load(file)
         page.tab(title)
         if title != "Flame graph":
             page.page.locator("[role=tabpanel]:not([hidden]) tbody tr").first.click()
@@ -220,6 +246,7 @@ def is_laid_out(page, file, *tabs):
             widest = max(headings, key=lambda heading: heading.bounding_box()["width"])
             assert widest.text_content() in ("Function", "Slice", "Thread", "Process", "What", "Message"), title
             assert widest.bounding_box()["width"] > 190, (title, size)
+        assert page.page.locator("[role=tabpanel]:not([hidden])").bounding_box()["height"] > 50, (title, size)
         assert page.page.evaluate("document.documentElement.scrollWidth <= innerWidth"), (title, size)
         page.page.screenshot(path=f"{file}-{title}-{size['width']}.png")
     for width in (200, 100, 1100):
@@ -232,5 +259,4 @@ def is_laid_out(page, file, *tabs):
 def table(page, file, link, panel):
     """Give a tab's rows and its summary."""
     page.load(file, link)
-    rows = [{key: cell for key, cell in row.items() if key != "depth"} for row in page.rows(panel)]
-    return {"rows": rows, "summary": page.text("#summary"), "titles": list(page.titles())}
+    return {"rows": page.rows(panel), "summary": page.text("#summary"), "titles": list(page.titles())}

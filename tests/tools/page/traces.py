@@ -1,6 +1,7 @@
 """Everyday tasks with a trace: a slow start-up, a waker, a log line, and a page that was written with filters."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -65,6 +66,8 @@ def shows_why_the_app_started_slowly(page, trace):
     page.page.locator("#marks tbody tr").nth(1).click()
     assert page.facts()["Why"] == "App Deadline Missed; late: app" and "ll.splashscreen 2380" in page.titles()
     assert_explains(page, metrics["worst_frames"][0], "thread")
+    page.page.click("#item button:text-is('Close')")
+    assert page.page.is_hidden("#item")
 
 
 def finds_pins_and_follows(page, trace):
@@ -72,7 +75,7 @@ def finds_pins_and_follows(page, trace):
     page.page.locator("#item .entries a", has_text="sleeping").nth(2).click()
     assert page.facts()["Woken by"] == "binder:1858_B 2970 of system_server"
     page.page.click("#item button:has-text('Pin beside')")
-    titles = list(page.titles())
+    titles = [title for title in page.titles() if not title.startswith("▸")]
     assert titles[2].startswith(MAIN_THREAD) and titles[3].startswith("binder:1858_B 2970"), titles
     pinned = page.titles()[titles[3]]
     page.page.evaluate("document.getElementById('timeline-box').scrollTop = 3000")
@@ -121,6 +124,11 @@ def tables_bring_their_rows_into_view(page, trace):
     page.tab("Slices")
     assert page.page.input_value("#search") == "waitWhileAllocating"
 
+    page.page.fill("#search", MAIN_THREAD)
+    page.page.locator("#narrowings button").click()
+    [row] = [row for row in page.rows("slices") if row["Slice"] == "binder transaction"]
+    assert [row["Total"], row["Count"], row["Thread"]] == ["30.14 ms", "18", MAIN_THREAD], row
+
     page.load("trace.html", "#view=slices&thread=system_server+1858")
     assert page.rows("slices") and not any("launching" in row["Slice"] for row in page.rows("slices"))
 
@@ -138,16 +146,22 @@ def press(page, *keys):
         assert page.focused() in ("timeline", "filter"), key
 
 
+def press_until(page, key, is_done):
+    for _ in range(40):
+        press(page, key)
+        if is_done():
+            return
+    raise AssertionError(page.text("#timeline-hover"))
+
+
 def a_sleep_its_waker_and_a_counter_are_reached_by_keyboard(page, trace):
     load_trace(page, trace)
     page.page.focus("#timeline")
     press(page, "t")
     page.page.keyboard.type(MAIN_THREAD)
-    press(page, "Enter", "End")
-    while "states" not in page.text("#timeline-hover"):
-        press(page, "ArrowUp")
-    while "binder:7663_3" not in page.facts().get("Woken by", "") or page.text("#item h2") != "Sleeping":
-        press(page, ".")
+    press(page, "Enter", "Home")
+    press_until(page, "ArrowDown", lambda: page.text("#timeline-hover").endswith(", states"))
+    press_until(page, ".", lambda: re.match("Sleeping.*woken by binder:7663_3", page.text("#timeline-hover")))
     press(page, "p", "k")
     assert page.facts()["Thread"] == "binder:7663_3 7679" and "binder:7663_3 7679" in page.titles()
     assert page.text("#titles .current .text") == "binder:7663_3 7679"

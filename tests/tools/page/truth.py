@@ -86,6 +86,9 @@ class Trial:
         at = self.random.randrange(len(rows))
         row = page.page.locator(f"#{panel} tbody tr:not([title^='[hidden]'])").nth(at)
         action = self.random.choice(["range", "range", "focus", "hide", "hide", "menu", "menu", "module", "recursion"])
+        # A second focus narrows the first on the page, and widens it on the command line.
+        has_focus = "--focus" in self.single
+        action = "hide" if action == "focus" and has_focus else action
         if action == "range" and page.page.is_visible("#timeline"):
             self.drag()
         elif action in ("focus", "hide"):
@@ -97,7 +100,7 @@ class Trial:
             page.page.fill("#search", "")
         elif action == "menu":
             entries = {"Focus on it": "--focus", "Hide it": "--hide", "Drop its samples": "--ignore"}
-            entry = self.random.choice(list(entries))
+            entry = self.random.choice(list(entries)[has_focus:])
             page.menu(row, entry)
             self.add(entries[entry], exactly(rows[at]["name"]))
         elif action == "module" and panel == "functions":
@@ -135,7 +138,7 @@ class StackTrial(Trial):
         if "sample" in parts[0]:
             self.check("summary", parts.pop(0).split()[0], event.get("samples", 0))
         if parts and "sides" not in parts[0]:
-            self.check("summary", parts[0].split(" of ")[0], event["period"])
+            self.check("summary", parts[0].split(": ")[-1], event["period"])
 
     def check_functions(self):
         event = self.event("--order=total", "--callers", "--callees")
@@ -229,8 +232,7 @@ class StackTrial(Trial):
         page.tab("Flame graph")
         if "Red grew" in page.text("#summary"):
             return
-        page.page.evaluate("""() => { for (let up = 0; up < 4; up++)
-          document.getElementById("flame").dispatchEvent(new KeyboardEvent("keydown", { key: "ArrowUp" })); }""")
+        page.page.press("#flame", "Home")
         path = ()
         for _ in range(3):
             callees = [one for one in truths if one[:-1] == path]

@@ -28,6 +28,14 @@ export class Windows {
     return this.earlier[at] + (at < this.starts.length ? Math.max(0, time - this.starts[at]) : 0);
   }
 
+  /** Whether a window of no length lies from one time to another, both included. */
+  hasInstant(first: number, last: number): boolean {
+    for (let at = lowerBound(this.starts, first); this.starts[at] <= last; at++) {
+      if (this.starts[at] === this.ends[at]) return true;
+    }
+    return false;
+  }
+
   /** The end of the window that holds a time. */
   endOf(time: number): number {
     return this.ends[lowerBound(this.ends, time)] ?? time;

@@ -153,6 +153,6 @@ export function select(
   state: State,
 ): Selection {
   const eventOfThread = wantedEvents(recording, scope, events, state.withIdle);
-  const isWanted = wantedStacks(recording, profile, eventOfThread, [state.focus, state.root], state.ignore);
+  const isWanted = wantedStacks(recording, profile, eventOfThread, [...state.focus, state.root], state.ignore);
   return selections(profile, weigh(recording, profile, rangeOfSamples(recording, state.range)), isWanted);
 }

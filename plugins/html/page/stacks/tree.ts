@@ -2,11 +2,15 @@
 
 import { ROOT } from "../data/profile";
 import { processName, type Recording } from "../data/recording";
+import { memo } from "../memo";
 import { Box, PART, Sorter } from "./box";
 import { groupLabel, type Labels } from "./labels";
 import type { Running, Selection } from "./selection";
 import { type Shown, shownNode } from "./shape";
 import { type Visit, visitCallees } from "./walk";
+
+/** How many names of a link, or boxes of the tree, are passed over to find the next that fits. */
+const MAX_SKIPPED = 32;
 
 export interface TreeOptions {
   /** `process` and `thread` put those under the root. */
@@ -56,16 +60,35 @@ export class Tree {
     return (box.callees ??= this.split(box));
   }
 
-  /** The boxes that a link leads through, as far as they exist. */
-  follow(path: string[]): Box[] {
-    const boxes = [this.root];
-    for (const id of path) {
-      const callees = this.callees(boxes[boxes.length - 1]);
-      const next = callees.find(({ label }) => label.id === id) ?? callees.find(({ label }) => label.name === id);
+  /**
+   * The boxes that a link leads through, as far as they exist. It passes over names that have been hidden since, and over
+   * boxes that have come between, such as threads.
+   */
+  readonly follow = memo((path: string[]): Box[] => {
+    let box = this.root;
+    for (let at = 0; at < path.length; ) {
+      const next = this.nearest(box, path.slice(at, at + MAX_SKIPPED));
       if (!next) break;
-      boxes.push(next);
+      box = next.box;
+      at += next.index + 1;
     }
-    return boxes;
+    const boxes = [box];
+    while (box.caller) boxes.push((box = box.caller));
+    return boxes.reverse();
+  }, 3);
+
+  /** The nearest box under another that has any of some names, with the first such name. */
+  private nearest(caller: Box, ids: string[]): { box: Box; index: number } | undefined {
+    const queue = [caller];
+    for (let at = 0; at < queue.length && at < MAX_SKIPPED; at++) {
+      const callees = this.callees(queue[at]);
+      for (const [index, id] of ids.entries()) {
+        const box = callees.find(({ label }) => label.id === id) ?? callees.find(({ label }) => label.name === id);
+        if (box) return { box, index };
+      }
+      queue.push(...callees.slice(0, MAX_SKIPPED));
+    }
+    return undefined;
   }
 
   /** The part of a sum that was spent in the box's function itself. */

@@ -11,7 +11,7 @@ import type { Recording } from "../data/recording";
 import type { Pair, SampledEvent } from "../data/types";
 import { amount, percent } from "../format";
 import { memo } from "../memo";
-import { type Matches, matchFunctions } from "../patterns";
+import { type Matches, matchFunctions, matchModules } from "../patterns";
 import { ALL_INPUTS, inputChoices, type Scope, scopeOf } from "../scope";
 import type { State } from "../state";
 import { type Comparison, comparisonOf, pairOf } from "./comparison";
@@ -37,12 +37,12 @@ const treeOf = memo(
   3,
 );
 
-/** The one that was named, or else the first that the chosen side has. */
-function chooseEvent({ data }: Recording, state: State, scope: Scope): number {
+/** The one that was named, or else the one that `diff` would compare, or else the first that the chosen side has. */
+function chooseEvent({ data }: Recording, state: State, scope: Scope, usual: Pair | undefined): number {
   const named = data.events.findIndex((event) => event.name === state.event);
   const side = data.comparison ? scope.choice : undefined;
   const first = data.events.findIndex((event) => side === undefined || event.sides[side]);
-  return named >= 0 ? named : Math.max(first, 0);
+  return named >= 0 ? named : (usual?.events[0] ?? Math.max(first, 0));
 }
 
 export class View {
@@ -68,9 +68,10 @@ export class View {
     const sides = recording.data.comparison;
     this.profile = recording.profile(tab === "functions" ? "recorded" : "tidy");
     this.scope = scopeOf(recording, tab === "compare" ? { input: ALL_INPUTS, thread: "" } : state);
-    const event = chooseEvent(recording, state, this.scope);
     const showsBoth = this.scope.choice === undefined && this.scope.thread === undefined;
-    this.pair = sides && showsBoth && (tab === "compare" || tab === "graph") ? pairOf(recording, event) : undefined;
+    const compares = sides !== null && showsBoth && (tab === "compare" || tab === "graph");
+    const event = chooseEvent(recording, state, this.scope, compares ? sides.pair : undefined);
+    this.pair = compares ? pairOf(recording, event) : undefined;
     this.event = recording.data.events[this.pair?.events.includes(event) === false ? this.pair.events[0] : event];
     this.selection = select(recording, this.profile, this.scope, this.pair?.events ?? [event], state);
     if (sides && this.pair) {
@@ -111,9 +112,16 @@ export class View {
     return this.matches?.problem === "" ? innermostMatches(this.recording, this.profile, this.state.search) : undefined;
   }
 
-  /** A module is marked if one of its functions is. */
-  isMarked(label: Label): boolean {
-    return label.routines.some((routine) => this.matches?.flags[routine]);
+  /** Where frames go by module, which of those the search matches by their own paths. */
+  matchedModules(): boolean[] {
+    const { group, search } = this.state;
+    return group === "module" && search ? matchModules(this.recording, search).flags : [];
+  }
+
+  /** A module is marked if its path or one of its functions matches. */
+  isMarked({ routines }: Label): boolean {
+    const module = this.recording.data.functions[routines[0]]?.module;
+    return this.matchedModules()[module] || routines.some((routine) => this.matches?.flags[routine]);
   }
 
   share(weight: number): string {

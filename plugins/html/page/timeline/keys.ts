@@ -1,7 +1,7 @@
 // What the keyboard and the buttons do on the timeline.
 
 import { describeChoice, spanOfChoice } from "../trace/choice";
-import { byId, keyHandler } from "../ui/dom";
+import { byId, enterField, keyHandler } from "../ui/dom";
 import { wakerChoice } from "../ui/itemDetails";
 import { neighbour } from "./picking";
 import { activate, selectRange } from "./pointer";
@@ -20,7 +20,9 @@ function moveCursor(timeline: Timeline, by: number): void {
   const { cursor } = timeline;
   const viewport = timeline.viewport();
   const first = viewport.visibleBands().reduce((a, b) => (viewport.y(b) < viewport.y(a) ? b : a), bands[0]);
-  const band = cursor ? bands[Math.max(0, Math.min(bands.indexOf(cursor) + by, bands.length - 1))] : first;
+  // The first arrow only shows the cursor.
+  const wanted = cursor || Math.abs(by) > 1 ? bands.indexOf(cursor ?? first) + by : bands.indexOf(first);
+  const band = bands[Math.max(0, Math.min(wanted, bands.length - 1))];
   if (!band) return;
   timeline.cursor = band;
   tell(describeBand(timeline.app, band));
@@ -30,18 +32,20 @@ function moveCursor(timeline: Timeline, by: number): void {
 
 /** On a new line, it starts from what is chosen if that is in view. */
 function stepAlong(timeline: Timeline, step: 1 | -1): void {
-  const { app, choice, window } = timeline;
+  const { app, window } = timeline;
+  const { choice } = app;
   if (!timeline.cursor) moveCursor(timeline, 0);
-  const start = choice && app.state.item.length > 0 ? spanOfChoice(choice)?.[0] : undefined;
+  const start = choice && spanOfChoice(choice)?.[0];
   const edge = step > 0 ? window[0] : window[1] + 1;
   const time = start !== undefined && start >= window[0] && start <= window[1] ? start : edge;
-  const next = neighbour(timeline.cursor, app.state.item.length > 0 ? choice : undefined, time, step);
+  const next = neighbour(timeline.cursor, choice, time, step);
   if (next) timeline.goTo(next, {}, false);
   tell(next ? describeChoice(app.recording, next) : "There is nothing further on this line.");
 }
 
 function goToWaker(timeline: Timeline): void {
-  const { app, choice } = timeline;
+  const { app } = timeline;
+  const { choice } = app;
   const waker = choice && "item" in choice ? wakerChoice(app, choice.item) : undefined;
   if (waker) timeline.goTo(waker, {}, false);
   tell(waker ? describeChoice(app.recording, waker) : "Choose a wait that a thread ended first.");
@@ -49,7 +53,8 @@ function goToWaker(timeline: Timeline): void {
 
 /** To what is chosen, or else to the selection. */
 function fit(timeline: Timeline): void {
-  const { choice, app } = timeline;
+  const { app } = timeline;
+  const { choice } = app;
   const chosen = choice && (app.state.item.length > 0 || !app.state.range) ? spanOfChoice(choice) : undefined;
   const span = chosen && chosen[0] < chosen[1] ? chosen : app.state.range;
   if (span) timeline.zoomTo(span);
@@ -90,7 +95,7 @@ export function listenToKeys(timeline: Timeline): void {
     p: () => timeline.togglePin(timeline.cursor),
     f: () => fit(timeline),
     r: () => selectRange(timeline, timeline.window, timeline.cursor),
-    t: () => byId("filter").focus(),
+    t: () => enterField(byId("filter")),
   });
   timeline.canvas.onfocus = () => timeline.paint();
   timeline.canvas.onblur = () => timeline.paint();

@@ -4,7 +4,6 @@ import { WAITS } from "../data/profile";
 import { distinctNames, processName, type Recording, threadName } from "../data/recording";
 import type { Row, Track } from "../data/track";
 import type { Thread } from "../data/types";
-import { plural } from "../format";
 
 /** One line of a lane. A thread's runs and waits share one. */
 export type Line = { tracks: Track[]; depth: number } | { samples: Float64Array };
@@ -121,8 +120,7 @@ function rankInProcess(threads: Thread[], { thread, tracks }: Lane): number {
 function makeGroup(title: string, all: Lane[]): Group {
   const constant = all.filter(isConstant).sort((a, b) => a.title.localeCompare(b.title));
   const group: Group = { title, lanes: all.filter((lane) => !isConstant(lane)) };
-  if (constant.length > 0)
-    group.constants = { title: plural(constant.length, "constant counter"), lanes: constant, parent: group };
+  if (constant.length > 0) group.constants = { title: "constant counter", lanes: constant, parent: group };
   for (const one of [group, group.constants]) for (const lane of one?.lanes ?? []) lane.group = one;
   return group;
 }
@@ -137,15 +135,25 @@ function groupBy<T>(all: T[], keyOf: (one: T) => string): T[][] {
   return [...groups.values()];
 }
 
+/** Which side and run, or which input, a lane is of. Empty if there is only one. */
+function sideLabel({ data }: Recording, { input, owner }: Lane): string {
+  const { inputs, comparison } = data;
+  const thread = data.threads[owner ?? -1];
+  const side = inputs.length === 2 ? input : (thread?.side ?? null);
+  if (!comparison || side === null) return inputs.length > 1 ? `${inputs[input].name.split(/[/\\]/).at(-1)}: ` : "";
+  const name = inputs.length === 1 ? comparison.names[side] : ["before", "after"][side];
+  const run = comparison.runs[side] > 1 ? (thread?.run ?? null) : null;
+  return run === null ? `${name}: ` : `${name}, run ${run + 1}: `;
+}
+
 /** The CPUs and whatever else belongs to no process, and then the processes. */
 export function groupsOf(recording: Recording): Group[] {
-  const { threads, inputs } = recording.data;
+  const { threads } = recording.data;
   const all = [...threadLanes(recording), ...otherLanes(recording)];
   const loads = new Map(all.map((lane) => [lane, loadOf(lane)]));
   const lanes = sortedByLoad(all, (lane) => loads.get(lane) as Load);
   const distinct = distinctNames();
-  const titled = (title: string, own: Lane[]) =>
-    makeGroup(distinct(inputs.length > 1 ? `${title} (${inputs[own[0].input].name})` : title), own);
+  const titled = (title: string, own: Lane[]) => makeGroup(distinct(sideLabel(recording, own[0]) + title), own);
 
   const KINDS = ["CPUs", "Other tracks", "Counters"];
   const kindOf = ({ tracks: [{ kind }] }: Lane) => KINDS[kind === "cpu" ? 0 : kind === "counter" ? 2 : 1];

@@ -13,12 +13,13 @@ export const AXIS_HEIGHT = 22;
 const HEIGHTS = { marks: 20, group: 22, line: 18, samples: 24, counter: 36, more: 18 };
 /** Deeper slices show once the user asks for them. */
 const USUAL_DEPTH = 10;
+const PINNED_DEPTH = 4;
 /** A timeline that is no taller than this with every group open starts so. */
 const MAX_OPEN_HEIGHT = 900;
 
 type Content =
   | { kind: "marks"; title: string; marks: Mark[] }
-  | { kind: "group"; group: Group; isOpen: boolean }
+  | { kind: "group"; group: Group; title: string; isOpen: boolean }
   | { kind: "line"; lane: Lane; line: Line; index: number }
   /** It shows or hides the deeper slices of its lane. */
   | { kind: "more"; lane: Lane; hidden: number };
@@ -42,7 +43,8 @@ export function allLanes(group: Group): Lane[] {
 
 export class Layout {
   bands: Band[] = [];
-  /** Where the bands end that stay on top: the axis, the marks and what is pinned. */
+  /** Where the bands end that stay on top: the axis and the marks, and then what is pinned. */
+  marksEnd = AXIS_HEIGHT;
   pinnedEnd = AXIS_HEIGHT;
   readonly groups: Group[];
   private readonly lanes: Lane[];
@@ -52,6 +54,7 @@ export class Layout {
   /** Under a filter all groups are open, except for these. */
   private readonly closedUnderFilter = new Set<Group>();
   private readonly deep = new Set<Lane>();
+  private pinned: Lane[] = [];
   private filter = "";
   private matches?: Set<Lane>;
 
@@ -112,7 +115,8 @@ export class Layout {
       this.open.add(group);
       this.closedUnderFilter.delete(group);
     }
-    if (lane && "item" in choice && choice.item.depth >= USUAL_DEPTH) this.deep.add(lane);
+    const usualDepth = lane && this.pinned.includes(lane) ? PINNED_DEPTH : USUAL_DEPTH;
+    if (lane && "item" in choice && choice.item.depth >= usualDepth) this.deep.add(lane);
   }
 
   toggle(band: Band): void {
@@ -139,11 +143,12 @@ export class Layout {
   }
 
   private addLane(lane: Lane, isPinned: boolean): void {
-    const lines = linesOf(lane, this.deep.has(lane) ? Infinity : USUAL_DEPTH);
+    const usualDepth = isPinned ? PINNED_DEPTH : USUAL_DEPTH;
+    const lines = linesOf(lane, this.deep.has(lane) ? Infinity : usualDepth);
     for (const [index, line] of lines.entries()) {
       this.add({ kind: "line", lane, line, index }, `${index} ${lane.id}`, heightOf(line), isPinned);
     }
-    const deeper = lane.tracks.reduce((sum, track) => sum + Math.max(0, track.depth - USUAL_DEPTH), 0);
+    const deeper = lane.tracks.reduce((sum, track) => sum + Math.max(0, track.depth - usualDepth), 0);
     const hidden = this.deep.has(lane) ? 0 : deeper;
     if (deeper > 0) this.add({ kind: "more", lane, hidden }, `more ${lane.id}`, HEIGHTS.more, isPinned);
   }
@@ -158,7 +163,13 @@ export class Layout {
   private addGroup(group: Group, isShown: (lane: Lane) => boolean): void {
     if (!allLanes(group).some(isShown)) return;
     const isOpen = this.isOpen(group);
-    this.add({ kind: "group", group, isOpen }, `group ${group.parent?.title} ${group.title}`, HEIGHTS.group, false);
+    const title = group.parent ? plural(group.lanes.filter(isShown).length, group.title) : group.title;
+    this.add(
+      { kind: "group", group, title, isOpen },
+      `group ${group.parent?.title} ${group.title}`,
+      HEIGHTS.group,
+      false,
+    );
     if (!isOpen) return;
     for (const lane of group.lanes.filter(isShown)) this.addLane(lane, false);
     if (group.constants) this.addGroup(group.constants, isShown);
@@ -173,11 +184,12 @@ export class Layout {
       if (marks.length > 0)
         this.add({ kind: "marks", title: plural(marks.length, kind.toLowerCase()), marks }, kind, HEIGHTS.marks, true);
     }
-    const pinned = pins.flatMap((id) => this.lanes.find((lane) => lane.id === id) ?? []);
-    for (const lane of pinned) this.addLane(lane, true);
+    this.marksEnd = this.height;
+    this.pinned = pins.flatMap((id) => this.lanes.find((lane) => lane.id === id) ?? []);
+    for (const lane of this.pinned) this.addLane(lane, true);
     this.pinnedEnd = this.height;
     const isShown = (lane: Lane) =>
-      !pinned.includes(lane) && !this.isFilteredOut(lane) && scope.isOfChoice(lane.input, lane.owner);
+      !this.pinned.includes(lane) && !this.isFilteredOut(lane) && scope.isOfChoice(lane.input, lane.owner);
     for (const group of this.groups) this.addGroup(group, isShown);
   }
 }

@@ -69,7 +69,9 @@ export function neighbour(
   const from = item && isOnBand ? spanOf(item)[0] : time;
   const candidates = tracks.flatMap(({ track, depth }) => {
     const row = track.row(depth);
-    let at = step > 0 ? lowerBound(row.start, from + Number(isOnBand)) : lowerBound(row.start, from) - 1;
+    // On a new line, that is first what goes on at the time.
+    const next = isOnBand ? lowerBound(row.start, from + 1) : lowerBound(row.end, from);
+    let at = step > 0 ? next : lowerBound(row.start, from) - 1;
     if (isOnBand && item?.track === track) at = item.at + step;
     return at >= 0 && at < row.length ? [{ item: { track, depth, at } }] : [];
   });

@@ -208,7 +208,7 @@ export class Picture {
   paint({ choice, range, cursor, hovered }: Scene): void {
     const { surface, viewport, layout } = this;
     for (const band of viewport.visibleBands()) this.paintBand(band, band === cursor);
-    if (layout.bands.some((band) => band.isPinned && "lane" in band) && viewport.fixedEnd > AXIS_HEIGHT) {
+    if (viewport.fixedEnd > layout.marksEnd) {
       surface.fill(surface.colours.accent, 0, viewport.fixedEnd - 1, surface.width, 2);
     }
     if (hovered !== undefined) this.paintWakeups(hovered);

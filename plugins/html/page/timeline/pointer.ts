@@ -3,7 +3,7 @@
 import { describeRange, toMicrosecond } from "../clock";
 import type { Span } from "../data/types";
 import { rangeOfSamples } from "../stacks/select";
-import { describeChoice, toLink } from "../trace/choice";
+import { describeChoice, noLink, toLink } from "../trace/choice";
 import { byId, showTip } from "../ui/dom";
 import type { Band } from "./layout";
 import { choiceAt } from "./picking";
@@ -31,7 +31,9 @@ export function activate(timeline: Timeline, band: Band | undefined): void {
   if (thread === undefined) return;
   const id = app.recording.threadIds[thread];
   app.change(
-    id === app.state.thread ? { thread: "", item: [] } : { thread: id, item: toLink(app.recording, { thread }) },
+    id === app.state.thread
+      ? { thread: "", item: noLink(app.recording) }
+      : { thread: id, item: toLink(app.recording, { thread }) },
   );
 }
 

@@ -26,7 +26,8 @@ const STATE_COLOURS = {
   sleeping: ASLEEP,
   blocked: ASLEEP,
 };
-const LOG_COLOURS: Record<string, string> = { E: "hsl(4 80% 58%)", F: "hsl(4 80% 58%)", W: "hsl(40 90% 52%)" };
+const SEVERITIES: Record<string, number> = { W: 1, E: 2, F: 2 };
+const LOG_COLOURS = ["hsl(210 25% 58%)", "hsl(40 90% 52%)", "hsl(4 80% 58%)"];
 const COUNTER_COLOUR = "hsl(200 60% 55% / 0.6)";
 /** The least width of something that has no length. */
 const MOMENT_WIDTH = 3;
@@ -48,8 +49,7 @@ function colourOf({ data, texts }: Recording, track: Track, row: Row, at: number
       return STATE_COLOURS.running;
     case "waits":
       return STATE_COLOURS[waitState(label)];
-    case "log":
-      return LOG_COLOURS[String.fromCharCode(row.extra[at])] ?? "hsl(210 25% 58%)";
+
     case "cpu":
       return (knownColours.cpu[label] ??= colourOfName(data.threads[label].process));
     default:
@@ -74,6 +74,19 @@ function paintItems({ recording, surface, viewport, top, height }: Brush, track:
       colour = "";
     }
     at = width > MOMENT_WIDTH ? at + 1 : lowerBound(row.end, viewport.time(Math.floor(x) + width), at + 1);
+  }
+}
+
+/** Where lines share a pixel, the most severe shows. */
+function paintLog({ surface, viewport, top, height }: Brush, track: Track): void {
+  const { start, extra } = track.row();
+  const severities = new Map<number, number>();
+  for (let at = lowerBound(start, viewport.from); at < start.length && start[at] <= viewport.to; at++) {
+    const x = Math.floor(viewport.x(start[at]));
+    severities.set(x, Math.max(severities.get(x) ?? 0, SEVERITIES[String.fromCharCode(extra[at])] ?? 0));
+  }
+  for (const [x, severity] of [...severities].sort((a, b) => a[1] - b[1])) {
+    surface.fill(LOG_COLOURS[severity], x, top + 1, MOMENT_WIDTH, height - 2);
   }
 }
 
@@ -178,6 +191,7 @@ export function paintLine(brush: Brush, line: Line): void {
   // A short run must not vanish under the sleeps around it.
   for (const track of line.tracks.toSorted((a, b) => Number(a.kind === "runs") - Number(b.kind === "runs"))) {
     if (track.kind === "counter") paintCounter(brush, track);
+    else if (track.kind === "log") paintLog(brush, track);
     else paintItems(brush, track, line.depth);
   }
 }

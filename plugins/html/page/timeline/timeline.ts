@@ -3,7 +3,7 @@
 import type { App } from "../app";
 import type { Span } from "../data/types";
 import { isSame } from "../memo";
-import { scopeOf } from "../scope";
+import { ALL_INPUTS, type Scope, scopeOf } from "../scope";
 import type { State } from "../state";
 import { type Choice, spanOfChoice, toLink } from "../trace/choice";
 import { Surface } from "../ui/canvas";
@@ -21,14 +21,14 @@ const SHORTEST_WINDOW = 100;
 const LEAST_VISIBLE_SHARE = 0.01;
 /** How much of its length shows on each side of what is zoomed to. */
 const MARGIN = 0.15;
-/** In percent of the window's height, for a trace and for a profile. */
-const MAX_HEIGHT = { trace: 48, profile: 24 };
+/** In percent of the window's height, for a trace, for a profile, and to make room for what is pinned. */
+const MAX_HEIGHT = { trace: 48, profile: 24, withPins: 75 };
+const ROOM_UNDER_PINS = 130;
 
 export class Timeline {
   readonly canvas = byId<HTMLCanvasElement>("timeline");
   readonly titles = byId("titles");
   readonly layout: Layout;
-  choice: Choice | undefined;
   /** A range that is being dragged. */
   dragged: Span | undefined;
   /** The thread under the pointer. */
@@ -81,13 +81,13 @@ export class Timeline {
     );
   }
 
-  show(choice: Choice | undefined): void {
-    const { state, recording } = this.app;
-    this.choice = choice;
+  show(): void {
+    const { state, recording, choice } = this.app;
     setText(byId("filter"), state.filter);
-    const wanted = [state.filter, state.pin, state.input];
+    const wanted = [state.filter, state.pin, this.scope()];
     if (!isSame(wanted, this.arranged)) this.arrange();
-    if (state.filter !== this.arranged[0]) this.frame.scrollTop = 0;
+    if (state.filter !== (this.arranged[0] ?? ""))
+      this.frame.scrollTop = this.layout.pinnedEnd - this.viewport().fixedEnd;
     this.arranged = wanted;
     const link = choice ? toLink(recording, choice) : [];
     if (choice && !isSame(link, this.revealed)) this.reveal(choice);
@@ -95,15 +95,23 @@ export class Timeline {
     this.paint();
   }
 
-  private arrange(): void {
+  /** A comparison is of both sides, and so is a range that is selected for it. */
+  private scope(): Scope {
     const { state, recording } = this.app;
+    return scopeOf(recording, { input: state.view === "compare" ? ALL_INPUTS : state.input, thread: "" });
+  }
+
+  private arrange(): void {
+    const { state } = this.app;
     const BORDERS = 2;
-    this.layout.arrange(state.filter, state.pin, scopeOf(recording, state));
+    this.layout.arrange(state.filter, state.pin, this.scope());
     byId("timeline-extent").style.height = `${this.layout.height}px`;
     // The user may have dragged it to another height.
     if (this.frame.style.height !== this.ownHeight) return;
-    const most = `${this.isTrace ? MAX_HEIGHT.trace : MAX_HEIGHT.profile}vh`;
-    const keepsHeight = state.filter !== "" && this.ownHeight !== "";
+    const usual = `${this.isTrace ? MAX_HEIGHT.trace : MAX_HEIGHT.profile}vh`;
+    const most = `clamp(${usual}, ${this.layout.pinnedEnd + ROOM_UNDER_PINS}px, ${MAX_HEIGHT.withPins}vh)`;
+    // Typing a filter must not move what lies under the timeline.
+    const keepsHeight = state.filter !== "" && this.ownHeight !== "" && isSame(state.pin, this.arranged[1]);
     if (!keepsHeight) this.frame.style.height = `min(${this.layout.height + BORDERS}px, ${most})`;
     this.ownHeight = this.frame.style.height;
   }
@@ -139,15 +147,13 @@ export class Timeline {
     }
     const band = layout.bandOf(choice);
     if (!band) return;
-    const first = layout.bands.findIndex((other) => "lane" in other && other.lane === layout.laneOf(choice));
-    const above = layout.bands[first - 1];
-    this.scrollTo(band, above?.kind === "group" ? above : layout.bands[first]);
-    if (
-      !("mark" in choice) &&
-      !("thread" in choice && this.cursor && "lane" in this.cursor && this.cursor.lane === layout.laneOf(choice))
-    ) {
-      this.cursor = band;
-    }
+    const own = layout.bands.filter((other) => "lane" in other && other.lane === layout.laneOf(choice));
+    const above = layout.bands[layout.bands.indexOf(own[0]) - 1];
+    const context = above?.kind === "group" ? above : own[0];
+    // A thread shows with its slices, as far as they fit.
+    if (!("item" in choice)) this.scrollTo(own[own.length - 1], context);
+    this.scrollTo(band, context);
+    if ("item" in choice || ("thread" in choice && !own.some((other) => other === this.cursor))) this.cursor = band;
   }
 
   private clamped(from: number, length: number): Span {
@@ -175,7 +181,7 @@ export class Timeline {
   /** What a zoom keeps in its place: that of the choice if it is in view, or else the middle. */
   private middle(): number {
     const [from, to] = this.window;
-    const span = (this.choice && spanOfChoice(this.choice)) ?? this.window;
+    const span = (this.app.choice && spanOfChoice(this.app.choice)) ?? this.window;
     const middle = (span[0] + span[1]) / 2;
     return middle > from && middle < to ? middle : (from + to) / 2;
   }
@@ -229,7 +235,8 @@ export class Timeline {
   }
 
   private paintNow(): void {
-    const { app, layout, choice, hovered } = this;
+    const { app, layout, hovered } = this;
+    const { choice } = app;
     const viewport = this.viewport();
     if (viewport.width === 0 || viewport.height === 0) return;
     const surface = new Surface(this.canvas, viewport.height);

@@ -3,7 +3,8 @@
 import type { App } from "../app";
 import { duration, plural } from "../format";
 import { type Content, element } from "../ui/dom";
-import type { Group, Lane } from "./lanes";
+import { trackName } from "../ui/names";
+import type { Lane } from "./lanes";
 import { AXIS_HEIGHT, type Band } from "./layout";
 import { describeCounter } from "./rows";
 import type { Viewport } from "./viewport";
@@ -19,7 +20,7 @@ export function describeLane({ recording }: App, lane: Lane): string {
 /** What the keyboard's cursor is on. */
 export function describeBand(app: App, band: Band): string {
   if (band.kind === "marks") return band.title;
-  if (band.kind === "group") return `${band.group.title}, ${band.isOpen ? "open" : "closed"}`;
+  if (band.kind === "group") return `${band.title}, ${band.isOpen ? "open" : "closed"}`;
   if (band.kind === "more") return band.hidden > 0 ? `${plural(band.hidden, "more level")}` : "Fewer levels";
   const { line } = band;
   const kinds: Record<string, string> = { runs: "states", waits: "states", log: "log" };
@@ -30,26 +31,22 @@ export function describeBand(app: App, band: Band): string {
 }
 
 function laneTitle(app: App, { lane, isPinned }: Band & { lane: Lane }): Content[] {
-  const text = element("span", { className: "text" }, lane.title);
   const [track] = lane.tracks;
+  const text = element("span", { className: "text" }, track?.kind === "counter" ? trackName(lane.title) : lane.title);
+  if (track?.kind === "counter") text.append(soft(describeCounter(track)));
   if (isPinned) text.append(soft(` ${app.recording.data.threads[lane.owner ?? -1]?.process ?? ""}`));
-  if (track?.kind === "counter") text.append(element("br"), soft(describeCounter(track)));
   return [text, element("button", { className: "pin", tabIndex: -1 }, isPinned ? "Unpin" : "Pin")];
 }
 
-/** A long name loses its middle, since packages and paths differ at their ends. */
-function groupTitle({ title, parent }: Group, isOpen: boolean): Content[] {
-  const KEPT_END = 12;
-  const letters = [...title];
-  const start = element("span", { className: "start" }, letters.slice(0, -KEPT_END).join(""));
-  const text = element("span", { className: `text ${parent ? "soft" : ""}` }, start, letters.slice(-KEPT_END).join(""));
-  return [text, Object.assign(soft(isOpen ? "▾" : "▸"), { className: "soft fold" })];
+function groupTitle({ title, isOpen, group }: Band & { kind: "group" }): Content[] {
+  const text = element("span", { className: `text ${group.parent ? "soft" : ""}` }, trackName(title));
+  return [text, element("span", { className: "soft fold" }, isOpen ? "▾" : "▸")];
 }
 
 function contentOf(app: App, band: Band): Content[] {
   const text = (...parts: Content[]) => [element("span", { className: "text" }, ...parts)];
   if (band.kind === "line") return band.index === 0 ? laneTitle(app, band) : [];
-  if (band.kind === "group") return groupTitle(band.group, band.isOpen);
+  if (band.kind === "group") return groupTitle(band);
   return text(soft(`${band.kind === "more" ? (band.hidden > 0 ? "▸ " : "▴ ") : ""}${describeBand(app, band)}`));
 }
 

@@ -28,7 +28,7 @@ export class Viewport {
     this.left = Math.round(Math.min(MAX_TITLE_WIDTH, width * MAX_TITLE_SHARE));
     // A hidden frame has no room beside the titles, and time must still run forwards.
     this.perPixel = (this.to - this.from) / Math.max(width - this.left, 1);
-    this.fixedEnd = layout.pinnedEnd <= height * MAX_PINNED_SHARE ? layout.pinnedEnd : AXIS_HEIGHT;
+    this.fixedEnd = layout.pinnedEnd <= height * MAX_PINNED_SHARE ? layout.pinnedEnd : layout.marksEnd;
   }
 
   x(time: number): number {

@@ -13,6 +13,11 @@ export type Choice = { item: Item } | { mark: Mark } | { thread: number };
 
 const THREAD = "thread";
 
+/** What closes the details. With an empty link, those of the first start-up or frame would open. */
+export function noLink({ data }: Recording): string[] {
+  return data.marks.length > 0 ? ["none"] : [];
+}
+
 export function toLink(recording: Recording, choice: Choice): string[] {
   if ("thread" in choice) return [THREAD, recording.threadIds[choice.thread]];
   if ("mark" in choice) return [choice.mark.kind, timeToText(choice.mark.start), choice.mark.process];

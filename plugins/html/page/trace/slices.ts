@@ -48,6 +48,10 @@ function takeFromParents(rows: Row[], first: number, last: number, length: Lengt
 
 function addTrack(recording: Recording, track: Track, range: Span, sums: (SliceSum | undefined)[]): void {
   const lengthOf = lengthsOn(recording, track, range);
+  const windows = recording.windowsOf(track.input, track.owner);
+  // A slice counts if any moment of it passes, as at an instant that --slice names.
+  const holdsMoment = (start: number, end: number) =>
+    start === end || windows?.hasInstant(Math.max(start, range[0]), Math.min(end, range[1] - 1));
   const rows = [];
   for (let depth = 0; depth < track.depth; depth++) {
     const row = track.row(depth);
@@ -55,7 +59,7 @@ function addTrack(recording: Recording, track: Track, range: Span, sums: (SliceS
     const last = lowerBound(row.start, range[1], first);
     for (let at = first; at < last; at++) {
       const length = lengthOf(row.start[at], row.end[at]);
-      if (length === 0 && row.start[at] < row.end[at]) continue;
+      if (length === 0 && !holdsMoment(row.start[at], row.end[at])) continue;
       const label = row.label[at];
       let sum = sums[label];
       if (!sum) {
@@ -85,13 +89,15 @@ function addTrack(recording: Recording, track: Track, range: Span, sums: (SliceS
 }
 
 /** The longest first. */
-export const sliceSums = memo((recording: Recording, scope: Scope, range: Span | null): SliceSum[] => {
+export const sliceSums = memo((recording: Recording, tracks: Track[], range: Span | null): SliceSum[] => {
   const sums = new Array<SliceSum | undefined>(recording.texts.count).fill(undefined);
-  for (const track of recording.tracks) {
-    if (track.kind === "slices" && scope.hasTrack(track)) addTrack(recording, track, range ?? ALL_TIME, sums);
-  }
+  for (const track of tracks) addTrack(recording, track, range ?? ALL_TIME, sums);
   return sums.filter((sum) => sum !== undefined).sort((a, b) => b.total - a.total || b.count - a.count);
-});
+}, 3);
+
+export function sliceTracks(recording: Recording, scope: Scope): Track[] {
+  return recording.tracks.filter((track) => track.kind === "slices" && scope.hasTrack(track));
+}
 
 /** As much of a slice as passed the page's filters. */
 export function sliceLength(recording: Recording, slice: Item): number {
@@ -123,13 +129,13 @@ export function slicesCovering(recording: Recording, thread: number, [from, to]:
   return items.reverse().sort((a, b) => length(a) - length(b));
 }
 
-/** The slice of the same name that starts next, or with a step of -1 last before it, on any track. */
-export function namesake(recording: Recording, slice: Item, step: 1 | -1): Item | undefined {
+/** The slice of the same name that starts next, or with a step of -1 last before it, on any of some tracks. */
+export function namesake(tracks: Track[], slice: Item, step: 1 | -1): Item | undefined {
   const label = labelOf(slice);
   const [start] = spanOf(slice);
   let nearest: Item | undefined;
   let distance = Infinity;
-  for (const track of recording.tracks.filter(({ kind }) => kind === "slices")) {
+  for (const track of tracks) {
     for (let depth = 0; depth < track.depth; depth++) {
       const row = track.row(depth);
       let at = step > 0 ? lowerBound(row.start, start + 1) : lowerBound(row.start, start) - 1;

@@ -4,17 +4,25 @@ import type { App } from "../app";
 import { ROOT } from "../data/profile";
 import { isSame } from "../memo";
 import type { Box } from "../stacks/box";
+import type { Running } from "../stacks/selection";
 import type { Tree } from "../stacks/tree";
 import type { View } from "../stacks/view";
 import { element } from "./dom";
 import { choosing, moduleNames, showFunctionMenu } from "./functionActions";
 import { waitColumns } from "./functionTables";
+import { functionName } from "./names";
 import { type Column, Table } from "./table";
 
 const OPEN_SHARE = 0.1;
+/** The indentation starts again after this many levels, and a number says so. */
+const MAX_INDENT = 24;
+/** How many rows are laid out to reach the chosen one or the first match. */
+const MAX_ROWS_SEARCHED = 20_000;
 
 /** Which rows a search keeps, and which of those have a match under them. */
 class Search {
+  private matched?: Running;
+
   constructor(
     private readonly tree: Tree,
     /** By stack, and by function. */
@@ -28,6 +36,14 @@ class Search {
       for (let at = low; at < high; at++) if (test(this.matches[stacks[at]], node)) return true;
       return false;
     });
+  }
+
+  /** Those that lead to most of the matches come first. */
+  byMatches(boxes: Box[]): Box[] {
+    const { selection } = this.tree;
+    this.matched ??= selection.scaled("magnitude", (stack) => Number(this.matches[stack] !== ROOT));
+    const weights = new Map(boxes.map((box) => [box, box.sum(this.matched as Running)]));
+    return boxes.toSorted((a, b) => (weights.get(b) ?? 0) - (weights.get(a) ?? 0));
   }
 
   keeps(box: Box): boolean {
@@ -80,17 +96,23 @@ export class CallTree {
     this.lastWish = wish;
   }
 
-  /** The first rows, as many as the table has room for and one more, and at least up to the chosen one. */
-  private visibleRows(tree: Tree, search: Search | undefined, isOpen: (box: Box) => boolean, chosen?: Box): Box[] {
+  /** The first rows: as many as the table has room for and one more, and at least some beyond the `wanted` one. */
+  private visibleRows(
+    tree: Tree,
+    search: Search | undefined,
+    isOpen: (box: Box) => boolean,
+    isWanted?: (box: Box) => boolean,
+  ): Box[] {
     const rows = [];
-    const pending = tree.callees(tree.root).toReversed();
-    const isBeforeChosen = () => chosen !== undefined && rows.length < 10 * this.table.limit;
-    for (let box = pending.pop(); box && (rows.length <= this.table.limit || isBeforeChosen()); box = pending.pop()) {
+    const inOrder = (box: Box) => (search ? search.byMatches(tree.callees(box)) : tree.callees(box)).toReversed();
+    const pending = inOrder(tree.root);
+    let count = isWanted ? MAX_ROWS_SEARCHED : this.table.limit;
+    for (let box = pending.pop(); box && rows.length <= count; box = pending.pop()) {
       const isUnderOpened = box.caller !== undefined && this.unfolded.get(this.idOf(box.caller));
       if (search && !isUnderOpened && !search.keeps(box)) continue;
       rows.push(box);
-      if (box === chosen) chosen = undefined;
-      if (isOpen(box)) for (const callee of tree.callees(box).toReversed()) pending.push(callee);
+      if (count === MAX_ROWS_SEARCHED && isWanted?.(box)) count = rows.length + this.table.limit;
+      if (isOpen(box)) for (const callee of inOrder(box)) pending.push(callee);
     }
     return rows;
   }
@@ -100,12 +122,16 @@ export class CallTree {
     const total = (box: Box) => box.sum(weight);
     const name = (box: Box) => {
       const arrow = element("span", { className: "arrow" });
-      arrow.style.setProperty("--depth", String(box.depth - 1));
+      const indent = (box.depth - 1) % MAX_INDENT;
+      const wrapped = box.depth - 1 - indent;
+      arrow.style.setProperty("--indent", String(indent));
       if (tree.callees(box).length > 0) {
         arrow.textContent = isOpen(box) ? "▾" : "▸";
         arrow.dataset.opens = String(!isOpen(box));
       }
-      return element("span", {}, arrow, box.label.short);
+      const levels =
+        wrapped > 0 ? [element("span", { className: "soft", title: "Levels not indented" }, `+${wrapped}`)] : [];
+      return element("span", { className: "branch" }, ...levels, arrow, functionName(box.label.short));
     };
     const own = (box: Box) => (tree.own(box, weight) === 0 ? "" : view.share(tree.own(box, weight)));
     return [
@@ -127,22 +153,33 @@ export class CallTree {
     const { app } = this;
     const tree = view.tree();
     const matches = view.matchedNodes();
-    const search = matches && new Search(tree, matches, view.matches?.flags ?? []);
+    const search =
+      matches && !view.matchedModules().includes(true)
+        ? new Search(tree, matches, view.matches?.flags ?? [])
+        : undefined;
     const toChosen = tree.follow(view.state.path);
-    const chosen = toChosen.length > view.state.path.length && toChosen.length > 1 ? toChosen.at(-1) : undefined;
+    const last = toChosen[toChosen.length - 1];
+    const chosen =
+      last.caller && [last.label.id, last.label.name].includes(view.state.path.at(-1) ?? "") ? last : undefined;
     this.forgetClosedRows(view, toChosen);
     const isOpen = (box: Box) =>
       this.unfolded.get(this.idOf(box)) ?? (search ? search.leadsOn(box) : box.size >= tree.root.size * OPEN_SHARE);
-    const items = this.visibleRows(tree, search, isOpen, chosen);
+    const isChosenShown = chosen && toChosen.slice(1, -1).every(isOpen) && (!search || search.keeps(chosen));
+    const isWanted = isChosenShown ? (box: Box) => box === chosen : search && ((box: Box) => view.isMarked(box.label));
+    const items = this.visibleRows(tree, search, isOpen, isWanted);
     this.table.show({
       columns: this.columns(view, tree, isOpen),
       items,
-      version: [matches],
+      search: view.state.search,
       fetchMore: () => this.show(view),
       empty: search ? "No function of this selection matches the search." : undefined,
       key: (box) => this.idOf(box),
       tooltip: (box) => box.label.name,
-      decorate: (box, row) => row.classList.toggle("marked", view.isMarked(box.label)),
+      decorate: (box, row) => {
+        row.ariaLevel = String(box.depth);
+        row.classList.toggle("marked", view.isMarked(box.label));
+      },
+      isWanted,
       isChosen: (box) => box === chosen,
       choose: (box) => app.change({ ...choosing(app, box.label, tree.routines(box)), path: box.path() }),
       menu: (box, x, y) => showFunctionMenu(app, box.label, x, y, tree.routines(box)),

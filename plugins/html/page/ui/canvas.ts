@@ -1,5 +1,7 @@
 // Painting on a canvas in the page's colours.
 
+import { splitName } from "./names";
+
 const COLOURS = ["text", "soft", "line", "accent", "back", "raised", "chosen"] as const;
 /** Boxes are light in both schemes. */
 export const ON_BOX = "#111";
@@ -37,6 +39,13 @@ export class Surface {
 
   widthOf(text: string): number {
     return text.length * this.letter;
+  }
+
+  /** A function's name, without its package if that does not fit, and then without its class. */
+  fitting(name: string, room: number): string {
+    if (this.widthOf(name) <= room || room < 3 * this.letter) return name;
+    const [qualifier, rest] = splitName(name);
+    return qualifier === "" || this.widthOf(rest) <= room ? rest : rest.replace(/^.*?(\.|::)/, "");
   }
 
   /** Writes as much of a label as fits. */

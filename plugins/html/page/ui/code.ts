@@ -29,6 +29,7 @@ function sourceLines(sources: SourceText[], costs: Map<string, Cost>): CodeLine[
       rest.delete(`${file}:${number}`);
     }
   }
+  if (sources.length === 0 && [...costs.keys()].every((place) => place.endsWith(":0"))) return [];
   for (const [place, cost] of [...rest].sort((a, b) => b[1].total - a[1].total)) {
     lines.push({ place: "", text: place.endsWith(":0") ? "no line information" : place.replace(/^:/, "line "), cost });
   }
@@ -81,6 +82,7 @@ export class Code {
     this.version = version;
     const title = listing ? "" : "Instructions are in a page that was made with --source DIR";
     Object.assign(byId("assembly"), { checked: isAssembly, disabled: !listing, title });
+    byId("pick-source").hidden = [...costs.keys()].every((place) => place.endsWith(":0"));
     if (isAssembly) {
       const ofInstructions = instructionCosts(view.recording, view.selection, view.shape, routine, listing);
       return this.showLines(view, assemblyLines(listing, ofInstructions), ["Address", "Instruction"]);
@@ -103,6 +105,7 @@ export class Code {
         { title: textTitle, style: "code", cell: ({ text }) => text },
       ],
       items: lines,
+      empty: "The recording has no source lines for it.",
       decorate: ({ cost, style = "" }, row) => {
         row.className = hottest > 0 && cost?.total === hottest ? "hottest" : style;
         if (cost && cost.total > 0) row.style.background = `hsl(14 90% 55% / ${0.08 + (0.4 * cost.total) / hottest})`;

@@ -33,11 +33,12 @@ export class Controls {
     byId("input").append(new Option(recording.data.comparison ? "Both sides" : "All inputs", ALL_INPUTS));
     for (const name of choices) byId("input").append(new Option(name, name));
     for (const { name } of recording.data.events) byId("event").append(new Option(name, name));
-    for (const key of ["event", "input", "group"]) byId(key).onchange = () => app.change({ [key]: byId(key).value });
+    for (const key of ["event", "group"]) byId(key).onchange = () => app.change({ [key]: byId(key).value });
+    byId("input").onchange = () => app.change({ input: byId("input").value, thread: "" });
     for (const key of ["byTotal", "withIdle"]) byId(key).onchange = () => app.change({ [key]: byId(key).checked });
     byId("invert").onchange = () => app.change({ invert: byId("invert").checked, zoom: [], path: [] });
     connectTextField(app, byId("search"), () => this.searchKey);
-    byId("focus-matches").onclick = () => app.change({ focus: app.state.search, search: "" });
+    byId("focus-matches").onclick = () => app.change({ ...adding(app, "focus", app.state.search), search: "" });
     byId("hide-matches").onclick = () => app.change({ ...adding(app, "hide", app.state.search), search: "" });
     byId("reset").onclick = () => app.change({ ...defaultState(), view: app.state.view, pin: app.state.pin });
   }
@@ -65,12 +66,19 @@ export class Controls {
         ),
       );
     if (state.range) add(describeRange(recording.data.inputs, state.range), { range: null });
-    if (scopeOf(recording, state).thread !== undefined && view?.tab !== "compare") add(state.thread, { thread: "" });
+    const lack = scopeOf(recording, state).thread === undefined ? " (not on this page)" : "";
+    if (state.thread && view?.tab !== "compare") add(state.thread + lack, { thread: "" });
     if (!view) return chips;
-    for (const key of ["focus", "root"] as const) {
-      if (state[key]) add(`${key} ${this.describePattern(key, state[key])}`, { [key]: "" });
-    }
-    const verbs = { ignore: "drop", hide: "hide", hideModule: "hide module", collapse: "collapse" } as const;
+    const zoomed = view.tab === "graph" ? view.tree().follow(state.zoom).slice(1).at(-1) : undefined;
+    if (zoomed) add(`zoom ${zoomed.label.short}`, { zoom: [] });
+    if (state.root) add(`root ${this.describePattern("root", state.root)}`, { root: "" });
+    const verbs = {
+      focus: "focus",
+      ignore: "drop",
+      hide: "hide",
+      hideModule: "hide module",
+      collapse: "collapse",
+    } as const;
     for (const key of Object.keys(verbs) as (keyof typeof verbs)[]) {
       for (const pattern of state[key]) {
         add(`${verbs[key]} ${this.describePattern(key, pattern)}`, {

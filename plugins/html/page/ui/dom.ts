@@ -24,6 +24,12 @@ export function button(label: string, onclick: () => void, key = label): HTMLBut
   return made;
 }
 
+/** What is typed next replaces its text. */
+export function enterField(field: HTMLInputElement): void {
+  field.focus();
+  field.select();
+}
+
 /** Acts on the keys that have an action, and leaves the browser's own shortcuts alone. */
 export function keyHandler(actions: Record<string, (event: KeyboardEvent) => unknown>) {
   return (event: KeyboardEvent) => {

@@ -8,8 +8,9 @@ import { type Choice, toLink } from "../trace/choice";
 import { STATES, type StateTimes } from "../trace/states";
 import { type Content, element } from "./dom";
 
-/** How many of the slices around something are named. */
+/** How many of the slices and of the functions around something are named. */
 export const MAX_SLICES_NAMED = 3;
+export const MAX_FRAMES_NAMED = 6;
 
 export type Fact = [name: string, ...value: Content[]];
 

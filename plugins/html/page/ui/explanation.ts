@@ -10,10 +10,19 @@ import { criticalPath } from "../trace/criticalPath";
 import { slicesAt } from "../trace/slices";
 import { STATES, stateAt, type StateTimes, type ThreadState } from "../trace/states";
 import { type Content, element } from "./dom";
-import { describeStates, type Entry, joined, link, MAX_SLICES_NAMED, partOfPath, placeNote, section } from "./entries";
+import {
+  describeStates,
+  type Entry,
+  joined,
+  link,
+  MAX_FRAMES_NAMED,
+  MAX_SLICES_NAMED,
+  partOfPath,
+  placeNote,
+  section,
+} from "./entries";
 import { threadInProcess, threadLink } from "./entries";
 
-const MAX_FRAMES_NAMED = 6;
 const MAX_HOLDERS_NAMED = 3;
 
 type States = Record<`${ThreadState}_ns`, number>;

@@ -17,6 +17,9 @@ const WAIT_COLOUR = "hsl(232 75% 79%)";
 const MATCH_COLOUR = "hsl(300 90% 78%)";
 /** Hue and saturation by the kind of a function's module. */
 const TONES: Record<string, [number, number]> = { kernel: [165, 45], jit: [90, 50], dex: [90, 50], native: [14, 88] };
+/** It pales the callers of the zoomed box, whose widths say nothing. */
+const CALLER_VEIL = "#fff8";
+const NEGATIVE_COLOUR = "hsl(215 85% 72%)";
 const GROUP_COLOUR = "hsl(220 10% 76%)";
 /** A change of this many percent of the whole has the deepest colour. */
 const DEEPEST_CHANGE = 10;
@@ -123,6 +126,7 @@ export class Flame {
     const { label } = box;
     if (this.view.isMarked(label)) return MATCH_COLOUR;
     if (this.sides) return this.sides.colour(box, this.tree.root);
+    if (this.view.event.isSigned && box.sum(this.tree.selection.running("weight")) < 0) return NEGATIVE_COLOUR;
     if (label.kind === "group") return GROUP_COLOUR;
     const [hue, saturation] = TONES[moduleOf(this.app, label.routines[0]).kind] ?? [24, 70];
     const shade = hashOf(label.name) % 24;
@@ -137,7 +141,8 @@ export class Flame {
       const waiting = (inner * box.sum(this.tree.selection.running("waiting"))) / box.size;
       surface.fill(WAIT_COLOUR, x + inner - waiting, y, waiting, BOX_HEIGHT - 1);
     }
-    surface.write(box.label.short, x + 3, y + BOX_HEIGHT / 2, width - 5);
+    if (box.depth < (this.zoomed?.depth ?? 0)) surface.fill(CALLER_VEIL, x, y, inner, BOX_HEIGHT - 1);
+    surface.write(surface.fitting(box.label.short, width - 5), x + 3, y + BOX_HEIGHT / 2, width - 5);
   }
 
   private paint(): void {
@@ -226,6 +231,7 @@ export class Flame {
     this.canvas.onkeydown = keyHandler({
       ArrowDown: move((from) => levelBy(from, 1).find(({ box }) => box.caller === from.box)),
       ArrowUp: move((from) => levelBy(from, -1).find(({ box }) => box === from.box.caller)),
+      Home: move(() => this.levels[0][0]),
       ArrowLeft: beside(-1),
       ArrowRight: beside(1),
       Enter: () => this.zoom(this.atCursor().box),

@@ -4,7 +4,7 @@ const FOCUSABLE = "[tabindex='0'], [data-key], button, a, input, select";
 
 function isUsable(candidate: Element | null | undefined): candidate is HTMLElement {
   if (!(candidate instanceof HTMLElement) || !candidate.isConnected) return false;
-  return !candidate.closest("[hidden]") && !candidate.matches(":disabled");
+  return !candidate.closest("[hidden], dialog:not([open])") && !candidate.matches(":disabled");
 }
 
 function regionsAround(inner: Element): Element[] {
@@ -23,7 +23,7 @@ export function trackFocus(): void {
   addEventListener("focusin", ({ target, relatedTarget }) => {
     if (!(target instanceof Element && relatedTarget instanceof Element)) return;
     for (const region of regionsAround(target))
-      if (!region.contains(relatedTarget)) cameFrom.set(region, relatedTarget);
+      if (!region.contains(relatedTarget) && !relatedTarget.closest("dialog")) cameFrom.set(region, relatedTarget);
   });
 }
 

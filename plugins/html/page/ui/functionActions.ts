@@ -31,7 +31,11 @@ export function isChosen(app: App, routine: number): boolean {
   return app.recording.data.functions[routine].name === chosen && moduleOf(app, routine).path === module;
 }
 
-export function adding(app: App, key: "hide" | "hideModule" | "ignore" | "collapse", pattern: string): Partial<State> {
+export function adding(
+  app: App,
+  key: "focus" | "hide" | "hideModule" | "ignore" | "collapse",
+  pattern: string,
+): Partial<State> {
   return { [key]: [...new Set([...app.state[key], pattern])] };
 }
 
@@ -44,7 +48,7 @@ export function showFunctionMenu(app: App, label: Label, x: number, y: number, r
   const pattern = exactly(label.routines.map((routine) => app.recording.data.functions[routine].name));
   const entries = [
     entry("Show callers, callees and source", choosing(app, label, routines)),
-    entry("Focus on it", { focus: pattern }),
+    entry("Focus on it", adding(app, "focus", pattern)),
     entry("Make it the root", { root: pattern, zoom: [] }),
     entry("Drop its samples", adding(app, "ignore", pattern)),
     entry("Hide it", adding(app, "hide", pattern)),

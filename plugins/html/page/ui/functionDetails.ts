@@ -7,6 +7,7 @@ import type { View } from "../stacks/view";
 import { Code } from "./code";
 import { byId } from "./dom";
 import { choosingRoutine, moduleOf, showFunctionMenu } from "./functionActions";
+import { functionName } from "./names";
 import { Table } from "./table";
 
 type Call = [routine: number, cost: Cost];
@@ -48,7 +49,7 @@ export class FunctionDetails {
     table.show({
       columns: [
         { title: "Share", style: "share", cell: ([, cost]) => view.share(cost.total) },
-        { title, cell: ([routine]) => functions[routine].short ?? functions[routine].name },
+        { title, cell: ([routine]) => functionName(functions[routine].short ?? functions[routine].name) },
       ],
       items: heaviestFirst(calls),
       empty: "None.",
@@ -68,7 +69,11 @@ export class FunctionDetails {
     const routine = namesakes.find((one) => moduleOf(app, one).path === app.state.module) ?? namesakes[0];
     const { view, side } = tabView.ofFunction(routine);
     const costs = functionCosts(app.recording, view.selection, view.shape, routine);
-    byId("chosen").textContent = app.recording.data.functions[routine].name;
+    const { name, short = name } = app.recording.data.functions[routine];
+    const isOther = byId("chosen").title !== name;
+    Object.assign(byId("chosen"), { textContent: short, title: name });
+    byId("whole-name").textContent = short === name ? "" : name;
+    if (isOther) queueMicrotask(() => byId("chosen").scrollIntoView({ block: "nearest" }));
     const shares = `self ${view.share(costs.whole.own)}, total ${view.share(costs.whole.total)}`;
     byId("chosen-cost").textContent = side === undefined ? shares : `in ${side}: ${shares}`;
     const modules = byId("chosen-module");

@@ -10,6 +10,7 @@ import type { Label } from "../stacks/labels";
 import type { View } from "../stacks/view";
 import { element } from "./dom";
 import { choosing, isChosen, moduleNames, showFunctionMenu } from "./functionActions";
+import { functionName } from "./names";
 import { type Column, type Rows, Table } from "./table";
 
 interface Labelled {
@@ -22,7 +23,7 @@ function nameColumns<T extends Labelled>(app: App, view: View): Column<T>[] {
   if (view.state.group === "module") return [{ title: "Module", cell: name, order: name }];
   const module = ({ label }: T) => moduleNames(app, label);
   return [
-    { title: "Function", cell: name, order: name },
+    { title: "Function", cell: (item) => functionName(name(item)), order: name },
     { title: "Module", style: "owner extra", cell: module, order: module },
   ];
 }
@@ -31,8 +32,8 @@ function nameColumns<T extends Labelled>(app: App, view: View): Column<T>[] {
 export function waitColumns<T>(view: View, weight: (item: T) => number, waiting: (item: T) => number): Column<T>[] {
   if (!view.event.hasWaits) return [];
   return [
-    { title: "On CPU", style: "number minor", cell: (item) => view.amount(weight(item) - waiting(item)) },
-    { title: "Waiting", style: "number minor", cell: (item) => view.amount(waiting(item)) },
+    { title: "Total on CPU", style: "number wide minor", cell: (item) => view.amount(weight(item) - waiting(item)) },
+    { title: "Total waiting", style: "number wide minor", cell: (item) => view.amount(waiting(item)) },
   ];
 }
 
@@ -41,6 +42,7 @@ function functionRows<T extends Labelled>(app: App, view: View, all: T[], column
   return {
     columns: [...columns, ...nameColumns<T>(app, view)],
     items: searches ? all.filter(({ label }) => view.isMarked(label)) : all,
+    search: view.state.search,
     empty: searches ? "No function of this selection matches the search." : undefined,
     key: ({ label }) => `${label.name} ${label.routines[0]}`,
     tooltip: ({ label }) => `${label.name}\n${moduleNames(app, label)}`,

@@ -7,12 +7,24 @@ import { extraOf, type Item, labelOf, spanOf } from "../data/track";
 import type { Mark, Span } from "../data/types";
 import { duration, exactValue } from "../format";
 import { isSame } from "../memo";
-import { type Choice, itemName, markName, spanOfChoice, threadOfChoice, toLink } from "../trace/choice";
+import { scopeOf } from "../scope";
+import { stackDuring } from "../stacks/waits";
+import { type Choice, itemName, markName, noLink, spanOfChoice, threadOfChoice, toLink } from "../trace/choice";
 import { type Cause, criticalPath } from "../trace/criticalPath";
-import { namesake, sliceLength, slicesAt, slicesCovering } from "../trace/slices";
-import { endWithoutWaker, reasonOf, stateAt, stateTimes, wakerOf, wakeTime } from "../trace/states";
+import { namesake, sliceLength, slicesAt, slicesCovering, sliceTracks } from "../trace/slices";
+import { endWithoutWaker, reasonOf, stateAt, stateOf, stateTimes, wakerOf, wakeTime } from "../trace/states";
 import { button, byId, type Content, element } from "./dom";
-import { describeStates, type Entry, type Fact, factList, joined, link, MAX_SLICES_NAMED, partOfPath } from "./entries";
+import {
+  describeStates,
+  type Entry,
+  type Fact,
+  factList,
+  joined,
+  link,
+  MAX_FRAMES_NAMED,
+  MAX_SLICES_NAMED,
+  partOfPath,
+} from "./entries";
 import { placeNote, section, threadInProcess, threadLink } from "./entries";
 import { explain } from "./explanation";
 
@@ -77,6 +89,7 @@ export class ItemDetails {
       amount: partOfPath(length, whole),
       text: [...threadInProcess(app, thread, { item }), `: ${state}${reason ? ` in ${reason}` : ""}`],
       notes: [
+        ...placeNote("at", stackDuring(app.recording, thread, longest, state), MAX_FRAMES_NAMED),
         ...placeNote("in", slices, MAX_SLICES_NAMED),
         ...(isIndirect ? [["by way of ", ...joined(members, " > ")]] : []),
       ],
@@ -130,7 +143,11 @@ export class ItemDetails {
     const listed = element("section", {}, element("h3", {}, "Arguments"), factList(pairs));
     const { causes, effects } = recording.flowsOf(slice);
     const step = (label: string, by: 1 | -1) =>
-      button(label, () => this.app.goTo({ item: namesake(recording, slice, by) ?? slice }));
+      button(label, () =>
+        this.app.goTo({
+          item: namesake(sliceTracks(recording, scopeOf(recording, this.app.state)), slice, by) ?? slice,
+        }),
+      );
     return {
       facts: [...facts, ...this.stateFacts(track.thread, span)],
       sections: [
@@ -158,6 +175,8 @@ export class ItemDetails {
           " < ",
         ),
       ]);
+    const stack = stackDuring(app.recording, thread, span, stateOf(item));
+    if (stack.length > 0) facts.push(["Stack", element("code", {}, stack.join("\n"))]);
     const reason = reasonOf(app.recording, item);
     if (reason) facts.push(["Blocked in", reason]);
     const wait = item.track.kind === "waits" ? item : app.recording.trackOf(thread, "waits")?.itemAt(span[0] - 1);
@@ -184,7 +203,8 @@ export class ItemDetails {
     if (track.kind === "slices") return { title, ...this.ofSlice(item) };
     if (track.kind !== "counter" && track.kind !== "log") return { title, ...this.ofState(item) };
     const facts = [...this.timeFacts(track.input, spanOf(item)), ...this.ownerFacts(track.thread, track.owner)];
-    if (track.kind === "log") return { title: "Log line", facts: [["Message", title], ...facts], sections: [] };
+    if (track.kind === "log")
+      return { title: "Log line", facts: [["Message", element("code", {}, title)], ...facts], sections: [] };
     const next = track.row().start[item.at + 1];
     if (next !== undefined) facts.push(["Held for", duration(next - spanOf(item)[0])]);
     return {
@@ -239,7 +259,7 @@ export class ItemDetails {
     const { app } = this;
     // Of a thread with no scheduling there is nothing to say that its title does not.
     this.place.hidden = !choice || ("thread" in choice && !app.recording.hasScheduling(choice.thread));
-    const version = [choice && toLink(app.recording, choice), app.state.item, app.state.range, app.state.pin];
+    const version = [choice && toLink(app.recording, choice), app.state.range, app.state.pin];
     if (!choice || this.place.hidden || isSame(version, this.version)) return;
     const isOther = !isSame(version[0], this.version[0]);
     this.version = version;
@@ -250,7 +270,7 @@ export class ItemDetails {
           ? this.ofMark(choice.mark)
           : this.ofThread(choice.thread);
     const buttons = [...this.commonButtons(choice), ...(details.buttons ?? [])];
-    if (app.state.item.length > 0) buttons.push(button("Close", () => app.change({ item: [] })));
+    buttons.push(button("Close", () => app.change({ item: noLink(app.recording) })));
     const heading = element("h2", { tabIndex: -1 }, details.title);
     const head = element("div", { className: "bar" }, heading, element("span", { className: "buttons" }, ...buttons));
     this.place.replaceChildren(head, factList(details.facts), ...details.sections);

@@ -22,7 +22,7 @@ function ofSelection(view: View): string[] {
   const hasSamples = !event.isDerived && !event.holdsAmounts;
   const parts = hasSamples ? [plural(selection.total("samples"), "sample")] : [];
   const isTally = hasSamples && selection.total("samples") * recording.data.scale === selection.total("weight");
-  if (!isTally) parts.push(hasSamples && event.unit !== "count" ? weight : `${weight} of ${event.name}`);
+  if (!isTally) parts.push(hasSamples && event.unit !== "count" ? weight : `${event.name}: ${weight}`);
   if (event.hasWaits) parts.push(`${view.amount(selection.total("waiting"))} of it waiting`);
   const nesting = new Set(recording.tracks.filter(({ kind }) => kind === "slices").map((track) => track.nests));
   if (event.isDerived && !event.hasWaits && nesting.size === 2) parts.push("without the asynchronous ones");
@@ -35,6 +35,8 @@ function ofSelection(view: View): string[] {
 function ofSearch(view: View): string[] {
   const matches = view.matchedNodes();
   if (!matches) return [];
+  const modules = view.matchedModules().filter(Boolean).length;
+  if (modules > 0 && !view.matches?.flags.includes(true)) return [`${plural(modules, "module")} matched`];
   if (!view.matches?.flags.includes(true)) return ["no function matches; case matters, unless (?i) comes first"];
   if (view.comparison) {
     const shares = view.comparison.sharesMatched(matches);

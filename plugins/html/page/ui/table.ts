@@ -23,8 +23,8 @@ export interface Column<T> {
 export interface Rows<T> {
   columns: Column<T>[];
   items: T[];
-  /** Whatever else the rows depend on, as `isSame` compares it. */
-  version?: unknown[];
+  /** Once it changes, the chosen row comes into view again. */
+  search?: string;
   /** Set if `items` are only the first. It is called once the table has room for more. */
   fetchMore?(): void;
   empty?: string;
@@ -33,6 +33,8 @@ export interface Rows<T> {
   tooltip?(item: T): string;
   decorate?(item: T, row: HTMLTableRowElement): void;
   isChosen?(item: T): boolean;
+  /** The first such row comes into view, unless one is chosen. */
+  isWanted?(item: T): boolean;
   choose?(item: T): void;
   menu?(item: T, x: number, y: number): void;
   unfold?(item: T, isOpen: boolean): void;
@@ -47,12 +49,17 @@ function sorted<T>(items: T[], order: (item: T) => number | string): T[] {
 
 export class Table<T> {
   readonly place: HTMLElement;
+  /** The rows that are shown: `limit` of them, from `first` on. */
   limit: number;
+  private first = 0;
   private rows?: Rows<T>;
   private items: T[] = [];
   private body = element("tbody");
   private footer: HTMLElement = element("p");
   private chosen?: HTMLTableRowElement;
+  /** The key of the row that last came into view by itself. */
+  private revealed?: string;
+  private search?: string;
   private version: unknown[] = [];
 
   constructor(
@@ -68,7 +75,9 @@ export class Table<T> {
   show(rows: Rows<T>): void {
     this.rows = rows;
     const titles = rows.columns.map((column) => column.title);
-    const version = [rows.items, titles, this.sortingColumn()?.title, rows.version, rows.empty];
+    const version = [rows.items, titles, this.sortingColumn()?.title, rows.search, rows.empty];
+    if (rows.search !== this.search) this.revealed = undefined;
+    this.search = rows.search;
     if (!isSame(version, this.version)) this.build();
     this.version = version;
     this.markChosen();
@@ -86,13 +95,24 @@ export class Table<T> {
   }
 
   private build(): void {
-    const { columns, items } = this.rows as Rows<T>;
+    const { items } = this.rows as Rows<T>;
     const order = this.sortingColumn()?.order;
-    const { scrollTop } = this.place;
     this.items = order ? sorted(items, order) : items;
-    this.body = element("tbody");
+    // Other items start from the top again, unless they still hold the row that the table went to.
+    if (this.positionToReveal() < this.first) this.first = 0;
+    this.layOut();
+  }
+
+  private layOut(): void {
+    const { columns } = this.rows as Rows<T>;
+    const { scrollTop } = this.place;
     const head = element("thead", {}, element("tr", {}, ...columns.map((column) => this.heading(column))));
-    this.place.replaceChildren(element("table", {}, head, this.body), this.footer);
+    const earlier =
+      this.first > 0
+        ? [button(`Show more of the ${count(this.first)} before`, () => this.showEarlier(), "earlier")]
+        : [];
+    this.body = element("tbody");
+    this.place.replaceChildren(...earlier, element("table", {}, head, this.body), this.footer);
     this.addRows();
     if (scrollTop > 0) this.place.scrollTop = scrollTop;
   }
@@ -115,9 +135,9 @@ export class Table<T> {
 
   private addRows(): void {
     const rows = this.rows as Rows<T>;
-    const added = this.items.slice(this.body.rows.length, this.limit);
+    const added = this.items.slice(this.first + this.body.rows.length, this.first + this.limit);
     for (const item of added) this.body.append(this.row(item, rows));
-    const rest = this.items.length - this.body.rows.length;
+    const rest = this.items.length - this.first - this.body.rows.length;
     let footer: HTMLElement = element("p", { className: "soft", hidden: this.items.length > 0 });
     footer.textContent = rows.empty ?? "Nothing in this selection.";
     if (rest > 0) {
@@ -135,20 +155,39 @@ export class Table<T> {
     this.body.rows[firstNew]?.focus();
   }
 
-  /** One that was chosen elsewhere, as by a link, comes into view. */
+  private showEarlier(): void {
+    const added = Math.min(this.first, MORE_ROWS);
+    this.first -= added;
+    this.limit += added;
+    this.layOut();
+    this.markChosen();
+    this.body.rows[added - 1]?.focus();
+  }
+
+  private positionToReveal(): number {
+    const { isChosen, isWanted } = this.rows as Rows<T>;
+    const chosen = isChosen ? this.items.findIndex(isChosen) : -1;
+    return chosen < 0 && isWanted ? this.items.findIndex(isWanted) : chosen;
+  }
+
+  /** A row that was chosen elsewhere, as by a link or on the timeline, comes into view. */
   private markChosen(): void {
-    const MAX_ROWS_FOR_A_LINK = 2000;
-    const { isChosen } = this.rows as Rows<T>;
-    const position = isChosen ? this.items.findIndex(isChosen) : -1;
-    if (position >= this.limit && position < MAX_ROWS_FOR_A_LINK) {
-      this.limit = position + 1;
-      this.addRows();
+    const AROUND = 20;
+    const { isChosen, key } = this.rows as Rows<T>;
+    const position = this.positionToReveal();
+    const wanted = position < 0 ? undefined : key?.(this.items[position]);
+    const isNew = wanted !== this.revealed;
+    if (isNew && position >= 0 && !this.body.rows[position - this.first]) {
+      if (position < this.first + this.limit + MORE_ROWS && position >= this.first)
+        this.limit = position - this.first + AROUND;
+      else this.first = Math.max(0, position - AROUND);
+      this.layOut();
     }
-    const row = this.body.rows[position];
-    const isNew = row?.dataset.key !== this.chosen?.dataset.key;
+    const row: HTMLTableRowElement | undefined = position < 0 ? undefined : this.body.rows[position - this.first];
+    this.revealed = wanted;
     this.chosen?.classList.remove("chosen");
-    this.chosen = row;
-    row?.classList.add("chosen");
+    this.chosen = row && isChosen?.(this.items[position]) ? row : undefined;
+    this.chosen?.classList.add("chosen");
     // The details may take room from the table first.
     if (row && isNew) queueMicrotask(() => this.reveal(row));
   }
@@ -166,8 +205,16 @@ export class Table<T> {
       <Happened extends Event>(act: (item: T, row: HTMLTableRowElement, event: Happened) => void) =>
       (event: Happened) => {
         const row = (event.target as Element).closest<HTMLTableRowElement>("tr[data-key]");
-        if (row) act(this.items[row.sectionRowIndex], row, event);
+        if (row) act(this.items[this.first + row.sectionRowIndex], row, event);
       };
+    // Tab comes back to the row that it left.
+    this.place.addEventListener(
+      "focusin",
+      withItem((_, row) => {
+        for (const other of this.body.querySelectorAll<HTMLElement>("[tabindex='0']")) other.tabIndex = -1;
+        row.tabIndex = 0;
+      }),
+    );
     this.place.onclick = withItem((item, _, { target }) => {
       const arrow = (target as Element).closest<HTMLElement>("[data-opens]");
       if (arrow) this.rows?.unfold?.(item, arrow.dataset.opens === "true");

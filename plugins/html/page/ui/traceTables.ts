@@ -3,15 +3,15 @@
 import type { App } from "../app";
 import { ownTime } from "../clock";
 import { type Recording, threadName } from "../data/recording";
-import { extraOf, type Item, isSameItem, labelOf, spanOf } from "../data/track";
+import { extraOf, type Item, isSameItem, labelOf, spanOf, type Track } from "../data/track";
 import { ALL_TIME, type Mark, type Span, type Thread } from "../data/types";
 import { count, duration, plural } from "../format";
 import { memo } from "../memo";
 import { search } from "../patterns";
 import { type Scope, scopeOf } from "../scope";
 import { lowerBound } from "../sorted";
-import { type Choice, fromLink, itemName, threadOfChoice } from "../trace/choice";
-import { type SliceSum, sliceSums } from "../trace/slices";
+import { itemName, threadOfChoice } from "../trace/choice";
+import { type SliceSum, sliceSums, sliceTracks } from "../trace/slices";
 import { capitalized, STATES, type StateTimes, stateTimes } from "../trace/states";
 import { type Column, Table } from "./table";
 
@@ -35,6 +35,10 @@ function describeOwners({ data }: Recording, threads: (number | undefined)[], ow
   };
 }
 
+function ownerNames({ data, threadIds }: Recording, { thread, owner }: Track): string[] {
+  return [threadIds[thread ?? -1] ?? "", data.threads[owner ?? -1]?.process ?? ""];
+}
+
 function ownerColumns<T>(ownersOf: (item: T) => Owners): Column<T>[] {
   const thread = (item: T) => ownersOf(item).thread;
   const process = (item: T) => ownersOf(item).process;
@@ -48,8 +52,6 @@ function lengthColumn<T>(title: string, style: string, length: (item: T) => numb
   return { title, style: `number ${style}`, cell: (item) => duration(length(item)), order: length };
 }
 
-const chosenOf = ({ recording, state }: App): Choice | undefined => fromLink(recording, state.item);
-
 export function sliceTable(app: App): () => void {
   const { recording } = app;
   const table = new Table<SliceSum>(app, "slices");
@@ -62,17 +64,19 @@ export function sliceTable(app: App): () => void {
       tracks.map((track) => track.owner),
     );
   };
-  const ownerNames = recording.data.threads.map((thread) => `${threadName(thread)}\n${thread.process}`);
-  const textsOf = (sum: SliceSum) => [
-    nameOf(sum),
-    ...(sum.tracks.length === 1 ? [ownerNames[sum.tracks[0].owner ?? -1] ?? ""] : []),
-  ];
-  const found = memo((scope: Scope, range: Span | null, term: string) =>
-    search(recording.engine, term, sliceSums(recording, scope, range), textsOf),
-  );
+  // A slice is found by its name, or by that of its thread or its process.
+  const found = memo((scope: Scope, range: Span | null, term: string) => {
+    const tracks = sliceTracks(recording, scope);
+    const byName = search(recording.engine, term, sliceSums(recording, tracks, range), (sum) => [nameOf(sum)]);
+    if (term === "") return byName;
+    const ofOwners = search(recording.engine, term, tracks, (track) => ownerNames(recording, track));
+    const named = new Set(byName.map((sum) => sum.label));
+    const others = sliceSums(recording, ofOwners, range).filter((sum) => !named.has(sum.label));
+    return [...byName, ...others].sort((a, b) => b.total - a.total);
+  });
   return () => {
     const { state } = app;
-    const choice = chosenOf(app);
+    const choice = app.choice;
     const chosen = choice && "item" in choice && choice.item.track.kind === "slices" ? labelOf(choice.item) : -1;
     table.show({
       columns: [
@@ -121,7 +125,7 @@ export function threadTable(app: App): () => void {
     const column = (name: keyof StateTimes, at: number) =>
       lengthColumn<ThreadRow>(capitalized(name), ["", "extra"][at] ?? "minor", ({ times }) => times[name]);
     const [name, process] = ownerColumns<ThreadRow>(({ thread }) => describeOwners(recording, [thread]));
-    const choice = chosenOf(app);
+    const choice = app.choice;
     table.show({
       columns: [...states.map(column), { ...name, style: "" }, { ...process, style: "extra soft" }],
       items: found(scope, state.range, state.threadSearch),
@@ -145,14 +149,13 @@ export function logTable(app: App): () => void {
     }
     return lines.sort((a, b) => a.time - b.time);
   });
-  const ownerNames = recording.data.threads.map((thread) => `${threadName(thread)}\n${thread.process}`);
   const found = memo((scope: Scope, range: Span, term: string) => {
-    const textsOf = (line: Item) => [itemName(recording, line), ownerNames[line.track.thread ?? -1] ?? ""];
+    const textsOf = (line: Item) => [itemName(recording, line), ...ownerNames(recording, line.track)];
     return search<Item>(recording.engine, term, inOrder(scope, range), textsOf);
   });
   return () => {
     const { state } = app;
-    const choice = chosenOf(app);
+    const choice = app.choice;
     const chosen = choice && "item" in choice ? choice.item : undefined;
     const time = (line: Item) => ownTime(recording.data.inputs[line.track.input], spanOf(line)[0]);
     table.show({
@@ -190,7 +193,7 @@ export function markTable(app: App): () => void {
   });
   return () => {
     const { state } = app;
-    const choice = chosenOf(app);
+    const choice = app.choice;
     const time = (mark: Mark) => ownTime(inputs[mark.input], mark.start);
     table.show({
       columns: [
