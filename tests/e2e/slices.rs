@@ -189,3 +189,15 @@ fn a_reused_pid_has_the_name_that_was_listed_in_its_own_life() {
         ran.prints(name).prints(process);
     }
 }
+
+#[test]
+fn a_processs_asynchronous_slices_are_not_its_main_threads() {
+    const MAIN: Task = Task("app", 7, 7);
+    let sandbox = Sandbox::new();
+    sandbox.write("t", TraceText::default().slice(0, MAIN, "draw", 1, 2).async_slice(0, MAIN, "load", 3, 9).text());
+    let names = |filter: &str| {
+        let report = sandbox.report(&format!("{filter} -i t"));
+        Value::from_iter(report["trace"]["slices"].as_array().unwrap().iter().map(|row| row["name"].clone()))
+    };
+    assert_eq!([names("--tid 7"), names("--pid 7")], [json!(["draw"]), json!(["load", "draw"])]);
+}

@@ -264,7 +264,7 @@ impl Frames {
 
     /// Takes a slice, if it is a frame or a part of one. Slices come in time order.
     pub fn add(&mut self, whole: &WholeSlice, threads: &Threads) {
-        let WholeSlice { slice, track, is_kept } = *whole;
+        let WholeSlice { slice, track, is_kept, .. } = *whole;
         let thread = track.thread as usize;
         let Some(row) = threads.rows.get(thread) else { return };
         if track.kind != "thread" {

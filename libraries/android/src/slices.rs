@@ -14,6 +14,8 @@ pub struct WholeSlice<'a> {
     pub track: &'a Track,
     /// Whether the user's filters keep its beginning.
     pub is_kept: bool,
+    /// Its start and end as those filters cut it. None if they keep nothing of it.
+    pub cut: Option<(u64, u64)>,
 }
 
 /// Shows `visit` every slice in time order, even one that `view` leaves out: a start-up is marked by two processes.
@@ -22,7 +24,12 @@ pub fn for_each_whole_slice(view: &View, mut visit: impl FnMut(&WholeSlice)) -> 
     if context::setting("filtered").is_none() {
         for slice in view.slices_with_arguments(Order::Time)? {
             let slice = &slice?;
-            visit(&WholeSlice { slice, track: &tracks[slice.track], is_kept: true });
+            visit(&WholeSlice {
+                slice,
+                track: &tracks[slice.track],
+                is_kept: true,
+                cut: Some((slice.start, slice.end)),
+            });
         }
         return Ok(());
     }
@@ -31,12 +38,12 @@ pub fn for_each_whole_slice(view: &View, mut visit: impl FnMut(&WholeSlice)) -> 
     let mut next_kept = kept.next().transpose()?;
     for slice in Request::recorded().unfiltered().both_sides().open()?.slices_with_arguments(Order::Time)? {
         let slice = &slice?;
-        let mut is_kept = false;
-        if let Some(cut) = next_kept.take_if(|cut| cut.id == slice.id) {
-            is_kept = cut.start == slice.start;
+        let cut = next_kept.take_if(|cut| cut.id == slice.id).map(|cut| (cut.start, cut.end));
+        if cut.is_some() {
             next_kept = kept.next().transpose()?;
         }
-        visit(&WholeSlice { slice, track: &tracks[slice.track], is_kept });
+        let is_kept = cut.is_some_and(|(start, _)| start == slice.start);
+        visit(&WholeSlice { slice, track: &tracks[slice.track], is_kept, cut });
     }
     Ok(())
 }

@@ -43,6 +43,10 @@ export function withSign(text: string): string {
   return text.startsWith("-") || text === "0" ? text : `+${text}`;
 }
 
+export function capitalized(text: string): string {
+  return text[0].toUpperCase() + text.slice(1);
+}
+
 export function plural(number: number, noun: string): string {
   return `${count(number)} ${noun}${number === 1 ? "" : noun.endsWith("s") ? "es" : "s"}`;
 }

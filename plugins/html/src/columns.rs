@@ -79,11 +79,16 @@ pub struct Texts {
 impl Texts {
     /// None if the text is new, and the texts already have `limit` bytes.
     #[inline]
-    pub fn id_within(&mut self, text: String, limit: usize) -> Option<u32> {
-        if let Some(id) = self.ids.get(&text) {
+    pub fn id_within(&mut self, text: &str, limit: usize) -> Option<u32> {
+        if let Some(id) = self.ids.get(text) {
             return Some(*id);
         }
-        (self.bytes < limit).then(|| self.id(text))
+        self.has_room(limit).then(|| self.id(text.into()))
+    }
+
+    #[inline]
+    pub fn has_room(&self, limit: usize) -> bool {
+        self.bytes < limit
     }
 
     pub fn id(&mut self, text: String) -> u32 {

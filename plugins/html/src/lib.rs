@@ -17,6 +17,7 @@ mod tree;
 
 use columns::{Columns, Texts};
 use functions::Functions;
+use marks::Marks;
 use samples::{Grid, Samples};
 use serde_json::{Value, json};
 use sides::Sides;
@@ -49,6 +50,8 @@ struct Contents {
     texts: Texts,
     /// What the page itself has left out.
     problems: Vec<String>,
+    /// The same, where that changes no number.
+    remarks: Vec<String>,
 }
 
 /// A finding as the page lists it. With several inputs, it names its own.
@@ -95,7 +98,7 @@ fn choose_request(contents: &mut Contents) -> Result<Request> {
     if view.slices(Order::Any)?.nth(MAX_SLICES_AS_STACKS).is_none() {
         return Ok(request.or_slices());
     }
-    contents.problems.push(format!("over {MAX_SLICES_AS_STACKS} slices get a flame graph only with --event slices"));
+    contents.remarks.push(format!("over {MAX_SLICES_AS_STACKS} slices get a flame graph only with --event slices"));
     Ok(request)
 }
 
@@ -152,10 +155,12 @@ impl Exporter for Html {
         contents.problems.extend(grid.problem());
 
         let all_threads = Threads::load()?;
-        let timeline = Timeline::read(&view, &tasks, &all_threads, &mut contents)?;
-        let marks = marks::read(&view, &tasks, &all_threads, &mut contents)?;
+        let mut marks = Marks::new(&all_threads);
+        let timeline = Timeline::read(&view, &tasks, &mut marks, &mut contents)?;
+        let marks = marks.finish(&tasks, &mut contents.texts)?;
         let mut findings = Vec::from_iter(view.findings()?.into_iter().map(|one| describe_finding(one, &sources)));
         findings.extend(contents.problems.iter().map(|text| json!({"text": text, "matters": true})));
+        findings.extend(contents.remarks.iter().map(|text| json!({"text": text, "matters": false})));
         let disclosure = disclosure(&profiles);
         let data = json!({
             "findings": findings,

@@ -1,14 +1,14 @@
 //! Apps' start-ups and janky frames, as `android-metrics` finds and explains them.
 
-use crate::{Contents, tasks::Tasks};
+use crate::{columns::Texts, tasks::Tasks};
 use serde_json::{Value, json};
 use tracehost_android::{
-    explanation, for_each_whole_slice,
+    WholeSlice, explanation,
     frames::{Frame, Frames, USUAL_BUDGET},
     startups::{Markers, Startup},
 };
 use tracehost_scheduling::{Stretch, Threads};
-use tracehost_sdk::{Result, view::View};
+use tracehost_sdk::Result;
 
 /// How many rows each list of an explanation has, as in `android-metrics` by default.
 const ROWS_EXPLAINED: usize = 5;
@@ -42,25 +42,38 @@ fn describe_frame(frame: &Frame, tasks: &Tasks) -> Value {
     })
 }
 
-pub fn read(view: &View, tasks: &Tasks, threads: &Threads, contents: &mut Contents) -> Result<Vec<Value>> {
-    let mut markers = Markers::default();
-    let mut frames = Frames::new(USUAL_BUDGET);
-    for_each_whole_slice(view, |slice| {
-        markers.add(slice, threads);
-        frames.add(slice, threads);
-    })?;
-    let startups = markers.finish(threads).finished;
-    let frames = frames.finish(None, usize::MAX).worst;
-    let mut marks = Vec::from_iter(startups.iter().map(|startup| describe_startup(startup, tasks)));
-    marks.extend(frames.iter().map(|frame| describe_frame(frame, tasks)));
-    let stretches: Vec<Option<Stretch>> =
-        startups.iter().map(|startup| startup.main).chain(frames.iter().map(|frame| frame.work)).collect();
-    for (mark, stretch) in marks.iter_mut().zip(&stretches) {
-        mark["thread"] = json!(stretch.and_then(|stretch| tasks.of_row(stretch.thread)));
+pub struct Marks<'a> {
+    pub threads: &'a Threads,
+    markers: Markers,
+    frames: Frames,
+}
+
+impl<'a> Marks<'a> {
+    pub fn new(threads: &'a Threads) -> Self {
+        Self { threads, markers: Markers::default(), frames: Frames::new(USUAL_BUDGET) }
     }
-    let explained = explanation::explain(&stretches[..stretches.len().min(MAX_EXPLAINED)], threads, ROWS_EXPLAINED)?;
-    for (mark, (thread, detail)) in marks.iter_mut().zip(explained) {
-        mark["explanation"] = json!(contents.texts.id(json!({"thread": thread, "detail": detail}).to_string()));
+
+    pub fn add(&mut self, slice: &WholeSlice) {
+        self.markers.add(slice, self.threads);
+        self.frames.add(slice, self.threads);
     }
-    Ok(marks)
+
+    pub fn finish(self, tasks: &Tasks, texts: &mut Texts) -> Result<Vec<Value>> {
+        let threads = self.threads;
+        let startups = self.markers.finish(threads).finished;
+        let frames = self.frames.finish(None, usize::MAX).worst;
+        let mut marks = Vec::from_iter(startups.iter().map(|startup| describe_startup(startup, tasks)));
+        marks.extend(frames.iter().map(|frame| describe_frame(frame, tasks)));
+        let stretches: Vec<Option<Stretch>> =
+            startups.iter().map(|startup| startup.main).chain(frames.iter().map(|frame| frame.work)).collect();
+        for (mark, stretch) in marks.iter_mut().zip(&stretches) {
+            mark["thread"] = json!(stretch.and_then(|stretch| tasks.of_row(stretch.thread)));
+        }
+        let explained =
+            explanation::explain(&stretches[..stretches.len().min(MAX_EXPLAINED)], threads, ROWS_EXPLAINED)?;
+        for (mark, (thread, detail)) in marks.iter_mut().zip(explained) {
+            mark["explanation"] = json!(texts.id(json!({"thread": thread, "detail": detail}).to_string()));
+        }
+        Ok(marks)
+    }
 }

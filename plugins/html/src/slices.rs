@@ -1,17 +1,20 @@
 //! Slices in their rows, with their arguments and the flows between them.
 
 use crate::{
-    columns::Column,
+    columns::{Column, Texts},
+    marks::Marks,
     timeline::{Builder, Item, Key, Place},
 };
 use foldhash::HashMap;
+use serde_json::{Value, json};
 use std::{cmp::Reverse, collections::BinaryHeap};
+use tracehost_android::{WholeSlice, for_each_whole_slice};
 use tracehost_sdk::{
     Result,
-    view::{Flow, Order, Slice},
+    view::{Flow, Slice},
 };
 
-/// Once the page's texts have this many bytes, new arguments are left out. A browser has to hold them all.
+/// Once the page's texts have this many bytes, further arguments are left out. A browser has to hold them all.
 const MAX_BYTES_WITH_ARGUMENTS: usize = 64 << 20;
 /// The same for new names.
 const MAX_BYTES_WITH_NAMES: usize = 192 << 20;
@@ -64,21 +67,24 @@ struct Losses {
     arguments: u64,
 }
 
-fn item(slice: Slice, builder: &mut Builder, losses: &mut Losses) -> Result<Item> {
-    let texts = &mut builder.contents.texts;
-    let label = texts.id_within(slice.name, MAX_BYTES_WITH_NAMES).unwrap_or_else(|| {
+fn name_text(slice: &Slice, texts: &mut Texts, losses: &mut Losses) -> u32 {
+    texts.id_within(&slice.name, MAX_BYTES_WITH_NAMES).unwrap_or_else(|| {
         losses.names += 1;
         texts.id("(other names)".into())
-    });
-    let mut extra = 0;
-    if !slice.arguments.is_empty() {
-        let pairs = Vec::from_iter(slice.arguments.iter().map(|(key, value)| (key, value.to_string())));
-        extra = texts.id_within(serde_json::to_string(&pairs)?, MAX_BYTES_WITH_ARGUMENTS).unwrap_or_else(|| {
-            losses.arguments += 1;
-            texts.id(r#"[["Arguments", "not on this page"]]"#.into())
-        });
+    })
+}
+
+/// As JSON, a list of keys with their values.
+fn arguments_text(slice: &Slice, texts: &mut Texts, losses: &mut Losses) -> u32 {
+    if slice.arguments.is_empty() {
+        return 0;
     }
-    Ok(Item { input: builder.view_tracks[slice.track].source, start: slice.start, end: slice.end, label, extra })
+    if !texts.has_room(MAX_BYTES_WITH_ARGUMENTS) {
+        losses.arguments += 1;
+        return texts.id(json!([["Arguments", "not on this page"]]).to_string());
+    }
+    let pairs = slice.arguments.iter().map(|(key, value)| json!([key, value.to_string()]));
+    texts.id(Value::from_iter(pairs).to_string())
 }
 
 /// The number of flows, and then the places of each one's cause and effect.
@@ -91,22 +97,24 @@ fn flow_column(flows: &[Flow], places: &HashMap<u32, Option<Place>>) -> Column {
     column
 }
 
-/// Gives the column of the flows.
-pub fn add(builder: &mut Builder, nesting: &[bool]) -> Result<Column> {
+/// Gives the column of the flows. The marks are found in the same pass, since reading arguments takes most of its time.
+pub fn add(builder: &mut Builder, nesting: &[bool], marks: &mut Marks) -> Result<Column> {
     let flows: Vec<Flow> = builder.view.flows()?.collect::<Result<_>>()?;
     let mut places: HashMap<u32, Option<Place>> =
         flows.iter().flat_map(|flow| [(flow.cause.slice, None), (flow.effect.slice, None)]).collect();
     let mut open: Vec<Open> = nesting.iter().copied().map(Open::new).collect();
     let mut losses = Losses::default();
-    for slice in builder.view.slices_with_arguments(Order::Time)? {
-        let slice = slice?;
-        let Slice { id, track, start, end, .. } = slice;
-        let item = item(slice, builder, &mut losses)?;
-        let place = builder.add(Key::Slices { track }, open[track].enter(start, end), item);
-        if let Some(wanted) = places.get_mut(&id) {
+    for_each_whole_slice(builder.view, |whole| {
+        marks.add(whole);
+        let WholeSlice { slice, track, cut: Some((start, end)), .. } = *whole else { return };
+        let label = name_text(slice, &mut builder.contents.texts, &mut losses);
+        let extra = arguments_text(slice, &mut builder.contents.texts, &mut losses);
+        let item = Item { input: track.source, start, end, label, extra };
+        let place = builder.add(Key::Slices { track: slice.track }, open[slice.track].enter(start, end), item);
+        if let Some(wanted) = places.get_mut(&slice.id) {
             *wanted = Some(place);
         }
-    }
+    })?;
     for (count, what) in [(losses.names, "names"), (losses.arguments, "arguments")] {
         if count > 0 {
             let problem = format!("the {what} of {count} slices are not on this page; --time picks a stretch");

@@ -1,6 +1,6 @@
 //! The timeline: tracks, each of rows in which things follow one another.
 
-use crate::{Contents, columns::Column, slices, tasks::Tasks};
+use crate::{Contents, columns::Column, marks::Marks, slices, tasks::Tasks};
 use foldhash::HashMap;
 use serde_json::{Value, json};
 use tracehost_scheduling::{Threads, binder};
@@ -49,7 +49,7 @@ pub struct Timeline {
 
 pub struct Builder<'a> {
     pub view: &'a View,
-    pub view_tracks: Vec<Track>,
+    view_tracks: Vec<Track>,
     pub contents: &'a mut Contents,
     tasks: &'a Tasks,
     indexes: HashMap<Key, usize>,
@@ -191,17 +191,17 @@ impl Builder<'_> {
 }
 
 impl Timeline {
-    pub fn read(view: &View, tasks: &Tasks, all_threads: &Threads, contents: &mut Contents) -> Result<Self> {
+    pub fn read(view: &View, tasks: &Tasks, marks: &mut Marks, contents: &mut Contents) -> Result<Self> {
         let view_tracks = view.tracks();
         let nesting = view.nesting_tracks();
         let mut builder =
             Builder { view, view_tracks, contents, tasks, indexes: HashMap::default(), tracks: Vec::new() };
         builder.add_runs()?;
         builder.add_waits()?;
-        builder.add_binder_calls(all_threads)?;
+        builder.add_binder_calls(marks.threads)?;
         builder.add_logs()?;
         builder.add_counters()?;
-        let flows = slices::add(&mut builder, &nesting)?;
+        let flows = slices::add(&mut builder, &nesting, marks)?;
         let mut tracks = Vec::new();
         for (key, rows) in std::mem::take(&mut builder.tracks) {
             let mut head = builder.head(key, &nesting);

@@ -75,8 +75,11 @@ impl Harness {
             let name = self.manifest.as_ref().map_or("", |manifest| &manifest.name);
             let subject = Subject::new(Arc::new(Named::of_named_frames(profile)), Options::default(), name);
             let exporter = self.manifest.as_ref().and_then(|manifest| manifest.exporter.as_ref());
-            let needs_samples = exporter.is_some_and(|exporter| exporter.accepts == [Content::Samples]);
-            Current::new(Arc::new(if needs_samples { subject.needing_samples() } else { subject }))
+            Current::new(Arc::new(match exporter.map_or(&[][..], |exporter| &exporter.accepts) {
+                [Content::Samples] => subject.needing_samples(),
+                accepted if accepted.contains(&Content::Timeline) => subject.writing_timeline(),
+                _ => subject,
+            }))
         })
     }
 }

@@ -148,10 +148,10 @@ def focus_is_never_lost(page, file):
     keyboard = page.page.keyboard
     row = page.page.locator("#functions tbody tr").nth(1)
     presses = [
+        (page.page.locator("#functions > button"), "Enter", "functions"),
         (row, "Enter", "functions"),
         (page.page.locator("#callers tbody tr").first, "Enter", "callers|details|actions"),
         (page.page.locator("#close"), "Enter", None),
-        (page.page.locator("#functions > button"), "Enter", "functions"),
         (page.page.locator("#functions th button").first, "Enter", "functions"),
     ]
     for target, key, place in presses:

@@ -51,6 +51,19 @@ fn a_renamed_thread_stays_one_task_and_a_reused_tid_does_not() {
 }
 
 #[test]
+fn a_tasks_latest_row_is_that_of_its_last_name_even_if_an_earlier_name_is_used_later() {
+    let mut builder = builder();
+    let task = builder.task(None, 7, at(10));
+    builder.name_task(task, at(10), b"sh");
+    builder.name_task(task, at(20), b"prog");
+    builder.thread(task, at(25));
+    builder.thread(task, at(15));
+    let profile = builder.finish();
+    let rows = Vec::from_iter(profile.threads.rows().iter().map(|row| (row.name.as_str(), row.is_latest)));
+    assert_eq!(rows, [("prog", true), ("sh", false)]);
+}
+
+#[test]
 fn two_files_of_one_input_share_a_thread_whose_name_only_one_has_whole() {
     let mut builder = builder();
     switch(&mut builder, 10, (0, "idle"), b'R', (7, "example.gallery"));

@@ -209,7 +209,7 @@ impl Finder<'_> {
 impl Markers {
     /// Slices come in time order.
     pub fn add(&mut self, whole: &WholeSlice, threads: &Threads) {
-        let WholeSlice { slice, track, is_kept } = *whole;
+        let WholeSlice { slice, track, is_kept, .. } = *whole;
         let markers = self.0.entry(track.source).or_default();
         markers.launches.add(whole);
         let Some(thread) = thread_of(track) else { return };

@@ -1,8 +1,8 @@
 // What the keyboard and the buttons do on the timeline.
 
-import { describeChoice, spanOfChoice } from "../trace/choice";
+import { describeChoice, spanOfChoice, wakerChoice } from "../trace/choice";
 import { byId, enterField, keyHandler } from "../ui/dom";
-import { wakerChoice } from "../ui/itemDetails";
+
 import { neighbour } from "./picking";
 import { activate, selectRange } from "./pointer";
 import type { Timeline } from "./timeline";
@@ -46,7 +46,7 @@ function stepAlong(timeline: Timeline, step: 1 | -1): void {
 function goToWaker(timeline: Timeline): void {
   const { app } = timeline;
   const { choice } = app;
-  const waker = choice && "item" in choice ? wakerChoice(app, choice.item) : undefined;
+  const waker = choice && "item" in choice ? wakerChoice(app.recording, choice.item) : undefined;
   if (waker) timeline.goTo(waker, {}, false);
   tell(waker ? describeChoice(app.recording, waker) : "Choose a wait that a thread ended first.");
 }

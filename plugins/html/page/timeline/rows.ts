@@ -138,13 +138,13 @@ export function addMoments({ from, to, perPixel }: Viewport, times: Float64Array
 
 const counterRanges = new WeakMap<Track, [low: number, high: number]>();
 
-export function rangeOfCounter(track: Track): [low: number, high: number] {
+function rangeOfCounter(track: Track): [low: number, high: number] {
   let range = counterRanges.get(track);
   if (!range) {
     range = [Infinity, -Infinity];
     for (const value of track.row().label) {
-      if (Number.isFinite(value))
-        range = value < range[0] || value > range[1] ? [Math.min(range[0], value), Math.max(range[1], value)] : range;
+      range[0] = Math.min(range[0], value);
+      range[1] = Math.max(range[1], value);
     }
     counterRanges.set(track, range);
   }

@@ -11,7 +11,7 @@ import type { Viewport } from "./viewport";
 
 const soft = (text: string) => element("span", { className: "soft" }, text);
 
-export function describeLane({ recording }: App, lane: Lane): string {
+function describeLane({ recording }: App, lane: Lane): string {
   const owner = recording.data.threads[lane.owner ?? -1];
   const values = lane.tracks[0]?.kind === "counter" ? `: ${describeCounter(lane.tracks[0])}` : "";
   return `${lane.title}${owner?.process ? ` of ${owner.process}` : ""}${values}`;

@@ -4,10 +4,10 @@ import { ownTime } from "../clock";
 import { type Recording, threadName } from "../data/recording";
 import { extraOf, type Item, labelOf, spanOf } from "../data/track";
 import type { Mark, Span } from "../data/types";
-import { duration, roughValue } from "../format";
+import { capitalized, duration, roughValue } from "../format";
 import { lowerBound } from "../sorted";
 import { timeFromText, timeToText } from "../state";
-import { capitalized, endWithoutWaker, stateOf, wakerOf } from "./states";
+import { endWithoutWaker, stateAt, stateOf, wakerOf, wakeTime } from "./states";
 
 export type Choice = { item: Item } | { mark: Mark } | { thread: number };
 
@@ -94,4 +94,15 @@ export function describeChoice(recording: Recording, choice: Choice): string {
     parts.push(`woken by ${waker === undefined ? endWithoutWaker(recording, item) : threadName(threads[waker])}`);
   }
   return parts.join(", ");
+}
+
+/** What a wait's waker was doing as it woke it, or else that thread. None if no thread did. */
+export function wakerChoice(recording: Recording, wait: Item): Choice | undefined {
+  const thread = wakerOf(wait);
+  if (thread === undefined || recording.tracksOf(thread).length === 0) return undefined;
+  // The wake-up may be the last thing in its run.
+  const runs = recording.trackOf(thread, "runs");
+  const item =
+    runs?.itemAt(wakeTime(wait)) ?? runs?.itemAt(wakeTime(wait) - 1) ?? stateAt(recording, thread, wakeTime(wait));
+  return item ? { item } : { thread };
 }

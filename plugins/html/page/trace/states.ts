@@ -6,7 +6,7 @@ import type { Span } from "../data/types";
 import { lowerBound } from "../sorted";
 
 /** In the order of the exporter's codes for waits. */
-export const WAIT_STATES = ["runnable", "sleeping", "disk", "blocked"] as const;
+const WAIT_STATES = ["runnable", "sleeping", "disk", "blocked"] as const;
 export const STATES = ["running", ...WAIT_STATES] as const;
 export type ThreadState = (typeof STATES)[number];
 export type StateTimes = Record<ThreadState, number>;
@@ -16,8 +16,6 @@ const IS_UNFINISHED = 4;
 const REASON_SHIFT = 3;
 const INTERRUPT = 1;
 const FIRST_WAKER = 2;
-
-export const capitalized = (word: string) => word[0].toUpperCase() + word.slice(1);
 
 export function waitState(label: number): ThreadState {
   return WAIT_STATES[label & STATE_BITS];

@@ -2,15 +2,16 @@
 
 import type { App } from "../app";
 import { threadName } from "../data/recording";
-import { duration, fixed } from "../format";
+import type { Item } from "../data/track";
+import { duration } from "../format";
 import { toHash } from "../state";
-import { type Choice, toLink } from "../trace/choice";
+import { type Choice, itemName, toLink } from "../trace/choice";
 import { STATES, type StateTimes } from "../trace/states";
 import { type Content, element } from "./dom";
 
 /** How many of the slices and of the functions around something are named. */
 export const MAX_SLICES_NAMED = 3;
-export const MAX_FRAMES_NAMED = 6;
+const MAX_FRAMES_NAMED = 6;
 
 export type Fact = [name: string, ...value: Content[]];
 
@@ -35,6 +36,10 @@ export function link(app: App, text: string, choice: Choice | undefined): Conten
   return made;
 }
 
+export function itemLink(app: App, item: Item): Content {
+  return link(app, itemName(app.recording, item), { item });
+}
+
 /** `choice` is something of that thread's, to go to in its place. */
 export function threadLink(app: App, thread: number, choice?: Choice): Content {
   const isShown = app.recording.tracksOf(thread).length > 0;
@@ -52,20 +57,22 @@ export function joined(parts: Content[], joint: string): Content[] {
   return parts.flatMap((part, at) => (at === 0 ? [part] : [joint, part]));
 }
 
-/** A note of names, innermost first. None if there are no names. */
-export function placeNote(word: string, names: Content[], limit: number): Content[][] {
-  if (names.length === 0) return [];
-  return [[`${word} `, ...joined(names.slice(0, limit), " < "), names.length > limit ? " < …" : ""]];
+/** Notes on where a thread was: in which slices and at which functions, innermost first. */
+export function placeNotes(stack: string[], slices: Content[]): Content[][] {
+  const note = (word: string, names: Content[], limit: number) =>
+    names.length === 0 ? [] : [[word, ...joined(names.slice(0, limit), " < "), names.length > limit ? " < …" : ""]];
+  return [...note("in ", slices, MAX_SLICES_NAMED), ...note("at ", stack, MAX_FRAMES_NAMED)];
+}
+
+/** `reason` is the kernel function in which it was blocked. */
+export function stateText(state: string, reason: string | null | undefined): string {
+  return reason ? `${state} in ${reason}` : state;
 }
 
 /** The longest state comes first. */
 export function describeStates(times: StateTimes): string {
   const states = STATES.filter((state) => times[state] > 0).sort((a, b) => times[b] - times[a]);
   return states.map((state) => `${state} ${duration(times[state])}`).join(", ") || "not recorded";
-}
-
-export function partOfPath(length: number, whole: number): string {
-  return `${duration(length)}  ${fixed((100 * length) / whole, 1).padStart(5, "\u2007")}%`;
 }
 
 export function factList(facts: Fact[]): HTMLElement {

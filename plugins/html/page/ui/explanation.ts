@@ -2,26 +2,26 @@
 
 import type { App } from "../app";
 import { ownTime } from "../clock";
-import { labelOf, spanOf } from "../data/track";
+import { type Item, labelOf, spanOf } from "../data/track";
 import type { Mark } from "../data/types";
 import { duration, fixed } from "../format";
 import type { Choice } from "../trace/choice";
 import { criticalPath } from "../trace/criticalPath";
 import { slicesAt } from "../trace/slices";
 import { STATES, stateAt, type StateTimes, type ThreadState } from "../trace/states";
+import { causeEntries, type WordedCause } from "./causes";
 import { type Content, element } from "./dom";
 import {
   describeStates,
   type Entry,
   joined,
   link,
-  MAX_FRAMES_NAMED,
-  MAX_SLICES_NAMED,
-  partOfPath,
-  placeNote,
+  placeNotes,
   section,
+  stateText,
+  threadInProcess,
+  threadLink,
 } from "./entries";
-import { threadInProcess, threadLink } from "./entries";
 
 const MAX_HOLDERS_NAMED = 3;
 
@@ -64,7 +64,7 @@ interface Explained {
   detail: {
     longest_slices: (Timed & { name: string })[];
     longest_waits: Wait[];
-    critical_path: { duration_ns: number; other_causes_ns: number; causes: Cause[] } | null;
+    critical_path: { duration_ns: number; causes: Cause[] } | null;
     hottest_functions: { name: string; percent: number }[];
   };
 }
@@ -72,12 +72,6 @@ interface Explained {
 function timesOf(states: States): StateTimes {
   return Object.fromEntries(STATES.map((state) => [state, states[`${state}_ns`]])) as StateTimes;
 }
-
-function placeNotes({ stack, slices }: Place): Content[][] {
-  return [...placeNote("in", slices, MAX_SLICES_NAMED), ...placeNote("at", stack, MAX_FRAMES_NAMED)];
-}
-
-const inReason = (reason: string | null) => (reason ? ` in ${reason}` : "");
 
 class Explanation {
   constructor(
@@ -110,7 +104,7 @@ class Explanation {
     const { recording } = this.app;
     const middle = this.startOf(slice) + slice.duration_ns / 2;
     const tracks = recording.tracksOf(this.mark.thread ?? -1).filter(({ kind }) => kind === "slices");
-    const isIt = (item: (typeof around)[number]) =>
+    const isIt = (item: Item) =>
       recording.texts.get(labelOf(item)) === slice.name && spanOf(item)[1] - spanOf(item)[0] >= slice.duration_ns;
     const around = tracks.flatMap((track) => slicesAt(track, middle));
     const item = around.find(isIt);
@@ -124,7 +118,7 @@ class Explanation {
     const woken = this.startOf(wait) + (isSleep ? wait.duration_ns : 0);
     const line = ["woken by ", ...this.who(waker, this.stateAt(this.threadOf(waker), woken))];
     return isSleep
-      ? [[...line, `, which meanwhile was ${describeStates(timesOf(waker))}`], ...placeNotes(waker)]
+      ? [[...line, `, which meanwhile was ${describeStates(timesOf(waker))}`], ...placeNotes(waker.stack, waker.slices)]
       : [line];
   }
 
@@ -132,13 +126,13 @@ class Explanation {
     const start = this.startOf(wait);
     const choice = this.stateAt(this.mark.thread, start + wait.duration_ns / 2);
     const from = ownTime(this.app.recording.data.inputs[this.mark.input], start);
-    const notes = [...placeNotes(wait), ...this.wakerNotes(wait)];
+    const notes = [...placeNotes(wait.stack, wait.slices), ...this.wakerNotes(wait)];
     if (wait.state === "runnable" && wait.held_cpu.length > 0) {
       const holder = (one: Wait["held_cpu"][number]) =>
         element("span", {}, ...this.who(one), ` (${duration(one.running_ns)})`);
       notes.push([`CPU ${wait.cpu} ran `, ...joined(wait.held_cpu.slice(0, MAX_HOLDERS_NAMED).map(holder), ", ")]);
     }
-    const text = [link(this.app, wait.state + inReason(wait.blocked_reason), choice), `, from ${from}`];
+    const text = [link(this.app, stateText(wait.state, wait.blocked_reason), choice), `, from ${from}`];
     return { amount: duration(wait.duration_ns), text, notes };
   }
 
@@ -151,19 +145,14 @@ class Explanation {
     return same && { item: same.item };
   }
 
-  cause(cause: Cause, whole: number): Entry {
-    const member = (one: Cause["chain"][number]) => {
-      const thread = this.threadOf(one);
-      const name = thread === undefined ? one.comm : threadLink(this.app, thread);
-      return element("span", {}, one.by_binder ? "a binder call to " : "", name);
-    };
-    const isIndirect = cause.chain.length > 1 || cause.chain.some((one) => one.by_binder);
-    const chain = isIndirect ? [["by way of ", ...joined(cause.chain.map(member), " > ")]] : [];
-    return {
-      amount: partOfPath(cause.duration_ns, whole),
-      text: [...this.who(cause, this.longestStep(cause)), `: ${cause.state}${inReason(cause.blocked_reason)}`],
-      notes: [...placeNotes(cause), ...chain],
-    };
+  cause(cause: Cause): WordedCause {
+    const chain = cause.chain.map((member) => {
+      const thread = this.threadOf(member);
+      return { name: thread === undefined ? member.comm : threadLink(this.app, thread), byBinder: member.by_binder };
+    });
+    const { state, stack, slices } = cause;
+    const who = this.who(cause, this.longestStep(cause));
+    return { length: cause.duration_ns, who, state, reason: cause.blocked_reason, stack, slices, chain };
   }
 }
 
@@ -173,9 +162,7 @@ export function explain(app: App, mark: Mark): { states: string; sections: HTMLE
   const { thread, detail }: Explained = JSON.parse(app.recording.texts.get(mark.explanation));
   const explanation = new Explanation(app, mark);
   const path = detail.critical_path;
-  const causes = path?.causes.map((cause) => explanation.cause(cause, path.duration_ns)) ?? [];
-  if (path?.other_causes_ns)
-    causes.push({ amount: partOfPath(path.other_causes_ns, path.duration_ns), text: ["other causes"] });
+  const causes = causeEntries(path?.causes.map((cause) => explanation.cause(cause)) ?? [], path?.duration_ns ?? 0);
   const slices = detail.longest_slices.map((slice) => explanation.slice(slice));
   const waits = detail.longest_waits.map((wait) => explanation.wait(wait));
   const functions = detail.hottest_functions.map(({ name, percent }) => ({

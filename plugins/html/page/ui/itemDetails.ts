@@ -9,26 +9,33 @@ import { duration, exactValue } from "../format";
 import { isSame } from "../memo";
 import { scopeOf } from "../scope";
 import { stackDuring } from "../stacks/waits";
-import { type Choice, itemName, markName, noLink, spanOfChoice, threadOfChoice, toLink } from "../trace/choice";
-import { type Cause, criticalPath } from "../trace/criticalPath";
+import {
+  type Choice,
+  itemName,
+  markName,
+  noLink,
+  spanOfChoice,
+  threadOfChoice,
+  toLink,
+  wakerChoice,
+} from "../trace/choice";
 import { namesake, sliceLength, slicesAt, slicesCovering, sliceTracks } from "../trace/slices";
-import { endWithoutWaker, reasonOf, stateAt, stateOf, stateTimes, wakerOf, wakeTime } from "../trace/states";
-import { button, byId, type Content, element } from "./dom";
+import { endWithoutWaker, reasonOf, stateOf, stateTimes, wakerOf } from "../trace/states";
+import { pathSection } from "./causes";
+import { button, byId, element } from "./dom";
 import {
   describeStates,
-  type Entry,
   type Fact,
   factList,
+  itemLink,
   joined,
-  link,
-  MAX_FRAMES_NAMED,
   MAX_SLICES_NAMED,
-  partOfPath,
+  section,
+  threadInProcess,
+  threadLink,
 } from "./entries";
-import { placeNote, section, threadInProcess, threadLink } from "./entries";
 import { explain } from "./explanation";
 
-const MAX_CAUSES = 8;
 const MAX_FLOWS = 50;
 
 interface Details {
@@ -36,17 +43,6 @@ interface Details {
   facts: Fact[];
   sections: HTMLElement[];
   buttons?: HTMLElement[];
-}
-
-/** What a wait's waker was doing as it woke it, or else that thread. None if no thread did. */
-export function wakerChoice({ recording }: App, wait: Item): Choice | undefined {
-  const thread = wakerOf(wait);
-  if (thread === undefined || recording.tracksOf(thread).length === 0) return undefined;
-  // The wake-up may be the last thing in its run.
-  const runs = recording.trackOf(thread, "runs");
-  const item =
-    runs?.itemAt(wakeTime(wait)) ?? runs?.itemAt(wakeTime(wait) - 1) ?? stateAt(recording, thread, wakeTime(wait));
-  return item ? { item } : { thread };
 }
 
 export class ItemDetails {
@@ -57,10 +53,6 @@ export class ItemDetails {
     private readonly app: App,
     private readonly zoomTo: (span: Span) => void,
   ) {}
-
-  private itemLink(item: Item): Content {
-    return link(this.app, itemName(this.app.recording, item), { item });
-  }
 
   private ownerFacts(thread: number | undefined, owner = thread): Fact[] {
     const facts: Fact[] = thread === undefined ? [] : [["Thread", threadLink(this.app, thread)]];
@@ -78,36 +70,6 @@ export class ItemDetails {
       : [["Time", time]];
   }
 
-  private cause({ thread, state, reason, length, longest, item, chain }: Cause, whole: number): Entry {
-    const { app } = this;
-    const slices = slicesCovering(app.recording, thread, longest).map((slice) => this.itemLink(slice));
-    const members = chain.map((one) =>
-      element("span", {}, one.byBinder ? "a binder call to " : "", threadLink(app, one.thread)),
-    );
-    const isIndirect = chain.length > 1 || chain.some((one) => one.byBinder);
-    return {
-      amount: partOfPath(length, whole),
-      text: [...threadInProcess(app, thread, { item }), `: ${state}${reason ? ` in ${reason}` : ""}`],
-      notes: [
-        ...placeNote("at", stackDuring(app.recording, thread, longest, state), MAX_FRAMES_NAMED),
-        ...placeNote("in", slices, MAX_SLICES_NAMED),
-        ...(isIndirect ? [["by way of ", ...joined(members, " > ")]] : []),
-      ],
-    };
-  }
-
-  private pathSection(thread: number | undefined, span: Span): HTMLElement[] {
-    const { recording } = this.app;
-    if (thread === undefined) return [];
-    const causes = criticalPath(recording, thread, span);
-    const sum = (some: Cause[]) => some.reduce((total, cause) => total + cause.length, 0);
-    const entries = causes.slice(0, MAX_CAUSES).map((cause) => this.cause(cause, sum(causes)));
-    const rest = sum(causes.slice(MAX_CAUSES));
-    if (rest > 0) entries.push({ amount: partOfPath(rest, sum(causes)), text: ["other causes"] });
-    const { hidesThreads } = recording.data.inputs[recording.data.threads[thread].input];
-    return section(hidesThreads ? "Critical path, as far as the page's filters keep it" : "Critical path", entries);
-  }
-
   private stateFacts(thread: number | undefined, span: Span): Fact[] {
     const { recording } = this.app;
     if (thread === undefined || !recording.hasScheduling(thread) || span[0] === span[1]) return [];
@@ -121,7 +83,7 @@ export class ItemDetails {
       const where = owner === undefined ? [] : [" on ", ...threadInProcess(app, owner)];
       return {
         amount: ownTime(app.recording.data.inputs[input], spanOf(slice)[0]),
-        text: [this.itemLink(slice), ...where],
+        text: [itemLink(this.app, slice), ...where],
       };
     };
     const rest = slices.length > MAX_FLOWS ? [{ amount: "", text: [`and ${slices.length - MAX_FLOWS} more`] }] : [];
@@ -138,7 +100,7 @@ export class ItemDetails {
     ];
     if (track.thread === undefined) facts.push(["Track", recording.trackTitle(track)]);
     const [parent] = track.nests ? slicesAt(track, span[0], slice.depth) : [];
-    if (parent) facts.push(["Inside", this.itemLink(parent)]);
+    if (parent) facts.push(["Inside", itemLink(this.app, parent)]);
     const pairs: [string, string][] = extraOf(slice) ? JSON.parse(recording.texts.get(extraOf(slice))) : [];
     const listed = element("section", {}, element("h3", {}, "Arguments"), factList(pairs));
     const { causes, effects } = recording.flowsOf(slice);
@@ -154,7 +116,7 @@ export class ItemDetails {
         ...(pairs.length > 0 ? [listed] : []),
         ...this.flowSection("Flows from", causes),
         ...this.flowSection("Flows to", effects),
-        ...this.pathSection(track.thread, span),
+        ...pathSection(this.app, track.thread, span),
       ],
       buttons: [step("Previous of this name", -1), step("Next", 1)],
     };
@@ -171,7 +133,7 @@ export class ItemDetails {
       facts.push([
         "Inside",
         ...joined(
-          slices.map((slice) => this.itemLink(slice)),
+          slices.map((slice) => itemLink(this.app, slice)),
           " < ",
         ),
       ]);
@@ -185,13 +147,13 @@ export class ItemDetails {
     const woken =
       waker === undefined
         ? [endWithoutWaker(app.recording, wait)]
-        : threadInProcess(app, waker, wakerChoice(app, wait));
+        : threadInProcess(app, waker, wakerChoice(app.recording, wait));
     facts.splice(1, 0, ["Woken by", ...woken]);
     if (waker === undefined) return { facts, sections: [] };
     const pin = [...new Set([...app.state.pin, ...[thread, waker].map((one) => app.recording.threadIds[one])])];
     return {
       facts,
-      sections: item === wait ? this.pathSection(thread, span) : [],
+      sections: item === wait ? pathSection(this.app, thread, span) : [],
       buttons: [button("Pin beside its waker", () => app.change({ pin }))],
     };
   }
@@ -227,7 +189,7 @@ export class ItemDetails {
     const explained = explain(this.app, mark);
     if (thread !== undefined) facts.push(["Thread", threadLink(this.app, thread)]);
     facts.push(...(explained ? [["States", explained.states] satisfies Fact] : this.stateFacts(thread, span)));
-    return { title: markName(mark), facts, sections: explained?.sections ?? this.pathSection(thread, span) };
+    return { title: markName(mark), facts, sections: explained?.sections ?? pathSection(this.app, thread, span) };
   }
 
   private ofThread(thread: number): Details {
@@ -239,7 +201,7 @@ export class ItemDetails {
     return {
       title: threadName(recording.data.threads[thread]),
       facts: [...this.ownerFacts(undefined, thread), ["Time", time], ...this.stateFacts(thread, span)],
-      sections: this.pathSection(thread, span),
+      sections: pathSection(this.app, thread, span),
     };
   }
 

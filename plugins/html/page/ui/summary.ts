@@ -1,11 +1,10 @@
 // The line that says what a tab about stacks adds up to.
 
 import { timeOption } from "../clock";
-import { plural } from "../format";
+import { capitalized, plural } from "../format";
 import { isSame } from "../memo";
 import { rangeOfSamples } from "../stacks/select";
 import type { View } from "../stacks/view";
-import { capitalized } from "../trace/states";
 
 function ofComparison({ comparison, pair, tab }: View): string[] {
   if (!comparison) return [];

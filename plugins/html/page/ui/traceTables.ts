@@ -5,14 +5,14 @@ import { ownTime } from "../clock";
 import { type Recording, threadName } from "../data/recording";
 import { extraOf, type Item, isSameItem, labelOf, spanOf, type Track } from "../data/track";
 import { ALL_TIME, type Mark, type Span, type Thread } from "../data/types";
-import { count, duration, plural } from "../format";
+import { capitalized, count, duration, plural } from "../format";
 import { memo } from "../memo";
 import { search } from "../patterns";
 import { type Scope, scopeOf } from "../scope";
 import { lowerBound } from "../sorted";
 import { itemName, threadOfChoice } from "../trace/choice";
 import { type SliceSum, sliceSums, sliceTracks } from "../trace/slices";
-import { capitalized, STATES, type StateTimes, stateTimes } from "../trace/states";
+import { STATES, type StateTimes, stateTimes } from "../trace/states";
 import { type Column, Table } from "./table";
 
 const NO_MATCH = "Nothing in this selection matches the search.";
