@@ -208,5 +208,8 @@ fn a_page_says_what_narrowed_it_and_shows_nothing_of_the_time_that_was_left_out(
     for (time, value) in [(12, 3), (15, 8)] {
         trace.event(time, 0, APP, &format!("tracing_mark_write: C|7|depth|{value}"));
     }
-    in_browsers(Sandbox::new().write("t", trace.text()), "traces.says_what_narrowed_it t");
+    let sandbox = Sandbox::new();
+    in_browsers(sandbox.write("t", trace.text()), "traces.says_what_narrowed_it t");
+    let messages = sandbox.run("run html --hide work -i t").ok().err;
+    assert!(!messages.contains("warning"), "{messages}");
 }

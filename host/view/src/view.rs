@@ -33,7 +33,7 @@ pub struct Subject {
     pub(crate) exporter: String,
     /// Whether it has nothing to write but samples, so that a trace's slices stand in for them.
     needs_samples: bool,
-    /// Whether it writes slices as they are, so that none is lost for being in no stack.
+    /// Whether it writes slices as they are, so that none is left out for being in no stack.
     pub(crate) writes_timeline: bool,
     findings: Mutex<Vec<Finding>>,
 }
@@ -142,7 +142,10 @@ impl View {
             stacks: OnceLock::new(),
             event_counts: OnceLock::new(),
         };
-        view.unmatched = unmatched::find(&view)?;
+        // One that only gives context may lack the very frames that the user's options are for.
+        if !view.request.is_unfiltered {
+            view.unmatched = unmatched::find(&view)?;
+        }
         subject.add_findings(&view.unmatched);
         subject.add_findings(view.sides.as_slice());
         Ok(view)

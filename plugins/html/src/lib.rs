@@ -86,20 +86,20 @@ fn disclosure(profiles: &[Value]) -> String {
 }
 
 fn choose_request(contents: &mut Contents) -> Result<Request> {
-    let usual =
-        || Request::recorded().events(Events::Joined).wall(Wall::Beside).keep_idle_threads().detail(Detail::Address);
     // The sides of one input are its baseline and its command.
-    let is_one_input = usual().both_sides().open()?.sources().len() == 1;
-    let request = if is_one_input { usual().both_sides() } else { usual() };
-    let view = request.open()?;
-    if !view.events()?.is_empty() {
-        return Ok(request);
+    let is_one_input = Request::recorded().unfiltered().both_sides().open()?.sources().len() == 1;
+    let usual = || {
+        let request = Request::recorded().events(Events::Joined).wall(Wall::Beside).keep_idle_threads();
+        if is_one_input { request.both_sides() } else { request }.detail(Detail::Address)
+    };
+    let with_slices = usual().or_slices();
+    if with_slices.open()?.slices(Order::Any)?.nth(MAX_SLICES_AS_STACKS).is_none() {
+        return Ok(with_slices);
     }
-    if view.slices(Order::Any)?.nth(MAX_SLICES_AS_STACKS).is_none() {
-        return Ok(request.or_slices());
+    if usual().open()?.events()?.is_empty() {
+        contents.remarks.push(format!("over {MAX_SLICES_AS_STACKS} slices get a flame graph only with --event slices"));
     }
-    contents.remarks.push(format!("over {MAX_SLICES_AS_STACKS} slices get a flame graph only with --event slices"));
-    Ok(request)
+    Ok(usual())
 }
 
 /// The stacks as graphs and `diff` show them. If those lack the frames of Android's runtime, then also as the tables

@@ -132,6 +132,11 @@ def more_rows_and_the_zoom_survive_a_choice(page, file):
     shown = len(page.rows("functions"))
     page.page.locator("#functions tbody tr").nth(shown - 1).click()
     assert first < shown == len(page.rows("functions")) and page.rows("functions")[-1]["classes"] == "chosen"
+    page.tab("Call tree")
+    while page.page.is_visible("#tree > button"):
+        shown = len(page.rows("tree"))
+        page.page.click("#tree > button")
+        assert len(page.rows("tree")) > shown
     page.tab("Flame graph")
     page.page.click("#flame", position={"x": 5, "y": 45})
     zoom = [part for part in page.link().split("&") if part.startswith("zoom=")]

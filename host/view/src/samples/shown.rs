@@ -259,7 +259,7 @@ fn describe_others(shown: &[ShownEvent], others: &[ShownEvent]) -> Finding {
 /// An input of slices alone has no part in an output of other inputs' samples.
 fn describe_unshown_slices(view: &View, shown: &[ShownEvent]) -> io::Result<Option<Finding>> {
     let profile = view.profile();
-    if profile.sources.len() < 2 || profile.timeline.slices.is_empty() {
+    if profile.sources.len() < 2 || profile.timeline.slices.is_empty() || view.subject.writes_timeline {
         return Ok(None);
     }
     let mut has_only_slices = vec![false; profile.sources.len()];

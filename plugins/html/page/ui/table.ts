@@ -151,7 +151,10 @@ export class Table<T> {
   private showMore(): void {
     const firstNew = this.body.rows.length;
     this.limit += MORE_ROWS;
-    keepingFocus(() => (this.rows?.fetchMore ? this.rows.fetchMore() : this.addRows()));
+    keepingFocus(() => {
+      this.rows?.fetchMore?.();
+      this.addRows();
+    });
     this.body.rows[firstNew]?.focus();
   }
 
