@@ -201,3 +201,25 @@ fn a_processs_asynchronous_slices_are_not_its_main_threads() {
     };
     assert_eq!([names("--tid 7"), names("--pid 7")], [json!(["draw"]), json!(["load", "draw"])]);
 }
+
+#[test]
+fn a_processs_nested_slices_are_in_its_own_stacks_and_in_none_of_its_threads() {
+    const PROCESS: u64 = 1;
+    const MAIN_THREAD: u64 = 2;
+    let track = |uuid, owner| packet(&[message(60, &[int(1, uuid), owner])]);
+    let edge = |track, time, kind, name| packet(&[int(8, time), message(11, &[int(11, track), int(9, kind), name])]);
+    let slice =
+        |track, name, start, end| [edge(track, start, BEGIN, text(23, name)), edge(track, end, END, vec![])].concat();
+    let trace = [
+        track(PROCESS, message(3, &[int(1, 7), text(6, "browser")])),
+        track(MAIN_THREAD, message(4, &[int(1, 7), int(2, 7), text(5, "main")])),
+        slice(MAIN_THREAD, "draw", 100, 300),
+        slice(PROCESS, "load", 200, 900),
+    ];
+    let sandbox = Sandbox::new();
+    sandbox.write("t", trace.concat());
+    let stacks = |filter: &str| sandbox.run(&format!("run folded -o - {filter} -i t")).ok().out;
+    assert_eq!(stacks("--pid 7"), "main;draw 200\nbrowser;load 700\n");
+    assert_eq!(stacks("--tid 7"), "main;draw 200\n");
+    assert_eq!(stacks("--slice draw"), "main;draw 200\nbrowser;load 100\n");
+}

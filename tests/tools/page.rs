@@ -87,7 +87,8 @@ fn every_number_of_a_phones_trace_is_that_of_report_and_waits() {
     let sandbox = Sandbox::new();
     let input = format!("-i {}", of_corpus(PIXEL));
     let within_slices = format!("{input} --slice 'binder*'");
-    assert_agrees(&sandbox, "trace", 3, &[&input, &within_slices], &["slice", "thread", "cause"]);
+    let of_main_thread = format!("{input} --tid 7663");
+    assert_agrees(&sandbox, "trace", 3, &[&input, &within_slices, &of_main_thread], &["slice", "thread", "cause"]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The committed agents, and the digest of what they were built from.
 
-use crate::{root, run};
+use crate::{root, run, write_if_changed};
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 use std::{fs, path::PathBuf, process::Command};
@@ -84,11 +84,8 @@ fn cargo(subcommand: &str) -> Result<Command> {
     Ok(cargo)
 }
 
-/// Writes a file unless it is the same already, since that would have cargo link the host again.
 fn update(file: &str, bytes: &[u8]) -> Result<()> {
-    let path = root().join(file);
-    if fs::read(&path).ok().as_deref() != Some(bytes) {
-        fs::write(path, bytes)?;
+    if write_if_changed(&root().join(file), bytes)? {
         println!("{file}: {} bytes", bytes.len());
     }
     Ok(())

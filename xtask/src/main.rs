@@ -9,6 +9,7 @@ mod plugins;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use std::{
+    fs,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -58,6 +59,15 @@ fn run(command: &mut Command) -> Result<()> {
     let status = command.status().with_context(|| format!("cannot run {}", command.get_program().display()))?;
     ensure!(status.success(), "{command:?} ended with {status}");
     Ok(())
+}
+
+/// Says whether it wrote. Even the same bytes would have cargo build whatever holds the file again.
+fn write_if_changed(path: &Path, bytes: &[u8]) -> Result<bool> {
+    let has_changed = fs::read(path).ok().as_deref() != Some(bytes);
+    if has_changed {
+        fs::write(path, bytes)?;
+    }
+    Ok(has_changed)
 }
 
 fn main() -> Result<()> {

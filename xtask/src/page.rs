@@ -1,6 +1,6 @@
 //! What the `html` plugin puts into each page: its script and style, bundled, and its engine.
 
-use crate::{root, run};
+use crate::{root, run, write_if_changed};
 use anyhow::{Context, Result};
 use flate2::{Compression, write::ZlibEncoder};
 use std::{fs, io::Write, process::Command};
@@ -11,18 +11,10 @@ const ESBUILD: &str = "esbuild@0.28.2";
 /// Where `plugins/html/src/page.rs` finds them.
 const FOLDER: &str = "target/page";
 
-/// Writing even the same bytes would have cargo build the plugin again.
-fn update(name: &str, bytes: &[u8]) -> Result<()> {
-    let path = root().join(FOLDER).join(name);
-    if fs::read(&path).ok().as_deref() != Some(bytes) {
-        fs::write(path, bytes)?;
-    }
-    Ok(())
-}
-
 /// `cargo` is the start of a command that builds for WebAssembly.
 pub fn build(mut cargo: Command) -> Result<()> {
-    let bundles = root().join(FOLDER).join("fresh");
+    let folder = root().join(FOLDER);
+    let bundles = folder.join("fresh");
     let mut esbuild = Command::new("npm");
     esbuild.current_dir(root().join("plugins/html/page"));
     esbuild.args(["exec", "--yes", "--prefer-offline", "--", ESBUILD, "main.ts", "page.css", "--bundle", "--minify"]);
@@ -31,11 +23,12 @@ pub fn build(mut cargo: Command) -> Result<()> {
         .arg(format!("--outdir={}", bundles.display()));
     run(&mut esbuild).context("cannot bundle the page's script, which takes Node.js and npm")?;
     for name in ["main.js", "page.css"] {
-        update(name, &fs::read(bundles.join(name))?)?;
+        write_if_changed(&folder.join(name), &fs::read(bundles.join(name))?)?;
     }
 
     let modules = author::cargo_modules(cargo.args(["--profile=page", "--package=tracehost-page-engine"]))?;
     let mut packed = ZlibEncoder::new(Vec::new(), Compression::best());
     packed.write_all(&fs::read(modules.last().context("cargo made no engine for the page")?)?)?;
-    update("engine.wasm.z", &packed.finish()?)
+    write_if_changed(&folder.join("engine.wasm.z"), &packed.finish()?)?;
+    Ok(())
 }

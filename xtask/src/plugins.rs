@@ -1,6 +1,6 @@
 //! The built-in plugins' components, and the digests of what each was built from.
 
-use crate::{page, root, run};
+use crate::{page, root, run, write_if_changed};
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 use std::{
@@ -114,17 +114,12 @@ pub fn build() -> Result<()> {
             modules.iter().find(|module| module.ends_with(&file)).with_context(|| format!("cargo made no {file}"))?;
         let (sources, component) = places(&name);
         let package = author::assemble(&fs::read(module)?, &root().join(sources).join("plugin.toml"))?;
-        let path = root().join(component);
-        // Writing even the same bytes would have cargo link the host again.
-        if fs::read(&path).ok().as_deref() != Some(&package.bytes[..]) {
-            fs::write(path, &package.bytes[..])?;
+        if write_if_changed(&root().join(component), &package.bytes)? {
             println!("{name}: {} KiB", package.bytes.len() >> 10);
         }
     }
     let sources = serde_json::to_string_pretty(&digests()?)? + "\n";
-    if fs::read_to_string(root().join(SOURCES)).ok().as_ref() != Some(&sources) {
-        fs::write(root().join(SOURCES), sources)?;
-    }
+    write_if_changed(&root().join(SOURCES), sources.as_bytes())?;
     Ok(())
 }
 

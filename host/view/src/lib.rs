@@ -4,6 +4,7 @@
 //! | It decides | In |
 //! |---|---|
 //! | Which rows pass the filters | `filter`, `selection`, `windows` |
+//! | Whom slices count for | `owners` |
 //! | Which events are shown, and what a sample weighs | `samples` |
 //! | The events `off-cpu`, `wall` and `slices` | `derived` |
 //! | Which runs of a command are shown, and the cost of one | `repeats` |
@@ -16,6 +17,7 @@
 mod current;
 mod derived;
 mod filter;
+mod owners;
 mod records;
 mod repeats;
 mod request;

@@ -1,18 +1,23 @@
 //! The filters on threads and times, worked out for one profile.
 
-use crate::{Filter, windows::Windows};
+use crate::{
+    Filter,
+    owners::{Owner, Owners},
+    windows::Windows,
+};
 use std::io;
 use tracehost_model::{Id, Profile, Source, SourceId, Span, Thread, ThreadId, Time};
 
 /// The times that pass of each input.
 struct BySource {
     spans: Vec<Option<Span>>,
-    /// Each thread's input. After the profile's threads comes one for each input's tracks that have none.
+    /// The input of each thread and stand-in.
     of_thread: Vec<SourceId>,
 }
 
 pub(crate) struct Selection {
-    /// By thread. Empty if all pass.
+    pub owners: Owners,
+    /// By thread or stand-in. Empty if all pass.
     threads: Vec<bool>,
     /// The range that passes, of any input.
     time: Option<Span>,
@@ -37,8 +42,12 @@ impl Selection {
     pub fn new(profile: &Profile, filter: &Filter, is_dropped: impl Fn(&Thread) -> bool) -> io::Result<Self> {
         let keeps = |thread: &Thread| filter.keeps_thread(thread) && !is_dropped(thread);
         let mut threads: Vec<bool> = profile.threads.rows().iter().map(keeps).collect();
-        // After the profile's threads comes one for each input's slices that have none.
-        threads.extend(vec![!filter.chooses_threads(); profile.sources.len()]);
+        let owners = Owners::of(profile);
+        let keeps_owner = |owner: &Owner| match profile.threads.rows().get(owner.member.index()) {
+            Some(member) => filter.tids.is_empty() && keeps(member),
+            None => !filter.chooses_threads(),
+        };
+        threads.extend(owners.others.iter().map(keeps_owner));
         if !threads.contains(&false) {
             threads.clear();
         }
@@ -50,11 +59,12 @@ impl Selection {
         let time = spans.iter().flatten().copied().reduce(Span::union);
         let by_source = spans.iter().any(|span| *span != spans[0]).then(|| {
             let own = profile.threads.rows().iter().map(|thread| thread.source);
-            BySource { of_thread: own.chain((0..spans.len()).map(SourceId::at)).collect(), spans }
+            BySource { of_thread: own.chain(owners.others.iter().map(|owner| owner.source)).collect(), spans }
         });
-        let windows = if filter.slices.is_empty() { None } else { Some(Windows::of_slices(profile, &filter.slices)?) };
+        let windows =
+            if filter.slices.is_empty() { None } else { Some(Windows::of_slices(profile, &owners, &filter.slices)?) };
         let keeps_all = threads.is_empty() && time == Some(Span::ALL) && by_source.is_none() && windows.is_none();
-        Ok(Self { threads, time, by_source, windows, keeps_all })
+        Ok(Self { owners, threads, time, by_source, windows, keeps_all })
     }
 
     /// Whether every thread and every time passes.

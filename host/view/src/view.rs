@@ -18,7 +18,7 @@ use std::{
 };
 use tracehost_model::{
     Finding, Id, Module, Part, Profile, SAMPLES_FOR_SHARES, SourceId, Span, StringId, Table, TaskId, Thread, ThreadId,
-    Time,
+    Time, TrackId,
 };
 
 /// A recording's times count from a whole multiple of this, if they cannot count from zero.
@@ -211,11 +211,16 @@ impl View {
         self.profile().timeline.tracks.rows().iter().map(|track| track.kind.nests()).collect()
     }
 
+    /// By track: whether the filters keep its owner, so that its slices count in sums.
+    pub fn counted_tracks(&self) -> Vec<bool> {
+        let tracks = (0..self.profile().timeline.tracks.rows().len()).map(TrackId::at);
+        tracks.map(|track| self.selection.keeps_thread(self.selection.owners.of_track(track))).collect()
+    }
+
     /// The profile's threads, and then any that stand in for the owners of slices.
     pub(crate) fn thread_rows(&self) -> io::Result<impl Iterator<Item = Cow<'_, Thread>>> {
         let profile = self.profile();
-        let has_stand_ins = self.shown()?.extent.slices && derived::has_unowned_slices(profile);
-        let stand_ins = if has_stand_ins { derived::stand_in_threads(profile) } else { Vec::new() };
+        let stand_ins = if self.shown()?.extent.slices { self.selection.owners.stand_ins(profile) } else { Vec::new() };
         Ok(profile.threads.rows().iter().map(Cow::Borrowed).chain(stand_ins.into_iter().map(Cow::Owned)))
     }
 
@@ -234,7 +239,8 @@ impl View {
     pub fn command_lines(&self) -> CommandLines {
         let mut lines = Table::<StringId, String>::default();
         let mut of_thread = Vec::new();
-        for thread in self.profile().threads.rows() {
+        let stand_ins = self.selection.owners.stand_ins(self.profile());
+        for thread in self.profile().threads.rows().iter().chain(&stand_ins) {
             let StringId(id) = thread.command_line.as_deref().map_or(StringId::NONE, |line| lines.intern(line));
             of_thread.push(id);
         }

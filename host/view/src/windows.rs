@@ -3,6 +3,7 @@
 //! A slice of a thread keeps what that thread did during it. One of a process, such as a frame, keeps what all of its
 //! threads did, and one that nobody owns keeps everything.
 
+use crate::owners::Owners;
 use foldhash::HashMap;
 use std::io;
 use tracehost_model::{BlobReader, Id, Order, ProcessId, Profile, SourceId, Span, TaskId, Thread, ThreadId, TrackKind};
@@ -27,8 +28,8 @@ impl Scope {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Windows {
     lists: Vec<Stretches>,
-    /// By thread, an index into `lists`.
-    of_thread: Vec<usize>,
+    /// By thread or stand-in, an index into `lists`. None for nobody's stand-in.
+    of_thread: Vec<Option<usize>>,
     /// For rows of no thread.
     any: Stretches,
     /// The names that no slice has.
@@ -100,7 +101,7 @@ fn matching_slices(profile: &Profile, patterns: &mut [Pattern]) -> io::Result<Ha
 }
 
 impl Windows {
-    pub fn of_slices(profile: &Profile, names: &[String]) -> io::Result<Self> {
+    pub fn of_slices(profile: &Profile, owners: &Owners, names: &[String]) -> io::Result<Self> {
         let mut patterns: Vec<Pattern> = names.iter().map(|name| Pattern::new(name)).collect();
         let by_scope = matching_slices(profile, &mut patterns)?;
         let mut windows = Self {
@@ -120,9 +121,16 @@ impl Windows {
                 windows.lists.push(merged(scopes.iter().flat_map(|scope| &by_scope[scope]).copied().collect()));
                 windows.lists.len() - 1
             });
-            windows.of_thread.push(index);
+            windows.of_thread.push(Some(index));
+        }
+        for owner in &owners.others {
+            windows.of_thread.push(windows.list_of(owner.member));
         }
         Ok(windows)
+    }
+
+    fn list_of(&self, thread: ThreadId) -> Option<usize> {
+        *self.of_thread.get(thread.index())?
     }
 
     /// The first and last time of any window.
@@ -132,7 +140,7 @@ impl Windows {
 
     /// A thread's windows that share more than an edge with a stretch, or that hold a moment.
     pub fn within(&self, thread: ThreadId, span: Span) -> &[Span] {
-        let all = self.of_thread.get(thread.index()).map_or(&self.any, |index| &self.lists[*index]);
+        let all = self.list_of(thread).map_or(&self.any, |index| &self.lists[index]);
         let edge = u64::from(span.start < span.end);
         let later = &all[all.partition_point(|window| window.end < span.start.after(edge))..];
         &later[..later.partition_point(|window| window.start <= span.end.before(edge))]

@@ -98,11 +98,11 @@ fn flow_column(flows: &[Flow], places: &HashMap<u32, Option<Place>>) -> Column {
 }
 
 /// Gives the column of the flows. The marks are found in the same pass, since reading arguments takes most of its time.
-pub fn add(builder: &mut Builder, nesting: &[bool], marks: &mut Marks) -> Result<Column> {
+pub fn add(builder: &mut Builder, marks: &mut Marks) -> Result<Column> {
     let flows: Vec<Flow> = builder.view.flows()?.collect::<Result<_>>()?;
     let mut places: HashMap<u32, Option<Place>> =
         flows.iter().flat_map(|flow| [(flow.cause.slice, None), (flow.effect.slice, None)]).collect();
-    let mut open: Vec<Open> = nesting.iter().copied().map(Open::new).collect();
+    let mut open: Vec<Open> = builder.nests.iter().copied().map(Open::new).collect();
     let mut losses = Losses::default();
     for_each_whole_slice(builder.view, |whole| {
         marks.add(whole);

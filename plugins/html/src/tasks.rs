@@ -3,7 +3,7 @@
 use crate::sides::Sides;
 use foldhash::HashMap;
 use serde_json::{Value, json};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use tracehost_sdk::{
     Result, context,
     view::{Source, Thread, View, latest_rows},
@@ -75,8 +75,7 @@ impl Tasks {
 
     fn read_windows(&mut self, view: &View, rows: &[Thread]) {
         let mut known: HashMap<Vec<u64>, usize> = HashMap::default();
-        let mut windows_of = |input: &Input, source: usize, row: Option<usize>| {
-            let passing = view.passing_times(source, row);
+        let mut windows_of = |input: &Input, passing: &[RangeInclusive<u64>]| {
             if passing == [input.recorded.start..=input.recorded.end] || input.recorded.end == 0 {
                 return None;
             }
@@ -87,14 +86,15 @@ impl Tasks {
             }))
         };
         for (source, input) in self.inputs.iter_mut().enumerate() {
-            input.windows = windows_of(input, source, None);
+            input.windows = windows_of(input, &view.passing_times(source, None));
         }
         for (row, thread) in rows.iter().enumerate() {
             let input = &mut self.inputs[thread.source as usize];
-            let windows = windows_of(input, thread.source as usize, Some(row));
-            input.hides_threads |= windows != input.windows && thread.tid != 0;
+            let passing = view.passing_times(thread.source as usize, Some(row));
+            let windows = windows_of(input, &passing);
+            input.hides_threads |= windows != input.windows && thread.tid > 0;
             // `--comm` may keep a thread under only one of its names.
-            if !view.passing_times(thread.source as usize, Some(row)).is_empty() {
+            if !passing.is_empty() {
                 self.threads[self.of_row[row] as usize].windows = windows;
             }
         }

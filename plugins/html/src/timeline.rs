@@ -50,6 +50,9 @@ pub struct Timeline {
 pub struct Builder<'a> {
     pub view: &'a View,
     view_tracks: Vec<Track>,
+    /// By track of the view.
+    pub nests: Vec<bool>,
+    is_counted: Vec<bool>,
     pub contents: &'a mut Contents,
     tasks: &'a Tasks,
     indexes: HashMap<Key, usize>,
@@ -166,7 +169,7 @@ impl Builder<'_> {
         Ok(())
     }
 
-    fn head(&self, key: Key, nesting: &[bool]) -> Value {
+    fn head(&self, key: Key) -> Value {
         let of_thread = |kind, thread| json!({"kind": kind, "input": self.tasks.get(thread).source, "thread": thread});
         let of_track = |kind, index: usize| {
             let track = &self.view_tracks[index];
@@ -175,7 +178,7 @@ impl Builder<'_> {
             json!({
                 "kind": kind, "input": track.source, owner: self.tasks.of_row(track.thread as usize),
                 "name": track.name, "unit": track.unit, "cpu": (track.cpu != NONE).then_some(track.cpu),
-                "nests": nesting[index],
+                "nests": self.nests[index], "isCounted": self.is_counted[index],
             })
         };
         match key {
@@ -192,19 +195,25 @@ impl Builder<'_> {
 
 impl Timeline {
     pub fn read(view: &View, tasks: &Tasks, marks: &mut Marks, contents: &mut Contents) -> Result<Self> {
-        let view_tracks = view.tracks();
-        let nesting = view.nesting_tracks();
-        let mut builder =
-            Builder { view, view_tracks, contents, tasks, indexes: HashMap::default(), tracks: Vec::new() };
+        let mut builder = Builder {
+            view,
+            view_tracks: view.tracks(),
+            nests: view.nesting_tracks(),
+            is_counted: view.counted_tracks(),
+            contents,
+            tasks,
+            indexes: HashMap::default(),
+            tracks: Vec::new(),
+        };
         builder.add_runs()?;
         builder.add_waits()?;
         builder.add_binder_calls(marks.threads)?;
         builder.add_logs()?;
         builder.add_counters()?;
-        let flows = slices::add(&mut builder, &nesting, marks)?;
+        let flows = slices::add(&mut builder, marks)?;
         let mut tracks = Vec::new();
         for (key, rows) in std::mem::take(&mut builder.tracks) {
-            let mut head = builder.head(key, &nesting);
+            let mut head = builder.head(key);
             head["rows"] =
                 rows.into_iter().map(|row| json!([builder.contents.columns.add(row.column), row.length])).collect();
             tracks.push(head);

@@ -151,6 +151,11 @@ impl View {
         self.0.nesting_tracks()
     }
 
+    /// For each of those: whether its slices count in sums. With `--tid`, a process's are only there to be drawn.
+    pub fn counted_tracks(&self) -> Vec<bool> {
+        self.0.counted_tracks()
+    }
+
     /// The kernel functions in which threads were blocked.
     pub fn blocked_reasons(&self) -> Vec<String> {
         self.0.blocked_reasons()

@@ -143,6 +143,10 @@ impl wit::HostView for State {
         Ok(self.view(&this)?.nesting_tracks())
     }
 
+    fn counted_tracks(&mut self, this: Resource<SharedView>) -> Result<Vec<bool>> {
+        Ok(self.view(&this)?.counted_tracks())
+    }
+
     fn findings(&mut self, this: Resource<SharedView>) -> Answer<Vec<wit::Finding>> {
         answer(records::findings(&*self.view(&this)?))
     }

@@ -9,7 +9,7 @@ mod wall;
 
 use crate::cached;
 pub(crate) use nesting::Nesting;
-pub(crate) use slices::{SliceSamples, has_unowned_slices, stand_in_threads};
+pub(crate) use slices::SliceSamples;
 use std::{io, sync::OnceLock};
 use tracehost_model::{
     Addressing, Event, EventId, EventKind, EventRole, Id, Module, ModuleId, ModuleKind, OFF_CPU, Precision, Profile,

@@ -1,10 +1,11 @@
 //! The event `slices`: a sample for each stretch in which a slice had no other inside it.
 
 use super::{DerivedEvent, Nesting, slice_stack};
+use crate::owners::Owners;
 use std::io;
 use tracehost_model::{
-    BlobReader, Finding, FindingKind, Id, MAX_STACK_DEPTH, Order, ProcessId, Profile, Sample, SourceId, Span, Spool,
-    StackId, StackTree, StringId, TRUNCATED, Table, TaskId, Thread, ThreadId, Track, TrackKind,
+    BlobReader, Finding, FindingKind, Id, MAX_STACK_DEPTH, Order, Profile, Sample, Span, Spool, StackId, StackTree,
+    StringId, TRUNCATED, Table, ThreadId, TrackKind,
 };
 
 /// The frame of a slice that has no name.
@@ -27,29 +28,6 @@ struct Place {
     thread: ThreadId,
 }
 
-pub(crate) fn has_unowned_slices(profile: &Profile) -> bool {
-    let is_unowned = |track: &Track| track.kind != TrackKind::Counter && track.thread == ThreadId::NONE;
-    profile.timeline.tracks.rows().iter().any(is_unowned)
-}
-
-/// For each input, a thread with no ids and no name, which owns the slices that no other does.
-pub(crate) fn stand_in_threads(profile: &Profile) -> Vec<Thread> {
-    let next_task = profile.threads.rows().iter().map(|thread| thread.task.index() + 1).max().unwrap_or(0);
-    let thread = |source| Thread {
-        source: SourceId::at(source),
-        task: TaskId::at(next_task + source),
-        process: ProcessId::NONE,
-        pid: -1,
-        tid: -1,
-        name: String::new(),
-        is_latest: true,
-        process_name: String::new(),
-        command_line: None,
-        run: None,
-    };
-    (0..profile.sources.len()).map(thread).collect()
-}
-
 /// By input: whether it has slices that nest. If so, those that may overlap are left out, since they would count
 /// the same time again.
 fn sources_with_nesting(profile: &Profile) -> io::Result<Vec<bool>> {
@@ -66,6 +44,7 @@ impl SliceSamples {
         let _span = tracing::debug_span!("slices").entered();
         let timeline = &profile.timeline;
         let has_nesting = sources_with_nesting(profile)?;
+        let owners = Owners::of(profile);
         let event = DerivedEvent::Slices.id(profile);
         let mut samples = Spool::default();
         let mut own_time = |place: Place, span: Span| {
@@ -89,12 +68,10 @@ impl SliceSamples {
             }
             let name = String::from_utf8_lossy(timeline.slice_name(&slice, &mut texts)?);
             let mut place = nesting.parent_of(&slice, &mut own_time).unwrap_or_else(|| {
-                let stand_in = ThreadId::at(profile.threads.rows().len() + track.source.index());
-                let thread = if track.thread == ThreadId::NONE { stand_in } else { track.thread };
                 let has_title = track.kind != TrackKind::Thread && !track.name.is_empty() && track.name != name;
                 let node =
                     if has_title { tree.child(StackId::NONE, names.intern(&*track.name)) } else { StackId::NONE };
-                Place { node, depth: 0, thread }
+                Place { node, depth: 0, thread: owners.of_track(slice.track) }
             });
             if place.depth < MAX_STACK_DEPTH {
                 place.node = tree.child(place.node, names.intern(if name.is_empty() { UNNAMED } else { &*name }));

@@ -3,7 +3,7 @@
 use crate::{View, derived::Nesting};
 use foldhash::HashMap;
 use std::{cmp::Reverse, io};
-use tracehost_model::{BlobReader, Order, Span, TrackId, TrackKind};
+use tracehost_model::{BlobReader, Id, Order, Span, TrackId};
 
 /// Slice names can be as many as the slices. Those beyond this many share one total.
 const MAX_NAMES: usize = 50_000;
@@ -64,10 +64,9 @@ impl View {
         let mut nesting = Nesting::new(timeline);
         let mut slices = timeline.slices.read_without(Order::Time, &self.left_out(|part| &part.slices))?;
         let mut texts = BlobReader::default();
-        let is_of_single_threads = !self.options.filter.tids.is_empty();
+        let is_counted = self.counted_tracks();
         while let Some(slice) = slices.next_row()? {
-            // A process's track has one of its threads only to say which process that is.
-            if is_of_single_threads && timeline.tracks[slice.track].kind != TrackKind::Thread {
+            if !is_counted[slice.track.index()] {
                 continue;
             }
             let lengths = self.pieces_on(slice.track, slice.span()).map(Span::length);

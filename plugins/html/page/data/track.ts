@@ -58,6 +58,7 @@ export class Track {
   /** That, or any thread of the process that owns it. */
   readonly owner;
   readonly nests;
+  readonly isCounted;
   /** What links know it by. */
   id = "";
   private readonly rows: Row[] = [];
@@ -74,6 +75,7 @@ export class Track {
     this.thread = stored.thread ?? undefined;
     this.owner = this.thread ?? stored.ofProcess ?? undefined;
     this.nests = stored.nests ?? false;
+    this.isCounted = stored.isCounted ?? false;
   }
 
   get depth(): number {

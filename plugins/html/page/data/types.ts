@@ -126,6 +126,8 @@ export interface StoredTrack {
   /** Or else any thread of the process that owns it. */
   ofProcess?: number | null;
   nests?: boolean;
+  /** Whether its slices count in sums. On a page written with --tid, those of a process are only drawn. */
+  isCounted?: boolean;
   rows: [Offset, length: number][];
 }
 

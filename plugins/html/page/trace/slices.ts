@@ -96,7 +96,7 @@ export const sliceSums = memo((recording: Recording, tracks: Track[], range: Spa
 }, 3);
 
 export function sliceTracks(recording: Recording, scope: Scope): Track[] {
-  return recording.tracks.filter((track) => track.kind === "slices" && scope.hasTrack(track));
+  return recording.tracks.filter((track) => track.kind === "slices" && track.isCounted && scope.hasTrack(track));
 }
 
 /** As much of a slice as passed the page's filters. */

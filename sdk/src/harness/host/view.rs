@@ -133,6 +133,10 @@ impl View {
         self.0.nesting_tracks()
     }
 
+    pub fn counted_tracks(&self) -> Vec<bool> {
+        self.0.counted_tracks()
+    }
+
     pub fn findings(&self) -> Answer<Vec<wit::Finding>> {
         answer(records::findings(&self.0))
     }
