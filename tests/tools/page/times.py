@@ -63,6 +63,9 @@ def stack_actions(page, name):
     yield "search functions", typing(page, f"{name}_box_1")
     yield "focus", click(page, "#focus-matches")
     yield "range of functions", dragging(page, 0.1, 0.9)
+    typing(page, "paint")()
+    page.next_frame()
+    yield "hide functions", click(page, "#hide-matches")
 
 
 def medians(rounds):

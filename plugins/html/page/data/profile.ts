@@ -26,6 +26,8 @@ export interface Nodes {
   parent: Int32Array;
   end: Int32Array;
   frame: Uint16Array | Int32Array;
+  /** The first stack that ends at it or at a later node. It has one more entry, the number of stacks. */
+  firstStack: Int32Array;
 }
 
 export interface Profile {
@@ -50,7 +52,16 @@ function readFrames(reader: Reader): Frame[] {
   }));
 }
 
-function readNodes(reader: Reader, frameCount: number): Nodes {
+function firstStacks(leaves: Int32Array, nodeCount: number): Int32Array {
+  const firstStack = new Int32Array(nodeCount + 1);
+  let node = 0;
+  for (let stack = 0; stack < leaves.length; stack++) {
+    while (node <= leaves[stack]) firstStack[node++] = stack;
+  }
+  return firstStack.fill(leaves.length, node);
+}
+
+function readNodes(reader: Reader, frameCount: number, leaves: Int32Array): Nodes {
   const count = reader.next() + 1;
   const parent = new Int32Array(count);
   const end = new Int32Array(count);
@@ -79,7 +90,7 @@ function readNodes(reader: Reader, frameCount: number): Nodes {
   end[ROOT] = count;
   for (let node = 1; node < count; ) node = readChain(node);
   endBranches(count, ROOT);
-  return { parent, frame, end };
+  return { parent, frame, end, firstStack: firstStacks(leaves, count) };
 }
 
 function readFirsts(reader: Reader, stackCount: number): Int32Array {
@@ -90,7 +101,6 @@ function readFirsts(reader: Reader, stackCount: number): Int32Array {
 
 export function readProfile(bytes: Uint8Array, stored: StoredProfile): Profile {
   const frames = readFrames(new Reader(bytes, stored.frames));
-  const nodes = readNodes(new Reader(bytes, stored.nodes), frames.length);
   const reader = new Reader(bytes, stored.samples);
   const stackCount = reader.next();
   const sampleCount = reader.next();
@@ -106,6 +116,7 @@ export function readProfile(bytes: Uint8Array, stored: StoredProfile): Profile {
     count: reader.runs(sampleCount),
     weight: reader.runs(sampleCount),
   };
+  const nodes = readNodes(new Reader(bytes, stored.nodes), frames.length, stacks.node);
   let traits = 0;
   for (let stack = 0; stack < stackCount; stack++) traits |= stacks.traits[stack];
   return { frames, nodes, stacks, traits, samples, listings: stored.listings };

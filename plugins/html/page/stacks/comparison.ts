@@ -8,7 +8,7 @@ import { memo } from "../memo";
 import type { Label, Labels } from "./labels";
 import type { Selection } from "./selection";
 import type { Shown } from "./shape";
-import { ownSums, totalSums } from "./walk";
+import { ownSums, totalSums } from "./sums";
 
 export interface Change {
   label: Label;

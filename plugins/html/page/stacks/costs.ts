@@ -4,7 +4,7 @@ import { type Frame, type Profile, ROOT } from "../data/profile";
 import type { Recording } from "../data/recording";
 import type { Listing } from "../data/types";
 import { memo } from "../memo";
-import type { Leaves, Running, Selection } from "./selection";
+import type { Leaves, Selection } from "./selection";
 import { type Shape, shownNode } from "./shape";
 import { type Visit, visitCallees, visitFrames } from "./walk";
 
@@ -27,6 +27,10 @@ class Ranges {
     else edges.push(low, high);
   }
 
+  copy(): Ranges {
+    return Object.assign(new Ranges(), { edges: [...this.edges], isSorted: this.isSorted });
+  }
+
   private sort(): void {
     const { edges } = this;
     const order = Array.from({ length: edges.length / 2 }, (_, at) => 2 * at).sort((a, b) => edges[a] - edges[b]);
@@ -35,27 +39,37 @@ class Ranges {
     for (const at of order) this.add(edges[at], edges[at + 1]);
   }
 
-  sum(running: Running): number {
+  /** The weight that a selection has of them. */
+  weightIn(selection: Selection): number {
     if (!this.isSorted) this.sort();
     const { edges } = this;
+    const running = selection.running("weight");
+    const positions = selection.positions();
     let sum = 0;
-    for (let at = 0; at < edges.length; at += 2) sum += running[edges[at + 1]] - running[edges[at]];
+    for (let at = 0; at < edges.length; at += 2)
+      sum += running[positions[edges[at + 1]]] - running[positions[edges[at]]];
     return sum;
   }
 }
 
 /** The stacks of a line or a call. They stay the same as the selection changes. */
 class Tally {
-  readonly own = new Ranges();
-  readonly total = new Ranges();
+  private readonly own = new Ranges();
+  /** None while it has only its own. */
+  private total?: Ranges;
 
   addOwn(low: number, high: number): void {
     this.own.add(low, high);
-    this.total.add(low, high);
+    this.total?.add(low, high);
   }
 
-  cost(running: Running): Cost {
-    return { own: this.own.sum(running), total: this.total.sum(running) };
+  addToTotal(low: number, high: number): void {
+    (this.total ??= this.own.copy()).add(low, high);
+  }
+
+  cost(selection: Selection): Cost {
+    const own = this.own.weightIn(selection);
+    return { own, total: this.total?.weightIn(selection) ?? own };
   }
 }
 
@@ -73,7 +87,7 @@ class Tallies<Key> {
 
   /** Those that have any weight. */
   costs(selection: Selection): Map<Key, Cost> {
-    const costs = Array.from(this.all, ([key, tally]) => [key, tally.cost(selection.weightsOfAllStacks())] as const);
+    const costs = Array.from(this.all, ([key, tally]) => [key, tally.cost(selection)] as const);
     return new Map(costs.filter(([, { own, total }]) => own !== 0 || total !== 0));
   }
 }
@@ -117,11 +131,12 @@ class Occurrences {
     const visitCallee: Visit = (next, low, high) => {
       if (next === current || this.isShown(next)) visitNext(current, next, low, high);
     };
-    visitFrames(this.leaves, isWanted, (node, low, high) => {
+    visitFrames(this.profile, isWanted, (node, low, high) => {
       if (!this.isShownOrRepeat(node)) return;
       current = node;
       visitNode(node, low, high);
-      visitCallees(this.leaves, node, low, high, this.isShownOrRepeat, visitCallee);
+      if (this.profile.nodes.end[node] === node + 1) visitNext(node, node, low, high);
+      else visitCallees(this.leaves, node, low, high, this.isShownOrRepeat, visitCallee);
     });
   }
 }
@@ -129,7 +144,7 @@ class Occurrences {
 const talliesOf = memo(({ data }: Recording, profile: Profile, shape: Shape, routine: number) => {
   const { frames, nodes } = profile;
   const found = new Occurrences(profile, shape, routine);
-  const whole = new Tally();
+  const whole = new Ranges();
   const callers = new Tallies<number>();
   const callees = new Tallies<number>();
   const lines = new Tallies<string>();
@@ -144,16 +159,15 @@ const talliesOf = memo(({ data }: Recording, profile: Profile, shape: Shape, rou
   found.visit(
     (node, low, high) => {
       const caller = shownNode(shape.shown, nodes.parent[node]);
-      whole.total.add(low, high);
-      if (caller !== ROOT && found.isShown(node)) callerOf(caller).total.add(low, high);
+      whole.add(low, high);
+      if (caller !== ROOT && found.isShown(node)) callerOf(caller).addToTotal(low, high);
     },
     (node, next, low, high) => {
       if (next === node) {
         lineOf(node).addOwn(low, high);
-        whole.own.add(low, high);
       } else {
-        lineOf(node).total.add(low, high);
-        calleeOf(next).total.add(low, high);
+        lineOf(node).addToTotal(low, high);
+        calleeOf(next).addToTotal(low, high);
       }
     },
   );
@@ -163,11 +177,13 @@ const talliesOf = memo(({ data }: Recording, profile: Profile, shape: Shape, rou
 /** Callers and callees go by function, and lines by `FILE:LINE`. */
 export const functionCosts = memo((recording: Recording, selection: Selection, shape: Shape, routine: number) => {
   const { whole, callers, callees, lines } = talliesOf(recording, selection.profile, shape, routine);
+  const ofLines = lines.costs(selection);
+  const own = [...ofLines.values()].reduce((sum, cost) => sum + cost.own, 0);
   return {
-    whole: whole.cost(selection.weightsOfAllStacks()),
+    whole: { own, total: whole.weightIn(selection) },
     callers: callers.costs(selection),
     callees: callees.costs(selection),
-    lines: lines.costs(selection),
+    lines: ofLines,
   };
 });
 
@@ -189,7 +205,7 @@ const addressTallies = memo(({ data }: Recording, profile: Profile, shape: Shape
     const { address } = found.frameOf(node);
     if (callee === undefined) addresses.of(address).addOwn(low, high);
     // Code that the kernel interrupted has its own address, and not one to return to.
-    else addresses.of(address - Number(inKernel(callee) === inKernel(node))).total.add(low, high);
+    else addresses.of(address - Number(inKernel(callee) === inKernel(node))).addToTotal(low, high);
   };
   found.visit(
     () => {},

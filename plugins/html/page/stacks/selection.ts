@@ -15,7 +15,7 @@ export interface Leaves {
 
 export class Selection implements Leaves {
   private readonly known: Partial<Record<Measure, Running>>;
-  private ofAllStacks?: Running;
+  private knownPositions?: Int32Array;
 
   constructor(
     readonly profile: Profile,
@@ -58,17 +58,14 @@ export class Selection implements Leaves {
     return running;
   }
 
-  /** The running total of the weights by position among all of the profile's stacks, selected or not. */
-  weightsOfAllStacks(): Running {
-    if (this.ofAllStacks) return this.ofAllStacks;
+  /** By stack of the profile, how many before it are selected. It has one more entry, the selection's length. */
+  positions(): Int32Array {
+    if (this.knownPositions) return this.knownPositions;
     const { stacks } = this;
-    const weight = this.running("weight");
-    const running = new Float64Array(this.profile.stacks.node.length + 1);
-    for (let stack = 0, at = 0; stack + 1 < running.length; stack++) {
-      if (at < stacks.length && stacks[at] === stack) at++;
-      running[stack + 1] = weight[at];
-    }
-    return (this.ofAllStacks = running);
+    const positions = new Int32Array(this.profile.stacks.node.length + 1);
+    for (let at = 0; at < stacks.length; at++) positions[stacks[at] + 1] = 1;
+    for (let stack = 1; stack < positions.length; stack++) positions[stack] += positions[stack - 1];
+    return (this.knownPositions = positions);
   }
 
   /** The weight of the stacks that have a node other than the root in `matches`. */

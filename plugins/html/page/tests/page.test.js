@@ -7,6 +7,9 @@ import { Windows } from "../data/windows";
 import { duration, percent, roughValue } from "../format";
 import { exactly, nameIn } from "../patterns";
 import { lowerBound } from "../sorted";
+import { Selection } from "../stacks/selection";
+import { HIDDEN, IS_ROOT, Places } from "../stacks/shape";
+import { totalSums } from "../stacks/sums";
 import { defaultState, fromHash, toHash } from "../state";
 import { linesAround, SourceFolder } from "../ui/sources";
 
@@ -25,6 +28,35 @@ test("a search of rising numbers finds what a walk finds, from anywhere and with
       }
     }
   }
+});
+
+test("a label's total is the weight of the selected stacks that show it, however often", () => {
+  // The stacks, in the tree's order: none, a, a;b;a, the same again, a;b;c and c;c;c.
+  const nodes = {
+    frame: Uint16Array.of(3, 0, 1, 0, 2, 2, 2, 2),
+    end: Int32Array.of(8, 5, 5, 4, 5, 8, 8, 8),
+    firstStack: Int32Array.of(0, 1, 2, 2, 4, 5, 5, 5, 6),
+  };
+  const profile = { nodes, stacks: { node: Int32Array.of(0, 1, 3, 3, 4, 7) }, traits: 0 };
+  const labels = { all: ["a", "b", "c", "[hidden]"], ofFrame: Int32Array.of(0, 1, 2, 3), hidden: 3 };
+  const running = Float64Array.of(0, 1, 3, 7, 15, 31, 63);
+  const all = new Selection(profile, Int32Array.of(0, 1, 2, 3, 4, 5), profile.stacks.node, running, running);
+  const totals = (selection, shown) => {
+    const { sums, hits } = totalSums(selection, shown, labels, selection.running("weight"));
+    return Array.from(sums, (sum, at) => (hits[at] ? sum : null));
+  };
+  assert.deepEqual(totals(all), [30, 28, 48, 1]);
+  assert.deepEqual(totals(all.pick(Int32Array.of(1, 3))), [10, 8, null, null]);
+  const fromB = { inPlaceOf: (node) => [0, 0, 2, 3, 4, 0, 0, 0][node] };
+  assert.deepEqual(totals(all, fromB), [12, 28, 16, 35]);
+});
+
+test("a hidden node's place goes to its nearest caller that is shown, by walking and then by the table", () => {
+  // One stack, b;a;b;b, in which b is hidden.
+  const nodes = { frame: Uint16Array.of(2, 1, 0, 1, 1), parent: Int32Array.of(0, 0, 1, 2, 3) };
+  const places = new Places(nodes, Uint8Array.of(IS_ROOT, IS_ROOT | HIDDEN), Int32Array.of(0, 1, 2));
+  const all = () => [0, 1, 2, 3, 4].map((node) => places.inPlaceOf(node));
+  assert.deepEqual([all(), all(), all()], new Array(3).fill([0, 0, 2, 2, 2]));
 });
 
 test("time that the filters left out does not pass", () => {

@@ -12,4 +12,4 @@ const block = (id) => page.split(`id="${id}">`)[1].split("</script>")[0];
 const engine = await Engine.load(await inflate(block("engine")));
 const recording = new Recording(JSON.parse(block("data")), await inflate(block("numbers")), engine);
 const { selection, shape, labels } = new View(recording, defaultState(), "functions");
-console.log(JSON.stringify(functionSums(selection, shape.shown, labels).map(({ label, own }) => [label.name, own])));
+console.log(JSON.stringify(functionSums(selection, shape, labels).map(({ label, own }) => [label.name, own])));

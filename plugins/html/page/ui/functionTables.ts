@@ -72,7 +72,7 @@ export function functionTable(app: App): (view: View) => void {
         (sum) => sum.waiting,
       ),
     ];
-    table.show(functionRows(app, view, functionSums(view.selection, view.shape.shown, view.labels), columns));
+    table.show(functionRows(app, view, functionSums(view.selection, view.shape, view.labels), columns));
   };
 }
 
