@@ -171,6 +171,9 @@ fn the_critical_path_of_a_slice_or_a_time_adds_up_to_it() {
     let expected =
         json!([["saver", "disk", 50], ["saver", "running", 10], ["ui", "running", 8], ["ui", "runnable", 2]]);
     assert_eq!((causes(&report), number(&report["critical_path"]["duration_ns"])), (expected, 70 * MS));
+    assert_eq!(number(&report["critical_path"]["causes"][2]["longest_step_ns"]), 5 * MS);
+    let text = Sandbox::new().write("t", trace().text()).run("run waits --critical-path --slice draw -i t").ok().out;
+    assert!(text.contains("its longest step, of 5.00 ms, was") && !text.contains("of 50.00 ms"), "{text}");
     let report = waits(&mut trace(), "--critical-path --tid 10 --time 12ms..21ms");
     assert_eq!(causes(&report), json!([["saver", "disk", 6], ["saver", "running", 3]]));
     let sandbox = Sandbox::new();

@@ -83,6 +83,7 @@ pub struct Cause {
     state: &'static str,
     duration_ns: u64,
     blocked_reason: Option<String>,
+    longest_step_ns: u64,
     /// In the longest of the steps: whom the path's own thread waited for, whom that waited for, and so on.
     chain: Vec<Member>,
     /// Where that step was.
@@ -228,6 +229,7 @@ impl<'a> Schedule<'a> {
                 state: state.name(),
                 duration_ns,
                 blocked_reason: reason.and_then(|reason| reasons.get(reason).cloned()),
+                longest_step_ns: longest.end - longest.start,
                 chain: chain.into_iter().map(member).collect(),
                 place: Place::default(),
             });
@@ -249,6 +251,26 @@ pub fn follow(lists: &[Vec<Stretch>], threads: &Threads, limit: usize, extent: E
     Ok(paths)
 }
 
+impl Cause {
+    /// They give the step's length too, unless it is all of the cause's.
+    fn longest_step_lines(&self, indent: &str) -> String {
+        let mut lines = String::new();
+        if self.chain.len() > 1 || self.chain.iter().any(|member| member.by_binder) {
+            let link = |Member { who, by_binder }: &Member| {
+                format!("{}{} ({})", if *by_binder { "a binder call to " } else { "" }, plain(&who.comm), who.tid)
+            };
+            let links: Vec<String> = self.chain.iter().map(link).collect();
+            lines += &format!("{indent}by way of {}\n", links.join(" > "));
+        }
+        lines += &self.place.lines(indent);
+        let length = duration(self.longest_step_ns);
+        if lines.is_empty() || length == duration(self.duration_ns) {
+            return lines;
+        }
+        format!("{indent}its longest step, of {length}, was\n{lines}")
+    }
+}
+
 impl Path {
     /// A few lines for each cause.
     pub fn lines(&self) -> String {
@@ -259,14 +281,7 @@ impl Path {
             let reason =
                 cause.blocked_reason.as_ref().map(|reason| format!(" in {}", plain(reason))).unwrap_or_default();
             text += &format!("{}  {}: {}{reason}\n", head(cause.duration_ns), cause.who, cause.state);
-            if cause.chain.len() > 1 || cause.chain.iter().any(|member| member.by_binder) {
-                let link = |Member { who, by_binder }: &Member| {
-                    format!("{}{} ({})", if *by_binder { "a binder call to " } else { "" }, plain(&who.comm), who.tid)
-                };
-                let links: Vec<String> = cause.chain.iter().map(link).collect();
-                text += &format!("{indent}by way of {}\n", links.join(" > "));
-            }
-            text += &cause.place.lines(&indent);
+            text += &cause.longest_step_lines(&indent);
         }
         if self.other_causes_ns > 0 {
             text += &format!("{}  other causes\n", head(self.other_causes_ns));

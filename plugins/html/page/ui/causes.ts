@@ -17,7 +17,8 @@ export interface WordedCause {
   who: Content[];
   state: string;
   reason?: string | null;
-  /** Where its longest step was, innermost first. */
+  longestStep: number;
+  /** Where that step was, innermost first. */
   stack: string[];
   slices: Content[];
   chain: { name: Content; byBinder: boolean }[];
@@ -27,10 +28,13 @@ function amountOf(length: number, whole: number): string {
   return `${duration(length)}  ${fixed((100 * length) / whole, 1).padStart(5, "\u2007")}%`;
 }
 
-function entryOf({ length, who, state, reason, stack, slices, chain }: WordedCause, whole: number): Entry {
+function entryOf(cause: WordedCause, whole: number): Entry {
+  const { length, longestStep, who, state, reason, stack, slices, chain } = cause;
   const members = chain.map(({ name, byBinder }) => element("span", {}, byBinder ? "a binder call to " : "", name));
   const notes = placeNotes(stack, slices);
   if (chain.length > 1 || chain.some(({ byBinder }) => byBinder)) notes.push(["by way of ", ...joined(members, " > ")]);
+  const step = duration(longestStep);
+  if (notes.length > 0 && step !== duration(length)) notes.unshift([`its longest step, of ${step}, was`]);
   return { amount: amountOf(length, whole), text: [...who, `: ${stateText(state, reason)}`], notes };
 }
 
@@ -44,6 +48,7 @@ export function causeEntries(causes: WordedCause[], whole: number): Entry[] {
 function inWords(app: App, { thread, state, reason, length, longest, item, chain }: Cause): WordedCause {
   return {
     length,
+    longestStep: longest[1] - longest[0],
     state,
     reason,
     who: threadInProcess(app, thread, { item }),

@@ -55,6 +55,7 @@ interface Wait extends Who, Place, Timed {
 interface Cause extends Who, Place {
   state: ThreadState;
   duration_ns: number;
+  longest_step_ns: number;
   blocked_reason: string | null;
   chain: (Who & { by_binder: boolean })[];
 }
@@ -150,9 +151,9 @@ class Explanation {
       const thread = this.threadOf(member);
       return { name: thread === undefined ? member.comm : threadLink(this.app, thread), byBinder: member.by_binder };
     });
-    const { state, stack, slices } = cause;
+    const { duration_ns: length, longest_step_ns: longestStep, blocked_reason: reason, state, stack, slices } = cause;
     const who = this.who(cause, this.longestStep(cause));
-    return { length: cause.duration_ns, who, state, reason: cause.blocked_reason, stack, slices, chain };
+    return { length, longestStep, who, state, reason, stack, slices, chain };
   }
 }
 
