@@ -37,6 +37,13 @@ fn each_way_of_narrowing_changes_the_stacks_as_it_says() {
 }
 
 #[test]
+fn stacks_that_lose_all_frames_are_in_no_binary() {
+    let report = Sandbox::new().report(&format!("--hide . --sort dso {EXAMPLE}"));
+    let rows = report["events"][0]["rows"].as_array().unwrap();
+    assert_eq!((rows.len(), rows[0]["dso"].as_str()), (1, Some("[hidden]")), "{report}");
+}
+
+#[test]
 fn the_idle_thread_can_be_left_out() {
     let sandbox = Sandbox::new();
     let mut perf = PerfData::default();

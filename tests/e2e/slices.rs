@@ -200,6 +200,10 @@ fn a_processs_asynchronous_slices_are_not_its_main_threads() {
         Value::from_iter(report["trace"]["slices"].as_array().unwrap().iter().map(|row| row["name"].clone()))
     };
     assert_eq!([names("--tid 7"), names("--pid 7")], [json!(["draw"]), json!(["load", "draw"])]);
+    assert_eq!(names("--comm app"), json!(["load", "draw"]));
+    let gate = "run diff --metric slice:load --fail-slower 5 -i t -i t";
+    sandbox.run(&format!("{gate} --pid 7")).ok();
+    sandbox.run(&format!("{gate} --tid 7")).ends(1, "slice:load");
 }
 
 #[test]
@@ -221,5 +225,6 @@ fn a_processs_nested_slices_are_in_its_own_stacks_and_in_none_of_its_threads() {
     let stacks = |filter: &str| sandbox.run(&format!("run folded -o - {filter} -i t")).ok().out;
     assert_eq!(stacks("--pid 7"), "main;draw 200\nbrowser;load 700\n");
     assert_eq!(stacks("--tid 7"), "main;draw 200\n");
+    assert_eq!(stacks("--comm main"), "main;draw 200\n");
     assert_eq!(stacks("--slice draw"), "main;draw 200\nbrowser;load 100\n");
 }

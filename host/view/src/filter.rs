@@ -107,9 +107,19 @@ impl Filter {
         !self.pids.is_empty() || !self.tids.is_empty() || !self.comms.is_empty()
     }
 
+    fn keeps_name(&self, name: &str) -> bool {
+        self.comms.is_empty() || self.comms.iter().any(|wanted| matches_comm(wanted, name))
+    }
+
     pub(crate) fn keeps_thread(&self, thread: &Thread) -> bool {
-        let is_named = self.comms.is_empty() || self.comms.iter().any(|wanted| matches_comm(wanted, &thread.name));
-        is_named && self.keeps_task(thread.pid, thread.tid) && !(self.no_idle && thread.is_idle_task())
+        self.keeps_name(&thread.name)
+            && self.keeps_task(thread.pid, thread.tid)
+            && !(self.no_idle && thread.is_idle_task())
+    }
+
+    /// Whether it means a thread's whole process, and not just that thread.
+    pub(crate) fn keeps_process_of(&self, thread: &Thread) -> bool {
+        self.tids.is_empty() && self.keeps_name(&thread.process_name)
     }
 
     pub(crate) fn keeps_event_kind(&self, name: &str) -> bool {

@@ -44,7 +44,7 @@ impl Selection {
         let mut threads: Vec<bool> = profile.threads.rows().iter().map(keeps).collect();
         let owners = Owners::of(profile);
         let keeps_owner = |owner: &Owner| match profile.threads.rows().get(owner.member.index()) {
-            Some(member) => filter.tids.is_empty() && keeps(member),
+            Some(member) => filter.keeps_process_of(member) && keeps(member),
             None => !filter.chooses_threads(),
         };
         threads.extend(owners.others.iter().map(keeps_owner));

@@ -6,7 +6,7 @@ use crate::{
     repeats::{self, Repeats},
     samples::Shown,
     selection::Selection,
-    stacks::RawStacks,
+    stacks::{self, RawStacks},
     unmatched,
 };
 use foldhash::HashSet;
@@ -247,10 +247,10 @@ impl View {
         CommandLines { of_thread, lines: lines.rows().to_vec() }
     }
 
-    /// The profile's modules, and then those of the derived events' frames.
+    /// The profile's modules, and then those of the frames that the view adds.
     pub fn modules(&self) -> impl Iterator<Item = Cow<'_, Module>> {
         let own = self.profile().modules.iter().map(Cow::Borrowed);
-        own.chain(derived::modules(self.profile()).into_iter().map(Cow::Owned))
+        own.chain(stacks::added_modules(self.profile(), &self.options.narrowing).into_iter().map(Cow::Owned))
     }
 
     /// The positions in one table of the rows that the exporter has left out.

@@ -20,6 +20,7 @@ pub(crate) fn named(side: &Side, pattern: &str) -> Result<Option<Values>> {
     let pattern = pattern.map_err(|error| error.to_string())?;
     let view = side.request().open()?;
     let tracks = view.tracks();
+    let is_counted = view.counted_tracks();
     let threads = view.threads()?;
     let mut each = vec![0.0; side.count()];
     let mut outside = 0.0;
@@ -27,7 +28,7 @@ pub(crate) fn named(side: &Side, pattern: &str) -> Result<Option<Values>> {
     for slice in view.slices(Order::Time)? {
         let slice = slice?;
         let track = &tracks[slice.track];
-        if track.source as usize != side.input || !pattern.is_match(slice.name.as_bytes()) {
+        if track.source as usize != side.input || !is_counted[slice.track] || !pattern.is_match(slice.name.as_bytes()) {
             continue;
         }
         let covered = covered_until.entry(slice.track).or_insert(0);

@@ -4,7 +4,10 @@ use super::{Detail, Frame, Narrowing, RawStacks, Stacks, java, raw::Matcher};
 use crate::derived;
 use foldhash::HashMap;
 use std::io;
-use tracehost_model::{FrameId, HIDDEN, Id, LocationId, ModuleId, StackId, StackTree, StringId, Table, short_name};
+use tracehost_model::{
+    Addressing, FrameId, HIDDEN, Id, LocationId, Module, ModuleId, ModuleKind, Profile, SourceId, StackId, StackTree,
+    StringId, Table, short_name,
+};
 
 /// How many nodes are named at a time.
 const BLOCK: usize = 1024;
@@ -61,7 +64,7 @@ struct Builder<'a> {
     raw: &'a RawStacks<'a>,
     narrowing: &'a Narrowing,
     hidden_names: Matcher<'a>,
-    /// By module, with those of the derived events.
+    /// By module, with the added ones.
     hidden_modules: Vec<bool>,
     short_names: HashMap<StringId, StringId>,
     /// The strings that the recording's names lack.
@@ -134,8 +137,10 @@ impl Builder<'_> {
         Position { node, has_lost_host: false }
     }
 
-    /// The node of a stack that has lost all of its frames. `module` is that of its innermost.
-    fn hidden(&mut self, module: ModuleId) -> StackId {
+    /// The node of a stack that has lost all of its frames. If only a transform removes any, it keeps its module.
+    fn hidden(&mut self, innermost: ModuleId) -> StackId {
+        let last_added = ModuleId::at(self.hidden_modules.len() - 1);
+        let module = if self.narrowing.hides_frames() { last_added } else { innermost };
         let name = self.intern_string(HIDDEN);
         self.tree.child(StackId::NONE, self.frames.intern(Frame::marker(name, module)))
     }
@@ -233,12 +238,21 @@ impl Builder<'_> {
     }
 }
 
+/// Those of the derived events, and last, if frames are hidden, one for the stacks that lose them all.
+pub(crate) fn added_modules(profile: &Profile, narrowing: &Narrowing) -> Vec<Module> {
+    let mut modules = derived::modules(profile);
+    if narrowing.hides_frames() {
+        modules.push(Module::new(SourceId::at(0), HIDDEN, ModuleKind::Unknown, Addressing::Opaque));
+    }
+    modules
+}
+
 impl Stacks {
     pub(crate) fn build(raw: &RawStacks, detail: Detail, narrowing: &Narrowing) -> io::Result<Self> {
         let _span = tracing::debug_span!("stacks").entered();
         let profile = raw.profile;
-        let derived_modules = derived::modules(profile);
-        let modules = profile.modules.iter().chain(&derived_modules);
+        let added_modules = added_modules(profile, narrowing);
+        let modules = profile.modules.iter().chain(&added_modules);
         let mut builder = Builder {
             raw,
             narrowing,

@@ -6,6 +6,7 @@ mod narrowing;
 mod raw;
 
 use crate::derived::Extent;
+pub(crate) use build::added_modules;
 pub use narrowing::Narrowing;
 pub(crate) use raw::RawStacks;
 use tracehost_model::{
