@@ -157,6 +157,23 @@ fn what_got_cheaper_is_blue_and_what_was_removed_is_still_compared() {
 }
 
 #[test]
+fn a_range_beyond_one_side_compares_nothing() {
+    let sandbox = Sandbox::new();
+    for (name, length) in [("short", 10), ("long", 50)] {
+        sandbox.write(name, TraceText::default().slice(0, Task("app", 7, 7), "work", 0, length).text());
+    }
+    sandbox.run("run html -o p.html -i short -i long").ok();
+    in_browsers(&sandbox, "profiles.compares_only_what_both_recorded p.html");
+}
+
+#[test]
+fn hiding_the_root_keeps_what_it_calls() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in", "main;a;b;c 5\nmain;a;d 4\nmain;a 1\nmain;e 3\n").run("run html -o p.html -i in").ok();
+    in_browsers(&sandbox, "profiles.a_hidden_root_keeps_its_callees p.html");
+}
+
+#[test]
 fn a_commands_threads_have_their_last_names_and_their_waits_have_stacks() {
     let sandbox = Sandbox::new();
     sandbox.sh("tracehost run perf --off-cpu + html -o p.html -- sh -c 'sleep 0.01; exec sleep 0.1'");

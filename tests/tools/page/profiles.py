@@ -230,10 +230,27 @@ def compares_by_cost(page, file):
     assert page.text("#chosen-cost") == "in before: self 100.00%, total 100.00%"
 
 
+def compares_only_what_both_recorded(page, file):
+    """`short` ends at 10 ms, and `long` at 50."""
+    page.load(file, "#view=compare")
+    page.drag(0.5, 0.9)
+    assert not page.rows("compare") and "The range lies outside short" in page.text("#compare")
+    page.drag(0.05, 0.9)
+    assert page.rows("compare") and "went from" in page.text("#summary")
+
+
+def a_hidden_root_keeps_its_callees(page, file):
+    page.load(file, "#view=functions")
+    page.menu(page.row("functions", "a"), "Make it the root")
+    page.menu(page.row("functions", "a"), "Hide it")
+    totals = {row["name"]: row["Total"] for row in page.rows("functions")}
+    assert totals == {"c": "50.00%", "d": "40.00%", "[hidden]": "10.00%", "b": "50.00%"}, totals
+
+
 def a_wait_has_its_stack(page, file):
     page.load(file, "#view=threads&threadSearch=sleep")
     page.page.locator("#threads tbody tr").first.click()
-    stacks = [entry[2] for entry in page.section("Critical path") if entry[2:]]
+    stacks = [note for entry in page.section("Critical path") for note in entry[2:]]
     assert "nanosleep" in " ".join(stacks), page.section("Critical path")
     return [row["Thread"] for row in page.rows("threads")]
 

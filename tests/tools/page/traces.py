@@ -51,11 +51,14 @@ def shows_why_the_app_started_slowly(page, trace):
     assert_explains(page, metrics["startups"][0], "main_thread")
     amount, who, where = page.section("Critical path")[0]
     assert amount.startswith("100.1 ms") and who == f"{MAIN_THREAD}: sleeping" and where.startswith("in sleep < perf")
+    step = page.section("Critical path")[1][2].removeprefix("its longest step, of ").removesuffix(", was")
+    assert_shows(step, metrics["startups"][0]["critical_path"]["causes"][1]["longest_step_ns"], "step")
     assert page.section("Longest slices")[0] == ["106.5 ms", "activityResume"]
 
     titles = list(page.titles())
     assert titles[:5] == ["1 start-up", "1 missed frame", "CPUs", "Counters", "system_server 1858"], titles
     assert titles[titles.index(MAIN_THREAD) - 1] == f"{APP} 7663"
+    assert page.title("kcompactd0").locator(".shrinking > span").all_text_contents() == ["", "kcompactd0 84"]
     assert page.page.locator("#timeline-extent").bounding_box()["height"] < 8000
 
     page.page.locator("#item .entries a").first.click()

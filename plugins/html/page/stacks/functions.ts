@@ -22,7 +22,7 @@ const totalsOf = memo((selection: Selection, shown: Shown, labels: Labels) => {
   return { total, waiting, hits };
 });
 
-/** The largest first, as `report` has them. */
+/** The largest first, as `report` has them. Each label must be of one function, or of one module. */
 export const functionSums = memo((selection: Selection, { shown, onlyHidden }: Shape, labels: Labels) => {
   const own = ownSums(selection, shown, labels, selection.running("weight"));
   // Hiding one function changes the total of no other.

@@ -77,14 +77,13 @@ function actionsOfRoutines(recording: Recording, narrowing: Narrowing, detail: D
 function shownNodes(nodes: Nodes, actions: Uint8Array, labelOfFrame: Int32Array): Int32Array {
   const { parent, frame, end } = nodes;
   const shown = new Int32Array(parent.length);
+  let rootEnd = 0;
   for (let node = 1; node < shown.length; node++) {
     const caller = shown[parent[node]];
     const action = actions[frame[node]];
-    const isLost =
-      caller === ROOT
-        ? !(action & IS_ROOT)
-        : action & MERGES && labelOfFrame[frame[caller]] === labelOfFrame[frame[node]];
-    shown[node] = isLost || action & HIDDEN ? caller : node;
+    if (node >= rootEnd && action & IS_ROOT) rootEnd = end[node];
+    const merges = action & MERGES && caller !== ROOT && labelOfFrame[frame[caller]] === labelOfFrame[frame[node]];
+    shown[node] = node >= rootEnd || merges || action & HIDDEN ? caller : node;
     if (action & COLLAPSED && shown[node] !== ROOT) {
       shown.fill(shown[node], node, end[node]);
       node = end[node] - 1;

@@ -8,7 +8,7 @@
 
 import { type Profile } from "../data/profile";
 import type { Recording } from "../data/recording";
-import type { Pair, SampledEvent } from "../data/types";
+import type { Input, Pair, SampledEvent } from "../data/types";
 import { amount, percent } from "../format";
 import { memo } from "../memo";
 import { type Matches, matchFunctions, matchModules } from "../patterns";
@@ -74,7 +74,7 @@ export class View {
     this.pair = compares ? pairOf(recording, event) : undefined;
     this.event = recording.data.events[this.pair?.events.includes(event) === false ? this.pair.events[0] : event];
     this.selection = select(recording, this.profile, this.scope, this.pair?.events ?? [event], state);
-    if (sides && this.pair) {
+    if (sides && this.pair && !this.inputOutOfRange()) {
       this.comparison = comparisonOf(recording, sides, this.selection, this.pair.events, this.pair.hasCosts);
     }
     const detail = state.group === "module" ? "module" : tab === "functions" ? "function" : "name";
@@ -82,6 +82,22 @@ export class View {
     this.shape = shapeOf(recording, this.profile, state, detail);
     this.matches = state.search ? matchFunctions(recording, state.search) : undefined;
     this.whole = (this.event.isSigned && this.selection.total("base")) || this.selection.total("magnitude");
+  }
+
+  /** One that was not being recorded at any time of the range. Its cost there is unknown, and not 0. */
+  private inputOutOfRange(): Input | undefined {
+    const { range } = this.state;
+    return this.recording.data.inputs.find(
+      ({ times }) => range && times && (times[1] < range[0] || range[1] <= times[0]),
+    );
+  }
+
+  /** Why the sides are not compared. */
+  comparisonProblem(): string | undefined {
+    const input = this.pair && this.inputOutOfRange();
+    return input
+      ? `The range lies outside ${input.name}, so nothing is compared.`
+      : this.recording.data.comparison?.problem;
   }
 
   tree(): Tree {

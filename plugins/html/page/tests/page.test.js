@@ -53,7 +53,11 @@ test("a label's total is the weight of the selected stacks that show it, however
 
 test("a hidden node's place goes to its nearest caller that is shown, by walking and then by the table", () => {
   // One stack, b;a;b;b, in which b is hidden.
-  const nodes = { frame: Uint16Array.of(2, 1, 0, 1, 1), parent: Int32Array.of(0, 0, 1, 2, 3) };
+  const nodes = {
+    frame: Uint16Array.of(2, 1, 0, 1, 1),
+    parent: Int32Array.of(0, 0, 1, 2, 3),
+    end: new Int32Array(5).fill(5),
+  };
   const places = new Places(nodes, Uint8Array.of(IS_ROOT, IS_ROOT | HIDDEN), Int32Array.of(0, 1, 2));
   const all = () => [0, 1, 2, 3, 4].map((node) => places.inPlaceOf(node));
   assert.deepEqual([all(), all(), all()], new Array(3).fill([0, 0, 2, 2, 2]));

@@ -48,7 +48,7 @@ function goToWaker(timeline: Timeline): void {
   const { choice } = app;
   const waker = choice && "item" in choice ? wakerChoice(app.recording, choice.item) : undefined;
   if (waker) timeline.goTo(waker, {}, false);
-  tell(waker ? describeChoice(app.recording, waker) : "Choose a wait that a thread ended first.");
+  tell(waker ? describeChoice(app.recording, waker) : "Choose a sleep that another thread woke.");
 }
 
 /** To what is chosen, or else to the selection. */

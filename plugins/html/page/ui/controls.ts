@@ -66,8 +66,9 @@ export class Controls {
         ),
       );
     if (state.range) add(describeRange(recording.data.inputs, state.range), { range: null });
-    const lack = scopeOf(recording, state).thread === undefined ? " (not on this page)" : "";
-    if (state.thread && view?.tab !== "compare") add(state.thread + lack, { thread: "" });
+    const unused = view?.tab === "compare" ? " (a comparison is of all threads)" : "";
+    const remark = scopeOf(recording, state).thread === undefined ? " (not on this page)" : unused;
+    if (state.thread) add(state.thread + remark, { thread: "" });
     if (!view) return chips;
     const zoomed = view.tab === "graph" ? view.tree().follow(state.zoom).slice(1).at(-1) : undefined;
     if (zoomed) add(`zoom ${zoomed.label.short}`, { zoom: [] });

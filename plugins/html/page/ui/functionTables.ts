@@ -13,6 +13,8 @@ import { choosing, isChosen, moduleNames, showFunctionMenu } from "./functionAct
 import { functionName } from "./names";
 import { type Column, type Rows, Table } from "./table";
 
+const ALL_HIDDEN = "The stacks that have lost all of their frames";
+
 interface Labelled {
   label: Label;
 }
@@ -39,13 +41,15 @@ export function waitColumns<T>(view: View, weight: (item: T) => number, waiting:
 
 function functionRows<T extends Labelled>(app: App, view: View, all: T[], columns: Column<T>[]): Rows<T> {
   const searches = view.matches?.problem === "";
+  const hides = view.state.hide.length + view.state.hideModule.length > 0;
+  const noMatch = `No function of this selection matches the search${hides ? ", apart from any that are hidden" : ""}.`;
   return {
     columns: [...columns, ...nameColumns<T>(app, view)],
     items: searches ? all.filter(({ label }) => view.isMarked(label)) : all,
     search: view.state.search,
-    empty: searches ? "No function of this selection matches the search." : undefined,
+    empty: searches ? noMatch : undefined,
     key: ({ label }) => `${label.name} ${label.routines[0]}`,
-    tooltip: ({ label }) => `${label.name}\n${moduleNames(app, label)}`,
+    tooltip: ({ label }) => `${label.name}\n${label.kind === "group" ? ALL_HIDDEN : moduleNames(app, label)}`,
     isChosen: ({ label }) => label.kind === "function" && label.routines.some((routine) => isChosen(app, routine)),
     choose: ({ label }) => app.change(choosing(app, label)),
     menu: ({ label }, x, y) => showFunctionMenu(app, label, x, y),
@@ -91,7 +95,7 @@ function changeColumns(comparison: Comparison): Column<Change>[] {
   const shareStyle = comparison.hasCosts ? "number minor" : "number";
   const share = (title: string, side: number): Column<Change> => ({
     title,
-    style: `${shareStyle} extra`,
+    style: `${shareStyle} wide extra`,
     cell: (change) => `${fixed(differenceOf(change).shares[side], 2)}%`,
     order: ({ sums }) => comparison.share(sums, side),
   });
@@ -135,7 +139,7 @@ export function comparisonTable(app: App): (view: View) => void {
   const table = new Table<Change>(app, "compare");
   return (view) => {
     const { comparison } = view;
-    if (!comparison) return table.show({ columns: [], items: [], empty: app.recording.data.comparison?.problem });
+    if (!comparison) return table.show({ columns: [], items: [], empty: view.comparisonProblem() });
     const changes = comparison.changes(view.shape.shown, view.labels, view.state.byTotal);
     table.show(functionRows(app, view, changes, changeColumns(comparison)));
   };

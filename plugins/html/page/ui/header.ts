@@ -3,7 +3,7 @@
 import type { Data } from "../data/types";
 import { byId, element } from "./dom";
 
-export function showHeader({ findings, inputs, filters }: Data): void {
+export function showHeader({ findings, inputs, filters, marks }: Data): void {
   for (const { text, matters } of findings) byId(matters ? "problems" : "remarks").append(element("li", {}, text));
   byId("all-remarks").hidden = findings.every((finding) => finding.matters);
   for (const input of inputs) {
@@ -12,7 +12,9 @@ export function showHeader({ findings, inputs, filters }: Data): void {
     }
   }
   const isCut = inputs.some((input) => input.windows !== null || input.hidesThreads);
-  const rest = `. Every number is of what passed that.${isCut ? " What is hatched on the timeline was left out." : ""}`;
+  const exception = marks.length > 0 ? ", but start-ups and frames are shown whole" : "";
+  const hatching = isCut ? " What is hatched on the timeline was left out." : "";
+  const rest = `. Every number is of what passed that${exception}.${hatching}`;
   byId("filters").hidden = filters === "";
   byId("filters").append("Written with ", element("code", {}, filters), rest);
 }

@@ -5,6 +5,8 @@ import { element } from "./dom";
 /** A package or a namespace, and then a class with its method. */
 const QUALIFIED = /^((?:[A-Za-z_$][\w$]*(?:\.|::))+)([A-Za-z_$][\w$]*(?:\.|::)[A-Za-z_$<~][^.]*)$/;
 const KEPT_END = 12;
+/** A shorter start could be narrower than the room that is kept for its ellipsis, and leave a gap. */
+const SHORTEST_START = 4;
 
 /** The first part is empty if the name has no package. */
 export function splitName(name: string): [qualifier: string, rest: string] {
@@ -13,7 +15,8 @@ export function splitName(name: string): [qualifier: string, rest: string] {
 }
 
 function shrinking(start: string, end: string): HTMLElement {
-  return element("span", { className: "shrinking" }, element("span", {}, start), element("span", {}, end));
+  const parts = start.length < SHORTEST_START ? ["", start + end] : [start, end];
+  return element("span", { className: "shrinking" }, ...parts.map((part) => element("span", {}, part)));
 }
 
 export function functionName(name: string): HTMLElement {
