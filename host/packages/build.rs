@@ -1,20 +1,41 @@
-//! Lists the committed components with their digests, so that no run has to hash them.
+//! Compresses the committed components, and lists them with their digests and manifests. A run then unpacks only those
+//! that it calls, and hashes none.
 
 use sha2::{Digest, Sha256};
 use std::{env, fs, path::PathBuf};
+use wasmparser::{Parser, Payload};
+
+/// Higher levels save a tenth more, and take ten times as long.
+const LEVEL: i32 = 12;
+
+fn manifest_of(component: &[u8]) -> Option<&str> {
+    Parser::new(0).parse_all(component).find_map(|payload| match payload.ok()? {
+        Payload::CustomSection(section) if section.name() == "tracehost-manifest" => {
+            str::from_utf8(section.data()).ok()
+        }
+        _ => None,
+    })
+}
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=builtin");
     let folder = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join("builtin");
+    let out = PathBuf::from(env::var("OUT_DIR")?);
     let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
     paths.sort();
     let mut list = String::new();
     for path in paths.iter().filter(|path| path.extension().is_some_and(|extension| extension == "wasm")) {
         let name = path.file_stem().unwrap_or_default();
-        let digest = hex::encode(Sha256::digest(fs::read(path)?));
-        list += &format!("Builtin {{ name: {name:?}, sha256: {digest:?}, bytes: include_bytes!({path:?}) }},\n");
+        let component = fs::read(path)?;
+        let digest = hex::encode(Sha256::digest(&component));
+        let manifest = manifest_of(&component).ok_or(format!("{} has no manifest", path.display()))?;
+        let compressed = out.join(name).with_extension("zst");
+        fs::write(&compressed, zstd::bulk::compress(&component, LEVEL)?)?;
+        list += &format!(
+            "Builtin {{ name: {name:?}, sha256: {digest:?}, manifest: {manifest:?}, \
+             compressed: include_bytes!({compressed:?}) }},\n"
+        );
     }
-    let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("builtin.rs"), format!("&[{list}]"))?;
     Ok(())
 }

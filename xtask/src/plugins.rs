@@ -114,8 +114,9 @@ pub fn build() -> Result<()> {
             modules.iter().find(|module| module.ends_with(&file)).with_context(|| format!("cargo made no {file}"))?;
         let (sources, component) = places(&name);
         let package = author::assemble(&fs::read(module)?, &root().join(sources).join("plugin.toml"))?;
-        if write_if_changed(&root().join(component), &package.bytes)? {
-            println!("{name}: {} KiB", package.bytes.len() >> 10);
+        let bytes = package.bytes()?;
+        if write_if_changed(&root().join(component), &bytes)? {
+            println!("{name}: {} KiB", bytes.len() >> 10);
         }
     }
     let sources = serde_json::to_string_pretty(&digests()?)? + "\n";

@@ -49,7 +49,7 @@ impl App {
     fn info(&self, wanted: &str) -> Result<()> {
         let package = self.catalog(Consent::Ask)?.find(wanted)?;
         let manifest = &package.manifest;
-        let api = tracehost_manifest::section::api_version(&package.bytes);
+        let api = tracehost_manifest::section::api_version(&package.bytes()?);
         let reach = match package.reach {
             _ if !manifest.uses_target() => "none, and it needs none",
             Reach::None => "none granted",

@@ -96,23 +96,38 @@ pub fn asset<'a>(component: &'a [u8], asset: &Asset) -> Result<&'a [u8], String>
     }
 }
 
-/// The newest version of `tracehost:plugin` that the component imports or exports.
-pub fn api_version(component: &[u8]) -> Option<semver::Version> {
-    let mut names = Vec::new();
-    for section in sections(component).ok()? {
+/// The names of what a component imports and exports.
+#[derive(Default)]
+pub struct Interfaces<'a> {
+    /// What it needs.
+    pub imports: Vec<&'a str>,
+    /// What it offers.
+    pub exports: Vec<&'a str>,
+}
+
+/// A component's imports and exports.
+pub fn interfaces(component: &[u8]) -> Result<Interfaces<'_>, String> {
+    let mut found = Interfaces::default();
+    for section in sections(component)? {
         match section {
             Payload::ComponentImportSection(imports) => {
-                names.extend(imports.into_iter().flatten().map(|import| import.name.name));
+                found.imports.extend(imports.into_iter().flatten().map(|import| import.name.name));
             }
             Payload::ComponentExportSection(exports) => {
-                names.extend(exports.into_iter().flatten().map(|export| export.name.name));
+                found.exports.extend(exports.into_iter().flatten().map(|export| export.name.name));
             }
             _ => {}
         }
     }
+    Ok(found)
+}
+
+/// The newest version of `tracehost:plugin` that the component imports or exports.
+pub fn api_version(component: &[u8]) -> Option<semver::Version> {
+    let Interfaces { imports, exports } = interfaces(component).ok()?;
     let version_in = |name: &str| {
         let (_interface, version) = name.strip_prefix("tracehost:plugin/")?.split_once('@')?;
         version.parse().ok()
     };
-    names.into_iter().filter_map(version_in).max()
+    imports.into_iter().chain(exports).filter_map(version_in).max()
 }

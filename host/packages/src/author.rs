@@ -150,5 +150,5 @@ pub fn build(manifest: &Path, wasm: Option<&Path>, output: Option<&Path>, cargo_
         output.map_or_else(|| manifest.with_file_name(format!("{}.wasm", package.manifest.name)), PathBuf::from);
     let is_foreign = crate::read_if_there(&output)?.is_some_and(|old| !old.is_empty() && !old.starts_with(b"\0asm"));
     ensure!(!is_foreign, "{} exists and is not a plugin, so it is never replaced", output.display());
-    crate::save(&output, &package.bytes).map(|()| output)
+    crate::save(&output, &package.bytes()?).map(|()| output)
 }

@@ -105,7 +105,7 @@ impl Home {
         if self.stored(&package.sha256).is_some() {
             Ok(())
         } else {
-            write(&self.store_path(&package.sha256), &package.bytes)
+            write(&self.store_path(&package.sha256), &package.bytes()?)
         }
     }
 

@@ -9,6 +9,7 @@ mod fetch;
 mod git;
 mod home;
 mod host;
+pub mod http;
 mod lock;
 mod manage;
 mod package;

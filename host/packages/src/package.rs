@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, anyhow, ensure};
 use semver::{Version, VersionReq};
 use sha2::{Digest, Sha256};
-use std::{borrow::Cow, path::Path, sync::Arc};
+use std::{path::Path, sync::Arc};
 use tracehost_manifest::{Manifest, is_valid_name, section};
 
 /// The largest component. One that holds a Python interpreter has about 20 MiB.
@@ -13,7 +13,15 @@ pub(crate) const MAX_SIZE: u64 = 256 << 20;
 pub(crate) struct Builtin {
     pub name: &'static str,
     pub sha256: &'static str,
-    bytes: &'static [u8],
+    manifest: &'static str,
+    compressed: &'static [u8],
+}
+
+/// A component's bytes.
+#[derive(Clone)]
+pub(crate) enum Stored {
+    Plain(Arc<[u8]>),
+    Compressed(&'static [u8]),
 }
 
 pub(crate) static BUILTIN: &[Builtin] = include!(concat!(env!("OUT_DIR"), "/builtin.rs"));
@@ -35,8 +43,7 @@ pub enum Reach {
 pub struct Package {
     /// Its manifest.
     pub manifest: Arc<Manifest>,
-    /// The component.
-    pub bytes: Arc<Cow<'static, [u8]>>,
+    pub(crate) stored: Stored,
     /// The component's digest, in hexadecimal.
     pub sha256: String,
     /// Who chose it, and where it came from.
@@ -56,7 +63,7 @@ impl Package {
         Ok(Self {
             manifest: manifest.into(),
             sha256: sha256(&bytes),
-            bytes: Arc::new(bytes.into()),
+            stored: Stored::Plain(bytes.into()),
             origin: origin.into(),
             reach: Reach::None,
         })
@@ -69,14 +76,21 @@ impl Package {
 
     /// The built-in plugin of this name.
     pub fn builtin(name: &str) -> Option<Self> {
-        let Builtin { sha256, bytes, .. } = BUILTIN.iter().find(|builtin| builtin.name == name)?;
-        let manifest = section::read(bytes).ok()?.into();
+        let builtin = BUILTIN.iter().find(|builtin| builtin.name == name)?;
         Some(Self {
-            manifest,
-            bytes: Arc::new(Cow::Borrowed(bytes)),
-            sha256: sha256.to_string(),
+            manifest: Manifest::parse(builtin.manifest.as_bytes()).ok()?.into(),
+            stored: Stored::Compressed(builtin.compressed),
+            sha256: builtin.sha256.into(),
             origin: "built in".into(),
             reach: Reach::Local,
+        })
+    }
+
+    /// The component.
+    pub fn bytes(&self) -> Result<Arc<[u8]>> {
+        Ok(match &self.stored {
+            Stored::Plain(bytes) => bytes.clone(),
+            Stored::Compressed(compressed) => zstd::decode_all(*compressed)?.into(),
         })
     }
 

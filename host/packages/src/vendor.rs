@@ -59,7 +59,7 @@ impl Catalog {
         }
         let vendor = if has_copy(from, pin)? { from.vendor.clone() } else { None };
         let package = self.pinned(pin, Some(&Project { vendor, ..from.clone() }))?;
-        crate::save(&copy, &package.bytes)
+        crate::save(&copy, &package.bytes()?)
     }
 
     /// Called before `new` replaces `old`. A copy that was wrong before is no reason to refuse another pin's change.

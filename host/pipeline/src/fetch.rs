@@ -10,6 +10,7 @@ use std::{
 };
 use tracehost_base::{TempFolder, lock, write_whole};
 use tracehost_model::{BuildId, FileRange};
+use tracehost_packages::http;
 use tracehost_runtime::{Interrupts, Ui};
 use tracehost_symbols::{Elf, Fetch, ServedFile, store_path};
 use tracehost_target::{Device, Error};
@@ -33,7 +34,7 @@ pub(crate) struct Fetcher {
     ui: Arc<dyn Ui>,
     /// A server that fails is not asked again.
     servers: Mutex<Vec<String>>,
-    client: OnceLock<Option<reqwest::blocking::Client>>,
+    clients: Mutex<HashMap<String, ureq::Agent>>,
     pulling: Mutex<Option<Arc<Pulling>>>,
     pulls: Mutex<HashMap<String, Pull>>,
     failure: Mutex<Option<Error>>,
@@ -47,7 +48,7 @@ impl Fetcher {
             store,
             ui,
             servers,
-            client: OnceLock::new(),
+            clients: Mutex::default(),
             pulling: Mutex::new(pulling.map(Arc::new)),
             pulls: Mutex::default(),
             failure: Mutex::default(),
@@ -75,26 +76,16 @@ impl Fetcher {
     }
 
     /// False: the server does not have it. A binary must have the build id `id`.
-    fn download_from(&self, url: &str, id: Option<BuildId>, to: &Path) -> anyhow::Result<bool> {
-        let build = || {
-            reqwest::blocking::Client::builder()
-                .connect_timeout(Duration::from_secs(10))
-                .timeout(Duration::from_secs(90))
-                .build()
-                .ok()
-        };
-        let response = self
-            .client
-            .get_or_init(build)
-            .as_ref()
-            .ok_or_else(|| io::Error::other("TLS cannot be set up"))?
-            .get(url)
-            .send()?;
+    fn download_from(&self, server: &str, route: &str, id: Option<BuildId>, to: &Path) -> anyhow::Result<bool> {
+        let client = lock(&self.clients).entry(server.into()).or_insert_with(|| http::agent(server)).clone();
+        let url = format!("{server}/{route}");
+        let response = client.get(&url).call()?;
         if response.status() == 404 {
             return Ok(false);
         }
-        let mut body = response.error_for_status()?.take(MAX_DOWNLOAD);
-        self.ui.status("Downloading", url);
+        anyhow::ensure!(response.status().is_success(), "it answered {}", response.status());
+        let mut body = response.into_body().into_reader().take(MAX_DOWNLOAD);
+        self.ui.status("Downloading", &url);
         write_whole(to, |file| {
             io::copy(&mut body, file)?;
             let is_right =
@@ -125,7 +116,7 @@ impl Fetcher {
             let expected_id = (content == Content::Binary).then_some(id);
             let mut answer = Ok(false);
             for spelling in id.spellings() {
-                answer = self.download_from(&format!("{server}/buildid/{spelling}/{route}"), expected_id, &path);
+                answer = self.download_from(server, &format!("buildid/{spelling}/{route}"), expected_id, &path);
                 if !matches!(answer, Ok(false)) {
                     break;
                 }

@@ -186,10 +186,9 @@ impl Host {
                 Runtime::new(self.catalog.home.cache.join("compiled")).map_err(|error| format!("{error:#}"))
             });
             let package = &segment.package;
-            runtime
-                .clone()?
-                .load(package.manifest.clone(), package.bytes.clone(), &package.sha256)
-                .map_err(|error| format!("{error:#}"))
+            let runtime = runtime.clone()?;
+            let plugin = package.bytes().and_then(|bytes| runtime.load(package.manifest.clone(), bytes, &package.sha256));
+            plugin.map_err(|error| format!("{error:#}"))
         };
         segment.plugin.get_or_init(load).as_ref().map_err(|problem| anyhow!("{problem}"))
     }

@@ -2,7 +2,6 @@
 
 use anyhow::{Context, Result, bail};
 use std::{
-    borrow::Cow,
     fs,
     hash::{Hash, Hasher},
     io::Write,
@@ -27,7 +26,7 @@ pub struct Plugin {
     pub manifest: Arc<Manifest>,
     pub(crate) component: Component,
     /// The component as it is stored, with its assets.
-    pub(crate) bytes: Arc<Cow<'static, [u8]>>,
+    pub(crate) bytes: Arc<[u8]>,
 }
 
 impl Runtime {
@@ -43,7 +42,7 @@ impl Runtime {
     }
 
     /// Compiles a component, or takes it from the cache by `sha256`, its digest.
-    pub fn load(&self, manifest: Arc<Manifest>, bytes: Arc<Cow<'static, [u8]>>, sha256: &str) -> Result<Plugin> {
+    pub fn load(&self, manifest: Arc<Manifest>, bytes: Arc<[u8]>, sha256: &str) -> Result<Plugin> {
         let name = &manifest.name;
         let _span = tracing::debug_span!("load", plugin = name).entered();
         let ours: semver::Version = tracehost_wit::API_VERSION.parse()?;

@@ -9,8 +9,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// Each command runs at least this often, and then until it has used its time.
+/// Each command runs at least this often, and then until it has used its time. One that is very slow runs once.
 const MIN_RUNS: usize = 3;
+const VERY_SLOW: Duration = Duration::from_secs(30);
 const TIME_PER_COMMAND: Duration = Duration::from_secs(3);
 
 pub struct Bench {
@@ -23,6 +24,8 @@ pub struct Figure {
     pub seconds: f64,
     /// Of the largest process; 0 if it was not measured.
     pub megabytes: f64,
+    /// How many were busy, on average; 0 if that was not measured.
+    pub cores: f64,
 }
 
 impl std::fmt::Display for Figure {
@@ -31,7 +34,7 @@ impl std::fmt::Display for Figure {
             ..1.0 => write!(f, "{:.0} ms |", self.seconds * 1e3),
             _ => write!(f, "{:.2} s |", self.seconds),
         }?;
-        if self.megabytes > 0.0 { write!(f, " {:.0} MB", self.megabytes) } else { Ok(()) }
+        if self.megabytes > 0.0 { write!(f, " {:.0} MB, {:.1} cores", self.megabytes, self.cores) } else { Ok(()) }
     }
 }
 
@@ -54,7 +57,7 @@ impl Bench {
         let path =
             env::join_paths([own].into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap_or_default())))?;
         let mut command = Command::new("time");
-        command.args(["-f", "%M", "-o", "peak", "bash", "-eo", "pipefail", "-c", script]).current_dir(&self.folder);
+        command.args(["-f", "%M %P", "-o", "peak", "bash", "-eo", "pipefail", "-c", script]).current_dir(&self.folder);
         command.env("PATH", path).env("ROOT", root()).env("GUEST", device::serials()[0].as_str());
         // No tool finds symbols that an earlier run left in the home folder.
         command.env("TRACEHOST_HOME", "home").env("HOME", self.folder.join("out")).env_remove("DEBUGINFOD_URLS");
@@ -68,7 +71,10 @@ impl Bench {
         let start = Instant::now();
         self.output(script)?;
         let seconds = start.elapsed().as_secs_f64();
-        Ok(Figure { seconds, megabytes: fs::read_to_string(self.folder.join("peak"))?.trim().parse::<f64>()? / 1024.0 })
+        let usage = fs::read_to_string(self.folder.join("peak"))?;
+        let (kilobytes, percent) = usage.trim().trim_end_matches('%').split_once(' ').context("time gave no usage")?;
+        let cores = percent.parse().map_or(0.0, |percent: f64| percent / 100.0);
+        Ok(Figure { seconds, megabytes: kilobytes.parse::<f64>()? / 1024.0, cores })
     }
 
     /// Runs the scripts by turns. One run of the first, which warms the page cache, is not counted.
@@ -76,7 +82,9 @@ impl Bench {
         self.once(scripts[0])?;
         let mut runs = vec![Vec::<Figure>::new(); scripts.len()];
         let wants_more = |runs: &Vec<Figure>| {
-            runs.len() < MIN_RUNS || runs.iter().map(|run| run.seconds).sum::<f64>() < TIME_PER_COMMAND.as_secs_f64()
+            let spent = Duration::from_secs_f64(runs.iter().map(|run| run.seconds).sum());
+            let is_very_slow = runs.len() == 1 && spent > VERY_SLOW;
+            !is_very_slow && (runs.len() < MIN_RUNS || spent < TIME_PER_COMMAND)
         };
         while runs.iter().any(wants_more) {
             for (script, runs) in scripts.iter().zip(&mut runs).filter(|(_, runs)| wants_more(runs)) {

@@ -1,6 +1,7 @@
 //! tracehost beside its peers. docs/performance.md states the method.
 
 mod analysis;
+mod builds;
 mod comparisons;
 mod measure;
 #[path = "../../../tests/support/perf_data.rs"]
@@ -26,7 +27,9 @@ pub enum Group {
     Stacks,
     /// Copied stacks of CPython, to folded stacks
     Dwarf,
-    /// A small file, an empty compile cache, and two hundred plugins
+    /// Large binaries with all their debug information, to folded stacks
+    Symbols,
+    /// A whole run, a small file, an empty compile cache, and two hundred plugins
     Start,
     /// Each viewer's format
     Viewers,
@@ -56,6 +59,8 @@ pub enum Group {
     Profiles,
     /// A Perfetto trace, beside the trace processor
     Perfetto,
+    /// A trace that Perfetto records on the test device, beside the last release
+    Traced,
     /// Pulling from the test device
     Device,
     /// Ten times each size
@@ -92,7 +97,12 @@ impl Bench {
     fn folding(&self, recording: Recording, flags: &str) -> Result<()> {
         let input = self.recording(recording)?;
         let pipeline = format!("perf script {flags} -i {input} | inferno-collapse-perf >out");
-        self.compare(input, &export("folded", input), &[("`perf script`, inferno", pipeline), samply(input)])?;
+        let ours = export("folded", input);
+        let importing = match recording {
+            LargeRust | LargeCpp => ("`samply import` with symbols", samply(input).1 + " --unstable-presymbolicate"),
+            _ => samply(input),
+        };
+        self.compare(input, &ours, &[("`perf script`, inferno", pipeline), importing, self.last_release(&ours)?])?;
         let folded = self.output(&format!("tracehost run folded -q -i {input}"))?;
         let weight = |line: &str| line.rsplit(' ').next().and_then(|count| count.parse::<u64>().ok());
         let all: u64 = folded.lines().filter_map(weight).sum();
@@ -103,6 +113,11 @@ impl Bench {
     }
 
     fn start(&self) -> Result<()> {
+        let whole_run = "tracehost run perf -q -o out/capture + report + flamegraph -o out/graph.svg -- true";
+        for (job, home) in [("A whole run", "home"), ("The same, with an empty compile cache", "out/home")] {
+            let ours = format!("mkdir out; TRACEHOST_HOME={home} {whole_run}");
+            self.compare(job, &ours, &[self.last_release(&ours)?])?;
+        }
         let input = self.recording(Small)?;
         let peer = ("`perf report --stdio`", format!("perf report --stdio -i {input} >out"));
         self.compare(input, &export("folded", input), &[peer])?;
@@ -135,7 +150,11 @@ impl Bench {
     fn viewers(&self) -> Result<()> {
         let input = self.recording(Stacks)?;
         for name in EXPORTERS {
-            let peers = Vec::from_iter((name == "firefox").then(|| samply(input)));
+            let peers = match name {
+                "firefox" => vec![samply(input)],
+                "parquet" => vec![("`folded`", export("folded", input)), self.last_release(&export(name, input))?],
+                _ => Vec::new(),
+            };
             self.compare(&format!("`{name}`"), &export(name, input), &peers)?;
         }
         Ok(())
@@ -191,7 +210,7 @@ impl Bench {
 pub fn run_groups(groups: &[Group]) -> Result<()> {
     if !device::is_inside() {
         run(Command::new("cargo").args(["build", "--release", "--quiet", "--bins"]))?;
-        println!("| Job | tracehost | Peak memory | Peer | Its time | Its memory | Its time over ours |");
+        println!("| Job | tracehost | Peak memory and load | Peer | Its time | Its memory and load | Its time over ours |");
         println!("|---|---|---|---|---|---|---|");
     }
     let bench = Bench::new()?;
@@ -199,6 +218,7 @@ pub fn run_groups(groups: &[Group]) -> Result<()> {
         match group {
             Group::Stacks => bench.folding(Stacks, ""),
             Group::Dwarf => bench.folding(Dwarf, "--inline"),
+            Group::Symbols => bench.folding(LargeRust, "--inline").and_then(|()| bench.folding(LargeCpp, "--inline")),
             Group::Start => bench.start(),
             Group::Viewers => bench.viewers(),
             Group::Page => bench.page(),
@@ -217,6 +237,7 @@ pub fn run_groups(groups: &[Group]) -> Result<()> {
             Group::Decoders => bench.decoders(),
             Group::Profiles => bench.profiles(),
             Group::Perfetto => bench.perfetto(),
+            Group::Traced => bench.traced(),
             Group::Device => bench.pulls(),
             Group::Record => bench.recorders(),
             Group::Programs => programs::compare(),

@@ -98,12 +98,20 @@ impl Bench {
             whole,
             &format!("{:.0} MB/s", fs::metadata(self.folder.join(whole))?.len() as f64 / 1e6 / time.seconds),
         )?;
+        self.compare(whole, &export("report", whole), &[self.last_release(&export("report", whole))?])?;
         self.compare("`waits`", &export("waits", whole), &[("`report`", export("report", whole))])?;
         for exporter in ["report", "waits", "android-metrics"] {
             self.compare(&format!("`{exporter}`"), &export(exporter, whole), &[("a tenth", export(exporter, tenth))])?;
         }
         let peer = format!("python3 \"$ROOT/tests/tools/browser.py\" perfetto {tenth} 'select count(*) from sched'");
         self.compare(tenth, &export("report", tenth), &[("the trace processor, as WebAssembly in Chromium", peer)])
+    }
+
+    pub(super) fn traced(&self) -> Result<()> {
+        let input = self.recording(Recording::Traced)?;
+        let ours = export("report", input);
+        self.compare(input, &ours, &[self.last_release(&ours)?])?;
+        self.note(input, "the input")
     }
 
     pub(super) fn decoders(&self) -> Result<()> {

@@ -4,7 +4,7 @@ use super::{
     measure::Bench,
     perf_data::{Buffers, PerfData, Side},
 };
-use crate::device;
+use crate::{device, root};
 use anyhow::{Context, Result};
 use std::{
     fs::{self, File},
@@ -15,7 +15,13 @@ use std::{
 pub enum Recording {
     Stacks,
     Dwarf,
+    /// Of a debug build of tracehost.
+    LargeRust,
+    /// Of HotSpot's compiler, whose debug information is in the package openjdk-17-dbg.
+    LargeCpp,
     Small,
+    /// From Perfetto's own recorder.
+    Traced,
     Trace,
     TraceText,
     Pt,
@@ -27,6 +33,7 @@ pub enum Recording {
 
 const TENFOLD: &str = "tenfold";
 const RECORD: &str = "perf record -q -N --buildid-all -o part";
+const LARGE_FLAGS: &str = "-e cpu-clock:u -F 1000 --call-graph dwarf,32768 -m 16384";
 
 fn word(bytes: &[u8], at: usize) -> u64 {
     u64::from_le_bytes(std::array::from_fn(|index| bytes[at + index]))
@@ -100,6 +107,18 @@ fn mappings(count: u64, program: &str) -> Vec<u8> {
 }
 
 impl Bench {
+    /// Records two processes that take so many turns on the test device, and keeps one file of the capture.
+    fn trace_guest(&self, collector: &[&str], turns: u32, file: &str) -> Result<()> {
+        let capture = self.folder.join("traced").display().to_string();
+        let tracehost = std::env::current_exe()?.with_file_name("tracehost").display().to_string();
+        let turns = turns.to_string();
+        let target = ["--target", "ssh:guest", "--force", "-o", &capture];
+        let workload = ["--", "perf", "bench", "sched", "pipe", "-l", &turns];
+        let words = [&[&*tracehost, "run"], collector, &target, &workload].concat();
+        device::with_guest(&Vec::from_iter(words.into_iter().map(String::from)))?;
+        self.output(&format!("mv traced/{file} part; rm -r traced")).map(drop)
+    }
+
     /// Writes a recording of its usual size, or `times` that.
     fn make(&self, recording: Recording, times: u64, name: &str) -> Result<()> {
         let part = self.folder.join("part");
@@ -124,14 +143,18 @@ impl Bench {
                 script(&format!("{RECORD} {flags} '{}' {workload} 25", python.trim()))
             }
             (Recording::Stacks | Recording::Dwarf, _) => repeat_records(original()?, times, &mut File::create(&part)?),
+            (Recording::LargeRust, _) => {
+                self.build_debug()?;
+                let workload = "./debug-tracehost run report + html -o /dev/null -q -i \"$ROOT/examples/capture\"";
+                script(&format!("rm -rf out; TRACEHOST_HOME=out {RECORD} {LARGE_FLAGS} {workload}"))
+            }
+            (Recording::LargeCpp, _) => script(&format!("{RECORD} {LARGE_FLAGS} java -Xcomp -version")),
+            (Recording::Traced, _) => {
+                let config = root().join("xtask/src/bench/workloads/traced.pbtxt");
+                self.trace_guest(&["traced", "--config", &config.to_string_lossy()], 650_000, "trace.perfetto-trace")
+            }
             (Recording::Trace, 1) => {
-                let capture = self.folder.join("traced").display().to_string();
-                let tracehost = std::env::current_exe()?.with_file_name("tracehost").display().to_string();
-                let line = "run ftrace sched idle irq --ring -b 256M --target ssh:guest --force -o";
-                let words = [&*tracehost].into_iter().chain(line.split(' ')).chain([&*capture]);
-                let workload = "-- perf bench sched pipe -l 350000".split(' ');
-                device::with_guest(&words.chain(workload).map(String::from).collect::<Vec<_>>())?;
-                script("mv traced/trace.dat part; rm -r traced")
+                self.trace_guest(&["ftrace", "sched", "idle", "irq", "--ring", "-b", "256M"], 350_000, "trace.dat")
             }
             (Recording::Trace, _) => repeat_pages(original()?, times, &mut File::create(&part)?),
             (Recording::TraceText, _) => {
@@ -156,7 +179,10 @@ impl Bench {
         let name = match recording {
             Recording::Stacks => "stacks.data",
             Recording::Dwarf => "cpython.data",
+            Recording::LargeRust => "large-rust.data",
+            Recording::LargeCpp => "large-cpp.data",
             Recording::Small => "small.data",
+            Recording::Traced => "traced.pftrace",
             Recording::Trace => "trace.dat",
             Recording::TraceText => "trace.txt",
             Recording::Pt => "pt.data",

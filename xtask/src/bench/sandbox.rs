@@ -95,7 +95,7 @@ pub fn compare(bench: &Bench) -> Result<()> {
     let input = bench.recording(Recording::Stacks)?;
     let stacks = bench.output(&format!("tracehost run folded -q --root none -i {input}"))?;
     let median = |time: &dyn Fn() -> Result<f64>| {
-        let runs = (0..7).map(|_| time().map(|seconds| Figure { seconds, megabytes: 0.0 }));
+        let runs = (0..7).map(|_| time().map(|seconds| Figure { seconds, megabytes: 0.0, cores: 0.0 }));
         runs.collect::<Result<_>>().map(summary)
     };
     let exporters =

@@ -22,7 +22,7 @@ use crate::{
     Acting, Arguments, Decoding, Exporting, Interrupts, Plugin, Role, Ui,
     limits::{Limits, MAX_RESOURCES},
 };
-use std::{borrow::Cow, collections::HashSet, sync::Arc};
+use std::{collections::HashSet, sync::Arc};
 use tracehost_manifest::{Manifest, guard::Guard};
 use tracehost_model::text;
 use wasmtime::{
@@ -85,7 +85,7 @@ pub(crate) struct State {
     manifest: Arc<Manifest>,
     guard: Guard,
     /// The component, which holds its assets.
-    component: Arc<Cow<'static, [u8]>>,
+    component: Arc<[u8]>,
     ui: Arc<dyn Ui>,
     interrupts: Interrupts,
     /// How many interrupts there had been when this step began.
@@ -100,15 +100,12 @@ pub(crate) struct State {
     copied: HashSet<String>,
     /// The source files that the instructions it was given name.
     listed_files: HashSet<String>,
-    wasi: Option<wasi::Wasi>,
+    wasi: wasi::Wasi,
 }
 
 pub(crate) fn link(linker: &mut Linker<State>, component: &Component) -> Result<()> {
     bindings::Imports::add_to_linker::<_, HasSelf<_>>(linker, |state| state)?;
-    if component.component_type().imports(component.engine()).any(|(name, _)| name.starts_with("wasi:")) {
-        wasi::link(linker, component)?;
-    }
-    Ok(())
+    wasi::link(linker, component)
 }
 
 /// A plugin's message, cut to a length that a person would read.
@@ -155,7 +152,7 @@ impl State {
             target: target::Used::default(),
             copied: HashSet::new(),
             listed_files: HashSet::new(),
-            wasi: None,
+            wasi: wasi::Wasi::default(),
         }
     }
 
@@ -182,7 +179,7 @@ impl State {
 
     /// What the plugin said just before it trapped.
     pub fn last_words(&mut self) -> Option<String> {
-        self.panic.take().or_else(|| self.wasi.as_ref()?.stderr_text())
+        self.panic.take().or_else(|| self.wasi.stderr_text())
     }
 
     /// What it was given to act on a target. `interface` is the one that needs it.

@@ -1,54 +1,181 @@
-//! A WASI with no files, network or environment, for components whose toolchain insists on one.
+//! A WASI 0.2 with no files, network or environment, for components whose toolchain insists on one.
+//!
+//! A plugin is given no folder and no socket, so it cannot call their methods. Those, and any other function that is
+//! not defined here, trap.
 
 use super::{State, shortened};
-use wasmtime::{Result, bail, component::Linker};
-use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView, p2::pipe::MemoryOutputPipe};
+use std::time::{Duration, Instant, SystemTime};
+use wasmtime::{
+    Result, StoreContextMut, bail,
+    component::{
+        Component, ComponentType, Linker, LinkerInstance, Lower, Resource, ResourceType, Val, WasmList,
+        types::ComponentItem,
+    },
+    ensure,
+};
 
+/// How much is kept of a plugin's standard error.
+const MAX_STDERR: usize = 1 << 20;
+const MAX_RANDOM_BYTES: u64 = 64 << 20;
+
+/// Any of WASI's resources. Only standard error does anything.
+struct Handle;
+const INERT: u32 = 0;
+const STDERR: u32 = 1;
+
+type Store<'a> = StoreContextMut<'a, State>;
+type This = Resource<Handle>;
+type StreamResult<T> = Result<(std::result::Result<T, StreamError>,)>;
+
+#[derive(ComponentType, Lower)]
+#[component(variant)]
+enum StreamError {
+    #[component(name = "last-operation-failed")]
+    #[expect(dead_code, reason = "no operation fails")]
+    LastOperationFailed(This),
+    #[component(name = "closed")]
+    Closed,
+}
+
+#[derive(ComponentType, Lower)]
+#[component(record)]
+struct Datetime {
+    seconds: u64,
+    nanoseconds: u32,
+}
+
+impl From<Duration> for Datetime {
+    fn from(time: Duration) -> Self {
+        Self { seconds: time.as_secs(), nanoseconds: time.subsec_nanos() }
+    }
+}
+
+#[derive(Default)]
 pub(super) struct Wasi {
-    context: WasiCtx,
-    stderr: MemoryOutputPipe,
+    stderr: Vec<u8>,
 }
 
 impl Wasi {
-    fn new() -> Self {
-        let stderr = MemoryOutputPipe::new(1 << 20);
-        let context = WasiCtx::builder()
-            .stderr(stderr.clone())
-            .allow_tcp(false)
-            .allow_udp(false)
-            .allow_ip_name_lookup(false)
-            .build();
-        Self { context, stderr }
-    }
-
     /// Where a language's runtime prints its panic or its exception.
     pub fn stderr_text(&self) -> Option<String> {
-        Some(shortened(String::from_utf8_lossy(&self.stderr.contents()).trim()).to_string())
-            .filter(|text| !text.is_empty())
+        Some(shortened(String::from_utf8_lossy(&self.stderr).trim()).to_string()).filter(|text| !text.is_empty())
     }
 }
 
-impl WasiView for State {
-    fn ctx(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView { ctx: &mut self.wasi.get_or_insert_with(Wasi::new).context, table: &mut self.table }
+fn write(mut store: Store, (stream, contents): (This, WasmList<u8>)) -> StreamResult<()> {
+    if stream.rep() == STDERR {
+        let room = MAX_STDERR - store.data().wasi.stderr.len();
+        let kept = contents.as_le_slice(&store)[..contents.len().min(room)].to_vec();
+        store.data_mut().wasi.stderr.extend(kept);
+    }
+    Ok((Ok(()),))
+}
+
+fn random_bytes(_: Store, (count,): (u64,)) -> Result<(Vec<u8>,)> {
+    ensure!(count <= MAX_RANDOM_BYTES, "it asked for more than {} MiB of random bytes", MAX_RANDOM_BYTES >> 20);
+    let mut bytes = vec![0; count as usize];
+    getrandom::fill(&mut bytes)?;
+    Ok((bytes,))
+}
+
+/// Standard input is at its end, and whatever is written is taken at once.
+fn define_stream_function(instance: &mut LinkerInstance<State>, name: &str) -> Result<()> {
+    let (_, method) = name.split_once('.').unwrap_or_default();
+    match method.trim_start_matches("blocking-") {
+        "read" => instance
+            .func_wrap(name, |_, _: (This, u64)| -> StreamResult<Vec<u8>> { Ok((Err(StreamError::Closed),)) }),
+        "skip" => {
+            instance.func_wrap(name, |_, _: (This, u64)| -> StreamResult<u64> { Ok((Err(StreamError::Closed),)) })
+        }
+        "splice" => {
+            instance.func_wrap(name, |_, _: (This, This, u64)| -> StreamResult<u64> { Ok((Err(StreamError::Closed),)) })
+        }
+        "subscribe" => instance.func_wrap(name, |_, _: (This,)| Ok((This::new_own(INERT),))),
+        "check-write" => instance.func_wrap(name, |_, _: (This,)| -> StreamResult<u64> { Ok((Ok(MAX_STDERR as u64),)) }),
+        "write" | "write-and-flush" => instance.func_wrap(name, write),
+        "write-zeroes" | "write-zeroes-and-flush" => {
+            instance.func_wrap(name, |_, _: (This, u64)| -> StreamResult<()> { Ok((Ok(()),)) })
+        }
+        "flush" => instance.func_wrap(name, |_, _: (This,)| -> StreamResult<()> { Ok((Ok(()),)) }),
+        _ => trap(instance, name, format!("it called `{name}` of WASI's streams, which a plugin cannot use")),
     }
 }
 
-pub(super) fn link(linker: &mut Linker<State>, component: &wasmtime::component::Component) -> Result<()> {
-    wasmtime_wasi::p2::add_to_linker_sync(linker)?;
-    // Waiting inside WASI could not be interrupted, so a plugin has to wait with `context.sleep`. A definition
-    // under the very name that the component imports comes before the one that is merely compatible.
-    linker.allow_shadowing(true);
-    let imports = component.component_type();
-    for (name, _) in
-        imports.imports(component.engine()).filter(|(name, _)| name.starts_with("wasi:clocks/monotonic-clock@"))
-    {
-        let mut clock = linker.instance(name)?;
-        let start = std::time::Instant::now();
-        clock.func_wrap("now", move |_, (): ()| Ok((start.elapsed().as_nanos() as u64,)))?;
-        clock.func_wrap("resolution", |_, (): ()| Ok((1u64,)))?;
-        for function in ["subscribe-instant", "subscribe-duration"] {
-            clock.func_new(function, |_, _, _, _| bail!("it tried to wait through WASI; use `context.sleep`"))?;
+/// Defines a function that always gives `value`, whatever its parameters.
+fn constant(instance: &mut LinkerInstance<State>, name: &str, value: fn() -> Val) -> Result<()> {
+    instance.func_new(name, move |mut store, _, parameters, results| {
+        for parameter in parameters {
+            if let Val::Resource(borrowed) = parameter {
+                borrowed.resource_drop(&mut store)?;
+            }
+        }
+        results.fill_with(value);
+        Ok(())
+    })
+}
+
+fn trap(instance: &mut LinkerInstance<State>, name: &str, message: String) -> Result<()> {
+    instance.func_new(name, move |_, _, _, _| bail!("{message}"))
+}
+
+/// `interface` has no version.
+fn define_function(instance: &mut LinkerInstance<State>, interface: &str, name: &str) -> Result<()> {
+    let handle = |kind| move |_: Store, (): ()| Ok((This::new_own(kind),));
+    match (interface, name) {
+        ("wasi:io/streams", _) => define_stream_function(instance, name),
+        // Only streams give a pollable, and they are always ready.
+        (_, "[method]pollable.ready") => constant(instance, name, || Val::Bool(true)),
+        (_, "[method]pollable.block") => constant(instance, name, || Val::Bool(true)),
+        (_, "poll") => instance.func_wrap(name, |_, (all,): (Vec<This>,)| Ok((Vec::from_iter(0..all.len() as u32),))),
+        (_, "get-stderr") => instance.func_wrap(name, handle(STDERR)),
+        (_, "get-stdin" | "get-stdout" | "instance-network") => instance.func_wrap(name, handle(INERT)),
+        (_, "get-environment" | "get-arguments" | "get-directories") => {
+            constant(instance, name, || Val::List(Vec::new()))
+        }
+        (_, "initial-cwd" | "get-terminal-stdin" | "get-terminal-stdout" | "get-terminal-stderr") => {
+            constant(instance, name, || Val::Option(None))
+        }
+        (_, "create-tcp-socket" | "create-udp-socket" | "resolve-addresses") => {
+            constant(instance, name, || Val::Result(Err(Some(Val::Enum("access-denied".into()).into()))))
+        }
+        (_, "get-random-bytes" | "get-insecure-random-bytes") => instance.func_wrap(name, random_bytes),
+        (_, "get-random-u64" | "get-insecure-random-u64") => {
+            instance.func_wrap(name, |_, (): ()| Ok((getrandom::u64()?,)))
+        }
+        (_, "insecure-seed") => instance.func_wrap(name, |_, (): ()| Ok(((getrandom::u64()?, getrandom::u64()?),))),
+        ("wasi:clocks/wall-clock", "now") => {
+            instance.func_wrap(name, |_, (): ()| Ok((Datetime::from(SystemTime::UNIX_EPOCH.elapsed()?),)))
+        }
+        ("wasi:clocks/wall-clock", "resolution") => {
+            instance.func_wrap(name, |_, (): ()| Ok((Datetime::from(Duration::from_nanos(1)),)))
+        }
+        ("wasi:clocks/monotonic-clock", "now") => {
+            let start = Instant::now();
+            instance.func_wrap(name, move |_, (): ()| Ok((start.elapsed().as_nanos() as u64,)))
+        }
+        ("wasi:clocks/monotonic-clock", "resolution") => constant(instance, name, || Val::U64(1)),
+        // Such a wait could not be interrupted.
+        ("wasi:clocks/monotonic-clock", _) => {
+            trap(instance, name, "it tried to wait through WASI; use `context.sleep`".into())
+        }
+        ("wasi:cli/exit", _) => trap(instance, name, "it exited, where it should have returned".into()),
+        _ => trap(instance, name, format!("it called `{name}` of `{interface}`, which a plugin cannot use")),
+    }
+}
+
+/// Defines all that a component imports of WASI.
+pub(super) fn link(linker: &mut Linker<State>, component: &Component) -> Result<()> {
+    let engine = component.engine();
+    for (import, item) in component.component_type().imports(engine) {
+        let ComponentItem::ComponentInstance(wanted) = item.ty else { continue };
+        let Some((interface, _)) = import.split_once("@0.2.").filter(|_| import.starts_with("wasi:")) else { continue };
+        let mut instance = linker.instance(import)?;
+        for (name, export) in wanted.exports(engine) {
+            match export.ty {
+                ComponentItem::Resource(_) => instance.resource(name, ResourceType::host::<Handle>(), |_, _| Ok(()))?,
+                ComponentItem::ComponentFunc(_) => define_function(&mut instance, interface, name)?,
+                _ => {}
+            }
         }
     }
     Ok(())
