@@ -5,8 +5,9 @@ use sha2::{Digest, Sha256};
 use std::{env, fs, path::PathBuf};
 use wasmparser::{Parser, Payload};
 
-/// Higher levels save a tenth more, and take ten times as long.
-const LEVEL: i32 = 12;
+const LEVEL: i32 = 19;
+/// Components share much of their code. With any large one as the dictionary, they take a third less room.
+const DICTIONARY: &str = "diff.wasm";
 
 fn manifest_of(component: &[u8]) -> Option<&str> {
     Parser::new(0).parse_all(component).find_map(|payload| match payload.ok()? {
@@ -21,6 +22,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=builtin");
     let folder = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join("builtin");
     let out = PathBuf::from(env::var("OUT_DIR")?);
+    let dictionary = fs::read(folder.join(DICTIONARY))?;
+    fs::write(out.join("dictionary"), zstd::bulk::compress(&dictionary, LEVEL)?)?;
+    let mut compressor = zstd::bulk::Compressor::with_dictionary(LEVEL, &dictionary)?;
     let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
     paths.sort();
     let mut list = String::new();
@@ -30,7 +34,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let digest = hex::encode(Sha256::digest(&component));
         let manifest = manifest_of(&component).ok_or(format!("{} has no manifest", path.display()))?;
         let compressed = out.join(name).with_extension("zst");
-        fs::write(&compressed, zstd::bulk::compress(&component, LEVEL)?)?;
+        fs::write(&compressed, compressor.compress(&component)?)?;
         list += &format!(
             "Builtin {{ name: {name:?}, sha256: {digest:?}, manifest: {manifest:?}, \
              compressed: include_bytes!({compressed:?}) }},\n"

@@ -18,16 +18,23 @@ const FIXED32: u64 = 5;
 /// Takes a varint off the front.
 #[inline]
 pub fn varint(bytes: &mut &[u8]) -> Option<u64> {
-    if let [first @ 0..0x80, rest @ ..] = *bytes {
-        *bytes = rest;
-        return Some(u64::from(*first));
-    }
+    let (value, length) = match **bytes {
+        [first @ 0..0x80, ..] => (first.into(), 1),
+        [first, second @ 0..0x80, ..] => (u64::from(first & 0x7f) | u64::from(second) << 7, 2),
+        _ => long_varint(bytes)?,
+    };
+    *bytes = &bytes[length..];
+    Some(value)
+}
+
+/// The varint at the front, and its length.
+#[inline]
+fn long_varint(bytes: &[u8]) -> Option<(u64, usize)> {
     let mut value = 0;
     for (index, byte) in bytes.iter().take(10).enumerate() {
         value |= u64::from(byte & 0x7f) << (7 * index);
         if *byte < 0x80 {
-            *bytes = &bytes[index + 1..];
-            return Some(value);
+            return Some((value, index + 1));
         }
     }
     None
@@ -127,7 +134,9 @@ impl<'a> Fields<'a> {
 impl<'a> Iterator for Fields<'a> {
     type Item = (u64, Value<'a>);
 
-    #[inline]
+    // As a call, this was three tenths of the time to read a trace. A plugin would grow too much.
+    #[cfg_attr(not(target_family = "wasm"), inline(always))]
+    #[cfg_attr(target_family = "wasm", inline)]
     fn next(&mut self) -> Option<Self::Item> {
         let mut rest = self.0;
         let tag = varint(&mut rest).filter(|tag| tag >> 3 != 0)?;

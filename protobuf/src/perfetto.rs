@@ -33,7 +33,7 @@ crate::messages! {
     }
     pub ftrace_event {
         TIMESTAMP = 1, PID = 2, PRINT = 3, SCHED_SWITCH = 4, COMMON_FLAGS = 5, CPU_FREQUENCY = 11, CPU_IDLE = 13,
-        SCHED_WAKING = 20, GENERIC = 327,
+        SCHED_WAKEUP = 17, SCHED_WAKING = 20, SCHED_WAKEUP_NEW = 114, GENERIC = 327,
     }
     pub print { BUF = 2 }
     pub sched_switch {

@@ -1,5 +1,7 @@
 //! The `tracehost` command. This crate turns words into calls and results into text, and does nothing else.
 
+#[cfg(target_os = "linux")]
+mod allocator;
 mod baseline;
 mod commands;
 mod completions;

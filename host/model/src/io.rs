@@ -13,6 +13,7 @@ use std::{
 
 /// How many bytes this process has read by position, for showing progress.
 pub static BYTES_READ: LazyLock<Arc<AtomicU64>> = LazyLock::new(Arc::default);
+const MIN_COUNTED: usize = 4096;
 
 /// Fills as much of `buffer` as the file has from `offset` on, and says how much that was.
 pub fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
@@ -29,7 +30,10 @@ pub fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize>
             Err(error) => return Err(error),
         }
     }
-    BYTES_READ.fetch_add(done as u64, Ordering::Relaxed);
+    // Threads that each read many small pieces would spend their time on this one word.
+    if done >= MIN_COUNTED {
+        BYTES_READ.fetch_add(done as u64, Ordering::Relaxed);
+    }
     Ok(done)
 }
 
@@ -64,6 +68,16 @@ impl FileRange {
             return Err(io::Error::other("not a regular file"));
         }
         Self::whole(File::open(path)?)
+    }
+
+    /// The same bytes, for another thread. Each read through one handle writes to it, so threads that share one wait
+    /// for each other's caches.
+    pub fn for_thread(&self) -> Self {
+        #[cfg(target_os = "linux")]
+        if let Ok(file) = File::open(format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&*self.file))) {
+            return Self { file: Arc::new(file), ..*self };
+        }
+        self.clone()
     }
 
     /// A part of this part, cut to fit.

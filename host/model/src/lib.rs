@@ -6,6 +6,7 @@
 mod blobs;
 mod builder;
 mod command_runs;
+mod dense_map;
 mod event;
 mod findings;
 mod ids;
@@ -35,6 +36,7 @@ pub use builder::{
     NameSource, Origin, Owner, Phase, SliceEvent, TRUNCATED, ThreadHistory, UNFINISHED, intake, is_shortened,
 };
 pub use command_runs::{CommandRun, LAUNCHER, Measure, PidRange};
+pub use dense_map::DenseMap;
 pub use event::{Event, EventKind, EventRole, OFF_CPU, Precision, Unit, WALL, without_core_kind};
 pub use findings::{Finding, FindingKind, SIGNIFICANT_SHARE, Severity, count_of};
 pub use ids::*;
@@ -51,7 +53,7 @@ pub use short_name::short_name;
 pub use slots::Slots;
 pub use source::Source;
 pub use spool::{Order, Row, Spool, SpoolReader};
-pub use stack_tree::{Descent, StackTree};
+pub use stack_tree::StackTree;
 pub use table::Table;
 pub use time::{Span, Time};
 pub use timeline::{Counter, EndState, Flow, FlowEnd, Log, Run, Slice, ThreadState, Timeline, Track, TrackKind, Wait};

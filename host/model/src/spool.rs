@@ -388,6 +388,28 @@ impl<T: Row> SpoolReader<T> {
         Ok(Self { cursors, pending, order })
     }
 
+    /// Gives rows to `take` until it wants no more. Those of one buffer follow each other without a look at the heap.
+    #[inline]
+    pub fn take_rows_while(&mut self, mut take: impl FnMut(T) -> io::Result<bool>) -> io::Result<()> {
+        loop {
+            if let Some(Reverse(first)) = self.pending.peek()
+                && (self.order == Order::Any || self.pending.len() == 1)
+            {
+                // The buffer's last row is left to `next_row`, which moves on to the next buffer.
+                let Cursor { buffer, next, .. } = &mut self.cursors[first.cursor];
+                for row in buffer.get(*next..buffer.len().saturating_sub(1)).unwrap_or_default() {
+                    *next += 1;
+                    if !take(*row)? {
+                        return Ok(());
+                    }
+                }
+            }
+            if !self.next_row()?.map_or(Ok(false), &mut take)? {
+                return Ok(());
+            }
+        }
+    }
+
     /// The next row.
     #[inline]
     pub fn next_row(&mut self) -> io::Result<Option<T>> {

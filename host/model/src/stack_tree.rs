@@ -1,6 +1,7 @@
 //! Stacks that share their callers.
 
-use crate::{Id, Slots, StackId};
+use crate::{FrameId, Id, Slots, StackId};
+use std::ops::Range;
 
 /// A prefix tree of frames, outermost at the roots. A parent's id is below its children's.
 ///
@@ -13,13 +14,27 @@ pub struct StackTree {
     branches: Slots<2>,
 }
 
-/// A stack on its way down the tree.
-#[derive(Debug, Clone)]
-pub struct Descent {
-    /// Where it has got to.
-    pub node: StackId,
-    /// Its remaining frames, outermost first, as a range of a shared list.
-    pub rest: std::ops::Range<usize>,
+/// In place of a frame, it says that a path has no more.
+const END: u32 = u32::MAX;
+
+/// A path on its way down the tree.
+#[derive(Clone, Copy)]
+struct Descent {
+    /// The frame that it is at, or [`END`].
+    frame: u32,
+    /// Where the frames after that one are.
+    next: u32,
+    end: u32,
+    /// Its position among the paths.
+    path: u32,
+}
+
+impl Descent {
+    #[inline]
+    fn advance(&mut self, frames: &[impl Id]) {
+        self.frame = if self.next < self.end { frames[self.next as usize].index() as u32 } else { END };
+        self.next += 1;
+    }
 }
 
 impl StackTree {
@@ -53,9 +68,21 @@ impl StackTree {
                 return known;
             }
         }
+        self.unlisted_child(parent, FrameId(frame))
+    }
+
+    /// A new node, for a caller that remembers it itself. `child` may give an equal stack a second id.
+    #[inline]
+    pub fn unlisted_child(&mut self, parent: StackId, frame: impl Id) -> StackId {
         self.parents.push(parent.0);
-        self.frames.push(frame);
-        StackId(fresh)
+        self.frames.push(frame.index() as u32);
+        StackId::at(self.parents.len() - 1)
+    }
+
+    /// Whether a node is the last, so that nothing is below it yet.
+    #[inline]
+    pub fn is_last(&self, node: StackId) -> bool {
+        node.0.wrapping_add(1) as usize == self.parents.len()
     }
 
     /// Brings into the cache, all at once, what `child` will read for each of these parents and frames.
@@ -70,26 +97,54 @@ impl StackTree {
         }));
     }
 
-    /// Takes each descent to its end, adding the nodes that are new.
-    pub fn descend(&mut self, descents: &mut [Descent], frames: &[impl Id]) {
-        // The nodes that exist are followed a level at a time, since only different stacks' misses can overlap.
-        let mut active: Vec<&mut Descent> = descents.iter_mut().filter(|descent| !descent.rest.is_empty()).collect();
-        while !active.is_empty() {
-            self.prefetch(active.iter().map(|descent| (descent.node, frames[descent.rest.start])));
-            active.retain_mut(|Descent { node, rest }| {
-                let frame = frames[rest.start].index() as u32;
-                let known = self.follower(*node, frame).or_else(|| self.branches.get([node.0, frame]).map(StackId));
-                let Some(known) = known else { return false };
-                *node = known;
-                rest.start += 1;
-                rest.start < rest.end
-            });
-        }
-        for Descent { node, rest } in descents {
-            for at in rest {
-                *node = self.child(*node, frames[at]);
+    /// Adds whole stacks, each a range of `frames` from the outermost on, and gives their nodes.
+    ///
+    /// They go in depth first, so a node that many share is looked up once. The new nodes then also lie in that order,
+    /// which spares every later pass over the tree most of its cache misses.
+    pub fn add_paths(&mut self, paths: &[Range<u32>], frames: &[impl Id]) -> Vec<StackId> {
+        let mut nodes = vec![StackId::NONE; paths.len()];
+        let start = |(path, range): (u32, &Range<u32>)| Descent { frame: END, next: range.start, end: range.end, path };
+        let mut descents: Vec<Descent> = (0..).zip(paths).map(start).collect();
+        // Descents that are at one frame, each group with that frame's parent.
+        let mut waiting = Vec::new();
+        let mut node = StackId::NONE;
+        let mut group = &mut descents[..];
+        loop {
+            if let [only] = group {
+                let rest = &frames[only.next as usize..only.end as usize];
+                nodes[only.path as usize] = self.add_below(node, rest.iter().copied());
+            } else {
+                for descent in group.iter_mut() {
+                    descent.advance(frames);
+                }
+                group.sort_unstable_by_key(|descent| descent.frame);
+                for part in group.chunk_by_mut(|one, other| one.frame == other.frame).rev() {
+                    if part[0].frame != END {
+                        waiting.push((node, part));
+                        continue;
+                    }
+                    for ended in part {
+                        nodes[ended.path as usize] = node;
+                    }
+                }
             }
+            let Some((parent, next)) = waiting.pop() else { return nodes };
+            node = self.child(parent, FrameId(next[0].frame));
+            group = next;
         }
+    }
+
+    /// The node for `frames`, outermost first, called from `parent`. Once one is new, all the rest are.
+    #[inline]
+    fn add_below(&mut self, mut parent: StackId, mut frames: impl ExactSizeIterator<Item = impl Id>) -> StackId {
+        while !self.is_last(parent) {
+            let Some(frame) = frames.next() else { return parent };
+            parent = self.child(parent, frame);
+        }
+        let added = frames.len() as u32;
+        self.parents.extend((0..added).map(|step| parent.0.wrapping_add(step)));
+        self.frames.extend(frames.map(|frame| frame.index() as u32));
+        StackId(parent.0.wrapping_add(added))
     }
 
     /// Each node's parent.
@@ -106,7 +161,6 @@ impl StackTree {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::FrameId;
 
     #[test]
     fn equal_stacks_get_one_id_and_different_stacks_do_not() {
@@ -119,8 +173,21 @@ mod tests {
         assert_eq!(tree.parents().len(), 7);
 
         let frames = [1, 2, 3, 4, 5].map(FrameId);
-        let mut descents = [0..4, 1..2, 0..5, 0..5, 0..0].map(|rest| Descent { node: StackId::NONE, rest });
-        tree.descend(&mut descents, &frames);
-        assert_eq!(descents.map(|descent| descent.node), [first[4], first[3], StackId(7), StackId(7), StackId::NONE]);
+        let nodes = tree.add_paths(&[0..4, 1..2, 0..5, 0..5, 0..0], &frames);
+        assert_eq!(nodes, [first[4], first[3], StackId(7), StackId(7), StackId::NONE]);
+    }
+
+    #[test]
+    fn paths_go_in_depth_first_and_are_then_found_one_by_one() {
+        let frames = [1, 3, 4, 2, 1, 2, 9, 1, 3, 5, 6].map(FrameId);
+        let paths = [0..3, 3..4, 4..7, 7..11, 0..2];
+        let mut tree = StackTree::default();
+        let nodes = tree.add_paths(&paths, &frames);
+        assert_eq!(tree.frames(), [1, 2, 9, 3, 4, 5, 6, 2]);
+        for (path, node) in paths.iter().zip(nodes) {
+            let path = &frames[path.start as usize..path.end as usize];
+            assert_eq!(path.iter().fold(StackId::NONE, |at, frame| tree.child(at, *frame)), node);
+        }
+        assert_eq!(tree.frames().len(), 8);
     }
 }

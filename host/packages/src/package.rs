@@ -3,7 +3,11 @@
 use anyhow::{Context, Result, anyhow, ensure};
 use semver::{Version, VersionReq};
 use sha2::{Digest, Sha256};
-use std::{path::Path, sync::Arc};
+use std::{
+    io::Read,
+    path::Path,
+    sync::{Arc, LazyLock},
+};
 use tracehost_manifest::{Manifest, is_valid_name, section};
 
 /// The largest component. One that holds a Python interpreter has about 20 MiB.
@@ -25,6 +29,10 @@ pub(crate) enum Stored {
 }
 
 pub(crate) static BUILTIN: &[Builtin] = include!(concat!(env!("OUT_DIR"), "/builtin.rs"));
+/// What they were compressed with.
+static DICTIONARY: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    zstd::decode_all(&include_bytes!(concat!(env!("OUT_DIR"), "/dictionary"))[..]).unwrap_or_default()
+});
 
 /// Which targets a plugin may act on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
@@ -90,7 +98,11 @@ impl Package {
     pub fn bytes(&self) -> Result<Arc<[u8]>> {
         Ok(match &self.stored {
             Stored::Plain(bytes) => bytes.clone(),
-            Stored::Compressed(compressed) => zstd::decode_all(*compressed)?.into(),
+            Stored::Compressed(compressed) => {
+                let mut bytes = Vec::new();
+                zstd::Decoder::with_dictionary(*compressed, &DICTIONARY)?.read_to_end(&mut bytes)?;
+                bytes.into()
+            }
         })
     }
 

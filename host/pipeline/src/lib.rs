@@ -187,7 +187,8 @@ impl Host {
             });
             let package = &segment.package;
             let runtime = runtime.clone()?;
-            let plugin = package.bytes().and_then(|bytes| runtime.load(package.manifest.clone(), bytes, &package.sha256));
+            let plugin =
+                package.bytes().and_then(|bytes| runtime.load(package.manifest.clone(), bytes, &package.sha256));
             plugin.map_err(|error| format!("{error:#}"))
         };
         segment.plugin.get_or_init(load).as_ref().map_err(|problem| anyhow!("{problem}"))

@@ -90,9 +90,17 @@ impl Binary {
         self.parsed.generated.get_or_init(|| self.jit_dump.as_ref().map(JitDump::read)).as_ref()
     }
 
-    /// For the unwinder, which asks again and again. Naming asks once, and keeps no table.
+    /// For the unwinder, which asks again and again.
     pub(crate) fn kept_symbols(&self) -> &SymbolTable {
         self.parsed.symbols.get_or_init(|| file_symbols(self))
+    }
+
+    /// Runs `work` on its symbols, for one who asks once. No table is kept that was not there already.
+    pub(crate) fn with_symbols<T>(&self, work: impl FnOnce(&SymbolTable) -> T) -> T {
+        match self.parsed.symbols.get() {
+            Some(kept) => work(kept),
+            None => work(&file_symbols(self)),
+        }
     }
 
     /// Where Arm code, Thumb code or data last starts at or before an address, by the symbols of a 32-bit Arm file.

@@ -9,11 +9,13 @@ use object::{
     Endianness, elf,
     read::elf::{CompressionHeader, FileHeader, NoteIterator, ProgramHeader, SectionHeader, Sym},
 };
-use std::io::{Read, Write};
+use std::io::{BufReader, Read, Write};
 use tracehost_model::{BuildId, FileOffset, FileRange, VirtualAddress, text};
 
 /// The most that one compressed section may expand to.
 const MAX_SECTION: u64 = 4 << 30;
+/// How much is inflated at a time. zlib copies its window of 32 KiB after each step.
+const BLOCK: usize = 256 << 10;
 /// How many of a file's symbols that have no size get one from their instructions.
 const MAX_SWEPT_SYMBOLS: usize = 1000;
 
@@ -65,25 +67,31 @@ pub struct Elf {
     sections: Vec<Section>,
 }
 
-/// The bytes of a compressed section.
-struct Compressed<'a> {
+/// A section's bytes.
+pub(crate) enum Content {
+    Plain(FileRange),
+    Compressed(Box<dyn Read>),
+}
+
+/// What stands before the bytes of a compressed section.
+struct Compression {
     /// An `ELFCOMPRESS_` constant.
     kind: u32,
     /// Once decompressed.
     size: u64,
-    input: &'a [u8],
+    header_size: usize,
 }
 
-impl<'a> Compressed<'a> {
-    fn parse<C: CompressionHeader<Endian = Endianness>>(bytes: &'a [u8], endian: Endianness) -> Option<Self> {
-        let (header, input) = object::pod::from_bytes::<C>(bytes).ok()?;
-        Some(Self { kind: header.ch_type(endian), size: header.ch_size(endian).into(), input })
+impl Compression {
+    fn parse<C: CompressionHeader<Endian = Endianness>>(bytes: &[u8], endian: Endianness) -> Option<Self> {
+        let (header, _) = object::pod::from_bytes::<C>(bytes).ok()?;
+        Some(Self { kind: header.ch_type(endian), size: header.ch_size(endian).into(), header_size: size_of::<C>() })
     }
 
     /// The older form, in a section whose name starts with `.zdebug`.
-    fn from_zdebug(bytes: &'a [u8]) -> Option<Self> {
-        let (size, input) = bytes.get(4..)?.split_first_chunk()?;
-        Some(Self { kind: elf::ELFCOMPRESS_ZLIB, size: u64::from_be_bytes(*size), input })
+    fn from_zdebug(bytes: &[u8]) -> Option<Self> {
+        let size = u64::from_be_bytes(*bytes.get(4..)?.first_chunk()?);
+        Some(Self { kind: elf::ELFCOMPRESS_ZLIB, size, header_size: 12 })
     }
 }
 
@@ -219,32 +227,36 @@ impl Elf {
 
     /// A section's bytes, decompressed.
     pub(crate) fn section(&self, name: &str) -> Option<Vec<u8>> {
-        self.section_start(name, MAX_SECTION)
+        match self.content(name)? {
+            Content::Plain(place) => place.slice(0, MAX_SECTION).to_vec().ok(),
+            Content::Compressed(mut stream) => {
+                let mut bytes = Vec::new();
+                stream.read_to_end(&mut bytes).ok()?;
+                Some(bytes)
+            }
+        }
     }
 
-    /// The same, up to `limit` of them.
-    pub(crate) fn section_start(&self, name: &str, limit: u64) -> Option<Vec<u8>> {
+    /// The same, still to be read.
+    pub(crate) fn content(&self, name: &str) -> Option<Content> {
         let section = self.find(name)?;
-        let is_plain = !section.is_compressed && section.name == name;
-        let bytes = section.data.slice(0, if is_plain { limit } else { u64::MAX }).to_vec().ok()?;
-        if is_plain {
-            return Some(bytes);
+        if !section.is_compressed && section.name == name {
+            return Some(Content::Plain(section.data.clone()));
         }
-        let Compressed { kind, size, input } = if !section.is_compressed {
-            Compressed::from_zdebug(&bytes)?
+        let head = section.data.slice(0, 32).to_vec().ok()?;
+        let Compression { kind, size, header_size } = if !section.is_compressed {
+            Compression::from_zdebug(&head)?
         } else if self.is_64 {
-            Compressed::parse::<elf::CompressionHeader64<_>>(&bytes, self.endian)?
+            Compression::parse::<elf::CompressionHeader64<_>>(&head, self.endian)?
         } else {
-            Compressed::parse::<elf::CompressionHeader32<_>>(&bytes, self.endian)?
+            Compression::parse::<elf::CompressionHeader32<_>>(&head, self.endian)?
         };
-        let size = size.min(limit).min(MAX_SECTION);
-        let mut out = Vec::with_capacity(size.min(32 * input.len() as u64) as usize);
-        match kind {
-            elf::ELFCOMPRESS_ZLIB => flate2::bufread::ZlibDecoder::new(input).take(size).read_to_end(&mut out),
-            _ => zstd::Decoder::with_buffer(input).ok()?.take(size).read_to_end(&mut out),
-        }
-        .ok()?;
-        Some(out)
+        let input = BufReader::with_capacity(BLOCK, section.data.slice(header_size as u64, u64::MAX));
+        let output: Box<dyn Read> = match kind {
+            elf::ELFCOMPRESS_ZLIB => Box::new(flate2::bufread::ZlibDecoder::new(input)),
+            _ => Box::new(zstd::Decoder::with_buffer(input).ok()?),
+        };
+        Some(Content::Compressed(Box::new(BufReader::with_capacity(BLOCK, output.take(size.min(MAX_SECTION))))))
     }
 
     /// The code that is linked for an address, up to the end of its segment.
@@ -304,7 +316,7 @@ impl Elf {
 
     /// The path and build id of the file into which dwz moved the DWARF that it shares with other binaries.
     pub(crate) fn shared_debug_link(&self) -> Option<(String, BuildId)> {
-        let link = self.section_start(".gnu_debugaltlink", 8192)?;
+        let link = self.find(".gnu_debugaltlink")?.data.slice(0, 8192).to_vec().ok()?;
         let id = link.splitn(2, |byte| *byte == 0).nth(1)?;
         Some((text::c_string(&link).into(), BuildId::new(id)?))
     }
@@ -352,17 +364,19 @@ impl Elf {
         let endian = self.endian;
         let entries: Vec<S> = table(&section.data, 0, section.data.length as usize / size_of::<S>())?;
         let strings = self.sections.get(section.link as usize)?.data.to_vec().ok()?;
-        let name_of = |entry: &S| strings.get(entry.st_name(endian) as usize..)?.split(|byte| *byte == 0).next();
+        let first_name = symbols.add_names(&strings)?;
         let mut swept = 0;
         for entry in &entries {
-            let Some((home, name)) = self.sections.get(usize::from(entry.st_shndx(endian))).zip(name_of(entry)) else {
-                continue;
-            };
+            let Some(home) = self.sections.get(usize::from(entry.st_shndx(endian))) else { continue };
+            let name = entry.st_name(endian);
+            let text = strings.get(name as usize..).unwrap_or_default();
             let is_function = matches!(entry.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC);
             // `$a`, `$t`, `$x` and `$d` mark instruction sets on Arm, and `.L` labels are the assembler's own.
-            let is_label = entry.st_type() == elf::STT_NOTYPE && !name.starts_with(b"$") && !name.starts_with(b".L");
+            let is_label =
+                entry.st_type() == elf::STT_NOTYPE && !matches!(text, [] | [0 | b'$', ..] | [b'.', b'L', ..]);
             if !home.is_code
-                || name.is_empty()
+                || name == 0
+                || text.is_empty()
                 || !(is_function || is_label)
                 || (self.is_relocatable && home.name != ".text")
             {
@@ -378,7 +392,7 @@ impl Elf {
                 swept += 1;
                 limit = self.end_of_function(entry.st_value(endian).into()).unwrap_or(limit);
             }
-            symbols.add(start, size, limit, rank, name);
+            symbols.add(start, size, limit, rank, first_name + name);
         }
         if table_name == ".dynsym" && self.is_64 {
             let (stubs, skipped) = match (self.machine, self.find(".plt.sec")) {
@@ -392,17 +406,11 @@ impl Elf {
                 table(&relocations.data, 0, relocations.data.length as usize / 24)?;
             relocations.sort_by_key(|relocation| relocation.r_offset.get(endian));
             for (index, relocation) in relocations.iter().enumerate() {
-                let name = entries
-                    .get(relocation.r_sym(endian, false) as usize)
-                    .and_then(name_of)
-                    .filter(|name| !name.is_empty());
-                symbols.add(
-                    stubs.address.wrapping_add(skipped + 16 * index as u64),
-                    16,
-                    0,
-                    0,
-                    &[name.unwrap_or(b"*ABS*"), b"@plt"].concat(),
-                );
+                let entry = entries.get(relocation.r_sym(endian, false) as usize);
+                let name = entry.and_then(|entry| strings.get(entry.st_name(endian) as usize..)).map(text::c_string);
+                let name = name.filter(|name| !name.is_empty()).unwrap_or("*ABS*".into()) + "@plt";
+                let name = symbols.add_names(name.as_bytes())?;
+                symbols.add(stubs.address.wrapping_add(skipped + 16 * index as u64), 16, 0, 0, name);
             }
         }
         Some(())

@@ -205,15 +205,21 @@ fn name_by_range(module: &Module, binary: &Binary, address: u64) -> Option<Strin
     Some(format!("{}+{start:#x}", module.name.rsplit('/').next()?))
 }
 
+fn before_return(location: &Location) -> u64 {
+    location.address.wrapping_sub(location.is_return.into())
+}
+
 impl Resolver<'_> {
     /// `locations` are sorted.
     fn module(&self, module: &Module, binary: &Binary, locations: &[Location]) -> Found {
-        let before_return = |location: &Location| location.address.wrapping_sub(location.is_return.into());
         if let Some(dump) = binary.generated() {
             let place = |at: &Location| (at.address, vec![dump.scope(before_return(at)).unwrap_or_default()]);
             return Found { places: locations.iter().map(place).collect(), has_symbols: true, ..Found::default() };
         }
-        let symbols = file_symbols(binary);
+        binary.with_symbols(|symbols| self.in_file(module, binary, symbols, locations))
+    }
+
+    fn in_file(&self, module: &Module, binary: &Binary, symbols: &SymbolTable, locations: &[Location]) -> Found {
         let slide = match &module.addressing {
             Addressing::Kernel { anchor, address: address @ 1.. } if module.kind == ModuleKind::Kernel => {
                 let text = || binary.debug.as_ref()?.section_address(".text");

@@ -9,13 +9,20 @@ struct Entry {
     end: u64,
     has_size: bool,
     rank: u8,
-    name: Range<u32>,
+    /// Where it starts among the names.
+    name: u32,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct SymbolTable {
     entries: Vec<Entry>,
+    /// Each ends with a NUL.
     names: Vec<u8>,
+}
+
+fn name_at(names: &[u8], start: u32) -> &[u8] {
+    let rest = &names[start as usize..];
+    &rest[..memchr::memchr(0, rest).unwrap_or(rest.len())]
 }
 
 impl SymbolTable {
@@ -23,21 +30,28 @@ impl SymbolTable {
     pub fn from_symbols(symbols: &[Symbol]) -> Self {
         let mut table = Self::default();
         for symbol in symbols.iter().rev() {
-            table.add(symbol.start, symbol.size, symbol.start.saturating_add(1 << 20), 0, symbol.name.as_bytes());
+            let Some(name) = table.add_names(symbol.name.as_bytes()) else { break };
+            table.add(symbol.start, symbol.size, symbol.start.saturating_add(1 << 20), 0, name);
         }
         table.entries.sort_by_key(|entry| entry.start);
         table.entries.dedup_by_key(|entry| entry.start);
         table
     }
 
+    /// Adds a name, or a whole table of them, and gives where that starts. None: there are over 4 GiB.
+    pub fn add_names(&mut self, names: &[u8]) -> Option<u32> {
+        let start = self.names.len();
+        u32::try_from(start + names.len()).ok()?;
+        self.names.reserve(names.len() + 1);
+        self.names.extend_from_slice(names);
+        self.names.push(0);
+        Some(start as u32)
+    }
+
     /// A symbol with no size reaches the next one, but not past `limit`.
-    pub fn add(&mut self, start: u64, size: u64, limit: u64, rank: u8, name: &[u8]) {
-        if let Ok(end) = u32::try_from(self.names.len() + name.len()) {
-            let name_range = self.names.len() as u32..end;
-            self.names.extend_from_slice(name);
-            let end = if size == 0 { limit } else { start.saturating_add(size) };
-            self.entries.push(Entry { start, end, has_size: size != 0, rank, name: name_range });
-        }
+    pub fn add(&mut self, start: u64, size: u64, limit: u64, rank: u8, name: u32) {
+        let end = if size == 0 { limit } else { start.saturating_add(size) };
+        self.entries.push(Entry { start, end, has_size: size != 0, rank, name });
     }
 
     /// Of aliases, keeps the one that perf would: sized, then of higher rank, then with fewer leading underscores,
@@ -47,7 +61,7 @@ impl SymbolTable {
         self.entries.sort_unstable_by_key(|entry| entry.start);
         self.entries.dedup_by(|next, kept| {
             let merit = |entry: &Entry| {
-                let name = &names[entry.name.start as usize..entry.name.end as usize];
+                let name = name_at(names, entry.name);
                 (
                     entry.has_size,
                     entry.rank,
@@ -65,7 +79,7 @@ impl SymbolTable {
     }
 
     fn name(&self, entry: &Entry) -> &[u8] {
-        &self.names[entry.name.start as usize..entry.name.end as usize]
+        name_at(&self.names, entry.name)
     }
 
     fn entry_at(&self, address: u64) -> Option<&Entry> {

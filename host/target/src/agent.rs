@@ -9,13 +9,14 @@ const NAME: &str = "tracehost-agent";
 const OTHER_FOLDERS: &str = r#"/dev/shm /run /dev /var/tmp "$HOME""#;
 
 /// The committed build for a machine that `uname -m` or Android's ABI property calls `arch`.
-fn build_for(arch: &str) -> Option<&'static [u8]> {
-    match arch {
-        "x86_64" => Some(include_bytes!("../agents/x86_64")),
-        "aarch64" | "arm64-v8a" => Some(include_bytes!("../agents/aarch64")),
-        "armv7l" | "armv8l" | "armeabi-v7a" => Some(include_bytes!("../agents/armv7")),
-        _ => None,
-    }
+fn build_for(arch: &str) -> Option<Vec<u8>> {
+    let compressed: &[u8] = match arch {
+        "x86_64" => include_bytes!(concat!(env!("OUT_DIR"), "/x86_64")),
+        "aarch64" | "arm64-v8a" => include_bytes!(concat!(env!("OUT_DIR"), "/aarch64")),
+        "armv7l" | "armv8l" | "armeabi-v7a" => include_bytes!(concat!(env!("OUT_DIR"), "/armv7")),
+        _ => return None,
+    };
+    zstd::decode_all(compressed).ok()
 }
 
 /// This machine's agent is a link to the running program, which becomes the recorder under that name.
@@ -43,18 +44,18 @@ impl Device {
         if self.spec() != Spec::Local {
             return self.agent();
         }
-        let Some(mut build) = build_for(&self.facts.arch) else { return self.agent() };
+        let Some(build) = build_for(&self.facts.arch) else { return self.agent() };
         let path = format!("{}/bin/runner", self.workspace);
-        let is_there = std::path::Path::new(&path).exists() || self.transport.push(&mut build, &path).is_ok();
+        let is_there = std::path::Path::new(&path).exists() || self.transport.push(&mut &build[..], &path).is_ok();
         let runs = is_there && std::process::Command::new(&path).arg("--version").output().is_ok();
         if runs { Ok(path) } else { self.agent() }
     }
 
     fn upload_agent(&self, path: String) -> Result<String> {
         let arch = &self.facts.arch;
-        let mut build = build_for(arch).ok_or_else(|| Error::Refused(format!("tracehost has no agent for {arch}")))?;
+        let build = build_for(arch).ok_or_else(|| Error::Refused(format!("tracehost has no agent for {arch}")))?;
         self.check_link()?;
-        self.transport.push(&mut build, &path)?;
+        self.transport.push(&mut &build[..], &path)?;
         let trial = self.script(&join([&path, "--version"]), "trying the agent")?;
         if trial.status == 0 {
             return Ok(path);

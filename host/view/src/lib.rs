@@ -14,6 +14,7 @@
 //! Rows come in the columns of the plugin API, so that the sandbox and the SDK's test harness only hand them on. This
 //! crate knows no file format, no binary and no output format.
 
+mod ahead;
 mod current;
 mod derived;
 mod filter;

@@ -72,9 +72,11 @@ impl Exporter for Flamegraph {
         let view = Request::main().events(Events::Addable).weight(options.weight).open()?;
         let events = view.events()?;
         let threads = view.threads()?;
-        let stacks = view.stacks()?;
         let keys: Vec<Key> = options.root.key().into_iter().chain([Key::State]).collect();
-        let rows: Vec<Row> = view.totals(&keys)?.collect::<Result<_>>()?;
+        // The host sums while the stacks are copied.
+        let rows = view.totals(&keys)?;
+        let stacks = view.stacks()?;
+        let rows: Vec<Row> = rows.collect::<Result<_>>()?;
         let mut flame = Flame::new(&stacks, width(&rows));
         if let Some(size) = options.max_size {
             flame.max_bytes = size.try_into().unwrap_or(usize::MAX);

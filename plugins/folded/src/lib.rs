@@ -3,7 +3,7 @@
 use tracehost_sdk::{
     Exporter, Result, context,
     output::File,
-    text::{Number, plain},
+    text::plain,
     timeline::State,
     view::{Detail, Events, Frame, Key, Request, Root, Row, Stacks, Weight},
 };
@@ -20,9 +20,7 @@ pub(crate) struct Options {
 
 /// How many bytes are copied at once. In WebAssembly a copy of unknown length is a call into the host, which
 /// costs more than a short name does.
-const STRIDE: usize = 16;
-/// Room for a wait's kind, a whole weight and a newline, or for the rest of a stride.
-const TAIL: usize = 48;
+const STRIDE: usize = 32;
 
 /// The format has no escapes, so its separators cannot stand in a name.
 fn word(name: &str) -> String {
@@ -38,71 +36,70 @@ fn mark(stacks: &Stacks, frame: &Frame) -> &'static str {
     }
 }
 
-/// Where a frame's word lies among the strides.
-#[derive(Clone, Copy)]
+/// Some text, ready to be put before other text.
 struct Word {
-    first_stride: usize,
-    length: usize,
+    /// Its last bytes, at the end of a stride.
+    end: [u8; STRIDE],
+    text: Box<[u8]>,
 }
 
-/// Writes lines, one after another, from one buffer.
-struct Lines {
-    /// Every frame's word.
-    strides: Vec<[u8; STRIDE]>,
-    /// By frame.
-    words: Vec<Word>,
-    line: Vec<u8>,
-    root_length: usize,
-    path: Vec<Word>,
+impl Word {
+    fn new(text: &str) -> Self {
+        let text = text.as_bytes();
+        let mut end = [0; STRIDE];
+        let count = text.len().min(STRIDE);
+        end[STRIDE - count..].copy_from_slice(&text[text.len() - count..]);
+        Self { end, text: text.into() }
+    }
 }
 
-impl Lines {
-    fn new(stacks: &Stacks, options: &Options) -> Self {
-        let mut strides = Vec::new();
-        let mut words = Vec::new();
-        for frame in &stacks.frames {
-            let word = word(&(stacks.label(frame) + if options.annotate { mark(stacks, frame) } else { "" }));
-            words.push(Word { first_stride: strides.len(), length: word.len() });
-            for chunk in word.as_bytes().chunks(STRIDE) {
-                strides.push(std::array::from_fn(|at| chunk.get(at).copied().unwrap_or(0)));
-            }
+/// A line that is written from its end, since a stack is known from its innermost frame outwards.
+#[derive(Default)]
+struct Line {
+    buffer: Vec<u8>,
+}
+
+impl Line {
+    /// Puts `word` before the last `length` bytes of the buffer, and gives the new length.
+    #[inline(always)]
+    fn prepend(&mut self, word: &Word, length: usize) -> usize {
+        let free = self.buffer.len() - length;
+        match self.buffer[..free].last_chunk_mut() {
+            Some(room) if word.text.len() <= STRIDE => *room = word.end,
+            _ => self.prepend_bytes(&word.text, length),
         }
-        Self { strides, words, line: Vec::new(), root_length: 0, path: Vec::new() }
+        length + word.text.len()
     }
 
-    fn set_roots(&mut self, names: impl Iterator<Item = String>) {
-        self.line = names.flat_map(|name| word(&name).into_bytes()).collect();
-        self.root_length = self.line.len();
+    #[inline(never)]
+    fn prepend_bytes(&mut self, text: &[u8], length: usize) {
+        let needed = length + text.len() + STRIDE;
+        if self.buffer.len() < needed {
+            self.buffer.splice(..0, std::iter::repeat_n(0, needed));
+        }
+        let free = self.buffer.len() - length;
+        self.buffer[free - text.len()..free].copy_from_slice(text);
     }
 
+    /// `words` are by frame.
     #[inline]
-    fn write(&mut self, out: &mut File, stacks: &Stacks, row: &Row) -> Result {
-        let Self { strides, words, line, root_length, path } = self;
-        path.clear();
-        path.extend(stacks.frames_of(row.stack).map(|frame| words[frame]));
-        line.resize(line.len().max(*root_length + path.iter().map(|word| word.length).sum::<usize>() + TAIL), 0);
-        let mut end = *root_length;
-        for word in path.iter().rev() {
-            for (index, chunk) in strides[word.first_stride..][..word.length.div_ceil(STRIDE)].iter().enumerate() {
-                line[end + index * STRIDE..][..STRIDE].copy_from_slice(chunk);
-            }
-            end += word.length;
-        }
+    fn write(&mut self, out: &mut File, roots: &Word, words: &[Word], stacks: &Stacks, row: &Row) -> Result {
+        let mut length = 0;
         if row.state != State::Running {
-            let state = format!("[{}];", row.state.name());
-            line[end..][..state.len()].copy_from_slice(state.as_bytes());
-            end += state.len();
+            length = self.prepend(&Word::new(&format!("[{}];", row.state.name())), length);
         }
-        line[end - 1] = b' ';
-        let Some(weight) = Number(row.weight).whole() else {
-            out.put(&line[..end])?;
-            return out.put(format!("{}\n", Number(row.weight)));
-        };
-        for byte in itoa::Buffer::new().format(weight).bytes().chain([b'\n']) {
-            line[end] = byte;
-            end += 1;
+        let mut node = row.stack as usize;
+        while let Some((frame, parent)) = stacks.frame.get(node).zip(stacks.parent.get(node)) {
+            length = self.prepend(&words[*frame as usize], length);
+            node = *parent as usize;
         }
-        out.put(&line[..end])
+        length = self.prepend(roots, length);
+        // The innermost word has a separator too.
+        let end = self.buffer.len();
+        self.buffer[end - 1] = b' ';
+        out.put(&self.buffer[end - length..])?;
+        out.put_number(row.weight)?;
+        out.put("\n")
     }
 }
 
@@ -117,19 +114,25 @@ impl Exporter for Folded {
             context::note("each line starts with its event, and their units differ; `--event NAME` writes one");
         }
         let threads = view.threads()?;
-        let stacks = view.stacks()?;
         let keys: Vec<Key> = options.root.key().into_iter().chain(options.annotate.then_some(Key::State)).collect();
-        let mut lines = Lines::new(&stacks, &options);
+        // The host sums while the stacks are copied.
+        let rows = view.totals(&keys)?;
+        let stacks = view.stacks()?;
+        let label = |frame| stacks.label(frame) + if options.annotate { mark(&stacks, frame) } else { "" };
+        let words: Vec<Word> = stacks.frames.iter().map(|frame| Word::new(&word(&label(frame)))).collect();
+        let mut roots = Word::new("");
+        let mut line = Line::default();
         let mut out = File::create()?;
         let mut previous: Option<Row> = None;
-        for row in view.totals(&keys)? {
+        for row in rows {
             let row = row?;
             if previous.replace(row).is_none_or(|previous| previous.event != row.event || previous.thread != row.thread)
             {
                 let event = (events.len() > 1).then(|| events[row.event].name.clone());
-                lines.set_roots(event.into_iter().chain(options.root.name(&threads[row.thread])));
+                let names = event.into_iter().chain(options.root.name(&threads[row.thread]));
+                roots = Word::new(&names.map(|name| word(&name)).collect::<String>());
             }
-            lines.write(&mut out, &stacks, &row)?;
+            line.write(&mut out, &roots, &words, &stacks, &row)?;
         }
         out.close()
     }
@@ -142,12 +145,12 @@ mod tests {
 
     #[test]
     fn separators_in_names_do_not_make_frames_or_lines() {
-        let harness = Harness::default().samples("a;b", &["main", "a name longer than one stride\n"], 3).samples(
+        let harness = Harness::default().samples("a;b", &["main", "a name that is longer than a stride\n"], 3).samples(
             "a;b",
             &["main"],
             1,
         );
         let seen = harness.export::<Folded>(Options { weight: Weight::Period, root: Root::Comm, annotate: false });
-        assert_eq!(seen.text(), "a:b;main 1000\na:b;main;a name longer than one stride\u{fffd} 3000\n");
+        assert_eq!(seen.text(), "a:b;main 1000\na:b;main;a name that is longer than a stride\u{fffd} 3000\n");
     }
 }

@@ -2,9 +2,8 @@
 
 use crate::{
     names::{Names, ORIGIN},
-    table::{Cell, Table, int, text},
+    table::{Cell, Table, Text, int, text},
 };
-use parquet::data_type::ByteArray;
 use tracehost_android::{
     for_each_whole_slice,
     frames::Frames,
@@ -17,8 +16,8 @@ fn write_startups(startups: &[Startup], names: &Names) -> Result {
     let times = "start_ns:int64 duration_ns:int64 initial_display_ns:int64 full_display_ns:int64";
     let mut table = Table::create("startups", &format!("{ORIGIN} package:text type:text {times}"))?;
     for startup in startups {
-        let package = ByteArray::from(&*startup.package);
-        let kind = startup.kind.map(ByteArray::from);
+        let package = Text::from(&*startup.package);
+        let kind = startup.kind.map(Text::from);
         table.push(names.origin(startup.source).chain([
             text(&package),
             Cell::Text(kind.as_ref()),
@@ -35,9 +34,9 @@ fn write_frames(frames: &Frames, names: &Names) -> Result {
     let columns = "pid:int64 process:text start_ns:int64 duration_ns:int64 jank:text unfinished:boolean late:text";
     let mut table = Table::create("ui_frames", &format!("{ORIGIN} {columns}"))?;
     for frame in frames.all() {
-        let process = ByteArray::from(&*frame.process);
-        let jank = frame.jank.as_deref().map(ByteArray::from);
-        let late = frame.late.map(ByteArray::from);
+        let process = Text::from(&*frame.process);
+        let jank = frame.jank.as_deref().map(Text::from);
+        let late = frame.late.map(Text::from);
         table.push(names.origin(frame.source).chain([
             int(frame.pid),
             text(&process),

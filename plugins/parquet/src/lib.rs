@@ -2,6 +2,9 @@
 //! fleet can be read as one.
 
 mod android;
+mod chunk;
+mod column;
+mod hybrid;
 mod names;
 mod samples;
 mod table;

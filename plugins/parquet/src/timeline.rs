@@ -2,9 +2,8 @@
 
 use crate::{
     names::{Names, ORIGIN, TASK},
-    table::{Cell, Table, id, int, text, texts},
+    table::{Cell, Table, Text, id, int, text, texts},
 };
-use parquet::data_type::ByteArray;
 use tracehost_sdk::{
     Result,
     timeline::{Track, Value},
@@ -17,11 +16,11 @@ const VALUE: &str = "key:text int_value:int64 real_value:double bool_value:boole
 /// The columns of [`VALUE`].
 #[derive(Default)]
 struct Typed {
-    key: ByteArray,
+    key: Text,
     int: Option<i64>,
     real: Option<f64>,
     truth: Option<bool>,
-    text: Option<ByteArray>,
+    text: Option<Text>,
 }
 
 impl Typed {
@@ -33,7 +32,7 @@ impl Typed {
             Argument::Unsigned(number) => Self { int: Some(number.cast_signed()), ..empty },
             Argument::Float(number) => Self { real: Some(*number), ..empty },
             Argument::Bool(truth) => Self { truth: Some(*truth), ..empty },
-            text => Self { text: Some(text.to_string().into_bytes().into()), ..empty },
+            text => Self { text: Some(text.to_string().into()), ..empty },
         }
     }
 
@@ -60,7 +59,7 @@ fn owner<'a>(track: &Track, names: &'a Names) -> impl Iterator<Item = Cell<'a>> 
 fn slices(view: &View, tracks: &[Track], names: &Names) -> Result {
     let columns = "kind:text track:text name:text start_ns:int64 duration_ns:int64 slice_id:int64";
     let mut slices = Table::create("slices", &format!("{ORIGIN} {TASK} {columns}"))?;
-    let sched = ByteArray::from("sched");
+    let sched = Text::from("sched");
     for run in view.runs(Order::Time)? {
         let run = run?;
         slices.push(names.task(run.thread, run.cpu).chain([
@@ -78,7 +77,7 @@ fn slices(view: &View, tracks: &[Track], names: &Names) -> Result {
     for slice in view.slices_with_arguments(Order::Time)? {
         let slice = slice?;
         let track = &tracks[slice.track];
-        let name = ByteArray::from(slice.name.into_bytes());
+        let name = Text::from(slice.name);
         slices.push(owner(track, names).chain([
             text(&kinds[slice.track]),
             text(&titles[slice.track]),
@@ -130,7 +129,7 @@ fn waits(view: &View, names: &Names) -> Result {
     let reasons = texts(view.blocked_reasons().iter());
     for wait in view.waits()? {
         let wait = wait?;
-        let state = ByteArray::from(wait.state.name());
+        let state = Text::from(wait.state.name());
         table.push(names.task(wait.thread, wait.cpu).chain([
             text(&state),
             names.time(wait.start),

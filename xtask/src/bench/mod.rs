@@ -210,7 +210,9 @@ impl Bench {
 pub fn run_groups(groups: &[Group]) -> Result<()> {
     if !device::is_inside() {
         run(Command::new("cargo").args(["build", "--release", "--quiet", "--bins"]))?;
-        println!("| Job | tracehost | Peak memory and load | Peer | Its time | Its memory and load | Its time over ours |");
+        println!(
+            "| Job | tracehost | Peak memory and load | Peer | Its time | Its memory and load | Its time over ours |"
+        );
         println!("|---|---|---|---|---|---|---|");
     }
     let bench = Bench::new()?;

@@ -47,10 +47,10 @@ fn busy(log: &str, span: &str) -> Option<f64> {
     Some(number.parse::<f64>().ok()? / 1e3f64.powi(thousandths as i32))
 }
 
-/// The export step's time, less the host's own work within it.
+/// The export step's time, less that for which it waits for the host's own work.
 fn own_time(log: &str) -> Result<f64> {
     let all = busy(log, "step=\"export\"}");
-    let host: Option<f64> = ["stacks", "totals"].into_iter().map(|span| busy(log, span)).sum();
+    let host: Option<f64> = ["stacks", "first-batch"].into_iter().map(|span| busy(log, span)).sum();
     all.zip(host).map(|(all, host)| all - host).context("the log has no timings")
 }
 

@@ -3,7 +3,6 @@
 use super::{cuts::Endings, sample::CounterValue};
 use std::ops::Range;
 
-/// A sample whose chain starts with a marker and the sampled address.
 pub(super) struct PendingSample {
     pub time: u64,
     pub period: u64,
@@ -11,11 +10,15 @@ pub(super) struct PendingSample {
     pub tid: i32,
     pub cpu: u32,
     pub attr: u32,
-    pub chain: Range<u32>,
+    /// The sampled address, and the marker of its side.
+    pub address: u64,
+    pub mode: u64,
+    /// The rest of its chain. Most are known by their hash, and never read.
+    pub callers: Range<u32>,
     pub raw: Range<u32>,
     pub counters: Range<u32>,
     /// Of everything but the sampled address, which varies far more than its callers do.
-    pub callers_hash: u128,
+    pub callers_hash: [u64; 2],
 }
 
 #[derive(Default)]

@@ -1,56 +1,87 @@
 //! Adding stacks to the tree, on a thread of its own. That is bound by cache misses, and so is what feeds it.
 
 use std::{ops::Range, sync::mpsc};
-use tracehost_model::{Descent, LocationId, StackId, StackTree};
+use tracehost_model::{Id, LocationId, StackId, StackTree};
 
-/// All of a stack but its innermost frame.
-pub(super) enum Callers {
-    /// These frames of its group, outermost first. If they are kept, they get the next number.
-    New { frames: Range<usize>, is_kept: bool },
-    /// Those that were kept under this number, by this group or an earlier one.
-    Kept(u32),
+/// How many innermost frames are looked up together. What they fetch must stay in the cache until it is used.
+const LEAVES_AT_ONCE: usize = 128;
+const KEPT_LEAVES: usize = 3;
+
+/// A sample's stack.
+#[derive(Clone, Copy)]
+pub(super) enum Stack {
+    /// This one of its lot's paths.
+    Path(u32),
+    /// A frame on top of the callers that were kept under this number, by this lot or an earlier one.
+    Leaf { callers: u32, leaf: LocationId },
 }
 
-/// Stacks that go through each step together.
+/// The stacks of many samples.
 #[derive(Default)]
-pub(super) struct Group {
+pub(super) struct Lot {
+    pub stacks: Vec<Stack>,
+    /// Whole stacks, as ranges of `frames`, outermost first.
+    pub paths: Vec<Range<u32>>,
     pub frames: Vec<LocationId>,
-    pub callers: Vec<Callers>,
-    pub leaves: Vec<LocationId>,
+    /// The paths whose callers get the next numbers.
+    pub kept: Vec<u32>,
 }
 
-fn add(group: &Group, tree: &mut StackTree, kept: &mut Vec<StackId>) -> Vec<Descent> {
-    let start = |callers: &Callers| match callers {
-        Callers::New { frames, .. } => Descent { node: StackId::NONE, rest: frames.clone() },
-        Callers::Kept(_) => Descent { node: StackId::NONE, rest: 0..0 },
-    };
-    let mut descents: Vec<Descent> = group.callers.iter().map(start).collect();
-    tree.descend(&mut descents, &group.frames);
-    for (index, (callers, descent)) in group.callers.iter().zip(&mut descents).enumerate() {
-        match callers {
-            Callers::New { is_kept: true, .. } => kept.push(descent.node),
-            Callers::New { is_kept: false, .. } => {}
-            Callers::Kept(number) => descent.node = kept[*number as usize],
-        }
-        descent.rest = index..index + 1;
+/// Callers that were kept, and the first innermost frames that were seen on top of them. It fills half a line of the
+/// cache, where a look in the tree itself reads three.
+#[derive(Clone, Copy)]
+#[repr(align(32))]
+struct Kept {
+    node: StackId,
+    leaves: [LocationId; KEPT_LEAVES],
+    leaf_nodes: [StackId; KEPT_LEAVES],
+}
+
+impl Kept {
+    fn under(stack: StackId, tree: &StackTree) -> Self {
+        let mut leaves = [LocationId::NONE; KEPT_LEAVES];
+        leaves[0] = LocationId(tree.frames()[stack.index()]);
+        Self { node: StackId(tree.parents()[stack.index()]), leaves, leaf_nodes: [stack; KEPT_LEAVES] }
     }
-    tree.descend(&mut descents, &group.leaves);
-    descents
+
+    #[inline]
+    fn stack_of(&mut self, leaf: LocationId, tree: &mut StackTree) -> StackId {
+        let Some(at) = self.leaves.iter().position(|known| *known == leaf || *known == LocationId::NONE) else {
+            return tree.child(self.node, leaf);
+        };
+        if self.leaves[at] != leaf {
+            self.leaves[at] = leaf;
+            self.leaf_nodes[at] = tree.unlisted_child(self.node, leaf);
+        }
+        self.leaf_nodes[at]
+    }
 }
 
-/// Answers each list of groups with the ids of its stacks, until no more come. Then gives the tree back.
-pub(super) fn grow(
-    mut tree: StackTree,
-    lists: mpsc::Receiver<Vec<Group>>,
-    ids: mpsc::Sender<Vec<StackId>>,
-) -> StackTree {
-    let mut kept = Vec::new();
-    for groups in lists {
-        let mut stacks = Vec::new();
-        for group in &groups {
-            stacks.extend(add(group, &mut tree, &mut kept).iter().map(|descent| descent.node));
+fn add(lot: &Lot, tree: &mut StackTree, kept: &mut Vec<Kept>) -> Vec<StackId> {
+    let of_path = tree.add_paths(&lot.paths, &lot.frames);
+    kept.extend(lot.kept.iter().map(|path| Kept::under(of_path[*path as usize], tree)));
+    let mut ids = Vec::with_capacity(lot.stacks.len());
+    for stacks in lot.stacks.chunks(LEAVES_AT_ONCE) {
+        // In a loop of their own, the misses of the cache overlap.
+        std::hint::black_box(stacks.iter().fold(0, |sum, stack| match *stack {
+            Stack::Path(_) => sum,
+            Stack::Leaf { callers, .. } => sum ^ kept[callers as usize].node.0,
+        }));
+        for stack in stacks {
+            ids.push(match *stack {
+                Stack::Path(path) => of_path[path as usize],
+                Stack::Leaf { callers, leaf } => kept[callers as usize].stack_of(leaf, tree),
+            });
         }
-        if ids.send(stacks).is_err() {
+    }
+    ids
+}
+
+/// Answers each lot with the ids of its stacks, until no more come. Then gives the tree back.
+pub(super) fn grow(mut tree: StackTree, lots: mpsc::Receiver<Lot>, ids: mpsc::Sender<Vec<StackId>>) -> StackTree {
+    let mut kept = Vec::new();
+    for lot in lots {
+        if ids.send(add(&lot, &mut tree, &mut kept)).is_err() {
             break;
         }
     }

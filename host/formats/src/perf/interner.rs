@@ -4,22 +4,26 @@ use super::{
     batch::{Batch, PendingSample, part},
     chains::{FIRST_MARKER, KERNEL, USER},
     cuts::Cut,
-    grower::{Callers, Group},
+    grower::{Lot, Stack},
     history::History,
+    locations::{AddressKind, Locations},
     sample::CounterValue,
     scan::Scan,
     threads,
 };
 use foldhash::HashMap;
 use tracehost_model::{
-    Builder, EventId, EventRole, Location, LocationId, NameSource, ProcessMemory, Sample, Slots, SpaceVersion, Span,
-    StackId, TRUNCATED, ThreadId, Time,
+    Builder, EventId, EventRole, Id, LocationId, NameSource, ProcessMemory, Sample, Slots, SpaceVersion, Span, StackId,
+    TRUNCATED, ThreadId, Time,
 };
 
 /// Before 6.16, `perf record --off-cpu` gave its sums made-up times from here up.
 const MADE_UP_TIMES: u64 = u64::MAX << 32;
 /// How many samples go through each step together. What they fetch must stay in the cache until the next.
-const GROUP_SIZE: usize = 512;
+const GROUP_SIZE: usize = 128;
+/// A lot is full at either of these sizes. The larger it is, the more of the tree is in order.
+const LOT_SAMPLES: usize = 64 << 10;
+const LOT_FRAMES: usize = 2 << 20;
 
 /// Tells one list of callers from all others: their hash, mixed with the eras that give addresses their meaning.
 #[derive(Clone, Copy)]
@@ -29,10 +33,10 @@ struct CallersKey {
 
 impl CallersKey {
     #[inline]
-    fn new(hash: u128, user_era: u64, kernel_era: u64) -> Self {
-        let user = (hash >> 64) as u64 ^ user_era;
+    fn new([low, high]: [u64; 2], user_era: u64, kernel_era: u64) -> Self {
+        let user = high ^ user_era;
         // The kernel's space is always the first, so its era's upper half says nothing.
-        let kernel = hash as u32 ^ kernel_era as u32;
+        let kernel = low as u32 ^ kernel_era as u32;
         Self { words: [kernel, user as u32, (user >> 32) as u32] }
     }
 }
@@ -43,25 +47,19 @@ struct SampleContext {
     user: SpaceVersion,
     kernel: SpaceVersion,
     callers: CallersKey,
+    thread: ThreadId,
 }
 
-/// How an address came into a chain.
-#[derive(Clone, Copy, PartialEq)]
-enum AddressKind {
-    Interrupted,
-    Return,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct LocationKey {
-    /// Its top bit marks a return address.
-    era: u64,
-    address: u64,
-}
-
-struct Located {
-    id: LocationId,
-    is_mapped: bool,
+impl SampleContext {
+    /// The space of the addresses that follow a marker.
+    #[inline]
+    fn space(&self, mode: u64) -> Option<SpaceVersion> {
+        match mode {
+            USER => Some(self.user),
+            KERNEL => Some(self.kernel),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -71,7 +69,6 @@ struct Caches {
     /// The numbers of the callers that were kept.
     callers: Slots<3>,
     kept_callers: u32,
-    locations: HashMap<LocationKey, LocationId>,
 }
 
 /// What a pid and tid stand for.
@@ -90,35 +87,73 @@ pub(super) struct Interner<'a> {
     /// The last value of each counter, by id and tid.
     counters: HashMap<(u64, i32), u64>,
     caches: Caches,
+    locations: Locations<'a>,
+    lot: Lot,
+    /// The samples of `lot`. Their stacks are positions in it.
+    rows: Vec<Sample>,
+    spare_rows: Vec<Sample>,
 }
 
 impl<'a> Interner<'a> {
     pub fn new(scan: &'a Scan, history: &'a History, builder: &'a mut Builder) -> Self {
         let events = vec![EventId::NONE; scan.attrs.list.len()];
-        Self { scan, history, builder, events, counters: HashMap::default(), caches: Caches::default() }
-    }
-
-    /// Each sample's thread, and the stacks for the tree.
-    pub fn identify(&mut self, batch: &Batch) -> (Vec<ThreadId>, Vec<Group>) {
-        let mut threads = Vec::with_capacity(batch.samples.len());
-        let mut groups = Vec::new();
-        for samples in batch.samples.chunks(GROUP_SIZE) {
-            groups.push(self.group(samples, &batch.chains, &mut threads));
+        Self {
+            scan,
+            history,
+            builder,
+            events,
+            counters: HashMap::default(),
+            caches: Caches::default(),
+            locations: Locations::new(history),
+            lot: Lot::default(),
+            rows: Vec::new(),
+            spare_rows: Vec::new(),
         }
-        (threads, groups)
     }
 
-    pub fn add(&mut self, batch: &Batch, threads: &[ThreadId], stacks: &[StackId]) {
-        for ((pending, thread), stack) in batch.samples.iter().zip(threads).zip(stacks) {
-            let event = self.event(pending.attr as usize, EventRole::Sampled);
-            let time = if pending.time >= MADE_UP_TIMES { Time::UNKNOWN } else { self.history.time(pending.time) };
-            let sample =
-                Sample { time, cpu: pending.cpu, ..Sample::new(event, *thread, *stack, pending.period as f64) };
-            if pending.counters.is_empty() {
-                self.builder.add_sample(sample);
-            } else {
-                self.add_counters(sample, pending, part(&batch.counters, &pending.counters));
+    /// Adds a batch's samples to the lot.
+    pub fn add(&mut self, batch: &Batch) {
+        for samples in batch.samples.chunks(GROUP_SIZE) {
+            // Each step is a loop of its own, so that its misses of the cache overlap.
+            let contexts = self.contexts(samples);
+            let callers = &self.caches.callers;
+            std::hint::black_box(contexts.iter().fold(0, |sum, context| sum ^ callers.touch(context.callers.words)));
+            for (pending, context) in samples.iter().zip(&contexts) {
+                self.add_row(pending, context.thread, batch);
+                let stack = self.stack(pending, batch, context);
+                self.lot.stacks.push(stack);
             }
+        }
+    }
+
+    pub fn has_full_lot(&self) -> bool {
+        self.rows.len() >= LOT_SAMPLES || self.lot.frames.len() >= LOT_FRAMES
+    }
+
+    /// The lot, and the rows that wait for its stacks.
+    pub fn take_lot(&mut self) -> (Lot, Vec<Sample>) {
+        (std::mem::take(&mut self.lot), std::mem::replace(&mut self.rows, std::mem::take(&mut self.spare_rows)))
+    }
+
+    /// Gives the builder a lot's rows, once its `stacks` are in the tree.
+    pub fn add_rows(&mut self, mut rows: Vec<Sample>, stacks: &[StackId]) {
+        for row in rows.drain(..) {
+            self.builder.add_sample(Sample { stack: stacks[row.stack.index()], ..row });
+        }
+        self.spare_rows = rows;
+    }
+
+    /// Its stack is the one that the lot gets next.
+    #[inline]
+    fn add_row(&mut self, pending: &PendingSample, thread: ThreadId, batch: &Batch) {
+        let event = self.event(pending.attr as usize, EventRole::Sampled);
+        let time = if pending.time >= MADE_UP_TIMES { Time::UNKNOWN } else { self.history.time(pending.time) };
+        let stack = StackId::at(self.lot.stacks.len());
+        let sample = Sample { time, cpu: pending.cpu, ..Sample::new(event, thread, stack, pending.period as f64) };
+        if pending.counters.is_empty() {
+            self.rows.push(sample);
+        } else {
+            self.add_counters(sample, pending, part(&batch.counters, &pending.counters));
         }
     }
 
@@ -149,15 +184,14 @@ impl<'a> Interner<'a> {
                 leader.weight = period as f64;
             }
         }
-        self.builder.add_sample(leader);
+        self.rows.push(leader);
         for (index, period) in members.into_iter().filter(|(_, period)| *period > 0) {
             let event = self.event(index, EventRole::Counted);
-            self.builder.add_sample(Sample { event, weight: period as f64, ..leader });
+            self.rows.push(Sample { event, weight: period as f64, ..leader });
         }
     }
 
-    /// Each step is a loop of its own, so that its misses of the cache overlap.
-    fn group(&mut self, samples: &[PendingSample], chains: &[u64], threads: &mut Vec<ThreadId>) -> Group {
+    fn contexts(&mut self, samples: &[PendingSample]) -> Vec<SampleContext> {
         let mut known = std::mem::take(&mut self.caches.threads);
         let mut contexts = Vec::with_capacity(samples.len());
         for pending in samples {
@@ -168,33 +202,31 @@ impl<'a> Interner<'a> {
             }
             let ProcessMemory { user, kernel, .. } = entry.memory;
             let callers = CallersKey::new(pending.callers_hash, user.era(), kernel.era());
-            contexts.push(SampleContext { user, kernel, callers });
-            threads.push(entry.thread);
+            contexts.push(SampleContext { user, kernel, callers, thread: entry.thread });
         }
         self.caches.threads = known;
-        std::hint::black_box(
-            contexts.iter().fold(0, |sum, context| sum ^ self.caches.callers.touch(context.callers.words)),
-        );
+        contexts
+    }
 
-        let mut group = Group::default();
-        for (pending, context) in samples.iter().zip(&contexts) {
-            let chain = part(chains, &pending.chain);
-            let callers = match self.caches.callers.get(context.callers.words) {
-                Some(number) => Callers::Kept(number),
-                None => {
-                    let start = group.frames.len();
-                    let is_kept = self.callers(chain, context, &mut group.frames);
-                    if is_kept {
-                        self.caches.callers.get_or_insert(context.callers.words, self.caches.kept_callers);
-                        self.caches.kept_callers += 1;
-                    }
-                    Callers::New { frames: start..group.frames.len(), is_kept }
-                }
-            };
-            group.callers.push(callers);
-            group.leaves.push(self.location(chain[0], chain[1], AddressKind::Interrupted, context).id);
+    #[inline]
+    fn stack(&mut self, pending: &PendingSample, batch: &Batch, context: &SampleContext) -> Stack {
+        let space = context.space(pending.mode);
+        let leaf = |this: &mut Self| this.locations.id(space, pending.address, AddressKind::Interrupted, this.builder);
+        if let Some(callers) = self.caches.callers.get(context.callers.words) {
+            return Stack::Leaf { callers, leaf: leaf(self) };
         }
-        group
+        let path = self.lot.paths.len() as u32;
+        let mut frames = std::mem::take(&mut self.lot.frames);
+        let start = frames.len() as u32;
+        if self.callers(pending.mode, part(&batch.chains, &pending.callers), context, &mut frames) {
+            self.caches.callers.get_or_insert(context.callers.words, self.caches.kept_callers);
+            self.caches.kept_callers += 1;
+            self.lot.kept.push(path);
+        }
+        frames.push(leaf(self));
+        self.lot.paths.push(start..frames.len() as u32);
+        self.lot.frames = frames;
+        Stack::Path(path)
     }
 
     fn thread(&mut self, pending: &PendingSample) -> KnownThread {
@@ -215,23 +247,22 @@ impl<'a> Interner<'a> {
         }
     }
 
-    /// Adds a chain's callers to `frames`, outermost first. Says whether every address was mapped: one that is not
+    /// Adds the callers of an address of `mode` to `frames`, outermost first. Says whether every address was mapped: one that is not
     /// may be so later.
-    fn callers(&mut self, chain: &[u64], context: &SampleContext, frames: &mut Vec<LocationId>) -> bool {
+    fn callers(&mut self, mut mode: u64, chain: &[u64], context: &SampleContext, frames: &mut Vec<LocationId>) -> bool {
         let start = frames.len();
-        let mut mode = chain[0];
+        let mut space = context.space(mode);
         let mut kind = AddressKind::Return;
-        let mut is_all_mapped = true;
-        let is_cut = Cut::of(&chain[2..]).is_some();
-        for &word in &chain[2..chain.len() - usize::from(is_cut)] {
+        let unmapped_before = self.locations.unmapped_count;
+        let is_cut = Cut::of(chain).is_some();
+        for &word in &chain[..chain.len() - usize::from(is_cut)] {
             if word >= FIRST_MARKER {
                 // The first address on each side is where that side was interrupted.
                 kind = if word == mode { AddressKind::Return } else { AddressKind::Interrupted };
                 mode = word;
+                space = context.space(mode);
             } else if word != 0 {
-                let located = self.location(mode, word, kind, context);
-                frames.push(located.id);
-                is_all_mapped &= located.is_mapped;
+                frames.push(self.locations.id(space, word, kind, self.builder));
                 kind = AddressKind::Return;
             }
         }
@@ -239,30 +270,6 @@ impl<'a> Interner<'a> {
             frames.push(self.builder.marker_frame(TRUNCATED));
         }
         frames[start..].reverse();
-        is_all_mapped
-    }
-
-    #[inline]
-    fn location(&mut self, mode: u64, address: u64, kind: AddressKind, context: &SampleContext) -> Located {
-        let is_return = kind == AddressKind::Return;
-        let space = match mode {
-            USER => Some(context.user),
-            KERNEL => Some(context.kernel),
-            _ => None,
-        };
-        if let Some(space) = space {
-            let key = LocationKey { era: space.era() | u64::from(is_return) << 63, address };
-            if let Some(&id) = self.caches.locations.get(&key) {
-                return Located { id, is_mapped: true };
-            }
-            if let Some(region) = self.history.mappings.find(space, address) {
-                let address = address.wrapping_add(region.bias);
-                let id = self.builder.location(Location { module: region.module, address, is_return });
-                self.caches.locations.insert(key, id);
-                return Located { id, is_mapped: true };
-            }
-        }
-        let id = self.builder.location(Location { module: self.history.unknown, address, is_return });
-        Located { id, is_mapped: false }
+        self.locations.unmapped_count == unmapped_before
     }
 }

@@ -10,10 +10,10 @@
 //! |---|---|
 //! | Bytes into values | [`records`], [`attr`], [`sample`], [`header`], [`simpleperf`], [`features`], [`inflate`], [`cuts`], [`changes`], [`threads`], [`batch`] |
 //! | What the first pass keeps | [`facts`], [`deferred`], [`aux_records`], [`ordered_events`] |
-//! | The first pass | [`scan`] |
+//! | The first pass | [`skim`], [`scan`] |
 //! | Threads and mappings | [`identity`], [`jit`], [`modules`], [`history`], [`aux_trace`] |
 //! | Call chains | [`chains`], [`verdict`], [`joins`] |
-//! | The second pass | [`grower`], [`interner`], [`samples`], [`findings`] |
+//! | The second pass | [`grower`], [`locations`], [`interner`], [`samples`], [`findings`] |
 //! | Rewriting a recorder's file | [`layout`], [`finish`] |
 
 mod attr;
@@ -38,6 +38,7 @@ mod jit;
 mod joins;
 mod launchers;
 mod layout;
+mod locations;
 mod modules;
 mod ordered_events;
 mod records;
@@ -45,6 +46,7 @@ mod sample;
 mod samples;
 mod scan;
 mod simpleperf;
+mod skim;
 mod threads;
 mod verdict;
 

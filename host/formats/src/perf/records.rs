@@ -29,6 +29,7 @@ pub(super) mod kind {
     pub const EVENT_TYPE: u32 = 65;
     pub const TRACING_DATA: u32 = 66;
     pub const BUILD_ID: u32 = 67;
+    pub const FINISHED_ROUND: u32 = 68;
     pub const AUXTRACE_INFO: u32 = 70;
     pub const AUXTRACE: u32 = 71;
     pub const EVENT_UPDATE: u32 = 78;
@@ -78,6 +79,11 @@ pub(super) mod misc {
 /// The largest record that is read. simpleperf's copy of kallsyms is the only one above 64 KiB.
 pub(super) const MAX_RECORD: u64 = 256 << 20;
 
+/// About how many bytes of samples one worker takes at a time.
+pub(super) const CHUNK_BYTES: u64 = 1 << 20;
+/// How much is read at a time. It is still in the cache when it is parsed.
+const READ_AHEAD: usize = 256 << 10;
+
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Frame {
     pub kind: u32,
@@ -123,12 +129,25 @@ pub(super) struct Window {
     start: u64,
     filled: usize,
     /// How much to read at a time.
-    pub read_ahead: usize,
+    read_ahead: usize,
 }
 
 impl Window {
     pub fn new(file: FileRange) -> Self {
-        Self { file, buffer: Vec::new(), start: 0, filled: 0, read_ahead: 128 << 10 }
+        Self { file, buffer: Vec::new(), start: 0, filled: 0, read_ahead: READ_AHEAD }
+    }
+
+    /// For a reader of headers. Copied stacks make samples so large that reading nothing else of them is faster.
+    #[inline]
+    pub fn expect_records_of(&mut self, size: u64) {
+        self.read_ahead = if size > 4096 { 64 } else { READ_AHEAD };
+    }
+
+    /// Turns to other bytes, and keeps the buffer.
+    pub fn move_to(&mut self, file: FileRange) {
+        self.file = file;
+        self.start = 0;
+        self.filled = 0;
     }
 
     /// The bytes from `offset` on: at least `length` of them, unless the file ends first.

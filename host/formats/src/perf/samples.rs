@@ -4,35 +4,41 @@
 use super::{
     batch::{Batch, PendingSample, Tally},
     chains::ChainMaker,
-    grower,
+    grower::{self, Lot},
     history::History,
     interner::Interner,
     ordered_events::OrderedEvents,
-    records::{Frame, kind},
+    records::{Frame, Window, kind},
     sample::RawSample,
     scan::Scan,
 };
 use crate::{Result, bytes::Bytes, in_order};
-use std::{
-    collections::VecDeque,
-    io::{self, Read},
-    sync::mpsc,
-};
-use tracehost_model::{Builder, FileRange, StackId, ThreadId, Unwinder};
+use std::{collections::VecDeque, io, sync::mpsc};
+use tracehost_model::{Builder, FileRange, Sample, StackId, Unwinder};
 use tracehost_recorder::{pack::Packer, snapshot};
 
-/// How many batches may wait for the ids of their stacks.
-const MAX_PENDING_BATCHES: usize = 3;
+/// How many lots may be with the grower while the next is filled.
+const MAX_WAITING_LOTS: usize = 1;
 
-/// A batch whose stacks are with the grower.
-struct PendingBatch {
-    batch: Batch,
-    threads: Vec<ThreadId>,
+/// The interner, and the rows whose stacks are with the grower.
+struct Rows<'a> {
+    interner: Interner<'a>,
+    to_grower: mpsc::Sender<Lot>,
+    from_grower: mpsc::Receiver<Vec<StackId>>,
+    waiting: VecDeque<Vec<Sample>>,
 }
 
-impl PendingBatch {
-    fn finish(self, stacks: &mpsc::Receiver<Vec<StackId>>, interner: &mut Interner) -> Result<()> {
-        interner.add(&self.batch, &self.threads, &stacks.recv().map_err(io::Error::other)?);
+impl Rows<'_> {
+    /// Gives the grower the interner's lot, and waits until it has at most `backlog` of them left.
+    fn hand_over(&mut self, backlog: usize) -> Result<()> {
+        let (lot, rows) = self.interner.take_lot();
+        self.to_grower.send(lot).map_err(io::Error::other)?;
+        self.waiting.push_back(rows);
+        while self.waiting.len() > backlog
+            && let Some(rows) = self.waiting.pop_front()
+        {
+            self.interner.add_rows(rows, &self.from_grower.recv().map_err(io::Error::other)?);
+        }
         Ok(())
     }
 }
@@ -41,7 +47,9 @@ struct Worker<'a> {
     scan: &'a Scan,
     history: &'a History,
     chains: ChainMaker<'a>,
-    buffer: Vec<u8>,
+    window: Option<Window>,
+    /// How many samples the last chunk had.
+    last_count: usize,
     /// There is one once the agent's stream has been met.
     packer: Option<Packer>,
 }
@@ -57,39 +65,31 @@ pub(super) fn read(
     let tree = std::mem::take(builder.stack_tree());
     let mut tally = Tally::default();
     std::thread::scope(|scope| {
-        let (to_grower, groups) = mpsc::channel();
+        let (to_grower, lots) = mpsc::channel();
         let (stacks, from_grower) = mpsc::channel();
-        let grower = scope.spawn(move || grower::grow(tree, groups, stacks));
-        let mut interner = Interner::new(scan, history, builder);
-        let mut pending = VecDeque::new();
-        let mut result = in_order(
+        let grower = scope.spawn(move || grower::grow(tree, lots, stacks));
+        let interner = Interner::new(scan, history, builder);
+        let mut rows = Rows { interner, to_grower, from_grower, waiting: VecDeque::new() };
+        let result = in_order(
             scan.chunks.len(),
             || Worker {
                 scan,
                 history,
                 chains: ChainMaker::new(scan, history, unwinder),
-                buffer: Vec::new(),
+                window: None,
+                last_count: 0,
                 packer: None,
             },
             |worker, chunk| worker.chunk(scan.chunks[chunk].clone()),
             |batch| {
                 ordered_events.add_samples(&batch, &scan.features.schema);
                 tally.add(batch.tally);
-                let (threads, groups) = interner.identify(&batch);
-                to_grower.send(groups).map_err(io::Error::other)?;
-                pending.push_back(PendingBatch { batch: Batch { chains: Vec::new(), ..batch }, threads });
-                if pending.len() > MAX_PENDING_BATCHES
-                    && let Some(oldest) = pending.pop_front()
-                {
-                    oldest.finish(&from_grower, &mut interner)?;
-                }
-                Ok(())
+                rows.interner.add(&batch);
+                if rows.interner.has_full_lot() { rows.hand_over(MAX_WAITING_LOTS) } else { Ok(()) }
             },
         );
-        drop(to_grower);
-        for batch in pending {
-            result = result.and(batch.finish(&from_grower, &mut interner));
-        }
+        let result = result.and(rows.hand_over(0));
+        drop(rows);
         *builder.stack_tree() = grower.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         result
     })?;
@@ -97,19 +97,26 @@ pub(super) fn read(
 }
 
 impl Worker<'_> {
-    fn chunk(&mut self, mut chunk: FileRange) -> Result<Batch> {
-        let start = chunk.offset;
-        let length = chunk.length as usize;
-        let mut buffer = std::mem::take(&mut self.buffer);
-        buffer.resize(buffer.len().max(length), 0);
-        let filled = chunk.read(&mut buffer[..length])?;
+    fn chunk(&mut self, chunk: FileRange) -> Result<Batch> {
+        let mut window = self.window.take().unwrap_or_else(|| Window::new(chunk.clone()));
+        window.move_to(chunk.clone());
+        let big_endian = self.scan.big_endian;
         let mut batch = Batch::default();
         let mut unpacked = Vec::new();
-        batch.chains.reserve(length / 8);
-        let mut rest = Bytes::new(&buffer[..filled], self.scan.big_endian);
-        while let Some(frame) = Frame::parse(rest) {
-            let offset = start + (filled - rest.rest.len()) as u64;
-            let Some(body) = rest.part(frame.stride()).and_then(|record| record.at(8)) else { break };
+        batch.chains.reserve(chunk.length as usize / 8);
+        batch.samples.reserve(self.last_count);
+        let mut at = 0;
+        while at < chunk.length {
+            let offset = chunk.offset + at;
+            let frame = Frame::parse(Bytes::new(window.get(at, 16)?, big_endian)).filter(Frame::is_plausible);
+            let size = frame.map_or(0, |frame| frame.size as usize);
+            let Some((frame, body)) = frame.zip(window.get(at, size)?.get(8..size)) else {
+                // The file has changed since the first pass.
+                batch.tally.count_damaged(offset);
+                break;
+            };
+            let body = Bytes::new(body, big_endian);
+            at = at.saturating_add(frame.stride());
             let read = match frame.kind {
                 kind::SAMPLE => self.sample(frame.misc, body, &mut batch),
                 kind::PACKED_SAMPLE => self.packed_sample(frame.misc, body.rest, &mut unpacked, &mut batch),
@@ -127,11 +134,9 @@ impl Worker<'_> {
                 batch.tally.count_damaged(offset);
             }
         }
-        if filled < length {
-            batch.tally.count_damaged(start + filled as u64);
-        }
         batch.tally.samples = batch.samples.len() as u64;
-        self.buffer = buffer;
+        self.window = Some(window);
+        self.last_count = batch.samples.len();
         Ok(batch)
     }
 
@@ -163,6 +168,7 @@ impl Worker<'_> {
         self.chains.append(&sample, attr, misc, None, &mut batch.chains);
         let callers = &batch.chains[chain + 2..];
         batch.tally.endings.count(callers);
+        let hash = xxhash_rust::xxh3::xxh3_128_with_seed(bytemuck::cast_slice(callers), batch.chains[chain]);
         batch.samples.push(PendingSample {
             time: sample.time,
             period: sample.period,
@@ -170,10 +176,12 @@ impl Worker<'_> {
             tid: sample.tid,
             cpu: sample.cpu,
             attr: index as u32,
-            chain: chain as u32..batch.chains.len() as u32,
+            mode: batch.chains[chain],
+            address: batch.chains[chain + 1],
+            callers: chain as u32 + 2..batch.chains.len() as u32,
             raw: raw as u32..batch.raws.len() as u32,
             counters: counters as u32..batch.counters.len() as u32,
-            callers_hash: xxhash_rust::xxh3::xxh3_128_with_seed(bytemuck::cast_slice(callers), batch.chains[chain]),
+            callers_hash: [hash as u64, (hash >> 64) as u64],
         });
         Some(())
     }

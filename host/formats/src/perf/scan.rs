@@ -10,9 +10,9 @@ use super::{
     header,
     inflate::Inflater,
     ordered_events::{Attachment, OrderedEvents},
-    records::{Frame, MAX_RECORD, Window, kind, misc},
+    records::{CHUNK_BYTES, Frame, MAX_RECORD, Window, kind, misc},
     sample::RawSample,
-    simpleperf,
+    simpleperf, skim,
 };
 use crate::{
     Error, Result,
@@ -27,8 +27,6 @@ const EVENT_TYPE_SIZE: usize = 72;
 const KSYMBOL_UNREGISTERED: u16 = 1;
 const UPDATE_OF_NAME: u64 = 2;
 
-/// About how many bytes of samples one worker takes at a time.
-const CHUNK_BYTES: u64 = 1 << 20;
 /// Packed samples can be divided only where their packing starts anew. The agent does that long before this size.
 const MAX_PACKED_CHUNK_BYTES: u64 = 256 << 20;
 
@@ -183,14 +181,20 @@ impl Scan {
         let mut at = 0;
         let mut chunk_start = None;
         let mut last_sample = 0..0;
+        let runs = skim::find_runs(&data, self.big_endian)?;
         while at < data.length
             && let Some(frame) = self.frame_at(&mut window, at, ending, storage)?
         {
+            let mut end = at + frame.stride();
             if frame.kind == kind::SAMPLE {
-                last_sample = at..at + frame.size;
                 chunk_start.get_or_insert(at);
-                // Copied stacks make samples so large that reading only their headers is faster.
-                window.read_ahead = if frame.size > 4096 { 64 } else { 128 << 10 };
+                last_sample = at..end;
+                window.expect_records_of(frame.size);
+                if let Some(run) = runs.get(&at) {
+                    last_sample = run.last_sample.clone();
+                    end = run.place.end;
+                    window.expect_records_of(end - at);
+                }
             } else if frame.kind != kind::PACKED_SAMPLE {
                 let ends_chunk = frame.payload > 0 || matches!(frame.kind, kind::PACKING_RESET | kind::FILE_START);
                 if ends_chunk && let Some(start) = chunk_start.take() {
@@ -214,7 +218,7 @@ impl Scan {
                     self.unreadable_records += 1;
                 }
             }
-            at += frame.stride();
+            at = end;
             let limit = if self.is_packed { MAX_PACKED_CHUNK_BYTES } else { CHUNK_BYTES };
             if let Some(start) = chunk_start.take_if(|start| at - *start >= limit) {
                 self.chunks.push(data.slice(start, at - start));

@@ -1,29 +1,26 @@
-//! Decoding bundles of kernel events, and merging those of all CPUs by time, on a thread of its own.
+//! Decoding bundles of kernel events. Switches and wake-ups are most of a trace, so they are taken apart here, off the
+//! thread that feeds the builder.
 
-use super::scan::{Chunk, Scan};
-use std::{
-    cmp::Reverse,
-    collections::{BinaryHeap, binary_heap::PeekMut},
-    io,
-    sync::{Arc, mpsc},
-    thread::JoinHandle,
-};
+use crate::tracepoint::meaning::Task;
 use tracehost_protobuf::{
     Fields, Value,
-    perfetto::{compact_sched, ftrace_bundle, ftrace_event, packet},
+    perfetto::{compact_sched, ftrace_bundle, ftrace_event, packet, sched_switch, sched_waking},
     varint,
 };
-
-const BATCH: usize = 8192;
-const MAX_PENDING_BATCHES: usize = 4;
-/// How many events may wait for their turn. Past that, they are given out of order.
-const MAX_WAITING: usize = 2 << 20;
 
 /// Where some bytes are in a [`Block`].
 #[derive(Clone, Copy, Default)]
 pub(super) struct Extent {
     start: u32,
     end: u32,
+}
+
+/// A [`Task`] whose name is in a [`Block`].
+#[derive(Clone, Copy, Default)]
+pub(super) struct StoredTask {
+    comm: Extent,
+    tid: i32,
+    priority: i32,
 }
 
 #[derive(Clone, Copy)]
@@ -33,16 +30,24 @@ pub(super) enum Body {
         field: u32,
         message: Extent,
     },
+    FullWake {
+        field: u32,
+        message: Extent,
+        woken: StoredTask,
+    },
+    FullSwitch {
+        from: StoredTask,
+        state: u32,
+        to: StoredTask,
+    },
     /// The compact encodings leave out who was running.
     Switch {
         state: u32,
-        priority: i16,
-        comm: Extent,
+        to: StoredTask,
     },
     Waking {
         target_cpu: u32,
-        priority: i16,
-        comm: Extent,
+        woken: StoredTask,
     },
     /// Events were lost before this time.
     Gap,
@@ -52,7 +57,7 @@ pub(super) enum Body {
 pub(super) struct Event {
     pub time: u64,
     pub cpu: u32,
-    /// Who was running; in the compact encodings, who is switched in or woken.
+    /// Who was running, except in the compact encodings.
     pub tid: i32,
     pub flags: u8,
     /// An index into its batch's blocks.
@@ -69,7 +74,7 @@ impl Event {
 
 /// A chunk's bytes.
 pub(super) struct Block {
-    bytes: Vec<u8>,
+    pub bytes: Vec<u8>,
     pub symbols: u32,
 }
 
@@ -77,6 +82,11 @@ impl Block {
     #[inline]
     pub fn get(&self, extent: Extent) -> &[u8] {
         &self.bytes[extent.start as usize..extent.end as usize]
+    }
+
+    #[inline]
+    pub fn task(&self, StoredTask { comm, tid, priority }: StoredTask) -> Task<'_> {
+        Task { comm: self.get(comm), tid, priority }
     }
 
     #[inline]
@@ -88,15 +98,6 @@ impl Block {
         let start = part.as_ptr().addr() - self.bytes.as_ptr().addr();
         Extent { start: start as u32, end: (start + part.len()) as u32 }
     }
-}
-
-#[derive(Default)]
-pub(super) struct Batch {
-    pub blocks: Vec<Arc<Block>>,
-    pub events: Vec<Event>,
-    /// Events that could not be decoded.
-    pub damaged: u64,
-    pub is_out_of_order: bool,
 }
 
 pub(super) fn is_of_another_machine(packet: &Fields) -> bool {
@@ -120,6 +121,54 @@ struct Decoder<'a> {
 
 impl Decoder<'_> {
     #[inline]
+    fn switch(&self, message: &[u8]) -> Body {
+        let mut from = StoredTask::default();
+        let mut to = StoredTask::default();
+        let mut state = 0;
+        for (number, value) in Fields::new(message) {
+            match number {
+                sched_switch::PREV_COMM => from.comm = self.block.extent(value.bytes()),
+                sched_switch::PREV_PID => from.tid = value.int32(),
+                sched_switch::PREV_PRIO => from.priority = value.int32(),
+                sched_switch::PREV_STATE => state = value.uint() as u32,
+                sched_switch::NEXT_COMM => to.comm = self.block.extent(value.bytes()),
+                sched_switch::NEXT_PID => to.tid = value.int32(),
+                sched_switch::NEXT_PRIO => to.priority = value.int32(),
+                _ => {}
+            }
+        }
+        Body::FullSwitch { from, state, to }
+    }
+
+    /// The three kinds of wake-up number their fields alike. None: it does not say whom it wakes.
+    #[inline]
+    fn woken(&self, message: &[u8]) -> Option<StoredTask> {
+        let mut task = StoredTask::default();
+        let mut tid = None;
+        for (number, value) in Fields::new(message) {
+            match (number, value) {
+                (sched_waking::COMM, _) => task.comm = self.block.extent(value.bytes()),
+                (sched_waking::PID, Value::Number(_)) => tid = Some(value.int32()),
+                (sched_waking::PRIO, _) => task.priority = value.int32(),
+                _ => {}
+            }
+        }
+        Some(StoredTask { tid: tid?, ..task })
+    }
+
+    #[inline]
+    fn other(&self, number: u64, bytes: &[u8]) -> Body {
+        let field = number as u32;
+        let message = self.block.extent(bytes);
+        if matches!(number, ftrace_event::SCHED_WAKING | ftrace_event::SCHED_WAKEUP | ftrace_event::SCHED_WAKEUP_NEW)
+            && let Some(woken) = self.woken(bytes)
+        {
+            return Body::FullWake { field, message, woken };
+        }
+        Body::Full { field, message }
+    }
+
+    #[inline]
     fn full(&mut self, cpu: u32, fields: Fields) {
         let mut event = Event::gap(0, cpu);
         for (number, value) in fields {
@@ -127,9 +176,8 @@ impl Decoder<'_> {
                 (ftrace_event::TIMESTAMP, _) => event.time = value.uint(),
                 (ftrace_event::PID, _) => event.tid = value.int32(),
                 (ftrace_event::COMMON_FLAGS, _) => event.flags = value.uint() as u8,
-                (_, Value::Bytes(bytes)) => {
-                    event.body = Body::Full { field: number as u32, message: self.block.extent(bytes) }
-                }
+                (ftrace_event::SCHED_SWITCH, Value::Bytes(message)) => event.body = self.switch(message),
+                (_, Value::Bytes(message)) => event.body = self.other(number, message),
                 _ => {}
             }
         }
@@ -219,182 +267,32 @@ impl<'a> Columns<'a> {
     fn switch(&mut self, at: Event) -> Option<Event> {
         let state = self.next(compact_sched::SWITCH_PREV_STATE)? as u32;
         let tid = self.next(compact_sched::SWITCH_NEXT_PID)? as i32;
-        let priority = self.next(compact_sched::SWITCH_NEXT_PRIO)? as i16;
+        let priority = self.next(compact_sched::SWITCH_NEXT_PRIO)? as i32;
         let comm = self.name(compact_sched::SWITCH_NEXT_COMM_INDEX)?;
-        Some(Event { tid, body: Body::Switch { state, priority, comm }, ..at })
+        Some(Event { body: Body::Switch { state, to: StoredTask { comm, tid, priority } }, ..at })
     }
 
     #[inline]
     fn waking(&mut self, at: Event) -> Option<Event> {
         let tid = self.next(compact_sched::WAKING_PID)? as i32;
         let target_cpu = self.next(compact_sched::WAKING_TARGET_CPU)? as u32;
-        let priority = self.next(compact_sched::WAKING_PRIO)? as i16;
+        let priority = self.next(compact_sched::WAKING_PRIO)? as i32;
         let flags = self.next(compact_sched::WAKING_COMMON_FLAGS).unwrap_or(0) as u8;
         let comm = self.name(compact_sched::WAKING_COMM_INDEX)?;
-        Some(Event { tid, flags, body: Body::Waking { target_cpu, priority, comm }, ..at })
+        Some(Event { flags, body: Body::Waking { target_cpu, woken: StoredTask { comm, tid, priority } }, ..at })
     }
 }
 
-/// A chunk whose events are being given out.
-struct Open {
-    block: Arc<Block>,
-    events: std::vec::IntoIter<Event>,
-    /// The number of the last batch that has its block.
-    listed_in: Option<u64>,
-    /// Where that batch has it.
-    block_index: u32,
-}
-
-/// An open chunk's next event. Those of one time come in the file's order.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Next {
-    time: u64,
-    offset: u64,
-    position: usize,
-}
-
-struct Merger {
-    /// By the chunk's position.
-    open: foldhash::HashMap<usize, Open>,
-    next: BinaryHeap<Reverse<Next>>,
-    waiting: usize,
-    batch: Batch,
-    batch_number: u64,
-    out: mpsc::SyncSender<Batch>,
-}
-
-impl Merger {
-    fn open(&mut self, position: usize, chunk: &Chunk, scan: &Scan) -> io::Result<()> {
-        let bytes = scan.file.slice(chunk.place.start, chunk.place.end - chunk.place.start).to_vec()?;
-        let block = Block { bytes, symbols: chunk.symbols as u32 };
-        let mut decoder = Decoder { block: &block, events: Vec::with_capacity(block.bytes.len() / 16), damaged: 0 };
-        for (_, packet) in Fields::new(&block.bytes) {
-            if !is_of_another_machine(&packet.fields()) {
-                for bundle in packet.fields().every(packet::FTRACE_EVENTS) {
-                    decoder.bundle(bundle.fields());
-                }
+/// A block's events in time order, and how many more could not be decoded.
+pub(super) fn decode(block: &Block) -> (Vec<Event>, u64) {
+    let mut decoder = Decoder { block, events: Vec::with_capacity(block.bytes.len() / 16), damaged: 0 };
+    for (_, packet) in Fields::new(&block.bytes) {
+        if !is_of_another_machine(&packet.fields()) {
+            for bundle in packet.fields().every(packet::FTRACE_EVENTS) {
+                decoder.bundle(bundle.fields());
             }
         }
-        let Decoder { mut events, damaged, .. } = decoder;
-        self.batch.damaged += damaged;
-        events.sort_by_key(|event| event.time);
-        if let Some(first) = events.first() {
-            self.next.push(Reverse(Next { time: first.time, offset: chunk.place.start, position }));
-            self.waiting += events.len();
-            self.open.insert(
-                position,
-                Open { block: Arc::new(block), events: events.into_iter(), listed_in: None, block_index: 0 },
-            );
-        }
-        Ok(())
     }
-
-    fn send(&mut self) -> io::Result<()> {
-        self.batch_number += 1;
-        let fresh = Batch { events: Vec::with_capacity(BATCH), ..Batch::default() };
-        self.out.send(std::mem::replace(&mut self.batch, fresh)).map_err(|_| io::ErrorKind::BrokenPipe.into())
-    }
-
-    /// Gives out the events before `limit`, or all.
-    fn drain(&mut self, limit: Option<u64>) -> io::Result<()> {
-        loop {
-            if self.batch.events.len() == BATCH {
-                self.send()?;
-            }
-            let Some(mut top) = self.next.peek_mut() else { break };
-            let Reverse(Next { time, position, .. }) = *top;
-            if limit.is_some_and(|limit| time >= limit) {
-                if self.waiting <= MAX_WAITING {
-                    break;
-                }
-                self.batch.is_out_of_order = true;
-            }
-            let Some(open) = self.open.get_mut(&position) else { break };
-            if open.listed_in != Some(self.batch_number) {
-                open.listed_in = Some(self.batch_number);
-                open.block_index = self.batch.blocks.len() as u32;
-                self.batch.blocks.push(open.block.clone());
-            }
-            self.batch.events.extend(open.events.next().map(|event| Event { block: open.block_index, ..event }));
-            self.waiting -= 1;
-            match open.events.as_slice().first() {
-                Some(event) => {
-                    let Reverse(next) = &mut *top;
-                    next.time = event.time;
-                }
-                None => {
-                    PeekMut::pop(top);
-                    self.open.remove(&position);
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn run(&mut self, scan: &Scan) -> io::Result<()> {
-        for (position, chunk) in scan.chunks.iter().enumerate() {
-            self.drain(Some(chunk.start))?;
-            self.open(position, chunk, scan)?;
-        }
-        self.drain(None)?;
-        self.send()
-    }
-}
-
-/// Batches that a thread makes. It ends when this is dropped.
-pub(super) struct Batches {
-    receiver: mpsc::Receiver<Batch>,
-    /// None once it has been joined.
-    thread: Option<JoinHandle<io::Result<()>>>,
-}
-
-impl Batches {
-    /// All kernel events in time order.
-    pub fn merged(scan: Arc<Scan>) -> io::Result<Self> {
-        Self::spawn(move |out| {
-            let open = foldhash::HashMap::default();
-            let mut merger =
-                Merger { open, next: BinaryHeap::new(), waiting: 0, batch: Batch::default(), batch_number: 0, out };
-            merger.run(&scan)
-        })
-    }
-
-    fn spawn(make: impl FnOnce(mpsc::SyncSender<Batch>) -> io::Result<()> + Send + 'static) -> io::Result<Self> {
-        let (sender, receiver) = mpsc::sync_channel(MAX_PENDING_BATCHES);
-        Ok(Self { receiver, thread: Some(std::thread::Builder::new().spawn(move || make(sender))?) })
-    }
-
-    /// None only if the thread has given all events.
-    pub fn next(&mut self) -> io::Result<Option<Batch>> {
-        if let Ok(batch) = self.receiver.recv() {
-            return Ok(Some(batch));
-        }
-        match self.thread.take().map(JoinHandle::join) {
-            None => Ok(None),
-            Some(Ok(ended)) => ended.map(|()| None),
-            Some(Err(panic)) => std::panic::resume_unwind(panic),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    #[should_panic(expected = "a fault in the merge")]
-    fn a_panic_of_the_merging_thread_is_not_the_end_of_the_trace() {
-        drop(Batches::spawn(|_| panic!("a fault in the merge")).unwrap().next());
-    }
-
-    #[test]
-    fn an_error_of_the_merging_thread_follows_its_batches() {
-        let mut batches = Batches::spawn(|out| {
-            out.send(Batch::default()).unwrap();
-            Err(io::ErrorKind::UnexpectedEof.into())
-        })
-        .unwrap();
-        assert!(batches.next().unwrap().is_some());
-        assert!(batches.next().is_err());
-    }
+    decoder.events.sort_by_key(|event| event.time);
+    (decoder.events, decoder.damaged)
 }

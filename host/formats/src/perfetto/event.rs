@@ -90,13 +90,20 @@ pub(super) struct Message<'a> {
     schema: Option<&'a EventType>,
     fields: Fields<'a>,
     symbols: &'a HashMap<u64, Box<str>>,
+    woken: Option<Task<'a>>,
 }
 
 impl<'a> Message<'a> {
     #[inline]
     pub fn new(class: Class, layout: Layout, fields: Fields<'a>, scan: &'a Scan) -> Self {
         let schema = (!is_generic(layout.field)).then(|| scan.schema.get(layout.field).unwrap_or(&schema::UNKNOWN));
-        Self { class, layout, schema, fields, symbols: &scan.symbols[layout.symbols as usize] }
+        Self { class, layout, schema, fields, symbols: &scan.symbols[layout.symbols as usize], woken: None }
+    }
+
+    /// The same, where another thread has found whom it wakes.
+    #[inline]
+    pub fn waking(self, woken: Option<Task<'a>>) -> Self {
+        Self { woken, ..self }
     }
 
     fn each(&self, mut visit: impl FnMut(&str, FieldValue<'a>)) {
@@ -210,6 +217,7 @@ impl Decoded for Message<'_> {
                 self.each(|name, value| event.collect(&mut numbers, name, value));
                 event.meaning(numbers)?
             }
+            Class::Wake if self.woken.is_some() => Meaning::Wake(self.woken?),
             Class::Wake => {
                 let [comm, tid, priority] = self.pick([&["comm"], &["pid"], &["prio"]]);
                 let comm = comm.text().unwrap_or_default();

@@ -1,9 +1,10 @@
 //! The merged kernel events, as those of any other container.
 
 use super::{
-    bundles::{Batches, Block, Body, Event},
+    bundles::{Body, Event},
     clocks::timestamp,
     event::{Class, Layout, Message, Switch, Waking, is_generic},
+    merge::Batches,
     scan::Scan,
     stored::{self, Stored},
 };
@@ -16,10 +17,10 @@ use crate::{
 };
 use foldhash::HashMap;
 use std::sync::Arc;
-use tracehost_model::{Builder, EndState, Finding, FindingKind, count_of};
+use tracehost_model::{Builder, DenseMap, EndState, Finding, FindingKind, count_of};
 use tracehost_protobuf::{
     Fields,
-    perfetto::{ftrace_event, generic_event, sched_switch},
+    perfetto::{ftrace_event, generic_event},
 };
 
 /// The first two kinds are those that have a compact encoding.
@@ -55,9 +56,9 @@ enum Seen<'a, 'b> {
 struct Stream {
     scan: Arc<Scan>,
     batches: Batches,
-    cpus: HashMap<u32, Cpu>,
+    cpus: DenseMap<Cpu>,
     kinds: Vec<Kind>,
-    by_field: HashMap<u32, usize>,
+    by_field: DenseMap<usize>,
     by_name: HashMap<Vec<u8>, usize>,
     damaged: u64,
     before_session: u64,
@@ -78,12 +79,14 @@ fn end_state(bits: u32, version: Option<(u32, u32)>) -> EndState {
 impl Stream {
     fn new(scan: Arc<Scan>) -> Result<Self> {
         let kinds = [("sched_switch", Class::Other), ("sched_waking", Class::Wake)];
+        let mut by_field = DenseMap::default();
+        *by_field.slot(ftrace_event::SCHED_WAKING as u32) = Some(WAKING);
         Ok(Self {
             batches: Batches::merged(scan.clone())?,
             scan,
-            cpus: HashMap::default(),
+            cpus: DenseMap::default(),
             kinds: kinds.map(|(name, class)| Kind { name: name.into(), class }).into(),
-            by_field: HashMap::from_iter([(ftrace_event::SCHED_WAKING as u32, WAKING)]),
+            by_field,
             by_name: HashMap::default(),
             damaged: 0,
             before_session: 0,
@@ -91,19 +94,23 @@ impl Stream {
         })
     }
 
+    /// None: there are too many.
     #[inline]
     fn kind(&mut self, field: u32, message: &Fields) -> Option<usize> {
-        let is_generic = is_generic(field);
-        let generic_name = || message.get(generic_event::EVENT_NAME);
-        let known = if is_generic { self.by_name.get(generic_name().bytes()) } else { self.by_field.get(&field) };
+        self.by_field.get(field).copied().or_else(|| self.kind_by_name(field, message))
+    }
+
+    fn kind_by_name(&mut self, field: u32, message: &Fields) -> Option<usize> {
+        let generic_name = is_generic(field).then(|| message.get(generic_event::EVENT_NAME));
+        let known = generic_name.and_then(|name| self.by_name.get(name.bytes()));
         if known.is_some() || self.kinds.len() == MAX_KINDS {
             return known.copied();
         }
-        let name = if is_generic {
-            self.by_name.insert(generic_name().bytes().into(), self.kinds.len());
-            generic_name().text().into()
+        let name = if let Some(name) = generic_name {
+            self.by_name.insert(name.bytes().into(), self.kinds.len());
+            name.text().into()
         } else {
-            self.by_field.insert(field, self.kinds.len());
+            *self.by_field.slot(field) = Some(self.kinds.len());
             self.scan.schema.get(field).map_or(format!("event_{field}"), |schema| schema.name.clone())
         };
         self.kinds.push(Kind { class: Class::of(&name, field), name });
@@ -113,7 +120,7 @@ impl Stream {
     /// `from` is none in the compact encoding.
     #[inline]
     fn switch(&mut self, event: &Event, from: Option<Task>, bits: u32, to: Task, visit: &mut impl FnMut(Seen)) {
-        let cpu = self.cpus.entry(event.cpu).or_default();
+        let cpu = self.cpus.slot(event.cpu).get_or_insert_default();
         let after_gap = std::mem::take(&mut cpu.after_gap);
         match from.or(cpu.tid.map(|tid| Task { comm: &cpu.comm, tid, priority: cpu.priority })) {
             Some(from) => {
@@ -129,24 +136,23 @@ impl Stream {
         cpu.comm.extend_from_slice(to.comm);
     }
 
+    /// `woken` is whom it wakes, if that has been decoded already.
     #[inline]
-    fn full(&mut self, event: &Event, field: u32, fields: Fields, block: &Block, visit: &mut impl FnMut(Seen)) {
-        if u64::from(field) == ftrace_event::SCHED_SWITCH {
-            let task = |comm, tid, priority| Task {
-                comm: fields.get(comm).bytes(),
-                tid: fields.get(tid).int32(),
-                priority: fields.get(priority).int32(),
-            };
-            let from = task(sched_switch::PREV_COMM, sched_switch::PREV_PID, sched_switch::PREV_PRIO);
-            let to = task(sched_switch::NEXT_COMM, sched_switch::NEXT_PID, sched_switch::NEXT_PRIO);
-            return self.switch(event, Some(from), fields.get(sched_switch::PREV_STATE).uint() as u32, to, visit);
-        }
+    fn full(
+        &mut self,
+        event: &Event,
+        layout: Layout,
+        fields: Fields,
+        woken: Option<Task>,
+        visit: &mut impl FnMut(Seen),
+    ) {
+        let field = layout.field;
         let Some(index) = self.kind(field, &fields) else {
             self.damaged += 1;
             return;
         };
         let Kind { name, class } = &self.kinds[index];
-        let message = Message::new(*class, Layout { field, symbols: block.symbols }, fields, &self.scan);
+        let message = Message::new(*class, layout, fields, &self.scan).waking(woken);
         if *class == Class::Rename
             && let Some(Meaning::Rename(task)) = message.meaning()
         {
@@ -155,7 +161,7 @@ impl Stream {
                 cpu.comm = task.comm.into();
             }
         }
-        let after_gap = self.cpus.get_mut(&event.cpu).is_some_and(|cpu| std::mem::take(&mut cpu.after_gap));
+        let after_gap = self.cpus.slot(event.cpu).as_mut().is_some_and(|cpu| std::mem::take(&mut cpu.after_gap));
         Header { tid: event.tid, kind: index, name, after_gap }.show(event, &message, &self.scan, visit);
     }
 
@@ -169,26 +175,29 @@ impl Stream {
                 continue;
             }
             let block = &batch.blocks[event.block as usize];
-            let task = |comm, priority: i16| Task { comm: block.get(comm), tid: event.tid, priority: priority.into() };
+            let layout = |field| Layout { field, symbols: block.symbols };
             match event.body {
                 Body::Full { field, message } => {
-                    self.full(event, field, Fields::new(block.get(message)), block, &mut visit)
+                    self.full(event, layout(field), Fields::new(block.get(message)), None, &mut visit);
                 }
-                Body::Switch { state, priority, comm } => {
-                    self.switch(event, None, state, task(comm, priority), &mut visit)
+                Body::FullWake { field, message, woken } => {
+                    let fields = Fields::new(block.get(message));
+                    self.full(event, layout(field), fields, Some(block.task(woken)), &mut visit);
                 }
-                Body::Waking { target_cpu, priority, comm } => {
-                    match self.cpus.get(&event.cpu).and_then(|cpu| cpu.tid) {
-                        Some(waker) => {
-                            let waking = Waking { task: task(comm, priority), target_cpu };
-                            let header = Header { tid: waker, kind: WAKING, name: "sched_waking", after_gap: false };
-                            header.show(event, &waking, &self.scan, &mut visit);
-                        }
-                        None => visit(Seen::Partial(event, Partial::Waking)),
+                Body::FullSwitch { from, state, to } => {
+                    self.switch(event, Some(block.task(from)), state, block.task(to), &mut visit);
+                }
+                Body::Switch { state, to } => self.switch(event, None, state, block.task(to), &mut visit),
+                Body::Waking { target_cpu, woken } => match self.cpus.get(event.cpu).and_then(|cpu| cpu.tid) {
+                    Some(waker) => {
+                        let waking = Waking { task: block.task(woken), target_cpu };
+                        let header = Header { tid: waker, kind: WAKING, name: "sched_waking", after_gap: false };
+                        header.show(event, &waking, &self.scan, &mut visit);
                     }
-                }
+                    None => visit(Seen::Partial(event, Partial::Waking)),
+                },
                 Body::Gap => {
-                    self.cpus.insert(event.cpu, Cpu { after_gap: true, ..Cpu::default() });
+                    *self.cpus.slot(event.cpu) = Some(Cpu { after_gap: true, ..Cpu::default() });
                 }
             }
         }

@@ -1,9 +1,10 @@
 //! Perfetto's protobuf traces.
 //!
 //! A first pass ([`scan`]) takes in what holds for the whole trace, and notes where the rest lies. Kernel events come
-//! in bundles of one CPU each: a second thread decodes and merges them ([`bundles`]), [`kernel`] follows who runs
-//! where, and [`event`] says what each means. The other packets are then read in the file's order, since each relies
-//! on those before it in its [`sequence`]: [`track_events`], [`samples`], [`frames`], [`logs`] and [`counters`].
+//! in bundles of one CPU each: a second thread decodes them ([`bundles`]) and puts them in order ([`merge`]),
+//! [`kernel`] follows who runs where, and [`event`] says what each means. The other packets are then read in the
+//! file's order, since each relies on those before it in its [`sequence`]:
+//! [`track_events`], [`samples`], [`frames`], [`logs`] and [`counters`].
 
 mod annotations;
 mod arguments;
@@ -16,6 +17,7 @@ mod event;
 mod frames;
 mod kernel;
 mod logs;
+mod merge;
 mod packets;
 mod process_trees;
 mod samples;

@@ -10,7 +10,7 @@ use tracehost_protobuf::{Fields, Value, perfetto::packet, varint};
 
 /// Field 1, with a length.
 const TAG: u8 = 0x0a;
-const BLOCK: u64 = 1 << 20;
+const BLOCK: u64 = 256 << 10;
 /// A longer packet is taken for damage.
 pub(super) const MAX_PACKET: u64 = 128 << 20;
 

@@ -299,23 +299,14 @@ impl Scanner {
     }
 }
 
-/// Whether any packet is compressed.
-fn find_compression(file: &FileRange) -> Result<bool> {
-    let mut found = false;
-    packets::for_each(file, |_, mut fields| {
-        found |=
-            fields.any(|(number, _)| matches!(number, packet::COMPRESSED_PACKETS | packet::ZSTD_COMPRESSED_PACKETS));
-        Ok(())
-    })?;
-    Ok(found)
+fn is_compressed(mut packet: Fields) -> bool {
+    packet.any(|(number, _)| matches!(number, packet::COMPRESSED_PACKETS | packet::ZSTD_COMPRESSED_PACKETS))
 }
 
 /// Shortens `file` to its whole packets.
 pub(super) fn scan(file: &mut FileRange, builder: &mut Builder) -> Result<Scan> {
-    let expanded = if find_compression(file)? { Some(packets::expand(file)?) } else { None };
-    let plain = expanded.as_ref().map_or(file.clone(), |expanded| expanded.file.clone());
     let scan = Scan {
-        file: plain.clone(),
+        file: file.clone(),
         chunks: Vec::new(),
         others: Vec::new(),
         schema: Schema::default(),
@@ -337,14 +328,29 @@ pub(super) fn scan(file: &mut FileRange, builder: &mut Builder) -> Result<Scan> 
         window: Window::default(),
         unread: BTreeMap::new(),
         primary_clock: None,
-        damaged: expanded.as_ref().map_or(0, |expanded| expanded.damaged),
+        damaged: 0,
         of_other_machines: 0,
     };
-    let read = packets::for_each(&plain, |place, fields| {
-        scanner.add(place, fields, builder);
+    let mut first_compressed = None;
+    let mut whole = packets::for_each(file, |place, fields| {
+        match first_compressed {
+            Some(_) => {}
+            None if is_compressed(fields.clone()) => first_compressed = Some(place.start),
+            None => scanner.add(place, fields, builder),
+        }
         Ok(())
     })?;
-    let whole = expanded.map_or(read, |expanded| expanded.whole);
+    if let Some(start) = first_compressed {
+        // Up to there, the expanded file is the same.
+        let expanded = packets::expand(file)?;
+        packets::for_each(&expanded.file.slice(start, u64::MAX), |place, fields| {
+            scanner.add(start + place.start..start + place.end, fields, builder);
+            Ok(())
+        })?;
+        scanner.scan.file = expanded.file;
+        scanner.damaged += expanded.damaged;
+        whole = expanded.whole;
+    }
     if whole < file.length {
         let rest = file.length - whole;
         builder

@@ -1,6 +1,6 @@
 //! The names of kernel events and of their fields, which a trace has only as numbers.
 
-use foldhash::HashMap;
+use tracehost_model::DenseMap;
 use tracehost_protobuf::{
     Fields, Value,
     perfetto::{descriptor, field_descriptor, field_type, generic_descriptor},
@@ -31,7 +31,7 @@ impl EventType {
     }
 }
 
-fn parse(line: &str) -> Option<(u64, EventType)> {
+fn parse(line: &str) -> Option<(u32, EventType)> {
     let mut words = line.split(' ');
     let id = words.next()?.parse().ok()?;
     let name = words.next()?.into();
@@ -47,7 +47,7 @@ fn parse(line: &str) -> Option<(u64, EventType)> {
 
 pub(super) struct Schema {
     /// By an event's field number.
-    types: HashMap<u64, EventType>,
+    types: DenseMap<EventType>,
 }
 
 /// The type of an event that nothing describes.
@@ -55,14 +55,18 @@ pub(super) static UNKNOWN: EventType = EventType { name: String::new(), fields: 
 
 impl Default for Schema {
     fn default() -> Self {
-        Self { types: KNOWN.lines().filter_map(parse).collect() }
+        let mut types = DenseMap::default();
+        for (field, known) in KNOWN.lines().filter_map(parse) {
+            *types.slot(field) = Some(known);
+        }
+        Self { types }
     }
 }
 
 impl Schema {
     #[inline]
     pub fn get(&self, field: u32) -> Option<&EventType> {
-        self.types.get(&field.into())
+        self.types.get(field)
     }
 
     /// Takes in a trace's own description of an event.
@@ -73,7 +77,8 @@ impl Schema {
             name: fields.get(field_descriptor::NAME).text().into(),
             is_signed: matches!(fields.get(field_descriptor::TYPE).uint(), field_type::INT32 | field_type::INT64),
         };
-        self.types.entry(generic.get(generic_descriptor::FIELD_ID).uint()).or_insert_with(|| EventType {
+        let Ok(id) = u32::try_from(generic.get(generic_descriptor::FIELD_ID).uint()) else { return };
+        self.types.slot(id).get_or_insert_with(|| EventType {
             name: message.get(descriptor::NAME).text().into(),
             fields: message.every(descriptor::FIELD).take(256).map(Value::fields).map(field).collect(),
         });

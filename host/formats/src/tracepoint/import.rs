@@ -9,8 +9,8 @@ use super::{
 };
 use std::sync::Arc;
 use tracehost_model::{
-    Arguments, Builder, ClockMap, Finding, FindingKind, KindId, Lane, NameSource, Origin, Owner, Span, TaskId,
-    ThreadId, Time, TrackId, TrackKind,
+    Arguments, Builder, ClockMap, DenseMap, Finding, FindingKind, KindId, Lane, NameSource, Origin, Owner, Span,
+    TaskId, ThreadId, Time, TrackId, TrackKind,
 };
 
 /// Whose switches a container has.
@@ -41,6 +41,8 @@ pub(crate) struct Importer {
 struct Kind {
     id: KindId,
     interpreter: Interpreter,
+    /// By CPU, the track of its counter, if it is one that has a counter on each.
+    cpu_tracks: DenseMap<TrackId>,
 }
 
 /// The thread that an interrupt found running did not cause what the handler does.
@@ -76,8 +78,12 @@ impl Importer {
         if self.kinds.len() <= event.kind {
             self.kinds.resize_with(event.kind + 1, || None);
         }
-        let new_kind = || Kind { id: builder.event_kind(event.name), interpreter: Interpreter::new(event) };
-        let Kind { id: kind, interpreter } = self.kinds[event.kind].get_or_insert_with(new_kind);
+        let new_kind = || Kind {
+            id: builder.event_kind(event.name),
+            interpreter: Interpreter::new(event),
+            cpu_tracks: DenseMap::default(),
+        };
+        let Kind { id: kind, interpreter, cpu_tracks } = self.kinds[event.kind].get_or_insert_with(new_kind);
         let kind = *kind;
         let meaning = interpreter.read(event.payload);
         self.has_unmodelled |= !meaning.as_ref().is_some_and(Meaning::becomes_a_row);
@@ -126,6 +132,10 @@ impl Importer {
                 name_task(builder, woken, task, time);
                 builder.wake(woken, time, if is_in_interrupt(event.flags) { ThreadId::NONE } else { thread });
             }
+            Some(Meaning::CpuCounter { name, unit, cpu, value }) => {
+                let track = *cpu_tracks.slot(cpu).get_or_insert_with(|| cpu_track(builder, cpu, name, unit));
+                builder.add_counter(track, time, value as f64);
+            }
             Some(Meaning::Call(call)) => return self.calls.add(call, moment, builder),
             Some(Meaning::Binder(transaction)) => self.binder.add(transaction, current, time, builder),
             Some(Meaning::End) => {
@@ -173,6 +183,10 @@ fn running_task(event: &Raw, time: Time, builder: &mut Builder) -> TaskId {
     task
 }
 
+fn cpu_track(builder: &mut Builder, cpu: u32, name: &str, unit: &str) -> TrackId {
+    builder.track(TrackKind::Counter, Owner::Cpu(cpu), name.as_bytes(), unit)
+}
+
 fn process_track(builder: &mut Builder, kind: TrackKind, pid: i32, name: &[u8], time: Time) -> TrackId {
     let owner = builder.process(pid, time);
     builder.track(kind, owner, name, "")
@@ -201,14 +215,11 @@ fn add_early(meaning: Option<Meaning>, current: TaskId, time: Time, builder: &mu
 /// Adds an event for which the importer keeps no state.
 fn add_other(meaning: Meaning, current: TaskId, time: Time, builder: &mut Builder) {
     match meaning {
-        Meaning::CpuCounter { name, unit, cpu, value } => {
-            let track = builder.track(TrackKind::Counter, Owner::Cpu(cpu), name.as_bytes(), unit);
-            builder.add_counter(track, time, value as f64);
-        }
         Meaning::FrequencyLimits { cpu, min, max } => {
             for (name, limit) in [("Max Freq Limit", max), ("Min Freq Limit", min)] {
                 if let Some(value) = limit {
-                    add_other(Meaning::CpuCounter { name, unit: "kHz", cpu, value }, current, time, builder);
+                    let track = cpu_track(builder, cpu, name, "kHz");
+                    builder.add_counter(track, time, value as f64);
                 }
             }
         }
@@ -254,6 +265,7 @@ fn add_other(meaning: Meaning, current: TaskId, time: Time, builder: &mut Builde
             let task = builder.task(None, tid, time);
             builder.set_blocked_reason(task, &function);
         }
-        Meaning::Switch { .. } | Meaning::Wake(_) | Meaning::Call(_) | Meaning::Binder(_) | Meaning::End => {}
+        Meaning::Switch { .. } | Meaning::Wake(_) | Meaning::Call(_) | Meaning::Binder(_) => {}
+        Meaning::CpuCounter { .. } | Meaning::End => {}
     }
 }

@@ -5,7 +5,7 @@
 //! same time, the file that was read first has that time.
 
 use super::Builder;
-use crate::{EndState, Id, LAUNCHER, NO_CPU, Run, Span, StringId, TaskId, ThreadId, ThreadState, Time};
+use crate::{DenseMap, EndState, LAUNCHER, NO_CPU, Run, Span, StringId, TaskId, ThreadId, ThreadState, Time};
 use foldhash::HashMap;
 
 /// The kernel's priority of a thread that is neither niced nor real-time.
@@ -59,8 +59,11 @@ enum Subject {
 
 #[derive(Default)]
 pub(super) struct Tracker {
-    tasks: HashMap<TaskId, Task>,
-    cpus: HashMap<u32, Cpu>,
+    /// By their ids.
+    tasks: DenseMap<Task>,
+    cpus: DenseMap<Cpu>,
+    /// How many of those there are.
+    cpu_count: usize,
     /// Since when this file has followed each subject.
     followed: HashMap<Subject, Time>,
     /// When the input's earlier files did.
@@ -73,7 +76,7 @@ pub(super) struct Tracker {
 impl Tracker {
     #[inline]
     fn task(&mut self, task: TaskId) -> &mut Task {
-        self.tasks.entry(task).or_insert(Task { activity: Activity::Unseen, run: NO_RUN })
+        self.tasks.slot(task.0).get_or_insert(Task { activity: Activity::Unseen, run: NO_RUN })
     }
 
     fn follow(&mut self, subject: Subject, time: Time) {
@@ -139,7 +142,7 @@ impl Builder {
     fn end_run(&mut self, task: TaskId, run: Run, time: Time, end_state: EndState) {
         let thread = self.thread(task, time);
         // The time of a CPU has no gaps, so only a recording of some threads can do without the launcher.
-        if !(self.scheduling.cpus.is_empty() && self.profile.threads[thread].is_launcher()) {
+        if !(self.scheduling.cpu_count == 0 && self.profile.threads[thread].is_launcher()) {
             self.push_run(task, Run { end: time.max(run.start), end_state, thread, ..run });
         }
     }
@@ -160,7 +163,7 @@ impl Builder {
     #[inline]
     pub fn switch(&mut self, cpu: u32, time: Time, from: Option<TaskId>, state: EndState, to: TaskId, priority: i32) {
         let next = Cpu { task: to, run: self.begin_run(to, cpu, time, priority) };
-        match self.scheduling.cpus.insert(cpu, next) {
+        match self.scheduling.cpus.slot(cpu).replace(next) {
             Some(Cpu { task, run }) if Some(task) == from => self.end_run(task, run, time, state),
             Some(Cpu { task, run }) => {
                 if task != to {
@@ -169,6 +172,7 @@ impl Builder {
                 self.push_run(task, run);
             }
             None => {
+                self.scheduling.cpu_count += 1;
                 self.scheduling.follow(Subject::Cpu(cpu), time);
                 self.scheduling.follow(Subject::AnyCpu, time);
             }
@@ -181,14 +185,15 @@ impl Builder {
     /// Something else happened on a CPU, so its run has lasted at least until `time`.
     #[inline]
     pub fn extend_run(&mut self, cpu: u32, time: Time) {
-        if let Some(Cpu { run, .. }) = self.scheduling.cpus.get_mut(&cpu) {
+        if let Some(Cpu { run, .. }) = self.scheduling.cpus.slot(cpu) {
             run.end = time.max(run.start);
         }
     }
 
     /// Events of a CPU were lost. Nobody knows who ran meanwhile, so its run ends with the last event that was seen.
     pub fn lose_track_of(&mut self, cpu: u32) {
-        if let Some(Cpu { task, run }) = self.scheduling.cpus.remove(&cpu) {
+        if let Some(Cpu { task, run }) = self.scheduling.cpus.slot(cpu).take() {
+            self.scheduling.cpu_count -= 1;
             self.scheduling.task(task).activity = Activity::Waiting;
             self.push_run(task, run);
         }
@@ -213,7 +218,7 @@ impl Builder {
 
     /// Whether a task has been switched in or out in this file.
     pub fn has_run(&self, task: TaskId) -> bool {
-        self.scheduling.tasks.get(&task).is_some_and(|task| task.activity != Activity::Unseen)
+        self.scheduling.tasks.get(task.0).is_some_and(|task| task.activity != Activity::Unseen)
     }
 
     /// A task leaves its CPU. A second report of one switch may say more exactly what state it is left in.
@@ -288,15 +293,12 @@ impl Builder {
     /// Ends each open run and wait with the part.
     pub(super) fn end_scheduling(&mut self) {
         let last = self.last_time();
-        let mut cpus: Vec<Cpu> = std::mem::take(&mut self.scheduling.cpus).into_values().collect();
-        cpus.sort_by_key(|cpu| cpu.run.cpu);
-        let sees_cpus = !cpus.is_empty();
-        for Cpu { task, run } in cpus {
+        let sees_cpus = std::mem::take(&mut self.scheduling.cpu_count) > 0;
+        for (_, Cpu { task, run }) in self.scheduling.cpus.take_all() {
             self.end_run(task, run, last, EndState::UNFINISHED);
         }
-        let mut tasks: Vec<_> = self.scheduling.tasks.drain().collect();
-        tasks.sort_by_key(|(task, _)| task.index());
-        for (task, Task { activity, run }) in tasks {
+        for (id, Task { activity, run }) in self.scheduling.tasks.take_all() {
+            let task = TaskId(id);
             let end = self.exit_time(task).unwrap_or(last).min(last);
             match activity {
                 Activity::Running if run.thread != ThreadId::NONE => self.end_run(task, run, end, EndState::UNFINISHED),

@@ -142,7 +142,8 @@ impl<'a> Session<'a> {
     }
 
     fn add_sample(&mut self, record: Record) -> Option<()> {
-        let sample = self.writer.parse_sample(record.body)?;
+        let mut sample = self.writer.parse_sample(record.body)?;
+        self.stacks.trim(&mut sample.parts);
         self.processes.note_sample(sample.pid);
         self.totals.note_sample(sample.event, sample.period);
         for part in [sample.parts.fields, sample.parts.stack] {

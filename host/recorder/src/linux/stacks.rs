@@ -16,6 +16,8 @@ use core::ops::Range;
 
 /// How much of a copy's end is read again, for the host to compare. Reading the busy rest would slow the thread.
 const OVERLAP_BYTES: u64 = 16 << 10;
+/// How much is kept above a stack's end, where the outermost frame's rule may still look.
+const TOP_MARGIN: u64 = 64;
 /// How long a list of a process's stacks is believed to be complete.
 const LIST_LIFETIME: u64 = 50 * MILLISECOND;
 
@@ -54,6 +56,8 @@ pub struct Stacks {
     seen: BTreeMap<i32, Seen>,
     /// As much of each thread's stack as it has been seen to use.
     threads: BTreeMap<i32, Range<u64>>,
+    /// Where the stacks end that threads were given when they started.
+    own_tops: BTreeMap<i32, u64>,
     layouts: BTreeMap<i32, Layout>,
     memories: BTreeMap<i32, Memory>,
     buffer: Vec<u8>,
@@ -68,12 +72,24 @@ impl Stacks {
         Self {
             seen: BTreeMap::new(),
             threads: BTreeMap::new(),
+            own_tops: BTreeMap::new(),
             layouts: BTreeMap::new(),
             memories: BTreeMap::new(),
             buffer: Vec::new(),
             pacer: Pacer::new(frequency),
             is_monotonic,
             was_denied: false,
+        }
+    }
+
+    /// Drops what a copy holds beyond the end of its thread's stack. Each line of the ring that is read here must be
+    /// fetched back by the CPU that next writes it, and that one runs the program.
+    pub fn trim(&self, sample: &mut Sample) {
+        let Some(top) = self.own_tops.get(&(sample.tid as i32)) else { return };
+        let used = top.wrapping_sub(sample.stack_pointer).saturating_add(TOP_MARGIN) & !7;
+        if used < sample.stack.len() as u64 {
+            sample.stack = &sample.stack[..used as usize];
+            sample.is_whole = true;
         }
     }
 
@@ -96,6 +112,7 @@ impl Stacks {
     pub fn forget(&mut self, tid: i32) {
         self.seen.remove(&tid);
         self.threads.remove(&tid);
+        self.own_tops.remove(&tid);
         self.layouts.remove(&tid);
         self.memories.remove(&tid);
     }
@@ -110,6 +127,7 @@ impl Stacks {
         let is_above = |top: &u64| top.wrapping_sub(pointer) <= snapshot::MAX_BYTES as u64;
         let own = if pid == tid { procfs::stack_start(pid) } else { sys::robust_list(tid).ok() };
         if let Some(top) = own.filter(is_above) {
+            self.own_tops.insert(tid, top);
             return Some(top);
         }
         let is_stale = |layout: &Layout| layout.find(pointer).is_none() && now - layout.read_at > LIST_LIFETIME;

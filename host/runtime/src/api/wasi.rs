@@ -82,8 +82,9 @@ fn random_bytes(_: Store, (count,): (u64,)) -> Result<(Vec<u8>,)> {
 fn define_stream_function(instance: &mut LinkerInstance<State>, name: &str) -> Result<()> {
     let (_, method) = name.split_once('.').unwrap_or_default();
     match method.trim_start_matches("blocking-") {
-        "read" => instance
-            .func_wrap(name, |_, _: (This, u64)| -> StreamResult<Vec<u8>> { Ok((Err(StreamError::Closed),)) }),
+        "read" => {
+            instance.func_wrap(name, |_, _: (This, u64)| -> StreamResult<Vec<u8>> { Ok((Err(StreamError::Closed),)) })
+        }
         "skip" => {
             instance.func_wrap(name, |_, _: (This, u64)| -> StreamResult<u64> { Ok((Err(StreamError::Closed),)) })
         }
@@ -91,7 +92,9 @@ fn define_stream_function(instance: &mut LinkerInstance<State>, name: &str) -> R
             instance.func_wrap(name, |_, _: (This, This, u64)| -> StreamResult<u64> { Ok((Err(StreamError::Closed),)) })
         }
         "subscribe" => instance.func_wrap(name, |_, _: (This,)| Ok((This::new_own(INERT),))),
-        "check-write" => instance.func_wrap(name, |_, _: (This,)| -> StreamResult<u64> { Ok((Ok(MAX_STDERR as u64),)) }),
+        "check-write" => {
+            instance.func_wrap(name, |_, _: (This,)| -> StreamResult<u64> { Ok((Ok(MAX_STDERR as u64),)) })
+        }
         "write" | "write-and-flush" => instance.func_wrap(name, write),
         "write-zeroes" | "write-zeroes-and-flush" => {
             instance.func_wrap(name, |_, _: (This, u64)| -> StreamResult<()> { Ok((Ok(()),)) })

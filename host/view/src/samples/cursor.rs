@@ -5,9 +5,9 @@ use super::{
     shown::{Shown, is_whole},
     totals::{self, Group, Total},
 };
-use crate::{MAX_BATCH_ROWS, Stacks, View};
+use crate::{MAX_BATCH_ROWS, Stacks, View, ahead::ReadAhead};
 use std::{collections::BTreeMap, io, sync::Arc};
-use tracehost_model::{Id, Order, Sample, SpoolReader, Time};
+use tracehost_model::{Id, Order, Sample, SpoolReader, StackId, Time};
 
 /// Up to this many samples, a row that stands for several is given as that many.
 const MAX_REPEATED: u64 = 16 << 20;
@@ -67,6 +67,24 @@ struct Samples {
 }
 
 impl Samples {
+    fn open(view: &View, stacks: Arc<Stacks>) -> io::Result<Self> {
+        let mut streams = Vec::new();
+        for store in &view.shown()?.stores {
+            let mut reader = store.samples(view)?.read_without(Order::Time, &store.left_out(view))?;
+            streams.push(Stream { next: reader.next_row()?, reader });
+        }
+        Ok(Self {
+            streams,
+            stacks,
+            cost_factors: totals::cost_factors(view)?,
+            repeats: view.profile().sample_count <= MAX_REPEATED,
+            rest: None,
+            later: BTreeMap::new(),
+            split_count: 0,
+            ahead: None,
+        })
+    }
+
     #[inline]
     fn next_stored(&mut self) -> io::Result<Option<Sample>> {
         let unfinished = self.streams.iter_mut().filter(|stream| stream.next.is_some());
@@ -126,13 +144,15 @@ impl Samples {
         Ok(Some(Sample { count: 1, weight, ..sample }))
     }
 
-    fn fill(&mut self, batch: &mut Batch, view: &View, shown: &Shown) -> io::Result<()> {
+    fn next_batch(&mut self, view: &View) -> io::Result<Batch> {
+        let shown = view.shown()?;
+        let mut batch = Batch::default();
         while batch.time.len() < MAX_BATCH_ROWS
             && let Some(sample) = self.next_single(view, shown)?
         {
             let Sample { thread, labels, cpu, state, .. } = sample;
             let event = shown.place(sample.event).unwrap_or_default();
-            let group = Group { event, thread, labels, stack: self.stacks.of_raw[sample.stack.index()], cpu, state };
+            let group = Group { event, thread, labels, stack: sample.stack, cpu, state };
             let cost = sample.weight * self.cost_factors[thread.index()];
             batch.push(
                 view.time(sample.time),
@@ -140,35 +160,23 @@ impl Samples {
                 shown,
             );
         }
-        Ok(())
+        // In a loop of their own, the misses of the cache overlap.
+        for stack in &mut batch.stack {
+            StackId(*stack) = self.stacks.of_raw[*stack as usize];
+        }
+        Ok(batch)
     }
-}
-
-enum Rows {
-    Totals(std::vec::IntoIter<Total>),
-    Samples(Box<Samples>),
 }
 
 /// Gives batches until an empty one.
 pub struct Cursor {
-    view: Arc<View>,
-    rows: Rows,
+    batches: ReadAhead<Batch>,
 }
 
 impl Cursor {
     /// The next rows.
     pub fn next_batch(&mut self) -> io::Result<Batch> {
-        let shown = self.view.shown()?;
-        let mut batch = Batch::default();
-        match &mut self.rows {
-            Rows::Samples(samples) => samples.fill(&mut batch, &self.view, shown)?,
-            Rows::Totals(totals) => {
-                for total in totals.take(MAX_BATCH_ROWS) {
-                    batch.push(0, total, shown);
-                }
-            }
-        }
-        Ok(batch)
+        self.batches.next()
     }
 }
 
@@ -192,27 +200,37 @@ impl View {
         Ok(shown)
     }
 
-    pub(crate) fn totals_in(self: &Arc<Self>, stacks: &Stacks, keys: &Keys) -> io::Result<Cursor> {
-        let totals = totals::sum(self, self.shown_in(stacks)?, stacks, keys)?;
-        Ok(Cursor { view: self.clone(), rows: Rows::Totals(totals.into_iter()) })
+    /// The summing goes on while the exporter does something else, such as reading the stacks.
+    pub(crate) fn totals_in(self: &Arc<Self>, stacks: &Arc<Stacks>, keys: &Keys) -> io::Result<Cursor> {
+        self.shown_in(stacks)?;
+        let view = self.clone();
+        let stacks = stacks.clone();
+        let keys = keys.clone();
+        let mut totals = None;
+        let make = move || {
+            let shown = view.shown()?;
+            let totals = match &mut totals {
+                Some(totals) => totals,
+                None => totals.insert(totals::sum(&view, shown, &stacks, &keys)?.into_iter()),
+            };
+            let mut batch = Batch::default();
+            for total in totals.take(MAX_BATCH_ROWS) {
+                batch.push(0, total, shown);
+            }
+            Ok(batch)
+        };
+        Ok(Cursor { batches: ReadAhead::new(make)? })
     }
 
     pub(crate) fn samples_in(self: &Arc<Self>, stacks: &Arc<Stacks>) -> io::Result<Cursor> {
-        let mut streams = Vec::new();
-        for store in &self.shown_in(stacks)?.stores {
-            let mut reader = store.samples(self)?.read_without(Order::Time, &store.left_out(self))?;
-            streams.push(Stream { next: reader.next_row()?, reader });
-        }
-        let samples = Samples {
-            streams,
-            stacks: stacks.clone(),
-            cost_factors: totals::cost_factors(self)?,
-            repeats: self.profile().sample_count <= MAX_REPEATED,
-            rest: None,
-            later: BTreeMap::new(),
-            split_count: 0,
-            ahead: None,
+        self.shown_in(stacks)?;
+        let view = self.clone();
+        let stacks = stacks.clone();
+        let mut samples = None;
+        let make = move || match &mut samples {
+            Some(samples) => Samples::next_batch(samples, &view),
+            None => samples.insert(Samples::open(&view, stacks.clone())?).next_batch(&view),
         };
-        Ok(Cursor { view: self.clone(), rows: Rows::Samples(samples.into()) })
+        Ok(Cursor { batches: ReadAhead::new(make)? })
     }
 }

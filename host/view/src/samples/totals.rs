@@ -6,8 +6,11 @@ use foldhash::HashMap;
 use std::io;
 use tracehost_model::{Id, Label, LabelSetId, NO_CPU, Profile, StackId, Thread, ThreadId, ThreadState};
 
+/// How many samples are summed together. What they fetch must stay in the cache until it is used.
+const SAMPLES_AT_ONCE: usize = 128;
+
 /// What sums are kept apart by, beside their event and stack.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone)]
 pub struct Keys {
     source: bool,
     run: bool,
@@ -107,11 +110,18 @@ struct Sums {
 }
 
 impl Sums {
-    /// `seen` is what `first` had for the stack a little earlier.
+    /// Brings the first sums of some stacks into the cache.
+    fn prefetch(&self, stacks: &[StackId]) {
+        let place = |stack: &StackId| self.first[stack.index()] as usize;
+        std::hint::black_box(stacks.iter().fold(0, |sum, stack| sum ^ place(stack)));
+        let samples = |stack| self.totals.get(place(stack).wrapping_sub(1)).map_or(0, |total| total.samples);
+        std::hint::black_box(stacks.iter().fold(0, |sum, stack| sum ^ samples(stack)));
+    }
+
     #[inline]
-    fn total(&mut self, group: Group, seen: u32) -> &mut Total {
+    fn total(&mut self, group: Group) -> &mut Total {
         let fresh = self.totals.len() as u32 + 1;
-        let place = match if seen == 0 { self.first[group.stack.index()] } else { seen } {
+        let place = match self.first[group.stack.index()] {
             0 => {
                 self.first[group.stack.index()] = fresh;
                 fresh
@@ -138,30 +148,30 @@ pub(super) fn sum(view: &View, shown: &Shown, stacks: &Stacks, keys: &Keys) -> i
     let label_sets = keys.label_groups(view.profile());
     let cost_factors = cost_factors(view)?;
     let mut sums = Sums { totals: Vec::new(), first: vec![0; stacks.tree.parents().len()], others: HashMap::default() };
-    let mut places = Vec::new();
+    let mut nodes = Vec::new();
     for store in &shown.stores {
         store.for_each_block(view, |samples| {
-            // In a loop of their own, the cache misses of many samples overlap.
-            places.clear();
-            places.extend(samples.iter().map(|sample| {
-                let stack = stacks.of_raw[sample.stack.index()];
-                (stack, sums.first[stack.index()])
-            }));
-            for (sample, &(stack, seen)) in samples.iter().zip(&places) {
-                let Some(event) = shown.place(sample.event) else { continue };
-                let Some(period) = shown.sieve.period(&view.selection, sample) else { continue };
-                let group = Group {
-                    event,
-                    thread: threads[sample.thread.index()],
-                    labels: label_sets.get(sample.labels.index()).copied().unwrap_or(LabelSetId::NONE),
-                    stack,
-                    cpu: if keys.cpu { sample.cpu } else { NO_CPU },
-                    state: if keys.state { sample.state } else { ThreadState::RUNNING },
-                };
-                let total = sums.total(group, seen);
-                total.samples = total.samples.saturating_add(sample.count);
-                total.period += period;
-                total.cost += period * cost_factors[sample.thread.index()];
+            for samples in samples.chunks(SAMPLES_AT_ONCE) {
+                // In a loop of their own, the cache misses of many samples overlap.
+                nodes.clear();
+                nodes.extend(samples.iter().map(|sample| stacks.of_raw[sample.stack.index()]));
+                sums.prefetch(&nodes);
+                for (sample, &stack) in samples.iter().zip(&nodes) {
+                    let Some(event) = shown.place(sample.event) else { continue };
+                    let Some(period) = shown.sieve.period(&view.selection, sample) else { continue };
+                    let group = Group {
+                        event,
+                        thread: threads[sample.thread.index()],
+                        labels: label_sets.get(sample.labels.index()).copied().unwrap_or(LabelSetId::NONE),
+                        stack,
+                        cpu: if keys.cpu { sample.cpu } else { NO_CPU },
+                        state: if keys.state { sample.state } else { ThreadState::RUNNING },
+                    };
+                    let total = sums.total(group);
+                    total.samples = total.samples.saturating_add(sample.count);
+                    total.period += period;
+                    total.cost += period * cost_factors[sample.thread.index()];
+                }
             }
         })?;
     }

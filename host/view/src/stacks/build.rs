@@ -10,7 +10,7 @@ use tracehost_model::{
 };
 
 /// How many nodes are named at a time.
-const BLOCK: usize = 1024;
+const BLOCK: usize = 256;
 
 /// Interns frames by what the detail keeps of them.
 struct Frames {
@@ -72,6 +72,8 @@ struct Builder<'a> {
     frames: Frames,
     tree: StackTree,
     of_raw: Vec<StackId>,
+    /// Room for [`Builder::prefetch`].
+    distant: Vec<(StackId, FrameId)>,
 }
 
 impl Builder<'_> {
@@ -145,6 +147,42 @@ impl Builder<'_> {
         self.tree.child(StackId::NONE, self.frames.intern(Frame::marker(name, module)))
     }
 
+    /// Parents in earlier blocks are not in the cache. Fetched in loops of their own, their misses overlap.
+    #[inline]
+    fn prefetch(&mut self, parents: &[u32], locations: &[u32], first_frame: impl Fn(u32) -> FrameId) {
+        self.distant.clear();
+        for (parent, location) in parents.iter().zip(locations) {
+            if let Some(node) = self.of_raw.get(*parent as usize) {
+                self.distant.push((*node, first_frame(*location)));
+            }
+        }
+        self.tree.prefetch(self.distant.iter().copied());
+    }
+
+    /// Adds every node of the profile's tree, where no frame is hidden or merged.
+    #[inline(never)]
+    fn add_unchanged<'f>(&mut self, frames_at: impl Fn(u32) -> &'f [FrameId]) {
+        let recorded = &self.raw.profile.stacks;
+        let mut node = StackId::NONE;
+        for (parents, locations) in recorded.parents().chunks(BLOCK).zip(recorded.frames().chunks(BLOCK)) {
+            self.prefetch(parents, locations, |location| frames_at(location)[0]);
+            for (&parent, &location) in parents.iter().zip(locations) {
+                // Most nodes directly follow their parent.
+                if parent as usize + 1 != self.of_raw.len() {
+                    node = self.of_raw.get(parent as usize).copied().unwrap_or(StackId::NONE);
+                }
+                for frame in frames_at(location) {
+                    node = if self.tree.is_last(node) {
+                        self.tree.unlisted_child(node, *frame)
+                    } else {
+                        self.tree.child(node, *frame)
+                    };
+                }
+                self.of_raw.push(node);
+            }
+        }
+    }
+
     /// Adds every node of the profile's tree.
     fn add_recorded(&mut self) {
         let raw = self.raw;
@@ -154,31 +192,20 @@ impl Builder<'_> {
             steps.extend(raw.frames_at(location).map(|frame| self.step(frame)));
             starts.push(steps.len() as u32);
         }
-        let steps_at =
-            |location: u32| &steps[starts[location as usize] as usize..starts[location as usize + 1] as usize];
+        let range_at = |location: u32| starts[location as usize] as usize..starts[location as usize + 1] as usize;
         let hides_frames = self.narrowing.hides_frames() || raw.names.removed.is_some();
-        let keeps_frames = !hides_frames && !self.narrowing.collapse_recursion;
-        let mut has_lost_host = Vec::new();
-        let mut distant = Vec::new();
         let recorded = &raw.profile.stacks;
+        if !hides_frames && !self.narrowing.collapse_recursion {
+            let frames: Vec<FrameId> = steps.iter().map(|step| step.frame).collect();
+            return self.add_unchanged(|location| &frames[range_at(location)]);
+        }
+        let mut has_lost_host = Vec::new();
         for (parents, locations) in recorded.parents().chunks(BLOCK).zip(recorded.frames().chunks(BLOCK)) {
-            // Parents in earlier blocks are not in the cache. Fetched in loops of their own, their misses overlap.
-            distant.clear();
-            distant.extend(parents.iter().zip(locations).filter_map(|(parent, location)| {
-                Some((*self.of_raw.get(*parent as usize)?, steps_at(*location)[0].frame))
-            }));
-            self.tree.prefetch(distant.iter().copied());
+            self.prefetch(parents, locations, |location| steps[range_at(location).start].frame);
             for (&parent, &location) in parents.iter().zip(locations) {
-                let mut node = self.of_raw.get(parent as usize).copied().unwrap_or(StackId::NONE);
-                if keeps_frames {
-                    for step in steps_at(location) {
-                        node = self.tree.child(node, step.frame);
-                    }
-                    self.of_raw.push(node);
-                    continue;
-                }
+                let node = self.of_raw.get(parent as usize).copied().unwrap_or(StackId::NONE);
                 let mut position = Position { node, has_lost_host: has_lost_host.get(parent as usize) == Some(&true) };
-                for step in steps_at(location) {
+                for step in &steps[range_at(location)] {
                     position = self.descend(position, *step);
                 }
                 self.of_raw.push(position.node);
@@ -261,6 +288,7 @@ impl Stacks {
             short_names: HashMap::default(),
             added: Table::default(),
             frames: Frames { detail, keys: Table::default(), rows: Vec::new() },
+            distant: Vec::new(),
             tree: StackTree::sized_like(&profile.stacks),
             of_raw: Vec::with_capacity(profile.stacks.parents().len() + derived::STAND_INS.len()),
         };

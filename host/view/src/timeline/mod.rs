@@ -49,11 +49,5 @@ impl Size {
 /// Offers rows to `take` until it has a batch.
 #[inline]
 fn fill<T: Row>(reader: &mut SpoolReader<T>, mut take: impl FnMut(T) -> io::Result<Size>) -> io::Result<()> {
-    while let Some(row) = reader.next_row()? {
-        let size = take(row)?;
-        if size.rows >= MAX_BATCH_ROWS || size.bytes >= MAX_BATCH_BYTES {
-            break;
-        }
-    }
-    Ok(())
+    reader.take_rows_while(|row| take(row).map(|size| size.rows < MAX_BATCH_ROWS && size.bytes < MAX_BATCH_BYTES))
 }

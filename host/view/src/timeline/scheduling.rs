@@ -1,7 +1,7 @@
 //! Runs and waits.
 
 use super::{Size, fill};
-use crate::{MAX_BATCH_ROWS, View};
+use crate::{MAX_BATCH_ROWS, View, ahead::ReadAhead};
 use std::{io, sync::Arc};
 use tracehost_model::{NO_CPU, Order, Run, SpoolReader, StringId, ThreadId, ThreadState, Wait};
 
@@ -21,35 +21,37 @@ pub struct Runs {
 
 /// Reads runs.
 pub struct RunReader {
-    view: Arc<View>,
-    rows: SpoolReader<Run>,
+    batches: ReadAhead<Runs>,
+}
+
+fn next_runs(view: &View, rows: &mut SpoolReader<Run>) -> io::Result<Runs> {
+    let mut runs = Runs::default();
+    fill(rows, |run| {
+        for piece in view.selection.pieces(run.thread, run.span()) {
+            runs.start.push(view.time(piece.start));
+            runs.end.push(view.time(piece.end));
+            runs.woken.push(if piece.start == run.start { view.time(run.woken) } else { 0 });
+            runs.waker.push(run.waker.0);
+            runs.cpu.push(run.cpu);
+            runs.thread.push(run.thread.0);
+            runs.priority.push(run.priority);
+            runs.end_state.push(if piece.end == run.end { run.end_state.letter().unwrap_or(0) } else { 0 });
+        }
+        Ok(Size::of_rows(runs.start.len()))
+    })?;
+    Ok(runs)
 }
 
 impl RunReader {
     /// From the first on.
     pub fn new(view: Arc<View>, order: Order) -> io::Result<Self> {
-        let rows = view.profile().timeline.runs.read_without(order, &view.left_out(|part| &part.runs))?;
-        Ok(Self { view, rows })
+        let mut rows = view.profile().timeline.runs.read_without(order, &view.left_out(|part| &part.runs))?;
+        Ok(Self { batches: ReadAhead::new(move || next_runs(&view, &mut rows))? })
     }
 
     /// The next ones. A run that the filters cut has no wake-up or end state on that side.
     pub fn next_batch(&mut self) -> io::Result<Runs> {
-        let view = &self.view;
-        let mut runs = Runs::default();
-        fill(&mut self.rows, |run| {
-            for piece in view.selection.pieces(run.thread, run.span()) {
-                runs.start.push(view.time(piece.start));
-                runs.end.push(view.time(piece.end));
-                runs.woken.push(if piece.start == run.start { view.time(run.woken) } else { 0 });
-                runs.waker.push(run.waker.0);
-                runs.cpu.push(run.cpu);
-                runs.thread.push(run.thread.0);
-                runs.priority.push(run.priority);
-                runs.end_state.push(if piece.end == run.end { run.end_state.letter().unwrap_or(0) } else { 0 });
-            }
-            Ok(Size::of_rows(runs.start.len()))
-        })?;
-        Ok(runs)
+        self.batches.next()
     }
 }
 

@@ -1,7 +1,7 @@
 //! Counters and log lines.
 
 use super::{Size, fill};
-use crate::View;
+use crate::{View, ahead::ReadAhead};
 use std::{io, sync::Arc};
 use tracehost_model::{BlobReader, Counter, Log, Order, Span, SpoolReader, TrackId};
 
@@ -31,29 +31,32 @@ pub struct Counters {
 
 /// Reads counter values.
 pub struct CounterReader {
-    view: Arc<View>,
-    rows: SpoolReader<Counter>,
+    batches: ReadAhead<Counters>,
+}
+
+fn next_counters(view: &View, rows: &mut SpoolReader<Counter>) -> io::Result<Counters> {
+    let mut counters = Counters::default();
+    fill(rows, |counter| {
+        if view.clip_on(counter.track, Span::at(counter.time)).is_some() {
+            counters.time.push(view.time(counter.time));
+            counters.track.push(counter.track.0);
+            counters.value.push(counter.value);
+        }
+        Ok(Size::of_rows(counters.time.len()))
+    })?;
+    Ok(counters)
 }
 
 impl CounterReader {
     /// From the first on.
     pub fn new(view: Arc<View>, order: Order) -> io::Result<Self> {
-        let rows = view.profile().timeline.counters.read_without(order, &view.left_out(|part| &part.counters))?;
-        Ok(Self { view, rows })
+        let mut rows = view.profile().timeline.counters.read_without(order, &view.left_out(|part| &part.counters))?;
+        Ok(Self { batches: ReadAhead::new(move || next_counters(&view, &mut rows))? })
     }
 
     /// The next ones.
     pub fn next_batch(&mut self) -> io::Result<Counters> {
-        let mut counters = Counters::default();
-        fill(&mut self.rows, |counter| {
-            if self.view.clip_on(counter.track, Span::at(counter.time)).is_some() {
-                counters.time.push(self.view.time(counter.time));
-                counters.track.push(counter.track.0);
-                counters.value.push(counter.value);
-            }
-            Ok(Size::of_rows(counters.time.len()))
-        })?;
-        Ok(counters)
+        self.batches.next()
     }
 }
 
