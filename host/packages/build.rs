@@ -6,8 +6,9 @@ use std::{env, fs, path::PathBuf};
 use wasmparser::{Parser, Payload};
 
 const LEVEL: i32 = 19;
-/// Components share much of their code. With any large one as the dictionary, they take a third less room.
-const DICTIONARY: &str = "diff.wasm";
+/// Components share much of their code. With a large one that is built for size and one that is built for speed as the
+/// dictionary, they take a third less room.
+const DICTIONARY: [&str; 2] = ["android-metrics.wasm", "firefox.wasm"];
 
 fn manifest_of(component: &[u8]) -> Option<&str> {
     Parser::new(0).parse_all(component).find_map(|payload| match payload.ok()? {
@@ -22,7 +23,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=builtin");
     let folder = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join("builtin");
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    let dictionary = fs::read(folder.join(DICTIONARY))?;
+    let dictionary = DICTIONARY.iter().map(|name| fs::read(folder.join(name))).collect::<Result<Vec<_>, _>>()?.concat();
     fs::write(out.join("dictionary"), zstd::bulk::compress(&dictionary, LEVEL)?)?;
     let mut compressor = zstd::bulk::Compressor::with_dictionary(LEVEL, &dictionary)?;
     let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;

@@ -3,6 +3,7 @@
 mod agents;
 mod bench;
 mod device;
+mod dist;
 mod page;
 mod plugins;
 
@@ -43,6 +44,10 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Build this system's release archive
+    Dist,
+    /// Check that the host compiles for macOS and Windows
+    Cross,
     /// Time tracehost beside its peers
     Bench {
         /// Which groups [default: all]
@@ -78,6 +83,8 @@ fn main() -> Result<()> {
         Task::Agents { lint: true } => agents::lint(),
         Task::Device { board, command } => device::with_machine(machine(board), &command),
         Task::DeviceTest { board, arguments } => device::test(machine(board), &arguments),
+        Task::Dist => dist::build(),
+        Task::Cross => dist::check_other_systems(),
         Task::Bench { groups } => bench::run_groups(&groups),
     }
 }

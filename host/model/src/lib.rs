@@ -43,7 +43,8 @@ pub use ids::*;
 pub use io::{BYTES_READ, FileRange, read_at, read_range};
 pub use mappings::{Mappings, NearestExecs, ProcessMemory, Region, SpaceVersion};
 pub use module::{
-    Addressing, BuildId, EmbeddedSymbols, Location, Module, ModuleKind, NamedFrame, Symbol, parse_kallsyms,
+    Addressing, BuildId, EmbeddedSymbols, Location, Module, ModuleKind, NamedFrame, Symbol, kallsyms_entries,
+    parse_kallsyms,
 };
 pub use names::{Function, HIDDEN, Names, Rewritable, Rewrite};
 pub use processor_trace::{Image, ProcessorTrace, Switch, TraceBuffer, TracedProcess};

@@ -203,13 +203,32 @@ pub struct NamedFrame {
 
 /// The code symbols of /proc/kallsyms. Those at address 0, which is how the kernel hides them, are left out.
 pub fn parse_kallsyms(text: &[u8]) -> Vec<Symbol> {
-    let symbol = |line: &str| {
-        let mut words = line.split_ascii_whitespace();
-        let start = u64::from_str_radix(words.next()?, 16).ok().filter(|start| *start != 0)?;
-        let kind = words.next()?;
-        let name = words.next()?;
-        let is_code = matches!(kind, "t" | "T" | "w" | "W") || matches!(name, "_text" | "_stext" | "_etext");
-        (is_code && !name.starts_with('$')).then(|| Symbol { start, size: 0, name: name.into() })
-    };
-    String::from_utf8_lossy(text).trim_start_matches('\u{feff}').lines().filter_map(symbol).collect()
+    kallsyms_entries(text)
+        .map(|(start, name)| Symbol { start, size: 0, name: String::from_utf8_lossy(name).into() })
+        .collect()
+}
+
+/// The same as addresses and names, without a copy of each. There are a hundred thousand.
+pub fn kallsyms_entries(text: &[u8]) -> impl Iterator<Item = (u64, &[u8])> {
+    let mut rest = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    let lines = std::iter::from_fn(move || {
+        let end = memchr::memchr(b'\n', rest).map_or(rest.len(), |at| at + 1);
+        rest.split_off(..end).filter(|line| !line.is_empty())
+    });
+    lines.filter_map(kallsyms_entry)
+}
+
+/// A line's first word, and what follows it.
+fn first_word(line: &[u8]) -> (&[u8], &[u8]) {
+    let line = line.trim_ascii();
+    line.split_at(memchr::memchr2(b' ', b'\t', line).unwrap_or(line.len()))
+}
+
+fn kallsyms_entry(line: &[u8]) -> Option<(u64, &[u8])> {
+    let (address, rest) = first_word(line);
+    let (kind, rest) = first_word(rest);
+    let (name, _) = first_word(rest);
+    let start = u64::from_str_radix(str::from_utf8(address).ok()?, 16).ok().filter(|start| *start != 0)?;
+    let is_code = matches!(kind, b"t" | b"T" | b"w" | b"W") || matches!(name, b"_text" | b"_stext" | b"_etext");
+    (is_code && !matches!(name, [] | [b'$', ..])).then_some((start, name))
 }

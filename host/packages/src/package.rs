@@ -106,6 +106,11 @@ impl Package {
         })
     }
 
+    /// Whether it is the same as one that is built in, wherever it came from.
+    pub fn is_builtin(&self) -> bool {
+        BUILTIN.iter().any(|builtin| builtin.sha256 == self.sha256)
+    }
+
     /// Its name and version.
     pub fn title(&self) -> String {
         format!("{} {}", self.manifest.name, self.manifest.version)

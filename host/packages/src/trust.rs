@@ -1,14 +1,10 @@
 //! What the user has allowed: which targets a plugin may act on, and whose projects are obeyed.
 
-use crate::{Catalog, Package, Reach, lock::Pin, package::BUILTIN};
+use crate::{Catalog, Package, Reach, lock::Pin};
 use anyhow::{Context, Result, bail, ensure};
 use std::path::Path;
 
 pub(crate) const AGAIN_WITH_YES: &str = "the same command with --yes";
-
-fn is_builtin(package: &Package) -> bool {
-    BUILTIN.iter().any(|builtin| builtin.sha256 == package.sha256)
-}
 
 /// The user who owns a project's folder or one of its files, if that is neither this user nor root.
 #[cfg(unix)]
@@ -50,7 +46,7 @@ impl Catalog {
     /// the user's own grant, reach this machine. No lock file can.
     pub(crate) fn with_reach(&self, package: Package, pinned: Reach) -> Result<Package> {
         let reach =
-            if is_builtin(&package) { Reach::Local } else { self.home.granted(&package.sha256)?.unwrap_or(pinned) };
+            if package.is_builtin() { Reach::Local } else { self.home.granted(&package.sha256)?.unwrap_or(pinned) };
         Ok(Package { reach, ..package })
     }
 
@@ -102,7 +98,7 @@ impl Catalog {
     /// Records, for this user, how far exactly these bytes are trusted. That overrides any pin.
     pub fn grant(&self, package: &Package, reach: Reach) -> Result<()> {
         ensure!(package.manifest.uses_target(), "{} acts on no target, so it needs no grant", package.title());
-        if is_builtin(package) {
+        if package.is_builtin() {
             ensure!(reach != Reach::None, "{} is built in, and as trusted as tracehost itself", package.title());
             return Ok(());
         }

@@ -67,8 +67,10 @@ fn wants_kallsyms(device: &Device, profile: &Profile, hits: &[Hit]) -> bool {
 }
 
 /// False: the target hides its addresses.
-fn copy_kallsyms(device: &Device, cache: &Path) -> Result<bool> {
-    let Some(text) = device.kallsyms()? else { return Ok(false) };
+fn copy_kallsyms(device: &Device, profile: &Profile, cache: &Path) -> Result<bool> {
+    let in_kernel = profile.addresses().filter(|(_, at)| is_in_kernel(&profile.modules[at.module.index()]));
+    let highest_address = in_kernel.map(|(_, at)| at.address).max().unwrap_or(0);
+    let Some(text) = device.kallsyms(highest_address)? else { return Ok(false) };
     write_whole(&cache.join("kallsyms"), |file| file.write_all(&text))?;
     Ok(true)
 }
@@ -137,7 +139,7 @@ impl Host {
         let pulled = fetcher.finish().context("cannot pull the binaries")?;
         if let Some(device) = device {
             if wants_kallsyms(device, profile, &hits)
-                && !copy_kallsyms(device, cache)
+                && !copy_kallsyms(device, profile, cache)
                     .with_context(|| format!("{}: cannot copy /proc/kallsyms", device.spec()))?
             {
                 self.find_hidden_kernel_symbols(profile, &hits, &mut findings);

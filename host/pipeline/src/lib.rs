@@ -7,7 +7,8 @@ pub mod cache;
 mod capture;
 mod clocks;
 mod command;
-pub mod doctor;
+pub mod compiling;
+mod doctor;
 mod export;
 mod fetch;
 mod findings;
@@ -29,12 +30,13 @@ mod shared_copies;
 mod stored_runs;
 mod viewer;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 pub use command::Command;
+use compiling::ByEffort;
 pub use run::Run;
 use std::{
     path::PathBuf,
-    sync::{Arc, Mutex, OnceLock},
+    sync::{Arc, Mutex},
 };
 use tracehost_packages::{Catalog, Package};
 use tracehost_runtime::{Arguments, Failure, FailureKind, Instance, Interrupts, Plugin, Role, Runtime, Ui};
@@ -96,7 +98,7 @@ pub struct Host {
     pub interrupts: Interrupts,
     /// The options.
     pub settings: Settings,
-    runtime: OnceLock<Result<Runtime, String>>,
+    runtimes: ByEffort<Runtime>,
     /// The folders that archives were unpacked into, which go away with this.
     unpacked: Mutex<Vec<cache::Unpacked>>,
     told: Mutex<findings::Told>,
@@ -124,7 +126,7 @@ pub struct Segment {
     pub source_folders: Vec<PathBuf>,
     /// `--open`.
     pub open: bool,
-    plugin: OnceLock<Result<Plugin, String>>,
+    plugins: ByEffort<Plugin>,
 }
 
 impl Segment {
@@ -141,7 +143,7 @@ impl Segment {
             filters: String::new(),
             source_folders: Vec::new(),
             open: false,
-            plugin: OnceLock::new(),
+            plugins: ByEffort::default(),
         }
     }
 
@@ -173,25 +175,10 @@ impl Host {
             ui,
             interrupts,
             settings,
-            runtime: OnceLock::new(),
+            runtimes: ByEffort::default(),
             unpacked: Mutex::default(),
             told: Mutex::default(),
         }
-    }
-
-    /// Compiles a segment's plugin, once.
-    fn plugin<'a>(&self, segment: &'a Segment) -> Result<&'a Plugin> {
-        let load = || {
-            let runtime = self.runtime.get_or_init(|| {
-                Runtime::new(self.catalog.home.cache.join("compiled")).map_err(|error| format!("{error:#}"))
-            });
-            let package = &segment.package;
-            let runtime = runtime.clone()?;
-            let plugin =
-                package.bytes().and_then(|bytes| runtime.load(package.manifest.clone(), bytes, &package.sha256));
-            plugin.map_err(|error| format!("{error:#}"))
-        };
-        segment.plugin.get_or_init(load).as_ref().map_err(|problem| anyhow!("{problem}"))
     }
 
     fn instance(&self, segment: &Segment, role: Role) -> Result<Instance> {
@@ -201,7 +188,8 @@ impl Host {
             subcommand: segment.subcommand.clone(),
             verbose: self.settings.verbose,
         };
-        Ok(Instance::new(self.plugin(segment)?, arguments, role, self.ui.clone(), self.interrupts.clone()))
+        let plugin = self.plugin(segment, role.effort())?;
+        Ok(Instance::new(plugin, arguments, role, self.ui.clone(), self.interrupts.clone()))
     }
 
     fn warn(&self, message: &str) {

@@ -20,7 +20,7 @@ use tracehost_base::Access;
 use tracehost_manifest::OptionType;
 use tracehost_model::{BYTES_READ, FindingKind};
 use tracehost_packages::Reach;
-use tracehost_runtime::{Acting, Destination, Progress, Recording, Role, Step};
+use tracehost_runtime::{Acting, Destination, Effort, Progress, Recording, Role, Step};
 use tracehost_target::{Spec, adb::Server};
 
 /// What the user asked for.
@@ -68,10 +68,12 @@ impl Host {
                 check_reach(segment, spec)?;
             }
         }
-        // Compiling later would compete with what is being measured.
-        for segment in roles.acting.iter().chain(&roles.transforms).chain(&roles.exporters) {
-            self.plugin(segment)?;
+        if roles.makes_capture && targets.contains(&Spec::Local) {
+            tracehost_target::read_kallsyms_early();
         }
+        // Compiling later would compete with what is being measured.
+        self.compile(&[&roles.acting[..], &roles.exporters].concat(), Effort::Quick)?;
+        self.compile(&roles.transforms, Effort::Full)?;
         self.interrupts.tolerate(2);
         if !roles.makes_capture {
             let act = |device: &Arc<tracehost_target::Device>| {
@@ -183,12 +185,7 @@ impl Host {
 
     /// Reads the inputs, while `to_compile` are compiled.
     pub(crate) fn read(&self, run: &Run, inputs: &[PathBuf], to_compile: &[&Segment]) -> Result<Recording> {
-        std::thread::scope(|scope| {
-            scope.spawn(|| {
-                for segment in to_compile {
-                    drop(self.plugin(segment));
-                }
-            });
+        self.compile_during(to_compile, || {
             let _progress = Progress::of(&self.ui, "Reading", BYTES_READ.clone());
             let mut loader = Loader::new(self, &run.segments, None)?;
             loader.add_all(inputs)?;
@@ -227,6 +224,8 @@ impl Host {
                 trace.expect_several_readings();
             }
         }
+        // Each reports its failure when it is run.
+        drop(self.compile(exporters, recording.effort()));
         let recording = Arc::new(recording);
         let mut results = Vec::new();
         for segment in exporters {

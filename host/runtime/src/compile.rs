@@ -9,8 +9,17 @@ use std::{
     sync::Arc,
 };
 use tracehost_manifest::{Manifest, section};
-use wasmtime::{Config, Engine, component::Component};
+use wasmtime::{Config, Engine, OptLevel, RegallocAlgorithm, component::Component};
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+
+/// How hard the compiler tries.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Effort {
+    /// It takes half as long, and its code is slower and needs more stack.
+    Quick,
+    /// For a plugin that has much to do.
+    Full,
+}
 
 /// The engine, and its folder of compiled components.
 #[derive(Clone)]
@@ -31,13 +40,16 @@ pub struct Plugin {
 
 impl Runtime {
     /// `cache` is made when first needed. If it cannot be written, plugins are compiled on each run.
-    pub fn new(cache: PathBuf) -> Result<Self> {
+    pub fn new(cache: PathBuf, effort: Effort) -> Result<Self> {
         let mut config = Config::new();
         config
             .epoch_interruption(true)
             .wasm_backtrace_max_frames(None)
             .generate_address_map(false)
             .native_unwind_info(cfg!(windows));
+        if effort == Effort::Quick {
+            config.cranelift_opt_level(OptLevel::None).cranelift_regalloc_algorithm(RegallocAlgorithm::SinglePass);
+        }
         Ok(Self { engine: Engine::new(&config)?, cache })
     }
 

@@ -14,7 +14,7 @@ mod role;
 mod ui;
 
 pub use capture_folder::{CaptureFolder, Declared, StackCopies, part_path};
-pub use compile::{Plugin, Runtime};
+pub use compile::{Effort, Plugin, Runtime};
 pub use instance::{Check, Failure, FailureKind, Instance, Step};
 pub use output::{Destination, Output, Replacing, replace_folder};
 pub use recording::{Artifact, Recording};

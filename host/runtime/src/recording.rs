@@ -1,5 +1,6 @@
 //! Everything that exporters read.
 
+use crate::Effort;
 use std::{
     io,
     path::{Path, PathBuf},
@@ -144,5 +145,12 @@ impl Recording {
             + profile.sample_count.min(1 << 28).max(profile.samples.len() as u64)
             + timeline.kind_counts.iter().sum::<u64>()
             + self.artifacts.iter().map(|artifact| artifact.size / 4096).sum::<u64>()
+    }
+
+    /// How well an exporter of it should be compiled.
+    pub fn effort(&self) -> Effort {
+        // Slower code costs so many rows a few milliseconds.
+        const FEW_ROWS: u64 = 20_000;
+        if self.rows() < FEW_ROWS { Effort::Quick } else { Effort::Full }
     }
 }

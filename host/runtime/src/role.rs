@@ -1,6 +1,6 @@
 //! What an instance is given.
 
-use crate::{Artifact, CaptureFolder, Output, Recording};
+use crate::{Artifact, CaptureFolder, Effort, Output, Recording};
 use std::{
     path::PathBuf,
     sync::{Arc, Mutex, OnceLock},
@@ -41,6 +41,16 @@ impl Role {
             Self::Acting(_) | Self::Answering => 0,
             Self::Decoding(decoding) => decoding.artifacts.iter().map(|artifact| artifact.size / 16).sum(),
             Self::Exporting(exporting) => exporting.recording.rows(),
+        }
+    }
+
+    /// How well a plugin should be compiled for it.
+    pub fn effort(&self) -> Effort {
+        match self {
+            // Bulk bytes do not pass through a collector.
+            Self::Acting(_) => Effort::Quick,
+            Self::Exporting(exporting) => exporting.recording.effort(),
+            Self::Decoding(_) | Self::Answering => Effort::Full,
         }
     }
 }

@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
     sync::{Arc, Mutex, OnceLock, PoisonError},
 };
-use tracehost_model::{Addressing, Id, ModuleKind, Profile, SourceId, Symbol, parse_kallsyms, text};
+use tracehost_model::{Addressing, Id, ModuleKind, Profile, SourceId, Symbol, kallsyms_entries, text};
 
 /// The symbols by which recorders say where the kernel lay.
 const ANCHORS: [&str; 2] = ["_text", "_stext"];
@@ -25,10 +25,16 @@ struct Parsed {
 }
 
 impl Parsed {
-    fn new(symbols: &[Symbol], anchor: &str) -> Option<Self> {
-        let is_anchor = |symbol: &&Symbol| *symbol.name == *anchor || ANCHORS.contains(&&*symbol.name);
-        let anchors = symbols.iter().filter(is_anchor).cloned().collect();
-        (!symbols.is_empty()).then(|| Self { symbols: SymbolTable::from_symbols(symbols).into(), anchors })
+    /// From starts, sizes and names.
+    fn new<'a>(entries: impl Iterator<Item = (u64, u64, &'a [u8])>, anchor: &str) -> Option<Self> {
+        let mut anchors = Vec::new();
+        let entries = entries.inspect(|&(start, size, name)| {
+            if let Some(known) = ANCHORS.into_iter().chain([anchor]).find(|known| known.as_bytes() == name) {
+                anchors.push(Symbol { start, size, name: known.into() });
+            }
+        });
+        let symbols = SymbolTable::from_entries(entries);
+        (!symbols.is_empty()).then(|| Self { symbols: symbols.into(), anchors })
     }
 }
 
@@ -73,7 +79,8 @@ impl<'a> Kernels<'a> {
         let parse = || {
             let text = read_text(path)?;
             let hash = foldhash::quality::FixedState::default().hash_one(&text);
-            known.by_hash.entry(hash).or_insert_with(|| Parsed::new(&parse_kallsyms(&text), anchor)).clone()
+            let entries = kallsyms_entries(&text).map(|(start, name)| (start, 0, name));
+            known.by_hash.entry(hash).or_insert_with(|| Parsed::new(entries, anchor)).clone()
         };
         known.by_path.entry(path.into()).or_insert_with(parse).clone()
     }
@@ -87,7 +94,9 @@ impl<'a> Kernels<'a> {
             _ => None,
         })?;
         let given = self.binaries.places.kallsyms.as_ref().and_then(|path| self.read(path, anchor));
-        let recorded = || Parsed::new(&self.profile.sources[source.index()].kernel_symbols, anchor);
+        let symbols = self.profile.sources[source.index()].kernel_symbols.iter();
+        let recorded =
+            || Parsed::new(symbols.map(|symbol| (symbol.start, symbol.size, symbol.name.as_bytes())), anchor);
         let found = || self.binaries.kallsyms_files(kernel).iter().find_map(|path| self.read(path, anchor));
         let Parsed { symbols, anchors } = given.or_else(recorded).or_else(found)?;
         // KASLR moves the kernel on each boot, and the copy may be of another boot.

@@ -28,13 +28,23 @@ fn name_at(names: &[u8], start: u32) -> &[u8] {
 impl SymbolTable {
     /// Of symbols at one address the last wins.
     pub fn from_symbols(symbols: &[Symbol]) -> Self {
+        Self::from_entries(symbols.iter().map(|symbol| (symbol.start, symbol.size, symbol.name.as_bytes())))
+    }
+
+    /// The same from starts, sizes and names.
+    pub fn from_entries<'a>(entries: impl Iterator<Item = (u64, u64, &'a [u8])>) -> Self {
         let mut table = Self::default();
-        for symbol in symbols.iter().rev() {
-            let Some(name) = table.add_names(symbol.name.as_bytes()) else { break };
-            table.add(symbol.start, symbol.size, symbol.start.saturating_add(1 << 20), 0, name);
+        for (start, size, name) in entries {
+            let Some(name) = table.add_names(name) else { break };
+            table.add(start, size, start.saturating_add(1 << 20), 0, name);
         }
         table.entries.sort_by_key(|entry| entry.start);
-        table.entries.dedup_by_key(|entry| entry.start);
+        table.entries.dedup_by(|later, kept| {
+            if later.start == kept.start {
+                std::mem::swap(later, kept);
+            }
+            later.start == kept.start
+        });
         table
     }
 

@@ -26,6 +26,7 @@ pub use command::{Launch, Measured, Progress, Runner};
 pub use conversation::{Conversation, Heard};
 pub use device::{Device, Facts, Spawned};
 pub use journal::{Pending, pending};
+pub use kallsyms::{finish_reading_kallsyms, read_kallsyms_early};
 pub use process::{Channel, Output, Process, Sink, Stdout};
 pub use restore::Restored;
 pub use shell::{join, quote};

@@ -48,7 +48,13 @@ pub(crate) fn channel(mut child: Child) -> Channel {
                 stdout.map_or(Ok(0), |stdout| io::copy(&mut io::BufReader::with_capacity(256 << 10, stdout), out));
             copied.inspect_err(|_| drop(lock(&child).kill()))
         })?;
-        // Polling leaves the child free to be killed meanwhile.
+        // Polling leaves the child free to be killed meanwhile. So does a wait that does not reap it.
+        #[cfg(target_os = "linux")]
+        {
+            use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+            let pid = Pid::from_child(&lock(&child));
+            _ = waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+        }
         let mut pause = Duration::from_micros(100);
         loop {
             if let Some(status) = lock(&child).try_wait()? {

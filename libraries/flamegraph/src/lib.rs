@@ -91,6 +91,13 @@ pub struct Node {
     is_merged: bool,
 }
 
+/// Which weights must be set to zero for the next root.
+#[derive(Clone, Copy, PartialEq)]
+enum Clearing {
+    Touched,
+    All,
+}
+
 /// The boxes that are wide enough to draw.
 pub struct Flame<'a> {
     /// How large the file may be. To fit, its narrowest and highest boxes are merged.
@@ -102,6 +109,7 @@ pub struct Flame<'a> {
     /// By node of the stack tree, for the root being added.
     weights: Vec<Weights>,
     touched: Vec<u32>,
+    clearing: Clearing,
     /// The boxes of the root that was added last, by node of the stack tree.
     placed: HashMap<u32, usize>,
     least_width: f64,
@@ -117,6 +125,7 @@ impl<'a> Flame<'a> {
             roots: HashMap::default(),
             weights: vec![Weights::default(); stacks.parent.len()],
             touched: Vec::new(),
+            clearing: Clearing::Touched,
             placed: HashMap::default(),
             least_width: total / RESOLUTION,
         }
@@ -146,8 +155,9 @@ impl<'a> Flame<'a> {
         self.weights[node].add(weights);
     }
 
-    /// Gives each node the weight of the stacks that pass through it.
-    fn sum_up(&mut self, rows: &[(u32, Weights)]) {
+    /// Gives each node the weight of the stacks that pass through it. Those that are wide enough to draw, and their
+    /// children, are then among the touched.
+    fn sum_up(&mut self, rows: &[(u32, Weights)]) -> Clearing {
         let stacks = self.stacks;
         // For a large share of the tree, one pass over it all is quicker than a walk for each stack.
         if rows.len() <= self.weights.len() / 256 {
@@ -156,16 +166,24 @@ impl<'a> Flame<'a> {
                     self.charge(node, weights);
                 }
             }
-            return;
+            return Clearing::Touched;
         }
         for &(stack, weights) in rows {
-            self.charge(stack as usize, weights);
+            self.weights[stack as usize].add(weights);
         }
-        for node in (0..self.weights.len()).rev() {
-            if !self.weights[node].is_zero() && stacks.parent[node] != NONE {
-                self.charge(stacks.parent[node] as usize, self.weights[node]);
+        for (node, parent) in stacks.parent.iter().enumerate().rev() {
+            let own = self.weights[node];
+            if let Some(parent) = self.weights.get_mut(*parent as usize) {
+                parent.add(own);
             }
         }
+        for (node, parent) in (0..).zip(&stacks.parent) {
+            let is_on_shown = self.weights.get(*parent as usize).is_none_or(|parent| parent.width >= self.least_width);
+            if is_on_shown && !self.weights[node as usize].is_zero() {
+                self.touched.push(node);
+            }
+        }
+        Clearing::All
     }
 
     /// Adds `total` to the boxes `roots`, and gives the topmost.
@@ -186,13 +204,21 @@ impl<'a> Flame<'a> {
 
     /// Adds stacks, each with its weights, on top of the boxes `roots`.
     pub fn add(&mut self, roots: &[String], rows: impl Iterator<Item = (u32, Weights)>) {
-        let rows: Vec<_> = rows.filter(|(_, weights)| !weights.is_zero()).collect();
+        self.add_rows(roots, &Vec::from_iter(rows.filter(|(_, weights)| !weights.is_zero())));
+    }
+
+    // An exporter may be built for size, and this must not be.
+    #[inline(never)]
+    fn add_rows(&mut self, roots: &[String], rows: &[(u32, Weights)]) {
         let mut total = Weights::default();
-        for (_, weights) in &rows {
+        for (_, weights) in rows {
             total.add(*weights);
         }
         let base = self.add_roots(roots, total);
-        self.sum_up(&rows);
+        if self.clearing == Clearing::All {
+            self.weights.fill(Weights::default());
+        }
+        self.clearing = self.sum_up(rows);
         let is_wide = |node: &u32| self.shows(self.weights[*node as usize].width);
         let mut wide: Vec<u32> = self.touched.iter().copied().filter(is_wide).collect();
         wide.sort_unstable();

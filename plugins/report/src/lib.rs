@@ -2,6 +2,7 @@
 
 mod columns;
 mod lines;
+mod order;
 mod runs;
 mod samples;
 mod trace;

@@ -3,6 +3,7 @@
 use crate::{
     Options,
     columns::{Cells, Column},
+    order,
 };
 use foldhash::HashMap;
 use serde_json::{Value, json};
@@ -143,7 +144,7 @@ impl Summer<'_> {
 
     fn finish(mut self) -> Vec<Line> {
         let mut links = Vec::from_iter(self.links);
-        links.sort_by(|(a, a_total), (b, b_total)| {
+        order::sort_by(&mut links, |(a, a_total), (b, b_total)| {
             let by_size = b_total.sum.period.abs().total_cmp(&a_total.sum.period.abs());
             by_size.then(self.lines[a.other].frame.cmp(&self.lines[b.other].frame))
         });

@@ -4,6 +4,7 @@ use crate::{
     Options,
     columns::{Cells, Column},
     lines::{self, Line, Related, Relation},
+    order,
 };
 use serde_json::{Value, json};
 use tracehost_sdk::{
@@ -64,7 +65,7 @@ impl<'a> Table<'a> {
             if by_total { [total, own] } else { [own, total] }
         };
         let mut lines: Vec<&Line> = self.lines.iter().filter(is_shown).collect();
-        lines.sort_by(|a, b| sizes(b).partial_cmp(&sizes(a)).unwrap_or(std::cmp::Ordering::Equal));
+        order::sort_by(&mut lines, |a, b| sizes(b).partial_cmp(&sizes(a)).unwrap_or(std::cmp::Ordering::Equal));
         if let Some(text) = &self.options.symbol
             && lines.is_empty()
         {

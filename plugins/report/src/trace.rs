@@ -1,5 +1,6 @@
 //! The tables of a trace. Each is a list of JSON objects, which is also what the text is made from.
 
+use crate::order;
 use serde_json::{Value, json};
 use std::{cmp::Reverse, collections::BinaryHeap};
 use tracehost_sdk::{
@@ -83,7 +84,7 @@ impl Scheduling {
     fn cpu_times(&self, limit: usize) -> Table {
         let all = self.threads.iter().zip(&self.times);
         let mut busy: Vec<_> = all.filter(|(thread, time)| thread.tid != 0 && time.runs > 0).collect();
-        busy.sort_by_key(|(_, time)| Reverse(time.nanoseconds));
+        order::sort_by(&mut busy, |(_, one), (_, other)| other.nanoseconds.cmp(&one.nanoseconds));
         let row = |(thread, time): (&Thread, &CpuTime)| {
             json!({
                 "comm": thread.name, "pid": thread.pid, "tid": thread.tid,
@@ -151,7 +152,7 @@ fn counters(view: &View, threads: &[Thread], limit: usize) -> Result<Table> {
         values.max = values.max.max(counter.value);
     }
     let mut used: Vec<_> = tracks.iter().zip(values).filter(|(_, values)| values.count > 0).collect();
-    used.sort_by_key(|(_, values)| Reverse(values.count));
+    order::sort_by(&mut used, |(_, one), (_, other)| other.count.cmp(&one.count));
     let mut rows = Vec::new();
     for (track, Values { count, min, max }) in used.into_iter().take(limit) {
         let cpu = (track.cpu != NONE).then_some(track.cpu);
@@ -174,7 +175,7 @@ impl Summary {
     pub fn read(view: &View, limit: usize) -> Result<Self> {
         let mut kinds = view.event_kinds()?;
         kinds.retain(|kind| kind.count > 0);
-        kinds.sort_by_key(|kind| Reverse(kind.count));
+        order::sort_by(&mut kinds, |one, other| other.count.cmp(&one.count));
         let rows = kinds.iter().take(limit).map(|kind| json!({"name": kind.name, "count": kind.count})).collect();
         let scheduling = Scheduling::read(view, if limit == usize::MAX { MAX_WAKEUPS } else { limit })?;
         let totals = view.slice_totals()?;

@@ -1,6 +1,6 @@
 //! The call tree, from the outermost callers down or from the hottest functions up.
 
-use crate::Options;
+use crate::{Options, order};
 use foldhash::HashMap;
 use serde_json::{Value, json};
 use tracehost_sdk::{
@@ -63,7 +63,7 @@ impl<'a> Tree<'a> {
         let mut pending = vec![(None::<Branch>, root)];
         while let Some((parent, place)) = pending.pop() {
             let mut children = expand(place);
-            children.sort_by(|(a, _), (b, _)| {
+            order::sort_by(&mut children, |(a, _), (b, _)| {
                 a.total.period.abs().total_cmp(&b.total.period.abs()).then(b.frame.cmp(&a.frame))
             });
             for (mut child, place) in children {

@@ -99,7 +99,11 @@ impl Bench {
         let pipeline = format!("perf script {flags} -i {input} | inferno-collapse-perf >out");
         let ours = export("folded", input);
         let importing = match recording {
-            LargeRust | LargeCpp => ("`samply import` with symbols", samply(input).1 + " --unstable-presymbolicate"),
+            LargeRust | LargeCpp => {
+                let (_, import) = samply(input);
+                let naming = "python3 \"$ROOT/xtask/src/bench/workloads/samply_symbols.py\" out/profile.json.gz";
+                ("`samply import`, and its symbol server", format!("{import}; {naming}"))
+            }
             _ => samply(input),
         };
         self.compare(input, &ours, &[("`perf script`, inferno", pipeline), importing, self.last_release(&ours)?])?;

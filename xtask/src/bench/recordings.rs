@@ -33,7 +33,7 @@ pub enum Recording {
 
 const TENFOLD: &str = "tenfold";
 const RECORD: &str = "perf record -q -N --buildid-all -o part";
-const LARGE_FLAGS: &str = "-e cpu-clock:u -F 1000 --call-graph dwarf,32768 -m 16384";
+const LARGE_FLAGS: &str = "-e cpu-clock:u -F 1000 --call-graph dwarf,65528 -m 16384";
 
 fn word(bytes: &[u8], at: usize) -> u64 {
     u64::from_le_bytes(std::array::from_fn(|index| bytes[at + index]))

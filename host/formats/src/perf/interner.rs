@@ -22,8 +22,8 @@ const MADE_UP_TIMES: u64 = u64::MAX << 32;
 /// How many samples go through each step together. What they fetch must stay in the cache until the next.
 const GROUP_SIZE: usize = 128;
 /// A lot is full at either of these sizes. The larger it is, the more of the tree is in order.
-const LOT_SAMPLES: usize = 64 << 10;
-const LOT_FRAMES: usize = 2 << 20;
+const LOT_SAMPLES: usize = 256 << 10;
+const LOT_FRAMES: usize = 4 << 20;
 
 /// Tells one list of callers from all others: their hash, mixed with the eras that give addresses their meaning.
 #[derive(Clone, Copy)]

@@ -181,7 +181,7 @@ impl Scan {
         let mut at = 0;
         let mut chunk_start = None;
         let mut last_sample = 0..0;
-        let runs = skim::find_runs(&data, self.big_endian)?;
+        let runs = skim::find_runs(&data, &self.attrs, self.big_endian)?;
         while at < data.length
             && let Some(frame) = self.frame_at(&mut window, at, ending, storage)?
         {

@@ -3,7 +3,11 @@
 //! A record's start is known only from the record before, so a thread that begins in the middle of the file must
 //! guess. A run is right if its first record is, and the first pass uses only those whose start it arrives at itself.
 
-use super::records::{CHUNK_BYTES, Frame, Window, kind};
+use super::{
+    attr::Attrs,
+    records::{CHUNK_BYTES, Frame, Window, kind},
+    sample::RawSample,
+};
 use crate::{Result, bytes::Bytes, in_order};
 use foldhash::HashMap;
 use std::ops::Range;
@@ -12,9 +16,11 @@ use tracehost_model::FileRange;
 const SEGMENT_BYTES: u64 = 16 << 20;
 /// A shorter run is not worth keeping.
 const MIN_RUN_BYTES: u64 = 64 << 10;
-/// After this many words and records that are no sample, a segment is left to the first pass.
-const MAX_MISSES: usize = 16 << 10;
-const RECORD_ALIGNMENT: u64 = 8;
+/// After this many records that are no sample, a segment is left to the first pass.
+const MAX_OTHER_RECORDS: usize = 4096;
+/// The most that a sample takes.
+const LARGEST_SAMPLE: usize = 64 << 10;
+const RECORD_ALIGNMENT: usize = 8;
 
 /// Records that the first pass would find nothing in but samples.
 #[derive(Debug, PartialEq)]
@@ -23,37 +29,39 @@ pub(super) struct SampleRun {
     pub last_sample: Range<u64>,
 }
 
-/// The frame of a record that could start at `at`, and that perf itself could have written.
+/// The frame of a record that perf itself could have written.
 #[inline]
-fn frame_at(at: u64, window: &mut Window, big_endian: bool) -> Result<Option<Frame>> {
-    let frame = Frame::parse(Bytes::new(window.get(at, 16)?, big_endian));
-    let frame = frame.filter(|frame| frame.is_plausible() && frame.kind < kind::SIMPLEPERF_START);
-    Ok(frame.filter(|frame| frame.payload == 0 && frame.size <= window.file.length - at))
+fn plain_frame(bytes: Bytes) -> Option<Frame> {
+    Frame::parse(bytes)
+        .filter(|frame| frame.is_plausible() && frame.kind < kind::SIMPLEPERF_START && frame.payload == 0)
 }
 
-/// Whether a sample seems to start at `at`, and another record after it.
-fn seems_a_start(at: u64, window: &mut Window, big_endian: bool) -> Result<bool> {
-    match frame_at(at, window, big_endian)? {
-        Some(frame) if frame.kind == kind::SAMPLE => Ok(frame_at(at + frame.size, window, big_endian)?.is_some()),
-        _ => Ok(false),
-    }
+/// Where a sample seems to start. The unfilled part of a copied stack holds what was in the kernel's ring before, with
+/// whole rows of older samples. So the guess is the latest one that another record follows.
+fn guess_start(bytes: Bytes, attrs: &Attrs) -> Option<usize> {
+    let time_at = |at: usize| {
+        let mut rest = bytes.at(at)?;
+        let frame = plain_frame(rest).filter(|frame| frame.kind == kind::SAMPLE)?;
+        let body = rest.part(frame.size)?.at(8)?;
+        plain_frame(rest)?;
+        Some(attrs.list.get(attrs.of_sample(body)).and_then(|attr| RawSample::parse(attr, body)).map(|raw| raw.time))
+    };
+    let starts = (0..LARGEST_SAMPLE).step_by(RECORD_ALIGNMENT);
+    let (_, start) = starts.filter_map(|at| Some((time_at(at)?, at))).max()?;
+    Some(start)
 }
 
-fn runs_in(segment: Range<u64>, window: &mut Window, big_endian: bool) -> Result<Vec<SampleRun>> {
+fn runs_in(segment: Range<u64>, window: &mut Window, attrs: &Attrs, big_endian: bool) -> Result<Vec<SampleRun>> {
     let mut runs = Vec::<SampleRun>::new();
-    let mut misses = 0;
-    let mut is_in_step = false;
-    let mut at = segment.start;
-    window.expect_records_of(0);
-    while at < segment.end && misses < MAX_MISSES {
-        is_in_step = is_in_step || seems_a_start(at, window, big_endian)?;
-        let Some(frame) = frame_at(at, window, big_endian)?.filter(|_| is_in_step) else {
-            window.expect_records_of(0);
-            is_in_step = false;
-            misses += 1;
-            at += RECORD_ALIGNMENT;
-            continue;
-        };
+    let head = Bytes::new(window.get(segment.start, 3 * LARGEST_SAMPLE)?, big_endian);
+    let Some(start) = guess_start(head, attrs) else { return Ok(runs) };
+    let mut at = segment.start + start as u64;
+    let mut others = 0;
+    while at < segment.end
+        && others < MAX_OTHER_RECORDS
+        && let Some(frame) = plain_frame(Bytes::new(window.get(at, 16)?, big_endian))
+        && frame.size <= window.file.length - at
+    {
         let record = at..at + frame.size;
         at = record.end;
         let open = runs.last_mut().filter(|run| run.place.end == record.start);
@@ -62,7 +70,7 @@ fn runs_in(segment: Range<u64>, window: &mut Window, big_endian: bool) -> Result
             (kind::SAMPLE, Some(run)) => *run = SampleRun { place: run.place.start..at, last_sample: record },
             (kind::SAMPLE, None) => runs.push(SampleRun { place: record.clone(), last_sample: record }),
             (kind::FINISHED_ROUND, Some(run)) => run.place.end = at,
-            _ => misses += 1,
+            _ => others += 1,
         }
         if frame.kind == kind::SAMPLE {
             window.expect_records_of(frame.size);
@@ -73,7 +81,7 @@ fn runs_in(segment: Range<u64>, window: &mut Window, big_endian: bool) -> Result
 }
 
 /// The runs in some records, by their starts.
-pub(super) fn find_runs(data: &FileRange, big_endian: bool) -> Result<HashMap<u64, SampleRun>> {
+pub(super) fn find_runs(data: &FileRange, attrs: &Attrs, big_endian: bool) -> Result<HashMap<u64, SampleRun>> {
     let mut all = HashMap::default();
     if data.length <= SEGMENT_BYTES {
         return Ok(all);
@@ -82,7 +90,7 @@ pub(super) fn find_runs(data: &FileRange, big_endian: bool) -> Result<HashMap<u6
     in_order(
         data.length.div_ceil(SEGMENT_BYTES) as usize,
         || Window::new(data.for_thread()),
-        |window, index| runs_in(segment(index), window, big_endian),
+        |window, index| runs_in(segment(index), window, attrs, big_endian),
         |runs| {
             all.extend(runs.into_iter().map(|run| (run.place.start, run)));
             Ok(())
@@ -98,22 +106,21 @@ mod tests {
 
     fn record(kind: u32, size: u16) -> Vec<u8> {
         let mut bytes = [&kind.to_le_bytes()[..], &[0, 0], &size.to_le_bytes()].concat();
-        // A copied stack may have what looks like a header.
-        bytes.extend([3, 0, 0, 0, 0, 0, 0, 0x20].repeat(usize::from(size) / 8 - 1));
+        bytes.resize(size.into(), 0xee);
         bytes
     }
 
     #[test]
     fn a_search_from_inside_a_sample_finds_the_next_and_no_run_holds_another_record() {
-        let samples = record(kind::SAMPLE, 8000).repeat(10);
+        let samples = record(kind::SAMPLE, 8000).repeat(20);
         let parts = [&samples[..], &record(kind::FINISHED_ROUND, 8), &samples, &record(kind::MMAP2, 80), &samples];
         let mut file = tempfile::tempfile().unwrap();
         file.write_all(&parts.concat()).unwrap();
         let mut window = Window::new(FileRange::whole(file).unwrap());
         let expected = [
-            SampleRun { place: 8000..160_008, last_sample: 152_008..160_008 },
-            SampleRun { place: 160_088..240_088, last_sample: 232_088..240_088 },
+            SampleRun { place: 64_000..320_008, last_sample: 312_008..320_008 },
+            SampleRun { place: 320_088..480_088, last_sample: 472_088..480_088 },
         ];
-        assert_eq!(runs_in(16..240_088, &mut window, false).unwrap(), expected);
+        assert_eq!(runs_in(16..480_088, &mut window, &Attrs::default(), false).unwrap(), expected);
     }
 }

@@ -186,6 +186,7 @@ impl<'a> Recorder<'a> {
             }
             self.has_started = true;
         }
+        tracehost_target::finish_reading_kallsyms();
         let has_begun = self.problems.is_empty();
         if has_begun && let Err(problem) = self.record(plan, runner.as_ref(), held) {
             self.problems.push(problem);

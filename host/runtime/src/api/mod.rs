@@ -105,6 +105,7 @@ pub(crate) struct State {
 
 pub(crate) fn link(linker: &mut Linker<State>, component: &Component) -> Result<()> {
     bindings::Imports::add_to_linker::<_, HasSelf<_>>(linker, |state| state)?;
+    output::link_writing(linker)?;
     wasi::link(linker, component)
 }
 

@@ -8,7 +8,10 @@ use std::{
 };
 use tracehost_base::Access;
 use tracehost_model::FileRange;
-use wasmtime::{Result, component::Resource};
+use wasmtime::{
+    Result,
+    component::{Linker, Resource, WasmList},
+};
 
 pub struct OpenFile(usize);
 
@@ -36,6 +39,17 @@ impl State {
         let size = if self.copied.insert(name) { 0 } else { pieces.iter().map(|piece| piece.length).sum() };
         self.with_file(file, size, |output, index| pieces.iter().try_for_each(|piece| output.copy(index, piece)))
     }
+}
+
+/// Defines `file.write` again, so that it takes its bytes in one copy. The generated binding takes them one by one,
+/// which was a tenth of `folded`'s time.
+pub(super) fn link_writing(linker: &mut Linker<State>) -> Result<()> {
+    linker.allow_shadowing(true);
+    let mut interface = linker.instance(&format!("tracehost:plugin/output@{}", tracehost_wit::API_VERSION))?;
+    interface.func_wrap("[method]file.write", |mut store, (this, bytes): (Resource<OpenFile>, WasmList<u8>)| {
+        let bytes = bytes.as_le_slice(&store).to_vec();
+        Ok((wit::HostFile::write(store.data_mut(), this, bytes)?,))
+    })
 }
 
 impl wit::HostFile for State {

@@ -4,6 +4,7 @@
 mod cfi;
 mod exidx;
 mod memory;
+mod quick;
 mod roots;
 pub(crate) mod rule;
 mod runtimes;
@@ -14,6 +15,7 @@ use crate::{binaries::Binaries, jitdump::JitDump};
 pub(crate) use cfi::Tables;
 use foldhash::HashMap;
 use memory::{Copied, Joined, Memory};
+use quick::{Pointers, QuickStep};
 use rule::{Source, Step};
 pub(crate) use runtimes::JAVA_INTERPRETER;
 use state::{Layout, State};
@@ -65,6 +67,10 @@ impl<T: Copy> Cache<T> {
 struct Walker<'a> {
     finder: Finder<'a>,
     steps: Vec<Step>,
+    /// The same, one for one.
+    quick_steps: Vec<QuickStep>,
+    /// Whether the last stack reached a root. If not, the next one seldom does.
+    was_whole: bool,
     /// Positions in `steps`.
     step_at: Cache<u32>,
     roles: Cache<FrameRole>,
@@ -81,6 +87,8 @@ impl Unwinder for Binaries {
         Box::new(Walker {
             finder: Finder::new(self),
             steps: Vec::new(),
+            quick_steps: Vec::new(),
+            was_whole: true,
             step_at: Cache::new(),
             roles: Cache::new(),
             return_addresses: Cache::new(),
@@ -130,7 +138,9 @@ impl Walker<'_> {
     fn step(&mut self, pc: u64, position: Position, is_thumb: Option<bool>, arch: Arch, code: CodeMap) -> Option<u32> {
         self.step_at.get(pc, position, code, |mut place| {
             place.is_thumb = is_thumb;
-            self.steps.push(self.finder.step(&place, arch));
+            let step = self.finder.step(&place, arch);
+            self.quick_steps.push(QuickStep::of(&step, Layout::of(arch)));
+            self.steps.push(step);
             self.steps.len() as u32 - 1
         })
     }
@@ -173,6 +183,35 @@ impl Walker<'_> {
         }
         state.registers[state.layout.sp] += state.layout.word;
         on_top
+    }
+
+    /// None: [`Walker::walk`] must find the chain, since [`quick`] rules alone lead to no root.
+    #[inline]
+    fn walk_quickly(&mut self, sampled: &Registers, copy: &[u8], code: CodeMap, chain: &mut Vec<u64>) -> Option<()> {
+        let mask = address_mask(sampled);
+        let Layout { sp, fp, lr, .. } = Layout::of(sampled.arch);
+        let values = &sampled.values;
+        let mut pointers = Pointers { sp: values[sp], fp: values[fp], lr: lr.map(|lr| values[lr]) };
+        let mut memory = copied(sampled, copy);
+        let mut pc = sampled.pc;
+        let mut position = Position::Interrupted;
+        let mut is_thumb = None;
+        for _ in 0..MAX_STACK_DEPTH {
+            let index = self.step(pc, position, is_thumb, sampled.arch, code)?;
+            chain.push(pc);
+            let rule = match self.quick_steps[index as usize] {
+                QuickStep::Rule(rule) => rule,
+                QuickStep::Outermost => return Some(()),
+                QuickStep::Other => return None,
+            };
+            let sp_before = pointers.sp;
+            let caller = rule.follow(&mut pointers, &mut memory)?;
+            let is_leaf = pointers.sp == sp_before && position == Position::Interrupted && caller & mask != pc;
+            pc = Some(caller & mask).filter(|pc| *pc != 0 && (pointers.sp > sp_before || is_leaf))?;
+            is_thumb = Some(caller & 1 != 0);
+            position = Position::AfterCall;
+        }
+        None
     }
 
     /// None: it reached a frame that has no caller.
@@ -265,7 +304,14 @@ fn copied<'a>(registers: &Registers, bytes: &'a [u8]) -> Copied<'a> {
 
 impl ThreadUnwinder for Walker<'_> {
     fn unwind(&mut self, registers: &Registers, copy: &[u8], code: CodeMap, chain: &mut Vec<u64>) -> StackEnd {
-        match self.walk(registers, &mut copied(registers, copy), code, chain) {
+        let start = chain.len();
+        if self.was_whole && self.walk_quickly(registers, copy, code, chain).is_some() {
+            return StackEnd::Root;
+        }
+        chain.truncate(start);
+        let stop = self.walk(registers, &mut copied(registers, copy), code, chain);
+        self.was_whole = stop.is_none();
+        match stop {
             Some(stop) => self.explain(stop, registers.arch, code),
             None => StackEnd::Root,
         }
