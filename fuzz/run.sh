@@ -20,7 +20,8 @@ agent)
   ;;
 code)
   for cc in cc aarch64-linux-gnu-gcc 'arm-linux-gnueabihf-gcc -marm' 'arm-linux-gnueabihf-gcc -mthumb'; do
-    for flags in -s '-s -fno-asynchronous-unwind-tables -fno-unwind-tables' -funwind-tables; do
+    for flags in -s '-s -fno-asynchronous-unwind-tables -fno-unwind-tables' -funwind-tables \
+      -g -gdwarf-4 '-g -gz' '-g -flto'; do
       # shellcheck disable=SC2086
       $cc $flags -O2 -shared -fPIC -nostdlib -Wl,-z,max-page-size=16,-z,noseparate-code,-z,norelro \
         -o "$seeds/$cc$flags" tests/programs/callers.c

@@ -151,13 +151,17 @@ fn runs_that_race_on_an_empty_or_damaged_cache_all_end_well() {
         }
     };
     race();
-    let [entry] = &sandbox.list("fresh/cache/compiled")[..] else {
-        panic!("{:?}", sandbox.list("fresh/cache/compiled"))
-    };
-    let entry = format!("fresh/cache/compiled/{entry}");
-    let mut code = sandbox.bytes(&entry);
-    code[4096..40960].fill(0xcc);
-    sandbox.write(&entry, &code);
+    let entries =
+        || sandbox.list("fresh/cache/compiled").into_iter().map(|name| format!("fresh/cache/compiled/{name}"));
+    // One is compiled quickly, and one fully if reading took a while.
+    assert!((1..=2).contains(&entries().count()), "{:?}", Vec::from_iter(entries()));
+    let mut damaged = Vec::new();
+    for entry in entries() {
+        let mut code = sandbox.bytes(&entry);
+        code[4096..40960].fill(0xcc);
+        sandbox.write(&entry, &code);
+        damaged.push(code);
+    }
     race();
-    assert!(sandbox.bytes(&entry) != code);
+    assert!(entries().any(|entry| !damaged.contains(&sandbox.bytes(&entry))));
 }

@@ -1,5 +1,9 @@
 //! The whole product, through its binary, with nothing but Rust. Nothing here needs leave to profile.
 
+// The binary is not built a second time for this module's own test.
+#[cfg(target_os = "linux")]
+#[path = "../../host/cli/src/allocator.rs"]
+mod allocator;
 mod android_metrics;
 mod archives;
 mod clocks;

@@ -64,3 +64,25 @@ fn the_python_exporter_runs_through_wasi_and_agrees_with_the_rust_one() {
     let top = |plugin: &str| sandbox.run(&format!("run {plugin} --top 2 {EXAMPLE}")).ok().prints("checksum").out;
     assert_eq!(top("python-top.wasm"), top("$ROOT/tests/frozen/top.wasm"));
 }
+
+#[test]
+fn wasi_gives_clocks_and_randomness_and_no_file_socket_or_environment() {
+    let sandbox = Sandbox::new().env("SECRET", "kept");
+    sandbox.sh("cp -r $ROOT/examples/python-top/* .; cp $ROOT/tests/tools/wasi_probe.py top.py; sh build.sh");
+    let probe = |case: u32| sandbox.run(&format!("run python-top.wasm --top {case} {EXAMPLE}"));
+    let now = || std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
+    let before = now();
+    let found = probe(3).json();
+    for file_action in ["read", "write", "list"] {
+        assert_eq!(found[file_action], "FileNotFoundError");
+    }
+    assert_eq!([&found["tcp"], &found["udp"]], ["PermissionError"; 2]);
+    assert_eq!(found["input"], "");
+    assert!(found["environment"].get("SECRET").is_none());
+    assert_ne!(found["random"][0], found["random"][1]);
+    assert!((before..=now()).contains(&number(&found["time"])));
+    assert!(number(&found["elapsed"]) > 0);
+    probe(1).ends(1, "use `context.sleep`");
+    let raised = probe(2);
+    assert!(raised.status == Some(1) && raised.err.contains("ValueError: of its own making"), "{raised:?}");
+}

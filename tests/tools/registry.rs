@@ -83,3 +83,42 @@ fn a_race_on_an_empty_store_a_damaged_entry_and_a_damaged_download_all_end_well(
     sandbox.run(&run).ends(1, "cannot download");
     assert_eq!(sandbox.list("home/store"), [""; 0]);
 }
+
+#[test]
+fn a_registry_with_tls_and_tokens_is_trusted_by_its_certificate_and_lets_only_a_login_publish() {
+    let config = "version: 0.1
+storage: {filesystem: {rootdirectory: served}}
+http: {addr: '192.0.2.1:5000', tls: {certificate: server.pem, key: server.key}}
+auth: {token: {realm: 'https://192.0.2.1:5001/token', service: plugins, issuer: tokens, rootcertbundle: ca.pem}}";
+    // Loopback is spoken to without TLS, so the servers get another address, in a network of their own.
+    let script = r#"ip link set lo up; ip address add 192.0.2.1/32 dev lo
+        certify() { openssl req -x509 -nodes -newkey rsa:2048 -subj /CN=$1 -keyout $1.key -out $1.pem "${@:2}" 2>>log; }
+        certify ca
+        certify server -CA ca.pem -CAkey ca.key -addext subjectAltName=IP:192.0.2.1 -addext basicConstraints=CA:false
+        trap 'kill $(jobs -p)' EXIT
+        docker-registry serve registry.yml >>log 2>&1 &
+        python3 $ROOT/tests/tools/token_server.py 192.0.2.1 5001 >>log 2>&1 &
+        for _ in $(seq 600); do [ $(ss -Htl | wc -l) = 2 ] && break; sleep 0.1; done
+
+        publish() { tracehost publish $ROOT/tests/frozen/top.wasm --registry 192.0.2.1:5000/acme 2>$1 || true; }
+        log_in() { echo '{"auths": {"192.0.2.1:5000": {"auth": "'$(printf lab:$1 | base64)'"}}}' >docker/config.json; }
+        publish untrusted
+        export SSL_CERT_FILE=$HERE/ca.pem
+        publish anonymous
+        mkdir -p docker; log_in guess; publish wrong
+        log_in secret; publish right
+        rm docker/config.json; tracehost install top --registry 192.0.2.1:5000/acme"#;
+    let sandbox = Sandbox::new().env("no_proxy", "*");
+    Running::start(sandbox.write("registry.yml", config).program("unshare").args(["--net", "bash", "-ec", script]))
+        .finish()
+        .ok();
+    for (attempt, words) in [
+        ("untrusted", "certificate"),
+        ("anonymous", "docker login 192.0.2.1:5000"),
+        ("wrong", "docker login 192.0.2.1:5000"),
+        ("right", "192.0.2.1:5000/acme/top:0.1.0"),
+    ] {
+        assert!(sandbox.read(attempt).contains(words), "{attempt}: {}", sandbox.read(attempt));
+    }
+    sandbox.run(&format!("run top {EXAMPLE}")).ok().prints("checksum");
+}

@@ -2,6 +2,7 @@ use crate::{
     BUILD_WORK,
     support::{perf_data::*, *},
 };
+use std::collections::BTreeMap;
 
 /// A recording `p` of `work`, which is then moved to `built`.
 fn recorded() -> Sandbox {
@@ -48,6 +49,56 @@ fn the_dwarf_that_dwz_moved_to_a_shared_file_is_found_and_kept_in_the_cache() {
     sandbox.run("run folded -i p --symfs t").ok().prints("main;middle;steady;churn");
     sandbox.sh("mv lib/shared t/renamed; tracehost binary-cache -i p --symfs t --target local; rm -r t");
     sandbox.run("run folded -i p").ok().prints("main;middle;steady;churn");
+}
+
+/// The lines of each address, from the innermost inlined function out, in a listing where an address leads its places.
+fn lines_by_address(listing: &str) -> BTreeMap<u64, Vec<u32>> {
+    let mut all = BTreeMap::<u64, Vec<u32>>::new();
+    let mut address = 0;
+    for word in listing.split_whitespace() {
+        if let Some(digits) = word.strip_prefix("0x") {
+            address = u64::from_str_radix(digits, 16).unwrap();
+        } else if word.starts_with('/')
+            && let Some(line @ 1..) = word.rsplit(':').next().and_then(|line| line.parse().ok())
+        {
+            all.entry(address).or_default().push(line);
+        }
+    }
+    all
+}
+
+#[test]
+fn each_instruction_has_the_inlined_lines_that_addr2line_gives_it_however_the_dwarf_is_stored() {
+    let unlisted = "objcopy --remove-section .debug_aranges orders";
+    for (flags, change) in [
+        ("", ""),
+        ("-gdwarf-4", ""),
+        ("-gdwarf-2 -gstrict-dwarf", ""),
+        ("-gdwarf64", ""),
+        ("", unlisted),
+        ("-gz", unlisted),
+        ("-flto", ""),
+        ("-flto -gz", ""),
+        ("-ffunction-sections -Wl,--gc-sections", ""),
+    ] {
+        let sandbox = Sandbox::new();
+        let sources = "-x c $ROOT/tests/programs/work.c -x c++ $ROOT/examples/tutorial/orders.cpp";
+        sandbox.sh(&format!("c++ -O2 -g {flags} -Wl,--allow-multiple-definition -o orders {sources}; {change}"));
+        sandbox.sh("objdump -d -j .text orders | grep -v 'nop\\|xchg' | grep -oP '^ +\\K\\w+(?=:\\t.*\\t)' >addresses");
+        let mut perf = PerfData::default();
+        perf.thread(1, 1, b"app").map(0, 1 << 20, 0, "/orders");
+        for address in sandbox.read("addresses").lines() {
+            perf.samples(&[u64::from_str_radix(address, 16).unwrap()], 1);
+        }
+        sandbox.write("p", perf.bytes()).run("run pprof -i p --symfs . -o profile").ok();
+        let ours = sandbox.sh("go tool pprof -symbolize=none -raw profile | sed -n '/^Locations/,/^Mappings/p'").out;
+        let theirs = lines_by_address(&sandbox.sh("addr2line -a -i -e orders <addresses").out);
+        assert!(theirs.values().filter(|lines| lines.len() > 2).count() > 100, "{flags}");
+        let ours = lines_by_address(&ours);
+        for (address, lines) in &theirs {
+            assert_eq!(ours.get(address), Some(lines), "{address:#x}, with `{flags}` and `{change}`");
+        }
+    }
 }
 
 #[test]

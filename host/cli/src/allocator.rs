@@ -50,3 +50,33 @@ unsafe impl GlobalAlloc for WithHugePages {
         unsafe { System.dealloc(block, layout) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whether the kernel lists the mapping that holds `address` as wanting huge pages.
+    fn is_advised(address: usize) -> bool {
+        let mut is_within = false;
+        for line in std::fs::read_to_string("/proc/self/smaps").unwrap().lines() {
+            let range = line.split(' ').next().and_then(|range| range.split_once('-'));
+            if let Some((start, end)) = range {
+                let parse = |digits| usize::from_str_radix(digits, 16).unwrap();
+                is_within = (parse(start)..parse(end)).contains(&address);
+            } else if is_within && let Some(flags) = line.strip_prefix("VmFlags:") {
+                return flags.contains(" hg");
+            }
+        }
+        panic!("{address:#x} is not mapped")
+    }
+
+    #[test]
+    fn a_block_that_grows_large_keeps_its_bytes_and_asks_for_huge_pages() {
+        let kernel_has_them = std::path::Path::new("/sys/kernel/mm/transparent_hugepage").exists();
+        let mut block = vec![7_u8; 1000];
+        block.resize(LARGE, 9);
+        assert_eq!([block[999], block[1000], block[LARGE - 1]], [7, 9, 9]);
+        assert_eq!(is_advised(block.as_ptr().addr()), kernel_has_them);
+        assert_eq!(is_advised(block.as_ptr().addr() + LARGE - 1), kernel_has_them);
+    }
+}

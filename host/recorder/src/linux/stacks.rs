@@ -193,3 +193,28 @@ impl Stacks {
         self.pacer.note_round(&round);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_is_trimmed_only_where_it_passes_the_end_of_its_threads_own_stack() {
+        const TOP: u64 = 0x7000_0000;
+        let mut stacks = Stacks::new(true, None);
+        stacks.own_tops.insert(1, TOP);
+        let copy = [0; 4096];
+        let trimmed = |stacks: &Stacks, tid, stack_pointer| {
+            let mut sample = Sample { tid, fields: &[], registers: &[], stack_pointer, stack: &copy, is_whole: false };
+            stacks.trim(&mut sample);
+            (sample.stack.len(), sample.is_whole)
+        };
+        assert_eq!(trimmed(&stacks, 1, TOP - 1000), (1064, true));
+        assert_eq!(trimmed(&stacks, 1, TOP - 5000), (4096, false));
+        // A signal's stack or a coroutine's may lie above.
+        assert_eq!(trimmed(&stacks, 1, TOP + 8), (4096, false));
+        assert_eq!(trimmed(&stacks, 2, TOP - 1000), (4096, false));
+        stacks.note_exec(1);
+        assert_eq!(trimmed(&stacks, 1, TOP - 1000), (4096, false));
+    }
+}
