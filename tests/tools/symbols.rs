@@ -73,7 +73,7 @@ fn each_instruction_has_the_inlined_lines_that_addr2line_gives_it_however_the_dw
     for (flags, change) in [
         ("", ""),
         ("-gdwarf-4", ""),
-        ("-gdwarf-2 -gstrict-dwarf", ""),
+        ("-gdwarf-3", ""),
         ("-gdwarf64", ""),
         ("", unlisted),
         ("-gz", unlisted),

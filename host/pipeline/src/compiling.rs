@@ -41,7 +41,7 @@ impl Host {
         segment.plugins.get_or_make(effort, || {
             let cache = self.catalog.home.cache.join("compiled");
             let runtime = self.runtimes.get_or_make(effort, || Runtime::new(cache, effort))?;
-            runtime.load(package.manifest.clone(), package.bytes()?, &package.sha256)
+            runtime.load(package.manifest.clone(), &package.sha256, || package.bytes())
         })
     }
 

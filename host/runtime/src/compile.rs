@@ -34,7 +34,7 @@ pub struct Plugin {
     /// Its manifest.
     pub manifest: Arc<Manifest>,
     pub(crate) component: Component,
-    /// The component as it is stored, with its assets.
+    /// The component as it is stored, if it has assets.
     pub(crate) bytes: Arc<[u8]>,
 }
 
@@ -53,31 +53,39 @@ impl Runtime {
         Ok(Self { engine: Engine::new(&config)?, cache })
     }
 
-    /// Compiles a component, or takes it from the cache by `sha256`, its digest.
-    pub fn load(&self, manifest: Arc<Manifest>, bytes: Arc<[u8]>, sha256: &str) -> Result<Plugin> {
-        let name = &manifest.name;
-        let _span = tracing::debug_span!("load", plugin = name).entered();
+    /// Takes a component from the cache by `sha256`, its digest, or compiles it. `read` gives its bytes, which a
+    /// built-in plugin takes 10 ms to inflate.
+    pub fn load(&self, manifest: Arc<Manifest>, sha256: &str, read: impl Fn() -> Result<Arc<[u8]>>) -> Result<Plugin> {
+        let _span = tracing::debug_span!("load", plugin = manifest.name).entered();
+        let mut host_hash = Xxh3::new();
+        self.engine.precompile_compatibility_hash().hash(&mut host_hash);
+        tracehost_wit::API_VERSION.hash(&mut host_hash);
+        let path = self.cache.join(format!("{sha256}-{:016x}.cwasm", host_hash.finish()));
+        let component = match self.cached(&path) {
+            Some(component) => component,
+            None => self.compile(&manifest.name, &read()?, &path)?,
+        };
+        let bytes = if manifest.assets.is_empty() { Arc::default() } else { read()? };
+        Ok(Plugin { manifest, component, bytes })
+    }
+
+    /// Also keeps the result at `path`.
+    fn compile(&self, name: &str, bytes: &[u8], path: &Path) -> Result<Component> {
         let ours: semver::Version = tracehost_wit::API_VERSION.parse()?;
         if let Some(theirs) =
-            section::api_version(&bytes).filter(|theirs| (theirs.major, theirs.minor) > (ours.major, ours.minor))
+            section::api_version(bytes).filter(|theirs| (theirs.major, theirs.minor) > (ours.major, ours.minor))
         {
             bail!(
                 "the plugin `{name}` was built for plugin API {theirs}, and this tracehost has {ours}: install a newer tracehost"
             );
         }
-        let mut engine_hash = Xxh3::new();
-        self.engine.precompile_compatibility_hash().hash(&mut engine_hash);
-        let path = self.cache.join(format!("{sha256}-{:016x}.cwasm", engine_hash.finish()));
-        if let Some(component) = self.cached(&path) {
-            return Ok(Plugin { manifest, component, bytes });
-        }
-        let component = Component::new(&self.engine, &bytes[..])
+        let component = Component::new(&self.engine, bytes)
             .map_err(anyhow::Error::from)
             .with_context(|| format!("cannot compile the plugin `{name}`"))?;
-        if let Err(error) = self.keep(&component, &path) {
+        if let Err(error) = self.keep(&component, path) {
             tracing::debug!("cannot cache {}: {error:#}", path.display());
         }
-        Ok(Plugin { manifest, component, bytes })
+        Ok(component)
     }
 
     #[expect(unsafe_code)]

@@ -84,7 +84,7 @@ pub(crate) struct State {
     pub hints: Vec<String>,
     manifest: Arc<Manifest>,
     guard: Guard,
-    /// The component, which holds its assets.
+    /// The component, if it holds assets.
     component: Arc<[u8]>,
     ui: Arc<dyn Ui>,
     interrupts: Interrupts,
