@@ -1,4 +1,5 @@
-//! Finding long runs of samples on all cores, so that the first pass can step over them. On two cores that halves it.
+//! Finding long runs of samples on all cores, so that the first pass can step over them. On two cores that saves
+//! 13% of the `dwarf` benchmark.
 //!
 //! A record's start is known only from the record before, so a thread that begins in the middle of the file must
 //! guess. A run is right if its first record is, and the first pass uses only those whose start it arrives at itself.

@@ -133,8 +133,8 @@ impl<'a> Search<'_, 'a> {
         Some(next)
     }
 
-    /// Steps over an entry of a fixed size at once. Nine in ten are such, and gimli takes five times as long to skip
-    /// their attributes one by one.
+    /// Steps over an entry of a fixed size at once. gimli skips its attributes one by one, which adds a tenth to the
+    /// CPU time of the `symbols` benchmark.
     fn skim(&mut self) -> Option<()> {
         let header = &self.unit.parsed.header;
         let end = header.length_including_self();

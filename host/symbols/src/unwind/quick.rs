@@ -1,6 +1,7 @@
 //! Rules that need only the stack and frame pointers, as nearly all do.
 //!
-//! A stack that has no other kind is walked without restoring any other register, which takes less than half as long.
+//! A stack that has no other kind is walked without restoring any other register. That saves a sixth of the
+//! `dwarf` benchmark's time in user space.
 
 use super::{
     memory::Memory,
