@@ -29,8 +29,8 @@ class Exporter(exports.Exporter):
                 raise ValueError("of its own making")
         start = time.monotonic_ns()
         found = {
-            "read": refusal(lambda: open("/etc/passwd")),
-            "write": refusal(lambda: open("made", "w")),
+            "read": refusal(lambda: os.open("/etc/passwd", os.O_RDONLY)),
+            "write": refusal(lambda: os.open("made", os.O_WRONLY | os.O_CREAT)),
             "list": refusal(lambda: os.listdir("/")),
             "tcp": refusal(socket.socket),
             "udp": refusal(lambda: socket.socket(type=socket.SOCK_DGRAM)),
