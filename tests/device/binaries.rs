@@ -30,7 +30,9 @@ fn binaries_are_pulled_once_checked_and_reached_even_inside_an_apk_or_behind_roo
     assert_eq!(guest.list("binary_cache"), ["build_id_list", "opt"]);
     assert!(guest.read("binary_cache/build_id_list").contains("=opt/bin/secret.so\n"));
     let folded = guest.run("run folded --hide truncated -i perf.data").ok().out;
-    assert_eq!(folded, "app;in_open 1\napp;in_secret 1\napp;[changed.so] 1\napp;in_packed 1\n");
+    let mut stacks = Vec::from_iter(folded.lines());
+    stacks.sort();
+    assert_eq!(stacks, ["app;[changed.so] 1", "app;in_open 1", "app;in_packed 1", "app;in_secret 1"]);
     guest.assert_restored(&before, "gathering");
 
     guest.shell("rm -r /opt/bin");

@@ -73,9 +73,13 @@ pub enum Group {
     Programs,
 }
 
-const TENFOLD: [(Recording, &str); 6] = [
+const TENFOLD: [(Recording, &str); 10] = [
     (Stacks, "folded"),
     (Stacks, "firefox"),
+    (Simpleperf, "folded"),
+    (Studio, "folded"),
+    (OProfile, "report"),
+    (Bundle, "intel-pt-bundle"),
     (Trace, "report"),
     (ShortPt, "intel-pt-bundle"),
     (Processes, "folded"),
@@ -203,8 +207,10 @@ impl Bench {
             let once = self.recording(recording)?;
             let tenfold = self.tenfold(recording)?;
             let peer = ("at its own size", export(exporter, once));
-            let result = self.compare(&format!("`{exporter}`, ten times {once}"), &export(exporter, tenfold), &[peer]);
-            fs::remove_file(self.folder.join(tenfold))?;
+            let size = self.output(&format!("du -smL --apparent-size {once} | cut -f 1"))?;
+            let job = format!("`{exporter}`, ten times {once} of {} MiB", size.trim());
+            let result = self.compare(&job, &export(exporter, tenfold), &[peer]);
+            self.output(&format!("rm -r {tenfold}"))?;
             result?;
         }
         Ok(())

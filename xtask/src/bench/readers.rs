@@ -1,13 +1,14 @@
 //! Reading other profilers' files, and Perfetto's traces.
 
-use super::{export, measure::Bench, recordings::Recording};
-use crate::root;
+use super::{
+    export,
+    measure::Bench,
+    recordings::{Recording, corpus},
+};
 use anyhow::{Context, Result};
 use std::{
-    env,
     fs::{self, File},
     io::Write,
-    path::PathBuf,
 };
 use tracehost_protobuf::Proto;
 use tracehost_protobuf::{
@@ -64,8 +65,7 @@ fn shifted<'a>(out: &'a mut Proto, bundle: Value, shift: u64) -> &'a mut Proto {
 impl Bench {
     /// The Pixel's trace, with its kernel events repeated until it has this many bytes.
     fn write_perfetto(&self, name: &str, size: usize) -> Result<()> {
-        let corpus = env::var_os("TRACEHOST_CORPUS").map_or_else(|| root().join("../shared/data"), PathBuf::from);
-        let original = fs::read(corpus.join(PIXEL)).with_context(|| format!("cannot read {PIXEL} in the corpus"))?;
+        let original = fs::read(corpus().join(PIXEL)).with_context(|| format!("cannot read {PIXEL} in the corpus"))?;
         let mut file = File::create(self.folder.join(name))?;
         file.write_all(&original)?;
         let mut written = original.len();

@@ -4,11 +4,14 @@ use super::{
     measure::Bench,
     perf_data::{Buffers, PerfData, Side},
 };
-use crate::{device, root};
+use crate::{device, root, run};
 use anyhow::{Context, Result};
 use std::{
+    env,
     fs::{self, File},
     io::Write,
+    path::PathBuf,
+    process::Command,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -20,6 +23,14 @@ pub enum Recording {
     /// Of HotSpot's compiler, whose debug information is in the package openjdk-17-dbg.
     LargeCpp,
     Small,
+    /// A phone's, with its records repeated.
+    Simpleperf,
+    /// The same, in Android Studio's format.
+    Studio,
+    /// A real session, with its files repeated for many threads.
+    OProfile,
+    /// Of `ShortPt`.
+    Bundle,
     /// From Perfetto's own recorder.
     Traced,
     Trace,
@@ -34,6 +45,11 @@ pub enum Recording {
 const TENFOLD: &str = "tenfold";
 const RECORD: &str = "perf record -q -N --buildid-all -o part";
 const LARGE_FLAGS: &str = "-e cpu-clock:u -F 1000 --call-graph dwarf,65528 -m 16384";
+
+/// The folder of public recordings.
+pub fn corpus() -> PathBuf {
+    env::var_os("TRACEHOST_CORPUS").map_or_else(|| root().join("../shared/data"), PathBuf::from)
+}
 
 fn word(bytes: &[u8], at: usize) -> u64 {
     u64::from_le_bytes(std::array::from_fn(|index| bytes[at + index]))
@@ -110,7 +126,7 @@ impl Bench {
     /// Records two processes that take so many turns on the test device, and keeps one file of the capture.
     fn trace_guest(&self, collector: &[&str], turns: u32, file: &str) -> Result<()> {
         let capture = self.folder.join("traced").display().to_string();
-        let tracehost = std::env::current_exe()?.with_file_name("tracehost").display().to_string();
+        let tracehost = env::current_exe()?.with_file_name("tracehost").display().to_string();
         let turns = turns.to_string();
         let target = ["--target", "ssh:guest", "--force", "-o", &capture];
         let workload = ["--", "perf", "bench", "sched", "pipe", "-l", &turns];
@@ -125,24 +141,38 @@ impl Bench {
         let program = self.folder.join("stacks").display().to_string();
         let original = || anyhow::Ok(fs::read(self.folder.join(self.recording(recording)?))?);
         let script = |text: &str| self.output(text).map(drop);
+        let enlarge = |format: &str, times: u64, original: &str| {
+            let mut command = Command::new("python3");
+            command.arg(root().join("xtask/src/bench/workloads/enlarge.py")).args([format, &times.to_string()]);
+            run(command.arg(corpus().join(original)).arg(&part))
+        };
         if !fs::exists(&program)? {
             script(
                 "cc -O1 -g -fno-omit-frame-pointer -pthread -o stacks \"$ROOT\"/xtask/src/bench/workloads/stacks.c",
             )?;
         }
-        script("rm -f part")?;
+        script("rm -rf part")?;
         match (recording, times) {
             (Recording::Stacks, 1) => script(&format!("{RECORD} -e cpu-clock:u -c 40000 -g -m 4096 ./stacks 20")),
             (Recording::Small, _) => script(&format!("{RECORD} -e cpu-clock:u -F 12 -g ./stacks 1")),
             (Recording::Dwarf, 1) => {
-                let python =
-                    std::process::Command::new("python3").args(["-c", "import sys; print(sys.executable)"]).output();
+                let python = Command::new("python3").args(["-c", "import sys; print(sys.executable)"]).output();
                 let python = String::from_utf8(python.context("cannot run python3")?.stdout)?;
                 let workload = "\"$ROOT\"/xtask/src/bench/workloads/interpreter.py";
                 let flags = "-e cpu-clock:u -F 2000 --call-graph dwarf,16384 -m 16384";
                 script(&format!("{RECORD} {flags} '{}' {workload} 25", python.trim()))
             }
             (Recording::Stacks | Recording::Dwarf, _) => repeat_records(original()?, times, &mut File::create(&part)?),
+            (Recording::Simpleperf, _) => {
+                let original = fs::read(corpus().join("simpleperf/perf_display_bitmaps.data"))?;
+                repeat_records(original, 200 * times, &mut File::create(&part)?)
+            }
+            (Recording::Studio, _) => enlarge("studio", 1000 * times, "stacks/android-studio.trace"),
+            (Recording::OProfile, _) => enlarge("oprofile", 100 * times, "oprofile/arm32-cycles"),
+            (Recording::Bundle, _) => {
+                let input = self.recording(if times == 1 { Recording::ShortPt } else { Recording::Pt })?;
+                script(&format!("tracehost run intel-pt-bundle -q -i {input} -o part"))
+            }
             (Recording::LargeRust, _) => {
                 self.build_debug()?;
                 let workload = "./debug-tracehost run report + html -o /dev/null -q -i \"$ROOT/examples/capture\"";
@@ -171,7 +201,7 @@ impl Bench {
             (Recording::Mappings, _) => Ok(fs::write(&part, mappings(50_000 * times, &program))?),
         }?;
         // Writing it back to disk later would slow whatever was then being timed.
-        script(&format!("sync part; mv part {name}"))
+        script(&format!("sync --file-system part; rm -rf {name}; mv part {name}"))
     }
 
     /// Makes a recording unless it is there, and gives its name.
@@ -182,6 +212,10 @@ impl Bench {
             Recording::LargeRust => "large-rust.data",
             Recording::LargeCpp => "large-cpp.data",
             Recording::Small => "small.data",
+            Recording::Simpleperf => "simpleperf.data",
+            Recording::Studio => "studio.trace",
+            Recording::OProfile => "oprofile",
+            Recording::Bundle => "bundle",
             Recording::Traced => "traced.pftrace",
             Recording::Trace => "trace.dat",
             Recording::TraceText => "trace.txt",
