@@ -81,6 +81,7 @@ oprofile)
   done
   ;;
 adb) printf 'DATA\2\0\0\0abDONE\0\0\0\0' >"$seeds/sync" && printf 'FAIL0002no\r\nMARK0 \r\n' >"$seeds/shell" ;;
+kallsyms) printf 'ffffffff81000000 T _text\r\nc0001000 t init\t[module]\n0 A zero\n' >"$seeds/symbols" ;;
 logcat) printf -- '--------- beginning of main\n 1700000000.000123 812 815 W Tag  : a: b\n' >"$seeds/log" ;;
 stat)
   target/release/tracehost run stat -q --interval 20ms -o fuzz/corpus/counted --force -- sleep 0.1
@@ -92,7 +93,7 @@ manifest) for file in plugins/*/plugin.toml tests/rogue.wasm; do head -c 20000 "
 *)
   echo 'usage: run.sh PARSER [SECONDS], with one of perf agent code go jit simpleperf trace-dat trace-text perfetto' \
     'perf-script folded chrome-json android-studio pprof v8 speedscope firefox art jfr callgrind bundle oprofile' \
-    'adb logcat stat manifest' >&2
+    'adb kallsyms logcat stat manifest' >&2
   exit 2
   ;;
 esac

@@ -67,6 +67,19 @@ fn lines_by_address(listing: &str) -> BTreeMap<u64, Vec<u32>> {
     all
 }
 
+/// Those of the program `orders`. It lists them in the file `addresses`.
+fn lines_of_each_instruction(sandbox: &Sandbox) -> BTreeMap<u64, Vec<u32>> {
+    sandbox.sh("objdump -d -j .text orders | grep -v 'nop\\|xchg' | grep -oP '^ +\\K\\w+(?=:\\t.*\\t)' >addresses");
+    let mut perf = PerfData::default();
+    perf.thread(1, 1, b"app").map(0, 1 << 20, 0, "/orders");
+    for address in sandbox.read("addresses").lines() {
+        perf.samples(&[u64::from_str_radix(address, 16).unwrap()], 1);
+    }
+    sandbox.write("p", perf.bytes()).run("run pprof -i p --symfs . -o profile --force").ok();
+    let listing = sandbox.sh("go tool pprof -symbolize=none -raw profile | sed -n '/^Locations/,/^Mappings/p'").out;
+    lines_by_address(&listing)
+}
+
 #[test]
 fn each_instruction_has_the_inlined_lines_that_addr2line_gives_it_however_the_dwarf_is_stored() {
     let unlisted = "objcopy --remove-section .debug_aranges orders";
@@ -74,7 +87,7 @@ fn each_instruction_has_the_inlined_lines_that_addr2line_gives_it_however_the_dw
         ("", ""),
         ("-gdwarf-4", ""),
         ("-gdwarf-3", ""),
-        ("-gdwarf64", ""),
+        ("-gdwarf-4 -gdwarf64", ""),
         ("", unlisted),
         ("-gz", unlisted),
         ("-flto", ""),
@@ -82,22 +95,31 @@ fn each_instruction_has_the_inlined_lines_that_addr2line_gives_it_however_the_dw
         ("-ffunction-sections -Wl,--gc-sections", ""),
     ] {
         let sandbox = Sandbox::new();
-        let sources = "-x c $ROOT/tests/programs/work.c -x c++ $ROOT/examples/tutorial/orders.cpp";
+        let sources = "$ROOT/examples/tutorial/orders.cpp -x c $ROOT/tests/programs/work.c";
         sandbox.sh(&format!("c++ -O2 -g {flags} -Wl,--allow-multiple-definition -o orders {sources}; {change}"));
-        sandbox.sh("objdump -d -j .text orders | grep -v 'nop\\|xchg' | grep -oP '^ +\\K\\w+(?=:\\t.*\\t)' >addresses");
-        let mut perf = PerfData::default();
-        perf.thread(1, 1, b"app").map(0, 1 << 20, 0, "/orders");
-        for address in sandbox.read("addresses").lines() {
-            perf.samples(&[u64::from_str_radix(address, 16).unwrap()], 1);
-        }
-        sandbox.write("p", perf.bytes()).run("run pprof -i p --symfs . -o profile").ok();
-        let ours = sandbox.sh("go tool pprof -symbolize=none -raw profile | sed -n '/^Locations/,/^Mappings/p'").out;
+        let ours = lines_of_each_instruction(&sandbox);
         let theirs = lines_by_address(&sandbox.sh("addr2line -a -i -e orders <addresses").out);
         assert!(theirs.values().filter(|lines| lines.len() > 2).count() > 100, "{flags}");
-        let ours = lines_by_address(&ours);
         for (address, lines) in &theirs {
             assert_eq!(ours.get(address), Some(lines), "{address:#x}, with `{flags}` and `{change}`");
         }
+    }
+}
+
+#[test]
+fn damaged_dwarf_gives_a_place_its_true_lines_or_none() {
+    for flags in ["", "-gz"] {
+        let sandbox = Sandbox::new();
+        sandbox.sh(&format!("c++ -O2 -g {flags} -o orders $ROOT/examples/tutorial/orders.cpp"));
+        let intact = lines_of_each_instruction(&sandbox);
+        let section = sandbox.sh(r"readelf -SW orders | grep -oP '\.debug_info +\w+ +\w+ \K\w+ \w+'").out;
+        let numbers = Vec::from_iter(section.split_whitespace().map(|word| usize::from_str_radix(word, 16).unwrap()));
+        let [start, size] = numbers[..] else { panic!("{section}") };
+        let mut program = sandbox.bytes("orders");
+        program[start + size * 9 / 10..][..32].fill(0xff);
+        let damaged = lines_of_each_instruction(sandbox.write("orders", program));
+        assert!(damaged.len() < intact.len(), "{flags}");
+        assert!(damaged.iter().all(|(address, lines)| intact[address] == *lines), "{flags}");
     }
 }
 

@@ -40,14 +40,14 @@ fn digest() -> Result<String> {
     Ok(hex::encode(hash.finalize()) + "\n")
 }
 
-/// Rust with its library's sources, from which `core` and `alloc` are built for each target.
-fn toolchain() -> Result<PathBuf> {
+/// Rust with its library's sources, from which that is built for each target.
+pub fn toolchain() -> Result<PathBuf> {
     let folder = root().join("target/agent-toolchain");
     if !folder.join("lib/rustlib/src").exists() {
         let mut create = Command::new("micromamba");
         create.args(["create", "--yes", "--quiet", "-c", "conda-forge", "-p"]).arg(&folder);
         run(create.args([format!("rust={RUST}"), format!("rust-src={RUST}")]))
-            .context("the agents are built with conda-forge's Rust, which needs micromamba")?;
+            .context("other targets are built with conda-forge's Rust, which needs micromamba")?;
     }
     Ok(folder)
 }

@@ -1,6 +1,6 @@
 //! The release archive, and the check that the host compiles for other systems.
 
-use crate::{root, run};
+use crate::{agents, root, run};
 use anyhow::{Context, Result, ensure};
 use flate2::{Compression, write::GzEncoder};
 use std::{
@@ -15,7 +15,6 @@ use std::{
 const OLDEST_GLIBC: u32 = 17;
 /// Zig links against any version of glibc, and compiles C for any system.
 const ZIG: [&str; 2] = ["ziglang==0.15.2", "cargo-zigbuild==0.24.1"];
-const RUST: &str = "1.96.0";
 const OTHER_SYSTEMS: [&str; 2] = ["aarch64-apple-darwin", "x86_64-pc-windows-gnu"];
 const PACKED: [&str; 6] = ["README.md", "CHANGELOG.md", "DEVELOPERS.md", "LICENSE-APACHE", "LICENSE-MIT", "docs"];
 
@@ -97,7 +96,7 @@ pub fn build() -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let mut trial = Command::new(&program);
     trial.current_dir(scratch.path()).env("TRACEHOST_HOME", "home");
-    run(trial.args(["run", "report", "+", "html", "-i"]).arg(root().join("examples/capture")))?;
+    run(trial.args(["run", "report", "-o", "report.txt", "+", "html", "-i"]).arg(root().join("examples/capture")))?;
 
     let name = format!("tracehost-v{}-{}-{}", env!("CARGO_PKG_VERSION"), consts::ARCH, consts::OS);
     let files = contents(program, &name)?;
@@ -110,22 +109,12 @@ pub fn build() -> Result<()> {
     Ok(())
 }
 
-/// Rust with its library for the other systems.
-fn cross_toolchain() -> Result<PathBuf> {
-    let folder = root().join("target/cross-toolchain");
-    if !OTHER_SYSTEMS.iter().all(|target| folder.join("lib/rustlib").join(target).exists()) {
-        let mut create = Command::new("micromamba");
-        create.args(["create", "--yes", "--quiet", "-c", "conda-forge", "-p"]).arg(&folder);
-        run(create.arg(format!("rust={RUST}")).args(OTHER_SYSTEMS.map(|target| format!("rust-std-{target}={RUST}"))))
-            .context("the other systems' libraries are conda-forge's, which needs micromamba")?;
-    }
-    Ok(folder)
-}
-
 /// Compiles the host for macOS and Windows, short of generating code and linking.
 pub fn check_other_systems() -> Result<()> {
     let mut cargo = cargo_with_zig()?;
-    cargo.env("RUSTC", cross_toolchain()?.join("bin/rustc"));
+    let programs = agents::toolchain()?.join("bin");
+    cargo.env("CARGO", programs.join("cargo")).env("RUSTC", programs.join("rustc"));
+    cargo.env("RUSTC_BOOTSTRAP", "1").env("CARGO_UNSTABLE_BUILD_STD", "std,panic_unwind");
     cargo.args(["check", "--locked", "--package=tracehost", "--target-dir=target/cross"]);
     run(cargo.args(OTHER_SYSTEMS.map(|target| format!("--target={target}"))))
 }

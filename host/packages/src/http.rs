@@ -1,8 +1,9 @@
 //! HTTP, for registries and for symbol servers.
 
+use crate::proxy;
 use std::{env, time::Duration};
 use ureq::{
-    Agent, Proxy,
+    Agent,
     tls::{RootCerts, TlsConfig},
 };
 
@@ -10,18 +11,11 @@ const CONNECT_LIMIT: Duration = Duration::from_secs(15);
 /// How long a server may be silent. A symbol server may first have to unpack a package.
 const SILENCE_LIMIT: Duration = Duration::from_secs(90);
 
-/// By itself ureq would send plain HTTP through `HTTPS_PROXY`, which curl does not.
-fn proxy_for(url: &str) -> Option<Proxy> {
-    let own = if url.starts_with("https:") { ["HTTPS_PROXY", "https_proxy"] } else { ["HTTP_PROXY", "http_proxy"] };
-    let is_wanted = own.iter().chain(&["ALL_PROXY", "all_proxy"]).any(|name| env::var_os(name).is_some());
-    Proxy::try_from_env().filter(|_| is_wanted)
-}
-
 /// A client for the server at `url`, which trusts the system's certificates. No status is an error to it.
 pub fn agent(url: &str) -> Agent {
     let config = Agent::config_builder()
         .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
-        .proxy(proxy_for(url))
+        .proxy(proxy::choose(url, |name| env::var(name).ok()))
         .http_status_as_error(false)
         .user_agent(concat!("tracehost/", env!("CARGO_PKG_VERSION")))
         .timeout_resolve(Some(CONNECT_LIMIT))

@@ -15,6 +15,7 @@ mod manage;
 mod package;
 mod pins;
 mod project;
+mod proxy;
 mod registry;
 mod source;
 mod trust;

@@ -121,7 +121,9 @@ impl Bench {
     }
 
     fn start(&self) -> Result<()> {
-        let whole_run = "tracehost run perf -q -o out/capture + report + flamegraph -o out/graph.svg -- true";
+        // `true` may end before its first sample, and there is then no graph to write.
+        let whole_run = "tracehost run perf -q -o out/capture + report + flamegraph -o out/graph.svg -- true \
+                         || test -f out/capture/capture.json";
         for (job, home) in [("A whole run", "home"), ("The same, with an empty compile cache", "out/home")] {
             let ours = format!("mkdir out; TRACEHOST_HOME={home} {whole_run}");
             self.compare(job, &ours, &[self.last_release(&ours)?])?;

@@ -91,7 +91,7 @@ fn login_for(host: &str) -> Option<String> {
 }
 
 fn passing(error: ureq::Error) -> anyhow::Error {
-    Trouble::Passing(error.to_string()).into()
+    Trouble::Passing(error.into_io().to_string()).into()
 }
 
 /// An answer's bytes, of which there may be `limit`.

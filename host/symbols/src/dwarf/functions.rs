@@ -158,12 +158,12 @@ impl<'a> Search<'_, 'a> {
     }
 }
 
-/// For each of the sorted `addresses`, its function and then each call that was inlined into the one before.
-pub(super) fn find(unit: &Unit, addresses: &[u64]) -> Vec<Vec<Call>> {
+/// For each of the sorted `addresses`, its function and then each call that was inlined into the one before. None:
+/// the unit is damaged, so its lines could be given to the wrong functions.
+pub(super) fn find(unit: &Unit, addresses: &[u64]) -> Option<Vec<Vec<Call>>> {
     let calls = vec![Vec::new(); addresses.len()];
     let mut search =
         Search { unit, addresses, calls, missing: addresses.len(), shapes: Vec::new(), entry: Entry::null() };
-    // What lies before any damage stands.
-    search.skim();
-    search.calls
+    search.skim()?;
+    Some(search.calls)
 }

@@ -103,7 +103,7 @@ fn ask(file: &DebugFile, split: &Split, stored: &StoredUnit, claims: &Claims) ->
     let split_unit = split_sections.as_ref().and_then(|sections| sections.open(&unit));
     let lacks_split = unit.parsed.dwo_id.is_some() && split_unit.is_none();
     let with_functions = split_unit.map_or(unit.clone(), Rc::new);
-    let calls = functions::find(&with_functions, &addresses);
+    let calls = functions::find(&with_functions, &addresses)?;
     let mut namer = Namer {
         unit: with_functions,
         references: References::default(),
@@ -125,15 +125,15 @@ pub(crate) fn scopes(elf: &Elf, binary: &Binary, addresses: &[u64]) -> (Vec<Vec<
     let split = &Split::of(binary);
     let claims = &Claims::find(elf, addresses);
     let answers = &Mutex::new(Vec::new());
-    rayon::in_place_scope(|workers| {
+    let is_sound = rayon::in_place_scope(|workers| {
         file.units.visit(claims, |stored: Arc<StoredUnit>| {
             workers.spawn(move |_| {
                 let answer = ask(file, split, &stored, claims);
                 lock(answers).extend(answer);
             });
-        });
+        })
     });
-    let mut answers = std::mem::take(&mut *lock(answers));
+    let mut answers = if is_sound { std::mem::take(&mut *lock(answers)) } else { Vec::new() };
     let lacks_split = answers.iter().any(|answer| answer.lacks_split);
     // Of several units that have a copy of one function, the linker keeps that of the first.
     answers.sort_by_key(|answer| answer.offset);

@@ -77,6 +77,14 @@ impl Cursor {
         self.offset = offset.checked_add(unit.length)?;
         Some(unit)
     }
+
+    /// Whether the rest cannot be inflated. Then what came before may be wrong too.
+    fn is_broken(&mut self) -> bool {
+        match &mut self.content {
+            Content::Plain(_) => false,
+            Content::Compressed(stream) => io::copy(stream, &mut io::sink()).is_err(),
+        }
+    }
 }
 
 pub(super) struct Units<'a> {
@@ -104,15 +112,20 @@ impl<'a> Units<'a> {
         Self { kept: Vec::new().into(), ..Self::new(elf) }
     }
 
-    /// Shows `visit` each unit that may hold an address. It must not wait for [`Units::at`].
-    pub fn visit(&self, claims: &Claims, mut visit: impl FnMut(Arc<StoredUnit>)) {
+    /// Shows `visit` each unit that may hold an address. It must not wait for [`Units::at`]. Says whether their bytes
+    /// can be believed.
+    pub fn visit(&self, claims: &Claims, mut visit: impl FnMut(Arc<StoredUnit>)) -> bool {
         let mut kept = Vec::new();
+        let mut is_sound = true;
         if let Some(last) = claims.last_offset()
             && let Some(mut cursor) = Cursor::new(self.elf)
         {
             while cursor.offset <= last {
                 let claim = claims.of(cursor.offset);
-                let Some(unit) = cursor.next(claim != Claim::None).map(Arc::new) else { break };
+                let Some(unit) = cursor.next(claim != Claim::None).map(Arc::new) else {
+                    is_sound = !cursor.is_broken();
+                    break;
+                };
                 if claim == Claim::Unknown && unit.place.is_none() {
                     kept.push(unit.clone());
                 }
@@ -122,6 +135,7 @@ impl<'a> Units<'a> {
             }
         }
         self.kept.get_or_init(|| kept);
+        is_sound
     }
 
     /// The unit that holds an offset within the section.
