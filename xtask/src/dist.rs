@@ -109,13 +109,14 @@ pub fn build() -> Result<()> {
     Ok(())
 }
 
-/// Compiles the host for macOS and Windows, short of generating code and linking.
+/// Compiles the host for macOS and Windows, short of generating code and linking. So too this program, which builds
+/// their archives.
 pub fn check_other_systems() -> Result<()> {
     let mut cargo = cargo_with_zig()?;
     let programs = agents::toolchain()?.join("bin");
     cargo.env("CARGO", programs.join("cargo")).env("RUSTC", programs.join("rustc"));
     cargo.env("RUSTC_BOOTSTRAP", "1").env("CARGO_UNSTABLE_BUILD_STD", "std,panic_unwind");
-    cargo.args(["check", "--locked", "--package=tracehost", "--target-dir=target/cross"]);
+    cargo.args(["check", "--locked", "--package=tracehost", "--package=xtask", "--target-dir=target/cross"]);
     run(cargo.args(OTHER_SYSTEMS.map(|target| format!("--target={target}"))))
 }
 
