@@ -86,6 +86,8 @@ const TENFOLD: [(Recording, &str); 10] = [
     (Mappings, "folded"),
 ];
 
+const PERF_SCRIPT_SECONDS: u32 = 60;
+
 const EXPORTERS: [&str; 10] =
     ["report", "folded", "flamegraph", "perfetto", "chrome-json", "firefox", "pprof", "speedscope", "parquet", "html"];
 
@@ -100,7 +102,10 @@ fn samply(input: &str) -> (&'static str, String) {
 impl Bench {
     fn folding(&self, recording: Recording, flags: &str) -> Result<()> {
         let input = self.recording(recording)?;
-        let pipeline = format!("perf script {flags} -i {input} | inferno-collapse-perf >out");
+        // With a large binary's debug information, perf needs hours. 124 is what `timeout` exits with.
+        let printing = format!("timeout {PERF_SCRIPT_SECONDS} perf script {flags} -i {input} || test $? = 124");
+        let pipeline = format!("{{ {printing}; }} | inferno-collapse-perf >out");
+        let perf = format!("`perf script`, inferno, for {PERF_SCRIPT_SECONDS} s at most");
         let ours = export("folded", input);
         let importing = match recording {
             LargeRust | LargeCpp => {
@@ -110,7 +115,7 @@ impl Bench {
             }
             _ => samply(input),
         };
-        self.compare(input, &ours, &[("`perf script`, inferno", pipeline), importing, self.last_release(&ours)?])?;
+        self.compare(input, &ours, &[(&perf, pipeline), importing, self.last_release(&ours)?])?;
         let folded = self.output(&format!("tracehost run folded -q -i {input}"))?;
         let weight = |line: &str| line.rsplit(' ').next().and_then(|count| count.parse::<u64>().ok());
         let all: u64 = folded.lines().filter_map(weight).sum();
