@@ -34,7 +34,7 @@ pub struct Plugin {
     /// Its manifest.
     pub manifest: Arc<Manifest>,
     pub(crate) component: Component,
-    /// The component as it is stored, if it has assets.
+    /// The component as it is stored, for its assets. It may be empty if there are none.
     pub(crate) bytes: Arc<[u8]>,
 }
 
@@ -55,17 +55,24 @@ impl Runtime {
 
     /// Takes a component from the cache by `sha256`, its digest, or compiles it. `read` gives its bytes, which a
     /// built-in plugin takes 10 ms to inflate.
-    pub fn load(&self, manifest: Arc<Manifest>, sha256: &str, read: impl Fn() -> Result<Arc<[u8]>>) -> Result<Plugin> {
+    pub fn load(
+        &self,
+        manifest: Arc<Manifest>,
+        sha256: &str,
+        read: impl FnOnce() -> Result<Arc<[u8]>>,
+    ) -> Result<Plugin> {
         let _span = tracing::debug_span!("load", plugin = manifest.name).entered();
         let mut host_hash = Xxh3::new();
         self.engine.precompile_compatibility_hash().hash(&mut host_hash);
         tracehost_wit::API_VERSION.hash(&mut host_hash);
         let path = self.cache.join(format!("{sha256}-{:016x}.cwasm", host_hash.finish()));
-        let component = match self.cached(&path) {
+        let cached = self.cached(&path);
+        let needs_bytes = cached.is_none() || !manifest.assets.is_empty();
+        let bytes = if needs_bytes { read()? } else { Arc::default() };
+        let component = match cached {
             Some(component) => component,
-            None => self.compile(&manifest.name, &read()?, &path)?,
+            None => self.compile(&manifest.name, &bytes, &path)?,
         };
-        let bytes = if manifest.assets.is_empty() { Arc::default() } else { read()? };
         Ok(Plugin { manifest, component, bytes })
     }
 

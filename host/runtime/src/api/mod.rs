@@ -84,7 +84,7 @@ pub(crate) struct State {
     pub hints: Vec<String>,
     manifest: Arc<Manifest>,
     guard: Guard,
-    /// The component, if it holds assets.
+    /// The component, for its assets. It may be empty if there are none.
     component: Arc<[u8]>,
     ui: Arc<dyn Ui>,
     interrupts: Interrupts,
