@@ -171,7 +171,10 @@ pub(super) fn link(linker: &mut Linker<State>, component: &Component) -> Result<
     let engine = component.engine();
     for (import, item) in component.component_type().imports(engine) {
         let ComponentItem::ComponentInstance(wanted) = item.ty else { continue };
-        let Some((interface, _)) = import.split_once("@0.2.").filter(|_| import.starts_with("wasi:")) else { continue };
+        if !import.starts_with("wasi:") {
+            continue;
+        }
+        let Some((interface, _)) = import.split_once("@0.2.") else { continue };
         let mut instance = linker.instance(import)?;
         for (name, export) in wanted.exports(engine) {
             match export.ty {

@@ -65,11 +65,14 @@ impl<'u, 'a> FileNames<'u, 'a> {
         let path = |index: &u64| {
             let header = self.unit.parsed.line_program.as_ref()?.header();
             // Before version 5, the first file is number 1.
-            let file = header.file(*index).filter(|_| *index > 0 || header.version() >= 5)?;
-            // The first folder is the unit's own.
-            let folder = match file.directory(header).filter(|_| file.directory_index() > 0) {
-                Some(folder) => joined(&self.folder, &self.unit.text(folder)?),
-                None => self.folder.clone(),
+            if *index == 0 && header.version() < 5 {
+                return None;
+            }
+            let file = header.file(*index)?;
+            let is_in_units_folder = file.directory_index() == 0;
+            let folder = match file.directory(header) {
+                Some(folder) if !is_in_units_folder => joined(&self.folder, &self.unit.text(folder)?),
+                _ => self.folder.clone(),
             };
             Some(joined(&folder, &self.unit.text(file.path_name())?))
         };
