@@ -111,7 +111,9 @@ impl Bench {
         self.compare_recorders("CPython", &python(), &sampling)?;
         self.compare_recorders("64 busy threads", "./threads busy 64", &sampling[..2])?;
         let switches = "-e context-switches/period=1/ --switch-events";
-        let waiting = [("tracehost --off-cpu", format!("{OURS} --off-cpu")), ("perf", format!("{dwarf} {switches}"))];
+        let off_cpu = format!("{OURS} --off-cpu");
+        let released = self.last_release(&off_cpu)?;
+        let waiting = [("tracehost --off-cpu", off_cpu), ("perf", format!("{dwarf} {switches}")), released];
         self.compare_recorders("20,000 switches a second", "./threads switching 20000", &waiting)?;
         self.time_to_flame_graph()?;
         self.agent_footprint()
