@@ -31,6 +31,7 @@ macro_rules! role {
                     "tracehost:plugin/profile@1.2.0": crate::bindings::wit::profile,
                     "tracehost:plugin/timeline@1.2.0": crate::bindings::wit::timeline,
                     "tracehost:plugin/view@1.2.0": crate::bindings::wit::view,
+                    "tracehost:plugin/sql@1.2.0": crate::bindings::wit::sql,
                     "tracehost:plugin/processor-trace@1.2.0": crate::bindings::wit::processor_trace,
                     "tracehost:plugin/code@1.2.0": crate::bindings::wit::code,
                     "tracehost:plugin/output@1.2.0": crate::bindings::wit::output,

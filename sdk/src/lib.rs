@@ -22,7 +22,7 @@
 //! | read a format of your own | [`Decoder`] | [`artifacts`], [`rows`], [`decoding`], [`json`] |
 //! | say whether a file is of that format | [`Recognizer`] | |
 //! | rewrite frames before exporters see them | [`Transform`] | [`context`] |
-//! | write a recording out | [`Exporter`] | [`view`], [`code`], [`listing`], [`processor_trace`], [`text`], [`output`] |
+//! | write a recording out | [`Exporter`] | [`view`], [`sql`], [`code`], [`listing`], [`processor_trace`], [`text`], [`output`] |
 //! | do that with one input at a time | [`Series`] | The same |
 //! | say when a `--baseline` has been run often enough | [`Judge`] | [`runs`] |
 //! | act on a target | [`Command`] | [`target`] |
@@ -55,6 +55,7 @@ pub mod recorder;
 mod roles;
 pub mod rows;
 pub mod runs;
+pub mod sql;
 pub mod target;
 pub mod text;
 pub mod timeline;
@@ -154,6 +155,11 @@ pub mod context {
     /// All of the file that the user gave to an option of type `file`. `index` picks one of a repeated option's values.
     pub fn read_file(option: &str, index: usize) -> Result<Vec<u8>> {
         crate::read_pieces(|offset, length| host::read_file(option, index as u32, offset, length))
+    }
+
+    /// The same as text, however it was saved. It may be a pipe, or `-` for standard input, and have up to 16 MiB.
+    pub fn read_text(option: &str, index: usize) -> Result<String> {
+        Ok(host::read_text(option, index as u32)?)
     }
 
     /// A fact about the run: `subcommand`, `verbose`, `capture`, `has-command`, `command-pid` (from `start` on),

@@ -20,6 +20,7 @@ pub const FILES: &[(&str, &str)] = files![
     "profile.wit",
     "rows.wit",
     "runs.wit",
+    "sql.wit",
     "target.wit",
     "timeline.wit",
     "view.wit"

@@ -7,7 +7,8 @@ use toml_edit::DocumentMut;
 
 pub const ARCHIVE: &str = "host/packages/builtin/sdk.tar";
 /// The host's are for the SDK's test harness.
-const CRATES: [&str; 7] = ["sdk", "wit", "protobuf", "libraries", "host/manifest", "host/model", "host/view"];
+const CRATES: [&str; 9] =
+    ["sdk", "wit", "protobuf", "libraries", "host/manifest", "host/model", "host/sql", "host/tables", "host/view"];
 const OTHER_FILES: [&str; 3] = ["LICENSE-APACHE", "LICENSE-MIT", "rustfmt.toml"];
 const SOURCE_EXTENSIONS: [&str; 6] = ["js", "rs", "sh", "svg", "toml", "wit"];
 

@@ -9,6 +9,7 @@ mod commands;
 mod completions;
 mod crash;
 mod grammar;
+mod line_editor;
 mod options;
 mod plugin_command;
 mod run_line;

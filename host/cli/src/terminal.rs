@@ -1,7 +1,7 @@
 //! Everything that the user sees: messages on standard error, and results on standard output.
 
 use crate::{
-    crash,
+    crash, line_editor,
     options::{Common, MessageFormat},
 };
 use clap::ColorChoice;
@@ -13,7 +13,7 @@ use std::{
 };
 use tracehost_model::text::printable;
 use tracehost_packages::Prompt;
-use tracehost_runtime::{Amount, Crash, Ui};
+use tracehost_runtime::{Amount, Crash, Typed, Ui};
 
 const GREEN: &str = "\x1b[1;32m";
 const PLAIN: &str = "\x1b[0m";
@@ -192,6 +192,16 @@ impl Ui for Terminal {
                 &format!("{GREEN}{verb:>12}{PLAIN} {}", printable(&path)),
                 json!({"reason": "wrote", "kind": kind, "path": path}),
             );
+        }
+    }
+
+    fn read_line(&self, plugin: &str, prompt: &str) -> Typed {
+        line_editor::read_line(plugin, prompt)
+    }
+
+    fn remember(&self, plugin: &str, entry: &str) {
+        if let Err(error) = line_editor::remember(plugin, entry) {
+            self.message("debug", &format!("cannot keep the history: {error}"));
         }
     }
 }

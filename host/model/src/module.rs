@@ -170,6 +170,12 @@ impl Module {
         }
     }
 
+    /// What its code is called where that has no name: its file's name, in brackets.
+    pub fn label(&self) -> String {
+        let file = self.name.rsplit('/').next().unwrap_or(&self.name);
+        if self.name.starts_with('[') { self.name.clone() } else { format!("[{file}]") }
+    }
+
     /// Whether the path names a file that could be fetched from the target.
     pub fn is_file(&self) -> bool {
         let pseudo = ["//", "/dev/", "/memfd:", "/anon_hugepage", "/SYSV"].iter().any(|p| self.path.starts_with(p));

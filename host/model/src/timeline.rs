@@ -40,6 +40,8 @@ pub struct Track {
     pub unit: String,
     /// Its thread, or one of its process's, or none.
     pub thread: ThreadId,
+    /// Whether it belongs to that thread's whole process.
+    pub is_of_process: bool,
     /// Its CPU, or [`NO_CPU`](crate::NO_CPU).
     pub cpu: u32,
 }
@@ -256,10 +258,12 @@ pub struct Log {
     pub(crate) text: Blob,
     /// Who wrote it, or none.
     pub thread: ThreadId,
+    /// Its input.
+    pub source: SourceId,
     pub(crate) tag_length: u16,
     /// Android's letter: V, D, I, W, E or F.
     pub level: u8,
-    pub(crate) padding: u8,
+    pub(crate) padding: [u8; 5],
 }
 
 impl Row for Run {

@@ -21,4 +21,4 @@ pub use instance::{Check, Failure, FailureKind, Instance, Step};
 pub use output::{Destination, Output, Replacing, replace_folder};
 pub use recording::{Artifact, Recording};
 pub use role::{Acting, Arguments, Decoding, Exporting, Role};
-pub use ui::{Amount, Interrupts, Progress, Ui};
+pub use ui::{Amount, Interrupts, Progress, Typed, Ui};

@@ -77,6 +77,10 @@ impl Budget {
         Self { limit, used: 0, verb, unit, unit_size }
     }
 
+    pub fn left(&self) -> u64 {
+        self.limit.saturating_sub(self.used)
+    }
+
     pub fn spend(&mut self, amount: u64) -> Result<()> {
         self.used = self.used.saturating_add(amount);
         if self.used > self.limit {
@@ -90,11 +94,13 @@ impl Budget {
 pub(crate) struct Limits {
     /// Ticks at which it was found running, in the current step.
     ticks: Budget,
+    /// Less than a tick.
+    unbilled: Duration,
     step_start: Instant,
     waited: Arc<Mutex<Waited>>,
     pub max_wait: Duration,
     pub sleep: Budget,
-    memory: Budget,
+    pub memory: Budget,
     pub output: Budget,
     pub messages: Budget,
     pub rows: Budget,
@@ -107,6 +113,7 @@ impl Limits {
         let output = rows.saturating_mul(64 << 10).saturating_add(256 * MIB);
         Self {
             ticks: Budget::new("computed for", 1000 + rows / 500, "s", 100),
+            unbilled: Duration::ZERO,
             step_start: Instant::now(),
             waited: Arc::default(),
             max_wait: MAX_WAIT,
@@ -140,6 +147,14 @@ impl Limits {
             self.ticks.spend(1)?;
         }
         Ok(())
+    }
+
+    /// Bills time that the host has spent on the plugin's own work, as on its query.
+    pub fn bill(&mut self, time: Duration) -> Result<()> {
+        self.unbilled += time;
+        let ticks = (self.unbilled.as_nanos() / TICK.as_nanos()) as u32;
+        self.unbilled -= ticks * TICK;
+        self.ticks.spend(ticks.into())
     }
 
     /// Marks the start of a call that waits for the target or for time to pass.

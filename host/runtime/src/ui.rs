@@ -27,6 +27,20 @@ pub trait Ui: Send + Sync {
     fn progress(&self, verb: &str, amount: Option<Amount>);
     /// A file or folder that is now whole. `kind` is `capture` or `output`.
     fn wrote(&self, kind: &str, path: &Path);
+    /// Lets the user type a line for a plugin, with that plugin's history at hand.
+    fn read_line(&self, plugin: &str, prompt: &str) -> Typed;
+    /// Adds to that history.
+    fn remember(&self, plugin: &str, entry: &str);
+}
+
+/// What the user did at a prompt.
+pub enum Typed {
+    /// They entered this.
+    Line(String),
+    /// They gave up what they had typed.
+    CtrlC,
+    /// They ended the input, or nobody is there.
+    End,
 }
 
 /// How far a long step has come.

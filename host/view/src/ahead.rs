@@ -3,7 +3,7 @@
 use std::{io, sync::mpsc, thread::JoinHandle};
 
 /// The thread ends when this is dropped.
-pub(crate) struct ReadAhead<B> {
+pub struct ReadAhead<B> {
     /// None once the thread has been told to end.
     batches: Option<mpsc::Receiver<io::Result<B>>>,
     thread: Option<JoinHandle<()>>,
@@ -18,7 +18,8 @@ impl<B: Send + 'static> ReadAhead<B> {
         Ok(Self { batches: Some(batches), thread: Some(thread), has_begun: false })
     }
 
-    pub fn next(&mut self) -> io::Result<B> {
+    /// Waits for the next batch.
+    pub fn next_batch(&mut self) -> io::Result<B> {
         let _span = (!self.has_begun).then(|| tracing::debug_span!("first-batch").entered());
         self.has_begun = true;
         let batch = self.batches.as_ref().and_then(|batches| batches.recv().ok());
@@ -29,7 +30,7 @@ impl<B: Send + 'static> ReadAhead<B> {
 impl<B> Drop for ReadAhead<B> {
     fn drop(&mut self) {
         self.batches = None;
-        // A panic has been printed, and `next` gives an error for it.
+        // A panic has been printed, and `next_batch` gives an error for it.
         drop(self.thread.take().map(JoinHandle::join));
     }
 }
@@ -45,13 +46,13 @@ mod tests {
         let mut numbers = 0..;
         let copy = held.clone();
         let mut ahead = ReadAhead::new(move || Ok(numbers.next().unwrap() + *copy)).unwrap();
-        assert_eq!([(); 3].map(|()| ahead.next().unwrap()), [10, 11, 12]);
+        assert_eq!([(); 3].map(|()| ahead.next_batch().unwrap()), [10, 11, 12]);
         drop(ahead);
         assert_eq!(Arc::strong_count(&held), 1);
     }
 
     #[test]
     fn a_panic_is_not_the_end_of_the_rows() {
-        assert!(ReadAhead::<u8>::new(|| panic!("a fault")).unwrap().next().is_err());
+        assert!(ReadAhead::<u8>::new(|| panic!("a fault")).unwrap().next_batch().is_err());
     }
 }

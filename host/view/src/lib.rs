@@ -33,6 +33,7 @@ mod unmatched;
 mod view;
 mod windows;
 
+pub use ahead::ReadAhead;
 pub use current::{Current, ListedEvent, OpenStacks, WholeBatch, WholeCursor};
 pub use derived::Derived;
 pub use filter::{Filter, LabelFilter, TimeRange};
@@ -44,7 +45,7 @@ use tracehost_model::{Names, Profile};
 pub use view::{CommandLines, ShownThread, Subject, View};
 
 /// How many rows a batch holds at most.
-const MAX_BATCH_ROWS: usize = 16 << 10;
+pub const MAX_BATCH_ROWS: usize = 16 << 10;
 
 /// What views are of.
 pub trait Recorded: Send + Sync {
@@ -92,7 +93,7 @@ impl Recorded for Named {
 }
 
 /// The value in `cell`, which `make` gives the first time that it succeeds.
-fn cached<T>(cell: &std::sync::OnceLock<T>, make: impl FnOnce() -> std::io::Result<T>) -> std::io::Result<&T> {
+pub fn cached<T>(cell: &std::sync::OnceLock<T>, make: impl FnOnce() -> std::io::Result<T>) -> std::io::Result<&T> {
     if let Some(value) = cell.get() {
         return Ok(value);
     }

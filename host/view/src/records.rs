@@ -212,7 +212,7 @@ macro_rules! define_records {
 
         pub fn logs(lines: Vec<LogLine>) -> Vec<wit::timeline::Log> {
             let describe = |line: LogLine| {
-                let LogLine { time, thread, level, tag, message } = line;
+                let LogLine { time, thread, level, tag, message, .. } = line;
                 wit::timeline::Log { time, thread, level, tag, message }
             };
             lines.into_iter().map(describe).collect()

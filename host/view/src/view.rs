@@ -229,18 +229,32 @@ impl View {
         let derived = self.subject.recorded.derived();
         let idle = if self.shown()?.has_waits() { Some(&derived.waits(self.profile())?.idle_tasks) } else { None };
         Ok(self.thread_rows()?.map(move |thread| ShownThread {
-            run: self.repeats[thread.source.index()].run_of(&thread),
+            run: self.run_of(&thread),
             is_idle: idle.is_some_and(|idle| idle.contains(&thread.task)),
             thread,
         }))
+    }
+
+    /// The profile's threads, and then all that stand in for the owners of slices. No sample is read for them.
+    pub fn threads_and_stand_ins(&self) -> Vec<Thread> {
+        [self.profile().threads.rows(), &self.selection.owners.stand_ins(self.profile())].concat()
+    }
+
+    /// Whether the filters keep a thread.
+    pub fn keeps_thread(&self, thread: ThreadId) -> bool {
+        self.selection.keeps_thread(thread)
+    }
+
+    /// Which run of its input's command a thread counts for.
+    pub fn run_of(&self, thread: &Thread) -> Option<usize> {
+        self.repeats[thread.source.index()].run_of(thread)
     }
 
     /// Their processes' command lines.
     pub fn command_lines(&self) -> CommandLines {
         let mut lines = Table::<StringId, String>::default();
         let mut of_thread = Vec::new();
-        let stand_ins = self.selection.owners.stand_ins(self.profile());
-        for thread in self.profile().threads.rows().iter().chain(&stand_ins) {
+        for thread in self.threads_and_stand_ins() {
             let StringId(id) = thread.command_line.as_deref().map_or(StringId::NONE, |line| lines.intern(line));
             of_thread.push(id);
         }

@@ -43,6 +43,7 @@ mod launches;
 pub mod simpleperf;
 mod slices;
 pub mod startups;
+pub mod tables;
 
 pub use slices::{WholeSlice, for_each_whole_slice};
 

@@ -1,19 +1,15 @@
-//! `parquet`: tables of samples and of the timeline. Each starts with `device` and `capture`, so that those of a whole
+//! `parquet`: a file for each table that `query` has. Each starts with `device` and `capture`, so that those of a whole
 //! fleet can be read as one.
 
-mod android;
 mod chunk;
 mod column;
 mod hybrid;
-mod names;
-mod samples;
 mod table;
-mod timeline;
 
-use names::Names;
+use table::TableFile;
 use tracehost_sdk::{
     Exporter, NoOptions, Result,
-    view::{Detail, Request},
+    sql::{self, Database},
 };
 
 struct Parquet;
@@ -23,10 +19,17 @@ impl Exporter for Parquet {
     type Options = NoOptions;
 
     fn export(_: NoOptions) -> Result {
-        let view = Request::recorded().detail(Detail::Line).open()?;
-        let names = Names::read(&view)?;
-        samples::write(&view, &names)?;
-        timeline::write(&view, &names)?;
-        android::write(&view, &names)
+        let view = sql::request().open()?;
+        let database = Database::of(&view);
+        tracehost_android::tables::add(&view, &database)?;
+        for table in database.tables() {
+            let batches = database.read_table(&table.name)?;
+            let mut file = TableFile::create(&table)?;
+            for batch in batches {
+                file.add(batch?)?;
+            }
+            file.close()?;
+        }
+        Ok(())
     }
 }

@@ -1,6 +1,5 @@
-//! One Parquet file, filled a row at a time.
+//! One Parquet file, filled some rows at a time.
 
-pub use crate::column::{Cell, Text};
 use crate::{chunk, column::Column};
 use parquet::{
     errors::ParquetError,
@@ -10,29 +9,17 @@ use parquet::{
     },
     schema::parser::parse_message_type,
 };
-use tracehost_sdk::{Error, NONE, Result, output::File};
+use tracehost_sdk::{
+    Error, Result,
+    output::File,
+    sql::{self, Cells, Table},
+};
 
 const ROW_GROUP: u32 = 128 << 10;
 /// Their values hardly repeat, so a dictionary would only take time.
 const UNIQUE_COLUMNS: [&str; 4] = ["time_ns", "start_ns", "slice_id", "event_id"];
 
-pub fn int(value: impl TryInto<i64>) -> Cell<'static> {
-    Cell::Int(value.try_into().ok())
-}
-
-pub fn id(value: u32) -> Cell<'static> {
-    Cell::Int((value != NONE).then_some(value.into()))
-}
-
-pub fn text(value: &Text) -> Cell<'_> {
-    Cell::Text(Some(value))
-}
-
-pub fn texts<'a>(values: impl Iterator<Item = &'a String>) -> Vec<Text> {
-    values.map(|value| value.as_str().into()).collect()
-}
-
-pub struct Table {
+pub struct TableFile {
     writer: SerializedFileWriter<File>,
     columns: Vec<Column>,
     /// Those of the present row group.
@@ -43,39 +30,36 @@ fn failed(error: ParquetError) -> Error {
     error.to_string().into()
 }
 
-impl Table {
-    /// `columns` is `NAME:TYPE ...`, where the type is `text`, `int64`, `double` or `boolean`.
-    pub fn create(name: &str, columns: &str) -> Result<Self> {
-        let field = |(name, kind)| {
-            if kind == "text" { format!("optional binary {name} (UTF8);") } else { format!("optional {kind} {name};") }
-        };
-        let columns = columns.split_whitespace().filter_map(|column| column.split_once(':'));
-        let fields: String = columns.clone().map(field).collect();
-        let schema = parse_message_type(&format!("message {name} {{ {fields} }}")).map_err(failed)?;
+fn declaration(sql::Column { name, kind }: &sql::Column) -> String {
+    match kind.as_str() {
+        "text" => format!("optional binary {name} (UTF8);"),
+        "integer" => format!("optional int64 {name};"),
+        "real" => format!("optional double {name};"),
+        _ => format!("optional boolean {name};"),
+    }
+}
+
+impl TableFile {
+    pub fn create(table: &Table) -> Result<Self> {
+        let fields: String = table.columns.iter().map(declaration).collect();
+        let schema = parse_message_type(&format!("message {} {{ {fields} }}", table.name)).map_err(failed)?;
         let properties = WriterProperties::builder().set_statistics_enabled(EnabledStatistics::Chunk).build();
-        let file = File::create_in_folder(&format!("{name}.parquet"))?;
-        let column = |(name, kind)| Column::new(kind != "boolean" && !UNIQUE_COLUMNS.contains(&name));
+        let file = File::create_in_folder(&format!("{}.parquet", table.name))?;
+        let column = |sql::Column { name, kind }: &sql::Column| {
+            Column::new(kind != "boolean" && !UNIQUE_COLUMNS.contains(&name.as_str()))
+        };
         Ok(Self {
             writer: SerializedFileWriter::new(file, schema.into(), properties.into()).map_err(failed)?,
-            columns: columns.map(column).collect(),
+            columns: table.columns.iter().map(column).collect(),
             rows: 0,
         })
     }
 
-    /// Adds a row.
-    #[inline]
-    pub fn push<'a>(&mut self, cells: impl IntoIterator<Item = Cell<'a>>) -> Result {
-        self.add_rows(1, |columns| {
-            // Unlike `for`, this goes through each part of a chain in a loop of its own.
-            cells.into_iter().enumerate().for_each(|(index, cell)| columns[index].repeat(cell, 1));
-        })
-    }
-
-    /// Adds `count` rows. `fill` gives each column as many cells.
-    #[inline]
-    pub fn add_rows(&mut self, count: u32, fill: impl FnOnce(&mut [Column])) -> Result {
-        fill(&mut self.columns);
-        self.rows += count;
+    pub fn add(&mut self, batch: Vec<Cells>) -> Result {
+        self.rows += batch.first().map_or(0, |cells| cells.values.len() as u32);
+        for (column, cells) in self.columns.iter_mut().zip(batch) {
+            column.extend(cells);
+        }
         if self.rows >= ROW_GROUP { self.flush().map_err(failed) } else { Ok(()) }
     }
 

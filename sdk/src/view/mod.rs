@@ -77,6 +77,10 @@ pub fn latest_rows(threads: &[Thread]) -> Vec<usize> {
 }
 
 impl View {
+    pub(crate) fn handle(&self) -> &host::View {
+        &self.0
+    }
+
     /// The inputs.
     pub fn sources(&self) -> Vec<Source> {
         self.0.sources()

@@ -37,6 +37,7 @@ impl Builder {
             kind,
             unit: unit.into(),
             thread: ThreadId::NONE,
+            is_of_process: matches!(owner, Owner::Process(_)),
             cpu: if let Owner::Cpu(cpu) = owner { cpu } else { NO_CPU },
         });
         if let Owner::Process(task) | Owner::Thread(task) = owner {
@@ -106,9 +107,10 @@ impl Builder {
     pub fn add_log(&mut self, time: Time, thread: ThreadId, level: u8, tag: &[u8], message: &[u8]) {
         self.cover(time);
         let tag = &tag[..tag.len().min(u16::MAX.into())];
+        let source = self.source_id();
         let timeline = &mut self.profile.timeline;
         let text = timeline.texts.push(&[tag, message].concat());
-        timeline.logs.push(Log { time, text, thread, tag_length: tag.len() as u16, level, padding: 0 });
+        timeline.logs.push(Log { time, text, thread, source, tag_length: tag.len() as u16, level, padding: [0; 5] });
     }
 
     /// A track goes by the last name of its task.

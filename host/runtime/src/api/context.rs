@@ -1,10 +1,25 @@
 //! `context`.
 
 use super::{Answer, MAX_READ, State, wit};
-use std::{io::Write, path::Path, time::Duration};
+use std::{
+    fs::File,
+    io::{self, IsTerminal, Read, Write},
+    path::Path,
+    time::Duration,
+};
 use tracehost_manifest::{OptionSpec, OptionType};
 use tracehost_model::{FileRange, text};
-use wasmtime::{Result, bail};
+use wasmtime::{Result, format_err};
+
+fn read_text(path: &Path) -> io::Result<String> {
+    let source: Box<dyn Read> =
+        if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let mut bytes = Vec::new();
+    if source.take(u64::from(MAX_READ) + 1).read_to_end(&mut bytes)? > MAX_READ as usize {
+        return Err(io::Error::other(format!("it is above the limit of {} MiB", MAX_READ >> 20)));
+    }
+    text::decode(&bytes).map_err(io::Error::other)
+}
 
 impl State {
     /// One of the options that hold in this run.
@@ -24,6 +39,11 @@ impl State {
         let value = &self.arguments.values[option];
         let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
         values.get(index)?.as_str().map(Path::new)
+    }
+
+    fn readable_file(&self, option: &str, index: u32) -> Result<&Path> {
+        let refusal = || format_err!("it tried to read {option:?}, which is not a file that the user gave");
+        self.user_file(option, index as usize).ok_or_else(refusal)
     }
 
     /// Waits in short turns until `poll`, which is told how long it may take, has an answer.
@@ -59,17 +79,22 @@ impl wit::context::Host for State {
             "host-version" => Some(env!("CARGO_PKG_VERSION").into()),
             "host-arch" => Some(std::env::consts::ARCH.into()),
             "subcommand" => self.arguments.subcommand.clone(),
+            "can-prompt" => io::stdin().is_terminal().then(|| "true".into()),
             "verbose" => self.arguments.verbose.then(|| "true".into()),
             _ => self.settings.iter().find(|(key, _)| *key == name).map(|(_, value)| value.clone()),
         })
     }
 
     fn read_file(&mut self, option: String, index: u32, offset: u64, length: u32) -> Answer<Vec<u8>> {
-        let Some(path) = self.user_file(&option, index as usize) else {
-            bail!("it tried to read {option:?}, which is not a file that the user gave");
-        };
+        let path = self.readable_file(&option, index)?;
         let bytes = FileRange::open(path).and_then(|file| file.slice(offset, length.min(MAX_READ).into()).to_vec());
         Ok(bytes.map_err(|error| format!("cannot read {}: {error}", path.display())))
+    }
+
+    fn read_text(&mut self, option: String, index: u32) -> Answer<String> {
+        let path = self.readable_file(&option, index)?;
+        let _waiting = self.limits.waiting()?;
+        Ok(read_text(path).map_err(|error| format!("cannot read {}: {error}", path.display())))
     }
 
     fn log(&mut self, level: String, message: String) -> Result<()> {
@@ -98,7 +123,7 @@ impl wit::context::Host for State {
     fn print(&mut self, text: String) -> Result<()> {
         self.limits.output.spend(100 + text.len() as u64)?;
         // A reader that has gone away, as `head` does, is no reason to stop in the middle of changing a target.
-        drop(std::io::stdout().write_all(text::printable(&text).as_bytes()));
+        drop(io::stdout().write_all(text::printable(&text).as_bytes()));
         Ok(())
     }
 

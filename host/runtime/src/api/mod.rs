@@ -14,6 +14,7 @@ mod processor_trace;
 mod profile;
 mod rows;
 mod runs;
+mod sql;
 mod target;
 mod timeline;
 mod view;
@@ -45,6 +46,9 @@ mod bindings {
             "tracehost:plugin/view.view": super::view::SharedView,
             "tracehost:plugin/view.cursor": tracehost_view::Cursor,
             "tracehost:plugin/view.flow-reader": tracehost_view::FlowReader,
+            "tracehost:plugin/sql.database": tracehost_sql::Database,
+            "tracehost:plugin/sql.results": tracehost_sql::Results,
+            "tracehost:plugin/sql.table-reader": super::sql::TableReader,
             "tracehost:plugin/profile.stacks": tracehost_view::OpenStacks,
             "tracehost:plugin/profile.cursor": tracehost_view::WholeCursor,
             "tracehost:plugin/timeline.run-reader": tracehost_view::RunReader,
@@ -96,6 +100,8 @@ pub(crate) struct State {
     interrupts: Interrupts,
     /// How many interrupts there had been when this step began.
     interrupts_seen: u32,
+    /// Whether the user has just typed at the prompt, so that Ctrl-C means their query and not the plugin.
+    may_cancel_query: bool,
     table: ResourceTable,
     open_readers: usize,
     /// What it said as it panicked.
@@ -158,6 +164,7 @@ impl State {
             ui,
             interrupts,
             interrupts_seen: 0,
+            may_cancel_query: false,
             table,
             open_readers: 0,
             panic: None,
@@ -175,8 +182,13 @@ impl State {
         self.interrupts_seen = self.interrupts.count().max(ends_recording.into());
     }
 
+    /// Whether a Ctrl-C waits to cancel a query.
+    fn has_pending_ctrl_c(&self) -> bool {
+        self.may_cancel_query && self.interrupts.count() > self.interrupts_seen && self.interrupts.was_ctrl_c()
+    }
+
     pub fn check_interrupt(&self) -> Result<()> {
-        if self.interrupts.count() > self.interrupts_seen {
+        if self.interrupts.count() > self.interrupts_seen && !self.has_pending_ctrl_c() {
             return Err(Interrupted.into());
         }
         Ok(())

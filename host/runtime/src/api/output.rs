@@ -18,6 +18,10 @@ pub struct OpenFile(usize);
 pub struct Scratch(File);
 
 impl State {
+    pub(super) fn writes_to_terminal(&mut self) -> Result<bool> {
+        Ok(self.output()?.destination == Destination::Stdout && io::stdout().is_terminal())
+    }
+
     fn output(&mut self) -> Result<&mut Output> {
         Ok(&mut self.exporting("output")?.output)
     }
@@ -144,7 +148,7 @@ impl wit::HostScratch for State {
 
 impl wit::Host for State {
     fn is_terminal(&mut self) -> Result<bool> {
-        Ok(self.output()?.destination == Destination::Stdout && io::stdout().is_terminal())
+        self.writes_to_terminal()
     }
 
     fn commit(&mut self) -> Answer<()> {

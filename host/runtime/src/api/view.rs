@@ -19,7 +19,7 @@ impl State {
         Ok(self.table.get_mut(this)?)
     }
 
-    fn view(&self, this: &Resource<SharedView>) -> Result<SharedView> {
+    pub(super) fn view(&self, this: &Resource<SharedView>) -> Result<SharedView> {
         Ok(self.table.get(this)?.clone())
     }
 }

@@ -176,7 +176,7 @@ pub struct Cursor {
 impl Cursor {
     /// The next rows.
     pub fn next_batch(&mut self) -> io::Result<Batch> {
-        self.batches.next()
+        self.batches.next_batch()
     }
 }
 

@@ -57,7 +57,7 @@ impl Keys {
         for (id, thread) in (0..).map(ThreadId).zip(&threads) {
             let key = (
                 (self.source || self.run || self.pid).then_some(thread.source),
-                self.run.then(|| view.repeats[thread.source.index()].run_of(thread)),
+                self.run.then(|| view.run_of(thread)),
                 self.comm.then_some(&thread.name),
                 self.pid.then_some((thread.pid, thread.process)),
                 // A thread that the filters leave out stands for no other.

@@ -51,9 +51,7 @@ impl<'a> Matcher<'a> {
             return false;
         }
         let Some(name) = self.raw.names.strings.rows().get(frame.name.index()) else {
-            let path = &self.raw.profile.modules[frame.module.index()].name;
-            let file = path.rsplit('/').next().unwrap_or(path);
-            let label = if path.starts_with('[') { path.clone() } else { format!("[{file}]") };
+            let label = self.raw.profile.modules[frame.module.index()].label();
             return self.patterns.iter().any(|pattern| pattern.is_match(&label));
         };
         let matches = self.known.get(&frame.name).copied().unwrap_or_else(|| self.matches_name(name));

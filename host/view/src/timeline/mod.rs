@@ -1,5 +1,6 @@
 //! Reading what passes of the timeline, in batches. Each reader gives them until an empty one.
 
+mod placement;
 mod scheduling;
 mod slice_totals;
 mod slices;
@@ -8,6 +9,7 @@ mod tracks;
 mod values;
 
 use crate::MAX_BATCH_ROWS;
+pub use placement::{Placement, PlacementReader};
 pub use scheduling::{RunReader, Runs, WaitReader, Waits};
 pub use slice_totals::SliceTotal;
 pub use slices::{Flow, FlowEnd, FlowReader, SliceReader, Slices};

@@ -51,7 +51,7 @@ impl RunReader {
 
     /// The next ones. A run that the filters cut has no wake-up or end state on that side.
     pub fn next_batch(&mut self) -> io::Result<Runs> {
-        self.batches.next()
+        self.batches.next_batch()
     }
 }
 

@@ -6,7 +6,7 @@ use crate::{
     sources::{holds_command_line, outermost_key},
 };
 use std::{collections::BTreeSet, io, sync::Arc};
-use tracehost_model::{self as model, BlobReader, Order, Slice, Span, SpoolReader, Value};
+use tracehost_model::{self as model, BlobReader, Order, Slice, Span, SpoolReader, UNFINISHED, Value};
 
 /// Slices by column.
 #[derive(Debug, Default)]
@@ -60,9 +60,21 @@ impl SliceReader {
         self.last_batch.iter().map(|slice| slice.id.0).collect()
     }
 
+    /// For each of the last batch's slices, whether its end is not in the recording.
+    pub fn unfinished(&mut self) -> io::Result<Vec<bool>> {
+        let timeline = &self.view.profile().timeline;
+        let mut marks = vec![false; self.last_batch.len()];
+        for (slice, mark) in self.last_batch.iter().zip(&mut marks) {
+            timeline.slice_arguments(slice, &mut self.texts, |key, value| {
+                *mark |= key == UNFINISHED && value == Value::Bool(true);
+            })?;
+        }
+        Ok(marks)
+    }
+
     /// Shows `visit` the arguments of one of the last batch's slices. Unless the user asked for command lines, an argument
     /// that holds one anywhere inside it is left out whole.
-    fn visit_arguments(&mut self, row: usize, mut visit: impl FnMut(&str, Value)) -> io::Result<()> {
+    pub fn visit_arguments(&mut self, row: usize, mut visit: impl FnMut(&str, Value)) -> io::Result<()> {
         let timeline = &self.view.profile().timeline;
         let slice = &self.last_batch[row];
         let mut hidden = BTreeSet::new();

@@ -110,6 +110,11 @@ impl EventReader {
         Self { position: Position::new(&view, which), view, last_early_time }
     }
 
+    /// Shows `visit` the next events, and says whether there were any.
+    pub fn visit_next(&mut self, visit: impl FnMut(&TraceEvent)) -> io::Result<bool> {
+        self.position.advance(&self.view, visit)
+    }
+
     /// The next events, printed.
     pub fn next_printed(&mut self) -> io::Result<PrintedEvents> {
         let mut events = PrintedEvents::default();

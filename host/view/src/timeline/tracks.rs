@@ -3,7 +3,7 @@
 use super::{Size, fill};
 use crate::{View, ahead::ReadAhead};
 use std::{io, sync::Arc};
-use tracehost_model::{BlobReader, Counter, Log, Order, Span, SpoolReader, TrackId};
+use tracehost_model::{BlobReader, Counter, Log, Order, SourceId, Span, SpoolReader, TrackId};
 
 impl View {
     /// The parts that pass of a stretch on a track.
@@ -56,7 +56,7 @@ impl CounterReader {
 
     /// The next ones.
     pub fn next_batch(&mut self) -> io::Result<Counters> {
-        self.batches.next()
+        self.batches.next_batch()
     }
 }
 
@@ -65,6 +65,7 @@ impl CounterReader {
 #[expect(missing_docs, reason = "the plugin API says what each is")]
 pub struct LogLine {
     pub time: u64,
+    pub source: SourceId,
     pub thread: u32,
     pub level: u8,
     pub tag: String,
@@ -91,10 +92,11 @@ impl LogReader {
         let mut lines = Vec::new();
         let mut bytes = 0;
         fill(&mut self.rows, |log| {
-            if view.selection.keeps_moment(log.thread, log.time) {
+            if view.selection.pieces_in(log.source, log.thread, Span::at(log.time)).next().is_some() {
                 let (tag, message) = view.profile().timeline.log_text(&log, &mut self.texts)?;
                 bytes += tag.len() + message.len();
-                lines.push(LogLine { time: view.time(log.time), thread: log.thread.0, level: log.level, tag, message });
+                let Log { time, source, thread, level, .. } = log;
+                lines.push(LogLine { time: view.time(time), source, thread: thread.0, level, tag, message });
             }
             Ok(Size { rows: lines.len(), bytes })
         })?;

@@ -5,6 +5,7 @@
 pub mod output;
 pub mod profile;
 pub mod rows;
+pub mod sql;
 pub mod target;
 pub mod timeline;
 pub mod view;
@@ -50,6 +51,10 @@ pub mod context {
     pub fn read_file(option: &str, index: u32, offset: u64, length: u32) -> Answer<Vec<u8>> {
         let bytes = with(|h| Some(piece(h.user_files.get(option)?.get(index as usize)?, offset, length)));
         Ok(allowed(bytes.ok_or(format!("it tried to read {option:?}, which is not a file that the user gave"))))
+    }
+
+    pub fn read_text(option: &str, index: u32) -> Answer<String> {
+        tracehost_model::text::decode(&read_file(option, index, 0, u32::MAX)?)
     }
 
     pub fn setting(name: &str) -> Option<String> {
