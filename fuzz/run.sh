@@ -28,6 +28,15 @@ code)
     done
   done
   ;;
+probes)
+  for cc in cc aarch64-linux-gnu-gcc; do
+    for flags in -s -g; do
+      $cc $flags -O2 -shared -fPIC -nostdlib -Wl,-z,max-page-size=16,-z,noseparate-code,-z,norelro \
+        -idirafter "/usr/include/$(cc -dumpmachine)" -o "$seeds/$cc$flags" tests/programs/calls.c
+    done
+  done
+  ;;
+calls) cp tests/recordings/*.data "$seeds" ;;
 go)
   printf 'package main\nfunc main() {}' >"$seeds/m.go"
   go build -ldflags='-s -w' -o "$seeds/m" "$seeds/m.go"
@@ -106,7 +115,7 @@ END
   ;;
 registry) printf '1.0.0\n1.1.0-rc.1_b\nyanked-1-1.0.0\nunyanked-2-1.0.0\n</v2/a?last=b>; rel="next"' >"$seeds/tags" ;;
 *)
-  echo 'usage: run.sh PARSER [SECONDS], with one of perf agent code go jit simpleperf trace-dat trace-text perfetto' \
+  echo 'usage: run.sh PARSER [SECONDS], with one of perf agent code probes calls go jit simpleperf trace-dat trace-text perfetto' \
     'perf-script folded chrome-json android-studio pprof v8 speedscope firefox art jfr callgrind bundle oprofile' \
     'adb kallsyms logcat stat manifest case module registry' >&2
   exit 2

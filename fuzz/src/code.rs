@@ -5,7 +5,7 @@ use tracehost_model::{
     Addressing, Arch, Builder, CodeMap, FileOffset, Location, Mapped, Module, ModuleKind, Position, Registers,
     Snapshot, Unwinder,
 };
-use tracehost_symbols::{Binaries, Origin, name_locations};
+use tracehost_symbols::{Binaries, CodeFile, Origin, ProbeRequest, name_locations, plan_probes};
 
 const ADDRESSES: u64 = 24;
 const STACK_POINTER: u64 = 0x7000_0000;
@@ -59,5 +59,24 @@ pub fn unwind_and_name(bytes: &[u8]) -> Result<(), Box<dyn Error>> {
         builder.location(Location { module: id, address: pc, is_return: false });
     }
     name_locations(&builder.finish(), &binaries);
+    Ok(())
+}
+
+/// Plans probes on every function of an ELF file, and then on its static probes. The recorder must read each plan.
+pub fn plan(bytes: &[u8]) -> Result<(), Box<dyn Error>> {
+    let file = tempfile::NamedTempFile::new()?;
+    fs::write(&file, bytes)?;
+    let mut builder = Builder::default();
+    let module = Module::new(builder.begin_source(""), "/program", ModuleKind::Native, Addressing::FileOffset);
+    let id = builder.add_module(module.clone());
+    let binaries = Binaries::default();
+    binaries.set_file(id, file.path().into());
+    let binary = binaries.get(id, &module, 0);
+    let files = [CodeFile { name: module.path.clone(), path: module.path, is_searched: true, binary }];
+    let functions = ProbeRequest { functions: vec!["*".into()], ..ProbeRequest::default() };
+    let static_probes = ProbeRequest { static_probes: vec!["*".into()], ..ProbeRequest::default() };
+    for plan in [functions, static_probes].iter().filter_map(|request| plan_probes(&files, request).ok()) {
+        assert!(plan.sites.lines().all(|line| tracehost_recorder::site::Site::parse(line).is_some()));
+    }
     Ok(())
 }

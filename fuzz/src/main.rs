@@ -211,6 +211,7 @@ fn parse(bytes: &[u8]) {
         Ok("perf-script") => probe_and_decode::<perf_script::FromPerfScript>(bytes),
         Ok("pprof") => probe_and_decode::<pprof::FromPprof>(bytes),
         Ok("code" | "go" | "jit") => drop(code::unwind_and_name(bytes)),
+        Ok("probes") => drop(code::plan(bytes)),
         Ok("kallsyms") => drop(Vec::from_iter(tracehost_model::kallsyms_entries(bytes))),
         Ok("stat") => counted(bytes),
         Ok("logcat") => drop(recording(&log_lines::Converter::default().convert(bytes))),

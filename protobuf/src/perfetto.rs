@@ -41,6 +41,7 @@ crate::messages! {
     }
     pub sched_waking { COMM = 1, PID = 2, PRIO = 3, TARGET_CPU = 5 }
     pub cpu_state { STATE = 1, CPU_ID = 2 }
+    pub syscall { ID = 1, ARGS = 2, RET = 2 }
     pub generic_event { EVENT_NAME = 1, FIELD = 2 }
     pub generic_field { NAME = 1, STR_VALUE = 3, INT_VALUE = 4, UINT_VALUE = 5 }
     pub generic_descriptor { FIELD_ID = 1, EVENT_DESCRIPTOR = 2 }

@@ -158,7 +158,17 @@ pub fn full_staging_folder(log: &str) -> Option<String> {
 impl Recorder {
     /// Starts it, and waits until it is under way or has given up.
     pub fn start(argv: &[String], readiness: &Readiness, scope: &Scope) -> Result<std::result::Result<Self, GaveUp>> {
-        let recorder = Self::spawn(argv, readiness)?;
+        Self::start_with_input(argv, None, readiness, scope)
+    }
+
+    /// The same, with bytes for its standard input.
+    pub fn start_with_input(
+        argv: &[String],
+        input: Option<&[u8]>,
+        readiness: &Readiness,
+        scope: &Scope,
+    ) -> Result<std::result::Result<Self, GaveUp>> {
+        let recorder = Self::spawn(argv, input, readiness)?;
         let mut waited = 0;
         let mut turn = 2;
         while !recorder.is_ready(readiness, waited) {
@@ -185,20 +195,27 @@ impl Recorder {
         Ok(Ok(recorder))
     }
 
-    fn spawn(argv: &[String], readiness: &Readiness) -> Result<Self> {
-        match readiness {
-            Readiness::InFile(file) | Readiness::AwaitingApp(file) => {
+    fn spawn(argv: &[String], input: Option<&[u8]>, readiness: &Readiness) -> Result<Self> {
+        let log_file = match readiness {
+            Readiness::InFile(file) | Readiness::AwaitingApp(file) => Some(file.clone()),
+            _ => None,
+        };
+        let invocation = match &log_file {
+            Some(file) => {
                 // What an earlier attempt wrote must not be taken for this one's.
                 target::set(file, "")?;
                 let script = format!(r#"exec "$@" >"$0" 2>&1 {LOG_DESCRIPTOR}>&1"#);
-                let wrapped = [&["sh".into(), "-c".into(), script, file.clone()], argv].concat();
-                Ok(Self { process: target::spawn(&wrapped, None)?, log_file: Some(file.clone()) })
+                target::invocation(&[&["sh".into(), "-c".into(), script, file.clone()], argv].concat())
             }
-            Readiness::Streaming(artifact) => {
-                Ok(Self { process: target::spawn(argv, Some(artifact))?, log_file: None })
-            }
-            Readiness::Printed | Readiness::Silent => Ok(Self { process: target::spawn(argv, None)?, log_file: None }),
+            None => target::invocation(argv),
+        };
+        if let Readiness::Streaming(artifact) = readiness {
+            invocation.pipe_to(artifact);
         }
+        if let Some(input) = input {
+            invocation.stdin(input);
+        }
+        Ok(Self { process: invocation.spawn()?, log_file })
     }
 
     fn is_ready(&self, readiness: &Readiness, waited_ms: u32) -> bool {

@@ -2,10 +2,10 @@
 
 use crate::{Result, host::target as host};
 pub use crate::{
-    bindings::wit::target::Outcome,
+    bindings::wit::target::{Outcome, ProbePlan, ProbeRequest},
     host::target::{
-        Invocation, Process, create_folder, list_folder, prepend_to_variable, property, public_scratch, pull,
-        pull_vdso, push, push_agent, push_asset, read, request_root, scratch, staging, which,
+        Invocation, Process, create_folder, list_folder, plan_probes, prepend_to_variable, property, public_scratch,
+        pull, pull_vdso, push, push_agent, push_asset, read, request_root, scratch, staging, which,
     },
 };
 

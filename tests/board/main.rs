@@ -98,6 +98,27 @@ fn the_agent_and_busyboxs_shell_both_read_the_kernels_trace() {
     }
 }
 
+const BOARD: calls::Machine = calls::Machine { host: "board", compiler_prefix: "aarch64-linux-gnu-", flags: "" };
+
+#[test]
+fn probes_time_calls_of_every_shape() {
+    BOARD.check_calls(&Sandbox::new());
+}
+
+#[test]
+fn exceptions_end_the_calls_that_they_unwind() {
+    calls::Machine { flags: "-static", ..BOARD }.check_exceptions(&Sandbox::new());
+}
+
+#[test]
+fn system_calls_have_this_machines_names_and_their_files() {
+    let sandbox = Sandbox::new();
+    BOARD.check_files(&sandbox);
+    BOARD.check_against_strace(&sandbox, "ls -lR /modules /etc");
+    with_program("work", "arm-linux-gnueabihf-gcc");
+    BOARD.check_against_strace(&sandbox, "/opt/work 0 0");
+}
+
 /// QEMU's cycle counter runs at 1 GHz, by the same clock as the kernel's.
 #[test]
 fn the_cycles_of_a_run_agree_with_its_time_and_a_shared_counter_is_scaled() {

@@ -2,6 +2,7 @@
 //! The ignored tests take minutes: add `--ignored` to run those.
 
 mod binaries;
+mod calls;
 mod conformance;
 mod faults;
 mod ftrace;
@@ -16,5 +17,6 @@ mod simpleperf;
 mod stat;
 #[path = "../support/mod.rs"]
 mod support;
+mod system_calls;
 mod traced;
 mod waits;

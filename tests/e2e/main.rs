@@ -31,6 +31,7 @@ mod pinning;
 mod privacy;
 mod projects;
 mod promises;
+mod query;
 mod recognition;
 #[cfg(target_os = "linux")]
 mod recording;
@@ -40,6 +41,7 @@ mod runs;
 mod slices;
 #[path = "../support/mod.rs"]
 mod support;
+mod system_calls;
 mod text_stacks;
 mod trace_text;
 mod trend;

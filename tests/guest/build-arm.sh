@@ -12,7 +12,7 @@ unpack() {
   mmdebstrap --quiet --variant=extract --architectures=arm64 --skip=check/qemu --include="$2" \
     --dpkgopt='path-exclude=/usr/share/*' bookworm "$1" 'deb http://deb.debian.org/debian bookworm main'
 }
-unpack "$root" busybox,dropbear-bin
+unpack "$root" busybox,dropbear-bin,strace
 unpack "$kernel" linux-image-cloud-arm64
 
 mv "$kernel"/boot/vmlinuz-* "$out/vmlinuz"

@@ -7,7 +7,7 @@ mirror=http://deb.debian.org/debian
 # Debian's kernel is only unpacked: it has NVMe and ext4 built in, so it needs no initramfs.
 # shellcheck disable=SC2016 # The hooks are expanded by mmdebstrap's shell.
 mmdebstrap --quiet --variant=apt --skip=chroot/mount \
-  --include=linux-perf,mount,openssh-server,mksh,toybox,busybox,kmod,iproute2,trace-cmd \
+  --include=linux-perf,strace,mount,openssh-server,mksh,toybox,busybox,kmod,iproute2,trace-cmd \
   --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/man/*' \
   --dpkgopt='path-exclude=/usr/share/locale/*' \
   --customize-hook='chroot "$1" apt-get install -qq -y -t bookworm-backports adbd >/dev/null' \

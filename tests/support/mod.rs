@@ -1,6 +1,7 @@
 //! Running the real binary as a user would, in a folder and a home of the test's own.
 #![allow(dead_code, reason = "each suite uses a part")]
 
+pub mod calls;
 pub mod capture;
 pub mod hostile;
 pub mod perf_data;
@@ -294,6 +295,19 @@ impl Sandbox {
         self.run(&format!("run report --format json {words}")).json()
     }
 
+    /// The rows that `query` gives with these further words, each as a list.
+    #[track_caller]
+    pub fn rows(&self, sql: &str, words: &str) -> Vec<Vec<Value>> {
+        let ran = Running::start(self.command(&format!("run query --format json {words}")).arg(sql)).finish();
+        let text = ran.out.clone();
+        let in_order = |row: &Value| {
+            let mut cells = Vec::from_iter(row.as_object().unwrap());
+            cells.sort_by_key(|(key, _)| text.find(&format!("{}: ", Value::from(key.as_str()))));
+            cells.into_iter().map(|(_, value)| value.clone()).collect()
+        };
+        totals::items(&ran.json()).map(in_order).collect()
+    }
+
     /// A copy of a component under `file`, with its manifest changed.
     pub fn variant(&self, component: &str, file: &str, change: impl FnOnce(String) -> String) -> &Self {
         use tracehost_manifest::section;
@@ -322,6 +336,12 @@ pub fn assert_mostly(folded: &str, part: &str) {
     let found = weight(folded, part);
     let all = weight(folded, "");
     assert!(found > 100 && found * 100 > all * 70, "{part} has {found} of {all}: {folded:.4000}");
+}
+
+/// The SQL blocks of the manual.
+pub fn documented_queries() -> Vec<String> {
+    let page = std::fs::read_to_string(root().join("docs/query.md")).unwrap();
+    page.split("```sql\n").skip(1).map(|rest| rest.split("```").next().unwrap().into()).collect()
 }
 
 pub fn number(value: &Value) -> u64 {

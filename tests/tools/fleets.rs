@@ -21,8 +21,7 @@ fn spark_answers_the_query_in_the_docs_over_a_hundred_captures() {
         sed -E "s/\"id\": \"\w+\"/\"id\": \"$n\"/" $ROOT/examples/capture/capture.json >c/capture.json
         tracehost run parquet -q -i c -o fleet/$n
     done"#);
-    let docs = std::fs::read_to_string(root().join("docs/exporters.md")).unwrap();
-    sandbox.write("query.sql", docs.split_once("```sql\n").unwrap().1.split_once("```").unwrap().0);
+    sandbox.write("query.sql", documented_queries().last().unwrap());
     let hottest = &sandbox.report("--sort symbol -i c")["events"][0]["rows"][0];
     let answer = sandbox.sh("python3 $ROOT/tests/tools/spark.py fleet query.sql").json();
     assert_eq!([&answer[0][2], &answer[0][3]], [&hottest["symbol"], &(100 * number(&hottest["period"])).into()]);

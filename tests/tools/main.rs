@@ -19,6 +19,7 @@ mod perf_script;
 mod pprof;
 mod published;
 mod publishing;
+mod query;
 mod recording;
 mod registry;
 mod runtimes;

@@ -9,6 +9,7 @@ use clap::{
     parser::ValueSource, value_parser,
 };
 use serde_json::{Map, Value};
+use std::time::Duration;
 use tracehost_manifest::{Manifest, OptionSpec, OptionType};
 use tracehost_view::{Filter, Narrowing, Options, TimeRange};
 
@@ -159,6 +160,9 @@ fn filter(matches: &ArgMatches) -> Filter {
         comms: many(matches, "comm"),
         time: many(matches, "time").pop(),
         slices: yielding::values(matches, "slice"),
+        longer_than: yielding::values::<Duration>(matches, "longer-than")
+            .pop()
+            .map(|time| time.as_nanos().try_into().unwrap_or(u64::MAX)),
         labels: yielding::values(matches, "label"),
         no_idle: yielding::is_set(matches, "no-idle"),
     }

@@ -103,6 +103,11 @@ fn segment(catalog: &Catalog, words: &[OsString], gathered: &mut Gathered) -> Re
     }
     if manifest.only_exports() {
         segment.view = view_options(&matches);
+        let filter = &segment.view.filter;
+        ensure!(
+            filter.longer_than.is_none() || !filter.slices.is_empty(),
+            Usage("--longer-than needs --slice NAME, to say which slices it is about".into())
+        );
         segment.filters = typed_filters(&segment.package.manifest, &matches);
         segment.source_folders = yielding::values(&matches, "source");
         segment.open = matches.try_get_one("open").is_ok_and(|open| open == Some(&true));
@@ -111,12 +116,36 @@ fn segment(catalog: &Catalog, words: &[OsString], gathered: &mut Gathered) -> Re
     Ok(segment)
 }
 
+/// Gives `-p PID` to the collector, where it stands after an exporter that has no such option. It says what to record,
+/// as a command at the end of the line does.
+fn move_processes_to_collector(catalog: &Catalog, segments: &mut [Vec<OsString>]) {
+    let manifest = |words: &Vec<OsString>| {
+        let package = catalog.find(&words[first_plain_word(words)?].to_string_lossy()).ok()?;
+        Some(package.manifest.clone())
+    };
+    let manifests: Vec<_> = segments.iter().map(manifest).collect();
+    let short_p = |at: usize| manifests[at].as_ref()?.options.iter().find(|spec| spec.short == Some('p'));
+    let Some(collector) = (0..segments.len()).find(|at| short_p(*at).is_some_and(|spec| spec.picks_processes)) else {
+        return;
+    };
+    for exporter in (0..segments.len()).filter(|at| short_p(*at).is_none()) {
+        while let Some(at) = segments[exporter].windows(2).position(|pair| pair[0] == "-p") {
+            let pair: Vec<OsString> = segments[exporter].drain(at..at + 2).collect();
+            segments[collector].extend(pair);
+        }
+    }
+}
+
 pub fn run(app: &mut App, words: &[OsString]) -> Result<()> {
     let catalog = app.catalog(Consent::Ask)?;
     let (line, command) = at_dashes(words);
     let mut gathered = Gathered::default();
+    let mut line: Vec<Vec<OsString>> = line.split(|word| word == "+").map(<[OsString]>::to_vec).collect();
+    if line.len() > 1 {
+        move_processes_to_collector(&catalog, &mut line);
+    }
     let segments: Vec<Segment> =
-        line.split(|word| word == "+").map(|words| segment(&catalog, words, &mut gathered)).collect::<Result<_>>()?;
+        line.iter().map(|words| segment(&catalog, words, &mut gathered)).collect::<Result<_>>()?;
     if command.len() == 1 {
         return Err(Usage("a command is missing after `--`".into()).into());
     }

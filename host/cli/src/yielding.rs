@@ -57,6 +57,8 @@ pub fn filters() -> impl Iterator<Item = Arg> {
     let pattern = |name, help| option(name, "REGEX", help).action(ArgAction::Append).value_parser(Regex::new);
     let options = [
         option("slice", "NAME", "Only what happened within the slices of this name").action(ArgAction::Append),
+        option("longer-than", "DURATION", "With --slice, only within those slices that last longer, such as 10ms")
+            .value_parser(duration),
         option("label", "KEY=VALUE", "Only samples with this label, in whose value * and ? are wildcards")
             .action(ArgAction::Append)
             .value_parser(label),

@@ -177,6 +177,9 @@ pub struct Exporter {
     /// Whether it exports `series`, in the place of `exporter`.
     #[serde(default)]
     pub series: bool,
+    /// Flags with which it needs no input.
+    #[serde(default)]
+    pub queries: Vec<String>,
 }
 
 /// What an option's value is.
@@ -329,7 +332,8 @@ impl Manifest {
         let is_flag = |options: &[&OptionSpec], name: &String| {
             options.iter().any(|option| option.name == *name && option.kind == OptionType::Flag)
         };
-        for query in self.collector.iter().flat_map(|collector| &collector.queries) {
+        let exporters_queries = self.exporter.iter().flat_map(|exporter| &exporter.queries);
+        for query in self.collector.iter().flat_map(|collector| &collector.queries).chain(exporters_queries) {
             require(
                 is_flag(&self.options.iter().collect::<Vec<_>>(), query),
                 format!("the query `{query}` is not a flag"),

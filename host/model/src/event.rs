@@ -4,6 +4,8 @@
 pub const OFF_CPU: &str = "off-cpu";
 /// The derived event in which each thread's time on and off the CPU adds up to its life.
 pub const WALL: &str = "wall";
+/// The event whose samples are system calls, each weighed by its length.
+pub const SYSCALL_TIME: &str = "syscall-time";
 
 /// The letters that perf allows after an event's name.
 const MODIFIERS: &str = "ukhIGHpPSDWeb";

@@ -42,6 +42,14 @@ pub enum FindingKind {
     UndecodedTrace,
     /// Something else that puts a recording in doubt, such as a complaint of its recorder. The subject is a sentence.
     Anomaly,
+    /// System calls came faster than their stacks could be recorded.
+    MissingStacks,
+    /// A trace does not say which table its system calls are of. The subject is a sentence, as for the next two.
+    UnknownMachine,
+    /// Probes take a large part of the time that they measure. The count is of such functions.
+    ProbeOverhead,
+    /// Calls are timed only up to a jump to another function.
+    TailCalls,
     /// No snapshot connects the clock of a file with that of the others. The subject says what was done about that.
     UnconnectedClock,
     /// A capture is read with another version of the plugin that recorded it. The subject names both.
@@ -102,6 +110,10 @@ impl FindingKind {
             Self::Skipped => "skipped",
             Self::UndecodedTrace => "undecoded-trace",
             Self::Anomaly => "anomaly",
+            Self::MissingStacks => "missing-stacks",
+            Self::UnknownMachine => "unknown-machine",
+            Self::ProbeOverhead => "probe-overhead",
+            Self::TailCalls => "tail-calls",
             Self::UnconnectedClock => "unconnected-clock",
             Self::OtherDecoderVersion => "other-decoder-version",
             Self::ReplacedFile => "replaced-file",
@@ -253,6 +265,7 @@ impl Finding {
             FilteredStacks | OtherEvents | IdleThreads | BaselineRuns | AsyncSlices | OtherDecoderVersion => {
                 Severity::Note
             }
+            UnknownMachine => Severity::Note,
             JoinedEvents => Severity::Detail,
             // No weight moves for want of these names, so they matter only once most of the answer is addresses.
             StrippedBinary if self.share.is_some_and(|share| share < 0.5) => Severity::Detail,
@@ -272,7 +285,8 @@ impl Finding {
         let was = if *count == 1 { "was" } else { "were" };
         match self.kind {
             ReadFailure | Damage | Anomaly | UnconnectedClock | OtherDecoderVersion | UnmatchedFilter
-            | ReinterpretedFilter => subject.clone(),
+            | ReinterpretedFilter | UnknownMachine | ProbeOverhead | TailCalls => subject.clone(),
+            MissingStacks => format!("{}{share} came too fast for a stack to be kept", count_of(*count, "system call")),
             IncompleteCapture => format!("it is not complete: {subject}"),
             LostSamples => format!("{}{share} {was} lost", count_of(*count, "sample")),
             LostEvents => format!("{}{share} {was} lost", count_of(*count, "event")),

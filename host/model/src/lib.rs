@@ -37,7 +37,7 @@ pub use builder::{
 };
 pub use command_runs::{CommandRun, LAUNCHER, Measure, PidRange};
 pub use dense_map::DenseMap;
-pub use event::{Event, EventKind, EventRole, OFF_CPU, Precision, Unit, WALL, without_core_kind};
+pub use event::{Event, EventKind, EventRole, OFF_CPU, Precision, SYSCALL_TIME, Unit, WALL, without_core_kind};
 pub use findings::{Finding, FindingKind, SIGNIFICANT_SHARE, Severity, count_of};
 pub use ids::*;
 pub use io::{BYTES_READ, FileRange, read_at, read_file, read_range};
@@ -57,7 +57,9 @@ pub use spool::{Order, Row, Spool, SpoolReader};
 pub use stack_tree::StackTree;
 pub use table::Table;
 pub use time::{Span, Time};
-pub use timeline::{Counter, EndState, Flow, FlowEnd, Log, Run, Slice, ThreadState, Timeline, Track, TrackKind, Wait};
+pub use timeline::{
+    Counter, EndState, Flow, FlowEnd, Log, PROBE, Run, SYSCALL, Slice, ThreadState, Timeline, Track, TrackKind, Wait,
+};
 pub use trace_events::{EventSource, EventStream, Fields, TraceEvent};
 pub use unwind::{
     Arch, CodeMap, FrameRole, GeneratedCode, Join, Mapped, Overlap, Position, Registers, Snapshot, StackEnd,

@@ -1,11 +1,16 @@
 //! What traces say happened when.
 
 use crate::{
-    Blob, BlobReader, Blobs, EventSource, KindId, Row, SliceId, SourceId, Span, Spool, StringId, Table, ThreadId, Time,
-    TrackId, Value, value,
+    Blob, BlobReader, Blobs, EventSource, KindId, Row, SliceId, SourceId, Span, Spool, StackId, StringId, Table,
+    ThreadId, Time, TrackId, Value, value,
 };
 use foldhash::HashMap;
 use std::{cmp::Reverse, io};
+
+/// The argument that makes a slice a system call. Its value is the call's number.
+pub const SYSCALL: &str = "syscall";
+/// The argument of a slice that uprobes made. Its value is `function` or `usdt`.
+pub const PROBE: &str = "probe";
 
 /// What a track holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -378,6 +383,12 @@ impl Timeline {
             visit(key, value);
         }
         Ok(())
+    }
+
+    /// The stack that a slice began on, if that was recorded.
+    pub fn slice_stack(&self, slice: &Slice, reader: &mut BlobReader) -> io::Result<StackId> {
+        let (_, packed) = split_slice_text(reader.get(&self.texts, slice.text)?);
+        Ok(value::stack_in(packed))
     }
 
     /// A log line's tag and message.

@@ -1,6 +1,6 @@
 //! Typed values: the fields of events, the arguments of slices and the labels of samples.
 
-use crate::Blob;
+use crate::{Blob, StackId};
 use std::fmt;
 
 /// The value of an event's field or of a slice's argument.
@@ -72,6 +72,8 @@ mod tag {
     pub const FLOAT: u8 = b'f';
     pub const BOOL: u8 = b'b';
     pub const TEXT: u8 = b's';
+    /// It is no argument, and comes after them all.
+    pub const STACK: u8 = b'k';
 }
 
 /// The arguments of one slice, packed into bytes. A reader keeps one and clears it for each slice.
@@ -98,6 +100,11 @@ impl Arguments {
                 self.push_sized(text);
             }
         }
+    }
+
+    /// Adds the stack that the slice began on. Nothing may follow it.
+    pub fn push_stack(&mut self, StackId(stack): StackId) {
+        self.push_word(tag::STACK, "", stack.into());
     }
 
     fn push_word(&mut self, tag: u8, key: &str, word: u64) {
@@ -140,7 +147,19 @@ impl Arguments {
 
 /// The keys and values in packed arguments, up to one that is cut off.
 pub(crate) fn unpack(mut packed: &[u8]) -> impl Iterator<Item = (&str, Value<'_>)> {
-    std::iter::from_fn(move || take_argument(&mut packed))
+    std::iter::from_fn(move || if packed.first() == Some(&tag::STACK) { None } else { take_argument(&mut packed) })
+}
+
+/// The stack among packed arguments, or none.
+pub(crate) fn stack_in(mut packed: &[u8]) -> StackId {
+    while let Some(&tag) = packed.first() {
+        match take_argument(&mut packed) {
+            Some((_, Value::Unsigned(stack))) if tag == tag::STACK => return StackId(stack as u32),
+            Some(_) => {}
+            None => break,
+        }
+    }
+    StackId::NONE
 }
 
 fn take_argument<'a>(rest: &mut &'a [u8]) -> Option<(&'a str, Value<'a>)> {

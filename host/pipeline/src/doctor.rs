@@ -86,7 +86,7 @@ impl Host {
 
     fn examine_with(&self, segment: &Segment, device: &Arc<dyn Target>) -> Result<Vec<tracehost_runtime::Check>> {
         self.require_reach(segment, needed_reach(&device.spec()))?;
-        let acting = Acting { device: device.clone(), capture: None };
+        let acting = Acting { device: device.clone(), capture: None, probes: None };
         Ok(self.instance(segment, Role::Acting(acting))?.examine()?)
     }
 }

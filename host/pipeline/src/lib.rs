@@ -19,6 +19,7 @@ mod input;
 mod ledger;
 mod outputs;
 mod pack;
+mod probes;
 mod reach;
 mod record;
 mod recorder;

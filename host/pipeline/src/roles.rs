@@ -111,7 +111,12 @@ impl<'a> Roles<'a> {
             if self.exporters.is_empty() {
                 return usage(format!("`{first}` only reads here; add an exporter, such as `+ report`"));
             }
-            if self.inputs.is_empty() {
+            let only_asks = |segment: &&Segment| {
+                segment
+                    .exporter()
+                    .is_some_and(|exporter| exporter.queries.iter().any(|flag| segment.given.contains(flag)))
+            };
+            if self.inputs.is_empty() && !self.exporters.iter().all(only_asks) {
                 return usage(format!(
                     "`{first}` has nothing to read: give a recording with -i, or put a collector before it, as in `perf + {first}`"
                 ));

@@ -77,8 +77,10 @@ impl Host {
         self.interrupts.tolerate(2);
         if !roles.makes_capture {
             let act = |device: &Arc<dyn tracehost_target::Target>| {
-                let mut instance =
-                    self.instance(roles.acting[0], Role::Acting(Acting { device: device.clone(), capture: None }))?;
+                let mut instance = self.instance(
+                    roles.acting[0],
+                    Role::Acting(Acting { device: device.clone(), capture: None, probes: None }),
+                )?;
                 instance.call(Step::Command).with_context(|| device.spec().to_string())
             };
             return self.report(targets.iter().map(|spec| self.with_device(spec, None, act)));

@@ -10,6 +10,7 @@ extern crate alloc;
 #[cfg(target_os = "linux")]
 mod linux;
 pub mod pack;
+pub mod site;
 pub mod snapshot;
 pub mod stream;
 

@@ -20,5 +20,5 @@ pub use compile::{Effort, Plugin, Runtime};
 pub use instance::{Check, Failure, FailureKind, Instance, Step};
 pub use output::{Destination, Output, Replacing, replace_folder};
 pub use recording::{Artifact, Recording};
-pub use role::{Acting, Arguments, Decoding, Exporting, Role};
+pub use role::{Acting, Arguments, Decoding, Exporting, PlanProbes, ProbeScope, Role};
 pub use ui::{Amount, Interrupts, Progress, Typed, Ui};

@@ -6,6 +6,7 @@ use std::{
     sync::{Arc, Mutex, OnceLock},
 };
 use tracehost_model::Builder;
+use tracehost_symbols::{ProbePlan, ProbeRequest};
 use tracehost_target::Target;
 use tracehost_view::Current;
 
@@ -61,6 +62,22 @@ pub struct Acting {
     pub device: Arc<dyn Target>,
     /// The capture being written, if there is one.
     pub capture: Option<Arc<CaptureFolder>>,
+    /// There is one while a recording is made.
+    pub probes: Option<Arc<dyn PlanProbes>>,
+}
+
+/// Whose code is to be probed.
+pub struct ProbeScope {
+    /// With none, the user's command is meant.
+    pub pids: Vec<u32>,
+    /// With any, patterns are matched in these files alone.
+    pub files: Vec<String>,
+}
+
+/// Finds a program's files on a target, and the places of probes in them.
+pub trait PlanProbes: Send + Sync {
+    /// The error is a message for the user.
+    fn plan(&self, device: &Arc<dyn Target>, scope: &ProbeScope, request: &ProbeRequest) -> Result<ProbePlan, String>;
 }
 
 /// What a decoder is given.

@@ -12,8 +12,6 @@ mod results;
 mod session;
 mod sqlite;
 mod table;
-#[cfg(test)]
-mod tests;
 
 pub use results::{Results, Step};
 pub use sqlite::is_complete;

@@ -225,6 +225,17 @@ impl Elf {
         VirtualAddress(offset.wrapping_add(bias))
     }
 
+    /// Where in the file the byte is that is linked for an address.
+    pub(crate) fn offset_of(&self, address: u64) -> Option<u64> {
+        let (segment, _) = self.loaded_from(address)?;
+        segment.offset.checked_add(address.wrapping_sub(segment.address))
+    }
+
+    /// The path of the dynamic loader that runs it.
+    pub fn loader(&self) -> Option<String> {
+        Some(text::c_string(&self.section(".interp")?).into())
+    }
+
     /// A section's bytes, decompressed.
     pub(crate) fn section(&self, name: &str) -> Option<Vec<u8>> {
         match self.content(name)? {

@@ -1,5 +1,5 @@
 //! From addresses to names: finding binaries ([`Binaries`]), unwinding copied stacks with them, and naming each
-//! distinct address once ([`name_locations`]).
+//! distinct address once ([`name_locations`]). It also goes from names to the addresses of probes ([`plan_probes`]).
 //!
 //! This crate reads ELF and DWARF, and knows no recording format, target or plugin. A binary that is damaged, or
 //! whose build id is not the recorded one, is treated as missing.
@@ -17,6 +17,7 @@ mod jitdump;
 mod kernel;
 mod names;
 mod perf_map;
+mod probes;
 mod search;
 mod source;
 mod symbol_table;
@@ -29,6 +30,7 @@ pub use disassemble::{Instruction, Place, disassemble};
 pub use elf::{Elf, Quality};
 pub use findings::ModuleFindings;
 pub use names::{name_addresses, name_locations};
+pub use probes::{CodeFile, ProbePlan, ProbeRequest, plan_probes};
 pub use search::{Places, store_path};
 pub use source::{SourceFile, SourceSearch};
 pub use this_machine::{host_name, kernel_build_id, own_vdso};

@@ -9,7 +9,7 @@ use crate::{
     keyed::{Keyed, Keys},
 };
 use std::{io, sync::Arc};
-use tracehost_model::{Id, Order, SliceId, ThreadId, TrackId};
+use tracehost_model::{Id, Order, SliceId, StackId, ThreadId, TrackId};
 use tracehost_view::{CounterReader, Flow, FlowReader, Placement, PlacementReader, RunReader, SliceReader, track_kind};
 
 /// A slice of a track, or with no track, a thread's run on a CPU.
@@ -22,6 +22,7 @@ struct Slice {
     length: u64,
     placement: Placement,
     is_unfinished: bool,
+    stack: StackId,
 }
 
 impl Slice {
@@ -35,6 +36,7 @@ impl Slice {
             length,
             placement: Placement { parent: SliceId::NONE, depth: 0, own: length },
             is_unfinished: false,
+            stack: StackId::NONE,
         }
     }
 
@@ -48,6 +50,7 @@ struct Slices {
     slices: SliceReader,
     placements: Option<PlacementReader>,
     reads_marks: bool,
+    reads_stacks: bool,
     /// Opened once the slices have ended.
     runs: Option<RunReader>,
 }
@@ -57,11 +60,13 @@ impl Slices {
         let batch = self.slices.next_batch()?;
         let ids = self.slices.ids();
         let marks = if self.reads_marks { self.slices.unfinished()? } else { vec![false; ids.len()] };
+        let stacks = if self.reads_stacks { self.slices.stacks()? } else { vec![StackId::NONE; ids.len()] };
         let mut rows = Vec::with_capacity(ids.len());
         for (at, name) in batch.name.into_iter().enumerate() {
             let track = TrackId(batch.track[at]);
             let alone = Slice::alone(batch.start[at], batch.end[at]);
-            let mut own = Slice { id: SliceId(ids[at]), track, name, is_unfinished: marks[at], ..alone };
+            let mut own =
+                Slice { id: SliceId(ids[at]), track, name, is_unfinished: marks[at], stack: stacks[at], ..alone };
             if let Some(placements) = &mut self.placements
                 && let Some(placement) = placements.next_slice()?
             {
@@ -99,6 +104,7 @@ fn read_slices(scan: Scan) -> io::Result<Reader<Slice>> {
         slices: SliceReader::new(view.clone(), Order::Time)?,
         placements: needs_placements.then(|| PlacementReader::new(view)).transpose()?,
         reads_marks: scan.uses("unfinished"),
+        reads_stacks: scan.uses("stack_id"),
         runs: None,
         context: scan.context,
     };
@@ -130,6 +136,7 @@ fn slices() -> Definition<Slice> {
         .integer("depth", Few, |row, _| Cell::integer(row.own.placement.depth))
         .integer("self_ns", Unique, |row, _| Cell::integer(row.own.placement.own))
         .boolean("unfinished", |row, _| Cell::integer(row.own.is_unfinished))
+        .integer("stack_id", Unique, |row, _| Cell::id(row.own.stack.0))
         .identities()
 }
 

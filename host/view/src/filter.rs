@@ -93,6 +93,8 @@ pub struct Filter {
     pub time: Option<TimeRange>,
     /// Names of slices, outside of which nothing is kept.
     pub slices: Vec<String>,
+    /// Of those slices, only the ones that last more nanoseconds count.
+    pub longer_than: Option<u64>,
     /// A sample needs one of the values of each key.
     pub labels: Vec<LabelFilter>,
 }
@@ -101,6 +103,10 @@ impl Filter {
     /// Whether a thread passes by its ids.
     pub fn keeps_task(&self, pid: i32, tid: i32) -> bool {
         (self.pids.is_empty() || self.pids.contains(&pid)) && (self.tids.is_empty() || self.tids.contains(&tid))
+    }
+
+    pub(crate) fn is_long_enough(&self, length: u64) -> bool {
+        self.longer_than.is_none_or(|least| length > least)
     }
 
     pub(crate) fn chooses_threads(&self) -> bool {

@@ -3,7 +3,7 @@
 use crate::{
     Filter,
     owners::{Owner, Owners},
-    windows::Windows,
+    windows::{Unmatched, Windows},
 };
 use std::io;
 use tracehost_model::{Id, Profile, Source, SourceId, Span, Thread, ThreadId, Time};
@@ -61,8 +61,7 @@ impl Selection {
             let own = profile.threads.rows().iter().map(|thread| thread.source);
             BySource { of_thread: own.chain(owners.others.iter().map(|owner| owner.source)).collect(), spans }
         });
-        let windows =
-            if filter.slices.is_empty() { None } else { Some(Windows::of_slices(profile, &owners, &filter.slices)?) };
+        let windows = if filter.slices.is_empty() { None } else { Some(Windows::of_slices(profile, &owners, filter)?) };
         let keeps_all = threads.is_empty() && time == Some(Span::ALL) && by_source.is_none() && windows.is_none();
         Ok(Self { owners, threads, time, by_source, windows, keeps_all })
     }
@@ -78,8 +77,8 @@ impl Selection {
         self.threads.get(thread.index()).is_none_or(|keep| *keep)
     }
 
-    /// The names of `--slice` that no slice has.
-    pub fn unmatched_slices(&self) -> &[String] {
+    /// The names of `--slice` that keep nothing.
+    pub fn unmatched_slices(&self) -> &[Unmatched] {
         self.windows.as_ref().map_or(&[], |windows| &windows.unmatched)
     }
 

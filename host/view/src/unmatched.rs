@@ -5,7 +5,9 @@ use crate::{
     derived::{self, Extent},
     filter::{is_cut_comm, matches_comm, matches_event_kind},
     samples::Choice,
+    windows::Unmatched,
 };
+use std::time::Duration;
 use std::{collections::BTreeSet, io};
 use tracehost_model::{Finding, FindingKind, Id, Profile, Source};
 
@@ -27,6 +29,15 @@ fn there_are(names: impl Iterator<Item = String>, wanted: &str) -> String {
 /// `there_is` says what could have matched.
 fn unmatched(option: &str, value: impl std::fmt::Display, there_is: &str) -> Finding {
     Finding::new(FindingKind::UnmatchedFilter, format!("--{option} {value} matches nothing: {there_is}"))
+}
+
+fn check_slices(filter: &Filter, Unmatched { name, longest }: &Unmatched) -> Finding {
+    let Some((least, longest)) = filter.longer_than.zip(*longest) else {
+        let finding = Finding::new(FindingKind::UnmatchedFilter, format!("--slice {name} matches nothing"));
+        return finding.with_remedy("`report` lists the slices");
+    };
+    let there_is = format!("the longest {name} lasts {:.3?}", Duration::from_nanos(longest));
+    unmatched("longer-than", format!("{:?}", Duration::from_nanos(least)), &there_is)
 }
 
 fn check_events(view: &View, findings: &mut Vec<Finding>) {
@@ -149,9 +160,6 @@ pub(crate) fn find(view: &View) -> io::Result<Vec<Finding>> {
     check_labels(filter, profile, &mut findings);
     check_frames(view, &mut findings)?;
     check_modules(view, &mut findings);
-    for name in view.selection.unmatched_slices() {
-        let finding = Finding::new(FindingKind::UnmatchedFilter, format!("--slice {name} matches nothing"));
-        findings.push(finding.with_remedy("`report` lists the slices"));
-    }
+    findings.extend(view.selection.unmatched_slices().iter().map(|slices| check_slices(filter, slices)));
     Ok(findings)
 }

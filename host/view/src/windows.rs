@@ -3,7 +3,7 @@
 //! A slice of a thread keeps what that thread did during it. One of a process, such as a frame, keeps what all of its
 //! threads did, and one that nobody owns keeps everything.
 
-use crate::owners::Owners;
+use crate::{Filter, owners::Owners};
 use foldhash::HashMap;
 use std::io;
 use tracehost_model::{BlobReader, Id, Order, ProcessId, Profile, SourceId, Span, TaskId, Thread, ThreadId, TrackKind};
@@ -32,8 +32,15 @@ pub(crate) struct Windows {
     of_thread: Vec<Option<usize>>,
     /// For rows of no thread.
     any: Stretches,
-    /// The names that no slice has.
-    pub unmatched: Vec<String>,
+    pub unmatched: Vec<Unmatched>,
+}
+
+/// A name of `--slice` that keeps nothing.
+#[derive(Debug, Clone)]
+pub(crate) struct Unmatched {
+    pub name: String,
+    /// The length of its longest slice, if it has any.
+    pub longest: Option<u64>,
 }
 
 fn merged(mut stretches: Stretches) -> Stretches {
@@ -52,14 +59,15 @@ fn merged(mut stretches: Stretches) -> Stretches {
 struct Pattern<'a> {
     name: &'a str,
     glob: Option<Wildcard<'a>>,
-    has_matched: bool,
+    /// Of the slices that it has matched.
+    longest: Option<u64>,
 }
 
 impl<'a> Pattern<'a> {
     fn new(name: &'a str) -> Self {
         let glob = WildcardBuilder::new(name.as_bytes()).without_escape().without_one_metasymbol().build();
         let glob = if name.contains('*') { glob.ok() } else { None };
-        Self { name, glob, has_matched: false }
+        Self { name, glob, longest: None }
     }
 
     /// A name matches itself, and itself followed by a number and anything after that, as in
@@ -79,7 +87,11 @@ impl<'a> Pattern<'a> {
     }
 }
 
-fn matching_slices(profile: &Profile, patterns: &mut [Pattern]) -> io::Result<HashMap<Scope, Stretches>> {
+fn matching_slices(
+    profile: &Profile,
+    patterns: &mut [Pattern],
+    filter: &Filter,
+) -> io::Result<HashMap<Scope, Stretches>> {
     let timeline = &profile.timeline;
     let mut by_scope: HashMap<Scope, Stretches> = HashMap::default();
     let mut slices = timeline.slices.read(Order::Any)?;
@@ -87,7 +99,11 @@ fn matching_slices(profile: &Profile, patterns: &mut [Pattern]) -> io::Result<Ha
     while let Some(slice) = slices.next_row()? {
         let name = timeline.slice_name(&slice, &mut texts)?;
         for pattern in patterns.iter_mut().filter(|pattern| pattern.matches(name)) {
-            pattern.has_matched = true;
+            let length = slice.span().length();
+            pattern.longest = pattern.longest.max(Some(length));
+            if !filter.is_long_enough(length) {
+                continue;
+            }
             let track = &timeline.tracks[slice.track];
             let scope = match profile.threads.rows().get(track.thread.index()) {
                 Some(thread) if track.kind == TrackKind::Thread => Scope::Task(thread.task),
@@ -101,16 +117,13 @@ fn matching_slices(profile: &Profile, patterns: &mut [Pattern]) -> io::Result<Ha
 }
 
 impl Windows {
-    pub fn of_slices(profile: &Profile, owners: &Owners, names: &[String]) -> io::Result<Self> {
-        let mut patterns: Vec<Pattern> = names.iter().map(|name| Pattern::new(name)).collect();
-        let by_scope = matching_slices(profile, &mut patterns)?;
+    pub fn of_slices(profile: &Profile, owners: &Owners, filter: &Filter) -> io::Result<Self> {
+        let mut patterns: Vec<Pattern> = filter.slices.iter().map(|name| Pattern::new(name)).collect();
+        let by_scope = matching_slices(profile, &mut patterns, filter)?;
+        patterns.retain(|pattern| !pattern.longest.is_some_and(|longest| filter.is_long_enough(longest)));
         let mut windows = Self {
             any: merged(by_scope.values().flatten().copied().collect()),
-            unmatched: patterns
-                .iter()
-                .filter(|pattern| !pattern.has_matched)
-                .map(|pattern| pattern.name.into())
-                .collect(),
+            unmatched: patterns.iter().map(|it| Unmatched { name: it.name.into(), longest: it.longest }).collect(),
             ..Self::default()
         };
         let mut known: HashMap<Vec<Scope>, usize> = HashMap::default();

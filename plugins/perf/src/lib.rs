@@ -1,5 +1,6 @@
 //! `perf`: samples stacks with tracehost's own recorder, Linux perf or simpleperf.
 
+mod calls;
 mod device;
 mod doctor;
 mod events;
@@ -8,6 +9,7 @@ mod policy;
 mod runtimes;
 mod tool;
 
+use calls::Calls;
 use options::Options;
 use policy::{Plan, Waits};
 use tool::{Found, Tool};
@@ -80,6 +82,7 @@ fn make_plan(options: &Options, recorder: Found, is_root: bool) -> Result<Plan> 
     let events = options.events();
     let kernel = target::property("kernel").map(|release| tool::version(&release));
     Ok(Plan {
+        calls: Calls::prepare(options, &scope, is_root)?,
         tool,
         program,
         output: target::staging(ARTIFACT)?,
@@ -124,7 +127,8 @@ impl Perf {
     fn start_recorder(&mut self) -> Result {
         let readiness = self.readiness()?;
         while self.recorder.is_none() {
-            match Recorder::start(&self.plan.argv(), &readiness, &self.plan.scope)? {
+            let sites = self.plan.calls.sites.as_deref().map(str::as_bytes);
+            match Recorder::start_with_input(&self.plan.argv(), sites, &readiness, &self.plan.scope)? {
                 Ok(recorder) => self.recorder = Some(recorder),
                 Err(gave_up) if self.plan.retreat(&gave_up.log) => context::debug(&gave_up.log),
                 Err(gave_up) => return Err(self.explain(&gave_up)),
@@ -236,8 +240,13 @@ fn relay_warnings(log: &str) {
 impl Collector for Perf {
     type Options = Options;
 
-    fn prepare(options: Options) -> Result<Self> {
+    fn prepare(mut options: Options) -> Result<Self> {
         options.check()?;
+        // A call is as often slow for what it waits for as for what it does.
+        options.off_cpu |= options.has_probes();
+        if options.tracing_option().is_some() {
+            options.tool = Some("builtin".into());
+        }
         let is_root = target::request_root()?;
         let kind = target::property("kind").unwrap_or_default();
         let recorder = match tool::chosen(options.tool.as_deref(), options.push.is_some())? {

@@ -30,6 +30,10 @@ pub struct Options {
     pub launch: Option<String>,
     pub raw_samples: bool,
     pub off_cpu: bool,
+    pub syscalls: bool,
+    pub calls: Vec<String>,
+    pub usdt: Vec<String>,
+    pub binary: Vec<String>,
     pub keep_env: bool,
     pub no_attach: bool,
     pub keep_governor: bool,
@@ -47,12 +51,31 @@ impl Options {
             "--buffer-size must be from 128K to 1G".into()
         } else if self.launch.is_some() && self.app.is_none() {
             "--launch needs --app PACKAGE".into()
+        } else if !self.binary.is_empty() && !self.has_probes() {
+            "--binary needs --calls or --usdt".into()
+        } else if let Some(option) = self.tracing_option()
+            && (self.app.is_some() || self.tool.as_ref().is_some_and(|tool| tool != "builtin"))
+        {
+            format!(
+                "{option} needs tracehost's own recorder, so it takes no other --tool, and --process in place of --app"
+            )
         } else if let Some(app) = self.app.as_ref().filter(|app| !apps::is_package(app)) {
             format!("`{app}` is not the name of a package")
         } else {
             return Ok(());
         };
         Err(Error::Usage(problem))
+    }
+
+    pub fn has_probes(&self) -> bool {
+        !self.calls.is_empty() || !self.usdt.is_empty()
+    }
+
+    /// The first of the options that trace calls, if one was given.
+    pub fn tracing_option(&self) -> Option<&'static str> {
+        let options =
+            [("--syscalls", self.syscalls), ("--calls", !self.calls.is_empty()), ("--usdt", !self.usdt.is_empty())];
+        options.into_iter().find_map(|(name, is_given)| is_given.then_some(name))
     }
 
     pub fn events(&self) -> Vec<String> {
@@ -79,7 +102,7 @@ impl Options {
     }
 
     fn copied_bytes(&self, tool: Tool, scope: &Scope) -> Option<u64> {
-        let is_busy = *scope == Scope::AllCpus || self.off_cpu;
+        let is_busy = *scope == Scope::AllCpus || self.off_cpu || self.syscalls;
         match (self.stack_size, tool) {
             (Some(size), Tool::Simpleperf { .. }) => Some(size.min(LARGEST_COPY - 8) / 8 * 8),
             (Some(size), _) => Some(size.min(LARGEST_COPY) / 8 * 8),

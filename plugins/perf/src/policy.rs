@@ -1,6 +1,6 @@
 //! Which flags for which recorder. Nothing here touches a target.
 
-use crate::{events, runtimes::RUNTIMES, tool::Tool};
+use crate::{calls::Calls, events, runtimes::RUNTIMES, tool::Tool};
 use tracehost_android::simpleperf;
 use tracehost_sdk::recorder::{ANNOUNCER, LOG_DESCRIPTOR, Scope};
 
@@ -59,6 +59,7 @@ pub struct Plan {
     pub has_temporary_maps: bool,
     pub asks_jvms: bool,
     pub raw_samples: bool,
+    pub calls: Calls,
     pub waits: Waits,
     pub is_root: bool,
     pub realtime: bool,
@@ -150,6 +151,7 @@ impl Plan {
             add(argv, &["-e", &event]);
         }
         self.add_common_flags(argv, "-k");
+        argv.extend_from_slice(&self.calls.flags);
         let optional: [(bool, &[&str]); 6] = [
             (self.waits != Waits::None, &["--switch-events"]),
             (self.raw_samples, &["-R"]),
@@ -309,6 +311,7 @@ mod tests {
             has_temporary_maps: false,
             asks_jvms: false,
             raw_samples: false,
+            calls: Calls::default(),
             waits: Waits::None,
             is_root: false,
             realtime: false,

@@ -1,5 +1,6 @@
 //! `report`: where the samples and the time went, as tables or as JSON.
 
+mod calls;
 mod columns;
 mod lines;
 mod order;
@@ -11,6 +12,7 @@ mod tree;
 use columns::Column;
 use runs::Runs;
 use serde_json::{Value, json};
+use trace::Form;
 use tracehost_sdk::{
     Exporter, Result, code, context, output,
     text::{Number, amount, plain},
@@ -20,6 +22,7 @@ use tracehost_sdk::{
 struct Report;
 tracehost_sdk::plugin!(Report: exporter);
 
+const SYSCALL_TIME: &str = "syscall-time";
 const TABLE_ROWS: u64 = 30;
 const USUAL_COLUMNS: [Column; 2] = [Column::Dso, Column::Symbol];
 /// Where a command took fewer nanoseconds, nobody asks where it slept.
@@ -204,7 +207,7 @@ fn json_report(options: &Options) -> Result<Value> {
     let overview = Overview::read(&view)?;
     let table = samples::Table::read(&view, options)?;
     let tree = options.tree.as_ref().map(|_| tree::Tree::read(&options.request().open()?, options)).transpose()?;
-    let trace = trace::Summary::read(&view, options.row_limit())?;
+    let trace = trace::Summary::read(&view, options.row_limit(), Form::Json)?;
     let mut sections = Vec::new();
     for (index, event) in overview.events.iter().enumerate() {
         let mut section = event_json(event);
@@ -235,13 +238,17 @@ fn table_report(options: &Options) -> Result<String> {
     let view = table_view(options)?;
     let overview = Overview::read(&view)?;
     let table = samples::Table::read(&view, options)?;
-    let trace = trace::Summary::read(&view, options.row_limit())?;
-    let mut text = overview.title(trace.events(), trace.slices());
+    let trace = trace::Summary::read(&view, options.row_limit(), Form::Text)?;
+    let (calls, rest_of_trace) = trace.texts();
+    let mut text = overview.title(trace.events(), trace.slices()) + &calls;
     for (index, event) in overview.events.iter().enumerate().filter(|(_, event)| overview.has_table(event)) {
-        text += &format!("\n{}\n{}", heading(event, overview.wall), table.text(index, event));
+        // By its innermost frames, that event says what the table of system calls says.
+        if event.name != SYSCALL_TIME || options.asks_for_stacks() {
+            text += &format!("\n{}\n{}", heading(event, overview.wall), table.text(index, event));
+        }
     }
     overview.advise_on_waits(&view);
-    Ok(text + &trace.text())
+    Ok(text + &rest_of_trace)
 }
 
 fn tree_report(options: &Options) -> Result<String> {

@@ -1,29 +1,36 @@
 //! The tables of a trace. Each is a list of JSON objects, which is also what the text is made from.
 
-use crate::order;
+use crate::{calls, order};
 use serde_json::{Value, json};
 use std::{cmp::Reverse, collections::BinaryHeap};
 use tracehost_sdk::{
     NONE, Result,
-    text::table,
+    text::{amount, table},
     view::{Order, SliceTotal, Thread, View},
 };
 
 const MAX_WAKEUPS: usize = 30;
 
-struct Table {
-    key: &'static str,
-    heading: &'static str,
-    numbers: &'static [&'static str],
-    texts: &'static [&'static str],
-    rows: Vec<Value>,
+pub struct Table {
+    pub key: &'static str,
+    pub heading: &'static str,
+    pub numbers: &'static [&'static str],
+    pub texts: &'static [&'static str],
+    pub rows: Vec<Value>,
 }
 
 impl Table {
-    fn cell(column: &str, value: &Value) -> String {
+    fn is_of_calls(&self) -> bool {
+        matches!(self.key, "calls" | "syscalls" | "files")
+    }
+
+    fn cell(&self, column: &str, value: &Value) -> String {
         match value.as_f64() {
             Some(time) if column == "time_ns" => format!("{:.6} s", time / 1e9),
+            // A call may take a microsecond or a minute.
+            Some(length) if column.ends_with("_ns") && self.is_of_calls() => amount(length, "nanoseconds"),
             Some(length) if column.ends_with("_ns") => format!("{:.3} ms", length / 1e6),
+            Some(share) if column == "percent" => format!("{share:.2}%"),
             Some(number) => number.to_string(),
             None => value.as_str().unwrap_or("-").into(),
         }
@@ -31,9 +38,9 @@ impl Table {
 
     fn text(&self) -> String {
         let columns = || self.numbers.iter().chain(self.texts);
-        let mut rows = vec![columns().map(|column| column.trim_end_matches("_ns").into()).collect()];
-        rows.extend(self.rows.iter().map(|row| columns().map(|column| Self::cell(column, &row[column])).collect()));
-        format!("\n{}\n{}", self.heading, table(&rows, self.numbers.len()))
+        let mut rows = vec![columns().map(|column| column.trim_end_matches("_ns").replace('_', " ")).collect()];
+        rows.extend(self.rows.iter().map(|row| columns().map(|column| self.cell(column, &row[column])).collect()));
+        format!("\n{}\n{}{}", self.heading, table(&rows, self.numbers.len()), calls::histograms(&self.rows))
     }
 }
 
@@ -165,6 +172,13 @@ fn counters(view: &View, threads: &[Thread], limit: usize) -> Result<Table> {
     Ok(Table { key: "counters", heading: "Counters", numbers, texts: &["unit", "name"], rows })
 }
 
+/// The text leaves out of one table what another has.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    Text,
+    Json,
+}
+
 pub struct Summary {
     events: u64,
     slices: u64,
@@ -172,21 +186,26 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub fn read(view: &View, limit: usize) -> Result<Self> {
+    pub fn read(view: &View, limit: usize, form: Form) -> Result<Self> {
         let mut kinds = view.event_kinds()?;
         kinds.retain(|kind| kind.count > 0);
         order::sort_by(&mut kinds, |one, other| other.count.cmp(&one.count));
         let rows = kinds.iter().take(limit).map(|kind| json!({"name": kind.name, "count": kind.count})).collect();
         let scheduling = Scheduling::read(view, if limit == usize::MAX { MAX_WAKEUPS } else { limit })?;
-        let totals = view.slice_totals()?;
+        let mut totals = view.slice_totals()?;
         let slice_count = totals.iter().map(|total| total.count).sum();
-        let tables = vec![
+        let calls = calls::Gathered::read(view)?;
+        if form == Form::Text {
+            totals.retain(|total| !calls.has(&total.name));
+        }
+        let mut tables = Vec::from(calls.tables(limit));
+        tables.extend([
             Table { key: "events", heading: "Events", numbers: &["count"], texts: &["name"], rows },
             scheduling.cpu_times(limit),
             scheduling.wakeups(view.time_origin()),
             slices(totals, limit),
             counters(view, &scheduling.threads, limit)?,
-        ];
+        ]);
         Ok(Self { events: kinds.iter().map(|kind| kind.count).sum(), slices: slice_count, tables })
     }
 
@@ -202,7 +221,10 @@ impl Summary {
         Value::Object(self.tables.iter().map(|table| (table.key.into(), json!(table.rows))).collect())
     }
 
-    pub fn text(&self) -> String {
-        self.tables.iter().filter(|table| !table.rows.is_empty()).map(Table::text).collect()
+    /// The tables of calls, which were asked for and so come first, and then the others.
+    pub fn texts(&self) -> (String, String) {
+        let (calls, others): (Vec<&Table>, Vec<&Table>) =
+            self.tables.iter().filter(|table| !table.rows.is_empty()).partition(|table| table.is_of_calls());
+        (calls.into_iter().map(Table::text).collect(), others.into_iter().map(Table::text).collect())
     }
 }

@@ -2,6 +2,7 @@
 
 mod analysis;
 mod builds;
+mod calls;
 mod comparisons;
 mod measure;
 #[path = "../../../tests/support/perf_data.rs"]
@@ -53,6 +54,10 @@ pub enum Group {
     Pt,
     /// Reading a kernel trace, which the test device records
     Trace,
+    /// SQL over ten million events, beside `report`
+    Query,
+    /// What `--syscalls` and `--calls` cost on the test device, beside strace
+    Calls,
     /// Other profilers' files, once and at ten times the size
     Decoders,
     /// JSON traces of 2 GB, and the profiles of Java, JavaScript and Valgrind
@@ -253,6 +258,8 @@ pub fn run_groups(groups: &[Group]) -> Result<()> {
                 bench.compare(input, &export("intel-pt-bundle", input), &[("`cp`", format!("cp {input} out"))])
             }
             Group::Trace => bench.trace(),
+            Group::Query => bench.query(),
+            Group::Calls => bench.calls(),
             Group::Decoders => bench.decoders(),
             Group::Profiles => bench.profiles(),
             Group::Perfetto => bench.perfetto(),

@@ -34,6 +34,8 @@ pub enum Recording {
     /// From Perfetto's own recorder.
     Traced,
     Trace,
+    /// Over ten million events.
+    LongTrace,
     TraceText,
     Pt,
     /// A tenth of `Pt`, since ten times that and its bundle would take 40 GB of disk.
@@ -187,6 +189,10 @@ impl Bench {
                 self.trace_guest(&["ftrace", "sched", "idle", "irq", "--ring", "-b", "256M"], 350_000, "trace.dat")
             }
             (Recording::Trace, _) => repeat_pages(original()?, times, &mut File::create(&part)?),
+            (Recording::LongTrace, _) => {
+                let original = fs::read(self.folder.join(self.recording(Recording::Trace)?))?;
+                repeat_pages(original, 3 * times, &mut File::create(&part)?)
+            }
             (Recording::TraceText, _) => {
                 let binary = if times == 1 { self.recording(Recording::Trace) } else { self.tenfold(Recording::Trace) };
                 script(&format!("tracehost run dctv -q -i {} -o part", binary?))
@@ -218,6 +224,7 @@ impl Bench {
             Recording::Bundle => "bundle",
             Recording::Traced => "traced.pftrace",
             Recording::Trace => "trace.dat",
+            Recording::LongTrace => "long-trace.dat",
             Recording::TraceText => "trace.txt",
             Recording::Pt => "pt.data",
             Recording::ShortPt => "short-pt.data",

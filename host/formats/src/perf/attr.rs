@@ -105,8 +105,20 @@ pub(super) fn has_replaceable_copies(sample_type: u64) -> bool {
     sample_type & needed == needed && sample_type & field::BRANCH_STACK == 0
 }
 
+/// What an event was recorded for.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(super) enum Purpose {
+    #[default]
+    Samples,
+    /// Its records are only trace events.
+    Trace,
+    /// Its samples are only the stacks of system calls.
+    CallStacks,
+}
+
 #[derive(Debug, Clone, Default)]
 pub(super) struct Attr {
+    pub purpose: Purpose,
     pub kind: u32,
     pub config: u64,
     /// The period of samples that do not state one.
@@ -148,6 +160,7 @@ impl Attr {
         let clock = whole.at(offset::CLOCK_ID).and_then(|mut at| at.u32());
         let max_stack = whole.at(offset::SAMPLE_MAX_STACK).and_then(|mut at| at.u16()).filter(|depth| *depth != 0);
         Some(Self {
+            purpose: Purpose::Samples,
             kind,
             config,
             period,

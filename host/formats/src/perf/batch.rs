@@ -21,9 +21,20 @@ pub(super) struct PendingSample {
     pub callers_hash: [u64; 2],
 }
 
+/// A record that is only a trace event.
+pub(super) struct Traced {
+    pub time: u64,
+    pub pid: i32,
+    pub tid: i32,
+    pub cpu: u32,
+    pub attr: u32,
+    pub raw: Range<u32>,
+}
+
 #[derive(Default)]
 pub(super) struct Batch {
     pub samples: Vec<PendingSample>,
+    pub traced: Vec<Traced>,
     pub chains: Vec<u64>,
     pub raws: Vec<u8>,
     pub counters: Vec<CounterValue>,
@@ -40,6 +51,7 @@ pub(super) fn part<'a, T>(list: &'a [T], range: &Range<u32>) -> &'a [T] {
 #[derive(Default, Clone, Copy)]
 pub(super) struct Tally {
     pub samples: u64,
+    pub traced: u64,
     pub endings: Endings,
     pub damaged: u64,
     /// Its offset.
@@ -49,6 +61,7 @@ pub(super) struct Tally {
 impl Tally {
     pub fn add(&mut self, other: Self) {
         self.samples += other.samples;
+        self.traced += other.traced;
         self.endings.add(&other.endings);
         self.damaged += other.damaged;
         self.first_damaged = self.first_damaged.or(other.first_damaged);

@@ -35,10 +35,10 @@ pub(super) fn report(scan: &Scan, tally: &Tally, source: &mut Source) {
     if let Some(finding) = truncated_stacks(scan, tally) {
         source.add(finding);
     }
-    if tally.samples == 0 && !scan.aux.has_data() && scan.lost() == 0 {
+    if tally.samples + tally.traced == 0 && !scan.aux.has_data() && scan.lost() == 0 {
         source.add(no_samples(&scan.facts.totals));
     } else {
-        for finding in missing_samples(scan, tally.samples) {
+        for finding in missing_samples(scan, tally) {
             source.add(finding);
         }
     }
@@ -64,8 +64,9 @@ pub(super) fn report_replaced_files(history: &History, first_sample: usize, buil
 }
 
 /// What was lost or never taken. A shortfall that a loss explains is not told a second time.
-fn missing_samples(scan: &Scan, samples: u64) -> Vec<Finding> {
-    let lost = Finding::loss(FindingKind::LostSamples, "", scan.lost(), samples);
+fn missing_samples(scan: &Scan, &Tally { samples, traced, .. }: &Tally) -> Vec<Finding> {
+    let kind = if traced > 0 { FindingKind::LostEvents } else { FindingKind::LostSamples };
+    let lost = Finding::loss(kind, "", scan.lost(), samples + traced);
     // Each pause costs a sample at least.
     let mut throttled = Finding::loss(FindingKind::Throttled, "", scan.throttled, samples);
     let mut findings = Vec::new();

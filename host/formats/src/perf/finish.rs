@@ -1,7 +1,7 @@
 //! Finishing a recording: the agent's stream becomes a perf.data, and copied stacks become call chains.
 
 use super::{
-    attr::{Attr, field, has_replaceable_copies},
+    attr::{Attr, Purpose, field, has_replaceable_copies},
     chains::{ChainMaker, JOINED},
     changes::{Change, Mapping, TimedChange},
     cuts::Cut,
@@ -193,8 +193,10 @@ impl<'a> Rewriter<'a> {
         self.scan.attrs.list.get(self.scan.attrs.of_sample(Bytes::little_endian(body)))
     }
 
+    /// The launcher's system calls stay, since the command has the descriptors that they leave.
     fn is_of_launcher(&self, body: &[u8]) -> bool {
-        let sample = self.attr_of(body).and_then(|attr| RawSample::parse(attr, Bytes::little_endian(body)));
+        let attr = self.attr_of(body).filter(|attr| attr.purpose != Purpose::Trace);
+        let sample = attr.and_then(|attr| RawSample::parse(attr, Bytes::little_endian(body)));
         sample.is_some_and(|sample| self.history.launchers.contains(sample.tid, sample.time))
     }
 
@@ -204,6 +206,9 @@ impl<'a> Rewriter<'a> {
             Item::Sample { body, .. } if self.is_of_launcher(body) => Some(()),
             Item::Sample { position, body, .. } => {
                 let attr = self.attr_of(body)?;
+                if attr.purpose == Purpose::Trace {
+                    return Some(());
+                }
                 joiner.add_sample(
                     position,
                     &RawSample::parse(attr, Bytes::little_endian(body))?,

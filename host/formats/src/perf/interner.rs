@@ -1,6 +1,7 @@
 //! Turning parsed samples into rows: their threads, locations and stacks each become an id.
 
 use super::{
+    attr::Purpose,
     batch::{Batch, PendingSample, part},
     chains::{FIRST_MARKER, KERNEL, USER},
     cuts::Cut,
@@ -13,8 +14,8 @@ use super::{
 };
 use foldhash::HashMap;
 use tracehost_model::{
-    Builder, EventId, EventRole, Id, LocationId, NameSource, ProcessMemory, Sample, Slots, SpaceVersion, Span, StackId,
-    TRUNCATED, ThreadId, Time,
+    Builder, EventId, EventRole, Id, LocationId, NameSource, ProcessMemory, Sample, Slots, SpaceVersion, Span, Spool,
+    StackId, TRUNCATED, ThreadId, Time,
 };
 
 /// Before 6.16, `perf record --off-cpu` gave its sums made-up times from here up.
@@ -92,6 +93,8 @@ pub(super) struct Interner<'a> {
     /// The samples of `lot`. Their stacks are positions in it.
     rows: Vec<Sample>,
     spare_rows: Vec<Sample>,
+    /// The samples that only give system calls their stacks. They have no event.
+    pub call_stacks: Spool<Sample>,
 }
 
 impl<'a> Interner<'a> {
@@ -108,6 +111,7 @@ impl<'a> Interner<'a> {
             lot: Lot::default(),
             rows: Vec::new(),
             spare_rows: Vec::new(),
+            call_stacks: Spool::default(),
         }
     }
 
@@ -138,7 +142,8 @@ impl<'a> Interner<'a> {
     /// Gives the builder a lot's rows, once its `stacks` are in the tree.
     pub fn add_rows(&mut self, mut rows: Vec<Sample>, stacks: &[StackId]) {
         for row in rows.drain(..) {
-            self.builder.add_sample(Sample { stack: stacks[row.stack.index()], ..row });
+            let sample = Sample { stack: stacks[row.stack.index()], ..row };
+            if sample.event == EventId::NONE { self.call_stacks.push(sample) } else { self.builder.add_sample(sample) }
         }
         self.spare_rows = rows;
     }
@@ -161,7 +166,9 @@ impl<'a> Interner<'a> {
     fn event(&mut self, index: usize, role: EventRole) -> EventId {
         if self.events[index] == EventId::NONE {
             let attr = &self.scan.attrs.list[index];
-            self.events[index] = self.builder.event(attr.event(role));
+            if attr.purpose == Purpose::Samples {
+                self.events[index] = self.builder.event(attr.event(role));
+            }
         }
         self.events[index]
     }

@@ -77,6 +77,9 @@ fn read(file: &mut FileRange, context: &dyn ReaderContext, builder: &mut Builder
     let file_now = |facts: &Source, path: &str| context.file_now(facts, path);
     let mut ordered = std::mem::take(&mut scan.ordered_events);
     ordered.add_births_and_exits(&scan.changes);
+    if !scan.facts.purposes.is_empty() {
+        ordered.add_what_ends_calls(&scan.changes, &scan.attrs);
+    }
     let history = History::replay(&mut scan, unwinder, &file_now, builder);
 
     ordered.expect(&scan.attrs, &scan.features, builder);
@@ -86,7 +89,7 @@ fn read(file: &mut FileRange, context: &dyn ReaderContext, builder: &mut Builder
     findings::report(&scan, &tally, builder.source());
     findings::report_replaced_files(&history, first_sample, builder);
     aux_trace::collect(&scan, &history, tally.samples, builder);
-    ordered.import(scan.features.schema, builder)
+    ordered.import(scan.features.schema, scan.facts, builder)
 }
 
 /// Tells the builder what the file says of its machine and its clock.

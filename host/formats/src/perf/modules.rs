@@ -126,6 +126,10 @@ impl<'a> Modules<'a> {
         if kind == Some(simpleperf::DEX) {
             return new(ModuleKind::Dex, Addressing::FileOffset);
         }
+        // The kernel runs a probed instruction there, so no file has its names.
+        if path == "[uprobes]" {
+            return new(ModuleKind::Native, Addressing::Opaque);
+        }
         if !is_anonymous(path) {
             let from_jitdump = path.rsplit('/').next().is_some_and(|name| name.starts_with("jitted-"));
             let is_jit =

@@ -51,7 +51,7 @@ pub(super) mod kind {
 
     /// Whether it is one of the agent's that a finished recording keeps in a feature section.
     pub fn is_fact(kind: u32) -> bool {
-        matches!(kind, COMMAND_LINE..=CHAINS_CHECKED)
+        matches!(kind, COMMAND_LINE..=DESCRIPTOR)
     }
 
     /// Whether the kind is either read, or known to say nothing about samples.

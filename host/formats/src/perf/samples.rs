@@ -2,8 +2,9 @@
 //! and another grows the tree of stacks.
 
 use super::{
-    batch::{Batch, PendingSample, Tally},
-    chains::ChainMaker,
+    attr::Purpose,
+    batch::{Batch, PendingSample, Tally, Traced},
+    chains::{ChainMaker, USER},
     grower::{self, Lot},
     history::History,
     interner::Interner,
@@ -89,6 +90,7 @@ pub(super) fn read(
             },
         );
         let result = result.and(rows.hand_over(0));
+        ordered_events.call_stacks = std::mem::take(&mut rows.interner.call_stacks);
         drop(rows);
         *builder.stack_tree() = grower.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         result
@@ -135,6 +137,7 @@ impl Worker<'_> {
             }
         }
         batch.tally.samples = batch.samples.len() as u64;
+        batch.tally.traced = batch.traced.len() as u64;
         self.window = Some(window);
         self.last_count = batch.samples.len();
         Ok(batch)
@@ -150,11 +153,24 @@ impl Worker<'_> {
         let index = self.scan.attrs.of_sample(body);
         let attr = self.scan.attrs.list.get(index)?;
         let mut sample = RawSample::parse(attr, body)?;
+        let raw = batch.raws.len();
+        if attr.purpose == Purpose::Trace {
+            batch.raws.extend_from_slice(sample.raw);
+            let RawSample { time, pid, tid, cpu, .. } = sample;
+            batch.traced.push(Traced {
+                time,
+                pid,
+                tid,
+                cpu,
+                attr: index as u32,
+                raw: raw as u32..batch.raws.len() as u32,
+            });
+            return Some(());
+        }
         if self.history.launchers.contains(sample.tid, sample.time) {
             return Some(());
         }
         let chain = batch.chains.len();
-        let raw = batch.raws.len();
         let counters = batch.counters.len();
         if !sample.raw.is_empty() {
             if attr.is_off_cpu_time() {
@@ -166,6 +182,14 @@ impl Worker<'_> {
             batch.counters.extend(sample.counters(attr, body.big_endian));
         }
         self.chains.append(&sample, attr, misc, None, &mut batch.chains);
+        if attr.purpose == Purpose::CallStacks {
+            // The kernel's part is the same for every call.
+            let user = batch.chains[chain..].windows(2).position(|pair| pair[0] == USER);
+            batch.chains.drain(chain..user.map_or(batch.chains.len(), |user| chain + user));
+            if user.is_none() {
+                return Some(());
+            }
+        }
         let callers = &batch.chains[chain + 2..];
         batch.tally.endings.count(callers);
         let hash = xxhash_rust::xxh3::xxh3_128_with_seed(bytemuck::cast_slice(callers), batch.chains[chain]);

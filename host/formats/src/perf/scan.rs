@@ -138,6 +138,11 @@ pub(super) fn scan(file: &FileRange, parts: &dyn Fn() -> Vec<FileRange>) -> Resu
         scan.first_sample_time = scan.time_of_sample(&first.slice(0, u16::MAX.into())).unwrap_or(0);
     }
     scan.features.name_events(&mut scan.attrs);
+    for (id, purpose) in &scan.facts.purposes {
+        if let Some(&index) = scan.attrs.by_id.get(id) {
+            scan.attrs.list[index].purpose = *purpose;
+        }
+    }
     Ok(scan)
 }
 
@@ -302,7 +307,10 @@ impl Scan {
             kind::STACK_SNAPSHOT => self.has_snapshots = true,
             fact if kind::is_fact(fact) => self.facts.add(fact, body, &mut self.changes)?,
             other if !kind::is_known(other) => *self.unknown.entry(other).or_default() += 1,
-            kind::LOST => self.lost_records = self.lost_records.saturating_add(body.at(8)?.u64()?),
+            kind::LOST => {
+                self.lost_records = self.lost_records.saturating_add(body.at(8)?.u64()?);
+                self.ordered_events.note_loss(body.at(0)?.u64()?, self.attrs.trailer(body).time);
+            }
             kind::LOST_SAMPLES if frame.misc & misc::LOST_BY_FILTER == 0 => {
                 let total =
                     if self.attrs.trailer(body).time == 0 { &mut self.lost_totals } else { &mut self.lost_samples };

@@ -12,13 +12,14 @@ use crate::tracepoint::{
     marker,
     meaning::{self, Meaning, Task},
     numeric::{Numbers, Numeric},
+    syscalls,
 };
 use foldhash::HashMap;
 use std::{borrow::Cow, io::Write};
 use tracehost_model::{EndState, Fields as EventFields, Value as FieldValue};
 use tracehost_protobuf::{
     Fields, Value,
-    perfetto::{cpu_state, ftrace_event, generic_event, generic_field, print},
+    perfetto::{cpu_state, ftrace_event, generic_event, generic_field, print, syscall},
 };
 
 /// What the model knows of an event of some name.
@@ -38,6 +39,8 @@ pub(super) enum Class {
     VendorMarker,
     GraphEntry,
     GraphExit,
+    SyscallEnter,
+    SyscallExit,
     Numeric(Numeric),
     Other,
 }
@@ -58,6 +61,8 @@ impl Class {
             "zero" | "0" => Self::Zero,
             "funcgraph_entry" => Self::GraphEntry,
             "funcgraph_exit" => Self::GraphExit,
+            "sys_enter" if !is_generic => Self::SyscallEnter,
+            "sys_exit" if !is_generic => Self::SyscallExit,
             _ if name.ends_with("tracing_mark_write") => Self::VendorMarker,
             // A trace that tracehost wrote has these beside the slices that they were made into.
             _ if name.starts_with("binder_") && is_generic => Self::Other,
@@ -252,6 +257,14 @@ impl Decoded for Message<'_> {
                     function: function.function().unwrap_or("[unknown]".into()),
                     depth: depth.number()?,
                 })
+            }
+            Class::SyscallEnter => {
+                let mut arguments = self.fields.every(syscall::ARGS).map(Value::uint).peekable();
+                let registers = arguments.peek().is_some().then(|| arguments.collect());
+                Meaning::Syscall(syscalls::Event::Enter { number: number(syscall::ID), registers })
+            }
+            Class::SyscallExit => {
+                Meaning::Syscall(syscalls::Event::Exit { number: number(syscall::ID), result: number(syscall::RET) })
             }
             Class::GraphExit => {
                 let [depth] = self.pick([&["depth"]]);

@@ -316,6 +316,6 @@ pub(super) fn import(scan: Arc<Scan>, builder: &mut Builder) -> Result<()> {
     while stream.next_batch(&mut add)? {}
     stream.finish(builder)?;
     builder.source().count_dropped("scheduling events from before a CPU's thread was known", partial);
-    importer.finish(Arc::new(move || Ok(Box::new(Stream::new(scan.clone())?))), builder);
+    importer.finish(Arc::new(move || Ok(Box::new(Stream::new(scan.clone())?))), builder)?;
     Ok(())
 }

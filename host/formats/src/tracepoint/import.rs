@@ -5,7 +5,9 @@ use super::{
     binder::Binder,
     calls::{Calls, Moment},
     meaning::{AsyncForm, Interpreter, Meaning, Task},
+    probes::Probes,
     replay::{Replay, Trace},
+    syscalls::Syscalls,
 };
 use std::sync::Arc;
 use tracehost_model::{
@@ -31,6 +33,8 @@ pub(crate) struct Importer {
     kinds: Vec<Option<Kind>>,
     calls: Calls,
     binder: Binder,
+    pub syscalls: Syscalls,
+    pub probes: Probes,
     has_unmodelled: bool,
     events: u64,
     /// How many of those are [early](Raw::is_early), and the time of the last.
@@ -66,6 +70,8 @@ impl Importer {
             kinds: Vec::new(),
             calls: Calls::default(),
             binder: Binder::default(),
+            syscalls: Syscalls::default(),
+            probes: Probes::default(),
             has_unmodelled: false,
             events: 0,
             early_events: 0,
@@ -75,6 +81,10 @@ impl Importer {
 
     #[inline]
     pub fn add(&mut self, event: &Raw, builder: &mut Builder) {
+        if event.after_gap {
+            builder.lose_track_of(event.cpu);
+            self.abandon_calls(builder);
+        }
         if self.kinds.len() <= event.kind {
             self.kinds.resize_with(event.kind + 1, || None);
         }
@@ -97,10 +107,6 @@ impl Importer {
         {
             current = builder.marking_task(current, pid, time);
         }
-        if event.after_gap {
-            builder.lose_track_of(event.cpu);
-            builder.abandon_functions();
-        }
         let thread = builder.thread(current, time);
         self.events += 1;
         if event.is_early {
@@ -109,6 +115,9 @@ impl Importer {
             return add_early(meaning, current, time, builder);
         }
         let moment = Moment { cpu: event.cpu, time: stated_time, task: current, thread };
+        if let Some(Meaning::Begin { .. } | Meaning::End) = meaning {
+            self.syscalls.note_marker(current, time);
+        }
         match meaning {
             Some(Meaning::Switch { .. } | Meaning::Wake(_)) if self.switches == Switches::WithoutReturns => {}
             Some(Meaning::Switch { state, .. }) if self.switches == Switches::OfSomeThreads => {
@@ -138,6 +147,8 @@ impl Importer {
             }
             Some(Meaning::Call(call)) => return self.calls.add(call, moment, builder),
             Some(Meaning::Binder(transaction)) => self.binder.add(transaction, current, time, builder),
+            Some(Meaning::Syscall(call)) => self.syscalls.add(call, moment, event.pid, builder),
+            Some(Meaning::Probe(hit)) => self.probes.add(hit, current, time, builder),
             Some(Meaning::End) => {
                 let track = builder.find_thread_track(current).unwrap_or(TrackId::NONE);
                 self.binder.end_failed_call(track, time, builder);
@@ -150,8 +161,17 @@ impl Importer {
         builder.extend_run(event.cpu, time);
     }
 
+    /// Events were lost, so any open call may have ended.
+    pub fn abandon_calls(&mut self, builder: &mut Builder) {
+        builder.abandon_functions();
+        self.syscalls.abandon();
+        self.probes.abandon(builder);
+    }
+
     /// `open` gives the same events again.
-    pub fn finish(self, open: Opener, builder: &mut Builder) {
+    pub fn finish(self, open: Opener, builder: &mut Builder) -> crate::Result<()> {
+        self.probes.finish(builder);
+        self.syscalls.finish(builder)?;
         if self.early_events > 0 {
             let early = Finding::new(FindingKind::Skipped, "events from before every CPU has data");
             builder.source().add(early.with_count(self.early_events).with_share(self.early_events, self.events));
@@ -167,6 +187,7 @@ impl Importer {
             is_shared: false.into(),
         };
         builder.add_trace(Box::new(Replay(Arc::new(trace))));
+        Ok(())
     }
 }
 
@@ -266,6 +287,6 @@ fn add_other(meaning: Meaning, current: TaskId, time: Time, builder: &mut Builde
             builder.set_blocked_reason(task, &function);
         }
         Meaning::Switch { .. } | Meaning::Wake(_) | Meaning::Call(_) | Meaning::Binder(_) => {}
-        Meaning::CpuCounter { .. } | Meaning::End => {}
+        Meaning::CpuCounter { .. } | Meaning::End | Meaning::Syscall(_) | Meaning::Probe(_) => {}
     }
 }

@@ -6,12 +6,15 @@ use super::{
     format::{Record, until_nul},
     marker,
     numeric::Numeric,
+    probes::Hit,
+    syscalls::{self, Seen},
 };
 use crate::bytes::{Bytes, number, split_number};
 use foldhash::HashMap;
 use memchr::{memchr_iter, memmem};
 use std::borrow::Cow;
 use tracehost_model::EndState;
+use tracehost_recorder::stream::event as own;
 
 const CLONE_THREAD: i64 = 0x1_0000;
 
@@ -57,6 +60,8 @@ pub(crate) enum Meaning<'a> {
     },
     Call(Call<'a>),
     Binder(binder::Event),
+    Syscall(syscalls::Event),
+    Probe(Hit),
     /// In kilohertz.
     FrequencyLimits {
         cpu: u32,
@@ -110,6 +115,7 @@ impl Meaning<'_> {
             Self::Birth { .. } | Self::Freed { .. } | Self::Rename(_) | Self::Blocked { .. } => false,
             // Their slices hold only a part of what they say.
             Self::Binder(_) => false,
+            Self::Syscall(event) => matches!(event, syscalls::Event::Within(..)),
             Self::Call(call) => !matches!(call, Call::Seen { .. } | Call::Stack(_)),
             _ => true,
         }
@@ -148,6 +154,11 @@ enum Class {
     Idle,
     ClockRate,
     Marker,
+    SyscallEnter,
+    SyscallExit,
+    Within(Seen),
+    Probe,
+    ProbeReturn,
     Numeric(Numeric),
     Other,
 }
@@ -171,6 +182,13 @@ fn classify(name: &str) -> (Class, &'static [&'static str]) {
         "clock_set_rate" => (Class::ClockRate, &["name", "state"]),
         "clk_set_rate" => (Class::ClockRate, &["name", "rate"]),
         "tracing_mark_write" => (Class::Marker, &["buf"]),
+        "sys_enter" => (Class::SyscallEnter, &["id", "args"]),
+        "sys_exit" => (Class::SyscallExit, &["id", "ret"]),
+        own::OPEN | own::LOOKUP => (Class::Within(Seen::Path), &["path"]),
+        own::INSTALL => (Class::Within(Seen::Descriptor), &["fd"]),
+        own::CONNECT | own::BIND => (Class::Within(Seen::Address), &["length", "address", "path", "name"]),
+        own::SITE => (Class::Probe, &["site", "sp"]),
+        own::RETURN => (Class::ProbeReturn, &["site", "sp"]),
         _ => match Numeric::of(name) {
             Some(event) => (Class::Numeric(event), event.fields()),
             None => (Class::Other, &[]),
@@ -266,6 +284,18 @@ impl Interpreter {
                 let known = addresses.take_while(|address| *address != 0 && *address != u64::MAX);
                 Meaning::Call(Call::Stack(known.map(|address| function(address as i64)).collect()))
             }
+            Class::SyscallEnter => Meaning::Syscall(syscalls::Event::enter(record, fields[0], fields[1])?),
+            Class::SyscallExit => Meaning::Syscall(syscalls::Event::Exit { number: integer(0)?, result: integer(1)? }),
+            Class::Within(Seen::Path) => Meaning::Syscall(syscalls::Event::Within(Seen::Path, text(0)?.into())),
+            Class::Within(Seen::Descriptor) => {
+                Meaning::Syscall(syscalls::Event::Within(Seen::Descriptor, integer(0)?.to_string().into()))
+            }
+            Class::Within(Seen::Address) => Meaning::Syscall(syscalls::Event::address(record, *fields.first_chunk()?)?),
+            Class::Probe | Class::ProbeReturn => Meaning::Probe(Hit {
+                site: integer(0)? as u32,
+                stack_pointer: integer(1)?.cast_unsigned(),
+                is_return: self.class == Class::ProbeReturn,
+            }),
             Class::Numeric(event) => event.meaning(std::array::from_fn(integer))?,
             Class::Marker | Class::Other => marker::parse(text(0)?)?,
         })
@@ -307,6 +337,9 @@ impl Interpreter {
             Class::GraphEntry | Class::GraphExit => Meaning::Call(calls::parse_graph(text)?),
             Class::Function => Meaning::Call(calls::parse_function(text)?),
             Class::Stack => Meaning::Call(calls::parse_stack(text)),
+            Class::SyscallEnter | Class::SyscallExit => Meaning::Syscall(syscalls::Event::of_text(text)?),
+            // These mean something only with what their own recording says of them.
+            Class::Within(_) | Class::Probe | Class::ProbeReturn => return None,
             Class::Numeric(event) => event.read_text(text)?,
             Class::Marker | Class::Other => marker::parse(text)?,
         })

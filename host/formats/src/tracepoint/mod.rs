@@ -1,8 +1,10 @@
 //! The kernel's trace events, whichever container holds them: ftrace's files, perf.data or a Perfetto trace.
 //!
 //! A container gives [`Raw`] events. [`meaning`] picks out those that the model knows, and [`import`] tells the
-//! builder of them, with [`calls`] for those that show kernel functions and [`binder`] for Android's calls between
-//! processes. The events themselves are not kept then: the first exporter that wants them has the container read again
+//! builder of them, with [`calls`] for kernel functions, [`syscalls`], [`probes`] for a program's functions, and [`binder`]
+//! for Android's calls between processes.
+//!
+//! The events themselves are not kept then: the first exporter that wants them has the container read again
 //! ([`replay`]), and they are [`kept`] for any others.
 
 mod binder;
@@ -15,8 +17,10 @@ pub(crate) mod marker;
 pub(crate) mod meaning;
 pub(crate) mod numeric;
 mod printf;
+pub(crate) mod probes;
 mod replay;
 pub(crate) mod schema;
+pub(crate) mod syscalls;
 mod text_fields;
 
 use crate::Result;
@@ -94,8 +98,7 @@ pub(crate) fn import(open: Opener, builder: &mut Builder) -> Result<()> {
     let mut importer = Importer::new(Switches::OfCpus, builder);
     while events.advance(&mut |event| importer.add(event, builder))? {}
     events.finish(builder)?;
-    importer.finish(open, builder);
-    Ok(())
+    importer.finish(open, builder)
 }
 
 /// The kernel's four columns: interrupts off, reschedule wanted, interrupt context, preemption depth.

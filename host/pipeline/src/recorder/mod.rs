@@ -8,6 +8,7 @@ use crate::{
     capture::{self, Description, Machine, Used},
     clocks,
     ledger::leaves,
+    probes::ProbePlanner,
     schedule::Side,
 };
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -127,8 +128,10 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn steps(&mut self, plan: &Plan, path: &Path) -> Result<()> {
+        let probes = Arc::new(ProbePlanner::new(self.host, plan.command)?);
         for segment in plan.segments {
-            let acting = Acting { device: self.device.clone(), capture: Some(self.folder.clone()) };
+            let capture = Some(self.folder.clone());
+            let acting = Acting { device: self.device.clone(), capture, probes: Some(probes.clone()) };
             let mut instance = self.host.instance(segment, Role::Acting(acting))?;
             instance.set("capture", path.display().to_string());
             if !plan.command.argv.is_empty() {

@@ -2,7 +2,9 @@
 
 use super::{
     Result,
-    events::{self, Event, EventCode, ReadFormat, SW_DUMMY, TYPE_HARDWARE, TYPE_HW_CACHE, TYPE_SOFTWARE, flag},
+    events::{
+        self, Event, EventCode, Purpose, ReadFormat, SW_DUMMY, TYPE_HARDWARE, TYPE_HW_CACHE, TYPE_SOFTWARE, flag,
+    },
     options::{CallGraph, Options},
     output, procfs,
     sys::{self, Counter, Ring},
@@ -28,6 +30,8 @@ const RING_FOR_LARGE_COPIES: usize = 2 << 20;
 pub struct Buffer {
     pub counters: Vec<Counter>,
     pub ring: Ring,
+    /// That of its events. None: it has the records of mappings, names and forks.
+    pub purpose: Option<Purpose>,
 }
 
 pub struct Counters {
@@ -148,7 +152,7 @@ fn lockable(mut bytes: usize, cpus: usize) -> usize {
 }
 
 /// Gives each CPU's counters one ring.
-fn map_rings(by_cpu: Vec<Vec<Counter>>, mut bytes: usize) -> Result<Vec<Buffer>> {
+fn map_rings(by_cpu: Vec<Vec<Counter>>, mut bytes: usize, purpose: Option<Purpose>) -> Result<Vec<Buffer>> {
     let rings = loop {
         match by_cpu.iter().map(|counters| map_ring(&counters[0], bytes)).collect::<rustix::io::Result<Vec<_>>>() {
             Ok(rings) => break rings,
@@ -165,15 +169,20 @@ fn map_rings(by_cpu: Vec<Vec<Counter>>, mut bytes: usize) -> Result<Vec<Buffer>>
                 .map_err(|error| format!("cannot share a buffer: {}", sys::describe(error)))?;
         }
     }
-    Ok(by_cpu.into_iter().zip(rings).map(|(counters, ring)| Buffer { counters, ring }).collect())
+    Ok(by_cpu.into_iter().zip(rings).map(|(counters, ring)| Buffer { counters, ring, purpose }).collect())
 }
 
-/// About a tenth of a second of copied stacks at the default rate, as far as the machine's memory allows.
-fn ring_bytes(options: &Options, cpus: usize) -> usize {
+/// About a tenth of a second of copied stacks at the default rate, or of system calls at the highest, as far as the
+/// machine's memory allows.
+fn ring_bytes(options: &Options, purpose: Purpose, cpus: usize) -> usize {
     if let Some(bytes) = options.ring_bytes {
         return bytes.clamp(MIN_RING_BYTES, 1 << 30).next_power_of_two();
     }
-    let wanted = if matches!(options.call_graph, CallGraph::Dwarf(_)) { 8 << 20 } else { 2 << 20 };
+    let wanted = match options.call_graph {
+        _ if purpose == Purpose::Trace => 16 << 20,
+        CallGraph::Dwarf(_) => 8 << 20,
+        _ => 2 << 20,
+    };
     let memory = procfs::field("/proc/meminfo", "MemTotal");
     let kilobytes = memory.and_then(|text| text.trim_end_matches(" kB").parse::<u64>().ok()).unwrap_or(u32::MAX.into());
     let affordable = (kilobytes * 1024 / 32 / cpus as u64).clamp(2 * MIN_RING_BYTES as u64, wanted);
@@ -231,11 +240,32 @@ fn tracking_event(options: &Options, clock: u64) -> Event {
     tracker
 }
 
+/// Opens events of one purpose, with a ring on each CPU.
+fn open_with_rings(events: &mut [Event], tasks: &[i32], options: &Options) -> Result<Vec<Buffer>> {
+    let purpose = events[0].purpose;
+    let cpus = procfs::online_cpus().len().max(1);
+    let wanted = ring_bytes(options, purpose, cpus);
+    let bytes = lockable(wanted, cpus);
+    if options.ring_bytes.is_some() && bytes < wanted {
+        let kilobytes = bytes >> 10;
+        output::log(&format!("warning: each CPU's buffer has only {kilobytes}K; raise `ulimit -l` for more"));
+    }
+    let has_room = options.call_graph == CallGraph::Dwarf(None) && bytes >= RING_FOR_LARGE_COPIES;
+    for event in events.iter_mut() {
+        if has_room && event.flags & flag::FREQ != 0 {
+            event.stack_size = LARGE_COPY;
+        }
+        event.watermark = (bytes / 8).min(MAX_WATERMARK) as u32;
+    }
+    map_rings(open_on_each_cpu(events, tasks)?, bytes, Some(purpose))
+}
+
 impl Counters {
-    /// They are left disabled.
-    pub fn open(options: &Options) -> Result<Self> {
+    /// Opens the options' events, and then the `added`. They are left disabled.
+    pub fn open(options: &Options, added: Vec<Event>) -> Result<Self> {
         // This comes first so that a refusal names the user's event, and not one of the recorder's own.
         let mut events = parse_events(options)?;
+        events.extend(added);
         let _trials = try_events(&mut events, options)?;
         let mut pids = options.pids.clone();
         if options.children {
@@ -247,29 +277,20 @@ impl Counters {
         let clock = if options.monotonic { supported(&[flag::USE_CLOCKID], options) } else { 0 };
         let tasks =
             if options.all_cpus { vec![ANY] } else { pids.iter().flat_map(|pid| procfs::threads(*pid)).collect() };
-        let cpus = procfs::online_cpus().len().max(1);
-        let wanted = ring_bytes(options, cpus);
 
         let mut tracker = Event { read_format, ..tracking_event(options, clock) };
         let tracking = open_on_each_cpu(core::slice::from_mut(&mut tracker), &tasks)?;
-        let tracking_bytes = if options.all_cpus { TRACKING_RING_BYTES.max(wanted / 16) } else { TRACKING_RING_BYTES };
-        let mut buffers = map_rings(tracking, tracking_bytes)?;
+        let for_all_cpus = ring_bytes(options, Purpose::Samples, procfs::online_cpus().len().max(1)) / 16;
+        let tracking_bytes = if options.all_cpus { TRACKING_RING_BYTES.max(for_all_cpus) } else { TRACKING_RING_BYTES };
+        let mut buffers = map_rings(tracking, tracking_bytes, None)?;
 
-        let bytes = lockable(wanted, cpus);
-        if options.ring_bytes.is_some() && bytes < wanted {
-            let kilobytes = bytes >> 10;
-            output::log(&format!("warning: each CPU's buffer has only {kilobytes}K; raise `ulimit -l` for more"));
-        }
-        let has_room = options.call_graph == CallGraph::Dwarf(None) && bytes >= RING_FOR_LARGE_COPIES;
         for event in &mut events {
             event.flags |= clock;
             event.read_format = read_format;
-            if has_room && event.flags & flag::FREQ != 0 {
-                event.stack_size = LARGE_COPY;
-            }
-            event.watermark = (bytes / 8).min(MAX_WATERMARK) as u32;
         }
-        buffers.extend(map_rings(open_on_each_cpu(&mut events, &tasks)?, bytes)?);
+        for alike in events.chunk_by_mut(|one, next| one.purpose == next.purpose) {
+            buffers.extend(open_with_rings(alike, &tasks, options)?);
+        }
         events[0].ids.extend(tracker.ids);
         Ok(Self { events, buffers, pids })
     }
@@ -280,7 +301,7 @@ impl Counters {
 
     /// How many of the buffers are those of mappings, names and forks.
     pub fn tracking_count(&self) -> usize {
-        self.buffers.len() / 2
+        self.buffers.partition_point(|buffer| buffer.purpose.is_none())
     }
 
     /// That of the first event that is sampled at a frequency.

@@ -116,9 +116,21 @@ impl Registers {
     }
 }
 
+/// What an event is recorded for. Each has rings of its own, so that a flood of one loses none of another.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Purpose {
+    #[default]
+    Samples,
+    /// Its fields are wanted, every time.
+    Trace,
+    /// It gives system calls their stacks, as far as the recorder keeps up.
+    CallStacks,
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Event {
     pub name: String,
+    pub purpose: Purpose,
     /// Those of its counters.
     pub ids: Vec<u64>,
     pub kind: u32,
@@ -196,6 +208,15 @@ impl Event {
     pub fn quiet(config: u64) -> Self {
         let flags = flag::DISABLED | flag::INHERIT | flag::SAMPLE_ID_ALL | flag::WATERMARK | flag::USER_ONLY;
         Self { kind: TYPE_SOFTWARE, config, fields: field::COMMON, flags, ..Self::default() }
+    }
+
+    /// A tracepoint of which each hit is recorded, without a stack.
+    pub fn traced(name: &str) -> Result<Self> {
+        let EventCode { name, kind, config } = find(name)?.swap_remove(0);
+        let mut event = Self { name, purpose: Purpose::Trace, kind, rate: 1, ..Self::quiet(config) };
+        event.flags &= !flag::USER_ONLY;
+        event.fields |= field::RAW;
+        Ok(event)
     }
 
     /// Reads `NAME`, `NAME:u`, `NAME:k` or `NAME/period=N/`. A tracepoint's name may hold `*`.

@@ -2,8 +2,11 @@
 
 mod binaries;
 mod build_id;
+mod calls;
 mod count;
 mod counters;
+mod definitions;
+mod descriptors;
 mod events;
 mod header;
 mod jvm;
@@ -29,6 +32,7 @@ mod stacks;
 mod sys;
 mod totals;
 mod tracepoints;
+mod uprobes;
 mod writer;
 
 use alloc::{format, string::String, vec::Vec};
@@ -44,12 +48,14 @@ const USAGE: &str = "usage:
   record -e EVENT... (-a | -p PID,...) [-F HZ | -c PERIOD] [-k monotonic] [--call-graph fp|dwarf[,SIZE]]
          [-R] [--switch-events] [-m PAGES | -m SIZEK] [-o FILE | --pack] [--oldest-kernel]
          [--children] [--launched] [--temporary-maps python,node] [--ask-jvms]
+         [--syscalls] [--probes] [--probe-group NAME]      --probes reads their sites from standard input
   count [-e EVENT]... [--if-there EVENT]... [-a | -p PID,... [--stay]] [--interval MS -o FILE]
                                        count events, as the lines of standard input ask
   run MARKER ORDERS INPUT (LENGTH PROGRAM ARGUMENT...)...
                                        run commands and measure them, as the lines of the descriptor ORDERS ask
   names -e EVENT...                    print the names that the events stand for, and open none
   children PID,...                     print the descendants of these processes that may be recorded
+  code-files PID,...                   print the files whose code these processes have mapped
   check -e EVENT... [-a] [OPTION]...   try the events of `record`, and print their names as opened
   list                                 print the events that can be sampled
   pages FILE PAGE-SIZE STOP-FILE       copy a trace_pipe_raw until STOP-FILE exists and the buffer is empty
@@ -65,6 +71,7 @@ pub fn run(arguments: &[&CStr], environment: &[&CStr]) -> u8 {
         ["check", options @ ..] => Options::parse(options).and_then(|options| counters::check(&options)),
         ["names", options @ ..] => Options::parse(options).and_then(|options| counters::names(&options)),
         ["children", pids] => options::pid_list(pids).and_then(|pids| counters::print_children(&pids)),
+        ["code-files", pids] => options::pid_list(pids).and_then(|pids| output::print(&uprobes::code_files(&pids))),
         ["list"] => counters::list(),
         ["pages", file, page_size, stop_file] => pages::copy(file, page_size, stop_file),
         ["clocks"] => output::print(&clocks().map(|(name, time)| format!("{name} {time}")).join("\n")),

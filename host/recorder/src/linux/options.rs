@@ -36,6 +36,11 @@ pub struct Options<'a> {
     pub call_graph: CallGraph,
     pub raw_samples: bool,
     pub switch_events: bool,
+    pub syscalls: bool,
+    /// Whether standard input lists uprobes.
+    pub probes: bool,
+    /// The group in tracefs of the probes that are defined.
+    pub probe_group: Option<&'a str>,
     /// Of each CPU's ring.
     pub ring_bytes: Option<usize>,
     /// Uses only what Linux 3.10 has, whatever the kernel offers.
@@ -90,6 +95,9 @@ impl<'a> Options<'a> {
                 "-a" => options.all_cpus = true,
                 "-R" => options.raw_samples = true,
                 "--switch-events" => options.switch_events = true,
+                "--syscalls" => options.syscalls = true,
+                "--probes" => options.probes = true,
+                "--probe-group" => options.probe_group = Some(value()?),
                 "--pack" => options.pack = true,
                 "--oldest-kernel" => options.oldest_kernel = true,
                 _ => return Err(format!("the option {flag} is unknown, or has a wrong value")),

@@ -74,6 +74,14 @@ pub fn threads(pid: i32) -> Vec<i32> {
     numbers_in(&format!("/proc/{pid}/task"))
 }
 
+pub fn descriptors(pid: i32) -> Vec<i32> {
+    numbers_in(&format!("/proc/{pid}/fd"))
+}
+
+pub fn read_link(path: &str) -> Option<String> {
+    Some(rustix::fs::readlink(path, Vec::new()).ok()?.to_string_lossy().into())
+}
+
 pub fn thread_name(pid: i32, tid: i32) -> Option<Vec<u8>> {
     Some(read(&format!("/proc/{pid}/task/{tid}/comm"))?.strip_suffix(b"\n")?.into())
 }

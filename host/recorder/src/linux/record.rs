@@ -2,7 +2,9 @@
 
 use super::{
     Result,
+    calls::Calls,
     counters::{Buffer, Counters},
+    descriptors,
     options::Options,
     output::{self, Output},
     procfs,
@@ -84,14 +86,19 @@ fn enable(buffers: &[Buffer]) -> Result {
 pub fn record(options: &Options) -> Result {
     let signals = sys::stop_signals().map_err(|error| format!("cannot wait for signals: {}", sys::describe(error)))?;
     sys::raise_limits();
-    let mut counters = Counters::open(options)?;
-    let mut session = Session::new(&counters, options)?;
+    let mut calls = Calls::new(options)?;
+    let mut counters = Counters::open(options, calls.events(options)?)?;
+    let mut session = Session::new(&counters, &calls, options)?;
 
     // Mappings are tracked before /proc is read, so that none is missed, and sampling starts after that slow step.
     let (tracking, sampling) = counters.buffers.split_at(counters.tracking_count());
     enable(tracking)?;
-    session.add_existing(&if options.all_cpus { procfs::processes() } else { counters.pids.clone() });
+    let pids = if options.all_cpus { procfs::processes() } else { counters.pids.clone() };
+    session.add_existing(&pids);
     enable(sampling)?;
+    if calls.follows_descriptors {
+        descriptors::write_existing(&pids, &mut session.writer.output);
+    }
     announce(&counters, options);
 
     let mut watched = vec![0; counters.buffers.len()];
@@ -101,7 +108,7 @@ pub fn record(options: &Options) -> Result {
         if wait(&counters, &mut watched, &session.writer.output, &signals, until) {
             break;
         }
-        session.drain(&mut counters)?;
+        session.drain(&mut counters, &mut calls)?;
         let all_hung_up = counters.buffers.iter().zip(&watched).all(|(buffer, at)| *at >= buffer.counters.len());
         if all_hung_up && !counters.pids.iter().any(|pid| procfs::is_alive(*pid)) {
             break;
@@ -110,9 +117,13 @@ pub fn record(options: &Options) -> Result {
     for counter in counters.all() {
         _ = counter.disable();
     }
-    session.drain(&mut counters)?;
+    session.drain(&mut counters, &mut calls)?;
     if options.is_launched && !options.pids.iter().any(|pid| procfs::is_alive(*pid)) {
         log_survivors(&session.processes.survivors());
     }
-    session.finish(&counters)
+    session.write_totals(&counters);
+    // A slow link must not keep probes in place.
+    drop(counters);
+    drop(calls);
+    session.finish()
 }

@@ -4,6 +4,7 @@ use super::{build_id::BuildId, procfs::KERNEL_PID};
 use alloc::vec::Vec;
 
 pub const MMAP: u32 = 1;
+pub const LOST: u32 = 2;
 pub const COMM: u32 = 3;
 pub const EXIT: u32 = 4;
 pub const FORK: u32 = 7;

@@ -3,7 +3,9 @@
 use super::{
     Result,
     binaries::Binaries,
-    counters::Counters,
+    calls::Calls,
+    counters::{Buffer, Counters},
+    events::Purpose,
     header,
     jvm::Jvms,
     moved_text::{self, FileCode},
@@ -27,6 +29,7 @@ const MAX_ROUND_DURATION: u64 = 100 * MILLISECOND;
 
 pub struct Session<'a> {
     options: &'a Options<'a>,
+    own_pid: i32,
     pub writer: Writer,
     pub processes: Processes,
     binaries: Binaries,
@@ -44,11 +47,13 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub fn new(counters: &Counters, options: &'a Options) -> Result<Self> {
+    pub fn new(counters: &Counters, calls: &Calls, options: &'a Options) -> Result<Self> {
         let mut output = Output::open(options.output)?;
         output.queue = header::start(&counters.events, options);
+        calls.write_facts(&counters.events, &mut output);
         Ok(Self {
             options,
+            own_pid: rustix::process::getpid().as_raw_pid(),
             writer: Writer::new(output, &counters.events, options.pack),
             processes: Processes::default(),
             binaries: Binaries::default(),
@@ -143,9 +148,16 @@ impl<'a> Session<'a> {
 
     fn add_sample(&mut self, record: Record) -> Option<()> {
         let mut sample = self.writer.parse_sample(record.body)?;
+        self.totals.note_sample(sample.event, sample.period);
+        if sample.purpose != Purpose::Samples && sample.pid == self.own_pid {
+            return Some(());
+        }
+        if sample.purpose == Purpose::Trace {
+            self.writer.add_sample(record, &sample);
+            return Some(());
+        }
         self.stacks.trim(&mut sample.parts);
         self.processes.note_sample(sample.pid);
-        self.totals.note_sample(sample.event, sample.period);
         for part in [sample.parts.fields, sample.parts.stack] {
             self.jvms.note_words(sample.pid, part);
         }
@@ -189,24 +201,52 @@ impl<'a> Session<'a> {
         Some(())
     }
 
-    /// Empties the rings. A process may fork on one CPU and `exec` on another, so those records are put in order.
-    pub fn drain(&mut self, counters: &mut Counters) -> Result {
-        let start = self.writer.output.position();
-        let tracking_count = counters.tracking_count();
-        let (tracking, sampling) = counters.buffers.split_at_mut(tracking_count);
+    /// Empties a ring of the stacks of system calls. They are left out for as long as the calls themselves are at risk.
+    fn drain_call_stacks(&mut self, buffer: &mut Buffer, others: &[Buffer]) {
+        let mut is_pressed = false;
+        buffer.ring.drain(|record| {
+            is_pressed |= self.writer.output.is_far_behind() || others.iter().any(|other| other.ring.is_filling());
+            if !is_pressed && Record::parse(record).is_some_and(|record| record.kind != records::LOST) {
+                self.add(record);
+            }
+        });
+    }
+
+    /// Empties the rings of mappings, names and forks. A process may fork on one CPU and `exec` on another, so those
+    /// records are put in order.
+    fn drain_changes(&mut self, tracking: &mut [Buffer], calls: &mut Calls) {
         let mut changes: Vec<Vec<u8>> = Vec::new();
         for buffer in tracking {
             buffer.ring.drain(|record| changes.push(record.into()));
         }
         changes.sort_by_key(|record| records::time_in_trailer(record));
         for record in changes {
+            if let Some(uprobes) = &mut calls.uprobes
+                && !self.options.all_cpus
+            {
+                uprobes.note_change(&record);
+            }
             self.add(&record);
         }
         if self.options.pack {
             self.processes.write_command_lines(&mut self.writer.output);
         }
-        for buffer in sampling {
+    }
+
+    /// Empties the rings.
+    pub fn drain(&mut self, counters: &mut Counters, calls: &mut Calls) -> Result {
+        let start = self.writer.output.position();
+        let tracking_count = counters.tracking_count();
+        let (tracking, rest) = counters.buffers.split_at_mut(tracking_count);
+        self.drain_changes(tracking, calls);
+        let first_of_stacks = rest.partition_point(|buffer| buffer.purpose != Some(Purpose::CallStacks));
+        let (sampling, call_stacks) = rest.split_at_mut(first_of_stacks);
+        for buffer in sampling.iter_mut() {
             buffer.ring.drain(|record| _ = self.add(record));
+            self.writer.output.send_if_large()?;
+        }
+        for buffer in call_stacks {
+            self.drain_call_stacks(buffer, sampling);
             self.writer.output.send_if_large()?;
         }
         for pid in self.ended.drain(..).filter(|pid| !self.processes.was_sampled(*pid)) {
@@ -275,9 +315,13 @@ impl<'a> Session<'a> {
     }
 
     /// Called when the counters are off and their rings are empty.
-    pub fn finish(mut self, counters: &Counters) -> Result {
+    pub fn write_totals(&mut self, counters: &Counters) {
         self.write_snapshots();
         self.totals.write(counters, &mut self.writer, self.options);
+    }
+
+    /// Writes the rest, which may take long.
+    pub fn finish(mut self) -> Result {
         if self.options.pack {
             self.jvms.finish();
             self.perf_maps.look();

@@ -155,9 +155,9 @@ pub fn signal_descriptor(mask: u64) -> Result<OwnedFd> {
     }
 }
 
-/// Blocks SIGINT and SIGTERM, and gives a descriptor that is readable once one has come.
+/// Blocks the signals that ask for an end, and gives a descriptor that is readable once one has come.
 pub fn stop_signals() -> Result<OwnedFd> {
-    let mask = signal_mask(&[Signal::INT, Signal::TERM]);
+    let mask = signal_mask(&[Signal::INT, Signal::TERM, Signal::PIPE]);
     set_blocked(mask)?;
     signal_descriptor(mask)
 }
@@ -277,18 +277,32 @@ impl Ring {
         Ok(Self { base: base.cast(), page, size: pages * page, joined: Vec::new(), was_full: false })
     }
 
+    fn position_at(&self, at: usize) -> &AtomicU64 {
+        // SAFETY: both positions are aligned u64s inside the mapping, which the kernel too accesses atomically.
+        unsafe { AtomicU64::from_ptr(self.base.add(at).cast()) }
+    }
+
+    fn head(&self) -> &AtomicU64 {
+        self.position_at(DATA_HEAD)
+    }
+
+    fn tail(&self) -> &AtomicU64 {
+        self.position_at(DATA_HEAD + 8)
+    }
+
+    /// Whether more than a quarter of it waits to be read.
+    pub fn is_filling(&self) -> bool {
+        let waiting = self.head().load(Ordering::Relaxed).wrapping_sub(self.tail().load(Ordering::Relaxed));
+        waiting as u32 as usize > self.size / 4
+    }
+
     /// Hands over each record that has arrived, and frees its room.
     pub fn drain(&mut self, mut take: impl FnMut(&[u8])) {
-        // SAFETY: both positions are aligned u64s inside the mapping, which the kernel too accesses atomically.
-        let position_at = |at: usize| unsafe { AtomicU64::from_ptr(self.base.add(at).cast()) };
-        let head = position_at(DATA_HEAD);
-        let tail = position_at(DATA_HEAD + 8);
+        let data_start = self.base.wrapping_add(self.page);
         // SAFETY: each range lies within the data pages, and the kernel leaves it alone until the tail passes it.
-        let data = |start: usize, length: usize| unsafe {
-            core::slice::from_raw_parts(self.base.add(self.page + start), length)
-        };
-        let mut position = tail.load(Ordering::Relaxed);
-        let end = head.load(Ordering::Acquire);
+        let data = |start: usize, length: usize| unsafe { core::slice::from_raw_parts(data_start.add(start), length) };
+        let mut position = self.tail().load(Ordering::Relaxed);
+        let end = self.head().load(Ordering::Acquire);
         if position != end {
             self.was_full = end.wrapping_sub(position) as u32 as usize + usize::from(u16::MAX) > self.size;
         }
@@ -308,9 +322,9 @@ impl Ring {
             }
             position += length as u64;
             fence(Ordering::SeqCst);
-            tail.store(position, Ordering::Relaxed);
+            self.tail().store(position, Ordering::Relaxed);
         }
-        tail.store(end, Ordering::Release);
+        self.tail().store(end, Ordering::Release);
     }
 }
 

@@ -5,6 +5,7 @@
 
 use super::{
     counters::Counters,
+    events::Purpose,
     header,
     options::Options,
     records::{self, Fields},
@@ -50,12 +51,17 @@ impl Totals {
             total.count = total.count.saturating_add(reading.count);
             total.lost = reading.lost.map(|lost| lost + total.lost.unwrap_or(0));
         }
-        let ended_full = counters.buffers[counters.tracking_count()..].iter().any(|buffer| buffer.ring.was_full);
         for (event, total) in self.0.iter().enumerate() {
+            let purpose = counters.events[event].purpose;
+            if purpose == Purpose::CallStacks {
+                continue;
+            }
             let id = header::stream_id(event);
-            if options.pack {
+            if options.pack && purpose == Purpose::Samples {
                 output.push(stream::EVENT_TOTAL, &Fields::default().u64(id).u64(total.count).u64(total.period).buffer);
             }
+            let ended_full =
+                counters.buffers.iter().any(|buffer| buffer.purpose == Some(purpose) && buffer.ring.was_full);
             let lost = total.lost.unwrap_or(if ended_full { total.unaccounted() } else { 0 });
             if lost > 0 {
                 // This is how perf states a total, which includes the losses that were reported on the way.

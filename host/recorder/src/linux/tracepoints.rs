@@ -6,6 +6,11 @@ use wildcard::Wildcard;
 
 const MOUNTS: [&str; 2] = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing"];
 
+/// Where tracefs is.
+pub fn mount() -> Option<&'static str> {
+    MOUNTS.into_iter().find(|mount| procfs::open(&format!("{mount}/events")).is_ok())
+}
+
 fn read(file: &str) -> Option<Vec<u8>> {
     MOUNTS.iter().find_map(|mount| procfs::read(&format!("{mount}/events/{file}")))
 }

@@ -2,7 +2,7 @@
 
 use super::{
     Result,
-    events::{Event, field},
+    events::{Event, Purpose, field},
     header,
     output::Output,
     records::{self, Fields, HEADER_SIZE, Record, TRAILER_SIZE, u32_at, u64_at},
@@ -48,6 +48,7 @@ pub struct Parsed<'a> {
     pub time: u64,
     /// Its event's position.
     pub event: usize,
+    pub purpose: Purpose,
     pub period: u64,
     pub parts: Sample<'a>,
 }
@@ -135,6 +136,7 @@ impl Writer {
             pid: u32_at(body, SAMPLE_TASK)? as i32,
             time: u64_at(body, SAMPLE_TIME)?,
             event: index,
+            purpose: event.purpose,
             period: if event.fields & field::PERIOD != 0 { u64_at(body, SAMPLE_PERIOD)? } else { event.rate },
             parts: split(event, body).unwrap_or(whole),
         })

@@ -1,11 +1,12 @@
 //! `target`, and the checks of the manifest's permissions.
 
 use super::{Answer, MAX_READ, State, answer, wit::target as wit};
-use crate::{Progress, limits::Waiting};
+use crate::{ProbeScope, Progress, limits::Waiting};
 use std::{collections::HashSet, io::Write, path::Path, sync::Arc, time::Duration};
 use tracehost_base::Access;
 use tracehost_manifest::PathUse;
 use tracehost_manifest::{Asset, guard, section};
+use tracehost_symbols::ProbeRequest;
 use tracehost_target::{Addition, Conversation, Heard, STEP_LIMIT, Sink, Spawned, Spec, Target};
 use wasmtime::{Result, bail, component::Resource};
 
@@ -417,6 +418,19 @@ impl wit::Host for State {
         let path = or_answer!(answer(device.agent())?);
         self.guard.add_program(&path);
         Ok(Ok(path))
+    }
+
+    fn plan_probes(&mut self, request: wit::ProbeRequest) -> Answer<wit::ProbePlan> {
+        let wit::ProbeRequest { functions, static_probes, pids, files } = request;
+        self.guard.check_program(&[AGENT.into()])?;
+        guard::check_length(&[&functions[..], &static_probes, &files].concat())?;
+        let Some(planner) = self.acting("target")?.probes.clone() else {
+            bail!("it asked for probes, and nothing is being recorded");
+        };
+        let borrowed = self.device_for_transfer()?;
+        let plan =
+            planner.plan(&borrowed.device, &ProbeScope { pids, files }, &ProbeRequest { functions, static_probes });
+        Ok(plan.map(|plan| wit::ProbePlan { sites: plan.sites, warnings: plan.warnings }))
     }
 
     fn pull(&mut self, path: String, artifact: String) -> Answer<()> {

@@ -16,7 +16,9 @@ use rusqlite::{
 pub(crate) const PURE: FunctionFlags =
     FunctionFlags::SQLITE_UTF8.union(FunctionFlags::SQLITE_DETERMINISTIC).union(FunctionFlags::SQLITE_INNOCUOUS);
 
-const MATH: [(&str, fn(f64) -> f64); 8] = [
+type Formula = fn(f64) -> f64;
+
+const MATH: [(&str, Formula); 8] = [
     ("ceil", f64::ceil),
     ("exp", f64::exp),
     ("floor", f64::floor),

@@ -64,6 +64,11 @@ impl Claims {
         Self { listed, unclaimed }
     }
 
+    /// For one who asks about no address.
+    pub fn of_every_unit() -> Self {
+        Self { listed: BTreeMap::new(), unclaimed: vec![0] }
+    }
+
     pub fn of(&self, offset: u64) -> Claim {
         match self.listed.get(&offset) {
             Some(addresses) if addresses.is_empty() => Claim::None,

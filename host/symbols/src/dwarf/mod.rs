@@ -6,6 +6,7 @@
 mod claims;
 mod file;
 mod functions;
+mod inlined;
 mod lines;
 mod qualify;
 mod split;
@@ -18,6 +19,7 @@ use file::DebugFile;
 use foldhash::HashMap;
 use functions::Call;
 use gimli::{EndianSlice, RunTimeEndian, UnitOffset};
+pub(crate) use inlined::inlined_functions;
 use lines::{FileNames, Line};
 use qualify::Qualifier;
 use split::Split;
@@ -59,7 +61,11 @@ struct Namer<'a> {
     known: HashMap<UnitOffset, Option<String>>,
 }
 
-impl Namer<'_> {
+impl<'a> Namer<'a> {
+    fn new(unit: Rc<Unit<'a>>) -> Self {
+        Self { unit, references: References::default(), qualifier: Qualifier::default(), known: HashMap::default() }
+    }
+
     fn name(&mut self, call: &Call) -> Option<String> {
         if let Some(known) = self.known.get(&call.entry) {
             return known.clone();
@@ -104,12 +110,7 @@ fn ask(file: &DebugFile, split: &Split, stored: &StoredUnit, claims: &Claims) ->
     let lacks_split = unit.parsed.dwo_id.is_some() && split_unit.is_none();
     let with_functions = split_unit.map_or(unit.clone(), Rc::new);
     let calls = functions::find(&with_functions, &addresses)?;
-    let mut namer = Namer {
-        unit: with_functions,
-        references: References::default(),
-        qualifier: Qualifier::default(),
-        known: HashMap::default(),
-    };
+    let mut namer = Namer::new(with_functions);
     let mut files = FileNames::of(&unit);
     let mut places = Vec::new();
     for (index, address) in addresses.iter().enumerate() {

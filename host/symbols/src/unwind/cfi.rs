@@ -150,13 +150,21 @@ impl Tables {
         })
     }
 
+    /// Whether 64-bit code has anything on the stack at an address, beyond what its caller left there.
+    pub fn has_frame_at(&self, address: u64) -> Option<bool> {
+        const X86_AT_ENTRY: Source = Source::Register(7, 8);
+        const AARCH64_AT_ENTRY: Source = Source::Register(31, 0);
+        let rule = self.exact_rule(address, &mut UnwindContext::new())?;
+        Some(![X86_AT_ENTRY, AARCH64_AT_ENTRY].contains(&rule.cfa))
+    }
+
     /// The rule of Arm's tables, which describe only a function's body.
     pub(super) fn body_rule(&self, address: u64) -> Option<Rule> {
         self.arm.as_ref()?.rule(address)
     }
 
     /// The function at an address, by DWARF's tables.
-    pub(super) fn function_at(&self, address: u64) -> Option<Range<u64>> {
+    pub fn function_at(&self, address: u64) -> Option<Range<u64>> {
         let entry = self.dwarf.iter().find_map(|table| table.entry_at(address))?;
         Some(entry.start..entry.start.saturating_add(entry.length.into()))
     }

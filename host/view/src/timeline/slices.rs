@@ -6,7 +6,7 @@ use crate::{
     sources::{holds_command_line, outermost_key},
 };
 use std::{collections::BTreeSet, io, sync::Arc};
-use tracehost_model::{self as model, BlobReader, Order, Slice, Span, SpoolReader, UNFINISHED, Value};
+use tracehost_model::{self as model, BlobReader, Id, Order, Slice, Span, SpoolReader, StackId, UNFINISHED, Value};
 
 /// Slices by column.
 #[derive(Debug, Default)]
@@ -70,6 +70,16 @@ impl SliceReader {
             })?;
         }
         Ok(marks)
+    }
+
+    /// For each of the last batch's slices, the stack that it began on, as an id among the view's. It may be none.
+    pub fn stacks(&mut self) -> io::Result<Vec<StackId>> {
+        let mut stacks = Vec::with_capacity(self.last_batch.len());
+        for slice in &self.last_batch {
+            let raw = self.view.profile().timeline.slice_stack(slice, &mut self.texts)?;
+            stacks.push(if raw == StackId::NONE { raw } else { self.view.stacks()?.of_raw[raw.index()] });
+        }
+        Ok(stacks)
     }
 
     /// Shows `visit` the arguments of one of the last batch's slices. Unless the user asked for command lines, an argument

@@ -1,6 +1,9 @@
 //! `target`: files and programs that the test has scripted, within the plugin's permissions.
 
-use super::{Answer, capture, wit::target::Outcome};
+use super::{
+    Answer, capture,
+    wit::target::{Outcome, ProbePlan, ProbeRequest},
+};
 use crate::harness::{
     Harness,
     role::{Role, allowed, guarded, with_role},
@@ -222,4 +225,9 @@ pub fn pull(path: &str, artifact: &str) -> Answer {
 
 pub fn pull_vdso(artifact: &str) -> Answer {
     copy("[vdso]", artifact)
+}
+
+/// The harness has no binaries to search.
+pub fn plan_probes(_request: &ProbeRequest) -> Answer<ProbePlan> {
+    Err("probes can be planned only on a real target".into())
 }

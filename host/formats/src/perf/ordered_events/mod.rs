@@ -1,9 +1,12 @@
 //! Tracepoints and switches, which mean something only in time order.
 
+mod calls;
+
 use super::{
     attr::{Attr, Attrs, TRACEPOINT_TYPE, Trailer},
-    batch::{Batch, PendingSample, part},
+    batch::{Batch, PendingSample, Traced, part},
     changes::{Change, TimedChange},
+    facts::Facts,
     features::Features,
     records::misc,
     threads,
@@ -15,8 +18,8 @@ use crate::{
 use foldhash::HashMap;
 use std::sync::Arc;
 use tracehost_model::{
-    Blob, BlobReader, Blobs, Builder, EndState, Finding, FindingKind, NO_CPU, Order, Row, Spool, SpoolReader, ThreadId,
-    Time,
+    Blob, BlobReader, Blobs, Builder, EndState, Finding, FindingKind, NO_CPU, Order, Row, Sample, Spool, SpoolReader,
+    ThreadId, Time,
 };
 
 /// A recording that does not say has whole CPUs if this many of 100 switches start from the thread that the one before
@@ -34,6 +37,19 @@ mod kind {
     /// The thread is forked, and so is runnable.
     pub const BORN: u32 = 5;
     pub const EXITED: u32 = 6;
+    /// A tracepoint that is no sample, and so shows the thread on a CPU by itself.
+    pub const TRACED: u32 = 7;
+    /// The rest matter only to calls. Here `pid` makes the process `tid`.
+    pub const FORKED: u32 = 8;
+    pub const RAN_ANOTHER_PROGRAM: u32 = 9;
+    pub const THREAD_ENDED: u32 = 10;
+    pub const PROCESS_ENDED: u32 = 11;
+    /// Trace events were lost just before.
+    pub const GAP: u32 = 12;
+
+    pub fn is_trace_event(kind: u32) -> bool {
+        kind == TRACEPOINT || kind == TRACED
+    }
 }
 
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
@@ -75,6 +91,10 @@ pub(super) enum Attachment {
 pub(super) struct OrderedEvents {
     list: Spool<OrderedEvent>,
     records: Blobs,
+    /// The stacks of system calls.
+    pub call_stacks: Spool<Sample>,
+    /// The id of the event that reported each loss, and its time.
+    losses: Vec<(u64, u64)>,
     /// By event.
     uses: Vec<EventUse>,
     has_switch_records: bool,
@@ -147,6 +167,12 @@ impl OrderedEvents {
         if !follows_threads && batch.raws.is_empty() {
             return;
         }
+        for &Traced { time, pid, tid, cpu, attr, ref raw } in &batch.traced {
+            if self.uses[attr as usize].is_tracepoint {
+                let record = self.records.push(part(&batch.raws, raw));
+                self.list.push(OrderedEvent { time, record, pid, tid, cpu, kind: kind::TRACED });
+            }
+        }
         for sample in batch.samples.iter().filter(|sample| sample.time != 0) {
             let usage = self.uses[sample.attr as usize];
             let raw = part(&batch.raws, &sample.raw);
@@ -188,7 +214,7 @@ impl OrderedEvents {
         }
     }
 
-    pub fn import(self, mut schema: Schema, builder: &mut Builder) -> Result<()> {
+    pub fn import(self, mut schema: Schema, facts: Facts, builder: &mut Builder) -> Result<()> {
         if self.list.is_empty() {
             return Ok(());
         }
@@ -197,15 +223,26 @@ impl OrderedEvents {
         let samples_end_waits = self.samples_end_waits;
         let sorted = Arc::new(Sorted { list: self.list, records: self.records, schema });
         let mut importer = Importer::new(switches, builder);
+        calls::describe(facts, &mut importer, builder);
         let mut reader = sorted.clone().open()?;
+        let mut stacks = self.call_stacks.read(Order::Time)?;
+        let mut stack = stacks.next_row()?;
         let mut events = 0u64;
         let mut unknown = 0;
         while let Some(row) = reader.rows.next_row()? {
-            if row.kind == kind::TRACEPOINT {
+            while let Some(sample) = stack.take_if(|sample| sample.time <= threads::convert(builder.clock(), row.time))
+            {
+                importer.syscalls.note_stack(builder.profile().threads[sample.thread].task, sample.stack);
+                stack = stacks.next_row()?;
+            }
+            if row.kind >= kind::FORKED {
+                calls::follow(&row, &mut importer, builder);
+            } else if row.kind != kind::TRACEPOINT && switches == Switches::OfSomeThreads && row.tid > 0 {
+                follow_thread(&row, samples_end_waits, builder);
+            }
+            if kind::is_trace_event(row.kind) {
                 events += 1;
                 unknown += u64::from(!reader.show(&row, &mut |event| importer.add(event, builder))?);
-            } else if switches == Switches::OfSomeThreads && row.tid > 0 {
-                follow_thread(&row, samples_end_waits, builder);
             }
         }
         if unknown > 0 {
@@ -213,7 +250,7 @@ impl OrderedEvents {
             builder.source().add(finding.with_count(unknown).with_share(unknown, events));
         }
         if events > 0 {
-            importer.finish(Arc::new(move || Ok(Box::new(sorted.clone().open()?) as Box<dyn Events>)), builder);
+            importer.finish(Arc::new(move || Ok(Box::new(sorted.clone().open()?) as Box<dyn Events>)), builder)?;
         }
         Ok(())
     }
@@ -226,8 +263,8 @@ fn follow_thread(row: &OrderedEvent, samples_end_waits: bool, builder: &mut Buil
         kind::BORN => builder.wake(task, time, ThreadId::NONE),
         kind::EXITED if builder.has_run(task) => builder.cover(time),
         kind::EXITED => {}
-        kind::SEEN if builder.has_run(task) && !samples_end_waits => {}
-        kind::SEEN | kind::SWITCHED_IN => builder.switch_in(task, row.cpu, time),
+        kind::SEEN | kind::TRACED if builder.has_run(task) && !samples_end_waits => {}
+        kind::SEEN | kind::TRACED | kind::SWITCHED_IN => builder.switch_in(task, row.cpu, time),
         kind::PREEMPTED => builder.switch_out(task, time, EndState::RUNNABLE),
         _ => builder.switch_out(task, time, EndState::BLOCKED),
     }
@@ -268,7 +305,7 @@ impl Events for Reader {
     fn advance(&mut self, visit: &mut dyn FnMut(&Raw)) -> Result<bool> {
         for _ in 0..EVENTS_PER_STEP {
             let Some(row) = self.rows.next_row()? else { return Ok(false) };
-            if row.kind == kind::TRACEPOINT {
+            if kind::is_trace_event(row.kind) {
                 self.show(&row, visit)?;
             }
         }

@@ -1,0 +1,176 @@
+//! The probes that time the functions that patterns match.
+
+use super::{
+    Place, Planner,
+    file::{Function, Opened},
+    names::{Names, listed},
+};
+use crate::{dwarf, elf::Quality};
+use rayon::prelude::*;
+use std::collections::{BTreeMap, BTreeSet};
+use tracehost_model::count_of;
+use tracehost_recorder::site::Roles;
+
+/// Each takes the kernel some milliseconds to set up, and slows the program.
+const MAX_FUNCTIONS: usize = 1000;
+
+/// A function that a pattern matches.
+struct Match<'a> {
+    function: &'a Function,
+    names: Names,
+}
+
+fn matches_in<'a>(file: &'a Opened, patterns: &[String]) -> Vec<Match<'a>> {
+    let of = |function: &'a Function| {
+        let names = Names::of_symbol(&function.symbol)?;
+        patterns.iter().any(|pattern| names.matches(pattern)).then_some(Match { function, names })
+    };
+    file.functions.par_iter().filter_map(of).collect()
+}
+
+/// The functions that match and that the compiler has copied into their callers, each with how many copies it has.
+fn inlined_in(file: &Opened, patterns: &[String]) -> Vec<(Names, u64)> {
+    let binary = &file.file.binary;
+    let Some(debug) = binary.debug.as_ref().filter(|debug| debug.quality() == Quality::DebugInfo) else {
+        return Vec::new();
+    };
+    let all =
+        dwarf::inlined_functions(debug, binary).into_iter().map(|(name, copies)| (Names::of_demangled(name), copies));
+    all.filter(|(names, _)| patterns.iter().any(|pattern| names.matches(pattern))).collect()
+}
+
+impl<'a> Planner<'a> {
+    fn explain_no_match(&self, pattern: &str, inlined: &[(Names, u64)]) -> String {
+        let gone: BTreeSet<&str> =
+            inlined.iter().filter(|(names, _)| names.matches(pattern)).map(|(names, _)| &*names.short).collect();
+        if !gone.is_empty() {
+            return format!(
+                "every call of {} was inlined, so there is none to time; time a caller, or build it with `noinline`",
+                listed(gone)
+            );
+        }
+        if let Some((_, go)) = self.searched().find(|(_, file)| file.file.binary.go_table().is_some()) {
+            return refusal_of_go(go);
+        }
+        let wider = [format!("*{}*", pattern.trim_matches('*'))];
+        let similar: BTreeSet<String> =
+            self.searched().flat_map(|(_, file)| matches_in(file, &wider)).map(|found| found.names.short).collect();
+        let hint = if similar.is_empty() {
+            "It may have been inlined, which a build with -g would show, or stripped: --symfs DIR takes a copy with \
+             symbols. --binary FILE names a program or a library that is started or loaded later."
+                .into()
+        } else {
+            format!("These are like it: {}", listed(similar))
+        };
+        format!("no function matches `{pattern}` in {}\n{hint}", self.searched_names())
+    }
+
+    /// The matches of all files. Of the names at one address, that with the fewest leading underscores stays.
+    fn find_functions(&mut self, patterns: &[String]) -> Result<BTreeMap<Place, Match<'a>>, String> {
+        let mut found: Vec<(usize, Match)> = Vec::new();
+        for (index, file) in self.searched() {
+            found.extend(matches_in(file, patterns).into_iter().map(|one| (index, one)));
+        }
+        let unmatched = patterns.iter().find(|pattern| !found.iter().any(|(_, one)| one.names.matches(pattern)));
+        let mut inlined = Vec::new();
+        for (position, (index, file)) in self.searched().enumerate() {
+            let has_match = found.iter().any(|(home, _)| *home == index);
+            if has_match && file.file.binary.go_table().is_some() {
+                return Err(refusal_of_go(file));
+            }
+            if position == 0 || has_match || unmatched.is_some() {
+                inlined.extend(inlined_in(file, patterns));
+            }
+        }
+        if let Some(pattern) = unmatched {
+            return Err(self.explain_no_match(pattern, &inlined));
+        }
+        self.warn_of_inlined(&found, &inlined);
+        found.sort_by_key(|(_, one)| {
+            std::cmp::Reverse(one.names.short.bytes().take_while(|byte| *byte == b'_').count())
+        });
+        Ok(found.into_iter().map(|(file, one)| (Place { file, address: one.function.address }, one)).collect())
+    }
+
+    fn warn_of_inlined(&mut self, found: &[(usize, Match)], inlined: &[(Names, u64)]) {
+        let mut copies = BTreeMap::<&str, u64>::new();
+        for (names, count) in inlined {
+            *copies.entry(&names.short).or_default() += count;
+        }
+        let has_code = |name: &str| found.iter().any(|(_, one)| one.names.short == name);
+        let (partly, wholly): (Vec<_>, Vec<_>) = copies.into_iter().partition(|(name, _)| has_code(name));
+        if !wholly.is_empty() {
+            let names = listed(wholly.iter().map(|(name, _)| name));
+            self.warnings.push(format!("every call of these was inlined, so they are not timed: {names}"));
+        }
+        if !partly.is_empty() {
+            let names = listed(partly.iter().map(|(name, count)| format!("{name} in {}", count_of(*count, "place"))));
+            self.warnings.push(format!("some calls were inlined, and those are not counted: {names}"));
+        }
+    }
+
+    /// Adds the probes of each function that one of the patterns matches.
+    pub(super) fn add_functions(&mut self, patterns: &[String]) -> Result<(), String> {
+        let found = self.find_functions(patterns)?;
+        if found.len() > MAX_FUNCTIONS {
+            return Err(format!(
+                "{} functions match, and at most {MAX_FUNCTIONS} can be timed; narrow the pattern, or name one file with \
+                 --binary FILE",
+                found.len()
+            ));
+        }
+        let program = self.program;
+        let mut exits: BTreeMap<Place, _> =
+            found.par_iter().map(|(entry, _)| (*entry, program.exits(*entry))).collect();
+        let is_namesake = |one: &Place, other: &Place| {
+            one != other && found.get(other).is_some_and(|other| other.names.short == found[one].names.short)
+        };
+        // The body of a function that the compiler has split would count as a second call.
+        let mut bodies = BTreeSet::<Place>::new();
+        for (entry, exits) in &exits {
+            let callees = exits.iter().flat_map(|exits| &exits.callees);
+            bodies.extend(callees.filter(|to| is_namesake(entry, to) && found[to].function.symbol.contains(".part.")));
+        }
+        exits.retain(|entry, _| !bodies.contains(entry));
+        let mut refused = BTreeMap::<&str, BTreeSet<&str>>::new();
+        for (entry, exits) in exits {
+            let Match { function, names } = &found[&entry];
+            let Some(exits) = exits.filter(|_| !function.is_chooser) else {
+                let reason = if function.is_chooser { CHOSEN_LATE } else { UNREADABLE };
+                refused.entry(reason).or_default().insert(&names.short);
+                continue;
+            };
+            let mut roles = Roles::ENTERS;
+            if !exits.jumps_to.is_empty() || exits.sites.iter().any(|(_, role)| *role == Roles::HANDS_OVER) {
+                roles.add(Roles::TAIL_CALLS);
+            }
+            if exits.loops || exits.jumps_to.iter().any(|to| is_namesake(&entry, to)) {
+                roles.add(Roles::LOOPS);
+            }
+            self.add(entry, roles, &names.short);
+            for (place, role) in exits.sites {
+                self.add(place, role, &names.short);
+            }
+        }
+        let problems =
+            refused.into_iter().map(|(reason, names)| format!("{} cannot be timed: {reason}", listed(names)));
+        if self.sites.is_empty() {
+            return Err(problems.collect::<Vec<_>>().join("\n"));
+        }
+        self.warnings.extend(problems);
+        Ok(())
+    }
+}
+
+const CHOSEN_LATE: &str = "the loader picks one of several versions (IFUNC); with its library's debug symbols, match \
+                           those, as in `__memcpy_*`";
+const UNREADABLE: &str = "the kernel takes no probe on the first instruction or on a return, or the code cannot be told \
+                          from data";
+
+fn refusal_of_go(file: &Opened) -> String {
+    format!(
+        "{} is a Go program, whose calls cannot be timed: Go moves its stacks and changes threads, so a return probe \
+         would crash it; sample it instead, without --calls",
+        file.file.name
+    )
+}
