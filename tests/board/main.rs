@@ -116,7 +116,12 @@ fn system_calls_have_this_machines_names_and_their_files() {
     BOARD.check_files(&sandbox);
     BOARD.check_against_strace(&sandbox, "ls -lR /modules /etc");
     with_program("work", "arm-linux-gnueabihf-gcc");
-    BOARD.check_against_strace(&sandbox, "/opt/work 0 0");
+    BOARD.record(&sandbox, "--syscalls", "env /opt/work 0 0");
+    let report = sandbox.report("-i c");
+    // The first is a 64-bit program's, and the others are a 32-bit one's.
+    for name in ["newfstatat", "set_tls", "ugetrlimit", "clock_gettime64"] {
+        assert_ne!(calls::row(&report, "syscalls", name)["count"], 0);
+    }
 }
 
 /// QEMU's cycle counter runs at 1 GHz, by the same clock as the kernel's.

@@ -30,9 +30,9 @@ fn serve(guest: &Guest) -> String {
 fn a_lock_that_one_request_in_a_hundred_takes_leads_the_graph_of_the_slow_ones() {
     let guest = Guest::new();
     let pid = serve(&guest);
-    let slow = "--slice handle_request --longer-than 15ms";
+    let slow = "--slice handle_request --longer-than 40ms";
     let line =
-        format!("run perf -F 500 --calls handle_request -o c + flamegraph {slow} -p {pid} -s {ROOT} --duration 6s");
+        format!("run perf -F 500 --calls handle_request -o c + flamegraph {slow} -p {pid} -s {ROOT} --duration 8s");
     let ran = guest.run(&line);
     guest.shell(&format!("kill {pid}"));
     ran.ok();
@@ -43,7 +43,7 @@ fn a_lock_that_one_request_in_a_hundred_takes_leads_the_graph_of_the_slow_ones()
         assert!(weight(&of_slow, ";lock_cache") > weight(&of_slow, other), "{of_slow}");
     }
     assert!(weight(&of_all, ";lock_cache") * 100 < weight(&of_all, "") * 5, "{of_all}");
-    assert!(number(&row(&guest.report("-i c"), "calls", "handle_request")["longest_ns"]) > 18_000_000);
+    assert!(number(&row(&guest.report("-i c"), "calls", "handle_request")["longest_ns"]) > 40_000_000);
 }
 
 #[test]

@@ -72,7 +72,7 @@ fn each_format_keeps_a_recordings_text_as_text() {
         serde_json::from_str::<Value>(&print("json")).unwrap(),
         json!([{"comm": WORKER.0, "n": -1, "none": null}])
     );
-    assert!(print("markdown").contains(r"=cmd\|worker"));
+    assert!(print("markdown").contains("| `=cmd¦worker` |"));
     let escape = sandbox.run("run query 'SELECT char(27, 91, 50, 74)' -i t.txt").ok().out;
     assert!(!escape.contains('\x1b'), "{escape:?}");
 }

@@ -1,4 +1,4 @@
-// A server that never ends. A request takes about 4 ms, and one in a hundred also needs a lock that is held for 18 ms.
+// A server that never ends. A request takes about 6 ms, and one in a hundred also needs a lock that is held for 40 ms.
 #include <pthread.h>
 #include <semaphore.h>
 #include <time.h>
@@ -21,19 +21,19 @@ static void *refresh_cache(void *unused) {
     sem_wait(&is_stale);
     pthread_mutex_lock(&cache);
     sem_post(&is_locked);
-    usleep(18000);
+    usleep(40000);
     pthread_mutex_unlock(&cache);
   }
   return unused;
 }
 
 KEPT void render(void) {
-  for (long start = microseconds(); microseconds() - start < 2000;)
+  for (long start = microseconds(); microseconds() - start < 3000;)
     for (int step = 0; step < 1000; step++) sink += step;
 }
 
 KEPT void ask_backend(void) {
-  usleep(2000);
+  usleep(3000);
   sink++;
 }
 

@@ -125,7 +125,10 @@ impl Machine {
     #[track_caller]
     pub fn check_against_strace(&self, sandbox: &Sandbox, command: &str) {
         let command = format!("env -i sh -c 'exec {command} </dev/null >/dev/null 2>&1'");
-        let table = self.shell(sandbox, &format!("strace -f -c -U calls,errors,name {command} 2>&1"));
+        // A shell's calls depend on the signals that it inherits, so strace is launched in the same way.
+        let strace = "strace -f -c -U calls,errors,name";
+        let table =
+            sandbox.run(&format!("run stat -q -o s --force --target ssh:{} -- {strace} {command}", self.host)).ok().err;
         let mut expected = BTreeMap::<&str, [u64; 2]>::new();
         for line in table.lines() {
             let words: Vec<&str> = line.split_whitespace().collect();

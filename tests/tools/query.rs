@@ -24,7 +24,7 @@ fn in_perfettos_terms() -> [String; 5] {
          group by 1 order by total desc limit 10"
             .into(),
         format!(
-            "select case state when 'Running' then 'running' when 'S' then 'sleeping' when 'R' then 'runnable' end, {SHARED}
+            "select case trim(state, '+') when 'Running' then 'running' when 'S' then 'sleeping' when 'R' then 'runnable' end, {SHARED}
              from {DURING} join thread_state as it using (utid) where {MEETS} group by 1 order by total desc"
         ),
         format!(

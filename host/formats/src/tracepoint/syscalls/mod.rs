@@ -16,7 +16,8 @@ use foldhash::HashMap;
 use tracehost_model::{Blob, Blobs, Builder, Row, Spool, StackId, TaskId, ThreadId, Time};
 
 /// `execve` and `execveat` in all the tables. After one, the exit may have the number of another table.
-const EXEC_NUMBERS: [i32; 7] = [11, 59, 221, 281, 322, 358, 387];
+const EXEC_NUMBERS: [i32; 7] = [11, 59, AARCH64_EXECVE, 281, 322, 358, 387];
+const AARCH64_EXECVE: i32 = 221;
 /// The number of an exit whose registers have been replaced, as by `rt_sigreturn`.
 const NO_NUMBER: i32 = -1;
 /// How much is kept of what the probes saw within one call.
@@ -182,6 +183,7 @@ impl Syscalls {
             self.lost_exits += 1;
             return;
         }
+        let is_renamed = moment.thread != call.thread;
         call.end = task.marked.unwrap_or(moment.time).max(call.start);
         call.flags |= flag::HAS_RETURNED;
         if call.flags & flag::IS_LAUNCH != 0 && !is_launcher {
@@ -189,7 +191,9 @@ impl Syscalls {
             call.thread = moment.thread;
         }
         self.keep(Call { result, stack, ..call }, moment.task);
-        if may_be_exec && number != call.number {
+        // The next program may have another table. Those numbers are also of other calls, which end no program.
+        let is_of_aarch64 = call.number == AARCH64_EXECVE && self.evidence[call.evidence as usize].is_wide;
+        if may_be_exec && (number != call.number || is_renamed || is_of_aarch64) {
             self.task(moment.task).evidence = new_evidence(&mut self.evidence);
         }
     }
