@@ -34,7 +34,7 @@ fn raw_events_of_ftrace_and_of_perfetto_are_the_same_slices() {
     for collector in ["ftrace", "traced"] {
         let events = "raw_syscalls/sys_enter raw_syscalls/sys_exit sched";
         guest.run(&format!("run {collector} {events} -o {collector} -s {ROOT} -- /opt/files")).ok();
-        assert_eq!(guest.rows(written, &format!("-i {collector}")), [[6, 6000]], "{collector}");
+        assert_eq!(guest.rows(written, &format!("-i {collector}")), [[8, 8000]], "{collector}");
     }
     let theirs = "select count(*) from slice join thread_track on track_id = thread_track.id join thread using (utid)
         where slice.name = 'sys_sendfile' and thread.name = 'files'";

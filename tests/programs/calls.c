@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #define _SDT_HAS_SEMAPHORES 1
@@ -61,6 +62,34 @@ KEPT void timed_catch(void) {
   sink++;
 }
 
+static ucontext_t scheduler, coroutine;
+
+KEPT void timed_yield(void) {
+  swapcontext(&coroutine, &scheduler);
+  sink++;
+}
+
+KEPT void timed_resume(void) {
+  swapcontext(&scheduler, &coroutine);
+  sink++;
+}
+
+static void generate(void) {
+  for (int turn = 0; turn < 3; turn++) timed_yield();
+}
+
+static void run_coroutine(void) {
+  static char stack[1 << 16];
+  getcontext(&coroutine);
+  coroutine.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+  coroutine.uc_link = &scheduler;
+  makecontext(&coroutine, generate, 0);
+  for (int turn = 0; turn < 4; turn++) {
+    timed_resume();
+    rest(10);
+  }
+}
+
 KEPT void timed_in_parallel(void) { sink++; }
 
 static void *work(void *unused) {
@@ -104,6 +133,7 @@ int main(void) {
     if (shop_order__done_semaphore) STAP_PROBE(shop, order__done);
   }
   STAP_PROBE(shop, restock);
+  run_coroutine();
   run_threads_and_processes();
   timed_to_the_end();
 }

@@ -1,4 +1,5 @@
 // Moves known numbers of bytes through descriptors that are opened, copied, inherited and used again.
+#define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <sys/sendfile.h>
@@ -39,7 +40,8 @@ static int use_sockets(void) {
   int client = socket(AF_INET, SOCK_STREAM, 0);
   failures += connect(client, (struct sockaddr *)&address, sizeof address);
   int server = accept(listener, NULL, NULL);
-  return failures + save(client, 1) + (recv(server, block, sizeof block, MSG_WAITALL) != sizeof block);
+  failures += save(client, 1) + (recv(server, block, 10, MSG_PEEK) != 10);
+  return failures + (recv(server, block, sizeof block, MSG_WAITALL) != sizeof block);
 }
 
-int main(void) { return use_files() || use_sockets(); }
+int main(void) { return use_files() || use_sockets() || save(open("/run", O_TMPFILE | O_WRONLY, 0600), 2); }

@@ -11,8 +11,15 @@ volatile int sink;
   sink = depth;
 }
 
+[[gnu::noipa]] void release() { sink = 0; }
+
+struct Reservation {
+  [[gnu::always_inline]] ~Reservation() { release(); }
+};
+
 [[gnu::noipa]] bool serve(int order) {
   try {
+    Reservation reservation;
     check(3, order % 2);
   } catch (const std::exception &) {
     usleep(50000);

@@ -59,7 +59,9 @@ impl Machine {
             ("timed_recursion", 100, 0, 0, 0),
             ("timed_tail_call", 1, 0, 0, 20 * MS),
             ("timed_library_call", 1, 0, 0, 20 * MS),
-            ("timed_pointer_call", 1, 0, 0, 20 * MS),
+            ("timed_pointer_call", 1, 0, 0, 0),
+            ("timed_yield", 3, 0, 0, 10 * MS),
+            ("timed_resume", 4, 0, 0, 0),
             ("timed_copy", 70, 0, 0, 0),
             ("timed_switch", 70, 0, 0, 0),
             ("timed_jump", 6, 6, 0, 0),
@@ -84,6 +86,8 @@ impl Machine {
         let after_landing = "SELECT min(outer.start_ns + outer.duration_ns - inner.start_ns - inner.duration_ns)
             FROM slices AS outer JOIN slices AS inner ON inner.parent_id = outer.slice_id WHERE outer.name = 'timed_catch'";
         assert!(number(&sandbox.rows(after_landing, "-i c")[0][0]) >= 20 * MS);
+        let cut = sandbox.rows("SELECT name FROM slices WHERE argument(slice_id, 'tail_call')", "-i c");
+        assert_eq!(cut, [["timed_pointer_call"]]);
         let overhead = items(&report["findings"]).find(|finding| finding["kind"] == "probe-overhead");
         assert!(overhead.is_some_and(|finding| finding["message"].to_string().contains("timed_recursion")), "{report}");
     }
@@ -93,7 +97,7 @@ impl Machine {
         self.record(sandbox, "--calls 'shop::*'", "/opt/throws");
         let report = sandbox.report("-i c");
         let figures = |name| ["count", "unwound", "unfinished"].map(|key| number(&row(&report, "calls", name)[key]));
-        assert_eq!([figures("shop::serve"), figures("shop::check")], [[10, 0, 0], [30, 15, 0]]);
+        assert_eq!(["shop::serve", "shop::check", "shop::release"].map(figures), [[10, 0, 0], [30, 15, 0], [10, 0, 0]]);
         let handlers = "SELECT count(*) FROM slices WHERE name = 'shop::serve' AND self_ns >= 50e6";
         assert!(number(&sandbox.rows(handlers, "-i c")[0][0]) >= 5);
     }
@@ -108,6 +112,7 @@ impl Machine {
             ("/run/files/missing", 0, 0),
             ("tcp:->127.0.0.1:4711", 0, 1000),
             ("tcp:127.0.0.1:4711 (accepted)", 1000, 0),
+            ("/run/(unnamed)", 0, 2000),
         ] {
             let row = row(&report, "files", name);
             assert!(row["read_bytes"] == read && row["written_bytes"] == written, "{row}");

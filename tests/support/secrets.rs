@@ -7,6 +7,9 @@ use super::{
 use base64::{Engine, engine::general_purpose::STANDARD};
 use std::{fs, io::Read, path::Path};
 
+const TABLES_OF_TEXT: [&str; 8] =
+    ["captures", "processes", "threads", "labels", "slices", "arguments", "fields", "logs"];
+
 /// Runs each exporter that there is with no options, into `outputs/NAME`. Gives how many had something to write.
 pub fn export_with_all(sandbox: &Sandbox, input: &str) -> usize {
     drop(fs::remove_dir_all(sandbox.path("outputs")));
@@ -14,8 +17,12 @@ pub fn export_with_all(sandbox: &Sandbox, input: &str) -> usize {
     let plugins = sandbox.run("list --message-format json").json();
     let exporters = items(&plugins).filter(|plugin| plugin["roles"] == "exporter");
     for name in exporters.map(|plugin| plugin["name"].as_str().unwrap()) {
-        let inputs = if name == "diff" { format!("{input} {input}") } else { input.into() };
-        let ran = sandbox.run(&format!("run {name} -o outputs/{name} {inputs}"));
+        let needed = match name {
+            "diff" => input.into(),
+            "query" => format!("'{}'", TABLES_OF_TEXT.map(|table| format!("SELECT * FROM {table};")).concat()),
+            _ => String::new(),
+        };
+        let ran = sandbox.run(&format!("run {name} {needed} -o outputs/{name} {input}"));
         let does_not_fit = ["nothing to write", "has no scheduling"].iter().any(|words| ran.err.contains(words));
         assert!(ran.status == Some(0) || does_not_fit, "{ran:?}");
     }

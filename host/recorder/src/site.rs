@@ -27,6 +27,8 @@ impl Roles {
     pub const ENDS: Self = Self(1 << 9);
     /// A static probe that has no partner.
     pub const MARKS: Self = Self(1 << 10);
+    /// An exception is thrown.
+    pub const THROWS: Self = Self(1 << 11);
 
     /// Whether it has one.
     #[inline]

@@ -65,6 +65,9 @@ struct FileUse {
     total: u64,
     read: u64,
     written: u64,
+    /// Whether a call moved messages, whose sizes the kernel's events do not have.
+    has_uncounted_reads: bool,
+    has_uncounted_writes: bool,
 }
 
 #[derive(Default)]
@@ -141,6 +144,8 @@ impl Gathered {
         };
         let used = self.files.entry(file.clone()).or_default();
         used.calls += 1;
+        used.has_uncounted_reads |= slice.name.starts_with("recvmmsg") && number(slice, "result") > 0;
+        used.has_uncounted_writes |= slice.name == "sendmmsg" && number(slice, "result") > 0;
         used.total = used.total.saturating_add(slice.end - slice.start);
         used.read = used.read.saturating_add(read);
         let destination = if is_copy { name("to_file").unwrap_or(UNKNOWN_FILE.into()) } else { file };
@@ -204,7 +209,8 @@ fn files(all: HashMap<String, FileUse>, limit: usize) -> Table {
     let row = |(name, used): (String, FileUse)| {
         json!({
             "name": name, "count": used.calls, "total_ns": used.total,
-            "read_bytes": used.read, "written_bytes": used.written,
+            "read_bytes": (!used.has_uncounted_reads).then_some(used.read),
+            "written_bytes": (!used.has_uncounted_writes).then_some(used.written),
         })
     };
     Table {

@@ -40,7 +40,14 @@ fn number(context: &Context, position: usize) -> Option<f64> {
 
 /// `TEXT REGEXP PATTERN` calls it with the pattern first.
 fn regexp(context: &mut Context) -> Result<Option<bool>> {
-    let compile = |pattern: ValueRef| Regex::new(&String::from_utf8_lossy(pattern.as_bytes().unwrap_or_default()));
+    let compile = |pattern: ValueRef| {
+        let pattern = String::from_utf8_lossy(pattern.as_bytes().unwrap_or_default());
+        // The lines before an error's last draw the pattern.
+        Regex::new(&pattern).map_err(|error| {
+            let cause = error.to_string();
+            format!("`{pattern}` is no regular expression: {}", cause.rsplit("error: ").next().unwrap_or_default())
+        })
+    };
     let (ValueRef::Text(_), ValueRef::Text(text)) = (context.get_raw(0), context.get_raw(1)) else { return Ok(None) };
     Ok(Some(context.get_or_create_aux(0, compile)?.is_match(&String::from_utf8_lossy(text))))
 }

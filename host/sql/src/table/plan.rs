@@ -98,10 +98,14 @@ impl Plan {
     }
 
     fn narrowing(&self, table: &Description) -> f64 {
-        let of_key = |column: usize| match () {
-            () if self.compares(column, Relation::Equal) => narrowing(table.columns[column].spread),
-            () if self.has_both_bounds(column) => 1000.0,
-            () => 2.0,
+        let of_key = |column: usize| {
+            if self.compares(column, Relation::Equal) {
+                narrowing(table.columns[column].spread)
+            } else if self.has_both_bounds(column) {
+                1000.0
+            } else {
+                2.0
+            }
         };
         self.keys().into_iter().map(of_key).product()
     }

@@ -1,12 +1,12 @@
 //! The ways out of a function.
 //!
 //! The kernel's return probe replaces the return address. That ends a program that throws through the frame or moves
-//! its stack, and cuts every sampled stack off there. So each `ret` gets a probe instead, in the function and in those
-//! that it jumps to.
+//! its stack, misleads `dlsym`, and cuts every sampled stack off there. So each `ret` gets a probe instead, in the
+//! function and in those that it jumps to. Only a jump to one of a few functions of libc gets a return probe.
 
 use super::{
     Place,
-    file::Opened,
+    file::{Opened, Slot},
     flow::{Flow, Step},
 };
 use foldhash::HashSet;
@@ -29,11 +29,8 @@ const BUSY_FUNCTIONS: [&str; 12] = [
     "pthread_mutex_unlock",
     "pthread_rwlock_unlock",
 ];
-/// A program with one of these may unwind through a frame, or leave it for another stack.
-const DISRUPTIVE_FUNCTIONS: [&str; 6] =
-    ["_Unwind_RaiseException", "_Unwind_Resume", "jump_fcontext", "runtime.morestack", "co_switch", "_co_switch"];
-/// libc has these, so only their use counts.
-const DISRUPTIVE_IMPORTS: [&str; 3] = ["swapcontext", "setcontext", "makecontext"];
+/// How the names start of libc's functions that the loader picks. Those call nothing either.
+const STRING_FUNCTIONS: [&str; 7] = ["mem", "str", "stp", "wcs", "wmem", "bcmp", "rawmemchr"];
 
 /// Where a jump out of a function leads.
 enum Destination {
@@ -57,33 +54,30 @@ pub(super) struct Exits {
 /// All the files that a process runs.
 pub(super) struct Program<'a> {
     pub files: Vec<Opened<'a>>,
-    allows_return_probes: bool,
 }
 
-impl<'a> Program<'a> {
-    pub fn new(files: Vec<Opened<'a>>) -> Self {
-        let is_disruptive = |file: &Opened| {
-            let is_static = file.imports.is_empty();
-            let uses =
-                |name: &&str| if is_static { file.mentions(name) } else { file.imports.iter().any(|it| it == name) };
-            DISRUPTIVE_FUNCTIONS.iter().any(|name| file.mentions(name))
-                || DISRUPTIVE_IMPORTS.iter().any(uses)
-                || file.file.binary.go_table().is_some()
-        };
-        Self { allows_return_probes: !files.iter().any(is_disruptive), files }
-    }
+/// Where a jump leads to a function that the loader picks.
+fn destination_of_chooser(symbol: &str, file: &Opened) -> Destination {
+    let name = file.file.name.rsplit('/').next().unwrap_or_default();
+    let is_of_libc = ["libc.", "libc-", "libm.", "libm-"].iter().any(|start| name.starts_with(start));
+    let is_for_strings = STRING_FUNCTIONS.iter().any(|start| symbol.trim_start_matches('_').starts_with(start));
+    if is_of_libc || is_for_strings { Destination::Harmless } else { Destination::Unknown }
+}
 
+impl Program<'_> {
     /// Every function that a name may stand for, since libraries have versions of one, and replace each other's.
-    fn resolve(&self, symbol: &str) -> Vec<Destination> {
-        if symbol.is_empty() || BUSY_FUNCTIONS.contains(&symbol) {
-            return vec![Destination::Harmless];
-        }
+    fn resolve(&self, slot: &Slot, home: &Opened) -> Vec<Destination> {
+        let symbol = match slot {
+            Slot::Chooser(symbol) => return vec![destination_of_chooser(symbol, home)],
+            Slot::Import(symbol) if BUSY_FUNCTIONS.contains(&symbol.as_str()) => return vec![Destination::Harmless],
+            Slot::Import(symbol) => symbol.as_str(),
+        };
         let mut found = Vec::new();
         for (file, opened) in self.files.iter().enumerate() {
             for function in opened.functions.iter().filter(|function| function.is_exported && function.symbol == symbol)
             {
                 let code = Destination::Code(Place { file, address: function.address });
-                found.push(if function.is_chooser { Destination::Harmless } else { code });
+                found.push(if function.is_chooser { destination_of_chooser(symbol, opened) } else { code });
             }
         }
         if found.is_empty() { vec![Destination::Unknown] } else { found }
@@ -91,9 +85,9 @@ impl<'a> Program<'a> {
 
     fn destinations_of_jump(&self, to: Place) -> Vec<Destination> {
         let file = &self.files[to.file];
-        let busy = file.function_before(to.address).filter(|function| function.address == to.address);
-        match file.name_behind_stub(to.address) {
-            Some(symbol) => self.resolve(symbol),
+        let busy = file.function_at(to.address);
+        match file.slot_of_stub(to.address) {
+            Some(slot) => self.resolve(slot, file),
             None if busy.is_some_and(|function| BUSY_FUNCTIONS.contains(&&*function.symbol)) => {
                 vec![Destination::Harmless]
             }
@@ -128,9 +122,10 @@ impl<'a> Program<'a> {
     /// The jumps with which a `longjmp` ends. They are in it, or in what it calls.
     pub fn final_jumps(&self, place: Place, depth: u32, found: &mut Vec<Place>) {
         let file = &self.files[place.file];
-        let Some(code) = file.extent(place.address).filter(|_| file.name_behind_stub(place.address).is_none()) else {
+        let Some(code) = file.extent(place.address) else { return };
+        if file.slot_of_stub(place.address).is_some() {
             return;
-        };
+        }
         for step in file.steps(code.clone()).unwrap_or_default() {
             match step.flow {
                 Flow::Indirect(_) if step.takes_probe => found.push(Place { address: step.address, ..place }),
@@ -174,7 +169,6 @@ impl Search<'_, '_> {
             match destination {
                 Destination::Code(to) if self.follow(to) => {}
                 Destination::Harmless => role = role.or(Some(Roles::HANDS_OVER)),
-                _ if self.program.allows_return_probes => role = Some(Roles::HANDS_OVER),
                 _ => role = Some(Roles::ESCAPES),
             }
         }
@@ -204,7 +198,7 @@ impl Search<'_, '_> {
                     continue;
                 }
                 Flow::Jump(address) | Flow::Branch(address) => program.destinations_of_jump(Place { file, address }),
-                Flow::ThroughSlot(slot) if let Some(symbol) = opened.name_in_slot(slot) => program.resolve(symbol),
+                Flow::ThroughSlot(slot) if let Some(slot) = opened.slot_at(slot) => program.resolve(slot, opened),
                 Flow::ThroughSlot(_) | Flow::Indirect(_) => vec![Destination::Unknown],
                 _ => continue,
             };

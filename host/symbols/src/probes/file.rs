@@ -22,6 +22,14 @@ pub(super) struct Function {
     pub is_exported: bool,
 }
 
+/// What the loader puts into an entry of the global offset table.
+pub(super) enum Slot {
+    /// The function of this name, of any file.
+    Import(String),
+    /// The answer of one of the file's own choosers. Its name is empty if it has no symbol.
+    Chooser(String),
+}
+
 /// A file that a search for probes looks at.
 pub struct CodeFile {
     /// As the user knows it.
@@ -41,10 +49,8 @@ pub(super) struct Opened<'a> {
     pub machine: Machine,
     /// By address.
     pub functions: Vec<Function>,
-    /// The names that it takes from other files.
-    pub imports: Vec<String>,
-    /// The name of what the loader puts at each address. It has none if that is a chooser's answer.
-    slots: HashMap<u64, String>,
+    /// By address.
+    slots: HashMap<u64, Slot>,
 }
 
 fn entries<T: object::Pod>(elf: &Elf, section: &str) -> Vec<T> {
@@ -86,19 +92,7 @@ impl<'a> Opened<'a> {
             _ => return None,
         };
         let dynamic = symbols(elf, ".dynsym", ".dynstr");
-        let mut slots = HashMap::default();
-        for section in [".rela.dyn", ".rela.plt"] {
-            for relocation in entries::<elf::Rela64<LittleEndian>>(elf, section) {
-                let index = relocation.r_sym(LittleEndian, false) as usize;
-                let kind = relocation.r_type(LittleEndian, false);
-                if let Some((_, name)) = dynamic.get(index)
-                    && (index > 0 || matches!(kind, elf::R_X86_64_IRELATIVE | elf::R_AARCH64_IRELATIVE))
-                {
-                    slots.insert(relocation.r_offset.get(LittleEndian), name.clone());
-                }
-            }
-        }
-        let imports = dynamic.iter().filter(|(symbol, _)| !is_defined(symbol)).map(|(_, name)| name.clone()).collect();
+        let dynamic_names: Vec<String> = dynamic.iter().map(|(_, name)| name.clone()).collect();
         let mut functions: Vec<Function> = dynamic.into_iter().filter_map(|symbol| function(symbol, true)).collect();
         let mini = elf.mini_debug_info();
         for table in [file.binary.debug.as_deref().unwrap_or(elf)].into_iter().chain(&mini) {
@@ -106,17 +100,36 @@ impl<'a> Opened<'a> {
                 .extend(symbols(table, ".symtab", ".strtab").into_iter().filter_map(|symbol| function(symbol, false)));
         }
         functions.sort_by_key(|function| function.address);
-        Some(Self { file, elf, machine, functions, imports, slots })
+        let mut opened = Self { file, elf, machine, functions, slots: HashMap::default() };
+        opened.read_slots(&dynamic_names);
+        Some(opened)
     }
 
-    /// Whether it has or uses a function.
-    pub fn mentions(&self, symbol: &str) -> bool {
-        self.imports.iter().any(|name| name == symbol)
-            || self.functions.iter().any(|function| function.symbol == symbol)
+    fn read_slots(&mut self, dynamic_names: &[String]) {
+        for section in [".rela.dyn", ".rela.plt"] {
+            for relocation in entries::<elf::Rela64<LittleEndian>>(self.elf, section) {
+                let index = relocation.r_sym(LittleEndian, false) as usize;
+                let slot = match relocation.r_type(LittleEndian, false) {
+                    elf::R_X86_64_IRELATIVE | elf::R_AARCH64_IRELATIVE => {
+                        let chooser = self.function_at(relocation.r_addend.get(LittleEndian).cast_unsigned());
+                        Slot::Chooser(chooser.map(|chooser| chooser.symbol.clone()).unwrap_or_default())
+                    }
+                    _ if index == 0 || index >= dynamic_names.len() => continue,
+                    _ => Slot::Import(dynamic_names[index].clone()),
+                };
+                self.slots.insert(relocation.r_offset.get(LittleEndian), slot);
+            }
+        }
+    }
+
+    /// A function that starts at an address. If it is a chooser, that symbol, and not the name of its own code.
+    pub fn function_at(&self, address: u64) -> Option<&Function> {
+        let later = &self.functions[self.functions.partition_point(|function| function.address < address)..];
+        later.iter().take_while(|function| function.address == address).max_by_key(|function| function.is_chooser)
     }
 
     /// The last function that starts at or before an address.
-    pub fn function_before(&self, address: u64) -> Option<&Function> {
+    fn function_before(&self, address: u64) -> Option<&Function> {
         self.functions[..self.functions.partition_point(|function| function.address <= address)].last()
     }
 
@@ -136,15 +149,13 @@ impl<'a> Opened<'a> {
         self.machine.sweep(&self.elf.code_at(code.start, size)?, code)
     }
 
-    /// What a jump through this slot leads to. Empty for a function that a chooser picks.
-    pub fn name_in_slot(&self, slot: u64) -> Option<&str> {
-        self.slots.get(&slot).map(String::as_str)
+    pub fn slot_at(&self, address: u64) -> Option<&Slot> {
+        self.slots.get(&address)
     }
 
-    /// The same for a jump to an address, if a stub of the procedure linkage table is there.
-    pub fn name_behind_stub(&self, address: u64) -> Option<&str> {
-        let is_named = self.function_before(address).is_some_and(|function| function.address == address);
+    /// The slot that is jumped through, if a stub of the procedure linkage table is at this address.
+    pub fn slot_of_stub(&self, address: u64) -> Option<&Slot> {
         let slot = self.machine.slot_of_stub(&self.elf.code_at(address, STUB_SIZE)?, address)?;
-        if is_named { None } else { self.name_in_slot(slot) }
+        if self.function_at(address).is_some() { None } else { self.slot_at(slot) }
     }
 }

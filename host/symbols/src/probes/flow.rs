@@ -85,27 +85,31 @@ fn x86(bytes: &[u8], address: u64) -> Option<(Step, u64)> {
 }
 
 fn aarch64(word: u32, address: u64) -> Step {
+    const NOP: u32 = 0xd503_201f;
     let target = |shift: u32, bits: u32| {
         let distance = (word << (32 - shift - bits)).cast_signed() >> (32 - bits);
         address.wrapping_add_signed(4 * i64::from(distance))
     };
     let is = |mask: u32, pattern: u32| word & mask == pattern;
-    let flow = match () {
-        () if is(0xfc00_0000, 0x1400_0000) => Flow::Jump(target(0, 26)),
-        () if is(0xfc00_0000, 0x9400_0000) => Flow::Call(Some(target(0, 26))),
-        // b.cond, and then cbz and cbnz.
-        () if is(0xff00_0000, 0x5400_0000) || is(0x7e00_0000, 0x3400_0000) => Flow::Branch(target(5, 19)),
+    let flow = match word >> 24 {
+        0x14..=0x17 => Flow::Jump(target(0, 26)),
+        0x94..=0x97 => Flow::Call(Some(target(0, 26))),
+        // b.cond, cbz and cbnz.
+        0x54 | 0x34 | 0x35 | 0xb4 | 0xb5 => Flow::Branch(target(5, 19)),
         // tbz and tbnz.
-        () if is(0x7e00_0000, 0x3600_0000) => Flow::Branch(target(5, 14)),
+        0x36 | 0x37 | 0xb6 | 0xb7 => Flow::Branch(target(5, 14)),
         // br, blr and ret, with or without pointer authentication.
-        () if is(0xfeff_0000, 0xd61f_0000) => Flow::Indirect(Some((word >> 5) as u8 & 31)),
-        () if is(0xfeff_0000, 0xd63f_0000) => Flow::Call(None),
-        () if is(0xffff_0000, 0xd65f_0000) => Flow::Return,
-        () if is(0xff00_0000, 0x8b00_0000) => Flow::Sum(word as u8 & 31),
-        () if word == 0xd503_201f => Flow::Padding,
+        0xd6 | 0xd7 => match word >> 16 & 0xff {
+            0x1f => Flow::Indirect(Some((word >> 5) as u8 & 31)),
+            0x3f => Flow::Call(None),
+            0x5f => Flow::Return,
+            _ => Flow::Trap,
+        },
+        0x8b => Flow::Sum(word as u8 & 31),
+        0xd5 if word == NOP => Flow::Padding,
         // udf and brk.
-        () if is(0xffff_0000, 0) || is(0xffe0_0000, 0xd420_0000) => Flow::Trap,
-        () => Flow::Next,
+        0x00 | 0xd4 if is(0xffff_0000, 0) || is(0xffe0_0000, 0xd420_0000) => Flow::Trap,
+        _ => Flow::Next,
     };
     let is_authenticated = is(0xfe00_0800, 0xd600_0800);
     let is_exclusive = is(0x3f80_0000, 0x0800_0000);

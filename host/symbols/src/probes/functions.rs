@@ -2,6 +2,7 @@
 
 use super::{
     Place, Planner,
+    exits::Exits,
     file::{Function, Opened},
     names::{Names, listed},
 };
@@ -13,11 +14,35 @@ use tracehost_recorder::site::Roles;
 
 /// Each takes the kernel some milliseconds to set up, and slows the program.
 const MAX_FUNCTIONS: usize = 1000;
+const CHOSEN_LATE: &str = "the loader picks one of several versions (IFUNC); with its library's debug symbols, match \
+                           those, as in `__memcpy_*`";
+const UNREADABLE: &str = "the kernel takes no probe on the first instruction or on a return, or the code cannot be told \
+                          from data";
 
 /// A function that a pattern matches.
 struct Match<'a> {
     function: &'a Function,
     names: Names,
+}
+
+/// By their entries.
+type Matches<'a> = BTreeMap<Place, Match<'a>>;
+
+fn are_namesakes(found: &Matches, one: &Place, other: &Place) -> bool {
+    one != other && found.get(other).is_some_and(|other| other.names.short == found[one].names.short)
+}
+
+/// The bodies that the compiler has split off functions, and that those call. Each would count as a second call.
+fn split_bodies(found: &Matches, exits: &BTreeMap<Place, Option<Exits>>) -> Vec<Place> {
+    let mut bodies = Vec::new();
+    for (entry, exits) in exits {
+        for callee in exits.iter().flat_map(|exits| &exits.callees) {
+            if are_namesakes(found, entry, callee) && found[callee].function.symbol.contains(".part.") {
+                bodies.push(*callee);
+            }
+        }
+    }
+    bodies
 }
 
 fn matches_in<'a>(file: &'a Opened, patterns: &[String]) -> Vec<Match<'a>> {
@@ -55,9 +80,20 @@ impl<'a> Planner<'a> {
         let wider = [format!("*{}*", pattern.trim_matches('*'))];
         let similar: BTreeSet<String> =
             self.searched().flat_map(|(_, file)| matches_in(file, &wider)).map(|found| found.names.short).collect();
-        let hint = if similar.is_empty() {
-            "It may have been inlined, which a build with -g would show, or stripped: --symfs DIR takes a copy with \
-             symbols. --binary FILE names a program or a library that is started or loaded later."
+        let is_stripped =
+            |file: &Opened| file.file.binary.debug.as_ref().is_none_or(|elf| elf.quality() == Quality::Stripped);
+        let hint = if let Some((_, program)) = self.searched().next()
+            && is_stripped(program)
+        {
+            let like =
+                if similar.is_empty() { String::new() } else { format!(" These are like it: {}", listed(similar)) };
+            format!(
+                "{} is stripped: give a folder that has a copy with symbols as --symfs DIR.{like}",
+                program.file.name
+            )
+        } else if similar.is_empty() {
+            "It may have been inlined, which a build with -g would show. --binary FILE names a program or a library \
+             that is started or loaded later."
                 .into()
         } else {
             format!("These are like it: {}", listed(similar))
@@ -66,7 +102,7 @@ impl<'a> Planner<'a> {
     }
 
     /// The matches of all files. Of the names at one address, that with the fewest leading underscores stays.
-    fn find_functions(&mut self, patterns: &[String]) -> Result<BTreeMap<Place, Match<'a>>, String> {
+    fn find_functions(&mut self, patterns: &[String]) -> Result<Matches<'a>, String> {
         let mut found: Vec<(usize, Match)> = Vec::new();
         for (index, file) in self.searched() {
             found.extend(matches_in(file, patterns).into_iter().map(|one| (index, one)));
@@ -109,6 +145,21 @@ impl<'a> Planner<'a> {
         }
     }
 
+    fn add_function(&mut self, entry: Place, exits: Exits, found: &Matches) {
+        let name = &found[&entry].names.short;
+        let mut roles = Roles::ENTERS;
+        if !exits.jumps_to.is_empty() || exits.sites.iter().any(|(_, role)| *role == Roles::HANDS_OVER) {
+            roles.add(Roles::TAIL_CALLS);
+        }
+        if exits.loops || exits.jumps_to.iter().any(|to| are_namesakes(found, &entry, to)) {
+            roles.add(Roles::LOOPS);
+        }
+        self.add(entry, roles, name);
+        for (place, role) in exits.sites {
+            self.add(place, role, name);
+        }
+    }
+
     /// Adds the probes of each function that one of the patterns matches.
     pub(super) fn add_functions(&mut self, patterns: &[String]) -> Result<(), String> {
         let found = self.find_functions(patterns)?;
@@ -122,34 +173,16 @@ impl<'a> Planner<'a> {
         let program = self.program;
         let mut exits: BTreeMap<Place, _> =
             found.par_iter().map(|(entry, _)| (*entry, program.exits(*entry))).collect();
-        let is_namesake = |one: &Place, other: &Place| {
-            one != other && found.get(other).is_some_and(|other| other.names.short == found[one].names.short)
-        };
-        // The body of a function that the compiler has split would count as a second call.
-        let mut bodies = BTreeSet::<Place>::new();
-        for (entry, exits) in &exits {
-            let callees = exits.iter().flat_map(|exits| &exits.callees);
-            bodies.extend(callees.filter(|to| is_namesake(entry, to) && found[to].function.symbol.contains(".part.")));
+        for body in split_bodies(&found, &exits) {
+            exits.remove(&body);
         }
-        exits.retain(|entry, _| !bodies.contains(entry));
         let mut refused = BTreeMap::<&str, BTreeSet<&str>>::new();
         for (entry, exits) in exits {
             let Match { function, names } = &found[&entry];
-            let Some(exits) = exits.filter(|_| !function.is_chooser) else {
-                let reason = if function.is_chooser { CHOSEN_LATE } else { UNREADABLE };
-                refused.entry(reason).or_default().insert(&names.short);
-                continue;
-            };
-            let mut roles = Roles::ENTERS;
-            if !exits.jumps_to.is_empty() || exits.sites.iter().any(|(_, role)| *role == Roles::HANDS_OVER) {
-                roles.add(Roles::TAIL_CALLS);
-            }
-            if exits.loops || exits.jumps_to.iter().any(|to| is_namesake(&entry, to)) {
-                roles.add(Roles::LOOPS);
-            }
-            self.add(entry, roles, &names.short);
-            for (place, role) in exits.sites {
-                self.add(place, role, &names.short);
+            match exits {
+                _ if function.is_chooser => _ = refused.entry(CHOSEN_LATE).or_default().insert(&names.short),
+                None => _ = refused.entry(UNREADABLE).or_default().insert(&names.short),
+                Some(exits) => self.add_function(entry, exits, &found),
             }
         }
         let problems =
@@ -161,11 +194,6 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 }
-
-const CHOSEN_LATE: &str = "the loader picks one of several versions (IFUNC); with its library's debug symbols, match \
-                           those, as in `__memcpy_*`";
-const UNREADABLE: &str = "the kernel takes no probe on the first instruction or on a return, or the code cannot be told \
-                          from data";
 
 fn refusal_of_go(file: &Opened) -> String {
     format!(

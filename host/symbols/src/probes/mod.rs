@@ -20,6 +20,7 @@ use usdt::StaticProbe;
 /// What a handler of an exception or of a panic calls first.
 const CATCHING_FUNCTIONS: [&str; 3] =
     ["__cxa_begin_catch", "std::panicking::try::cleanup", "std::panicking::catch_unwind::cleanup"];
+const THROWING_FUNCTION: &str = "_Unwind_RaiseException";
 const JUMPING_FUNCTIONS: [&str; 5] = ["longjmp", "_longjmp", "siglongjmp", "__longjmp_chk", "__libc_siglongjmp"];
 /// How many calls lie between those and the jump itself, at most.
 const JUMP_DEPTH: u32 = 2;
@@ -87,7 +88,7 @@ impl<'a> Planner<'a> {
         let mut known = BTreeSet::new();
         for (file, opened) in self.searched() {
             let all = StaticProbe::all_of(opened.elf);
-            let parts: Vec<(String, Roles)> = all.iter().map(|probe| probe.role_among(&all)).collect();
+            let parts = StaticProbe::roles_of(&all);
             let mut wanted = BTreeSet::new();
             for (probe, (slice, _)) in all.iter().zip(&parts) {
                 let stem = slice.split_once(':').map_or("", |(_, stem)| stem);
@@ -109,7 +110,7 @@ impl<'a> Planner<'a> {
         Err(format!("no static probe matches `{pattern}` in {}\n{there}", self.searched_names()))
     }
 
-    /// The probes that show where an exception or a `longjmp` lands.
+    /// The probes that show when an exception is thrown, and where it or a `longjmp` lands.
     fn add_landings(&mut self) {
         let program = self.program;
         for (file, opened) in program.files.iter().enumerate() {
@@ -119,6 +120,8 @@ impl<'a> Planner<'a> {
                 let name = if symbol.contains("panicking") { &demangle(symbol) } else { symbol };
                 if CATCHING_FUNCTIONS.contains(&name) {
                     self.add(place, Roles::CATCHES, name);
+                } else if name == THROWING_FUNCTION {
+                    self.add(place, Roles::THROWS, name);
                 } else if JUMPING_FUNCTIONS.contains(&name) {
                     let mut jumps = Vec::new();
                     program.final_jumps(place, JUMP_DEPTH, &mut jumps);
@@ -148,7 +151,7 @@ impl<'a> Planner<'a> {
 
 /// Finds what a request means in the files of a program. The error is a message for the user.
 pub fn plan_probes(files: &[CodeFile], request: &ProbeRequest) -> Result<ProbePlan, String> {
-    let program = Program::new(files.iter().filter_map(Opened::new).collect());
+    let program = Program { files: files.iter().filter_map(Opened::new).collect() };
     let mut planner =
         Planner { program: &program, sites: BTreeMap::new(), static_sites: Vec::new(), warnings: Vec::new() };
     if planner.searched().next().is_none() {

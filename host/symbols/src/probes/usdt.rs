@@ -2,6 +2,7 @@
 
 use crate::elf::Elf;
 use object::{LittleEndian, elf::FileHeader64, read::elf::NoteIterator};
+use std::collections::BTreeMap;
 use tracehost_recorder::site::Roles;
 
 const NT_STAPSDT: u32 = 3;
@@ -60,12 +61,17 @@ impl StaticProbe {
         Some((slice.trim_end_matches(':').into(), roles))
     }
 
-    /// Its slice's name, and its part in that. Without a partner among `all` it is a moment.
-    pub fn role_among(&self, all: &[Self]) -> (String, Roles) {
-        let has_partner = |(slice, roles): &(String, Roles)| {
-            all.iter().filter_map(Self::half).any(|(other, its_roles)| other == *slice && its_roles != *roles)
-        };
-        self.half().filter(has_partner).unwrap_or_else(|| (self.full_name(), Roles::MARKS))
+    /// For each, its slice's name and its part in that. One without a partner is a moment.
+    pub fn roles_of(all: &[Self]) -> Vec<(String, Roles)> {
+        let mut halves = BTreeMap::<String, Roles>::new();
+        for (slice, roles) in all.iter().filter_map(Self::half) {
+            halves.entry(slice).or_default().add(roles);
+        }
+        let is_paired =
+            |(slice, _): &(String, Roles)| halves[slice].has(Roles::BEGINS) && halves[slice].has(Roles::ENDS);
+        let role_of =
+            |probe: &Self| probe.half().filter(is_paired).unwrap_or_else(|| (probe.full_name(), Roles::MARKS));
+        all.iter().map(role_of).collect()
     }
 }
 
@@ -85,8 +91,6 @@ mod tests {
         ];
         let all =
             cases.map(|(name, ..)| StaticProbe { provider: "app".into(), name: name.into(), address: 0, semaphore: 0 });
-        for (probe, (_, slice, roles)) in all.iter().zip(cases) {
-            assert_eq!(probe.role_among(&all), (slice.into(), roles));
-        }
+        assert_eq!(StaticProbe::roles_of(&all), cases.map(|(_, slice, roles)| (slice.to_string(), roles)));
     }
 }

@@ -96,10 +96,11 @@ impl Printer {
     }
 
     pub fn finish_before_another(self, file: &mut File) -> Result {
-        if matches!(self.format, Format::Csv | Format::Json) {
+        let holds_one = matches!(self.format, Format::Csv | Format::Json);
+        self.finish(file)?;
+        if holds_one {
             return Err(Error::Usage("CSV and JSON hold the rows of one SELECT, and the query has more".into()));
         }
-        self.finish(file)?;
         file.put("\n")
     }
 }

@@ -16,6 +16,8 @@ pub(crate) const CURRENT_FOLDER: i32 = -100;
 const EBADF: i64 = -9;
 const EINPROGRESS: i64 = -115;
 const AT_EMPTY_PATH: i32 = 0x1000;
+const MSG_PEEK: i32 = 2;
+const O_TMPFILE: i32 = 0o2000_0000;
 const MAP_ANONYMOUS: i32 = 0x20;
 const CLOSE_RANGE_CLOEXEC: i32 = 4;
 /// `F_DUPFD` and `F_DUPFD_CLOEXEC`.
@@ -115,6 +117,25 @@ impl Call<'_> {
         self.result.is_some_and(|result| result >= 0)
     }
 
+    /// How many bytes a read with this result has taken. A peek takes none.
+    pub fn bytes_taken(&self, result: i64) -> i64 {
+        let flags = match self.name {
+            "recv" | "recvfrom" => self.registers.values[3],
+            "recvmsg" => self.registers.values[2],
+            _ => 0,
+        };
+        if flags & MSG_PEEK == 0 { result } else { 0 }
+    }
+
+    /// Whether it opens a new file that has no name, in the folder that its path names.
+    fn makes_unnamed_file(&self) -> bool {
+        match self.name {
+            "open" => self.registers.values[1] & O_TMPFILE != 0,
+            "openat" => self.registers.values[2] & O_TMPFILE != 0,
+            _ => false,
+        }
+    }
+
     /// Where no descriptors are followed.
     pub fn bare_target(&self) -> Target {
         let descriptor = if let Subject::Descriptor(_) = self.subject { self.descriptor() } else { None };
@@ -184,6 +205,7 @@ impl Descriptors {
     fn made_by(&mut self, call: &Call, used: Option<&str>) -> Option<File> {
         let [first, second, ..] = call.registers.values;
         match call.effect {
+            Effect::Open if call.makes_unnamed_file() => used.map(|folder| file(&format!("{folder}/(unnamed)"))),
             Effect::Open | Effect::ChangeFolder => used.map(file),
             Effect::Duplicate | Effect::Control => self.find(call.pid, first).cloned(),
             Effect::Socket => Some(file(protocol(first, second))),

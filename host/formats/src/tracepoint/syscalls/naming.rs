@@ -106,7 +106,7 @@ fn describe(call: &descriptors::Call, target: &Target, arguments: &mut Arguments
         return arguments.push("error", name.unwrap_or(&format!("E{}", -result)).into());
     }
     if matches!(call.effect, Effect::Read | Effect::Copy(_)) {
-        arguments.push("read_bytes", Value::Signed(result));
+        arguments.push("read_bytes", Value::Signed(call.bytes_taken(result)));
     }
     if matches!(call.effect, Effect::Write | Effect::Copy(_)) {
         arguments.push("written_bytes", Value::Signed(result));
