@@ -151,6 +151,8 @@ impl Machine {
         let ours = items(&report["trace"]["syscalls"])
             .map(|row| (row["name"].as_str().unwrap(), [number(&row["count"]), number(&row["errors"])]));
         assert!(expected.len() > 10, "{table}");
-        assert_eq!(BTreeMap::from_iter(ours), expected);
+        // Whether the loader has to trim a library's mapping depends on its random address.
+        expected.remove("munmap");
+        assert_eq!(BTreeMap::from_iter(ours.filter(|(name, _)| *name != "munmap")), expected);
     }
 }
