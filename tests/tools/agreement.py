@@ -77,7 +77,7 @@ OURS = {
         where name not like 'binder %' and track not like '% Timeline' and value notnull""",
     "flows": """select a.start_ns, a.name, b.start_ns, b.name from flows
         join named a on a.slice_id = from_slice_id join named b on b.slice_id = to_slice_id""",
-    "counters": "select time_ns, name, tid, cpu, value from counters",
+    "counters": "select time_ns, name, ifnull(tid, pid), cpu, value from counters",
 }
 FROM_METRICS = {
     "startups": ("startups", "start_ns duration_ns package type"),

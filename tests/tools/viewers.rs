@@ -170,8 +170,7 @@ fn duckdb_and_pyarrow_read_a_folder_of_captures_with_the_query_in_the_docs() {
         .write("t", TRACE)
         .sh("mkdir fleet; mv out fleet/a; tracehost run parquet -i hostile.data --symfs . -o fleet/b
          tracehost run parquet -i t -o fleet/c");
-    let docs = std::fs::read_to_string(root().join("docs/exporters.md")).unwrap();
-    sandbox.write("query.sql", docs.split_once("```sql\n").unwrap().1.split_once("```").unwrap().0);
+    sandbox.write("query.sql", documented_queries().last().unwrap());
     let python =
         |code: &str| sandbox.sh(&format!("python3 -c \"import duckdb, glob, pyarrow.dataset as d; print({code})\""));
     let views = "[duckdb.read_parquet(f'fleet/*/{name}.parquet').create_view(name) for name in ('samples', 'frames')]";
