@@ -1,10 +1,25 @@
-//! Seeing the kernel's addresses, without which its functions have no names.
+//! Finding tracefs, and seeing the kernel's addresses, without which its functions have no names.
 //!
 //! The plugin's manifest must permit reading `/proc/sys/kernel/kptr_restrict`, and for [`reveal_addresses`] writing it.
 
 use crate::{Result, target};
 
 const KPTR_RESTRICT: &str = "/proc/sys/kernel/kptr_restrict";
+const TRACEFS_MOUNTS: [&str; 3] = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing", "/d/tracing"];
+
+/// Where tracefs is mounted: `/sys/kernel/tracing`, `/sys/kernel/debug/tracing` or `/d/tracing`. The manifest must permit
+/// reading `tracing_on` in each.
+pub fn find_tracefs() -> Result<String> {
+    let switches = target::read_texts(&TRACEFS_MOUNTS.map(|mount| format!("{mount}/tracing_on")))?;
+    if let Some(position) = switches.iter().position(Option::is_some) {
+        return Ok(TRACEFS_MOUNTS[position].into());
+    }
+    let fix = match target::property("root") {
+        Some(_) => "mount it with `mount -t tracefs tracefs /sys/kernel/tracing`",
+        None => "it needs root",
+    };
+    Err(format!("tracefs cannot be read at {}: {fix}", TRACEFS_MOUNTS.join(", ")).into())
+}
 
 /// Whether the host will get the kernel's addresses from /proc/kallsyms.
 pub fn shows_addresses() -> Result<bool> {

@@ -63,6 +63,18 @@ fn no_probe_outlives_a_run_whose_host_or_recorder_is_killed() {
 }
 
 #[test]
+fn a_program_that_a_shell_starts_is_probed_by_a_path_or_by_a_link_to_it() {
+    let guest = Guest::new();
+    GUEST.install(&guest, "calls.c");
+    guest.shell("ln -sf /opt/calls link");
+    for file in ["/opt/../opt/calls", "link"] {
+        GUEST.record(&guest, &format!("--calls timed_recursion --binary {file}"), "sh -c 'cd /opt && ./calls'");
+        assert_eq!(row(&guest.report("-i c"), "calls", "timed_recursion")["count"], 100, "{file}");
+    }
+    guest.shell("rm link");
+}
+
+#[test]
 fn a_gate_on_a_functions_calls_fails_when_they_get_slower() {
     let guest = Guest::new();
     let line =
@@ -91,5 +103,6 @@ fn what_cannot_be_timed_is_refused_before_the_command_starts() {
         let ran = guest.run(&format!("run perf {options} -o c -- {program}")).ends(1, words);
         assert!(!guest.path("c").exists(), "{ran:?}");
     }
+    guest.run_without_tracefs("run perf --syscalls --target ssh:guest -- true").ends(1, "mount -t tracefs");
     guest.assert_restored(&before, "refusals");
 }

@@ -20,7 +20,7 @@ fn the_counts_are_those_of_strace() {
 fn a_running_process_has_the_files_that_it_had_opened_before() {
     let guest = Guest::new();
     let pid = guest.shell("sh -c 'while :; do echo line; sleep 0.1; done' >'/run/a log' 2>&1 </dev/null & echo $!");
-    let ran = guest.run(&format!("run perf --syscalls + report --format json -s {ROOT} --duration 2s -p {pid}"));
+    let ran = guest.run(&format!("run perf --syscalls + report --format json -s {ROOT} --duration 2s -p{pid}"));
     guest.shell(&format!("rm '/run/a log'; kill {pid}"));
     assert!(number(&row(&ran.json(), "files", "/run/a log")["written_bytes"]) >= 5);
 }

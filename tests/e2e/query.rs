@@ -46,6 +46,33 @@ fn the_tables_and_the_helpers_answer_as_the_manual_says() {
     }
 }
 
+/// Grouped counts come from the first reading of a trace, and rows from a second.
+#[test]
+fn grouped_counts_are_those_of_the_rows_where_threads_are_renamed_and_tids_used_again() {
+    let mut trace = TraceText::default();
+    for (round, name) in (0..).zip(["sh", "make", "sh", "cc"]) {
+        let start = round * 10;
+        let task = Task(name, 20, 20);
+        trace.run(0, APP, start, start + 2, 'S').slice(1, WORKER, "job", start, start + 5);
+        trace.switch(start + 3, 0, IDLE, 'R', task).wake(start + 4, 0, task, APP).wake(start + 6, 0, task, APP);
+        // Only its switch out shows the name that it has taken.
+        trace.switch(start + 6, 0, Task("renamed", 20, 20), if name == "make" { 'X' } else { 'S' }, IDLE);
+    }
+    let sandbox = Sandbox::new();
+    sandbox.write("t.txt", trace.text());
+    for filters in ["", "--comm renamed", "--tid 20", "--time 5ms..25ms", "--slice job", "-i t.txt"] {
+        for columns in ["name", "comm", "thread_id, pid, comm, cpu, name"] {
+            let counts = |condition: &str| {
+                let sql = format!("SELECT {columns}, count(*) FROM events WHERE {condition} GROUP BY {columns}");
+                sandbox.rows(&sql, &format!("{filters} -i t.txt"))
+            };
+            assert!(!counts("true").is_empty());
+            assert_eq!(counts("true"), counts("event_id >= 0"), "{columns} with {filters:?}");
+            assert_eq!(counts("cpu = 0"), counts("cpu = 0 AND event_id >= 0"), "{columns} with {filters:?}");
+        }
+    }
+}
+
 #[test]
 fn the_manual_has_every_table_and_column_and_the_schema_needs_no_input() {
     let schema = Sandbox::new().run("run query --schema --format json").json();

@@ -4,12 +4,14 @@ use crate::{EXAMPLE, authoring::workshop, support::*};
 use serde_json::Value;
 
 /// What a plugin's build takes from a registry. The host's crates are for the SDK's test harness.
-const PUBLISHED: [&str; 13] = [
+const PUBLISHED: [&str; 15] = [
     "wit",
     "v8",
     "manifest",
     "model",
     "view",
+    "tables",
+    "sql",
     "json",
     "protobuf",
     "sdk",

@@ -9,7 +9,7 @@ use crate::{
 use anyhow::{Result, ensure};
 use clap::{ArgMatches, FromArgMatches};
 use serde_json::Map;
-use std::ffi::OsString;
+use std::{ffi::OsString, ops::Range};
 use tracehost_model::text::printable;
 use tracehost_packages::Catalog;
 use tracehost_pipeline::{Command, Run, Segment, Settings, Usage};
@@ -116,9 +116,19 @@ fn segment(catalog: &Catalog, words: &[OsString], gathered: &mut Gathered) -> Re
     Ok(segment)
 }
 
+/// Where `-p PID` or `-pPID` stands first.
+fn find_pid_option(words: &[OsString]) -> Option<Range<usize>> {
+    let at = words.iter().position(|word| word.as_encoded_bytes().starts_with(b"-p"))?;
+    let end = if words[at] == "-p" { at + 2 } else { at + 1 };
+    (end <= words.len()).then_some(at..end)
+}
+
 /// Gives `-p PID` to the collector, where it stands after an exporter that has no such option. It says what to record,
 /// as a command at the end of the line does.
 fn move_processes_to_collector(catalog: &Catalog, segments: &mut [Vec<OsString>]) {
+    if !segments.iter().skip(1).any(|words| find_pid_option(words).is_some()) {
+        return;
+    }
     let manifest = |words: &Vec<OsString>| {
         let package = catalog.find(&words[first_plain_word(words)?].to_string_lossy()).ok()?;
         Some(package.manifest.clone())
@@ -129,9 +139,9 @@ fn move_processes_to_collector(catalog: &Catalog, segments: &mut [Vec<OsString>]
         return;
     };
     for exporter in (0..segments.len()).filter(|at| short_p(*at).is_none()) {
-        while let Some(at) = segments[exporter].windows(2).position(|pair| pair[0] == "-p") {
-            let pair: Vec<OsString> = segments[exporter].drain(at..at + 2).collect();
-            segments[collector].extend(pair);
+        while let Some(place) = find_pid_option(&segments[exporter]) {
+            let option: Vec<OsString> = segments[exporter].drain(place).collect();
+            segments[collector].extend(option);
         }
     }
 }
@@ -141,9 +151,7 @@ pub fn run(app: &mut App, words: &[OsString]) -> Result<()> {
     let (line, command) = at_dashes(words);
     let mut gathered = Gathered::default();
     let mut line: Vec<Vec<OsString>> = line.split(|word| word == "+").map(<[OsString]>::to_vec).collect();
-    if line.len() > 1 {
-        move_processes_to_collector(&catalog, &mut line);
-    }
+    move_processes_to_collector(&catalog, &mut line);
     let segments: Vec<Segment> =
         line.iter().map(|words| segment(&catalog, words, &mut gathered)).collect::<Result<_>>()?;
     if command.len() == 1 {

@@ -60,7 +60,7 @@ pub use time::{Span, Time};
 pub use timeline::{
     Counter, EndState, Flow, FlowEnd, Log, PROBE, Run, SYSCALL, Slice, ThreadState, Timeline, Track, TrackKind, Wait,
 };
-pub use trace_events::{EventSource, EventStream, Fields, TraceEvent};
+pub use trace_events::{EventCount, EventSource, EventStream, Fields, TraceEvent};
 pub use unwind::{
     Arch, CodeMap, FrameRole, GeneratedCode, Join, Mapped, Overlap, Position, Registers, Snapshot, StackEnd,
     ThreadUnwinder, Unwinder,

@@ -19,6 +19,16 @@ pub fn one_line(text: &str) -> String {
     printable(text).replace('\n', "\\n")
 }
 
+/// The first `most` names, and how many more there are.
+pub fn first_few<S: AsRef<str>>(names: impl IntoIterator<Item = S>, most: usize) -> String {
+    let names: Vec<S> = names.into_iter().collect();
+    let shown: Vec<&str> = names.iter().take(most).map(S::as_ref).collect();
+    match names.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
 /// A process's name without the options after it. A program that sets its own title may put its arguments there.
 pub fn without_options(title: &[u8]) -> &[u8] {
     let starts_option = |part: &[u8]| matches!(part, [b' ', b'-', next] if *next != b' ');

@@ -70,12 +70,24 @@ impl TraceEvent<'_> {
     }
 }
 
+/// How many events of a kind a thread had on a CPU.
+#[derive(Debug, Clone, Copy)]
+#[expect(missing_docs, reason = "the names say it")]
+pub struct EventCount {
+    pub kind: KindId,
+    pub cpu: u32,
+    pub thread: ThreadId,
+    pub count: u64,
+}
+
 /// A trace that can be read again.
 pub trait EventSource: Send + Sync {
     /// Says that more than one reading may follow, so the first should keep what it can.
     fn expect_several_readings(&self);
     /// The time of the last event from before every CPU has data, if it has any. Nothing was built from those.
     fn last_early_time(&self) -> Option<Time>;
+    /// What a reading would count, if that is known without one. Several may be of the same kind, thread and CPU.
+    fn counts(&self) -> Option<&[EventCount]>;
     /// Starts from the first event.
     fn open(&self) -> io::Result<Box<dyn EventStream>>;
     /// The same for only the events that are not [`modelled`](TraceEvent::modelled), which is often much faster.

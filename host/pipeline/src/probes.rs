@@ -103,9 +103,8 @@ impl Search<'_> {
         Ok(None)
     }
 
-    fn real_paths(&self, paths: &[&str]) -> Result<Vec<String>> {
-        let script = r#"for word; do readlink -f -- "$word" || echo "$word"; done"#;
-        lines_of(&**self.device, &[&["sh", "-c", script, "sh"], paths].concat())
+    fn real_paths(&self, paths: &[String]) -> Result<Vec<String>> {
+        self.device.resolve(paths).map_err(|error| error.to_string())
     }
 
     /// Adds a command's program and the programs that its words name, as `./app` in `taskset 1 ./app`. For a script,
@@ -140,7 +139,8 @@ impl Search<'_> {
                 listed.extend(lines_of(&*self.device.without_root(), &[&loader, "--list", &file.path])?);
             }
         }
-        for path in self.real_paths(&listed.iter().filter_map(|line| library_in(line)).collect::<Vec<_>>())? {
+        let libraries: Vec<String> = listed.iter().filter_map(|line| library_in(line)).map(String::from).collect();
+        for path in self.real_paths(&libraries)? {
             self.add(&path, &path)?;
         }
         Ok(())
@@ -179,7 +179,8 @@ impl PlanProbes for ProbePlanner {
             search.add_mapped(&scope.pids)?;
         }
         let mapped = if scope.pids.is_empty() { 0 } else { search.found.len() };
-        let named = search.real_paths(&scope.files.iter().map(String::as_str).collect::<Vec<_>>())?;
+        let with_folder = |file: &String| if file.contains('/') { file.clone() } else { format!("./{file}") };
+        let named = search.real_paths(&scope.files.iter().map(with_folder).collect::<Vec<_>>())?;
         for path in &named {
             if search.add(path, path)?.is_some() {
                 return Err(format!("{path} is neither a program nor a library"));

@@ -34,6 +34,8 @@ type Word = [u8; 8];
 pub struct Sample<'a> {
     /// Its thread.
     pub tid: u32,
+    /// A number for its event.
+    pub event: u32,
     /// All before the user registers; the whole body if there are none.
     pub fields: &'a [u8],
     /// The ABI word and the user registers.
@@ -142,7 +144,8 @@ impl Packer {
 
     /// Appends the packed form of a sample to `out`.
     pub fn pack(&mut self, sample: &Sample, out: &mut Vec<u8>) {
-        let thread_slot = hash(sample.tid.into(), HISTORY_WORDS.ilog2());
+        // Events that take turns, as a call and its return do, would otherwise overwrite each other's fields.
+        let thread_slot = hash(u64::from(sample.event) << 32 | u64::from(sample.tid), HISTORY_WORDS.ilog2());
         let stack_slot = stack_slot(sample.tid, sample.stack_pointer);
         let header = [
             (thread_slot, 3),
@@ -283,7 +286,8 @@ mod tests {
             let tid = (random(&mut state) % 3) as u32;
             let stack_pointer = start as u64;
             let is_whole = tid == 0;
-            let sample = Sample { tid, fields: &fields, registers: &registers, stack_pointer, stack, is_whole };
+            let sample =
+                Sample { tid, event: 0, fields: &fields, registers: &registers, stack_pointer, stack, is_whole };
             let mut packed = Vec::new();
             packer.pack(&sample, &mut packed);
             packed_bytes += packed.len();

@@ -1,6 +1,6 @@
 //! A table as a list of columns and a reader of rows, and the columns that many tables share.
 
-use crate::{Batch, Batches, Cell, Column, Context, Description, Kind, Spread, Table, Used, Value, context::Owner};
+use crate::{Batch, Batches, Cell, Column, Context, Counted, Description, Kind, Spread, Table, Used, context::Owner};
 use std::{io, sync::Arc};
 use tracehost_model::{Id, Profile, Thread};
 use tracehost_view::View;
@@ -14,7 +14,9 @@ pub(crate) struct Row<T> {
 pub(crate) type Reader<T> = Box<dyn FnMut() -> io::Result<Vec<Row<T>>> + Send>;
 type Getter<T> = for<'a> fn(&'a Row<T>, &'a Context) -> Cell<'a>;
 type Opener<T> = fn(Scan) -> io::Result<Reader<T>>;
-type Counts = Vec<(Value, u64)>;
+/// Rows, each with how many it stands for.
+pub(crate) type Counts<T> = Vec<(Row<T>, u64)>;
+type Counter<T> = fn(Scan) -> io::Result<Option<Counts<T>>>;
 
 /// What a reader is opened for.
 pub(crate) struct Scan<'a> {
@@ -27,6 +29,10 @@ impl Scan<'_> {
     pub fn uses(&self, column: &str) -> bool {
         self.description.position(column).is_some_and(|position| self.used.has(position))
     }
+
+    pub fn uses_only(&self, column: &str) -> bool {
+        self.description.position(column).is_some_and(|position| self.used == Used(1 << position))
+    }
 }
 
 /// A reader of a table that is in memory.
@@ -34,18 +40,12 @@ pub(crate) fn all_at_once<T: Send + 'static>(mut rows: Vec<Row<T>>) -> io::Resul
     Ok(Box::new(move || Ok(std::mem::take(&mut rows))))
 }
 
-/// A column whose values are counted already, and those counts.
-struct Counted {
-    column: usize,
-    counts: fn(&Context) -> io::Result<Counts>,
-}
-
 pub(crate) struct Definition<T> {
     description: Description,
     getters: Vec<Getter<T>>,
     open: Opener<T>,
     size: fn(&Profile) -> usize,
-    counted: Option<Counted>,
+    counter: Counter<T>,
 }
 
 /// The row's thread, unless that only stands for a process.
@@ -57,13 +57,15 @@ impl<T: Send + 'static> Definition<T> {
     /// A table that has `device` and `capture`.
     pub fn new(name: &str, about: &str, open: Opener<T>) -> Self {
         let description = Description { name: name.into(), about: about.into(), columns: Vec::new() };
-        Self { description, getters: Vec::new(), open, size: |profile| profile.threads.rows().len(), counted: None }
-            .text("device", Spread::Single, |row, context| {
-                Cell::Text(&context.origins[row.owner.source.index()].device)
-            })
-            .text("capture", Spread::Single, |row, context| {
-                Cell::Text(&context.origins[row.owner.source.index()].capture)
-            })
+        Self {
+            description,
+            getters: Vec::new(),
+            open,
+            size: |profile| profile.threads.rows().len(),
+            counter: |_| Ok(None),
+        }
+        .text("device", Spread::Single, |row, context| Cell::Text(&context.origins[row.owner.source.index()].device))
+        .text("capture", Spread::Single, |row, context| Cell::Text(&context.origins[row.owner.source.index()].capture))
     }
 
     /// Says about how many rows it has, if that may be more than there are threads.
@@ -71,9 +73,9 @@ impl<T: Send + 'static> Definition<T> {
         Self { size, ..self }
     }
 
-    /// Says how to count the rows by the last column without reading them.
-    pub fn counted(self, counts: fn(&Context) -> io::Result<Counts>) -> Self {
-        Self { counted: Some(Counted { column: self.getters.len() - 1, counts }), ..self }
+    /// Says how to count equal rows without reading them.
+    pub fn counted_by(self, counter: Counter<T>) -> Self {
+        Self { counter, ..self }
     }
 
     fn column(mut self, name: &str, kind: Kind, spread: Spread, getter: Getter<T>) -> Self {
@@ -181,10 +183,11 @@ impl<T: Send + 'static> Table for Definition<T> {
         }))
     }
 
-    fn known_counts(&self, context: &Context, used: Used) -> io::Result<Option<Counts>> {
-        match &self.counted {
-            Some(counted) if used == Used(1 << counted.column) => (counted.counts)(context).map(Some),
-            _ => Ok(None),
-        }
+    fn counted(&self, context: &Arc<Context>, used: Used) -> io::Result<Option<Counted>> {
+        let scan = Scan { context: context.clone(), description: &self.description, used };
+        let Some(known) = (self.counter)(scan)? else { return Ok(None) };
+        let (rows, counts) = known.into_iter().unzip();
+        let rows = Box::new(Rows { rows, getters: self.getters.clone().into(), context: context.clone() });
+        Ok(Some(Counted { rows, counts }))
     }
 }

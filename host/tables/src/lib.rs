@@ -33,6 +33,14 @@ pub trait Batch: Send {
 /// Gives a table's batches, and then none.
 pub type Batches = Box<dyn FnMut() -> io::Result<Option<Box<dyn Batch>>> + Send>;
 
+/// Rows that each stand for several.
+pub struct Counted {
+    /// The rows. Some may still be equal.
+    pub rows: Box<dyn Batch>,
+    /// By row, for how many.
+    pub counts: Vec<u64>,
+}
+
 /// One table.
 pub trait Table: Send + Sync {
     /// Its name and its columns.
@@ -41,8 +49,9 @@ pub trait Table: Send + Sync {
     fn estimated_rows(&self, view: &View) -> usize;
     /// Starts reading it.
     fn open(&self, context: &Arc<Context>, used: Used) -> io::Result<Batches>;
-    /// If `used` is one column: each of its values with its number of rows, if those are known without a scan.
-    fn known_counts(&self, _context: &Context, _used: Used) -> io::Result<Option<Vec<(Value, u64)>>> {
+    /// Its rows in no order, where it is known without a scan how many are equal in the `used` columns. None of those
+    /// may be [`Spread::Unique`].
+    fn counted(&self, _context: &Arc<Context>, _used: Used) -> io::Result<Option<Counted>> {
         Ok(None)
     }
 }

@@ -3,13 +3,13 @@
 use crate::{
     Cell, Context,
     Spread::{Few, Many, Unique},
-    Table, Value,
+    Table,
     context::Owner,
-    definition::{Definition, Reader, Row, Scan},
+    definition::{Counts, Definition, Reader, Row, Scan},
     keyed::{Keyed, Keys},
 };
 use std::{io, sync::Arc};
-use tracehost_model::{KindId, Profile, ThreadId, TraceEvent};
+use tracehost_model::{EventCount, Id, KindId, Profile, SourceId, ThreadId, TraceEvent};
 use tracehost_view::{EventReader, LogLine, LogReader, MAX_BATCH_ROWS, Traced};
 
 fn event_count(profile: &Profile) -> usize {
@@ -49,17 +49,25 @@ fn read_events(scan: Scan) -> io::Result<Reader<Event>> {
     })
 }
 
-fn counts_by_name(context: &Context) -> io::Result<Vec<(Value, u64)>> {
-    let kinds = context.view.event_kinds()?.filter(|(_, count)| *count > 0);
-    Ok(kinds.map(|(name, count)| (Value::Text(name.clone()), count)).collect())
+fn count_events(scan: Scan) -> io::Result<Option<Counts<Event>>> {
+    let context = &scan.context;
+    let row = |owner, kind| Row { owner, own: Event { id: 0, time: 0, kind } };
+    // These are known for any trace.
+    if scan.uses_only("name") {
+        let kinds = context.view.event_kinds()?.enumerate().filter(|(_, (_, count))| *count > 0);
+        let nobody = Owner::input(SourceId::NONE);
+        return Ok(Some(kinds.map(|(kind, (_, count))| (row(nobody, KindId::at(kind)), count)).collect()));
+    }
+    let counted = |known: EventCount| (row(context.thread_owner(known.thread, known.cpu), known.kind), known.count);
+    Ok(context.view.known_event_counts().map(|known| known.into_iter().map(counted).collect()))
 }
 
 fn events() -> Definition<Event> {
     Definition::new("events", "An event of a kernel trace", read_events)
         .sized(event_count)
+        .counted_by(count_events)
         .task()
         .text("name", Many, |row, context| Cell::Text(&context.view.profile().timeline.kinds[row.own.kind]))
-        .counted(counts_by_name)
         .integer("time_ns", Unique, |row, context| context.time(row.own.time))
         .integer("event_id", Unique, |row, _| Cell::integer(row.own.id))
         .identities()

@@ -62,8 +62,14 @@ impl Selection {
             BySource { of_thread: own.chain(owners.others.iter().map(|owner| owner.source)).collect(), spans }
         });
         let windows = if filter.slices.is_empty() { None } else { Some(Windows::of_slices(profile, &owners, filter)?) };
-        let keeps_all = threads.is_empty() && time == Some(Span::ALL) && by_source.is_none() && windows.is_none();
-        Ok(Self { owners, threads, time, by_source, windows, keeps_all })
+        let mut selection = Self { owners, threads, time, by_source, windows, keeps_all: false };
+        selection.keeps_all = selection.threads.is_empty() && selection.keeps_all_times();
+        Ok(selection)
+    }
+
+    /// Whether a thread that passes does so at every time.
+    pub fn keeps_all_times(&self) -> bool {
+        self.time == Some(Span::ALL) && self.by_source.is_none() && self.windows.is_none()
     }
 
     /// Whether every thread and every time passes.

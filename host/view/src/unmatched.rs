@@ -9,7 +9,7 @@ use crate::{
 };
 use std::time::Duration;
 use std::{collections::BTreeSet, io};
-use tracehost_model::{Finding, FindingKind, Id, Profile, Source};
+use tracehost_model::{Finding, FindingKind, Id, Profile, Source, text::first_few};
 
 /// How many names a message lists.
 const MAX_NAMES_SHOWN: usize = 12;
@@ -21,8 +21,7 @@ fn there_are(names: impl Iterator<Item = String>, wanted: &str) -> String {
     match names.len() {
         0 => "there are none".into(),
         1 => format!("there is only {}", names[0]),
-        2..=MAX_NAMES_SHOWN => format!("there are {}", names.join(", ")),
-        count => format!("there are {} and {} more", names[..MAX_NAMES_SHOWN].join(", "), count - MAX_NAMES_SHOWN),
+        _ => format!("there are {}", first_few(names, MAX_NAMES_SHOWN)),
     }
 }
 

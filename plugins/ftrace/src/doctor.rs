@@ -1,8 +1,8 @@
 //! The checks for `tracehost doctor`.
 
-use crate::offer::{self, Access, Events};
+use crate::offer::{Access, Events};
 use tracehost_android::categories;
-use tracehost_sdk::{Check, Result, recorder::script, target};
+use tracehost_sdk::{Check, Result, kernel, recorder::script, target};
 
 /// Opens the files that every trace needs, and neither writes nor takes anything.
 const TRY_FILES: &str = r#"cd "$1" && true >>tracing_on && true >>buffer_size_kb && true <per_cpu/cpu0/stats &&
@@ -10,7 +10,7 @@ const TRY_FILES: &str = r#"cd "$1" && true >>tracing_on && true >>buffer_size_kb
 
 fn tracefs() -> Result<Check> {
     const SUBJECT: &str = "ftrace";
-    let mount = match offer::find_mount() {
+    let mount = match kernel::find_tracefs() {
         Ok(mount) => mount,
         Err(problem) => return Ok(Check::failed(SUBJECT, problem.to_string())),
     };

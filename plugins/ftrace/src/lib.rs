@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use tracefs::{Buffer, Request, count};
 use tracehost_android::categories;
 use tracehost_sdk::{
-    Check, Collector, Command, Doctor, Error, Result, capture, context,
+    Check, Collector, Command, Doctor, Error, Result, capture, context, kernel,
     recorder::script,
     target::{self, Process},
     text::table,
@@ -156,7 +156,7 @@ impl Collector for Ftrace {
             options.what = categories::DEFAULT.map(String::from).into();
         }
         target::request_root()?;
-        let mount = offer::find_mount()?;
+        let mount = kernel::find_tracefs()?;
         options.what.extend(options.functions.add_probes(&mount)?);
         let offer = Offer::read(&mount)?;
         let mut selection = offer.select(&options.what).map_err(Error::Usage)?;
@@ -254,7 +254,7 @@ impl Command for Ftrace {
 
     fn run(_list_categories: &str, _: Options) -> Result {
         target::request_root()?;
-        let offer = Offer::read(&offer::find_mount()?)?;
+        let offer = Offer::read(&kernel::find_tracefs()?)?;
         let mut rows: BTreeMap<String, String> = offer.atrace.iter().flatten().rev().cloned().collect();
         let vendors = offer.vendor.iter().map(|(name, _)| name.as_str());
         for name in categories::KERNEL.iter().map(|(name, _)| *name).chain(vendors) {

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use tracehost_android::categories;
 use tracehost_sdk::{Result, recorder::script, target};
 
-const MOUNTS: [&str; 3] = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing", "/d/tracing"];
 const VENDOR_CATEGORIES: &str = "/vendor/etc/atrace/atrace_categories.txt";
 
 /// How an event can be turned on.
@@ -34,19 +33,6 @@ pub struct Offer {
     pub atrace: Option<Vec<(String, String)>>,
     /// The categories that the vendor's file defines, each with a pattern of its events.
     pub vendor: Vec<(String, String)>,
-}
-
-/// Where tracefs is.
-pub fn find_mount() -> Result<String> {
-    let switches = target::read_texts(&MOUNTS.map(|mount| format!("{mount}/tracing_on")))?;
-    if let Some(position) = switches.iter().position(Option::is_some) {
-        return Ok(MOUNTS[position].into());
-    }
-    let fix = match target::property("root") {
-        Some(_) => "mount it with `mount -t tracefs tracefs /sys/kernel/tracing`",
-        None => "it needs root",
-    };
-    Err(format!("tracefs cannot be read at {}: {fix}", MOUNTS.join(", ")).into())
 }
 
 impl Events {

@@ -2,14 +2,11 @@
 
 use crate::options::Options;
 use tracehost_sdk::{
-    Error, Result, context, processes,
+    Error, Result, context, kernel, processes,
     recorder::{Scope, script},
     target::{self, ProbeRequest},
 };
 
-const FIND_TRACEFS: &str = r#"for mount in /sys/kernel/tracing /sys/kernel/debug/tracing; do
-    [ -d $mount/events ] && echo $mount && break
-    done; true"#;
 /// Opening a list of probes without appending would remove everyone's. A probe is busy until its recorder has ended.
 const REMOVE_PROBES: &str = r#"for _ in 1 2 3 4 5; do
     for event in "$1/events/$2"/tracehost_*; do
@@ -44,14 +41,7 @@ fn check_target(option: &str, is_root: bool) -> Result<String> {
         )
         .into());
     }
-    match target::run(&script(FIND_TRACEFS, &[]))?.trim() {
-        "" => Err(format!(
-            "{option} needs tracefs, which is not mounted on {name}. To mount it, run there:\n    \
-             mount -t tracefs nodev /sys/kernel/tracing"
-        )
-        .into()),
-        mount => Ok(mount.into()),
-    }
+    kernel::find_tracefs().map_err(|error| format!("{option} needs tracefs on {name}, and {error}").into())
 }
 
 /// A name for this run's probes that no other run has.

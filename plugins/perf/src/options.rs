@@ -9,6 +9,8 @@ use tracehost_android::apps;
 use tracehost_sdk::{Error, Result, recorder::Scope};
 
 const DEFAULT_FREQUENCY: u64 = 2000;
+/// Where only system calls are asked for. More would slow a program that makes few of them as much as tracing those does.
+const FREQUENCY_BESIDE_SYSCALLS: u64 = 500;
 /// A record's size has 16 bits. simpleperf refuses this size itself.
 const LARGEST_COPY: u64 = 65528;
 
@@ -83,9 +85,11 @@ impl Options {
     }
 
     pub fn rate(&self) -> Rate {
+        let wants_only_syscalls = self.syscalls && self.event.is_empty() && !self.off_cpu;
+        let default = if wants_only_syscalls { FREQUENCY_BESIDE_SYSCALLS } else { DEFAULT_FREQUENCY };
         match self.count {
             Some(count) => Rate::Period(count),
-            None => Rate::Frequency(self.freq.unwrap_or(DEFAULT_FREQUENCY)),
+            None => Rate::Frequency(self.freq.unwrap_or(default)),
         }
     }
 
@@ -159,6 +163,19 @@ impl Options {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn system_calls_lower_the_default_rate_only_where_no_profile_is_asked_for() {
+        let syscalls = || Options { syscalls: true, ..Options::default() };
+        for (options, expected) in [
+            (syscalls(), 500),
+            (Options { freq: Some(4000), ..syscalls() }, 4000),
+            (Options { off_cpu: true, ..syscalls() }, 2000),
+            (Options { event: vec!["cycles".into()], ..syscalls() }, 2000),
+        ] {
+            assert!(matches!(options.rate(), Rate::Frequency(rate) if rate == expected), "{expected}");
+        }
+    }
 
     #[test]
     fn each_option_that_is_ignored_gets_a_warning() {

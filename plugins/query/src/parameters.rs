@@ -10,9 +10,11 @@ fn value(text: &str) -> Value {
     if let Ok(number) = text.parse::<serde_json::Number>() {
         return number.as_i64().map_or(number.as_f64().into(), Value::Integer);
     }
-    let has_unit = text.ends_with('s') && text.starts_with(|first: char| first.is_ascii_digit());
-    match humantime::parse_duration(text).map(|time| i64::try_from(time.as_nanos())) {
-        Ok(Ok(nanoseconds)) if has_unit => nanoseconds.into(),
+    let sign = if text.starts_with('-') { -1 } else { 1 };
+    let length = text.strip_prefix('-').unwrap_or(text);
+    let has_unit = length.ends_with('s') && length.starts_with(|first: char| first.is_ascii_digit());
+    match humantime::parse_duration(length).map(|time| i64::try_from(time.as_nanos())) {
+        Ok(Ok(nanoseconds)) if has_unit => (sign * nanoseconds).into(),
         _ => text.into(),
     }
 }
@@ -35,6 +37,7 @@ mod tests {
             ("1e6", Value::Real(1e6)),
             ("16.5ms", Value::Integer(16_500_000)),
             ("2s", Value::Integer(2_000_000_000)),
+            ("-3ms", Value::Integer(-3_000_000)),
             ("3d", "3d".into()),
             ("007", "007".into()),
             ("'12'", "12".into()),

@@ -9,7 +9,7 @@ use crate::device;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 7;
 /// From the one that does nothing but system calls to one that works between them.
 const WORKLOADS: [&str; 3] = [
     "dd if=/dev/zero of=/dev/null bs=1 count=10000 status=none",

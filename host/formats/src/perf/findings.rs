@@ -101,7 +101,9 @@ fn shortfall(total: &Total, attr: &Attr) -> Option<Finding> {
     } else if is_time && !attr.traces_user() {
         finding("CPU time: time in user space was not sampled")
     } else {
-        finding(&format!("{}: threads may have ended before their next sample", attr.name()))
+        // The kernel skips the periods by which its timer is late.
+        let or_late = if is_time { ", or a virtual machine's timer been late" } else { "" };
+        finding(&format!("{}: threads may have ended before their next sample{or_late}", attr.name()))
             .with_remedy("record with a higher -F")
     })
 }

@@ -8,6 +8,7 @@ use super::{
     probes::Probes,
     replay::{Replay, Trace},
     syscalls::Syscalls,
+    tally::{Place, Tally},
 };
 use std::sync::Arc;
 use tracehost_model::{
@@ -36,6 +37,7 @@ pub(crate) struct Importer {
     pub syscalls: Syscalls,
     pub probes: Probes,
     has_unmodelled: bool,
+    tally: Tally,
     events: u64,
     /// How many of those are [early](Raw::is_early), and the time of the last.
     early_events: u64,
@@ -73,6 +75,7 @@ impl Importer {
             syscalls: Syscalls::default(),
             probes: Probes::default(),
             has_unmodelled: false,
+            tally: Tally::default(),
             events: 0,
             early_events: 0,
             last_early: None,
@@ -108,6 +111,7 @@ impl Importer {
             current = builder.marking_task(current, pid, time);
         }
         let thread = builder.thread(current, time);
+        self.tally.add(kind, time, Place { task: current, thread, tid: event.tid, cpu: event.cpu });
         self.events += 1;
         if event.is_early {
             self.early_events += 1;
@@ -176,10 +180,12 @@ impl Importer {
             let early = Finding::new(FindingKind::Skipped, "events from before every CPU has data");
             builder.source().add(early.with_count(self.early_events).with_share(self.early_events, self.events));
         }
+        let threads = builder.thread_history();
         let trace = Trace {
             open,
             clock: self.clock,
-            threads: builder.thread_history(),
+            counts: self.tally.finish(&threads),
+            threads,
             kinds: self.kinds.iter().map(|kind| kind.as_ref().map_or(KindId::NONE, |kind| kind.id)).collect(),
             has_unmodelled: self.has_unmodelled,
             last_early: self.last_early,

@@ -4,8 +4,8 @@
 //! builder of them, with [`calls`] for kernel functions, [`syscalls`], [`probes`] for a program's functions, and [`binder`]
 //! for Android's calls between processes.
 //!
-//! The events themselves are not kept then: the first exporter that wants them has the container read again
-//! ([`replay`]), and they are [`kept`] for any others.
+//! The events themselves are only counted then ([`tally`]): the first exporter that wants them has the container read
+//! again ([`replay`]), and they are [`kept`] for any others.
 
 mod binder;
 pub(crate) mod calls;
@@ -21,6 +21,7 @@ pub(crate) mod probes;
 mod replay;
 pub(crate) mod schema;
 pub(crate) mod syscalls;
+mod tally;
 mod text_fields;
 
 use crate::Result;

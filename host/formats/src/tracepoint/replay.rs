@@ -16,7 +16,9 @@ use std::{
         atomic::{AtomicBool, Ordering},
     },
 };
-use tracehost_model::{ClockMap, EventSource, EventStream, Fields, KindId, ThreadHistory, Time, TraceEvent, Value};
+use tracehost_model::{
+    ClockMap, EventCount, EventSource, EventStream, Fields, KindId, ThreadHistory, Time, TraceEvent, Value,
+};
 
 pub(super) struct Trace {
     pub open: Opener,
@@ -24,6 +26,7 @@ pub(super) struct Trace {
     pub threads: ThreadHistory,
     /// By the container's own numbers.
     pub kinds: Vec<KindId>,
+    pub counts: Option<Vec<EventCount>>,
     pub has_unmodelled: bool,
     pub last_early: Option<Time>,
     pub kept: Copies,
@@ -85,6 +88,11 @@ impl EventSource for Replay {
     fn last_early_time(&self) -> Option<Time> {
         let Self(trace) = self;
         trace.last_early
+    }
+
+    fn counts(&self) -> Option<&[EventCount]> {
+        let Self(trace) = self;
+        trace.counts.as_deref()
     }
 
     fn open(&self) -> io::Result<Box<dyn EventStream>> {

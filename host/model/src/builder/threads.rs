@@ -125,9 +125,20 @@ impl ThreadHistory {
     /// The row of `tid` at `time`.
     #[inline]
     pub fn at(&self, tid: i32, time: Time) -> Option<ThreadId> {
+        Some(self.tenure(tid, time)?.row)
+    }
+
+    /// The row of `tid` at all of these times, if it is one.
+    pub fn throughout(&self, tid: i32, times: Span) -> Option<ThreadId> {
+        let first = self.tenure(tid, times.start)?;
+        (first.since == self.tenure(tid, times.end)?.since).then_some(first.row)
+    }
+
+    #[inline]
+    fn tenure(&self, tid: i32, time: Time) -> Option<&Tenure> {
         let tenures = self.by_tid.get(&tid.max(-1))?;
         let begun = tenures.partition_point(|tenure| tenure.since <= time);
-        Some(tenures.get(begun.saturating_sub(1))?.row)
+        tenures.get(begun.saturating_sub(1))
     }
 }
 

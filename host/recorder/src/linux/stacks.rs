@@ -205,7 +205,8 @@ mod tests {
         stacks.own_tops.insert(1, TOP);
         let copy = [0; 4096];
         let trimmed = |stacks: &Stacks, tid, stack_pointer| {
-            let mut sample = Sample { tid, fields: &[], registers: &[], stack_pointer, stack: &copy, is_whole: false };
+            let mut sample =
+                Sample { tid, event: 0, fields: &[], registers: &[], stack_pointer, stack: &copy, is_whole: false };
             stacks.trim(&mut sample);
             (sample.stack.len(), sample.is_whole)
         };

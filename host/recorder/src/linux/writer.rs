@@ -54,7 +54,8 @@ pub struct Parsed<'a> {
 }
 
 /// Cuts a sample's body into its parts. None: it has no user registers, as in a kernel thread.
-fn split<'a>(event: &Event, body: &'a [u8]) -> Option<Sample<'a>> {
+fn split<'a>(event: &Event, whole: &Sample<'a>) -> Option<Sample<'a>> {
+    let body = whole.fields;
     if event.fields & field::REGS_USER == 0 {
         return None;
     }
@@ -75,12 +76,12 @@ fn split<'a>(event: &Event, body: &'a [u8]) -> Option<Sample<'a>> {
     let is_compat_arm = u64_at(registers, 0)? == 1 && event.registers.stack_pointer == 31;
     let stack_pointer = if is_compat_arm { 13 } else { event.registers.stack_pointer };
     Some(Sample {
-        tid: u32_at(body, SAMPLE_TASK + 4)?,
         fields,
         registers,
         stack_pointer: u64_at(registers, 8 + 8 * stack_pointer)?,
         stack: rest.get(8..8 + filled.min(room))?,
         is_whole: filled < room,
+        ..*whole
     })
 }
 
@@ -131,14 +132,22 @@ impl Writer {
         let index = *self.event_of_id.get(&u64_at(body, SAMPLE_ID)?)?;
         let event = &self.events[index];
         let tid = u32_at(body, SAMPLE_TASK + 4)?;
-        let whole = Sample { tid, fields: body, registers: &[], stack_pointer: 0, stack: &[], is_whole: false };
+        let whole = Sample {
+            tid,
+            event: index as u32,
+            fields: body,
+            registers: &[],
+            stack_pointer: 0,
+            stack: &[],
+            is_whole: false,
+        };
         Some(Parsed {
             pid: u32_at(body, SAMPLE_TASK)? as i32,
             time: u64_at(body, SAMPLE_TIME)?,
             event: index,
             purpose: event.purpose,
             period: if event.fields & field::PERIOD != 0 { u64_at(body, SAMPLE_PERIOD)? } else { event.rate },
-            parts: split(event, body).unwrap_or(whole),
+            parts: split(event, &whole).unwrap_or(whole),
         })
     }
 

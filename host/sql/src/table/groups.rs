@@ -5,7 +5,7 @@ use crate::session::{Memory, Session, failure};
 use foldhash::HashMap;
 use rusqlite::Result;
 use std::{cmp::Ordering, sync::Arc};
-use tracehost_tables::{Cell, Cells, Table};
+use tracehost_tables::{Batch, Cell, Cells, Table};
 
 /// What a group takes, beside its key and its cells.
 const GROUP_BYTES: usize = 64;
@@ -50,56 +50,68 @@ fn compare(one: Cell, other: Cell) -> Ordering {
     }
 }
 
+/// Finds each row's group.
+struct Grouper<'a> {
+    groups: Groups,
+    plan: &'a Plan,
+    /// The plan's, each once.
+    columns: Vec<usize>,
+    by_key: HashMap<Box<[u8]>, usize>,
+    key_bytes: usize,
+}
+
+impl Grouper<'_> {
+    /// `count_of` says how many rows one stands for.
+    fn add(&mut self, batch: &dyn Batch, count_of: impl Fn(usize) -> u64) -> Result<()> {
+        let groups = &mut self.groups;
+        let mut key = Vec::new();
+        for row in (0..batch.row_count()).filter(|row| passes(&self.plan.constants, batch, *row)) {
+            key.clear();
+            for &column in &self.columns {
+                add_to_key(batch.cell(row, column), &mut key);
+            }
+            if let Some(&group) = self.by_key.get(&key[..]) {
+                groups.counts[group] += count_of(row);
+                continue;
+            }
+            self.by_key.insert(key[..].into(), groups.counts.len());
+            self.key_bytes += key.len() + GROUP_BYTES;
+            groups.counts.push(count_of(row));
+            for &column in &self.columns {
+                groups.columns[column].extend([batch.cell(row, column)].into_iter());
+            }
+        }
+        groups.memory.grow_to(self.key_bytes + groups.columns.iter().map(Cells::bytes).sum::<usize>())
+    }
+}
+
 impl Groups {
     pub fn count(session: &Session, table: &dyn Table, plan: &Plan) -> Result<Self> {
-        let columns = table.description().columns.iter().map(|column| Cells::new(column.kind)).collect();
-        let mut groups = Self { columns, counts: Vec::new(), sorted: Vec::new(), memory: session.memory() };
-        match table.known_counts(session.tables.context(), plan.used).map_err(failure)? {
-            Some(known) => {
-                for (value, count) in known {
-                    groups.columns[plan.order[0]].extend([value.cell()].into_iter());
-                    groups.counts.push(count);
-                }
+        let cells = table.description().columns.iter().map(|column| Cells::new(column.kind)).collect();
+        let groups = Self { columns: cells, counts: Vec::new(), sorted: Vec::new(), memory: session.memory() };
+        let mut columns = plan.order.clone();
+        columns.sort_unstable();
+        columns.dedup();
+        let mut grouper = Grouper { groups, plan, columns, by_key: HashMap::default(), key_bytes: 0 };
+        if let Some(counted) = table.counted(session.tables.context(), plan.used).map_err(failure)? {
+            grouper.add(&*counted.rows, |row| counted.counts[row])?;
+        } else {
+            let mut scan = session.scan(table, plan.used)?;
+            while let Some(batch) = scan.next_batch()? {
+                grouper.add(&*batch, |_| 1)?;
             }
-            None => groups.scan(session, table, plan)?,
         }
-        let columns: Vec<&Cells> = plan.order.iter().map(|column| &groups.columns[*column]).collect();
-        let mut sorted: Vec<usize> = (0..groups.counts.len()).collect();
+        Ok(grouper.groups.sorted_by(&plan.order))
+    }
+
+    fn sorted_by(self, order: &[usize]) -> Self {
+        let columns: Vec<&Cells> = order.iter().map(|column| &self.columns[*column]).collect();
+        let mut sorted: Vec<usize> = (0..self.counts.len()).collect();
         sorted.sort_unstable_by(|one, other| {
             let mut orderings = columns.iter().map(|column| compare(column.get(*one), column.get(*other)));
             orderings.find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
         });
-        Ok(Self { sorted, ..groups })
-    }
-
-    fn scan(&mut self, session: &Session, table: &dyn Table, plan: &Plan) -> Result<()> {
-        let mut columns = plan.order.clone();
-        columns.sort_unstable();
-        columns.dedup();
-        let mut known = HashMap::<Box<[u8]>, usize>::default();
-        let mut key_bytes = 0;
-        let mut key = Vec::new();
-        let mut scan = session.scan(table, plan.used)?;
-        while let Some(batch) = scan.next_batch()? {
-            for row in (0..batch.row_count()).filter(|row| passes(&plan.constants, &*batch, *row)) {
-                key.clear();
-                for &column in &columns {
-                    add_to_key(batch.cell(row, column), &mut key);
-                }
-                if let Some(&group) = known.get(&key[..]) {
-                    self.counts[group] += 1;
-                    continue;
-                }
-                known.insert(key[..].into(), self.counts.len());
-                key_bytes += key.len() + GROUP_BYTES;
-                self.counts.push(1);
-                for &column in &columns {
-                    self.columns[column].extend([batch.cell(row, column)].into_iter());
-                }
-            }
-            self.memory.grow_to(key_bytes + self.columns.iter().map(Cells::bytes).sum::<usize>())?;
-        }
-        Ok(())
+        Self { sorted, ..self }
     }
 }
 

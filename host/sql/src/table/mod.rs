@@ -22,7 +22,8 @@ use groups::{GroupCursor, Groups};
 use index::{Index, IndexCursor};
 use plan::Plan;
 use rusqlite::{
-    Connection, Result, ffi,
+    Connection, Result, ToSql, ffi,
+    types::Assign,
     vtab::{Context, CreateVTab, Filters, IndexInfo, Module, VTab, VTabConfig, VTabConnection, VTabCursor, VTabKind},
 };
 use std::{
@@ -33,7 +34,7 @@ use std::{
     sync::Arc,
 };
 use stream::Stream;
-use tracehost_tables::{Description, Table};
+use tracehost_tables::{Cell, Description, Table};
 
 pub(crate) fn register(connection: &Connection, session: &Session) -> Result<()> {
     const MODULE: Module<VirtualTable> = Module::read_only_module();
@@ -137,6 +138,21 @@ impl VirtualTable {
     }
 }
 
+/// A cell of what a table has [`Kept`]. SQLite need not copy its text, which would take a third of a grouped count.
+struct Lasting<'a>(Cell<'a>);
+
+impl ToSql for Lasting<'_> {
+    #[inline]
+    fn to_sql(&self, result: Assign) -> Result<()> {
+        match self.0 {
+            // SAFETY: an index or groups, once kept, stay unchanged until the table is disconnected. That is when the
+            // connection closes, after its statements, since no statement may drop a table.
+            Cell::Text(text) => unsafe { result.assign_text(text, ffi::SQLITE_STATIC()) },
+            cell => to_sqlite(cell).to_sql(result),
+        }
+    }
+}
+
 enum Rows {
     None,
     Stream(Stream),
@@ -186,13 +202,12 @@ unsafe impl VTabCursor for Cursor<'_> {
     #[inline]
     fn column(&self, context: &mut Context, column: c_int) -> Result<()> {
         let column = column as usize;
-        let cell = match &self.rows {
-            Rows::None => return Ok(()),
-            Rows::Stream(stream) => stream.cell(column),
-            Rows::Index(cursor) => cursor.cell(column),
-            Rows::Groups(cursor) => cursor.cell(column),
-        };
-        context.set_result(to_sqlite(cell))
+        match &self.rows {
+            Rows::None => Ok(()),
+            Rows::Stream(stream) => context.set_result(to_sqlite(stream.cell(column))),
+            Rows::Index(cursor) => context.set_result(Lasting(cursor.cell(column))),
+            Rows::Groups(cursor) => context.set_result(Lasting(cursor.cell(column))),
+        }
     }
 
     /// SQLite joins the rows of several scans by it, so it is the row's position in the whole table.

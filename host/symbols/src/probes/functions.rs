@@ -4,7 +4,7 @@ use super::{
     Place, Planner,
     exits::Exits,
     file::{Function, Opened},
-    names::{Names, listed},
+    names::{Names, Pattern, listed},
 };
 use crate::{dwarf, elf::Quality};
 use rayon::prelude::*;
@@ -45,7 +45,7 @@ fn split_bodies(found: &Matches, exits: &BTreeMap<Place, Option<Exits>>) -> Vec<
     bodies
 }
 
-fn matches_in<'a>(file: &'a Opened, patterns: &[String]) -> Vec<Match<'a>> {
+fn matches_in<'a>(file: &'a Opened, patterns: &[Pattern]) -> Vec<Match<'a>> {
     let of = |function: &'a Function| {
         let names = Names::of_symbol(&function.symbol)?;
         patterns.iter().any(|pattern| names.matches(pattern)).then_some(Match { function, names })
@@ -54,7 +54,7 @@ fn matches_in<'a>(file: &'a Opened, patterns: &[String]) -> Vec<Match<'a>> {
 }
 
 /// The functions that match and that the compiler has copied into their callers, each with how many copies it has.
-fn inlined_in(file: &Opened, patterns: &[String]) -> Vec<(Names, u64)> {
+fn inlined_in(file: &Opened, patterns: &[Pattern]) -> Vec<(Names, u64)> {
     let binary = &file.file.binary;
     let Some(debug) = binary.debug.as_ref().filter(|debug| debug.quality() == Quality::DebugInfo) else {
         return Vec::new();
@@ -65,7 +65,7 @@ fn inlined_in(file: &Opened, patterns: &[String]) -> Vec<(Names, u64)> {
 }
 
 impl<'a> Planner<'a> {
-    fn explain_no_match(&self, pattern: &str, inlined: &[(Names, u64)]) -> String {
+    fn explain_no_match(&self, pattern: &Pattern, inlined: &[(Names, u64)]) -> String {
         let gone: BTreeSet<&str> =
             inlined.iter().filter(|(names, _)| names.matches(pattern)).map(|(names, _)| &*names.short).collect();
         if !gone.is_empty() {
@@ -77,7 +77,8 @@ impl<'a> Planner<'a> {
         if let Some((_, go)) = self.searched().find(|(_, file)| file.file.binary.go_table().is_some()) {
             return refusal_of_go(go);
         }
-        let wider = [format!("*{}*", pattern.trim_matches('*'))];
+        let wider = format!("*{}*", pattern.text.trim_matches('*'));
+        let wider = [Pattern::new(&wider)];
         let similar: BTreeSet<String> =
             self.searched().flat_map(|(_, file)| matches_in(file, &wider)).map(|found| found.names.short).collect();
         let is_stripped =
@@ -98,11 +99,11 @@ impl<'a> Planner<'a> {
         } else {
             format!("These are like it: {}", listed(similar))
         };
-        format!("no function matches `{pattern}` in {}\n{hint}", self.searched_names())
+        format!("no function matches `{}` in {}\n{hint}", pattern.text, self.searched_names())
     }
 
     /// The matches of all files. Of the names at one address, that with the fewest leading underscores stays.
-    fn find_functions(&mut self, patterns: &[String]) -> Result<Matches<'a>, String> {
+    fn find_functions(&mut self, patterns: &[Pattern]) -> Result<Matches<'a>, String> {
         let mut found: Vec<(usize, Match)> = Vec::new();
         for (index, file) in self.searched() {
             found.extend(matches_in(file, patterns).into_iter().map(|one| (index, one)));
@@ -161,7 +162,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Adds the probes of each function that one of the patterns matches.
-    pub(super) fn add_functions(&mut self, patterns: &[String]) -> Result<(), String> {
+    pub(super) fn add_functions(&mut self, patterns: &[Pattern]) -> Result<(), String> {
         let found = self.find_functions(patterns)?;
         if found.len() > MAX_FUNCTIONS {
             return Err(format!(

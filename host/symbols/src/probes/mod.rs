@@ -12,7 +12,7 @@ use crate::demangle::demangle;
 use exits::Program;
 pub use file::CodeFile;
 use file::Opened;
-use names::listed;
+use names::{Pattern, listed};
 use std::collections::{BTreeMap, BTreeSet};
 use tracehost_recorder::site::{Roles, Site};
 use usdt::StaticProbe;
@@ -83,8 +83,8 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn add_static_probes(&mut self, patterns: &[String]) -> Result<(), String> {
-        let mut unmatched: BTreeSet<&String> = patterns.iter().collect();
+    fn add_static_probes(&mut self, patterns: &[Pattern]) -> Result<(), String> {
+        let mut unmatched: BTreeSet<&str> = patterns.iter().map(|pattern| pattern.text).collect();
         let mut known = BTreeSet::new();
         for (file, opened) in self.searched() {
             let all = StaticProbe::all_of(opened.elf);
@@ -93,9 +93,8 @@ impl<'a> Planner<'a> {
             for (probe, (slice, _)) in all.iter().zip(&parts) {
                 let stem = slice.split_once(':').map_or("", |(_, stem)| stem);
                 let names = [&probe.full_name(), &probe.name, slice, stem];
-                for pattern in patterns.iter().filter(|pattern| names.iter().any(|name| names::matches(pattern, name)))
-                {
-                    unmatched.remove(pattern);
+                for pattern in patterns.iter().filter(|pattern| names.iter().any(|name| pattern.matches(name))) {
+                    unmatched.remove(pattern.text);
                     wanted.insert(slice);
                 }
                 known.insert(slice.clone());
@@ -159,9 +158,9 @@ pub fn plan_probes(files: &[CodeFile], request: &ProbeRequest) -> Result<ProbePl
         return Err(format!("probes need 64-bit code for x86 or Arm, and {names} has none"));
     }
     if !request.functions.is_empty() {
-        planner.add_functions(&request.functions)?;
+        planner.add_functions(&Pattern::all(&request.functions))?;
     }
-    planner.add_static_probes(&request.static_probes)?;
+    planner.add_static_probes(&Pattern::all(&request.static_probes))?;
     if !planner.sites.is_empty() || planner.static_sites.iter().any(|(_, probe)| probe.roles == Roles::BEGINS) {
         planner.add_landings();
     }

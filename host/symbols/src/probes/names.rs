@@ -1,16 +1,30 @@
 //! Which functions a user's patterns mean, and what their slices are called.
 
 use crate::demangle::demangle;
-use tracehost_model::short_name;
-use wildcard::WildcardBuilder;
+use tracehost_model::{short_name, text::first_few};
+use wildcard::{Wildcard, WildcardBuilder};
 
 /// How many names a message lists.
 const MAX_NAMES_SHOWN: usize = 6;
 
 /// `*` stands for any text, and `?` for one byte.
-pub(super) fn matches(pattern: &str, name: &str) -> bool {
-    let glob = WildcardBuilder::new(pattern.as_bytes()).without_escape().build();
-    pattern == name || glob.is_ok_and(|glob| glob.is_match(name.as_bytes()))
+pub(super) struct Pattern<'a> {
+    pub text: &'a str,
+    glob: Option<Wildcard<'a>>,
+}
+
+impl<'a> Pattern<'a> {
+    pub fn new(text: &'a str) -> Self {
+        Self { text, glob: WildcardBuilder::new(text.as_bytes()).without_escape().build().ok() }
+    }
+
+    pub fn all(texts: &'a [String]) -> Vec<Self> {
+        texts.iter().map(|text| Self::new(text)).collect()
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        self.text == name || self.glob.as_ref().is_some_and(|glob| glob.is_match(name.as_bytes()))
+    }
 }
 
 /// The names that a function goes by.
@@ -42,20 +56,15 @@ impl Names {
     }
 
     /// Parameters are matched only by a pattern that names some, so that `*Request*` is not every function that takes one.
-    pub fn matches(&self, pattern: &str) -> bool {
-        let has_details = pattern.contains(['(', '<']);
-        pattern == self.symbol || matches(pattern, &self.short) || (has_details && matches(pattern, &self.demangled))
+    pub fn matches(&self, pattern: &Pattern) -> bool {
+        let has_details = pattern.text.contains(['(', '<']);
+        pattern.text == self.symbol || pattern.matches(&self.short) || (has_details && pattern.matches(&self.demangled))
     }
 }
 
 /// The first few, and how many more there are.
 pub(super) fn listed<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
-    let names: Vec<S> = names.into_iter().collect();
-    let shown: Vec<&str> = names.iter().take(MAX_NAMES_SHOWN).map(S::as_ref).collect();
-    match names.len() - shown.len() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
-    }
+    first_few(names, MAX_NAMES_SHOWN)
 }
 
 #[cfg(test)]
@@ -80,6 +89,9 @@ mod tests {
         let names = Names::of_symbol("_ZN3app5serveER7Request").unwrap();
         let patterns =
             ["app::serve", "*serve", "app::serve(Request&)", "_ZN3app5serveER7Request", "*Request*", "serve"];
-        assert_eq!(patterns.map(|pattern| names.matches(pattern)), [true, true, true, true, false, false]);
+        assert_eq!(
+            patterns.map(|pattern| names.matches(&Pattern::new(pattern))),
+            [true, true, true, true, false, false]
+        );
     }
 }

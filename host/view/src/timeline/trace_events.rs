@@ -3,7 +3,7 @@
 use super::Values;
 use crate::{View, cached};
 use std::{io, sync::Arc};
-use tracehost_model::{EventStream, Id, Time, TraceEvent, Value};
+use tracehost_model::{EventCount, EventStream, Id, Time, TraceEvent, Value};
 
 /// Which trace events are read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,7 +67,7 @@ impl Position {
     fn advance(&mut self, view: &View, mut visit: impl FnMut(&TraceEvent)) -> io::Result<bool> {
         let mut found = false;
         while !found && let Some(trace) = view.profile().timeline.traces.get(self.trace) {
-            if view.request.left_out.iter().any(|part| part.traces.contains(&self.trace)) {
+            if view.leaves_out_trace(self.trace) {
                 self.trace += 1;
                 continue;
             }
@@ -161,6 +161,26 @@ impl EventReader {
 }
 
 impl View {
+    fn leaves_out_trace(&self, position: usize) -> bool {
+        self.request.left_out.iter().any(|part| part.traces.contains(&position))
+    }
+
+    /// The events that pass, by kind, thread and CPU, if those are known without reading the traces again.
+    pub fn known_event_counts(&self) -> Option<Vec<EventCount>> {
+        if !self.selection.keeps_all_times() {
+            return None;
+        }
+        let kinds = Position::new(self, Traced::All).kinds;
+        let passes = |count: &&EventCount| kinds[count.kind.index()] && self.selection.keeps_thread(count.thread);
+        let mut counts = Vec::new();
+        for (position, trace) in self.profile().timeline.traces.iter().enumerate() {
+            if !self.leaves_out_trace(position) {
+                counts.extend(trace.counts()?.iter().filter(passes));
+            }
+        }
+        Some(counts)
+    }
+
     /// Each kind of trace event, and how many of it pass.
     pub fn event_kinds(&self) -> io::Result<impl Iterator<Item = (&String, u64)>> {
         let timeline = &self.profile().timeline;
@@ -171,7 +191,14 @@ impl View {
                 return Ok(counts.map(|(count, passes)| if passes { *count } else { 0 }).collect());
             }
             let mut counts = vec![0; timeline.kind_counts.len()];
-            while position.advance(self, |event| counts[event.kind.index()] += 1)? {}
+            match self.known_event_counts() {
+                Some(known) => {
+                    for EventCount { kind, count, .. } in known {
+                        counts[kind.index()] += count;
+                    }
+                }
+                None => while position.advance(self, |event| counts[event.kind.index()] += 1)? {},
+            }
             Ok(counts)
         })?;
         Ok(timeline.kinds.rows().iter().zip(counts.iter().copied()))

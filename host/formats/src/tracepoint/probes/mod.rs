@@ -8,7 +8,7 @@ mod task;
 use foldhash::HashMap;
 use std::{collections::BTreeMap, rc::Rc};
 use task::{At, Ending, Task};
-use tracehost_model::{Builder, Finding, FindingKind, TaskId, Time};
+use tracehost_model::{Builder, Finding, FindingKind, TaskId, Time, text::first_few};
 use tracehost_recorder::site::Roles;
 
 /// Probes distort the time of a function's calls once they are this part of it.
@@ -164,9 +164,5 @@ impl Probes {
 
 /// The first few, and how many more there are. None if there are none.
 fn listed(names: Vec<String>) -> Option<String> {
-    match names.len() {
-        0 => None,
-        1..=MAX_NAMES_SHOWN => Some(names.join(", ")),
-        count => Some(format!("{} and {} more", names[..MAX_NAMES_SHOWN].join(", "), count - MAX_NAMES_SHOWN)),
-    }
+    (!names.is_empty()).then(|| first_few(names, MAX_NAMES_SHOWN))
 }
