@@ -32,6 +32,8 @@ fn the_tables_and_the_helpers_answer_as_the_manual_says() {
         ("SELECT a.name, b.depth FROM slices a JOIN slices b ON b.parent_id = a.slice_id".into(), json!([["request", 1]])),
         ("SELECT field(event_id, 'pid'), tid FROM events WHERE name = 'sched_waking'".into(), json!([[10, 11]])),
         ("SELECT count(*) FROM threads JOIN processes USING (process_id) WHERE processes.pid = 10".into(), json!([[2]])),
+        ("SELECT name, count(*) FROM slices WHERE kind = 'thread' GROUP BY 1 ORDER BY 2 DESC".into(), json!([["request", 3], ["load", 1]])),
+        ("SELECT depth, cpu FROM slices GROUP BY 1, 2 ORDER BY 1, 2 DESC".into(), json!([[0, 1], [0, 0], [0, null], [1, null]])),
         ("SELECT DISTINCT name FROM slices WHERE name REGEXP '^l.a'".into(), json!([["load"]])),
         (
             format!(

@@ -14,8 +14,10 @@ const MAX_SQL_BYTES: i32 = 1 << 20;
 /// Of one text or blob.
 const MAX_VALUE_BYTES: i32 = 16 << 20;
 const STEPS_BETWEEN_LOOKS: i32 = 10_000;
-/// What a sort keeps in memory before it spills to a temporary file, in KiB.
-const SORT_MEMORY: i32 = 32 << 10;
+/// What each thread of a sort keeps in memory before it spills to a temporary file, in KiB.
+const SORT_MEMORY: i32 = 8 << 10;
+/// Beside the query's own.
+const SORT_THREADS: i32 = 2;
 
 /// Defining and dropping a view changes SQLite's own list of them. No statement can do that by itself.
 fn is_allowed(action: AuthAction, tables: &[String]) -> bool {
@@ -39,6 +41,7 @@ pub(crate) fn open(session: &Session, views: &[String]) -> Result<Connection> {
     sqlite::limit_heap(session.max_memory);
     let mut connection = Connection::open_in_memory()?;
     connection.pragma_update(None, "cache_size", -SORT_MEMORY)?;
+    connection.pragma_update(None, "threads", SORT_THREADS)?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
     connection.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
     connection.set_limit(Limit::SQLITE_LIMIT_SQL_LENGTH, MAX_SQL_BYTES)?;

@@ -24,8 +24,9 @@ impl Bench {
         let input = self.recording(Recording::LongTrace)?;
         let report = || [("`report`", export("report", input))];
         for sql in [
-            "SELECT name, count(*) FROM events GROUP BY 1",
+            "SELECT name, count(*) FROM events GROUP BY 1 ORDER BY 2 DESC",
             "SELECT cpu, comm, name, count(*) FROM events GROUP BY 1, 2, 3",
+            "SELECT time_ns / 1000000000, count(*) FROM events GROUP BY 1",
             "SELECT name, count(*), percentile(duration_ns, 99) FROM slices GROUP BY 1",
             "SELECT count(*) FROM threads",
         ] {

@@ -9,6 +9,7 @@ use rusqlite::{
     types::{Value, ValueRef},
 };
 use std::cell::RefCell;
+use tracehost_model::{StringId, Table};
 use tracehost_tables::{Cell, Used};
 
 /// Where both tables have these columns. The values follow, one column for each type.
@@ -16,10 +17,46 @@ const ID: usize = 2;
 const KEY: usize = 3;
 const VALUES: std::ops::Range<usize> = 4..8;
 
+#[derive(Clone, Copy)]
+enum Kept {
+    Integer(i64),
+    Real(f64),
+    Text(StringId),
+}
+
 /// The values of one key, by rising id.
 struct OfKey {
-    values: Vec<(i64, Value)>,
-    _memory: Memory,
+    values: Vec<(i64, Kept)>,
+    texts: Table<StringId, String>,
+    memory: Memory,
+}
+
+impl OfKey {
+    fn add(&mut self, id: i64, cell: Cell) -> Result<()> {
+        let known_texts = self.texts.rows().len();
+        let value = match cell {
+            Cell::Null => return Ok(()),
+            Cell::Integer(number) => Kept::Integer(number),
+            Cell::Real(number) => Kept::Real(number),
+            Cell::Text(text) => Kept::Text(self.texts.intern(text)),
+        };
+        self.values.push((id, value));
+        let text_bytes: usize =
+            self.texts.rows()[known_texts..].iter().map(|text| 2 * (text.len() + size_of::<String>())).sum();
+        self.memory.grow_by(size_of::<(i64, Kept)>() + text_bytes)
+    }
+
+    /// Of a key that a slice has twice, the end's value follows the begin's, and holds.
+    fn get(&self, id: i64) -> Value {
+        match self.values[..self.values.partition_point(|(other, _)| *other <= id)].last() {
+            Some(&(found, value)) if found == id => match value {
+                Kept::Integer(number) => Value::Integer(number),
+                Kept::Real(number) => Value::Real(number),
+                Kept::Text(text) => Value::Text(self.texts[text].clone()),
+            },
+            _ => Value::Null,
+        }
+    }
 }
 
 struct Lookup {
@@ -33,31 +70,19 @@ impl Lookup {
     fn read(&self, key: &str) -> Result<OfKey> {
         let table = self.session.tables.find(self.table).map_err(failure)?;
         let mut scan = self.session.scan(&**table, Used::ALL)?;
-        let mut memory = self.session.memory();
-        let mut values = Vec::new();
+        let mut found = OfKey { values: Vec::new(), texts: Table::default(), memory: self.session.memory() };
         while let Some(batch) = scan.next_batch()? {
-            let mut bytes = 0;
             for row in (0..batch.row_count()).filter(|row| batch.cell(*row, KEY) == Cell::Text(key)) {
                 let Cell::Integer(id) = batch.cell(row, ID) else { continue };
-                let value = match VALUES.map(|column| batch.cell(row, column)).find(|cell| *cell != Cell::Null) {
-                    Some(Cell::Integer(number)) => Value::Integer(number),
-                    Some(Cell::Real(number)) => Value::Real(number),
-                    Some(Cell::Text(text)) => {
-                        bytes += text.len();
-                        Value::Text(text.into())
-                    }
-                    _ => Value::Null,
-                };
-                bytes += size_of::<(i64, Value)>();
-                values.push((id, value));
+                for column in VALUES {
+                    found.add(id, batch.cell(row, column))?;
+                }
             }
-            memory.grow_by(bytes)?;
         }
-        values.sort_by_key(|(id, _)| *id);
-        Ok(OfKey { values, _memory: memory })
+        found.values.sort_by_key(|(id, _)| *id);
+        Ok(found)
     }
 
-    /// Of a key that a slice has twice, the end's value follows the begin's, and holds.
     fn find(&self, context: &Context) -> Result<Value> {
         let (id, key) = match (context.get_raw(0), context.get_raw(1)) {
             (ValueRef::Null, _) | (_, ValueRef::Null) => return Ok(Value::Null),
@@ -68,11 +93,7 @@ impl Lookup {
         if !keys.contains_key(&*key) {
             keys.insert(key.to_string(), self.read(&key)?);
         }
-        let values = &keys[&*key].values;
-        match values[..values.partition_point(|(other, _)| *other <= id)].last() {
-            Some((found, value)) if *found == id => Ok(value.clone()),
-            _ => Ok(Value::Null),
-        }
+        Ok(keys[&*key].get(id))
     }
 }
 

@@ -1,6 +1,9 @@
 //! A table's rows in order, by counting those that are equal and giving each that many times.
 
-use super::{condition::passes, plan::Plan};
+use super::{
+    condition::passes,
+    plan::{Plan, Term},
+};
 use crate::session::{Memory, Session, failure};
 use foldhash::HashMap;
 use rusqlite::Result;
@@ -89,7 +92,7 @@ impl Groups {
     pub fn count(session: &Session, table: &dyn Table, plan: &Plan) -> Result<Self> {
         let cells = table.description().columns.iter().map(|column| Cells::new(column.kind)).collect();
         let groups = Self { columns: cells, counts: Vec::new(), sorted: Vec::new(), memory: session.memory() };
-        let mut columns = plan.order.clone();
+        let mut columns: Vec<usize> = plan.order.iter().map(|term| term.column).collect();
         columns.sort_unstable();
         columns.dedup();
         let mut grouper = Grouper { groups, plan, columns, by_key: HashMap::default(), key_bytes: 0 };
@@ -104,11 +107,16 @@ impl Groups {
         Ok(grouper.groups.sorted_by(&plan.order))
     }
 
-    fn sorted_by(self, order: &[usize]) -> Self {
-        let columns: Vec<&Cells> = order.iter().map(|column| &self.columns[*column]).collect();
+    fn compare_by(&self, term: Term, one: usize, other: usize) -> Ordering {
+        let cells = &self.columns[term.column];
+        let ordering = compare(cells.get(one), cells.get(other));
+        if term.is_descending { ordering.reverse() } else { ordering }
+    }
+
+    fn sorted_by(self, order: &[Term]) -> Self {
         let mut sorted: Vec<usize> = (0..self.counts.len()).collect();
         sorted.sort_unstable_by(|one, other| {
-            let mut orderings = columns.iter().map(|column| compare(column.get(*one), column.get(*other)));
+            let mut orderings = order.iter().map(|term| self.compare_by(*term, *one, *other));
             orderings.find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
         });
         Self { sorted, ..self }

@@ -11,14 +11,21 @@ use tracehost_tables::{Description, Spread, Used};
 /// by [`cost_of_a_row`].
 const CLAIMED_ROWS: f64 = 1e6;
 
+/// A column that rows are sorted by.
+#[derive(Clone, Copy)]
+pub(super) struct Term {
+    pub column: usize,
+    pub is_descending: bool,
+}
+
 pub(super) struct Plan {
     pub used: Used,
     /// Those with a value that stands in the statement.
     pub constants: Vec<Condition>,
     /// Those whose values come with each scan, in their order.
     pub comparisons: Vec<Comparison>,
-    /// The columns that rows rise by, and then the others that are used. Empty if any order will do.
-    pub order: Vec<usize>,
+    /// The columns that rows are sorted by, and then the others that are used. Empty if any order will do.
+    pub order: Vec<Term>,
 }
 
 fn relation(operator: IndexConstraintOp) -> Option<Relation> {
@@ -132,21 +139,20 @@ fn usable_comparisons(table: &Description, info: &IndexInfo) -> Result<Vec<(usiz
 }
 
 /// None unless SQLite wants an order, and few rows differ in the columns that are used.
-fn order_of_groups(table: &Description, used: Used, info: &IndexInfo) -> Option<Vec<usize>> {
+///
+/// It wants `GROUP BY name ORDER BY count(*) DESC` by descending name.
+fn order_of_groups(table: &Description, used: Used, info: &IndexInfo) -> Option<Vec<Term>> {
     let mut order = Vec::new();
     for term in info.order_bys() {
-        if term.is_order_by_desc() {
-            return None;
-        }
-        order.push(usize::try_from(term.column()).ok()?);
+        order.push(Term { column: usize::try_from(term.column()).ok()?, is_descending: term.is_order_by_desc() });
     }
     if order.is_empty() {
         return None;
     }
     for column in 0..table.columns.len() {
-        if used.has(column) && !order.contains(&column) {
-            order.push(column);
+        if used.has(column) && order.iter().all(|term| term.column != column) {
+            order.push(Term { column, is_descending: false });
         }
     }
-    order.iter().all(|column| table.columns[*column].spread != Spread::Unique).then_some(order)
+    order.iter().all(|term| table.columns[term.column].spread != Spread::Unique).then_some(order)
 }
