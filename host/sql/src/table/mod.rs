@@ -215,7 +215,9 @@ unsafe impl VTabCursor for Cursor<'_> {
         match &self.rows {
             Rows::Stream(stream) => Ok(stream.position() as i64),
             Rows::Index(cursor) => Ok(cursor.position() as i64),
-            Rows::None | Rows::Groups(_) => Err(failure("grouped rows have no rowid; write `GROUP BY +COLUMN`")),
+            Rows::None | Rows::Groups(_) => {
+                Err(failure("these rows have no rowid; use the table's own id, such as event_id"))
+            }
         }
     }
 }
