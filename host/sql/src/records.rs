@@ -55,7 +55,7 @@ macro_rules! define_records {
 
         pub fn columns(columns: Vec<Cells>) -> Vec<wit::Cells> {
             let describe = |cells: Cells| wit::Cells {
-                texts: cells.texts.rows().to_vec(),
+                texts: cells.texts.table().rows().to_vec(),
                 values: cells.values,
                 nulls: cells.nulls,
             };

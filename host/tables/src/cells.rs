@@ -78,6 +78,36 @@ impl<'a> Cell<'a> {
     }
 }
 
+/// Texts that are each kept once.
+#[derive(Debug, Default)]
+pub struct Texts {
+    table: Table<StringId, String>,
+    bytes: usize,
+}
+
+impl Texts {
+    /// A text's id.
+    pub fn intern(&mut self, text: &str) -> StringId {
+        let known = self.table.rows().len();
+        let id = self.table.intern(text);
+        if self.table.rows().len() > known {
+            self.bytes += 2 * (text.len() + size_of::<String>());
+        }
+        id
+    }
+
+    /// All of them, by id.
+    #[inline]
+    pub fn table(&self) -> &Table<StringId, String> {
+        &self.table
+    }
+
+    /// About how much memory they take.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
 /// Some cells of one column, in which each text is kept once.
 #[derive(Debug)]
 pub struct Cells {
@@ -87,23 +117,13 @@ pub struct Cells {
     /// It ends with the last null.
     pub nulls: Vec<bool>,
     /// The texts.
-    pub texts: Table<StringId, String>,
-    text_bytes: usize,
+    pub texts: Texts,
 }
 
 impl Cells {
     /// No cells.
     pub fn new(kind: Kind) -> Self {
-        Self { kind, values: Vec::new(), nulls: Vec::new(), texts: Table::default(), text_bytes: 0 }
-    }
-
-    fn intern(&mut self, text: &str) -> u64 {
-        let known = self.texts.rows().len();
-        let StringId(id) = self.texts.intern(text);
-        if self.texts.rows().len() > known {
-            self.text_bytes += 2 * (text.len() + size_of::<String>());
-        }
-        id.into()
+        Self { kind, values: Vec::new(), nulls: Vec::new(), texts: Texts::default() }
     }
 
     /// Adds cells of its type.
@@ -123,7 +143,7 @@ impl Cells {
                 Cell::Real(number) => number.to_bits(),
                 Cell::Text(text) => {
                     if !last_text.is_some_and(|last| std::ptr::eq(last, text)) {
-                        last_id = self.intern(text);
+                        last_id = self.texts.intern(text).0.into();
                         last_text = Some(text);
                     }
                     last_id
@@ -147,12 +167,12 @@ impl Cells {
             _ if self.is_null(row) => Cell::Null,
             Kind::Integer | Kind::Boolean => Cell::Integer(bits.cast_signed()),
             Kind::Real => Cell::Real(f64::from_bits(bits)),
-            Kind::Text => Cell::Text(&self.texts.rows()[bits as usize]),
+            Kind::Text => Cell::Text(&self.texts.table().rows()[bits as usize]),
         }
     }
 
     /// About how much memory they take.
     pub fn bytes(&self) -> usize {
-        size_of_val(&self.values[..]) + self.nulls.len() + self.text_bytes
+        size_of_val(&self.values[..]) + self.nulls.len() + self.texts.bytes()
     }
 }

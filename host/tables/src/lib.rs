@@ -16,7 +16,7 @@ mod slices;
 mod tasks;
 mod traced;
 
-pub use cells::{Cell, Cells, Value};
+pub use cells::{Cell, Cells, Texts, Value};
 pub use context::{Context, NamedStacks};
 pub use schema::{Column, Description, Kind, Spread, Used};
 use std::{io, sync::Arc};

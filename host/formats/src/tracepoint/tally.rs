@@ -6,7 +6,7 @@
 use foldhash::HashMap;
 use tracehost_model::{DenseMap, EventCount, KindId, Span, TaskId, ThreadHistory, ThreadId, Time};
 
-/// A trace with more goes uncounted. So many take 15 MB.
+/// A trace with more goes uncounted. Each takes 64 bytes.
 const MAX_GROUPS: usize = 200_000;
 
 /// A stretch in which a task has one name.

@@ -9,8 +9,8 @@ use rusqlite::{
     types::{Value, ValueRef},
 };
 use std::cell::RefCell;
-use tracehost_model::{StringId, Table};
-use tracehost_tables::{Cell, Used};
+use tracehost_model::StringId;
+use tracehost_tables::{Cell, Texts, Used};
 
 /// Where both tables have these columns. The values follow, one column for each type.
 const ID: usize = 2;
@@ -27,23 +27,19 @@ enum Kept {
 /// The values of one key, by rising id.
 struct OfKey {
     values: Vec<(i64, Kept)>,
-    texts: Table<StringId, String>,
+    texts: Texts,
     memory: Memory,
 }
 
 impl OfKey {
-    fn add(&mut self, id: i64, cell: Cell) -> Result<()> {
-        let known_texts = self.texts.rows().len();
+    fn add(&mut self, id: i64, cell: Cell) {
         let value = match cell {
-            Cell::Null => return Ok(()),
+            Cell::Null => return,
             Cell::Integer(number) => Kept::Integer(number),
             Cell::Real(number) => Kept::Real(number),
             Cell::Text(text) => Kept::Text(self.texts.intern(text)),
         };
         self.values.push((id, value));
-        let text_bytes: usize =
-            self.texts.rows()[known_texts..].iter().map(|text| 2 * (text.len() + size_of::<String>())).sum();
-        self.memory.grow_by(size_of::<(i64, Kept)>() + text_bytes)
     }
 
     /// Of a key that a slice has twice, the end's value follows the begin's, and holds.
@@ -52,7 +48,7 @@ impl OfKey {
             Some(&(found, value)) if found == id => match value {
                 Kept::Integer(number) => Value::Integer(number),
                 Kept::Real(number) => Value::Real(number),
-                Kept::Text(text) => Value::Text(self.texts[text].clone()),
+                Kept::Text(text) => Value::Text(self.texts.table()[text].clone()),
             },
             _ => Value::Null,
         }
@@ -70,14 +66,15 @@ impl Lookup {
     fn read(&self, key: &str) -> Result<OfKey> {
         let table = self.session.tables.find(self.table).map_err(failure)?;
         let mut scan = self.session.scan(&**table, Used::ALL)?;
-        let mut found = OfKey { values: Vec::new(), texts: Table::default(), memory: self.session.memory() };
+        let mut found = OfKey { values: Vec::new(), texts: Texts::default(), memory: self.session.memory() };
         while let Some(batch) = scan.next_batch()? {
             for row in (0..batch.row_count()).filter(|row| batch.cell(*row, KEY) == Cell::Text(key)) {
                 let Cell::Integer(id) = batch.cell(row, ID) else { continue };
                 for column in VALUES {
-                    found.add(id, batch.cell(row, column))?;
+                    found.add(id, batch.cell(row, column));
                 }
             }
+            found.memory.grow_to(size_of_val(&found.values[..]) + found.texts.bytes())?;
         }
         found.values.sort_by_key(|(id, _)| *id);
         Ok(found)

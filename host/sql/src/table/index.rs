@@ -62,7 +62,7 @@ impl Index {
                 Wanted::Anything => continue,
                 Wanted::Between(from, to) => (*from, *to),
                 Wanted::Text(text) => {
-                    let StringId(id) = self.columns[column].texts.find(text)?;
+                    let StringId(id) = self.columns[column].texts.table().find(text)?;
                     (id.into(), id.into())
                 }
             };

@@ -138,7 +138,7 @@ impl VirtualTable {
     }
 }
 
-/// A cell of what a table has [`Kept`]. SQLite need not copy its text, which would take a third of a grouped count.
+/// A cell of what a table has [`Kept`]. SQLite need not copy its text for each row.
 struct Lasting<'a>(Cell<'a>);
 
 impl ToSql for Lasting<'_> {
