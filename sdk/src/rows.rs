@@ -168,6 +168,8 @@ closed_set! {
         OffCpuTime = "off-cpu-time",
         /// Time both on and off the CPU.
         WallTime = "wall-time",
+        /// Allocations, or their bytes.
+        Heap = "heap",
         /// Anything else.
         Other = "other",
     }

@@ -72,6 +72,8 @@ closed_set! {
         OffCpuTime = "off-cpu-time",
         /// Time both on and off the CPU.
         WallTime = "wall-time",
+        /// Allocations, or their bytes.
+        Heap = "heap",
         /// Anything else.
         Other = "other",
     }
@@ -110,7 +112,7 @@ impl Event {
         let kind = kind_of_name(name);
         let unit = match kind {
             EventKind::CpuTime | EventKind::OffCpuTime | EventKind::WallTime => Unit::Nanoseconds,
-            EventKind::Cycles | EventKind::ContextSwitch | EventKind::Other => Unit::Count,
+            EventKind::Cycles | EventKind::ContextSwitch | EventKind::Heap | EventKind::Other => Unit::Count,
         };
         Self {
             name: name.into(),
