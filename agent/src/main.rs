@@ -6,17 +6,33 @@
 extern crate alloc;
 
 use alloc::vec::Vec;
-use core::ffi::{CStr, c_char};
-use talc::{ClaimOnOom, Span, Talc, Talck, locking::AssumeUnlockable};
+use core::{
+    alloc::Layout,
+    ffi::{CStr, c_char},
+};
+use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
+use talc::{OomHandler, Span, Talc, Talck, locking::AssumeUnlockable};
 
-/// Only the pages that are touched take memory.
-static mut HEAP: [u8; 64 << 20] = [0; 64 << 20];
+/// The heap grows by at least this much. Only the pages that are touched take memory.
+const HEAP_STEP: usize = 16 << 20;
+
+struct Growing;
+
+impl OomHandler for Growing {
+    fn handle_oom(heap: &mut Talc<Self>, layout: Layout) -> Result<(), ()> {
+        let size = layout.size().checked_add(HEAP_STEP).ok_or(())?;
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: the kernel chooses the address, so nothing else uses the memory.
+        unsafe {
+            let start = mmap_anonymous(core::ptr::null_mut(), size, access, MapFlags::PRIVATE).map_err(drop)?;
+            heap.claim(Span::from_base_size(start.cast(), size)).map(drop)
+        }
+    }
+}
 
 /// The program has one thread and no signal handler, so the heap needs no lock.
 #[global_allocator]
-static ALLOCATOR: Talck<AssumeUnlockable, ClaimOnOom> =
-    // SAFETY: nothing else uses the array.
-    Talc::new(unsafe { ClaimOnOom::new(Span::from_array(&raw mut HEAP)) }).lock();
+static ALLOCATOR: Talck<AssumeUnlockable, Growing> = Talc::new(Growing).lock();
 
 // The kernel starts a program with the count of its arguments on the stack, then their addresses, and then those
 // of its environment.

@@ -9,6 +9,7 @@ mod command_line;
 mod descriptions;
 mod ftrace;
 mod guess;
+pub mod heap;
 pub mod perf;
 mod perfetto;
 mod reader;
@@ -26,7 +27,7 @@ pub const HEAD: u64 = 64 << 10;
 
 /// The formats that the host reads itself, in the order in which they are tried.
 pub const READERS: &[Reader] =
-    &[perf::READER, ftrace::DAT_READER, perfetto::READER, bundle::READER, ftrace::TEXT_READER, ftrace::STREAMED_READER];
+    &[perf::READER, ftrace::DAT_READER, perfetto::READER, heap::READER, bundle::READER, ftrace::TEXT_READER, ftrace::STREAMED_READER];
 
 /// Why a recording could not be read.
 #[derive(Debug, thiserror::Error)]

@@ -14,6 +14,8 @@ pub enum ReadOrder {
     Trace,
     /// After traces, to whose rows it adds.
     Samples,
+    /// Last, so that a CPU's samples stay the main event.
+    Heap,
 }
 
 /// One format.

@@ -42,6 +42,8 @@ pub enum FindingKind {
     UndecodedTrace,
     /// Something else that puts a recording in doubt, such as a complaint of its recorder. The subject is a sentence.
     Anomaly,
+    /// A program's allocations could not be recorded. The subject is a sentence that says which, and why.
+    UnseenAllocations,
     /// System calls came faster than their stacks could be recorded.
     MissingStacks,
     /// A trace does not say which table its system calls are of. The subject is a sentence, as for the next two.
@@ -80,6 +82,8 @@ pub enum FindingKind {
     FilteredStacks,
     /// Events cannot be added up, so only one is shown. The subject is that one, and the count is of the others.
     OtherEvents,
+    /// A heap profile's totals are estimates. The subject gives each one's error.
+    SamplingError,
     /// The halves of a hybrid CPU's event are shown as one. The subject is their common name.
     JoinedEvents,
     /// Threads that slept throughout are left out of wall-clock time.
@@ -110,6 +114,7 @@ impl FindingKind {
             Self::Skipped => "skipped",
             Self::UndecodedTrace => "undecoded-trace",
             Self::Anomaly => "anomaly",
+            Self::UnseenAllocations => "unseen-allocations",
             Self::MissingStacks => "missing-stacks",
             Self::UnknownMachine => "unknown-machine",
             Self::ProbeOverhead => "probe-overhead",
@@ -128,6 +133,7 @@ impl FindingKind {
             Self::ReinterpretedFilter => "reinterpreted-filter",
             Self::FilteredStacks => "filtered-stacks",
             Self::OtherEvents => "other-events",
+            Self::SamplingError => "sampling-error",
             Self::JoinedEvents => "joined-events",
             Self::IdleThreads => "idle-threads",
             Self::BaselineRuns => "baseline-runs",
@@ -265,7 +271,7 @@ impl Finding {
             FilteredStacks | OtherEvents | IdleThreads | BaselineRuns | AsyncSlices | OtherDecoderVersion => {
                 Severity::Note
             }
-            UnknownMachine => Severity::Note,
+            UnknownMachine | SamplingError => Severity::Note,
             JoinedEvents => Severity::Detail,
             // No weight moves for want of these names, so they matter only once most of the answer is addresses.
             StrippedBinary if self.share.is_some_and(|share| share < 0.5) => Severity::Detail,
@@ -285,7 +291,7 @@ impl Finding {
         let was = if *count == 1 { "was" } else { "were" };
         match self.kind {
             ReadFailure | Damage | Anomaly | UnconnectedClock | OtherDecoderVersion | UnmatchedFilter
-            | ReinterpretedFilter | UnknownMachine | ProbeOverhead | TailCalls => subject.clone(),
+            | ReinterpretedFilter | UnknownMachine | ProbeOverhead | TailCalls | UnseenAllocations => subject.clone(),
             MissingStacks => format!("{}{share} came too fast for a stack to be kept", count_of(*count, "system call")),
             IncompleteCapture => format!("it is not complete: {subject}"),
             LostSamples => format!("{}{share} {was} lost", count_of(*count, "sample")),
@@ -302,6 +308,7 @@ impl Finding {
             UndecodedTrace => format!("its {subject} trace of {count} bytes is not decoded into samples"),
             ReplacedFile | MissingSymbols | StrippedBinary | WrongBuild | MissingKernelSymbols | MissingSplitDwarf
             | UnverifiedFile | UnnamedJitCode => Self::message_of_names(&[self], 0),
+            SamplingError => format!("allocations were sampled; with 95% confidence, the totals are {subject}"),
             JoinedEvents => format!("showing {subject} on all kinds of core"),
             FilteredStacks => {
                 let percent = 100.0 * self.share.unwrap_or(0.0);

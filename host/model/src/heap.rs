@@ -52,4 +52,12 @@ impl Label {
         let value = LabelValue::Number { value: rounded.try_into().unwrap_or(i64::MAX), unit: String::new() };
         Some(Self { key: DISPERSION.into(), value })
     }
+
+    /// Its value, if it is that label.
+    pub fn as_dispersion(&self) -> Option<f64> {
+        match self.value {
+            LabelValue::Number { value: value @ 0.., .. } if self.key == DISPERSION => Some(value as f64),
+            _ => None,
+        }
+    }
 }

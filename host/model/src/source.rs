@@ -100,6 +100,11 @@ impl Source {
         self.mappings.iter().find_map(|mappings| mappings.mapped_at(pid, time, address))
     }
 
+    /// The position of the run that a process was part of, which was first seen at `time`.
+    pub fn run_of(&self, pid: i32, time: Time) -> Option<usize> {
+        crate::command_runs::run_of(&self.runs, pid, time)
+    }
+
     /// The number of the file that is being read, or is read next.
     pub fn current_part(&self) -> usize {
         self.part_rows.len()

@@ -179,7 +179,10 @@ pub trait ThreadUnwinder {
     /// Appends the program counter and then each return address to `chain`. `copy` starts at the stack pointer.
     fn unwind(&mut self, registers: &Registers, copy: &[u8], code: CodeMap, chain: &mut Vec<u64>) -> StackEnd;
 
-    /// The same, with a snapshot for what lies beyond the copy. `chain` is empty at first. None: that leads to
+    /// The same where the program counter is itself a return address.
+    fn unwind_callers(&mut self, registers: &Registers, copy: &[u8], code: CodeMap, chain: &mut Vec<u64>) -> StackEnd;
+
+    /// As `unwind`, with a snapshot for what lies beyond the copy. `chain` is empty at first. None: that leads to
     /// no root, or has a call that does not fit its callee.
     fn join(
         &mut self,

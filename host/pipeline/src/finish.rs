@@ -1,10 +1,13 @@
-//! Finishing the perf.data files of a capture that has just been recorded.
+//! Finishing the recorder's files in a capture that has just been recorded.
 
 use crate::{Host, fetch::Fetcher};
 use anyhow::{Context, Result};
 use std::{fs::File, io, path::Path, sync::Arc};
 use tracehost_base::{Access, TempFile, parent, write_whole};
-use tracehost_formats::perf::{self, SentFile, Unfinished};
+use tracehost_formats::{
+    heap,
+    perf::{self, SentFile, Unfinished},
+};
 use tracehost_model::{Builder, FileRange, text};
 use tracehost_runtime::StackCopies;
 use tracehost_symbols::{Binaries, Elf, Origin};
@@ -34,17 +37,26 @@ fn store(sent: &SentFile, cache: &Path) -> io::Result<()> {
     write_whole(&cache.join(id.padded()).join(relative.file_name().unwrap_or_default()), copy)
 }
 
+fn store_all(files: &[SentFile], cache: &Path) -> Result<()> {
+    for sent in files.iter().filter(|sent| sent.is_whole) {
+        store(sent, cache).with_context(|| format!("cannot keep {}", sent.path))?;
+    }
+    Ok(())
+}
+
 impl Host {
     /// Replaces a recorder's file with a finished one. If that fails, the recorder's stays.
     pub(crate) fn finish_samples(&self, path: &Path, copies: StackCopies, supply: &Supply) -> Result<()> {
         let _span = tracing::debug_span!("finish").entered();
         let copies = if copies == StackCopies::Keep { perf::StackCopies::Keep } else { perf::StackCopies::Replace };
-        let Some(recording) = Unfinished::open(&FileRange::open(path)?, copies)? else {
+        let file = FileRange::open(path)?;
+        if let Some(sent) = heap::sent_files(&file)? {
+            return store_all(&sent, supply.cache);
+        }
+        let Some(recording) = Unfinished::open(&file, copies)? else {
             return Ok(());
         };
-        for sent in recording.sent_files().iter().filter(|sent| sent.is_whole) {
-            store(sent, supply.cache).with_context(|| format!("cannot keep {}", sent.path))?;
-        }
+        store_all(recording.sent_files(), supply.cache)?;
         let mut builder = Builder::default();
         let binaries = Binaries::new(self.places()?, Some(supply.fetcher.clone()));
         binaries.set_origin(

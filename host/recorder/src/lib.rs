@@ -7,6 +7,7 @@
 
 extern crate alloc;
 
+pub mod heap_stream;
 #[cfg(target_os = "linux")]
 mod linux;
 pub mod pack;

@@ -89,8 +89,8 @@ macro_rules! define_records {
         }
 
         pub fn batch(batch: Batch) -> wit::view::Batch {
-            let Batch { time, event, thread, cpu, stack, labels, state, samples, period, weight, cost } = batch;
-            wit::view::Batch { time, event, thread, cpu, stack, labels, state, samples, period, weight, cost }
+            let Batch { time, event, thread, cpu, stack, labels, state, samples, period, weight, cost, variance } = batch;
+            wit::view::Batch { time, event, thread, cpu, stack, labels, state, samples, period, weight, cost, variance }
         }
 
         pub fn events(view: &View) -> io::Result<Vec<wit::view::Event>> {
@@ -106,6 +106,7 @@ macro_rules! define_records {
                 period: shown.period,
                 magnitude: shown.magnitude,
                 whole: shown.whole(),
+                variance: shown.variance,
                 is_fractional: shown.is_fractional,
                 weighs_periods: shown.weighs_periods,
             };

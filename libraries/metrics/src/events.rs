@@ -5,6 +5,7 @@ use tracehost_sdk::{
     Result,
     view::{Event, Events, Key, Request, Row, Thread, View},
 };
+use tracehost_statistics::equal_samples;
 
 /// A function's name without the lines and columns of its lambdas, which an edit elsewhere in the file would move.
 /// The same goes for the line of a nameless function of JavaScript.
@@ -41,14 +42,22 @@ impl Side {
         let mut each = vec![0.0; self.count()];
         let mut outside = 0.0;
         let mut samples = [0u64; 2];
+        let mut variance = 0.0;
         for row in rows {
             let run = self.run_of(&threads[row.thread]);
             *run.map_or(&mut outside, |run| &mut each[run]) += row.period;
             let count = &mut samples[usize::from(run.is_none())];
             *count = count.saturating_add(row.samples);
+            variance += row.variance;
         }
         let samples = if samples[0] > 0 { samples[0] } else { samples[1] };
-        let noise = if event.is_exact { Noise::Exact } else { Noise::Sampling(samples) };
+        let noise = if event.is_exact {
+            Noise::Exact
+        } else if event.variance > 0.0 {
+            Noise::Sampling(equal_samples(each.iter().sum::<f64>() + outside, variance))
+        } else {
+            Noise::Sampling(samples)
+        };
         self.spread_over_runs(&event.unit, each, outside, noise)
     }
 
@@ -72,7 +81,16 @@ fn first_of(side: &Side, view: &View, is_wanted: impl Fn(&Event) -> bool) -> Res
 pub(crate) fn named(side: &Side, name: &str) -> Result<Option<Values>> {
     let has_name =
         |event: &Event| event.family == name || event.name == name || event.name.split(':').any(|part| part == name);
-    first_of(side, &side.request().event(name).open()?, has_name)
+    match first_of(side, &side.request().event(name).open()?, has_name)? {
+        None if name == "leaked" => nothing_leaked(side),
+        values => Ok(values),
+    }
+}
+
+/// A program that frees everything has no sample of `leaked`, but it has a peak.
+fn nothing_leaked(side: &Side) -> Result<Option<Values>> {
+    let peak = first_of(side, &side.request().event("peak").open()?, Event::is_heap)?;
+    Ok(peak.map(|peak| Values::new(&peak.unit, vec![0.0; peak.each.len()], Noise::Exact)))
 }
 
 pub(crate) fn cpu_time(side: &Side) -> Result<Option<Values>> {

@@ -1,6 +1,6 @@
 //! How the whole, or one function, changed.
 
-use crate::noise::{Cost, Subject, noise, share_changed};
+use crate::noise::{Cost, SHARE_ERRORS, Subject, equal_samples, noise, share_changed};
 use serde::{Deserialize, Serialize};
 
 /// What one side has of a function, or in all.
@@ -12,11 +12,27 @@ pub struct Sum {
     pub period: f64,
     /// The same without signs, of which shares are taken.
     pub magnitude: f64,
+    /// The variance of the period, where the recording gives that. Otherwise the number of samples tells it.
+    #[serde(default)]
+    pub variance: Option<f64>,
     /// The period in each run. It may be empty if there is none in any.
     pub runs: Vec<f64>,
 }
 
 impl Sum {
+    /// How many samples of equal weight would be as certain.
+    fn equal_samples(&self) -> u64 {
+        self.variance.map_or(self.samples, |variance| equal_samples(self.period, variance))
+    }
+
+    /// That of the share which a part has of this. None unless this has a variance.
+    fn variance_of_share(&self, part: &Self) -> Option<f64> {
+        let share = part.period / self.magnitude;
+        let own = part.variance.unwrap_or(0.0);
+        let rest = self.variance? - own;
+        Some((own * (1.0 - share).powi(2) + rest * share.powi(2)) / self.magnitude.powi(2))
+    }
+
     /// A period as a percentage of this.
     fn percent(&self, period: f64) -> f64 {
         if self.magnitude == 0.0 { 0.0 } else { 100.0 * period / self.magnitude }
@@ -41,13 +57,15 @@ impl Difference {
     pub fn new(sums: &[Sum; 2], totals: &[Sum; 2], subject: Subject, is_exact: bool) -> Self {
         let costs = sums.each_ref().map(|sum| {
             let runs = if sum.runs.is_empty() { &[0.0] } else { &sum.runs[..] };
-            Cost::of(runs, (!is_exact).then_some(sum.samples), subject)
+            Cost::of(runs, (!is_exact).then(|| sum.equal_samples()), subject)
         });
         let shares = [0, 1].map(|side| totals[side].percent(sums[side].period));
         let samples = |sums: &[Sum; 2]| sums.each_ref().map(|sum| sum.samples);
         let changes_sign = shares[0] * shares[1] < 0.0;
         let share_is_significant = if is_exact {
             shares[0] != shares[1]
+        } else if let [Some(before), Some(after)] = [0, 1].map(|side| totals[side].variance_of_share(&sums[side])) {
+            (shares[1] - shares[0]).abs() / 100.0 > SHARE_ERRORS * (before + after).sqrt()
         } else {
             changes_sign || share_changed(samples(sums), samples(totals))
         };

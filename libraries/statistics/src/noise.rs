@@ -7,7 +7,7 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 pub const MAX_FREEDOM: f64 = 1000.0;
 /// How many standard errors a change of share must span. Among a thousand unchanged functions, chance passes it about
 /// three times in a hundred comparisons, and then the threshold still has to be met.
-const SHARE_ERRORS: f64 = 4.0;
+pub(crate) const SHARE_ERRORS: f64 = 4.0;
 
 /// What is compared. Functions are many, so each is held to a stricter test.
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -60,6 +60,11 @@ impl Cost {
     pub fn error(&self) -> f64 {
         self.variance.sqrt()
     }
+}
+
+/// How many samples of equal weight would make an estimate as certain as its variance says.
+pub fn equal_samples(estimate: f64, variance: f64) -> u64 {
+    (estimate * estimate / variance) as u64
 }
 
 /// The value that Student's t exceeds with this probability.

@@ -1,6 +1,6 @@
 //! How the whole, and each function, changed.
 
-use crate::inputs::{Inputs, Total};
+use crate::inputs::{Inputs, Side, Total};
 use foldhash::HashMap;
 use std::ops::Deref;
 use tracehost_metrics::function_key;
@@ -17,12 +17,15 @@ pub enum Measure {
     Total,
 }
 
-fn add(sum: &mut Sum, runs: usize, Total { row, run }: &Total) {
+fn add(sum: &mut Sum, side: &Side, Total { row, run }: &Total) {
+    if side.event.variance > 0.0 {
+        *sum.variance.get_or_insert(0.0) += row.variance;
+    }
     sum.samples = sum.samples.saturating_add(row.samples);
     sum.period += row.period;
     sum.magnitude += row.period.abs();
     if let Some(run) = run {
-        sum.runs.resize(runs, 0.0);
+        sum.runs.resize(side.runs, 0.0);
         sum.runs[*run] += row.period;
     }
 }
@@ -64,11 +67,11 @@ pub fn changes(stacks: &Stacks, inputs: &Inputs, measure: Measure) -> (Change, V
     };
     for (index, side) in inputs.sides.iter().enumerate() {
         for (number, total) in side.totals.iter().enumerate() {
-            add(&mut totals[index], side.runs, total);
+            add(&mut totals[index], side, total);
             for frame in stacks.frames_of(total.row.stack).take(depth) {
                 // Recursion counts once.
                 if last_row[of_frame[frame]].replace((index, number)) != Some((index, number)) {
-                    add(&mut sums[of_frame[frame]][index], side.runs, total);
+                    add(&mut sums[of_frame[frame]][index], side, total);
                 }
             }
         }

@@ -6,6 +6,7 @@ mod lines;
 mod order;
 mod runs;
 mod samples;
+mod sites;
 mod trace;
 mod tree;
 
@@ -24,6 +25,9 @@ tracehost_sdk::plugin!(Report: exporter);
 
 const SYSCALL_TIME: &str = "syscall-time";
 const TABLE_ROWS: u64 = 30;
+/// A heap profile has five tables, and its rows have sites under them.
+const HEAP_TABLE_ROWS: usize = 8;
+const SITES_IN_ROW: usize = 3;
 const USUAL_COLUMNS: [Column; 2] = [Column::Dso, Column::Symbol];
 /// Where a command took fewer nanoseconds, nobody asks where it slept.
 const NOTICEABLE_WALL_TIME: u64 = 200_000_000;
@@ -48,6 +52,19 @@ impl Options {
         match self.limit.unwrap_or(if self.format == "json" { 0 } else { TABLE_ROWS }) {
             0 => usize::MAX,
             limit => limit.try_into().unwrap_or(usize::MAX),
+        }
+    }
+
+    fn rows_of(&self, event: &Event) -> usize {
+        if event.is_heap() && self.limit.is_none() { HEAP_TABLE_ROWS } else { self.row_limit() }
+    }
+
+    /// None under rows that are lines already.
+    fn sites_in_row(&self) -> usize {
+        match self.limit {
+            _ if self.detail() != Detail::Function => 0,
+            None => SITES_IN_ROW,
+            Some(_) => self.row_limit(),
         }
     }
 
@@ -87,6 +104,7 @@ fn heading(event: &Event, wall: Option<u64>) -> String {
     let samples = event.samples;
     match (event.kind.as_str(), wall) {
         ("wall-time", _) if event.role == "derived" => format!("{name}: {weight} of threads' time, on and off the CPU"),
+        ("heap", _) => sites::heading(event),
         _ if event.role == "derived" || event.holds_amounts() => format!("{name}: {weight}"),
         ("cpu-time", Some(wall)) if event.unit == "nanoseconds" => {
             let wall = amount(wall as f64, &event.unit);
@@ -192,7 +210,10 @@ impl Overview {
 
 /// As `simpleperf report` does, the table counts a sample in Android's runtime as the runtime's.
 fn table_view(options: &Options) -> Result<View> {
-    options.request().detail(options.detail()).verbatim().open()
+    let open = |detail| options.request().detail(detail).verbatim().open();
+    let view = open(options.detail())?;
+    // The sites of allocations are lines.
+    if options.detail() == Detail::Function && view.events()?.iter().any(Event::is_heap) { open(Detail::Line) } else { Ok(view) }
 }
 
 fn event_json(event: &Event) -> Value {
@@ -205,13 +226,16 @@ fn event_json(event: &Event) -> Value {
 fn json_report(options: &Options) -> Result<Value> {
     let view = table_view(options)?;
     let overview = Overview::read(&view)?;
-    let table = samples::Table::read(&view, options)?;
+    let table = samples::Table::read(&view, &overview.events, options)?;
     let tree = options.tree.as_ref().map(|_| tree::Tree::read(&options.request().open()?, options)).transpose()?;
     let trace = trace::Summary::read(&view, options.row_limit(), Form::Json)?;
     let mut sections = Vec::new();
     for (index, event) in overview.events.iter().enumerate() {
         let mut section = event_json(event);
-        section["rows"] = table.json(index);
+        if event.is_heap() {
+            section["error"] = json!(sites::error(event, event.variance).map(|error| Number(error.round())));
+        }
+        section["rows"] = table.json(index, event);
         if let Some(tree) = &tree {
             section["tree"] = tree.json(&event.name);
         }
@@ -237,7 +261,7 @@ fn json_report(options: &Options) -> Result<Value> {
 fn table_report(options: &Options) -> Result<String> {
     let view = table_view(options)?;
     let overview = Overview::read(&view)?;
-    let table = samples::Table::read(&view, options)?;
+    let table = samples::Table::read(&view, &overview.events, options)?;
     let trace = trace::Summary::read(&view, options.row_limit(), Form::Text)?;
     let (calls, rest_of_trace) = trace.texts();
     let mut text = overview.title(trace.events(), trace.slices()) + &calls;

@@ -4,13 +4,14 @@ use crate::{
     Options,
     columns::{Cells, Column},
     order,
+    sites::{Finder, Sites},
 };
 use foldhash::HashMap;
 use serde_json::{Value, json};
 use tracehost_sdk::{
     Result,
     timeline::State,
-    view::{Frame, Key, Row, Sum, View},
+    view::{Event, Frame, Key, Row, Sum, View},
 };
 
 /// A sum to which each stack adds once, however often it recurses.
@@ -59,6 +60,10 @@ pub struct Line {
     pub row: Row,
     pub frame: usize,
     pub own: Sum,
+    /// That of its own period.
+    pub variance: f64,
+    /// In a heap event, where its own allocations were asked for.
+    pub sites: Sites,
     pub total: Total,
     /// The heaviest first.
     pub related: Vec<Related>,
@@ -102,8 +107,15 @@ impl Summer<'_> {
         if self.recent[key].group != group {
             let line = *self.known.entry((group, key)).or_insert(self.lines.len());
             if line == self.lines.len() {
-                let own = Sum::default();
-                self.lines.push(Line { row: *row, frame, own, total: Total::default(), related: Vec::new() });
+                self.lines.push(Line {
+                    row: *row,
+                    frame,
+                    own: Sum::default(),
+                    variance: 0.0,
+                    sites: Sites::default(),
+                    total: Total::default(),
+                    related: Vec::new(),
+                });
             }
             self.recent[key] = Recent { group, line };
         }
@@ -142,6 +154,12 @@ impl Summer<'_> {
         }
     }
 
+    fn add_allocations(&mut self, group: usize, row: &Row, finder: &mut Finder) {
+        let line = self.line(group, row, self.cells.stacks.frame[row.stack as usize] as usize);
+        self.lines[line].variance += row.variance;
+        self.lines[line].sites.add(finder.site_of(row.stack), row.sum());
+    }
+
     fn finish(mut self) -> Vec<Line> {
         let mut links = Vec::from_iter(self.links);
         order::sort_by(&mut links, |(a, a_total), (b, b_total)| {
@@ -155,7 +173,7 @@ impl Summer<'_> {
     }
 }
 
-pub fn read(view: &View, cells: &Cells, options: &Options) -> Result<Vec<Line>> {
+pub fn read(view: &View, events: &[Event], cells: &Cells, options: &Options) -> Result<Vec<Line>> {
     let columns = &options.sort;
     let mut numbers = Numbers::default();
     let frame_key = |frame: &Frame| {
@@ -175,6 +193,7 @@ pub fn read(view: &View, cells: &Cells, options: &Options) -> Result<Vec<Line>> 
     };
     let keys: Vec<Key> = columns.iter().filter_map(Column::key).chain([Key::State]).collect();
     let mut groups = HashMap::default();
+    let mut finder = Finder::new(&cells.stacks);
     for (number, row) in (1..).zip(view.totals(&keys)?) {
         let row = row?;
         let group = *groups.entry((row.event, row.thread, row.cpu, row.labels)).or_insert_with(|| {
@@ -184,6 +203,9 @@ pub fn read(view: &View, cells: &Cells, options: &Options) -> Result<Vec<Line>> 
         summer.add_stack(group, number, &row);
         if row.state != State::Running {
             summer.add_waiter(group, number, &row);
+        }
+        if events[row.event].is_heap() {
+            summer.add_allocations(group, &row, &mut finder);
         }
     }
     Ok(summer.finish())

@@ -5,6 +5,7 @@ use crate::{
     columns::{Cells, Column},
     lines::{self, Line, Related, Relation},
     order,
+    sites::{self, Site},
 };
 use serde_json::{Value, json};
 use tracehost_sdk::{
@@ -38,9 +39,9 @@ pub struct Table<'a> {
 }
 
 impl<'a> Table<'a> {
-    pub fn read(view: &View, options: &'a Options) -> Result<Self> {
+    pub fn read(view: &View, events: &[Event], options: &'a Options) -> Result<Self> {
         let cells = Cells::read(view, &options.sort)?;
-        let lines = lines::read(view, &cells, options)?;
+        let lines = lines::read(view, events, &cells, options)?;
         Ok(Self { options, cells, lines })
     }
 
@@ -94,10 +95,35 @@ impl<'a> Table<'a> {
         object
     }
 
-    pub fn json(&self, event: usize) -> Value {
+    fn site_json(&self, site: &Site) -> Value {
+        let frame = &self.cells.stacks.frames[site.frame];
+        let cell = |column| self.cells.of_frame(&column, frame);
+        json!({
+            "dso": cell(Column::Dso), "symbol": cell(Column::Symbol), "srcline": cell(Column::Srcline),
+            "samples": site.sum.samples, "period": Number(site.sum.period),
+        })
+    }
+
+    /// Its file and line, and its function unless that is the line's own.
+    fn site_text(&self, site: &Site, line: &Line) -> Option<String> {
+        let stacks = &self.cells.stacks;
+        let frame = &stacks.frames[site.frame];
+        let place = stacks.string(frame.file).map(|file| format!("{}:{}", file.rsplit('/').next().unwrap_or(file), frame.line));
+        if frame.name == stacks.frames[line.frame].name {
+            return place;
+        }
+        let function = self.options.shown_names(vec![stacks.label(frame).into()]).concat();
+        Some(place.map_or(function.clone(), |place| format!("{place} in {function}")))
+    }
+
+    pub fn json(&self, index: usize, event: &Event) -> Value {
         let mut rows = Vec::new();
-        for line in self.section(event).into_iter().take(self.options.row_limit()) {
+        for line in self.section(index).into_iter().take(self.options.row_limit()) {
             let mut row = self.object(line, line.own);
+            if event.is_heap() {
+                row["error"] = json!(sites::error(event, line.variance).map(|error| Number(error.round())));
+                row["sites"] = line.sites.largest(self.options.row_limit()).iter().map(|site| self.site_json(site)).collect();
+            }
             row["total_samples"] = json!(line.total.sum.samples);
             row["total_period"] = json!(Number(line.total.sum.period));
             for relation in self.relations(line) {
@@ -137,21 +163,33 @@ impl<'a> Table<'a> {
             "bytes" => Number(sum.period).to_string(),
             _ => amount(sum.period, &event.unit),
         };
-        let numbers = ["self", "total", size_name].map(String::from);
+        let has_errors = event.variance > 0.0;
+        let numbers = |first: String, share: String, size: String, error: String| {
+            [first, share, size].into_iter().chain(has_errors.then_some(error))
+        };
         let columns = self.options.sort.iter().map(|column| plain(&column.to_string()));
-        let mut rows = vec![numbers.into_iter().chain(columns).collect::<Vec<_>>()];
+        let heading = numbers("self".into(), "total".into(), size_name.into(), "error".into());
+        let mut rows = vec![heading.chain(columns).collect::<Vec<_>>()];
         let lines = self.section(index);
-        let limit = self.options.row_limit();
+        let limit = self.options.rows_of(event);
         for line in lines.iter().take(limit) {
-            let numbers = [share(line.own), share(line.total.sum), size(line.own)];
-            rows.push(numbers.into_iter().chain(self.shown_cells(line)).collect());
+            let error = sites::error_text(event, line.variance, line.own.period);
+            let own = numbers(share(line.own), share(line.total.sum), size(line.own), error);
+            rows.push(own.chain(self.shown_cells(line)).collect());
+            for site in line.sites.largest(self.options.sites_in_row()) {
+                let Some(place) = self.site_text(&site, line) else { continue };
+                let mut row = Vec::from_iter(numbers("at".into(), share(site.sum), size(site.sum), String::new()));
+                row.resize(rows[0].len() - 1, String::new());
+                row.push(format!("  {place}"));
+                rows.push(row);
+            }
             for other in self.relations(line).flat_map(|relation| self.related(line, relation)) {
-                let numbers = [other.relation.word().into(), share(other.sum), size(other.sum)];
+                let numbers = numbers(other.relation.word().into(), share(other.sum), size(other.sum), String::new());
                 let cells = self.shown_cells(&self.lines[other.line]).map(|cell| format!("  {cell}"));
-                rows.push(numbers.into_iter().chain(cells).collect());
+                rows.push(numbers.chain(cells).collect());
             }
         }
-        let mut text = table(&rows, 3);
+        let mut text = table(&rows, 3 + usize::from(has_errors));
         if lines.len() > limit {
             text += &format!("and {} more; `--limit 0` shows all\n", lines.len() - limit);
         }

@@ -36,6 +36,8 @@ pub struct Row {
     pub weight: f64,
     /// The period in an average run of the command.
     pub cost: f64,
+    /// The variance of the period, where the recording gives that, as a sampled heap profile does. Otherwise 0.
+    pub variance: f64,
 }
 
 /// What sums are kept apart by, beside their event and stack.
@@ -153,9 +155,15 @@ impl Event {
         self.magnitude != self.period
     }
 
-    /// Whether it holds exact amounts, as callgrind's counts are. The number of its samples then says nothing.
+    /// Whether it is of allocations.
+    pub fn is_heap(&self) -> bool {
+        self.kind == "heap"
+    }
+
+    /// Whether it holds amounts, as callgrind's counts and a heap's bytes are. The number of its samples then says
+    /// nothing.
     pub fn holds_amounts(&self) -> bool {
-        self.is_exact && self.period != self.samples as f64
+        self.is_heap() || (self.is_exact && self.period != self.samples as f64)
     }
 
     /// A row's weight with its unit.
@@ -184,6 +192,7 @@ fn row(batch: &mut Batch, at: usize) -> Row {
         period: batch.period[at],
         weight: batch.weight[at],
         cost: batch.cost[at],
+        variance: batch.variance.get(at).copied().unwrap_or(0.0),
     }
 }
 

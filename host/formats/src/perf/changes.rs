@@ -50,7 +50,7 @@ pub(super) struct TimedChange {
 }
 
 /// Memory that no file backs, where a JIT compiler puts its code.
-pub(super) fn is_anonymous(path: &str) -> bool {
+pub(crate) fn is_anonymous(path: &str) -> bool {
     ["//anon", "/dev/zero", "/anon_hugepage", "[heap]", "[stack", "/SYSV", "[anon:"]
         .iter()
         .any(|prefix| path.starts_with(prefix))

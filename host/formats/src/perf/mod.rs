@@ -51,6 +51,7 @@ mod threads;
 mod verdict;
 
 use crate::{NamedFile, ReadOrder, Reader, ReaderContext, Result};
+pub(crate) use changes::is_anonymous;
 pub use finish::{StackCopies, Unfinished};
 use history::History;
 use scan::Scan;

@@ -110,7 +110,8 @@ fn set_clocks(capture: &Description, builder: &mut Builder) {
     }
 }
 
-/// Called once the artifacts have been read, since one of those may be the first to name a clock.
+/// Called before the artifacts are read, for their readers, and again afterwards, since one of them may be the first to
+/// name a clock.
 fn add_runs(capture: &Description, builder: &mut Builder) {
     let only_pids = StoredRun::from_notes(&capture.notes);
     let stored = if capture.runs.is_empty() { &only_pids } else { &capture.runs };
@@ -141,6 +142,7 @@ impl Loader<'_> {
         );
         describe(capture, self.builder().source());
         set_clocks(capture, &mut self.builder());
+        add_runs(capture, &mut self.builder());
         let (result, damage) = std::thread::scope(|scope| {
             let check = || capture.artifacts.iter().filter_map(|artifact| capture::damage(path, artifact)).collect();
             let checking = scope.spawn(check);

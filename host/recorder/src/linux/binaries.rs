@@ -5,7 +5,7 @@
 
 use super::{
     build_id::{self, BuildId},
-    procfs,
+    elf, procfs,
     records::{Identity, Mapping},
 };
 use alloc::{
@@ -129,7 +129,7 @@ impl Binaries {
         let path = mapping.path.strip_suffix(DELETED).unwrap_or(&mapping.path);
         let file = self.open(mapping, path)?;
         let version = Version::of_file(&file)?;
-        if self.held.len() >= MAX_FILES || !(build_id::is_elf(&file) || is_jitdump(path)) {
+        if self.held.len() >= MAX_FILES || !(elf::is_elf(&file) || is_jitdump(path)) {
             return None;
         }
         // The kernel and /proc/PID/maps describe one file in two ways.
@@ -149,7 +149,7 @@ impl Binaries {
     }
 
     /// Holds the mapping's file, and gives the mapping that file's build id and its path in the recording.
-    pub fn identify(&mut self, mapping: &mut Mapping) {
+    pub fn identify(&mut self, mapping: &mut Mapping) -> Option<&OwnedFd> {
         let is_as_wide = (mapping.start > u32::MAX.into()) == cfg!(target_pointer_width = "64");
         if mapping.path == build_id::VDSO
             && is_as_wide
@@ -158,7 +158,7 @@ impl Binaries {
             mapping.identity = Identity::BuildId(*id);
         }
         if mapping.is_anonymous() || !mapping.path.starts_with(b"/") {
-            return;
+            return None;
         }
         let key = (mapping.path.clone(), mapping.identity);
         let is_current = |index: &usize| {
@@ -173,7 +173,7 @@ impl Binaries {
             {
                 mapping.path.extend(DELETED);
             }
-            return;
+            return None;
         };
         // With no identity, the same path may be another file the next time.
         if mapping.identity != Identity::Unknown {
@@ -186,6 +186,7 @@ impl Binaries {
         mapping.path.clone_from(&held.path);
         // Its inode would make a reader doubt the file that is sent in its place.
         mapping.identity = held.build_id.map_or(Identity::Unknown, Identity::BuildId);
+        Some(&held.file)
     }
 
     fn used_by(&self, processes: &BTreeSet<i32>) -> impl Iterator<Item = &Binary> {

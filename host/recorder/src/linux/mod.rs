@@ -7,8 +7,10 @@ mod count;
 mod counters;
 mod definitions;
 mod descriptors;
+mod elf;
 mod events;
 mod header;
+mod heap;
 mod jvm;
 mod lending;
 mod lines;
@@ -53,6 +55,9 @@ const USAGE: &str = "usage:
                                        count events, as the lines of standard input ask
   run MARKER ORDERS INPUT (LENGTH PROGRAM ARGUMENT...)...
                                        run commands and measure them, as the lines of the descriptor ORDERS ask
+  heap LIBRARY PID [--interval BYTES] [--mmap]
+                                       record what the processes of the command PID allocate; 0 bytes is every allocation
+  loading PROGRAM                      print its instruction set, and whether it would load a preloaded library
   names -e EVENT...                    print the names that the events stand for, and open none
   children PID,...                     print the descendants of these processes that may be recorded
   code-files PID,...                   print the files whose code these processes have mapped
@@ -68,6 +73,8 @@ pub fn run(arguments: &[&CStr], environment: &[&CStr]) -> u8 {
         ["run", ..] => runner::serve(&arguments[1..], environment),
         ["count", options @ ..] => count::serve(options),
         ["record", options @ ..] => Options::parse(options).and_then(|options| record::record(&options)),
+        ["heap", library, pid, options @ ..] => heap::record(library, pid, options),
+        ["loading", program] => heap::print_loading(program),
         ["check", options @ ..] => Options::parse(options).and_then(|options| counters::check(&options)),
         ["names", options @ ..] => Options::parse(options).and_then(|options| counters::names(&options)),
         ["children", pids] => options::pid_list(pids).and_then(|pids| counters::print_children(&pids)),

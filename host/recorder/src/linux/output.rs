@@ -138,7 +138,12 @@ impl Output {
         self.write_until(MAX_QUEUE)
     }
 
-    /// The same, once there is enough to be worth waking the reader for.
+    /// The same for a writer that can wait no time, and so queues more.
+    pub fn send_unless_blocked(&mut self) -> Result {
+        self.write_until(8 * MAX_QUEUE)
+    }
+
+    /// The same as `send`, once there is enough to be worth waking the reader for.
     pub fn send_if_large(&mut self) -> Result {
         if self.is_blocked || self.queue.len() - self.written >= BATCH_BYTES { self.send() } else { Ok(()) }
     }

@@ -219,13 +219,14 @@ impl Walker<'_> {
     fn walk(
         &mut self,
         sampled: &Registers,
+        first_position: Position,
         memory: &mut impl Memory,
         code: CodeMap,
         chain: &mut Vec<u64>,
     ) -> Option<Stop> {
         let mask = address_mask(sampled);
         let mut state = State::new(sampled, memory);
-        let mut position = Position::Interrupted;
+        let mut position = first_position;
         let mut is_thumb = None;
         let mut stop = Stop { pc: state.pc, position, step: None, has_sampled_fp: true, ran_out: false };
         for depth in 0..MAX_STACK_DEPTH {
@@ -240,7 +241,8 @@ impl Walker<'_> {
             // instruction that the signal interrupted, so those are given as one byte later.
             let is_trampoline = matches!(step, Step::Rule(rule) if rule.is_signal);
             let was_not_called = is_trampoline || position == Position::Interrupted;
-            chain.push(state.pc.wrapping_add((depth > 0 && was_not_called).into()));
+            let is_caller = depth > 0 || first_position == Position::AfterCall;
+            chain.push(state.pc.wrapping_add((is_caller && was_not_called).into()));
 
             let sp_before = state.sp();
             let has_rule = matches!(step, Step::Rule(_));
@@ -255,7 +257,7 @@ impl Walker<'_> {
             is_thumb = if is_trampoline { None } else { caller.map(|pc| pc & 1 != 0) };
             let caller = caller.map(|pc| pc & mask);
             // AArch64's entry points clear both registers of a frame record, and may then jump and not call.
-            if sampled.arch == Arch::Aarch64 && caller == Some(0) && state.fp() == 0 && has_rule && depth > 0 {
+            if sampled.arch == Arch::Aarch64 && caller == Some(0) && state.fp() == 0 && has_rule && is_caller {
                 return None;
             }
             let is_in_place = state.sp() == sp_before && caller != Some(state.pc) && depth < MAX_EMPTY_FRAMES;
@@ -309,12 +311,17 @@ impl ThreadUnwinder for Walker<'_> {
             return StackEnd::Root;
         }
         chain.truncate(start);
-        let stop = self.walk(registers, &mut copied(registers, copy), code, chain);
+        let stop = self.walk(registers, Position::Interrupted, &mut copied(registers, copy), code, chain);
         self.was_whole = stop.is_none();
         match stop {
             Some(stop) => self.explain(stop, registers.arch, code),
             None => StackEnd::Root,
         }
+    }
+
+    fn unwind_callers(&mut self, registers: &Registers, copy: &[u8], code: CodeMap, chain: &mut Vec<u64>) -> StackEnd {
+        let stop = self.walk(registers, Position::AfterCall, &mut copied(registers, copy), code, chain);
+        stop.map_or(StackEnd::Root, |stop| self.explain(stop, registers.arch, code))
     }
 
     fn join(
@@ -326,7 +333,7 @@ impl ThreadUnwinder for Walker<'_> {
         chain: &mut Vec<u64>,
     ) -> Option<Join> {
         let mut memory = Joined::new(copied(registers, copy), snapshot);
-        if let Some(stop) = self.walk(registers, &mut memory, code, chain)
+        if let Some(stop) = self.walk(registers, Position::Interrupted, &mut memory, code, chain)
             && self.role(stop.pc, stop.position, code) != FrameRole::Root
         {
             return None;

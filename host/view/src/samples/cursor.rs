@@ -27,11 +27,12 @@ pub struct Batch {
     pub period: Vec<f64>,
     pub weight: Vec<f64>,
     pub cost: Vec<f64>,
+    pub variance: Vec<f64>,
 }
 
 impl Batch {
     #[inline]
-    fn push(&mut self, time: u64, Total { group, samples, period, cost }: Total, shown: &Shown) {
+    fn push(&mut self, time: u64, Total { group, samples, period, cost, variance }: Total, shown: &Shown) {
         self.time.push(time);
         self.event.push(group.event);
         self.thread.push(group.thread.0);
@@ -43,6 +44,9 @@ impl Batch {
         self.period.push(period);
         self.weight.push(if shown.events[group.event as usize].weighs_periods { period } else { samples as f64 });
         self.cost.push(cost);
+        if shown.has_variances() {
+            self.variance.push(variance);
+        }
     }
 }
 
@@ -128,7 +132,9 @@ impl Samples {
     #[inline]
     fn next_single(&mut self, view: &View, shown: &Shown) -> io::Result<Option<Sample>> {
         let Some(sample) = self.next_in_time(view, shown)? else { return Ok(None) };
-        if !self.repeats || sample.count <= 1 {
+        // A heap's row stands for as many allocations as a tick had.
+        let is_heap = || shown.place(sample.event).is_some_and(|place| shown.events[place as usize].is_heap());
+        if !self.repeats || sample.count <= 1 || is_heap() {
             return Ok(Some(sample));
         }
         let share = sample.weight / sample.count as f64;
@@ -156,13 +162,18 @@ impl Samples {
             let cost = sample.weight * self.cost_factors[thread.index()];
             batch.push(
                 view.time(sample.time),
-                Total { group, samples: sample.count, period: sample.weight, cost },
+                Total { group, samples: sample.count, period: sample.weight, cost, variance: shown.variance(labels, sample.weight) },
                 shown,
             );
         }
         // In a loop of their own, the misses of the cache overlap.
         for stack in &mut batch.stack {
             StackId(*stack) = self.stacks.of_raw[*stack as usize];
+        }
+        for (stack, event) in batch.stack.iter_mut().zip(&batch.event) {
+            if shown.events[*event as usize].is_heap() {
+                StackId(*stack) = self.stacks.allocation_site(StackId(*stack));
+            }
         }
         Ok(batch)
     }

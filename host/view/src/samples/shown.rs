@@ -10,7 +10,9 @@ use crate::{
     filter::matches_event,
 };
 use std::io;
-use tracehost_model::{Event, EventId, EventKind, EventRole, Finding, FindingKind, Id, Precision, Sample, Unit};
+use tracehost_model::{
+    Event, EventId, EventKind, EventRole, Finding, FindingKind, Id, Label, LabelSetId, Precision, Sample, Unit,
+};
 
 /// From this size on, every `f64` is a whole number.
 const MAX_FRACTIONAL: f64 = (1u64 << 52) as f64;
@@ -45,6 +47,8 @@ pub struct ShownEvent {
     pub magnitude: f64,
     /// The same of only those that are the base of a difference.
     base: f64,
+    /// That of the period, as far as the samples' labels give it.
+    pub variance: f64,
     /// Whether any period has a fraction.
     pub is_fractional: bool,
     /// Whether a row's weight is its period, and not its number of samples.
@@ -64,6 +68,11 @@ impl ShownEvent {
         self.event.precision == Precision::Exact
     }
 
+    #[inline]
+    pub(crate) fn is_heap(&self) -> bool {
+        self.event.kind == EventKind::Heap
+    }
+
     /// What shares are taken of.
     pub fn whole(&self) -> f64 {
         if self.base > 0.0 { self.base } else { self.magnitude }
@@ -76,6 +85,7 @@ impl ShownEvent {
             period: 0.0,
             magnitude: 0.0,
             base: 0.0,
+            variance: 0.0,
             is_fractional: false,
             weighs_periods: false,
             ids: vec![id],
@@ -103,6 +113,7 @@ impl ShownEvent {
         self.period += half.period;
         self.magnitude += half.magnitude;
         self.base += half.base;
+        self.variance += half.variance;
         self.is_fractional |= half.is_fractional;
         self.ids.extend(half.ids);
         if self.each != half.each {
@@ -113,7 +124,7 @@ impl ShownEvent {
     /// Whether counting its samples would say less than their periods do.
     fn needs_periods(&self) -> bool {
         let Event { unit, precision, has_length, .. } = self.event;
-        let is_amount = has_length || unit == Unit::Bytes || (precision == Precision::Exact && unit != Unit::Count);
+        let is_amount = has_length || self.is_heap() || unit == Unit::Bytes || (precision == Precision::Exact && unit != Unit::Count);
         match self.each {
             Period::Equal(0.0) | Period::None => false,
             Period::Equal(each) => is_amount || each < 0.0 || !is_whole(each),
@@ -124,7 +135,7 @@ impl ShownEvent {
     /// Whether its weights only count occurrences, and so can be added to those of another such event.
     fn is_tally(&self, weight: Weight) -> bool {
         let counts = self.event.unit == Unit::Count && self.period == self.samples as f64;
-        self.event.role == EventRole::Sampled && (counts || weight == Weight::Samples)
+        self.event.role == EventRole::Sampled && !self.is_heap() && (counts || weight == Weight::Samples)
     }
 }
 
@@ -137,8 +148,25 @@ pub(crate) struct Shown {
     pub findings: Vec<Finding>,
     /// The events that were chosen, whether or not they have samples.
     pub chosen: Vec<EventId>,
+    dispersions: Dispersions,
     pub(super) stores: Vec<Store>,
     pub(super) sieve: Sieve,
+}
+
+/// By set of labels, the variance of its samples divided by their weight. Empty if none has any.
+struct Dispersions(Vec<f64>);
+
+impl Dispersions {
+    fn of(view: &View) -> Self {
+        let of_set = |set: &Vec<Label>| set.iter().find_map(Label::as_dispersion).unwrap_or(0.0);
+        let all: Vec<f64> = view.profile().label_sets.rows().iter().map(of_set).collect();
+        Self(if all.iter().any(|dispersion| *dispersion > 0.0) { all } else { Vec::new() })
+    }
+
+    #[inline]
+    fn variance(&self, labels: LabelSetId, period: f64) -> f64 {
+        self.0.get(labels.index()).map_or(0.0, |dispersion| dispersion * period.abs())
+    }
 }
 
 fn places(view: &View, events: &[ShownEvent]) -> Vec<Option<u32>> {
@@ -152,7 +180,7 @@ fn places(view: &View, events: &[ShownEvent]) -> Vec<Option<u32>> {
 }
 
 /// Each chosen event with its sums.
-fn sum_up(view: &View, choice: &Choice, sieve: &Sieve) -> io::Result<Vec<ShownEvent>> {
+fn sum_up(view: &View, choice: &Choice, sieve: &Sieve, dispersions: &Dispersions) -> io::Result<Vec<ShownEvent>> {
     let mut events: Vec<ShownEvent> =
         choice.events.iter().map(|(id, event)| ShownEvent::new(*id, event.clone())).collect();
     let places = places(view, &events);
@@ -164,6 +192,7 @@ fn sum_up(view: &View, choice: &Choice, sieve: &Sieve) -> io::Result<Vec<ShownEv
         match sieve.period(&view.selection, sample) {
             Some(period) => {
                 event.add(sample.count, period);
+                event.variance += dispersions.variance(sample.labels, period);
                 if is_base.get(sample.labels.index()) == Some(&true) {
                     event.base += period.abs();
                 }
@@ -256,6 +285,16 @@ fn describe_others(shown: &[ShownEvent], others: &[ShownEvent]) -> Finding {
         .with_remedy(format!("--event picks {}", names(others, " or ")))
 }
 
+/// Half the width of each total's 95% confidence interval.
+fn describe_sampling_error(shown: &[ShownEvent]) -> Option<Finding> {
+    const STANDARD_ERRORS: f64 = 1.96;
+    let describe = |shown: &ShownEvent| {
+        format!("{} ±{:.1}%", shown.event.name, 100.0 * STANDARD_ERRORS * shown.variance.sqrt() / shown.magnitude)
+    };
+    let errors: Vec<String> = shown.iter().filter(|shown| shown.variance > 0.0).map(describe).collect();
+    (!errors.is_empty()).then(|| Finding::new(FindingKind::SamplingError, errors.join(", ")))
+}
+
 /// An input of slices alone has no part in an output of other inputs' samples.
 fn describe_unshown_slices(view: &View, shown: &[ShownEvent]) -> io::Result<Option<Finding>> {
     let profile = view.profile();
@@ -276,7 +315,8 @@ impl Shown {
     pub fn choose(view: &View) -> io::Result<Self> {
         let choice = Choice::of(view)?;
         let sieve = Sieve::new(view, &choice)?;
-        let mut events = sum_up(view, &choice, &sieve)?;
+        let dispersions = Dispersions::of(view);
+        let mut events = sum_up(view, &choice, &sieve, &dispersions)?;
         let mut findings = Vec::from_iter(describe_filtering(view, &events));
         events.retain(|event| event.samples > 0);
         let joins_all = matches!(view.request.events, Events::Joined | Events::Addable | Events::One);
@@ -292,6 +332,7 @@ impl Shown {
                 Finding::new(FindingKind::JoinedEvents, &joined.event.name).with_remedy("--event picks one kind"),
             );
         }
+        findings.extend(describe_sampling_error(&events));
         let are_added = view.request.events == Events::Addable && events.len() > 1;
         for event in &mut events {
             event.weighs_periods = match view.request.weight {
@@ -321,6 +362,7 @@ impl Shown {
             extent: choice.extent,
             findings,
             chosen: choice.events.iter().map(|(id, _)| *id).collect(),
+            dispersions,
             sieve,
         })
     }
@@ -350,6 +392,17 @@ impl Shown {
             }
         })?;
         Ok(kept)
+    }
+
+    #[inline]
+    pub fn has_variances(&self) -> bool {
+        !self.dispersions.0.is_empty()
+    }
+
+    /// That of a sample's period.
+    #[inline]
+    pub fn variance(&self, labels: LabelSetId, period: f64) -> f64 {
+        self.dispersions.variance(labels, period)
     }
 
     pub fn has_waits(&self) -> bool {

@@ -99,6 +99,7 @@ pub(super) struct Total {
     pub samples: u64,
     pub period: f64,
     pub cost: f64,
+    pub variance: f64,
 }
 
 /// A stack's first sum is found by its id alone. Only one that has several needs the map.
@@ -130,7 +131,7 @@ impl Sums {
             _ => *self.others.entry(group).or_insert(fresh),
         };
         if place == fresh {
-            self.totals.push(Total { group, samples: 0, period: 0.0, cost: 0.0 });
+            self.totals.push(Total { group, samples: 0, period: 0.0, cost: 0.0, variance: 0.0 });
         }
         &mut self.totals[place as usize - 1]
     }
@@ -163,7 +164,7 @@ pub(super) fn sum(view: &View, shown: &Shown, stacks: &Stacks, keys: &Keys) -> i
                         event,
                         thread: threads[sample.thread.index()],
                         labels: label_sets.get(sample.labels.index()).copied().unwrap_or(LabelSetId::NONE),
-                        stack,
+                        stack: if shown.events[event as usize].is_heap() { stacks.allocation_site(stack) } else { stack },
                         cpu: if keys.cpu { sample.cpu } else { NO_CPU },
                         state: if keys.state { sample.state } else { ThreadState::RUNNING },
                     };
@@ -171,6 +172,7 @@ pub(super) fn sum(view: &View, shown: &Shown, stacks: &Stacks, keys: &Keys) -> i
                     total.samples = total.samples.saturating_add(sample.count);
                     total.period += period;
                     total.cost += period * cost_factors[sample.thread.index()];
+                    total.variance += shown.variance(sample.labels, period);
                 }
             }
         })?;

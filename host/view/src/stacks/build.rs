@@ -1,6 +1,6 @@
 //! Building the tree. Each frame is named, narrowed and interned on its way in, so no other tree is made.
 
-use super::{Detail, Frame, Narrowing, RawStacks, Stacks, java, raw::Matcher};
+use super::{Detail, Frame, Narrowing, RawStacks, Stacks, allocators, java, raw::Matcher};
 use crate::derived;
 use foldhash::HashMap;
 use std::io;
@@ -300,6 +300,8 @@ impl Stacks {
         builder.add_derived();
         let Builder { mut tree, frames, added, of_raw, .. } = builder;
         tree.finish();
-        Ok(Self { frames: frames.rows, tree, added_strings: added.rows().to_vec(), of_raw, extent: raw.extent })
+        let added_strings = added.rows().to_vec();
+        let is_allocator = allocators::among(&frames.rows, raw, &added_strings);
+        Ok(Self { frames: frames.rows, tree, added_strings, of_raw, is_allocator, extent: raw.extent })
     }
 }

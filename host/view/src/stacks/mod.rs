@@ -1,5 +1,6 @@
 //! The tree of named frames, at the detail that an exporter asks for.
 
+mod allocators;
 mod build;
 mod java;
 mod narrowing;
@@ -10,7 +11,7 @@ pub(crate) use build::added_modules;
 pub use narrowing::Narrowing;
 pub(crate) use raw::RawStacks;
 use tracehost_model::{
-    ModuleId, StackId, StackTree, StringId,
+    Id, ModuleId, StackId, StackTree, StringId,
     intake::{Refusal, one_of},
 };
 
@@ -72,5 +73,20 @@ pub struct Stacks {
     pub(crate) added_strings: Vec<String>,
     /// For each stack that a sample may have, its node here.
     pub(crate) of_raw: Vec<StackId>,
+    /// By frame, as [`allocators::among`] gives it.
+    is_allocator: Vec<bool>,
     pub(crate) extent: Extent,
+}
+
+impl Stacks {
+    /// Where a heap sample stands that ends at a node: at the innermost frame that is not the allocator's.
+    pub(crate) fn allocation_site(&self, mut node: StackId) -> StackId {
+        while self.is_allocator.get(self.tree.frames()[node.index()] as usize) == Some(&true)
+            && let caller = StackId(self.tree.parents()[node.index()])
+            && caller != StackId::NONE
+        {
+            node = caller;
+        }
+        node
+    }
 }
