@@ -1,6 +1,6 @@
 //! The functions that the program would have called.
 
-use crate::sys::{self, RTLD_NEXT};
+use crate::sys::{self, RTLD_DEFAULT, RTLD_NEXT};
 use core::{
     ffi::{CStr, c_char, c_int, c_void},
     marker::PhantomData,
@@ -10,7 +10,7 @@ use core::{
 pub type Block = *mut c_void;
 pub type Words = *const *const c_char;
 
-/// The next definition of a function of the type `F`.
+/// Another definition of a function of the type `F`.
 pub struct Real<F> {
     pub name: &'static CStr,
     address: AtomicUsize,
@@ -22,8 +22,13 @@ impl<F: Copy> Real<F> {
         Self { name, address: AtomicUsize::new(0), signature: PhantomData }
     }
 
+    /// Takes the one that follows ours.
     pub fn look_up(&self) {
-        self.address.store(sys::symbol(RTLD_NEXT, self.name), Relaxed);
+        self.look_up_in(RTLD_NEXT);
+    }
+
+    pub fn look_up_in(&self, handle: *mut c_void) {
+        self.address.store(sys::symbol(handle, self.name), Relaxed);
     }
 
     #[inline]
@@ -34,8 +39,8 @@ impl<F: Copy> Real<F> {
     /// None if there is none, and until it has been looked up.
     #[inline]
     pub fn get(&self) -> Option<F> {
-        // SAFETY: `F` is the type that the standards give the function of this name.
-        unsafe { as_function(self.address()) }
+        // SAFETY: `F` is a pointer to the function that the standards give this name, and none is 0.
+        unsafe { core::mem::transmute_copy(&self.address()) }
     }
 
     /// The same, but it is looked up if need be.
@@ -47,14 +52,6 @@ impl<F: Copy> Real<F> {
     }
 }
 
-/// # Safety
-/// `F` is a function pointer, and the address is 0 or that of such a function.
-#[inline]
-pub unsafe fn as_function<F: Copy>(address: usize) -> Option<F> {
-    // SAFETY: an optional function pointer is one word, with 0 for none.
-    unsafe { core::mem::transmute_copy(&address) }
-}
-
 pub type Mmap = unsafe extern "C" fn(Block, usize, c_int, c_int, c_int, usize, usize, usize) -> Block;
 
 // These are looked up as they are first called.
@@ -64,6 +61,24 @@ pub static MUNMAP: Real<unsafe extern "C" fn(Block, usize) -> c_int> = Real::new
 pub static MREMAP: Real<unsafe extern "C" fn(Block, usize, usize, c_int, Block) -> Block> = Real::new(c"mremap");
 pub static MPROTECT: Real<unsafe extern "C" fn(Block, usize, c_int) -> c_int> = Real::new(c"mprotect");
 
+/// The definitions that the program's own calls reach. They are ours, unless the executable has its own allocator. A
+/// hook that stands in for a missing function goes through them, so that no block is freed by another allocator.
+pub mod first {
+    use super::{Block, RTLD_DEFAULT, Real};
+
+    pub static MALLOC: Real<unsafe extern "C" fn(usize) -> Block> = Real::new(c"malloc");
+    pub static FREE: Real<unsafe extern "C" fn(Block)> = Real::new(c"free");
+    pub static REALLOC: Real<unsafe extern "C" fn(Block, usize) -> Block> = Real::new(c"realloc");
+    pub static MEMALIGN: Real<unsafe extern "C" fn(usize, usize) -> Block> = Real::new(c"memalign");
+
+    pub(super) fn look_up() {
+        MALLOC.look_up_in(RTLD_DEFAULT);
+        FREE.look_up_in(RTLD_DEFAULT);
+        REALLOC.look_up_in(RTLD_DEFAULT);
+        MEMALIGN.look_up_in(RTLD_DEFAULT);
+    }
+}
+
 macro_rules! functions {
     ($($constant:ident = $name:literal: fn($($parameter:ty),*) $(-> $result:ty)?;)*) => {
         $(pub static $constant: Real<unsafe extern "C" fn($($parameter),*) $(-> $result)?> = Real::new($name);)*
@@ -71,6 +86,7 @@ macro_rules! functions {
         /// The first four come first, since a search that fails allocates its message.
         pub fn look_up_all() {
             $($constant.look_up();)*
+            first::look_up();
         }
     };
 }

@@ -3,7 +3,7 @@
 use crate::{
     hooks, real, recording,
     session::Session,
-    sys::{self, RTLD_DEFAULT},
+    sys,
     thread::THREAD,
     unwind,
 };
@@ -66,12 +66,13 @@ fn set_up() {
     // SAFETY: it is this thread's `errno`, which `main` expects to be 0.
     let errno = unsafe { sys::__errno_location().read() };
     real::look_up_all();
-    hooks::look_up_operators();
+    let has_own_malloc = has_own_malloc();
+    hooks::look_up_operators(has_own_malloc);
     let own_path = sys::file_at(set_up as *const () as usize).unwrap_or_default();
     OWN_PATH.store(own_path.as_ptr().cast_mut(), Relaxed);
     let mut facts = 0;
     for (bit, holds) in [
-        (fact::OWN_MALLOC, has_own_malloc()),
+        (fact::OWN_MALLOC, has_own_malloc),
         (fact::X86_64, cfg!(target_arch = "x86_64")),
         (fact::AARCH64, cfg!(target_arch = "aarch64")),
     ] {
@@ -97,13 +98,9 @@ fn set_up() {
 /// Whether calls of `malloc` go to the executable. One that is not position-independent may only have a stub for it,
 /// so it takes a call to tell.
 fn has_own_malloc() -> bool {
-    // SAFETY: these are the two functions of those names.
-    unsafe {
-        let malloc = real::as_function::<unsafe extern "C" fn(usize) -> real::Block>(sys::symbol(RTLD_DEFAULT, c"malloc"));
-        let free = real::as_function::<unsafe extern "C" fn(real::Block)>(sys::symbol(RTLD_DEFAULT, c"free"));
-        let Some((malloc, free)) = malloc.zip(free) else { return false };
-        !THREAD.counts_bytes_of(|| free(malloc(1)))
-    }
+    let Some((malloc, free)) = real::first::MALLOC.get().zip(real::first::FREE.get()) else { return false };
+    // SAFETY: the block is freed by the allocator that made it.
+    !THREAD.counts_bytes_of(|| unsafe { free(malloc(1)) })
 }
 
 fn connect(facts: u32) {

@@ -144,3 +144,25 @@ fn the_cycles_of_a_run_agree_with_its_time_and_a_shared_counter_is_scaled() {
     assert!(items(&shared["counters"]).skip(1).all(|counter| counter["scaled"] == true), "{shared}");
     assert_eq!(shell(&sandbox, STATE), before);
 }
+
+/// The board's /tmp is mounted `noexec`. Its 32-bit program brings its own C library.
+#[test]
+fn allocations_have_whole_stacks_in_64_and_32_bit_programs() {
+    let sandbox = Sandbox::new();
+    let before = shell(&sandbox, STATE);
+    sandbox.sh(&format!(
+        "mkdir arm; cp -L /usr/arm-linux-gnueabihf/lib/{{ld-linux-armhf.so.3,libc.so.6,libdl.so.2}} arm
+         build() {{ \"$@\" {} $ROOT/tests/programs/heap.c; }}
+         own='-Wl,--dynamic-linker=/opt/arm/ld-linux-armhf.so.3,--disable-new-dtags,-rpath=/opt/arm'
+         build aarch64-linux-gnu-gcc -o heap64 -mbranch-protection=standard
+         build arm-linux-gnueabihf-gcc -o heap32 $own
+         tar -c arm heap64 heap32 | ssh board tar -x -C /opt",
+        heap::FLAGS
+    ));
+    for program in ["heap64", "heap32"] {
+        sandbox.run(&format!("run heap -o c --force --target ssh:board -- /opt/{program} family")).ok();
+        sandbox.check_malloc_family();
+        sandbox.run("run report + flamegraph -i c").ok().prints("heap.c:");
+    }
+    assert_eq!(shell(&sandbox, STATE), before);
+}

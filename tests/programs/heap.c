@@ -158,6 +158,7 @@ int main(int count, char **words) {
   if (errno || dlerror()) return 9;
   if (!strcmp(what, "family")) family();
   if (!strcmp(what, "threads")) threads();
+  if (!strcmp(what, "stopping")) kill(atoi(words[2]), SIGSTOP), threads(), kill(atoi(words[2]), SIGCONT);
   if (!strcmp(what, "processes")) processes(words[0]);
   if (!strcmp(what, "after-exec")) after_exec();
   if (!strcmp(what, "killed")) by_malloc(), raise(SIGKILL);

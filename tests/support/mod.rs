@@ -3,6 +3,7 @@
 
 pub mod calls;
 pub mod capture;
+pub mod heap;
 pub mod hostile;
 pub mod perf_data;
 pub mod secrets;

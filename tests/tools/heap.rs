@@ -3,6 +3,8 @@
 use crate::support::{heap::FLAGS, totals::items, user::User, *};
 use serde_json::Value;
 
+const PYTHON: &str = "/usr/bin/python3 -S -c 'import ctypes, json; ctypes.CDLL(None).malloc(12345); json.dumps([{}] * 50000)'";
+
 /// Built by this compiler, as `heap`.
 fn with_program(compiler: &str) -> Sandbox {
     let sandbox = Sandbox::new();
@@ -173,23 +175,40 @@ fn time_keeps_the_leaks_of_a_stretch_on_one_timeline_with_perf() {
     assert!((500e3..20e6).contains(&counter("mem.rss").unwrap()));
 }
 
-/// `--exact`, while the agent is stopped.
 #[test]
-fn a_recorder_that_is_held_up_does_not_hold_the_program_and_its_losses_are_counted() {
+fn a_recorder_that_is_stopped_does_not_hold_the_program_and_the_loss_fails_a_gate() {
     let sandbox = with_program("cc");
-    sandbox.write(
-        "job",
-        r#"agent=$(pgrep -f "^[^ ]*tracehost-agent heap $LD_PRELOAD")
-           ./heap phases & sleep 0.3; exec ./heap threads-later"#,
-    );
+    sandbox.write("job", r#"exec ./heap stopping $(pgrep -f "^[^ ]*tracehost-agent heap $LD_PRELOAD")"#);
+    record(&sandbox, "--exact --fail-with-command -- sh job");
+    let report = sandbox.report("-i c");
+    let lost = items(&report["findings"]).find(|finding| finding["kind"] == "lost-data").unwrap();
+    let seen = weight(&sandbox.heap("allocations"), ";pass_on ");
+    // Each round is an allocation and a free.
+    assert!(seen > 0 && number(&lost["count"]).abs_diff(2 * (400_000 - seen)) < 200, "{seen} {lost}");
+    sandbox.run("run diff -i c -i c --metric peak --fail-slower 5%").ends(1, "lost data");
+}
+
+#[test]
+fn a_link_that_takes_nothing_until_the_program_has_ended_loses_nothing() {
+    let sandbox = Sandbox::new().env("PYTHONMALLOC", "malloc").env("PYTHONHASHSEED", "0");
+    record(&sandbox, &format!("--exact -- {PYTHON}"));
+    sandbox.sh(&format!(
+        "install $ROOT/host/target/agents/x86_64 agent; install $ROOT/plugins/heap/libraries/x86_64.so heap.so
+         mkfifo link; ./agent heap $HERE/heap.so $$ --interval 0 >link & exec 3<link
+         until [ -S heap.so.socket ]; do sleep 0.01; done
+         LD_PRELOAD=$HERE/heap.so {PYTHON}; kill $!; cat <&3 >heap.data"
+    ));
+    assert!(sandbox.bytes("heap.data").len() > 256 << 10);
+    let [direct, delayed] = ["c", "heap.data"].map(|input| sandbox.report(&format!("--event allocations -i {input}")));
+    assert!(number(&direct["events"][0]["period"]).abs_diff(number(&delayed["events"][0]["period"])) < 100);
+    assert!(items(&delayed["findings"]).all(|finding| finding["severity"] != "warning"), "{}", delayed["findings"]);
 }
 
 #[test]
 fn exact_totals_of_cpython_are_heaptracks() {
     let sandbox = Sandbox::new().env("PYTHONMALLOC", "malloc").env("PYTHONHASHSEED", "0");
-    let command = "/usr/bin/python3 -S -c 'import ctypes, json; ctypes.CDLL(None).malloc(12345); json.dumps([{}] * 50000)'";
-    record(&sandbox, &format!("--exact -- {command}"));
-    sandbox.sh(&format!("heaptrack -o peer {command} >/dev/null"));
+    record(&sandbox, &format!("--exact -- {PYTHON}"));
+    sandbox.sh(&format!("heaptrack -o peer {PYTHON} >/dev/null"));
     let of_peer = |cost: &str| {
         let print = format!("heaptrack_print --disable-builtin-suppressions --flamegraph-cost-type {cost} -F folded peer.*");
         sandbox.sh(&format!("{print} >/dev/null"));

@@ -53,6 +53,11 @@ impl Ring {
         self.tail.0.load(Acquire)
     }
 
+    /// Whether over a quarter of it waits to be read.
+    pub fn is_filling(&self) -> bool {
+        self.head.0.load(Relaxed).wrapping_sub(self.words_read()) > u64::from(self.mask.load(Relaxed) / 4)
+    }
+
     /// Room for a record of `length` words. None: the ring is full.
     #[inline]
     pub fn reserve(&self, length: u16) -> Option<Reservation<'_>> {

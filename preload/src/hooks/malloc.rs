@@ -3,9 +3,9 @@
 //! A real function is missing only while it is being looked up, when the loader copes with a failed allocation.
 
 use crate::{
-    real::{self, Block},
+    real::{self, Block, first},
     recording::{self, allocate, reallocate, release},
-    sys,
+    start, sys,
     thread::THREAD,
 };
 use core::{ffi::c_int, ptr::null_mut};
@@ -27,9 +27,31 @@ unsafe fn real_free(block: Block) {
     }
 }
 
-/// No allocator's `malloc` or `free` calls another hook, so these two only jump to them.
+pub fn first_memalign(alignment: usize, size: usize) -> Block {
+    start::ensure();
+    first::MEMALIGN.get().map_or(null_mut(), |first| unsafe { first(alignment, size) })
+}
+
+unsafe fn first_realloc(block: Block, size: usize) -> Block {
+    start::ensure();
+    first::REALLOC.get().map_or(null_mut(), |first| unsafe { first(block, size) })
+}
+
+pub unsafe fn first_free(block: Block) {
+    start::ensure();
+    if let Some(first) = first::FREE.get() {
+        unsafe { first(block) };
+    }
+}
+
 #[unsafe(no_mangle)]
-pub extern "C" fn malloc(size: usize) -> Block {
+extern "C" fn malloc(size: usize) -> Block {
+    counted_malloc(size)
+}
+
+/// No allocator's `malloc` or `free` calls another hook, so this and [`counted_free`] only jump to them.
+#[inline(always)]
+pub fn counted_malloc(size: usize) -> Block {
     if THREAD.passes(size) { real_malloc(size) } else { sampled_malloc(size) }
 }
 
@@ -40,7 +62,12 @@ extern "C" fn sampled_malloc(size: usize) -> Block {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn free(block: Block) {
+unsafe extern "C" fn free(block: Block) {
+    unsafe { counted_free(block) }
+}
+
+#[inline(always)]
+pub unsafe fn counted_free(block: Block) {
     unsafe { if recording::may_be_sampled(block) { sampled_free(block) } else { real_free(block) } }
 }
 
@@ -53,12 +80,12 @@ unsafe extern "C" fn sampled_free(block: Block) {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn free_sized(block: Block, _size: usize) {
-    unsafe { free(block) }
+    unsafe { first_free(block) }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn free_aligned_sized(block: Block, _alignment: usize, _size: usize) {
-    unsafe { free(block) }
+    unsafe { first_free(block) }
 }
 
 #[unsafe(no_mangle)]
@@ -77,7 +104,7 @@ unsafe extern "C" fn reallocarray(block: Block, count: usize, size: usize) -> Bl
         unsafe { sys::__errno_location().write(ENOMEM) };
         return null_mut();
     };
-    unsafe { realloc(block, bytes) }
+    unsafe { first_realloc(block, bytes) }
 }
 
 #[unsafe(no_mangle)]
@@ -86,7 +113,7 @@ extern "C" fn aligned_alloc(alignment: usize, size: usize) -> Block {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn memalign(alignment: usize, size: usize) -> Block {
+extern "C" fn memalign(alignment: usize, size: usize) -> Block {
     allocate(size, || real::MEMALIGN.get().map_or(null_mut(), |real| unsafe { real(alignment, size) }))
 }
 
@@ -114,40 +141,35 @@ extern "C" fn pvalloc(size: usize) -> Block {
 
 #[unsafe(no_mangle)]
 extern "C" fn mallocx(size: usize, flags: c_int) -> Block {
-    allocate(size, || {
-        if let Some(real) = real::MALLOCX.get() {
-            return unsafe { real(size, flags) };
-        }
-        let block = memalign(size_of::<usize>().max(1 << (flags & MALLOCX_ALIGNMENT)), size);
-        if flags & MALLOCX_ZERO != 0 && !block.is_null() {
-            unsafe { block.write_bytes(0, size) };
-        }
-        block
-    })
+    start::ensure();
+    if let Some(real) = real::MALLOCX.get() {
+        return allocate(size, || unsafe { real(size, flags) });
+    }
+    let block = first_memalign(size_of::<usize>().max(1 << (flags & MALLOCX_ALIGNMENT)), size);
+    if flags & MALLOCX_ZERO != 0 && !block.is_null() {
+        unsafe { block.write_bytes(0, size) };
+    }
+    block
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn rallocx(block: Block, size: usize, flags: c_int) -> Block {
     match real::RALLOCX.get() {
         Some(real) => reallocate(block, size, || unsafe { real(block, size, flags) }),
-        None => unsafe { realloc(block, size) },
+        None => unsafe { first_realloc(block, size) },
     }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dallocx(block: Block, flags: c_int) {
+    let Some(real) = real::DALLOCX.get() else { return unsafe { first_free(block) } };
     release(block);
-    match real::DALLOCX.get() {
-        Some(real) => unsafe { real(block, flags) },
-        None => unsafe { real_free(block) },
-    }
+    unsafe { real(block, flags) };
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn sdallocx(block: Block, size: usize, flags: c_int) {
+    let Some(real) = real::SDALLOCX.get() else { return unsafe { first_free(block) } };
     release(block);
-    match real::SDALLOCX.get() {
-        Some(real) => unsafe { real(block, size, flags) },
-        None => unsafe { real_free(block) },
-    }
+    unsafe { real(block, size, flags) };
 }

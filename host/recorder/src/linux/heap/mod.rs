@@ -38,12 +38,9 @@ use tracehost_ring::{
 const TICK: u64 = 10 * MILLISECOND;
 /// A process has each page that it has written to resident, so it gets a large ring only to record everything.
 const SAMPLING_RING_BYTES: usize = 2 << 20;
-/// The library cannot wake the recorder, which so looks at the rings this often while they are in use.
-const BUSY_INTERVAL: u64 = MILLISECOND;
-/// One request is often followed by another, and a thread waits for each.
-const EAGER_INTERVAL: u64 = MILLISECOND / 10;
-const EAGER_TIME: u64 = 2 * MILLISECOND;
-const IDLE_AFTER: u64 = 200 * MILLISECOND;
+/// The library cannot wake the recorder, and a thread waits for each of its requests. One is often followed by another,
+/// so the pauses start short after each, and grow.
+const PAUSES: [u64; 2] = [MILLISECOND / 10, TICK / 2];
 
 struct Options {
     rate: Rate,
@@ -76,7 +73,6 @@ struct Session {
     /// How far the sampling of those that have ended had come.
     progress: Progress,
     next_tick: u64,
-    last_record: u64,
     last_request: u64,
 }
 
@@ -100,7 +96,6 @@ impl Session {
             pids: BTreeSet::new(),
             progress: Progress::default(),
             next_tick: 0,
-            last_record: 0,
             last_request: 0,
         })
     }
@@ -169,16 +164,15 @@ impl Session {
     /// Does what is due, and says how long to wait before more is.
     fn work(&mut self) -> Result<u64> {
         let mut most_read = 0;
+        let mut is_blocked = false;
         for process in &mut self.processes {
             most_read = most_read.max(process.read(&mut self.buffer, &mut self.context));
+            is_blocked |= process.block.ring.is_filling();
             if process.serve(&mut self.buffer, &mut self.context) {
                 self.last_request = sys::now();
             }
         }
         let now = sys::now();
-        if most_read > 0 {
-            self.last_record = now;
-        }
         if now >= self.next_tick {
             self.next_tick = now + TICK;
             self.look_at_processes();
@@ -187,14 +181,12 @@ impl Session {
             }
             self.context.stream.output.send_unless_blocked()?;
         }
-        Ok(if most_read == process::BATCH {
-            0
-        } else if now - self.last_request < EAGER_TIME {
-            EAGER_INTERVAL
-        } else if now - self.last_record.max(self.last_request) < IDLE_AFTER {
-            BUSY_INTERVAL
-        } else {
-            TICK
+        let [shortest, longest] = PAUSES;
+        Ok(match most_read {
+            process::BATCH => 0,
+            // A thread that is held up in the middle of a record holds up the rest, which may fill the ring.
+            _ if is_blocked => shortest,
+            _ => ((now - self.last_request) / 8).clamp(shortest, longest),
         })
     }
 

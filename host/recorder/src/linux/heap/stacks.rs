@@ -10,21 +10,28 @@ use core::hash::{BuildHasher, Hasher};
 use hashbrown::HashMap;
 use tracehost_ring::record::{Allocation, COPY_REGISTERS, Ending, LANES};
 
+#[derive(Clone, Copy)]
+struct Frame {
+    address: u64,
+    /// A hash of it and all its callers.
+    path: u64,
+}
+
 /// The last stack of one of the library's lanes.
 #[derive(Default, Clone)]
 struct Lane {
+    /// What the paths start from.
+    root: Option<u32>,
     /// Outermost first.
-    addresses: Vec<u64>,
-    /// The root, and then the node of each address, as far as those are known.
-    nodes: Vec<u32>,
+    frames: Vec<Frame>,
 }
 
 pub struct Stacks {
     process: u64,
     machine: Machine,
     lanes: Vec<Lane>,
-    /// By caller and address.
-    nodes: HashMap<(u32, u64), u32>,
+    /// By path, so that a known stack takes one look-up at any depth.
+    nodes: HashMap<u64, u32>,
     /// By a hash of the addresses of code in them, and of where those lie. Copies that agree in that unwind alike.
     copies: HashMap<u64, u32>,
     count: u32,
@@ -69,9 +76,6 @@ impl Stacks {
     pub fn forget(&mut self) {
         self.nodes.clear();
         self.copies.clear();
-        for lane in &mut self.lanes {
-            lane.nodes.clear();
-        }
     }
 
     /// Only words that point into code or into the stack itself are kept, so no data of the program leaves the target.
@@ -120,24 +124,23 @@ impl Stacks {
             Ending::Copy => self.add_copy(copy, code, stream)?,
         };
         let lane = self.lanes.get_mut(usize::from(start.lane))?;
-        lane.addresses.truncate(start.kept.into());
-        lane.addresses.extend_from_slice(added);
-        if lane.nodes.first() == Some(&root) {
-            lane.nodes.truncate(1 + usize::from(start.kept));
-        } else {
-            lane.nodes.clear();
-            lane.nodes.push(root);
+        lane.frames.truncate(start.kept.into());
+        let hashed = if lane.root.replace(root) == Some(root) { lane.frames.len() } else { 0 };
+        lane.frames.extend(added.iter().map(|address| Frame { address: *address, path: 0 }));
+        let mut path = lane.frames[..hashed].last().map_or(root.into(), |frame| frame.path);
+        for frame in &mut lane.frames[hashed..] {
+            path = self.nodes.hasher().hash_one((path, frame.address));
+            frame.path = path;
         }
-        let mut node = *lane.nodes.last()?;
-        for &address in lane.addresses.get(lane.nodes.len() - 1..)? {
-            let caller = node;
-            node = *self.nodes.entry((caller, address)).or_insert_with(|| {
-                self.unwritten.number(self.count - caller - 1).number(address ^ self.last_address);
-                self.last_address = address;
-                self.count += 1;
-                self.count - 1
-            });
-            lane.nodes.push(node);
+
+        let known = |(depth, frame): (usize, &Frame)| Some((depth + 1, *self.nodes.get(&frame.path)?));
+        let (depth, mut node) = lane.frames.iter().enumerate().rev().find_map(known).unwrap_or((0, root));
+        for frame in &lane.frames[depth..] {
+            self.unwritten.number(self.count - node - 1).number(frame.address ^ self.last_address);
+            self.last_address = frame.address;
+            node = self.count;
+            self.nodes.insert(frame.path, node);
+            self.count += 1;
         }
         if self.unwritten.is_full() {
             self.flush(stream);
@@ -147,6 +150,6 @@ impl Stacks {
 
     /// The innermost address of a lane's last stack that passes a test.
     pub fn innermost(&self, lane: u8, is_wanted: impl Fn(u64) -> bool) -> Option<u64> {
-        self.lanes.get(usize::from(lane))?.addresses.iter().copied().rfind(|address| is_wanted(*address))
+        self.lanes.get(usize::from(lane))?.frames.iter().map(|frame| frame.address).rfind(|address| is_wanted(*address))
     }
 }
