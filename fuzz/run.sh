@@ -36,6 +36,7 @@ probes)
     done
   done
   ;;
+heap) cp tests/recordings/heap/*.data "$seeds" ;;
 calls) cp tests/recordings/*.data "$seeds" ;;
 go)
   printf 'package main\nfunc main() {}' >"$seeds/m.go"
@@ -115,7 +116,7 @@ END
   ;;
 registry) printf '1.0.0\n1.1.0-rc.1_b\nyanked-1-1.0.0\nunyanked-2-1.0.0\n</v2/a?last=b>; rel="next"' >"$seeds/tags" ;;
 *)
-  echo 'usage: run.sh PARSER [SECONDS], with one of perf agent code probes calls go jit simpleperf trace-dat trace-text perfetto' \
+  echo 'usage: run.sh PARSER [SECONDS], with one of perf agent code probes calls heap go jit simpleperf trace-dat trace-text perfetto' \
     'perf-script folded chrome-json android-studio pprof v8 speedscope firefox art jfr callgrind bundle oprofile' \
     'adb kallsyms logcat stat manifest case module registry' >&2
   exit 2

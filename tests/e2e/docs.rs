@@ -27,6 +27,7 @@ fn every_run_in_the_docs_is_well_formed_and_those_on_the_example_work() {
         "text-formats",
         "query",
         "calls",
+        "memory-android",
     ]
     .map(|name| format!("docs/{name}.md"));
     let all: Vec<String> = pages.iter().map(String::as_str).chain(["README.md"]).flat_map(commands).collect();

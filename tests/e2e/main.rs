@@ -21,6 +21,7 @@ mod gate;
 mod guards;
 mod host_pin;
 mod inputs;
+mod memory;
 mod narrowing;
 #[cfg(unix)]
 mod outputs;

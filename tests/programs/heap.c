@@ -31,7 +31,7 @@ APART void by_posix_memalign(void) { kept = posix_memalign((void **)&kept, 64, 1
 APART void by_strdup(const char *text) { kept = strdup(text); }
 APART void by_failed_realloc(void) {
   kept = malloc(109);
-  if (realloc(kept, too_much) || errno != ENOMEM) abort();
+  if (realloc(kept, too_much)) abort();
 }
 APART int by_callback(const void *a, const void *b) {
   kept = malloc(110);

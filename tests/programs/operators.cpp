@@ -1,7 +1,7 @@
 // Each function holds a number of bytes that only it has, and frees some more. It fails if `new` does not throw.
 #include <cstdint>
+#include <cstdlib>
 #include <new>
-#include <string>
 #include <vector>
 
 #define APART extern "C" __attribute__((noinline))
@@ -52,6 +52,16 @@ APART void enter() {
   }
   __builtin_trap();
 }
+
+#ifdef OWN_OPERATORS
+// The other forms must lead to these two, or `free` gets a block that it does not know.
+void *operator new(std::size_t size) {
+  char *block = size < too_much ? static_cast<char *>(std::malloc(16 + size)) : throw std::bad_alloc();
+  return block + 16;
+}
+
+void operator delete(void *block) noexcept { std::free(static_cast<char *>(block) - 16); }
+#endif
 
 int main() {
   enter();

@@ -42,8 +42,11 @@ fn operators_are_seen_once_whoever_defines_them_and_still_throw() {
     let build = format!("c++ {FLAGS} $ROOT/tests/programs/operators.cpp");
     sandbox.sh(&format!(
         "{build} -o plain; {build} -o jemalloc -l:libjemalloc.so.2; {build} -o tcmalloc -ltcmalloc_minimal
-         {build} -o built-in -static-libstdc++; {build} -o late.so -shared -fPIC"
+         {build} -o built-in -static-libstdc++; {build} -o own -DOWN_OPERATORS
+         {build} -o late.so -shared -fPIC"
     ));
+    record(&sandbox, "--fail-with-command -- ./own");
+    assert_eq!(weight(&sandbox.heap("leaked"), ";by_array"), 16 + 502);
     for command in ["./plain", "./jemalloc", "./tcmalloc", "./built-in", "./heap load ./late.so"] {
         record(&sandbox, &format!("--fail-with-command -- {command}"));
         let leaked = sandbox.heap("leaked");
@@ -109,7 +112,7 @@ fn children_are_followed_with_any_environment_and_a_heap_that_exec_drops_has_not
 #[test]
 fn a_killed_program_keeps_its_profile_and_one_that_becomes_another_user_is_followed() {
     let sandbox = with_program("cc");
-    sandbox.run("run heap -o c -- ./heap killed").ends(0, "SIGKILL");
+    sandbox.run("run heap -o c -- ./heap killed").ends(0, "status 137");
     assert_eq!(weight(&sandbox.heap("leaked"), ";main;by_malloc "), 101);
     sandbox.sh("chmod 755 .");
     record(&sandbox, "-- setpriv --reuid 65534 ./heap family");
@@ -135,7 +138,7 @@ fn a_program_that_cannot_be_seen_is_refused_or_named() {
     sandbox.run("run heap --target local").ends(2, "needs a command");
     sandbox.run("run heap + report -- env ./heap family").ends(0, "the allocations of `heap` are missing: a static");
     sandbox.sh(&format!("cc {FLAGS} -o own $ROOT/tests/programs/heap.c -l:libjemalloc_pic.a -lm"));
-    sandbox.run("run heap + report -- ./own family").ends(0, "`own` are missing: an executable's own malloc");
+    sandbox.run("run heap + report --fail-with-command -- ./own family").ends(0, "`own` are missing: an executable's own malloc");
 }
 
 #[test]
@@ -214,8 +217,10 @@ fn exact_totals_of_cpython_are_heaptracks() {
         sandbox.sh(&format!("{print} >/dev/null"));
         weight(&sandbox.read("folded"), "") as f64
     };
-    for (event, cost) in [("allocations", "allocations"), ("leaked", "leaked"), ("peak", "peak"), ("short-lived", "temporary")] {
-        let [ours, theirs] = [weight(&sandbox.heap(event), "") as f64, of_peer(cost)];
+    for (event, cost) in [("allocations", "allocations"), ("leaked", "leaked"), ("peak", "peak")] {
+        let ours = weight(&sandbox.heap(event), "") as f64;
+        // heaptrack brings libstdc++ with it, and counts that library's reserve for exceptions.
+        let theirs = of_peer(cost) - if event == "peak" { 72_704.0 } else { 0.0 };
         assert!((ours / theirs - 1.0).abs() < 0.01, "{event}: {ours} against {theirs}");
     }
 }

@@ -137,7 +137,7 @@ fn build_library(name: &str, target: &str) -> Result<()> {
     cargo.args(["--crate-type=cdylib", "--target", target, "--", "-Ztls-model=initial-exec", "-Cstrip=symbols"]);
     make_empty_libdl(target)?;
     let stub = format!("target/agents/{target}/libdl.so.2");
-    for argument in ["--no-as-needed", &stub, "-Bsymbolic", "--hash-style=both"] {
+    for argument in ["--no-as-needed", &stub, "-Bsymbolic-functions", "--hash-style=both"] {
         cargo.arg(format!("-Clink-arg={argument}"));
     }
     run(&mut cargo)?;

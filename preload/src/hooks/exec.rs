@@ -5,7 +5,7 @@
 use crate::{
     real::{self, Block, Words},
     session::Session,
-    start, sys,
+    start, sys, unwind,
 };
 use core::{
     ffi::{CStr, c_char, c_int},
@@ -81,6 +81,7 @@ unsafe fn exec(real: &real::Real<Exec>, program: *const c_char, arguments: Words
     start::ensure();
     let call = |environment| real.get().map_or(-1, |real| unsafe { real(program, arguments, environment) });
     let Some(session) = Session::get() else { return call(environment) };
+    unwind::before_code_goes(session);
     let pid = rustix::process::getpid().as_raw_pid();
     unsafe {
         announce(session, record::EXEC, pid, program);

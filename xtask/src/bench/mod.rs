@@ -4,6 +4,7 @@ mod analysis;
 mod builds;
 mod calls;
 mod comparisons;
+mod heap;
 mod measure;
 #[path = "../../../tests/support/perf_data.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
@@ -58,6 +59,8 @@ pub enum Group {
     Query,
     /// What `--syscalls` and `--calls` cost on the test device, beside strace
     Calls,
+    /// What `heap` costs and how right it is, beside heaptrack
+    Heap,
     /// Other profilers' files, once and at ten times the size
     Decoders,
     /// JSON traces of 2 GB, and the profiles of Java, JavaScript and Valgrind
@@ -260,6 +263,7 @@ pub fn run_groups(groups: &[Group]) -> Result<()> {
             Group::Trace => bench.trace(),
             Group::Query => bench.query(),
             Group::Calls => bench.calls(),
+            Group::Heap => bench.heap(),
             Group::Decoders => bench.decoders(),
             Group::Profiles => bench.profiles(),
             Group::Perfetto => bench.perfetto(),

@@ -83,13 +83,13 @@ impl Code {
         library_size(pid) != self.library_size
     }
 
-    /// Lists them anew. A process that has died or hides its memory keeps those that it had.
+    /// Lists them anew. A process keeps those that it had if it has died, hides its memory, or runs another program by now.
     pub fn refresh(&mut self, pid: i32, library_address: u64, binaries: &mut Binaries) -> Changes {
         self.library_size = library_size(pid);
         let listing: Vec<Mapping> =
             procfs::areas(pid).into_iter().filter(|area| area.is_code).map(|area| area.mapping).collect();
         let mut changes = Changes::default();
-        if listing.is_empty() {
+        if !listing.iter().any(|listed| (listed.start..listed.end()).contains(&library_address)) {
             return changes;
         }
         let mut old = core::mem::take(&mut self.areas).into_iter().peekable();
