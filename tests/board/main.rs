@@ -162,7 +162,7 @@ fn allocations_have_whole_stacks_in_64_and_32_bit_programs() {
     for program in ["heap64", "heap32"] {
         sandbox.run(&format!("run heap -o c --force --target ssh:board -- /opt/{program} family")).ok();
         sandbox.check_malloc_family();
-        sandbox.run("run report + flamegraph -i c").ok().prints("heap.c:");
+        sandbox.run("run report + flamegraph --force -i c").ok().prints("heap.c:");
     }
     assert_eq!(shell(&sandbox, STATE), before);
 }

@@ -154,6 +154,7 @@ impl FindingKind {
                 | Self::LostData
                 | Self::Throttled
                 | Self::UnreadLines
+                | Self::UnseenAllocations
         )
     }
 

@@ -12,9 +12,7 @@ const ARTIFACT: &str = "heap.data";
 const OTHER_FOLDERS: [&str; 5] = ["/dev/shm", "/run", "/dev", "/var/tmp", "/tmp"];
 /// The agent's socket lies beside the library, and a socket's path has at most 107 bytes.
 const MAX_PATH: usize = 100;
-/// `test -x` fails on a mount that has `noexec`, where a library cannot be loaded either.
-const IS_LOADABLE: &str = r#"test -x "$1""#;
-const COPY: &str = r#"mkdir -m 755 "$2" && cat "$1" >"$2/heap.so" && chmod 755 "$2/heap.so" && test -x "$2/heap.so""#;
+const COPY: &str = r#"mkdir -m 755 "$2" && cat "$1" >"$2/heap.so" && chmod 755 "$2/heap.so""#;
 const REMOVE: &str = r#"rm -f "$1/heap.so" "$1/heap.so.socket"; [ ! -d "$1" ] || rmdir "$1""#;
 const FIND: &str = r#"case $1 in */*) echo "$1" ;; *) IFS=:; for f in $PATH; do
     [ -f "${f:-.}/$1" ] && [ -x "${f:-.}/$1" ] && echo "${f:-.}/$1" && break; done ;; esac"#;
@@ -26,8 +24,8 @@ pub struct Preload {
     recorder: Option<Recorder>,
 }
 
-fn succeeds(text: &str, arguments: &[&str]) -> Result<bool> {
-    Ok(target::invocation(&script(text, arguments)).run()?.status == 0)
+fn succeeds<S: AsRef<str>>(argv: &[S]) -> Result<bool> {
+    Ok(target::invocation(argv).run()?.status == 0)
 }
 
 /// The asset that a program can load. It is an error if it would load none.
@@ -61,17 +59,18 @@ fn can_be_preloaded(path: &str) -> bool {
 }
 
 /// Gives the path of the library.
-fn install(asset: &str) -> Result<String> {
+fn install(agent: &str, asset: &str) -> Result<String> {
     let pushed = target::push_asset(asset)?;
-    if can_be_preloaded(&pushed) && succeeds(IS_LOADABLE, &[&pushed])? {
+    if can_be_preloaded(&pushed) && succeeds(&[agent, "loadable", &pushed])? {
         return Ok(pushed);
     }
     let run = pushed.rsplit('/').find(|name| name.starts_with("tracehost-")).unwrap_or("tracehost");
     for parent in OTHER_FOLDERS {
         let folder = format!("{parent}/{run}-heap");
         target::on_restore(&script(REMOVE, &[&folder]))?;
-        if succeeds(COPY, &[&pushed, &folder])? {
-            return Ok(format!("{folder}/heap.so"));
+        let copy = format!("{folder}/heap.so");
+        if succeeds(&script(COPY, &[&pushed, &folder]))? && succeeds(&[agent, "loadable", &copy])? {
+            return Ok(copy);
         }
     }
     Err(format!("the heap library can be loaded neither from {pushed} nor from {}", OTHER_FOLDERS.join(", ")).into())
@@ -89,7 +88,7 @@ impl Preload {
         {
             return Err(format!("`{program}` and its baseline `{baseline}` are for different processors").into());
         }
-        let library = install(asset)?;
+        let library = install(&agent, asset)?;
         target::prepend_to_variable("LD_PRELOAD", &library, ":");
         let mut flags = Vec::new();
         if let Some(interval) = if options.exact { Some(0) } else { options.interval } {

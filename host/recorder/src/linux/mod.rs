@@ -58,6 +58,7 @@ const USAGE: &str = "usage:
   heap LIBRARY PID [--interval BYTES] [--mmap]
                                        record what the processes of the command PID allocate; 0 bytes is every allocation
   loading PROGRAM                      print its instruction set, and whether it would load a preloaded library
+  loadable LIBRARY                     fail if it lies where no code may be mapped from
   names -e EVENT...                    print the names that the events stand for, and open none
   children PID,...                     print the descendants of these processes that may be recorded
   code-files PID,...                   print the files whose code these processes have mapped
@@ -74,6 +75,7 @@ pub fn run(arguments: &[&CStr], environment: &[&CStr]) -> u8 {
         ["count", options @ ..] => count::serve(options),
         ["record", options @ ..] => Options::parse(options).and_then(|options| record::record(&options)),
         ["heap", library, pid, options @ ..] => heap::record(library, pid, options),
+        ["loadable", library] => heap::check_loadable(library),
         ["loading", program] => heap::print_loading(program),
         ["check", options @ ..] => Options::parse(options).and_then(|options| counters::check(&options)),
         ["names", options @ ..] => Options::parse(options).and_then(|options| counters::names(&options)),

@@ -74,6 +74,7 @@ pub struct Listener {
     path: String,
     /// Every process of the command descends from this one, which also adopts its orphans.
     launcher: i32,
+    command: i32,
 }
 
 impl Listener {
@@ -93,7 +94,12 @@ impl Listener {
             fs::memfd_create("trial", fs::MemfdFlags::CLOEXEC).map(|_| socket)
         };
         let socket = open().map_err(|error| format!("cannot share memory through {path}: {}", sys::describe(error)))?;
-        Ok(Self { socket, path, launcher })
+        Ok(Self { socket, path, launcher, command })
+    }
+
+    /// Whether no more processes can come.
+    pub fn has_command_ended(&self) -> bool {
+        !procfs::is_alive(self.command) && !procfs::descendants(&[self.launcher]).into_iter().any(procfs::is_alive)
     }
 
     /// The next process of the command that has connected. Any other is turned away.

@@ -1,4 +1,4 @@
-//! The `loading` command: whether a program would load a preloaded library.
+//! Whether a program would load a preloaded library.
 
 use crate::linux::{
     Result,
@@ -32,6 +32,14 @@ fn gains_privileges(path: &str) -> bool {
     let has_capabilities = !getuid().is_root() && rustix::fs::getxattr(path, "security.capability", &mut [0u8; 64]).is_ok();
     let is_ignored = rustix::fs::statvfs(path).is_ok_and(|mount| mount.f_flag.contains(StatVfsMountFlags::NOSUID));
     (changes_user || changes_group || has_capabilities) && !is_ignored
+}
+
+/// Fails if no library can be loaded from where a file lies.
+pub fn check_loadable(library: &str) -> Result {
+    match rustix::fs::statvfs(library) {
+        Ok(mount) if mount.f_flag.contains(StatVfsMountFlags::NOEXEC) => Err(format!("{library} is on a noexec mount")),
+        _ => Ok(()),
+    }
 }
 
 /// Prints the instruction set, then `dynamic`, `static` or `privileged`, and then the file that this is true of. What

@@ -25,7 +25,7 @@ use alloc::{boxed::Box, collections::BTreeSet, format, vec::Vec};
 use connection::{Listener, Offer};
 use core::sync::atomic::Ordering::Relaxed;
 use ledger::Tick;
-pub use loading::print_loading;
+pub use loading::{check_loadable, print_loading};
 use process::{Buffer, Context, Process};
 use programs::Programs;
 use rustix::event::{PollFd, PollFlags};
@@ -230,6 +230,7 @@ pub fn record(library: &str, command: &str, options: &[&str]) -> Result {
             [true, ..] => break,
             [_, true, ..] => listener.next_offer().into_iter().for_each(|offer| session.admit(offer)),
             [_, _, true] => session.context.stream.output.send_unless_blocked()?,
+            _ if session.processes.is_empty() && listener.has_command_ended() => break,
             _ => {}
         }
     }
