@@ -11,14 +11,14 @@ crate::messages! {
         STREAMING_PROFILE_PACKET = 54,
         TIMESTAMP_CLOCK_ID = 58, TRACE_PACKET_DEFAULTS = 59, TRACK_DESCRIPTOR = 60, PERF_SAMPLE = 66,
         SERVICE_EVENT = 69, FRAME_TIMELINE_EVENT = 76, TRUSTED_PID = 79, FIRST_PACKET_ON_SEQUENCE = 87, MACHINE_ID = 98,
-        GENERIC_KERNEL_PROCESS_TREE = 122, ZSTD_COMPRESSED_PACKETS = 133,
+        GENERIC_KERNEL_PROCESS_TREE = 122, ZSTD_COMPRESSED_PACKETS = 133, TRACE_CONFIG = 33, PROFILE_PACKET = 37,
     }
     pub sequence_flags { INCREMENTAL_STATE_CLEARED = 1, NEEDS_INCREMENTAL_STATE = 2 }
     pub packet_defaults { TRACK_EVENT_DEFAULTS = 11, PERF_SAMPLE_DEFAULTS = 12, TIMESTAMP_CLOCK_ID = 58 }
 
     pub clock_snapshot { CLOCKS = 1, PRIMARY_TRACE_CLOCK = 2 }
     pub clock { CLOCK_ID = 1, TIMESTAMP = 2, IS_INCREMENTAL = 3, UNIT_MULTIPLIER_NS = 4 }
-    pub builtin_clock { REALTIME = 1, MONOTONIC = 3, MONOTONIC_RAW = 5, BOOTTIME = 6 }
+    pub builtin_clock { REALTIME = 1, MONOTONIC = 3, MONOTONIC_COARSE = 4, MONOTONIC_RAW = 5, BOOTTIME = 6 }
 
     pub ftrace_bundle {
         CPU = 1, EVENT = 2, LOST_EVENTS = 3, COMPACT_SCHED = 4, FTRACE_CLOCK = 5, FTRACE_TIMESTAMP = 6,
@@ -103,7 +103,7 @@ crate::messages! {
         EVENT_CATEGORIES = 1,
     }
     pub interned { IID = 1, STR = 2 }
-    pub mapping { BUILD_ID = 2, PATH_STRING_IDS = 7 }
+    pub mapping { BUILD_ID = 2, LOAD_BIAS = 6, PATH_STRING_IDS = 7, EXACT_OFFSET = 8 }
     pub frame { FUNCTION_NAME_ID = 2, MAPPING_ID = 3, REL_PC = 4, SOURCE_PATH_IID = 5, LINE_NUMBER = 6 }
     pub callstack { FRAME_IDS = 2 }
     pub perf_sample {
@@ -116,6 +116,18 @@ crate::messages! {
     pub timebase { PERIOD = 1, FREQUENCY = 2, TRACEPOINT = 3, COUNTER = 4, RAW_EVENT = 5, NAME = 10 }
     pub tracepoint { NAME = 1 }
     pub streaming_profile { CALLSTACK_IID = 1, TIMESTAMP_DELTA_US = 2 }
+
+    pub profile_packet { STRINGS = 1, FRAMES = 2, CALLSTACKS = 3, MAPPINGS = 4, PROCESS_DUMPS = 5, CONTINUED = 6, INDEX = 7 }
+    pub heap_dump {
+        PID = 1, SAMPLES = 2, REJECTED_CONCURRENT = 4, STATS = 5, BUFFER_OVERRAN = 7, BUFFER_CORRUPTED = 8, TIMESTAMP = 9,
+        HIT_GUARDRAIL = 10, HEAP_NAME = 11, SAMPLING_INTERVAL_BYTES = 12, ORIG_SAMPLING_INTERVAL_BYTES = 13,
+        CLIENT_ERROR = 14, START_TIMESTAMP = 15,
+    }
+    pub heap_sample {
+        CALLSTACK_ID = 1, SELF_ALLOCATED = 2, SELF_FREED = 3, ALLOC_COUNT = 5, SELF_MAX = 8, SELF_MAX_COUNT = 9,
+    }
+    pub heap_stats { UNWINDING_ERRORS = 1, HEAP_SAMPLES = 2 }
+    pub client_error { HIT_TIMEOUT = 1 }
 
     pub android_log { EVENTS = 1, STATS = 2 }
     pub log_event { LOG_ID = 1, PID = 2, TID = 3, TIMESTAMP = 5, TAG = 6, PRIO = 7, MESSAGE = 8, ARGS = 9 }
@@ -140,7 +152,31 @@ crate::messages! {
     pub power_rails { RAIL_DESCRIPTOR = 1, ENERGY_DATA = 2 }
     pub rail { INDEX = 1, RAIL_NAME = 2 }
     pub energy { INDEX = 1, TIMESTAMP_MS = 2, ENERGY = 3 }
+
+    pub trace_config {
+        BUFFERS = 1, DATA_SOURCES = 2, DURATION_MS = 3, WRITE_INTO_FILE = 8, FILE_WRITE_PERIOD_MS = 9,
+        FLUSH_PERIOD_MS = 13, FLUSH_TIMEOUT_MS = 14, INCREMENTAL_STATE_CONFIG = 21, DATA_SOURCE_STOP_TIMEOUT_MS = 23,
+    }
+    pub incremental_state_config { CLEAR_PERIOD_MS = 1 }
+    pub buffer_config { SIZE_KB = 1, FILL_POLICY = 4 }
+    pub fill_policy { RING_BUFFER = 1 }
+    pub data_source {
+        CONFIG = 1, NAME = 1, TARGET_BUFFER = 2, FTRACE_CONFIG = 100, PROCESS_STATS_CONFIG = 103, SYS_STATS_CONFIG = 104,
+        HEAPPROFD_CONFIG = 105,
+    }
+    pub process_stats_config { SCAN_ALL_PROCESSES_ON_START = 2, RECORD_THREAD_NAMES = 3, PROC_STATS_POLL_MS = 4 }
+    pub heapprofd_config {
+        SAMPLING_INTERVAL_BYTES = 1, PROCESS_CMDLINE = 2, PID = 4, ALL = 5, CONTINUOUS_DUMP_CONFIG = 6, BLOCK_CLIENT = 9,
+        NO_RUNNING = 11, BLOCK_CLIENT_TIMEOUT_US = 14, HEAPS = 20,
+    }
+    pub continuous_dump_config { DUMP_PHASE_MS = 5, DUMP_INTERVAL_MS = 6 }
 }
+
+/// The name of heapprofd's data source.
+pub const HEAPPROFD_SOURCE: &str = "android.heapprofd";
+
+/// The name of the heap of ART's Java objects.
+pub const ART_HEAP: &str = "com.android.art";
 
 /// Android's log levels by their letters, at the positions that are their `AndroidLogPriority`.
 pub const LOG_LEVELS: &[u8] = b"IIVDIWEF";

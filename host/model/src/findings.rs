@@ -50,6 +50,8 @@ pub enum FindingKind {
     ProbeOverhead,
     /// Calls are timed only up to a jump to another function.
     TailCalls,
+    /// An event of a heap profile says less than its name promises. The subject is a sentence that says which, and how.
+    CoarseHeapProfile,
     /// No snapshot connects the clock of a file with that of the others. The subject says what was done about that.
     UnconnectedClock,
     /// A capture is read with another version of the plugin that recorded it. The subject names both.
@@ -114,6 +116,7 @@ impl FindingKind {
             Self::UnknownMachine => "unknown-machine",
             Self::ProbeOverhead => "probe-overhead",
             Self::TailCalls => "tail-calls",
+            Self::CoarseHeapProfile => "coarse-heap-profile",
             Self::UnconnectedClock => "unconnected-clock",
             Self::OtherDecoderVersion => "other-decoder-version",
             Self::ReplacedFile => "replaced-file",
@@ -265,7 +268,7 @@ impl Finding {
             FilteredStacks | OtherEvents | IdleThreads | BaselineRuns | AsyncSlices | OtherDecoderVersion => {
                 Severity::Note
             }
-            UnknownMachine => Severity::Note,
+            UnknownMachine | CoarseHeapProfile => Severity::Note,
             JoinedEvents => Severity::Detail,
             // No weight moves for want of these names, so they matter only once most of the answer is addresses.
             StrippedBinary if self.share.is_some_and(|share| share < 0.5) => Severity::Detail,
@@ -285,7 +288,7 @@ impl Finding {
         let was = if *count == 1 { "was" } else { "were" };
         match self.kind {
             ReadFailure | Damage | Anomaly | UnconnectedClock | OtherDecoderVersion | UnmatchedFilter
-            | ReinterpretedFilter | UnknownMachine | ProbeOverhead | TailCalls => subject.clone(),
+            | ReinterpretedFilter | UnknownMachine | ProbeOverhead | TailCalls | CoarseHeapProfile => subject.clone(),
             MissingStacks => format!("{}{share} came too fast for a stack to be kept", count_of(*count, "system call")),
             IncompleteCapture => format!("it is not complete: {subject}"),
             LostSamples => format!("{}{share} {was} lost", count_of(*count, "sample")),

@@ -1,6 +1,7 @@
 //! Libraries that Android maps straight from an APK, in which they lie uncompressed.
 
-use tracehost_model::FileRange;
+use crate::elf::Elf;
+use tracehost_model::{BuildId, FileRange};
 
 fn find(
     archive: &FileRange,
@@ -24,9 +25,17 @@ fn find(
     None
 }
 
-/// The stored member with this name.
-pub(crate) fn member_named(archive: &FileRange, name: &str) -> Option<FileRange> {
-    find(archive, |member, _| member == name.as_bytes(), |_, _| true)
+/// The stored member with this name. A name with no folder may be that of a library for each ABI, and `id` tells which.
+pub(crate) fn member_named(archive: &FileRange, name: &str, id: Option<BuildId>) -> Option<FileRange> {
+    let exact = find(archive, |member, _| member == name.as_bytes(), |_, _| true);
+    if exact.is_some() || id.is_none() {
+        return exact;
+    }
+    let ending = format!("/{name}");
+    let has_id = |start: u64, end: u64| {
+        Elf::open(archive.slice(start, end.saturating_sub(start))).is_some_and(|elf| elf.build_id == id)
+    };
+    find(archive, |member, _| member.ends_with(ending.as_bytes()), has_id)
 }
 
 /// The stored library that holds the archive's byte at `offset`.

@@ -205,7 +205,7 @@ impl Search<'_> {
             // `/a/base.apk!/lib/x.so` may be a file of its own, or still inside the archive.
             let inside = || {
                 let (archive, member) = path.to_str()?.split_once("!/")?;
-                apk::member_named(&FileRange::open(Path::new(archive)).ok()?, member)
+                apk::member_named(&FileRange::open(Path::new(archive)).ok()?, member, self.id)
             };
             if let Some(file) = FileRange::open(&path).ok().or_else(inside) {
                 self.try_file(file, &path);
@@ -221,7 +221,7 @@ impl Search<'_> {
             return;
         }
         let member = || match self.module.path.split_once("!/") {
-            Some((_, name)) => Some((apk::member_named(&file, name)?, None)),
+            Some((_, name)) => Some((apk::member_named(&file, name, self.id)?, None)),
             None => Some((apk::member_at(&file, self.offset)?, Some(file.clone()))),
         };
         let whole = Elf::open(file.clone()).map(|elf| (elf, None));

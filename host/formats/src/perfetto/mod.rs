@@ -4,7 +4,7 @@
 //! in bundles of one CPU each: a second thread decodes them ([`bundles`]) and puts them in order ([`merge`]),
 //! [`kernel`] follows who runs where, and [`event`] says what each means. The other packets are then read in the
 //! file's order, since each relies on those before it in its [`sequence`]:
-//! [`track_events`], [`samples`], [`frames`], [`logs`] and [`counters`].
+//! [`track_events`], [`samples`], [`heap`], [`frames`], [`logs`] and [`counters`].
 
 mod annotations;
 mod arguments;
@@ -15,6 +15,7 @@ mod counts;
 mod descriptors;
 mod event;
 mod frames;
+mod heap;
 mod kernel;
 mod logs;
 mod merge;
@@ -50,7 +51,7 @@ fn read(file: &mut FileRange, context: &dyn ReaderContext, builder: &mut Builder
     tracing::debug_span!("kernel").in_scope(|| kernel::import(scan.clone(), builder))?;
     scan.list_processes(builder);
     let _span = tracing::debug_span!("packets").entered();
-    let mut reader = OtherPackets::new(&scan);
+    let mut reader = OtherPackets::new(&scan, builder);
     for range in &scan.others {
         packets::for_each(&scan.file.slice(range.start, range.end - range.start), |_, packet| {
             reader.add(packet, builder);
@@ -58,6 +59,7 @@ fn read(file: &mut FileRange, context: &dyn ReaderContext, builder: &mut Builder
         })?;
     }
     reader.frames.finish(builder);
+    reader.heap_profiles.finish(builder);
     Ok(reader.samples.finish(scan.has_wrapped, builder)?)
 }
 
@@ -67,17 +69,19 @@ struct OtherPackets<'a> {
     track_events: TrackEvents<'a>,
     frames: frames::Frames<'a>,
     samples: samples::Samples,
+    heap_profiles: heap::HeapProfiles<'a>,
     counters: counters::Counters,
 }
 
 impl<'a> OtherPackets<'a> {
-    fn new(scan: &'a scan::Scan) -> Self {
+    fn new(scan: &'a scan::Scan, builder: &mut Builder) -> Self {
         Self {
             sequences: HashMap::default(),
             clocks: clocks::Conversions::new(scan.primary_clock),
             track_events: TrackEvents::new(&scan.descriptors),
             frames: frames::Frames::new(&scan.compositions),
             samples: samples::Samples::default(),
+            heap_profiles: heap::HeapProfiles::new(&scan.heap_survey, builder),
             counters: counters::Counters::default(),
         }
     }
@@ -102,6 +106,7 @@ impl<'a> OtherPackets<'a> {
                 packet::THREAD_DESCRIPTOR => descriptors::describe_sequence(&message, context),
                 packet::PERF_SAMPLE => self.samples.add_perf_sample(message, context),
                 packet::STREAMING_PROFILE_PACKET => self.samples.add_streamed(message, context),
+                packet::PROFILE_PACKET => self.heap_profiles.add(message, context),
                 packet::ANDROID_LOG => logs::add_logs(message, context),
                 packet::FRAME_TIMELINE_EVENT => self.frames.add(message, context),
                 packet::PROCESS_STATS => counters::add_process_stats(message, context),

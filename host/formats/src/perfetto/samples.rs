@@ -13,8 +13,8 @@ use tracehost_model::{
 use tracehost_protobuf::{
     Fields, Value,
     perfetto::{
-        FIRST_OWN_SEQUENCE, callstack, frame, interned_data, mapping, packet_defaults, perf_sample,
-        perf_sample_defaults, skip_reason, streaming_profile, timebase, tracepoint,
+        FIRST_OWN_SEQUENCE, callstack, frame, interned_data, packet_defaults, perf_sample, perf_sample_defaults,
+        skip_reason, streaming_profile, timebase, tracepoint,
     },
 };
 
@@ -67,7 +67,7 @@ fn timebase(context: &mut Context) -> Timebase {
     }
 }
 
-fn module_at(path: &str, source: SourceId) -> Module {
+pub(super) fn module_at(path: &str, source: SourceId) -> Module {
     match path.trim_start_matches('/') {
         "" => Module::new(source, "[unknown]", ModuleKind::Unknown, Addressing::Opaque),
         "kernel" | "[kernel.kallsyms]" => {
@@ -84,12 +84,8 @@ impl Samples {
             return *known;
         }
         let fields = state.entry(interned_data::MAPPINGS, id).unwrap_or(Fields::new(&[]));
-        let parts = fields.every(mapping::PATH_STRING_IDS).flat_map(Value::varints).take(256);
-        let path: Vec<_> = parts.map(|part| state.string(interned_data::MAPPING_PATHS, part).text()).collect();
-        let module = module_at(&path.join("/"), builder.source_id());
-        // An id is stored as its bytes, or as their hexadecimal digits.
-        let stored = state.string(interned_data::BUILD_IDS, fields.get(mapping::BUILD_ID).uint()).bytes();
-        let build_id = BuildId::new(&hex::decode(stored).unwrap_or(stored.into()));
+        let module = module_at(&state.mapping_path(&fields), builder.source_id());
+        let build_id = state.mapping_build_id(&fields);
         let key = (module.path.clone(), build_id);
         let module = *self.modules.entry(key).or_insert_with(|| builder.add_module(Module { build_id, ..module }));
         state.modules.insert(id, module);

@@ -1,7 +1,7 @@
 //! The first pass: clocks, threads, facts and losses, and where the other packets lie.
 
 use super::{
-    bundles, clocks, descriptors::Descriptors, frames::Compositions, packets, process_trees::ProcessTree,
+    bundles, clocks, descriptors::Descriptors, frames::Compositions, heap::Survey, packets, process_trees::ProcessTree,
     schema::Schema, statistics::Losses, window::Window,
 };
 use crate::Result;
@@ -24,7 +24,6 @@ const CHUNK: u64 = 16 << 10;
 const FTRACE_CLOCK: &str = "ftrace";
 
 /// These are what a trace that has them was recorded for, so the user is warned that they are not read.
-const HEAP_PROFILES: &str = "packets of heap profiles";
 const HEAP_GRAPHS: &str = "packets of Java heap graphs";
 const NEWER_SAMPLES: &str = "stack samples in a newer form";
 
@@ -32,11 +31,10 @@ const NEWER_SAMPLES: &str = "stack samples in a newer form";
 /// was traced.
 fn unread_content(number: u64) -> Option<&'static str> {
     Some(match number {
-        // The configuration, extensions' descriptors, the viewer's state and the trace's id.
-        33 | 72 | 78 | 89 => return None,
+        // Extensions' descriptors, the viewer's state and the trace's id.
+        72 | 78 | 89 => return None,
         4 => "maps from inodes to files",
         5 | 51 => "packets of Chrome's metadata and older events",
-        37 => HEAP_PROFILES,
         46 => "triggers",
         47 => "lists of installed packages",
         52 | 53 | 57 | 71 => "packets of GPU and graphics events",
@@ -72,6 +70,7 @@ pub(super) struct Scan {
     pub schema: Schema,
     pub descriptors: Descriptors,
     pub compositions: Compositions,
+    pub heap_survey: Survey,
     /// Kernel symbols by id. A sequence starts a new table whenever it clears its state.
     pub symbols: Vec<HashMap<u64, Box<str>>>,
     /// The id of the trace's own clock.
@@ -233,6 +232,11 @@ impl Scanner {
                     self.scan.compositions.add(&value.fields());
                     is_other = true;
                 }
+                packet::TRACE_CONFIG => self.scan.heap_survey.add_config(&value.fields()),
+                packet::PROFILE_PACKET => {
+                    self.scan.heap_survey.add_packet(&value.fields());
+                    is_other = true;
+                }
                 packet::TRACK_EVENT
                 | packet::PROCESS_DESCRIPTOR
                 | packet::THREAD_DESCRIPTOR
@@ -275,7 +279,7 @@ impl Scanner {
         builder.set_main_clock(&clocks::name(self.scan.primary_clock));
         let source = builder.source();
         for (content, count) in self.unread {
-            if [HEAP_PROFILES, HEAP_GRAPHS, NEWER_SAMPLES].contains(&content) {
+            if [HEAP_GRAPHS, NEWER_SAMPLES].contains(&content) {
                 source.add(Finding::new(FindingKind::Skipped, content).with_count(count).with_share(count, count));
             } else {
                 source.count_dropped(content, count);
@@ -316,6 +320,7 @@ pub(super) fn scan(file: &mut FileRange, builder: &mut Builder) -> Result<Scan> 
         kernel_version: None,
         primary_clock: builtin_clock::BOOTTIME,
         compositions: Compositions::default(),
+        heap_survey: Survey::default(),
         trees: Vec::new(),
         session_start: 0,
         whole_since: 0,

@@ -3,14 +3,18 @@
 use super::{
     clocks::{self, Conversions, OF_SEQUENCE, Reading},
     descriptors::ThreadIds,
+    heap::Resolved,
     scan::clears_state,
 };
 use foldhash::HashMap;
-use tracehost_model::{Builder, LocationId, ModuleId, StackId, Time};
+use tracehost_model::{BuildId, Builder, LocationId, ModuleId, StackId, Time};
 use tracehost_protobuf::{
     Fields, Value,
-    perfetto::{builtin_clock, interned, packet, packet_defaults, sequence_flags},
+    perfetto::{builtin_clock, interned, interned_data, mapping, packet, packet_defaults, sequence_flags},
 };
+
+/// Linux's `PATH_MAX`.
+const MAX_PATH: usize = 4096;
 
 /// A clock that only this sequence has.
 struct OwnClock {
@@ -31,6 +35,7 @@ pub(super) struct State {
     pub modules: HashMap<u64, ModuleId>,
     pub frames: HashMap<u64, LocationId>,
     pub stacks: HashMap<u64, StackId>,
+    pub heap: Resolved,
     /// The sums of incremental counters, by track.
     pub counters: HashMap<u64, f64>,
 }
@@ -74,6 +79,10 @@ impl Context<'_> {
 }
 
 impl State {
+    pub fn intern(&mut self, table: u64, entry: Value) {
+        self.interned.insert((table, entry.fields().get(interned::IID).uint()), entry.bytes().into());
+    }
+
     pub fn entry(&self, table: u64, id: u64) -> Option<Fields<'_>> {
         self.interned.get(&(table, id)).map(|bytes| Fields::new(bytes))
     }
@@ -81,6 +90,26 @@ impl State {
     /// Empty if there is no such string.
     pub fn string(&self, table: u64, id: u64) -> Value<'_> {
         self.entry(table, id).map_or(Value::Bytes(&[]), |entry| entry.get(interned::STR))
+    }
+
+    /// The path of a `Mapping`, which is stored without its slashes.
+    pub fn mapping_path(&self, fields: &Fields) -> String {
+        let mut path = Vec::new();
+        for id in fields.every(mapping::PATH_STRING_IDS).flat_map(Value::varints) {
+            let part = self.string(interned_data::MAPPING_PATHS, id).bytes();
+            if path.len() + part.len() >= MAX_PATH {
+                break;
+            }
+            path.push(b'/');
+            path.extend(part);
+        }
+        String::from_utf8_lossy(&path).into()
+    }
+
+    /// The build id of a `Mapping`, which is stored as its bytes, or as their hexadecimal digits.
+    pub fn mapping_build_id(&self, fields: &Fields) -> Option<BuildId> {
+        let stored = self.string(interned_data::BUILD_IDS, fields.get(mapping::BUILD_ID).uint()).bytes();
+        BuildId::new(&hex::decode(stored).unwrap_or(stored.into()))
     }
 
     pub fn default_for(&self, field: u64) -> Value<'_> {
@@ -121,7 +150,7 @@ impl Sequence {
             packet::TRACE_PACKET_DEFAULTS => self.state.defaults = value.bytes().into(),
             packet::INTERNED_DATA => {
                 for (table, entry) in value.fields() {
-                    self.state.interned.insert((table, entry.fields().get(interned::IID).uint()), entry.bytes().into());
+                    self.state.intern(table, entry);
                 }
             }
             packet::CLOCK_SNAPSHOT => {

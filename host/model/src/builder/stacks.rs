@@ -2,8 +2,8 @@
 
 use super::Builder;
 use crate::{
-    Addressing, Event, EventId, Id, Label, LabelSetId, Location, LocationId, Module, ModuleId, ModuleKind, NamedFrame,
-    Precision, Sample, StackId, StackTree, Unit,
+    Addressing, EmbeddedSymbols, Event, EventId, Id, Label, LabelSetId, Location, LocationId, Module, ModuleId,
+    ModuleKind, NamedFrame, Precision, Sample, StackId, StackTree, Unit,
 };
 use foldhash::HashMap;
 
@@ -54,6 +54,11 @@ impl Builder {
     pub fn add_module(&mut self, module: Module) -> ModuleId {
         self.profile.modules.push(module);
         ModuleId::at(self.profile.modules.len() - 1)
+    }
+
+    /// Gives a module the symbols that its recording has for it, where those are known only at the end.
+    pub fn embed_symbols(&mut self, module: ModuleId, symbols: EmbeddedSymbols) {
+        self.profile.modules[module.index()].embedded = Some(symbols.into());
     }
 
     /// A module whose frames come with their names, so that no binary is looked for.
