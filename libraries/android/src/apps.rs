@@ -77,6 +77,65 @@ fn component(package: &str, activity: &str) -> String {
     }
 }
 
+/// The activity that `--launch` starts. `given` is empty for the launcher's.
+fn chosen_activity(package: &str, given: &str, launchers: &[String]) -> Result<String> {
+    if given.is_empty() { default_activity(package, launchers) } else { Ok(component(package, given)) }
+}
+
+fn force_stop(package: &str) -> Result {
+    target::run(&script(r#"am force-stop "$1""#, &[package])).map(drop)
+}
+
+/// Stops an app, and has it started once every collector has. `activity` is empty for the launcher's.
+pub fn launch_cold(package: &str, activity: &str) -> Result {
+    let activity = chosen_activity(package, activity, &launcher_activities(package)?)?;
+    force_stop(package)?;
+    target::on_start(&launches::begun(&activity));
+    Ok(())
+}
+
+/// Whether an app lets the shell profile it.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Access {
+    /// There is no such package.
+    NotInstalled,
+    /// It is debuggable or profileable.
+    Open,
+    /// It is neither.
+    Closed,
+    /// The device does not say. Android 12 and later do.
+    Unknown,
+}
+
+impl Access {
+    /// What simpleperf's runner says.
+    fn stated(package: &str) -> Result<Self> {
+        let ask = script(r#"simpleperf_app_runner "$1" --show-app-type"#, &[package]);
+        Ok(match target::invocation(&ask).run()?.text().trim() {
+            "debuggable" | "profileable" => Self::Open,
+            "non_profileable" => Self::Closed,
+            said if said.contains("failed to find package") => Self::NotInstalled,
+            _ => Self::Unknown,
+        })
+    }
+
+    /// That of an app. Before Android 12, it is unknown for one that is installed and not debuggable.
+    pub fn of(package: &str) -> Result<Self> {
+        let stated = Self::stated(package)?;
+        if stated != Self::Unknown {
+            return Ok(stated);
+        }
+        let outcome = target::invocation(&script(r#"run-as "$1" true"#, &[package])).run()?;
+        if outcome.status == 0 {
+            Ok(Self::Open)
+        } else if outcome.text().contains("unknown package") {
+            Ok(Self::NotInstalled)
+        } else {
+            Ok(Self::Unknown)
+        }
+    }
+}
+
 /// The app that is being recorded.
 pub struct App {
     /// Its package.
@@ -89,11 +148,7 @@ impl App {
     /// Finds its activity, and makes the launches of `--warmup`. `launch` is empty for the launcher's activity.
     pub fn prepare(package: &str, launch: Option<&str>, is_pushed: bool) -> Result<Self> {
         let launchers = launcher_activities(package)?;
-        let launch = match launch {
-            None => None,
-            Some("") => Some(default_activity(package, &launchers)?),
-            Some(activity) => Some(component(package, activity)),
-        };
+        let launch = launch.map(|given| chosen_activity(package, given, &launchers)).transpose()?;
         if target::property("root").is_none() {
             let list = script(r#"run-as "$1" sh -c 'echo TemporaryFile-??????' 2>/dev/null; true"#, &[package]);
             let earlier_files = target::run(&list)?;
@@ -124,7 +179,7 @@ impl App {
     }
 
     fn stop(&self) -> Result {
-        target::run(&script(r#"am force-stop "$1""#, &[&self.package])).map(drop)
+        force_stop(&self.package)
     }
 
     /// Gives the run that is ending the times, the memory and the processes of the launch.
@@ -160,14 +215,12 @@ impl App {
 
     /// Fails if the device says that the app cannot be recorded. Android 12 and later do.
     fn check_type(&self) -> Result {
-        let ask = script(r#"simpleperf_app_runner "$1" --show-app-type"#, &[&self.package]);
-        let said = target::invocation(&ask).run()?.text();
-        let problem = if said.contains("failed to find package") {
-            "is not installed"
-        } else if said.trim() == "non_profileable" && target::property("root").is_none() {
-            "is neither debuggable nor profileable, so recording it needs root"
-        } else {
-            return Ok(());
+        let problem = match Access::stated(&self.package)? {
+            Access::NotInstalled => "is not installed",
+            Access::Closed if target::property("root").is_none() => {
+                "is neither debuggable nor profileable, so recording it needs root"
+            }
+            Access::Open | Access::Closed | Access::Unknown => return Ok(()),
         };
         Err(format!("{} {problem}. {}", self.package, profileable_apps()).into())
     }

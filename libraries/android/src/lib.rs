@@ -8,6 +8,8 @@
 //! | [`explanation`] | Why a start-up or a frame took its time |
 //! | [`categories`] | Which kernel events an atrace category stands for |
 //! | [`apps`] | Which apps can be recorded, and how one is launched and measured |
+//! | [`version`] | Which Android the target runs |
+//! | [`perfetto`] | How each version lets the shell record with Perfetto |
 //! | [`simpleperf`] | What simpleperf calls events, and what it changes on a device |
 //!
 //! Show each slice of [`for_each_whole_slice`] to [`startups::Markers`] and [`frames::Frames`].
@@ -40,10 +42,12 @@ pub mod categories;
 pub mod explanation;
 pub mod frames;
 mod launches;
+pub mod perfetto;
 pub mod simpleperf;
 mod slices;
 pub mod startups;
 pub mod tables;
+pub mod version;
 
 pub use slices::{WholeSlice, for_each_whole_slice};
 

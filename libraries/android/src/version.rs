@@ -2,10 +2,13 @@
 
 use tracehost_sdk::{Result, target};
 
-/// The SDK levels of Android's releases.
+/// The SDK level of Android 9.
 pub const ANDROID_9: u32 = 28;
+/// The SDK level of Android 10.
 pub const ANDROID_10: u32 = 29;
+/// The SDK level of Android 11.
 pub const ANDROID_11: u32 = 30;
+/// The SDK level of Android 12.
 pub const ANDROID_12: u32 = 31;
 
 /// The target's SDK level. None: it is not Android.
@@ -18,10 +21,8 @@ pub fn is_before(release: u32) -> bool {
     level().is_some_and(|level| level < release)
 }
 
-/// Whether Perfetto's own `android.log` source gets anything. SELinux denies it the log on a production build.
-pub fn lets_perfetto_read_log() -> Result<bool> {
-    if is_before(ANDROID_10) {
-        return Ok(false);
-    }
+/// Whether it is a development build, and not the `user` build that phones are sold with. The plugin's manifest must
+/// permit it to run `getprop`.
+pub fn is_development_build() -> Result<bool> {
     Ok(matches!(target::run(&["getprop", "ro.build.type"])?.trim(), "userdebug" | "eng"))
 }

@@ -1,35 +1,17 @@
 //! Perfetto's TraceConfig: made from the options, or read from the user's file. Nothing here touches a target.
 
-use crate::android::ANDROID_9;
 use std::collections::BTreeSet;
-use tracehost_android::categories;
-use tracehost_protobuf::{Fields, Proto};
+use tracehost_android::{
+    categories,
+    perfetto::config::{PROCESS_SOURCE, add_source},
+    version::ANDROID_9,
+};
+use tracehost_protobuf::{
+    Fields, Proto,
+    perfetto::{buffer_config, data_source, fill_policy, incremental_state_config, process_stats_config, trace_config},
+};
 
 /// The fields' numbers, by message, under the names of Perfetto's `.proto` files.
-mod trace_config {
-    pub const BUFFERS: u64 = 1;
-    pub const DATA_SOURCES: u64 = 2;
-    pub const DURATION_MS: u64 = 3;
-    pub const WRITE_INTO_FILE: u64 = 8;
-    pub const FILE_WRITE_PERIOD_MS: u64 = 9;
-    pub const FLUSH_PERIOD_MS: u64 = 13;
-    pub const FLUSH_TIMEOUT_MS: u64 = 14;
-    pub const INCREMENTAL_STATE_CONFIG: u64 = 21;
-    pub const CLEAR_PERIOD_MS: u64 = 1;
-}
-mod buffer_config {
-    pub const SIZE_KB: u64 = 1;
-    pub const FILL_POLICY: u64 = 4;
-    pub const RING_BUFFER: u64 = 1;
-}
-mod data_source {
-    pub const CONFIG: u64 = 1;
-    pub const NAME: u64 = 1;
-    pub const TARGET_BUFFER: u64 = 2;
-    pub const FTRACE_CONFIG: u64 = 100;
-    pub const PROCESS_STATS_CONFIG: u64 = 103;
-    pub const SYS_STATS_CONFIG: u64 = 104;
-}
 mod ftrace_config {
     pub const FTRACE_EVENTS: u64 = 1;
     pub const ATRACE_CATEGORIES: u64 = 2;
@@ -40,16 +22,10 @@ mod ftrace_config {
     pub const SYMBOLIZE_KSYMS: u64 = 13;
     pub const THROTTLE_RSS_STAT: u64 = 15;
 }
-mod process_stats_config {
-    pub const SCAN_ALL_PROCESSES_ON_START: u64 = 2;
-    pub const RECORD_THREAD_NAMES: u64 = 3;
-    pub const PROC_STATS_POLL_MS: u64 = 4;
-}
 mod sys_stats_config {
     pub const MEMINFO_PERIOD_MS: u64 = 1;
 }
 
-pub const PROCESS_SOURCE: &str = "linux.process_stats";
 const LOG_SOURCE: &str = "android.log";
 /// Perfetto leaves it out of `sched`, since it is frequent and `sched_waking` says the same.
 const SCHED_WAKEUP: &str = "sched/sched_wakeup";
@@ -62,8 +38,6 @@ const KERNEL_BUFFER_KB: u64 = 4 << 10;
 const WRITE_PERIOD_MS: u64 = 1000;
 const FLUSH_EVERY_MS: u64 = 10_000;
 const MEMORY_PERIOD_MS: u64 = 250;
-const PING_BUFFER_KB: u64 = 2 << 10;
-const PING_TIMEOUT_MS: u64 = 3000;
 
 /// What to record.
 #[derive(Debug, Default)]
@@ -181,7 +155,7 @@ impl Request {
         let mut config = Proto::default();
         for size in [self.kilobytes, PROCESS_BUFFER_KB] {
             use buffer_config::*;
-            config.message(BUFFERS, |buffer| buffer.uint(SIZE_KB, size).uint(FILL_POLICY, RING_BUFFER));
+            config.message(BUFFERS, |buffer| buffer.uint(SIZE_KB, size).uint(FILL_POLICY, fill_policy::RING_BUFFER));
         }
         let mut add = |name, buffer, own| add_source(&mut config, name, buffer, own);
         if self.uses_ftrace() {
@@ -205,7 +179,9 @@ impl Request {
         config.uint(FLUSH_PERIOD_MS, FLUSH_EVERY_MS);
         if self.ring {
             // What later packets refer to is written again now and then, since the first copy gets overwritten.
-            config.message(INCREMENTAL_STATE_CONFIG, |state| state.uint(CLEAR_PERIOD_MS, FLUSH_EVERY_MS));
+            config.message(INCREMENTAL_STATE_CONFIG, |state| {
+                state.uint(incremental_state_config::CLEAR_PERIOD_MS, FLUSH_EVERY_MS)
+            });
         } else {
             config.uint(WRITE_INTO_FILE, true).uint(FILE_WRITE_PERIOD_MS, WRITE_PERIOD_MS);
         }
@@ -215,36 +191,6 @@ impl Request {
 
 fn is_plain(name: &str) -> bool {
     name.chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c))
-}
-
-/// `own` is the field of the source's own config, and that config.
-fn add_source(config: &mut Proto, name: &str, buffer: u64, own: Option<(u64, Proto)>) {
-    use data_source::*;
-    let mut source = Proto::default();
-    source.bytes(NAME, name).uint(TARGET_BUFFER, buffer);
-    if let Some((field, own)) = own {
-        source.bytes(field, own.0);
-    }
-    config.message(trace_config::DATA_SOURCES, |entry| entry.bytes(CONFIG, source.0));
-}
-
-/// A session that has traced_probes list the processes, and ends as soon as it has.
-pub fn ping() -> Vec<u8> {
-    use trace_config::*;
-    let mut processes = Proto::default();
-    processes.uint(process_stats_config::SCAN_ALL_PROCESSES_ON_START, true);
-    let mut config = Proto::default();
-    config.message(BUFFERS, |buffer| buffer.uint(buffer_config::SIZE_KB, PING_BUFFER_KB));
-    add_source(&mut config, PROCESS_SOURCE, MAIN_BUFFER, Some((data_source::PROCESS_STATS_CONFIG, processes)));
-    config.uint(DURATION_MS, 1u64).uint(FLUSH_TIMEOUT_MS, PING_TIMEOUT_MS);
-    config.0
-}
-
-/// Turns off `write_into_file` in a binary config. Of a field's values, the last counts.
-pub fn keep_in_memory(config: &mut Vec<u8>) {
-    let mut last = Proto::default();
-    last.uint(trace_config::WRITE_INTO_FILE, false);
-    config.extend(last.0);
 }
 
 /// Whether a config, as text or binary, asks for Android's log.

@@ -1,6 +1,6 @@
 //! The target's `perfetto` command: how each Android lets the shell run it, stop it and have its trace.
 
-use crate::android::{ANDROID_9, ANDROID_10};
+use crate::version::{ANDROID_9, ANDROID_10};
 use tracehost_sdk::{
     Result,
     recorder::script,
@@ -43,7 +43,9 @@ impl Client {
             Some(ANDROID_10) => Ok(Self { route: Route::Piped, output: staged }),
             Some(_) => {
                 let run = staged.split('/').find(|name| name.starts_with("tracehost-")).unwrap_or("tracehost-trace");
-                let output = format!("{ANDROID_FOLDER}/{run}");
+                // Several collectors of one run may record.
+                let artifact = staged.rsplit('/').next().unwrap_or_default();
+                let output = format!("{ANDROID_FOLDER}/{run}-{artifact}");
                 target::on_restore(&script(MOVE_TRACE, &[&output, &staged]))?;
                 Ok(Self { route: Route::Direct, output })
             }

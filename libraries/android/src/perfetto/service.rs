@@ -1,10 +1,7 @@
 //! Perfetto's service, `traced`, and `traced_probes`, which reads the kernel's trace and /proc for it.
 
-use crate::{
-    android::{self, ANDROID_11},
-    client::Client,
-    config,
-};
+use super::{client::Client, config};
+use crate::version::{self, ANDROID_11};
 use tracehost_protobuf::{
     Fields,
     perfetto::{packet, trace},
@@ -15,10 +12,14 @@ const ENABLE_PROPERTY: &str = "persist.traced.enable";
 const MAX_PINGS: u32 = 20;
 const PING_INTERVAL_MS: u32 = 250;
 
+/// How much of the service is there.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum State {
+    /// `traced` does not answer.
     Unreachable,
+    /// `traced` does, and `traced_probes` is missing.
     WithoutProbes,
+    /// Both run.
     Ready,
 }
 
@@ -28,7 +29,7 @@ impl State {
         match self {
             Self::Ready => None,
             Self::Unreachable => Some(unreachable()),
-            Self::WithoutProbes if android::level().is_some() => {
+            Self::WithoutProbes if version::level().is_some() => {
                 Some("Perfetto's traced_probes is not running; if the System Tracing app is recording, stop it")
             }
             Self::WithoutProbes => Some("Perfetto's traced_probes is not running: start it as root"),
@@ -36,8 +37,8 @@ impl State {
     }
 }
 
-pub fn unreachable() -> &'static str {
-    match android::level() {
+pub(super) fn unreachable() -> &'static str {
+    match version::level() {
         Some(_) => "Perfetto's service is not running; run: adb shell setprop persist.traced.enable 1",
         None => "Perfetto's service is not running, or this user may not reach it: start traced and traced_probes",
     }
@@ -56,8 +57,8 @@ pub fn query() -> Result<State> {
 }
 
 /// Before Android 11, most devices start the service only once a property says so.
-pub fn start(client: &Client) -> Result<State> {
-    if !android::is_before(ANDROID_11) {
+pub(super) fn start(client: &Client) -> Result<State> {
+    if !version::is_before(ANDROID_11) {
         return query();
     }
     let original = target::run(&["getprop", ENABLE_PROPERTY])?;
@@ -77,7 +78,7 @@ pub fn start(client: &Client) -> Result<State> {
 ///
 /// `perfetto --background-wait` would tell the same, but only since Android 13. It also makes a daemon of perfetto,
 /// whose errors and exit status are then lost.
-pub fn await_probes(client: &Client) -> Result<bool> {
+pub(super) fn await_probes(client: &Client) -> Result<bool> {
     for _ in 0..MAX_PINGS {
         let answer = client.record_briefly(&config::ping())?;
         let mut packets = Fields::new(&answer).every(trace::PACKET);
