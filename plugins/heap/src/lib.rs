@@ -5,7 +5,7 @@ mod preload;
 
 use heapprofd::Heapprofd;
 use preload::Preload;
-use tracehost_sdk::{Collector, Result, target};
+use tracehost_sdk::{Check, Collector, Doctor, Result, target};
 
 #[derive(serde::Deserialize, Default)]
 #[serde(default, rename_all = "kebab-case")]
@@ -13,13 +13,18 @@ struct Options {
     exact: bool,
     interval: Option<u64>,
     mmap: bool,
+    app: Option<String>,
+    launch: Option<String>,
+    java: bool,
+    pid: Vec<u64>,
+    process: Vec<String>,
 }
 
 enum Heap {
     Preload(Preload),
     Heapprofd(Heapprofd),
 }
-tracehost_sdk::plugin!(Heap: collector);
+tracehost_sdk::plugin!(Heap: collector, doctor);
 
 impl Collector for Heap {
     type Options = Options;
@@ -28,6 +33,7 @@ impl Collector for Heap {
         if target::property("android").is_some() {
             Heapprofd::prepare(&options).map(Self::Heapprofd)
         } else {
+            heapprofd::refuse_its_options(&options)?;
             Preload::prepare(&options).map(Self::Preload)
         }
     }
@@ -51,5 +57,11 @@ impl Collector for Heap {
             Self::Preload(_) => Ok(()),
             Self::Heapprofd(heapprofd) => heapprofd.fetch(),
         }
+    }
+}
+
+impl Doctor for Heap {
+    fn examine() -> Result<Vec<Check>> {
+        if target::property("android").is_some() { heapprofd::examine() } else { Ok(Vec::new()) }
     }
 }

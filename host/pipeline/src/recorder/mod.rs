@@ -136,9 +136,11 @@ impl<'a> Recorder<'a> {
             instance.set("capture", path.display().to_string());
             if !plan.command.argv.is_empty() {
                 instance.set("has-command", "true".into());
+                instance.set("command-program", plan.command.name());
             }
-            if !plan.command.baseline.is_empty() {
+            if let Some(program) = plan.command.baseline.first() {
                 instance.set("has-baseline", "true".into());
+                instance.set("baseline-program", program.to_string_lossy().into());
             }
             if plan.duration.is_some() {
                 instance.set("has-duration", "true".into());
