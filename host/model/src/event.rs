@@ -125,8 +125,9 @@ impl Event {
     }
 
     /// Its name without modifiers, and without the kind of core on a hybrid CPU: `cycles` for `cpu_atom/cycles/u`.
+    /// That of another profiler's heap event is our name for it: `leaked` for `inuse_space`.
     pub fn family(&self) -> &str {
-        family(&self.name)
+        crate::HeapEvent::of(self).map_or_else(|| family(&self.name), |own| own.name())
     }
 
     /// Whether it was counted in user space alone.

@@ -23,6 +23,19 @@ closed_set! {
 }
 
 impl HeapEvent {
+    /// The one that an event is, by our name for it or by that of pprof, gperftools or Java's profilers.
+    pub fn of(event: &Event) -> Option<Self> {
+        if event.kind != EventKind::Heap {
+            return None;
+        }
+        match event.name.as_str() {
+            "inuse_space" | "space" => Some(Self::Leaked),
+            "alloc_space" | "alloc" | "malloc" => Some(Self::Allocated),
+            "alloc_objects" => Some(Self::Allocations),
+            name => Self::ALL.iter().copied().find(|own| own.name() == name),
+        }
+    }
+
     /// That of its weights.
     pub fn unit(self) -> Unit {
         match self {

@@ -1,6 +1,6 @@
 //! The user's filters, and what each of their words matches.
 
-use tracehost_model::{Label, LabelValue, Span, Thread, Time, is_shortened, without_core_kind};
+use tracehost_model::{Event, HeapEvent, Label, LabelValue, Span, Thread, Time, is_shortened, without_core_kind};
 use wildcard::WildcardBuilder;
 
 /// A stretch of time as the user gave it, in nanoseconds.
@@ -61,7 +61,12 @@ pub(crate) fn matches_event(wanted: &str, name: &str) -> bool {
     matches(name) || without_core_kind(name).is_some_and(|name| matches(&name))
 }
 
-/// The same for a trace event. A tracepoint is `sched:sched_switch` as a sampled event, and `sched_switch` as that.
+/// Whether `--event wanted` means this event. Any profiler's heap event also goes by our name for it.
+pub(crate) fn picks_event(wanted: &str, event: &Event) -> bool {
+    matches_event(wanted, &event.name) || HeapEvent::of(event).is_some_and(|own| own.name() == wanted)
+}
+
+/// Whether it means a trace event of this name. A tracepoint is `sched:sched_switch` as a sampled event, and `sched_switch` as that.
 pub(crate) fn matches_event_kind(wanted: &str, name: &str) -> bool {
     matches_event(wanted, name) || wanted.split_once(':').is_some_and(|(_, bare)| bare == name)
 }

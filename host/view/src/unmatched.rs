@@ -3,7 +3,7 @@
 use crate::{
     Filter, View,
     derived::{self, Extent},
-    filter::{is_cut_comm, matches_comm, matches_event_kind},
+    filter::{is_cut_comm, matches_comm, matches_event_kind, picks_event},
     samples::Choice,
     windows::Unmatched,
 };
@@ -41,11 +41,13 @@ fn check_slices(filter: &Filter, Unmatched { name, longest }: &Unmatched) -> Fin
 
 fn check_events(view: &View, findings: &mut Vec<Finding>) {
     let timeline = &view.profile().timeline;
-    let sampled = Choice::existing(view).into_iter().map(|(_, event)| event.name);
+    let events = Choice::existing(view);
+    let sampled = events.iter().map(|(_, event)| event.name.clone());
     let kinds = timeline.kinds.rows().iter().zip(&timeline.kind_counts).filter(|(_, count)| **count > 0);
     let names: Vec<String> = sampled.chain(kinds.map(|(name, _)| name.clone())).collect();
     for wanted in &view.options.filter.events {
-        if !names.iter().any(|name| matches_event_kind(wanted, name)) {
+        let is_picked = events.iter().any(|(_, event)| picks_event(wanted, event));
+        if !is_picked && !names.iter().any(|name| matches_event_kind(wanted, name)) {
             let remedy = derived::is_of_waits(wanted).then(|| "record with --off-cpu to get it".into());
             findings.push(Finding { remedy, ..unmatched("event", wanted, &there_are(names.iter().cloned(), wanted)) });
         }

@@ -165,7 +165,7 @@ impl Profile {
 
     /// V8 has scaled the sizes already, and has taken out what was freed.
     fn add_heap(&mut self, thread: u32, samples: &mut Samples) -> Result {
-        let description = EventDescription::new("inuse_space", Unit::Bytes, EventKind::Other, Precision::Sampled);
+        let description = EventDescription::new("inuse_space", Unit::Bytes, EventKind::Heap, Precision::Sampled);
         let event = rows::add_described_event(&description);
         let mut taken = Taken::of(thread);
         for position in self.tree.positions() {

@@ -1,6 +1,7 @@
 //! Which events a profile's sample types are.
 
-use tracehost_sdk::rows::{self, Unit};
+use super::heap::{self, Sampling};
+use tracehost_sdk::rows::{self, EventDescription, EventKind, EventRole, Unit};
 
 /// A sample type's name and unit.
 #[derive(Clone, Copy)]
@@ -13,12 +14,18 @@ pub struct SampleType<'a> {
 #[derive(Debug, PartialEq)]
 pub struct Column {
     name: String,
-    unit: Unit,
+    pub unit: Unit,
     /// What to multiply a value by, to get the unit.
     pub scale: f64,
     pub value: usize,
     /// The sample type that says how many samples the value is the sum of.
     pub count: Option<usize>,
+}
+
+impl Column {
+    pub fn is_of_heap(&self) -> bool {
+        heap::is_heap_type(&self.name, self.unit)
+    }
 }
 
 /// A unit of pprof's, as so many of one of ours.
@@ -85,11 +92,21 @@ pub fn columns(types: &[SampleType], default: &str) -> Vec<Column> {
 }
 
 /// Adds the columns' events. One without counts of its own adds to the number of samples only if it is the first.
-pub fn add_events(columns: &[Column]) -> Vec<u32> {
+pub fn add_events(columns: &[Column], sampling: Sampling) -> Vec<u32> {
     let mut events = Vec::new();
     for column in columns {
-        let add = if events.is_empty() || column.count.is_some() { rows::add_event } else { rows::add_counted_event };
-        events.push(add(&column.name, column.unit.name()));
+        let has_own_samples = events.is_empty() || column.count.is_some();
+        let event = if column.is_of_heap() && sampling != Sampling::NoHeap {
+            let role = if has_own_samples { EventRole::Sampled } else { EventRole::Counted };
+            let precision = sampling.precision(column.unit);
+            let description = EventDescription::new(&column.name, column.unit, EventKind::Heap, precision);
+            rows::add_described_event(&EventDescription { role: role.name().into(), ..description })
+        } else if has_own_samples {
+            rows::add_event(&column.name, column.unit.name())
+        } else {
+            rows::add_counted_event(&column.name, column.unit.name())
+        };
+        events.push(event);
     }
     events
 }

@@ -1,21 +1,54 @@
 //! A sample's labels. Those that name its thread become that thread, and the rest stay labels.
 
-use super::locations::Locations;
+use super::{
+    events::Column,
+    heap::{DISPERSION, Estimate, Sampling},
+    locations::Locations,
+};
 use tracehost_protobuf::{Fields, pprof::label};
 use tracehost_sdk::{
     decoding::{Known, Modules},
-    rows::{self, Frame, Label, Samples, Taken},
+    rows::{self, Frame, Label, Samples, Taken, Unit},
 };
 
 /// What one set of labels means.
+#[derive(Clone)]
 pub struct Labelled {
-    pub taken: Taken,
+    taken: Taken,
     /// The frames of `--tag-root`, innermost first.
     pub roots: Vec<u32>,
+    /// None unless they give the size of blocks that were sampled at a known rate.
+    estimated: Option<Estimated>,
+}
+
+/// The same labels and a dispersion, for a weight of bytes and for one of objects.
+#[derive(Clone, Copy)]
+struct Estimated {
+    estimate: Estimate,
+    of_bytes: u32,
+    of_objects: u32,
+}
+
+impl Labelled {
+    /// So many samples of a column, which weigh `weight` in all. Sampled bytes get the number that was really sampled.
+    pub fn taken(&self, column: &Column, count: u64, weight: f64) -> Taken {
+        let mut taken = self.taken;
+        taken.count = count;
+        match &self.estimated {
+            Some(estimated) if column.is_of_heap() && column.unit == Unit::Bytes => {
+                taken.labels = estimated.of_bytes;
+                taken.count = estimated.estimate.sample_count(weight);
+            }
+            Some(estimated) if column.is_of_heap() => taken.labels = estimated.of_objects,
+            _ => {}
+        }
+        taken
+    }
 }
 
 pub struct Labels<'a> {
     root_keys: &'a [String],
+    sampling: Sampling,
     /// Positions in `meanings`, by the labels' bytes.
     positions: Known,
     meanings: Vec<Labelled>,
@@ -59,8 +92,8 @@ impl Parsed {
     }
 }
 
-/// A sample with the thread and the other labels that these give.
-fn taken(all: &[Parsed]) -> Taken {
+/// The thread that these labels give, and the others.
+fn thread_and_others(all: &[Parsed]) -> (u32, Vec<Label>) {
     let mut pid = -1;
     let mut tid = -1;
     let mut name = "";
@@ -77,15 +110,24 @@ fn taken(all: &[Parsed]) -> Taken {
             _ => others.push(label.to_label()),
         }
     }
-    let mut taken = Taken::of(rows::add_thread(pid, tid, name));
-    taken.labels = rows::add_labels(&others);
-    taken
+    (rows::add_thread(pid, tid, name), others)
+}
+
+fn estimated(all: &[Parsed], others: &[Label], sampling: Sampling) -> Option<Estimated> {
+    let estimate = sampling.estimate(all.iter().find(|label| label.key == "bytes")?.number)?;
+    let with_dispersion = |unit| {
+        let mut labels = others.to_vec();
+        labels.push(Label::number(DISPERSION, estimate.dispersion(unit), ""));
+        rows::add_labels(&labels)
+    };
+    Some(Estimated { estimate, of_bytes: with_dispersion(Unit::Bytes), of_objects: with_dispersion(Unit::Count) })
 }
 
 impl<'a> Labels<'a> {
-    pub fn new(root_keys: &'a [String]) -> Self {
+    pub fn new(root_keys: &'a [String], sampling: Sampling) -> Self {
         Self {
             root_keys,
+            sampling,
             positions: Known::default(),
             meanings: Vec::new(),
             root_frames: Known::default(),
@@ -100,7 +142,11 @@ impl<'a> Labels<'a> {
         if position == next {
             let all = parse();
             let roots = self.roots(&all, samples);
-            self.meanings.push(Labelled { taken: taken(&all), roots });
+            let (thread, others) = thread_and_others(&all);
+            let mut taken = Taken::of(thread);
+            let estimated = estimated(&all, &others, self.sampling);
+            taken.labels = rows::add_labels(&others);
+            self.meanings.push(Labelled { taken, roots, estimated });
         }
         &self.meanings[position]
     }

@@ -2,6 +2,7 @@
 
 mod events;
 mod gperftools;
+mod heap;
 mod labels;
 mod locations;
 mod memory_map;

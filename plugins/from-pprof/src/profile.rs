@@ -2,6 +2,7 @@
 
 use super::{
     events::{self, Column, SampleType},
+    heap::{DISPERSION, Sampling},
     labels::{Labels, Parsed},
     locations::Locations,
 };
@@ -70,6 +71,19 @@ fn sample_count(column: &Column, values: &[i64]) -> u64 {
     stated.max(u64::from(values[column.value] != 0))
 }
 
+/// Go and gperftools state their rate as the period of `space`. The `pprof` exporter states a mean weight there, and is
+/// known by its counts of samples.
+fn sampling(all: &Fields, tables: &Locations, columns: &[Column]) -> Sampling {
+    if tables.strings.iter().any(|text| text == DISPERSION) {
+        return Sampling::Labelled;
+    }
+    let has_rate = tables.string(&all.get(profile::PERIOD_TYPE).fields(), value_type::TYPE) == "space";
+    if !has_rate || columns.iter().any(|column| column.count.is_some()) {
+        return Sampling::Unstated;
+    }
+    Sampling::at_rate(all.get(profile::PERIOD).uint().cast_signed())
+}
+
 pub fn read(bytes: &[u8], root_keys: &[String], samples: &mut Samples) -> Result {
     let mut tables = load_tables(bytes)?;
     let all = Fields::new(bytes);
@@ -80,8 +94,9 @@ pub fn read(bytes: &[u8], root_keys: &[String], samples: &mut Samples) -> Result
     let types: Vec<_> = all.every(profile::SAMPLE_TYPE).map(describe).collect();
     let width = types.len();
     let columns = events::columns(&types, tables.string(&all, profile::DEFAULT_SAMPLE_TYPE));
-    let events = events::add_events(&columns);
-    let mut labels = Labels::new(root_keys);
+    let sampling = sampling(&all, &tables, &columns);
+    let events = events::add_events(&columns, sampling);
+    let mut labels = Labels::new(root_keys, sampling);
     let mut stack = Vec::new();
     let mut values = Vec::new();
     let mut label_bytes = Vec::new();
@@ -110,10 +125,10 @@ pub fn read(bytes: &[u8], root_keys: &[String], samples: &mut Samples) -> Result
         let labelled = labels.of(&label_bytes, parse, samples);
         stack.extend(&labelled.roots);
         for (column, event) in columns.iter().zip(&events) {
-            let mut taken = labelled.taken;
-            taken.count = sample_count(column, &values);
-            if taken.count > 0 {
-                samples.add_weighted(taken, &stack, &[*event], &[values[column.value] as f64 * column.scale])?;
+            let count = sample_count(column, &values);
+            let weight = values[column.value] as f64 * column.scale;
+            if count > 0 {
+                samples.add_weighted(labelled.taken(column, count, weight), &stack, &[*event], &[weight])?;
             }
         }
     }

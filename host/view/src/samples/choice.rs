@@ -3,10 +3,10 @@
 use crate::{
     View, Wall, Weight,
     derived::{self, DerivedEvent, Extent},
-    filter::matches_event,
+    filter::picks_event,
 };
 use std::io;
-use tracehost_model::{Event, EventId, EventRole, Id};
+use tracehost_model::{Event, EventId, EventRole, HeapEvent, Id};
 
 pub(crate) struct Choice {
     /// In order of their ids.
@@ -35,7 +35,8 @@ impl Choice {
     pub fn named(view: &View, name: &str) -> Vec<(EventId, Event)> {
         let mut events = Self::existing(view);
         let is_exact = events.iter().any(|(_, event)| event.name == name);
-        events.retain(|(_, event)| if is_exact { event.name == name } else { matches_event(name, &event.name) });
+        let has_name = |event: &Event| event.name == name || HeapEvent::of(event).is_some_and(|own| own.name() == name);
+        events.retain(|(_, event)| if is_exact { has_name(event) } else { picks_event(name, event) });
         events
     }
 
@@ -70,7 +71,7 @@ impl Choice {
         let profile = view.profile();
         let mut names = view.options.filter.events.clone();
         let events = if !names.is_empty() {
-            let is_named = |event: &Event| names.iter().any(|name| matches_event(name, &event.name));
+            let is_named = |event: &Event| names.iter().any(|name| picks_event(name, event));
             Self::existing(view).into_iter().filter(|(_, event)| is_named(event)).collect()
         } else if let Some(name) = &view.request.event {
             names.push(name.clone());

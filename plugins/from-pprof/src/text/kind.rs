@@ -1,6 +1,6 @@
 //! The kinds of text profile: each one's first line, sample types and numbers. Values are scaled as pprof scales them.
 
-use super::super::events::SampleType;
+use super::super::{events::SampleType, heap::Sampling};
 
 const fn count(name: &str) -> SampleType<'_> {
     SampleType { name, unit: "count" }
@@ -25,6 +25,18 @@ pub struct Heap {
     totals: HeapNumbers,
     /// The mean number of bytes between samples. Up to 1, every allocation was recorded.
     rate: i64,
+    method: Method,
+}
+
+/// What a heap profile's numbers are of.
+#[derive(Clone, Copy, PartialEq)]
+enum Method {
+    /// The blocks in use, and in square brackets all that were allocated.
+    Totals,
+    /// tcmalloc's sample of the blocks in use, which it repeats in the brackets.
+    InUse,
+    /// The memory that tcmalloc took from the system, or cannot give back.
+    Pages,
 }
 
 pub struct Contention {
@@ -88,18 +100,18 @@ impl Heap {
         let (method, rate) = sampling.trim().split_once('/').unwrap_or((sampling.trim(), "0"));
         let rate: i64 = rate.parse().ok()?;
         let mut totals = HeapNumbers::parse(totals)?;
-        let rate = match method {
-            "heap_v2" | "heapz_v2" => rate,
+        let (method, rate) = match method {
+            "heap_v2" | "heapz_v2" => (Method::InUse, rate),
             // Go prints twice its rate.
-            "heap" => rate / 2,
-            "heapprofile" => 1,
+            "heap" => (Method::Totals, rate / 2),
+            "heapprofile" => (Method::Totals, 1),
             "growth" | "growthz" | "fragmentation" | "fragmentationz" => {
                 totals.allocated = totals.in_use;
-                1
+                (Method::Pages, 1)
             }
             _ => return None,
         };
-        Some(Self { totals, rate })
+        Some(Self { totals, rate, method })
     }
 
     /// Whether the numbers in square brackets say more than those before them.
@@ -108,9 +120,14 @@ impl Heap {
         ![0, in_use.objects].contains(&allocated.objects) || ![0, in_use.bytes].contains(&allocated.bytes)
     }
 
+    /// Whether they say the same because nothing has been freed.
+    fn has_freed_nothing(&self) -> bool {
+        self.method == Method::Totals && self.totals.allocated == self.totals.in_use
+    }
+
     fn values(&self, text: &str) -> Option<Values> {
         let HeapNumbers { in_use, allocated } = HeapNumbers::parse(text)?;
-        let parts = if self.has_allocated() { &[allocated, in_use][..] } else { &[in_use] };
+        let parts = if self.has_allocated() || self.has_freed_nothing() { &[allocated, in_use][..] } else { &[in_use] };
         if parts.iter().any(|part| part.objects == 0 && part.bytes != 0) {
             return None;
         }
@@ -167,9 +184,19 @@ impl Kind {
             Self::Heap(heap) if heap.has_allocated() => {
                 vec![count("alloc_objects"), bytes("alloc_space"), count("inuse_objects"), bytes("inuse_space")]
             }
+            Self::Heap(heap) if heap.has_freed_nothing() => {
+                vec![count("alloc_objects"), bytes("alloc_space"), count("objects"), bytes("space")]
+            }
             Self::Heap(_) => vec![count("objects"), bytes("space")],
             Self::Count { name, .. } => vec![count(name)],
             Self::Contention(_) => vec![count("contentions"), SampleType { name: "delay", unit: "nanoseconds" }],
+        }
+    }
+
+    pub fn sampling(&self) -> Sampling {
+        match self {
+            Self::Heap(heap) if heap.method != Method::Pages => Sampling::at_rate(heap.rate.max(1)),
+            _ => Sampling::NoHeap,
         }
     }
 

@@ -108,24 +108,24 @@ pub fn read(artifact: usize, root_keys: &[String], samples: &mut Samples) -> Res
     }
     let mut frames =
         Frames { symbols, map, modules: Modules::default(), named: HashMap::default(), by_address: HashMap::default() };
-    let mut labels = Labels::new(root_keys);
+    let mut labels = Labels::new(root_keys, kind.sampling());
     let mut stacks = Vec::new();
     for record in &records {
         let mut stack = frames.stack(record, samples);
         let key = format!("{:?}{:?}", record.labels, record.values.block_size);
         let labelled = labels.of(key.as_bytes(), || labels_of(record), samples);
         stack.extend(&labelled.roots);
-        stacks.push((labelled.taken, stack));
+        stacks.push((labelled.clone(), stack));
     }
     let types = kind.sample_types();
     let columns = events::columns(&types, "");
-    for (column, event) in columns.iter().zip(events::add_events(&columns)) {
+    for (column, event) in columns.iter().zip(events::add_events(&columns, kind.sampling())) {
         let is_count = types[column.value].unit == Unit::Count.name();
-        for (record, (taken, stack)) in records.iter().zip(&mut stacks) {
+        for (record, (labelled, stack)) in records.iter().zip(&stacks) {
             let value = record.values.scaled[column.value];
-            taken.count = if is_count { value.unsigned_abs() } else { u64::from(value != 0) };
-            if taken.count > 0 {
-                samples.add_weighted(*taken, stack, &[event], &[value as f64])?;
+            let count = if is_count { value.unsigned_abs() } else { u64::from(value != 0) };
+            if count > 0 {
+                samples.add_weighted(labelled.taken(column, count, value as f64), stack, &[event], &[value as f64])?;
             }
         }
     }
