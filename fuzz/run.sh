@@ -59,6 +59,7 @@ trace-text) heads "$data"/ftrace/*.txt ;;
 perfetto)
   head -c 30000 "$data"/perfetto/*.perfetto-trace >"$seeds/pixel"
   target/release/tracehost run perfetto -q --force -i examples/capture --time 100ms..105ms -o "$seeds/own"
+  (cd "$seeds" && "$OLDPWD/target/tools/python/bin/python3" -B "$OLDPWD/tests/tools/heap_trace.py" random 1 2 3)
   ;;
 perf-script) heads "$data"/stacks/*.perf-script ;;
 folded) heads "$data"/stacks/*.folded ;;

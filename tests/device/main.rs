@@ -7,6 +7,7 @@ mod conformance;
 mod faults;
 mod ftrace;
 mod guest;
+mod heapprofd;
 mod oprofile;
 mod perf;
 mod production;

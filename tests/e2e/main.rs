@@ -19,6 +19,7 @@ mod flame_graphs;
 mod frame_timeline;
 mod gate;
 mod guards;
+mod heapprofd;
 mod host_pin;
 mod inputs;
 mod narrowing;

@@ -43,8 +43,8 @@ fn packets() -> Vec<Vec<u8>> {
         packet(&[message(60, &[int(1, 900), thread])]),
         packet(&[int(8, 1000), int(13, 2), message(11, &[int(9, 1), int(10, 1)])]),
         packet(&[int(8, 4000), int(13, 2), message(11, &[int(9, 2)])]),
-        // A heap profile, which tracehost does not read.
-        packet(&[message(37, &[int(6, 1)])]),
+        // A heap graph, which tracehost does not read.
+        packet(&[message(56, &[int(1, 7)])]),
     ]
 }
 

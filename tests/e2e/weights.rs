@@ -83,6 +83,16 @@ fn pprofs_values_keep_their_sign_and_their_unit() {
 }
 
 #[test]
+fn a_heap_profile_in_which_nothing_was_freed_has_both_leaked_and_allocated_bytes() {
+    let sandbox = Sandbox::new();
+    sandbox.write("heap", "heap profile: 5: 700 [5: 700] @ heap/2\n5: 700 [5: 700] @ 0x10 0x20\n");
+    for (event, total) in [("space", 700), ("leaked", 700), ("allocated", 700), ("allocations", 5)] {
+        let folded = sandbox.run(&format!("run folded --event {event} -i heap")).ok().out;
+        assert_eq!(weight(&folded, ""), total, "{event}");
+    }
+}
+
+#[test]
 fn lost_events_come_with_a_remedy_and_many_inputs_do_not_flood_the_terminal() {
     let sandbox = Sandbox::new();
     let mut inputs = String::new();

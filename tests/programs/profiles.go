@@ -1,4 +1,5 @@
 // Allocates, blocks and contends in known places, and writes each of Go's profiles as text, to NAME.txt.
+// The heap's also goes to heap.pb.gz.
 package main
 
 import (
@@ -64,4 +65,7 @@ func main() {
 		pprof.Lookup(name).WriteTo(file, 1)
 		file.Close()
 	}
+	file, _ := os.Create("heap.pb.gz")
+	pprof.WriteHeapProfile(file)
+	file.Close()
 }

@@ -114,7 +114,7 @@ fn chunks_of_two_jvms_add_up_and_a_cut_one_is_reported() {
     sandbox.sh("cat a.jfr b.jfr >both.jfr; head -c -1000 both.jfr >cut.jfr");
     let types = "jdk.ObjectAllocationInNewTLAB,jdk.ObjectAllocationOutsideTLAB";
     let size = |event: &Value| event["tlabSize"].as_u64().unwrap_or(number(&event["allocationSize"]));
-    assert_same_stacks(&sandbox, "a.jfr", "alloc", types, size);
+    assert_same_stacks(&sandbox, "a.jfr", "allocated", types, size);
     let folded = |inputs: &str| {
         let mut lines = Vec::from_iter(
             sandbox.run(&format!("run folded --event alloc {inputs}")).ok().out.lines().map(String::from),

@@ -11,6 +11,7 @@ mod findings;
 mod firefox;
 mod fleets;
 mod frames;
+mod heapprofd;
 mod intel_pt;
 mod javascript;
 mod jfr;

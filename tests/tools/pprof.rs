@@ -35,8 +35,26 @@ fn assert_as_pprof(sandbox: &Sandbox, user: User, program: &str, file: &str, eve
     }
 }
 
+/// Our name for a heap's event must give what its recorded name does, to filters and to metrics.
+#[track_caller]
+fn assert_has_our_name(sandbox: &Sandbox, file: &str, recorded: &str, ours: &str) {
+    let folded = |event: &str| sandbox.run(&format!("run folded --weight period --event {event} -i {file}")).ok();
+    let by_our_name = folded(ours);
+    assert!(!by_our_name.out.is_empty() && !by_our_name.err.contains("--event"), "{by_our_name:?}");
+    assert_eq!(by_our_name.out, folded(recorded).out, "{file} {ours}");
+    sandbox.run(&format!("run diff --metric {ours} -i {file} -i {file}")).ok().prints(ours);
+}
+
+/// The bytes that `main.churn` allocated, and their standard error.
+fn churn_with_error(sandbox: &Sandbox, file: &str) -> [u64; 2] {
+    let sql = "select sum(period) as bytes, sum(period * number) as variance from samples join labels using (labels_id)
+        where key = 'dispersion' and stack_has(stack_id, 'main.churn')";
+    let sums = &sandbox.rows(sql, &format!("--event allocated -i {file}"))[0];
+    [number(&sums[0]), number(&sums[1]).isqrt()]
+}
+
 #[test]
-fn gos_profiles_as_text_have_pprofs_values() {
+fn gos_profiles_have_pprofs_values() {
     let sandbox = Sandbox::new();
     sandbox.sh("go build -o profiles $ROOT/tests/programs/profiles.go; ./profiles");
     for user in [User::Root, User::Ordinary] {
@@ -52,6 +70,18 @@ fn gos_profiles_as_text_have_pprofs_values() {
         ] {
             assert_as_pprof(&sandbox, user, "profiles", file, event, functions);
         }
+    }
+    assert_as_pprof(&sandbox, User::Root, "profiles", "heap.pb.gz", "alloc_space", &["main.keep", "main.churn"]);
+    sandbox.run("run pprof -i heap.pb.gz -o again.pb.gz").ok();
+    for file in ["heap.txt", "heap.pb.gz", "again.pb.gz"] {
+        assert_has_our_name(&sandbox, file, "inuse_space", "leaked");
+        assert_has_our_name(&sandbox, file, "alloc_objects", "allocations");
+        // 50,000 blocks of 512 bytes, sampled once in 16,384 bytes, have an error of 643,000.
+        let [bytes, error] = churn_with_error(&sandbox, file);
+        assert!(
+            (580_000..710_000).contains(&error) && bytes.abs_diff(25_600_000) < 6 * error,
+            "{file}: {bytes} {error}"
+        );
     }
     sandbox.run("run from-pprof --tag-root pool + folded -i goroutine.txt").ok().prints("pool=idlers;main.idle 7\n");
     // pprof refuses this one, for its stacks that have no address.
@@ -82,6 +112,9 @@ fn gperftools_heap_profiles_have_pprofs_values_and_the_programs_names() {
         }
     }
     sandbox.run("run folded --symfs / -i exact.0001.heap").ok().prints("main;keep 8000000\n");
+    assert_has_our_name(&sandbox, "exact.0001.heap", "alloc_space", "allocated");
+    assert_has_our_name(&sandbox, "sample", "space", "leaked");
+    sandbox.run("run folded --event leaked -i growth").ends(0, "--event leaked matches");
     for file in ["sample", "growth"] {
         let kept = weight(&sandbox.run(&format!("run folded --symfs / -i {file}")).ok().out, "main;keep ");
         assert!((4_000_000..12_000_000).contains(&kept), "{file}: {kept}");

@@ -73,9 +73,13 @@ fn heap_name(header: &Fields) -> String {
     }
 }
 
-/// A process that has not allocated yet has the timestamp 0.
-fn time_of(timestamp: u64, context: &mut Context) -> Option<Time> {
-    (timestamp != 0).then(|| context.convert(builtin_clock::MONOTONIC_COARSE, timestamp))
+/// The time of a `ProcessHeapSamples`, which is that of its last allocation. Before the first, it is its packet's.
+fn time_of(fields: &Fields, context: &mut Context) -> Time {
+    let timestamp = fields.get(heap_dump::TIMESTAMP).uint();
+    if timestamp == 0 && fields.find_value(heap_dump::SAMPLES).is_none() {
+        return context.time.unwrap_or(Time::UNKNOWN);
+    }
+    context.convert(builtin_clock::MONOTONIC_COARSE, timestamp)
 }
 
 impl Assembly {
@@ -107,7 +111,8 @@ impl Assembly {
         if fields.get(heap_dump::REJECTED_CONCURRENT).uint() != 0 {
             return;
         }
-        if let Some(start) = time_of(fields.get(heap_dump::START_TIMESTAMP).uint(), context) {
+        if let start @ 1.. = fields.get(heap_dump::START_TIMESTAMP).uint() {
+            let start = context.convert(builtin_clock::MONOTONIC_COARSE, start);
             context.builder.cover(start);
         }
         let pid = fields.get(heap_dump::PID).int32();
@@ -116,8 +121,8 @@ impl Assembly {
         let heaps = &mut self.dump.heaps;
         let position = *self.positions.entry((pid, name.clone(), timestamp)).or_insert(heaps.len());
         if position == heaps.len() {
-            let time = time_of(timestamp, context).or(context.time).unwrap_or(Time::UNKNOWN);
-            let interval = Some(fields.get(heap_dump::SAMPLING_INTERVAL_BYTES).uint()).filter(|bytes| *bytes > 0);
+            let time = time_of(fields, context);
+            let interval = fields.find_value(heap_dump::SAMPLING_INTERVAL_BYTES).map(Value::uint);
             heaps.push(HeapDump { pid, name, time, interval, is_at_maximum: false, entries: Vec::new() });
         }
         let heap = &mut heaps[position];

@@ -164,7 +164,7 @@ impl<'a> HeapProfiles<'a> {
         let heap = process.heaps.entry(dump.name.clone()).or_insert_with(|| Heap::new(dump, builder));
         // ART samples by itself, and a sample weighs only its own object's size.
         if heap.has_frees() {
-            heap.interval = dump.interval.or(self.survey.interval());
+            heap.interval = dump.interval.filter(|bytes| *bytes > 0).or(self.survey.interval());
         }
         let live_before = heap.live_bytes;
         let entries = sites.iter().copied().zip(dump.entries.iter().map(|entry| entry.totals));
