@@ -21,7 +21,7 @@ const START_LIMIT_MS: u32 = 15_000;
 const POLL_INTERVAL_MS: u32 = 100;
 
 pub struct Heapprofd {
-    session: Session,
+    session: Box<Session>,
     /// The names by which processes are picked as they start.
     programs: Vec<String>,
 }
@@ -102,7 +102,7 @@ impl Heapprofd {
         };
         let config = request.encode();
         let setup = Setup { path, config, flags: Vec::new(), probes: Probes::Required, artifact: ARTIFACT };
-        let session = Session::prepare(setup)?;
+        let session = Box::new(Session::prepare(setup)?);
         if let Subject::App { package, launch: Some(activity) } = &subject {
             apps::launch_cold(package, activity)?;
         }

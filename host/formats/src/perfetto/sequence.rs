@@ -15,6 +15,8 @@ use tracehost_protobuf::{
 
 /// Linux's `PATH_MAX`.
 const MAX_PATH: usize = 4096;
+/// The digits of a SHA-256. Any number of mappings may refer to one string.
+const MAX_BUILD_ID: usize = 64;
 
 /// A clock that only this sequence has.
 struct OwnClock {
@@ -109,6 +111,7 @@ impl State {
     /// The build id of a `Mapping`, which is stored as its bytes, or as their hexadecimal digits.
     pub fn mapping_build_id(&self, fields: &Fields) -> Option<BuildId> {
         let stored = self.string(interned_data::BUILD_IDS, fields.get(mapping::BUILD_ID).uint()).bytes();
+        let stored = &stored[..stored.len().min(MAX_BUILD_ID)];
         BuildId::new(&hex::decode(stored).unwrap_or(stored.into()))
     }
 

@@ -31,7 +31,8 @@ impl Choice {
         recorded.chain(derived).collect()
     }
 
-    /// The events that an exporter means by a name: the one that has it, or else those that `--event` would give.
+    /// The events that an exporter means by a name: the one that has it, with other profilers' heap events of the same
+    /// meaning, or else those that `--event` would give.
     pub fn named(view: &View, name: &str) -> Vec<(EventId, Event)> {
         let mut events = Self::existing(view);
         let is_exact = events.iter().any(|(_, event)| event.name == name);
