@@ -1,6 +1,6 @@
 //! The `heap` collector on a phone. Debian's Perfetto has no heapprofd, so it is the rest of a run that is real.
 
-use crate::{guest::*, support::*};
+use crate::guest::*;
 
 const PROPERTY: &str = "/run/phone/prop.heapprofd.enable.sleep";
 const LIST_TRACES: &str = "ls /data/misc/perfetto-traces";

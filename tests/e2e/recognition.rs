@@ -88,7 +88,7 @@ fn a_recording_says_what_it_holds_that_is_not_read() {
     let bundled = sandbox.run("run intel-pt-bundle -o bundle -i in").ok();
     assert!(!bundled.err.contains("not decoded"), "{bundled:?}");
 
-    let heap_profile = packet(&[message(37, &[])]);
-    sandbox.write("in", heap_profile.repeat(3)).run("run report -i in").ends(0, "packets of heap profiles: 3");
+    let heap_graph = packet(&[message(56, &[])]);
+    sandbox.write("in", heap_graph.repeat(3)).run("run report -i in").ends(0, "packets of Java heap graphs: 3");
     sandbox.write("in", r#"[{"ph":"v","ts":1,"pid":1}]"#).run("run report -i in").ends(0, "memory dumps: 1");
 }

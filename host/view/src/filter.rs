@@ -66,7 +66,8 @@ pub(crate) fn picks_event(wanted: &str, event: &Event) -> bool {
     matches_event(wanted, &event.name) || HeapEvent::of(event).is_some_and(|own| own.name() == wanted)
 }
 
-/// Whether it means a trace event of this name. A tracepoint is `sched:sched_switch` as a sampled event, and `sched_switch` as that.
+/// Whether it means a trace event of this name. A tracepoint is `sched:sched_switch` as a sampled event, and
+/// `sched_switch` as that.
 pub(crate) fn matches_event_kind(wanted: &str, name: &str) -> bool {
     matches_event(wanted, name) || wanted.split_once(':').is_some_and(|(_, bare)| bare == name)
 }

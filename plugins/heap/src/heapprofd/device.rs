@@ -22,7 +22,7 @@ impl Device {
 
     pub fn check_heapprofd(&self) -> Result {
         if self.level < ANDROID_10 {
-            Err("the device has no heapprofd, which came with Android 10; use a newer one, or sample page faults with `perf`".into())
+            Err("the device has no heapprofd, which came with Android 10; use a newer one".into())
         } else if self.level == ANDROID_10 && self.is_x86 {
             Err("Android 10's heapprofd does not work on x86; use an image of Android 11 or later".into())
         } else {

@@ -57,7 +57,7 @@ struct Frame {
 #[derive(Clone, Copy)]
 pub(super) struct Stack {
     pub id: StackId,
-    /// Whether the unwinder failed only after it had reached a root, as it always does on Android 10 in 32-bit Arm code.
+    /// Whether the unwinder failed only after a root, as it always does on Android 10 in 32-bit Arm code.
     pub has_harmless_error: bool,
 }
 

@@ -10,7 +10,8 @@ use tracehost_protobuf::{
     perfetto::{client_error, heap_dump, heap_stats, profile_packet},
 };
 
-/// Why a process's profile ends early, or is missing. One that merely disconnected has exited, and its last dump is whole.
+/// Why a process's profile ends early, or is missing. One that merely disconnected has exited, and its last dump is
+/// whole.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Fault {
     Overrun,

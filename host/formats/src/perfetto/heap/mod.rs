@@ -1,8 +1,8 @@
 //! heapprofd's profiles.
 //!
-//! heapprofd writes *dumps*: for each process, heap and call stack, the totals since it began. [`survey`] looks ahead at
-//! what there is, [`dumps`] joins a dump's packets, [`callstacks`] resolves its stacks, [`ledger`] turns the totals into
-//! amounts with times, and [`faults`] says what is missing.
+//! heapprofd writes *dumps*: for each process, heap and call stack, the totals since it began. [`survey`] looks ahead
+//! at what there is, [`dumps`] joins a dump's packets, [`callstacks`] resolves its stacks, [`ledger`] turns the totals
+//! into amounts with times, and [`faults`] says what is missing.
 
 mod callstacks;
 mod dumps;

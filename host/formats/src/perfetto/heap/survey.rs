@@ -41,8 +41,8 @@ impl Survey {
 
     /// Takes in a `ProfilePacket`.
     pub fn add_packet(&mut self, packet: &Fields) {
+        self.is_heap_profile = true;
         for dump in packet.every(profile_packet::PROCESS_DUMPS).map(Value::fields) {
-            self.is_heap_profile = true;
             let Some(sample) = dump.find_value(heap_dump::SAMPLES) else { continue };
             let has_frees = dump.get(heap_dump::HEAP_NAME).text() != ART_HEAP;
             if dumps::is_at_maximum(&sample.fields()) {
