@@ -12,6 +12,7 @@ mod firefox;
 mod fleets;
 mod frames;
 mod heap;
+mod heapprofd;
 mod intel_pt;
 mod javascript;
 mod jfr;
