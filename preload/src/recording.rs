@@ -62,7 +62,8 @@ pub fn may_be_sampled(block: Block) -> bool {
 
 /// Forgets a sample, and gives the kind of its record. None: the block is none.
 fn take_sample(block: Block) -> Option<u8> {
-    let is_sample = !block.is_null() && !THREAD.is_paused() && (IS_EXACT.load(Relaxed) || sampled::remove(block.addr()));
+    let is_sample =
+        !block.is_null() && !THREAD.is_paused() && (IS_EXACT.load(Relaxed) || sampled::remove(block.addr()));
     let kind = if THREAD.is_last_allocation(block.addr()) { record::FREE_LAST } else { record::FREE };
     is_sample.then_some(kind)
 }

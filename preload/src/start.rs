@@ -1,12 +1,6 @@
 //! What happens once in a process: at its first call, after a fork, and at its exit.
 
-use crate::{
-    hooks, real, recording,
-    session::Session,
-    sys,
-    thread::THREAD,
-    unwind,
-};
+use crate::{hooks, real, recording, session::Session, sys, thread::THREAD, unwind};
 use core::{
     ffi::CStr,
     sync::atomic::{

@@ -64,7 +64,9 @@ pub fn file_at(address: usize) -> Option<&'static CStr> {
     let mut info = SymbolInfo::default();
     // SAFETY: it fills in the record. The name lasts as long as the file is loaded, and callers ask only of files that
     // are in use.
-    unsafe { (dladdr(address, &raw mut info) != 0 && !info.file_name.is_null()).then(|| CStr::from_ptr(info.file_name)) }
+    unsafe {
+        (dladdr(address, &raw mut info) != 0 && !info.file_name.is_null()).then(|| CStr::from_ptr(info.file_name))
+    }
 }
 
 pub fn abort(message: &str) -> ! {

@@ -21,7 +21,6 @@ fn every_run_in_the_docs_is_well_formed_and_those_on_the_example_work() {
         "migrating",
         "waits",
         "android",
-        "memory-android",
         "json-formats",
         "java",
         "html",

@@ -35,10 +35,17 @@ fn the_manual_can_be_followed_to_the_leaks_line_and_to_a_gate() {
 fn every_exporter_has_each_event() {
     let sandbox = Sandbox::new();
     let report = sandbox.report(&format!("-i {RECORDING}"));
-    let totals = Vec::from_iter(items(&report["events"]).map(|event| (event["name"].as_str().unwrap(), number(&event["period"]))));
+    let totals = Vec::from_iter(
+        items(&report["events"]).map(|event| (event["name"].as_str().unwrap(), number(&event["period"]))),
+    );
     let allocated = (32 << 20) + 3000 * (50 * 48 + 800);
-    let expected =
-        [("peak", 32 << 20), ("leaked", 1500 * 800), ("allocated", allocated), ("allocations", 153_001), ("short-lived", 151_501)];
+    let expected = [
+        ("peak", 32 << 20),
+        ("leaked", 1500 * 800),
+        ("allocated", allocated),
+        ("allocations", 153_001),
+        ("short-lived", 151_501),
+    ];
     assert_eq!(totals, expected);
     for (event, total) in expected {
         let input = format!("--event {event} -i {RECORDING}");

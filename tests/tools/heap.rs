@@ -3,7 +3,8 @@
 use crate::support::{heap::FLAGS, totals::items, user::User, *};
 use serde_json::Value;
 
-const PYTHON: &str = "/usr/bin/python3 -S -c 'import ctypes, json; ctypes.CDLL(None).malloc(12345); json.dumps([{}] * 50000)'";
+const PYTHON: &str =
+    "/usr/bin/python3 -S -c 'import ctypes, json; ctypes.CDLL(None).malloc(12345); json.dumps([{}] * 50000)'";
 
 /// Built by this compiler, as `heap`.
 fn with_program(compiler: &str) -> Sandbox {
@@ -122,10 +123,14 @@ fn a_killed_program_keeps_its_profile_and_one_that_becomes_another_user_is_follo
 #[test]
 fn an_ordinary_user_records_from_an_awkward_folder_and_is_refused_a_setuid_program() {
     let sandbox = with_program("cc");
-    let script = "mkdir 'a b'; TMPDIR=\"$PWD/a b\" tracehost run heap -o c -- ./heap family; ! ls /dev/shm/tracehost-*-heap";
+    let script =
+        "mkdir 'a b'; TMPDIR=\"$PWD/a b\" tracehost run heap -o c -- ./heap family; ! ls /dev/shm/tracehost-*-heap";
     sandbox.start_as(User::Ordinary, script).finish().ok();
     sandbox.check_malloc_family();
-    sandbox.start_as(User::Ordinary, "tracehost run heap -- su --version").finish().ends(1, "su cannot be recorded: it is setuid");
+    sandbox
+        .start_as(User::Ordinary, "tracehost run heap -- su --version")
+        .finish()
+        .ends(1, "su cannot be recorded: it is setuid");
 }
 
 #[test]
@@ -138,7 +143,9 @@ fn a_program_that_cannot_be_seen_is_refused_or_named() {
     sandbox.run("run heap --target local").ends(2, "needs a command");
     sandbox.run("run heap + report -- env ./heap family").ends(0, "the allocations of `heap` are missing: a static");
     sandbox.sh(&format!("cc {FLAGS} -o own $ROOT/tests/programs/heap.c -l:libjemalloc_pic.a -lm"));
-    sandbox.run("run heap + report --fail-with-command -- ./own family").ends(0, "`own` are missing: an executable's own malloc");
+    sandbox
+        .run("run heap + report --fail-with-command -- ./own family")
+        .ends(0, "`own` are missing: an executable's own malloc");
 }
 
 #[test]
@@ -158,13 +165,19 @@ fn a_coroutine_and_libraries_that_take_each_others_place_are_named() {
     record(&sandbox, "--fail-with-command -- ./heap coroutine");
     assert_eq!(weight(&sandbox.heap("leaked"), ";in_coroutine "), 401);
     for (name, size) in [("first", 601), ("other", 602)] {
-        let source = format!("void *malloc(), *volatile kept; void {name}() {{ kept = malloc({size}L); }} void enter() {{ {name}(); }}");
+        let source = format!(
+            "void *malloc(), *volatile kept; void {name}() {{ kept = malloc({size}L); }} void enter() {{ {name}(); }}"
+        );
         sandbox.write("library.c", source).sh(&format!("cc -w -shared -fPIC -o {name}.so library.c"));
     }
     // One is gone before the host could fetch it.
     record(&sandbox, "-- sh -c './heap load ./first.so ./other.so ./first.so; rm other.so'");
     let leaked = sandbox.heap("leaked");
-    assert_eq!(["first", "other"].map(|name| weight(&leaked, &format!(";main;load;enter;{name} "))), [2 * 601, 602], "{leaked}");
+    assert_eq!(
+        ["first", "other"].map(|name| weight(&leaked, &format!(";main;load;enter;{name} "))),
+        [2 * 601, 602],
+        "{leaked}"
+    );
 }
 
 #[test]
@@ -173,7 +186,9 @@ fn time_keeps_the_leaks_of_a_stretch_on_one_timeline_with_perf() {
     sandbox.run("run perf + heap -o c -- ./heap phases").ok();
     let leaked = sandbox.run("run folded --event leaked --time 500ms.. -i c").ok().out;
     assert_eq!(["early", "late"].map(|function| weight(&leaked, function)), [0, 302]);
-    let counter = |name: &str| sandbox.rows(&format!("SELECT max(value) FROM counters WHERE name = '{name}'"), "-i c")[0][0].as_f64();
+    let counter = |name: &str| {
+        sandbox.rows(&format!("SELECT max(value) FROM counters WHERE name = '{name}'"), "-i c")[0][0].as_f64()
+    };
     assert_eq!(counter("heap live"), Some(603.0));
     assert!((500e3..20e6).contains(&counter("mem.rss").unwrap()));
 }
@@ -213,7 +228,8 @@ fn exact_totals_of_cpython_are_heaptracks() {
     record(&sandbox, &format!("--exact -- {PYTHON}"));
     sandbox.sh(&format!("heaptrack -o peer {PYTHON} >/dev/null"));
     let of_peer = |cost: &str| {
-        let print = format!("heaptrack_print --disable-builtin-suppressions --flamegraph-cost-type {cost} -F folded peer.*");
+        let print =
+            format!("heaptrack_print --disable-builtin-suppressions --flamegraph-cost-type {cost} -F folded peer.*");
         sandbox.sh(&format!("{print} >/dev/null"));
         weight(&sandbox.read("folded"), "") as f64
     };

@@ -40,7 +40,10 @@ const ARM_FLOAT_ABI_BITS: u8 = 0b110;
 fn digest() -> Result<String> {
     let mut hash = Sha256::new();
     let agents = AGENTS.map(|(name, _)| format!("{FOLDER}/{name}"));
-    for part in ["agent", "host/recorder", "host/ring", "preload", "xtask/src/agents.rs", LIBRARIES].into_iter().chain(agents.iter().map(String::as_str)) {
+    for part in ["agent", "host/recorder", "host/ring", "preload", "xtask/src/agents.rs", LIBRARIES]
+        .into_iter()
+        .chain(agents.iter().map(String::as_str))
+    {
         for entry in walkdir::WalkDir::new(root().join(part)).sort_by_file_name() {
             let entry = entry?;
             if entry.file_type().is_file() {
@@ -169,7 +172,10 @@ pub fn build() -> Result<()> {
 
 pub fn lint() -> Result<()> {
     let mut clippy = cargo("clippy", "tracehost-agent")?;
-    run(clippy.arg("--package=tracehost-preload").args(AGENTS.map(|(_, target)| format!("--target={target}"))).args(["--", "-D", "warnings"]))
+    run(clippy
+        .arg("--package=tracehost-preload")
+        .args(AGENTS.map(|(_, target)| format!("--target={target}")))
+        .args(["--", "-D", "warnings"]))
 }
 
 #[cfg(test)]

@@ -26,8 +26,15 @@ pub use reader::{Companion, FileNow, NamedFile, ReadOrder, Reader, ReaderContext
 pub const HEAD: u64 = 64 << 10;
 
 /// The formats that the host reads itself, in the order in which they are tried.
-pub const READERS: &[Reader] =
-    &[perf::READER, ftrace::DAT_READER, perfetto::READER, heap::READER, bundle::READER, ftrace::TEXT_READER, ftrace::STREAMED_READER];
+pub const READERS: &[Reader] = &[
+    perf::READER,
+    ftrace::DAT_READER,
+    perfetto::READER,
+    heap::READER,
+    bundle::READER,
+    ftrace::TEXT_READER,
+    ftrace::STREAMED_READER,
+];
 
 /// Why a recording could not be read.
 #[derive(Debug, thiserror::Error)]

@@ -295,7 +295,8 @@ impl Finding {
         let was = if *count == 1 { "was" } else { "were" };
         match self.kind {
             ReadFailure | Damage | Anomaly | UnconnectedClock | OtherDecoderVersion | UnmatchedFilter
-            | ReinterpretedFilter | UnknownMachine | ProbeOverhead | TailCalls | UnseenAllocations | CoarseHeapProfile => subject.clone(),
+            | ReinterpretedFilter | UnknownMachine | ProbeOverhead | TailCalls | UnseenAllocations
+            | CoarseHeapProfile => subject.clone(),
             MissingStacks => format!("{}{share} came too fast for a stack to be kept", count_of(*count, "system call")),
             IncompleteCapture => format!("it is not complete: {subject}"),
             LostSamples => format!("{}{share} {was} lost", count_of(*count, "sample")),

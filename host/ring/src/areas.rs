@@ -50,7 +50,8 @@ impl CodeAreas {
         let mut count = 0;
         for (row, area) in self.rows.iter().zip(areas) {
             let CodeArea { code, index, fingerprint, segment } = area;
-            for (cell, word) in row.iter().zip([code.start, code.end, *index, *fingerprint, segment.start, segment.end]) {
+            for (cell, word) in row.iter().zip([code.start, code.end, *index, *fingerprint, segment.start, segment.end])
+            {
                 cell.store(word, Relaxed);
             }
             count += 1;
@@ -64,7 +65,8 @@ impl CodeAreas {
         let version = self.version.load(Acquire);
         let rows = self.rows.get(..self.count.load(Relaxed) as usize)?;
         let row = rows[..rows.partition_point(|row| row[0].load(Relaxed) <= address)].last()?;
-        let [start, end, index, fingerprint, segment_start, segment_end] = row.each_ref().map(|cell| cell.load(Relaxed));
+        let [start, end, index, fingerprint, segment_start, segment_end] =
+            row.each_ref().map(|cell| cell.load(Relaxed));
         fence(Acquire);
         let is_steady = version.is_multiple_of(2) && version == self.version.load(Relaxed);
         let area = CodeArea { code: start..end, index, fingerprint, segment: segment_start..segment_end };

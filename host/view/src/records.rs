@@ -89,7 +89,8 @@ macro_rules! define_records {
         }
 
         pub fn batch(batch: Batch) -> wit::view::Batch {
-            let Batch { time, event, thread, cpu, stack, labels, state, samples, period, weight, cost, variance } = batch;
+            let Batch { time, event, thread, cpu, stack, labels, state, samples, period, weight, cost, variance } =
+                batch;
             wit::view::Batch { time, event, thread, cpu, stack, labels, state, samples, period, weight, cost, variance }
         }
 

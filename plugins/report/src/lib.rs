@@ -213,7 +213,11 @@ fn table_view(options: &Options) -> Result<View> {
     let open = |detail| options.request().detail(detail).verbatim().open();
     let view = open(options.detail())?;
     // The sites of allocations are lines.
-    if options.detail() == Detail::Function && view.events()?.iter().any(Event::is_heap) { open(Detail::Line) } else { Ok(view) }
+    if options.detail() == Detail::Function && view.events()?.iter().any(Event::is_heap) {
+        open(Detail::Line)
+    } else {
+        Ok(view)
+    }
 }
 
 fn event_json(event: &Event) -> Value {

@@ -108,11 +108,12 @@ impl<'a> Table<'a> {
     fn site_text(&self, site: &Site, line: &Line) -> Option<String> {
         let stacks = &self.cells.stacks;
         let frame = &stacks.frames[site.frame];
-        let place = stacks.string(frame.file).map(|file| format!("{}:{}", file.rsplit('/').next().unwrap_or(file), frame.line));
+        let place =
+            stacks.string(frame.file).map(|file| format!("{}:{}", file.rsplit('/').next().unwrap_or(file), frame.line));
         if frame.name == stacks.frames[line.frame].name {
             return place;
         }
-        let function = self.options.shown_names(vec![stacks.label(frame).into()]).concat();
+        let function = self.options.shown_names(vec![stacks.label(frame)]).concat();
         Some(place.map_or(function.clone(), |place| format!("{place} in {function}")))
     }
 
@@ -122,7 +123,8 @@ impl<'a> Table<'a> {
             let mut row = self.object(line, line.own);
             if event.is_heap() {
                 row["error"] = json!(sites::error(event, line.variance).map(|error| Number(error.round())));
-                row["sites"] = line.sites.largest(self.options.row_limit()).iter().map(|site| self.site_json(site)).collect();
+                row["sites"] =
+                    line.sites.largest(self.options.row_limit()).iter().map(|site| self.site_json(site)).collect();
             }
             row["total_samples"] = json!(line.total.sum.samples);
             row["total_period"] = json!(Number(line.total.sum.period));

@@ -13,7 +13,8 @@ const STANDARD_ERRORS: f64 = 1.96;
 /// What allocates on another's behalf: the languages' libraries, by their files, their sources and their names.
 const LIBRARIES: [&str; 6] = ["libc.so", "libc-", "ld-", "libstdc++", "libc++", "libglib-"];
 const SOURCES: [&str; 2] = ["/include/c++/", "/rustc/"];
-const NAMESPACES: [&str; 8] = ["std::", "__gnu_cxx::", "alloc::", "core::", "hashbrown::", "java.", "kotlin.", "runtime."];
+const NAMESPACES: [&str; 8] =
+    ["std::", "__gnu_cxx::", "alloc::", "core::", "hashbrown::", "java.", "kotlin.", "runtime."];
 /// Parts of the names of wrappers, such as `xmalloc`, `PyMem_Realloc` and `g_strdup`.
 const WRAPPERS: [&str; 5] = ["malloc", "calloc", "realloc", "strdup", "strndup"];
 
@@ -34,7 +35,9 @@ impl Sites {
 
     pub fn largest(&self, most: usize) -> Vec<Site> {
         let mut sites: Vec<Site> = self.0.iter().map(|(frame, sum)| Site { frame: *frame, sum: *sum }).collect();
-        order::sort_by(&mut sites, |a, b| b.sum.period.abs().total_cmp(&a.sum.period.abs()).then(a.frame.cmp(&b.frame)));
+        order::sort_by(&mut sites, |a, b| {
+            b.sum.period.abs().total_cmp(&a.sum.period.abs()).then(a.frame.cmp(&b.frame))
+        });
         sites.truncate(most);
         sites
     }
@@ -66,8 +69,9 @@ impl<'a> Finder<'a> {
     /// If it has none, that is its innermost of all.
     pub fn site_of(&mut self, stack: u32) -> usize {
         let stacks = self.stacks;
-        let is_own =
-            |frame: &usize| !*self.is_plumbing.entry(*frame).or_insert_with(|| is_plumbing(stacks, &stacks.frames[*frame]));
+        let is_own = |frame: &usize| {
+            !*self.is_plumbing.entry(*frame).or_insert_with(|| is_plumbing(stacks, &stacks.frames[*frame]))
+        };
         stacks.frames_of(stack).find(is_own).unwrap_or(stacks.frame[stack as usize] as usize)
     }
 }
@@ -87,9 +91,9 @@ pub fn error_text(event: &Event, variance: f64, period: f64) -> String {
 }
 
 pub fn heading(event: &Event) -> String {
-    let meaning = match &*event.name {
+    let meaning = match &*event.family {
         "peak" => ", live when the heap was largest",
-        "leaked" => ", never freed",
+        "leaked" => ", live at the end",
         "short-lived" => ", freed before their thread allocated again",
         _ => "",
     };

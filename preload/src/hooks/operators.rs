@@ -1,8 +1,8 @@
 //! C++'s `new` and `delete`.
 //!
-//! Those of the C++ library only call `malloc` and `free`, and mostly ours do that in their place. Those of jemalloc and
-//! tcmalloc do not, and are recorded here. An exception may pass through these frames, so none holds any state while a
-//! throwing function runs.
+//! Those of the C++ library only call `malloc` and `free`, and mostly ours do that in their place. Those of jemalloc
+//! and tcmalloc do not, and are recorded here. An exception may pass through these frames, so none holds any state
+//! while a throwing function runs.
 
 use super::malloc::{counted_free, counted_malloc, first_free, first_memalign};
 use crate::{
@@ -108,7 +108,9 @@ unsafe extern "C" fn other_new(size: usize, second: usize, third: usize, form: &
 
 #[inline(always)]
 unsafe fn delete(block: Block, second: usize, third: usize, operator: &Operator<Delete>) {
-    unsafe { if ARE_STANDARD.load(Relaxed) { counted_free(block) } else { other_delete(block, second, third, operator) } }
+    unsafe {
+        if ARE_STANDARD.load(Relaxed) { counted_free(block) } else { other_delete(block, second, third, operator) }
+    }
 }
 
 #[inline(never)]

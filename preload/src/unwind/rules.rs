@@ -111,7 +111,8 @@ unsafe fn bytes_from(area: &CodeArea, address: u64) -> Option<&'static [u8]> {
 fn is_still_loaded(area: &CodeArea) -> bool {
     let address = (area.index + CodeArea::FINGERPRINT_OFFSET) as usize;
     // SAFETY: it has just been tried.
-    area.index == 0 || (sys::is_readable(address) && unsafe { (address as *const u64).read_unaligned() } == area.fingerprint)
+    area.index == 0
+        || (sys::is_readable(address) && unsafe { (address as *const u64).read_unaligned() } == area.fingerprint)
 }
 
 fn area_of(session: Session, address: u64) -> Option<CodeArea> {

@@ -5,9 +5,8 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use std::{collections::BTreeMap, time::Instant};
 
-/// Default runs are compared with plain ones to a few percent, so they get more rounds than exact ones.
-const ROUNDS: usize = 11;
-const EXACT_ROUNDS: usize = 3;
+/// Default runs are compared with plain ones to a few percent, which takes many pairs.
+const ROUNDS: usize = 15;
 const SOURCES: &str = "$ROOT/xtask/src/bench/workloads";
 const VARIABLES: &str = "export PYTHONMALLOC=malloc PYTHONHASHSEED=0";
 const LEAST_SHARE: f64 = 0.1;
@@ -42,7 +41,8 @@ impl Bench {
     }
 
     fn recorded(&self, collector: &str, capture: &str, command: &str) -> Result<Times> {
-        let whole = self.timed(&format!("tracehost run {collector} -q --fail-with-command --force -o {capture} -- {command}"))?;
+        let whole =
+            self.timed(&format!("tracehost run {collector} -q --fail-with-command --force -o {capture} -- {command}"))?;
         let description: Value = serde_json::from_str(&self.output(&format!("cat {capture}/capture.json"))?)?;
         Ok(Times { program: description["runs"][0]["wall_ns"].as_f64().context("it has no run")? / 1e9, whole })
     }
@@ -57,14 +57,16 @@ impl Bench {
     fn with_heaptrack(&self, command: &str) -> Result<Times> {
         let whole = self.timed(&format!("rm -f peer.*; heaptrack -o peer {command}"))?;
         self.output(
-            "heaptrack_print --disable-builtin-suppressions -p 0 -a 0 -T 0 --flamegraph-cost-type leaked -F leaks peer.* >summary
+            "heaptrack_print --disable-builtin-suppressions -p 0 -a 0 -T 0 --flamegraph-cost-type leaked -F leaks \
+               peer.* >summary
              mv summary peer.txt",
         )?;
         Ok(Times { program: self.heaptrack_says("total runtime:")?, whole })
     }
 
     fn totals(&self, capture: &str, event: &str) -> Result<Totals> {
-        let line = format!("tracehost run report -q --format json --order total --sort symbol --event {event} -i {capture}");
+        let line =
+            format!("tracehost run report -q --format json --order total --sort symbol --event {event} -i {capture}");
         let report: Value = serde_json::from_str(&self.output(&line)?)?;
         let section = &report["events"][0];
         let rows = section["rows"].as_array().into_iter().flatten();
@@ -77,7 +79,9 @@ impl Bench {
         let counts = self.totals("exact", "allocations")?;
         let mut exact = self.totals("exact", event)?;
         let least = exact[""] * LEAST_SHARE;
-        exact.retain(|function, bytes| *bytes >= least && counts.get(function).is_some_and(|count| *count >= LEAST_ALLOCATIONS));
+        exact.retain(|function, bytes| {
+            *bytes >= least && counts.get(function).is_some_and(|count| *count >= LEAST_ALLOCATIONS)
+        });
         let mut worst = 0.0;
         for capture in captures {
             let sampled = self.totals(capture, event)?;
@@ -99,16 +103,15 @@ impl Bench {
         let alone = median(alone);
         println!("| {name}, alone {alone:.2} s: by default | {:+.1}% | | | | | |", 100.0 * (median(ratios) - 1.0));
 
-        let mut rounds = Vec::new();
-        for _ in 0..EXACT_ROUNDS {
-            rounds.push([self.recorded("heap --exact", "exact", command)?, self.with_heaptrack(command)?]);
-        }
-        let [ours, peer] = [0, 1].map(|side| Times {
-            program: median(rounds.iter().map(|round| round[side].program).collect()),
-            whole: median(rounds.iter().map(|round| round[side].whole).collect()),
-        });
+        let ours = self.recorded("heap --exact", "exact", command)?;
+        let peer = self.with_heaptrack(command)?;
         let describe = |times: Times| format!("{:.1} times, {:.2} s in all", times.program / alone, times.whole);
-        println!("| `--exact` | {} | | heaptrack | {} | | {:.2} |", describe(ours), describe(peer), peer.whole / ours.whole);
+        println!(
+            "| `--exact` | {} | | heaptrack | {} | | {:.2} |",
+            describe(ours),
+            describe(peer),
+            peer.whole / ours.whole
+        );
 
         let peers_count = self.heaptrack_says("calls to allocation functions:")?;
         println!("| Allocations | {} | | heaptrack | {peers_count} | | |", self.totals("exact", "allocations")?[""]);
@@ -116,23 +119,31 @@ impl Bench {
         println!("| Leaked bytes | {} | | heaptrack | {peers_leaks} | | |", self.totals("exact", "leaked")?[""]);
         for event in ["allocated", "peak", "leaked"] {
             let (functions, worst) = self.worst_error(event, &captures)?;
-            println!("| Worst error of `{event}`, in {functions} functions and {ROUNDS} runs | {worst:.1}% | | | | | |");
+            println!(
+                "| Worst error of `{event}`, in {functions} functions and {ROUNDS} runs | {worst:.1}% | | | | | |"
+            );
         }
         Ok(())
     }
 
     pub(super) fn heap(&self) -> Result<()> {
-        self.output(&format!("c++ -O2 -g -pthread -o allocating {SOURCES}/allocating.cpp; c++ -E {SOURCES}/allocating.cpp >source.ii"))?;
-        self.heap_of("CPython", &python(8))?;
+        self.output(&format!(
+            "c++ -O2 -g -pthread -o allocating {SOURCES}/allocating.cpp; c++ -E {SOURCES}/allocating.cpp >source.ii"
+        ))?;
+        self.heap_of("CPython", &python(10))?;
         // heaptrack follows no child, so the compiler proper is run.
         self.heap_of("A C++ compile", "$(c++ -print-prog-name=cc1plus) -quiet -fpreprocessed -O1 source.ii")?;
-        self.heap_of("16 threads", "./allocating 200000")?;
+        self.heap_of("16 threads", "./allocating 600000")?;
         for flags in ["", "--exact"] {
-            for (capture, rounds) in [("short", 8), ("long", 80)] {
+            for (capture, rounds) in [("short", 4), ("long", 40)] {
                 self.recorded(&format!("heap {flags}"), capture, &python(rounds))?;
             }
             let report = |capture| format!("tracehost run report -q -i {capture} -o out");
-            self.compare(&format!("`report` of `heap {flags}`, ten times CPython's run"), &report("long"), &[("once", report("short"))])?;
+            self.compare(
+                &format!("`report` of `heap {flags}`, ten times CPython's run"),
+                &report("long"),
+                &[("once", report("short"))],
+            )?;
         }
         Ok(())
     }

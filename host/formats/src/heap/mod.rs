@@ -30,7 +30,8 @@ const SIGNATURE: &[u8] = heap_stream::MAGIC.split_at(heap_stream::MAGIC.len() - 
 
 const MAX_NAMES_SHOWN: usize = 4;
 
-pub(crate) const READER: Reader = Reader { order: ReadOrder::Heap, ..Reader::new("heap", |head| head.starts_with(SIGNATURE), read) };
+pub(crate) const READER: Reader =
+    Reader { order: ReadOrder::Heap, ..Reader::new("heap", |head| head.starts_with(SIGNATURE), read) };
 
 struct Process {
     pid: i32,
@@ -204,7 +205,9 @@ impl Importer<'_> {
 
     /// None: the record makes no sense.
     fn read_record(&mut self, kind: u8, body: &mut Bytes) -> Parsed {
-        use heap_stream::{COPY, END, FINISH, GROUPS, MAPPING, PROCESS, RESIDENT, SETTINGS, STACKS, THREAD, TICK, UNSEEN};
+        use heap_stream::{
+            COPY, END, FINISH, GROUPS, MAPPING, PROCESS, RESIDENT, SETTINGS, STACKS, THREAD, TICK, UNSEEN,
+        };
         match kind {
             SETTINGS => self.rows.set_interval(body.varint()?.checked_sub(1), self.builder),
             PROCESS => self.start_process(body.varint()?, body)?,
@@ -229,7 +232,8 @@ impl Importer<'_> {
             Finding::new(FindingKind::UnseenAllocations, format!("the allocations of {names} are missing: {cause}"))
         };
         if !self.not_loaded.is_empty() {
-            source.add(unseen(&self.not_loaded, "a static, setuid or sandboxed program does not load the heap library"));
+            source
+                .add(unseen(&self.not_loaded, "a static, setuid or sandboxed program does not load the heap library"));
         }
         if !self.with_own_malloc.is_empty() {
             let finding = unseen(&self.with_own_malloc, "an executable's own malloc cannot be replaced");

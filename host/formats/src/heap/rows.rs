@@ -6,8 +6,8 @@ use super::{
 };
 use foldhash::HashMap;
 use tracehost_model::{
-    Builder, EventId, Finding, FindingKind, HeapEvent, Label, LabelSetId, Precision, Sample, Source, StackId,
-    ThreadId, Time,
+    Builder, EventId, Finding, FindingKind, HeapEvent, Label, LabelSetId, Precision, Sample, Source, StackId, ThreadId,
+    Time,
 };
 
 /// What all rows of a group share.
@@ -61,9 +61,10 @@ impl Rows {
         self.mark_sampled(builder);
         // Labels are rounded more coarsely than this.
         let step = 1 << dispersion.ilog2().saturating_sub(7);
-        *self.labels.entry(dispersion / step * step).or_insert_with_key(|rounded| {
-            builder.label_set(Vec::from_iter(Label::dispersion(*rounded)))
-        })
+        *self
+            .labels
+            .entry(dispersion / step * step)
+            .or_insert_with_key(|rounded| builder.label_set(Vec::from_iter(Label::dispersion(*rounded))))
     }
 
     fn add(&self, event: HeapEvent, origin: &Origin, samples: u64, weight: u64, builder: &mut Builder) {

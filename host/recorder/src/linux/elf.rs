@@ -22,8 +22,10 @@ struct Layout {
     p_filesz: usize,
 }
 
-const ELF32: Layout = Layout { e_phoff: 28, e_phnum: 44, entry_size: 32, p_flags: 24, p_offset: 4, p_vaddr: 8, p_filesz: 16 };
-const ELF64: Layout = Layout { e_phoff: 32, e_phnum: 56, entry_size: 56, p_flags: 4, p_offset: 8, p_vaddr: 16, p_filesz: 32 };
+const ELF32: Layout =
+    Layout { e_phoff: 28, e_phnum: 44, entry_size: 32, p_flags: 24, p_offset: 4, p_vaddr: 8, p_filesz: 16 };
+const ELF64: Layout =
+    Layout { e_phoff: 32, e_phnum: 56, entry_size: 56, p_flags: 4, p_offset: 8, p_vaddr: 16, p_filesz: 32 };
 
 pub struct Segment {
     pub kind: u32,

@@ -162,7 +162,13 @@ impl Samples {
             let cost = sample.weight * self.cost_factors[thread.index()];
             batch.push(
                 view.time(sample.time),
-                Total { group, samples: sample.count, period: sample.weight, cost, variance: shown.variance(labels, sample.weight) },
+                Total {
+                    group,
+                    samples: sample.count,
+                    period: sample.weight,
+                    cost,
+                    variance: shown.variance(labels, sample.weight),
+                },
                 shown,
             );
         }

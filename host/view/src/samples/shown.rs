@@ -124,7 +124,10 @@ impl ShownEvent {
     /// Whether counting its samples would say less than their periods do.
     fn needs_periods(&self) -> bool {
         let Event { unit, precision, has_length, .. } = self.event;
-        let is_amount = has_length || self.is_heap() || unit == Unit::Bytes || (precision == Precision::Exact && unit != Unit::Count);
+        let is_amount = has_length
+            || self.is_heap()
+            || unit == Unit::Bytes
+            || (precision == Precision::Exact && unit != Unit::Count);
         match self.each {
             Period::Equal(0.0) | Period::None => false,
             Period::Equal(each) => is_amount || each < 0.0 || !is_whole(each),

@@ -164,7 +164,11 @@ pub(super) fn sum(view: &View, shown: &Shown, stacks: &Stacks, keys: &Keys) -> i
                         event,
                         thread: threads[sample.thread.index()],
                         labels: label_sets.get(sample.labels.index()).copied().unwrap_or(LabelSetId::NONE),
-                        stack: if shown.events[event as usize].is_heap() { stacks.allocation_site(stack) } else { stack },
+                        stack: if shown.events[event as usize].is_heap() {
+                            stacks.allocation_site(stack)
+                        } else {
+                            stack
+                        },
                         cpu: if keys.cpu { sample.cpu } else { NO_CPU },
                         state: if keys.state { sample.state } else { ThreadState::RUNNING },
                     };

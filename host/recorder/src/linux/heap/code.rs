@@ -83,7 +83,8 @@ impl Code {
         library_size(pid) != self.library_size
     }
 
-    /// Lists them anew. A process keeps those that it had if it has died, hides its memory, or runs another program by now.
+    /// Lists them anew. A process keeps those that it had if it has died, hides its memory, or runs another
+    /// program by now.
     pub fn refresh(&mut self, pid: i32, library_address: u64, binaries: &mut Binaries) -> Changes {
         self.library_size = library_size(pid);
         let listing: Vec<Mapping> =
@@ -94,7 +95,9 @@ impl Code {
         }
         let mut old = core::mem::take(&mut self.areas).into_iter().peekable();
         for listed in listing {
-            while let Some(gone) = old.next_if(|area| area.listed.start <= listed.start && !is_same(&area.listed, &listed)) {
+            while let Some(gone) =
+                old.next_if(|area| area.listed.start <= listed.start && !is_same(&area.listed, &listed))
+            {
                 // A JIT compiler's areas grow and join, and go on meaning the same.
                 changes.has_removed |= !gone.listed.is_anonymous();
             }

@@ -29,7 +29,8 @@ fn gains_privileges(path: &str) -> bool {
     let mode = Mode::from_raw_mode(stat.st_mode);
     let changes_user = mode.contains(Mode::SUID) && stat.st_uid != getuid().as_raw();
     let changes_group = mode.contains(Mode::SGID | Mode::XGRP) && stat.st_gid != getgid().as_raw();
-    let has_capabilities = !getuid().is_root() && rustix::fs::getxattr(path, "security.capability", &mut [0u8; 64]).is_ok();
+    let has_capabilities =
+        !getuid().is_root() && rustix::fs::getxattr(path, "security.capability", &mut [0u8; 64]).is_ok();
     let is_ignored = rustix::fs::statvfs(path).is_ok_and(|mount| mount.f_flag.contains(StatVfsMountFlags::NOSUID));
     (changes_user || changes_group || has_capabilities) && !is_ignored
 }

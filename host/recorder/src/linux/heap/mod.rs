@@ -107,7 +107,8 @@ impl Session {
         }
         let Context { stream, tick, .. } = &mut self.context;
         if has_changed {
-            stream.write(heap_stream::TICK, Body::default().number(tick.start).number(tick.high_time).number(tick.time));
+            stream
+                .write(heap_stream::TICK, Body::default().number(tick.start).number(tick.high_time).number(tick.time));
         }
         tick.begin(tick.time);
     }

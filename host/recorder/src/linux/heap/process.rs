@@ -131,7 +131,11 @@ impl Process {
         }
         thread.next_reading = time + 1 + (time - thread.first_seen);
         if let Some(name) = procfs::thread_name(self.pid, tid as i32).filter(|name| *name != thread.name) {
-            context.stream.write_for(self.number, heap_stream::THREAD, Body::default().number(tid).number(time).bytes(&name));
+            context.stream.write_for(
+                self.number,
+                heap_stream::THREAD,
+                Body::default().number(tid).number(time).bytes(&name),
+            );
             thread.name = name;
         }
     }
@@ -140,7 +144,10 @@ impl Process {
     fn with_stack(&mut self, words: &[u64], context: &mut Context) -> Option<(Allocation, Sampled)> {
         let (start, rest) = Allocation::parse(words)?;
         // The library has not looked at a copy, so that may lead into code which is not yet listed.
-        if start.ending == Ending::Copy && !core::mem::replace(&mut self.is_code_checked, true) && self.code.seems_changed(self.pid) {
+        if start.ending == Ending::Copy
+            && !core::mem::replace(&mut self.is_code_checked, true)
+            && self.code.seems_changed(self.pid)
+        {
             self.list_code(context);
         }
         if start.tid != self.last_tid && !self.threads.contains_key(&start.tid) {
@@ -155,13 +162,15 @@ impl Process {
     fn is_allocators_call(&self, lane: u8) -> bool {
         let library = self.code.find(self.block.library_address.load(Relaxed));
         let caller = self.stacks.innermost(lane, |address| self.code.find(address) != library);
-        caller.is_some_and(|caller| self.code.find(caller) == self.code.find(self.block.allocator_address.load(Relaxed)))
+        caller
+            .is_some_and(|caller| self.code.find(caller) == self.code.find(self.block.allocator_address.load(Relaxed)))
     }
 
     fn map(&mut self, kind: u8, words: &[u64], context: &mut Context) -> Option<()> {
         let (start, sampled) = self.with_stack(words, context)?;
         let range = mappings::pages(start.address, start.size);
-        let is_counted = !self.is_allocators_call(start.lane) && (kind != record::MOVE_IN || self.moving.remove(&start.detail));
+        let is_counted =
+            !self.is_allocators_call(start.lane) && (kind != record::MOVE_IN || self.moving.remove(&start.detail));
         if is_counted && kind != record::COMMIT {
             self.mappings.reserve(&range, &mut self.ledger, &mut context.tick);
         }
@@ -191,9 +200,13 @@ impl Process {
                 None => {}
             },
             (record::MAP | record::COMMIT | record::MOVE_IN, _) => self.map(kind, words, context)?,
-            (record::RESERVE, &[_, start, size]) => self.mappings.reserve(&mappings::pages(start, size), &mut self.ledger, tick),
+            (record::RESERVE, &[_, start, size]) => {
+                self.mappings.reserve(&mappings::pages(start, size), &mut self.ledger, tick)
+            }
             (record::UNMAP | record::MOVE_OUT, &[_, start, size]) => {
-                if self.mappings.unmap(&mappings::pages(start, size), &mut self.ledger, tick) && kind == record::MOVE_OUT {
+                if self.mappings.unmap(&mappings::pages(start, size), &mut self.ledger, tick)
+                    && kind == record::MOVE_OUT
+                {
                     self.moving.insert(start);
                 }
             }
@@ -253,7 +266,8 @@ impl Process {
         let Some(text) = self.sizes.as_ref().and_then(|file| elf::read(file, 0, 128)) else {
             return self.sizes.is_none() && procfs::is_alive(self.pid);
         };
-        let pages = text.split(|byte| *byte == b' ').nth(1).and_then(|word| str::from_utf8(word).ok()?.parse::<u64>().ok());
+        let pages =
+            text.split(|byte| *byte == b' ').nth(1).and_then(|word| str::from_utf8(word).ok()?.parse::<u64>().ok());
         // A process whose first thread has ended has no sizes, and may live on.
         let Some(pages @ 1..) = pages else { return procfs::is_alive(self.pid) };
         let resident = pages * rustix::param::page_size() as u64;
@@ -278,6 +292,10 @@ impl Process {
 
     pub fn write_end(self, end: End, stream: &mut Stream) {
         let dropped = self.block.dropped.load(Relaxed).saturating_add(self.unreadable);
-        stream.write_for(self.number, heap_stream::END, Body::default().number(sys::now()).number(end as u64).number(dropped));
+        stream.write_for(
+            self.number,
+            heap_stream::END,
+            Body::default().number(sys::now()).number(end as u64).number(dropped),
+        );
     }
 }
