@@ -127,12 +127,10 @@ impl Bench {
     }
 
     pub(super) fn heap(&self) -> Result<()> {
-        self.output(&format!(
-            "c++ -O2 -g -pthread -o allocating {SOURCES}/allocating.cpp; c++ -E {SOURCES}/allocating.cpp >source.ii"
-        ))?;
+        self.output(&format!("c++ -O2 -g -pthread -o allocating {SOURCES}/allocating.cpp"))?;
         self.heap_of("CPython", &python(10))?;
-        // heaptrack follows no child, so the compiler proper is run.
-        self.heap_of("A C++ compile", "$(c++ -print-prog-name=cc1plus) -quiet -fpreprocessed -O1 source.ii")?;
+        // heaptrack follows no child, and clang compiles in one process. On GCC's cc1plus, heaptrack 1.4 aborts.
+        self.heap_of("A C++ compile", &format!("clang++ -O1 -c {SOURCES}/allocating.cpp -o object"))?;
         self.heap_of("16 threads", "./allocating 600000")?;
         for flags in ["", "--exact"] {
             for (capture, rounds) in [("short", 4), ("long", 40)] {

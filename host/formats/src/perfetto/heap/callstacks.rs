@@ -18,10 +18,6 @@ use tracehost_protobuf::{
 
 /// A longer name is cut, since any number of frames may refer to one string.
 const MAX_NAME: usize = 4096;
-const C_ALLOCATORS: [&str; 9] =
-    ["malloc", "calloc", "realloc", "reallocarray", "memalign", "posix_memalign", "aligned_alloc", "valloc", "pvalloc"];
-/// How the mangled names of the global `operator new` and `operator new[]` start.
-const OPERATORS_NEW: [&str; 2] = ["_Znw", "_Zna"];
 /// Where bionic starts a process and a thread.
 const ROOTS: [&str; 4] = ["_start", "_start_main", "__libc_init", "__start_thread"];
 
@@ -30,7 +26,6 @@ enum Role {
     /// No code: the unwinder's error, which stands where the next caller would.
     Error,
     Root,
-    Allocator,
     Other,
 }
 
@@ -40,8 +35,6 @@ impl Role {
             Self::Error
         } else if ROOTS.contains(&function) {
             Self::Root
-        } else if C_ALLOCATORS.contains(&function) || OPERATORS_NEW.iter().any(|start| function.starts_with(start)) {
-            Self::Allocator
         } else {
             Self::Other
         }
@@ -169,7 +162,7 @@ impl Callstacks {
         frame
     }
 
-    /// The stack with this id, in the dump's own tables or else in its sequence's. It ends at the allocator's caller.
+    /// The stack with this id, in the dump's own tables or else in its sequence's.
     pub fn stack(&mut self, id: u64, own_tables: &mut State, context: &mut Context) -> Stack {
         let is_own = own_tables.entry(interned_data::CALLSTACKS, id).is_some();
         let state = if is_own { own_tables } else { &mut context.sequence.state };
@@ -188,9 +181,6 @@ impl Callstacks {
             matches!(frames[..], [Frame { role: Role::Error, .. }, Frame { role: Role::Root, .. }, ..]);
         if has_harmless_error {
             frames.remove(0);
-        }
-        while let [_, .., Frame { role: Role::Allocator, .. }] = frames[..] {
-            frames.pop();
         }
         let mut stack = StackId::NONE;
         if ids.is_empty() || ids.len() > MAX_STACK_DEPTH {
