@@ -181,6 +181,18 @@ fn a_coroutine_and_libraries_that_take_each_others_place_are_named() {
 }
 
 #[test]
+fn a_short_program_that_frees_everything_is_said_to_and_has_a_resident_size() {
+    let sandbox = Sandbox::new();
+    sandbox.write("held.cpp", "#include <vector>\nstd::vector<char> held(100000);\n");
+    sandbox.write("main.c", "int main(void) {}\n");
+    // A library's destructors run after those of the program.
+    sandbox.sh("c++ -shared -fPIC -o held.so held.cpp; cc -o main main.c -Wl,--no-as-needed ./held.so");
+    record(&sandbox, "+ report -- ./main").ends(0, "leaked is 0 bytes: every allocation was freed");
+    assert!(sandbox.rows("SELECT max(value) FROM counters WHERE name = 'mem.rss'", "-i c")[0][0].as_f64() > Some(0.0));
+    record(&sandbox, "--interval 1K + report -- ./main").ends(0, "every sampled allocation was freed");
+}
+
+#[test]
 fn time_keeps_the_leaks_of_a_stretch_on_one_timeline_with_perf() {
     let sandbox = with_program("cc");
     sandbox.run("run perf + heap -o c -- ./heap phases").ok();

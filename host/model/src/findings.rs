@@ -86,6 +86,8 @@ pub enum FindingKind {
     OtherEvents,
     /// A heap profile's totals are estimates. The subject gives each one's error.
     SamplingError,
+    /// `leaked` has no sample. The subject is what was recorded, such as "sampled allocation".
+    NoLeaks,
     /// The halves of a hybrid CPU's event are shown as one. The subject is their common name.
     JoinedEvents,
     /// Threads that slept throughout are left out of wall-clock time.
@@ -137,6 +139,7 @@ impl FindingKind {
             Self::FilteredStacks => "filtered-stacks",
             Self::OtherEvents => "other-events",
             Self::SamplingError => "sampling-error",
+            Self::NoLeaks => "no-leaks",
             Self::JoinedEvents => "joined-events",
             Self::IdleThreads => "idle-threads",
             Self::BaselineRuns => "baseline-runs",
@@ -275,7 +278,7 @@ impl Finding {
             FilteredStacks | OtherEvents | IdleThreads | BaselineRuns | AsyncSlices | OtherDecoderVersion => {
                 Severity::Note
             }
-            UnknownMachine | SamplingError | CoarseHeapProfile => Severity::Note,
+            UnknownMachine | SamplingError | NoLeaks | CoarseHeapProfile => Severity::Note,
             JoinedEvents => Severity::Detail,
             // No weight moves for want of these names, so they matter only once most of the answer is addresses.
             StrippedBinary if self.share.is_some_and(|share| share < 0.5) => Severity::Detail,
@@ -314,6 +317,7 @@ impl Finding {
             ReplacedFile | MissingSymbols | StrippedBinary | WrongBuild | MissingKernelSymbols | MissingSplitDwarf
             | UnverifiedFile | UnnamedJitCode => Self::message_of_names(&[self], 0),
             SamplingError => format!("allocations were sampled; with 95% confidence, the totals are {subject}"),
+            NoLeaks => format!("leaked is 0 bytes: every {subject} was freed"),
             JoinedEvents => format!("showing {subject} on all kinds of core"),
             FilteredStacks => {
                 let percent = 100.0 * self.share.unwrap_or(0.0);

@@ -8,8 +8,8 @@
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// The first allocations are all recorded, and the interval then grows by a factor of e with each such number of
-/// samples. So at any length of a run, a tenth of the bytes has a standard error of `sqrt(5 / 24000)`, or 1.4%.
-const SAMPLES_PER_STEP: u64 = 24_000;
+/// samples. So at any length of a run, a tenth of the bytes has a standard error of `sqrt(5 / 20000)`, or 1.6%.
+const SAMPLES_PER_STEP: u64 = 20_000;
 /// Beyond this a server's slow growth would go unseen.
 const MAX_INTERVAL: u64 = 256 << 10;
 /// The first interval is the mean size so far. A few large buffers must not decide it.
@@ -147,7 +147,7 @@ mod tests {
 
     #[test]
     fn a_short_run_is_exact_and_a_hundred_times_the_length_adds_under_five_steps_of_samples() {
-        assert_eq!(estimate(&[8, 1000], 10_000, Rate::Adaptive), (vec![10_000.0; 2], 20_000));
+        assert_eq!(estimate(&[8, 1000], 9_000, Rate::Adaptive), (vec![9_000.0; 2], 18_000));
         let [short, long] = [50_000, 5_000_000].map(|rounds| estimate(&[32, 288], rounds, Rate::Adaptive));
         assert!(long.1 - short.1 < 5 * SAMPLES_PER_STEP, "{short:?} {long:?}");
         assert!(long.0.iter().all(|count| (count / 5e6 - 1.0).abs() < 0.05), "{long:?}");

@@ -35,12 +35,22 @@ pub struct Subject {
     pub detail: u64,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+struct Frame {
+    pc: usize,
+    sp: usize,
+    /// How it was left.
+    rule: u64,
+}
+
 struct Frames {
     /// The last stack that was written, outermost first.
-    last: [usize; MAX_FRAMES],
+    last: [Frame; MAX_FRAMES],
     last_count: usize,
+    /// The generation of its rules.
+    generation: u32,
     /// The one being walked, innermost first.
-    walked: [usize; MAX_FRAMES],
+    walked: [Frame; MAX_FRAMES],
 }
 
 struct Lane {
@@ -74,9 +84,9 @@ pub fn forget_code() {
 
 #[cfg(target_pointer_width = "32")]
 mod rules {
-    use super::{Ending, Registers, Session, Stack};
+    use super::{Ending, Frames, Registers, Session, Stack};
 
-    pub fn walk(_: Session, _: &mut Registers, _: &mut Stack, _: &mut [usize]) -> (usize, Ending) {
+    pub fn walk(_: Session, _: &mut Registers, _: &mut Stack, _: &mut Frames) -> (usize, Ending) {
         (0, Ending::Copy)
     }
 }
@@ -111,8 +121,12 @@ pub fn write_with_stack(session: Session, subject: Subject) -> usize {
 
 #[inline(always)]
 fn write(session: Session, kind: u8, start: Allocation, mut registers: Registers, frames: &mut Frames) -> usize {
+    let generation = GENERATION.load(Relaxed);
+    if core::mem::replace(&mut frames.generation, generation) != generation {
+        frames.last_count = 0;
+    }
     let mut stack = Stack::from(registers.sp);
-    let (count, ending) = rules::walk(session, &mut registers, &mut stack, &mut frames.walked);
+    let (count, ending) = rules::walk(session, &mut registers, &mut stack, frames);
     let walked = &frames.walked[..count];
     let last = &frames.last[..frames.last_count];
     let kept = last.iter().zip(walked.iter().rev()).take_while(|(old, new)| old == new).count();
@@ -123,7 +137,7 @@ fn write(session: Session, kind: u8, start: Allocation, mut registers: Registers
 
     let Some(mut room) = session.reserve(Allocation::WORDS + added.len() + copy_words) else { return 0 };
     room.extend(Allocation { ending, kept: kept as u16, added: added.len() as u16, ..start }.to_words());
-    room.extend(added.iter().rev().map(|address| *address as u64));
+    room.extend(added.iter().rev().map(|frame| frame.pc as u64));
     if ending == Ending::Copy {
         HAS_SENT_COPY.store(true, Relaxed);
         room.extend(registers.to_words());
@@ -131,8 +145,8 @@ fn write(session: Session, kind: u8, start: Allocation, mut registers: Registers
         room.extend(copy.clone().step_by(8).map(|address| unsafe { (address as *const u64).read_unaligned() }));
     }
     room.commit(kind);
-    for (place, address) in frames.last[kept..].iter_mut().zip(added.iter().rev()) {
-        *place = *address;
+    for (place, frame) in frames.last[kept..].iter_mut().zip(added.iter().rev()) {
+        *place = *frame;
     }
     frames.last_count = count;
     copy.len()

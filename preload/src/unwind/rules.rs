@@ -1,7 +1,7 @@
 //! Walking by the rules of `.eh_frame`, each of which is worked out once.
 
 use super::{
-    GENERATION,
+    Frame, Frames, GENERATION,
     registers::{self, Registers},
     stack::Stack,
 };
@@ -165,8 +165,8 @@ fn learn(session: Session, pc: usize, key: u64, bucket: &Bucket) -> Rule {
 }
 
 #[inline(always)]
-fn rule_at(session: Session, pc: usize, generation: u64) -> Rule {
-    let key = pc as u64 ^ generation;
+fn rule_at(session: Session, pc: usize, generation: u32) -> Rule {
+    let key = pc as u64 ^ u64::from(generation) << GENERATION_SHIFT;
     // Addresses that are near each other share pages of the cache.
     let bucket = &CACHE[(pc >> 4 ^ pc >> (4 + CACHE_BITS)) % CACHE.len()];
     for [check, rule] in &bucket.0 {
@@ -178,13 +178,23 @@ fn rule_at(session: Session, pc: usize, generation: u64) -> Rule {
     learn(session, pc, key, bucket)
 }
 
-/// Fills `frames` from the innermost on, and gives their number. The registers are left at the first frame of a copy.
+/// Fills `frames.walked`, and gives their number. The registers are left at the first frame of a copy.
 #[inline(always)]
-pub fn walk(session: Session, registers: &mut Registers, stack: &mut Stack, frames: &mut [usize]) -> (usize, Ending) {
-    let generation = u64::from(GENERATION.load(Relaxed)) << GENERATION_SHIFT;
-    for (count, frame) in frames.iter_mut().enumerate() {
-        *frame = registers.pc;
-        let caller = match rule_at(session, registers.pc, generation) {
+pub fn walk(session: Session, registers: &mut Registers, stack: &mut Stack, frames: &mut Frames) -> (usize, Ending) {
+    // Most callers are those of the last stack, whose rules lie together and so are far quicker to read than the cache.
+    let mut last = &frames.last[..frames.last_count];
+    for (count, frame) in frames.walked.iter_mut().enumerate() {
+        while let [outer @ .., inner] = last
+            && inner.sp < registers.sp
+        {
+            last = outer;
+        }
+        let rule = match last.last() {
+            Some(known) if known.pc == registers.pc => Rule(known.rule),
+            _ => rule_at(session, registers.pc, frames.generation),
+        };
+        *frame = Frame { pc: registers.pc, sp: registers.sp, rule: rule.0 };
+        let caller = match rule {
             Rule::OUTERMOST => return (count + 1, Ending::Root),
             Rule::UNKNOWN => None,
             rule => rule.follow(*registers, stack),
@@ -194,5 +204,5 @@ pub fn walk(session: Session, registers: &mut Registers, stack: &mut Stack, fram
             None => return (count, Ending::Copy),
         }
     }
-    (frames.len(), Ending::TooDeep)
+    (frames.walked.len(), Ending::TooDeep)
 }

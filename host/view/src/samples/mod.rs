@@ -2,6 +2,7 @@
 
 mod choice;
 mod cursor;
+mod heap;
 mod shown;
 mod sieve;
 mod totals;

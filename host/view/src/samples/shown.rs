@@ -2,6 +2,7 @@
 
 use super::{
     Choice,
+    heap::{Dispersions, describe_no_leaks, describe_sampling_error},
     sieve::{Sieve, Store},
 };
 use crate::{
@@ -11,7 +12,7 @@ use crate::{
 };
 use std::io;
 use tracehost_model::{
-    Event, EventId, EventKind, EventRole, Finding, FindingKind, Id, Label, LabelSetId, Precision, Sample, Unit,
+    Event, EventId, EventKind, EventRole, Finding, FindingKind, Id, LabelSetId, Precision, Sample, Unit,
 };
 
 /// From this size on, every `f64` is a whole number.
@@ -156,22 +157,6 @@ pub(crate) struct Shown {
     pub(super) sieve: Sieve,
 }
 
-/// By set of labels, the variance of its samples divided by their weight. Empty if none has any.
-struct Dispersions(Vec<f64>);
-
-impl Dispersions {
-    fn of(view: &View) -> Self {
-        let of_set = |set: &Vec<Label>| set.iter().find_map(Label::as_dispersion).unwrap_or(0.0);
-        let all: Vec<f64> = view.profile().label_sets.rows().iter().map(of_set).collect();
-        Self(if all.iter().any(|dispersion| *dispersion > 0.0) { all } else { Vec::new() })
-    }
-
-    #[inline]
-    fn variance(&self, labels: LabelSetId, period: f64) -> f64 {
-        self.0.get(labels.index()).map_or(0.0, |dispersion| dispersion * period.abs())
-    }
-}
-
 fn places(view: &View, events: &[ShownEvent]) -> Vec<Option<u32>> {
     let mut places = vec![None; view.profile().events.rows().len() + DerivedEvent::ALL.len()];
     for (place, event) in (0..).zip(events) {
@@ -288,16 +273,6 @@ fn describe_others(shown: &[ShownEvent], others: &[ShownEvent]) -> Finding {
         .with_remedy(format!("--event picks {}", names(others, " or ")))
 }
 
-/// Half the width of each total's 95% confidence interval.
-fn describe_sampling_error(shown: &[ShownEvent]) -> Option<Finding> {
-    const STANDARD_ERRORS: f64 = 1.96;
-    let describe = |shown: &ShownEvent| {
-        format!("{} ±{:.1}%", shown.event.name, 100.0 * STANDARD_ERRORS * shown.variance.sqrt() / shown.magnitude)
-    };
-    let errors: Vec<String> = shown.iter().filter(|shown| shown.variance > 0.0).map(describe).collect();
-    (!errors.is_empty()).then(|| Finding::new(FindingKind::SamplingError, errors.join(", ")))
-}
-
 /// An input of slices alone has no part in an output of other inputs' samples.
 fn describe_unshown_slices(view: &View, shown: &[ShownEvent]) -> io::Result<Option<Finding>> {
     let profile = view.profile();
@@ -321,6 +296,7 @@ impl Shown {
         let dispersions = Dispersions::of(view);
         let mut events = sum_up(view, &choice, &sieve, &dispersions)?;
         let mut findings = Vec::from_iter(describe_filtering(view, &events));
+        findings.extend(describe_no_leaks(view, &events));
         events.retain(|event| event.samples > 0);
         let joins_all = matches!(view.request.events, Events::Joined | Events::Addable | Events::One);
         let mut events =
@@ -399,7 +375,7 @@ impl Shown {
 
     #[inline]
     pub fn has_variances(&self) -> bool {
-        !self.dispersions.0.is_empty()
+        !self.dispersions.is_empty()
     }
 
     /// That of a sample's period.

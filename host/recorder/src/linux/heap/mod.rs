@@ -155,7 +155,9 @@ impl Session {
         block.settings.schedule.set(self.options.rate, self.progress);
         block.settings.records_mappings.store(self.options.records_mappings.into(), Relaxed);
         block.ring.set_size(if self.options.rate == Rate::Fixed(0) { Ring::MAX_BYTES } else { SAMPLING_RING_BYTES });
-        self.processes.push(Process::new(self.process_count, pid, block, &mut self.context));
+        let mut process = Process::new(self.process_count, pid, block, &mut self.context);
+        process.measure(&mut self.context.stream);
+        self.processes.push(process);
         self.process_count += 1;
         self.pids.insert(pid);
         self.last_request = sys::now();
