@@ -86,6 +86,15 @@ APART void threads(void) {
   for (int at = 0; at < THREADS; at++) pthread_join(all[at], NULL);
 }
 
+// The heap stays at 1,000,000 bytes, while its blocks come and go.
+APART void level(void) {
+  static void *blocks[1000];
+  for (int round = 0; round < 2000000; round++) {
+    free(blocks[round % 1000]);
+    blocks[round % 1000] = malloc(1000);
+  }
+}
+
 APART void before_fork(void) { kept = malloc(201); }
 APART void in_child(void) { kept = malloc(202); }
 APART void before_exec(void) { kept = malloc(203); }
@@ -158,6 +167,7 @@ int main(int count, char **words) {
   if (errno || dlerror()) return 9;
   if (!strcmp(what, "family")) family();
   if (!strcmp(what, "threads")) threads();
+  if (!strcmp(what, "level")) level();
   if (!strcmp(what, "stopping")) kill(atoi(words[2]), SIGSTOP), threads(), kill(atoi(words[2]), SIGCONT);
   if (!strcmp(what, "processes")) processes(words[0]);
   if (!strcmp(what, "after-exec")) after_exec();

@@ -181,6 +181,17 @@ fn a_coroutine_and_libraries_that_take_each_others_place_are_named() {
 }
 
 #[test]
+fn the_peak_of_a_level_heap_is_not_the_highest_of_its_estimates_or_has_an_error_that_allows_for_it() {
+    let sandbox = with_program("cc");
+    for (flags, most) in [("", 2e6), ("--interval 10K", 1.7e6)] {
+        record(&sandbox, &format!("{flags} -- ./heap level"));
+        let report = sandbox.report("-i c");
+        let [estimate, error] = ["period", "error"].map(|key| event(&report, "peak")[key].as_f64().unwrap());
+        assert!((estimate - 1e6).abs() <= error && estimate < most, "{flags}: {estimate} ± {error}");
+    }
+}
+
+#[test]
 fn a_short_program_that_frees_everything_is_said_to_and_has_a_resident_size() {
     let sandbox = Sandbox::new();
     sandbox.write("held.cpp", "#include <vector>\nstd::vector<char> held(100000);\n");

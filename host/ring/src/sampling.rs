@@ -12,6 +12,11 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 const SAMPLES_PER_STEP: u64 = 20_000;
 /// Beyond this a server's slow growth would go unseen.
 const MAX_INTERVAL: u64 = 256 << 10;
+/// Shortening goes no further, so that a sudden burst of allocations soon has a long interval again.
+const MIN_SHORTENED_INTERVAL: u64 = 512;
+/// The CPU time, in nanoseconds, in which shortening undoes one step. A steady program then takes a step's samples in
+/// each such time.
+const TIME_PER_STEP: f64 = 5e8;
 /// The first interval is the mean size so far. A few large buffers must not decide it.
 const MAX_COUNTED_SIZE: u64 = 256;
 
@@ -71,6 +76,15 @@ impl Schedule {
             Some(interval) => interval,
             None if self.samples.load(Relaxed) < SAMPLES_PER_STEP => 0,
             None => (self.bytes.load(Relaxed) / SAMPLES_PER_STEP).clamp(1, MAX_INTERVAL),
+        }
+    }
+
+    /// Shortens an adaptive interval, for a process that has been on a CPU for this many more nanoseconds.
+    pub fn shorten(&self, cpu_time: u64) {
+        let interval = self.interval();
+        if interval > MIN_SHORTENED_INTERVAL {
+            let shorter = interval as f64 * libm::exp(-(cpu_time as f64) / TIME_PER_STEP);
+            self.bytes.store((shorter as u64).max(MIN_SHORTENED_INTERVAL) * SAMPLES_PER_STEP, Relaxed);
         }
     }
 
@@ -151,5 +165,20 @@ mod tests {
         let [short, long] = [50_000, 5_000_000].map(|rounds| estimate(&[32, 288], rounds, Rate::Adaptive));
         assert!(long.1 - short.1 < 5 * SAMPLES_PER_STEP, "{short:?} {long:?}");
         assert!(long.0.iter().all(|count| (count / 5e6 - 1.0).abs() < 0.05), "{long:?}");
+    }
+
+    #[test]
+    fn shortening_has_a_floor_and_leaves_a_fixed_interval_alone() {
+        let shortened = |rate, interval: u64, cpu_time| {
+            let schedule = Schedule::default();
+            schedule.set(rate, Progress { samples: SAMPLES_PER_STEP, bytes: interval * SAMPLES_PER_STEP });
+            schedule.shorten(cpu_time);
+            schedule.interval()
+        };
+        assert_eq!(shortened(Rate::Adaptive, 27_183, 500_000_000), 10_000);
+        assert_eq!(shortened(Rate::Adaptive, 27_183, 0), 27_183);
+        assert_eq!(shortened(Rate::Adaptive, 27_183, u64::MAX), MIN_SHORTENED_INTERVAL);
+        assert_eq!(shortened(Rate::Adaptive, 100, 500_000_000), 100);
+        assert_eq!(shortened(Rate::Fixed(4096), 27_183, 500_000_000), 4096);
     }
 }

@@ -3,7 +3,7 @@
 //! A growing heap has a new peak at every step, so no peak is copied. A group keeps what it held just before its first
 //! change after the latest peak.
 
-use super::{id_field, rows::Origin};
+use super::{id_field, peak::Peak, rows::Origin};
 use crate::bytes::{Bytes, Parsed};
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -66,28 +66,6 @@ impl Change {
     }
 }
 
-/// The highest point of the processes of one run.
-#[derive(Default)]
-pub(super) struct Peak {
-    live_bytes: u128,
-    highest_bytes: u128,
-    /// Changes with each new peak.
-    number: u64,
-    /// What the groups that have since gone held there.
-    pub gone: Vec<(Origin, Live)>,
-}
-
-impl Peak {
-    /// The groups are as they were at one moment, which may be a new peak.
-    pub fn check(&mut self) {
-        if self.live_bytes > self.highest_bytes {
-            self.highest_bytes = self.live_bytes;
-            self.number += 1;
-            self.gone.clear();
-        }
-    }
-}
-
 struct Group {
     origin: Origin,
     live: Live,
@@ -120,9 +98,8 @@ impl Groups {
             group.peak_number = peak.number;
             group.at_peak = group.live;
         }
-        for total in [&mut self.live_bytes, &mut peak.live_bytes] {
-            *total = *total - u128::from(group.live.bytes) + u128::from(live.bytes);
-        }
+        self.live_bytes = self.live_bytes - u128::from(group.live.bytes) + u128::from(live.bytes);
+        peak.change(group.at_peak, group.live, live, group.origin.byte_dispersion);
         group.live = live;
         Some(&group.origin)
     }

@@ -3,6 +3,7 @@
 //! It is read in one pass, and what is kept meanwhile follows the live samples and the distinct stacks.
 
 mod groups;
+mod peak;
 mod records;
 mod rows;
 mod stacks;
@@ -13,7 +14,8 @@ use crate::{
     command_line,
 };
 use foldhash::{HashMap, HashSet};
-use groups::{Change, Groups, Peak};
+use groups::{Change, Groups};
+use peak::Peak;
 use records::Records;
 pub use records::sent_files;
 use rows::Rows;
@@ -124,6 +126,8 @@ impl Importer<'_> {
                     let stack = process.stacks.get(birth.stack)?;
                     let origin = self.rows.add_birth(process.pid, start, stack, birth, self.builder);
                     process.groups.add(change.slot, origin, peak)?;
+                    let passing = birth.bytes.saturating_sub(change.at_high.bytes);
+                    peak.passing_bytes = peak.passing_bytes.saturating_add(passing);
                 }
                 let origin = process.groups.set(change.slot, change.at_high, peak)?;
                 self.rows.add_short_lived(origin, change.short_lived, self.builder);
@@ -250,8 +254,8 @@ impl Importer<'_> {
         }
         let mut peaks = Vec::from_iter(self.peaks.drain());
         peaks.sort_by_key(|(run, _)| *run);
-        for (origin, live) in peaks.iter().flat_map(|(_, peak)| &peak.gone) {
-            self.rows.add_peak(origin, *live, self.builder);
+        for (_, peak) in &peaks {
+            self.rows.add_peak(peak, self.builder);
         }
         self.report_unseen();
         self.rows.report(self.builder.source());

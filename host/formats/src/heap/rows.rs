@@ -2,6 +2,7 @@
 
 use super::{
     groups::{Birth, Live},
+    peak::Peak,
     stacks::Stack,
 };
 use foldhash::HashMap;
@@ -16,6 +17,7 @@ pub(super) struct Origin {
     time: Time,
     thread: ThreadId,
     stack: StackId,
+    pub byte_dispersion: u64,
     byte_labels: LabelSetId,
     count_labels: LabelSetId,
     /// How many allocations each sample stands for.
@@ -86,6 +88,7 @@ impl Rows {
             time,
             thread: builder.thread(task, time),
             stack: stack.or_unknown(builder),
+            byte_dispersion: birth.byte_dispersion,
             byte_labels: self.labels(birth.byte_dispersion, builder),
             count_labels: self.labels(birth.count_dispersion, builder),
             weight: birth.allocations.max(1) as f32 / birth.samples.max(1) as f32,
@@ -108,8 +111,12 @@ impl Rows {
         self.add(HeapEvent::Leaked, origin, live.samples, live.bytes, builder);
     }
 
-    pub fn add_peak(&self, origin: &Origin, live: Live, builder: &mut Builder) {
-        self.add(HeapEvent::Peak, origin, live.samples, live.bytes, builder);
+    pub fn add_peak(&mut self, peak: &Peak, builder: &mut Builder) {
+        let added = peak.added_dispersion();
+        for (origin, live) in &peak.gone {
+            let byte_labels = self.labels(origin.byte_dispersion.saturating_add(added), builder);
+            self.add(HeapEvent::Peak, &Origin { byte_labels, ..*origin }, live.samples, live.bytes, builder);
+        }
     }
 
     pub fn report(&self, source: &mut Source) {

@@ -111,6 +111,12 @@ pub fn start_time(pid: i32) -> Option<u64> {
     stat_number(pid, 22)
 }
 
+/// That of all its threads, in nanoseconds.
+pub fn cpu_time(pid: i32) -> Option<u64> {
+    const TICK: u64 = 10_000_000;
+    Some((stat_number(pid, 14)? + stat_number(pid, 15)?) * TICK)
+}
+
 pub fn is_alive(pid: i32) -> bool {
     let is_running = |tid: &i32| {
         field(&format!("/proc/{pid}/task/{tid}/status"), "State").is_some_and(|state| !state.starts_with(['Z', 'X']))

@@ -2,6 +2,7 @@
 //!
 //! It never waits for its output. While that is slow, a tick goes on, so nothing is lost but detail in time.
 
+mod budget;
 mod code;
 mod connection;
 mod ledger;
@@ -22,6 +23,7 @@ use super::{
 };
 use crate::heap_stream::{self, Blind, End};
 use alloc::{boxed::Box, collections::BTreeSet, format, vec::Vec};
+use budget::Budget;
 use connection::{Listener, Offer};
 use core::sync::atomic::Ordering::Relaxed;
 use ledger::Tick;
@@ -72,6 +74,7 @@ struct Session {
     pids: BTreeSet<i32>,
     /// How far the sampling of those that have ended had come.
     progress: Progress,
+    budget: Budget,
     next_tick: u64,
     last_request: u64,
 }
@@ -95,6 +98,7 @@ impl Session {
             has_arm_process: false,
             pids: BTreeSet::new(),
             progress: Progress::default(),
+            budget: Budget::new(),
             next_tick: 0,
             last_request: 0,
         })
@@ -151,6 +155,7 @@ impl Session {
         // Each run of a command is sampled alike.
         if self.processes.is_empty() {
             self.progress = Progress::default();
+            self.budget = Budget::new();
         }
         block.settings.schedule.set(self.options.rate, self.progress);
         block.settings.records_mappings.store(self.options.records_mappings.into(), Relaxed);
@@ -179,6 +184,7 @@ impl Session {
         if now >= self.next_tick {
             self.next_tick = now + TICK;
             self.look_at_processes();
+            self.budget.review(now, &mut self.processes);
             if !self.context.stream.output.is_far_behind() {
                 self.end_tick();
             }

@@ -52,6 +52,7 @@ pub struct Process {
     /// Its /proc/PID/statm, which no later process of the same pid answers for.
     sizes: Option<OwnedFd>,
     resident: u64,
+    cpu_time: u64,
     code: Code,
     /// Whether the code has been looked at for the batch that is being read.
     is_code_checked: bool,
@@ -94,6 +95,7 @@ impl Process {
             reader: RingReader::default(),
             sizes: procfs::open(&format!("/proc/{pid}/statm")).ok(),
             resident: 0,
+            cpu_time: procfs::cpu_time(pid).unwrap_or(0),
             code: Code::default(),
             is_code_checked: false,
             stacks: Stacks::new(number, machine),
@@ -275,6 +277,16 @@ impl Process {
             stream.write_for(self.number, heap_stream::RESIDENT, Body::default().number(sys::now()).number(resident));
         }
         true
+    }
+
+    /// How long it has been on a CPU since this was last asked.
+    pub fn take_cpu_time(&mut self) -> u64 {
+        let total = procfs::cpu_time(self.pid).unwrap_or(self.cpu_time);
+        total.saturating_sub(core::mem::replace(&mut self.cpu_time, total))
+    }
+
+    pub fn live_samples(&self) -> usize {
+        self.blocks.len()
     }
 
     /// Writes what has changed in the tick that ends. False: nothing has.
