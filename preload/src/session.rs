@@ -24,7 +24,7 @@ use rustix::{
         sockopt::{self, Timeout},
     },
 };
-use tracehost_ring::{Reservation, Shared};
+use tracehost_ring::{Reservation, Shared, record};
 
 /// How long a new process waits for the recorder's answer.
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
@@ -100,6 +100,14 @@ fn share(socket_path: &[u8], facts: u32) -> Option<NonNull<Shared>> {
     None
 }
 
+/// A child that cannot share a block of its own, as for want of a descriptor, says so in its parent's.
+fn report_unrecorded(parent: &Shared) {
+    if let Some(mut room) = parent.ring.reserve(2) {
+        room.extend([sys::now(), rustix::process::getpid().as_raw_pid() as u64]);
+        room.commit(record::UNRECORDED_CHILD);
+    }
+}
+
 impl Session {
     /// None: nothing is being recorded.
     #[inline]
@@ -117,19 +125,22 @@ impl Session {
     /// No other thread uses one.
     pub unsafe fn open(socket_path: &[u8], facts: u32) -> Option<Self> {
         static SHARED: AtomicPtr<Shared> = AtomicPtr::new(ptr::null_mut());
-        // SAFETY: nothing refers to them after this.
-        unsafe {
-            unmap(PRIVATE.swap(ptr::null_mut(), Relaxed));
-            unmap(SHARED.swap(ptr::null_mut(), Relaxed));
-        }
+        // SAFETY: nothing refers to it after this.
+        unsafe { unmap(PRIVATE.swap(ptr::null_mut(), Relaxed)) };
         let private = sys::map_zeros(size_of::<Private>())?.cast::<Private>();
         // SAFETY: the advice changes only what a child sees, and zeros are valid. Linux before 4.14 refuses it.
         _ = unsafe { mm::madvise(private.as_ptr().cast(), size_of::<Private>(), Advice::LinuxWipeOnFork) };
         PRIVATE.store(private.as_ptr(), Release);
-        let shared = share(socket_path, facts)?.as_ptr();
-        SHARED.store(shared, Relaxed);
-        // SAFETY: it was just mapped.
-        unsafe { private.as_ref() }.shared.store(shared, Release);
+        let Some(shared) = share(socket_path, facts) else {
+            // SAFETY: an ancestor's block is still mapped.
+            report_unrecorded(unsafe { SHARED.load(Relaxed).as_ref() }?);
+            return None;
+        };
+        // SAFETY: nothing refers to the parent's block after this, and the other was just mapped.
+        unsafe {
+            unmap(SHARED.swap(shared.as_ptr(), Relaxed));
+            private.as_ref().shared.store(shared.as_ptr(), Release);
+        }
         Self::get()
     }
 

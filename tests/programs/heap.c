@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #ifdef __GLIBC__
@@ -95,6 +96,19 @@ APART void level(void) {
   }
 }
 
+// The heap is largest for a moment, long after it is first filled.
+APART void spike(void) {
+  static void *blocks[40000];
+  for (int at = 0; at < 40000; at++) blocks[at] = malloc(500);
+  for (int at = 0; at < 40000; at++) free(blocks[at]);
+}
+
+APART void fork_with_no_descriptor(void) {
+  setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, 3});
+  if (!fork()) _exit(0);
+  wait(NULL);
+}
+
 APART void before_fork(void) { kept = malloc(201); }
 APART void in_child(void) { kept = malloc(202); }
 APART void before_exec(void) { kept = malloc(203); }
@@ -168,6 +182,9 @@ int main(int count, char **words) {
   if (!strcmp(what, "family")) family();
   if (!strcmp(what, "threads")) threads();
   if (!strcmp(what, "level")) level();
+  if (!strcmp(what, "spike")) level(), spike();
+  if (!strcmp(what, "no-descriptor")) fork_with_no_descriptor();
+  if (!strcmp(what, "daemon") && !fork()) sleep(1);
   if (!strcmp(what, "stopping")) kill(atoi(words[2]), SIGSTOP), threads(), kill(atoi(words[2]), SIGCONT);
   if (!strcmp(what, "processes")) processes(words[0]);
   if (!strcmp(what, "after-exec")) after_exec();

@@ -192,15 +192,33 @@ fn the_peak_of_a_level_heap_is_not_the_highest_of_its_estimates_or_has_an_error_
 }
 
 #[test]
+fn a_late_spike_is_the_peak_and_does_not_pass_a_gate() {
+    let sandbox = with_program("cc");
+    record(&sandbox, "-- ./heap spike");
+    assert!(weight(&sandbox.heap("peak"), ";spike ") > 0);
+    let gate =
+        "tracehost run heap + diff --baseline './heap level' --repeat 5 --metric peak --fail-slower 5% -- ./heap spike";
+    let ran = Running::start(sandbox.program("sh").args(["-c", gate])).finish();
+    assert!(ran.out.contains("peak") && !ran.out.contains("passed"), "{ran:?}");
+}
+
+#[test]
+fn a_child_that_cannot_be_recorded_or_outlives_the_command_is_warned_of() {
+    let sandbox = with_program("cc");
+    record(&sandbox, "+ report -- ./heap no-descriptor").ends(0, "the allocations of `heap` are missing");
+    record(&sandbox, "-- sh -c './heap daemon; sleep 0.1'").ends(0, "`heap` outlived the command");
+}
+
+#[test]
 fn a_short_program_that_frees_everything_is_said_to_and_has_a_resident_size() {
     let sandbox = Sandbox::new();
     sandbox.write("held.cpp", "#include <vector>\nstd::vector<char> held(100000);\n");
     sandbox.write("main.c", "int main(void) {}\n");
     // A library's destructors run after those of the program.
     sandbox.sh("c++ -shared -fPIC -o held.so held.cpp; cc -o main main.c -Wl,--no-as-needed ./held.so");
-    record(&sandbox, "+ report -- ./main").ends(0, "leaked is 0 bytes: every allocation was freed");
+    record(&sandbox, "+ report -- ./main").ends(0, "leaked is 0 bytes: no allocation was live at the end");
     assert!(sandbox.rows("SELECT max(value) FROM counters WHERE name = 'mem.rss'", "-i c")[0][0].as_f64() > Some(0.0));
-    record(&sandbox, "--interval 1K + report -- ./main").ends(0, "every sampled allocation was freed");
+    record(&sandbox, "--interval 1K + report -- ./main").ends(0, "no sampled allocation was live");
 }
 
 #[test]

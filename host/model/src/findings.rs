@@ -317,7 +317,7 @@ impl Finding {
             ReplacedFile | MissingSymbols | StrippedBinary | WrongBuild | MissingKernelSymbols | MissingSplitDwarf
             | UnverifiedFile | UnnamedJitCode => Self::message_of_names(&[self], 0),
             SamplingError => format!("allocations were sampled; with 95% confidence, the totals are {subject}"),
-            NoLeaks => format!("leaked is 0 bytes: every {subject} was freed"),
+            NoLeaks => format!("leaked is 0 bytes: no {subject} was live at the end"),
             JoinedEvents => format!("showing {subject} on all kinds of core"),
             FilteredStacks => {
                 let percent = 100.0 * self.share.unwrap_or(0.0);

@@ -26,6 +26,8 @@ pub const EXEC: u8 = 10;
 pub const EXEC_FAILED: u8 = 11;
 /// The same. That process has been started with it.
 pub const SPAWN: u8 = 12;
+/// The time and the pid of a child that has no ring of its own.
+pub const UNRECORDED_CHILD: u8 = 13;
 
 /// How many [`Allocation::lane`]s a process has.
 pub const LANES: usize = 64;

@@ -194,6 +194,8 @@ mod tests {
         assert!(low(100.0, 120.0, Noise::Timing) < 0.0 && low(100.0, 140.0, Noise::Timing) > 0.0);
         assert!(low(100.0, 120.0, Noise::Sampling(100)) < 0.0 && low(100.0, 120.0, Noise::Sampling(1000)) > 0.0);
         assert!(low(1e6, 1e8, Noise::Sampling(1)) > 0.0);
+        let agreeing = |value| Values::new("bytes", vec![value; 5], Noise::RandomSampling(100));
+        assert!(Change::between([&agreeing(100.0), &agreeing(100.0)], Design::Paired).typical.high > 10.0);
         assert_eq!([low(0.0, 5.0, Noise::Exact), low(0.0, 0.0, Noise::Exact)], [f64::INFINITY, 0.0]);
     }
 

@@ -54,7 +54,7 @@ impl Side {
         let noise = if event.is_exact {
             Noise::Exact
         } else if event.variance > 0.0 {
-            Noise::Sampling(equal_samples(each.iter().sum::<f64>() + outside, variance))
+            Noise::RandomSampling(equal_samples(each.iter().sum::<f64>() + outside, variance))
         } else {
             Noise::Sampling(samples)
         };

@@ -16,6 +16,8 @@ pub enum Noise {
     Varying,
     /// It is an estimate from this many samples, in all runs together.
     Sampling(u64),
+    /// The same, of samples that fall at random, and not at regular intervals.
+    RandomSampling(u64),
 }
 
 /// One metric of one side.
@@ -105,6 +107,7 @@ impl Values {
             }
             Noise::Exact | Noise::Timing | Noise::Varying => 0.0,
             Noise::Sampling(samples) if self.each.len() < MIN_RUNS_FOR_NOISE => 1.0 / samples.max(1) as f64,
+            Noise::RandomSampling(samples) => 1.0 / samples.max(1) as f64,
             // A whole run's samples are regular, and uncertain only by the last one.
             Noise::Sampling(samples) => runs / (samples.max(1) as f64).powi(2),
         }
@@ -113,7 +116,8 @@ impl Values {
     /// The standard error of [`Values::typical`], as far as the recording itself shows it.
     pub fn error(&self) -> f64 {
         let centre = Centre::of(&self.each, outliers(self.each.len()));
-        let least = if let Noise::Sampling(_) = self.noise { self.least_variance() } else { 0.0 };
+        let least =
+            if let Noise::Sampling(_) | Noise::RandomSampling(_) = self.noise { self.least_variance() } else { 0.0 };
         centre.variance.max(least * centre.value.powi(2)).sqrt()
     }
 }

@@ -3,7 +3,11 @@
 //! A growing heap has a new peak at every step, so no peak is copied. A group keeps what it held just before its first
 //! change after the latest peak.
 
-use super::{id_field, peak::Peak, rows::Origin};
+use super::{
+    id_field,
+    peak::{Peak, Turnover},
+    rows::Origin,
+};
 use crate::bytes::{Bytes, Parsed};
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -98,8 +102,11 @@ impl Groups {
             group.peak_number = peak.number;
             group.at_peak = group.live;
         }
-        self.live_bytes = self.live_bytes - u128::from(group.live.bytes) + u128::from(live.bytes);
-        peak.change(group.at_peak, group.live, live, group.origin.byte_dispersion);
+        for total in [&mut self.live_bytes, &mut peak.live_bytes] {
+            *total = *total - u128::from(group.live.bytes) + u128::from(live.bytes);
+        }
+        let turnover = |live| Turnover::of(group.at_peak, live, group.origin.byte_dispersion);
+        peak.change(group.origin.stack, turnover(group.live), turnover(live));
         group.live = live;
         Some(&group.origin)
     }

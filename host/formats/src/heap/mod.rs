@@ -156,6 +156,7 @@ impl Importer<'_> {
 
     fn end_process(&mut self, mut process: Process, end: End) {
         let peak = self.peaks.entry(process.run).or_default();
+        peak.check_end();
         if end != End::Exec {
             for (origin, live) in process.groups.live() {
                 self.rows.add_leak(origin, live, self.builder);
@@ -236,8 +237,9 @@ impl Importer<'_> {
             Finding::new(FindingKind::UnseenAllocations, format!("the allocations of {names} are missing: {cause}"))
         };
         if !self.not_loaded.is_empty() {
-            source
-                .add(unseen(&self.not_loaded, "a static, setuid or sandboxed program does not load the heap library"));
+            let cause = "a static or setuid program does not load the heap library, and one that is sandboxed or has \
+                         no free descriptor cannot use it";
+            source.add(unseen(&self.not_loaded, cause));
         }
         if !self.with_own_malloc.is_empty() {
             let finding = unseen(&self.with_own_malloc, "an executable's own malloc cannot be replaced");

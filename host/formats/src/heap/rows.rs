@@ -16,7 +16,7 @@ use tracehost_model::{
 pub(super) struct Origin {
     time: Time,
     thread: ThreadId,
-    stack: StackId,
+    pub stack: StackId,
     pub byte_dispersion: u64,
     byte_labels: LabelSetId,
     count_labels: LabelSetId,
@@ -111,11 +111,18 @@ impl Rows {
         self.add(HeapEvent::Leaked, origin, live.samples, live.bytes, builder);
     }
 
+    /// The doubt about its moment is shared by the samples that are uncertain, or else by all.
     pub fn add_peak(&mut self, peak: &Peak, builder: &mut Builder) {
-        let added = peak.added_dispersion();
-        for (origin, live) in &peak.gone {
-            let byte_labels = self.labels(origin.byte_dispersion.saturating_add(added), builder);
-            self.add(HeapEvent::Peak, &Origin { byte_labels, ..*origin }, live.samples, live.bytes, builder);
+        let has_uncertain = peak.gone.iter().any(|(origin, _)| origin.byte_dispersion > 0);
+        let shares_doubt = |origin: &Origin| origin.byte_dispersion > 0 || !has_uncertain;
+        let sharing = peak.gone.iter().filter(|(origin, _)| shares_doubt(origin));
+        let sharing_bytes: f64 = sharing.map(|(_, live)| live.bytes as f64).sum();
+        let added = (peak.added_variance() / sharing_bytes) as u64;
+        for (mut origin, live) in peak.gone.iter().copied() {
+            if shares_doubt(&origin) {
+                origin.byte_labels = self.labels(origin.byte_dispersion.saturating_add(added), builder);
+            }
+            self.add(HeapEvent::Peak, &origin, live.samples, live.bytes, builder);
         }
     }
 

@@ -132,9 +132,8 @@ impl Samples {
     #[inline]
     fn next_single(&mut self, view: &View, shown: &Shown) -> io::Result<Option<Sample>> {
         let Some(sample) = self.next_in_time(view, shown)? else { return Ok(None) };
-        // A heap's row stands for as many allocations as a tick had.
-        let is_heap = || shown.place(sample.event).is_some_and(|place| shown.events[place as usize].is_heap());
-        if !self.repeats || sample.count <= 1 || is_heap() {
+        let is_sum = || shown.place(sample.event).is_some_and(|place| shown.events[place as usize].is_own_heap());
+        if !self.repeats || sample.count <= 1 || is_sum() {
             return Ok(Some(sample));
         }
         let share = sample.weight / sample.count as f64;

@@ -12,7 +12,7 @@ use crate::{
 };
 use std::io;
 use tracehost_model::{
-    Event, EventId, EventKind, EventRole, Finding, FindingKind, Id, LabelSetId, Precision, Sample, Unit,
+    Event, EventId, EventKind, EventRole, Finding, FindingKind, HeapEvent, Id, LabelSetId, Precision, Sample, Unit,
 };
 
 /// From this size on, every `f64` is a whole number.
@@ -72,6 +72,12 @@ impl ShownEvent {
     #[inline]
     pub(crate) fn is_heap(&self) -> bool {
         self.event.kind == EventKind::Heap
+    }
+
+    /// Whether it is one of our own heap events. Those are all of the same allocations, and a row sums a whole tick's.
+    #[inline]
+    pub(crate) fn is_own_heap(&self) -> bool {
+        HeapEvent::of(&self.event).is_some_and(|own| own.name() == self.event.name)
     }
 
     /// What shares are taken of.
@@ -139,7 +145,7 @@ impl ShownEvent {
     /// Whether its weights only count occurrences, and so can be added to those of another such event.
     fn is_tally(&self, weight: Weight) -> bool {
         let counts = self.event.unit == Unit::Count && self.period == self.samples as f64;
-        self.event.role == EventRole::Sampled && !self.is_heap() && (counts || weight == Weight::Samples)
+        self.event.role == EventRole::Sampled && !self.is_own_heap() && (counts || weight == Weight::Samples)
     }
 }
 

@@ -22,7 +22,7 @@ use super::{
     sys::{self, MILLISECOND},
 };
 use crate::heap_stream::{self, Blind, End};
-use alloc::{boxed::Box, collections::BTreeSet, format, vec::Vec};
+use alloc::{boxed::Box, collections::BTreeSet, format, string::String, vec::Vec};
 use budget::Budget;
 use connection::{Listener, Offer};
 use core::sync::atomic::Ordering::Relaxed;
@@ -199,8 +199,16 @@ impl Session {
         })
     }
 
-    fn finish(mut self, library: &str) -> Result {
+    fn finish(mut self, library: &str, command: i32) -> Result {
         self.look_at_processes();
+        if let Some(process) = self.processes.first()
+            && !procfs::is_alive(command)
+        {
+            let name = String::from_utf8_lossy(&process.name);
+            output::log(&format!(
+                "warning: `{name}` outlived the command, so its profile ends early; run a daemon in the foreground"
+            ));
+        }
         while let Some(last) = self.processes.len().checked_sub(1) {
             self.end_process(last, End::Stop);
         }
@@ -226,7 +234,8 @@ pub fn record(library: &str, command: &str, options: &[&str]) -> Result {
     let options = Options::parse(options)?;
     let signals = sys::stop_signals().map_err(|error| format!("cannot wait for signals: {}", sys::describe(error)))?;
     sys::raise_limits();
-    let listener = Listener::open(library, number(command)?)?;
+    let command = number(command)?;
+    let listener = Listener::open(library, command)?;
     let mut session = Session::new(options)?;
     loop {
         let pause = session.work()?;
@@ -244,5 +253,5 @@ pub fn record(library: &str, command: &str, options: &[&str]) -> Result {
         }
     }
     drop(listener);
-    session.finish(library)
+    session.finish(library, command)
 }

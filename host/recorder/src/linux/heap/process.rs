@@ -47,6 +47,7 @@ struct Thread {
 pub struct Process {
     pub number: u64,
     pub pid: i32,
+    pub name: Vec<u8>,
     pub block: Block,
     reader: RingReader,
     /// Its /proc/PID/statm, which no later process of the same pid answers for.
@@ -91,6 +92,7 @@ impl Process {
         let mut process = Self {
             number,
             pid,
+            name,
             block,
             reader: RingReader::default(),
             sizes: procfs::open(&format!("/proc/{pid}/statm")).ok(),
@@ -214,6 +216,7 @@ impl Process {
             }
             (record::EXEC, [_, pid, name @ ..]) => context.programs.expect_exec(*pid as i32, name_in(name)),
             (record::SPAWN, [_, pid, name @ ..]) => context.programs.expect_spawned(*pid as i32, name_in(name)),
+            (record::UNRECORDED_CHILD, [_, pid]) => context.programs.expect_spawned(*pid as i32, self.name.clone()),
             (record::EXEC_FAILED, [_, pid, ..]) => context.programs.exec_failed(*pid as i32),
             (record::NOTHING, _) => {}
             _ => return None,
