@@ -14,7 +14,9 @@ fn the_manual_can_be_followed_to_the_leaks_line_and_to_a_gate() {
     let sandbox = Sandbox::new();
     sandbox.sh("mkdir examples; cp $ROOT/examples/sessions.c examples");
 
-    let report = sandbox.sh(record).out;
+    let recorded = sandbox.sh(record);
+    assert_eq!(recorded.err.matches("allocations were sampled").count(), 1, "{}", recorded.err);
+    let report = recorded.out;
     let first_site = |event: &str| report.split(&format!("\n{event}: ")).nth(1).unwrap().lines().nth(3).unwrap();
     for (event, line) in [("peak", 11), ("leaked", 25), ("allocations", 18), ("short-lived", 18)] {
         assert!(first_site(event).ends_with(&format!(" sessions.c:{line}")), "{event}: {report}");

@@ -86,8 +86,7 @@ FROM_METRICS = {
 }
 
 
-def their_tables(engine, trace):
-    engine.evaluate(LOAD, base64.b64encode(trace.read_bytes()).decode())
+def their_tables(engine):
     browser.ask_trace_processor(engine, THEIR_VIEWS)
     return {name: browser.ask_trace_processor(engine, query) for name, query in THEIRS.items()}
 
@@ -114,17 +113,19 @@ def compare(theirs, ours):
     return {"rows": theirs.total(), "missing": list(theirs - ours), "extra": list(ours - theirs)}
 
 
-def main(*names):
+def print_differences(names, read_theirs, read_ours):
     traces = [Path(name).resolve() for name in names]
     results = {}
     with browser.new_page() as page:
         browser.perfetto(page, traces[0])
         engine = page.evaluate_handle(NEW_ENGINE)
         for name, trace in zip(names, traces, strict=True):
-            theirs, ours = their_tables(engine, trace), our_tables(trace)
+            engine.evaluate(LOAD, base64.b64encode(trace.read_bytes()).decode())
+            theirs = read_theirs(engine)
+            ours = read_ours(trace)
             results[name] = {table: compare(theirs[table], ours[table]) for table in theirs}
     print(json.dumps(results))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    print_differences(sys.argv[1:], their_tables, our_tables)

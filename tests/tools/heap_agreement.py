@@ -5,14 +5,12 @@ Usage: heap_agreement.py TRACE...
 Prints what agreement.py does. The trace processor has each dump's increases, from which SQL makes our events.
 """
 
-import base64
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import browser
-from agreement import LOAD, NEW_ENGINE, compare
+from agreement import print_differences
 
 THEIR_VIEWS = """
 create perfetto table paths as with recursive path(id, text) as (
@@ -50,8 +48,7 @@ union all select 'live', json_array(pid, time_ns, cast(value as integer)) from c
 """
 
 
-def their_tables(engine, trace):
-    engine.evaluate(LOAD, base64.b64encode(trace.read_bytes()).decode())
+def their_tables(engine):
     browser.ask_trace_processor(engine, THEIR_VIEWS)
     return {name: browser.ask_trace_processor(engine, query) for name, query in THEIRS.items()}
 
@@ -62,18 +59,5 @@ def our_tables(trace):
     return {name: [json.loads(row["row"]) for row in rows if row["kind"] == name] for name in THEIRS}
 
 
-def main(*names):
-    traces = [Path(name).resolve() for name in names]
-    results = {}
-    with browser.new_page() as page:
-        browser.perfetto(page, traces[0])
-        engine = page.evaluate_handle(NEW_ENGINE)
-        for name, trace in zip(names, traces, strict=True):
-            theirs = their_tables(engine, trace)
-            ours = our_tables(trace)
-            results[name] = {table: compare(theirs[table], ours[table]) for table in theirs}
-    print(json.dumps(results))
-
-
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    print_differences(sys.argv[1:], their_tables, our_tables)

@@ -26,6 +26,12 @@ pub(crate) struct Told(HashSet<(FindingKind, String)>);
 impl Told {
     /// False: they have been told of it before. A binary is known by its name, since its share depends on the inputs.
     fn insert(&mut self, finding: &Finding, profile: &Profile) -> bool {
+        // One exporter may show only some of the events that another has shown.
+        if finding.kind == FindingKind::SamplingError {
+            let told = self.0.len();
+            self.0.extend(finding.subject.split(", ").map(|error| (finding.kind, error.into())));
+            return self.0.len() > told;
+        }
         let key = if finding.kind.is_of_names() { finding.subject.clone() } else { line_of(finding, profile).text };
         self.0.insert((finding.kind, key))
     }
