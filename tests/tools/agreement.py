@@ -86,11 +86,6 @@ FROM_METRICS = {
 }
 
 
-def their_tables(engine):
-    browser.ask_trace_processor(engine, THEIR_VIEWS)
-    return {name: browser.ask_trace_processor(engine, query) for name, query in THEIRS.items()}
-
-
 def our_tables(trace):
     with tempfile.TemporaryDirectory() as folder:
         words = ["tracehost", "run", "android-metrics", "--format", "json", "+", "parquet", "-o", f"{folder}/tables"]
@@ -113,7 +108,7 @@ def compare(theirs, ours):
     return {"rows": theirs.total(), "missing": list(theirs - ours), "extra": list(ours - theirs)}
 
 
-def print_differences(names, read_theirs, read_ours):
+def print_differences(names, their_views, their_queries, read_ours):
     traces = [Path(name).resolve() for name in names]
     results = {}
     with browser.new_page() as page:
@@ -121,11 +116,12 @@ def print_differences(names, read_theirs, read_ours):
         engine = page.evaluate_handle(NEW_ENGINE)
         for name, trace in zip(names, traces, strict=True):
             engine.evaluate(LOAD, base64.b64encode(trace.read_bytes()).decode())
-            theirs = read_theirs(engine)
+            browser.ask_trace_processor(engine, their_views)
+            theirs = {table: browser.ask_trace_processor(engine, query) for table, query in their_queries.items()}
             ours = read_ours(trace)
             results[name] = {table: compare(theirs[table], ours[table]) for table in theirs}
     print(json.dumps(results))
 
 
 if __name__ == "__main__":
-    print_differences(sys.argv[1:], their_tables, our_tables)
+    print_differences(sys.argv[1:], THEIR_VIEWS, THEIRS, our_tables)

@@ -9,7 +9,6 @@ import json
 import subprocess
 import sys
 
-import browser
 from agreement import print_differences
 
 THEIR_VIEWS = """
@@ -48,11 +47,6 @@ union all select 'live', json_array(pid, time_ns, cast(value as integer)) from c
 """
 
 
-def their_tables(engine):
-    browser.ask_trace_processor(engine, THEIR_VIEWS)
-    return {name: browser.ask_trace_processor(engine, query) for name, query in THEIRS.items()}
-
-
 def our_tables(trace):
     words = ["tracehost", "run", "query", OURS, "--format", "json", "-q", "-i", trace]
     rows = json.loads(subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout)
@@ -60,4 +54,4 @@ def our_tables(trace):
 
 
 if __name__ == "__main__":
-    print_differences(sys.argv[1:], their_tables, our_tables)
+    print_differences(sys.argv[1:], THEIR_VIEWS, THEIRS, our_tables)
